@@ -1,0 +1,12 @@
+version: v2
+plugins:
+  - local: protoc-gen-ts_proto
+    out: src/protocol/generated
+    opt:
+      - outputServices=grpc-js
+      - esModuleInterop=true
+      - outputJsonMethods=false
+      - useOptionals=messages
+      - env=node
+      - useMapType=false
+      - annotateFilesWithVersion=false

@@ -1,0 +1,28 @@
+// Bundles the two programs into dist/. The agent carries its dependencies, because it is copied into the boot image.
+import { readFileSync, rmSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+
+const root = fileURLToPath(new URL('..', import.meta.url));
+const { version } = JSON.parse(readFileSync(`${root}package.json`, 'utf8'));
+const common = { absWorkingDir: root, bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
+
+rmSync(`${root}dist`, { recursive: true, force: true });
+await Promise.all([
+  build({
+    ...common,
+    entryPoints: ['src/bin/ingot.ts'],
+    outdir: 'dist',
+    format: 'esm',
+    packages: 'external',
+    // The CLI starts without loading the server.
+    splitting: true,
+  }),
+  build({
+    ...common,
+    entryPoints: ['worker-agent/src/main.ts'],
+    outfile: 'dist/ingot-agent.cjs',
+    format: 'cjs',
+    define: { 'process.env.INGOT_BUILD_VERSION': JSON.stringify(version) },
+  }),
+]);

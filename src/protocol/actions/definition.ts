@@ -1,0 +1,34 @@
+import type { z } from 'zod';
+import type { DiskSelector } from '../machine.ts';
+
+/** All that the server needs to know about an action. The agent's half is in worker-agent/src/actions. */
+export interface ActionDefinition<Input = unknown> {
+  name: string;
+  /** For the reference page, which also prints the input's `describe` texts. */
+  description: string;
+  /** Strict, and able to parse its own output: the server parses at submission, and the agent again. */
+  input: z.ZodType<Input>;
+  /** Values of `with` for the reference page. A test validates each. */
+  examples: Record<string, unknown>[];
+  defaultTimeout: string;
+  /** Whether it may run again after the machine restarted in the middle of it, unless the template says otherwise. */
+  repeatable: boolean;
+  /** Whether it can change a disk. On an installed machine such an action needs a confirmation. */
+  writesDisk: boolean;
+  /** What it does to the operating system on the machine; this keeps `status.installed` true. */
+  effect?(input: Input): 'installs' | 'erases' | undefined;
+  /** Whether the agent is gone after it, and where the machine should boot next (`auto`: wherever the plan needs). */
+  leaves?(input: Input): 'agent' | 'disk' | 'auto';
+  /** The disks that it names, so that the server can warn of bare device paths. Undefined is the system disk. */
+  disks?(input: Input): (DiskSelector | undefined)[];
+  /** Whether it needs the worker's cloud-init files. */
+  needsSeed?: boolean;
+  /** Whether the server runs it, with no agent. */
+  onServer?: boolean;
+}
+
+export function defineAction<Input>(definition: ActionDefinition<Input>): ActionDefinition<Input> {
+  return definition;
+}
+
+export type InputOf<D> = D extends ActionDefinition<infer Input> ? Input : never;

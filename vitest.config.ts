@@ -1,0 +1,26 @@
+import { defineConfig } from 'vitest/config';
+
+const globalSetup = ['test/support/global-setup.ts'];
+const hour = 3_600_000;
+const vm = { globalSetup, fileParallelism: false, testTimeout: hour, hookTimeout: hour };
+
+export default defineConfig({
+  test: {
+    projects: [
+      {
+        test: {
+          name: 'unit',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/vm/**'],
+          globalSetup,
+          // Deadlines only end a hung test; no test asserts on speed.
+          testTimeout: 120_000,
+          hookTimeout: 120_000,
+          expect: { poll: { timeout: 60_000, interval: 25 } },
+        },
+      },
+      { test: { ...vm, name: 'vm', include: ['test/vm/*.test.ts'] } },
+      { test: { ...vm, name: 'vm-extended', include: ['test/vm/extended/*.test.ts'] } },
+    ],
+  },
+});

@@ -1,0 +1,23 @@
+/** The programs that actions run, by the Debian package that has them. */
+export const actionPrograms: Record<string, string[]> = {
+  fdisk: ['sfdisk'],
+  'util-linux': ['wipefs', 'blkid', 'blkdiscard', 'blockdev', 'partx', 'mkswap', 'fallocate', 'unshare'],
+  mount: ['mount', 'umount', 'losetup'],
+  e2fsprogs: ['mke2fs', 'e2fsck', 'resize2fs', 'debugfs'],
+  dosfstools: ['mkfs.fat'],
+  mtools: ['mcopy'],
+  xfsprogs: ['mkfs.xfs'],
+  'btrfs-progs': ['mkfs.btrfs'],
+  mdadm: ['mdadm'],
+  lvm2: ['lvm'],
+  tar: ['tar'],
+  zstd: ['zstd'],
+  'xz-utils': ['xz'],
+  isal: ['igzip'],
+  lbzip2: ['lbzip2'],
+  efibootmgr: ['efibootmgr'],
+  'kexec-tools': ['kexec'],
+  'nvme-cli': ['nvme'],
+  hdparm: ['hdparm'],
+  crun: ['crun'],
+};

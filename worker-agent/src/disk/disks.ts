@@ -1,0 +1,19 @@
+import type { DiskSelector } from '../../../src/protocol/machine.ts';
+import type { Disk } from '../../../src/protocol/wire.ts';
+import type { ActionContext } from '../actions/action.ts';
+
+export interface LocalDisk extends Disk {
+  /** What to open: `device` itself in the boot image, else the file or loop device that `--disk` maps to it. */
+  path: string;
+}
+
+export interface Disks {
+  list(): Promise<LocalDisk[]>;
+  /**
+   * The one disk that `selector` means (undefined: the system disk), checked against its pin and free to be written.
+   * Throws with the list of candidates otherwise.
+   */
+  choose(selector: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk>;
+  /** Makes every write so far durable. */
+  flush(): Promise<void>;
+}
