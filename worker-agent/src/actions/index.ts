@@ -1,6 +1,7 @@
 import type { Action } from './action.ts';
 import { noopAction } from './noop.ts';
+import { rebootAction } from './reboot.ts';
 
-const all: Action[] = [noopAction];
+const all: Action[] = [rebootAction, noopAction];
 
 export const actions: ReadonlyMap<string, Action> = new Map(all.map((action) => [action.definition.name, action]));

@@ -5,14 +5,17 @@ import type { ActionContext } from '../actions/action.ts';
 export interface LocalDisk extends Disk {
   /** What to open: `device` itself in the boot image, else the file or loop device that `--disk` maps to it. */
   path: string;
+  kind: 'real' | 'loop' | 'file';
 }
 
 export interface Disks {
   list(): Promise<LocalDisk[]>;
   /**
-   * The one disk that `selector` means (undefined: the system disk), checked against its pin and free to be written.
+   * The one disk that `selector` means (undefined: the system disk), checked against its pin.
    * Throws with the list of candidates otherwise.
    */
+  identify(selector: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk>;
+  /** Like `identify`, and nothing uses any part of the disk. */
   choose(selector: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk>;
   /** Makes every write so far durable. */
   flush(): Promise<void>;

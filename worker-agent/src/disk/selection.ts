@@ -1,0 +1,102 @@
+import type { DiskSelector } from '../../../src/protocol/machine.ts';
+import { bytes, formatBytes } from '../../../src/protocol/scalars.ts';
+import type { Disk } from '../../../src/protocol/wire.ts';
+import type { ActionContext } from '../actions/action.ts';
+import type { Disks, LocalDisk } from './disks.ts';
+import { assertUnused } from './in-use.ts';
+
+/** sysfs says `naa.5000c5…`, lsblk `0x5000c5…` and the label `5000C5…`. */
+function bareWwn(wwn: string): string {
+  return wwn.toLowerCase().replace(/^(naa\.|eui\.|0x)|[:-]/g, '');
+}
+
+/** udev spells a space as an underscore. */
+function bareText(text: string): string {
+  return text.trim().replace(/[\s_]+/g, '_');
+}
+
+/** There is no udev in the boot image, so its /dev/disk/by-id names are worked out from the disk's identity. */
+function hasPath({ device, serial, wwn, model }: Disk, path: string): boolean {
+  const [, bus, id = ''] = /^\/dev\/disk\/by-id\/([a-z]+)-(.+)$/.exec(path) ?? [];
+  if (!bus) return path === device;
+  if (wwn && bareWwn(bus === 'scsi' ? id.slice(1) : id) === bareWwn(wwn)) return true;
+  return serial !== '' && bareText(id) === bareText(bus === 'virtio' ? serial : `${model} ${serial}`);
+}
+
+export function matches(
+  disk: Disk,
+  { device, serial, wwn, model, minSize, maxSize, rotational }: DiskSelector,
+): boolean {
+  return (
+    (device === undefined || hasPath(disk, device)) &&
+    (serial === undefined || (disk.serial !== '' && bareText(serial) === bareText(disk.serial))) &&
+    (wwn === undefined || (disk.wwn !== '' && bareWwn(wwn) === bareWwn(disk.wwn))) &&
+    (model === undefined || bareText(model).toLowerCase() === bareText(disk.model).toLowerCase()) &&
+    (minSize === undefined || disk.size >= bytes(minSize)) &&
+    (maxSize === undefined || disk.size <= bytes(maxSize)) &&
+    (rotational === undefined || rotational === disk.rotational) &&
+    // A USB stick or a BMC's virtual media is only ever chosen by name.
+    (!disk.removable || (device ?? serial ?? wwn ?? model) !== undefined)
+  );
+}
+
+export function describeSelector(selector: DiskSelector): string {
+  return Object.entries(selector)
+    .map(([key, value]) => `${key} ${value}`)
+    .join(', ');
+}
+
+export function describeDisk({ device, size, serial, wwn, model, rotational, removable }: Disk): string {
+  const facts = [formatBytes(size), model, serial && `serial ${serial}`, wwn && `wwn ${wwn}`];
+  return `${device} (${[...facts, rotational && 'rotational', removable && 'removable'].filter(Boolean).join(', ')})`;
+}
+
+/** The one disk that matches; with no selector, the only fixed disk. */
+export function selectDisk<D extends Disk>(disks: D[], selector: DiskSelector | undefined): D {
+  const found = disks.filter((disk) => matches(disk, selector ?? {}));
+  const [first] = found;
+  if (first && found.length === 1) return first;
+  const candidates = (first ? found : disks).map(describeDisk).join('; ');
+  if (!first) {
+    const problem = selector ? `no disk matches ${describeSelector(selector)}` : 'there is no fixed disk';
+    throw new Error(`${problem}. The agent sees ${candidates || 'no disks at all'}`);
+  }
+  const problem = selector ? `disks match ${describeSelector(selector)}` : 'disks could be the system disk';
+  throw new Error(
+    `${found.length} ${problem}: ${candidates}. Name one by its serial or wwn, in the action or in the Hardware's spec.disks`,
+  );
+}
+
+/** A serial or WWN names one disk for good. Any other way to name one is tied to the disk that it meant first. */
+function checkPin(disk: Disk, selector: DiskSelector | undefined, context: ActionContext): void {
+  if (selector?.serial ?? selector?.wwn) return;
+  const device = selector ? (selector.device ?? describeSelector(selector)) : 'the system disk';
+  const pin = context.machine.pins.find((candidate) => candidate.device === device);
+  if (!pin) {
+    if (disk.serial || disk.wwn) context.pin({ device, serial: disk.serial, wwn: disk.wwn });
+  } else if ((pin.serial && pin.serial !== disk.serial) || (pin.wwn && pin.wwn !== disk.wwn)) {
+    const was = [pin.serial && `serial ${pin.serial}`, pin.wwn && `wwn ${pin.wwn}`].filter(Boolean).join(', ');
+    throw new Error(
+      `${device} first meant the disk with ${was}, and now means ${describeDisk(disk)}. Name the disk by its serial or wwn`,
+    );
+  }
+}
+
+/** Applies the selection rules to a source of disks. */
+export function selectable(source: Pick<Disks, 'list' | 'flush'>): Disks {
+  const identify: Disks['identify'] = async (given, context) => {
+    const selector = given ?? context.machine.disks[0];
+    const disk: LocalDisk = selectDisk(await source.list(), selector);
+    checkPin(disk, selector, context);
+    return disk;
+  };
+  return {
+    ...source,
+    identify,
+    async choose(selector, context) {
+      const disk = await identify(selector, context);
+      await assertUnused(disk.device, disk.path);
+      return disk;
+    },
+  };
+}

@@ -1,0 +1,72 @@
+import { readFile, realpath } from 'node:fs/promises';
+import type { Disks, LocalDisk } from './disks.ts';
+import { runProgram } from './program.ts';
+import { syncFile } from './raw.ts';
+import { selectable } from './selection.ts';
+import { attribute, entries } from './sysfs.ts';
+
+const NOT_DISKS = /^(sr\d+|fd\d+|mmcblk\d+(boot\d+|rpmb))$/;
+
+async function vitalProductData(directory: string, page: string): Promise<Buffer> {
+  return readFile(`${directory}/device/vpd_pg${page}`).catch(() => Buffer.alloc(0));
+}
+
+function printable(field: Buffer): string {
+  return field
+    .toString('latin1')
+    .replace(/[^ -~]/g, '')
+    .trim();
+}
+
+/** SCSI cuts a SATA model to 16 characters. Page 0x89 holds IDENTIFY DEVICE from byte 60, with all 40 in words 27-46. */
+async function ataModel(directory: string): Promise<string> {
+  const field = (await vitalProductData(directory, '89')).subarray(60 + 54, 60 + 94);
+  return field.length === 40 ? printable(field.swap16()) : '';
+}
+
+async function readDisk(directory: string, name: string): Promise<LocalDisk | undefined> {
+  const read = (path: string): Promise<string> => attribute(`${directory}/${path}`);
+  // Loop, RAID and device-mapper devices have no hardware behind them.
+  const hardware = await realpath(`${directory}/device`).catch(() => undefined);
+  if (!hardware || NOT_DISKS.test(name)) return undefined;
+  // sysfs counts in 512 bytes whatever the sector size.
+  const size = Number(await read('size')) * 512;
+  if (size === 0 || (await read('hidden')) === '1' || (await read('ro')) === '1') return undefined;
+  const wwid = (await read('wwid')) || (await read('device/wwid'));
+  const device = `/dev/${name.replaceAll('!', '/')}`;
+  return {
+    device,
+    path: device,
+    kind: 'real',
+    size,
+    serial:
+      (await read('serial')) ||
+      (await read('device/serial')) ||
+      printable((await vitalProductData(directory, '80')).subarray(4)),
+    // The other forms (t10., nvme.) are made up from the model and the serial.
+    wwn: /^(naa|eui|uuid)\./.test(wwid) ? wwid.replace('naa.', '0x') : '',
+    model: (await ataModel(directory)) || (await read('device/model')) || (await read('device/name')),
+    rotational: (await read('queue/rotational')) === '1',
+    // Virtual media and many USB drives claim to be fixed.
+    removable: (await read('removable')) === '1' || /\/usb\d+\//.test(hardware),
+    sectorSize: Number(await read('queue/logical_block_size')) || 512,
+  };
+}
+
+/** The writable disks that a sysfs `block` directory describes. */
+export async function readDisks(block: string): Promise<LocalDisk[]> {
+  const disks = await Promise.all((await entries(block)).map((name) => readDisk(`${block}/${name}`, name)));
+  return disks.filter((disk) => disk !== undefined);
+}
+
+/** The machine's real disks. For the boot image only. */
+export function systemDisks(): Disks {
+  const list = (): Promise<LocalDisk[]> => readDisks('/sys/block');
+  return selectable({
+    list,
+    async flush() {
+      await runProgram('sync', []);
+      await Promise.all((await list()).map((disk) => syncFile(disk.path)));
+    },
+  });
+}
