@@ -1,17 +1,31 @@
 import { z } from 'zod';
+import { checksum, downloadFields, isHttpUrl } from '../image.ts';
 import { diskChoice } from '../machine.ts';
-import { anyText, someText } from '../scalars.ts';
+import { flag, someText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
 
 export const writeImage = defineAction({
   name: 'write-image',
-  description: 'Writes a disk image to a whole disk.',
+  description:
+    'Writes a disk image to a whole disk: raw or qcow2, plain or compressed with gzip, xz, zstd or bzip2. ' +
+    'The first MiB is cleared first and written last, once the image is verified, so a bad image never boots. ' +
+    'The output `digest` is the SHA-256 of the image file.',
   input: z.strictObject({
-    image: someText.describe('An HTTP(S) URL.'),
-    checksum: anyText.optional().describe('`sha256:HEX` of the file as it is downloaded. Empty means none.'),
+    image: someText.refine(isHttpUrl, 'must be an HTTP(S) URL with a host').describe('An HTTP(S) URL.'),
+    checksum: checksum.optional(),
     disk: diskChoice.optional().describe('By default the system disk.'),
+    grow: flag.optional().describe('Extends the partition that lies last to the end of the disk.'),
+    ...downloadFields,
   }),
-  examples: [{ image: 'https://images.example/os.raw.zst' }],
+  examples: [
+    { image: 'https://images.example/os.raw.zst' },
+    {
+      image: 'https://images.example/os.qcow2',
+      checksum: 'https://images.example/SHA256SUMS',
+      disk: { serial: 'S64FNE0R' },
+      grow: true,
+    },
+  ],
   defaultTimeout: '1h',
   repeatable: true,
   writesDisk: true,

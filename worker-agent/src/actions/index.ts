@@ -1,5 +1,6 @@
 import type { Action } from './action.ts';
 import { noopAction } from './noop.ts';
+import { writeImageAction } from './write-image.ts';
 import { rebootAction } from './reboot.ts';
 
 const all: Action[] = [rebootAction, noopAction];

@@ -1,0 +1,52 @@
+import { z } from 'zod';
+import { anyText, text } from './scalars.ts';
+
+export function isHttpUrl(spelling: string): boolean {
+  return /^https?:\/\/\S+$/i.test(spelling) && URL.canParse(spelling);
+}
+
+/** Whether the URL means "this machine" to whoever opens it. The URL parser has normalised `127.1` and the like. */
+export function isLoopback({ hostname }: URL): boolean {
+  return /^(127(\.\d+){3}|0\.0\.0\.0|\[::1?\]|\[::ffff:7f..:.*\]|(.*\.)?localhost\.?)$/.test(hostname);
+}
+
+/** A URL fit for a log: passwords and signed queries stay out. */
+export function displayUrl(url: URL | string): string {
+  const { origin, pathname } = new URL(url);
+  return origin + pathname;
+}
+
+export interface Checksum {
+  algorithm: 'sha256' | 'sha512';
+  hex: string;
+}
+
+/** `sha256:HEX`, `sha512:HEX`, or bare digits, whose count tells the algorithm. */
+export function parseChecksum(spelling: string): Checksum | undefined {
+  const match = /^(?:(?:sha256:)?([\da-f]{64})|(?:sha512:)?([\da-f]{128}))$/.exec(spelling.trim().toLowerCase());
+  if (match?.[1]) return { algorithm: 'sha256', hex: match[1] };
+  return match?.[2] ? { algorithm: 'sha512', hex: match[2] } : undefined;
+}
+
+export const checksum = text(
+  z
+    .string()
+    .refine(
+      (value) => value === '' || isHttpUrl(value) || parseChecksum(value) !== undefined,
+      'must be sha256: and 64 hex digits, sha512: and 128, or the URL of a checksum list',
+    ),
+).describe(
+  '`sha256:HEX` or `sha512:HEX` of the file as it is downloaded, or the URL of a list such as SHA256SUMS. Empty means none.',
+);
+
+/** How to reach a web server. Empty means unset, so that a template can pass an optional parameter through. */
+export const downloadFields = {
+  proxy: anyText
+    .refine((value) => value === '' || isHttpUrl(value), 'must be a URL such as http://proxy.example:3128')
+    .optional()
+    .describe('The URL of an HTTP proxy. By default `http_proxy`, `https_proxy` and `no_proxy` apply.'),
+  ca: anyText
+    .refine((value) => value === '' || value.includes('-----BEGIN CERTIFICATE-----'), 'must be PEM certificates')
+    .optional()
+    .describe('PEM certificates to trust besides the public authorities.'),
+};

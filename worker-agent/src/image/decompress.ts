@@ -1,0 +1,75 @@
+import { spawn } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { delimiter, join } from 'node:path';
+import type { Writable } from 'node:stream';
+import { type Compression, compressionOf, peek } from './format.ts';
+import { outputSocket } from './output-socket.ts';
+
+/** For each format, the fastest program first. */
+const PROGRAMS: Record<Compression, [string, ...string[]][]> = {
+  gzip: [['igzip'], ['gzip']],
+  xz: [['xz', '-T0']],
+  zstd: [['zstd', '--long=31']],
+  bzip2: [['lbzip2', `-n${Math.min(2, availableParallelism())}`], ['bzip2']],
+};
+
+function programFor(compression: Compression): [string, ...string[]] {
+  const directories = (process.env.PATH ?? '').split(delimiter);
+  const found = PROGRAMS[compression].find(([name]) => directories.some((path) => existsSync(join(path, name))));
+  if (!found) throw new Error(`The file is compressed with ${compression}, which is not installed. Install it`);
+  return found;
+}
+
+/** Returns early, without an error, if the program stops reading: its exit status tells why. */
+async function feed(input: AsyncIterable<Buffer>, stdin: Writable): Promise<void> {
+  stdin.on('error', () => {});
+  for await (const data of input) {
+    if (await new Promise((resolve) => stdin.write(data, resolve))) return;
+  }
+  stdin.end();
+}
+
+/** Decompresses in a child process. Each buffer is overwritten once the next has been asked for. */
+export async function* decompress(
+  compression: Compression,
+  input: AsyncIterable<Buffer>,
+  signal: AbortSignal,
+): AsyncGenerator<Buffer> {
+  const [program, ...options] = programFor(compression);
+  const { childEnd, output, close } = await outputSocket();
+  const child = spawn(program, ['-d', '-c', ...options], { stdio: ['pipe', childEnd, 'pipe'], signal });
+  childEnd.destroy();
+  let complaint = '';
+  child.stderr.on('data', (data) => (complaint = (complaint + data).slice(-500)));
+  child.on('error', (error) => (complaint ||= error.message));
+  const exit = new Promise((resolve) => child.on('close', (code, killer) => resolve(killer ?? code)));
+  let inputError: unknown;
+  const feeding = feed(input, child.stdin).catch((error) => {
+    inputError = error;
+    child.kill('SIGKILL');
+  });
+  try {
+    yield* output;
+    const status = await exit;
+    signal.throwIfAborted();
+    if (status === 0) await feeding;
+    if (inputError) throw inputError;
+    if (status === 'SIGKILL') throw new Error(`${program} was killed, most likely for want of memory`);
+    if (status !== 0) {
+      const detail = complaint.trim().replace(/\s+/g, ' ') || `${program} ended with ${status}`;
+      throw new Error(`The ${compression} data is truncated or corrupt (${detail})`);
+    }
+  } finally {
+    child.kill('SIGKILL');
+    close();
+    await exit;
+  }
+}
+
+/** A file's content, decompressed if its first bytes say so. Buffers are reused as in `decompress`. */
+export async function* unpacked(file: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<Buffer> {
+  const { head, all } = await peek(file);
+  const compression = compressionOf(head);
+  yield* compression ? decompress(compression, all, signal) : all;
+}

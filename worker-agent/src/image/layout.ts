@@ -1,0 +1,39 @@
+/** What an image's partition table says of the disk that it was made for. */
+export interface Layout {
+  table: 'gpt' | 'mbr';
+  sectorSize: number;
+  /** The byte after the partition that lies last. */
+  end: number;
+}
+
+const GPT_SIGNATURE = 'EFI PART';
+const PROTECTIVE = 0xee;
+
+/** UEFI 2.10, 5.3: the header is in the second sector, so where it lies gives the sector size away. */
+function gptLayout(head: Buffer, sectorSize: number): Layout | undefined {
+  if (head.toString('latin1', sectorSize, sectorSize + 8) !== GPT_SIGNATURE) return undefined;
+  const first = Number(head.readBigUInt64LE(sectorSize + 72)) * sectorSize;
+  const count = head.readUInt32LE(sectorSize + 80);
+  const stride = Math.max(128, head.readUInt32LE(sectorSize + 84));
+  let end = 0;
+  for (let at = first; at < first + count * stride && at + stride <= head.length; at += stride) {
+    const used = head.subarray(at, at + 16).some((byte) => byte !== 0);
+    if (used) end = Math.max(end, (Number(head.readBigUInt64LE(at + 40)) + 1) * sectorSize);
+  }
+  return { table: 'gpt', sectorSize, end };
+}
+
+/** An MBR does not record its sector size. Images are made for 512 bytes. */
+function mbrLayout(head: Buffer): Layout | undefined {
+  const entries = [446, 462, 478, 494].map((at) => head.subarray(at, at + 16));
+  // A filesystem's boot sector has the same signature, but code or text where the boot flags would be.
+  if (head.readUInt16BE(510) !== 0x55aa || entries.some((entry) => entry.readUInt8(0) & 0x7f)) return undefined;
+  const used = entries.filter((entry) => entry[4] !== 0 && entry[4] !== PROTECTIVE);
+  const ends = used.map((entry) => (entry.readUInt32LE(8) + entry.readUInt32LE(12)) * 512);
+  return ends.length ? { table: 'mbr', sectorSize: 512, end: Math.max(...ends) } : undefined;
+}
+
+/** Reads the table in an image's first MiB. Undefined for an image with none, such as a bare filesystem. */
+export function layoutOf(head: Buffer): Layout | undefined {
+  return gptLayout(head, 512) ?? gptLayout(head, 4096) ?? mbrLayout(head);
+}

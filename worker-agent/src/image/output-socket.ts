@@ -1,0 +1,64 @@
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { connect, createServer, type Socket } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+const BUFFER_BYTES = 256 * 1024;
+
+export interface OutputSocket {
+  /** To hand to a child as its stdout, and then to destroy. */
+  childEnd: Socket;
+  /** Each buffer is overwritten once the next has been asked for. */
+  output: AsyncIterable<Buffer>;
+  close(): void;
+}
+
+/**
+ * A channel for a child's output that is read into two reused buffers. A child's ordinary stdout allocates for
+ * every 64 KiB, which for gigabytes costs more than decompressing them; only a socket of our own takes `onread`.
+ */
+export async function outputSocket(): Promise<OutputSocket> {
+  const buffers = [Buffer.allocUnsafeSlow(BUFFER_BYTES), Buffer.allocUnsafeSlow(BUFFER_BYTES)];
+  let turn = 0;
+  let unread: Buffer | undefined;
+  let wake: (() => void) | undefined;
+  const onread = {
+    buffer: () => buffers[turn++ % 2] as Buffer,
+    callback(length: number, buffer: Uint8Array): boolean {
+      unread = (buffer as Buffer).subarray(0, length);
+      // A reader that is not waiting still holds the other buffer, so reading must pause.
+      const waiting = wake;
+      wake = undefined;
+      waiting?.();
+      return waiting !== undefined;
+    },
+  };
+
+  const directory = await mkdtemp(join(tmpdir(), 'ingot-'));
+  const path = join(directory, 'socket');
+  const server = createServer({ pauseOnConnect: true });
+  let socket: Socket;
+  let childEnd: Socket;
+  try {
+    await once(server.listen(path), 'listening');
+    socket = connect({ path, onread });
+    [[childEnd]] = await Promise.all([once(server, 'connection'), once(socket, 'connect')]);
+  } finally {
+    server.close();
+    await rm(directory, { recursive: true });
+  }
+  socket.on('error', () => {}).on('close', () => wake?.());
+
+  async function* output(): AsyncGenerator<Buffer> {
+    while (unread || !socket.closed) {
+      if (!unread) await new Promise<void>((resolve) => (wake = resolve));
+      const data = unread;
+      unread = undefined;
+      socket.resume();
+      if (data) yield data;
+    }
+    if (socket.errored) throw socket.errored;
+  }
+  return { childEnd, output: output(), close: () => socket.destroy() };
+}
