@@ -1,0 +1,121 @@
+import { createHash } from 'node:crypto';
+import pg from 'pg';
+import { IngotError, messageOf } from '../schema/errors.ts';
+import type { Log } from '../system/log.ts';
+import { Changes } from './changes.ts';
+
+/** SQL that PostgreSQL parses once for each connection. For hot queries whose text never varies. */
+export interface Prepared {
+  name: string;
+  text: string;
+}
+
+export function prepared(text: string): Prepared {
+  return { name: createHash('sha256').update(text).digest('hex').slice(0, 16), text };
+}
+
+export interface Queryable {
+  query<Row>(sql: string | Prepared, values?: unknown[]): Promise<Row[]>;
+}
+
+export interface Transaction extends Queryable {
+  /** Tells every server copy, once this transaction has committed. See `Changes`. */
+  changed(topic: string, id: string): void;
+}
+
+/** Thrown inside a transaction that lost a race, to have it run again. */
+export class RunAgain extends Error {}
+
+const DEADLOCK = '40P01';
+const MOST_RUNS = 8;
+
+function sqlState(error: unknown): string | undefined {
+  return error instanceof pg.DatabaseError ? error.code : undefined;
+}
+
+/** A lost connection, or a server that is starting, stopping or full, is not the caller's fault and will pass. */
+function translate(error: unknown): unknown {
+  const state = sqlState(error);
+  if (state === '22P05' || state === '22021')
+    return new IngotError('invalid', 'text must be valid Unicode, with no NUL character', [], { cause: error });
+  if (state !== undefined && !/^(08|53|57P|25P03)/.test(state)) return error;
+  return new IngotError('unavailable', `the database is unavailable: ${messageOf(error)}`, [], { cause: error });
+}
+
+async function run<Row>(client: pg.Pool | pg.PoolClient, sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
+  try {
+    return (await client.query({ ...(typeof sql === 'string' ? { text: sql } : sql), values })).rows;
+  } catch (error) {
+    throw translate(error);
+  }
+}
+
+export class Database implements Queryable {
+  readonly changes: Changes;
+  private readonly pool: pg.Pool;
+
+  constructor(url: string, log: Log) {
+    this.pool = new pg.Pool({
+      connectionString: url,
+      application_name: 'ingot',
+      max: 12,
+      idleTimeoutMillis: 60_000,
+      connectionTimeoutMillis: 15_000,
+      keepAlive: true,
+      keepAliveInitialDelayMillis: 10_000,
+      // A frozen server copy must not hold its row locks for ever.
+      idle_in_transaction_session_timeout: 60_000,
+    });
+    // A connection that breaks between queries emits an event, which would otherwise end the process.
+    this.pool.on('error', (error) => log.debug({ error: error.message }, 'lost an idle database connection'));
+    this.pool.on('connect', (client) => client.on('error', () => undefined));
+    this.changes = new Changes(url, log);
+  }
+
+  query<Row>(sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
+    return run(this.pool, sql, values);
+  }
+
+  /** `work` may run more than once, so it must have no effect outside the transaction. */
+  async transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+    for (let runs = 1; ; runs++) {
+      try {
+        return await this.runOnce(work);
+      } catch (error) {
+        if (!(error instanceof RunAgain || sqlState(error) === DEADLOCK)) throw error;
+        if (runs === MOST_RUNS)
+          throw new IngotError('conflict', 'other requests keep changing these records; try again');
+      }
+    }
+  }
+
+  private async runOnce<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+    const client = await this.pool.connect().catch((error: unknown) => {
+      throw translate(error);
+    });
+    const changed: [topic: string, id: string][] = [];
+    let broken = false;
+    try {
+      await run(client, 'begin');
+      const result = await work({
+        query: (sql, values) => run(client, sql, values),
+        changed: (topic, id) => changed.push([topic, id]),
+      });
+      await run(client, 'commit');
+      for (const [topic, id] of changed) this.changes.publish(topic, id);
+      return result;
+    } catch (error) {
+      await client.query('rollback').catch(() => {
+        broken = true;
+      });
+      throw error;
+    } finally {
+      client.release(broken);
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.changes.close();
+    await this.pool.end();
+  }
+}

@@ -1,0 +1,117 @@
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import type { Queryable } from '../db/database.ts';
+import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
+import { normalizeIp, normalizeMac } from '../schema/addresses.ts';
+import { IngotError } from '../schema/errors.ts';
+import {
+  type HardwareSpec,
+  type HardwareStatus,
+  hardwareSchema,
+  installationSchema,
+  pinsSchema,
+} from '../schema/hardware.ts';
+import { MASK } from '../schema/record.ts';
+import { parse } from '../schema/validate.ts';
+import { claimIdentifiers, holderOf } from './identifiers.ts';
+
+export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent'>;
+export type HardwareRow = Row<HardwareSpec, StoredStatus>;
+
+/** The part of an exported status that keeps a machine safe in a new database. */
+const carriedStatus = z.object({ installed: installationSchema.optional(), pins: pinsSchema.optional() });
+
+async function admit(
+  submission: Submission<HardwareSpec, StoredStatus>,
+): Promise<Admission<HardwareSpec, StoredStatus>> {
+  const { tx, existing, exportedStatus = {}, warn } = submission;
+  const spec = { ...submission.spec, protected: (submission.spec.protected ?? existing?.spec.protected) || undefined };
+
+  let bmcPassword: unknown;
+  if (spec.bmc) {
+    const { password = MASK } = spec.bmc;
+    bmcPassword = password === MASK ? existing?.secrets.bmcPassword : password;
+    if (spec.bmc.password && !bmcPassword)
+      warn({
+        field: 'spec.bmc.password',
+        message: 'is masked, and no password is stored',
+        hint: 'Apply the record with the real password',
+      });
+    spec.bmc = { ...spec.bmc, password: bmcPassword ? MASK : undefined };
+  }
+
+  let status: StoredStatus | undefined;
+  if (!existing) status = parse(carriedStatus, exportedStatus, ['status']);
+  // A pin stays for as long as the record names its path in the same way.
+  else if (!isDeepStrictEqual(existing.spec.disks, spec.disks)) {
+    const entry = ({ disks }: HardwareSpec, device: string): unknown => disks?.find((disk) => disk.device === device);
+    const pins = existing.status.pins?.filter(({ device }) =>
+      isDeepStrictEqual(entry(existing.spec, device), entry(spec, device)),
+    );
+    status = { ...existing.status, pins };
+  }
+  return { spec, status, secrets: { bmcPassword }, stored: (row) => claimIdentifiers(tx, row) };
+}
+
+interface Live {
+  id: string;
+  workflow: string | null;
+  boot_id: string | null;
+  version: string;
+  connected: boolean;
+  since: Date;
+}
+
+async function statuses(db: Queryable, rows: HardwareRow[]): Promise<HardwareStatus[]> {
+  const live = await db.query<Live>(
+    `select h.id, g.boot_id, g.version, g.stream_id is not null as connected, g.since,
+       (select w.name from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = h.id) as workflow
+     from unnest($1::uuid[]) with ordinality as h (id, position) left join agents g on g.hardware_id = h.id
+     order by h.position`,
+    [rows.map(({ id }) => id)],
+  );
+  return rows.map(({ status }, index) => {
+    const { workflow, boot_id: bootId, version, connected, since } = live[index] as Live;
+    return {
+      phase: status.installed ? 'in-use' : 'registered',
+      workflow: workflow ?? undefined,
+      agent: bootId ? { connected, since: since.toISOString(), version, bootId } : undefined,
+      ...status,
+    };
+  });
+}
+
+function byIdentifier(what: string, normalize: (spelling: string) => string | undefined): Filter {
+  return {
+    description: `The machine that has this ${what}.`,
+    where: async (spelling, bind) => {
+      const value = normalize(spelling);
+      if (!value) throw new IngotError('invalid', `"${spelling}" is not a valid ${what}`);
+      return `id = (select hardware_id from hardware_identifiers where value = ${bind(value)})`;
+    },
+  };
+}
+
+export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
+  schema: hardwareSchema,
+  table: 'hardware',
+  filters: { mac: byIdentifier('MAC address', normalizeMac), ip: byIdentifier('IP address', normalizeIp) },
+  admit,
+  statuses,
+  locate: holderOf,
+  async replacing(tx, { id }) {
+    await tx.query('delete from hardware_identifiers where hardware_id = $1', [id]);
+  },
+  async deleting(tx, row) {
+    const [status] = await statuses(tx, [row]);
+    if (status?.workflow) {
+      throw new IngotError(
+        'conflict',
+        `${row.name} has an unfinished workflow. End it first: ingot workflow cancel ${status.workflow}`,
+      );
+    }
+    // A record that is pushed again would no longer know that the machine is protected.
+    if (row.spec.protected)
+      throw new IngotError('conflict', `${row.name} is protected. First run: ingot hardware unprotect ${row.name}`);
+  },
+};

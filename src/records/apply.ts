@@ -1,0 +1,211 @@
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { type Database, RunAgain, type Transaction } from '../db/database.ts';
+import type { ApplyResult } from '../schema/apply.ts';
+import { type ErrorCode, IngotError, type Problem, refusal } from '../schema/errors.ts';
+import { type CheckedDocument, checkDocument, type Expectation } from './documents.ts';
+import { addEvents } from './events.ts';
+import { type Origin, place, type SourceDocument } from './files/origin.ts';
+import { type IdempotencyKey, once } from './idempotency.ts';
+import { type Admission, type Kind, ROW_COLUMNS, type Row } from './kind.ts';
+import { requireRow } from './store.ts';
+
+export interface ApplyOptions extends Expectation {
+  /** Refuse a record that exists (`create`) or one that does not (`update`). */
+  only?: 'create' | 'update';
+  dryRun?: boolean;
+  idempotency?: IdempotencyKey;
+}
+
+type Applied = ApplyResult['items'][number];
+
+/** Carries a dry run's result out of the transaction that it rolls back. */
+class DryRun extends Error {
+  constructor(readonly result: ApplyResult) {
+    super('dry run');
+  }
+}
+
+/** Gathers what is wrong with a request, so that all of it is told at once. */
+class Findings {
+  readonly problems: Problem[] = [];
+  readonly warnings: Problem[] = [];
+  private readonly codes = new Set<ErrorCode>();
+
+  refuse(code: ErrorCode, problems: Problem[], origin: Origin): void {
+    this.codes.add(code);
+    this.problems.push(...problems.map((problem) => place(problem, origin)));
+  }
+
+  async gather(origin: Origin, work: () => Promise<void>): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      // An error with a cause came from PostgreSQL, and has ended the transaction.
+      if (!(error instanceof IngotError) || error.cause) throw error;
+      this.refuse(error.code, error.problems.length > 0 ? error.problems : [{ message: error.message }], origin);
+    }
+  }
+
+  throwIfAny(): void {
+    const [first] = this.codes;
+    if (!first) return;
+    // A client asks for a confirmation only when nothing else is wrong.
+    const code = this.codes.has('invalid') ? 'invalid' : this.codes.has('conflict') ? 'conflict' : first;
+    const error = refusal(
+      code,
+      this.problems.toSorted((a, b) => (a.file ?? '').localeCompare(b.file ?? '') || (a.line ?? 0) - (b.line ?? 0)),
+    );
+    if (this.problems.length > 1) error.message += '; nothing was stored';
+    throw error;
+  }
+}
+
+/** As it will read back from the database: without undefined fields. */
+const asStored = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
+
+function isUnchanged(
+  existing: Row,
+  { labels }: CheckedDocument,
+  { spec, secrets = existing.secrets }: Admission<unknown, unknown>,
+): boolean {
+  return isDeepStrictEqual([existing.labels, existing.spec, existing.secrets], asStored([labels, spec, secrets]));
+}
+
+async function write(
+  tx: Transaction,
+  id: string,
+  document: CheckedDocument,
+  admission: Admission<unknown, unknown>,
+  existing?: Row,
+): Promise<Row> {
+  const { kind, name, labels } = document;
+  const fields = Object.entries({
+    labels: JSON.stringify(labels),
+    // An exported record keeps its revision in a new database, because exported workflows refer to it.
+    revision: existing ? existing.revision + 1 : (document.revision ?? 1),
+    spec: JSON.stringify(admission.spec),
+    status: JSON.stringify(admission.status),
+    secrets: JSON.stringify(admission.secrets),
+    ...admission.columns,
+  }).filter(([, value]) => value !== undefined);
+  const columns = fields.map(([column]) => column).join(', ');
+  const placeholders = fields.map((_, index) => `$${index + 3}`).join(', ');
+  const sql = existing
+    ? `update ${kind.table} set (updated_at, ${columns}) = (now(), ${placeholders}) where id = $1 and name = $2`
+    : `insert into ${kind.table} (id, name, ${columns}) values ($1, $2, ${placeholders}) on conflict (name) do nothing`;
+  const [row] = await tx.query<Row>(`${sql} returning ${ROW_COLUMNS}`, [id, name, ...fields.map(([, value]) => value)]);
+  if (!row) throw new RunAgain();
+  tx.changed(kind.schema.kind, id);
+  return row;
+}
+
+async function applyKind(
+  tx: Transaction,
+  kind: Kind,
+  documents: CheckedDocument[],
+  options: ApplyOptions,
+  findings: Findings,
+): Promise<Applied[]> {
+  const { noun } = kind.schema;
+  const locked = await tx.query<Row>(
+    `select ${ROW_COLUMNS} from ${kind.table} where name = any($1) order by id for no key update`,
+    [documents.map(({ name }) => name)],
+  );
+  const rows = new Map(locked.map((row) => [row.name, row]));
+  const applied: Applied[] = [];
+  const afterwards: [Origin, () => Promise<void>][] = [];
+  const report = ({ name, id, revision }: Row, result: Applied['result']): void => {
+    applied.push({ kind: kind.schema.kind, name, id, revision, result });
+  };
+
+  for (const document of documents) {
+    const { name, spec, status: exportedStatus, origin, revision } = document;
+    await findings.gather(origin, async () => {
+      const existing = rows.get(name);
+      if (!existing && options.only === 'update') await requireRow(tx, kind, name);
+      if (existing && options.only === 'create') {
+        const hint = 'Choose another name, or change that one with: ingot apply -f FILE';
+        throw refusal('conflict', [{ field: 'metadata.name', message: `${noun} "${name}" exists already`, hint }]);
+      }
+      const id = existing?.id ?? randomUUID();
+      const warn = (problem: Problem): void => void findings.warnings.push(place(problem, origin));
+      const admission = await kind.admit({ tx, id, name, spec, exportedStatus, existing, origin, warn });
+      if (existing && isUnchanged(existing, document, admission)) return report(existing, 'unchanged');
+      if (existing && revision !== undefined && revision !== existing.revision) {
+        const message = `${noun} "${name}" is at revision ${existing.revision}, not ${revision}`;
+        throw refusal('conflict', [
+          { field: 'metadata.revision', message, hint: 'Get it again, or leave the revision out to overwrite it' },
+        ]);
+      }
+      if (existing) await kind.replacing?.(tx, existing);
+      const row = await write(tx, id, document, admission, existing);
+      report(row, existing ? 'updated' : 'created');
+      afterwards.push([origin, async () => admission.stored?.(row)]);
+    });
+  }
+  const changed = applied.filter(({ result }) => result !== 'unchanged');
+  await addEvents(
+    tx,
+    changed.map(({ kind, id, name, result, revision }) => ({
+      kind,
+      recordId: id,
+      name,
+      type: result,
+      message: result === 'created' ? result : `updated to revision ${revision}`,
+    })),
+  );
+  for (const [origin, stored] of afterwards) await findings.gather(origin, stored);
+  return applied;
+}
+
+function checkAll(
+  documents: SourceDocument[],
+  kinds: Kind[],
+  options: ApplyOptions,
+  findings: Findings,
+): CheckedDocument[] {
+  const checked = new Map<string, CheckedDocument>();
+  for (const source of documents) {
+    const { value, problems } = checkDocument(source, kinds, options);
+    if (problems) {
+      findings.refuse('invalid', problems, source.origin);
+      continue;
+    }
+    const key = `${value.kind.schema.noun} "${value.name}"`;
+    if (checked.has(key))
+      findings.refuse('invalid', [{ field: 'metadata.name', message: `${key} is defined twice` }], source.origin);
+    else checked.set(key, value);
+  }
+  return [...checked.values()];
+}
+
+/** Stores all the documents or none. `kinds` is in the order of their references, so the documents' order is free. */
+export async function applyDocuments(
+  db: Database,
+  kinds: Kind[],
+  documents: SourceDocument[],
+  options: ApplyOptions = {},
+): Promise<ApplyResult> {
+  const { dryRun = false, idempotency } = options;
+  const applyAll = async (tx: Transaction): Promise<ApplyResult> => {
+    const findings = new Findings();
+    const checked = checkAll(documents, kinds, options, findings);
+    let items: Applied[] = [];
+    for (const kind of kinds) {
+      const own = checked.filter((document) => document.kind === kind);
+      if (own.length === 0 || (kind.dependent && findings.problems.length > 0)) continue;
+      items = items.concat(await applyKind(tx, kind, own, options, findings));
+    }
+    findings.throwIfAny();
+    const result = { items, warnings: findings.warnings, dryRun };
+    if (dryRun) throw new DryRun(result);
+    return result;
+  };
+  return db
+    .transaction((tx) => once(tx, idempotency, () => applyAll(tx)))
+    .catch((error: unknown) => {
+      if (error instanceof DryRun) return error.result;
+      throw error;
+    });
+}

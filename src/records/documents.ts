@@ -1,0 +1,93 @@
+import type { z } from 'zod';
+import type { Problem } from '../schema/errors.ts';
+import { API_VERSION, documentSchema, type Labels } from '../schema/record.ts';
+import { closest, didYouMean } from '../schema/suggest.ts';
+import { isMapping, type Validated, validate } from '../schema/validate.ts';
+import type { Origin, SourceDocument } from './files/origin.ts';
+import type { Kind } from './kind.ts';
+
+/** A document that has passed its kind's schema. */
+export interface CheckedDocument {
+  kind: Kind;
+  name: string;
+  labels: Labels;
+  revision: number | undefined;
+  spec: unknown;
+  status: unknown;
+  origin: Origin;
+}
+
+/** What the route or the command already says about its documents. */
+export interface Expectation {
+  kind?: Kind;
+  name?: string;
+  /** Whether a kind that can may name a nameless document. Never in an apply, where each repeat would add a record. */
+  generateName?: boolean;
+}
+
+const schemas = new WeakMap<Kind, ReturnType<typeof documentSchema>>();
+
+function schemaOf(kind: Kind): ReturnType<typeof documentSchema> {
+  const schema = schemas.get(kind) ?? documentSchema(kind.schema);
+  schemas.set(kind, schema);
+  return schema;
+}
+
+function kindOf(value: Record<string, unknown>, kinds: Kind[], expected: Kind | undefined): Kind | Problem {
+  const names = kinds.map(({ schema }) => schema.kind);
+  if (value.kind === undefined) {
+    if (expected) return expected;
+    const misspelt = closest('kind', Object.keys(value));
+    if (misspelt) return { field: misspelt, message: 'unknown field', hint: 'Did you mean "kind"?' };
+    return { field: 'kind', message: 'is required', hint: didYouMean('', names) };
+  }
+  const kind = kinds.find(({ schema }) => schema.kind === value.kind);
+  if (!kind)
+    return {
+      field: 'kind',
+      message: `unknown kind ${JSON.stringify(value.kind)}`,
+      hint: didYouMean(String(value.kind), names),
+    };
+  if (!expected || kind === expected) return kind;
+  const message = `this is a ${kind.schema.kind}, not a ${expected.schema.kind}`;
+  return { field: 'kind', message, hint: 'For a file of several kinds use: ingot apply -f FILE' };
+}
+
+function withImpliedFields(value: Record<string, unknown>, kind: Kind, expected: Expectation): Record<string, unknown> {
+  const metadata = value.metadata ?? {};
+  if (!expected.kind || !isMapping(metadata)) return value;
+  let name = metadata.name ?? expected.name;
+  if (name === undefined && expected.generateName && kind.generateName) {
+    const spec: z.ZodSafeParseResult<unknown> = kind.schema.spec.safeParse(value.spec);
+    name = spec.success ? kind.generateName(spec.data) : 'unnamed';
+  }
+  return { apiVersion: API_VERSION, kind: kind.schema.kind, ...value, metadata: { ...metadata, name } };
+}
+
+export function checkDocument(
+  { value, origin }: SourceDocument,
+  kinds: Kind[],
+  expected: Expectation,
+): Validated<CheckedDocument> {
+  if (!isMapping(value))
+    return { problems: [{ message: 'a record must be a mapping with apiVersion, kind, metadata and spec' }] };
+  const kind = kindOf(value, kinds, expected.kind);
+  if ('message' in kind) return { problems: [kind] };
+  const { value: document, problems } = validate(schemaOf(kind), withImpliedFields(value, kind, expected));
+  if (problems) return { problems };
+  const { name, labels, revision } = document.metadata;
+  if (expected.name !== undefined && name !== expected.name) {
+    return { problems: [{ field: 'metadata.name', message: `is "${name}", but "${expected.name}" is being updated` }] };
+  }
+  return {
+    value: {
+      kind,
+      name,
+      labels: labels ?? {},
+      revision,
+      spec: document.spec,
+      status: document.status ?? undefined,
+      origin,
+    },
+  };
+}

@@ -1,0 +1,77 @@
+import ipaddr from 'ipaddr.js';
+import { z } from 'zod';
+import { text } from '../protocol/scalars.ts';
+
+/** Lower case with colons, from colons, dashes, dots, spaces or nothing between the digits. */
+export function normalizeMac(spelling: string): string | undefined {
+  const groups = spelling
+    .trim()
+    .toLowerCase()
+    .split(/[-:. ]/);
+  const width = { 1: 12, 2: 6, 3: 4, 6: 2 }[groups.length];
+  // BSD tools print octets without their leading zero.
+  const digits = groups.map((group) => (width === 2 && group ? group.padStart(2, '0') : group));
+  if (!digits.every((group) => group.length === width && /^[0-9a-f]+$/.test(group))) return undefined;
+  return digits.join('').replace(/..(?!$)/g, '$&:');
+}
+
+/** The canonical spelling. ipaddr.js alone would read `010.0.0.1` as octal and accept `10.1`. */
+export function normalizeIp(spelling: string): string | undefined {
+  if (ipaddr.IPv4.isValidFourPartDecimal(spelling)) return spelling;
+  return !spelling.includes('%') && ipaddr.IPv6.isValid(spelling) ? ipaddr.IPv6.parse(spelling).toString() : undefined;
+}
+
+/** `address/prefix`, with the host bits kept. */
+export function normalizePrefixed(spelling: string): string | undefined {
+  const [, host = '', prefix = ''] = /^(.+)\/(\d{1,3})$/.exec(spelling) ?? [];
+  const ip = normalizeIp(host);
+  return ip && Number(prefix) <= (isIpv6(ip) ? 128 : 32) ? `${ip}/${Number(prefix)}` : undefined;
+}
+
+export function isIpv6(address: string): boolean {
+  return address.includes(':');
+}
+
+export function withoutPrefix(address: string): string {
+  return address.replace(/\/\d+$/, '');
+}
+
+function normalized(normalize: (spelling: string) => string | undefined, wanted: string): z.ZodType<string, unknown> {
+  return text(
+    z
+      .string()
+      .refine((value) => normalize(value) !== undefined, { error: ({ input }) => `"${input}" is not ${wanted}` })
+      .overwrite((value) => normalize(value) ?? value),
+  );
+}
+
+export const macAddress = normalized(normalizeMac, 'a MAC address such as 52:54:00:12:34:56');
+export const ipAddress = normalized(normalizeIp, 'an IP address');
+export const prefixedAddress = normalized(
+  normalizePrefixed,
+  'an address with its prefix length, such as 192.0.2.11/24',
+);
+
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+/** `host:port`, `[::1]:port`, or `:port` for every IPv4 address. */
+export function parseEndpoint(spelling: string): Endpoint | undefined {
+  const match = /^(?:\[([0-9a-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(spelling);
+  if (!match || Number(match[3]) > 65535) return undefined;
+  return { host: match[1] ?? (match[2] || '0.0.0.0'), port: Number(match[3]) };
+}
+
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return `${isIpv6(host) ? `[${host}]` : host}:${port}`;
+}
+
+export function isWildcard(host: string): boolean {
+  return host === '0.0.0.0' || host === '::';
+}
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|\[?::1\]?)$/.test(host);
+}

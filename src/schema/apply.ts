@@ -1,0 +1,23 @@
+import { z } from 'zod';
+import { problemSchema } from './errors.ts';
+
+/** Files as they are on disk, so that the server can tell their encoding and name their lines. */
+export const uploadSchema = z.strictObject({
+  files: z.array(z.strictObject({ name: z.string(), base64: z.base64() })).min(1),
+});
+export type Upload = z.output<typeof uploadSchema>;
+
+export const applyResultSchema = z.object({
+  items: z.array(
+    z.object({
+      kind: z.string(),
+      name: z.string(),
+      id: z.string(),
+      revision: z.number(),
+      result: z.enum(['created', 'updated', 'unchanged']),
+    }),
+  ),
+  warnings: z.array(problemSchema),
+  dryRun: z.boolean(),
+});
+export type ApplyResult = z.output<typeof applyResultSchema>;

@@ -1,0 +1,113 @@
+import { z } from 'zod';
+import { diskChoice } from '../protocol/machine.ts';
+import { flag, someText, text } from '../protocol/scalars.ts';
+import { withoutPrefix } from './addresses.ts';
+import { addressesOf, interfacesSchema } from './interfaces.ts';
+import { netbootSettings } from './netboot.ts';
+import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
+
+const firmware = z.enum(['uefi', 'bios']);
+
+const spec = z.strictObject({
+  arch: z.enum(['x86_64', 'aarch64']).default('x86_64'),
+  firmware: firmware.optional().describe('If absent, learnt at the first netboot.'),
+  hostname: text(z.string().regex(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/i, 'must be a host name'))
+    .optional()
+    .describe("By default the record's name."),
+  interfaces: interfacesSchema,
+  disks: z
+    .array(diskChoice)
+    .optional()
+    .describe('The first is the system disk. If absent, the system disk is the only fixed disk.'),
+  bmc: z
+    .strictObject({
+      address: text(
+        z
+          .string()
+          .regex(/^(ipmi|redfish):\/\/[^@\s]+$/, 'must be ipmi://HOST or redfish://HOST, with no password in it'),
+      ),
+      username: someText.optional(),
+      password: someText.optional().describe('Write-only. Left out, the stored one is kept.'),
+    })
+    .optional(),
+  netboot: netbootSettings.optional(),
+  protected: flag.optional().describe('A protected machine refuses workflows. Left out, the stored value is kept.'),
+});
+export type HardwareSpec = z.output<typeof spec>;
+
+const diskIdentity = { device: z.string(), serial: z.string(), wwn: z.string() };
+
+export const installationSchema = z.object({
+  at: timestamp,
+  workflow: z.string(),
+  workflowId: z.string(),
+  template: z.string(),
+  templateRevision: z.number(),
+  imageDigest: z.string().optional(),
+  damagedBy: z.string().optional().describe('A later workflow that began to overwrite it and did not finish.'),
+});
+export type Installation = z.output<typeof installationSchema>;
+
+export const pinsSchema = z.array(z.object(diskIdentity));
+
+const status = z.object({
+  phase: z.enum(['registered', 'in-use']),
+  installed: installationSchema.optional(),
+  workflow: z.string().optional().describe('Its unfinished workflow.'),
+  firmware: firmware.optional().describe('As seen at the last netboot.'),
+  address: z.string().optional().describe('The address at which it was last seen.'),
+  agent: z.object({ connected: z.boolean(), since: timestamp, version: z.string(), bootId: z.string() }).optional(),
+  inventory: z
+    .object({
+      arch: z.string(),
+      cpuModel: z.string(),
+      cpuThreads: z.number(),
+      memory: z.number(),
+      disks: z.array(
+        z.object({
+          ...diskIdentity,
+          size: z.number(),
+          model: z.string(),
+          rotational: z.boolean(),
+          removable: z.boolean(),
+          sectorSize: z.number(),
+        }),
+      ),
+      nics: z.array(z.object({ name: z.string(), mac: z.string(), addresses: z.array(z.string()) })),
+    })
+    .optional(),
+  pins: pinsSchema.optional().describe('Which disk each device path meant at its first use.'),
+  erasures: z
+    .array(
+      z.object({
+        ...diskIdentity,
+        method: z.string(),
+        error: z.string().optional(),
+        at: timestamp,
+        workflow: z.string(),
+      }),
+    )
+    .optional()
+    .describe('The last wipe of each disk.'),
+});
+export type HardwareStatus = z.output<typeof status>;
+
+export type Hardware = IngotRecord<HardwareSpec, HardwareStatus>;
+
+export const hardwareSchema: KindSchema<HardwareSpec, HardwareStatus> = {
+  kind: 'Hardware',
+  plural: 'hardware',
+  noun: 'hardware',
+  description: 'A machine: its interfaces, its disks and its BMC.',
+  spec,
+  status,
+};
+
+/** Its first static address, with no prefix length. */
+export function staticAddress({ interfaces }: HardwareSpec): string | undefined {
+  return interfaces.flatMap(addressesOf).map(withoutPrefix)[0];
+}
+
+export function macsOf({ interfaces }: HardwareSpec): string[] {
+  return interfaces.flatMap(({ mac }) => mac ?? []);
+}

@@ -1,0 +1,116 @@
+import { z } from 'zod';
+import { integer, text } from '../protocol/scalars.ts';
+
+export const API_VERSION = 'ingot/v1';
+
+/** What stands in for a secret wherever a record or a plan is shown. Applying it keeps the stored secret. */
+export const MASK = '********';
+
+export const recordName = text(
+  z
+    .string()
+    .max(200, 'must be at most 200 characters')
+    .regex(
+      /^[a-z0-9]([\w.-]*[a-z0-9])?$/i,
+      'must be letters, digits, ".", "_" and "-", with a letter or digit at each end',
+    ),
+);
+
+export const LABEL_KEY = /^[a-z0-9][\w./-]{0,252}$/i;
+export const labelsSchema = z.record(
+  z.string().regex(LABEL_KEY, 'a label name must be letters, digits, ".", "/", "_" and "-"'),
+  text(z.string().max(253, 'must be at most 253 characters')),
+);
+export type Labels = z.output<typeof labelsSchema>;
+
+export const timestamp = z.iso.datetime();
+
+/** The pure half of a record kind: all that a client needs to know about it. */
+export interface KindSchema<Spec = unknown, Status = unknown> {
+  kind: string;
+  /** Its REST collection, such as `placement-groups`. */
+  plural: string;
+  /** Its CLI command, and its name in messages, such as `placement-group`. */
+  noun: string;
+  description: string;
+  spec: z.ZodType<Spec>;
+  status: z.ZodType<Status>;
+}
+
+export interface Metadata {
+  id: string;
+  name: string;
+  labels: Labels;
+  /** Counts changes to the spec and the labels. */
+  revision: number;
+  createdAt: string;
+  updatedAt: string;
+}
+
+export interface IngotRecord<Spec = unknown, Status = unknown> {
+  apiVersion: typeof API_VERSION;
+  kind: string;
+  metadata: Metadata;
+  spec: Spec;
+  status: Status;
+}
+
+export interface Page<Item> {
+  items: Item[];
+  /** Pass it as `after` for the next page. Absent on the last. */
+  next?: string;
+}
+
+export type WatchEvent<R = IngotRecord> =
+  { type: 'put'; record: R } | { type: 'delete'; id: string } | { type: 'synced' } | { type: 'heartbeat' };
+
+export const submittedMetadata = z.strictObject({
+  name: recordName,
+  labels: labelsSchema.nullish(),
+  revision: integer(1, 2 ** 31 - 1).optional(),
+  // What `get` prints can be applied again.
+  id: z.string().optional(),
+  createdAt: z.string().optional(),
+  updatedAt: z.string().optional(),
+});
+
+/** A document as users write it. */
+export function documentSchema<Spec>(schema: KindSchema<Spec>) {
+  return z.strictObject({
+    apiVersion: z.literal(API_VERSION, `must be ${API_VERSION}`),
+    kind: z.literal(schema.kind),
+    metadata: submittedMetadata,
+    spec: schema.spec,
+    status: z.unknown().optional(),
+  });
+}
+
+/** A record as the server gives it. */
+export function recordSchema(schema: KindSchema): z.ZodType {
+  return z.object({
+    apiVersion: z.literal(API_VERSION),
+    kind: z.literal(schema.kind),
+    metadata: z.object({
+      id: z.uuid(),
+      name: z.string(),
+      labels: z.record(z.string(), z.string()),
+      revision: z.int(),
+      createdAt: timestamp,
+      updatedAt: timestamp,
+    }),
+    spec: schema.spec,
+    status: schema.status,
+  });
+}
+
+export const eventSchema = z.object({
+  id: z.number(),
+  at: timestamp,
+  kind: z.string(),
+  name: z.string(),
+  recordId: z.string(),
+  /** Such as `created` or `action-failed`. */
+  type: z.string(),
+  message: z.string(),
+});
+export type RecordEvent = z.output<typeof eventSchema>;
