@@ -40,6 +40,8 @@ export async function* decompress(
   const { childEnd, output, close } = await outputSocket();
   const child = spawn(program, ['-d', '-c', ...options], { stdio: ['pipe', childEnd, 'pipe'], signal });
   childEnd.destroy();
+  // The reader may be gone without having ended this generator.
+  signal.addEventListener('abort', close);
   let complaint = '';
   child.stderr.on('data', (data) => (complaint = (complaint + data).slice(-500)));
   child.on('error', (error) => (complaint ||= error.message));
@@ -61,6 +63,7 @@ export async function* decompress(
       throw new Error(`The ${compression} data is truncated or corrupt (${detail})`);
     }
   } finally {
+    signal.removeEventListener('abort', close);
     child.kill('SIGKILL');
     close();
     await exit;

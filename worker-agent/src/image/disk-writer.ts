@@ -129,7 +129,7 @@ export class DiskWriter implements ImageSink {
           'Use an image made for this sector size, or another disk',
       );
     }
-    this.expect(layout?.end ?? 0);
+    this.expect(layout?.diskSize ?? 0);
     return layout;
   }
 

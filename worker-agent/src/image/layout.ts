@@ -4,6 +4,8 @@ export interface Layout {
   sectorSize: number;
   /** The byte after the partition that lies last. */
   end: number;
+  /** The size of that disk, as far as the table tells. */
+  diskSize: number;
 }
 
 const GPT_SIGNATURE = 'EFI PART';
@@ -20,7 +22,8 @@ function gptLayout(head: Buffer, sectorSize: number): Layout | undefined {
     const used = head.subarray(at, at + 16).some((byte) => byte !== 0);
     if (used) end = Math.max(end, (Number(head.readBigUInt64LE(at + 40)) + 1) * sectorSize);
   }
-  return { table: 'gpt', sectorSize, end };
+  const backupEnd = (Number(head.readBigUInt64LE(sectorSize + 32)) + 1) * sectorSize;
+  return { table: 'gpt', sectorSize, end, diskSize: Math.max(end, backupEnd) };
 }
 
 /** An MBR does not record its sector size. Images are made for 512 bytes. */
@@ -30,7 +33,8 @@ function mbrLayout(head: Buffer): Layout | undefined {
   if (head.readUInt16BE(510) !== 0x55aa || entries.some((entry) => entry.readUInt8(0) & 0x7f)) return undefined;
   const used = entries.filter((entry) => entry[4] !== 0 && entry[4] !== PROTECTIVE);
   const ends = used.map((entry) => (entry.readUInt32LE(8) + entry.readUInt32LE(12)) * 512);
-  return ends.length ? { table: 'mbr', sectorSize: 512, end: Math.max(...ends) } : undefined;
+  const end = Math.max(0, ...ends);
+  return end ? { table: 'mbr', sectorSize: 512, end, diskSize: end } : undefined;
 }
 
 /** Reads the table in an image's first MiB. Undefined for an image with none, such as a bare filesystem. */

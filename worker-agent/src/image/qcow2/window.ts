@@ -1,0 +1,40 @@
+/** Reads a stream at rising positions, and can look a little way back. */
+export class Window {
+  private readonly iterator: AsyncIterator<Buffer>;
+  private readonly ring: Buffer;
+  private unread: Buffer = Buffer.alloc(0);
+  private end = 0;
+
+  constructor(stream: AsyncIterable<Buffer>, capacity: number) {
+    this.iterator = stream[Symbol.asyncIterator]();
+    this.ring = Buffer.allocUnsafeSlow(capacity);
+  }
+
+  hasPassed(position: number): boolean {
+    return position < this.end - this.ring.length;
+  }
+
+  /** Short only where the stream ends. Valid until the next read. */
+  async read(position: number, length: number): Promise<Buffer> {
+    const { ring } = this;
+    while (this.end < position + length) {
+      if (this.unread.length === 0) {
+        const next = await this.iterator.next();
+        if (next.done) break;
+        this.unread = next.value;
+      }
+      const copied = this.unread.copy(ring, this.end % ring.length, 0, position + length - this.end);
+      this.unread = this.unread.subarray(copied);
+      this.end += copied;
+    }
+    const from = position % ring.length;
+    const to = from + Math.max(0, Math.min(length, this.end - position));
+    if (to <= ring.length) return ring.subarray(from, to);
+    return Buffer.concat([ring.subarray(from), ring.subarray(0, to - ring.length)]);
+  }
+
+  /** The whole file counts in its checksum, also the parts that nothing points to. */
+  async drain(): Promise<void> {
+    while (!(await this.iterator.next()).done);
+  }
+}
