@@ -1,16 +1,29 @@
 import { z } from 'zod';
-import { anyText, someText } from '../scalars.ts';
+import { flag, someText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
+import { environment } from './environment.ts';
+import { disksOf, rootChoice } from './volume.ts';
 
 export const run = defineAction({
   name: 'run',
-  description: 'Runs a script. Lines of `KEY=value` that it appends to the file `$INGOT_OUTPUT` become its outputs.',
-  input: z.strictObject({
-    script: someText.describe('Run by `sh -e`, unless it starts with `#!`.'),
-    env: z.record(z.string(), anyText).optional().describe('Environment variables.'),
-  }),
-  examples: [{ script: 'echo "$GREETING"', env: { GREETING: 'hello' } }],
+  description:
+    'Runs a script. `$INGOT_DISK` is the path of the system disk, if that is clear, and `$INGOT_HARDWARE` the ' +
+    "machine's name. Lines of `KEY=value` that it appends to the file `$INGOT_OUTPUT` become its outputs. " +
+    'What it leaves running in the background is ended.',
+  input: z
+    .strictObject({
+      script: someText.describe('Run by `sh -e`, unless it starts with `#!`.'),
+      env: environment,
+      chroot: flag.optional().describe('Run inside the installed system, with the filesystems of its fstab mounted.'),
+      root: rootChoice,
+    })
+    .refine(({ chroot, root }) => chroot || !root, { path: ['root'], message: 'needs chroot: true' }),
+  examples: [
+    { script: 'echo "$GREETING"', env: { GREETING: 'hello' } },
+    { script: 'update-initramfs -u', chroot: true },
+  ],
   defaultTimeout: '30m',
   repeatable: false,
   writesDisk: true,
+  disks: ({ chroot, root }) => (chroot ? disksOf(root) : []),
 });

@@ -34,7 +34,6 @@ interface SfdiskDump {
 
 const QUIETLY = ['--quiet', '--no-reread', '--no-tell-kernel', '--wipe-partitions=never'];
 const GPT_ENTRIES_BYTES = 128 * 128;
-const MBR_EXTENDED = ['5', 'f', '85'];
 
 /** sfdisk takes every file to have 512-byte sectors. */
 function withDevice<T>(disk: LocalDisk, use: (path: string) => Promise<T>): Promise<T> {
@@ -45,6 +44,11 @@ function withDevice<T>(disk: LocalDisk, use: (path: string) => Promise<T>): Prom
 
 async function sfdisk(disk: LocalDisk, args: string[], input: string, signal: AbortSignal): Promise<void> {
   await withDevice(disk, (path) => runProgram('sfdisk', [...QUIETLY, ...args, path], { input, signal }));
+}
+
+/** Whether it is an MBR's container for logical partitions. */
+export function isExtended({ type }: Partition): boolean {
+  return ['5', 'f', '85'].includes(type);
 }
 
 export function endOf({ offset, size }: Pick<Partition, 'offset' | 'size'>): number {
@@ -131,7 +135,7 @@ export async function growLastPartition(
   const newEnd = end ?? usableEnd(disk, table.kind);
   if (newEnd <= endOf(last)) return undefined;
   // A logical partition can only grow after the extended one around it.
-  const around = table.partitions.filter(({ type }) => last.number > 4 && MBR_EXTENDED.includes(type));
+  const around = table.partitions.filter((partition) => last.number > 4 && isExtended(partition));
   for (const { number, offset } of [...around, last]) {
     const size = `size=${(newEnd - offset) / disk.sectorSize}\n`;
     await sfdisk(disk, ['--wipe=never', '-N', String(number)], size, signal);

@@ -1,7 +1,6 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
-import { Readable } from 'node:stream';
-import { pipeline } from 'node:stream/promises';
+import type { Writable } from 'node:stream';
 import { ExitError } from '../actions/action.ts';
 
 export interface ProgramOptions {
@@ -25,6 +24,15 @@ export interface ProgramResult {
 export const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 const STDERR_KEPT = 2000;
 const DRAIN_MS = 2000;
+
+/** One buffer at a time, since a source may reuse it. A program that stops reading explains itself by its exit code. */
+async function feed(stdin: Writable, input: string | AsyncIterable<Uint8Array>): Promise<void> {
+  stdin.on('error', () => undefined);
+  for await (const data of typeof input === 'string' ? [input] : input) {
+    if (await new Promise((resolve) => stdin.write(data, resolve))) return;
+  }
+  stdin.end();
+}
 
 /** Runs a program in a process group of its own, which does not outlive it. Any exit code is a result. */
 export async function tryProgram(
@@ -51,16 +59,10 @@ export async function tryProgram(
   });
 
   let inputError: unknown;
-  async function* source(): AsyncGenerator<string | Uint8Array> {
-    try {
-      yield* typeof input === 'string' ? [input] : input;
-    } catch (error) {
-      inputError = error;
-      killGroup();
-    }
-  }
-  // A program may exit without reading all of its input; its exit code tells whether that is a failure.
-  pipeline(Readable.from(source()), child.stdin).catch(() => undefined);
+  feed(child.stdin, input).catch((error) => {
+    inputError = error;
+    killGroup();
+  });
 
   let drain: NodeJS.Timeout | undefined;
   child.once('exit', () => {

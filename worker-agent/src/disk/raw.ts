@@ -25,3 +25,13 @@ export async function writeZeros(path: string, offset: number, length: number): 
     await file.datasync();
   });
 }
+
+/**
+ * Clears where signatures live. At the head, LUKS2's second header is the furthest in, at 4 MiB. At the tail are the
+ * backup GPT, RAID metadata 0.9 and 1.0, firmware RAID and ZFS's last two labels.
+ */
+export async function clearEnds({ path, offset, size }: { path: string; offset: number; size: number }): Promise<void> {
+  const tail = Math.min(size, MiB);
+  await writeZeros(path, offset, Math.min(size, 5 * MiB));
+  await writeZeros(path, offset + size - tail, tail);
+}

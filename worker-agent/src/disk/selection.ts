@@ -100,3 +100,10 @@ export function selectable(source: Pick<Disks, 'list' | 'flush'>): Disks {
     },
   };
 }
+
+/** For actions that may well need no disk, so that an unclear system disk is no error. One that has changed still is. */
+export async function systemDiskIfClear(context: ActionContext): Promise<LocalDisk | undefined> {
+  const { disks } = context.host;
+  const found = (await disks.list()).filter((disk) => matches(disk, context.machine.disks[0] ?? {}));
+  return found.length === 1 ? disks.identify(undefined, context) : undefined;
+}

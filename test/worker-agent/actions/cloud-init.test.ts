@@ -1,0 +1,119 @@
+import { truncateSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import {
+  agentWith,
+  debugfs,
+  digest,
+  diskFile,
+  extracted,
+  fatFile,
+  loopDevice,
+  MiB,
+  makeExt4,
+  partitionOf,
+  partitionsOf,
+  rootTest,
+  tool,
+  tree,
+  withoutRoot,
+} from '../disk/fixtures.ts';
+
+const seed = {
+  'meta-data': 'instance-id: i-1\n',
+  'user-data': '#cloud-config\nruncmd: [cat <<EOF && echo "é"]\n',
+  'network-config': 'version: 2\n',
+};
+
+function image(script: string, rootNumber: number, diskMiB: number) {
+  const file = diskFile(24, script);
+  makeExt4(file, rootNumber, tree({ 'etc/os-release': 'ID=test\n' }));
+  truncateSync(file, diskMiB * MiB);
+  return file;
+}
+
+function expectSeed(path: string, number: number) {
+  for (const [name, content] of Object.entries(seed)) expect(fatFile(path, number, name)).toBe(content);
+  const copy = extracted(path, number);
+  expect(tool('blkid', ['-p', '-s', 'LABEL', '-o', 'value', copy])).toBe('CIDATA\n');
+  tool('fsck.fat', ['-n', copy]);
+}
+
+test('a root that is partition 1 but lies last grows up to the seed, and a second run changes no partition', async () => {
+  const file = image(
+    'label: gpt\nx14: start=1M, size=1M\nx15: start=2M, size=4M, type=U\nx1: start=6M, size=16M',
+    1,
+    64,
+  );
+  const before = partitionsOf(file);
+  await agentWith(file, { seed: { ...seed, 'user-data': 'old', 'vendor-data': 'old' } }).run('cloud-init');
+  const after = partitionsOf(file);
+  expect(after).toMatchObject([
+    { number: 1, offset: 6 * MiB, bytes: 49 * MiB, uuid: before[0].uuid, type: before[0].type },
+    { number: 2, offset: 55 * MiB, bytes: 8 * MiB },
+    before[1],
+    before[2],
+  ]);
+  expect(tool('sgdisk', ['--verify', file])).toContain('No problems found');
+  tool('e2fsck', ['-fn', extracted(file, 1)]);
+
+  await agentWith(file, { seed }).run('cloud-init');
+  expect(partitionsOf(file)).toEqual(after);
+  expectSeed(file, 2);
+  expect(() => fatFile(file, 2, 'vendor-data')).toThrow();
+});
+
+test('an MBR keeps its boot flag, and a logical root grows with its extended partition', async () => {
+  const file = image('label: dos\n,2M,83,*\n,,5\n,16M', 5, 64);
+  await agentWith(file, { seed }).run('cloud-init');
+  const [boot, extended, cidata, root] = partitionsOf(file);
+  expect(boot.bootable).toBe(true);
+  expect([extended.offset + extended.bytes, root.offset + root.bytes]).toEqual([cidata.offset, cidata.offset]);
+  expect(cidata.offset + cidata.bytes).toBe(64 * MiB);
+  expectSeed(file, 3);
+});
+
+test('on a disk past 2 TiB an MBR gets its seed where it can still reach', async () => {
+  const file = image('label: dos\n,16M', 1, 3 * 2 ** 20);
+  await agentWith(file, { seed }).run('cloud-init');
+  expect(partitionOf(file, 2).offset).toBe(2 ** 41 - 9 * MiB);
+  expectSeed(file, 2);
+});
+
+test.each([
+  ['a disk that the image fills', 'label: gpt\n,22M', 1, 24, 22],
+  ['a full MBR', 'label: dos\n,1M\n,1M\n,1M\n,16M', 4, 64, 60],
+])('on %s the seed goes into the root filesystem', async (_, script, number, diskMiB, rootMiB) => {
+  const file = image(script, number, diskMiB);
+  withoutRoot();
+  await agentWith(file, { seed }).run('cloud-init');
+  expect(partitionsOf(file)).toHaveLength(number);
+  expect(partitionOf(file, number).bytes).toBe(rootMiB * MiB);
+  expect(debugfs(file, number, 'cat /var/lib/cloud/seed/nocloud/user-data')).toBe(seed['user-data']);
+  expect(debugfs(file, number, 'stat /var/lib/cloud/seed/nocloud/user-data')).toMatch(/Mode: +0600/);
+});
+
+test('grow: false leaves the partitions their sizes', async () => {
+  const file = image('label: gpt\n,16M', 1, 64);
+  await agentWith(file, { seed }).run('cloud-init', { grow: false });
+  expect(partitionOf(file, 1).bytes).toBe(16 * MiB);
+  expectSeed(file, 2);
+});
+
+test('a blank disk is refused untouched', async () => {
+  const file = diskFile(16);
+  const before = digest(file);
+  const { run, seen } = agentWith(file, { seed });
+  await expect(run('cloud-init')).rejects.toThrow('Write an image first');
+  expect([seen.wrote, digest(file)]).toEqual([false, before]);
+});
+
+rootTest('a disk with 4096-byte sectors gets a FAT with such sectors', async () => {
+  const file = diskFile(64);
+  const { run } = agentWith(`${file},sectorSize=4096`, { seed });
+  await run('partition', { partitions: [{ size: '16M' }] });
+  await run('cloud-init');
+  const loop = loopDevice(file, '--sector-size=4096');
+  expect(partitionOf(loop, 1).bytes).toBe(54 * MiB);
+  expectSeed(loop, 2);
+  expect(tool('blkid', ['-p', '-s', 'BLOCK_SIZE', '-o', 'value', extracted(loop, 2)])).toBe('4096\n');
+});

@@ -1,0 +1,108 @@
+import { cloudInit } from '../../../src/protocol/actions/cloud-init.ts';
+import { partitionTypes } from '../../../src/protocol/actions/partition.ts';
+import type { CloudInitSeed } from '../../../src/protocol/machine.ts';
+import { formatBytes } from '../../../src/protocol/scalars.ts';
+import type { LocalDisk } from '../disk/disks.ts';
+import { findRoot, findRootOn } from '../disk/files/installed-system.ts';
+import { writeFiles } from '../disk/files/write.ts';
+import { makeFilesystem } from '../disk/mkfs.ts';
+import {
+  addPartition,
+  endOf,
+  growLastPartition,
+  lastPartition,
+  moveBackupGpt,
+  type Partition,
+  type PartitionTable,
+  readPartitionTable,
+  rereadPartitionTable,
+  usableEnd,
+} from '../disk/partition-table.ts';
+import { MiB } from '../disk/raw.ts';
+import { partitionVolume, probe, type Volume, volumesOn } from '../disk/volume.ts';
+import { type ActionContext, implement } from './action.ts';
+
+const LABEL = 'CIDATA';
+const SEED_DIRECTORY = '/var/lib/cloud/seed/nocloud';
+
+function seedFiles(seed: CloudInitSeed, directory: string): Parameters<typeof writeFiles>[1] {
+  return Object.entries(seed).map(([name, content]) => ({ path: `${directory}/${name}`, content, mode: 0o600 }));
+}
+
+async function seedRoot(root: Volume, seed: CloudInitSeed, context: ActionContext): Promise<void> {
+  // Empty files take the place of any that an earlier seed had.
+  await writeFiles(root, seedFiles({ 'vendor-data': '', 'network-config': '', ...seed }, SEED_DIRECTORY), context);
+  context.log(`wrote the seed to ${SEED_DIRECTORY} on ${root.name}`);
+}
+
+/** FAT, because Linux cannot mount ISO 9660 from a disk with 4096-byte sectors. */
+async function seedPartition(volume: Volume, seed: CloudInitSeed, context: ActionContext): Promise<void> {
+  await makeFilesystem(volume, { filesystem: 'vfat', label: LABEL }, context.signal);
+  await writeFiles(volume, seedFiles(seed, ''), context);
+  context.log(`wrote the seed to ${volume.name}`);
+}
+
+async function findSeedPartition(disk: LocalDisk, signal: AbortSignal): Promise<Volume | undefined> {
+  for (const volume of (await volumesOn(disk, signal)).reverse()) {
+    if (!volume.partition) continue;
+    if (volume.partition.name === LABEL || (await probe(volume, signal)).label?.toUpperCase() === LABEL) return volume;
+  }
+  return undefined;
+}
+
+/** Undefined if the table is full or the partitions reach too far. */
+function placeSeed(disk: LocalDisk, { kind, partitions }: PartitionTable, seed: CloudInitSeed): Partition | undefined {
+  const size = (8 + Math.floor(Buffer.byteLength(Object.values(seed).join('')) / MiB)) * MiB;
+  const offset = usableEnd(disk, kind) - size;
+  let number = 1;
+  while (partitions.some((partition) => partition.number === number)) number++;
+  if (number > (kind === 'gpt' ? 128 : 4) || offset < Math.max(MiB, ...partitions.map(endOf))) return undefined;
+  return { number, offset, size, type: partitionTypes.fat[kind], name: kind === 'gpt' ? LABEL : undefined };
+}
+
+/** Done here because not every image has growpart. */
+async function grow(
+  disk: LocalDisk,
+  table: PartitionTable,
+  end: number | undefined,
+  context: ActionContext,
+): Promise<void> {
+  const last = lastPartition(table);
+  if (!last || last.type === partitionTypes['bios-boot'].gpt) return;
+  const volume = partitionVolume(disk, last);
+  // Nothing would grow the first two, and an array's metadata may lie at its partition's end.
+  if (/^(swap|vfat|linux_raid_member)$/.test((await probe(volume, context.signal)).type ?? '')) return;
+  const grown = await growLastPartition(disk, context.signal, end);
+  if (grown) context.log(`grew ${volume.name} to ${formatBytes(grown.size)}`);
+}
+
+export const cloudInitAction = implement(cloudInit, async (input, context) => {
+  const { signal } = context;
+  const { seed } = context.machine;
+  if (!seed) throw new Error('there are no cloud-init files to write. They come from the server, with a workflow');
+  if (input.root) {
+    await seedRoot(await findRoot(input.root, context), seed, context);
+    return undefined;
+  }
+
+  const disk = await context.host.disks.choose(input.disk, context);
+  const table = await readPartitionTable(disk, signal);
+  await rereadPartitionTable(disk, signal);
+  const existing = await findSeedPartition(disk, signal);
+  if (existing) {
+    context.willWrite();
+    await seedPartition(existing, seed, context);
+    return undefined;
+  }
+
+  const place = table && placeSeed(disk, table, seed);
+  if (!place) await seedRoot(await findRootOn(disk, signal), seed, context);
+  if (!table) return undefined;
+  context.willWrite();
+  await moveBackupGpt(disk, signal);
+  if (input.grow) await grow(disk, table, place?.offset, context);
+  if (place) await addPartition(disk, place, signal);
+  await rereadPartitionTable(disk, signal);
+  if (place) await seedPartition(partitionVolume(disk, place), seed, context);
+  return undefined;
+});

@@ -1,0 +1,17 @@
+import { readFile, stat } from 'node:fs/promises';
+
+const MAX_BYTES = 64 * 1024;
+
+/** The `KEY=value` lines that a script or container left in its `$INGOT_OUTPUT`. */
+export async function readOutputs(path: string): Promise<Record<string, string>> {
+  const stats = await stat(path).catch(() => undefined);
+  if (!stats?.isFile()) return {};
+  if (stats.size > MAX_BYTES) throw new Error(`$INGOT_OUTPUT holds ${stats.size} bytes; the limit is ${MAX_BYTES}`);
+  const pairs = (await readFile(path, 'utf8')).split('\n').flatMap((line, index) => {
+    if (line.trim() === '') return [];
+    const [, key, value = ''] = /^([A-Za-z_][\w-]*)=(.*)$/s.exec(line) ?? [];
+    if (!key) throw new Error(`line ${index + 1} of $INGOT_OUTPUT is not KEY=value`);
+    return [[key, value] as const];
+  });
+  return Object.fromEntries(pairs);
+}

@@ -1,0 +1,36 @@
+import { partition, typeCode } from '../../../src/protocol/actions/partition.ts';
+import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { clearDisk } from '../disk/erase/quick.ts';
+import { type NewPartition, rereadPartitionTable, usableEnd, writePartitionTable } from '../disk/partition-table.ts';
+import { clearEnds, MiB } from '../disk/raw.ts';
+import { divide } from '../disk/shares.ts';
+import { partitionVolume } from '../disk/volume.ts';
+import { implement } from './action.ts';
+
+export const partitionAction = implement(partition, async (input, context) => {
+  const { signal } = context;
+  const disk = await context.host.disks.choose(input.disk, context);
+  const shares = input.partitions.map(({ size }) => size);
+  const sizes = divide(shares, usableEnd(disk, input.table) - MiB, MiB, disk.device);
+  const partitions = input.partitions.map(
+    ({ name, type, bootable }, index): NewPartition => ({
+      number: index + 1,
+      offset: sizes.slice(0, index).reduce((sum, size) => sum + size, MiB),
+      size: sizes[index] ?? 0,
+      type: typeCode(type, input.table) ?? type,
+      name,
+      bootable,
+    }),
+  );
+
+  context.willWrite();
+  await clearDisk(disk, context);
+  // An old RAID or LVM label would come back to life in a partition that starts where its own did.
+  for (const { offset, size } of partitions) await clearEnds({ path: disk.path, offset, size });
+  await writePartitionTable(disk, input.table, partitions, signal);
+  await rereadPartitionTable(disk, signal);
+  for (const made of partitions) {
+    context.log([partitionVolume(disk, made).name, formatBytes(made.size), made.name].filter(Boolean).join('  '));
+  }
+  return undefined;
+});

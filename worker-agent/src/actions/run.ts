@@ -1,0 +1,57 @@
+import { writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import type { InputOf } from '../../../src/protocol/actions/definition.ts';
+import { run } from '../../../src/protocol/actions/run.ts';
+import { tryInChroot, withChroot } from '../disk/files/chroot.ts';
+import { findRoot } from '../disk/files/installed-system.ts';
+import { type ProgramOptions, type ProgramResult, tryProgram } from '../disk/program.ts';
+import { withScratchDirectory } from '../disk/scratch.ts';
+import { systemDiskIfClear } from '../disk/selection.ts';
+import { type ActionContext, type ActionResult, ExitError, implement } from './action.ts';
+import { readOutputs } from './outputs.ts';
+
+interface Place {
+  /** A directory for the script and its outputs, as the agent sees it and as the script does. */
+  outside: string;
+  inside: string;
+  start(command: string[], options: ProgramOptions): Promise<ProgramResult>;
+}
+
+async function runScript(
+  { script, env }: InputOf<typeof run>,
+  place: Place,
+  context: ActionContext,
+): Promise<ActionResult> {
+  await writeFile(`${place.outside}/ingot-script`, script, { mode: 0o600 });
+  await writeFile(`${place.outside}/ingot-output`, '');
+  // Read here as the kernel would, because the directory may be mounted noexec.
+  const [, interpreter, argument] = /^#![ \t]*(\S+)[ \t]*(.*?)\s*$/m.exec(script.split('\n', 1).join()) ?? [];
+  const shell = interpreter ? [interpreter, ...(argument ? [argument] : [])] : ['/bin/sh', '-e'];
+  const disk = await systemDiskIfClear(context);
+  const ours = { INGOT_HARDWARE: context.machine.name, INGOT_OUTPUT: `${place.inside}/ingot-output` };
+  context.willWrite();
+  const { exitCode } = await place.start([...shell, `${place.inside}/ingot-script`], {
+    signal: context.signal,
+    env: { ...(disk && { INGOT_DISK: disk.path }), ...ours, ...env },
+    onOutput: (data) => context.write(data),
+  });
+  if (exitCode !== 0) throw new ExitError(`the script exited with code ${exitCode}`, exitCode);
+  return { outputs: await readOutputs(`${place.outside}/ingot-output`) };
+}
+
+export const runAction = implement(run, async (input, context) => {
+  if (input.chroot) {
+    const root = await findRoot(input.root, context);
+    context.willWrite();
+    return withChroot(root, context, async (tree) => {
+      const start: Place['start'] = (command, options) => tryInChroot(tree, command, options);
+      return runScript(input, { outside: await tree.resolve('/run'), inside: '/run', start }, context);
+    });
+  }
+  // The scratch directory is not the working directory: a script might mount a disk there.
+  return withScratchDirectory((directory) => {
+    const start: Place['start'] = ([program = '', ...args], options) =>
+      tryProgram(program, args, { ...options, env: { HOME: homedir(), ...options.env } });
+    return runScript(input, { outside: directory, inside: directory, start }, context);
+  });
+});

@@ -1,0 +1,67 @@
+import { existsSync } from 'node:fs';
+import { mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { ActionContext } from '../../actions/action.ts';
+import { type ProgramOptions, type ProgramResult, SYSTEM_PATH, tryProgram } from '../program.ts';
+import { deviceVolume, probe, type Volume } from '../volume.ts';
+import { withInstalledSystem } from './installed-system.ts';
+import type { MountTree } from './mount.ts';
+
+/** With no /dev/disk/by-uuid, which is udev's work, grub-mkconfig writes today's device name into root=. */
+async function linkByUuid(tree: MountTree, signal: AbortSignal): Promise<void> {
+  await mkdir('/dev/disk/by-uuid', { recursive: true });
+  for (const line of (await readFile('/proc/mounts', 'utf8')).split('\n')) {
+    const [source = '', target = ''] = line.split(' ');
+    const volume = target.startsWith(tree.root) && source.startsWith('/dev/') && (await deviceVolume(source));
+    const uuid = volume && (await probe(volume, signal)).uuid;
+    if (!uuid) continue;
+    await rm(`/dev/disk/by-uuid/${uuid}`, { force: true });
+    await symlink(source, `/dev/disk/by-uuid/${uuid}`);
+  }
+}
+
+/** Lends the agent's name servers without changing the installed system's own setting. */
+async function lendResolver(tree: MountTree): Promise<void> {
+  if (!existsSync('/etc/resolv.conf')) return;
+  const target = await tree.resolve('/etc/resolv.conf');
+  const copy = await tree.resolve('/run/ingot-resolv.conf');
+  await writeFile(copy, await readFile('/etc/resolv.conf'));
+  // systemd-resolved's link leads into /run, which is ours and empty.
+  if (target.startsWith(`${dirname(copy)}/`)) {
+    await mkdir(dirname(target), { recursive: true });
+    await writeFile(target, '');
+  }
+  if (existsSync(target)) await tree.mount(['--bind', copy], '/etc/resolv.conf');
+}
+
+/** Mounts the installed system with all that its programs expect. Its /run is a tmpfs that the caller may use. */
+export function withChroot<T>(root: Volume, context: ActionContext, use: (tree: MountTree) => Promise<T>): Promise<T> {
+  return withInstalledSystem({ root }, context, async (tree) => {
+    if (!existsSync(await tree.resolve('/bin/sh'))) throw new Error(`${root.name} has no /bin/sh to run in a chroot`);
+    await mkdir(await tree.resolve('/proc'), { recursive: true });
+    await tree.mount(['-t', 'tmpfs', '-o', 'mode=755', 'tmpfs'], '/run');
+    if (context.host.inBootImage) {
+      await linkByUuid(tree, context.signal);
+      for (const path of ['/dev', '/dev/pts', '/sys', '/sys/firmware/efi/efivars']) {
+        if (existsSync(path)) await tree.mount(['--bind', path], path);
+      }
+    } else {
+      // A plain process shows a script none of the host's disks.
+      await tree.mount(['-t', 'tmpfs', '-o', 'mode=755', 'tmpfs'], '/dev');
+      await symlink('/proc/self/fd', await tree.resolve('/dev/fd'));
+      for (const path of ['/dev/null', '/dev/zero', '/dev/random', '/dev/urandom']) {
+        await writeFile(await tree.resolve(path), '');
+        await tree.mount(['--bind', path], path);
+      }
+    }
+    await lendResolver(tree);
+    return use(tree);
+  });
+}
+
+/** In a PID namespace of its own, so that no daemon that it starts keeps the filesystems busy. */
+export function tryInChroot(tree: MountTree, command: string[], options: ProgramOptions): Promise<ProgramResult> {
+  const namespaces = ['--pid', '--fork', '--kill-child', '--mount-proc', `--root=${tree.root}`, '--wd=/'];
+  const env = { PATH: SYSTEM_PATH, HOME: '/root', ...options.env };
+  return tryProgram('unshare', [...namespaces, '--', ...command], { ...options, env });
+}

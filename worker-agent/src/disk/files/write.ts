@@ -1,0 +1,43 @@
+import { chmod, chown, mkdir, stat, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { ActionContext } from '../../actions/action.ts';
+import { probe, type Volume } from '../volume.ts';
+import { withInstalledSystem } from './installed-system.ts';
+import { canMount, type MountTree } from './mount.ts';
+import { type NewFile, writeToExt, writeToFat } from './unmounted.ts';
+
+/** FAT has no owners or modes, and refuses to be given any. */
+function ignoreRefusal(error: NodeJS.ErrnoException): void {
+  if (error.code !== 'EPERM') throw error;
+}
+
+export async function writeInTree(tree: MountTree, { path, content, mode, uid = 0, gid = 0 }: NewFile): Promise<void> {
+  const target = await tree.resolve(path);
+  // A device node in the image would lead to one of this machine's devices.
+  if ((await stat(target).catch(() => undefined))?.isFile() === false) throw new Error(`${path} is not a file`);
+  try {
+    await mkdir(dirname(target), { recursive: true, mode: 0o755 });
+    await writeFile(target, content, { mode });
+    // In this order, because chown clears the set-id bits.
+    await chown(target, uid, gid).catch(ignoreRefusal);
+    await chmod(target, mode).catch(ignoreRefusal);
+  } catch (error) {
+    throw new Error(`cannot write ${path}: ${(error as Error).message.replaceAll(tree.root, '')}`, { cause: error });
+  }
+}
+
+/** Writes files of one directory into the filesystem on `volume`. */
+export async function writeFiles(volume: Volume, files: NewFile[], context: ActionContext): Promise<void> {
+  const { type } = await probe(volume, context.signal);
+  if (!type) throw new Error(`${volume.name} has no filesystem. Format it first`);
+  if (!/^(ext[234]|xfs|btrfs|vfat)$/.test(type)) throw new Error(`${volume.name} holds ${type}, which takes no files`);
+  const unmounted = type === 'vfat' ? writeToFat : type.startsWith('ext') && writeToExt;
+  context.willWrite();
+  if (unmounted && !(await canMount(volume, type))) {
+    for (const file of files) await unmounted(volume, file, context.signal);
+    return;
+  }
+  await withInstalledSystem({ root: volume, toward: files[0]?.path }, context, async (tree) => {
+    for (const file of files) await writeInTree(tree, file);
+  });
+}
