@@ -1,0 +1,73 @@
+import { existsSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { IngotError } from '../../src/schema/errors.ts';
+import { lines, run } from './command.ts';
+
+export const firmwarePackages = ['bnx2', 'bnx2x', 'qlogic', 'realtek', 'misc-nonfree', 'intel-misc'].map(
+  (name) => `firmware-${name}`,
+);
+
+/** Paths under the kernel's module directory. What these modules depend on comes along. */
+const wanted = [
+  // Wired networks
+  /^drivers\/net\/(ethernet|phy|usb|hyperv|vmxnet3|bonding|virtio_net|xen-netfront)\b/,
+  /^net\/8021q\//,
+  // Disks, and Intel's VMD, behind which NVMe drives may hide
+  /^drivers\/(scsi|ata|md|nvme\/host\/nvme\.ko|message\/fusion\/mpt(sas|spi)|mmc\/(core|host\/sdhci)|pci\/controller)\b/,
+  /^drivers\/block\/(loop|virtio_blk|xen-blkfront|mtip32xx)\b/,
+  // USB, the keyboard, the BMC and a virtual machine's source of randomness
+  /^drivers\/(usb\/(host|storage\/(usb-storage|uas))|hid\/(usbhid\/usbhid|hid-generic)|char\/(ipmi|hw_random\/virtio))\b/,
+  // Filesystems, and the character sets and algorithms that are asked for by name
+  /^fs\/(ext4|xfs|btrfs|fat|isofs|overlayfs|efivarfs|nls\/nls_(cp437|ascii|utf8))\b/,
+  /^(arch\/\w+\/)?crypto\/(crc|xxhash|blake2b|xts|aesni)/,
+];
+
+const unwanted = [
+  // Fibre Channel and iSCSI lead to shared disks, which may hold other machines' data.
+  /^drivers\/scsi\/(lpfc|qla2xxx|qla4xxx|bfa|fnic|snic|elx|csiostor|qed[fi]|bnx2(i|fc)|be2iscsi|cxgbi|fcoe|libfc)\//,
+  /^drivers\/scsi\/(.*iscsi|scsi_debug|st\.|ch\.|pcmcia\/)/,
+  // Switch chips, and cards from before gigabit Ethernet
+  /^drivers\/net\/ethernet\/(mellanox\/mlxsw|3com|8390|adaptec|dec|fujitsu|natsemi|packetengines|silan|smsc|xircom)\//,
+  /^drivers\/md\/(bcache\/|dm-vdo\/|md-cluster)/,
+];
+
+export async function kernelVersion(tree: string): Promise<string> {
+  const [version] = await readdir(join(tree, 'usr/lib/modules'));
+  if (!version) throw new IngotError('failed', "Debian's kernel package holds no modules");
+  return version;
+}
+
+export function moduleName(path: string): string {
+  return basename(path)
+    .replace(/\.ko.*/, '')
+    .replaceAll('-', '_');
+}
+
+async function moduleField(tree: string, field: string, paths: string[]): Promise<string[]> {
+  return lines(await run('modinfo', ['-F', field, ...paths], { cwd: tree }));
+}
+
+/** The modules that `isWanted` picks by their path under `kernel/`, and all that they depend on. */
+export async function selectModules(tree: string, isWanted: (path: string) => boolean): Promise<string[]> {
+  const directory = join('usr/lib/modules', await kernelVersion(tree), 'kernel');
+  const all = (await readdir(join(tree, directory), { recursive: true })).filter((path) => path.includes('.ko'));
+  const selected: string[] = [];
+  for (let next = all.filter(isWanted); next.length > 0; ) {
+    selected.push(...next);
+    const needed = (await moduleField(join(tree, directory), 'depends', next)).flatMap((line) => line.split(','));
+    const names = new Set(needed.map(moduleName));
+    next = all.filter((path) => names.has(moduleName(path)) && !selected.includes(path));
+  }
+  return selected.map((path) => join(directory, path));
+}
+
+/** The modules of the boot image and the firmware that they ask for, as paths in a tree of unpacked packages. */
+export async function driverFiles(tree: string): Promise<string[]> {
+  const modules = await selectModules(
+    tree,
+    (path) => wanted.some((pattern) => pattern.test(path)) && !unwanted.some((pattern) => pattern.test(path)),
+  );
+  const firmware = (await moduleField(tree, 'firmware', modules)).map((name) => join('usr/lib/firmware', name));
+  return [...modules, ...firmware.filter((path) => existsSync(join(tree, path)))];
+}

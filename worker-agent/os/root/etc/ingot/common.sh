@@ -1,0 +1,35 @@
+export PATH=/usr/sbin:/usr/bin HOME=/root
+
+say() {
+  read -r uptime _ </proc/uptime
+  echo "ingot [${uptime%.*}s] $*"
+}
+
+# Whole seconds since power-on. The wall clock may be wrong, and the agent may step it.
+now() {
+  read -r uptime _ </proc/uptime
+  echo "${uptime%.*}"
+}
+
+# The value of ingot.NAME= on the kernel command line.
+parameter() (
+  set -f
+  read -r line </proc/cmdline
+  for word in $line; do
+    case $word in "ingot.$1="*) value=${word#*=} ;; esac
+  done
+  printf '%s' "${value-}"
+)
+
+# There is no udev. A driver can uncover a bus with more devices on it, so look until nothing is new.
+load_drivers() {
+  # To busybox's grep, an empty list of patterns matches everything.
+  [ -s /run/modaliases ] || echo none >/run/modaliases
+  while :; do
+    cat /sys/bus/*/devices/*/modalias 2>/dev/null | sort -u | grep -vxFf /run/modaliases >/run/modaliases.new
+    [ -s /run/modaliases.new ] || return 0
+    cat /run/modaliases.new >>/run/modaliases
+    # By its path, because busybox's shell prefers its own modprobe, which knows no soft dependencies.
+    tr '\n' '\0' </run/modaliases.new | xargs -0 /usr/sbin/modprobe --all --quiet --use-blacklist
+  done
+}
