@@ -1,0 +1,139 @@
+import type { ChildProcess } from 'node:child_process';
+import { appendFileSync } from 'node:fs';
+import { copyFile, mkdir, truncate, writeFile } from 'node:fs/promises';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
+import { IngotError } from '../schema/errors.ts';
+import type { Accelerator } from './accelerator.ts';
+import { isRunning, type PrivateNetwork, stop, subnet } from './network.ts';
+import { type Disk, type Nic, ovmf, qemuArguments, type VirtualHardware } from './qemu.ts';
+import { until } from './until.ts';
+
+export interface MachineOptions {
+  /** `node-01` and so on by default. */
+  name?: string;
+  firmware?: 'bios' | 'uefi';
+  memoryMiB?: number;
+  /** The first one netboots. One virtio NIC by default. */
+  nics?: Nic['model'][];
+  /** Blank, with the serial numbers `disk0`, `disk1` and so on. One virtio disk of 4 GiB by default. */
+  disks?: { bus?: Disk['bus']; sizeGiB?: number; serial?: string }[];
+}
+
+export interface Site {
+  network: PrivateNetwork;
+  directory: string;
+  accelerator: Accelerator;
+}
+
+/** A terminal's output without its control sequences. */
+export function plainText(output: string): string {
+  return stripVTControlCharacters(output).replaceAll('\r', '');
+}
+
+/** A QEMU machine plugged into the lab's network. */
+export class Machine {
+  private qemu?: ChildProcess;
+  private output = '';
+  private unread = 0;
+
+  private constructor(
+    readonly name: string,
+    /** The address that its Hardware record gives it. */
+    readonly address: string,
+    readonly hardware: VirtualHardware,
+    /** The serial console's output from every power-on. */
+    readonly consolePath: string,
+    private readonly network: PrivateNetwork,
+  ) {}
+
+  /** `number` counts from 1, and makes its MACs and address unique. */
+  static async create(
+    { network, directory, accelerator }: Site,
+    number: number,
+    options: MachineOptions,
+  ): Promise<Machine> {
+    const twoDigits = (value: number): string => String(value).padStart(2, '0');
+    const { name = `node-${twoDigits(number)}`, firmware = 'bios', memoryMiB = 512 } = options;
+    const file = (fileName: string): string => join(directory, name, fileName);
+    await mkdir(join(directory, name), { mode: 0o700 });
+
+    const nics = (options.nics ?? ['virtio']).map((model, index) => ({
+      model,
+      mac: `52:54:00:00:${twoDigits(number)}:${twoDigits(index)}`,
+      tap: `tap${number}-${index}`,
+    }));
+    for (const { tap } of nics)
+      await network.ip(`tuntap add ${tap} mode tap`, `link set ${tap} master ${subnet.bridge} up`);
+    const disks: Disk[] = [];
+    for (const [index, { bus = 'virtio', sizeGiB = 4, serial = `disk${index}` }] of (options.disks ?? [{}]).entries()) {
+      const path = file(`disk${index}.raw`);
+      await writeFile(path, '');
+      await truncate(path, sizeGiB * 2 ** 30);
+      disks.push({ bus, serial, path });
+    }
+    const [nvramPath, monitorPath] = [file('nvram.fd'), file('monitor')];
+    if (firmware === 'uefi') await copyFile(ovmf.variables, nvramPath);
+    const hardware = { firmware, memoryMiB, nics, disks, accelerator, nvramPath, monitorPath };
+    return new Machine(name, `192.0.2.${100 + number}`, hardware, file('console.log'), network);
+  }
+
+  /** What the serial console has shown since the last power-on. */
+  get console(): string {
+    return plainText(this.output);
+  }
+
+  get isOn(): boolean {
+    return this.qemu !== undefined && isRunning(this.qemu);
+  }
+
+  /** `extra` is added to QEMU's arguments. */
+  powerOn(extra: string[] = []): void {
+    if (this.isOn) throw new IngotError('conflict', `${this.name} is on already`);
+    this.output = '';
+    this.unread = 0;
+    this.qemu = this.network.spawn('qemu-system-x86_64', [...qemuArguments(this.hardware), ...extra]);
+    for (const stream of [this.qemu.stdout, this.qemu.stderr]) {
+      stream?.setEncoding('utf8').on('data', (text: string) => {
+        this.output += text;
+        appendFileSync(this.consolePath, text);
+      });
+    }
+  }
+
+  /** Cuts the power, with no warning to the guest. */
+  async powerOff(): Promise<void> {
+    if (this.qemu) await stop(this.qemu);
+  }
+
+  /** Waits for text on the console, later than the text that the last call found. Returns the rest of its line. */
+  waitForConsole(text: string, timeoutSeconds = 600): Promise<string> {
+    return until(`"${text}" on the console of ${this.name}`, timeoutSeconds, () => {
+      const shown = this.console;
+      const start = shown.indexOf(text, this.unread);
+      const end = start < 0 ? -1 : shown.indexOf('\n', start);
+      if (end < 0 && !this.isOn) throw new IngotError('failed', `${this.name} is off:\n${shown.slice(-2000)}`);
+      if (end < 0) return undefined;
+      this.unread = end;
+      return shown.slice(start + text.length, end);
+    });
+  }
+
+  /** Types a line on the serial console. */
+  type(line: string): void {
+    this.qemu?.stdin?.write(`${line}\n`);
+  }
+
+  /** Runs a command of QEMU's monitor, such as `system_reset` or `set_link nic0 off`, and returns what it printed. */
+  async monitor(command: string): Promise<string> {
+    const socket = connect(this.hardware.monitorPath).setEncoding('utf8');
+    socket.write(`${command}\n`);
+    let output = '';
+    for await (const text of socket) {
+      output += text;
+      if (output.split('(qemu) ').length > 2) break;
+    }
+    return output.split('\r\n').slice(2, -1).join('\n');
+  }
+}
