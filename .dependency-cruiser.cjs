@@ -24,7 +24,12 @@ const only = (from, allowed) => ({
 });
 const src = (folders) => folders.map((folder) => `src/${folder}`);
 const base = src(['system', 'schema', 'protocol']);
-const beside = { bin: ['src/cli', 'src/client', 'worker-agent/os'], lab: ['src/client', 'worker-agent/os'] };
+const beside = {
+  bin: ['src/cli', 'src/client', 'worker-agent/os'],
+  lab: ['src/client', 'worker-agent/os'],
+  // The library decodes images with the agent's own code.
+  images: ['worker-agent/src/image', 'worker-agent/src/http'],
+};
 
 module.exports = {
   forbidden: [

@@ -28,7 +28,7 @@ export enum Outcome {
   UNRECOGNIZED = -1,
 }
 
-/** Several parts may travel together; they are handled in field order. An empty message is a heartbeat. */
+/** Several parts may travel together; they are handled in field order. */
 export interface AgentMessage {
   /** First on every stream. */
   hello?: Hello | undefined;
@@ -44,9 +44,12 @@ export interface AgentMessage {
   ready: boolean;
   /** The attempt that the agent is running. */
   running: string;
+  /** Asks for a `welcome`, which shows that the link is alive. */
+  heartbeat: boolean;
 }
 
 export interface ServerMessage {
+  /** The answer to a hello and to a heartbeat. */
   welcome?: Welcome | undefined;
   outputStored?:
     | OutputStored
@@ -77,6 +80,8 @@ export interface Welcome {
   /** Each side sends something at least this often, and drops a stream that is silent three times as long. */
   heartbeatMs: number;
   hardware: string;
+  /** Over how long to spread reconnecting, so that a large fleet does not come back all at once. */
+  reconnectMs: number;
 }
 
 export interface Inventory {
@@ -144,7 +149,7 @@ export interface Progress {
   pins: DiskPin[];
 }
 
-/** Which disk a device path meant when it was first used. */
+/** Which disk a device path, or another way to name a disk, meant when it was first used. */
 export interface DiskPin {
   device: string;
   serial: string;
@@ -179,7 +184,15 @@ export interface Result_OutputsEntry {
 }
 
 function createBaseAgentMessage(): AgentMessage {
-  return { hello: undefined, output: undefined, progress: undefined, result: undefined, ready: false, running: "" };
+  return {
+    hello: undefined,
+    output: undefined,
+    progress: undefined,
+    result: undefined,
+    ready: false,
+    running: "",
+    heartbeat: false,
+  };
 }
 
 export const AgentMessage: MessageFns<AgentMessage> = {
@@ -201,6 +214,9 @@ export const AgentMessage: MessageFns<AgentMessage> = {
     }
     if (message.running !== "") {
       writer.uint32(50).string(message.running);
+    }
+    if (message.heartbeat !== false) {
+      writer.uint32(56).bool(message.heartbeat);
     }
     return writer;
   },
@@ -266,6 +282,14 @@ export const AgentMessage: MessageFns<AgentMessage> = {
             message.running = reader.string();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.heartbeat = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -295,6 +319,7 @@ export const AgentMessage: MessageFns<AgentMessage> = {
       : undefined;
     message.ready = object.ready ?? false;
     message.running = object.running ?? "";
+    message.heartbeat = object.heartbeat ?? false;
     return message;
   },
 };
@@ -514,7 +539,7 @@ export const Hello: MessageFns<Hello> = {
 };
 
 function createBaseWelcome(): Welcome {
-  return { unixMs: 0, heartbeatMs: 0, hardware: "" };
+  return { unixMs: 0, heartbeatMs: 0, hardware: "", reconnectMs: 0 };
 }
 
 export const Welcome: MessageFns<Welcome> = {
@@ -527,6 +552,9 @@ export const Welcome: MessageFns<Welcome> = {
     }
     if (message.hardware !== "") {
       writer.uint32(26).string(message.hardware);
+    }
+    if (message.reconnectMs !== 0) {
+      writer.uint32(32).uint32(message.reconnectMs);
     }
     return writer;
   },
@@ -568,6 +596,14 @@ export const Welcome: MessageFns<Welcome> = {
             message.hardware = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.reconnectMs = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -588,6 +624,7 @@ export const Welcome: MessageFns<Welcome> = {
     message.unixMs = object.unixMs ?? 0;
     message.heartbeatMs = object.heartbeatMs ?? 0;
     message.hardware = object.hardware ?? "";
+    message.reconnectMs = object.reconnectMs ?? 0;
     return message;
   },
 };
