@@ -23,15 +23,16 @@ const groups = {
     'qemu-system-x86': 'qemu-system-x86_64',
     'ipxe-qemu': '/usr/lib/ipxe/qemu/efi-virtio.rom',
     ovmf: '/usr/share/OVMF/OVMF_CODE_4M.fd',
-    'busybox-static': 'busybox',
+    busybox: 'busybox',
     'openssh-client': 'ssh',
   },
   test: {
     ...diskTools,
     'apache2-utils': 'htpasswd',
+    atftp: 'atftp',
     binutils: 'readelf',
     'btrfs-progs': 'mkfs.btrfs',
-    'busybox-static': 'busybox',
+    busybox: 'busybox',
     cpio: 'cpio',
     crun: 'crun',
     curl: 'curl',
@@ -39,18 +40,39 @@ const groups = {
     'docker-registry': 'docker-registry',
     gdisk: 'sgdisk',
     isal: 'igzip',
+    'isc-dhcp-client': 'dhclient',
+    'isc-dhcp-relay': 'dhcrelay',
+    'isc-dhcp-server': 'dhcpd',
+    'kea-admin': 'perfdhcp',
+    'kea-dhcp4-server': 'kea-dhcp4',
     lbzip2: 'lbzip2',
+    nftables: 'nft',
     openssl: 'openssl',
     'qemu-utils': 'qemu-img',
     skopeo: 'skopeo',
+    'tftp-hpa': 'tftp',
     'tinyproxy-bin': 'tinyproxy',
     xfsprogs: 'mkfs.xfs',
   },
   ci: { 'docker-compose': 'docker-compose', shellcheck: 'shellcheck' },
 };
 
-/** Debian starts these on every interface as it installs them. The tests run copies of their own. */
-const unwantedServices = ['docker-registry'];
+/** Debian would run these on the host's own networks. The tests start copies of their own, in private ones. */
+const unwantedServices = ['docker-registry', 'isc-dhcp-relay', 'isc-dhcp-server', 'kea-dhcp4-server'];
+
+// Installs the packages in $1 without starting any service, and keeps the services in $2 from starting at boot.
+// A failed update is let pass: one broken source causes that, and need not be one that these packages come from.
+const installScript = `
+export DEBIAN_FRONTEND=noninteractive
+policy=/usr/sbin/policy-rc.d
+if [ ! -e $policy ]; then
+  trap 'rm -f $policy' EXIT
+  trap 'exit 1' INT TERM HUP
+  printf '#!/bin/sh\\nexit 101\\n' >$policy && chmod 755 $policy
+fi
+apt-get -q -o DPkg::Lock::Timeout=300 update
+apt-get -q -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends $1 || exit
+for service in $2; do update-rc.d $service disable || true; done`;
 
 function isPresent(file) {
   if (file.startsWith('/')) return existsSync(file);
@@ -85,13 +107,8 @@ export function installPackages(names) {
   console.error(`Missing system packages: ${list}`);
   if (!isPresent('apt-get')) fail("Those are their names in Debian. Install this system's equivalents and try again.");
 
-  const aptGet = 'DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300';
-  // One broken source fails the update, and need not be one that these packages come from.
-  const steps = [`${aptGet} update`, `${aptGet} install --yes --no-install-recommends ${list} || exit`];
-  for (const name of unwantedServices.filter((service) => missing.includes(service))) {
-    steps.push(`systemctl disable --now ${name} 2>/dev/null || true`);
-  }
-  const [program, ...args] = asRoot(['sh', '-c', steps.join('\n')], 'install them');
+  const services = missing.filter((name) => unwantedServices.includes(name)).join(' ');
+  const [program, ...args] = asRoot(['sh', '-c', installScript, 'sh', list, services], 'install them');
   if (spawnSync(program, args, { stdio: ['inherit', 2, 2] }).status !== 0) fail(`Could not install: ${list}`);
 }
 

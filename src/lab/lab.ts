@@ -69,6 +69,10 @@ export class Lab {
   async startServer(dhcpMode: 'managed' | 'proxy' | 'external' = 'managed'): Promise<void> {
     await this.server.start();
     await this.apply('Network', 'lab', { cidr: subnet.cidr, interface: subnet.bridge, dhcp: { mode: dhcpMode } });
+    await until('the server to answer on the network', 60, async () => {
+      const { status } = await this.get<{ status?: { served?: boolean } }>('network', 'lab');
+      return status?.served || undefined;
+    });
   }
 
   /** A new machine, switched off, of which the server knows nothing. */

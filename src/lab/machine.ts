@@ -113,7 +113,9 @@ export class Machine {
       const shown = this.console;
       const start = shown.indexOf(text, this.unread);
       const end = start < 0 ? -1 : shown.indexOf('\n', start);
-      if (end < 0 && !this.isOn) throw new IngotError('failed', `${this.name} is off:\n${shown.slice(-2000)}`);
+      if (end < 0 && (!this.isOn || shown.includes('end Kernel panic'))) {
+        throw new IngotError('failed', `${this.name} has stopped:\n${shown.slice(-2000)}`);
+      }
       if (end < 0) return undefined;
       this.unread = end;
       return shown.slice(start + text.length, end);

@@ -1,15 +1,18 @@
 import { existsSync } from 'node:fs';
-import { mkdir, symlink } from 'node:fs/promises';
+import { mkdir, readFile, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { lines, run } from './command.ts';
 
 /** The first release whose Node runs the agent. The host's own release does not matter. */
-const suite = 'trixie';
+const release = 'trixie';
+const previousRelease = 'bookworm';
 const components = 'main non-free-firmware';
-const defaultKeyring = '/usr/share/keyrings/debian-archive-keyring.gpg';
+const keyringPath = '/usr/share/keyrings/debian-archive-keyring.gpg';
+// mmdebstrap's check guards against packages' scripts running as root, and this variant runs none.
+const extractOnly = ['--variant=extract', '--mode=chrootless', '--skip=check/chrootless'];
 
 /** apt's sources, from a mirror that the user names or from `apt-get indextargets` lines of "label URI". */
-export function aptSources(hostTargets: string[], mirror?: string): string[] {
+export function aptSources(suite: string, hostTargets: string[], mirror?: string): string[] {
   const uri = (label: string): string | undefined =>
     hostTargets.find((target) => target.startsWith(`${label} http`))?.split(' ')[1];
   const main = mirror || uri('Debian');
@@ -26,22 +29,35 @@ async function askApt(program: string, args: string[]): Promise<string[]> {
   return lines(await run(program, args).catch(() => ''));
 }
 
-/** Runs mmdebstrap with the host's mirrors and proxy. apt checks every package against Debian's keys. */
-export async function bootstrap(target: string, packages: string[], options: string[]): Promise<void> {
+/** Runs mmdebstrap with the host's mirrors and proxy. */
+async function mmdebstrap(suite: string, target: string, keyring: string, options: string[]): Promise<void> {
   const targets = await askApt('apt-get', ['indextargets', '--format', '$(LABEL) $(REPO_URI)']);
   const settings = (await askApt('apt-config', ['dump'])).filter((line) =>
     /^Acquire::(https?::|Check-(Valid-Until|Date) )/i.test(line),
   );
   await run('mmdebstrap', [
     ...options,
-    `--keyring=${process.env.INGOT_DEBIAN_KEYRING || defaultKeyring}`,
+    `--keyring=${keyring}`,
     `--components=${components}`,
-    `--include=${packages.join(',')}`,
     ...[...settings, 'Acquire::Retries "3";'].map((setting) => `--aptopt=${setting}`),
     suite,
     target,
-    ...aptSources(targets, process.env.INGOT_DEBIAN_MIRROR),
+    ...aptSources(suite, targets, process.env.INGOT_DEBIAN_MIRROR),
   ]);
+}
+
+/** A host older than the release lacks its keys. The release before it, which the host can verify, has them. */
+async function releaseKeyring(scratch: string): Promise<string> {
+  const keyring = process.env.INGOT_DEBIAN_KEYRING || keyringPath;
+  if ((await readFile(keyring)).includes(release)) return keyring;
+  await mmdebstrap(previousRelease, scratch, keyring, [...extractOnly, '--include=debian-archive-keyring']);
+  return join(scratch, keyringPath);
+}
+
+/** Installs Debian in `target`, which must be in a scratch directory. apt checks each package against Debian's keys. */
+export async function bootstrap(target: string, packages: string[], options: string[]): Promise<void> {
+  const keyring = await releaseKeyring(`${target}.keys`);
+  await mmdebstrap(release, target, keyring, [...options, `--include=${packages.join(',')}`]);
 }
 
 /** Debian's packages put everything under /usr and count on these links. */
@@ -54,6 +70,6 @@ export async function linkUsr(root: string): Promise<void> {
 
 /** Unpacks packages and their dependencies. None of their code runs, so it needs no root and fits any architecture. */
 export async function extractPackages(target: string, architecture: string, packages: string[]): Promise<void> {
-  await bootstrap(target, packages, ['--mode=chrootless', '--variant=extract', `--architectures=${architecture}`]);
+  await bootstrap(target, packages, [...extractOnly, `--architectures=${architecture}`]);
   await linkUsr(target);
 }

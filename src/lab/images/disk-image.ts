@@ -37,9 +37,10 @@ export async function writeInitramfs(
   more: CpioFile[] = [],
 ): Promise<void> {
   const init = `#!/bin/busybox sh
-/bin/busybox mkdir -p /dev /proc /sys /root
-/bin/busybox mount -t devtmpfs dev /dev
-/bin/busybox mount -t proc proc /proc
+/bin/busybox --install -s /bin
+mkdir -p /dev /proc /root
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
 ${script}`;
   const busybox = await readFile(join(tools, 'usr/bin/busybox'));
   const files = [
