@@ -1,13 +1,21 @@
 import { awaitBoot } from './await-boot.ts';
 import { bootEntry } from './boot-entry.ts';
 import { cloudInit } from './cloud-init.ts';
+import { container } from './container.ts';
 import type { ActionDefinition } from './definition.ts';
 import { format } from './format.ts';
+import { fstab } from './fstab.ts';
+import { installGrub } from './install-grub.ts';
+import { kexec } from './kexec.ts';
+import { lvm } from './lvm.ts';
 import { noop } from './noop.ts';
 import { partition } from './partition.ts';
 import { powerOff } from './power-off.ts';
+import { raid } from './raid.ts';
 import { reboot } from './reboot.ts';
 import { run } from './run.ts';
+import { unpack } from './unpack.ts';
+import { wipe } from './wipe.ts';
 import { writeFile } from './write-file.ts';
 import { writeImage } from './write-image.ts';
 
@@ -16,10 +24,18 @@ const definitions: ActionDefinition[] = [
   cloudInit,
   bootEntry,
   partition,
+  raid,
+  lvm,
   format,
+  unpack,
+  fstab,
   writeFile,
+  installGrub,
+  wipe,
   run,
+  container,
   reboot,
+  kexec,
   powerOff,
   awaitBoot,
   noop,

@@ -100,6 +100,6 @@ export const partition = defineAction({
   defaultTimeout: '10m',
   repeatable: true,
   writesDisk: true,
-  effect: ({ disk }) => (disk ? undefined : 'erases'),
+  effect: () => 'erases',
   disks: ({ disk }) => [disk],
 });

@@ -6,9 +6,8 @@ import { tryInChroot, withChroot } from '../disk/files/chroot.ts';
 import { findRoot } from '../disk/files/installed-system.ts';
 import { type ProgramOptions, type ProgramResult, tryProgram } from '../disk/program.ts';
 import { withScratchDirectory } from '../disk/scratch.ts';
-import { systemDiskIfClear } from '../disk/selection.ts';
 import { type ActionContext, type ActionResult, ExitError, implement } from './action.ts';
-import { readOutputs } from './outputs.ts';
+import { actionVariables, readOutputs } from './variables.ts';
 
 interface Place {
   /** A directory for the script and its outputs, as the agent sees it and as the script does. */
@@ -27,12 +26,11 @@ async function runScript(
   // Read here as the kernel would, because the directory may be mounted noexec.
   const [, interpreter, argument] = /^#![ \t]*(\S+)[ \t]*(.*?)\s*$/m.exec(script.split('\n', 1).join()) ?? [];
   const shell = interpreter ? [interpreter, ...(argument ? [argument] : [])] : ['/bin/sh', '-e'];
-  const disk = await systemDiskIfClear(context);
-  const ours = { INGOT_HARDWARE: context.machine.name, INGOT_OUTPUT: `${place.inside}/ingot-output` };
+  const ours = await actionVariables(context, `${place.inside}/ingot-output`, 'path');
   context.willWrite();
   const { exitCode } = await place.start([...shell, `${place.inside}/ingot-script`], {
     signal: context.signal,
-    env: { ...(disk && { INGOT_DISK: disk.path }), ...ours, ...env },
+    env: { ...ours, ...env },
     onOutput: (data) => context.write(data),
   });
   if (exitCode !== 0) throw new ExitError(`the script exited with code ${exitCode}`, exitCode);

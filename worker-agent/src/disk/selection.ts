@@ -77,7 +77,7 @@ function checkPin(disk: Disk, selector: DiskSelector | undefined, context: Actio
   } else if ((pin.serial && pin.serial !== disk.serial) || (pin.wwn && pin.wwn !== disk.wwn)) {
     const was = [pin.serial && `serial ${pin.serial}`, pin.wwn && `wwn ${pin.wwn}`].filter(Boolean).join(', ');
     throw new Error(
-      `${device} first meant the disk with ${was}, and now means ${describeDisk(disk)}. Name the disk by its serial or wwn`,
+      `${device} first meant the disk with ${was}, and now means ${describeDisk(disk)}. Name the disk by its serial or wwn or, if it was replaced, run: ingot hardware unpin ${context.machine.name}`,
     );
   }
 }

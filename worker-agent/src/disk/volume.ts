@@ -86,6 +86,13 @@ export async function findUnusedVolume(selector: VolumeSelector, context: Action
   return volume;
 }
 
+/** A whole disk that has partitions is more likely a forgotten `partition` than a wish to lose them all. */
+export async function assertUnpartitioned({ name, disk, partition }: Volume, signal: AbortSignal): Promise<void> {
+  if (disk && !partition && (await readPartitionTable(disk, signal))?.partitions.length) {
+    throw new Error(`${name} has partitions. Name one, or wipe the disk first to use all of it`);
+  }
+}
+
 export function withBlockDevice<T>(volume: Volume, purpose: string, use: (device: string) => Promise<T>): Promise<T> {
   if (volume.isDevice) return use(volume.path);
   assertRoot(purpose);

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import type { ActionContext } from '../../actions/action.ts';
 import { probe, type Volume } from '../volume.ts';
 import { withInstalledSystem } from './installed-system.ts';
-import { canMount, type MountTree } from './mount.ts';
+import { canMount, resolveInRoot } from './mount.ts';
 import { type NewFile, writeToExt, writeToFat } from './unmounted.ts';
 
 /** FAT has no owners or modes, and refuses to be given any. */
@@ -11,8 +11,8 @@ function ignoreRefusal(error: NodeJS.ErrnoException): void {
   if (error.code !== 'EPERM') throw error;
 }
 
-export async function writeInTree(tree: MountTree, { path, content, mode, uid = 0, gid = 0 }: NewFile): Promise<void> {
-  const target = await tree.resolve(path);
+export async function writeInRoot(root: string, { path, content, mode, uid = 0, gid = 0 }: NewFile): Promise<void> {
+  const target = await resolveInRoot(root, path);
   // A device node in the image would lead to one of this machine's devices.
   if ((await stat(target).catch(() => undefined))?.isFile() === false) throw new Error(`${path} is not a file`);
   try {
@@ -22,7 +22,7 @@ export async function writeInTree(tree: MountTree, { path, content, mode, uid = 
     await chown(target, uid, gid).catch(ignoreRefusal);
     await chmod(target, mode).catch(ignoreRefusal);
   } catch (error) {
-    throw new Error(`cannot write ${path}: ${(error as Error).message.replaceAll(tree.root, '')}`, { cause: error });
+    throw new Error(`cannot write ${path}: ${(error as Error).message.replaceAll(root, '')}`, { cause: error });
   }
 }
 
@@ -38,6 +38,6 @@ export async function writeFiles(volume: Volume, files: NewFile[], context: Acti
     return;
   }
   await withInstalledSystem({ root: volume, toward: files[0]?.path }, context, async (tree) => {
-    for (const file of files) await writeInTree(tree, file);
+    for (const file of files) await writeInRoot(tree.root, file);
   });
 }

@@ -1,6 +1,18 @@
 import { readFile, stat } from 'node:fs/promises';
+import { systemDiskIfClear } from '../disk/selection.ts';
+import type { ActionContext } from './action.ts';
 
 const MAX_BYTES = 64 * 1024;
+
+/** What scripts and containers are told. A container sees a mapped disk under its `device`, a script at its `path`. */
+export async function actionVariables(
+  context: ActionContext,
+  output: string,
+  diskAs: 'device' | 'path',
+): Promise<Record<string, string>> {
+  const disk = await systemDiskIfClear(context);
+  return { INGOT_HARDWARE: context.machine.name, INGOT_OUTPUT: output, ...(disk && { INGOT_DISK: disk[diskAs] }) };
+}
 
 /** The `KEY=value` lines that a script or container left in its `$INGOT_OUTPUT`. */
 export async function readOutputs(path: string): Promise<Record<string, string>> {

@@ -1,0 +1,56 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { fstab } from '../../../src/protocol/actions/fstab.ts';
+import { type FstabEntry, formatFstab } from '../disk/files/fstab.ts';
+import { withInstalledSystem } from '../disk/files/installed-system.ts';
+import { type FoundMount, findMounts } from '../disk/files/mount-list.ts';
+import { writeFiles, writeInRoot } from '../disk/files/write.ts';
+import { runProgram } from '../disk/program.ts';
+import { layersOf, WITHOUT_UDEV } from '../disk/stack.ts';
+import type { Volume } from '../disk/volume.ts';
+import { type ActionContext, implement } from './action.ts';
+
+function entryOf({ path, type, uuid, options }: FoundMount): FstabEntry {
+  // FAT has no modes, and a boot loader's files should not be everyone's to read.
+  const defaults = [type === 'vfat' ? 'umask=0077' : 'defaults'];
+  return {
+    source: `UUID=${uuid}`,
+    path: path === 'swap' ? 'none' : path,
+    type,
+    options: options.length ? options : defaults,
+  };
+}
+
+async function listArrays(root: Volume, mounts: FoundMount[], context: ActionContext): Promise<void> {
+  const layers = await Promise.all(mounts.map(({ volume }) => layersOf(volume.path)));
+  const arrays = [...new Set(layers.flat())].filter((name) => /^md\d+$/.test(name)).map((name) => `/dev/${name}`);
+  if (arrays.length === 0) return;
+  const lines: string[] = [];
+  for (const array of arrays) {
+    const details = await runProgram('mdadm', ['--detail', '--export', array], {
+      signal: context.signal,
+      env: WITHOUT_UDEV,
+    });
+    const field = (key: string): string | undefined => new RegExp(`^MD_${key}=(.*)$`, 'm').exec(details)?.[1];
+    lines.push(`ARRAY ${field('DEVNAME') ? `/dev/md/${field('DEVNAME')}` : array} UUID=${field('UUID')}`);
+  }
+  await withInstalledSystem({ root, toward: '/etc/mdadm.conf' }, context, async (tree) => {
+    const path = existsSync(await tree.resolve('/etc/mdadm')) ? '/etc/mdadm/mdadm.conf' : '/etc/mdadm.conf';
+    const before = await readFile(await tree.resolve(path), 'utf8').catch(() => '');
+    // An archive may list the arrays of the machine that it was made on.
+    const kept = before.replace(/^ARRAY.*(\n[ \t].*)*\n?/gm, '').trimEnd();
+    await writeInRoot(tree.root, { path, content: `${[kept, ...lines].join('\n').trimStart()}\n`, mode: 0o644 });
+    context.log(`${path}:\n${lines.join('\n')}`);
+  });
+}
+
+export const fstabAction = implement(fstab, async (input, context) => {
+  const mounts = await findMounts(input.mounts, context);
+  const root = mounts.find(({ path }) => path === '/')?.volume;
+  if (!root) throw new Error('mounts has no entry with the path /');
+  const content = formatFstab(mounts.map(entryOf));
+  await writeFiles(root, [{ path: '/etc/fstab', content, mode: 0o644 }], context);
+  context.log(`/etc/fstab:\n${content.trimEnd()}`);
+  if (context.host.inBootImage) await listArrays(root, mounts, context);
+  return undefined;
+});

@@ -1,0 +1,43 @@
+import { lvm } from '../../../src/protocol/actions/lvm.ts';
+import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { runProgram } from '../disk/program.ts';
+import { clearEnds, MiB } from '../disk/raw.ts';
+import { divide } from '../disk/shares.ts';
+import { assertBootImage, findMembers, WITHOUT_UDEV } from '../disk/stack.ts';
+import { entries } from '../disk/sysfs.ts';
+import { implement } from './action.ts';
+
+const EXTENT = 4 * MiB;
+const METADATA = MiB;
+const CONFIG = 'activation { monitoring=0 } backup { backup=0 archive=0 } devices { obtain_device_list_from_udev=0 }';
+
+export const lvmAction = implement(lvm, async ({ group, members: selectors, volumes }, context) => {
+  assertBootImage(context, 'lvm');
+  const members = await findMembers(selectors, context);
+  if ((await entries(`/dev/${group}`)).length > 0) {
+    throw new Error(`/dev/${group} exists already. Wipe its disks, or choose another name`);
+  }
+  const space = members.reduce((sum, { size }) => sum + Math.floor((size - METADATA) / EXTENT) * EXTENT, 0);
+  const shares = volumes.map(({ size }) => size);
+  divide(shares, space, EXTENT, `the group ${group}`);
+
+  const paths = members.map(({ path }) => path);
+  // LVM sees only the members, so a group of the same name on another disk is neither in the way nor touched.
+  const run = (command: string, ...args: string[]): Promise<string> =>
+    runProgram('lvm', [command, '--config', CONFIG, '--devices', paths.join(), ...args], {
+      signal: context.signal,
+      env: WITHOUT_UDEV,
+    });
+  context.willWrite();
+  for (const member of members) await clearEnds(member);
+  await run('vgcreate', '--yes', `--physicalextentsize=${EXTENT}b`, group, ...paths);
+  // On a striped array LVM aligns its data further in than the estimate above.
+  const free = Number(await run('vgs', '--noheadings', '--options=vg_free_count', group)) * EXTENT;
+  const sizes = divide(shares, free, EXTENT, `the group ${group}`);
+  for (const [index, { name }] of volumes.entries()) {
+    const size = sizes[index] ?? 0;
+    await run('lvcreate', '--yes', '--wipesignatures=y', `--name=${name}`, `--extents=${size / EXTENT}`, group);
+    context.log(`/dev/${group}/${name}  ${formatBytes(size)}`);
+  }
+  return undefined;
+});

@@ -1,0 +1,29 @@
+import { raid } from '../../../src/protocol/actions/raid.ts';
+import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { runProgram } from '../disk/program.ts';
+import { clearEnds } from '../disk/raw.ts';
+import { assertBootImage, findMembers, WITHOUT_UDEV } from '../disk/stack.ts';
+import { deviceVolume, findVolume } from '../disk/volume.ts';
+import { implement } from './action.ts';
+
+export const raidAction = implement(raid, async ({ name, level, members: selectors, spares, metadata }, context) => {
+  assertBootImage(context, 'raid');
+  const device = `/dev/md/${name}`;
+  const members = await findMembers(selectors, context);
+  if ((await deviceVolume(device))?.size)
+    throw new Error(`${device} exists already. Wipe its disks, or choose another name`);
+  context.willWrite();
+  for (const member of members) await clearEnds(member);
+  const shape = [`--level=${level}`, `--raid-devices=${members.length - spares}`, `--metadata=${metadata}`];
+  if (spares > 0) shape.push(`--spare-devices=${spares}`);
+  // With the agent's host name in it, the installed system would take the array for a stranger's and call it md127.
+  const args = ['--create', device, '--run', '--homehost=any', ...shape, ...members.map(({ path }) => path)];
+  await runProgram('mdadm', args, { signal: context.signal, env: WITHOUT_UDEV });
+  const array = await findVolume({ device }, context);
+  // An earlier array of the same shape shows through with its contents.
+  await clearEnds(array);
+  context.log(
+    `${device}: RAID ${level}, ${formatBytes(array.size)}, on ${members.map((member) => member.name).join(', ')}`,
+  );
+  return undefined;
+});

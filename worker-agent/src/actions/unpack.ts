@@ -1,0 +1,46 @@
+import { unpack } from '../../../src/protocol/actions/unpack.ts';
+import { displayUrl } from '../../../src/protocol/image.ts';
+import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { extractTar } from '../disk/files/extract.ts';
+import { withMountTree } from '../disk/files/mount.ts';
+import { findMounts } from '../disk/files/mount-list.ts';
+import { download } from '../http/download.ts';
+import { Digests, expectedChecksum } from '../image/checksum.ts';
+import { unpacked } from '../image/decompress.ts';
+import { implement } from './action.ts';
+import { withHttp } from './with-http.ts';
+
+export const unpackAction = implement(unpack, (input, context) =>
+  withHttp(input, context, async (http) => {
+    const { signal } = http;
+    const name = displayUrl(input.archive);
+    const mounts = await findMounts(input.mounts, context);
+    const digests = new Digests(await expectedChecksum(input.checksum, input.archive, http));
+    const { size, body } = await download(input.archive, http);
+    let received = 0;
+    async function* counted(): AsyncGenerator<Buffer> {
+      for await (const data of body) {
+        digests.update(data);
+        received += data.length;
+        context.progress(received, size);
+        yield data;
+      }
+    }
+    await withMountTree(signal, async (tree) => {
+      context.willWrite();
+      for (const { path, volume, options } of mounts) {
+        if (path !== 'swap') await tree.mountVolume(volume, path, options.filter(isForInstalling));
+      }
+      await extractTar(unpacked(counted(), signal), tree.root, signal);
+    });
+    if (received === 0) throw new Error(`${name} is empty`);
+    const digest = digests.verify(name);
+    context.log(`unpacked ${name}: ${formatBytes(received)}, ${digest}`);
+    return { outputs: { digest } };
+  }),
+);
+
+/** The rest, such as `ro` and `noexec`, are for the installed system. */
+function isForInstalling(option: string): boolean {
+  return /^(subvol|compress)/.test(option);
+}

@@ -1,0 +1,17 @@
+import type { HttpOptions } from '../http/download.ts';
+import type { ActionContext } from './action.ts';
+
+/** Lends an action's download settings, and closes any download that it leaves unread. */
+export async function withHttp<T>(
+  { ca, proxy }: { ca?: string; proxy?: string },
+  context: ActionContext,
+  use: (http: HttpOptions) => Promise<T>,
+): Promise<T> {
+  const done = new AbortController();
+  const signal = AbortSignal.any([context.signal, done.signal]);
+  try {
+    return await use({ signal, ca, proxy, log: (line) => context.log(line), refuseLoopback: context.host.inBootImage });
+  } finally {
+    done.abort();
+  }
+}

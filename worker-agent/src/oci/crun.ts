@@ -1,0 +1,47 @@
+import { stat } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type ActionContext, ExitError } from '../actions/action.ts';
+import { tryProgram } from '../disk/program.ts';
+import { attribute, entries } from '../disk/sysfs.ts';
+
+/**
+ * A container leaves crun's process group, and with the host's PID namespace nothing ends its children with it.
+ * They are known by their root directory, which no other process has.
+ */
+async function endProcessesIn(rootfs: string): Promise<void> {
+  const { dev, ino } = await stat(rootfs);
+  for (let found = true; found; ) {
+    found = false;
+    for (const pid of (await entries('/proc')).filter((name) => /^\d+$/.test(name))) {
+      const root = await stat(`/proc/${pid}/root`).catch(() => undefined);
+      if (root?.dev !== dev || root.ino !== ino) continue;
+      found = true;
+      try {
+        process.kill(Number(pid), 'SIGKILL');
+      } catch {
+        // It has just ended by itself.
+      }
+    }
+    if (found) await sleep(10);
+  }
+}
+
+/** Runs the container of `<bundle>/rootfs` to its end. It has no limits, so it needs no cgroup. */
+export async function runBundle(bundle: string, context: ActionContext): Promise<void> {
+  const settings = [`--root=${bundle}/state`, `--log=${bundle}/log`, '--cgroup-manager=disabled'];
+  const { exitCode } = await tryProgram('crun', [...settings, 'run', `--bundle=${bundle}`, basename(bundle)], {
+    signal: context.signal,
+    onOutput: (data) => context.write(data),
+  }).finally(() => endProcessesIn(`${bundle}/rootfs`));
+  if (exitCode === 0) return;
+  // The log holds only crun's own complaints, each after a time stamp.
+  const complaint = (await attribute(`${bundle}/log`))
+    .split('\n')
+    .at(-1)
+    ?.replace(/^\S+Z: /, '');
+  throw new ExitError(
+    `the container exited with code ${exitCode}${complaint ? `. crun says: ${complaint}` : ''}`,
+    exitCode,
+  );
+}
