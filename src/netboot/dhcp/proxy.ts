@@ -1,0 +1,32 @@
+import { contains } from '../../networks/ipv4.ts';
+import type { Endpoint } from '../../schema/addresses.ts';
+import type { NetbootContext } from '../context.ts';
+import { bootOffer, type Exchange } from './exchange.ts';
+import { addressOption, NO_ADDRESS, Option, Type, typeOf } from './packet.ts';
+import { proxyOptions } from './replies.ts';
+
+/**
+ * Answers as a ProxyDHCP server (PXE 2.1, 2.2.3): boot information and never an address.
+ * `direct` is the sender of a request to port 4011.
+ */
+export async function answerAsProxy(context: NetbootContext, exchange: Exchange, direct?: Endpoint): Promise<void> {
+  const { request, machine, network, server } = exchange;
+  const type = typeOf(request);
+  const chosen = addressOption(request, Option.serverId);
+  const isRequest = type === Type.request || type === Type.inform;
+
+  if (type === Type.request && !direct && chosen !== server) {
+    const address = addressOption(request, Option.requestedAddress) ?? request.ciaddr;
+    if (machine && contains(network.subnet, address)) context.learning.saw(machine, { address });
+    if (request.ciaddr === NO_ADDRESS)
+      exchange.note('site-lease', `it asked the site's DHCP server${chosen ? ` ${chosen}` : ''} for ${address}`);
+    return;
+  }
+  const forUs = direct ? isRequest : type === Type.discover || (isRequest && chosen === server);
+  const boot = forUs ? await bootOffer(context, exchange, isRequest) : undefined;
+  if (!boot) return exchange.note('not-netbooting', "left to the site's DHCP server: it did not ask to netboot");
+  if (boot.file === undefined) return exchange.note(boot.outcome, `offered nothing to boot: ${boot.reason}`);
+  const options = proxyOptions(boot.client.firmware);
+  exchange.reply({ type: isRequest ? Type.ack : Type.offer, bootFile: boot.file, options }, direct);
+  exchange.note(boot.outcome, `${isRequest ? 'confirmed' : 'offered'} ${boot.words}, as a proxy`);
+}

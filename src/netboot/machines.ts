@@ -1,0 +1,65 @@
+import { prepared, type Queryable } from '../db/database.ts';
+import { contains, type Span } from '../networks/ipv4.ts';
+import { isIpv6, withoutPrefix } from '../schema/addresses.ts';
+import type { HardwareSpec } from '../schema/hardware.ts';
+import { addressesOf, type NetworkInterface } from '../schema/interfaces.ts';
+import { type BootWork, bootWork } from '../workflows/boot-work.ts';
+
+/** A Hardware record, as far as netboot needs it. */
+export interface Machine {
+  id: string;
+  name: string;
+  spec: HardwareSpec;
+  seen: { address: string | null; firmware: string | null };
+  work?: BootWork;
+}
+
+const BY_MAC = prepared(`
+  select m as mac, h.* from unnest($1::text[]) as m, lateral (
+    select id, name, spec, status->>'address' as address, status->>'firmware' as firmware,
+      exists (select from assignments a where a.hardware_id = id) as busy
+    from hardware where id = (select hardware_id from hardware_identifiers where value = m) offset 0
+  ) h`);
+
+type Found = Omit<Machine, 'seen' | 'work'> & Machine['seen'] & { mac: string; busy: boolean };
+
+/** One result for each MAC, in order. */
+export async function findMachines(db: Queryable, macs: string[]): Promise<(Machine | undefined)[]> {
+  const rows = await db.query<Found>(BY_MAC, [[...new Set(macs)]]);
+  const busy = rows.filter((row) => row.busy).map(({ id }) => id);
+  const work = new Map((busy.length > 0 ? await bootWork(db, busy) : []).map((each) => [each.hardwareId, each]));
+  const machines = new Map<string, Machine>();
+  for (const { mac, id, name, spec, address, firmware } of rows)
+    machines.set(mac, { id, name, spec, seen: { address, firmware }, work: work.get(id) });
+  return macs.map((mac) => machines.get(mac));
+}
+
+export interface Reservation {
+  address: string;
+  gateway?: string;
+  nameservers?: string[];
+}
+
+/** A port, the bond that it leads and their VLANs. A bond's other ports use the pool, or two could hold one address. */
+function carriedBy(interfaces: NetworkInterface[], mac: string): NetworkInterface[] {
+  const port = interfaces.find((nic) => nic.mac === mac);
+  if (!port?.name) return port ? [port] : [];
+  const links = [port, ...interfaces.filter(({ bond }) => bond?.members[0] === port.name)];
+  return [...links, ...interfaces.filter(({ vlan }) => vlan && links.some(({ name }) => name === vlan.link))];
+}
+
+/** The static address that a machine's record gives this MAC within the span. */
+export function reservationOf({ interfaces }: HardwareSpec, mac: string, hosts: Span): Reservation | undefined {
+  const inside = (address: string | undefined): boolean => !!address && !isIpv6(address) && contains(hosts, address);
+  for (const nic of carriedBy(interfaces, mac)) {
+    const address = addressesOf(nic).map(withoutPrefix).find(inside);
+    if (!address) continue;
+    const nameservers = nic.nameservers?.filter((server) => !isIpv6(server));
+    return {
+      address,
+      gateway: inside(nic.gateway) ? nic.gateway : undefined,
+      nameservers: nameservers?.length ? nameservers : undefined,
+    };
+  }
+  return undefined;
+}

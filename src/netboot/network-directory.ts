@@ -1,0 +1,51 @@
+import { isDeepStrictEqual } from 'node:util';
+import { contains, type Subnet, subnetOf } from '../networks/ipv4.ts';
+import type { NetworkRow } from '../networks/kind.ts';
+
+export interface KnownNetwork extends NetworkRow {
+  subnet: Subnet;
+}
+
+/** Where a packet came in: the server's address, and the interface if the socket is tied to one. */
+export interface Arrival {
+  address: string;
+  device?: string;
+}
+
+/** Tells which Network a request belongs to. A Network answers on its own interface and for its own relays only. */
+export class NetworkDirectory {
+  private networks: KnownNetwork[] = [];
+
+  get all(): readonly KnownNetwork[] {
+    return this.networks;
+  }
+
+  /** A Network that has not changed stays the same object, and so keeps its queues. */
+  replace(rows: NetworkRow[]): void {
+    this.networks = rows.map(
+      (row) =>
+        this.networks.find(({ id, spec }) => id === row.id && isDeepStrictEqual(spec, row.spec)) ?? {
+          ...row,
+          subnet: subnetOf(row.spec.cidr),
+        },
+    );
+  }
+
+  attached({ device }: Arrival): KnownNetwork | undefined {
+    return device === undefined ? undefined : this.networks.find(({ spec }) => spec.interface === device);
+  }
+
+  behind(relay: string, arrival: Arrival): KnownNetwork | undefined {
+    return this.networks.find((network) => network.spec.relays?.includes(relay) && isServedAt(network, arrival));
+  }
+
+  /** The Network of a client that has an address. Without `arrival`, wherever it came in. */
+  holding(client: string, arrival?: Arrival): KnownNetwork | undefined {
+    const network = this.networks.find(({ subnet }) => contains(subnet, client));
+    return network && (!arrival || isServedAt(network, arrival)) ? network : undefined;
+  }
+}
+
+function isServedAt({ spec }: KnownNetwork, { address, device }: Arrival): boolean {
+  return spec.interface ? spec.interface === device : (spec.address ?? address) === address;
+}

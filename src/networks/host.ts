@@ -1,0 +1,77 @@
+import { execFile } from 'node:child_process';
+import { createSocket } from 'node:dgram';
+import { readFile } from 'node:fs/promises';
+import { promisify } from 'node:util';
+import { IngotError } from '../schema/errors.ts';
+
+/** One of this host's network interfaces. */
+export interface Link {
+  name: string;
+  /** Changes when the interface is made anew, which leaves sockets that were bound to it deaf. */
+  index: number;
+  mac?: string;
+  up: boolean;
+  carrier: boolean;
+  loopback: boolean;
+  addresses: { address: string; prefix: number }[];
+}
+
+interface IpLink {
+  ifname: string;
+  ifindex: number;
+  address?: string;
+  flags: string[];
+  addr_info: { family: string; local: string; prefixlen: number }[];
+}
+
+async function ip(...args: string[]): Promise<string> {
+  const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin`, LC_ALL: 'C' };
+  try {
+    return (await promisify(execFile)('ip', args, { env, timeout: 10_000, maxBuffer: 64 << 20 })).stdout;
+  } catch (error) {
+    const { code, stderr } = error as { code?: unknown; stderr?: string };
+    if (code === 'ENOENT') throw new IngotError('unavailable', 'the program ip is missing; install iproute2');
+    const privilege = stderr?.includes('not permitted') ? '; that takes root or CAP_NET_ADMIN' : '';
+    throw new IngotError('failed', `ip ${args.join(' ')}: ${stderr?.trim()}${privilege}`);
+  }
+}
+
+/** From `ip`, because os.networkInterfaces leaves out a link with no carrier, such as one to a machine that is off. */
+export async function hostLinks(): Promise<Link[]> {
+  const links: IpLink[] = JSON.parse(await ip('-json', 'address', 'show'));
+  return links.map(({ ifname, ifindex, address, flags, addr_info }) => ({
+    name: ifname,
+    index: ifindex,
+    mac: address,
+    up: flags.includes('UP'),
+    carrier: flags.includes('LOWER_UP'),
+    loopback: flags.includes('LOOPBACK'),
+    addresses: addr_info
+      .filter(({ family }) => family === 'inet')
+      .map(({ local, prefixlen }) => ({ address: local, prefix: prefixlen })),
+  }));
+}
+
+export async function assignAddress(link: string, address: string, prefix: number): Promise<void> {
+  await ip('address', 'replace', `${address}/${prefix}`, 'broadcast', '+', 'dev', link);
+  await ip('link', 'set', 'dev', link, 'up');
+}
+
+/** The address from which this host would send to `destination`, if it has a route. Nothing is sent. */
+export function sourceAddress(destination: string): Promise<string | undefined> {
+  const socket = createSocket('udp4');
+  return new Promise<string | undefined>((resolve) => {
+    socket.on('error', () => resolve(undefined));
+    socket.connect(9, destination, (error?: Error) => resolve(error ? undefined : socket.address().address));
+  }).finally(() => socket.close());
+}
+
+/** The MAC of a neighbour on an attached subnet, if the kernel has resolved it. */
+export async function neighbourMac(address: string): Promise<string | undefined> {
+  const RESOLVED = 0x2;
+  for (const line of (await readFile('/proc/net/arp', 'utf8')).split('\n')) {
+    const [neighbour, , flags, mac] = line.split(/\s+/);
+    if (neighbour === address && Number(flags) & RESOLVED) return mac;
+  }
+  return undefined;
+}

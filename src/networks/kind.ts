@@ -1,0 +1,58 @@
+import type { Queryable } from '../db/database.ts';
+import type { Admission, Kind, Row, Submission } from '../records/kind.ts';
+import { refusal } from '../schema/errors.ts';
+import { type NetworkSpec, type NetworkStatus, networkSchema } from '../schema/network.ts';
+import { poolUse, resizePool } from './pool.ts';
+import { freshReports } from './reports.ts';
+import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
+
+export type NetworkRow = Pick<Row<NetworkSpec>, 'id' | 'name' | 'spec'>;
+
+export function allNetworks(db: Queryable): Promise<NetworkRow[]> {
+  return db.query('select id, name, spec from networks order by name');
+}
+
+async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<void> {
+  // Of two requests that race, the second waits here and then sees the first.
+  await tx.query("select pg_advisory_xact_lock(hashtext('ingot networks'))");
+  const others = (await allNetworks(tx)).filter((other) => other.id !== id);
+  const problems = others.flatMap((other) => [...clashes(spec, other.name, other.spec)]);
+  if (problems.length > 0) throw refusal('conflict', problems);
+}
+
+async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admission<NetworkSpec, unknown>> {
+  const { tx, name, existing, warn } = submission;
+  const spec = withDefaults(submission.spec);
+  const problems = [...ownProblems(spec), ...(existing ? changeProblems(name, existing.spec, spec) : [])];
+  if (problems.length > 0) throw refusal('invalid', problems);
+  for (const problem of unusedFields(spec)) warn(problem);
+  return {
+    spec,
+    async stored(row) {
+      await refuseClashes(tx, row);
+      await resizePool(tx, row.id, poolOf(spec));
+    },
+  };
+}
+
+async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise<NetworkStatus> {
+  const servers = await freshReports(db, id);
+  const served = servers.some(({ problem }) => !problem);
+  return {
+    served,
+    reason: served ? undefined : (servers[0]?.problem ?? 'no server has taken it up yet'),
+    servers,
+    pool: poolOf(spec) && (await poolUse(db, id)),
+  };
+}
+
+export const networkKind: Kind<NetworkSpec, NetworkStatus> = {
+  schema: networkSchema,
+  table: 'networks',
+  admit,
+  async statuses(db, rows) {
+    const statuses: NetworkStatus[] = [];
+    for (const row of rows) statuses.push(await statusOf(db, row));
+    return statuses;
+  },
+};

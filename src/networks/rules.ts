@@ -1,0 +1,165 @@
+import { isIPv4 } from 'node:net';
+import { milliseconds } from '../protocol/scalars.ts';
+import type { Problem } from '../schema/errors.ts';
+import type { DhcpOption, NetworkSpec } from '../schema/network.ts';
+import { cidrOf, contains, hostsOf, overlap, type Span, subnetOf, toAddress, toNumber } from './ipv4.ts';
+
+// Each address of a pool is a row.
+const MOST_POOLED = 65_536;
+
+const FIELD_OF_OPTION: Record<number, string> = {
+  1: 'cidr',
+  3: 'gateway',
+  6: 'nameservers',
+  15: 'domain',
+  42: 'ntpServers',
+  51: 'dhcp.leaseTime',
+};
+const PROTOCOL_OPTIONS = [12, 50, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 66, 67, 82, 97];
+
+export function parseRange(range: string): Span | undefined {
+  const [first = '', last = '', ...more] = range.split(',').map((end) => end.trim());
+  return isIPv4(first) && isIPv4(last) && more.length === 0
+    ? { first: toNumber(first), last: toNumber(last) }
+    : undefined;
+}
+
+export function formatRange({ first, last }: Span): string {
+  return `${toAddress(first)},${toAddress(last)}`;
+}
+
+export function poolOf({ dhcp }: NetworkSpec): Span | undefined {
+  return dhcp.mode === 'managed' && dhcp.range ? parseRange(dhcp.range) : undefined;
+}
+
+export function leaseSeconds({ dhcp }: NetworkSpec): number {
+  return Math.round(milliseconds(dhcp.leaseTime ?? '1h') / 1000);
+}
+
+export function optionBytes({ text, addresses, hex, uint8, uint16, uint32 }: DhcpOption): Buffer {
+  if (text !== undefined) return Buffer.from(text);
+  if (addresses) return Buffer.from(addresses.flatMap((address) => address.split('.').map(Number)));
+  if (hex !== undefined) return Buffer.from(hex.replaceAll(':', ''), 'hex');
+  const bytes = Buffer.alloc(uint8 !== undefined ? 1 : uint16 !== undefined ? 2 : 4);
+  bytes.writeUIntBE(uint8 ?? uint16 ?? uint32 ?? 0, 0, bytes.length);
+  return bytes;
+}
+
+/** Fills in the default pool where the subnet has room for it, so that the stored record shows it. */
+export function withDefaults(spec: NetworkSpec): NetworkSpec {
+  const { first, last } = subnetOf(spec.cidr);
+  const usual =
+    spec.dhcp.mode === 'managed' && first + 100 < last ? { first: first + 10, last: first + 100 } : undefined;
+  const range = spec.dhcp.range === undefined ? usual : parseRange(spec.dhcp.range);
+  return range ? { ...spec, dhcp: { ...spec.dhcp, range: formatRange(range) } } : spec;
+}
+
+function* placeProblems(spec: NetworkSpec): Generator<Problem> {
+  const subnet = subnetOf(spec.cidr);
+  if (cidrOf(subnet) !== spec.cidr)
+    yield { field: 'spec.cidr', message: `${spec.cidr} has host bits set`, hint: `The subnet is ${cidrOf(subnet)}` };
+  if (spec.interface && spec.relays)
+    yield { field: 'spec.relays', message: 'a network is attached (interface) or routed (relays), not both' };
+  if (!spec.interface && !spec.relays && spec.dhcp.mode !== 'external') {
+    const hint = "Give the server's interface on this subnet, or the relays of a routed one";
+    yield { field: 'spec', message: 'needs interface or relays', hint };
+  }
+  if (spec.assignAddress && !(spec.interface && spec.address))
+    yield { field: 'spec.assignAddress', message: 'needs interface and address' };
+  const onSubnet = { address: spec.interface && spec.address, gateway: spec.gateway };
+  for (const [field, address] of Object.entries(onSubnet)) {
+    if (address && !contains(hostsOf(subnet), address))
+      yield { field: `spec.${field}`, message: `${address} is not a host address inside ${spec.cidr}` };
+  }
+}
+
+function* rangeProblems(spec: NetworkSpec): Generator<Problem> {
+  const field = 'spec.dhcp.range';
+  const { range } = spec.dhcp;
+  if (range === undefined) {
+    yield { field, message: `${spec.cidr} is too small for the default range, .10 to .100`, hint: 'Give a range' };
+    return;
+  }
+  const pool = parseRange(range);
+  if (!pool) {
+    yield { field, message: `"${range}" is not two addresses with a comma between, such as 192.0.2.10,192.0.2.100` };
+    return;
+  }
+  if (pool.first > pool.last) yield { field, message: `${range} starts after its end` };
+  else if (pool.last - pool.first >= MOST_POOLED) yield { field, message: `holds more than ${MOST_POOLED} addresses` };
+  for (const end of new Set([pool.first, pool.last].map(toAddress))) {
+    if (!contains(hostsOf(subnetOf(spec.cidr)), end))
+      yield { field, message: `${end} is not a host address inside ${spec.cidr}` };
+  }
+  const taken = [
+    ['address', spec.address],
+    ['gateway', spec.gateway],
+    ...(spec.relays ?? []).map((relay, index) => [`relays[${index}]`, relay]),
+  ];
+  for (const [name, address] of taken) {
+    if (address && contains(pool, address)) {
+      const hint = 'Give a dhcp.range that leaves it out';
+      yield { field: `spec.${name}`, message: `${address} is inside the DHCP range ${range}`, hint };
+    }
+  }
+}
+
+function* optionProblems(options: DhcpOption[]): Generator<Problem> {
+  for (const [index, option] of options.entries()) {
+    const { code } = option;
+    const field = `spec.dhcp.options[${index}]`;
+    const own = FIELD_OF_OPTION[code];
+    if (own) yield { field, message: `option ${code} has a field of its own`, hint: `Use spec.${own}` };
+    if (PROTOCOL_OPTIONS.includes(code)) yield { field, message: `option ${code} is set by Ingot itself` };
+    if (options.findIndex((other) => other.code === code) < index)
+      yield { field, message: `option ${code} is listed twice` };
+    if (Object.keys(option).length !== 2)
+      yield { field, message: 'needs exactly one of text, addresses, uint8, uint16, uint32 and hex' };
+    else if (optionBytes(option).length > 255) yield { field, message: 'is longer than the 255 bytes of an option' };
+  }
+}
+
+/** What is wrong with a Network by itself, once it has its defaults. */
+export function* ownProblems(spec: NetworkSpec): Generator<Problem> {
+  yield* placeProblems(spec);
+  if (spec.dhcp.mode !== 'managed') return;
+  yield* rangeProblems(spec);
+  yield* optionProblems(spec.dhcp.options ?? []);
+  if (leaseSeconds(spec) < 2) yield { field: 'spec.dhcp.leaseTime', message: 'must be at least 2s' };
+}
+
+/** Fields that only a DHCP server hands out. They are kept, so that the mode can be switched back. */
+export function* unusedFields({ gateway, nameservers, domain, ntpServers, dhcp }: NetworkSpec): Generator<Problem> {
+  const { mode, range, leaseTime, options } = dhcp;
+  if (mode === 'managed') return;
+  const groups = { spec: { gateway, nameservers, domain, ntpServers }, 'spec.dhcp': { range, leaseTime, options } };
+  for (const [parent, fields] of Object.entries(groups)) {
+    for (const [name, value] of Object.entries(fields)) {
+      if (value) yield { field: `${parent}.${name}`, message: `has no effect in ${mode} mode` };
+    }
+  }
+}
+
+/** Machines that are booting hold these in their leases and kernel command lines. */
+export function* changeProblems(name: string, before: NetworkSpec, after: NetworkSpec): Generator<Problem> {
+  for (const field of ['cidr', 'interface', 'address'] as const) {
+    if (before[field] === after[field]) continue;
+    yield {
+      field: `spec.${field}`,
+      message: `cannot be changed (it is ${before[field] ?? 'not set'})`,
+      hint: `Delete the network and apply it again: ingot network delete ${name}`,
+    };
+  }
+}
+
+/** A request must belong to one Network, whether it is told by address, by interface or by relay. */
+export function* clashes(spec: NetworkSpec, name: string, other: NetworkSpec): Generator<Problem> {
+  if (overlap(subnetOf(spec.cidr), subnetOf(other.cidr)))
+    yield { field: 'spec.cidr', message: `${spec.cidr} overlaps ${other.cidr} of the network ${name}` };
+  if (spec.interface && spec.interface === other.interface)
+    yield { field: 'spec.interface', message: `${spec.interface} belongs to the network ${name}` };
+  for (const [index, relay] of spec.relays?.entries() ?? []) {
+    if (other.relays?.includes(relay))
+      yield { field: `spec.relays[${index}]`, message: `${relay} is a relay of the network ${name}` };
+  }
+}

@@ -1,0 +1,99 @@
+import { z } from 'zod';
+import { duration, flag, integer, someText, text } from '../protocol/scalars.ts';
+import { ipAddress, isIpv6, prefixedAddress } from './addresses.ts';
+import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
+
+const onlyIpv4 = 'must be IPv4; IPv6 networks are not supported';
+const ipv4 = ipAddress.refine((address) => !isIpv6(address), onlyIpv4);
+
+const dhcpOption = z.strictObject({
+  code: integer(1, 254),
+  text: someText.optional(),
+  addresses: z.array(ipv4).min(1).optional(),
+  uint8: integer(0, 0xff).optional(),
+  uint16: integer(0, 0xffff).optional(),
+  uint32: integer(0, 0xffff_ffff).optional(),
+  hex: text(z.string().regex(/^[0-9a-f]{2}(:?[0-9a-f]{2})*$/i, 'must be bytes such as 01:04:c0:00:02:01')).optional(),
+});
+export type DhcpOption = z.output<typeof dhcpOption>;
+
+export const dhcpModes = ['managed', 'proxy', 'external'] as const;
+export type DhcpMode = (typeof dhcpModes)[number];
+
+const spec = z.strictObject({
+  cidr: prefixedAddress.refine((cidr) => !isIpv6(cidr), onlyIpv4).describe('The subnet. It cannot be changed.'),
+  interface: text(z.string().regex(/^\w[\w.-]{0,14}$/, 'must be a Linux interface name of 15 characters at most'))
+    .optional()
+    .describe("The server's interface on this subnet. It cannot be changed."),
+  relays: z
+    .array(ipv4)
+    .min(1)
+    .max(64)
+    .optional()
+    .describe("For a routed subnet, in place of `interface`: each DHCP relay's own address there (giaddr)."),
+  address: ipv4
+    .optional()
+    .describe("Where machines reach Ingot. By default each server copy's own address. It cannot be changed."),
+  assignAddress: flag.optional().describe('Put `address` on `interface` and bring the link up.'),
+  gateway: ipv4.optional(),
+  nameservers: z.array(ipv4).max(8).optional(),
+  domain: text(z.string().regex(/^[\w.-]{1,253}$/, 'must be a domain name')).optional(),
+  ntpServers: z.array(ipv4).max(8).optional(),
+  vlan: integer(1, 4094)
+    .optional()
+    .describe("The agent's VLAN tag. Only for machines whose switch ports carry this subnet tagged."),
+  dhcp: z.strictObject({
+    mode: z
+      .enum(dhcpModes)
+      .describe(
+        "managed: Ingot is the DHCP server. proxy: it adds boot information beside the site's server. " +
+          "external: the site's server points at Ingot.",
+      ),
+    range: someText
+      .optional()
+      .describe('The pool of a managed network, as FIRST,LAST. By default .10 to .100 of the subnet.'),
+    leaseTime: duration.optional().describe('By default 1h.'),
+    options: z
+      .array(dhcpOption)
+      .max(64)
+      .optional()
+      .describe('More DHCP options, each with a code and one of text, addresses, uint8, uint16, uint32 and hex.'),
+  }),
+});
+export type NetworkSpec = z.output<typeof spec>;
+
+const status = z.object({
+  served: z.boolean().describe('Whether a server copy answers on it.'),
+  reason: z.string().optional().describe('Why none does.'),
+  servers: z.array(z.object({ host: z.string(), address: z.string().optional(), problem: z.string().optional() })),
+  pool: z
+    .object({ size: z.number(), used: z.number(), free: z.number() })
+    .optional()
+    .describe('Used addresses are offered, leased, declined, or reserved by Hardware.'),
+});
+export type NetworkStatus = z.output<typeof status>;
+
+export type Network = IngotRecord<NetworkSpec, NetworkStatus>;
+
+export const networkSchema: KindSchema<NetworkSpec, NetworkStatus> = {
+  kind: 'Network',
+  plural: 'networks',
+  noun: 'network',
+  description: 'A subnet on which machines netboot, and who runs its DHCP.',
+  spec,
+  status,
+};
+
+export const leaseSchema = z.object({
+  address: z.string(),
+  state: z.enum(['offered', 'bound', 'declined']),
+  mac: z.string().optional(),
+  hardware: z.string().optional(),
+  reserved: z.boolean(),
+  expiresAt: timestamp,
+});
+export type Lease = z.output<typeof leaseSchema>;
+
+/** The DHCP servers for which `ingot network config` writes settings. */
+export const dhcpServers = ['dnsmasq', 'kea', 'isc'] as const;
+export type DhcpServerName = (typeof dhcpServers)[number];
