@@ -9,7 +9,7 @@ export const run = defineAction({
   description:
     'Runs a script. `$INGOT_DISK` is the path of the system disk, if that is clear, and `$INGOT_HARDWARE` the ' +
     "machine's name. Lines of `KEY=value` that it appends to the file `$INGOT_OUTPUT` become its outputs. " +
-    'What it leaves running in the background is ended.',
+    'Its background jobs end with it.',
   input: z
     .strictObject({
       script: someText.describe('Run by `sh -e`, unless it starts with `#!`.'),

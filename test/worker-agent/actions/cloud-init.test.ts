@@ -99,6 +99,16 @@ test('grow: false leaves the partitions their sizes', async () => {
   expectSeed(file, 2);
 });
 
+test("another disk's old seed gets a warning and stays as it is", async () => {
+  const [old, fresh] = [image('label: gpt\n,16M', 1, 32), image('label: gpt\n,16M', 1, 32)];
+  await agentWith(old, { seed }).run('cloud-init');
+  const before = digest(old);
+  const { run, seen } = agentWith([`/dev/sda=${fresh}`, `/dev/sdb=${old}`], { seed });
+  await run('cloud-init', { disk: '/dev/sda' });
+  expect(seen.output.match(/warning: \S+/g)).toEqual(['warning: /dev/sdb2']);
+  expect(digest(old)).toBe(before);
+});
+
 test('a blank disk is refused untouched', async () => {
   const file = diskFile(16);
   const before = digest(file);

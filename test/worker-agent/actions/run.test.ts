@@ -30,6 +30,20 @@ test('a failing script keeps all its output and its exit code', async () => {
   expect(seen.output).toBe(tool('seq', [200]));
 });
 
+test('/dev/stderr can be opened, and both streams keep their order', async () => {
+  const { run, seen } = agentWith([]);
+  await run('run', { script: 'echo 1; echo 2 > /dev/stderr; echo 3 > /dev/stdout; echo 4 >&2; cat /dev/stdin' });
+  expect(seen.output).toBe('1\n2\n3\n4\n');
+});
+
+test('a daemon that keeps the output open does not hold the action up', async () => {
+  const { run, seen } = agentWith([]);
+  await run('run', {
+    script: `setsid sh -c 'echo $$; echo up=1 > $INGOT_OUTPUT; exec sleep 600' &\nuntil [ -s $INGOT_OUTPUT ]; do :; done`,
+  });
+  expect(process.kill(Number.parseInt(seen.output, 10))).toBe(true);
+});
+
 test('#! chooses the interpreter', async () => {
   const { run, seen } = agentWith([]);
   await run('run', { script: '#!/usr/bin/env node\nconsole.log(6 * 7)' });

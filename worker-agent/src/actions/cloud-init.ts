@@ -76,16 +76,26 @@ async function grow(
   if (grown) context.log(`grew ${volume.name} to ${formatBytes(grown.size)}`);
 }
 
+/** cloud-init takes any volume with the label, such as the seed of an earlier install on another disk. */
+async function warnOfOtherSeeds(disk: LocalDisk | undefined, { host, signal, log }: ActionContext): Promise<void> {
+  for (const other of await host.disks.list()) {
+    const volume = other.path !== disk?.path && (await findSeedPartition(other, signal).catch(() => undefined));
+    if (volume) log(`warning: ${volume.name} holds a seed too, and cloud-init may take that one. Wipe or remove it`);
+  }
+}
+
 export const cloudInitAction = implement(cloudInit, async (input, context) => {
   const { signal } = context;
   const { seed } = context.machine;
   if (!seed) throw new Error('there are no cloud-init files to write. They come from the server, with a workflow');
   if (input.root) {
+    await warnOfOtherSeeds(undefined, context);
     await seedRoot(await findRoot(input.root, context), seed, context);
     return undefined;
   }
 
   const disk = await context.host.disks.choose(input.disk, context);
+  await warnOfOtherSeeds(disk, context);
   const table = await readPartitionTable(disk, signal);
   await rereadPartitionTable(disk, signal);
   const existing = await findSeedPartition(disk, signal);
@@ -96,6 +106,7 @@ export const cloudInitAction = implement(cloudInit, async (input, context) => {
   }
 
   const place = table && placeSeed(disk, table, seed);
+  if (table && !place) context.log(`${disk.device} has no room for a seed partition`);
   if (!place) await seedRoot(await findRootOn(disk, signal), seed, context);
   if (!table) return undefined;
   context.willWrite();

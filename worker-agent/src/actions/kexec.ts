@@ -19,7 +19,8 @@ async function rootArgument(root: Volume, hasInitrd: boolean, signal: AbortSigna
 export const kexecAction = implement(kexec, async (input, context) => {
   const { host, signal } = context;
   const root = await findRoot(input.root, context);
-  await withInstalledSystem({ root, readOnly: true }, context, async (tree) => {
+  const toward = input.kernel?.startsWith('/boot/') ? input.kernel : '/boot/';
+  await withInstalledSystem({ root, toward, readOnly: true }, context, async (tree) => {
     const kernel = input.kernel ?? (await newestKernel(tree.root));
     if (!kernel) throw new Error(`${root.name} has no /boot/vmlinuz-*. Give the path as kernel`);
     const initrd = input.initrd ?? (await initrdOf(tree.root, kernel));

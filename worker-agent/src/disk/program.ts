@@ -1,7 +1,12 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, constants as fileConstants, openSync } from 'node:fs';
+import { Socket } from 'node:net';
 import { constants } from 'node:os';
 import type { Writable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ExitError } from '../actions/action.ts';
+import { withScratchDirectory } from './scratch.ts';
 
 export interface ProgramOptions {
   /** Left out only for clean-up, which must also run after a cancel. */
@@ -9,7 +14,6 @@ export interface ProgramOptions {
   input?: string | AsyncIterable<Uint8Array>;
   /** Added to a bare environment: the agent's own holds its credential. */
   env?: Record<string, string>;
-  cwd?: string;
   /** Takes stdout and stderr as they come, in place of collecting stdout. */
   onOutput?(data: Buffer): void;
 }
@@ -17,7 +21,7 @@ export interface ProgramOptions {
 export interface ProgramResult {
   exitCode: number;
   stdout: string;
-  /** The end of it. */
+  /** The end of it; with `onOutput`, of both streams. */
   stderr: string;
 }
 
@@ -34,60 +38,78 @@ async function feed(stdin: Writable, input: string | AsyncIterable<Uint8Array>):
   stdin.end();
 }
 
+/** Node gives a child sockets, which `> /dev/stderr` cannot open, and two of them would not keep lines in order. */
+function openPipe(): Promise<{ reader: Socket; writer: number }> {
+  return withScratchDirectory(async (directory) => {
+    const path = `${directory}/pipe`;
+    await runProgram('mkfifo', ['-m', '666', path]);
+    const fd = openSync(path, fileConstants.O_RDONLY | fileConstants.O_NONBLOCK);
+    return { reader: new Socket({ fd, writable: false }), writer: openSync(path, 'w') };
+  });
+}
+
 /** Runs a program in a process group of its own, which does not outlive it. Any exit code is a result. */
 export async function tryProgram(
   command: string,
   args: string[],
-  { signal, input = '', env, cwd, onOutput }: ProgramOptions = {},
+  { signal, input, env, onOutput }: ProgramOptions = {},
 ): Promise<ProgramResult> {
   signal?.throwIfAborted();
+  const pipe = onOutput && (await openPipe());
   const PATH = [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':');
-  const child = spawn(command, args, { cwd, detached: true, env: { PATH, LC_ALL: 'C.UTF-8', ...env } });
-  const killGroup = (): void => {
-    try {
-      if (child.pid) process.kill(-child.pid, 'SIGKILL');
-    } catch {
-      // The group is gone already.
-    }
-  };
+  const stdio: StdioOptions = [input ? 'pipe' : 'ignore', pipe?.writer ?? 'pipe', pipe?.writer ?? 'pipe'];
+  let child: ChildProcess;
+  try {
+    child = spawn(command, args, { stdio, detached: true, env: { PATH, LC_ALL: 'C.UTF-8', ...env } });
+  } finally {
+    if (pipe) closeSync(pipe.writer);
+  }
+  const stop = (): void => killGroup(child);
+  signal?.addEventListener('abort', stop);
+  if (signal?.aborted) stop();
+
   const stdout: Buffer[] = [];
   let stderr = '';
-  child.stdout.on('data', onOutput ?? ((data: Buffer) => stdout.push(data)));
-  child.stderr.on('data', (data: Buffer) => {
+  child.stdout?.on('data', (data: Buffer) => stdout.push(data));
+  (pipe?.reader ?? child.stderr)?.on('data', (data: Buffer) => {
     stderr = (stderr + data.toString()).slice(-STDERR_KEPT);
     onOutput?.(data);
   });
-
   let inputError: unknown;
-  feed(child.stdin, input).catch((error) => {
-    inputError = error;
-    killGroup();
-  });
-
-  let drain: NodeJS.Timeout | undefined;
-  child.once('exit', () => {
-    killGroup();
-    // A daemon that left the group would hold the pipes open for ever.
-    drain = setTimeout(() => {
-      child.stdout.destroy();
-      child.stderr.destroy();
-    }, DRAIN_MS);
-  });
-  signal?.addEventListener('abort', killGroup);
-  try {
-    const exitCode = await new Promise<number>((resolve, reject) => {
-      child.once('error', (error: NodeJS.ErrnoException) =>
-        reject(error.code === 'ENOENT' ? new Error(`the program ${command} is not installed`) : error),
-      );
-      child.once('close', (code, killedBy) => resolve(code ?? 128 + (killedBy ? constants.signals[killedBy] : 0)));
+  if (input && child.stdin) {
+    feed(child.stdin, input).catch((error) => {
+      inputError = error;
+      stop();
     });
+  }
+
+  try {
+    const [code, killedBy] = (await once(child.once('exit', stop), 'close')) as [number | null, NodeJS.Signals];
+    if (pipe) await drain(pipe.reader);
     signal?.throwIfAborted();
     if (inputError) throw inputError;
+    const exitCode = code ?? 128 + constants.signals[killedBy];
     return { exitCode, stdout: Buffer.concat(stdout).toString(), stderr: stderr.trim() };
+  } catch (error) {
+    const isMissing = child.pid === undefined && (error as NodeJS.ErrnoException).code === 'ENOENT';
+    throw isMissing ? new Error(`the program ${command} is not installed`) : error;
   } finally {
-    clearTimeout(drain);
-    signal?.removeEventListener('abort', killGroup);
+    pipe?.reader.destroy();
+    signal?.removeEventListener('abort', stop);
   }
+}
+
+function killGroup({ pid }: ChildProcess): void {
+  try {
+    if (pid) process.kill(-pid, 'SIGKILL');
+  } catch {
+    // The group is gone already.
+  }
+}
+
+/** Waits for the end of the output, but not for a daemon that left the group and holds the pipe open. */
+async function drain(reader: Socket): Promise<void> {
+  if (!reader.closed) await once(reader, 'close', { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => nextTurn());
 }
 
 /** Like `tryProgram`, but returns stdout and throws the program's complaint unless it exits with 0. */

@@ -1,0 +1,12 @@
+# Erases every fixed disk, by the drive's own erase where it has one, and switches the machine off.
+apiVersion: ingot/v1
+kind: Template
+metadata:
+  name: decommission
+spec:
+  timeout: 48h
+  tasks:
+    - name: erase
+      actions:
+        - { name: wipe, uses: wipe, with: { all: true, method: secure, fallback: zero } }
+        - { name: switch off, uses: power-off }
