@@ -50,3 +50,28 @@ export const downloadFields = {
     .optional()
     .describe('PEM certificates to trust besides the public authorities.'),
 };
+
+export const digest = z.string().regex(/^sha256:[\da-f]{64}$/, 'must be sha256: and 64 hex digits');
+
+/** The content of a library image. What no chunk covers is zeros. */
+export const imageIndex = z.object({
+  version: z.literal(1),
+  /** Of the disk. */
+  size: z.int(),
+  /** Of the file that it was made from. */
+  digest,
+  /** Each is one zstd frame. The first holds the disk's first MiB. */
+  chunks: z.array(
+    z.object({
+      digest,
+      length: z.int(),
+      /** Where its content goes, as offsets and lengths. */
+      extents: z.array(z.tuple([z.int(), z.int()])),
+    }),
+  ),
+});
+export type ImageIndex = z.output<typeof imageIndex>;
+export type Chunk = ImageIndex['chunks'][number];
+
+/** Under the server's boot address. Indexes and chunks are both found by their digest. */
+export const BLOB_PATH = '/images/blobs/';

@@ -3,7 +3,7 @@ import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, expect } from 'vitest';
+import { afterAll, expect, onTestFinished } from 'vitest';
 
 export const MiB = 1024 * 1024;
 export const DIRT = 0xa5;
@@ -24,6 +24,13 @@ export function scratchFile(data = undefined) {
 
 export const dirtyDisk = (size) => scratchFile(Buffer.alloc(size, DIRT));
 
+export function loopDevice(file, ...options) {
+  if (process.getuid() !== 0) throw new Error('This test needs root, for a loop device');
+  const device = String(tool('losetup', ['--find', '--show', ...options, file])).trim();
+  onTestFinished(() => tool('losetup', ['--detach', device]));
+  return device;
+}
+
 /** 16 MiB with data that compresses and data that does not, around runs of zeros both short and long. */
 export function sampleImage() {
   const image = Buffer.alloc(16 * MiB);
@@ -42,7 +49,7 @@ export function partitionedImage() {
   return readFileSync(path);
 }
 
-export const compressed = (program, data) => tool(program, ['-1', '-c'], data);
+export const compressed = (program, data) => tool(program, ['-1', '-c', ...(program === 'xz' ? ['-T1'] : [])], data);
 
 export function toQcow2(raw, ...options) {
   const path = scratchFile();

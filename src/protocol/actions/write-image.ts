@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { checksum, downloadFields, isHttpUrl } from '../image.ts';
+import { checksum, digest, downloadFields, isHttpUrl } from '../image.ts';
 import { diskChoice } from '../machine.ts';
 import { flag, someText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
@@ -11,13 +11,20 @@ export const writeImage = defineAction({
     'The first MiB is cleared first and written last, once the image is verified, so a bad image never boots. ' +
     'The output `digest` is the SHA-256 of the image file.',
   input: z.strictObject({
-    image: someText.refine(isHttpUrl, 'must be an HTTP(S) URL with a host').describe('An HTTP(S) URL.'),
+    image: someText
+      .refine(
+        (image) => isHttpUrl(image) || /^[\w.-]+$/.test(image),
+        'must be an HTTP(S) URL with a host, or the name of an image in the library',
+      )
+      .describe('An HTTP(S) URL, or the name of an image in the library.'),
     checksum: checksum.optional(),
     disk: diskChoice.optional().describe('By default the system disk.'),
     grow: flag.optional().describe('Extends the partition that lies last to the end of the disk.'),
     ...downloadFields,
+    index: digest.optional().describe('Set by the server at submission: it pins the content of a library image.'),
   }),
   examples: [
+    { image: 'debian-13' },
     { image: 'https://images.example/os.raw.zst' },
     {
       image: 'https://images.example/os.qcow2',

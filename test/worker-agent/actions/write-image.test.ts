@@ -9,6 +9,7 @@ import {
   expectOnDisk,
   expectUnbootable,
   expectUntouched,
+  loopDevice,
   MiB,
   partitionedImage,
   sampleImage,
@@ -37,13 +38,6 @@ function onlyPrograms(...programs) {
   for (const name of programs) symlinkSync(String(tool('which', [name])).trim(), `${directory}/${name}`);
   vi.stubEnv('PATH', directory);
   onTestFinished(() => vi.unstubAllEnvs());
-}
-
-function loopDevice(file, ...options) {
-  if (process.getuid() !== 0) throw new Error('This test needs root, for a loop device');
-  const device = String(tool('losetup', ['--find', '--show', ...options, file])).trim();
-  onTestFinished(() => tool('losetup', ['--detach', device]));
-  return device;
 }
 
 describe('formats, known by content', () => {

@@ -1,32 +1,49 @@
+import type { InputOf } from '../../../src/protocol/actions/definition.ts';
 import { writeImage } from '../../../src/protocol/actions/write-image.ts';
-import { displayUrl } from '../../../src/protocol/image.ts';
+import { displayUrl, isHttpUrl } from '../../../src/protocol/image.ts';
 import { formatBytes } from '../../../src/protocol/scalars.ts';
 import { growLastPartition, moveBackupGpt, rereadPartitionTable } from '../disk/partition-table.ts';
 import { download } from '../http/download.ts';
 import { expectedChecksum } from '../image/checksum.ts';
 import { decodeImage } from '../image/decode.ts';
 import { DiskWriter } from '../image/disk-writer.ts';
-import { implement } from './action.ts';
+import { copyFromLibrary } from '../image/library.ts';
+import type { DecodedImage, ImageSink } from '../image/sink.ts';
+import { type ActionContext, implement } from './action.ts';
+
+type Input = InputOf<typeof writeImage>;
+
+async function copyImage(input: Input, name: string, sink: ImageSink, context: ActionContext): Promise<DecodedImage> {
+  const { image, index, ca, proxy } = input;
+  const { server, inBootImage } = context.host;
+  const { signal } = context;
+  const log = context.log.bind(context);
+  const reporting = { signal, log, progress: context.progress.bind(context) };
+  if (!isHttpUrl(image)) {
+    if (server && index) return copyFromLibrary({ name, index, server }, sink, reporting);
+    throw new Error(`"${image}" is not a URL, and only a workflow can install from the library. Give an HTTP(S) URL`);
+  }
+  const http = { signal, log, ca, proxy, refuseLoopback: inBootImage };
+  const expected = await expectedChecksum(input.checksum, image, http);
+  return decodeImage({ name, expected, open: (signal) => download(image, { ...http, signal }) }, sink, reporting);
+}
 
 export const writeImageAction = implement(writeImage, async (input, context) => {
-  const { host, signal } = context;
-  const log = (line: string) => context.log(line);
-  const http = { signal, log, ca: input.ca, proxy: input.proxy, refuseLoopback: host.inBootImage };
-  const name = displayUrl(input.image);
-  const disk = await host.disks.choose(input.disk, context);
-  const expected = await expectedChecksum(input.checksum, input.image, http);
-  log(`Writing ${name} to ${disk.device}`);
+  const { signal } = context;
+  const name = isHttpUrl(input.image) ? displayUrl(input.image) : input.image;
+  const disk = await context.host.disks.choose(input.disk, context);
+  context.log(`Writing ${name} to ${disk.device}`);
   const writer = await DiskWriter.open(disk, signal, () => context.willWrite());
-  try {
-    const open = (signal: AbortSignal) => download(input.image, { ...http, signal });
-    const { size, digest } = await decodeImage({ name, expected, open }, writer, context);
-    const layout = await writer.commit(size);
-    log(`Wrote ${formatBytes(size)}, ${digest}`);
-    if (layout) await moveBackupGpt(disk, signal);
-    if (input.grow) await growLastPartition(disk, signal);
-    await rereadPartitionTable(disk, signal);
-    return { outputs: { digest } };
-  } finally {
-    await writer.close();
+  const { size, digest, layout } = await copyImage(input, name, writer, context)
+    .then(async (image) => ({ ...image, layout: await writer.commit(image.size) }))
+    .finally(() => writer.close());
+  context.log(`Wrote ${formatBytes(size)}, ${digest}`);
+
+  if (layout?.table === 'gpt' && layout.diskSize < disk.size) await moveBackupGpt(disk, signal);
+  if (input.grow) {
+    const grown = await growLastPartition(disk, signal);
+    context.log(grown ? `Grew partition ${grown.number} to ${formatBytes(grown.size)}` : 'No partition could grow');
   }
+  await rereadPartitionTable(disk, signal);
+  return { outputs: { digest } };
 });

@@ -80,3 +80,7 @@ export class Digests {
     return `sha256:${sha256}`;
   }
 }
+
+export function digestOf(data: Buffer): string {
+  return `sha256:${createHash('sha256').update(data).digest('hex')}`;
+}

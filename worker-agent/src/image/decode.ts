@@ -1,11 +1,16 @@
 import type { Checksum } from '../../../src/protocol/image.ts';
 import { Digests } from './checksum.ts';
-import { decompress } from './decompress.ts';
+import { decompress, unpacked } from './decompress.ts';
 import { compressionOf, isQcow2, otherFormatOf, peek } from './format.ts';
+import { discarded } from './garbage.ts';
 import { parseHeader } from './qcow2/header.ts';
 import { Qcow2Reader } from './qcow2/reader.ts';
-import type { DecodedImage, ImageSink } from './sink.ts';
+import type { DecodedImage, ImageSink, Lane } from './sink.ts';
+import { contentHead, hasSmallBlocks, writeBlocks } from './xz/blocks.ts';
 import { declaredSize } from './zstd.ts';
+
+/** Enough of an xz file to decompress the start of its content. */
+const OUTER_HEAD_BYTES = 4096;
 
 export interface ImageFile {
   /** The name in messages. */
@@ -22,19 +27,11 @@ export interface DecodeContext {
   progress(bytes: number, totalBytes?: number): void;
 }
 
-interface Content {
-  head: Buffer;
-  all: AsyncIterable<Buffer>;
-  /** It is at least this long. */
-  knownSize: number;
-  signal: AbortSignal;
-}
-
-/** Reads the file once from end to end, lends its decompressed content to `use`, and returns its digest. */
+/** Reads the file once from end to end through `use`, and returns its digest. */
 async function readOnce(
   file: ImageFile,
   context: DecodeContext,
-  use: (content: Content) => Promise<void>,
+  use: (body: AsyncIterable<Buffer>, signal: AbortSignal, size?: number) => Promise<void>,
 ): Promise<string> {
   const done = new AbortController();
   const signal = AbortSignal.any([context.signal, done.signal]);
@@ -48,16 +45,30 @@ async function readOnce(
         bytes += data.length;
         context.progress(bytes, size);
         yield data;
+        discarded(data.length);
       }
     }
-    const outer = await peek(counted());
-    const compression = compressionOf(outer.head);
-    const content = compression ? await peek(decompress(compression, outer.all, signal)) : outer;
-    await use({ ...content, knownSize: compression ? declaredSize(outer.head) : (size ?? 0), signal });
+    await use(counted(), signal, size);
     return digests.verify(file.name);
   } finally {
     done.abort();
   }
+}
+
+/** Returns the offset after the last byte. */
+async function writeRaw(content: AsyncIterable<Buffer>, start: number, lane: Lane): Promise<number> {
+  let offset = start;
+  for await (const data of content) {
+    await lane.write(offset, data);
+    offset += data.length;
+  }
+  return offset;
+}
+
+async function isRawInBlocks(head: Buffer, signal: AbortSignal): Promise<boolean> {
+  if (compressionOf(head) !== 'xz' || !hasSmallBlocks(head)) return false;
+  const content = await contentHead(head, signal);
+  return content.length > 0 && !isQcow2(content) && !otherFormatOf(content);
 }
 
 /** Streams an image file of any known format into `sink`, and verifies it. */
@@ -65,7 +76,14 @@ export async function decodeImage(file: ImageFile, sink: ImageSink, context: Dec
   const lane = sink.lane();
   let size = 0;
   let qcow2: Qcow2Reader | undefined;
-  const digest = await readOnce(file, context, async ({ head, all, knownSize, signal }) => {
+  const digest = await readOnce(file, context, async (body, signal, fileSize = 0) => {
+    const outer = await peek(body, OUTER_HEAD_BYTES);
+    if (await isRawInBlocks(outer.head, signal)) {
+      const { size: done, rest } = await writeBlocks(outer.all, sink, signal);
+      size = rest ? await writeRaw(decompress('xz', rest, signal), done, lane) : done;
+      return;
+    }
+    const { head, all } = await peek(unpacked(outer.all, signal));
     if (isQcow2(head)) {
       const header = parseHeader(head);
       size = header.size;
@@ -75,16 +93,13 @@ export async function decodeImage(file: ImageFile, sink: ImageSink, context: Dec
     }
     const other = head.length ? otherFormatOf(head) : 'empty';
     if (other) throw new Error(`${file.name} is ${other}, not a disk image. Give a raw or qcow2 image`);
-    sink.expect(knownSize);
-    for await (const data of all) {
-      await lane.write(size, data);
-      size += data.length;
-    }
+    sink.expect(compressionOf(outer.head) ? declaredSize(outer.head) : fileSize);
+    size = await writeRaw(all, 0, lane);
   });
   while (qcow2 && !qcow2.finished) {
     const reader = qcow2;
     context.log('Reading the image again: some of its data lies before its tables. `qemu-img convert` avoids this');
-    const again = await readOnce(file, context, ({ all, signal }) => reader.pass(all, lane, signal));
+    const again = await readOnce(file, context, (body, signal) => reader.pass(unpacked(body, signal), lane, signal));
     if (again !== digest) throw new Error(`${file.name} changed while it was read, from ${digest} to ${again}`);
   }
   await lane.end();

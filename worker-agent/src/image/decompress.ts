@@ -6,10 +6,12 @@ import type { Writable } from 'node:stream';
 import { type Compression, compressionOf, peek } from './format.ts';
 import { outputSocket } from './output-socket.ts';
 
+type Input = Iterable<Buffer> | AsyncIterable<Buffer>;
+
 /** For each format, the fastest program first. */
 const PROGRAMS: Record<Compression, [string, ...string[]][]> = {
   gzip: [['igzip'], ['gzip']],
-  xz: [['xz', '-T0']],
+  xz: [['xz', '-T1']],
   zstd: [['zstd', '--long=31']],
   bzip2: [['lbzip2', `-n${Math.min(2, availableParallelism())}`], ['bzip2']],
 };
@@ -22,7 +24,7 @@ function programFor(compression: Compression): [string, ...string[]] {
 }
 
 /** Returns early, without an error, if the program stops reading: its exit status tells why. */
-async function feed(input: AsyncIterable<Buffer>, stdin: Writable): Promise<void> {
+async function feed(input: Input, stdin: Writable): Promise<void> {
   stdin.on('error', () => {});
   for await (const data of input) {
     if (await new Promise((resolve) => stdin.write(data, resolve))) return;
@@ -31,11 +33,7 @@ async function feed(input: AsyncIterable<Buffer>, stdin: Writable): Promise<void
 }
 
 /** Decompresses in a child process. Each buffer is overwritten once the next has been asked for. */
-export async function* decompress(
-  compression: Compression,
-  input: AsyncIterable<Buffer>,
-  signal: AbortSignal,
-): AsyncGenerator<Buffer> {
+export async function* decompress(compression: Compression, input: Input, signal: AbortSignal): AsyncGenerator<Buffer> {
   const [program, ...options] = programFor(compression);
   const { childEnd, output, close } = await outputSocket();
   const child = spawn(program, ['-d', '-c', ...options], { stdio: ['pipe', childEnd, 'pipe'], signal });

@@ -1,25 +1,22 @@
 import { formatBytes } from '../../../src/protocol/scalars.ts';
-import { alignedBuffer, Device, MiB, ZEROS } from './device.ts';
-import { type Layout, layoutOf } from './layout.ts';
+import { alignedBuffer, Device, ZEROS } from './device.ts';
+import { assertWhole, HEAD, type Layout, layoutOf } from './layout.ts';
 import type { ImageSink, Lane } from './sink.ts';
+import { SLAB, slabLane } from './slabs.ts';
 
 export interface Target {
   /** The name in messages. */
   device: string;
   path: string;
   size: number;
-  /** Undefined for a file that takes an image made for any. */
-  sectorSize?: number;
+  sectorSize: number;
 }
 
-/** Where partition tables and boot code live. */
-const HEAD = MiB;
-/** Data is gathered, tested for zeros and written in pieces that end on multiples of this. */
-const SLAB = MiB;
 /** Bounds both the memory and the writes in flight. */
 const SLABS = 8;
+const FLUSH_EVERY = 32 * SLAB;
 
-export type Range = [start: number, end: number];
+type Range = [start: number, end: number];
 
 /**
  * Puts an image on a disk so that it can boot only once it is whole: the disk's head is cleared before any other
@@ -30,8 +27,12 @@ export class DiskWriter implements ImageSink {
   private readonly free: Buffer[];
   private readonly inFlight = new Set<Promise<void>>();
   private readonly written: Range[] = [];
+  /** Sectors that a write covered only in part, by offset. Another lane may bring the rest. */
+  private readonly partial = new Map<number, Buffer>();
   private cleared?: Promise<void>;
   private failure?: unknown;
+  private unflushed = 0;
+  private flushing = false;
 
   private constructor(
     private readonly device: Device,
@@ -43,8 +44,8 @@ export class DiskWriter implements ImageSink {
     this.free = Array.from({ length: SLABS }, (_, index) => memory.subarray(index * SLAB, (index + 1) * SLAB));
   }
 
-  static async open(target: Target, signal: AbortSignal, willWrite: () => void = () => {}): Promise<DiskWriter> {
-    return new DiskWriter(await Device.open(target.path, target.sectorSize ?? 512), target, signal, willWrite);
+  static async open(target: Target, signal: AbortSignal, willWrite: () => void): Promise<DiskWriter> {
+    return new DiskWriter(await Device.open(target.path, target.sectorSize), target, signal, willWrite);
   }
 
   expect(size: number): void {
@@ -58,42 +59,26 @@ export class DiskWriter implements ImageSink {
   }
 
   lane(): Lane {
-    let slab: Buffer | undefined;
-    let start = 0;
-    let filled = 0;
-    const end = async (): Promise<void> => {
-      const full = slab;
-      slab = undefined;
-      if (full) await this.submit(full, start, filled);
-    };
-    const write = async (offset: number, data: Buffer): Promise<void> => {
-      this.expect(offset + data.length);
-      if (offset !== start + filled) await end();
-      for (let done = 0; done < data.length; ) {
-        if (!slab) [slab, start, filled] = [await this.takeSlab(), offset + done, 0];
-        const length = Math.min(data.length - done, SLAB - ((start + filled) % SLAB));
-        slab.set(data.subarray(done, done + length), filled);
-        done += length;
-        filled += length;
-        if ((start + filled) % SLAB === 0) await end();
-      }
-    };
-    return { write, end };
+    return slabLane(
+      () => this.takeSlab(),
+      (start, data, slab) => this.submit(start, data, slab),
+    );
   }
 
   /** Zeroes all that the image left out, and then writes its head. Call it only for a verified image. */
   async commit(size: number): Promise<Layout | undefined> {
     this.expect(size);
     const layout = this.checkLayout();
-    if (layout && layout.end > size) {
-      throw new Error(
-        `The image is truncated: its partitions end at byte ${layout.end}, but it has only ${size}. Fetch or build it again`,
-      );
-    }
+    assertWhole(layout, size);
     await this.clearHead();
-    const end = this.aligned(size);
+    const { alignment } = this.device;
+    for (const [start, sector] of this.partial) {
+      const slab = await this.takeSlab();
+      this.write(start, slab.subarray(0, sector.copy(slab)), slab);
+    }
+    const end = Math.ceil(size / alignment) * alignment;
     let covered = HEAD;
-    for (const [from, to] of [...this.dataRanges(), [end, end] as Range]) {
+    for (const [from, to] of [...this.written.sort(([a], [b]) => a - b), [end, end] as Range]) {
       const start = covered;
       while (this.inFlight.size >= SLABS) await Promise.race(this.inFlight);
       if (from > start) this.track(this.device.zero(start, from, this.signal));
@@ -107,11 +92,6 @@ export class DiskWriter implements ImageSink {
     return layout;
   }
 
-  /** The parts beyond the head that were given data, in order. */
-  dataRanges(): Range[] {
-    return this.written.sort(([a], [b]) => a - b);
-  }
-
   /** Nothing is written after this resolves. */
   async close(): Promise<void> {
     this.failure ??= new Error('The disk is closed');
@@ -122,7 +102,7 @@ export class DiskWriter implements ImageSink {
   private checkLayout(): Layout | undefined {
     const layout = layoutOf(this.head);
     const { device, sectorSize } = this.target;
-    if (layout && sectorSize && layout.sectorSize !== sectorSize) {
+    if (layout && layout.sectorSize !== sectorSize) {
       throw new Error(
         `The image's partition table counts ${layout.sectorSize}-byte sectors, but ${device} has ${sectorSize}-byte ` +
           `sectors${sectorSize === 4096 ? ' (4Kn)' : ''}, so no partition would be found. ` +
@@ -150,22 +130,46 @@ export class DiskWriter implements ImageSink {
     return this.free.pop() as Buffer;
   }
 
-  private async submit(slab: Buffer, start: number, length: number): Promise<void> {
-    if (start < HEAD) slab.copy(this.head, start, 0, length);
-    else await this.clearHead();
-    if (start < HEAD || slab.compare(ZEROS, 0, length, 0, length) === 0) {
+  private async submit(start: number, data: Buffer, slab: Buffer): Promise<void> {
+    this.expect(start + data.length);
+    if (start < HEAD) {
+      this.head.set(data, start);
       this.free.push(slab);
       return;
     }
+    await this.clearHead();
     this.throwIfStopped();
-    if (start !== this.aligned(start)) {
-      throw new Error(`The image's clusters are smaller than the sectors of ${this.target.device}. Convert it to raw`);
-    }
-    const data = slab.subarray(0, this.aligned(length)).fill(0, length);
+    const { alignment } = this.device;
+    const from = Math.min(data.length, (alignment - (start % alignment)) % alignment);
+    const to = data.length - ((data.length - from) % alignment);
+    this.keepPartial(start, data.subarray(0, from));
+    this.keepPartial(start + to, data.subarray(to));
+    if (to > from) this.write(start + from, data.subarray(from, to), slab);
+    else this.free.push(slab);
+  }
+
+  private keepPartial(start: number, data: Buffer): void {
+    if (data.length === 0) return;
+    const within = start % this.device.alignment;
+    const sector = this.partial.get(start - within) ?? Buffer.alloc(this.device.alignment);
+    sector.set(data, within);
+    this.partial.set(start - within, sector);
+  }
+
+  private write(start: number, data: Buffer, slab: Buffer): void {
     const last = this.written.at(-1);
     if (last?.[1] === start) last[1] += data.length;
     else this.written.push([start, start + data.length]);
     this.track(this.device.write(start, data).finally(() => this.free.push(slab)));
+    this.flushBehind(data.length);
+  }
+
+  /** Empties the device's cache while more data arrives, so that little is left for the last flush. */
+  private flushBehind(bytes: number): void {
+    this.unflushed += bytes;
+    if (this.flushing || this.unflushed < FLUSH_EVERY) return;
+    [this.flushing, this.unflushed] = [true, 0];
+    this.track(this.device.flush().finally(() => (this.flushing = false)));
   }
 
   private track(work: Promise<void>): void {
@@ -175,10 +179,6 @@ export class DiskWriter implements ImageSink {
       })
       .finally(() => this.inFlight.delete(tracked));
     this.inFlight.add(tracked);
-  }
-
-  private aligned(bytes: number): number {
-    return Math.ceil(bytes / this.device.alignment) * this.device.alignment;
   }
 
   private throwIfStopped(): void {

@@ -34,10 +34,13 @@ export function otherFormatOf(head: Buffer): string | undefined {
 }
 
 /** The first bytes of a stream, and the stream with them still in it. */
-export async function peek(stream: AsyncIterable<Buffer>): Promise<{ head: Buffer; all: AsyncIterable<Buffer> }> {
+export async function peek(
+  stream: AsyncIterable<Buffer>,
+  length = MAGIC_BYTES,
+): Promise<{ head: Buffer; all: AsyncIterable<Buffer> }> {
   const iterator = stream[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);
-  while (head.length < MAGIC_BYTES) {
+  while (head.length < length) {
     const next = await iterator.next();
     if (next.done) break;
     head = Buffer.concat([head, next.value]);

@@ -1,3 +1,6 @@
+/** How much of a disk's start holds its partition table and boot code. */
+export const HEAD = 1024 * 1024;
+
 /** What an image's partition table says of the disk that it was made for. */
 export interface Layout {
   table: 'gpt' | 'mbr';
@@ -40,4 +43,12 @@ function mbrLayout(head: Buffer): Layout | undefined {
 /** Reads the table in an image's first MiB. Undefined for an image with none, such as a bare filesystem. */
 export function layoutOf(head: Buffer): Layout | undefined {
   return gptLayout(head, 512) ?? gptLayout(head, 4096) ?? mbrLayout(head);
+}
+
+/** Raw images have no end mark, so only their partition table can show that one was cut short. */
+export function assertWhole(layout: Layout | undefined, size: number): void {
+  if (!layout || layout.end <= size) return;
+  throw new Error(
+    `The image is truncated: its partitions end at byte ${layout.end}, but it has only ${size}. Fetch or build it again`,
+  );
 }

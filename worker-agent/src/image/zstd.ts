@@ -1,12 +1,7 @@
-import { decompress } from './decompress.ts';
-import type { Lane } from './sink.ts';
-
 // Frame layout is from RFC 8878, 3.1. The zstd program does the decompressing.
 const MAGIC = 0xfd2fb528;
 const LARGEST_BLOCK = 128 * 1024;
 const RLE_BLOCK = 1;
-/** The program takes input with no frame at all for a truncated file. */
-const SKIPPABLE_FRAME = Buffer.from('502a4d1800000000', 'hex');
 
 function frameHeader(data: Buffer): { length: number; contentSize?: number; checksum: boolean } | undefined {
   if (data.length < 9 || data.readUInt32LE(0) !== MAGIC) return undefined;
@@ -48,41 +43,4 @@ export function storedFrame(data: Buffer): Buffer {
     parts.push(header, block);
   }
   return Buffer.concat(parts);
-}
-
-export interface PlacedFrame {
-  frame: Buffer;
-  /** Where the frame's content goes, in order. */
-  extents: [offset: number, length: number][];
-}
-
-/** Runs all the frames through one zstd process and writes each where it belongs, up to `size`. */
-export async function writeFrames(
-  frames: AsyncIterable<PlacedFrame>,
-  lane: Lane,
-  size: number,
-  signal: AbortSignal,
-): Promise<void> {
-  const awaited: { offset: number; left: number }[] = [];
-  async function* input(): AsyncGenerator<Buffer> {
-    yield SKIPPABLE_FRAME;
-    for await (const { frame, extents } of frames) {
-      for (const [offset, left] of extents) awaited.push({ offset, left });
-      yield frame;
-    }
-  }
-  for await (const data of decompress('zstd', input(), signal)) {
-    for (let done = 0; done < data.length; ) {
-      const [extent] = awaited;
-      if (!extent) throw new Error('The image is corrupt: a zstd frame holds more than it should');
-      const length = Math.min(extent.left, data.length - done);
-      const kept = Math.min(length, size - extent.offset);
-      if (kept > 0) await lane.write(extent.offset, data.subarray(done, done + kept));
-      done += length;
-      extent.offset += length;
-      extent.left -= length;
-      if (extent.left === 0) awaited.shift();
-    }
-  }
-  if (awaited.length) throw new Error('The image is corrupt: a zstd frame holds less than it should');
 }

@@ -1,10 +1,12 @@
 import { promisify } from 'node:util';
 import { inflateRaw } from 'node:zlib';
+import { type Frame, writeFrames } from '../frames.ts';
+import { discarded } from '../garbage.ts';
 import type { Lane } from '../sink.ts';
-import { firstFrame, type PlacedFrame, storedFrame, writeFrames } from '../zstd.ts';
+import { Window } from '../window.ts';
+import { firstFrame, storedFrame } from '../zstd.ts';
 import { corrupt, type Qcow2Header } from './header.ts';
 import { LONGEST_RUN, l1Pieces, l2Pieces, type Piece, rootPieces } from './tables.ts';
-import { Window } from './window.ts';
 
 /** About 80 MB of heap. An image that `qemu-img convert` wrote needs some thousands. */
 const MOST_PIECES = 1_000_000;
@@ -35,8 +37,11 @@ export class Qcow2Reader {
   /** Takes the file from its start and writes all that can be placed. */
   async pass(file: AsyncIterable<Buffer>, lane: Lane, signal: AbortSignal): Promise<void> {
     const content = this.content(file);
-    if (this.header.compression === 'zstd') await writeFrames(this.frames(content), lane, this.header.size, signal);
-    else await this.writeDeflated(content, lane);
+    // A compressed cluster is always whole, even where the disk ends inside it.
+    const write: Lane['write'] = (offset, data) =>
+      lane.write(offset, data.subarray(0, Math.max(0, this.header.size - offset)));
+    if (this.header.compression === 'zstd') await writeFrames('zstd', this.frames(content), write, signal);
+    else await this.writeDeflated(content, write);
   }
 
   private async *content(file: AsyncIterable<Buffer>): Content {
@@ -69,17 +74,17 @@ export class Qcow2Reader {
     await window.drain();
   }
 
-  private async *frames(content: Content): AsyncGenerator<PlacedFrame> {
+  private async *frames(content: Content): AsyncGenerator<Frame> {
     for await (const { piece, data } of content) {
       const plain = piece.kind === 'data';
       const frame = plain ? storedFrame(data) : firstFrame(data);
       if (!frame) throw corrupt(`the cluster at byte ${piece.position} is no zstd frame`);
-      yield { frame, extents: [[piece.offset, plain ? data.length : this.header.clusterSize]] };
+      yield { parts: [frame], extents: [[piece.offset, plain ? data.length : this.header.clusterSize]] };
     }
   }
 
-  private async writeDeflated(content: Content, lane: Lane): Promise<void> {
-    const { clusterSize, size } = this.header;
+  private async writeDeflated(content: Content, write: Lane['write']): Promise<void> {
+    const { clusterSize } = this.header;
     // One byte of room to spare keeps zlib from allocating a second buffer to learn that it is done.
     const options = { chunkSize: clusterSize + 1, maxOutputLength: clusterSize };
     const queue: { piece: Piece; cluster: Promise<Buffer | undefined> }[] = [];
@@ -87,13 +92,14 @@ export class Qcow2Reader {
       for (const { piece, cluster } of queue.splice(0, Math.max(0, queue.length - length))) {
         const data = await cluster;
         if (data?.length !== clusterSize) throw corrupt(`the cluster at byte ${piece.position} does not inflate`);
-        await lane.write(piece.offset, data.subarray(0, size - piece.offset));
+        await write(piece.offset, data);
+        discarded(clusterSize);
       }
     };
     for await (const { piece, data } of content) {
       if (piece.kind === 'data') {
         await writeDownTo(0);
-        await lane.write(piece.offset, data);
+        await write(piece.offset, data);
       } else {
         queue.push({ piece, cluster: inflate(Buffer.from(data), options).catch(() => undefined) });
         await writeDownTo(Math.min(16, Math.ceil(INFLATING_BYTES / clusterSize)));

@@ -33,6 +33,13 @@ export class Window {
     return Buffer.concat([ring.subarray(from), ring.subarray(0, to - ring.length)]);
   }
 
+  /** All that follows `position`. */
+  async *rest(position: number): AsyncGenerator<Buffer> {
+    yield await this.read(position, this.end - position);
+    yield this.unread;
+    yield* { [Symbol.asyncIterator]: () => this.iterator };
+  }
+
   /** The whole file counts in its checksum, also the parts that nothing points to. */
   async drain(): Promise<void> {
     while (!(await this.iterator.next()).done);

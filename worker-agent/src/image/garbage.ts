@@ -1,0 +1,22 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+
+const BETWEEN_COLLECTIONS = 4 * 1024 * 1024;
+
+let collect: ((options: { type: 'minor' }) => void) | undefined;
+let allocated = 0;
+
+/**
+ * Tells of a buffer that will soon be garbage. V8 lets tens of megabytes of them pile up, since they lie outside
+ * its heap; collecting the young generation early takes a fraction of a millisecond and keeps the same pages in use.
+ */
+export function discarded(bytes: number): void {
+  allocated += bytes;
+  if (allocated < BETWEEN_COLLECTIONS) return;
+  allocated = 0;
+  if (!collect) {
+    setFlagsFromString('--expose-gc');
+    collect = runInNewContext('gc');
+  }
+  collect?.({ type: 'minor' });
+}

@@ -1,0 +1,78 @@
+import { availableParallelism } from 'node:os';
+import { BLOB_PATH, type Chunk, imageIndex } from '../../../src/protocol/image.ts';
+import { downloadBytes, HttpError } from '../http/download.ts';
+import { digestOf } from './checksum.ts';
+import type { DecodeContext } from './decode.ts';
+import { MiB } from './device.ts';
+import { type Frame, writeFramesInParallel } from './frames.ts';
+import { discarded } from './garbage.ts';
+import type { DecodedImage, ImageSink } from './sink.ts';
+
+export interface LibraryImage {
+  name: string;
+  /** The digest of its index. It came over TLS, and vouches for all that is fetched here in the clear. */
+  index: string;
+  server: { bootUrl: string; token: string };
+}
+
+const LONGEST_INDEX = 64 * MiB;
+/** Each decompresses about 1 GB/s. */
+const PROCESSES = Math.min(3, availableParallelism());
+const FETCHING_AT_ONCE = 3;
+/** Long enough for a server to restart. */
+const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_000, 30_000];
+const MOST_FETCHES = 3;
+
+async function fetchBlob(image: LibraryImage, digest: string, limit: number, context: DecodeContext): Promise<Buffer> {
+  const { bootUrl, token } = image.server;
+  const headers: Record<string, string> = { authorization: `Bearer ${token}` };
+  const { signal, log } = context;
+  for (let fetches = 1; ; fetches++) {
+    const http = { signal, log, headers, proxy: false as const, retryDelaysMs: RETRY_DELAYS_MS };
+    const data = await downloadBytes(bootUrl + BLOB_PATH + digest, http, limit).catch((error: unknown) => {
+      if (!(error instanceof HttpError && error.status === 404)) throw error;
+      throw new Error(`The image "${image.name}" has left the library since this workflow was created. Create another`);
+    });
+    const actual = digestOf(data);
+    if (actual === digest) return data;
+    const message = `Checksum mismatch for a chunk of "${image.name}": expected ${digest}, actual ${actual}`;
+    if (fetches === MOST_FETCHES) throw new Error(message);
+    log(`${message}; fetching it again`);
+    // The server then passes over its cached copy, which may be the damaged one.
+    headers['cache-control'] = 'no-cache';
+  }
+}
+
+/** Fetches, verifies and writes a library image, several chunks at a time. A fault costs one chunk at most. */
+export async function copyFromLibrary(
+  image: LibraryImage,
+  sink: ImageSink,
+  context: DecodeContext,
+): Promise<DecodedImage> {
+  const text = await fetchBlob(image, image.index, LONGEST_INDEX, context);
+  const { size, digest, chunks } = imageIndex.parse(JSON.parse(text.toString()));
+  sink.expect(size);
+
+  const total = chunks.reduce((sum, { length }) => sum + length, 0);
+  async function* frames(signal: AbortSignal): AsyncGenerator<Frame> {
+    const ahead: Promise<Buffer>[] = [];
+    let started = 0;
+    let fetched = 0;
+    for (const { extents } of chunks) {
+      while (ahead.length < FETCHING_AT_ONCE && started < chunks.length) {
+        const { digest, length } = chunks[started++] as Chunk;
+        const fetching = fetchBlob(image, digest, length, { ...context, signal });
+        // Its failure is met when its turn comes.
+        fetching.catch(() => undefined);
+        ahead.push(fetching);
+      }
+      const frame = await (ahead.shift() as Promise<Buffer>);
+      fetched += frame.length;
+      context.progress(fetched, total);
+      yield { parts: [frame], extents };
+      discarded(frame.length);
+    }
+  }
+  await writeFramesInParallel('zstd', frames, PROCESSES, sink, context.signal);
+  return { size, digest };
+}

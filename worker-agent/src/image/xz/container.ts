@@ -1,0 +1,64 @@
+import { crc32 } from 'node:zlib';
+
+// The layout is from "The .xz File Format" 1.1.0. The xz program does the decompressing and checks each block.
+
+export const STREAM_HEADER_BYTES = 12;
+const HAS_BOTH_SIZES = 0xc0;
+
+export interface BlockSizes {
+  /** In the file: header, data, padding and check. */
+  length: number;
+  /** The same without the padding, as the index records it. */
+  unpadded: number;
+  /** Of its content. */
+  size: number;
+}
+
+const padded = (length: number): number => Math.ceil(length / 4) * 4;
+
+function readNumber(data: Buffer, start: number): [value: number, end: number] {
+  let value = 0;
+  let at = start;
+  do value += ((data[at] ?? 0) & 0x7f) * 128 ** (at - start);
+  while ((data[at++] ?? 0) & 0x80);
+  return [value, at];
+}
+
+function numberBytes(value: number): number[] {
+  return value < 128 ? [value] : [(value % 128) | 0x80, ...numberBytes(Math.floor(value / 128))];
+}
+
+function uint32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32LE(value);
+  return bytes;
+}
+
+/** From a block's first byte. */
+export function blockHeaderBytes(first: number): number {
+  return (first + 1) * 4;
+}
+
+/** Undefined unless `block` starts with a sound header that states its sizes, as `xz -T` writes them. */
+export function blockSizes(streamHeader: Buffer, block: Buffer): BlockSizes | undefined {
+  const headerBytes = blockHeaderBytes(block[0] ?? 0);
+  if (!block[0] || block.length < headerBytes || (block.readUInt8(1) & HAS_BOTH_SIZES) !== HAS_BOTH_SIZES) return;
+  if (crc32(block.subarray(0, headerBytes - 4)) !== block.readUInt32LE(headerBytes - 4)) return;
+  const [compressed, next] = readNumber(block, 2);
+  const [size] = readNumber(block, next);
+  const check = streamHeader.readUInt8(7) & 0x0f;
+  const unpadded = headerBytes + compressed + (check ? 2 << Math.ceil(check / 3) : 0);
+  return { length: padded(unpadded), unpadded, size };
+}
+
+/** The index and footer that end a stream of these blocks. There is only one right way to write them. */
+export function streamEnd(streamHeader: Buffer, blocks: BlockSizes[]): Buffer {
+  const records = [
+    0,
+    ...[blocks.length, ...blocks.flatMap(({ unpadded, size }) => [unpadded, size])].flatMap(numberBytes),
+  ];
+  const index = Buffer.alloc(padded(records.length));
+  index.set(records);
+  const footer = Buffer.concat([uint32(index.length / 4), streamHeader.subarray(6, 8)]);
+  return Buffer.concat([index, uint32(crc32(index)), uint32(crc32(footer)), footer, Buffer.from('YZ')]);
+}

@@ -1,0 +1,31 @@
+/** An unbounded queue from one task to one other. */
+export class Queue<T> {
+  private readonly items: T[] = [];
+  private ended = false;
+  private wake = (): void => {};
+
+  constructor(private readonly signal: AbortSignal) {}
+
+  put(item: T): void {
+    this.items.push(item);
+    this.wake();
+  }
+
+  end(): void {
+    this.ended = true;
+    this.wake();
+  }
+
+  /** Undefined after the last. */
+  async take(): Promise<T | undefined> {
+    if (this.items.length === 0 && !this.ended && !this.signal.aborted) {
+      await new Promise<void>((resolve) => {
+        this.wake = resolve;
+        this.signal.addEventListener('abort', this.wake);
+      });
+      this.signal.removeEventListener('abort', this.wake);
+    }
+    this.signal.throwIfAborted();
+    return this.items.shift();
+  }
+}
