@@ -54,7 +54,7 @@ const groups = {
     'tinyproxy-bin': 'tinyproxy',
     xfsprogs: 'mkfs.xfs',
   },
-  ci: { 'docker-compose': 'docker-compose', shellcheck: 'shellcheck' },
+  ci: { buildah: 'buildah', 'docker-compose': 'docker-compose', shellcheck: 'shellcheck' },
 };
 
 /** Debian would run these on the host's own networks. The tests start copies of their own, in private ones. */

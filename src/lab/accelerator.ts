@@ -8,8 +8,8 @@ export type Accelerator = 'kvm' | 'tcg';
 
 export const acceleratorArguments: Record<Accelerator, string[]> = {
   kvm: ['-accel', 'kvm', '-cpu', 'host', '-smp', '2'],
-  // The oldest model that current distributions accept. Emulated AVX, or a second core, only slows the guest.
-  tcg: ['-accel', 'tcg', '-cpu', 'Westmere', '-smp', '1'],
+  // The plainest model is the fastest: emulated vector instructions and Meltdown defences only slow the guest.
+  tcg: ['-accel', 'tcg', '-cpu', 'qemu64', '-smp', '1'],
 };
 
 /** With no disk, a kernel that has run all its start-up code panics for want of a root filesystem. */

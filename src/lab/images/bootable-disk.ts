@@ -53,11 +53,11 @@ async function installEfiGrub(disk: string, tools: string): Promise<void> {
 }
 
 function grubConfig(version: string): string {
-  // Both of the last two cost seconds under emulation, and guard nothing in a lab.
-  const options = 'root=LABEL=root rw console=ttyS0,115200 quiet mitigations=off cryptomgr.notests';
+  // What these turn off costs seconds under emulation, and guards nothing in a lab.
+  const shortcuts = 'mitigations=off norandmaps cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0';
   return `set timeout=0
 menuentry 'Linux ${version}' {
-  linux /boot/vmlinuz-${version} ${options}
+  linux /boot/vmlinuz-${version} root=LABEL=root rw console=ttyS0,115200 quiet ${shortcuts}
   initrd /boot/initrd.img-${version}
 }
 `;

@@ -31,11 +31,13 @@ locale: false
 };
 
 /** Nothing in the lab needs these, and each costs time under emulation. */
-const maskedUnits = [
-  ...['apt-daily.timer', 'apt-daily-upgrade.timer', 'dpkg-db-backup.timer', 'e2scrub_all.timer', 'fstrim.timer'],
-  ...['e2scrub_reap.service', 'getty-static.service', 'getty@tty1.service', 'grub-common.service', 'ldconfig.service'],
-  ...['systemd-journal-catalog-update.service', 'systemd-hwdb-update.service', 'sshd-keygen.service'],
-];
+const maskedUnits = {
+  timer: 'apt-daily apt-daily-upgrade dpkg-db-backup e2scrub_all fstrim',
+  mount: 'dev-hugepages dev-mqueue sys-fs-fuse-connections sys-kernel-config sys-kernel-debug sys-kernel-tracing',
+  automount: 'proc-sys-fs-binfmt_misc',
+  service: `e2scrub_reap getty-static getty@tty1 grub-common ldconfig modprobe@ sshd-keygen systemd-binfmt
+    systemd-hwdb-update systemd-journal-catalog-update systemd-modules-load systemd-pstore systemd-sysusers`,
+};
 
 const mountRoot = `for module in /modules/*; do insmod "$module"; done
 until device=$(findfs LABEL=root 2>/dev/null); do sleep 0.2; done
@@ -70,7 +72,10 @@ export function debianImage(): Promise<DiskImage> {
       await mkdir(dirname(join(root, path)), { recursive: true });
       await writeFile(join(root, path), text);
     }
-    for (const unit of maskedUnits) await symlink('/dev/null', join(root, 'etc/systemd/system', unit));
+    for (const [type, names] of Object.entries(maskedUnits)) {
+      for (const name of names.split(/\s+/))
+        await symlink('/dev/null', join(root, `etc/systemd/system/${name}.${type}`));
+    }
     for (const type of ['rsa', 'ecdsa', 'ed25519']) {
       for (const suffix of ['', '.pub']) await rm(join(root, `etc/ssh/ssh_host_${type}_key${suffix}`), { force: true });
     }

@@ -1,0 +1,128 @@
+import { join } from 'node:path';
+import { afterEach, beforeAll, describe, expect, test } from 'vitest';
+import type { Machine } from '../../../src/lab/machine.ts';
+import { actionPrograms } from '../../../worker-agent/os/programs.ts';
+import { useLab } from '../support.ts';
+
+describe("the boot image, started directly beside another vendor's DHCP server", () => {
+  const lab = useLab();
+  let dhcpLog = '';
+
+  beforeAll(() => {
+    const range = [
+      '--interface=lab0',
+      '--except-interface=lo',
+      '--dhcp-range=192.0.2.10,192.0.2.50,2m',
+      '--no-ping',
+      '--leasefile-ro',
+    ];
+    const dnsmasq = lab().network.spawn('dnsmasq', [
+      '--no-daemon',
+      '--conf-file=/dev/null',
+      '--port=0',
+      '--bind-dynamic',
+      ...range,
+    ]);
+    dnsmasq.stderr.on('data', (text) => {
+      dhcpLog += text;
+    });
+  });
+  afterEach(() => lab().machines.at(-1).powerOff());
+
+  /** The lab's web server stands in for Ingot's: the scripts only ask whether its port answers. */
+  async function boot(machine: Machine, parameters: string, qemu: string[] = []) {
+    const line = `console=ttyS0,115200 quiet ingot.server=192.0.2.1:8080 ${parameters}`;
+    machine.powerOn([...(await lab().directBoot(line)), ...qemu]);
+  }
+
+  function shell(machine: Machine, command: string) {
+    machine.type(`echo "result""=$(${command})"`);
+    return machine.waitForConsole('result=', 120);
+  }
+
+  test('waits for the slow link of the NIC that netbooted, among others that are up, and renews its lease', async () => {
+    const machine = await lab().addMachine({ nics: ['virtio', 'virtio', 'virtio', 'e1000e'] });
+    const { mac } = machine.hardware.nics[3];
+    await boot(machine, `ingot.mac=${mac.toUpperCase().replaceAll(':', '-')}`);
+    await machine.waitForConsole('SeaBIOS');
+    await machine.monitor('set_link nic3 off');
+    await machine.waitForConsole(`(${mac}): waiting for a link`);
+    await machine.monitor('set_link nic3 on');
+    await machine.waitForConsole(`(${mac}): asking for an address`);
+    await machine.waitForConsole('starting the agent for the server at 192.0.2.1:8080');
+
+    const acknowledged = () => dhcpLog.match(/(?<=DHCPACK\S+ \S+ )\S+/g);
+    await expect.poll(acknowledged, { timeout: 180_000 }).toEqual([mac, mac]);
+  });
+
+  test('turns to the other NICs if that one stays down, and keeps only one that reaches the server', async () => {
+    const machine = await lab().addMachine({ nics: ['virtio', 'virtio', 'virtio'] });
+    const [dead, stray, good] = machine.hardware.nics;
+    await lab().network.ip(`link set ${dead.tap} nomaster`, `link set ${stray.tap} nomaster`);
+    await lab().network.ip(`address add 198.51.100.1/24 dev ${stray.tap}`);
+    const elsewhere = [`--interface=${stray.tap}`, '--dhcp-range=198.51.100.10,198.51.100.20', '--dhcp-option=router'];
+    lab().network.spawn('dnsmasq', ['-d', '-C', '/dev/null', '-p0', '--bind-dynamic', '--leasefile-ro', ...elsewhere]);
+    await boot(machine, `ingot.mac=${dead.mac} ingot.shell=1`);
+
+    await machine.waitForConsole('eth0: no DHCP server answered');
+    await machine.waitForConsole('eth1: cannot reach the server at 192.0.2.1:8080');
+    await machine.waitForConsole(`eth2 (${good.mac}): asking for an address`);
+    await machine.waitForConsole('starting the agent');
+    expect(await shell(machine, 'ip -4 -o address | cut -d" " -f2 | xargs')).toBe('lo eth2');
+  });
+
+  test('gets its address on a tagged VLAN', async () => {
+    const machine = await lab().addMachine({ nics: [] });
+    const mac = '52:54:00:00:99:00';
+    await lab().network.ip('tuntap add trunk mode tap', 'link set trunk master lab0 up');
+    lab().network.spawn(process.execPath, [join(import.meta.dirname, 'trunk-port.mjs'), '300', '7000', '7001', '7002']);
+    const backEnds = [
+      'socket,id=tagged,udp=127.0.0.1:7000,localaddr=127.0.0.1:7001',
+      'socket,id=untagged,udp=127.0.0.1:7000,localaddr=127.0.0.1:7002',
+      'tap,id=trunk,ifname=trunk,script=no,downscript=no',
+      'hubport,id=a,hubid=0,netdev=untagged',
+      'hubport,id=b,hubid=0,netdev=trunk',
+    ];
+    const qemu = [...backEnds.flatMap((netdev) => ['-netdev', netdev]), '-device', `e1000e,netdev=tagged,mac=${mac}`];
+    await boot(machine, `ingot.mac=${mac} ingot.vlan=300`, qemu);
+    expect(await machine.waitForConsole('eth0.300: address ', 120)).toMatch(/^192\.0\.2\.\d+\/24 /);
+  });
+
+  test('runs every program of the actions, restarts the agent, and shows its output on the screen too', async () => {
+    const machine = await lab().addMachine({ firmware: 'uefi', disks: [{ bus: 'nvme' }, { bus: 'sata' }, {}] });
+    await boot(machine, 'ingot.shell=1', ['-device', 'VGA']);
+    expect(await machine.waitForConsole('disks: ')).toBe('nvme0n1 sda vda ');
+    await machine.waitForConsole('starting the agent');
+    machine.type('kill -KILL $(pidof node)');
+    await machine.waitForConsole('the agent ended with status');
+    await machine.waitForConsole('starting the agent');
+    expect(await shell(machine, 'grep -c "the agent ended" /dev/vcs1')).toBe('1');
+
+    // 126 and 127 are the shell's and the dynamic linker's ways to say that a program cannot start.
+    const names = Object.values(actionPrograms).flat().join(' ');
+    const broken = `for p in ${names}; do $p --version </dev/null >/dev/null 2>&1; case $? in 126|127) echo -n $p,;; esac; done`;
+    expect(await shell(machine, broken)).toBe('');
+    const special = 'cut -d" " -f3 /proc/mounts | grep -E "cgroup2|efivarfs" | xargs';
+    expect(await shell(machine, special)).toBe('cgroup2 efivarfs');
+    const mounts =
+      'for t in fat xfs btrfs; do wipefs -aq /dev/vda; mkfs.$t /dev/vda >/dev/null 2>&1; mount /dev/vda /mnt';
+    expect(await shell(machine, `${mounts} && umount /mnt && echo -n $t,; done`)).toBe('fat,xfs,btrfs,');
+    expect(Number(await shell(machine, `node -p 'tls.rootCertificates.length'`))).toBeGreaterThan(100);
+  });
+});
+
+describe('a netbooted machine', () => {
+  const lab = useLab();
+
+  test('whose clock is decades behind takes the time from the server', async () => {
+    const machine = await lab().addMachine();
+    await lab().startServer();
+    await lab().register(machine);
+    const actions = [{ name: 'date', uses: 'run', with: { script: 'date +year=%Y' } }];
+    await lab().apply('Template', 'date', { tasks: [{ name: 'only', actions }] });
+    await lab().apply('Workflow', 'date', { template: 'date', hardware: machine.name });
+    machine.powerOn(['-rtc', 'base=2001-01-01']);
+    await lab().ingot(['workflow', 'wait', 'date', '--timeout', '5m']);
+    expect(await lab().ingot(['workflow', 'logs', 'date'])).toContain(`year=${new Date().getUTCFullYear()}`);
+  });
+});
