@@ -8,5 +8,6 @@ plugins:
       - outputJsonMethods=false
       - useOptionals=messages
       - env=node
+      - importSuffix=.ts
       - useMapType=false
       - annotateFilesWithVersion=false

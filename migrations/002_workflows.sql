@@ -24,6 +24,8 @@ create table assignments (
   boots_agent boolean not null,
   -- Whether the agent has an action to take.
   wanted boolean not null,
+  -- Whether the agent should be there now, so that its silence counts.
+  expects_agent boolean not null,
   -- The attempt that the agent is running.
   attempt_id text,
   progress json,

@@ -3,7 +3,7 @@ import { KeyObject, randomBytes, webcrypto } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
 import type { Queryable } from '../db/database.ts';
 import { sharedSetting } from '../db/settings.ts';
-import { SERVER_TLS_NAME } from '../protocol/wire.ts';
+import { SERVER_TLS_NAME } from '../protocol/service.ts';
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 

@@ -145,12 +145,13 @@ export class PrivateCluster {
   }
 
   async stop(): Promise<void> {
-    const pidFile = join(this.data, 'postmaster.pid');
-    if (!existsSync(pidFile)) return;
-    const pid = Number.parseInt(await readFile(pidFile, 'utf8'), 10);
-    const commandLine = await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '');
+    if (await this.hasPostmaster()) await this.run('pg_ctl', ['stop', '-w', '-m', 'fast', '-D', this.data]);
+  }
+
+  async hasPostmaster(): Promise<boolean> {
+    const pid = Number.parseInt(await readFile(join(this.data, 'postmaster.pid'), 'utf8').catch(() => ''), 10);
+    if (!existsSync('/proc/self')) return pid > 0;
     // After a power cut that id may be another process's, which must not get pg_ctl's signal.
-    if (existsSync('/proc/self') && !commandLine.includes(this.data)) return;
-    await this.run('pg_ctl', ['stop', '-w', '-m', 'fast', '-D', this.data]);
+    return (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '')).includes(this.data);
   }
 }

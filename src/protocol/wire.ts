@@ -1,4 +1,2 @@
-export * from './generated/ingot/agent/v1/agent.ts';
-
-/** Agents trust the server by its CA alone, so its certificate has one name whatever its addresses are. */
-export const SERVER_TLS_NAME = 'ingot-server';
+// The messages alone. They are apart from service.ts so that running one action does not load gRPC.
+export * from './generated/ingot/agent/v1/messages.ts';

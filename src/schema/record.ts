@@ -86,7 +86,7 @@ export function documentSchema<Spec>(schema: KindSchema<Spec>) {
 }
 
 /** A record as the server gives it. */
-export function recordSchema(schema: KindSchema): z.ZodType {
+export function recordSchema(schema: KindSchema): z.ZodObject {
   return z.object({
     apiVersion: z.literal(API_VERSION),
     kind: z.literal(schema.kind),

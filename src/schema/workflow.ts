@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration, flag, integer, someText } from '../protocol/scalars.ts';
 import { problemSchema } from './errors.ts';
+import { pinsSchema } from './hardware.ts';
 import { type IngotRecord, type KindSchema, recordName, timestamp } from './record.ts';
 import { parameterValues } from './template.ts';
 
@@ -69,6 +70,7 @@ const attempt = z.object({
     .boolean()
     .optional()
     .describe('True from dispatch on, unless the agent reports that it wrote nothing.'),
+  reported: z.boolean().optional().describe("Whether the agent's result has arrived."),
   lateReport: z
     .object({ at: timestamp, outcome: z.string(), message: z.string().optional() })
     .optional()
@@ -94,8 +96,10 @@ const worker = z.object({
   hardware: z.string(),
   hardwareId: z.string(),
   diskWritten: z.boolean(),
+  reinstall: z.boolean().optional().describe('Whether work on its installed OS was confirmed.'),
   started: z.boolean().optional(),
   leftBootId: z.string().optional().describe('The boot that ended with a reboot; it gets no more actions.'),
+  pins: pinsSchema.optional().describe('Which disks its actions have meant so far.'),
   firstBoot: z.object({ at: timestamp, ok: z.boolean(), message: z.string() }).optional(),
 });
 export type WorkerStatus = z.output<typeof worker>;

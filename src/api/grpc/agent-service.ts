@@ -1,0 +1,56 @@
+import { logVerbosity, Server, ServerCredentials, setLogVerbosity, status } from '@grpc/grpc-js';
+import type { AgentTls } from '../../access/certificates.ts';
+import type { MachineCredentials } from '../../access/machine-credentials.ts';
+import { type AgentServiceServer, AgentServiceService, LARGEST_MESSAGE } from '../../protocol/service.ts';
+import type { AgentMessage } from '../../protocol/wire.ts';
+import { type Endpoint, formatEndpoint } from '../../schema/addresses.ts';
+import type { ErrorCode } from '../../schema/errors.ts';
+import type { Gateway } from '../../workflows/agents/gateway.ts';
+
+const STATUS: Partial<Record<ErrorCode, status>> = {
+  invalid: status.INVALID_ARGUMENT,
+  unauthenticated: status.UNAUTHENTICATED,
+  conflict: status.FAILED_PRECONDITION,
+};
+
+export interface AgentListener {
+  port: number;
+  close(): void;
+}
+
+function service(gateway: Gateway, credentials: MachineCredentials): AgentServiceServer {
+  return {
+    work(call) {
+      const end = (code: ErrorCode, details: string): void =>
+        void call.emit('error', { code: STATUS[code] ?? status.UNAVAILABLE, details });
+      const hardwareId = credentials.verify(call.metadata.get('authorization')[0]?.toString());
+      if (!hardwareId) {
+        end('unauthenticated', 'this server did not issue that credential');
+        return;
+      }
+      const session = gateway.open(hardwareId, { send: (message) => call.write(message), close: end });
+      const gone = (): void => session.close('unavailable', 'the stream has ended');
+      call.on('data', (message: AgentMessage) => session.receive(message));
+      call.on('end', gone).on('cancelled', gone).on('error', gone);
+    },
+  };
+}
+
+export async function listenForAgents(
+  address: Endpoint,
+  tls: AgentTls,
+  credentials: MachineCredentials,
+  gateway: Gateway,
+): Promise<AgentListener> {
+  // A failure to bind is told once, in plain words.
+  if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
+  const server = new Server({ 'grpc.enable_channelz': 0, 'grpc.max_receive_message_length': LARGEST_MESSAGE });
+  server.addService(AgentServiceService, service(gateway, credentials));
+  const identity = ServerCredentials.createSsl(null, [
+    { private_key: Buffer.from(tls.keyPem), cert_chain: Buffer.from(tls.certificatePem) },
+  ]);
+  const port = await new Promise<number>((resolve, reject) => {
+    server.bindAsync(formatEndpoint(address), identity, (error, bound) => (error ? reject(error) : resolve(bound)));
+  });
+  return { port, close: () => server.forceShutdown() };
+}

@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import type { Database } from '../../db/database.ts';
+import { requireRow } from '../../records/store.ts';
+import { previewSchema } from '../../schema/preview.ts';
+import { timestamp } from '../../schema/record.ts';
+import { parameterName, parameterValues, templateSchema } from '../../schema/template.ts';
+import { renderRequest } from '../../schema/workflow.ts';
+import { defaultParameters, setDefaultParameters, unsetDefaultParameter } from '../../templates/defaults.ts';
+import { listRevisions, templateKind } from '../../templates/kind.ts';
+import { type PlanCheck, previewWorkflow } from '../../workflows/planning.ts';
+import { type Api, nameParams, responds } from './api.ts';
+
+export function templateRoutes(api: Api, db: Database, checks: PlanCheck[]): void {
+  const tags = ['templates'];
+  api.post(
+    '/templates/:name/render',
+    {
+      schema: {
+        tags,
+        summary: 'Show what a workflow would run, and store nothing',
+        params: nameParams,
+        body: renderRequest,
+        response: responds(previewSchema),
+      },
+    },
+    async ({ params, body }) => previewWorkflow(db, (await requireRow(db, templateKind, params.name)).id, body, checks),
+  );
+
+  const revisions = z.object({
+    items: z.array(z.object({ revision: z.number(), createdAt: timestamp, spec: templateSchema.spec })),
+  });
+  api.get(
+    '/templates/:name/revisions',
+    {
+      schema: {
+        tags,
+        summary: "List a template's revisions, newest first",
+        params: nameParams,
+        response: responds(revisions),
+      },
+    },
+    async ({ params }) => ({ items: await listRevisions(db, (await requireRow(db, templateKind, params.name)).id) }),
+  );
+
+  const response = responds(parameterValues);
+  api.get('/defaults', { schema: { tags, summary: 'Get the site-wide default parameters', response } }, () =>
+    defaultParameters(db),
+  );
+  api.patch(
+    '/defaults',
+    {
+      schema: {
+        tags,
+        summary: 'Set site-wide default parameters',
+        body: z.record(parameterName, z.unknown()),
+        response,
+      },
+    },
+    async ({ body }) => {
+      await setDefaultParameters(db, body);
+      return defaultParameters(db);
+    },
+  );
+  api.delete(
+    '/defaults/:name',
+    {
+      schema: {
+        tags,
+        summary: 'Remove a site-wide default parameter',
+        params: z.object({ name: z.string() }),
+        response,
+      },
+    },
+    async ({ params }) => {
+      await unsetDefaultParameter(db, params.name);
+      return defaultParameters(db);
+    },
+  );
+}

@@ -1,0 +1,131 @@
+import { resolve } from 'node:path';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { durationArgument, examples } from '../../cli/arguments.ts';
+import { parseSize } from '../../protocol/scalars.ts';
+import { type Endpoint, formatEndpoint, isLoopback, parseEndpoint } from '../../schema/addresses.ts';
+import { defaultDataDir } from '../../system/directories.ts';
+
+interface Options {
+  dataDir: string;
+  apiAddr: Endpoint;
+  agentAddr: Endpoint;
+  bootAddr: Endpoint;
+  reportUrl?: string;
+  agentSilence: number;
+  outputLimit: number;
+  retention: number;
+  logLevel: string;
+}
+
+function checked<T>(parse: (text: string) => T | undefined, wanted: string): (text: string) => T {
+  return (text) => {
+    const value = parse(text);
+    if (!value) throw new InvalidArgumentError(`Write ${wanted}.`);
+    return value;
+  };
+}
+
+const endpoint = checked(parseEndpoint, 'HOST:PORT, such as 0.0.0.0:42113');
+const size = checked(parseSize, 'a size such as 4MiB');
+const httpUrl = checked(
+  (text) => (/^https?:\/\//.test(text) && URL.canParse(text) ? text.replace(/\/+$/, '') : undefined),
+  'an http:// or https:// URL',
+);
+
+/** Every flag has a variable: --data-dir is INGOT_DATA_DIR. */
+function setting<T>(flags: string, description: string, parse?: (text: string) => T, fallback?: string): Option {
+  const option = new Option(flags, description);
+  option.env(`INGOT_${option.name().toUpperCase().replaceAll('-', '_')}`);
+  if (parse) option.argParser(parse);
+  return fallback === undefined ? option : option.default(parse ? parse(fallback) : fallback, fallback);
+}
+
+async function serve(options: Options): Promise<void> {
+  // Listening from the first moment, so that a signal during the start does not leave PostgreSQL running.
+  const signalled = new Promise<string>((done) => {
+    for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, done);
+  });
+  const [{ startServer }, { createLog }] = await Promise.all([
+    import('../../server/start.ts'),
+    import('../../system/log.ts'),
+  ]);
+  const log = createLog(options.logLevel);
+  const { listening, tokenFile, stop } = await startServer(
+    {
+      dataDir: resolve(options.dataDir),
+      databaseUrl: process.env.DATABASE_URL || undefined,
+      addresses: { api: options.apiAddr, agent: options.agentAddr, boot: options.bootAddr },
+      reportUrl: options.reportUrl,
+      agentSilenceMs: options.agentSilence,
+      outputLimit: options.outputLimit,
+      retentionMs: options.retention,
+    },
+    log,
+  );
+  const api = `http://${formatEndpoint(listening.api)}`;
+  console.log(
+    [
+      'Ingot is ready.',
+      `  API          ${api} (its reference: /api/v1/docs)`,
+      `  Agents       ${formatEndpoint(listening.agent)}`,
+      `  Boot files   http://${formatEndpoint(listening.boot)}`,
+      `  Admin token  ${tokenFile}`,
+    ].join('\n'),
+  );
+  if (!isLoopback(listening.api.host))
+    log.warn('the API is plain HTTP and is not on loopback; put a TLS proxy in front of it');
+  log.info({ signal: await signalled }, 'stopping');
+  await stop();
+}
+
+export function addServerCommand(program: Command): void {
+  program
+    .command('server')
+    .description(
+      'Run the server. It uses the PostgreSQL at DATABASE_URL, or else runs a private one in its data directory.',
+    )
+    .addOption(
+      setting('--data-dir <directory>', 'holds the admin token, boot files, images and the private database').default(
+        defaultDataDir(),
+        '/var/lib/ingot for root, else ~/.local/share/ingot',
+      ),
+    )
+    .addOption(setting('--api-addr <host:port>', 'the REST API', endpoint, '127.0.0.1:42114'))
+    .addOption(setting('--agent-addr <host:port>', 'gRPC for agents', endpoint, '0.0.0.0:42113'))
+    .addOption(
+      setting('--boot-addr <host:port>', 'boot files, images and first-boot reports', endpoint, '0.0.0.0:42180'),
+    )
+    .addOption(
+      setting(
+        '--report-url <url>',
+        'where installed systems reach the boot address, if not where their agent did',
+        httpUrl,
+      ),
+    )
+    .addOption(
+      setting(
+        '--agent-silence <duration>',
+        'how long an agent may be unheard before its workflow ends',
+        durationArgument,
+        '10m',
+      ),
+    )
+    .addOption(
+      setting('--output-limit <size>', "how much of an attempt's output is kept, half from each end", size, '1MiB'),
+    )
+    .addOption(setting('--retention <duration>', 'how long output and events are kept', durationArgument, '90d'))
+    .addOption(
+      setting('--log-level <level>', 'of the JSON log on stderr', undefined, 'info').choices([
+        'debug',
+        'info',
+        'warn',
+        'error',
+        'silent',
+      ]),
+    )
+    .addHelpText(
+      'after',
+      examples('ingot server', 'DATABASE_URL=postgres://ingot@db.example/ingot ingot server --data-dir /srv/ingot'),
+    )
+    .action(serve);
+}

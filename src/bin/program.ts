@@ -1,0 +1,55 @@
+import { Command, Option } from 'commander';
+import { examples } from '../cli/arguments.ts';
+import { addApplyCommand } from '../cli/commands/apply.ts';
+import { addDefaultsCommands } from '../cli/commands/defaults.ts';
+import { addExplainCommand } from '../cli/commands/explain.ts';
+import { addHardwareCommands } from '../cli/commands/hardware.ts';
+import { addImageCommands } from '../cli/commands/image.ts';
+import { addNetworkCommands } from '../cli/commands/network.ts';
+import { addTemplateCommands } from '../cli/commands/template.ts';
+import { addWorkflowCommands } from '../cli/commands/workflow.ts';
+import { formats } from '../cli/output.ts';
+import { version } from '../system/package.ts';
+import { addDemoCommand } from './commands/demo.ts';
+import { addDoctorCommand } from './commands/doctor.ts';
+import { addInitCommand } from './commands/init.ts';
+import { addOsCommands } from './commands/os.ts';
+import { addServerCommand } from './commands/server.ts';
+
+export function createProgram(): Command {
+  const program = new Command('ingot')
+    .description('Turns bare machines into running servers.')
+    .version(version)
+    .exitOverride()
+    .configureHelp({ showGlobalOptions: true })
+    .addOption(new Option('-o, --output <format>', 'a table for people, the others for scripts').choices(formats))
+    .option('--no-headers', 'leave out the headings of a table or CSV')
+    .option('-y, --yes', 'confirm without being asked')
+    .addHelpText(
+      'after',
+      `
+Environment:
+  INGOT_URL    the server, by default http://127.0.0.1:42114
+  INGOT_TOKEN  its token; on the server's own host it is found without this
+
+Exit codes: 0 done, 1 failed, 2 wrong usage.
+${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t linux -r node-01 -p image=URL -p sshKeys=@key.pub --wait')}`,
+    );
+
+  program.commandsGroup('Records:');
+  addApplyCommand(program);
+  addExplainCommand(addHardwareCommands(program));
+  addTemplateCommands(program);
+  addWorkflowCommands(program);
+  addNetworkCommands(program);
+  addImageCommands(program);
+  addDefaultsCommands(program);
+
+  program.commandsGroup("On the server's host:");
+  addServerCommand(program);
+  addInitCommand(program);
+  addDoctorCommand(program);
+  addOsCommands(program);
+  addDemoCommand(program);
+  return program;
+}

@@ -1,0 +1,3 @@
+import type { Command } from 'commander';
+
+export function addExplainCommand(_hardware: Command): void {}

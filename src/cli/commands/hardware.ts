@@ -1,0 +1,118 @@
+import type { Command } from 'commander';
+import { recordPath } from '../../client/client.ts';
+import { formatBytes } from '../../protocol/scalars.ts';
+import { IngotError } from '../../schema/errors.ts';
+import {
+  type Hardware,
+  type HardwareSpec,
+  type HardwareStatus,
+  hardwareSchema,
+  macsOf,
+  staticAddress,
+} from '../../schema/hardware.ts';
+import { examples } from '../arguments.ts';
+import { connect } from '../connect.ts';
+import { type Cell, formatTable, formatTime, printData } from '../output.ts';
+import { addFileOptions, addKindCommand, applyFiles, type KindView, printRecords } from '../records.ts';
+
+const labelsOf = ({ metadata }: Hardware): string =>
+  Object.entries(metadata.labels)
+    .map((pair) => pair.join('='))
+    .join(',');
+const addressOf = ({ spec, status }: Hardware): Cell => staticAddress(spec) ?? status.address;
+const phaseOf = ({ spec, status }: Hardware): string => status.phase + (spec.protected ? ' (protected)' : '');
+
+function describe(hardware: Hardware): string {
+  const { metadata, spec, status } = hardware;
+  const { installed, agent, inventory } = status;
+  const damage = installed?.damagedBy ? `; ${installed.damagedBy} has begun to overwrite it` : '';
+  const rows: Cell[][] = [
+    ['Name', metadata.name],
+    ['ID', metadata.id],
+    ['Labels', labelsOf(hardware)],
+    ['MAC', macsOf(spec).join(', ')],
+    ['Address', addressOf(hardware)],
+    ['Firmware', spec.firmware ?? status.firmware],
+    ['Phase', phaseOf(hardware)],
+    ['Installed', installed && `${formatTime(installed.at)} by ${installed.workflow}${damage}`],
+    ['Workflow', status.workflow],
+    ['Agent', agent && `${agent.connected ? 'connected' : 'gone'} since ${formatTime(agent.since)}`],
+    ['Machine', inventory && `${inventory.cpuThreads} x ${inventory.cpuModel}, ${formatBytes(inventory.memory)}`],
+    ...(inventory?.disks ?? []).map(({ device, size, model, serial }) => [
+      'Disk',
+      [device, formatBytes(size), model, serial && `serial ${serial}`].filter(Boolean).join('  '),
+    ]),
+  ];
+  return formatTable(rows);
+}
+
+const view: KindView<HardwareSpec, HardwareStatus> = {
+  schema: hardwareSchema,
+  example: 'node-01',
+  describe,
+  columns: {
+    name: ({ metadata }) => metadata.name,
+    mac: ({ spec }) => macsOf(spec)[0],
+    address: addressOf,
+    phase: phaseOf,
+    workflow: ({ status }) => status.workflow,
+    labels: labelsOf,
+  },
+};
+
+async function findBy(filter: 'mac' | 'ip', value: string): Promise<Hardware> {
+  const [found] = (await connect().list(hardwareSchema, { [filter]: value })).items;
+  if (!found)
+    throw new IngotError('not_found', `no hardware has ${value}. See what there is with: ingot hardware list`);
+  return found;
+}
+
+/** Returns `ingot hardware`, for more verbs. */
+export function addHardwareCommands(program: Command): Command {
+  const hardware = addKindCommand(program, view);
+
+  addFileOptions(hardware.command('push'))
+    .description('Create or update Hardware records. This touches no machine.')
+    .addHelpText('after', examples('ingot hardware push --file rack-1.yaml'))
+    .action((_: unknown, command: Command) => applyFiles(command, { kind: hardwareSchema.kind }));
+
+  const lookUp = (verb: string, what: string, example: string, find: (value: string) => Promise<Hardware>): void => {
+    hardware
+      .command(`${verb} <${verb}...>`)
+      .description(`Show machines by ${what}.`)
+      .addHelpText('after', examples(`ingot hardware ${verb} ${example}`))
+      .action(async (values: string[], _: unknown, command: Command) =>
+        printRecords(command, view, await Promise.all(values.map(find))),
+      );
+  };
+  lookUp('id', 'id', '0b0e7c0c-6f3a-4f0e-9a55-3c1d2f6f7a10', (id) => connect().get(hardwareSchema, id));
+  lookUp('mac', 'any of their MACs, in any usual spelling', '52-54-00-12-34-56', (mac) => findBy('mac', mac));
+  lookUp('ip', 'any of their static addresses', '192.0.2.11', (ip) => findBy('ip', ip));
+
+  const verb = (name: string, description: string, done: string): void => {
+    hardware
+      .command(`${name} <name>`)
+      .description(description)
+      .addHelpText('after', examples(`ingot hardware ${name} node-01`))
+      .action(async (reference: string, _: unknown, command: Command) => {
+        const record = await connect().request<Hardware>('POST', recordPath(hardwareSchema, reference, name));
+        if (!printData(command, record)) console.log(`${record.metadata.name} ${done}`);
+      });
+  };
+  verb('protect', 'Have a machine refuse workflows, also one that is waiting to start.', 'is protected');
+  verb('unprotect', 'Let a machine take workflows again.', 'is not protected');
+  verb('unpin', 'Forget which disks its device paths meant, after a disk was replaced.', 'has no pinned disks');
+
+  hardware
+    .command('agent-env <name>')
+    .description("Print the variables with which ingot-agent, as a plain process, does this machine's work.")
+    .addHelpText('after', examples('env $(ingot hardware agent-env node-01) ingot-agent --disk /dev/sda=disk.img'))
+    .action(async (name: string, _: unknown, command: Command) => {
+      const variables = await connect().request<Record<string, string>>(
+        'POST',
+        recordPath(hardwareSchema, name, 'agent-env'),
+      );
+      if (!printData(command, variables)) for (const pair of Object.entries(variables)) console.log(pair.join('='));
+    });
+  return hardware;
+}

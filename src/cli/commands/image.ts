@@ -1,0 +1,3 @@
+import type { Command } from 'commander';
+
+export function addImageCommands(_program: Command): void {}

@@ -1,0 +1,91 @@
+import type { Command } from 'commander';
+import { recordPath } from '../../client/client.ts';
+import { IngotError } from '../../schema/errors.ts';
+import type { Preview } from '../../schema/preview.ts';
+import type { Page } from '../../schema/record.ts';
+import {
+  type TemplateRevision,
+  type TemplateSpec,
+  type TemplateStatus,
+  templateSchema,
+} from '../../schema/template.ts';
+import { addRenderOptions, countArgument, examples, type RenderOptions, renderRequestOf } from '../arguments.ts';
+import { connect } from '../connect.ts';
+import { formatTime, print, printData, printWarnings, toYaml } from '../output.ts';
+import { addFileOptions, addKindCommand, applyFiles, type KindView } from '../records.ts';
+
+const view: KindView<TemplateSpec, TemplateStatus> = {
+  schema: templateSchema,
+  example: 'linux',
+  describe: ({ apiVersion, kind, metadata, spec }) => `---\n${toYaml({ apiVersion, kind, metadata, spec }).trimEnd()}`,
+  columns: {
+    name: ({ metadata }) => metadata.name,
+    revision: ({ metadata }) => metadata.revision,
+    parameters: ({ spec }) => Object.keys(spec.parameters ?? {}).join(','),
+    description: ({ spec }) => spec.description,
+  },
+};
+
+async function revisions(name: string, wanted: number | undefined, _: unknown, command: Command): Promise<void> {
+  const page = await connect().request<Page<TemplateRevision>>('GET', recordPath(templateSchema, name, 'revisions'));
+  if (wanted === undefined) {
+    print(command, page, page.items, {
+      revision: ({ revision }) => revision,
+      created: ({ createdAt }) => formatTime(createdAt),
+    });
+    return;
+  }
+  const found = page.items.find(({ revision }) => revision === wanted);
+  if (!found)
+    throw new IngotError(
+      'not_found',
+      `${name} has no revision ${wanted}. See them with: ingot template revisions ${name}`,
+    );
+  if (!printData(command, found)) process.stdout.write(toYaml(found));
+}
+
+export function addTemplateCommands(program: Command): void {
+  const template = addKindCommand(program, view);
+  const { kind } = templateSchema;
+
+  addFileOptions(template.command('create'))
+    .description('Store a new template.')
+    .addHelpText('after', examples('ingot template create --file storage-node.yaml'))
+    .action((_: unknown, command: Command) =>
+      applyFiles(command, { kind, only: 'create' }, ({ id }) => `Created Template:  ${id}`),
+    );
+
+  addFileOptions(template.command('update [name]'))
+    .description('Store a new revision of a template. Workflows that exist keep theirs.')
+    .addHelpText('after', examples('ingot template update storage-node --file storage-node.yaml'))
+    .action(async (reference: string | undefined, _: unknown, command: Command) => {
+      const name = reference && (await connect().get(templateSchema, reference)).metadata.name;
+      await applyFiles(
+        command,
+        { kind, name, only: 'update' },
+        ({ id, result }) => `${result === 'updated' ? 'Updated' : 'Unchanged'} Template:  ${id}`,
+      );
+    });
+
+  addRenderOptions(template.command('render <name>'))
+    .description('Show the actions and cloud-init files that a workflow would get. This stores and starts nothing.')
+    .addHelpText(
+      'after',
+      examples('ingot template render linux -r node-01 -p image=https://images.example/os.raw.zst -p sshKeys=@key.pub'),
+    )
+    .action(async (name: string, options: RenderOptions, command: Command) => {
+      const body = await renderRequestOf(options);
+      const preview = await connect().request<Preview>('POST', recordPath(templateSchema, name, 'render'), { body });
+      const { warnings, workers, ...shown } = preview;
+      printWarnings(warnings);
+      if (!printData(command, preview))
+        process.stdout.write(toYaml(Object.keys(workers).length > 0 ? { ...shown, workers } : shown));
+    });
+
+  template
+    .command('revisions <name>')
+    .argument('[revision]', 'the one to show', countArgument)
+    .description("List a template's revisions, or show one.")
+    .addHelpText('after', examples('ingot template revisions linux', 'ingot template revisions linux 1'))
+    .action(revisions);
+}

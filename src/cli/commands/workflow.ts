@@ -1,0 +1,151 @@
+import type { Command } from 'commander';
+import { type Client, recordPath } from '../../client/client.ts';
+import { IngotError, type Problem } from '../../schema/errors.ts';
+import { type Workflow, workflowSchema } from '../../schema/workflow.ts';
+import {
+  addRenderOptions,
+  collectPair,
+  durationArgument,
+  examples,
+  type Pair,
+  type RenderOptions,
+  renderRequestOf,
+} from '../arguments.ts';
+import { connect } from '../connect.ts';
+import { confirm, globals, print, printable, printData, printWarnings } from '../output.ts';
+import { addKindCommand, printRecords } from '../records.ts';
+import { showEvents, showLogs } from '../workflow/follow.ts';
+import { actionColumns, workflowView } from '../workflow/view.ts';
+import { waitFor } from '../workflow/wait.ts';
+
+interface CreateOptions extends RenderOptions {
+  template: string;
+  name?: string;
+  label?: Pair[];
+  timeout?: string;
+  startTimeout?: string;
+  idempotencyKey?: string;
+  wait?: boolean;
+}
+
+/** Sends a request, and again with the confirmation if the server wants one and the operator gives it. */
+async function confirmed<T>(command: Command, send: (reinstall: true | undefined) => Promise<T>): Promise<T> {
+  try {
+    return await send(globals(command).yes || undefined);
+  } catch (error) {
+    if (!(error instanceof IngotError && error.code === 'confirmation_required')) throw error;
+    if (!(await confirm(command, `${error.problems.map(({ message }) => message).join('.\n')}. Go on?`))) throw error;
+    return send(true);
+  }
+}
+
+async function report(command: Command, client: Client, workflow: Workflow, headline: string): Promise<void> {
+  const { output = 'table' } = globals(command);
+  const { name } = workflow.metadata;
+  if (output === 'table') console.log(headline);
+  if (command.opts().wait) await waitFor(command, client, workflow);
+  else if (output !== 'table') printRecords(command, workflowView, [workflow]);
+  else console.error(printable(`${name}: ${workflow.status.message}\nFollow it with: ingot workflow wait ${name}`));
+}
+
+async function create(options: CreateOptions, command: Command): Promise<void> {
+  const { template, name, label, timeout, startTimeout, idempotencyKey } = options;
+  const client = connect();
+  const spec = { template, ...(await renderRequestOf(options)), timeout, startTimeout };
+  const metadata = { name, labels: label && Object.fromEntries(label) };
+  const headers = idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) };
+  const { warnings, ...workflow } = await confirmed(command, (reinstall) =>
+    client
+      .request<Workflow & { warnings?: Problem[] }>('POST', '/workflows', {
+        headers,
+        body: { metadata, spec: { ...spec, reinstall } },
+      })
+      .catch((error: unknown) => {
+        // Lines and fields of a request that this command made up would mean nothing to its user.
+        if (error instanceof IngotError)
+          for (const problem of error.problems) if (!problem.file) problem.line = undefined;
+        throw error;
+      }),
+  );
+  printWarnings(warnings);
+  await report(command, client, workflow, `Created Workflow:  ${workflow.metadata.id}`);
+}
+
+async function retry(name: string, { fromStart }: { fromStart?: boolean }, command: Command): Promise<void> {
+  const client = connect();
+  const path = recordPath(workflowSchema, name, 'retry');
+  const workflow = await confirmed(command, (reinstall) =>
+    client.request<Workflow>('POST', path, { body: { fromStart, reinstall } }),
+  );
+  await report(command, client, workflow, `Retrying ${workflow.metadata.name}`);
+}
+
+async function state(name: string, _: unknown, command: Command): Promise<void> {
+  const workflow = await connect().get(workflowSchema, name);
+  if ((globals(command).output ?? 'table') === 'table') printRecords(command, workflowView, [workflow]);
+  else print(command, workflow.status, workflow.status.actions, actionColumns);
+}
+
+export function addWorkflowCommands(program: Command): void {
+  const workflow = addKindCommand(program, workflowView);
+  const verb = (usage: string, description: string, ...lines: string[]): Command =>
+    workflow
+      .command(usage)
+      .description(description)
+      .addHelpText('after', examples(...lines.map((line) => `ingot workflow ${line}`)));
+
+  addRenderOptions(
+    verb(
+      'create',
+      'Run a template on a machine, which boots the agent at its next netboot. On an installed machine this asks first.',
+      'create -t linux -r node-01 -p image=https://images.example/os.raw.zst -p sshKeys=@~/.ssh/id_ed25519.pub',
+      'create -t linux -r 52:54:00:12:34:56 --params-file site.yaml --yes --wait',
+    ).requiredOption('-t, --template <template>', 'a name or id'),
+  )
+    .option('--name <name>', 'by default one is made up')
+    .option('--label <key=value>', 'a label; repeatable', collectPair)
+    .option('--timeout <duration>', "replaces the template's limit for the whole run")
+    .option('--start-timeout <duration>', "replaces the template's limit on waiting for the machine")
+    .option('--idempotency-key <key>', 'the same command with the same key gives the same workflow')
+    .option('-w, --wait', 'show its progress until it ends')
+    .action(create);
+
+  verb('state <name>', 'Show where a workflow stands, action by action.', 'state install-node-01').action(state);
+
+  verb(
+    'wait <name>',
+    'Show progress until a workflow ends. Exits 0 on success alone.',
+    'wait install-node-01 --timeout 30m',
+  )
+    .option('--timeout <duration>', 'stop waiting after this long; the workflow goes on', durationArgument)
+    .action(async (name: string, { timeout }: { timeout?: number }, command: Command) => {
+      const client = connect();
+      await waitFor(command, client, await client.get(workflowSchema, name), timeout);
+    });
+
+  verb('events <name>', 'Show what has happened to a workflow.', 'events install-node-01 -f')
+    .option('-f, --follow', 'go on until it ends')
+    .action(showEvents);
+  verb('logs <name>', "Show its actions' output.", 'logs install-node-01 -f')
+    .option('-f, --follow', 'go on until it ends')
+    .action(showLogs);
+
+  verb(
+    'cancel <name>',
+    'Stop the running action, disarm the netboot, and say whether a disk was written.',
+    'cancel install-node-01',
+  ).action(async (name: string, _: unknown, command: Command) => {
+    const record = await connect().request<Workflow>('POST', recordPath(workflowSchema, name, 'cancel'));
+    if (!printData(command, record)) console.log(printable(`${record.metadata.name}: ${record.status.message}`));
+  });
+
+  verb(
+    'retry <name>',
+    'Run a workflow again from the action that did not succeed.',
+    'retry install-node-01',
+    'retry install-node-01 --from-start',
+  )
+    .option('--from-start', 'run every action again')
+    .option('-w, --wait', 'show its progress until it ends')
+    .action(retry);
+}

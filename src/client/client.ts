@@ -1,0 +1,123 @@
+import type { ApplyResult, Upload } from '../schema/apply.ts';
+import { errorSchema, IngotError, messageOf } from '../schema/errors.ts';
+import type { IngotRecord, KindSchema, Page } from '../schema/record.ts';
+
+export type Query = Record<string, string | number | boolean | undefined>;
+
+export interface RequestOptions {
+  query?: Query;
+  /** Sent as JSON. */
+  body?: unknown;
+  /** Sent as it is, instead of `body`. */
+  raw?: RequestInit['body'];
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+/** The route of a record, or of one of its verbs, below /api/v1. */
+export function recordPath({ plural }: KindSchema, name: string, verb?: string): string {
+  // URLs give these a meaning that no escaping takes away.
+  if (/^\.{0,2}$/.test(name)) throw new IngotError('not_found', `"${name}" is not a record's name`);
+  return `/${plural}/${encodeURIComponent(name)}${verb ? `/${verb}` : ''}`;
+}
+
+/** Ingot's REST API. Every failure is an IngotError. */
+export class Client {
+  constructor(
+    readonly url: string,
+    private readonly token: string | undefined,
+  ) {}
+
+  private unreachable(error: unknown): IngotError {
+    const cause = messageOf(error instanceof Error ? (error.cause ?? error) : error);
+    return new IngotError(
+      'unavailable',
+      `cannot reach the server at ${this.url}: ${cause}. Start it with "ingot server", or set INGOT_URL`,
+    );
+  }
+
+  private async send(
+    method: string,
+    path: string,
+    { query = {}, body, raw, headers, signal }: RequestOptions,
+  ): Promise<Response> {
+    const url = new URL(`${this.url}/api/v1${path}`);
+    for (const [name, value] of Object.entries(query))
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    const response = await fetch(url, {
+      method,
+      signal,
+      body: raw ?? (body === undefined ? undefined : JSON.stringify(body)),
+      duplex: 'half',
+      // A request that may be redirected is kept whole in memory, to be sent again.
+      redirect: 'error',
+      headers: {
+        ...(this.token ? { authorization: `Bearer ${this.token}` } : {}),
+        ...(body === undefined ? {} : { 'content-type': 'application/json' }),
+        ...headers,
+      },
+    }).catch((error: unknown) => {
+      throw this.unreachable(error);
+    });
+    if (response.ok) return response;
+    const { data } = errorSchema.safeParse(await response.json().catch(() => undefined));
+    if (data) throw new IngotError(data.code, data.message, data.problems);
+    throw new IngotError(
+      response.status >= 502 ? 'unavailable' : 'failed',
+      `${this.url} answered HTTP ${response.status}, and not as Ingot does. Check INGOT_URL`,
+    );
+  }
+
+  async request<T>(method: string, path: string, options: RequestOptions = {}): Promise<T> {
+    const response = await this.send(method, path, options);
+    return (await response.json().catch((error: unknown) => {
+      throw this.unreachable(error);
+    })) as T;
+  }
+
+  /** A response of JSON lines. */
+  async *lines<T>(path: string, options: RequestOptions = {}, method = 'GET'): AsyncGenerator<T> {
+    const { body } = await this.send(method, path, options);
+    if (!body) return;
+    let rest = '';
+    try {
+      for await (const text of body.pipeThrough(new TextDecoderStream())) {
+        const lines = (rest + text).split('\n');
+        rest = lines.pop() ?? '';
+        for (const line of lines) yield JSON.parse(line);
+      }
+    } catch (error) {
+      throw this.unreachable(error);
+    }
+  }
+
+  get<Spec, Status>(kind: KindSchema<Spec, Status>, name: string): Promise<IngotRecord<Spec, Status>> {
+    return this.request('GET', recordPath(kind, name));
+  }
+
+  /** Every page, or the first `most` records. */
+  async list<Spec, Status>(
+    kind: KindSchema<Spec, Status>,
+    query: Query = {},
+    most = Infinity,
+  ): Promise<Page<IngotRecord<Spec, Status>>> {
+    const all: Page<IngotRecord<Spec, Status>> = { items: [] };
+    do {
+      const limit = Math.min(1000, most - all.items.length);
+      const page = await this.request<typeof all>('GET', `/${kind.plural}`, {
+        query: { ...query, limit, after: all.next },
+      });
+      all.items.push(...page.items);
+      all.next = page.next;
+    } while (all.next !== undefined && all.items.length < most);
+    return all;
+  }
+
+  delete<Spec, Status>(kind: KindSchema<Spec, Status>, name: string): Promise<IngotRecord<Spec, Status>> {
+    return this.request('DELETE', recordPath(kind, name));
+  }
+
+  apply(upload: Upload, query: Query = {}): Promise<ApplyResult> {
+    return this.request('POST', '/apply', { body: upload, query });
+  }
+}

@@ -1,0 +1,20 @@
+import type { Endpoint } from '../schema/addresses.ts';
+
+export interface Addresses {
+  api: Endpoint;
+  agent: Endpoint;
+  boot: Endpoint;
+}
+
+export interface ServerConfig {
+  /** Absolute. */
+  dataDir: string;
+  /** With none, a private cluster runs in the data directory. */
+  databaseUrl?: string;
+  /** A port may be 0, for any free one. */
+  addresses: Addresses;
+  reportUrl?: string;
+  agentSilenceMs: number;
+  outputLimit: number;
+  retentionMs: number;
+}

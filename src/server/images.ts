@@ -1,0 +1,5 @@
+import type { Core, Part } from './part.ts';
+
+export function imagesPart(_core: Core): Part {
+  return {};
+}

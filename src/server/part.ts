@@ -1,0 +1,35 @@
+import type { FastifyInstance } from 'fastify';
+import type { AgentTls } from '../access/certificates.ts';
+import type { MachineCredentials } from '../access/machine-credentials.ts';
+import type { Api } from '../api/rest/api.ts';
+import type { Database } from '../db/database.ts';
+import type { Kind } from '../records/kind.ts';
+import type { Log } from '../system/log.ts';
+import type { PlanCheck } from '../workflows/planning.ts';
+import type { TimeoutExplainer } from '../workflows/sweeper.ts';
+import type { Addresses, ServerConfig } from './config.ts';
+
+/** What every part of the server is given. */
+export interface Core {
+  config: ServerConfig;
+  db: Database;
+  log: Log;
+  credentials: MachineCredentials;
+  tls: AgentTls;
+  /** With the ports that were really bound, from the time when `start` is called. */
+  listening: Addresses;
+}
+
+/** What a part of the server hands in. */
+export interface Part {
+  kinds?: Kind[];
+  /** Under /api/v1, for operators. */
+  apiRoutes?(api: Api): void;
+  /** On the boot address, which is open to the provisioning network. */
+  bootRoutes?(boot: FastifyInstance): void;
+  planChecks?: PlanCheck[];
+  explainTimeout?: TimeoutExplainer;
+  /** Called once the server listens, and before it says that it is ready. */
+  start?(): Promise<void>;
+  stop?(): Promise<void>;
+}

@@ -1,0 +1,203 @@
+import type { AddressInfo } from 'node:net';
+import type { FastifyInstance } from 'fastify';
+import { loadAgentTls } from '../access/certificates.ts';
+import { MachineCredentials } from '../access/machine-credentials.ts';
+import { ensureAdminToken } from '../access/tokens.ts';
+import { firstBootRoute } from '../api/boot/first-boot.ts';
+import { listenForAgents } from '../api/grpc/agent-service.ts';
+import { createHttpApp } from '../api/http/app.ts';
+import { createRestApp } from '../api/rest/app.ts';
+import { type AgentEnvironment, hardwareRoutes } from '../api/rest/hardware.ts';
+import { recordRoutes } from '../api/rest/records.ts';
+import { templateRoutes } from '../api/rest/templates.ts';
+import { workflowRoutes } from '../api/rest/workflows.ts';
+import { Database } from '../db/database.ts';
+import { migrate } from '../db/migrate.ts';
+import { PrivateCluster } from '../db/private-cluster.ts';
+import { hardwareKind } from '../hardware/kind.ts';
+import type { Kind } from '../records/kind.ts';
+import { type Endpoint, formatEndpoint, isWildcard } from '../schema/addresses.ts';
+import { IngotError, messageOf } from '../schema/errors.ts';
+import { every } from '../system/every.ts';
+import type { Log } from '../system/log.ts';
+import { templateKind } from '../templates/kind.ts';
+import { addShippedTemplates } from '../templates/shipped.ts';
+import { Gateway } from '../workflows/agents/gateway.ts';
+import { Engine } from '../workflows/engine.ts';
+import { workflowKind } from '../workflows/kind.ts';
+import { prune } from '../workflows/retention.ts';
+import { Sweeper } from '../workflows/sweeper.ts';
+import type { Addresses, ServerConfig } from './config.ts';
+import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
+import { imagesPart } from './images.ts';
+import { netbootPart } from './netboot.ts';
+import type { Core, Part } from './part.ts';
+
+export interface RunningServer {
+  listening: Addresses;
+  tokenFile: string;
+  stop(): Promise<void>;
+}
+
+/** Registers what undoes a step of the start. They run in reverse, on a stop and on a start that fails. */
+type OnStop = (undo: () => unknown) => void;
+
+const LARGEST_BOOT_BODY = 1024 * 1024;
+const LONGEST_PRUNE_PAUSE_MS = 600_000;
+
+async function openPrivateCluster(dataDir: string, log: Log, onStop: OnStop): Promise<string> {
+  onStop(await lockDataDir(dataDir));
+  const cluster = await PrivateCluster.open(dataDir);
+  onStop(() => cluster.stop());
+  let misses = 0;
+  const revive = async (): Promise<void> => {
+    // One miss may be a restart by hand.
+    misses = (await cluster.hasPostmaster()) ? 0 : misses + 1;
+    if (misses < 2) return;
+    log.warn('the private PostgreSQL has stopped; starting it again');
+    await cluster.start();
+  };
+  onStop(every(2000, revive, (error) => log.error(messageOf(error))));
+  return cluster.url;
+}
+
+async function bind(
+  name: keyof Addresses,
+  { listening }: Core,
+  listen: (address: Endpoint) => Promise<number>,
+): Promise<void> {
+  const address = listening[name];
+  address.port = await listen(address).catch((error: unknown) => {
+    const text = messageOf(error);
+    const known = {
+      EADDRINUSE: 'the port is in use',
+      EACCES: 'permission denied',
+      EADDRNOTAVAIL: 'this host has no such address',
+    };
+    const cause = Object.entries(known).find(([code]) => text.includes(code))?.[1] ?? text;
+    throw new IngotError(
+      'failed',
+      `cannot listen on ${formatEndpoint(address)}: ${cause}. Choose another with --${name}-addr`,
+    );
+  });
+}
+
+const listenHttp =
+  (app: FastifyInstance) =>
+  async (address: Endpoint): Promise<number> => {
+    await app.listen({ ...address, backlog: 4096 });
+    return (app.server.address() as AddressInfo).port;
+  };
+
+function agentEnvironment({ listening, credentials, tls }: Core): AgentEnvironment {
+  return (hardwareId, reachedAt) => {
+    const reachable = ({ host, port }: Endpoint): string =>
+      formatEndpoint({ host: isWildcard(host) ? reachedAt : host, port });
+    return {
+      INGOT_AGENT_SERVER: reachable(listening.agent),
+      INGOT_AGENT_BOOT_URL: `http://${reachable(listening.boot)}`,
+      INGOT_AGENT_TOKEN: credentials.issue(hardwareId),
+      INGOT_AGENT_CA: tls.ca,
+    };
+  };
+}
+
+async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Omit<RunningServer, 'stop'>> {
+  const { dataDir, retentionMs } = config;
+  await ensureDataDir(dataDir);
+  const url = config.databaseUrl ?? (await openPrivateCluster(dataDir, log, onStop));
+  await migrate(url);
+  const db = new Database(url, log);
+  onStop(() => db.close());
+  await db.changes.listen();
+  const tokenFile = await ensureAdminToken(db, dataDir);
+  await addShippedTemplates(db);
+
+  const listening = structuredClone(config.addresses);
+  const core: Core = {
+    config,
+    db,
+    log,
+    listening,
+    credentials: await MachineCredentials.load(db),
+    tls: await loadAgentTls(db),
+  };
+  const parts: Part[] = [netbootPart(core), imagesPart(core)];
+  const planChecks = parts.flatMap((part) => part.planChecks ?? []);
+  const workflows = workflowKind(planChecks);
+  const kinds: Kind[] = [...parts.flatMap((part) => part.kinds ?? []), hardwareKind, templateKind, workflows];
+
+  const engine = new Engine(db);
+  const gateway = new Gateway(
+    db,
+    engine,
+    { silenceMs: config.agentSilenceMs, outputLimit: config.outputLimit, reportUrl: config.reportUrl },
+    log,
+  );
+  let ready = false;
+  const rest = await createRestApp(
+    db,
+    log,
+    () => ready,
+    (api) => {
+      recordRoutes(api, db, kinds);
+      hardwareRoutes(api, db, agentEnvironment(core));
+      templateRoutes(api, db, planChecks);
+      workflowRoutes(api, db, workflows, engine);
+      for (const part of parts) part.apiRoutes?.(api);
+    },
+  );
+  const boot = createHttpApp(log, LARGEST_BOOT_BODY);
+  firstBootRoute(boot, db, engine);
+  for (const part of parts) part.bootRoutes?.(boot);
+
+  await gateway.presence.beat();
+  let closeAgentPort = (): void => undefined;
+  onStop(() => gateway.close().finally(closeAgentPort));
+  await bind('agent', core, async (address) => {
+    const listener = await listenForAgents(address, core.tls, core.credentials, gateway);
+    closeAgentPort = listener.close;
+    return listener.port;
+  });
+  onStop(() => Promise.all([boot.close(), rest.close()]));
+  await bind('boot', core, listenHttp(boot));
+  await bind('api', core, listenHttp(rest));
+  onStop(await advertiseDataDir(dataDir, listening.api.port));
+
+  for (const part of parts) {
+    onStop(() => part.stop?.());
+    await part.start?.();
+  }
+  onStop(new Sweeper(db, gateway, parts.find((part) => part.explainTimeout)?.explainTimeout, log).start());
+  onStop(
+    every(
+      Math.min(retentionMs, LONGEST_PRUNE_PAUSE_MS),
+      () => prune(db, retentionMs),
+      (error) => log.warn({ error: messageOf(error) }, 'cannot prune'),
+    ),
+  );
+  ready = true;
+  onStop(() => {
+    ready = false;
+  });
+  return { listening, tokenFile };
+}
+
+export async function startServer(config: ServerConfig, log: Log): Promise<RunningServer> {
+  const undos: (() => unknown)[] = [];
+  const stop = async (): Promise<void> => {
+    for (const undo of undos.splice(0).reverse()) {
+      try {
+        await undo();
+      } catch (error) {
+        log.error({ error: messageOf(error) }, 'a part of the server did not stop cleanly');
+      }
+    }
+  };
+  try {
+    return { ...(await start(config, log, (undo) => undos.push(undo))), stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

@@ -1,0 +1,67 @@
+import type { Queryable } from '../db/database.ts';
+import type { Origin } from '../records/files/origin.ts';
+import type { Kind, Row } from '../records/kind.ts';
+import { IngotError, refusal } from '../schema/errors.ts';
+import { type TemplateRevision, type TemplateSpec, type TemplateStatus, templateSchema } from '../schema/template.ts';
+import { checkTemplate } from './check.ts';
+
+export type TemplateRow = Row<TemplateSpec, TemplateStatus>;
+
+export const templateKind: Kind<TemplateSpec, TemplateStatus, TemplateStatus> = {
+  schema: templateSchema,
+  table: 'templates',
+  async admit({ tx, spec, origin }) {
+    const problems = checkTemplate(spec);
+    if (problems.length > 0) throw refusal('invalid', problems);
+    const stored = async ({ id, revision }: TemplateRow): Promise<void> => {
+      await tx.query('insert into template_revisions (template_id, revision, spec, origin) values ($1, $2, $3, $4)', [
+        id,
+        revision,
+        JSON.stringify(spec),
+        JSON.stringify(origin),
+      ]);
+    };
+    return { spec, stored };
+  },
+  async deleting(tx, { id, name }) {
+    // Waits for workflows that are being created from it.
+    await tx.query('select from template_revisions where template_id = $1 for update', [id]);
+    const [user] = await tx.query<{ name: string }>(
+      "select name from workflows where template_id = $1 and state in ('pending', 'running') limit 1",
+      [id],
+    );
+    if (user)
+      throw new IngotError('conflict', `the unfinished workflow ${user.name} uses ${name}. Wait for it, or cancel it`);
+    await tx.query(
+      `delete from template_revisions r where template_id = $1
+       and not exists (select from workflows where template_id = $1 and template_revision = r.revision)`,
+      [id],
+    );
+  },
+};
+
+/** Newest first. */
+export async function listRevisions(db: Queryable, templateId: string): Promise<TemplateRevision[]> {
+  const rows = await db.query<{ revision: number; created_at: Date; spec: TemplateSpec }>(
+    'select revision, created_at, spec from template_revisions where template_id = $1 order by revision desc',
+    [templateId],
+  );
+  return rows.map(({ revision, created_at, spec }) => ({ revision, createdAt: created_at.toISOString(), spec }));
+}
+
+/** Holds the revision against deletion until the transaction ends. */
+export async function loadRevision(
+  db: Queryable,
+  template: TemplateRow,
+  revision: number,
+): Promise<{ spec: TemplateSpec; origin: Origin }> {
+  const [row] = await db.query<{ spec: TemplateSpec; origin: Origin }>(
+    'select spec, origin from template_revisions where template_id = $1 and revision = $2 for key share',
+    [template.id, revision],
+  );
+  if (row) return row;
+  const hint = `See them with: ingot template revisions ${template.name}`;
+  throw refusal('invalid', [
+    { field: 'spec.templateRevision', message: `${template.name} has no revision ${revision}`, hint },
+  ]);
+}

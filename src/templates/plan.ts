@@ -1,0 +1,76 @@
+import type { ActionDefinition } from '../protocol/actions/definition.ts';
+import { actionDefinitions } from '../protocol/actions/index.ts';
+import type { HardwareSpec } from '../schema/hardware.ts';
+import type { Labels } from '../schema/record.ts';
+import type { ParameterValues, TemplateCloudInit } from '../schema/template.ts';
+import type { Path } from '../schema/validate.ts';
+
+/** A machine as expressions see it: `{{hardware.name}}`. */
+export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'interfaces'> {
+  id: string;
+  name: string;
+  hostname: string;
+  labels: Labels;
+  disks: NonNullable<HardwareSpec['disks']>;
+  /** Its first MAC, and its first static address with no prefix length. */
+  mac?: string;
+  address?: string;
+  bmc?: { address: string };
+}
+
+export interface CloudInitFiles {
+  userData: string;
+  metaData: string;
+  networkConfig: string;
+}
+
+export interface PlanAction {
+  name: string;
+  uses: string;
+  /** Its place in the template, such as `spec.tasks[0].actions[1]`. */
+  field: string;
+  /** Rendered, with secrets masked, and not yet parsed by the action's schema. */
+  with: Record<string, unknown>;
+  /** The texts of `with` that name a secret or an output. They are rendered at dispatch, from their source. */
+  deferred: { path: Path; source: string }[];
+  /** A text is a source that is rendered when the action's turn comes. */
+  if?: boolean | string;
+  timeout: string;
+  retries: number;
+  backoff: string;
+  repeatable: boolean;
+  onFailure?: PlanAction[];
+}
+
+/** All that a workflow will do, frozen when it is created. It holds no secret. */
+export interface Plan {
+  workflow: { id: string; name: string };
+  timeout: string;
+  startTimeout: string;
+  params: ParameterValues;
+  workers: Record<string, { machine: MachineView; cloudInit: CloudInitFiles }>;
+  /** Kept when it names a secret or an output, to be rendered at dispatch. */
+  deferredCloudInit?: TemplateCloudInit;
+  tasks: { name: string; worker: string; actions: PlanAction[] }[];
+}
+
+export interface Step {
+  task: string;
+  worker: string;
+  action: PlanAction;
+  definition: ActionDefinition;
+  cleanup: boolean;
+}
+
+/** The plan's actions in the order in which they can run: each followed by its clean-up. */
+export function stepsOf({ tasks }: Pick<Plan, 'tasks'>): Step[] {
+  return tasks.flatMap(({ name: task, worker, actions }) =>
+    actions.flatMap((main) =>
+      [main, ...(main.onFailure ?? [])].map((action) => {
+        const definition = actionDefinitions.get(action.uses);
+        if (!definition) throw new Error(`this server does not know the action ${action.uses}`);
+        return { task, worker, action, definition, cleanup: action !== main };
+      }),
+    ),
+  );
+}

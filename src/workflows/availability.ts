@@ -1,0 +1,47 @@
+import type { Queryable } from '../db/database.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { type Problem, refusal } from '../schema/errors.ts';
+import type { Installation } from '../schema/hardware.ts';
+import { workerField } from './planning.ts';
+
+/**
+ * Refuses machines that are protected or busy, and then those that are installed unless `isConfirmed` says that this
+ * installation may go. The caller has locked them. Returns the database's time.
+ */
+export async function requireAvailable(
+  tx: Queryable,
+  machines: Record<string, HardwareRow>,
+  isConfirmed: (installed: Installation) => boolean,
+): Promise<Date> {
+  const [state] = await tx.query<{ now: Date; busy: Record<string, string> | null }>(
+    `select clock_timestamp() as now, json_object_agg(a.hardware_id, w.name) as busy
+     from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = any($1)`,
+    [Object.values(machines).map(({ id }) => id)],
+  );
+  const conflicts: Problem[] = [];
+  const unconfirmed: Problem[] = [];
+  for (const [worker, { id, name, spec, status }] of Object.entries(machines)) {
+    const field = workerField(worker);
+    const other = state?.busy?.[id];
+    const { installed } = status;
+    if (spec.protected) {
+      conflicts.push({
+        field,
+        message: `${name} is protected`,
+        hint: `If it should take work, run: ingot hardware unprotect ${name}`,
+      });
+    } else if (other) {
+      conflicts.push({
+        field,
+        message: `${name} has an unfinished workflow, ${other}`,
+        hint: `Wait for it, or run: ingot workflow cancel ${other}`,
+      });
+    } else if (installed && !isConfirmed(installed)) {
+      const message = `${name} is installed (by ${installed.workflow}, at ${installed.at}), and this workflow may erase it`;
+      unconfirmed.push({ field, message, hint: 'To confirm, pass --yes to ingot workflow, or set reinstall: true' });
+    }
+  }
+  if (conflicts.length > 0) throw refusal('conflict', conflicts);
+  if (unconfirmed.length > 0) throw refusal('confirmation_required', unconfirmed);
+  return state?.now as Date;
+}

@@ -1,0 +1,34 @@
+import { bearerToken, sameSecret } from '../access/machine-credentials.ts';
+import type { Queryable } from '../db/database.ts';
+import { isUuid } from '../records/store.ts';
+import { IngotError } from '../schema/errors.ts';
+import { storable } from './agents/storable.ts';
+import type { Engine } from './engine.ts';
+import { firstBootReported } from './state/control.ts';
+
+export interface FirstBootReport {
+  workflowId: string;
+  worker: string;
+  authorization: string | undefined;
+  errors: string[];
+}
+
+/** Takes the report of a newly installed OS, which proves itself with the token from its vendor-data. */
+export async function reportFirstBoot(
+  db: Queryable,
+  engine: Engine,
+  { workflowId, worker, authorization, errors }: FirstBootReport,
+): Promise<void> {
+  const sql = "select secrets->'reportTokens'->>$2::text as token from workflows where id = $1";
+  const [row] = isUuid(workflowId) ? await db.query<{ token: string | null }>(sql, [workflowId, worker]) : [];
+  if (!row?.token || !sameSecret(bearerToken(authorization) ?? '', row.token)) {
+    throw new IngotError('unauthenticated', 'this token belongs to no installation');
+  }
+  await engine.change(workflowId, (run) =>
+    firstBootReported(
+      run,
+      worker,
+      errors.map((error) => storable(error, 1000)),
+    ),
+  );
+}

@@ -1,0 +1,195 @@
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { Queryable } from '../db/database.ts';
+import { hardwareKind } from '../hardware/kind.ts';
+import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
+import { findRow, requireRow } from '../records/store.ts';
+import { IngotError, refusal } from '../schema/errors.ts';
+import { MASK } from '../schema/record.ts';
+import { didYouMean } from '../schema/suggest.ts';
+import { DEFAULT_WORKER } from '../schema/template.ts';
+import { parse } from '../schema/validate.ts';
+import {
+  isFinished,
+  type WorkflowSpec,
+  type WorkflowStatus,
+  workflowSchema,
+  workflowStates,
+} from '../schema/workflow.ts';
+import { templateKind } from '../templates/kind.ts';
+import { stepsOf } from '../templates/plan.ts';
+import { requireAvailable } from './availability.ts';
+import { liveStatuses } from './live-status.ts';
+import { type PlanCheck, planWorkflow } from './planning.ts';
+import { announce, assign, newRun } from './runs.ts';
+import { initialStatus, open } from './state/control.ts';
+import { isOpen, type WorkflowSecrets } from './state/run.ts';
+
+export type WorkflowRow = Row<WorkflowSpec, WorkflowStatus>;
+export type WorkflowKind = Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus>;
+type Submitted = Submission<WorkflowSpec, WorkflowStatus>;
+type Admitted = Admission<WorkflowSpec, WorkflowStatus>;
+
+const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
+
+async function admitNew({ tx, id, name, spec, warn }: Submitted, checks: PlanCheck[]): Promise<Admitted> {
+  const {
+    plan,
+    secrets: params,
+    template,
+    machines,
+    warnings,
+  } = await planWorkflow(tx, spec, { id, name }, checks, true);
+  const masked = Object.keys(params).filter((key) => params[key] === MASK);
+  if (masked.length > 0)
+    throw refusal(
+      'invalid',
+      masked.map((key) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' })),
+    );
+  const now = await requireAvailable(tx, machines, () => spec.reinstall === true);
+  warnings.forEach(warn);
+  plan.timeout = spec.timeout ?? plan.timeout;
+  plan.startTimeout = spec.startTimeout ?? plan.startTimeout;
+
+  const secrets = {
+    params,
+    reportTokens: mapValues(machines, () => randomBytes(24).toString('base64url')),
+  } satisfies WorkflowSecrets;
+  const run = newRun({ plan, steps: stepsOf(plan), secrets }, initialStatus(plan, template), now);
+  const { status } = run;
+  if (warnings.length > 0) status.warnings = warnings;
+  for (const worker of Object.values(status.workers)) worker.reinstall = spec.reinstall;
+  open(run);
+  return {
+    spec: {
+      ...spec,
+      template: template.name,
+      hardware: machines[DEFAULT_WORKER]?.name ?? spec.hardware,
+      workers: spec.workers && mapValues(spec.workers, (reference, worker) => machines[worker]?.name ?? reference),
+      params: spec.params && mapValues(spec.params, (value, key) => (Object.hasOwn(params, key) ? MASK : value)),
+    },
+    status,
+    secrets,
+    columns: {
+      state: status.state,
+      template_id: template.id,
+      template_revision: template.revision,
+      hardware_ids: Object.values(machines).map((machine) => machine.id),
+      plan: JSON.stringify(plan),
+    },
+    async stored() {
+      await assign(tx, run);
+      for (const check of checks) await check.stored?.(tx, plan);
+      await announce(tx, [run]);
+    },
+  };
+}
+
+/** A workflow that comes with a status was exported. It is kept as history and starts nothing. */
+async function admitHistory({ tx, spec, exportedStatus }: Submitted): Promise<Admitted> {
+  const status = parse(workflowSchema.status, exportedStatus, ['status']);
+  if (!isFinished(status.state)) {
+    Object.assign(status, {
+      state: 'cancelled',
+      reason: 'imported',
+      message: 'it was unfinished when it was exported',
+      startBy: undefined,
+      finishBy: undefined,
+    });
+    for (const action of status.actions.filter(isOpen))
+      action.state = action.state === 'running' ? 'cancelled' : 'skipped';
+    for (const attempt of status.actions.flatMap(({ attempts }) => attempts))
+      if (attempt.state === 'running') attempt.state = 'cancelled';
+  }
+  status.template.latestRevision = undefined;
+  const hardwareIds: string[] = [];
+  for (const worker of Object.values(status.workers)) {
+    const machine = await findRow(tx, hardwareKind, worker.hardware);
+    if (machine) hardwareIds.push(machine.id);
+    worker.hardwareId = machine?.id ?? worker.hardwareId;
+  }
+  const template = await findRow(tx, templateKind, status.template.name);
+  return { spec, status, columns: { state: status.state, hardware_ids: hardwareIds, template_id: template?.id } };
+}
+
+/** Applying the same workflow again changes nothing, however its machines are spelt and whether or not it is masked. */
+async function admitAgain({ tx, name, spec }: Submitted, existing: WorkflowRow): Promise<Admitted> {
+  const { params: secrets = {} } = existing.secrets as Partial<WorkflowSecrets>;
+  const machineName = async (reference: string): Promise<string> =>
+    (await findRow(tx, hardwareKind, reference))?.name ?? reference;
+  const workers = { ...spec.workers };
+  for (const [worker, reference] of Object.entries(workers)) workers[worker] = await machineName(reference);
+  const given = {
+    ...spec,
+    template: (await findRow(tx, templateKind, spec.template))?.name ?? spec.template,
+    hardware: await machineName(spec.hardware),
+    workers: spec.workers && workers,
+    params: spec.params && mapValues(spec.params, (value, key) => (secrets[key] === String(value) ? MASK : value)),
+  };
+  if (isDeepStrictEqual(JSON.parse(JSON.stringify(given)), existing.spec)) return { spec: existing.spec };
+  const hint = 'Give the new workflow another name';
+  throw refusal('conflict', [
+    { field: 'spec', message: `workflow "${name}" exists with another spec, and a spec never changes`, hint },
+  ]);
+}
+
+const idOf = async (db: Queryable, kind: Kind, reference: string): Promise<string> =>
+  (await requireRow(db, kind, reference)).id;
+
+const filters: Record<string, Filter> = {
+  state: {
+    description: 'One state, or several with commas between.',
+    where: async (value, bind) => {
+      const states = value.split(',');
+      const unknown = states.find((state) => !workflowStates.some((known) => known === state));
+      if (unknown !== undefined)
+        throw refusal('invalid', [
+          { message: `"${unknown}" is not a state`, hint: didYouMean(unknown, workflowStates) },
+        ]);
+      return `state in (${states.map(bind).join(', ')})`;
+    },
+  },
+  hardware: {
+    description: 'Those that ran on this machine.',
+    // The subquery keeps the planner from walking all workflows in order of age to find one machine's few.
+    where: async (value, bind, db) =>
+      `id = any(array(select id from workflows where hardware_ids @> ${bind([await idOf(db, hardwareKind, value)])}))`,
+  },
+  template: {
+    description: 'Those made from this template.',
+    where: async (value, bind, db) => `template_id = ${bind(await idOf(db, templateKind, value))}`,
+  },
+};
+
+export function workflowKind(checks: PlanCheck[]): WorkflowKind {
+  return {
+    schema: workflowSchema,
+    table: 'workflows',
+    dependent: true,
+    newestFirst: true,
+    filters,
+    statuses: liveStatuses,
+    generateName: ({ template, hardware }) =>
+      `${
+        `${template}-${hardware}`
+          .replace(/[^\w.-]+/g, '')
+          .replace(/^[_.-]+/, '')
+          .slice(0, 180) || 'workflow'
+      }-${randomBytes(4).toString('hex')}`,
+    admit(submission) {
+      if (submission.existing) return admitAgain(submission, submission.existing);
+      return submission.exportedStatus === undefined ? admitNew(submission, checks) : admitHistory(submission);
+    },
+    async deleting(tx, { id, name, status }) {
+      // One that has run nothing can simply go; that also disarms the netboot.
+      if (status.state === 'running')
+        throw new IngotError('conflict', `${name} is running. End it first: ingot workflow cancel ${name}`);
+      const freed = await tx.query<{ hardware_id: string }>(
+        'delete from assignments where workflow_id = $1 returning hardware_id',
+        [id],
+      );
+      for (const { hardware_id } of freed) tx.changed('Hardware', hardware_id);
+    },
+  };
+}

@@ -1,0 +1,172 @@
+import type { Queryable } from '../db/database.ts';
+import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
+import { place } from '../records/files/origin.ts';
+import { requireRow } from '../records/store.ts';
+import { IngotError, type Problem, refusal } from '../schema/errors.ts';
+import { macsOf, staticAddress } from '../schema/hardware.ts';
+import type { Preview } from '../schema/preview.ts';
+import { didYouMean } from '../schema/suggest.ts';
+import { DEFAULT_WORKER, type TemplateSpec } from '../schema/template.ts';
+import type { RenderRequest, WorkflowStatus } from '../schema/workflow.ts';
+import { compile } from '../templates/compile.ts';
+import { defaultParameters } from '../templates/defaults.ts';
+import { loadRevision, templateKind } from '../templates/kind.ts';
+import { resolveParameters } from '../templates/parameters.ts';
+import type { MachineView, Plan, PlanAction } from '../templates/plan.ts';
+import type { Secrets } from '../templates/resolve.ts';
+import { type Review, reviewPlan } from '../templates/review.ts';
+
+/** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
+export interface PlanCheck {
+  /** Runs for previews too. It may change an action's `with`, to pin what a name means today. */
+  review(db: Queryable, plan: Plan): Promise<Review>;
+  /** Runs in the transaction that stores the workflow, after its row is written. */
+  stored?(tx: Queryable, plan: Plan): Promise<void>;
+}
+
+export interface Planned {
+  plan: Plan;
+  secrets: Secrets;
+  template: WorkflowStatus['template'];
+  /** By worker. */
+  machines: Record<string, HardwareRow>;
+  warnings: Problem[];
+}
+
+export function machineView({ id, name, labels, spec, status }: HardwareRow): MachineView {
+  return {
+    id,
+    name,
+    // A record's name may hold an underscore, and a host name may not.
+    hostname: spec.hostname ?? name.replaceAll('_', '-'),
+    labels,
+    arch: spec.arch,
+    firmware: spec.firmware ?? status.firmware,
+    interfaces: spec.interfaces,
+    disks: spec.disks ?? [],
+    mac: macsOf(spec)[0],
+    address: staticAddress(spec),
+    bmc: spec.bmc && { address: spec.bmc.address },
+  };
+}
+
+export const workerField = (worker: string): string =>
+  worker === DEFAULT_WORKER ? 'spec.hardware' : `spec.workers.${worker}`;
+
+function checkWorkers({ tasks }: TemplateSpec, given: string[]): Problem[] {
+  const used = [...new Set(tasks.map(({ worker }) => worker ?? DEFAULT_WORKER))].filter(
+    (worker) => worker !== DEFAULT_WORKER,
+  );
+  return [
+    ...given
+      .filter((worker) => !used.includes(worker))
+      .map((worker) => ({
+        field: `spec.workers.${worker}`,
+        message: `no task names the worker "${worker}"`,
+        hint: didYouMean(worker, used),
+      })),
+    ...used
+      .filter((worker) => !given.includes(worker))
+      .map((worker) => ({
+        field: 'spec.workers',
+        message: `the template needs a machine for the worker "${worker}"`,
+        hint: `Give it with --worker ${worker}=HARDWARE`,
+      })),
+  ];
+}
+
+/** Template + Hardware + parameters -> Plan, or every problem at once. With `lock` the machines stay locked. */
+export async function planWorkflow(
+  db: Queryable,
+  request: RenderRequest & { template: string },
+  workflow: Plan['workflow'],
+  checks: PlanCheck[],
+  lock: boolean,
+): Promise<Planned> {
+  const problems: Problem[] = [];
+  const noting = <T>(lookup: Promise<T>): Promise<T | undefined> =>
+    lookup.catch((error: unknown) => {
+      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+      problems.push(...error.problems);
+      return undefined;
+    });
+
+  const machines: Record<string, HardwareRow> = {};
+  for (const [worker, reference] of Object.entries({ [DEFAULT_WORKER]: request.hardware, ...request.workers })) {
+    const field = workerField(worker);
+    const row = await noting(requireRow(db, hardwareKind, reference, { field, lock }));
+    if (row && Object.values(machines).some(({ id }) => id === row.id))
+      problems.push({ field, message: `${row.name} cannot be two workers` });
+    if (row) machines[worker] = row;
+  }
+  const row = await noting(requireRow(db, templateKind, request.template, { field: 'spec.template' }));
+  const revision = request.templateRevision ?? row?.revision ?? 0;
+  const source = row && (await noting(loadRevision(db, row, revision)));
+  if (!row || !source) throw refusal('invalid', problems);
+
+  const { spec, origin } = source;
+  const parameters = resolveParameters(
+    spec.parameters ?? {},
+    request.params ?? {},
+    spec.parameters ? await defaultParameters(db) : {},
+  );
+  problems.push(...parameters.problems, ...checkWorkers(spec, Object.keys(request.workers ?? {})));
+  if (problems.length > 0) throw refusal('invalid', problems);
+
+  const byWorker = <T>(value: (row: HardwareRow) => T): Record<string, T> =>
+    Object.fromEntries(Object.entries(machines).map(([worker, machine]) => [worker, value(machine)]));
+  const inTemplate = (problem: Problem): Problem =>
+    place(problem, { ...origin, file: origin.file ?? `template ${row.name}` });
+  const {
+    plan,
+    secrets,
+    problems: faults,
+  } = compile({ spec, workflow, machines: byWorker(machineView), values: parameters.values });
+  if (faults.length > 0) throw refusal('invalid', faults.map(inTemplate));
+
+  const diskCounts = byWorker(({ spec, status }) =>
+    Math.max(spec.disks?.length ?? 0, status.inventory?.disks.length ?? 0),
+  );
+  const reviews = [reviewPlan(plan, diskCounts)];
+  for (const check of checks) reviews.push(await check.review(db, plan));
+  const objections = reviews.flatMap((review) => review.problems);
+  if (objections.length > 0) throw refusal('invalid', objections.map(inTemplate));
+  const warnings = reviews.flatMap((review) => review.warnings).map(inTemplate);
+  return { plan, secrets, machines, warnings, template: { id: row.id, name: row.name, revision } };
+}
+
+export async function previewWorkflow(
+  db: Queryable,
+  template: string,
+  request: RenderRequest,
+  checks: PlanCheck[],
+): Promise<Preview> {
+  const workflow = { id: '00000000-0000-0000-0000-000000000000', name: 'preview' };
+  const planned = await planWorkflow(db, { ...request, template }, workflow, checks, false);
+  const { plan } = planned;
+  const shown = ({ name, uses, with: input, timeout, retries, repeatable, if: test }: PlanAction) => ({
+    name,
+    uses,
+    with: input,
+    timeout,
+    retries,
+    repeatable,
+    if: test,
+  });
+  const { [DEFAULT_WORKER]: own, ...others } = plan.workers;
+  return {
+    template: { name: planned.template.name, revision: planned.template.revision },
+    timeout: plan.timeout,
+    tasks: plan.tasks.map(({ name, worker, actions }) => ({
+      name,
+      worker,
+      hardware: plan.workers[worker]?.machine.name ?? '',
+      actions: actions.map((action) => ({ ...shown(action), onFailure: action.onFailure?.map(shown) })),
+    })),
+    cloudInit: (own as Plan['workers'][string]).cloudInit,
+    workers: Object.fromEntries(
+      Object.entries(others).map(([name, { machine, cloudInit }]) => [name, { hardware: machine.name, cloudInit }]),
+    ),
+    warnings: planned.warnings,
+  };
+}

@@ -1,0 +1,57 @@
+import type { Transaction } from '../db/database.ts';
+import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
+import { findRow } from '../records/store.ts';
+import { IngotError } from '../schema/errors.ts';
+import { isFinished, type RetryRequest } from '../schema/workflow.ts';
+import { requireAvailable } from './availability.ts';
+import type { WorkflowRow } from './kind.ts';
+import { assign, lockRuns, saveRuns } from './runs.ts';
+import { resumePoint, retry } from './state/control.ts';
+import type { Run } from './state/run.ts';
+
+/** Going on from the middle trusts that the earlier actions' work is still there. */
+async function refuseIfOvertaken(tx: Transaction, run: Run): Promise<void> {
+  const [later] = await tx.query<{ name: string }>(
+    `select name from workflows where hardware_ids && $2 and id <> $1
+     and status->>'diskWritten' = 'true' and status->>'finishedAt' > $3 limit 1`,
+    [run.id, Object.values(run.status.workers).map(({ hardwareId }) => hardwareId), run.status.finishedAt],
+  );
+  if (later)
+    throw new IngotError(
+      'conflict',
+      `${later.name} has written to this machine since ${run.name} ended. Retry with --from-start`,
+    );
+}
+
+/** Opens a finished workflow again. It is checked as a new one would be, because its machines may have moved on. */
+export async function retryWorkflow(
+  tx: Transaction,
+  { id, name }: WorkflowRow,
+  { fromStart, reinstall }: RetryRequest,
+): Promise<void> {
+  const [run] = await lockRuns(tx, [id]);
+  if (!run) throw new IngotError('conflict', `${name} is imported history and cannot run. Create a new workflow`);
+  const { state, workers } = run.status;
+  if (!isFinished(state))
+    throw new IngotError('conflict', `${name} is still ${state}. Wait for it, or cancel it first`);
+  if (state === 'success') throw new IngotError('conflict', `${name} succeeded. To do it again, create a new workflow`);
+
+  const machines: Record<string, HardwareRow> = {};
+  for (const [worker, { hardware, hardwareId }] of Object.entries(workers)) {
+    const row = await findRow(tx, hardwareKind, hardwareId, { lock: true });
+    if (!row) throw new IngotError('conflict', `${hardware} has been deleted since ${name} ran. Create a new workflow`);
+    machines[worker] = row;
+  }
+  const from = fromStart ? 0 : resumePoint(run);
+  if (from > 0) await refuseIfOvertaken(tx, run);
+  await requireAvailable(
+    tx,
+    machines,
+    ({ workflowId, damagedBy }) => reinstall === true || (workflowId === id ? from > 0 : damagedBy === name),
+  );
+
+  for (const worker of Object.values(workers)) worker.reinstall = true;
+  retry(run, from);
+  await assign(tx, run);
+  await saveRuns(tx, [run]);
+}

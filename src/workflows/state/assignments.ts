@@ -1,0 +1,48 @@
+import { expectsAgent } from './control.ts';
+import { isOpen, type Run } from './run.ts';
+
+/** A row of the `assignments` table. */
+export interface Assignment {
+  hardware_id: string;
+  workflow_id: string;
+  boots_agent: boolean;
+  wanted: boolean;
+  expects_agent: boolean;
+  attempt_id: string | null;
+  probe: { attemptId: string; host?: string; port: number } | null;
+  due_at: string;
+}
+
+/** Each machine's part in the workflow as it stands. A finished workflow has none. */
+export function assignmentsOf(run: Run): Assignment[] {
+  const { status } = run;
+  const turn = run.current();
+  if (!turn) return [];
+  const { step, action, attempt } = turn;
+  const { onServer = false } = step.definition;
+  const [dueAt = run.time()] = [status.startBy, status.finishBy, attempt?.deadline, action.retryAt]
+    .filter((time) => time !== undefined)
+    .sort();
+  const { host, port } = onServer && attempt ? (run.resolver(turn).input() as { host?: string; port?: number }) : {};
+
+  return Object.entries(status.workers).map(([name, { hardwareId }]) => {
+    const hasTurn = name === step.worker;
+    const next = status.actions.findIndex(
+      (each, index) =>
+        each.worker === name &&
+        isOpen(each) &&
+        (!each.cleanup || status.failure) &&
+        run.frozen.steps[index]?.action.if !== false,
+    );
+    return {
+      hardware_id: hardwareId,
+      workflow_id: run.id,
+      boots_agent: next >= 0 && !run.frozen.steps[next]?.definition.onServer,
+      wanted: hasTurn && !onServer && !action.retryAt,
+      expects_agent: hasTurn && expectsAgent(turn),
+      attempt_id: hasTurn && !onServer && attempt ? attempt.id : null,
+      probe: hasTurn && attempt && port ? { attemptId: attempt.id, host, port } : null,
+      due_at: dueAt,
+    };
+  });
+}

@@ -1,0 +1,60 @@
+import { spawn } from 'node:child_process';
+import { packagePath } from '../../src/system/package.ts';
+
+export const INGOT = packagePath('dist/ingot.js');
+export const AGENT = packagePath('dist/ingot-agent.cjs');
+
+export interface Launch {
+  env?: Record<string, string | undefined>;
+  input?: string | Buffer;
+  cwd?: string;
+  /** Put before `node`, such as `ip netns exec NAME`. It must exec, not fork. */
+  prefix?: string[];
+}
+
+// A developer's own server and database must never be a test's.
+const inherited = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(INGOT_|DATABASE_URL$)/.test(name)),
+);
+
+/** Starts one of the built programs and gathers what it prints. */
+export function launch(script: string, args: string[], { env, input = '', cwd, prefix = [] }: Launch = {}) {
+  const [program, ...rest] = [...prefix, process.execPath, script, ...args];
+  const child = spawn(program as string, rest, { env: { ...inherited, ...env }, cwd });
+  const printed = { stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr'] as const) {
+    child[name].setEncoding('utf8').on('data', (text) => {
+      printed[name] += text;
+    });
+  }
+  child.stdin.on('error', () => {}).end(input);
+  const exited = new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) => {
+    child.once('close', (code) => resolve({ code, ...printed }));
+  });
+  return {
+    child,
+    printed,
+    exited,
+    /** Resolves once stdout matches, and fails if the program ends first. */
+    said: (pattern: RegExp) =>
+      new Promise<RegExpExecArray>((resolve, reject) => {
+        const check = () => {
+          const match = pattern.exec(printed.stdout);
+          if (!match) return;
+          child.stdout.off('data', check);
+          resolve(match);
+        };
+        child.stdout.on('data', check);
+        check();
+        void exited.then(({ code, stderr }) =>
+          reject(new Error(`it exited with ${code} before it said ${pattern}:\n${stderr}`)),
+        );
+      }),
+    kill(signal: NodeJS.Signals = 'SIGTERM') {
+      child.kill(signal);
+      return exited;
+    },
+  };
+}
+
+export type Launched = ReturnType<typeof launch>;

@@ -1,0 +1,116 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Hello, Inventory, Welcome } from '../../../src/protocol/wire.ts';
+import type { Dial, Stream, StreamEnd } from './stream.ts';
+import { Worker, type WorkerOptions } from './worker.ts';
+
+const HANDSHAKE_MS = 30_000;
+const FIRST_RETRY_MS = 200;
+const LONGEST_RETRY_MS = 5000;
+
+export interface AgentOptions extends Pick<WorkerOptions, 'host' | 'actions' | 'say'> {
+  /** Any of the server's copies will do. */
+  servers: string[];
+  dial: Dial;
+  version: string;
+  inventory: Inventory | undefined;
+  /** Hears the server's time whenever a stream opens. */
+  onWelcome?(welcome: Welcome): void;
+  signal: AbortSignal;
+}
+
+/** The pull loop: one boot of one machine, over as many streams as it takes. */
+class Agent {
+  private readonly hello: Hello;
+  private readonly worker: Worker;
+  private stream: Stream | undefined;
+  private leave: (() => Promise<void>) | undefined;
+  private reconnectMs = 0;
+  private failures = 0;
+
+  constructor(private readonly options: AgentOptions) {
+    const { host, actions, say, version, inventory } = options;
+    this.hello = {
+      bootId: randomUUID(),
+      version,
+      inventory,
+      actions: [...actions.keys()],
+      bootUrl: host.server?.bootUrl ?? '',
+    };
+    this.worker = new Worker({
+      host,
+      actions,
+      say,
+      send: (message) => this.stream?.send(message),
+      leave: (leave) => {
+        this.leave = leave;
+        this.stream?.close('leaving');
+      },
+    });
+  }
+
+  async run(): Promise<void> {
+    const { servers, signal, say } = this.options;
+    const stop = (): void => this.stream?.close('stopping');
+    signal.addEventListener('abort', stop);
+    try {
+      for (let turn = 0; !signal.aborted; turn++) {
+        const address = servers[turn % servers.length] as string;
+        const { reason, final } = await this.converse(address);
+        if (this.leave || signal.aborted) break;
+        if (final) throw new Error(`${address} turned this agent away: ${reason}`);
+        const pause = this.pause();
+        say(`no link to ${address}: ${reason}; trying again in ${(pause / 1000).toFixed(1)}s`);
+        await sleep(pause, undefined, { signal }).catch(() => undefined);
+      }
+    } finally {
+      signal.removeEventListener('abort', stop);
+      await this.worker.close();
+    }
+    await this.leave?.();
+  }
+
+  /** Jittered, and for a large fleet spread as widely as the server asked. An agent with work comes back sooner. */
+  private pause(): number {
+    const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.failures, LONGEST_RETRY_MS);
+    const spread = this.worker.isBusy ? this.reconnectMs / 2 : this.reconnectMs;
+    // The first pause decides an agent's place in the crowd; later ones keep the crowd's rate even.
+    const share = this.failures++ === 0 ? Math.random() : 0.75 + Math.random() / 4;
+    return Math.max(backoff, spread) * share;
+  }
+
+  private async converse(address: string): Promise<StreamEnd> {
+    const { dial, say, onWelcome } = this.options;
+    let silence = setTimeout(() => stream.close('it did not answer'), HANDSHAKE_MS);
+    let heartbeat: NodeJS.Timeout | undefined;
+    const stream = dial(address, (message) => {
+      const { welcome } = message;
+      if (welcome) this.reconnectMs = welcome.reconnectMs;
+      if (welcome && !heartbeat) {
+        this.failures = 0;
+        clearTimeout(silence);
+        silence = setTimeout(() => stream.close('it has gone silent'), 3 * welcome.heartbeatMs);
+        heartbeat = setInterval(
+          () => stream.send({ ...this.worker.state(), heartbeat: true }),
+          welcome.heartbeatMs * (0.9 + Math.random() / 10),
+        );
+        say(`connected to ${address} as ${welcome.hardware}`);
+        onWelcome?.(welcome);
+      }
+      if (heartbeat) silence.refresh();
+      this.worker.receive(message);
+    });
+    this.stream = stream;
+    stream.send({ hello: this.hello, ...this.worker.state() });
+    const end = await stream.ended;
+    clearTimeout(silence);
+    clearInterval(heartbeat);
+    this.stream = undefined;
+    return end;
+  }
+}
+
+/** Ends after a reboot action or when `signal` aborts. Throws when the server will not have this agent. */
+export function runAgent(options: AgentOptions): Promise<void> {
+  return new Agent(options).run();
+}

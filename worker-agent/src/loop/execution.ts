@@ -1,0 +1,100 @@
+import { z } from 'zod';
+import { type DiskPin, type Action as Dispatch, type Erasure, Outcome, Result } from '../../../src/protocol/wire.ts';
+import { type Action, type ActionContext, type ActionResult, ExitError } from '../actions/action.ts';
+import type { Host } from '../host.ts';
+import { Redactor } from './redactor.ts';
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface Observer {
+  output(data: Buffer): void;
+  progress(bytes: number, totalBytes: number): void;
+  pinned(pins: DiskPin[]): void;
+}
+
+export interface Ending {
+  result: Result;
+  leave?: ActionResult['leave'];
+}
+
+function explain(error: unknown): string {
+  if (error instanceof z.ZodError) return z.prettifyError(error).replaceAll('✖ ', '').replace(/\n +→/g, '');
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Runs one attempt. It never throws: every failure is a result. The disks are flushed before it returns. */
+export async function execute(
+  dispatch: Dispatch,
+  action: Action | undefined,
+  host: Host,
+  stop: AbortSignal,
+  observer: Observer,
+): Promise<Ending> {
+  const startedAt = performance.now();
+  const redactor = new Redactor(dispatch.secrets);
+  const pins: DiskPin[] = [];
+  const erasures: Erasure[] = [];
+  let wrote = false;
+
+  const abort = new AbortController();
+  const timer = setTimeout(
+    () => abort.abort(new Error('it ran out of time')),
+    Math.min(dispatch.timeoutMs, LONGEST_TIMER_MS),
+  );
+  stop.addEventListener('abort', () => abort.abort(new Error('it was stopped')), { once: true });
+  const write = (data: Buffer): void => observer.output(redactor.push(data));
+  const context: Omit<ActionContext, 'machine'> = {
+    host,
+    signal: abort.signal,
+    write,
+    log: (line) => write(Buffer.from(`${line}\n`)),
+    progress: (bytes, totalBytes = 0) => observer.progress(bytes, totalBytes),
+    willWrite() {
+      wrote = true;
+    },
+    pin(pin) {
+      pins.push(pin);
+      observer.pinned(pins);
+    },
+    erased: (erasure) => erasures.push(erasure),
+  };
+
+  let done: ActionResult | undefined;
+  let ending: Partial<Result> = { outcome: Outcome.OUTCOME_SUCCESS, exitCode: 0 };
+  try {
+    if (!action)
+      throw new Error(`this agent does not know the action "${dispatch.uses}". Rebuild the boot image: ingot os build`);
+    const input = action.definition.input.parse(JSON.parse(dispatch.input));
+    done = await action.run(input, { ...context, machine: JSON.parse(dispatch.machine) });
+    if (wrote) await host.disks.flush();
+  } catch (error) {
+    done = undefined;
+    if (wrote)
+      await host.disks.flush().catch((failure: unknown) => context.log(`cannot flush the disks: ${explain(failure)}`));
+    const outcome = stop.aborted
+      ? Outcome.OUTCOME_STOPPED
+      : abort.signal.aborted
+        ? Outcome.OUTCOME_TIMEOUT
+        : Outcome.OUTCOME_FAILED;
+    const message = explain(abort.signal.aborted ? abort.signal.reason : error);
+    context.log(`error: ${message}`);
+    ending = { outcome, message: redactor.text(message), exitCode: error instanceof ExitError ? error.exitCode : 1 };
+  }
+  clearTimeout(timer);
+  observer.output(redactor.end());
+
+  const outputs = Object.fromEntries(
+    Object.entries(done?.outputs ?? {}).map(([key, value]) => [key, redactor.text(value)]),
+  );
+  const durationMs = performance.now() - startedAt;
+  const result = Result.fromPartial({
+    ...ending,
+    attemptId: dispatch.attemptId,
+    durationMs,
+    outputs,
+    pins,
+    erasures,
+    disksUntouched: !wrote,
+  });
+  return { result, leave: done?.leave };
+}

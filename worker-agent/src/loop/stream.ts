@@ -1,0 +1,67 @@
+import { type ChannelCredentials, credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { AgentServiceClient, LARGEST_MESSAGE, SERVER_TLS_NAME } from '../../../src/protocol/service.ts';
+import { AgentMessage, type ServerMessage } from '../../../src/protocol/wire.ts';
+
+export interface StreamEnd {
+  reason: string;
+  /** The server will never take this boot back. */
+  final: boolean;
+}
+
+export interface Stream {
+  send(message: Partial<AgentMessage>): void;
+  close(reason: string): void;
+  ended: Promise<StreamEnd>;
+}
+
+export type Dial = (address: string, receive: (message: ServerMessage) => void) => Stream;
+
+function trust(caBase64: string): ChannelCredentials {
+  const body = caBase64.replace(/.{64}(?!$)/g, '$&\n');
+  return credentials.createSsl(Buffer.from(`-----BEGIN CERTIFICATE-----\n${body}\n-----END CERTIFICATE-----\n`));
+}
+
+/** Streams over gRPC and TLS, each on a connection of its own, so that a dead one is never tried again. */
+export function grpcDialer(caBase64: string, token: string): Dial {
+  const channelCredentials = trust(caBase64);
+  const metadata = new Metadata();
+  metadata.set('authorization', `Bearer ${token}`);
+  return (address, receive) => {
+    const client = new AgentServiceClient(address, channelCredentials, {
+      'grpc.ssl_target_name_override': SERVER_TLS_NAME,
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.enable_channelz': 0,
+      'grpc.enable_retries': 0,
+      // A proxy in the environment is for images, not for the server.
+      'grpc.enable_http_proxy': 0,
+      'grpc.service_config_disable_resolution': 1,
+      'grpc.max_receive_message_length': LARGEST_MESSAGE,
+    });
+    const call = client.work(metadata);
+    let open = true;
+    let end: (how: StreamEnd) => void;
+    const ended = new Promise<StreamEnd>((resolve) => {
+      end = (how) => {
+        if (!open) return;
+        open = false;
+        call.cancel();
+        client.close();
+        resolve(how);
+      };
+    });
+    call.on('data', (message: ServerMessage) => open && receive(message));
+    call.on('error', ({ code, details }: ServiceError) => {
+      const reason = details.replace(
+        /^No connection established\. Last error: (Error: )?|\.? Resolution note:.*$/g,
+        '',
+      );
+      end({ reason, final: code === status.FAILED_PRECONDITION || code === status.UNAUTHENTICATED });
+    });
+    call.on('end', () => end({ reason: 'the server ended the stream', final: false }));
+    return {
+      send: (message) => open && call.write({ ...AgentMessage.create(), ...message }),
+      close: (reason) => end({ reason, final: false }),
+      ended,
+    };
+  };
+}

@@ -1,0 +1,145 @@
+import { formatDuration } from '../../../src/protocol/scalars.ts';
+import {
+  type AgentMessage,
+  type Action as Dispatch,
+  Outcome,
+  type Progress,
+  type ServerMessage,
+} from '../../../src/protocol/wire.ts';
+import type { Action } from '../actions/action.ts';
+import type { Host } from '../host.ts';
+import { type Ending, execute } from './execution.ts';
+import { OutputBuffer } from './output-buffer.ts';
+
+const REPORT_MS = 500;
+const REPEAT_MS = 3000;
+const REMEMBERED_ATTEMPTS = 1000;
+
+export interface WorkerOptions {
+  host: Host;
+  actions: ReadonlyMap<string, Action>;
+  /** A line for the machine's console. */
+  say(line: string): void;
+  /** Does nothing while there is no stream; `state` then says it all again on the next. */
+  send(message: Partial<AgentMessage>): void;
+  /** The server has stored the result of an action after which the agent goes. */
+  leave(leave: () => Promise<void>): void;
+}
+
+interface Current {
+  attemptId: string;
+  stop: AbortController;
+  output: OutputBuffer;
+  progress: Progress;
+  progressIsNew: boolean;
+  /** When the output or the result that awaits its acknowledgement was sent. */
+  awaitingSince?: number;
+  ending?: Ending;
+  settled: Promise<void>;
+  timer: NodeJS.Timeout;
+}
+
+/** Runs one action at a time, each once, and holds its result until the server has stored it. It outlives streams. */
+export class Worker {
+  private current: Current | undefined;
+  private readonly taken = new Set<string>();
+  private isDone = false;
+
+  constructor(private readonly options: WorkerOptions) {}
+
+  get isBusy(): boolean {
+    return this.current !== undefined;
+  }
+
+  /** All that the server must know, for a new stream or a heartbeat. */
+  state(): Partial<AgentMessage> {
+    const { current } = this;
+    if (!current) return { ready: !this.isDone };
+    const { attemptId, ending, progress } = current;
+    const chunk = current.output.next();
+    if (chunk || ending) current.awaitingSince = performance.now();
+    current.progressIsNew = false;
+    const hasProgress = progress.bytes > 0 || progress.totalBytes > 0 || progress.pins.length > 0;
+    const known = { progress: hasProgress ? progress : undefined };
+    // The result waits for the output, so that whoever sees the one can read all of the other.
+    if (chunk || !ending) return { ...known, output: chunk && { attemptId, ...chunk }, running: attemptId };
+    return { ...known, result: ending.result, ready: !ending.leave && !this.isDone };
+  }
+
+  receive({ outputStored, stored, stop, action }: ServerMessage): void {
+    const { current } = this;
+    if (current && stop === current.attemptId) current.stop.abort();
+    if (current && outputStored?.attemptId === current.attemptId && current.output.stored(outputStored.offset)) {
+      current.awaitingSince = undefined;
+      if (current.ending || current.output.hasFullChunk) this.report();
+    }
+    if (current?.ending && stored === current.attemptId) this.release(current, current.ending);
+    if (action && !this.current && !this.isDone && !this.taken.has(action.attemptId)) this.start(action);
+  }
+
+  /** Stops the running action and takes no other. */
+  async close(): Promise<void> {
+    this.isDone = true;
+    this.current?.stop.abort();
+    await this.current?.settled;
+    clearInterval(this.current?.timer);
+  }
+
+  private report(): void {
+    this.options.send(this.state());
+  }
+
+  private release({ timer, stop }: Current, { leave }: Ending): void {
+    clearInterval(timer);
+    this.current = undefined;
+    if (!leave) return;
+    // A workflow that was cancelled in the meantime must not restart the machine.
+    this.isDone ||= !stop.signal.aborted;
+    if (stop.signal.aborted) this.report();
+    else this.options.leave(leave);
+  }
+
+  private tick(current: Current): void {
+    const { awaitingSince, progressIsNew, output } = current;
+    if (awaitingSince === undefined ? progressIsNew || !output.isEmpty : performance.now() - awaitingSince > REPEAT_MS)
+      this.report();
+  }
+
+  private start(dispatch: Dispatch): void {
+    const { attemptId, workflow, name, uses } = dispatch;
+    const { host, actions, say } = this.options;
+    this.taken.add(attemptId);
+    if (this.taken.size > REMEMBERED_ATTEMPTS) this.taken.delete(this.taken.values().next().value as string);
+    say(`${workflow}: running "${name}" (${uses})`);
+
+    const current: Current = {
+      attemptId,
+      stop: new AbortController(),
+      output: new OutputBuffer(),
+      progress: { attemptId, bytes: 0, totalBytes: 0, pins: [] },
+      progressIsNew: false,
+      settled: Promise.resolve(),
+      timer: setInterval(() => this.tick(current), REPORT_MS),
+    };
+    this.current = current;
+    current.settled = execute(dispatch, actions.get(uses), host, current.stop.signal, {
+      output: (data) => current.output.append(data),
+      progress(bytes, totalBytes) {
+        Object.assign(current.progress, { bytes: Math.floor(bytes), totalBytes: Math.floor(totalBytes) });
+        current.progressIsNew = true;
+      },
+      pinned: (pins) => {
+        current.progress.pins = pins;
+        this.report();
+        current.progress.pins = [];
+      },
+    }).then((ending) => {
+      const { outcome, message, durationMs } = ending.result;
+      say(
+        `${workflow}: "${name}" ${outcome === Outcome.OUTCOME_SUCCESS ? `done in ${formatDuration(durationMs)}` : `failed: ${message}`}`,
+      );
+      current.ending = ending;
+      if (current.awaitingSince === undefined) this.report();
+    });
+  }
+}

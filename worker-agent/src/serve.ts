@@ -1,0 +1,54 @@
+import { execFileSync } from 'node:child_process';
+import { formatDuration } from '../../src/protocol/scalars.ts';
+import type { Welcome } from '../../src/protocol/wire.ts';
+import { actions } from './actions/index.ts';
+import type { Host } from './host.ts';
+import { takeInventory } from './inventory.ts';
+import { runAgent } from './loop/agent.ts';
+import { grpcDialer } from './loop/stream.ts';
+
+const TOLERATED_SKEW_MS = 60_000;
+
+const say = (line: string): void => console.log(`ingot-agent: ${line}`);
+
+/** With a flat battery the clock says 1970, and every HTTPS download would fail. */
+function correctClock({ inBootImage }: Host, { unixMs }: Welcome): void {
+  const skew = Math.abs(Date.now() - unixMs);
+  if (skew < TOLERATED_SKEW_MS) return;
+  say(`this machine's clock is off by ${formatDuration(skew)}${inBootImage ? "; setting it to the server's" : ''}`);
+  if (!inBootImage) return;
+  try {
+    execFileSync('date', ['-u', '-s', `@${Math.round(unixMs / 1000)}`], { stdio: 'ignore' });
+  } catch {
+    say('cannot set the clock, so HTTPS downloads may fail');
+  }
+}
+
+function variable(name: string): string {
+  const value = process.env[name];
+  if (!value) throw new Error(`${name} is not set. Get the agent's variables with: ingot hardware agent-env NAME`);
+  return value;
+}
+
+/** Works for the server that the environment names. */
+export async function serve(local: Host, version: string, signal: AbortSignal): Promise<void> {
+  const servers = variable('INGOT_AGENT_SERVER').split(',');
+  const token = variable('INGOT_AGENT_TOKEN');
+  const host = { ...local, server: { bootUrl: variable('INGOT_AGENT_BOOT_URL'), token } };
+  const dial = grpcDialer(variable('INGOT_AGENT_CA'), token);
+  // Users' scripts inherit the environment, and have no business with the credential.
+  delete process.env.INGOT_AGENT_TOKEN;
+  say(`version ${version}, connecting to ${servers.join(' or ')}`);
+  const inventory = await takeInventory(host);
+  await runAgent({
+    servers,
+    dial,
+    host,
+    actions,
+    say,
+    version,
+    inventory,
+    signal,
+    onWelcome: (welcome) => correctClock(host, welcome),
+  });
+}
