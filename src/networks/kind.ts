@@ -3,7 +3,7 @@ import type { Admission, Kind, Row, Submission } from '../records/kind.ts';
 import { refusal } from '../schema/errors.ts';
 import { type NetworkSpec, type NetworkStatus, networkSchema } from '../schema/network.ts';
 import { poolUse, resizePool } from './pool.ts';
-import { freshReports } from './reports.ts';
+import { freshReports, NOT_TAKEN_UP } from './reports.ts';
 import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
 
 export type NetworkRow = Pick<Row<NetworkSpec>, 'id' | 'name' | 'spec'>;
@@ -40,7 +40,7 @@ async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise<Networ
   const served = servers.some(({ problem }) => !problem);
   return {
     served,
-    reason: served ? undefined : (servers[0]?.problem ?? 'no server has taken it up yet'),
+    reason: served ? undefined : (servers[0]?.problem ?? NOT_TAKEN_UP),
     servers,
     pool: poolOf(spec) && (await poolUse(db, id)),
   };

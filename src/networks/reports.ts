@@ -1,9 +1,13 @@
 import type { Queryable } from '../db/database.ts';
+import { IngotError } from '../schema/errors.ts';
 import type { NetworkStatus } from '../schema/network.ts';
+import type { NetworkRow } from './kind.ts';
 
 /** A server copy reports this often, and counts as gone after missing four turns. */
 export const REPORT_EVERY_MS = 5000;
 const STALE = `now() - interval '${4 * REPORT_EVERY_MS} milliseconds'`;
+
+export const NOT_TAKEN_UP = 'no server has taken it up yet';
 
 export interface Report {
   networkId: string;
@@ -34,4 +38,12 @@ export async function freshReports(db: Queryable, networkId: string): Promise<Ne
     [networkId],
   );
   return rows.map(({ report }) => report);
+}
+
+/** Where a Network's machines reach Ingot. */
+export async function servingAddress(db: Queryable, { id, name, spec }: NetworkRow): Promise<string> {
+  const reports = await freshReports(db, id);
+  const address = spec.address ?? reports.find((report) => report.address)?.address;
+  if (address) return address;
+  throw new IngotError('failed', `Ingot has no address on ${name}: ${reports[0]?.problem ?? NOT_TAKEN_UP}`);
 }
