@@ -78,8 +78,11 @@ function fieldLines(source: string, events: Event[]): Record<string, number>[] {
       if (!parent || !lines) continue;
       const index = parent.count++;
       const inMapping = parent.type === EVENT_ID.MAPPING;
-      if (inMapping && index % 2 === 0)
+      if (inMapping && index % 2 === 0) {
+        // An unquoted {{x}} is a mapping whose key is a mapping. js-yaml refuses it too, but names line 1.
+        if ('start' in event) YAMLException.throwAt(source, offset, 'a key must be a text');
         parent.key = event.type === EVENT_ID.SCALAR ? getScalarValue(source, event) : '?';
+      }
       const path = parent.type === EVENT_ID.DOCUMENT ? [] : [...parent.path, inMapping ? parent.key : index];
       lines[fieldName(path)] ??= line;
       if ('start' in event) open.push({ path, type: event.type, count: 0, key: '' });
@@ -117,9 +120,9 @@ function syntaxError({ reason, mark }: YAMLException, source: string, file?: str
 export function readYaml(source: string, file?: string): YamlDocument[] {
   try {
     const events = parseEvents(source, { maxDepth: DEEPEST });
+    const lines = fieldLines(source, events);
     const values = constructFromEvents(events, { source, schema });
     refuseExplosion(values, file);
-    const lines = fieldLines(source, events);
     return values
       .map((value, index) => ({ value, lines: lines[index] ?? {} }))
       .filter(({ value }) => value !== null && value !== '');

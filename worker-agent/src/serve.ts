@@ -36,7 +36,7 @@ export async function serve(local: Host, version: string, signal: AbortSignal): 
   const token = variable('INGOT_AGENT_TOKEN');
   const host = { ...local, server: { bootUrl: variable('INGOT_AGENT_BOOT_URL'), token } };
   const dial = grpcDialer(variable('INGOT_AGENT_CA'), token);
-  // Users' scripts inherit the environment, and have no business with the credential.
+  // No program that an action starts has any business with the credential.
   delete process.env.INGOT_AGENT_TOKEN;
   say(`version ${version}, connecting to ${servers.join(' or ')}`);
   const inventory = await takeInventory(host);

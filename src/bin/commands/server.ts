@@ -76,6 +76,8 @@ async function serve(options: Options): Promise<void> {
     log.warn('the API is plain HTTP and is not on loopback; put a TLS proxy in front of it');
   log.info({ signal: await signalled }, 'stopping');
   await stop();
+  // grpc-js does not close a connection that is still in its TLS handshake, and that would keep the process alive.
+  process.exit();
 }
 
 export function addServerCommand(program: Command): void {
