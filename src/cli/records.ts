@@ -105,6 +105,10 @@ export async function applyFiles(command: Command, query: Query = {}, line?: (it
     return;
   }
   for (const item of result.items) {
-    console.log(line && !dryRun ? line(item) : `${item.kind} ${item.name} ${item.result}${dryRun ? ' (dry run)' : ''}`);
+    console.log(
+      line && !dryRun
+        ? line(item)
+        : `${item.kind} ${item.name} ${item.result}${item.changes ? `: ${item.changes.join(', ')}` : ''}${dryRun ? ' (dry run)' : ''}`,
+    );
   }
 }

@@ -3,8 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Database, RunAgain, type Transaction } from '../db/database.ts';
 import type { ApplyResult } from '../schema/apply.ts';
 import { type ErrorCode, IngotError, type Problem, refusal } from '../schema/errors.ts';
+import { changedFields, outlook } from './changes.ts';
 import { type CheckedDocument, checkDocument, type Expectation } from './documents.ts';
 import { addEvents } from './events.ts';
+import type { FileFormat } from './files/format.ts';
 import { type Origin, place, type SourceDocument } from './files/origin.ts';
 import { type IdempotencyKey, once } from './idempotency.ts';
 import { type Admission, type Kind, ROW_COLUMNS, type Row } from './kind.ts';
@@ -15,6 +17,7 @@ export interface ApplyOptions extends Expectation {
   only?: 'create' | 'update';
   dryRun?: boolean;
   idempotency?: IdempotencyKey;
+  formats?: FileFormat[];
 }
 
 type Applied = ApplyResult['items'][number];
@@ -47,7 +50,8 @@ class Findings {
     }
   }
 
-  throwIfAny(): void {
+  /** `others` is what a dry run says of the documents that are in order. */
+  throwIfAny(others = ''): void {
     const [first] = this.codes;
     if (!first) return;
     // A client asks for a confirmation only when nothing else is wrong.
@@ -57,6 +61,7 @@ class Findings {
       this.problems.toSorted((a, b) => (a.file ?? '').localeCompare(b.file ?? '') || (a.line ?? 0) - (b.line ?? 0)),
     );
     if (this.problems.length > 1) error.message += '; nothing was stored';
+    if (others) error.message = `${this.problems.length > 1 ? error.message : '1 problem'}. ${others}`;
     throw error;
   }
 }
@@ -114,9 +119,9 @@ async function applyKind(
   );
   const rows = new Map(locked.map((row) => [row.name, row]));
   const applied: Applied[] = [];
-  const afterwards: [Origin, () => Promise<void>][] = [];
-  const report = ({ name, id, revision }: Row, result: Applied['result']): void => {
-    applied.push({ kind: kind.schema.kind, name, id, revision, result });
+  const afterwards: [Origin, string, () => Promise<void>][] = [];
+  const report = ({ name, id, revision }: Row, result: Applied['result'], changes?: string[]): void => {
+    applied.push({ kind: kind.schema.kind, name, id, revision, result, changes });
   };
 
   for (const document of documents) {
@@ -128,7 +133,7 @@ async function applyKind(
         const hint = 'Choose another name, or change that one with: ingot apply -f FILE';
         throw refusal('conflict', [{ field: 'metadata.name', message: `${noun} "${name}" exists already`, hint }]);
       }
-      const id = existing?.id ?? randomUUID();
+      const id = existing?.id ?? document.id ?? randomUUID();
       const warn = (problem: Problem): void => void findings.warnings.push(place(problem, origin));
       const admission = await kind.admit({ tx, id, name, spec, exportedStatus, existing, origin, warn });
       if (existing && isUnchanged(existing, document, admission)) return report(existing, 'unchanged');
@@ -140,8 +145,12 @@ async function applyKind(
       }
       if (existing) await kind.replacing?.(tx, existing);
       const row = await write(tx, id, document, admission, existing);
-      report(row, existing ? 'updated' : 'created');
-      afterwards.push([origin, async () => admission.stored?.(row)]);
+      report(
+        row,
+        existing ? 'updated' : 'created',
+        options.dryRun ? existing && changedFields(existing, row) : undefined,
+      );
+      afterwards.push([origin, row.id, async () => admission.stored?.(row)]);
     });
   }
   const changed = applied.filter(({ result }) => result !== 'unchanged');
@@ -155,8 +164,13 @@ async function applyKind(
       message: result === 'created' ? result : `updated to revision ${revision}`,
     })),
   );
-  for (const [origin, stored] of afterwards) await findings.gather(origin, stored);
-  return applied;
+  const refused = new Set<string>();
+  for (const [origin, id, stored] of afterwards) {
+    const before = findings.problems.length;
+    await findings.gather(origin, stored);
+    if (findings.problems.length > before) refused.add(id);
+  }
+  return applied.filter(({ id }) => !refused.has(id));
 }
 
 function checkAll(
@@ -167,6 +181,9 @@ function checkAll(
 ): CheckedDocument[] {
   const checked = new Map<string, CheckedDocument>();
   for (const source of documents) {
+    findings.warnings.push(...(source.warnings ?? []).map((warning) => place(warning, source.origin)));
+    if (source.problems?.length) findings.refuse('invalid', source.problems, source.origin);
+    if (source.problems?.length || source.value === undefined) continue;
     const { value, problems } = checkDocument(source, kinds, options);
     if (problems) {
       findings.refuse('invalid', problems, source.origin);
@@ -190,14 +207,20 @@ export async function applyDocuments(
   const { dryRun = false, idempotency } = options;
   const applyAll = async (tx: Transaction): Promise<ApplyResult> => {
     const findings = new Findings();
-    const checked = checkAll(documents, kinds, options, findings);
+    let records = documents;
     let items: Applied[] = [];
+    for (const format of options.formats ?? []) {
+      const converted = await format.convert?.(tx, records, { kind: options.kind?.schema.kind, name: options.name });
+      records = converted?.documents ?? records;
+      items = items.concat(converted?.items ?? []);
+    }
+    const checked = checkAll(records, kinds, options, findings);
     for (const kind of kinds) {
       const own = checked.filter((document) => document.kind === kind);
       if (own.length === 0 || (kind.dependent && findings.problems.length > 0)) continue;
       items = items.concat(await applyKind(tx, kind, own, options, findings));
     }
-    findings.throwIfAny();
+    findings.throwIfAny(dryRun ? outlook(items) : '');
     const result = { items, warnings: findings.warnings, dryRun };
     if (dryRun) throw new DryRun(result);
     return result;

@@ -9,6 +9,7 @@ import type { Kind } from './kind.ts';
 /** A document that has passed its kind's schema. */
 export interface CheckedDocument {
   kind: Kind;
+  id: string | undefined;
   name: string;
   labels: Labels;
   revision: number | undefined;
@@ -65,7 +66,7 @@ function withImpliedFields(value: Record<string, unknown>, kind: Kind, expected:
 }
 
 export function checkDocument(
-  { value, origin }: SourceDocument,
+  { value, origin, id }: SourceDocument,
   kinds: Kind[],
   expected: Expectation,
 ): Validated<CheckedDocument> {
@@ -82,6 +83,7 @@ export function checkDocument(
   return {
     value: {
       kind,
+      id,
       name,
       labels: labels ?? {},
       revision,

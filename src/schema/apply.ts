@@ -15,6 +15,7 @@ export const applyResultSchema = z.object({
       id: z.string(),
       revision: z.number(),
       result: z.enum(['created', 'updated', 'unchanged']),
+      changes: z.array(z.string()).optional().describe('In a dry run: the fields that an update would change.'),
     }),
   ),
   warnings: z.array(problemSchema),

@@ -31,6 +31,10 @@ const spec = z.strictObject({
     })
     .optional(),
   netboot: netbootSettings.optional(),
+  tinkerbell: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("The `metadata` and `spec` of its Tinkerbell Hardware, for Tinkerbell's templates and metadata routes."),
   protected: flag.optional().describe('A protected machine refuses workflows. Left out, the stored value is kept.'),
 });
 export type HardwareSpec = z.output<typeof spec>;

@@ -4,6 +4,7 @@ import { problemSchema } from './errors.ts';
 const action = z.object({
   name: z.string(),
   uses: z.string(),
+  from: z.string().optional().describe('For a Tinkerbell template: the image that the action stands for.'),
   with: z.record(z.string(), z.unknown()),
   timeout: z.string(),
   retries: z.number(),

@@ -54,6 +54,7 @@ const cloudInit = z.strictObject({
 export type TemplateCloudInit = z.output<typeof cloudInit>;
 
 const spec = z.strictObject({
+  format: z.literal('ingot').optional(),
   description: anyText.optional(),
   // `name:` with nothing after it declares an optional text.
   parameters: z
@@ -78,22 +79,33 @@ const spec = z.strictObject({
 });
 export type TemplateSpec = z.output<typeof spec>;
 
+const sourceSpec = z.strictObject({
+  format: z.literal('tinkerbell'),
+  description: anyText.optional(),
+  source: z.string().min(1, 'must not be empty').describe("The template's text, as that program reads it."),
+});
+
+/** A template of Ingot's own, or the text of another program's. */
+export type StoredTemplateSpec = TemplateSpec | z.output<typeof sourceSpec>;
+
 const status = z.object({});
 export type TemplateStatus = z.output<typeof status>;
 
-export type Template = IngotRecord<TemplateSpec, TemplateStatus>;
+export type Template = IngotRecord<StoredTemplateSpec, TemplateStatus>;
 
-export const templateSchema: KindSchema<TemplateSpec, TemplateStatus> = {
+export const templateSchema: KindSchema<StoredTemplateSpec, TemplateStatus> = {
   kind: 'Template',
   plural: 'templates',
   noun: 'template',
   description: 'Parameters, the actions to run and the cloud-init data to install.',
-  spec,
+  spec: z.discriminatedUnion('format', [spec, sourceSpec], {
+    error: ({ code }) => (code === 'invalid_union' ? 'must be ingot or tinkerbell' : undefined),
+  }),
   status,
 };
 
 export interface TemplateRevision {
   revision: number;
   createdAt: string;
-  spec: TemplateSpec;
+  spec: StoredTemplateSpec;
 }

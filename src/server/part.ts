@@ -3,8 +3,10 @@ import type { AgentTls } from '../access/certificates.ts';
 import type { MachineCredentials } from '../access/machine-credentials.ts';
 import type { Api } from '../api/rest/api.ts';
 import type { Database } from '../db/database.ts';
+import type { FileFormat } from '../records/files/format.ts';
 import type { Kind } from '../records/kind.ts';
 import type { Log } from '../system/log.ts';
+import type { TemplateFormat } from '../templates/format.ts';
 import type { PlanCheck } from '../workflows/planning.ts';
 import type { TimeoutExplainer } from '../workflows/sweeper.ts';
 import type { Addresses, ServerConfig } from './config.ts';
@@ -28,6 +30,8 @@ export interface Part {
   /** On the boot address, which is open to the provisioning network. */
   bootRoutes?(boot: FastifyInstance): void;
   planChecks?: PlanCheck[];
+  fileFormats?: FileFormat[];
+  templateFormats?: TemplateFormat[];
   explainTimeout?: TimeoutExplainer;
   /** Called once the server listens, and before it says that it is ready. */
   start?(): Promise<void>;

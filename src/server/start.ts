@@ -20,7 +20,7 @@ import { type Endpoint, formatEndpoint, isWildcard } from '../schema/addresses.t
 import { IngotError, messageOf } from '../schema/errors.ts';
 import { every } from '../system/every.ts';
 import type { Log } from '../system/log.ts';
-import { templateKind } from '../templates/kind.ts';
+import { templateKindWith } from '../templates/kind.ts';
 import { addShippedTemplates } from '../templates/shipped.ts';
 import { Gateway } from '../workflows/agents/gateway.ts';
 import { Engine } from '../workflows/engine.ts';
@@ -123,9 +123,17 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     tls: await loadAgentTls(db),
   };
   const parts: Part[] = [netbootPart(core), imagesPart(core)];
-  const planChecks = parts.flatMap((part) => part.planChecks ?? []);
-  const workflows = workflowKind(planChecks);
-  const kinds: Kind[] = [...parts.flatMap((part) => part.kinds ?? []), hardwareKind, templateKind, workflows];
+  const planning = {
+    checks: parts.flatMap((part) => part.planChecks ?? []),
+    formats: parts.flatMap((part) => part.templateFormats ?? []),
+  };
+  const workflows = workflowKind(planning);
+  const kinds: Kind[] = [
+    ...parts.flatMap((part) => part.kinds ?? []),
+    hardwareKind,
+    templateKindWith(planning.formats),
+    workflows,
+  ];
 
   const engine = new Engine(db);
   const gateway = new Gateway(
@@ -140,9 +148,14 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     log,
     () => ready,
     (api) => {
-      recordRoutes(api, db, kinds);
+      recordRoutes(
+        api,
+        db,
+        kinds,
+        parts.flatMap((part) => part.fileFormats ?? []),
+      );
       hardwareRoutes(api, db, agentEnvironment(core));
-      templateRoutes(api, db, planChecks);
+      templateRoutes(api, db, planning);
       workflowRoutes(api, db, workflows, engine);
       for (const part of parts) part.apiRoutes?.(api);
     },

@@ -2,16 +2,29 @@ import type { Queryable } from '../db/database.ts';
 import type { Origin } from '../records/files/origin.ts';
 import type { Kind, Row } from '../records/kind.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
-import { type TemplateRevision, type TemplateSpec, type TemplateStatus, templateSchema } from '../schema/template.ts';
+import {
+  type StoredTemplateSpec,
+  type TemplateRevision,
+  type TemplateStatus,
+  templateSchema,
+} from '../schema/template.ts';
 import { checkTemplate } from './check.ts';
+import { formatNamed, type TemplateFormat } from './format.ts';
 
-export type TemplateRow = Row<TemplateSpec, TemplateStatus>;
+export type TemplateRow = Row<StoredTemplateSpec, TemplateStatus>;
 
-export const templateKind: Kind<TemplateSpec, TemplateStatus, TemplateStatus> = {
+type TemplateKind = Kind<StoredTemplateSpec, TemplateStatus, TemplateStatus>;
+
+/** The kind as a server applies it, which also takes templates in these formats. */
+export const templateKindWith = (formats: TemplateFormat[]): TemplateKind => ({
   schema: templateSchema,
   table: 'templates',
-  async admit({ tx, spec, origin }) {
-    const problems = checkTemplate(spec);
+  async admit({ tx, spec, origin, warn }) {
+    const { problems, warnings } =
+      'source' in spec
+        ? formatNamed(formats, spec.format).check(spec.source, origin)
+        : { problems: checkTemplate(spec), warnings: [] };
+    warnings.forEach(warn);
     if (problems.length > 0) throw refusal('invalid', problems);
     const stored = async ({ id, revision }: TemplateRow): Promise<void> => {
       await tx.query('insert into template_revisions (template_id, revision, spec, origin) values ($1, $2, $3, $4)', [
@@ -38,11 +51,13 @@ export const templateKind: Kind<TemplateSpec, TemplateStatus, TemplateStatus> = 
       [id],
     );
   },
-};
+});
+
+export const templateKind: TemplateKind = templateKindWith([]);
 
 /** Newest first. */
 export async function listRevisions(db: Queryable, templateId: string): Promise<TemplateRevision[]> {
-  const rows = await db.query<{ revision: number; created_at: Date; spec: TemplateSpec }>(
+  const rows = await db.query<{ revision: number; created_at: Date; spec: StoredTemplateSpec }>(
     'select revision, created_at, spec from template_revisions where template_id = $1 order by revision desc',
     [templateId],
   );
@@ -54,8 +69,8 @@ export async function loadRevision(
   db: Queryable,
   template: TemplateRow,
   revision: number,
-): Promise<{ spec: TemplateSpec; origin: Origin }> {
-  const [row] = await db.query<{ spec: TemplateSpec; origin: Origin }>(
+): Promise<{ spec: StoredTemplateSpec; origin: Origin }> {
+  const [row] = await db.query<{ spec: StoredTemplateSpec; origin: Origin }>(
     'select spec, origin from template_revisions where template_id = $1 and revision = $2 for key share',
     [template.id, revision],
   );

@@ -27,6 +27,8 @@ export interface CloudInitFiles {
 export interface PlanAction {
   name: string;
   uses: string;
+  /** For a template in another format: the container image that this action stands for. */
+  from?: string;
   /** Its place in the template, such as `spec.tasks[0].actions[1]`. */
   field: string;
   /** Rendered, with secrets masked, and not yet parsed by the action's schema. */
@@ -39,12 +41,16 @@ export interface PlanAction {
   retries: number;
   backoff: string;
   repeatable: boolean;
+  /** Its agent says nothing until it ends, so only its timeout limits it. */
+  silent?: boolean;
   onFailure?: PlanAction[];
 }
 
 /** All that a workflow will do, frozen when it is created. It holds no secret. */
 export interface Plan {
   workflow: { id: string; name: string };
+  /** The template's format, unless it is Ingot's own. */
+  format?: string;
   timeout: string;
   startTimeout: string;
   params: ParameterValues;

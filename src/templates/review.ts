@@ -32,6 +32,7 @@ function reviewWorker(
   steps: Step[],
   { machine, cloudInit }: Plan['workers'][string],
   diskCount: number,
+  isNative: boolean,
   review: Review,
 ): void {
   let seeded = false;
@@ -69,7 +70,7 @@ function reviewWorker(
       review.warnings.push({ field, message, hint: 'Name the disk by its serial or wwn' });
     }
   }
-  if (!install) return;
+  if (!install || !isNative) return;
   const getsSeed = steps.some(({ definition }) => definition.needsSeed);
   if (getsSeed && mayAllowLogin(cloudInit)) return;
   review.warnings.push({
@@ -88,6 +89,7 @@ export function reviewPlan(plan: Plan, diskCounts: Record<string, number>): Revi
       steps.filter((step) => step.worker === name),
       worker,
       diskCounts[name] ?? 0,
+      !plan.format,
       review,
     );
   }

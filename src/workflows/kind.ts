@@ -20,7 +20,7 @@ import { templateKind } from '../templates/kind.ts';
 import { stepsOf } from '../templates/plan.ts';
 import { requireAvailable } from './availability.ts';
 import { liveStatuses } from './live-status.ts';
-import { type PlanCheck, planWorkflow } from './planning.ts';
+import { type Planning, planWorkflow } from './planning.ts';
 import { announce, assign, newRun } from './runs.ts';
 import { initialStatus, open } from './state/control.ts';
 import { isOpen, type WorkflowSecrets } from './state/run.ts';
@@ -33,14 +33,14 @@ type Admitted = Admission<WorkflowSpec, WorkflowStatus>;
 const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
 
-async function admitNew({ tx, id, name, spec, warn }: Submitted, checks: PlanCheck[]): Promise<Admitted> {
+async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Planning): Promise<Admitted> {
   const {
     plan,
     secrets: params,
     template,
     machines,
     warnings,
-  } = await planWorkflow(tx, spec, { id, name }, checks, true);
+  } = await planWorkflow(tx, spec, { id, name }, planning, true);
   const masked = Object.keys(params).filter((key) => params[key] === MASK);
   if (masked.length > 0)
     throw refusal(
@@ -80,7 +80,7 @@ async function admitNew({ tx, id, name, spec, warn }: Submitted, checks: PlanChe
     },
     async stored() {
       await assign(tx, run);
-      for (const check of checks) await check.stored?.(tx, plan);
+      for (const check of planning.checks) await check.stored?.(tx, plan);
       await announce(tx, [run]);
     },
   };
@@ -162,7 +162,7 @@ const filters: Record<string, Filter> = {
   },
 };
 
-export function workflowKind(checks: PlanCheck[]): WorkflowKind {
+export function workflowKind(planning: Planning): WorkflowKind {
   return {
     schema: workflowSchema,
     table: 'workflows',
@@ -179,7 +179,7 @@ export function workflowKind(checks: PlanCheck[]): WorkflowKind {
       }-${randomBytes(4).toString('hex')}`,
     admit(submission) {
       if (submission.existing) return admitAgain(submission, submission.existing);
-      return submission.exportedStatus === undefined ? admitNew(submission, checks) : admitHistory(submission);
+      return submission.exportedStatus === undefined ? admitNew(submission, planning) : admitHistory(submission);
     },
     async deleting(tx, { id, name, status }) {
       // One that has run nothing can simply go; that also disarms the netboot.

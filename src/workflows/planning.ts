@@ -10,6 +10,7 @@ import { DEFAULT_WORKER, type TemplateSpec } from '../schema/template.ts';
 import type { RenderRequest, WorkflowStatus } from '../schema/workflow.ts';
 import { compile } from '../templates/compile.ts';
 import { defaultParameters } from '../templates/defaults.ts';
+import { type Compiled, formatNamed, type TemplateFormat } from '../templates/format.ts';
 import { loadRevision, templateKind } from '../templates/kind.ts';
 import { resolveParameters } from '../templates/parameters.ts';
 import type { MachineView, Plan, PlanAction } from '../templates/plan.ts';
@@ -22,6 +23,12 @@ export interface PlanCheck {
   review(db: Queryable, plan: Plan): Promise<Review>;
   /** Runs in the transaction that stores the workflow, after its row is written. */
   stored?(tx: Queryable, plan: Plan): Promise<void>;
+}
+
+/** What the other parts of the server add to planning. */
+export interface Planning {
+  checks: PlanCheck[];
+  formats: TemplateFormat[];
 }
 
 export interface Planned {
@@ -53,6 +60,9 @@ export function machineView({ id, name, labels, spec, status }: HardwareRow): Ma
 export const workerField = (worker: string): string =>
   worker === DEFAULT_WORKER ? 'spec.hardware' : `spec.workers.${worker}`;
 
+const byWorker = <T>(machines: Record<string, HardwareRow>, value: (row: HardwareRow) => T): Record<string, T> =>
+  Object.fromEntries(Object.entries(machines).map(([worker, machine]) => [worker, value(machine)]));
+
 function checkWorkers({ tasks }: TemplateSpec, given: string[]): Problem[] {
   const used = [...new Set(tasks.map(({ worker }) => worker ?? DEFAULT_WORKER))].filter(
     (worker) => worker !== DEFAULT_WORKER,
@@ -80,7 +90,7 @@ export async function planWorkflow(
   db: Queryable,
   request: RenderRequest & { template: string },
   workflow: Plan['workflow'],
-  checks: PlanCheck[],
+  { checks, formats }: Planning,
   lock: boolean,
 ): Promise<Planned> {
   const problems: Problem[] = [];
@@ -104,49 +114,61 @@ export async function planWorkflow(
   const source = row && (await noting(loadRevision(db, row, revision)));
   if (!row || !source) throw refusal('invalid', problems);
 
-  const { spec, origin } = source;
-  const parameters = resolveParameters(
-    spec.parameters ?? {},
-    request.params ?? {},
-    spec.parameters ? await defaultParameters(db) : {},
-  );
-  problems.push(...parameters.problems, ...checkWorkers(spec, Object.keys(request.workers ?? {})));
-  if (problems.length > 0) throw refusal('invalid', problems);
+  const { spec } = source;
+  const origin = { ...source.origin, file: source.origin.file ?? `template ${row.name}` };
+  let compiled: Compiled;
+  if ('source' in spec) {
+    const machine = machines[DEFAULT_WORKER];
+    if (request.workers) {
+      const hint = 'Give their MACs as the parameters that its `worker` fields use';
+      problems.push({ field: 'spec.workers', message: 'this template names its own workers', hint });
+    }
+    if (!machine || problems.length > 0) throw refusal('invalid', problems);
+    const given = { db, source: spec.source, origin, workflow, machine, params: request.params ?? {}, lock };
+    compiled = await formatNamed(formats, spec.format).compile(given);
+  } else {
+    const parameters = resolveParameters(
+      spec.parameters ?? {},
+      request.params ?? {},
+      spec.parameters ? await defaultParameters(db) : {},
+    );
+    problems.push(...parameters.problems, ...checkWorkers(spec, Object.keys(request.workers ?? {})));
+    if (problems.length > 0) throw refusal('invalid', problems);
+    const native = compile({ spec, workflow, machines: byWorker(machines, machineView), values: parameters.values });
+    if (native.problems.length > 0)
+      throw refusal(
+        'invalid',
+        native.problems.map((problem) => place(problem, origin)),
+      );
+    compiled = { ...native, machines, origin, warnings: [] };
+  }
+  const { plan, secrets } = compiled;
+  const inTemplate = (problem: Problem): Problem => place(problem, compiled.origin);
 
-  const byWorker = <T>(value: (row: HardwareRow) => T): Record<string, T> =>
-    Object.fromEntries(Object.entries(machines).map(([worker, machine]) => [worker, value(machine)]));
-  const inTemplate = (problem: Problem): Problem =>
-    place(problem, { ...origin, file: origin.file ?? `template ${row.name}` });
-  const {
-    plan,
-    secrets,
-    problems: faults,
-  } = compile({ spec, workflow, machines: byWorker(machineView), values: parameters.values });
-  if (faults.length > 0) throw refusal('invalid', faults.map(inTemplate));
-
-  const diskCounts = byWorker(({ spec, status }) =>
+  const diskCounts = byWorker(compiled.machines, ({ spec, status }) =>
     Math.max(spec.disks?.length ?? 0, status.inventory?.disks.length ?? 0),
   );
-  const reviews = [reviewPlan(plan, diskCounts)];
+  const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(plan, diskCounts)];
   for (const check of checks) reviews.push(await check.review(db, plan));
   const objections = reviews.flatMap((review) => review.problems);
   if (objections.length > 0) throw refusal('invalid', objections.map(inTemplate));
   const warnings = reviews.flatMap((review) => review.warnings).map(inTemplate);
-  return { plan, secrets, machines, warnings, template: { id: row.id, name: row.name, revision } };
+  return { plan, secrets, machines: compiled.machines, warnings, template: { id: row.id, name: row.name, revision } };
 }
 
 export async function previewWorkflow(
   db: Queryable,
   template: string,
   request: RenderRequest,
-  checks: PlanCheck[],
+  planning: Planning,
 ): Promise<Preview> {
   const workflow = { id: '00000000-0000-0000-0000-000000000000', name: 'preview' };
-  const planned = await planWorkflow(db, { ...request, template }, workflow, checks, false);
+  const planned = await planWorkflow(db, { ...request, template }, workflow, planning, false);
   const { plan } = planned;
-  const shown = ({ name, uses, with: input, timeout, retries, repeatable, if: test }: PlanAction) => ({
+  const shown = ({ name, uses, from, with: input, timeout, retries, repeatable, if: test }: PlanAction) => ({
     name,
     uses,
+    from,
     with: input,
     timeout,
     retries,

@@ -4,6 +4,7 @@ import type { Database } from '../../db/database.ts';
 import { flag, integer } from '../../protocol/scalars.ts';
 import { type ApplyOptions, applyDocuments } from '../../records/apply.ts';
 import { listEvents } from '../../records/events.ts';
+import type { FileFormat, ReadOptions } from '../../records/files/format.ts';
 import type { SourceDocument } from '../../records/files/origin.ts';
 import { readFiles } from '../../records/files/read.ts';
 import type { Kind } from '../../records/kind.ts';
@@ -27,14 +28,16 @@ const page = (item: z.ZodType) => z.object({ items: z.array(item), next: z.strin
 /** The applier checks these bodies itself, to name lines; their schemas here are for the OpenAPI document. */
 const uncheckedBody = { validatorCompiler: () => (value: unknown) => ({ value }) };
 
-function documentsOf({ body }: FastifyRequest): SourceDocument[] {
+function documentsOf({ body }: FastifyRequest, formats: FileFormat[], options?: ReadOptions): SourceDocument[] {
   if (!Buffer.isBuffer(body)) throw new IngotError('invalid', 'the request has no body. Send YAML or JSON');
-  if (!/^\s*\{\s*"files"\s*:/.test(body.toString('utf8', 0, 100))) return readFiles([{ data: body }]);
+  if (!/^\s*\{\s*"files"\s*:/.test(body.toString('utf8', 0, 100))) return readFiles([{ data: body }], formats, options);
   return readFiles(
     parse(uploadSchema, parseJson(body)).files.map(({ name, base64 }) => ({
       name,
       data: Buffer.from(base64, 'base64'),
     })),
+    formats,
+    options,
   );
 }
 
@@ -53,7 +56,7 @@ function kindNamed(kinds: Kind[], name: string): Kind {
   ]);
 }
 
-function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind): void {
+function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: FileFormat[]): void {
   const { plural, noun, description } = kind.schema;
   const tags = [plural];
   const record = recordSchema(kind.schema);
@@ -75,13 +78,13 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind): void {
   });
 
   const writeOne = async (request: FastifyRequest, reply: FastifyReply, options: ApplyOptions): Promise<never> => {
-    const documents = documentsOf(request);
-    if (documents.length !== 1)
+    const documents = documentsOf(request, formats);
+    if (documents.filter(({ value, problems }) => value !== undefined || problems?.length).length !== 1)
       throw new IngotError('invalid', 'this route takes one record. Send several to /api/v1/apply');
     const {
       items: [item],
       warnings,
-    } = await applyDocuments(db, kinds, documents, { ...options, kind, idempotency: idempotencyOf(request) });
+    } = await applyDocuments(db, kinds, documents, { ...options, kind, formats, idempotency: idempotencyOf(request) });
     const stored = await getRecord(db, kind, item?.id ?? '');
     return reply
       .code(item?.result === 'created' ? 201 : 200)
@@ -156,11 +159,12 @@ const applyQuery = z.strictObject({
     .describe('Take documents of this kind alone; they may then leave out apiVersion and kind.'),
   only: z.enum(['create', 'update']).optional().describe('Refuse a record that exists, or one that does not.'),
   name: z.string().optional().describe('With `kind`: the name that the document must have.'),
+  map: z.string().optional().describe('For a table: which field each odd column holds, as lines of `COLUMN=FIELD`.'),
 });
 
 /** The routes that every kind has, and those across kinds. */
-export function recordRoutes(api: Api, db: Database, kinds: Kind[]): void {
-  for (const kind of kinds) kindRoutes(api, db, kinds, kind);
+export function recordRoutes(api: Api, db: Database, kinds: Kind[], formats: FileFormat[]): void {
+  for (const kind of kinds) kindRoutes(api, db, kinds, kind, formats);
 
   api.post(
     '/apply',
@@ -176,9 +180,10 @@ export function recordRoutes(api: Api, db: Database, kinds: Kind[]): void {
       },
     },
     (request) => {
-      const { kind, ...options } = parse(applyQuery, request.query);
-      return applyDocuments(db, kinds, documentsOf(request), {
+      const { kind, map, ...options } = parse(applyQuery, request.query);
+      return applyDocuments(db, kinds, documentsOf(request, formats, { map: map?.split('\n') }), {
         ...options,
+        formats,
         kind: kind ? kindNamed(kinds, kind) : undefined,
         idempotency: idempotencyOf(request),
       });

@@ -7,10 +7,10 @@ import { parameterName, parameterValues, templateSchema } from '../../schema/tem
 import { renderRequest } from '../../schema/workflow.ts';
 import { defaultParameters, setDefaultParameters, unsetDefaultParameter } from '../../templates/defaults.ts';
 import { listRevisions, templateKind } from '../../templates/kind.ts';
-import { type PlanCheck, previewWorkflow } from '../../workflows/planning.ts';
+import { type Planning, previewWorkflow } from '../../workflows/planning.ts';
 import { type Api, nameParams, responds } from './api.ts';
 
-export function templateRoutes(api: Api, db: Database, checks: PlanCheck[]): void {
+export function templateRoutes(api: Api, db: Database, planning: Planning): void {
   const tags = ['templates'];
   api.post(
     '/templates/:name/render',
@@ -23,7 +23,8 @@ export function templateRoutes(api: Api, db: Database, checks: PlanCheck[]): voi
         response: responds(previewSchema),
       },
     },
-    async ({ params, body }) => previewWorkflow(db, (await requireRow(db, templateKind, params.name)).id, body, checks),
+    async ({ params, body }) =>
+      previewWorkflow(db, (await requireRow(db, templateKind, params.name)).id, body, planning),
   );
 
   const revisions = z.object({

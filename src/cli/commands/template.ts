@@ -4,8 +4,8 @@ import { IngotError } from '../../schema/errors.ts';
 import type { Preview } from '../../schema/preview.ts';
 import type { Page } from '../../schema/record.ts';
 import {
+  type StoredTemplateSpec,
   type TemplateRevision,
-  type TemplateSpec,
   type TemplateStatus,
   templateSchema,
 } from '../../schema/template.ts';
@@ -14,14 +14,15 @@ import { connect } from '../connect.ts';
 import { formatTime, print, printData, printWarnings, toYaml } from '../output.ts';
 import { addFileOptions, addKindCommand, applyFiles, type KindView } from '../records.ts';
 
-const view: KindView<TemplateSpec, TemplateStatus> = {
+const view: KindView<StoredTemplateSpec, TemplateStatus> = {
   schema: templateSchema,
   example: 'linux',
   describe: ({ apiVersion, kind, metadata, spec }) => `---\n${toYaml({ apiVersion, kind, metadata, spec }).trimEnd()}`,
   columns: {
     name: ({ metadata }) => metadata.name,
     revision: ({ metadata }) => metadata.revision,
-    parameters: ({ spec }) => Object.keys(spec.parameters ?? {}).join(','),
+    format: ({ spec }) => spec.format ?? 'ingot',
+    parameters: ({ spec }) => ('source' in spec ? undefined : Object.keys(spec.parameters ?? {}).join(',')),
     description: ({ spec }) => spec.description,
   },
 };

@@ -1,12 +1,8 @@
 import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
 import { isMapping } from '../../schema/validate.ts';
 import { decodeText, readYaml, type YamlDocument } from '../../schema/yaml.ts';
+import type { FileFormat, ReadOptions, SourceFile } from './format.ts';
 import type { SourceDocument } from './origin.ts';
-
-export interface SourceFile {
-  name?: string;
-  data: Uint8Array;
-}
 
 /** A list of records, bare or as `{items: [...]}` (which is what `list -o yaml` prints), is so many documents. */
 function unlist({ value, lines }: YamlDocument): YamlDocument[] {
@@ -23,18 +19,44 @@ function unlist({ value, lines }: YamlDocument): YamlDocument[] {
   return documents;
 }
 
-function readFile({ name, data }: SourceFile): SourceDocument[] {
-  const documents = readYaml(decodeText(data, name), name);
+/** One JSON object on each line, as programs print lists. */
+function readJsonLines(text: string, file?: string): YamlDocument[] | undefined {
+  const rows = text.split(/\r\n?|\n/);
+  const filled = rows.filter((row) => row.trim());
+  if (filled.length < 2 || !filled.every((row) => row.startsWith('{"') && row.trimEnd().endsWith('}')))
+    return undefined;
+  return rows.flatMap((row, index) => {
+    try {
+      return readYaml(row, file).map(({ value }) => ({ value, lines: { '': index + 1 } }));
+    } catch (error) {
+      if (error instanceof IngotError) for (const problem of error.problems) problem.line = index + 1;
+      throw error;
+    }
+  });
+}
+
+function readFile(file: SourceFile, formats: FileFormat[], options: ReadOptions): SourceDocument[] {
+  for (const format of formats) {
+    const documents = format.read?.(file, options);
+    if (documents) return documents;
+  }
+  const { name, data } = file;
+  const text = decodeText(data, name);
+  const documents = readJsonLines(text, name) ?? readYaml(text, name);
   if (documents.length === 0) throw refusal('invalid', [{ file: name, message: 'holds no records' }]);
   return documents.flatMap(unlist).map(({ value, lines }) => ({ value, origin: { file: name, lines } }));
 }
 
 /** The documents in users' files. Throws with the problems of all the files that cannot be read. */
-export function readFiles(files: SourceFile[]): SourceDocument[] {
+export function readFiles(
+  files: SourceFile[],
+  formats: FileFormat[] = [],
+  options: ReadOptions = {},
+): SourceDocument[] {
   const problems: Problem[] = [];
   const documents = files.flatMap((file) => {
     try {
-      return readFile(file);
+      return readFile(file, formats, options);
     } catch (error) {
       if (!(error instanceof IngotError) || error.code !== 'invalid') throw error;
       problems.push(...error.problems);

@@ -71,7 +71,7 @@ export function expire(run: Run, explanation?: string): void {
 
 /** Whether the turn's agent should be connected now. One that has yet to boot has only the workflow's deadlines. */
 export function expectsAgent({ step, worker }: Turn): boolean {
-  return !step.definition.onServer && Boolean(worker.started) && !worker.leftBootId;
+  return !step.definition.onServer && !step.action.silent && Boolean(worker.started) && !worker.leftBootId;
 }
 
 export function agentFellSilent(run: Run, hardwareId: string, silenceMs: number): void {
