@@ -21,7 +21,9 @@ async function copyImage(input: Input, name: string, sink: ImageSink, context: A
   const reporting = { signal, log, progress: context.progress.bind(context) };
   if (!isHttpUrl(image)) {
     if (server && index) return copyFromLibrary({ name, index, server }, sink, reporting);
-    throw new Error(`"${image}" is not a URL, and only a workflow can install from the library. Give an HTTP(S) URL`);
+    throw new Error(
+      `"${image}" is not a URL. Only a workflow can install from the library, and only an image that it names when it is created`,
+    );
   }
   const http = { signal, log, ca, proxy, refuseLoopback: inBootImage };
   const expected = await expectedChecksum(input.checksum, image, http);

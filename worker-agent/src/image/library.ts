@@ -15,7 +15,7 @@ export interface LibraryImage {
   server: { bootUrl: string; token: string };
 }
 
-const LONGEST_INDEX = 64 * MiB;
+const LONGEST_BLOB = 64 * MiB;
 /** Each decompresses about 1 GB/s. */
 const PROCESSES = Math.min(3, availableParallelism());
 const FETCHING_AT_ONCE = 3;
@@ -23,13 +23,13 @@ const FETCHING_AT_ONCE = 3;
 const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_000, 30_000];
 const MOST_FETCHES = 3;
 
-async function fetchBlob(image: LibraryImage, digest: string, limit: number, context: DecodeContext): Promise<Buffer> {
+async function fetchBlob(image: LibraryImage, digest: string, context: DecodeContext): Promise<Buffer> {
   const { bootUrl, token } = image.server;
   const headers: Record<string, string> = { authorization: `Bearer ${token}` };
   const { signal, log } = context;
   for (let fetches = 1; ; fetches++) {
     const http = { signal, log, headers, proxy: false as const, retryDelaysMs: RETRY_DELAYS_MS };
-    const data = await downloadBytes(bootUrl + BLOB_PATH + digest, http, limit).catch((error: unknown) => {
+    const data = await downloadBytes(bootUrl + BLOB_PATH + digest, http, LONGEST_BLOB).catch((error: unknown) => {
       if (!(error instanceof HttpError && error.status === 404)) throw error;
       throw new Error(`The image "${image.name}" has left the library since this workflow was created. Create another`);
     });
@@ -49,7 +49,7 @@ export async function copyFromLibrary(
   sink: ImageSink,
   context: DecodeContext,
 ): Promise<DecodedImage> {
-  const text = await fetchBlob(image, image.index, LONGEST_INDEX, context);
+  const text = await fetchBlob(image, image.index, context);
   const { size, digest, chunks } = imageIndex.parse(JSON.parse(text.toString()));
   sink.expect(size);
 
@@ -60,8 +60,8 @@ export async function copyFromLibrary(
     let fetched = 0;
     for (const { extents } of chunks) {
       while (ahead.length < FETCHING_AT_ONCE && started < chunks.length) {
-        const { digest, length } = chunks[started++] as Chunk;
-        const fetching = fetchBlob(image, digest, length, { ...context, signal });
+        const { digest } = chunks[started++] as Chunk;
+        const fetching = fetchBlob(image, digest, { ...context, signal });
         // Its failure is met when its turn comes.
         fetching.catch(() => undefined);
         ahead.push(fetching);

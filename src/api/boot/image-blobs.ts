@@ -1,0 +1,22 @@
+import type { FastifyInstance } from 'fastify';
+import { z } from 'zod';
+import type { MachineCredentials } from '../../access/machine-credentials.ts';
+import type { Blobs } from '../../images/blobs.ts';
+import { BLOB_PATH, digest } from '../../protocol/image.ts';
+import { IngotError } from '../../schema/errors.ts';
+
+/** An image may hold secrets, so a machine gets only the one that it is installing. */
+export function imageBlobRoute(boot: FastifyInstance, blobs: Blobs, credentials: MachineCredentials): void {
+  boot.get<{ Params: { digest: string } }>(
+    `${BLOB_PATH}:digest`,
+    { schema: { params: z.object({ digest }) } },
+    async ({ params, headers }, reply) => {
+      const hardwareId = credentials.verify(headers.authorization);
+      if (!hardwareId) throw new IngotError('unauthenticated', "images need a machine's credential");
+      if (!(await blobs.isWantedBy(hardwareId, params.digest)))
+        throw new IngotError('not_found', `this machine is installing no image that has ${params.digest}`);
+      const { length, body } = await blobs.read(params.digest, headers['cache-control'] === 'no-cache');
+      return reply.type('application/octet-stream').header('content-length', length).send(body);
+    },
+  );
+}
