@@ -1,31 +1,25 @@
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
 import type { Queryable } from '../db/database.ts';
 import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
 import { normalizeIp, normalizeMac } from '../schema/addresses.ts';
-import { IngotError } from '../schema/errors.ts';
-import {
-  type HardwareSpec,
-  type HardwareStatus,
-  hardwareSchema,
-  installationSchema,
-  pinsSchema,
-} from '../schema/hardware.ts';
+import { IngotError, refusal } from '../schema/errors.ts';
+import { type HardwareSpec, type HardwareStatus, hardwareSchema } from '../schema/hardware.ts';
+import { phaseOf, phases } from '../schema/lifecycle.ts';
 import { MASK } from '../schema/record.ts';
-import { parse } from '../schema/validate.ts';
+import { didYouMean } from '../schema/suggest.ts';
+import { carriedStatus } from './carried.ts';
 import { claimIdentifiers, holderOf } from './identifiers.ts';
 
 export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent'>;
 export type HardwareRow = Row<HardwareSpec, StoredStatus>;
 
-/** The part of an exported status that keeps a machine safe in a new database. */
-const carriedStatus = z.object({ installed: installationSchema.optional(), pins: pinsSchema.optional() });
-
 async function admit(
   submission: Submission<HardwareSpec, StoredStatus>,
 ): Promise<Admission<HardwareSpec, StoredStatus>> {
   const { tx, existing, exportedStatus = {}, warn } = submission;
-  const spec = { ...submission.spec, protected: (submission.spec.protected ?? existing?.spec.protected) || undefined };
+  const kept = (field: 'protected' | 'cordoned'): true | undefined =>
+    (submission.spec[field] ?? existing?.spec[field]) || undefined;
+  const spec = { ...submission.spec, protected: kept('protected'), cordoned: kept('cordoned') };
 
   let bmcPassword: unknown;
   if (spec.bmc) {
@@ -41,7 +35,7 @@ async function admit(
   }
 
   let status: StoredStatus | undefined;
-  if (!existing) status = parse(carriedStatus, exportedStatus, ['status']);
+  if (!existing) status = carriedStatus(exportedStatus);
   // A pin stays for as long as the record names its path in the same way.
   else if (!isDeepStrictEqual(existing.spec.disks, spec.disks)) {
     const entry = ({ disks }: HardwareSpec, device: string): unknown => disks?.find((disk) => disk.device === device);
@@ -73,7 +67,7 @@ async function statuses(db: Queryable, rows: HardwareRow[]): Promise<HardwareSta
   return rows.map(({ status }, index) => {
     const { workflow, boot_id: bootId, version, connected, since } = live[index] as Live;
     return {
-      phase: status.installed ? 'in-use' : 'registered',
+      phase: phaseOf(status),
       workflow: workflow ?? undefined,
       agent: bootId ? { connected, since: since.toISOString(), version, bootId } : undefined,
       ...status,
@@ -92,10 +86,25 @@ function byIdentifier(what: string, normalize: (spelling: string) => string | un
   };
 }
 
+export const phaseFilter: Filter = {
+  description: 'One phase, or several with commas between.',
+  where: async (value, bind) => {
+    const wanted = value.split(',');
+    const unknown = wanted.find((phase) => !phases.some((known) => known === phase));
+    if (unknown !== undefined)
+      throw refusal('invalid', [{ message: `"${unknown}" is not a phase`, hint: didYouMean(unknown, phases) }]);
+    return `phase = any(${bind(wanted)})`;
+  },
+};
+
 export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
   schema: hardwareSchema,
   table: 'hardware',
-  filters: { mac: byIdentifier('MAC address', normalizeMac), ip: byIdentifier('IP address', normalizeIp) },
+  filters: {
+    mac: byIdentifier('MAC address', normalizeMac),
+    ip: byIdentifier('IP address', normalizeIp),
+    phase: phaseFilter,
+  },
   admit,
   statuses,
   locate: holderOf,
@@ -113,5 +122,10 @@ export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
     // A record that is pushed again would no longer know that the machine is protected.
     if (row.spec.protected)
       throw new IngotError('conflict', `${row.name} is protected. First run: ingot hardware unprotect ${row.name}`);
+    if (status && ['in-use', 'wiping', 'quarantined'].includes(status.phase)) {
+      const next =
+        status.phase === 'wiping' ? 'Wait for the wipe' : `Erase it with "ingot hardware retire ${row.name}"`;
+      throw new IngotError('conflict', `${row.name} is ${status.phase}. ${next}, or delete it as it is with --force`);
+    }
   },
 };

@@ -3,6 +3,8 @@ import { diskChoice } from '../protocol/machine.ts';
 import { flag, someText, text } from '../protocol/scalars.ts';
 import { withoutPrefix } from './addresses.ts';
 import { addressesOf, interfacesSchema } from './interfaces.ts';
+import { diskIdentity, inventorySchema } from './inventory.ts';
+import { lifeSchema, phases } from './lifecycle.ts';
 import { netbootSettings } from './netboot.ts';
 import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
 
@@ -35,11 +37,14 @@ const spec = z.strictObject({
     .record(z.string(), z.unknown())
     .optional()
     .describe("The `metadata` and `spec` of its Tinkerbell Hardware, for Tinkerbell's templates and metadata routes."),
-  protected: flag.optional().describe('A protected machine refuses workflows. Left out, the stored value is kept.'),
+  protected: flag
+    .optional()
+    .describe('A protected machine refuses workflows, wipes and resets. Left out, the stored value is kept.'),
+  cordoned: flag
+    .optional()
+    .describe('Claims, rollouts and the reconciler leave it alone. Left out, the stored value is kept.'),
 });
 export type HardwareSpec = z.output<typeof spec>;
-
-const diskIdentity = { device: z.string(), serial: z.string(), wwn: z.string() };
 
 export const installationSchema = z.object({
   at: timestamp,
@@ -55,31 +60,14 @@ export type Installation = z.output<typeof installationSchema>;
 export const pinsSchema = z.array(z.object(diskIdentity));
 
 const status = z.object({
-  phase: z.enum(['registered', 'in-use']),
+  phase: z.enum(phases),
+  ...lifeSchema.shape,
   installed: installationSchema.optional(),
   workflow: z.string().optional().describe('Its unfinished workflow.'),
   firmware: firmware.optional().describe('As seen at the last netboot.'),
   address: z.string().optional().describe('The address at which it was last seen.'),
   agent: z.object({ connected: z.boolean(), since: timestamp, version: z.string(), bootId: z.string() }).optional(),
-  inventory: z
-    .object({
-      arch: z.string(),
-      cpuModel: z.string(),
-      cpuThreads: z.number(),
-      memory: z.number(),
-      disks: z.array(
-        z.object({
-          ...diskIdentity,
-          size: z.number(),
-          model: z.string(),
-          rotational: z.boolean(),
-          removable: z.boolean(),
-          sectorSize: z.number(),
-        }),
-      ),
-      nics: z.array(z.object({ name: z.string(), mac: z.string(), addresses: z.array(z.string()) })),
-    })
-    .optional(),
+  inventory: inventorySchema.optional(),
   pins: pinsSchema.optional().describe('Which disk each device path meant at its first use.'),
   erasures: z
     .array(

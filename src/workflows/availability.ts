@@ -1,15 +1,17 @@
-import type { Queryable } from '../db/database.ts';
+import type { Transaction } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
+import { phaseObjection, takeFromPool } from '../hardware/pool.ts';
 import { type Problem, refusal } from '../schema/errors.ts';
 import type { Installation } from '../schema/hardware.ts';
 import { workerField } from './planning.ts';
 
 /**
- * Refuses machines that are protected or busy, and then those that are installed unless `isConfirmed` says that this
- * installation may go. The caller has locked them. Returns the database's time.
+ * Refuses machines that are protected, busy or in the wrong phase, and then those that are installed unless `isConfirmed` says that this
+ * installation may go. The caller has locked them. Takes them out of the pool, and returns the database's time.
  */
 export async function requireAvailable(
-  tx: Queryable,
+  tx: Transaction,
+  workflow: string,
   machines: Record<string, HardwareRow>,
   isConfirmed: (installed: Installation) => boolean,
 ): Promise<Date> {
@@ -24,12 +26,15 @@ export async function requireAvailable(
     const field = workerField(worker);
     const other = state?.busy?.[id];
     const { installed } = status;
+    const objection = phaseObjection(name, status, workflow);
     if (spec.protected) {
       conflicts.push({
         field,
         message: `${name} is protected`,
         hint: `If it should take work, run: ingot hardware unprotect ${name}`,
       });
+    } else if (objection) {
+      conflicts.push({ field, ...objection });
     } else if (other) {
       conflicts.push({
         field,
@@ -43,5 +48,6 @@ export async function requireAvailable(
   }
   if (conflicts.length > 0) throw refusal('conflict', conflicts);
   if (unconfirmed.length > 0) throw refusal('confirmation_required', unconfirmed);
+  await takeFromPool(tx, Object.values(machines), workflow);
   return state?.now as Date;
 }

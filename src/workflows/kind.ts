@@ -47,7 +47,7 @@ async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Plann
       'invalid',
       masked.map((key) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' })),
     );
-  const now = await requireAvailable(tx, machines, () => spec.reinstall === true);
+  const now = await requireAvailable(tx, name, machines, () => spec.reinstall === true);
   warnings.forEach(warn);
   plan.timeout = spec.timeout ?? plan.timeout;
   plan.startTimeout = spec.startTimeout ?? plan.startTimeout;

@@ -46,6 +46,7 @@ export async function retryWorkflow(
   if (from > 0) await refuseIfOvertaken(tx, run);
   await requireAvailable(
     tx,
+    name,
     machines,
     ({ workflowId, damagedBy }) => reinstall === true || (workflowId === id ? from > 0 : damagedBy === name),
   );

@@ -1,30 +1,57 @@
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Database } from '../../db/database.ts';
 import { hardwareKind } from '../../hardware/kind.ts';
-import { setProtected, unpin } from '../../hardware/status.ts';
+import { applyVerb } from '../../lifecycle/targets.ts';
+import { type Rule, rules } from '../../lifecycle/verbs.ts';
+import { once } from '../../records/idempotency.ts';
 import { getRecord, requireRow } from '../../records/store.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
+import {
+  type Consent,
+  consent,
+  type HardwareVerb,
+  hardwareVerbs,
+  type Outcome,
+  outcomeSchema,
+  type Targets,
+  targets,
+} from '../../schema/lifecycle.ts';
 import { recordSchema } from '../../schema/record.ts';
-import { type Api, nameParams, responds } from './api.ts';
+import { type Api, idempotencyOf, nameParams, responds } from './api.ts';
 
 /** The variables with which an agent works for a machine. `host` is the name by which the caller reached the server. */
 export type AgentEnvironment = (hardwareId: string, host: string) => Record<string, string>;
 
-export function hardwareRoutes(api: Api, db: Database, agentEnvironment: AgentEnvironment): void {
-  const tags = ['hardware'];
-  const verb = (name: string, summary: string, act: (reference: string) => Promise<void>): void => {
-    api.post(
-      `/hardware/:name/${name}`,
-      { schema: { tags, summary, params: nameParams, response: responds(recordSchema(hardwareSchema)) } },
-      async ({ params }) => {
-        await act(params.name);
-        return getRecord(db, hardwareKind, params.name);
-      },
+const tags = ['hardware'];
+
+function verbRoutes(api: Api, db: Database, verb: HardwareVerb): void {
+  const { summary, options } = hardwareVerbs[verb];
+  const body = consent.extend(options.shape);
+  const outcomes = z.object({ items: z.array(outcomeSchema) });
+  const apply = (request: FastifyRequest, fields: Targets & Consent): Promise<Outcome[]> =>
+    db.transaction((tx) =>
+      once(tx, fields.dryRun ? undefined : idempotencyOf(request), () =>
+        applyVerb(tx, rules[verb] as Rule<unknown>, fields),
+      ),
     );
-  };
-  verb('protect', 'Have a machine refuse workflows', (reference) => setProtected(db, reference, true));
-  verb('unprotect', 'Let a machine take workflows again', (reference) => setProtected(db, reference, false));
-  verb('unpin', 'Forget which disks its device paths meant', (reference) => unpin(db, reference));
+  api.post(
+    `/hardware/:name/${verb}`,
+    { schema: { tags, summary, params: nameParams, body, response: responds(recordSchema(hardwareSchema)) } },
+    async (request) => {
+      const [outcome] = await apply(request, { ...request.body, hardware: [request.params.name] });
+      return getRecord(db, hardwareKind, outcome?.id ?? request.params.name);
+    },
+  );
+  api.post(
+    `/hardware/${verb}`,
+    { schema: { tags, summary, body: body.extend(targets.shape), response: responds(outcomes) } },
+    async (request) => ({ items: await apply(request, request.body) }),
+  );
+}
+
+export function hardwareRoutes(api: Api, db: Database, agentEnvironment: AgentEnvironment): void {
+  for (const verb of Object.keys(hardwareVerbs) as HardwareVerb[]) verbRoutes(api, db, verb);
 
   api.post(
     '/hardware/:name/agent-env',

@@ -12,6 +12,7 @@ import {
 } from '../../schema/hardware.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { addVerbCommands } from '../hardware/verbs.ts';
 import { type Cell, formatTable, formatTime, printData } from '../output.ts';
 import { addFileOptions, addKindCommand, applyFiles, type KindView, printRecords } from '../records.ts';
 
@@ -20,7 +21,8 @@ const labelsOf = ({ metadata }: Hardware): string =>
     .map((pair) => pair.join('='))
     .join(',');
 const addressOf = ({ spec, status }: Hardware): Cell => staticAddress(spec) ?? status.address;
-const phaseOf = ({ spec, status }: Hardware): string => status.phase + (spec.protected ? ' (protected)' : '');
+const phaseOf = ({ spec, status }: Hardware): string =>
+  [status.phase, spec.protected && '(protected)', spec.cordoned && '(cordoned)'].filter(Boolean).join(' ');
 
 function describe(hardware: Hardware): string {
   const { metadata, spec, status } = hardware;
@@ -50,6 +52,7 @@ const view: KindView<HardwareSpec, HardwareStatus> = {
   schema: hardwareSchema,
   example: 'node-01',
   describe,
+  filters: { phase: 'only those in this phase, or in these with commas between' },
   columns: {
     name: ({ metadata }) => metadata.name,
     mac: ({ spec }) => macsOf(spec)[0],
@@ -89,19 +92,7 @@ export function addHardwareCommands(program: Command): Command {
   lookUp('mac', 'any of their MACs, in any usual spelling', '52-54-00-12-34-56', (mac) => findBy('mac', mac));
   lookUp('ip', 'any of their static addresses', '192.0.2.11', (ip) => findBy('ip', ip));
 
-  const verb = (name: string, description: string, done: string): void => {
-    hardware
-      .command(`${name} <name>`)
-      .description(description)
-      .addHelpText('after', examples(`ingot hardware ${name} node-01`))
-      .action(async (reference: string, _: unknown, command: Command) => {
-        const record = await connect().request<Hardware>('POST', recordPath(hardwareSchema, reference, name));
-        if (!printData(command, record)) console.log(`${record.metadata.name} ${done}`);
-      });
-  };
-  verb('protect', 'Have a machine refuse workflows, also one that is waiting to start.', 'is protected');
-  verb('unprotect', 'Let a machine take workflows again.', 'is not protected');
-  verb('unpin', 'Forget which disks its device paths meant, after a disk was replaced.', 'has no pinned disks');
+  addVerbCommands(hardware);
 
   hardware
     .command('agent-env <name>')

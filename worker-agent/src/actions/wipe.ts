@@ -1,5 +1,6 @@
 import type { InputOf } from '../../../src/protocol/actions/definition.ts';
 import { wipe } from '../../../src/protocol/actions/wipe.ts';
+import { matches } from '../../../src/protocol/disk-match.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { clearDisk } from '../disk/erase/quick.ts';
 import { eraseAndCheck, planSecureErase } from '../disk/erase/secure.ts';
@@ -7,7 +8,7 @@ import { zeroDisk } from '../disk/erase/zero.ts';
 import { assertUnused } from '../disk/in-use.ts';
 import { rereadPartitionTable } from '../disk/partition-table.ts';
 import { clearEnds, syncFile } from '../disk/raw.ts';
-import { describeDisk, describeSelector, matches } from '../disk/selection.ts';
+import { describeDisk, describeSelector } from '../disk/selection.ts';
 import { takeApart } from '../disk/stack.ts';
 import { type ActionContext, implement } from './action.ts';
 

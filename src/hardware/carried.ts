@@ -1,0 +1,26 @@
+import { z } from 'zod';
+import { installationSchema, pinsSchema } from '../schema/hardware.ts';
+import { lifeSchema } from '../schema/lifecycle.ts';
+import { parse } from '../schema/validate.ts';
+import type { StoredStatus } from './kind.ts';
+
+const exported = z.object({
+  ...lifeSchema.shape,
+  installed: installationSchema.optional(),
+  pins: pinsSchema.optional(),
+});
+
+/**
+ * The part of an exported status that keeps a machine safe in a new database. A file may be old, so it puts no machine
+ * in the pool and asks for no wipe: nothing is then erased or powered because of it.
+ */
+export function carriedStatus(exportedStatus: unknown): StoredStatus {
+  const { standing, claim, takenBy, wipe, ...rest } = parse(exported, exportedStatus, ['status']);
+  return {
+    ...rest,
+    standing: standing === 'accepted' ? undefined : standing,
+    takenBy: claim ? `claim ${claim.name}` : takenBy,
+    wipe:
+      wipe?.state === 'due' ? { ...wipe, state: 'failed', message: 'it was unfinished when it was exported' } : wipe,
+  };
+}

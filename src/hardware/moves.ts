@@ -1,0 +1,79 @@
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { Queryable, Transaction } from '../db/database.ts';
+import { addEvents } from '../records/events.ts';
+import { ROW_COLUMNS } from '../records/kind.ts';
+import type { HardwareSpec } from '../schema/hardware.ts';
+import type { Wipe } from '../schema/lifecycle.ts';
+import type { Labels } from '../schema/record.ts';
+import { claimIdentifiers } from './identifiers.ts';
+import type { HardwareRow, StoredStatus } from './kind.ts';
+
+/** A change to a machine, and the event that tells of it. In `spec` and `status` an undefined field is removed. */
+export interface Move {
+  type: string;
+  message: string;
+  name?: string;
+  labels?: Labels;
+  spec?: Partial<HardwareSpec>;
+  status?: Partial<StoredStatus>;
+  secrets?: HardwareRow['secrets'];
+}
+
+const asStored = <T>(value: T): T => JSON.parse(JSON.stringify(value));
+
+/** Locks them until the transaction ends, in the order of their ids, as everything that locks several must. */
+export function lockHardware(tx: Queryable, ids: string[]): Promise<HardwareRow[]> {
+  return tx.query(`select ${ROW_COLUMNS} from hardware where id = any($1) order by id for no key update`, [ids]);
+}
+
+export function afterMove(row: HardwareRow, { name = row.name, labels = row.labels, ...move }: Move): HardwareRow {
+  const spec = asStored({ ...row.spec, ...move.spec });
+  const secrets = asStored({ ...row.secrets, ...move.secrets });
+  const same = isDeepStrictEqual([name, labels, spec, secrets], [row.name, row.labels, row.spec, row.secrets]);
+  const status = asStored({ ...row.status, ...move.status });
+  return { ...row, name, labels, spec, secrets, status, revision: row.revision + (same ? 0 : 1) };
+}
+
+/** Stores the moves of machines that the caller has locked, in two statements, and gives the rows as they are now. */
+export async function storeMoves(tx: Transaction, moves: [HardwareRow, Move][]): Promise<HardwareRow[]> {
+  if (moves.length === 0) return [];
+  const rows = moves.map(([row, move]) => afterMove(row, move));
+  await tx.query(
+    `update hardware h set (name, labels, revision, spec, status, secrets, updated_at) =
+       (m.name, m.labels, m.revision, m.spec, m.status, m.secrets, now())
+     from json_to_recordset($1) as m (id uuid, name text, labels jsonb, revision int, spec json, status jsonb, secrets json)
+     where h.id = m.id and h.id = any($2)`,
+    [JSON.stringify(rows), rows.map(({ id }) => id)],
+  );
+  await addEvents(
+    tx,
+    moves.map(([row, { name = row.name, type, message }]) => ({
+      kind: 'Hardware',
+      recordId: row.id,
+      name,
+      type,
+      message,
+    })),
+  );
+  const rewired = rows.filter((_, index) => moves[index]?.[1].spec?.interfaces);
+  if (rewired.length > 0)
+    await tx.query('delete from hardware_identifiers where hardware_id = any($1)', [rewired.map(({ id }) => id)]);
+  for (const row of rewired) await claimIdentifiers(tx, row);
+  for (const { id } of rows) tx.changed('Hardware', id);
+  return rows;
+}
+
+export async function storeMove(tx: Transaction, row: HardwareRow, move: Move): Promise<HardwareRow> {
+  return (await storeMoves(tx, [[row, move]]))[0] as HardwareRow;
+}
+
+/** The status of a machine that nobody uses any more and that the reconciler is to wipe. */
+export function dueForWipe(reason: Wipe['reason']): Partial<StoredStatus> {
+  return {
+    claim: undefined,
+    takenBy: undefined,
+    adoptedAt: undefined,
+    wipe: { id: randomBytes(4).toString('hex'), reason, state: 'due', requestedAt: new Date().toISOString() },
+  };
+}

@@ -1,0 +1,101 @@
+import type { Transaction } from '../db/database.ts';
+import { IngotError, type Problem } from '../schema/errors.ts';
+import { type Phase, phaseOf } from '../schema/lifecycle.ts';
+import type { HardwareRow, StoredStatus } from './kind.ts';
+import { dueForWipe, lockHardware, type Move, storeMoves } from './moves.ts';
+
+// How machines leave the pool and come back. Each function runs inside its caller's transaction.
+
+export interface Owner {
+  id: string;
+  name: string;
+}
+
+/** A condition on the hardware table: the machines that a claim may take. */
+export const CLAIMABLE = "phase = 'available' and spec->>'cordoned' is null and spec->>'protected' is null";
+
+/**
+ * Gives all the machines to the claim, or throws a conflict. With `again`, for a claim that was imported, it also takes
+ * those that were exported as its members.
+ */
+export async function own(
+  tx: Transaction,
+  ids: string[],
+  claim: Owner,
+  { again = false } = {},
+): Promise<HardwareRow[]> {
+  const rows = await lockHardware(tx, ids);
+  const isFree = ({ spec, status }: HardwareRow): boolean =>
+    (phaseOf(status) === 'available' && !spec.cordoned && !spec.protected) ||
+    (again && status.takenBy === `claim ${claim.name}`);
+  const taken = rows.find((row) => !isFree(row));
+  if (taken || rows.length < ids.length)
+    throw new IngotError('conflict', `${taken?.name ?? 'a machine'} is not available`);
+  const move: Move = {
+    type: 'claimed',
+    message: `claimed by ${claim.name}`,
+    status: { claim: { id: claim.id, name: claim.name }, takenBy: undefined },
+  };
+  return storeMoves(
+    tx,
+    rows.map((row) => [row, move]),
+  );
+}
+
+/**
+ * Takes the claim's machines from it, or those of them in `ids`, and has them wiped; the reconciler first cancels what
+ * they are doing. A protected machine stays in use, unwiped.
+ */
+export async function disown(tx: Transaction, claim: Owner, ids?: string[]): Promise<HardwareRow[]> {
+  const members = await tx.query<{ id: string }>(
+    'select id from hardware where claim_id = $1 and ($2::uuid[] is null or id = any($2))',
+    [claim.id, ids],
+  );
+  const rows = await lockHardware(
+    tx,
+    members.map(({ id }) => id),
+  );
+  const move = ({ spec }: HardwareRow): Move => ({
+    type: 'released',
+    message: `released by ${claim.name}, ${spec.protected ? 'and left as it is, because it is protected' : 'to be wiped'}`,
+    status: spec.protected
+      ? { claim: undefined, takenBy: `claim ${claim.name}` }
+      : { ...dueForWipe('release'), standing: 'accepted' },
+  });
+  return storeMoves(
+    tx,
+    rows.filter(({ status }) => status.claim?.id === claim.id).map((row) => [row, move(row)]),
+  );
+}
+
+/** Any workflow ends a machine's being available. The caller has locked them. */
+export async function takeFromPool(tx: Transaction, rows: HardwareRow[], workflow: string): Promise<void> {
+  const move = {
+    type: 'taken',
+    message: `taken by the workflow ${workflow}`,
+    status: { takenBy: `workflow ${workflow}` },
+  };
+  await storeMoves(
+    tx,
+    rows.filter(({ status }) => phaseOf(status) === 'available').map((row) => [row, move]),
+  );
+}
+
+const NEXT_STEP: Partial<Record<Phase, string>> = {
+  discovered: 'register',
+  rejected: 'register',
+  retired: 'register',
+  quarantined: 'wipe',
+};
+
+/** Why a machine in this phase cannot take the workflow of this name. */
+export function phaseObjection(name: string, status: StoredStatus, workflow: string): Problem | undefined {
+  const phase = phaseOf(status);
+  if (phase === 'wiping') {
+    // The reconciler names its workflow, creates it and notes its id in one transaction.
+    if (status.wipe?.workflow === workflow && !status.wipe.workflowId) return undefined;
+    return { message: `${name} is being wiped`, hint: 'Wait until it is available' };
+  }
+  const verb = NEXT_STEP[phase];
+  return verb ? { message: `${name} is ${phase}`, hint: `First run: ingot hardware ${verb} ${name}` } : undefined;
+}

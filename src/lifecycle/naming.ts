@@ -1,0 +1,107 @@
+import ipaddr from 'ipaddr.js';
+import type { HardwareRow } from '../hardware/kind.ts';
+import type { Move } from '../hardware/moves.ts';
+import { matches } from '../protocol/disk-match.ts';
+import type { DiskSelector } from '../protocol/machine.ts';
+import { formatBytes } from '../protocol/scalars.ts';
+import { refusal } from '../schema/errors.ts';
+import { macsOf } from '../schema/hardware.ts';
+import { interfacesSchema, type NetworkInterface } from '../schema/interfaces.ts';
+import { fixedDisks } from '../schema/inventory.ts';
+import type { Naming } from '../schema/lifecycle.ts';
+import { recordName } from '../schema/record.ts';
+import { parse, validate } from '../schema/validate.ts';
+
+// What accept, register and adopt say about a machine. `index` is its place among those of the request.
+
+function refuse(message: string, hint?: string): never {
+  throw refusal('invalid', [{ message, hint }]);
+}
+
+function nameFor({ name, spec, status: { inventory } }: HardwareRow, pattern: string, index: number): string {
+  const cabled = inventory?.nics.find((nic) => nic.switch);
+  const facts = new Map([
+    ['serial', inventory?.system?.serial],
+    ['mac', macsOf(spec)[0]?.replaceAll(':', '')],
+    ['switch', cabled?.switch],
+    ['port', cabled?.port],
+  ]);
+  const filled = pattern.replace(/\{([^{}]*)\}/g, (whole, key: string) => {
+    if (/^\d+$/.test(key)) return String(Number(key) + index).padStart(key.length, '0');
+    if (!facts.has(key)) refuse(`${whole} means nothing in a name`, 'Use {01}, {serial}, {mac}, {switch} or {port}');
+    return (facts.get(key) || refuse(`${name} has reported no ${key}`)).toLowerCase().replace(/[^a-z0-9]+/g, '-');
+  });
+  const { problems } = validate(recordName, filled);
+  return problems ? refuse(`the name "${filled}" ${problems[0]?.message}`) : filled;
+}
+
+function addressAfter(first: string, steps: number): string {
+  const [start, prefix] = ipaddr.parseCIDR(first);
+  const bytes = start.toByteArray();
+  for (let at = bytes.length - 1, carry = steps; at >= 0; at--) {
+    const sum = (bytes[at] ?? 0) + carry;
+    bytes[at] = sum % 256;
+    carry = Math.floor(sum / 256);
+  }
+  const address = ipaddr.fromByteArray(bytes);
+  const isBroadcast =
+    start.kind() === 'ipv4' && prefix < 31 && `${ipaddr.IPv4.broadcastAddressFromCIDR(first)}` === `${address}`;
+  if (isBroadcast || !address.match(start, prefix)) refuse(`the addresses from ${first} on run out`, 'Start lower');
+  return `${address}/${prefix}`;
+}
+
+function interfacesFor({ spec }: HardwareRow, naming: Naming, index: number): NetworkInterface[] | undefined {
+  const { gateway, nameservers } = naming;
+  const address = naming.address && addressAfter(naming.address, index);
+  const given = Object.entries({ address, gateway, nameservers }).filter(([, value]) => value);
+  if (given.length === 0) return undefined;
+  if (address && gateway && address.startsWith(`${gateway}/`)) refuse(`${gateway} is the gateway`, 'Start above it');
+  const [first, ...others] = spec.interfaces;
+  return parse(interfacesSchema, [{ ...first, ...Object.fromEntries(given) }, ...others], ['spec', 'interfaces']);
+}
+
+function systemDisk({ name, status: { inventory } }: HardwareRow, wanted: DiskSelector | 'smallest'): DiskSelector {
+  if (!inventory)
+    return wanted === 'smallest' ? refuse(`${name} has sent no inventory`, 'Name its disk by serial') : wanted;
+  const fixed = fixedDisks(inventory);
+  const least = Math.min(...fixed.map(({ size }) => size));
+  const [disk, ...others] =
+    wanted === 'smallest'
+      ? fixed.filter(({ size }) => size === least)
+      : inventory.disks.filter((each) => matches(each, wanted));
+  if (!disk || others.length > 0) {
+    const all = inventory.disks.map(({ device, size, serial }) => `${device} ${formatBytes(size)} ${serial}`.trim());
+    refuse(
+      `${disk ? others.length + 1 : 'no'} disks of ${name} fit as its system disk`,
+      `It has: ${all.join(', ') || 'none'}`,
+    );
+  }
+  // RAID controllers give several disks one serial.
+  const unique = (['serial', 'wwn'] as const).find(
+    (key) => disk[key] && inventory.disks.filter((each) => each[key] === disk[key]).length === 1,
+  );
+  return unique ? { [unique]: disk[unique] } : { device: disk.device };
+}
+
+/** The move, with the name, address, system disk and labels that the operator gave. */
+export function named(machine: HardwareRow, naming: Naming, index: number, move: Move): Move {
+  const name = naming.name && nameFor(machine, naming.name, index);
+  const interfaces = interfacesFor(machine, naming, index);
+  const disk = naming.disk && systemDisk(machine, naming.disk);
+  const details = [
+    name && name !== machine.name && `renamed from ${machine.name} to ${name}`,
+    naming.address && `address ${interfaces?.[0]?.address}`,
+    disk && `system disk ${Object.entries(disk).flat().join(' ')}`,
+  ];
+  return {
+    ...move,
+    name,
+    message: [move.message, ...details].filter(Boolean).join('; '),
+    labels: { ...machine.labels, ...naming.labels },
+    spec: {
+      ...move.spec,
+      ...(interfaces && { interfaces }),
+      ...(disk && { disks: [disk, ...(machine.spec.disks?.slice(1) ?? [])] }),
+    },
+  };
+}

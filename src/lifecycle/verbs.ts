@@ -1,0 +1,158 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { dueForWipe, type Move } from '../hardware/moves.ts';
+import { refusal } from '../schema/errors.ts';
+import { type HardwareVerb, type Phase, phaseOf, type VerbOptions } from '../schema/lifecycle.ts';
+import { named } from './naming.ts';
+
+// What each verb does to one machine: a move, the reason why there is nothing to do, or a refusal. No I/O.
+
+export interface Subject extends HardwareRow {
+  /** Its unfinished workflow. */
+  workflow?: string;
+}
+
+export type Rule<Options> = (machine: Subject, options: Options, index: number) => Move | string;
+
+export function refuse(message: string, hint?: string): never {
+  throw refusal('conflict', [{ message, hint }]);
+}
+
+const WAY_OUT: Record<Phase, string> = {
+  discovered: 'It can be accepted, registered, adopted or rejected',
+  rejected: 'It can be accepted or registered',
+  registered: 'It can be accepted, adopted, wiped or retired',
+  wiping: 'Wait until the wipe has ended',
+  available: 'It can be claimed, installed, wiped or retired',
+  'in-use': 'It can be released or retired',
+  quarantined: 'It can be wiped or retired',
+  retired: 'It can be accepted, registered or deleted',
+};
+
+function requirePhase({ name, status }: Subject, ...allowed: Phase[]): void {
+  const phase = phaseOf(status);
+  if (!allowed.includes(phase)) refuse(`${name} is ${phase}`, WAY_OUT[phase]);
+}
+
+function requireIdle({ name, workflow, status }: Subject): void {
+  if (workflow && workflow !== status.wipe?.workflow)
+    refuse(`${name} has an unfinished workflow, ${workflow}`, `Wait for it, or run: ingot workflow cancel ${workflow}`);
+}
+
+export function requireUnprotected({ name, spec }: HardwareRow): void {
+  if (spec.protected) refuse(`${name} is protected`, `First run: ingot hardware unprotect ${name}`);
+}
+
+function requireErasable(machine: Subject): void {
+  const { name, status } = machine;
+  requireUnprotected(machine);
+  if (status.claim) refuse(`${name} belongs to the claim ${status.claim.name}`, 'Take it out of the claim first');
+  requireIdle(machine);
+}
+
+const toBeWiped = ({ spec }: Subject): string => (spec.cordoned ? 'to be wiped once it is uncordoned' : 'to be wiped');
+
+function toggle(field: 'protected' | 'cordoned', wanted: boolean, message: string): Rule<unknown> {
+  return ({ spec }) =>
+    Boolean(spec[field]) === wanted
+      ? `is ${wanted ? `${field} already` : `not ${field}`}`
+      : { type: wanted ? field : `un${field}`, message, spec: { [field]: wanted || undefined } };
+}
+
+export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
+  accept(machine, options, index) {
+    if (machine.status.standing === 'accepted') return 'is accepted already';
+    requirePhase(
+      machine,
+      'discovered',
+      'rejected',
+      'registered',
+      'retired',
+      ...(options.wipe ? [] : ['in-use' as const]),
+    );
+    if (options.wipe) requireErasable(machine);
+    else requireIdle(machine);
+    return named(machine, options, index, {
+      type: 'accepted',
+      message: `accepted, ${options.wipe ? toBeWiped(machine) : 'with its disks as they are'}`,
+      status: { ...(options.wipe && dueForWipe('accept')), standing: 'accepted' },
+    });
+  },
+
+  register(machine, options, index) {
+    if (phaseOf(machine.status) === 'registered') return 'is registered already';
+    requirePhase(machine, 'discovered', 'rejected', 'retired');
+    return named(machine, options, index, {
+      type: 'registered',
+      message: 'registered',
+      status: { standing: undefined },
+    });
+  },
+
+  reject(machine) {
+    if (machine.status.standing === 'rejected') return 'is rejected already';
+    requirePhase(machine, 'discovered');
+    return { type: 'rejected', message: 'rejected', status: { standing: 'rejected' } };
+  },
+
+  adopt(machine, options, index) {
+    const { adoptedAt, standing } = machine.status;
+    if (adoptedAt && machine.spec.protected) return 'is adopted already';
+    requirePhase(machine, 'discovered', 'registered', 'in-use');
+    requireIdle(machine);
+    return named(machine, options, index, {
+      type: 'adopted',
+      message: 'adopted and protected',
+      spec: { protected: true },
+      status: {
+        adoptedAt: adoptedAt ?? new Date().toISOString(),
+        standing: standing === 'accepted' ? standing : undefined,
+      },
+    });
+  },
+
+  release(machine) {
+    if (['wiping', 'available'].includes(phaseOf(machine.status))) return 'is not in use';
+    requirePhase(machine, 'in-use');
+    requireErasable(machine);
+    const status = { ...dueForWipe('release'), standing: 'accepted' as const };
+    return { type: 'released', message: `released, ${toBeWiped(machine)}`, status };
+  },
+
+  wipe(machine) {
+    if (phaseOf(machine.status) === 'wiping') return 'is being wiped already';
+    requirePhase(machine, 'registered', 'available', 'in-use', 'quarantined');
+    requireErasable(machine);
+    return { type: 'wipe-requested', message: 'to be wiped', status: dueForWipe('wipe') };
+  },
+
+  retire(machine) {
+    const phase = phaseOf(machine.status);
+    if (phase === 'retired') return 'is retired already';
+    if (phase === 'wiping' && machine.status.wipe?.reason === 'retire') return 'is being retired already';
+    requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
+    requireErasable(machine);
+    const status = { ...dueForWipe('retire'), standing: undefined };
+    return { type: 'retiring', message: 'to be erased and retired', status };
+  },
+
+  protect: toggle('protected', true, 'refuses workflows, wipes and resets'),
+  unprotect: toggle('protected', false, 'takes workflows, wipes and resets again'),
+  cordon: toggle('cordoned', true, 'left alone by claims, rollouts and the reconciler'),
+  uncordon: toggle('cordoned', false, 'open to claims, rollouts and the reconciler again'),
+
+  label(machine, { set, remove }) {
+    const labels = Object.fromEntries(
+      Object.entries({ ...machine.labels, ...set }).filter(([key]) => !remove.includes(key)),
+    );
+    if (isDeepStrictEqual(labels, machine.labels)) return 'has these labels already';
+    const changes = [...Object.entries(set).map((pair) => pair.join('=')), ...remove.map((key) => `no ${key}`)];
+    return { type: 'labelled', message: `labelled ${changes.join(', ')}`, labels };
+  },
+
+  unpin({ status: { pins = [] } }) {
+    if (pins.length === 0) return 'has no pinned disks';
+    const message = `forgot the disks at ${pins.map(({ device }) => device).join(', ')}`;
+    return { type: 'unpinned', message, status: { pins: undefined } };
+  },
+};

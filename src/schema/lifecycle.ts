@@ -1,0 +1,122 @@
+import { z } from 'zod';
+import { diskChoice } from '../protocol/machine.ts';
+import { flag, someText } from '../protocol/scalars.ts';
+import { ipAddress, prefixedAddress } from './addresses.ts';
+import { LABEL_KEY, labelsSchema, timestamp } from './record.ts';
+
+export const phases = [
+  'discovered',
+  'rejected',
+  'registered',
+  'wiping',
+  'available',
+  'in-use',
+  'quarantined',
+  'retired',
+] as const;
+export type Phase = (typeof phases)[number];
+
+/** The phases in which a machine with no workflow netboots the agent, and not its disk. */
+export const IDLE_AGENT_PHASES: readonly Phase[] = ['discovered', 'wiping', 'available', 'quarantined'];
+
+const wipe = z.object({
+  id: z.string(),
+  reason: z.enum(['accept', 'release', 'wipe', 'retire']),
+  state: z.enum(['due', 'failed', 'done']),
+  requestedAt: timestamp,
+  finishedAt: timestamp.optional(),
+  tries: z.number().optional().describe('How many workflows it has had.'),
+  workflow: z.string().optional().describe('The last of them.'),
+  workflowId: z.string().optional(),
+  message: z.string().optional().describe('Why it failed.'),
+});
+export type Wipe = z.output<typeof wipe>;
+
+/** The fields of a machine's status from which, with `installed`, its phase follows. */
+export const lifeSchema = z.object({
+  standing: z
+    .enum(['discovered', 'rejected', 'accepted', 'retired'])
+    .optional()
+    .describe('An accepted machine is in the pool. Absent for one that was applied, registered or adopted.'),
+  claim: z.object({ id: z.string(), name: z.string() }).optional().describe('The claim that owns it.'),
+  adoptedAt: timestamp.optional(),
+  takenBy: z.string().optional().describe('What took it from the available machines, other than a claim.'),
+  wipe: wipe.optional().describe('The last wipe that was asked for.'),
+});
+export type Life = z.output<typeof lifeSchema> & { installed?: unknown };
+
+/** The `phase` column of the hardware table is the same rule in SQL. */
+export function phaseOf({ standing, wipe, claim, installed, adoptedAt, takenBy }: Life): Phase {
+  if (standing && standing !== 'accepted') return standing;
+  if (wipe?.state === 'due') return 'wiping';
+  if (wipe?.state === 'failed') return 'quarantined';
+  if (claim || installed || adoptedAt || takenBy) return 'in-use';
+  return standing ? 'available' : 'registered';
+}
+
+const naming = {
+  name: someText
+    .optional()
+    .describe('A new name. {01} counts up from that number; {serial}, {mac}, {switch} and {port} are filled in.'),
+  address: prefixedAddress.optional().describe('For the first port. Each further machine gets the next address.'),
+  gateway: ipAddress.optional(),
+  nameservers: z.array(ipAddress).optional(),
+  disk: z
+    .union([z.literal('smallest'), diskChoice])
+    .optional()
+    .describe('The system disk. It is looked up in the inventory and stored by its serial.'),
+  labels: labelsSchema.optional().describe('Labels to add.'),
+};
+export type Naming = z.output<z.ZodObject<typeof naming>>;
+
+const verb = <Shape extends z.ZodRawShape>(summary: string, shape: Shape) => ({
+  summary,
+  options: z.strictObject(shape),
+});
+
+/** What an operator can do to machines, with the options of each. */
+export const hardwareVerbs = {
+  accept: verb('Take machines into the pool and erase all their disks. This cannot be undone.', {
+    ...naming,
+    wipe: flag.default(true).describe('With false the disks are left as they are, and count as clean.'),
+  }),
+  register: verb('Keep discovered machines as records outside the pool, which boot their disks.', naming),
+  reject: verb('Mark discovered machines as not ours. They boot their disks.', {}),
+  adopt: verb('Record machines that are in production already. They are protected and never restarted.', naming),
+  release: verb('End the use of machines: erase all their disks and put them in the pool.', {}),
+  wipe: verb('Erase all disks of machines, as after a wipe that failed.', {}),
+  retire: verb('Erase all disks for good, keep the record of that, and free the addresses.', {}),
+  protect: verb('Have machines refuse workflows, wipes and resets, also a workflow that waits to start.', {}),
+  unprotect: verb('Let machines take workflows, wipes and resets again.', {}),
+  cordon: verb('Keep claims, rollouts and the reconciler away from machines.', {}),
+  uncordon: verb('Give machines back to claims, rollouts and the reconciler.', {}),
+  label: verb('Add, change or remove labels.', {
+    set: labelsSchema.default({}),
+    remove: z.array(z.string().regex(LABEL_KEY, 'must be the name of a label')).default([]),
+  }),
+  unpin: verb('Forget which disks device paths meant, after a disk was replaced.', {}),
+};
+export type HardwareVerb = keyof typeof hardwareVerbs;
+export type VerbOptions<V extends HardwareVerb> = z.output<(typeof hardwareVerbs)[V]['options']>;
+
+export const consent = z.strictObject({
+  confirm: flag.optional().describe('The confirmation that erasing needs.'),
+  dryRun: flag.optional().describe('Say what would happen, and change nothing.'),
+});
+export type Consent = z.output<typeof consent>;
+
+export const targets = z.strictObject({
+  hardware: z.array(someText).max(10_000).optional().describe('Names, ids, MACs or addresses. All are done, or none.'),
+  selector: someText.optional().describe('Labels, in place of `hardware`. A machine that refuses is skipped.'),
+  phase: someText.optional().describe('Phases with commas between, with or in place of `selector`.'),
+});
+export type Targets = z.output<typeof targets>;
+
+export const outcomeSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  result: z.enum(['changed', 'unchanged', 'skipped']),
+  message: z.string(),
+  erases: z.string().optional().describe('What will be erased.'),
+});
+export type Outcome = z.output<typeof outcomeSchema>;
