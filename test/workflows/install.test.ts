@@ -1,0 +1,164 @@
+import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { load } from 'js-yaml';
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { serveFiles } from '../support/image-server.ts';
+import { hardware } from '../support/records.ts';
+import { TestServer } from '../support/server.ts';
+import { scenario } from '../support/workflows.ts';
+import { digest, diskFile, fatFile, MiB, makeExt4, partitionOf, tree } from '../worker-agent/disk/fixtures.ts';
+
+let server: TestServer;
+beforeAll(async () => {
+  server = await TestServer.start();
+});
+afterAll(() => server.stop());
+
+const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA+/= <a&b> "c"';
+
+/** A machine with one disk, and the shipped template's way from a blank disk to the wait for its first boot. */
+async function machine(name) {
+  const image = diskFile(12, 'label: gpt\nstart=1M, size=8M');
+  makeExt4(image, 1, tree({ 'etc/os-release': 'ID=test\n' }));
+  const { url } = await serveFiles({ '/os.raw': readFileSync(image) });
+  const disk = diskFile(64);
+  await server.apply([hardware(name, { disks: [{ device: '/dev/sda' }] })]);
+  const create = (workflow, params = {}, more = {}) =>
+    server.api('POST', '/workflows', {
+      metadata: { name: workflow },
+      spec: {
+        template: 'linux',
+        hardware: name,
+        params: { image: `${url}/os.raw`, sshKeys: [KEY], ...params },
+        ...more,
+      },
+    });
+  const boot = (serial = 'A1') => server.startAgent(name, [`/dev/sda=${disk},serial=${serial}`]);
+  return {
+    disk,
+    url,
+    create,
+    boot,
+    status: async () => (await server.ok('GET', `/hardware/${name}`)).status,
+    async install(workflow, more = {}) {
+      expect((await create(workflow, {}, more)).status).toBe(201);
+      expect((await (await boot()).exited).code).toBe(0);
+    },
+  };
+}
+
+const statusOf = async (workflow) => (await server.ok('GET', `/workflows/${workflow}`)).status;
+
+async function ended(workflow) {
+  await expect.poll(async () => (await statusOf(workflow)).finishedAt).toBeDefined();
+  return statusOf(workflow);
+}
+
+/** Runs the reporter that the seed holds, as the new system would after cloud-init, with /run somewhere else. */
+function firstBoot(vendorData, errors = []) {
+  const run = tree({ 'cloud-init/result.json': JSON.stringify({ v1: { errors } }) });
+  const [, program] = /<<'END'\n(.*)\nEND\n/s.exec(vendorData);
+  const env = { PATH: process.env.PATH };
+  expect(spawnSync('python3', ['-c', program.replaceAll('/run/', `${run}/`)], { env }).status).toBe(0);
+}
+
+it('installs, waits for the new system to report, and then wants a confirmation', async () => {
+  const node = await machine('node-01');
+  await node.install('first');
+  expect(load(fatFile(node.disk, 2, 'user-data'))).toEqual({ hostname: 'node-01', ssh_authorized_keys: [KEY] });
+  expect(partitionOf(node.disk, 1).bytes).toBeGreaterThan(50 * MiB);
+  expect(await statusOf('first')).toMatchObject({
+    state: 'running',
+    diskWritten: true,
+    message: expect.stringContaining('to boot its operating system'),
+  });
+  const firstReport = fatFile(node.disk, 2, 'vendor-data');
+  firstBoot(firstReport);
+  expect((await ended('first')).state).toBe('success');
+  expect(await node.status()).toMatchObject({
+    phase: 'in-use',
+    installed: { workflow: 'first', imageDigest: expect.stringMatching(/^sha256:/) },
+  });
+
+  const unconfirmed = await server.cli(['workflow', 'create', '-t', 'hello', '-r', 'node-01']);
+  expect(unconfirmed).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/node-01 is installed \(by first.*--yes/s),
+  });
+  await node.install('second', { reinstall: true });
+  // The earlier system's token says nothing of this install.
+  firstBoot(firstReport);
+  expect((await statusOf('second')).state).toBe('running');
+  firstBoot(fatFile(node.disk, 2, 'vendor-data'), ['runcmd failed']);
+  expect(await ended('second')).toMatchObject({
+    state: 'failed',
+    message: expect.stringContaining('cloud-init reported: runcmd failed'),
+  });
+});
+
+it('takes no first-boot report without the token of the install', async () => {
+  const node = await machine('node-02');
+  await node.install('guarded');
+  const { id } = (await server.ok('GET', '/workflows/guarded')).metadata;
+  const report = await fetch(`${server.bootUrl}/first-boot/${id}/default`, {
+    method: 'POST',
+    headers: { authorization: 'Bearer wrong' },
+  });
+  expect([report.status, (await statusOf('guarded')).state]).toEqual([401, 'running']);
+});
+
+it('tells a failure that left the old system whole from one that did not', async () => {
+  const node = await machine('node-03');
+  await node.install('whole');
+  await server.ok('POST', '/workflows/whole/cancel');
+  const before = digest(node.disk);
+  await node.boot();
+
+  await node.create('missing', { image: `${node.url}/none.raw` }, { reinstall: true });
+  expect(await ended('missing')).toMatchObject({
+    state: 'failed',
+    diskWritten: false,
+    message: expect.stringContaining('404'),
+  });
+  expect([digest(node.disk), (await node.status()).installed.damagedBy]).toEqual([before, undefined]);
+
+  await node.create('corrupt', { checksum: `sha256:${'0'.repeat(64)}` }, { reinstall: true });
+  expect(await ended('corrupt')).toMatchObject({ state: 'failed', diskWritten: true });
+  expect((await node.status()).installed).toMatchObject({ workflow: 'whole', damagedBy: 'corrupt' });
+});
+
+it('writes nothing when a device path has come to mean another disk, until the operator says so', async () => {
+  const node = await machine('node-04');
+  await node.install('pinned');
+  await server.ok('POST', '/workflows/pinned/cancel');
+  const before = digest(node.disk);
+  await node.create('swapped', {}, { reinstall: true });
+  const agent = await node.boot('B2');
+  expect(await ended('swapped')).toMatchObject({
+    state: 'failed',
+    diskWritten: false,
+    message: expect.stringContaining('A1'),
+  });
+  expect(digest(node.disk)).toBe(before);
+
+  await server.ok('POST', '/hardware/node-04/unpin');
+  await server.ok('POST', '/workflows/swapped/retry', { fromStart: true, reinstall: true });
+  await agent.exited;
+  expect((await statusOf('swapped')).actions[0].state).toBe('success');
+});
+
+it('waits for a TCP port instead, if asked', async () => {
+  const listener = createServer((socket) => socket.end());
+  onTestFinished(() => void listener.close());
+  await once(listener.listen(0, '127.0.0.1'), 'listening');
+  const { port } = listener.address();
+  const open = await scenario(server, [{ name: 'up', uses: 'await-boot', with: { host: '127.0.0.1', port } }]);
+  expect((await open.ended()).state).toBe('success');
+  await once(listener.close(), 'close');
+  const closed = await scenario(server, [
+    { name: 'up', uses: 'await-boot', timeout: '3s', with: { host: '127.0.0.1', port } },
+  ]);
+  expect(await closed.ended()).toMatchObject({ state: 'timeout', reason: 'action-timeout' });
+});
