@@ -10,7 +10,7 @@ const diskTools = { fdisk: 'sfdisk', e2fsprogs: 'mke2fs', dosfstools: 'mkfs.fat'
 /** Each package has its Debian and Ubuntu name, and a program or file by which it is found on any system. */
 const groups = {
   database: { postgresql: 'initdb' },
-  server: { iproute2: 'ip', zstd: 'zstd', 'xz-utils': 'xz', bzip2: 'bzip2' },
+  server: { iproute2: 'ip', ipmitool: 'ipmitool', zstd: 'zstd', 'xz-utils': 'xz', bzip2: 'bzip2' },
   'boot-image': {
     mmdebstrap: 'mmdebstrap',
     'debian-archive-keyring': '/usr/share/keyrings/debian-archive-keyring.gpg',
@@ -25,6 +25,8 @@ const groups = {
     ovmf: '/usr/share/OVMF/OVMF_CODE_4M.fd',
     busybox: 'busybox',
     'openssh-client': 'ssh',
+    openipmi: 'ipmi_sim',
+    ipmitool: 'ipmitool',
   },
   test: {
     ...diskTools,
@@ -47,7 +49,9 @@ const groups = {
     'kea-dhcp4-server': 'kea-dhcp4',
     lbzip2: 'lbzip2',
     nftables: 'nft',
+    openipmi: 'ipmi_sim',
     openssl: 'openssl',
+    'python3-sushy': '/usr/lib/python3/dist-packages/sushy',
     'qemu-utils': 'qemu-img',
     skopeo: 'skopeo',
     'tftp-hpa': 'tftp',

@@ -232,3 +232,13 @@ export async function applyDocuments(
       throw error;
     });
 }
+
+/** Creates one record in the caller's transaction. After a refusal the caller must roll back, or to a savepoint. */
+export async function applyInTransaction(tx: Transaction, kind: Kind, document: object): Promise<Applied> {
+  const findings = new Findings();
+  const options = { kind, only: 'create', generateName: true } as const;
+  const checked = checkAll([{ value: document, origin: { lines: {} } }], [kind], options, findings);
+  const [applied] = await applyKind(tx, kind, checked, options, findings);
+  findings.throwIfAny();
+  return applied as Applied;
+}
