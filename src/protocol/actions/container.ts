@@ -22,6 +22,32 @@ export function parseReference(spelling: string): ImageReference | undefined {
   return { registry, repository, version: digest ?? tag };
 }
 
+/** How an action names an image in a registry, and reaches it. */
+export const registryFields = {
+  image: anyText.describe('Such as `registry.example/tools/flash:1.2`, or with `@sha256:HEX`.'),
+  username: anyText.optional(),
+  password: anyText.optional().describe('Pass it as a secret parameter.'),
+  mirror: anyText
+    .refine((value) => value === '' || isHttpUrl(value), 'must be a URL such as https://mirror.example/prefix')
+    .optional()
+    .describe("The URL of a registry to ask in place of the image's own. The credentials go to it."),
+  plainHttp: flag.optional().describe("Reach the image's registry without TLS."),
+  ...downloadFields,
+};
+export type RegistryImage = z.output<z.ZodObject<typeof registryFields>>;
+
+export function checkRegistryImage(
+  { image, mirror, username, password }: RegistryImage,
+  context: z.RefinementCtx,
+): void {
+  const reference = parseReference(image);
+  if (!reference) refuse(context, ['image'], 'must be an image reference such as registry.example/tools/flash:1.2');
+  else if (!reference.registry && !mirror) {
+    refuse(context, ['image'], `names no registry. Write it as registry.example/${image}, or give a mirror`);
+  }
+  if (!username !== !password) refuse(context, [username ? 'password' : 'username'], 'is missing');
+}
+
 export const container = defineAction({
   name: 'container',
   description:
@@ -29,7 +55,7 @@ export const container = defineAction({
     'it is privileged and sees every device. It gets the same `$INGOT_*` variables as `run`.',
   input: z
     .strictObject({
-      image: anyText.describe('Such as `registry.example/tools/flash:1.2`, or with `@sha256:HEX`.'),
+      ...registryFields,
       command: z.array(argument).optional().describe("Replaces the image's CMD."),
       entrypoint: z.array(argument).optional().describe("Replaces the image's ENTRYPOINT, and drops its CMD."),
       env: environment,
@@ -40,27 +66,14 @@ export const container = defineAction({
         .default([])
         .describe('`/SOURCE:/TARGET[:ro]`. A source that does not exist is made as a directory.'),
       pid: z.literal('host').optional().describe("Share the machine's process namespace."),
-      username: anyText.optional(),
-      password: anyText.optional().describe('Pass it as a secret parameter.'),
-      mirror: anyText
-        .refine((value) => value === '' || isHttpUrl(value), 'must be a URL such as https://mirror.example/prefix')
-        .optional()
-        .describe("The URL of a registry to ask in place of the image's own. The credentials go to it."),
-      plainHttp: flag.optional().describe("Reach the image's registry without TLS."),
-      ...downloadFields,
+      installs: flag.optional().describe('It puts an operating system on the machine, which then counts as installed.'),
     })
-    .superRefine(({ image, mirror, username, password }, context) => {
-      const reference = parseReference(image);
-      if (!reference) refuse(context, ['image'], 'must be an image reference such as registry.example/tools/flash:1.2');
-      else if (!reference.registry && !mirror) {
-        refuse(context, ['image'], `names no registry. Write it as registry.example/${image}, or give a mirror`);
-      }
-      if (!username !== !password) refuse(context, [username ? 'password' : 'username'], 'is missing');
-    }),
+    .superRefine(checkRegistryImage),
   examples: [
     { image: 'registry.example/tools/flash:1.2', command: ['--all'], volumes: ['/lib/firmware:/firmware:ro'] },
   ],
   defaultTimeout: '1h',
   repeatable: false,
   writesDisk: true,
+  effect: ({ installs }) => (installs ? 'installs' : undefined),
 });

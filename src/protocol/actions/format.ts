@@ -3,10 +3,18 @@ import { someText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
 import { checkNamedVolume, disksOf, refuse, volumeFields } from './volume.ts';
 
-const filesystem = z.enum(['ext4', 'xfs', 'btrfs', 'vfat', 'swap']);
+const filesystem = z.enum(['ext4', 'ext3', 'ext2', 'xfs', 'btrfs', 'vfat', 'swap']);
 export type Filesystem = z.output<typeof filesystem>;
 
-const LABEL_BYTES: Record<Filesystem, number> = { ext4: 16, xfs: 12, btrfs: 254, vfat: 11, swap: 15 };
+const LABEL_BYTES: Record<Filesystem, number> = {
+  ext4: 16,
+  ext3: 16,
+  ext2: 16,
+  xfs: 12,
+  btrfs: 254,
+  vfat: 11,
+  swap: 15,
+};
 
 export const format = defineAction({
   name: 'format',

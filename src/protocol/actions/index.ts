@@ -16,11 +16,13 @@ import { reboot } from './reboot.ts';
 import { run } from './run.ts';
 import { unpack } from './unpack.ts';
 import { wipe } from './wipe.ts';
+import { writeArtifact } from './write-artifact.ts';
 import { writeFile } from './write-file.ts';
 import { writeImage } from './write-image.ts';
 
 const definitions: ActionDefinition[] = [
   writeImage,
+  writeArtifact,
   cloudInit,
   bootEntry,
   partition,

@@ -8,6 +8,7 @@ export const kexec = defineAction({
   description: "Jumps into the installed system's kernel, past the firmware, once the server has stored the result.",
   input: z.strictObject({
     root: rootChoice,
+    menu: absolutePath.optional().describe('A grub.cfg whose default entry gives the defaults of the other inputs.'),
     kernel: absolutePath.optional().describe('By default the newest `/boot/vmlinuz-*`.'),
     initrd: absolutePath.optional().describe("By default the one in /boot with the kernel's version."),
     cmdline: text(z.string().regex(/^[ -~]{0,2000}$/, 'must be one line of at most 2000 ASCII characters'))

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { flag, someText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
 import { environment } from './environment.ts';
-import { disksOf, rootChoice } from './volume.ts';
+import { absolutePath, disksOf, rootChoice } from './volume.ts';
 
 export const run = defineAction({
   name: 'run',
@@ -15,9 +15,17 @@ export const run = defineAction({
       script: someText.describe('Run by `sh -e`, unless it starts with `#!`.'),
       env: environment,
       chroot: flag.optional().describe('Run inside the installed system, with the filesystems of its fstab mounted.'),
+      mountAt: absolutePath.optional().describe('In place of `chroot`: mount `root` here, for the script alone.'),
       root: rootChoice,
     })
-    .refine(({ chroot, root }) => chroot || !root, { path: ['root'], message: 'needs chroot: true' }),
+    .refine(({ chroot, mountAt, root }) => chroot || mountAt || !root, {
+      path: ['root'],
+      message: 'needs chroot: true',
+    })
+    .refine(({ chroot, mountAt }) => !(chroot && mountAt), {
+      path: ['mountAt'],
+      message: 'cannot be combined with chroot',
+    }),
   examples: [
     { script: 'echo "$GREETING"', env: { GREETING: 'hello' } },
     { script: 'update-initramfs -u', chroot: true },
@@ -25,5 +33,5 @@ export const run = defineAction({
   defaultTimeout: '30m',
   repeatable: false,
   writesDisk: true,
-  disks: ({ chroot, root }) => (chroot ? disksOf(root) : []),
+  disks: ({ chroot, mountAt, root }) => (chroot || mountAt ? disksOf(root) : []),
 });

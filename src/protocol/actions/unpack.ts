@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { checksum, downloadFields, isHttpUrl } from '../image.ts';
 import { anyText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
-import { checkMounts, disksOf, mountList } from './volume.ts';
+import { absolutePath, checkMounts, disksOf, mountList } from './volume.ts';
 
 export const unpack = defineAction({
   name: 'unpack',
@@ -13,6 +13,8 @@ export const unpack = defineAction({
     .strictObject({
       archive: anyText.refine(isHttpUrl, 'must be an HTTP(S) URL').describe('An HTTP(S) URL.'),
       checksum: checksum.optional(),
+      tarChecksum: checksum.optional().describe('Like `checksum`, but of the tar archive once it is decompressed.'),
+      directory: absolutePath.optional().describe('Where to unpack it, if not at `/`. That is then not an install.'),
       mounts: mountList.describe(
         'Each has a `path` and names a formatted volume. The `fstab` action takes the same list.',
       ),
@@ -31,6 +33,6 @@ export const unpack = defineAction({
   defaultTimeout: '1h',
   repeatable: true,
   writesDisk: true,
-  effect: () => 'installs',
+  effect: ({ directory = '/' }) => (directory === '/' ? 'installs' : undefined),
   disks: ({ mounts }) => disksOf(...mounts),
 });

@@ -4,6 +4,7 @@ import { defineAction } from './definition.ts';
 import { absolutePath, checkVolume, disksOf, refuse, volumeFields } from './volume.ts';
 
 const id = integer(0, 2 ** 32 - 2).default(0);
+const mode = text(z.string().regex(/^0?[0-7]{3,4}$/, 'must be octal, such as 0644'));
 
 export const writeFile = defineAction({
   name: 'write-file',
@@ -16,7 +17,10 @@ export const writeFile = defineAction({
       path: absolutePath,
       content: anyText,
       encoding: z.enum(['text', 'base64']).default('text').describe('How `content` is spelt.'),
-      mode: text(z.string().regex(/^0?[0-7]{3,4}$/, 'must be octal, such as 0644')).default('0644'),
+      mode: mode.default('0644'),
+      directoryMode: mode
+        .optional()
+        .describe("For the directories that it makes, which then also get the file's owner."),
       uid: id,
       gid: id,
     })

@@ -15,11 +15,13 @@ import { rebootAction } from './reboot.ts';
 import { runAction } from './run.ts';
 import { unpackAction } from './unpack.ts';
 import { wipeAction } from './wipe.ts';
+import { writeArtifactAction } from './write-artifact.ts';
 import { writeFileAction } from './write-file.ts';
 import { writeImageAction } from './write-image.ts';
 
 const all: Action[] = [
   writeImageAction,
+  writeArtifactAction,
   cloudInitAction,
   bootEntryAction,
   partitionAction,

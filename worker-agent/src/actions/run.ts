@@ -4,6 +4,7 @@ import type { InputOf } from '../../../src/protocol/actions/definition.ts';
 import { run } from '../../../src/protocol/actions/run.ts';
 import { tryInChroot, withChroot } from '../disk/files/chroot.ts';
 import { findRoot } from '../disk/files/installed-system.ts';
+import { withMountTree } from '../disk/files/mount.ts';
 import { type ProgramOptions, type ProgramResult, tryProgram } from '../disk/program.ts';
 import { withScratchDirectory } from '../disk/scratch.ts';
 import { type ActionContext, type ActionResult, ExitError, implement } from './action.ts';
@@ -47,9 +48,21 @@ export const runAction = implement(run, async (input, context) => {
     });
   }
   // The scratch directory is not the working directory: a script might mount a disk there.
-  return withScratchDirectory((directory) => {
-    const start: Place['start'] = ([program = '', ...args], options) =>
-      tryProgram(program, args, { ...options, env: { HOME: homedir(), ...options.env } });
-    return runScript(input, { outside: directory, inside: directory, start }, context);
+  const runAfter = (prefix: string[]): Promise<ActionResult> =>
+    withScratchDirectory((directory) => {
+      const start: Place['start'] = (command, options) => {
+        const [program = '', ...args] = [...prefix, ...command];
+        return tryProgram(program, args, { ...options, env: { HOME: homedir(), ...options.env } });
+      };
+      return runScript(input, { outside: directory, inside: directory, start }, context);
+    });
+  const { mountAt } = input;
+  if (!mountAt) return runAfter([]);
+  const root = await findRoot(input.root, context);
+  return withMountTree(context.signal, async (tree) => {
+    context.willWrite();
+    await tree.mountVolume(root, '/');
+    const bind = 'mkdir -p "$1" && mount --bind "$0" "$1" && shift && exec "$@"';
+    return runAfter(['unshare', '--mount', '/bin/sh', '-c', bind, tree.root, mountAt]);
   });
 });

@@ -1,3 +1,4 @@
+import { mkdir } from 'node:fs/promises';
 import { unpack } from '../../../src/protocol/actions/unpack.ts';
 import { displayUrl } from '../../../src/protocol/image.ts';
 import { formatBytes } from '../../../src/protocol/scalars.ts';
@@ -26,15 +27,25 @@ export const unpackAction = implement(unpack, (input, context) =>
         yield data;
       }
     }
+    const tarDigests = input.tarChecksum && new Digests(await expectedChecksum(input.tarChecksum, input.archive, http));
+    async function* tar(): AsyncGenerator<Buffer> {
+      for await (const data of unpacked(counted(), signal)) {
+        if (tarDigests) tarDigests.update(data);
+        yield data;
+      }
+    }
     await withMountTree(signal, async (tree) => {
       context.willWrite();
       for (const { path, volume, options } of mounts) {
         if (path !== 'swap') await tree.mountVolume(volume, path, options.filter(isForInstalling));
       }
-      await extractTar(unpacked(counted(), signal), tree.root, signal);
+      const target = await tree.resolve(input.directory ?? '/');
+      await mkdir(target, { recursive: true });
+      await extractTar(tar(), target, signal);
     });
     if (received === 0) throw new Error(`${name} is empty`);
     const digest = digests.verify(name);
+    if (tarDigests) tarDigests.verify(`the tar archive in ${name}`);
     context.log(`unpacked ${name}: ${formatBytes(received)}, ${digest}`);
     return { outputs: { digest } };
   }),

@@ -9,7 +9,7 @@ import { decodeImage } from '../image/decode.ts';
 import { DiskWriter } from '../image/disk-writer.ts';
 import { copyFromLibrary } from '../image/library.ts';
 import type { DecodedImage, ImageSink } from '../image/sink.ts';
-import { type ActionContext, implement } from './action.ts';
+import { type ActionContext, type ActionResult, implement } from './action.ts';
 
 type Input = InputOf<typeof writeImage>;
 
@@ -30,13 +30,18 @@ async function copyImage(input: Input, name: string, sink: ImageSink, context: A
   return decodeImage({ name, expected, open: (signal) => download(image, { ...http, signal }) }, sink, reporting);
 }
 
-export const writeImageAction = implement(writeImage, async (input, context) => {
+/** All that is the same wherever an image comes from. */
+export async function writeToDisk(
+  name: string,
+  input: Pick<Input, 'disk' | 'grow'>,
+  copy: (sink: ImageSink) => Promise<DecodedImage>,
+  context: ActionContext,
+): Promise<ActionResult> {
   const { signal } = context;
-  const name = isHttpUrl(input.image) ? displayUrl(input.image) : input.image;
   const disk = await context.host.disks.choose(input.disk, context);
   context.log(`Writing ${name} to ${disk.device}`);
   const writer = await DiskWriter.open(disk, signal, () => context.willWrite());
-  const { size, digest, layout } = await copyImage(input, name, writer, context)
+  const { size, digest, layout } = await copy(writer)
     .then(async (image) => ({ ...image, layout: await writer.commit(image.size) }))
     .finally(() => writer.close());
   context.log(`Wrote ${formatBytes(size)}, ${digest}`);
@@ -48,4 +53,9 @@ export const writeImageAction = implement(writeImage, async (input, context) => 
   }
   await rereadPartitionTable(disk, signal);
   return { outputs: { digest } };
+}
+
+export const writeImageAction = implement(writeImage, (input, context) => {
+  const name = isHttpUrl(input.image) ? displayUrl(input.image) : input.image;
+  return writeToDisk(name, input, (sink) => copyImage(input, name, sink, context), context);
 });

@@ -27,8 +27,9 @@ const onBlockDevice =
   (volume, args, signal) =>
     withBlockDevice(volume, program, (device) => runProgram(program, ['-q', '-f', ...args, device], { signal }));
 
-const makers: Record<Filesystem, Maker> = {
-  ext4({ path, offset, size, isDevice }, args, signal) {
+const makeExt =
+  (type: string): Maker =>
+  ({ path, offset, size, isDevice }, args, signal) => {
     // The boot image's mke2fs is newer than many installed systems, whose GRUB or e2fsck refuse these two features.
     const place = isDevice ? ['-O', '^orphan_file,^metadata_csum_seed'] : [];
     // mke2fs heeds only its last -E, so the offset joins any that the user gave.
@@ -37,7 +38,7 @@ const makers: Record<Filesystem, Maker> = {
       '-q',
       '-F',
       '-t',
-      'ext4',
+      type,
       '-b',
       '4096',
       ...place,
@@ -46,7 +47,12 @@ const makers: Record<Filesystem, Maker> = {
       [...extended, `offset=${offset}`].join(),
     ];
     return runProgram('mke2fs', [...all, path, `${Math.floor(size / 1024)}k`], { signal });
-  },
+  };
+
+const makers: Record<Filesystem, Maker> = {
+  ext4: makeExt('ext4'),
+  ext3: makeExt('ext3'),
+  ext2: makeExt('ext2'),
   vfat(volume, args, signal) {
     const { path, offset, size, sectorSize } = volume;
     const geometry = ['-S', String(sectorSize), ...fatGeometry(volume), `--offset=${offset / sectorSize}`];

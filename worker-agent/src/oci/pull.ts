@@ -20,6 +20,7 @@ const ARCHITECTURE = process.arch === 'x64' ? 'amd64' : process.arch;
 const descriptor = z.object({
   digest: z.string().regex(/^(sha256:[\da-f]{64}|sha512:[\da-f]{128})$/),
   size: z.number(),
+  mediaType: z.string().optional(),
   platform: z.object({ os: z.string(), architecture: z.string() }).optional(),
 });
 const manifest = z.object({ config: descriptor, layers: z.array(descriptor) });
@@ -68,6 +69,19 @@ async function manifestForThisMachine(
   const ours = document.manifests[platforms.indexOf(`linux/${ARCHITECTURE}`)];
   if (!ours) throw new Error(`the image is not built for linux/${ARCHITECTURE}, only for ${platforms.join(', ')}`);
   return (await getDocument(repository, 'manifests', ours.digest, manifest)).document;
+}
+
+/** The digest of an artifact's content: its only layer, or the only one of the type that ORAS gives a plain file. */
+export async function artifactLayer(repository: Repository, version: string): Promise<string> {
+  const named = await getDocument(repository, 'manifests', version, manifestOrIndex);
+  const { layers } = await manifestForThisMachine(repository, named.document);
+  const [layer, ...others] =
+    layers.length > 1
+      ? layers.filter(({ mediaType }) => mediaType === 'application/vnd.oci.image.layer.v1.tar')
+      : layers;
+  if (!layer || others.length > 0)
+    throw new Error(`the artifact has ${layers.length} layers. Push the disk image alone`);
+  return layer.digest;
 }
 
 /** Builds the image's filesystem in `<bundle>/rootfs`. No layer is kept beside it, since all of this is in RAM. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { parseReference, type RegistryImage } from '../../../src/protocol/actions/container.ts';
 import { downloadBytes, HttpError, type HttpOptions } from '../http/download.ts';
 
 export interface Login {
@@ -55,6 +56,18 @@ export class Repository {
     const { token, access_token } = parseDocument(tokenAnswer, body, `the token from ${realm.origin}`);
     return `Bearer ${token ?? access_token}`;
   }
+}
+
+export function openRepository(input: RegistryImage, http: HttpOptions): { repository: Repository; version: string } {
+  const { image, mirror, plainHttp, username, password } = input;
+  const reference = parseReference(image);
+  if (!reference) throw new Error(`${image} is not an image reference`);
+  const { registry, repository, version } = reference;
+  const { origin, pathname } = new URL(mirror || `${plainHttp ? 'http' : 'https'}://${registry}`);
+  // By Docker's convention, which mirrors follow, a bare name lives in library/.
+  const parts = [...pathname.split('/'), !registry && !repository.includes('/') && 'library', repository];
+  const login = username && password ? { username, password } : undefined;
+  return { repository: new Repository(origin, parts.filter(Boolean).join('/'), http, login), version };
 }
 
 export function parseDocument<T>(schema: z.ZodType<T>, body: Buffer, what: string): T {

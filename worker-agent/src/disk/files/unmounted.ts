@@ -10,6 +10,8 @@ export interface NewFile {
   path: string;
   content: string | Buffer;
   mode: number;
+  /** With one, the directories that are made also get the file's owner. */
+  directoryMode?: number;
   uid?: number;
   gid?: number;
 }
@@ -45,10 +47,18 @@ export async function writeToExt(volume: Volume, file: NewFile, signal: AbortSig
     const [, complaint] = (await debugfs(volume, ['-w'], commands, signal)).stderr.split('\n');
     if (complaint) throw new Error(`cannot write ${path} on ${volume.name}: ${complaint.trim()}`);
   };
+  const own = (name: string, mode: number): string[] =>
+    Object.entries({ mode: `0${mode.toString(8)}`, uid: file.uid ?? 0, gid: file.gid ?? 0 }).map(
+      ([field, value]) => `set_inode_field ${name} ${field} ${value}`,
+    );
   for (const parent of parentsOf(path)) {
     if (await extHasDirectory(volume, parent, signal)) continue;
     if (await extType(volume, parent, signal)) throw new Error(`${parent} on ${volume.name} is not a directory`);
-    await change([`mkdir ${quoted(parent)}`]);
+    const { directoryMode } = file;
+    await change([
+      `mkdir ${quoted(parent)}`,
+      ...(directoryMode === undefined ? [] : own(quoted(parent), 0o40000 | directoryMode)),
+    ]);
   }
   const existing = await extType(volume, path, signal);
   if (existing === 'symlink') throw new Error(`${path} is a symbolic link. Give its target, or run the agent as root`);
@@ -56,12 +66,11 @@ export async function writeToExt(volume: Volume, file: NewFile, signal: AbortSig
   await withScratchDirectory(async (directory) => {
     await writeFile(`${directory}/file`, file.content);
     const name = quoted(`./${basename(path)}`);
-    const fields = { mode: `0${(0o100000 | file.mode).toString(8)}`, uid: file.uid ?? 0, gid: file.gid ?? 0 };
     await change([
       `cd ${quoted(`${dirname(path)}/.`)}`,
       ...(existing ? [`rm ${name}`] : []),
       `write ${quoted(`${directory}/file`)} ${quoted(basename(path))}`,
-      ...Object.entries(fields).map(([field, value]) => `set_inode_field ${name} ${field} ${value}`),
+      ...own(name, 0o100000 | file.mode),
     ]);
   });
 }

@@ -11,12 +11,19 @@ function ignoreRefusal(error: NodeJS.ErrnoException): void {
   if (error.code !== 'EPERM') throw error;
 }
 
-export async function writeInRoot(root: string, { path, content, mode, uid = 0, gid = 0 }: NewFile): Promise<void> {
+export async function writeInRoot(root: string, file: NewFile): Promise<void> {
+  const { path, content, mode, directoryMode, uid = 0, gid = 0 } = file;
   const target = await resolveInRoot(root, path);
   // A device node in the image would lead to one of this machine's devices.
   if ((await stat(target).catch(() => undefined))?.isFile() === false) throw new Error(`${path} is not a file`);
   try {
-    await mkdir(dirname(target), { recursive: true, mode: 0o755 });
+    const topmost = await mkdir(dirname(target), { recursive: true, mode: 0o755 });
+    if (topmost && directoryMode !== undefined) {
+      for (let made = dirname(target); made.startsWith(topmost); made = dirname(made)) {
+        await chown(made, uid, gid).catch(ignoreRefusal);
+        await chmod(made, directoryMode).catch(ignoreRefusal);
+      }
+    }
     await writeFile(target, content, { mode });
     // In this order, because chown clears the set-id bits.
     await chown(target, uid, gid).catch(ignoreRefusal);

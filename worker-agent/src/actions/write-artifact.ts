@@ -1,0 +1,28 @@
+import { writeArtifact } from '../../../src/protocol/actions/write-artifact.ts';
+import { parseChecksum } from '../../../src/protocol/image.ts';
+import { download } from '../http/download.ts';
+import { decodeImage, type ImageFile } from '../image/decode.ts';
+import { artifactLayer } from '../oci/pull.ts';
+import { openRepository } from '../oci/registry.ts';
+import { implement } from './action.ts';
+import { withHttp } from './with-http.ts';
+import { writeToDisk } from './write-image.ts';
+
+export const writeArtifactAction = implement(writeArtifact, (input, context) =>
+  withHttp(input, context, async (http) => {
+    const { repository, version } = openRepository(input, http);
+    const digest = await artifactLayer(repository, version);
+    const file: ImageFile = {
+      name: input.image,
+      expected: parseChecksum(digest),
+      open: (signal) =>
+        repository.get(`blobs/${digest}`, '*/*', (url, options) => download(url, { ...options, signal })),
+    };
+    const reporting = {
+      signal: context.signal,
+      log: context.log.bind(context),
+      progress: context.progress.bind(context),
+    };
+    return writeToDisk(input.image, input, (sink) => decodeImage(file, sink, reporting), context);
+  }),
+);
