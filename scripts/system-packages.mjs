@@ -2,6 +2,7 @@
 //   node scripts/system-packages.mjs missing|install GROUP...
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
+import { machine } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -58,6 +59,7 @@ const groups = {
     'tinyproxy-bin': 'tinyproxy',
     xfsprogs: 'mkfs.xfs',
   },
+  'image-bench': { 'qemu-block-extra': `/usr/lib/${machine()}-linux-gnu/qemu/block-curl.so` },
   ci: { buildah: 'buildah', 'docker-compose': 'docker-compose', shellcheck: 'shellcheck' },
 };
 

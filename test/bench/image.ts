@@ -116,7 +116,7 @@ export async function run(args: string[]) {
   if (process.getuid() !== 0) throw new Error('This benchmark needs root, for its loop devices');
   const chosen = (all: object) =>
     Object.keys(all).filter((name) => args.includes(name) || !args.some((word) => word in all));
-  await requirePackages('test');
+  for (const group of ['test', 'image-bench']) await requirePackages(group);
   const files = await imageFiles();
   // /tmp may be held in RAM.
   const scratch = await mkdtemp('/var/tmp/ingot-bench-');

@@ -272,7 +272,7 @@ describe('cloud-init', () => {
       bonds: {
         bond0: {
           interfaces: ['nic1'],
-          parameters: { mode: '802.3ad', 'mii-monitor-interval': 100 },
+          parameters: { mode: '802.3ad', 'mii-monitor-interval': '100' },
           dhcp4: false,
           mtu: 9000,
           optional: true,

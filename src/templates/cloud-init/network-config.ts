@@ -35,10 +35,12 @@ export function networkConfig(interfaces: NetworkInterface[]): Stanza {
       match: mac && { macaddress: mac },
       'set-name': mac && name,
       interfaces: bond?.members,
+      // systemd would make a MAC up, which no DHCP server has a reservation for.
+      macaddress: bond && usesDhcp(nic) ? interfaces.find((port) => port.name === bond.members[0])?.mac : undefined,
       parameters: bond && {
         mode: bond.mode,
-        // Without link monitoring a bond never fails over.
-        'mii-monitor-interval': 100,
+        // Without link monitoring a bond never fails over. cloud-init's schema wants a text.
+        'mii-monitor-interval': '100',
         'lacp-rate': bond.lacpRate,
         'transmit-hash-policy': bond.hashPolicy,
       },
