@@ -1,4 +1,4 @@
-# Ingot with PostgreSQL. See docs/docker.md.
+# Ingot with PostgreSQL. See docs/server.md.
 #   docker compose up --detach --wait
 #   docker compose exec ingot cat /var/lib/ingot/admin.token
 services:

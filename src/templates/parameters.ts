@@ -50,7 +50,7 @@ const types: Record<Parameter['type'], { schema: z.ZodType; empty: unknown }> = 
 export function checkDeclarations(declared: Record<string, Parameter>): Problem[] {
   return Object.entries(declared).flatMap(([name, parameter]): Problem[] => {
     const hasDefault = parameter.default !== undefined && parameter.default !== null;
-    if (parameter.secret && (parameter.type !== 'string' || hasDefault)) {
+    if (parameter.secret && (parameter.type !== 'string' || parameter.default)) {
       return [{ field: `spec.parameters.${name}`, message: 'a secret must be a string with no default' }];
     }
     if (!hasDefault) return [];
