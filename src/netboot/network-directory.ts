@@ -14,6 +14,8 @@ export interface Arrival {
 
 /** Tells which Network a request belongs to. A Network answers on its own interface and for its own relays only. */
 export class NetworkDirectory {
+  /** The addresses of all server copies. A client that turns to one of them has not left Ingot. */
+  copies: ReadonlySet<string> = new Set();
   private networks: KnownNetwork[] = [];
 
   get all(): readonly KnownNetwork[] {

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Database } from '../db/database.ts';
 import { allNetworks } from '../networks/kind.ts';
-import { REPORT_EVERY_MS, storeReports } from '../networks/reports.ts';
+import { addressesOfCopies, REPORT_EVERY_MS, storeReports } from '../networks/reports.ts';
 import { messageOf } from '../schema/errors.ts';
 import { every } from '../system/every.ts';
 import type { Log } from '../system/log.ts';
@@ -48,7 +48,10 @@ export async function startNetboot(context: NetbootContext): Promise<() => Promi
     if (stopped) return;
     networks.replace(await allNetworks(db));
     const reports = await listeners.reconcile();
-    if (reports.length > 0) await storeReports(db, serverId, hostname(), reports);
+    if (reports.length > 0) {
+      await storeReports(db, serverId, hostname(), reports);
+      networks.copies = await addressesOfCopies(db);
+    }
     const before = said;
     said = new Map(reports.map(({ networkId, address, problem }) => [networkId, `${address} ${problem}`]));
     for (const { networkId, address, problem } of reports) {

@@ -12,7 +12,8 @@ export interface Link {
   mac?: string;
   up: boolean;
   carrier: boolean;
-  loopback: boolean;
+  /** Whether it carries Ethernet for this host itself, and is no port of a bridge or bond. */
+  ethernet: boolean;
   addresses: { address: string; prefix: number }[];
 }
 
@@ -21,6 +22,8 @@ interface IpLink {
   ifindex: number;
   address?: string;
   flags: string[];
+  link_type: string;
+  linkinfo?: { info_slave_kind?: string };
   addr_info: { family: string; local: string; prefixlen: number }[];
 }
 
@@ -38,18 +41,23 @@ async function ip(...args: string[]): Promise<string> {
 
 /** From `ip`, because os.networkInterfaces leaves out a link with no carrier, such as one to a machine that is off. */
 export async function hostLinks(): Promise<Link[]> {
-  const links: IpLink[] = JSON.parse(await ip('-json', 'address', 'show'));
-  return links.map(({ ifname, ifindex, address, flags, addr_info }) => ({
+  const links: IpLink[] = JSON.parse(await ip('-json', '-details', 'address', 'show'));
+  return links.map(({ ifname, ifindex, address, flags, link_type, linkinfo, addr_info }) => ({
     name: ifname,
     index: ifindex,
     mac: address,
     up: flags.includes('UP'),
     carrier: flags.includes('LOWER_UP'),
-    loopback: flags.includes('LOOPBACK'),
+    ethernet: link_type === 'ether' && !['bridge', 'bond', 'team'].includes(linkinfo?.info_slave_kind ?? ''),
     addresses: addr_info
       .filter(({ family }) => family === 'inet')
       .map(({ local, prefixlen }) => ({ address: local, prefix: prefixlen })),
   }));
+}
+
+export async function defaultGateway(link: string): Promise<string | undefined> {
+  const routes: { gateway?: string }[] = JSON.parse(await ip('-json', '-4', 'route', 'show', 'default', 'dev', link));
+  return routes[0]?.gateway;
 }
 
 export async function assignAddress(link: string, address: string, prefix: number): Promise<void> {

@@ -35,7 +35,7 @@ async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admi
   };
 }
 
-async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise<NetworkStatus> {
+export async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise<NetworkStatus> {
   const servers = await freshReports(db, id);
   const served = servers.some(({ problem }) => !problem);
   return {

@@ -40,6 +40,12 @@ export async function freshReports(db: Queryable, networkId: string): Promise<Ne
   return rows.map(({ report }) => report);
 }
 
+/** The addresses at which any server copy answers. */
+export async function addressesOfCopies(db: Queryable): Promise<Set<string>> {
+  const sql = `select distinct address from network_reports where address is not null and at >= ${STALE}`;
+  return new Set((await db.query<{ address: string }>(sql)).map(({ address }) => address));
+}
+
 /** Where a Network's machines reach Ingot. */
 export async function servingAddress(db: Queryable, { id, name, spec }: NetworkRow): Promise<string> {
   const reports = await freshReports(db, id);

@@ -45,11 +45,25 @@ export function optionBytes({ text, addresses, hex, uint8, uint16, uint32 }: Dhc
   return bytes;
 }
 
+function defaultPool(cidr: string): Span | undefined {
+  const { first, last } = subnetOf(cidr);
+  return first + 100 < last ? { first: first + 10, last: first + 100 } : undefined;
+}
+
+/** The longest stretch of the default pool, or of a subnet too small for that, with none of the `taken` addresses. */
+export function proposePool(cidr: string, taken: string[]): Span | undefined {
+  const whole = defaultPool(cidr) ?? hostsOf(subnetOf(cidr));
+  const cuts = taken.filter((address) => contains(whole, address)).map(toNumber);
+  const ends = [...cuts.sort((a, b) => a - b), whole.last + 1];
+  return ends
+    .map((end, index) => ({ first: (ends[index - 1] ?? whole.first - 1) + 1, last: end - 1 }))
+    .filter(({ first, last }) => first <= last)
+    .sort((a, b) => b.last - b.first - (a.last - a.first))[0];
+}
+
 /** Fills in the default pool where the subnet has room for it, so that the stored record shows it. */
 export function withDefaults(spec: NetworkSpec): NetworkSpec {
-  const { first, last } = subnetOf(spec.cidr);
-  const usual =
-    spec.dhcp.mode === 'managed' && first + 100 < last ? { first: first + 10, last: first + 100 } : undefined;
+  const usual = spec.dhcp.mode === 'managed' ? defaultPool(spec.cidr) : undefined;
   const range = spec.dhcp.range === undefined ? usual : parseRange(spec.dhcp.range);
   return range ? { ...spec, dhcp: { ...spec.dhcp, range: formatRange(range) } } : spec;
 }

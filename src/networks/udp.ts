@@ -2,12 +2,7 @@ import { createSocket, type Socket } from 'node:dgram';
 import { closeSync } from 'node:fs';
 import { getSystemErrorName } from 'node:util';
 import { IngotError } from '../schema/errors.ts';
-
-// Linux's values, the same on x86 and Arm.
-const AF_INET = 2;
-const SOCK_DGRAM_CLOEXEC = 0x80002;
-const SOL_SOCKET = 1;
-const SO = { REUSEADDR: 2, BROADCAST: 6, RCVBUF: 8, BINDTODEVICE: 25, RCVBUFFORCE: 33 };
+import { AF, loadLibc, SO, SOCK_DGRAM_CLOEXEC, SOL_SOCKET } from './libc.ts';
 
 // Room for the first packets of some ten thousand machines that are powered on together.
 const RECEIVE_BUFFER = 8 << 20;
@@ -23,27 +18,6 @@ export interface UdpBinding {
   shared?: boolean;
 }
 
-interface Libc {
-  socket(domain: number, type: number, protocol: number): number;
-  setsockopt(fd: number, level: number, option: number, value: Buffer, length: number): number;
-  bind(fd: number, address: Buffer, length: number): number;
-  errno(): number;
-}
-
-let loading: Promise<Libc> | undefined;
-
-async function loadLibc(): Promise<Libc> {
-  if (process.platform !== 'linux') throw new IngotError('unavailable', 'DHCP and TFTP are served on Linux only');
-  const { default: koffi } = await import('koffi');
-  const libc = koffi.load('libc.so.6');
-  return {
-    socket: libc.func('int socket(int, int, int)'),
-    setsockopt: libc.func('int setsockopt(int, int, int, const void *, uint32_t)'),
-    bind: libc.func('int bind(int, const void *, uint32_t)'),
-    errno: () => koffi.errno(),
-  };
-}
-
 function failure(errno: number, { address, port, device }: UdpBinding): IngotError {
   const name = getSystemErrorName(-errno);
   const place = `UDP port ${port} on ${device ?? address}`;
@@ -57,7 +31,7 @@ function failure(errno: number, { address, port, device }: UdpBinding): IngotErr
 
 function socketAddress({ address, port }: UdpBinding): Buffer {
   const bytes = Buffer.alloc(16);
-  bytes.set(new Uint8Array(Uint16Array.of(AF_INET).buffer));
+  bytes.set(new Uint8Array(Uint16Array.of(AF.INET).buffer));
   bytes.writeUInt16BE(port, 2);
   bytes.set(address.split('.').map(Number), 4);
   return bytes;
@@ -68,9 +42,8 @@ function socketAddress({ address, port }: UdpBinding): Buffer {
  * through libc and then handed to Node, and it is the kernel that keeps a Network off the host's other interfaces.
  */
 export async function openUdp(binding: UdpBinding): Promise<Socket> {
-  loading ??= loadLibc();
-  const libc = await loading;
-  const fd = libc.socket(AF_INET, SOCK_DGRAM_CLOEXEC, 0);
+  const libc = await loadLibc();
+  const fd = libc.socket(AF.INET, SOCK_DGRAM_CLOEXEC, 0);
   if (fd < 0) throw failure(libc.errno(), binding);
   const check = (result: number): void => {
     if (result === 0) return;

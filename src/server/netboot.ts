@@ -1,4 +1,5 @@
 import { netbootRoutes } from '../api/boot/netboot.ts';
+import { checkupRoute } from '../api/rest/checkup.ts';
 import { networkRoutes } from '../api/rest/networks.ts';
 import { gatherFacts } from '../netboot/explain/facts.ts';
 import { explain } from '../netboot/explain/verdict.ts';
@@ -12,7 +13,10 @@ export function netbootPart({ db, log, config, listening, credentials, tls }: Co
   let stop: (() => Promise<void>) | undefined;
   return {
     kinds: [networkKind],
-    apiRoutes: (api) => networkRoutes(api, context),
+    apiRoutes(api) {
+      networkRoutes(api, context);
+      checkupRoute(api, db, config.dataDir, listening);
+    },
     bootRoutes: (boot) => netbootRoutes(boot, context, { credentials, ca: tls.ca }),
     explainTimeout: async (hardwareId) => formatExplanation(explain(await gatherFacts(context, hardwareId))),
     async start() {

@@ -81,6 +81,7 @@ export function addNetworkCommands(program: Command): void {
         mac: ({ mac }) => mac,
         hardware: ({ hardware }) => hardware,
         network: (sighting) => sighting.network,
+        relay: ({ relay }) => relay,
         stage: ({ stage }) => stage,
         message: ({ message }) => message,
       });

@@ -24,8 +24,10 @@ export class ManagedDhcp {
     const { request, server, network } = exchange;
     const type = typeOf(request);
     const chosen = addressOption(request, Option.serverId);
-    if (chosen && chosen !== server && type !== Type.discover)
+    if (chosen && chosen !== server && type !== Type.discover) {
+      if (this.context.networks.copies.has(chosen)) return;
       return exchange.note('other-server', `it turned to another DHCP server, ${chosen}`);
+    }
     const requested = addressOption(request, Option.requestedAddress);
     switch (type) {
       case Type.discover:

@@ -1,25 +1,22 @@
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Link } from '../../networks/host.ts';
-import { BROADCAST, openUdp } from '../../networks/udp.ts';
+import { openLinkSocket } from '../../networks/link-socket.ts';
+import { IngotError } from '../../schema/errors.ts';
 import { addressOption, CLIENT_PORT, decode, encode, NO_ADDRESS, Option, SERVER_PORT, Type, typeOf } from './packet.ts';
 
 // dnsmasq pings an address for three seconds before it offers it.
-const ROUNDS = 3;
-const ROUND_MS = 1500;
+const LISTEN_MS = 4500;
+const LOOK_EVERY_MS = 100;
+const ASK_EVERY_MS = 1500;
 
-/** The addresses of the DHCP servers that offer addresses on a link. It asks for offers, and takes none. */
-export async function findDhcpServers({ name, mac = '' }: Link): Promise<string[]> {
-  // Bound to the broadcast address, it takes nothing from the host's own DHCP client.
-  const socket = await openUdp({ address: BROADCAST, port: CLIENT_PORT, device: name, shared: true });
+/**
+ * The first DHCP servers on other hosts that offer an address on a link, leaving out those that are `expected`.
+ * It takes no offer. Throws the reason if it cannot ask.
+ */
+export async function findDhcpServers(link: Link, expected: ReadonlySet<string> = new Set()): Promise<string[]> {
+  if (!link.carrier) throw new IngotError('unavailable', link.up ? 'it has no carrier' : 'it is down');
   const xid = randomInt(2 ** 32);
-  const servers = new Set<string>();
-  socket.on('message', (data, from) => {
-    const packet = decode(data);
-    if ('malformed' in packet || packet.xid !== xid || typeOf(packet) !== Type.offer) return;
-    if (packet.yiaddr !== NO_ADDRESS) servers.add(addressOption(packet, Option.serverId) ?? from.address);
-  });
-  // The interface's own MAC, because a switch that snoops on DHCP drops a request for any other.
   const discover = encode({
     reply: false,
     hops: 0,
@@ -29,16 +26,22 @@ export async function findDhcpServers({ name, mac = '' }: Link): Promise<string[
     yiaddr: NO_ADDRESS,
     siaddr: NO_ADDRESS,
     giaddr: NO_ADDRESS,
-    mac,
+    // Its own, because a switch that snoops on DHCP drops a request for any other.
+    mac: link.mac ?? '',
     file: '',
     options: new Map([[Option.messageType, Buffer.of(Type.discover)]]),
   });
+  const servers = new Set<string>();
+  const socket = await openLinkSocket(link, CLIENT_PORT);
   try {
-    for (let round = 0; round < ROUNDS; round++) {
-      await new Promise<void>((resolve, reject) =>
-        socket.send(discover, SERVER_PORT, BROADCAST, (error) => (error ? reject(error) : resolve())),
-      );
-      await sleep(ROUND_MS);
+    for (let waited = 0; waited < LISTEN_MS && servers.size === 0; waited += LOOK_EVERY_MS) {
+      if (waited % ASK_EVERY_MS === 0) socket.broadcast(discover, SERVER_PORT);
+      await sleep(LOOK_EVERY_MS);
+      for (const packet of socket.received().map(decode)) {
+        if ('malformed' in packet || packet.xid !== xid || typeOf(packet) !== Type.offer) continue;
+        const server = addressOption(packet, Option.serverId) ?? packet.siaddr;
+        if (packet.yiaddr !== NO_ADDRESS && !expected.has(server)) servers.add(server);
+      }
     }
   } finally {
     socket.close();

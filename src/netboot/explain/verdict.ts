@@ -153,7 +153,12 @@ function awaitingSystem(facts: Facts, boot: Boot, waitedFrom: number): Verdict {
 }
 
 function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
-  const index = entries.findLastIndex(({ outcome }) => !ASIDES.includes(outcome));
+  // A client that is refused its old address asks afresh. Once it has a lease, the refusal is no fault.
+  const leased = entries.findLastIndex(({ outcome }) => outcome === 'address-leased');
+  const index = entries.findLastIndex(
+    ({ stage, outcome }, at) =>
+      !ASIDES.includes(outcome) && !(at < leased && stage === 'dhcp' && UNANSWERED.includes(outcome)),
+  );
   const last = entries[index];
   if (!last) return unheard(facts, entries, due);
   const boot = { entries, last, hasAddress: entries.slice(index + 1).some(({ outcome }) => outcome !== 'released') };

@@ -1,5 +1,6 @@
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { lines } from '../../../worker-agent/os/command.ts';
 import type { Namespace } from './namespace.ts';
 
 const hex = (text: string) => Buffer.from(text).toString('hex');
@@ -17,9 +18,21 @@ const UDHCPC_SCRIPT = `#!/bin/sh
 [ "$1" = bound ] || exit 0
 ip address flush dev "$interface"
 ip address add "$ip/$mask" dev "$interface"
-[ -z "$router" ] || ip route replace default via "$router"
+ip route replace default \${router:+via $router} dev "$interface"
 env | sed 's/^/lease /'
 `;
+
+const DHCLIENT_SCRIPT = `#!/bin/sh
+[ "$reason" != BOUND ] || ip address replace "$new_ip_address/24" dev "$interface"
+echo "event $reason $new_ip_address"
+`;
+
+interface Datagrams {
+  from?: number;
+  to: string;
+  port: number;
+  replies?: number;
+}
 
 /** A machine on a LAN, played by real clients. */
 export class Host {
@@ -46,6 +59,39 @@ export class Host {
     const { code, output } = await (await this.startUdhcpc(flags)).exited;
     if (code !== 0) throw new Error(output);
     return Object.fromEntries([...output.matchAll(/^lease (\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
+  }
+
+  /** ISC's client, which stays to renew. It prints a line such as `event BOUND 192.0.2.10` at each change. */
+  async dhclient(flags: string[] = []) {
+    const files = ['-cf', '/dev/null', '-lf', await this.file('leases'), '--no-pid'];
+    return this.net.start([
+      'dhclient',
+      '-d',
+      ...files,
+      '-sf',
+      await this.file('dhclient', DHCLIENT_SCRIPT),
+      ...flags,
+      'eth0',
+    ]);
+  }
+
+  /** Sends datagrams from one port, and gives the first `replies` that come back to it. */
+  async send(packets: Buffer[], { from = 0, to, port, replies = 0 }: Datagrams) {
+    const program = [process.execPath, join(import.meta.dirname, 'datagrams.mjs')];
+    const input = packets.map((packet) => packet.toString('hex')).join('\n');
+    const output = await this.net.run([...program, ...[from, to, port, replies].map(String)], input);
+    return lines(output).map((line) => {
+      const [sender, bytes] = line.split(' ');
+      return { sender, data: Buffer.from(bytes, 'hex') };
+    });
+  }
+
+  /** dnsmasq as a site's own DHCP server. */
+  async dnsmasq(range: string, config = '') {
+    const flags = ['-d', '-C', '-', '-p0', '--no-ping', '--leasefile-ro', `--dhcp-range=${range}`];
+    const dnsmasq = this.net.start(['dnsmasq', ...flags], { input: config });
+    await dnsmasq.said(/IP range/);
+    return dnsmasq;
   }
 
   /** With tftp-hpa. `content` is empty if nothing came. */

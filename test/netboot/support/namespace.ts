@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { stop } from '../../../src/lab/network.ts';
+import { until } from '../../../src/lab/until.ts';
 import { systemPath } from '../../../worker-agent/os/command.ts';
 
 /** A network namespace with no name and no way out. It and all that runs in it end with this process. */
@@ -36,6 +37,12 @@ export class Namespace {
       child,
       output: '',
       stop: () => stop(child),
+      said: (pattern: RegExp): Promise<RegExpExecArray> =>
+        until(`${command[0]} to say ${pattern}`, 60, () => pattern.exec(started.output) ?? undefined, 20).catch(
+          (error) => {
+            throw new Error(`${error.message}:\n${started.output}`);
+          },
+        ),
       exited: once(child, 'close').then(([code]): { code: number; output: string } => ({
         code,
         output: started.output,
@@ -56,9 +63,12 @@ export class Namespace {
     return this.run(['ip', '-batch', '-'], `${commands.join('\n')}\n`);
   }
 
-  /** Applies an nftables rule to what comes in. The result takes it away again. */
-  async filter(rule: string) {
-    await this.run(['nft', '-f', '-'], `table ip test { chain in { type filter hook input priority 0; ${rule}; }; }`);
+  /** Applies an nftables rule to what comes in, or goes out. The result takes it away again. */
+  async filter(rule: string, hook = 'input') {
+    await this.run(
+      ['nft', '-f', '-'],
+      `table ip test { chain only { type filter hook ${hook} priority 0; ${rule}; }; }`,
+    );
     return () => this.run(['nft', 'delete', 'table', 'ip', 'test']);
   }
 

@@ -88,7 +88,15 @@ export class Site {
     await net.ip(`link set ${device} up`);
   }
 
-  async addHost(lan: string, address?: string) {
+  /** The server on lan0, 192.0.2.0/24, as the Network `lan`. */
+  static async withLan(mode = 'managed', spec: object = {}) {
+    const site = await Site.start();
+    await site.addLan('lan0', '192.0.2.1/24');
+    await site.serve('lan', { cidr: '192.0.2.0/24', interface: 'lan0', dhcp: { mode }, ...spec });
+    return site;
+  }
+
+  async addHost(lan = 'lan0', address?: string) {
     const net = await Namespace.create();
     this.namespaces.push(net);
     const number = ++this.hosts;
@@ -99,7 +107,8 @@ export class Site {
       this.server.directory,
     );
     await this.plug(net, lan, 'eth0', host.mac);
-    if (address) await net.ip(`address add ${address} broadcast + dev eth0`);
+    // The route is for broadcasts to 255.255.255.255.
+    if (address) await net.ip(`address add ${address} broadcast + dev eth0`, 'route add default dev eth0');
     return host;
   }
 
@@ -112,7 +121,7 @@ export class Site {
     return this.client.get(networkSchema, name);
   }
 
-  /** Applies a Network and waits until it is served. */
+  /** Applies a Network and waits until it is served. A change to one that is served already may lag. */
   async serve(name: string, spec: object) {
     await this.apply({ kind: 'Network', metadata: { name }, spec });
     await until(`${name} to be served`, 60, async () => (await this.network(name)).status.served || undefined, 25);
@@ -123,12 +132,27 @@ export class Site {
   }
 
   /** Gives a machine work, so that it boots the agent. */
-  work({ name }: { name: string }, template = 'hello') {
-    return this.apply({ kind: 'Workflow', metadata: { name: `work-${name}` }, spec: { template, hardware: name } });
+  work({ name }: { name: string }, spec: object = {}) {
+    return this.apply({
+      kind: 'Workflow',
+      metadata: { name: `work-${name}` },
+      spec: { template: 'hello', hardware: name, ...spec },
+    });
   }
 
   explain(reference: string) {
     return this.client.request<Explanation>('GET', `/hardware/${reference}/explain`);
+  }
+
+  /** What the timeline says of a MAC or machine, as lines of `stage outcome: message`. */
+  async notes(reference: string) {
+    const { timeline } = await this.explain(reference);
+    return timeline.map(({ stage, outcome, message }) => `${stage} ${outcome}: ${message}`).join('\n');
+  }
+
+  /** The URL of a machine's script, kernel or initrd. */
+  bootUrl({ mac }: { mac: string }, file: string, firmware = 'uefi', server = '192.0.2.1') {
+    return `http://${server}:${new URL(this.server.bootUrl).port}/netboot/${mac}/x86_64/${firmware}/${file}`;
   }
 
   async leases(network: string) {

@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import type { Database } from '../../db/database.ts';
+import { checkBootFiles, checkPrivileges } from '../../netboot/checkup/host.ts';
+import { checkNetworks } from '../../netboot/checkup/networks.ts';
+import { allNetworks } from '../../networks/kind.ts';
+import { flag } from '../../protocol/scalars.ts';
+import { type Endpoint, formatEndpoint, isLoopback } from '../../schema/addresses.ts';
+import { type Checkup, checkupSchema, type Finding, failed, ok } from '../../schema/checkup.ts';
+import { type Api, responds } from './api.ts';
+
+type Listening = Record<'api' | 'agent' | 'boot', Endpoint>;
+
+function checkPort([name, address]: [string, Endpoint]): Finding {
+  const place = `--${name}-addr ${formatEndpoint(address)}`;
+  if (name === 'api' || !isLoopback(address.host)) return ok('ports', `listening on ${place}`);
+  return failed(
+    'ports',
+    `no machine can reach ${place}`,
+    `Start the server with --${name}-addr 0.0.0.0:${address.port}`,
+  );
+}
+
+export function checkupRoute(api: Api, db: Database, dataDir: string, listening: Listening): void {
+  const schema = {
+    tags: ['server'],
+    summary: "Check this server's database, ports, privileges, boot files and networks",
+    querystring: z.strictObject({
+      probe: flag.default(true).describe('Look for DHCP servers. It takes five seconds.'),
+    }),
+    response: responds(checkupSchema),
+  };
+  api.post('/checkup', { schema }, async ({ query }): Promise<Checkup> => {
+    const [settings] = await db.query<{ version: string }>("select current_setting('server_version') as version");
+    const networks = await allNetworks(db);
+    const findings = [
+      ok('database', `PostgreSQL ${settings?.version} answers`),
+      ...Object.entries(listening).map(checkPort),
+      await checkPrivileges(networks.some(({ spec }) => spec.assignAddress)),
+      ...(await checkBootFiles(dataDir)),
+      ...(await checkNetworks(db, networks, query.probe)),
+    ];
+    return { dataDir, findings };
+  });
+}
