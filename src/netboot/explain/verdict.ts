@@ -18,6 +18,8 @@ const UNANSWERED = [
   'malformed',
   'not-answered',
 ];
+// No firmware restarts in less.
+const LATE_OFFER_MS = 5000;
 const BEFORE: Partial<Record<Stage, Stage>> = { 'boot-file': 'dhcp', script: 'boot-file', kernel: 'script' };
 
 const stuck = (summary: string, reached: Stage | undefined, expected: Stage, likely: causes.Cause[]): Verdict => ({
@@ -152,6 +154,15 @@ function awaitingSystem(facts: Facts, boot: Boot, waitedFrom: number): Verdict {
   return stuck(summary, 'action', 'first-boot', causes.noFirstBoot(facts, hasAddress, looping));
 }
 
+/** With several server copies each makes an offer, and the slowest may come after the machine has taken another. */
+function isLateOffer({ outcome, at }: TimelineEntry, timeline: TimelineEntry[]): boolean {
+  const justBefore = (other: TimelineEntry): boolean =>
+    other.at <= at && Date.parse(at) - Date.parse(other.at) < LATE_OFFER_MS;
+  return (
+    outcome === 'loader-offered' && timeline.some((each) => each.outcome === 'loader-accepted' && justBefore(each))
+  );
+}
+
 function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
   // A client that is refused its old address asks afresh. Once it has a lease, the refusal is no fault.
   const leased = entries.findLastIndex(({ outcome }) => outcome === 'address-leased');
@@ -178,7 +189,10 @@ export function explain(facts: Facts): Explanation {
   const inItsTime = ({ at }: TimelineEntry): boolean => !due || (at >= due.since && at <= (due.finishedAt ?? at));
   // That the wait for the first boot ran out says nothing of why.
   const entries = timeline.filter(
-    (entry) => inItsTime(entry) && !(entry.stage === 'first-boot' && entry.outcome === 'timeout'),
+    (entry) =>
+      inItsTime(entry) &&
+      !isLateOffer(entry, timeline) &&
+      !(entry.stage === 'first-boot' && entry.outcome === 'timeout'),
   );
   const verdict = judge(facts, entries, due !== undefined);
   const later = timeline.findLast(
