@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import { stringify } from 'csv-stringify/sync';
 import { dump } from 'js-yaml';
-import { formatProblem, type Problem } from '../schema/errors.ts';
+import { formatProblem, IngotError, type Problem } from '../schema/errors.ts';
 
 export const formats = ['table', 'json', 'yaml', 'csv'] as const;
 
@@ -78,6 +78,17 @@ export async function confirm(command: Command, question: string): Promise<boole
   const answer = await terminal.question(`${printable(question)} [y/N] `).catch(() => '');
   terminal.close();
   return /^y(es)?$/i.test(answer.trim());
+}
+
+/** Sends a request, and again with the confirmation if the server wants one and the operator gives it. */
+export async function confirmed<T>(command: Command, send: (yes: true | undefined) => Promise<T>): Promise<T> {
+  try {
+    return await send(globals(command).yes || undefined);
+  } catch (error) {
+    if (!(error instanceof IngotError && error.code === 'confirmation_required')) throw error;
+    if (!(await confirm(command, `${error.problems.map(({ message }) => message).join('.\n')}. Go on?`))) throw error;
+    return send(true);
+  }
 }
 
 /** To the second. */

@@ -4,7 +4,7 @@ import type { ApplyResult } from '../schema/apply.ts';
 import type { IngotRecord, KindSchema } from '../schema/record.ts';
 import { collect, countArgument, examples, readUpload } from './arguments.ts';
 import { connect } from './connect.ts';
-import { type Columns, globals, print, printData, printWarnings } from './output.ts';
+import { type Columns, confirmed, globals, print, printData, printWarnings } from './output.ts';
 
 /** How a kind looks on the command line. */
 export interface KindView<Spec, Status> {
@@ -73,7 +73,7 @@ export function addKindCommand<Spec, Status>(program: Command, view: KindView<Sp
       const items: IngotRecord[] = [];
       const { output = 'table' } = globals(command);
       for (const name of names) {
-        items.push(await client.delete(schema, name));
+        items.push(await confirmed(command, (confirm) => client.delete(schema, name, { confirm })));
         if (output === 'table' || output === 'csv')
           console.log(`Deleted ${schema.kind} ${items.at(-1)?.metadata.name}`);
       }

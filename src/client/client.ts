@@ -1,6 +1,6 @@
 import type { ApplyResult, Upload } from '../schema/apply.ts';
 import { errorSchema, IngotError, messageOf } from '../schema/errors.ts';
-import type { IngotRecord, KindSchema, Page } from '../schema/record.ts';
+import type { Deletion, IngotRecord, KindSchema, Page } from '../schema/record.ts';
 
 export type Query = Record<string, string | number | boolean | undefined>;
 
@@ -113,8 +113,12 @@ export class Client {
     return all;
   }
 
-  delete<Spec, Status>(kind: KindSchema<Spec, Status>, name: string): Promise<IngotRecord<Spec, Status>> {
-    return this.request('DELETE', recordPath(kind, name));
+  delete<Spec, Status>(
+    kind: KindSchema<Spec, Status>,
+    name: string,
+    query: Deletion = {},
+  ): Promise<IngotRecord<Spec, Status>> {
+    return this.request('DELETE', recordPath(kind, name), { query });
   }
 
   apply(upload: Upload, query: Query = {}): Promise<ApplyResult> {

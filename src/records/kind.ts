@@ -1,6 +1,6 @@
 import type { Queryable, Transaction } from '../db/database.ts';
 import type { Problem } from '../schema/errors.ts';
-import type { KindSchema, Labels } from '../schema/record.ts';
+import type { Deletion, KindSchema, Labels } from '../schema/record.ts';
 import type { Origin } from './files/origin.ts';
 
 /** The columns that every kind's table has. `Stored` is the part of the status that is not derived. */
@@ -68,7 +68,7 @@ export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   /** Runs before a changed record is written, to give up what another record of the same request may take. */
   replacing?(tx: Transaction, row: Row<Spec, Stored>): Promise<void>;
   /** May refuse. */
-  deleting?(tx: Transaction, row: Row<Spec, Stored>): Promise<void>;
+  deleting?(tx: Transaction, row: Row<Spec, Stored>, deletion: Deletion): Promise<void>;
   /** The id of a record that is referred to by something other than its name or id. */
   locate?(db: Queryable, reference: string): Promise<string | undefined>;
   /** The status to show for each row. By default the stored one. */

@@ -1,6 +1,6 @@
 import type { Database, Queryable } from '../db/database.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
-import { API_VERSION, type IngotRecord, type Page } from '../schema/record.ts';
+import { API_VERSION, type Deletion, type IngotRecord, type Page } from '../schema/record.ts';
 import { closest } from '../schema/suggest.ts';
 import { addEvents } from './events.ts';
 import { type Kind, ROW_COLUMNS, type Row } from './kind.ts';
@@ -119,11 +119,16 @@ export async function listRecords<Spec, Status, Stored>(
 }
 
 /** Returns the record as it was. */
-export function deleteRecord(db: Database, kind: Kind, reference: string): Promise<IngotRecord> {
+export function deleteRecord(
+  db: Database,
+  kind: Kind,
+  reference: string,
+  deletion: Deletion = {},
+): Promise<IngotRecord> {
   return db.transaction(async (tx) => {
     const row = await requireRow(tx, kind, reference, { lock: true });
     const [record] = await present(tx, kind, [row]);
-    await kind.deleting?.(tx, row);
+    await kind.deleting?.(tx, row, deletion);
     await tx.query(`delete from ${kind.table} where id = $1`, [row.id]);
     await addEvents(tx, [
       { kind: kind.schema.kind, recordId: row.id, name: row.name, type: 'deleted', message: 'deleted' },

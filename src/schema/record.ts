@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { integer, text } from '../protocol/scalars.ts';
+import { flag, integer, text } from '../protocol/scalars.ts';
 
 export const API_VERSION = 'ingot/v1';
 
@@ -60,6 +60,11 @@ export interface Page<Item> {
   /** Pass it as `after` for the next page. Absent on the last. */
   next?: string;
 }
+
+export const deletion = z.strictObject({
+  confirm: flag.optional().describe('The confirmation that a deletion needs if it has machines erased.'),
+});
+export type Deletion = z.output<typeof deletion>;
 
 export type WatchEvent<R = IngotRecord> =
   { type: 'put'; record: R } | { type: 'delete'; id: string } | { type: 'synced' } | { type: 'heartbeat' };

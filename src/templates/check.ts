@@ -52,6 +52,7 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
     hardware: MACHINE_FIELDS,
     workflow: ['id', 'name'],
     outputs: earlier,
+    claim: ['id', 'name', 'index', 'providerId', 'members', 'peers', 'anyReady'],
   };
 
   const checkTexts = (value: unknown, at: Path): { input: unknown; unrendered: Path[] } => {

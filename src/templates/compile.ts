@@ -17,10 +17,11 @@ export interface Compilation {
   machines: Record<string, MachineView>;
   /** One for each declared parameter. */
   values: ParameterValues;
+  cluster?: Plan['cluster'];
 }
 
 /** A plan is of use only if there are no problems. Their fields are the template's. */
-export function compile({ spec, workflow, machines, values }: Compilation): {
+export function compile({ spec, workflow, machines, values, cluster }: Compilation): {
   plan: Plan;
   secrets: Secrets;
   problems: Problem[];
@@ -39,8 +40,8 @@ export function compile({ spec, workflow, machines, values }: Compilation): {
     );
   // Each text is checked with the real secrets and shown with masks.
   const scopes = (worker: string): { real: Scope; masked: Scope } => ({
-    real: scopeOf(workflow, machines, worker, values, {}),
-    masked: scopeOf(workflow, machines, worker, params, {}),
+    real: { ...cluster, ...scopeOf(workflow, machines, worker, values, {}) },
+    masked: { ...cluster, ...scopeOf(workflow, machines, worker, params, {}) },
   });
 
   const compileAction = (action: TemplateAction, worker: string, at: Path): PlanAction => {
@@ -127,6 +128,7 @@ export function compile({ spec, workflow, machines, values }: Compilation): {
     timeout: spec.timeout,
     startTimeout: spec.startTimeout,
     params,
+    cluster,
     workers: Object.fromEntries(workers),
     deferredCloudInit: cloudInitIsDeferred ? cloudInit : undefined,
     tasks,

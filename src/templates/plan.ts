@@ -54,6 +54,8 @@ export interface Plan {
   timeout: string;
   startTimeout: string;
   params: ParameterValues;
+  /** `claim` and `claims`, as expressions see them. */
+  cluster?: Record<string, unknown>;
   workers: Record<string, { machine: MachineView; cloudInit: CloudInitFiles }>;
   /** Kept when it names a secret or an output, to be rendered at dispatch. */
   deferredCloudInit?: TemplateCloudInit;

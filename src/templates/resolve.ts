@@ -47,9 +47,12 @@ export class Resolver {
   ) {}
 
   private scope(): Scope {
-    const { workflow, workers, params } = this.plan;
+    const { workflow, workers, params, cluster } = this.plan;
     const machines = Object.fromEntries(Object.entries(workers).map(([name, { machine }]) => [name, machine]));
-    return scopeOf(workflow, machines, this.step.worker, { ...params, ...this.secrets }, this.outputs());
+    return {
+      ...cluster,
+      ...scopeOf(workflow, machines, this.step.worker, { ...params, ...this.secrets }, this.outputs()),
+    };
   }
 
   private checked<T>(value: T): T {

@@ -29,6 +29,8 @@ export interface PlanCheck {
 export interface Planning {
   checks: PlanCheck[];
   formats: TemplateFormat[];
+  /** What this template sees of the claim that owns the machine. */
+  clusterOf?(db: Queryable, machine: HardwareRow, spec: TemplateSpec): Promise<Plan['cluster']>;
 }
 
 export interface Planned {
@@ -90,7 +92,7 @@ export async function planWorkflow(
   db: Queryable,
   request: RenderRequest & { template: string },
   workflow: Plan['workflow'],
-  { checks, formats }: Planning,
+  { checks, formats, clusterOf }: Planning,
   lock: boolean,
 ): Promise<Planned> {
   const problems: Problem[] = [];
@@ -134,7 +136,14 @@ export async function planWorkflow(
     );
     problems.push(...parameters.problems, ...checkWorkers(spec, Object.keys(request.workers ?? {})));
     if (problems.length > 0) throw refusal('invalid', problems);
-    const native = compile({ spec, workflow, machines: byWorker(machines, machineView), values: parameters.values });
+    const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
+    const native = compile({
+      spec,
+      workflow,
+      cluster,
+      machines: byWorker(machines, machineView),
+      values: parameters.values,
+    });
     if (native.problems.length > 0)
       throw refusal(
         'invalid',

@@ -12,7 +12,7 @@ import { deleteRecord, findRow, getRecord, listRecords, requireRow } from '../..
 import { watchRecords } from '../../records/watch.ts';
 import { applyResultSchema, uploadSchema } from '../../schema/apply.ts';
 import { errorSchema, IngotError, problemSchema, refusal } from '../../schema/errors.ts';
-import { documentSchema, eventSchema, recordSchema } from '../../schema/record.ts';
+import { deletion, documentSchema, eventSchema, recordSchema } from '../../schema/record.ts';
 import { didYouMean } from '../../schema/suggest.ts';
 import { parse } from '../../schema/validate.ts';
 import { parseJson } from '../http/app.ts';
@@ -146,8 +146,16 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
 
   api.delete(
     `/${plural}/:name`,
-    { schema: { tags, summary: `Delete a ${noun} record`, params: nameParams, response: responds(record) } },
-    ({ params }) => deleteRecord(db, kind, params.name),
+    {
+      schema: {
+        tags,
+        summary: `Delete a ${noun} record`,
+        params: nameParams,
+        querystring: deletion,
+        response: responds(record),
+      },
+    },
+    ({ params, query }) => deleteRecord(db, kind, params.name, query),
   );
 }
 

@@ -12,7 +12,7 @@ import {
   renderRequestOf,
 } from '../arguments.ts';
 import { connect } from '../connect.ts';
-import { confirm, globals, print, printable, printData, printWarnings } from '../output.ts';
+import { confirmed, globals, print, printable, printData, printWarnings } from '../output.ts';
 import { addKindCommand, printRecords } from '../records.ts';
 import { showEvents, showLogs } from '../workflow/follow.ts';
 import { actionColumns, workflowView } from '../workflow/view.ts';
@@ -26,17 +26,6 @@ interface CreateOptions extends RenderOptions {
   startTimeout?: string;
   idempotencyKey?: string;
   wait?: boolean;
-}
-
-/** Sends a request, and again with the confirmation if the server wants one and the operator gives it. */
-async function confirmed<T>(command: Command, send: (reinstall: true | undefined) => Promise<T>): Promise<T> {
-  try {
-    return await send(globals(command).yes || undefined);
-  } catch (error) {
-    if (!(error instanceof IngotError && error.code === 'confirmation_required')) throw error;
-    if (!(await confirm(command, `${error.problems.map(({ message }) => message).join('.\n')}. Go on?`))) throw error;
-    return send(true);
-  }
 }
 
 async function report(command: Command, client: Client, workflow: Workflow, headline: string): Promise<void> {
