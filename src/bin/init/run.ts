@@ -94,7 +94,8 @@ export async function init(options: InitOptions, command: Command): Promise<void
   if (server) await awaitServing(server, name);
 
   const quoted = /^[\w/.-]+$/.test(dataDir) ? dataDir : `'${dataDir.replaceAll("'", "'\\''")}'`;
-  const sudo = process.env.SUDO_USER ? 'sudo ' : '';
-  const start = `${sudo}ingot server${dataDir === defaultDataDir() ? '' : ` --data-dir ${quoted}`}`;
-  console.log(`\nNext:\n${nextSteps(server ? undefined : start, name, spec, keys.length > 0).join('\n')}`);
+  const start = `ingot server${dataDir === defaultDataDir() ? '' : ` --data-dir ${quoted}`}`;
+  const steps = nextSteps(server ? undefined : start, name, spec, keys.length > 0).join('\n');
+  // The admin token is root's then.
+  console.log(`\nNext:\n${process.env.SUDO_USER ? steps.replace(/^ {2}/gm, '  sudo ') : steps}`);
 }
