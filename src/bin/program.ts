@@ -1,10 +1,12 @@
 import { Command, Option } from 'commander';
 import { examples } from '../cli/arguments.ts';
+import { addAccessCommands } from '../cli/commands/access.ts';
 import { addApplyCommand } from '../cli/commands/apply.ts';
 import { addDefaultsCommands } from '../cli/commands/defaults.ts';
 import { addExplainCommand } from '../cli/commands/explain.ts';
 import { addHardwareCommands } from '../cli/commands/hardware.ts';
 import { addImageCommands } from '../cli/commands/image.ts';
+import { addLoginCommands } from '../cli/commands/login.ts';
 import { addNetworkCommands } from '../cli/commands/network.ts';
 import { addTemplateCommands } from '../cli/commands/template.ts';
 import { addWorkflowCommands } from '../cli/commands/workflow.ts';
@@ -29,8 +31,9 @@ export function createProgram(): Command {
       'after',
       `
 Environment:
-  INGOT_URL    the server, by default http://127.0.0.1:42114
-  INGOT_TOKEN  its token; on the server's own host it is found without this
+  INGOT_URL      the server; by default the current context, or else http://127.0.0.1:42114
+  INGOT_TOKEN    its token; on the server's own host it is found without this
+  INGOT_CONTEXT  a context from "ingot login", which wins over both
 
 Exit codes: 0 done, 1 failed, 2 wrong usage.
 ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t linux -r node-01 -p image=URL -p sshKeys=@key.pub --wait')}`,
@@ -44,6 +47,10 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
   addNetworkCommands(program);
   addImageCommands(program);
   addDefaultsCommands(program);
+
+  program.commandsGroup('Access:');
+  addLoginCommands(program);
+  addAccessCommands(program);
 
   program.commandsGroup("On the server's host:");
   addServerCommand(program);

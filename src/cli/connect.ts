@@ -5,6 +5,7 @@ import { Client } from '../client/client.ts';
 import { isLoopback } from '../schema/addresses.ts';
 import { IngotError } from '../schema/errors.ts';
 import { defaultDataDir, localServerLink } from '../system/directories.ts';
+import { type Context, contextNamed, readContexts } from './contexts.ts';
 
 const DEFAULT_URL = 'http://127.0.0.1:42114';
 const PATIENCE_MS = 300_000;
@@ -22,15 +23,35 @@ function localToken({ hostname, port }: URL): string | undefined {
   return undefined;
 }
 
-/** A client for INGOT_URL with INGOT_TOKEN, or for the server on this host. */
-export function connect(): Client {
-  const given = (process.env.INGOT_URL || DEFAULT_URL).replace(/(\/api\/v1)?\/*$/, '');
+export function serverUrl(address: string, source: string): string {
+  const given = address.replace(/(\/api\/v1)?\/*$/, '');
   const url = given.includes('://') ? given : `http://${given}`;
   if (!/^https?:/.test(url) || !URL.canParse(url))
-    throw new IngotError('invalid', `INGOT_URL must look like ${DEFAULT_URL}`);
-  const token = (process.env.INGOT_TOKEN || localToken(new URL(url)))?.trim();
-  if (token && /[^!-~]/.test(token)) throw new IngotError('invalid', 'INGOT_TOKEN must be the one line of admin.token');
-  return new Client(url, token);
+    throw new IngotError('invalid', `${source} must look like ${DEFAULT_URL}`);
+  return url;
+}
+
+export function clientFor({ url, token, ca }: Partial<Context> & { url: string }): Client {
+  if (token && /[^!-~]/.test(token))
+    throw new IngotError('invalid', 'a token, as in INGOT_TOKEN, must be one line, like that of admin.token');
+  if (!ca) return new Client(url, token);
+  const loaded = import('undici').then(({ Agent, fetch }) => ({ fetch, dispatcher: new Agent({ connect: { ca } }) }));
+  return new Client(url, token, async (address, init) => {
+    const { fetch, dispatcher } = await loaded;
+    return (await fetch(address, { ...(init as object), dispatcher })) as Response;
+  });
+}
+
+/** A client for INGOT_CONTEXT, else INGOT_URL, else the current context, else the server on this host. */
+export function connect(): Client {
+  const { INGOT_CONTEXT: chosen, INGOT_URL: address, INGOT_TOKEN: given } = process.env;
+  const saved = readContexts();
+  if (chosen) return clientFor(contextNamed(saved, chosen));
+  const current = saved.contexts.find(({ name }) => name === saved.current);
+  const url = address ? serverUrl(address, 'INGOT_URL') : (current?.url ?? DEFAULT_URL);
+  // A saved token goes only to the server that it was saved for.
+  const context = [current, ...saved.contexts].find((each) => each?.url === url);
+  return clientFor({ url, ca: context?.ca, token: (given || context?.token || localToken(new URL(url)))?.trim() });
 }
 
 /** Reads a stream to its end, opening it again whenever the server is away, as it is during a restart. */

@@ -26,10 +26,16 @@ export class Client {
   constructor(
     readonly url: string,
     private readonly token: string | undefined,
+    /** Stands in for `fetch`, as for a private certificate authority. */
+    private readonly transport: (url: URL, init: RequestInit) => Promise<Response> = (url, init) => fetch(url, init),
   ) {}
 
   private unreachable(error: unknown): IngotError {
     const cause = messageOf(error instanceof Error ? (error.cause ?? error) : error);
+    if (/certificate/i.test(cause)) {
+      const next = 'Use the name in its certificate, and for a private authority: ingot login URL --ca FILE';
+      return new IngotError('failed', `cannot trust the server at ${this.url}: ${cause}. ${next}`);
+    }
     return new IngotError(
       'unavailable',
       `cannot reach the server at ${this.url}: ${cause}. Start it with "ingot server", or set INGOT_URL`,
@@ -44,7 +50,7 @@ export class Client {
     const url = new URL(`${this.url}/api/v1${path}`);
     for (const [name, value] of Object.entries(query))
       if (value !== undefined) url.searchParams.set(name, String(value));
-    const response = await fetch(url, {
+    const response = await this.transport(url, {
       method,
       signal,
       body: raw ?? (body === undefined ? undefined : JSON.stringify(body)),
@@ -95,22 +101,24 @@ export class Client {
     return this.request('GET', recordPath(kind, name));
   }
 
-  /** Every page, or the first `most` records. */
-  async list<Spec, Status>(
-    kind: KindSchema<Spec, Status>,
-    query: Query = {},
-    most = Infinity,
-  ): Promise<Page<IngotRecord<Spec, Status>>> {
-    const all: Page<IngotRecord<Spec, Status>> = { items: [] };
+  /** Every page of a list, or its first `most` items. */
+  async pages<Item>(path: string, query: Query = {}, most = Infinity): Promise<Page<Item>> {
+    const all: Page<Item> = { items: [] };
     do {
       const limit = Math.min(1000, most - all.items.length);
-      const page = await this.request<typeof all>('GET', `/${kind.plural}`, {
-        query: { ...query, limit, after: all.next },
-      });
+      const page = await this.request<typeof all>('GET', path, { query: { ...query, limit, after: all.next } });
       all.items.push(...page.items);
       all.next = page.next;
     } while (all.next !== undefined && all.items.length < most);
     return all;
+  }
+
+  list<Spec, Status>(
+    kind: KindSchema<Spec, Status>,
+    query?: Query,
+    most?: number,
+  ): Promise<Page<IngotRecord<Spec, Status>>> {
+    return this.pages(`/${kind.plural}`, query, most);
   }
 
   delete<Spec, Status>(

@@ -29,7 +29,12 @@ export class LabServer {
       /^(INGOT_|DATABASE_URL$|PG|(https?|all)_proxy$)/i.test(name),
     );
     const unset = Object.fromEntries(outside.map((name) => [name, undefined]));
-    return { ...process.env, ...unset, XDG_STATE_HOME: join(this.directory, 'state') };
+    return {
+      ...process.env,
+      ...unset,
+      XDG_STATE_HOME: join(this.directory, 'state'),
+      XDG_CONFIG_HOME: join(this.directory, 'config'),
+    };
   }
 
   get token(): string {

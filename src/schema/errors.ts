@@ -19,6 +19,7 @@ export const errorCodes = [
   'conflict',
   'confirmation_required',
   'too_large',
+  'rate_limited',
   'unavailable',
   'failed',
   'internal',

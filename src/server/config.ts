@@ -13,6 +13,11 @@ export interface ServerConfig {
   databaseUrl?: string;
   /** A port may be 0, for any free one. */
   addresses: Addresses;
+  /** The API's certificate and key, as paths. */
+  tls?: { cert: string; key: string };
+  behindProxy?: boolean;
+  /** HTTP requests a second from one address. */
+  rateLimit: number;
   reportUrl?: string;
   agentSilenceMs: number;
   outputLimit: number;

@@ -144,9 +144,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   );
   let ready = false;
   const rest = await createRestApp(
-    db,
-    log,
-    () => ready,
+    { db, log, config, kinds: kinds.map(({ schema }) => schema), isReady: () => ready },
     (api) => {
       recordRoutes(
         api,
@@ -160,7 +158,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
       for (const part of parts) part.apiRoutes?.(api);
     },
   );
-  const boot = createHttpApp(log, LARGEST_BOOT_BODY);
+  const boot = createHttpApp(log, { bodyLimit: LARGEST_BOOT_BODY, rateLimit: config.rateLimit });
   firstBootRoute(boot, db, engine);
   for (const part of parts) part.bootRoutes?.(boot);
 

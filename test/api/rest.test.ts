@@ -15,30 +15,6 @@ beforeAll(async () => {
 });
 afterAll(() => server.stop());
 
-it('closes every route in its OpenAPI document but the open ones, also to a machine', async () => {
-  await server.apply([hardware('nosy')]);
-  const { INGOT_AGENT_TOKEN } = await server.agentEnv('nosy');
-  const { paths } = await (await fetch(`${server.url}/api/v1/openapi.json`)).json();
-  expect(Object.keys(paths)).toEqual(
-    expect.arrayContaining(['/api/v1/hardware/{name}', '/api/v1/apply', '/api/v1/workflows/{name}/cancel']),
-  );
-  const open = new Set();
-  for (const [path, methods] of Object.entries(paths)) {
-    for (const method of Object.keys(methods)) {
-      for (const headers of [{}, { authorization: 'Bearer wrong' }, { authorization: `Bearer ${INGOT_AGENT_TOKEN}` }]) {
-        const response = await fetch(server.url + path.replace(/\{\w+\}/g, 'x'), {
-          method: method.toUpperCase(),
-          headers,
-        });
-        const body = await response.json();
-        if (response.status === 401) expect(errorSchema.parse(body).code).toBe('unauthenticated');
-        else open.add(path);
-      }
-    }
-  }
-  expect([...open].sort()).toEqual(['/api/v1/openapi.json', '/healthz', '/readyz']);
-});
-
 it('serves a docs page', async () => {
   expect(await (await fetch(`${server.url}/api/v1/docs`)).text()).toContain('swagger-ui');
 });

@@ -20,7 +20,7 @@ const inherited = Object.fromEntries(
 /** Starts one of the built programs and gathers what it prints. */
 export function launch(script: string, args: string[], { env, input = '', cwd, prefix = [] }: Launch = {}) {
   const [program, ...rest] = [...prefix, process.execPath, script, ...args];
-  const child = spawn(program as string, rest, { env: { ...inherited, ...env }, cwd });
+  const child = spawn(program as string, rest, { env: { ...inherited, XDG_CONFIG_HOME: '/nonexistent', ...env }, cwd });
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'] as const) {
     child[name].setEncoding('utf8').on('data', (text) => {

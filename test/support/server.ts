@@ -62,12 +62,13 @@ export class TestServer {
   async restart() {
     const { args = [], env, prefix } = this.options;
     const flags = Object.entries(this.addresses).flatMap(([name, address]) => [`--${name}-addr`, address]);
+    if (this.options.host) flags.push('--behind-proxy');
     this.process = launch(INGOT, ['server', '--data-dir', this.dataDir, ...flags, ...args], {
       prefix,
       env: { DATABASE_URL: this.databaseUrl, XDG_STATE_HOME: join(this.directory, 'state'), ...env },
     });
     const [, api, agent, boot] = await this.process.said(
-      /API +http:\/\/(\S+).*Agents +(\S+).*Boot files +http:\/\/(\S+).*token/s,
+      /API +https?:\/\/(\S+).*Agents +(\S+).*Boot files +http:\/\/(\S+).*token/s,
     );
     Object.assign(this.addresses, { api, agent, boot });
     this.token = (await readFile(join(this.dataDir, 'admin.token'), 'utf8')).trim();

@@ -1,9 +1,12 @@
+import { randomUUID } from 'node:crypto';
 import Fastify, { type FastifyBaseLogger, type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
 import type { z } from 'zod';
 import { type ErrorCode, IngotError, messageOf, refusal } from '../../schema/errors.ts';
 import { validate } from '../../schema/validate.ts';
 import { refuseExplosion } from '../../schema/yaml.ts';
 import type { Log } from '../../system/log.ts';
+import { rateLimiter } from './rate-limit.ts';
+import type { TlsFiles } from './tls.ts';
 
 const STATUS: Record<ErrorCode, number> = {
   invalid: 400,
@@ -14,17 +17,28 @@ const STATUS: Record<ErrorCode, number> = {
   confirmation_required: 409,
   too_large: 413,
   failed: 422,
+  rate_limited: 429,
   internal: 500,
   unavailable: 503,
 };
 
 const SHUTDOWN_GRACE_MS = 5000;
 
-function asIngotError(error: FastifyError | IngotError): IngotError {
+export interface HttpOptions {
+  bodyLimit: number;
+  /** Requests a second from one address. */
+  rateLimit: number;
+  /** PEM texts. */
+  tls?: TlsFiles;
+  /** The client's address is then the last in X-Forwarded-For. */
+  behindProxy?: boolean;
+}
+
+function asIngotError(error: FastifyError | IngotError, requestId: string): IngotError {
   if (error instanceof IngotError) return error;
   if (error.statusCode === 413) return new IngotError('too_large', 'the request is too large. Split it into several');
   if (error.statusCode && error.statusCode < 500) return new IngotError('invalid', error.message);
-  return new IngotError('internal', "the server failed; its log has the cause under this request's id");
+  return new IngotError('internal', `the server failed; its log has the cause under the request id ${requestId}`);
 }
 
 export function parseJson(body: Buffer | undefined): unknown {
@@ -32,20 +46,38 @@ export function parseJson(body: Buffer | undefined): unknown {
   try {
     value = JSON.parse(body?.length ? body.toString() : '{}');
   } catch (error) {
-    throw new IngotError('invalid', `the body is not JSON: ${messageOf(error)}`);
+    // V8 quotes the text around the fault, which may be a password.
+    throw new IngotError('invalid', `the body is not JSON: ${messageOf(error).replace(/, (\.\.\.)?".*/s, '')}`);
   }
   refuseExplosion(value);
   return value;
 }
 
 /** A fastify whose schemas are zod's, and whose every error has one shape. Bodies arrive as bytes, whatever their type. */
-export function createHttpApp(log: Log, bodyLimit: number): FastifyInstance {
+export function createHttpApp(log: Log, { bodyLimit, rateLimit, tls, behindProxy }: HttpOptions): FastifyInstance {
   const app = Fastify({
     // At `info` fastify would log every request, and each address that it listens on.
     loggerInstance: log.child({}, { level: log.level === 'info' ? 'warn' : log.level }) as FastifyBaseLogger,
     bodyLimit,
+    ...(tls && ({ https: tls } as object)),
+    trustProxy: (_, hop) => behindProxy === true && hop === 0,
+    genReqId: ({ headers: { 'x-request-id': given } }) =>
+      typeof given === 'string' && /^[\w.-]{1,64}$/.test(given) ? given : randomUUID(),
     routerOptions: { maxParamLength: 1000, ignoreTrailingSlash: true },
-    frameworkErrors: (error, _, reply) => void (reply as FastifyReply).code(400).send(asIngotError(error).toJSON()),
+    frameworkErrors: (error, { id }, reply) =>
+      void (reply as FastifyReply).code(400).send(asIngotError(error, id).toJSON()),
+  });
+  const admits = rateLimiter(rateLimit);
+  app.addHook('onRequest', ({ id, ip }, reply, done) => {
+    reply.raw.setHeader('x-request-id', id);
+    if (admits(ip)) return done();
+    reply.header('retry-after', 1);
+    done(
+      new IngotError(
+        'rate_limited',
+        `${ip} makes more than ${rateLimit} requests a second. Slow down, or raise --rate-limit`,
+      ),
+    );
   });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
@@ -64,7 +96,7 @@ export function createHttpApp(log: Log, bodyLimit: number): FastifyInstance {
   app.setSerializerCompiler(() => (data) => JSON.stringify(data));
 
   app.setErrorHandler<FastifyError | IngotError>((thrown, request, reply) => {
-    const error = asIngotError(thrown);
+    const error = asIngotError(thrown, request.id);
     if (error.code === 'internal')
       request.log.error({ err: thrown, url: request.routeOptions.url }, 'a request failed');
     if (error.code === 'unauthenticated') reply.header('www-authenticate', 'Bearer');

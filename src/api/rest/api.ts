@@ -12,7 +12,7 @@ import { z } from 'zod';
 import type { IdempotencyKey } from '../../records/idempotency.ts';
 import { errorSchema, IngotError } from '../../schema/errors.ts';
 
-/** Where routes under /api/v1 are added. They all need an operator's token. */
+/** Where routes under /api/v1 are added. They all need a token; guard.ts says of which role. */
 export type Api = FastifyInstance<
   RawServerDefault,
   RawRequestDefaultExpression,

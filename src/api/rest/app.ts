@@ -1,26 +1,65 @@
+import type { Server } from 'node:tls';
 import swagger from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
 import type { FastifyInstance } from 'fastify';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
-import { authenticate } from '../../access/tokens.ts';
+import { AuditLog } from '../../access/audit.ts';
 import type { Database } from '../../db/database.ts';
 import { IngotError } from '../../schema/errors.ts';
+import type { KindSchema } from '../../schema/record.ts';
 import type { Log } from '../../system/log.ts';
 import { version } from '../../system/package.ts';
 import { createHttpApp } from '../http/app.ts';
+import { followRenewals, readTls, type TlsFiles } from '../http/tls.ts';
+import { accessRoutes } from './access.ts';
 import type { Api } from './api.ts';
+import { auditRoutes } from './auditing.ts';
+import { guardRoutes, isReading } from './guard.ts';
 import { endStreamsOnClose } from './stream.ts';
 
 const LARGEST_BODY = 32 * 1024 * 1024;
 
-/** The operators' API. Only the health checks and the API's own description are open. */
+export interface RestOptions {
+  db: Database;
+  log: Log;
+  config: { rateLimit: number; tls?: TlsFiles; behindProxy?: boolean };
+  kinds: KindSchema[];
+  isReady(): boolean;
+}
+
+/** A line for each request that changes something or is refused, and at `debug` for all. */
+function logRequests(app: FastifyInstance, log: Log): void {
+  app.addHook(
+    'onResponse',
+    ({ id: reqId, method, url, ip: address, caller }, { statusCode: status, elapsedTime }, done) => {
+      const fields = {
+        reqId,
+        method,
+        path: url.split('?')[0],
+        status,
+        ms: Math.round(elapsedTime),
+        actor: caller?.name,
+        address,
+      };
+      const notable = status !== 429 && (!isReading(method) || status === 401 || status === 403);
+      log[notable ? 'info' : 'debug'](fields, 'request');
+      done();
+    },
+  );
+}
+
+/** The operators' API. Only the health checks, signing in and the API's own description are open. */
 export async function createRestApp(
-  db: Database,
-  log: Log,
-  isReady: () => boolean,
+  { db, log, config, kinds, isReady }: RestOptions,
   addRoutes: (api: Api) => void,
 ): Promise<FastifyInstance> {
-  const app = createHttpApp(log, LARGEST_BODY);
+  const tls = config.tls && (await readTls(config.tls));
+  const app = createHttpApp(log, { ...config, tls, bodyLimit: LARGEST_BODY });
+  if (config.tls && tls) {
+    const stop = followRenewals(app.server as unknown as Server, config.tls, tls.cert, log);
+    app.addHook('onClose', () => stop());
+  }
+  logRequests(app, log);
   endStreamsOnClose(app);
   await app.register(swagger, {
     openapi: {
@@ -52,14 +91,9 @@ export async function createRestApp(
 
   await app.register(
     async (api) => {
-      api.addHook('onRequest', async ({ headers }) => {
-        if (await authenticate(db, headers.authorization)) return;
-        const fault = headers.authorization ? 'the token is not valid' : 'the request has no token';
-        throw new IngotError(
-          'unauthenticated',
-          `${fault}. Set INGOT_TOKEN, or send "Authorization: Bearer", with admin.token from the server's data directory`,
-        );
-      });
+      const audit = new AuditLog(db);
+      const routesOf = guardRoutes(api, db, (scope) => auditRoutes(scope, audit, kinds));
+      accessRoutes(api, db, audit, routesOf);
       addRoutes(api);
     },
     { prefix: '/api/v1' },

@@ -15,6 +15,7 @@ export function templateRoutes(api: Api, db: Database, planning: Planning): void
   api.post(
     '/templates/:name/render',
     {
+      config: { role: 'viewer' },
       schema: {
         tags,
         summary: 'Show what a workflow would run, and store nothing',

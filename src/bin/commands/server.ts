@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { durationArgument, examples } from '../../cli/arguments.ts';
+import { countArgument, durationArgument, examples } from '../../cli/arguments.ts';
 import { parseSize } from '../../protocol/scalars.ts';
 import { type Endpoint, formatEndpoint, isLoopback, parseEndpoint } from '../../schema/addresses.ts';
 import { defaultDataDir } from '../../system/directories.ts';
@@ -10,6 +10,10 @@ interface Options {
   apiAddr: Endpoint;
   agentAddr: Endpoint;
   bootAddr: Endpoint;
+  tlsCert?: string;
+  tlsKey?: string;
+  behindProxy?: boolean;
+  rateLimit: number;
   reportUrl?: string;
   agentSilence: number;
   outputLimit: number;
@@ -40,7 +44,20 @@ function setting<T>(flags: string, description: string, parse?: (text: string) =
   return fallback === undefined ? option : option.default(parse ? parse(fallback) : fallback, fallback);
 }
 
-async function serve(options: Options): Promise<void> {
+async function serve(options: Options, command: Command): Promise<void> {
+  const { tlsCert: cert, tlsKey: key, apiAddr } = options;
+  if (!cert !== !key) command.error('error: --tls-cert and --tls-key go together');
+  const tls = cert && key ? { cert, key } : undefined;
+  // Commander takes any value of a switch's variable for yes.
+  const saysNo =
+    command.getOptionValueSource('behindProxy') === 'env' &&
+    /^(|0|false|no)$/i.test(process.env.INGOT_BEHIND_PROXY ?? '');
+  const behindProxy = options.behindProxy && !saysNo;
+  if (!tls && !behindProxy && !isLoopback(apiAddr.host)) {
+    command.error(
+      `error: on ${formatEndpoint(apiAddr)} tokens would cross the network in clear. Give --tls-cert and --tls-key, or --behind-proxy if a proxy adds TLS`,
+    );
+  }
   // Listening from the first moment, so that a signal during the start does not leave PostgreSQL running.
   const signalled = new Promise<string>((done) => {
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, done);
@@ -55,6 +72,9 @@ async function serve(options: Options): Promise<void> {
       dataDir: resolve(options.dataDir),
       databaseUrl: process.env.DATABASE_URL || undefined,
       addresses: { api: options.apiAddr, agent: options.agentAddr, boot: options.bootAddr },
+      tls,
+      behindProxy,
+      rateLimit: options.rateLimit,
       reportUrl: options.reportUrl,
       agentSilenceMs: options.agentSilence,
       outputLimit: options.outputLimit,
@@ -62,7 +82,7 @@ async function serve(options: Options): Promise<void> {
     },
     log,
   );
-  const api = `http://${formatEndpoint(listening.api)}`;
+  const api = `${tls ? 'https' : 'http'}://${formatEndpoint(listening.api)}`;
   console.log(
     [
       'Ingot is ready.',
@@ -72,8 +92,6 @@ async function serve(options: Options): Promise<void> {
       `  Admin token  ${tokenFile}`,
     ].join('\n'),
   );
-  if (!isLoopback(listening.api.host))
-    log.warn('the API is plain HTTP and is not on loopback; put a TLS proxy in front of it');
   log.info({ signal: await signalled }, 'stopping');
   await stop();
   // grpc-js does not close a connection that is still in its TLS handshake, and that would keep the process alive.
@@ -93,6 +111,10 @@ export function addServerCommand(program: Command): void {
       ),
     )
     .addOption(setting('--api-addr <host:port>', 'the REST API', endpoint, '127.0.0.1:42114'))
+    .addOption(setting('--tls-cert <file>', "the API's PEM certificate chain; a renewed file is taken up by itself"))
+    .addOption(setting('--tls-key <file>', "that certificate's key"))
+    .addOption(setting('--behind-proxy', 'allow a plain HTTP API off loopback, and believe X-Forwarded-For'))
+    .addOption(setting('--rate-limit <count>', 'HTTP requests a second from one address', countArgument, '2000'))
     .addOption(setting('--agent-addr <host:port>', 'gRPC for agents', endpoint, '0.0.0.0:42113'))
     .addOption(
       setting('--boot-addr <host:port>', 'boot files, images and first-boot reports', endpoint, '0.0.0.0:42180'),

@@ -21,6 +21,7 @@ export async function withBriefServer(dataDir: string, work: (client: Client) =>
     agentSilenceMs: CENTURY_MS,
     retentionMs: CENTURY_MS,
     outputLimit: Number.MAX_SAFE_INTEGER,
+    rateLimit: 2000,
   };
   const { listening, tokenFile, stop } = await startServer(config, createLog('error'));
   try {

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { parseDuration } from '../protocol/scalars.ts';
+import { recordName, timestamp } from './record.ts';
+
+/** Each may do all that those before it may. */
+export const roles = ['viewer', 'operator', 'admin'] as const;
+export type Role = (typeof roles)[number];
+const role = z.enum(roles);
+
+export function suffices(held: Role, needed: Role): boolean {
+  return roles.indexOf(held) >= roles.indexOf(needed);
+}
+
+const TEN_YEARS_MS = 3650 * 86_400_000;
+
+export const tokenRequest = z.strictObject({
+  name: recordName.describe('Who or what it is for. The audit log shows this name.'),
+  role: role.describe('A viewer reads, an operator changes records and machines, an admin also manages access.'),
+  expires: z
+    .string()
+    .refine(
+      (text) => text === 'never' || (parseDuration(text) || Infinity) <= TEN_YEARS_MS,
+      'must be "never", or a duration such as 12h or 90d of at most ten years',
+    )
+    .default('90d'),
+});
+export type TokenRequest = z.output<typeof tokenRequest>;
+
+export const tokenSchema = z.object({
+  name: z.string(),
+  role,
+  state: z.enum(['valid', 'expired', 'revoked']),
+  createdBy: z.string().optional(),
+  createdAt: timestamp,
+  expiresAt: timestamp.optional(),
+  usedAt: timestamp.optional().describe('To the minute.'),
+});
+export type Token = z.output<typeof tokenSchema>;
+
+export const issuedTokenSchema = tokenSchema.extend({ token: z.string().describe('It is shown only this once.') });
+export type IssuedToken = z.output<typeof issuedTokenSchema>;
+
+export const identitySchema = z.object({
+  name: z.string(),
+  role,
+  session: z.boolean().describe('Whether the token came from a sign-in code.'),
+  expiresAt: timestamp.optional(),
+  may: z.array(z.string()).describe('The routes that the role may call, such as `POST /hardware/{name}/wipe`.'),
+});
+export type Identity = z.output<typeof identitySchema>;
+
+export const signInCodeSchema = z.object({ code: z.string(), expiresAt: timestamp });
+export type SignInCode = z.output<typeof signInCodeSchema>;
+
+export const auditEntrySchema = z.object({
+  id: z.number(),
+  at: timestamp,
+  actor: z.string().describe("The token's name."),
+  role,
+  address: z.string(),
+  requestId: z.string(),
+  method: z.string(),
+  path: z.string(),
+  status: z.int().optional().describe('The HTTP status. Absent while the request runs, or if the server died in it.'),
+  options: z.record(z.string(), z.unknown()).describe("The request's switches and selector. Bodies are not kept."),
+  records: z.array(z.object({ kind: z.string(), name: z.string(), result: z.string().optional() })),
+});
+export type AuditEntry = z.output<typeof auditEntrySchema>;
