@@ -16,7 +16,7 @@ export const someText = text(z.string().min(1, 'must not be empty'));
 export function integer(min: number, max: number): z.ZodType<number, unknown> {
   const range = `must be a whole number from ${min} to ${max}`;
   return z.preprocess(
-    (value) => (typeof value === 'string' && /^[-+]?\d+$/.test(value.trim()) ? Number(value) : value),
+    (value) => (typeof value === 'string' && /^[-+]?\d+(\.0+)?$/.test(value.trim()) ? Number(value) : value),
     z.int(range).min(min, range).max(max, range),
   );
 }

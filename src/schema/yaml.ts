@@ -109,15 +109,24 @@ export function refuseExplosion(root: unknown, file?: string): void {
 
 function syntaxError({ reason, mark }: YAMLException, source: string, file?: string): IngotError {
   const problem: Problem = { file, line: mark && mark.line + 1, message: `not valid YAML: ${reason}` };
-  const text = source.split(/\r\n?|\n/)[mark?.line ?? -1] ?? '';
+  const lines = source.split(/\r\n?|\n/);
+  const text = lines[mark?.line ?? -1] ?? '';
+  // The parser may stumble only some lines after one of these.
+  const noBreak = lines.findIndex((line) => /^ *(-|[\w.-]+:)?\u00a0/.test(line));
   if (/(:|-)\s+\{\{/.test(text)) problem.hint = 'Put quotes around a value that starts with {{';
   else if (/^ *\t/.test(text)) problem.hint = 'Indent with spaces, not tabs';
-  else if (/^ *\u00a0/.test(text)) problem.hint = 'Replace the no-break spaces on this line with plain ones';
+  else if (text.startsWith('```')) problem.hint = 'Remove the ``` lines around the text';
+  else if (noBreak >= 0)
+    Object.assign(problem, { line: noBreak + 1, hint: 'Replace the no-break spaces on this line with plain ones' });
   return refusal('invalid', [problem]);
 }
 
 /** The documents of a YAML or JSON text, without the empty ones. */
 export function readYaml(source: string, file?: string): YamlDocument[] {
+  if (/^\s*\/[/*]/.test(source))
+    throw refusal('invalid', [
+      { file, line: 1, message: 'JSON has no comments', hint: 'Remove it, or start it with #' },
+    ]);
   try {
     const events = parseEvents(source, { maxDepth: DEEPEST });
     const lines = fieldLines(source, events);

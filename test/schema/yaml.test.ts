@@ -39,6 +39,9 @@ describe('reading YAML', () => {
   it.each([
     ['a: 1\nb: {{params.x}}\n', 2, 'quotes'],
     ['a:\n\tb: 1\n', 2, 'tabs'],
+    ['```yaml\na: 1\n```\n', 1, 'Remove the ```'],
+    ['a:\u00a01\nb: 2\n', 1, 'no-break'],
+    ['// note\n{"a": 1}', 1, 'start it with #'],
   ])('names the line and the cure for %j', (text, line, hint) => {
     expect(problemOf(() => readYaml(text, 'f.yaml'))).toMatchObject({
       file: 'f.yaml',
