@@ -5,11 +5,12 @@ import { formatProgress } from '../workflow/view.ts';
 const WIDTH = 24;
 const TERMINAL_MS = 100;
 const PLAIN_MS = 5000;
+const FIRST_PLAIN_MS = 1000;
 
 /** On stderr: one line that is drawn again on a terminal, and otherwise a line every few seconds. */
 export class ProgressBar {
   private first?: { at: number; bytes: number };
-  private shownAt = 0;
+  private shownAt = Date.now() - PLAIN_MS + FIRST_PLAIN_MS;
 
   update({ bytes, totalBytes }: ImportProgress): void {
     const { stderr } = process;

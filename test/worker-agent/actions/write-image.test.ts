@@ -173,12 +173,12 @@ test('two 503s and a transfer cut halfway are overcome', async () => {
   expectOnDisk(disk, image);
 });
 
-test('the checksum may be in a list of SHA-512 sums', async () => {
+test.each(['utf8', 'utf16le'] as const)('the checksum may be in a list of SHA-512 sums, in %s', async (encoding) => {
   const sum = (data) => createHash('sha512').update(data).digest('hex');
   const { url } = await serveFiles({
     '/good.zst': files.zstd,
     '/bad.zst': files.zstd,
-    '/SHA512SUMS': `${sum('other')}  bad.zst\n${sum(files.zstd)}  good.zst\n`,
+    '/SHA512SUMS': Buffer.from(`\ufeff${sum('other')}  bad.zst\n${sum(files.zstd)}  good.zst\n`, encoding),
   });
   const write = (name) => writeImageTo(dirtyDisk(16 * MiB), { image: `${url}/${name}`, checksum: `${url}/SHA512SUMS` });
   expect(await write('good.zst')).toEqual({ digest: sha256(files.zstd) });

@@ -9,6 +9,7 @@ test.each([
   ['tagged, as Rocky', `# os.img: 645988352 bytes\nSHA256 (os.img) = ${right}\nSHA256 (os2.img) = ${wrong}\n`],
   ['signed', `-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\nSHA256 (os.img) = ${right}\n-----BEGIN PGP`],
   ['upper case, with CRLF', `${right.toUpperCase()}  ./os.img\r\n`],
+  ['CR alone', `${wrong}  other.img\r${right}  os.img\r`],
   ['digits alone', `${right}\n`],
   ['one name in two folders', `${wrong}  arm64/os.img\n${right}  amd64/os.img\n`],
 ])('a list: %s', (_, list) => {

@@ -8,7 +8,7 @@ const LONGEST_LIST = 8 * 1024 * 1024;
 
 /** Reads the two forms that sha256sum writes, `HEX  NAME` and `SHA256 (NAME) = HEX`, and skips all else. */
 function parseList(list: string): { name: string; checksum: Checksum }[] {
-  return list.split('\n').flatMap((line) => {
+  return list.split(/[\r\n]/).flatMap((line) => {
     const tagged = /^SHA(?:2-)?(?:256|512) ?\((?<name>.+)\) ?= ?(?<hex>\w+)$/;
     const plain = /^(?<hex>[\w:]+)(?:\s+\*?(?<name>.+))?$/;
     const { name = '', hex = '' } = (tagged.exec(line.trim()) ?? plain.exec(line.trim()))?.groups ?? {};
@@ -48,7 +48,9 @@ export async function expectedChecksum(
   if (isHttpUrl(spelling)) {
     const list = await downloadBytes(spelling, http, LONGEST_LIST);
     const path = isHttpUrl(file) ? percentDecode(new URL(file).pathname) : file;
-    return findInList(list.toString(), path, displayUrl(spelling));
+    // Windows PowerShell's > writes UTF-16.
+    const text = list.toString(list[0] === 0xff && list[1] === 0xfe ? 'utf16le' : 'utf8');
+    return findInList(text, path, displayUrl(spelling));
   }
   const checksum = parseChecksum(spelling);
   if (!checksum) throw new Error(`"${spelling}" is not a checksum. Give sha256:HEX or the URL of a list`);
