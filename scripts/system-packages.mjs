@@ -26,6 +26,7 @@ const groups = {
     ovmf: '/usr/share/OVMF/OVMF_CODE_4M.fd',
     busybox: 'busybox',
     'openssh-client': 'ssh',
+    curl: 'curl',
     openipmi: 'ipmi_sim',
     ipmitool: 'ipmitool',
   },

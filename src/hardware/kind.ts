@@ -10,7 +10,7 @@ import { didYouMean } from '../schema/suggest.ts';
 import { carriedStatus } from './carried.ts';
 import { claimIdentifiers, holderOf } from './identifiers.ts';
 
-export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent'>;
+export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent' | 'power'>;
 export type HardwareRow = Row<HardwareSpec, StoredStatus>;
 
 async function admit(
@@ -19,7 +19,12 @@ async function admit(
   const { tx, existing, exportedStatus = {}, warn } = submission;
   const kept = (field: 'protected' | 'cordoned'): true | undefined =>
     (submission.spec[field] ?? existing?.spec[field]) || undefined;
-  const spec = { ...submission.spec, protected: kept('protected'), cordoned: kept('cordoned') };
+  const spec = {
+    ...submission.spec,
+    protected: kept('protected'),
+    cordoned: kept('cordoned'),
+    power: submission.spec.power ?? existing?.spec.power,
+  };
 
   let bmcPassword: unknown;
   if (spec.bmc) {
@@ -54,22 +59,27 @@ interface Live {
   version: string;
   connected: boolean;
   since: Date;
+  power: HardwareStatus['power'] | null;
 }
 
 async function statuses(db: Queryable, rows: HardwareRow[]): Promise<HardwareStatus[]> {
   const live = await db.query<Live>(
     `select h.id, g.boot_id, g.version, g.stream_id is not null as connected, g.since,
-       (select w.name from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = h.id) as workflow
-     from unnest($1::uuid[]) with ordinality as h (id, position) left join agents g on g.hardware_id = h.id
+       (select w.name from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = h.id) as workflow,
+       (select json_strip_nulls(json_build_object('state', state, 'at', asked_at, 'trouble', trouble, 'message', message,
+          'cipherSuite', memory->'cipherSuite', 'fingerprint', memory->'fingerprint'))
+        from power where hardware_id = h.id and address = h.bmc) as power
+     from unnest($1::uuid[], $2::text[]) with ordinality as h (id, bmc, position) left join agents g on g.hardware_id = h.id
      order by h.position`,
-    [rows.map(({ id }) => id)],
+    [rows.map(({ id }) => id), rows.map(({ spec }) => spec.bmc?.address)],
   );
   return rows.map(({ status }, index) => {
-    const { workflow, boot_id: bootId, version, connected, since } = live[index] as Live;
+    const { workflow, boot_id: bootId, version, connected, since, power } = live[index] as Live;
     return {
       phase: phaseOf(status),
       workflow: workflow ?? undefined,
       agent: bootId ? { connected, since: since.toISOString(), version, bootId } : undefined,
+      power: power ? { ...power, at: new Date(power.at).toISOString() } : undefined,
       ...status,
     };
   });

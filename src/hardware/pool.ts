@@ -11,6 +11,11 @@ export interface Owner {
   name: string;
 }
 
+/** `power: off` lapses when a machine is put to use, or it would switch the new OS off. */
+export function poweredAgain({ spec }: HardwareRow): Move['spec'] {
+  return spec.power === 'off' ? { power: undefined } : undefined;
+}
+
 /** A condition on the hardware table: the machines that a claim may take. */
 export const CLAIMABLE = "phase = 'available' and spec->>'cordoned' is null and spec->>'protected' is null";
 
@@ -38,7 +43,7 @@ export async function own(
   };
   return storeMoves(
     tx,
-    rows.map((row) => [row, move]),
+    rows.map((row) => [row, { ...move, spec: poweredAgain(row) }]),
   );
 }
 
@@ -70,14 +75,16 @@ export async function disown(tx: Transaction, claim: Owner, ids?: string[]): Pro
 
 /** Any workflow ends a machine's being available. The caller has locked them. */
 export async function takeFromPool(tx: Transaction, rows: HardwareRow[], workflow: string): Promise<void> {
-  const move = {
-    type: 'taken',
-    message: `taken by the workflow ${workflow}`,
-    status: { takenBy: `workflow ${workflow}` },
-  };
+  const isAvailable = ({ status }: HardwareRow): boolean => phaseOf(status) === 'available';
+  const move = (row: HardwareRow): Move => ({
+    spec: poweredAgain(row),
+    ...(isAvailable(row)
+      ? { type: 'taken', message: `taken by the workflow ${workflow}`, status: { takenBy: `workflow ${workflow}` } }
+      : { type: 'power-preference', message: `no longer kept off, because of the workflow ${workflow}` }),
+  });
   await storeMoves(
     tx,
-    rows.filter(({ status }) => phaseOf(status) === 'available').map((row) => [row, move]),
+    rows.filter((row) => isAvailable(row) || poweredAgain(row)).map((row) => [row, move(row)]),
   );
 }
 

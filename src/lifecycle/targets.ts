@@ -4,14 +4,14 @@ import { afterMove, lockHardware, type Move, storeMoves } from '../hardware/move
 import { formatBytes } from '../protocol/scalars.ts';
 import { parseSelector, selectorSql } from '../records/selector.ts';
 import { requireRow } from '../records/store.ts';
-import { IngotError, type Problem, refusal } from '../schema/errors.ts';
+import { formatError, IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { identifiersOf } from '../schema/interfaces.ts';
 import { fixedDisks } from '../schema/inventory.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
 import type { Rule, Subject } from './verbs.ts';
 
 /** Locks the machines that a request names, and gives them in its order; a selector's are in the order of their names. */
-export async function lockTargets(tx: Transaction, { hardware, selector, phase }: Targets): Promise<Subject[]> {
+async function lockTargets(tx: Transaction, { hardware, selector, phase }: Targets): Promise<Subject[]> {
   if (Boolean(hardware) === Boolean(selector ?? phase))
     throw new IngotError('invalid', 'name machines, or give a selector or a phase, but not both');
   const values: unknown[] = [];
@@ -67,43 +67,56 @@ async function clashes(tx: Transaction, moves: [Subject, Move][]): Promise<Probl
   });
 }
 
-export const problemsOf = (error: IngotError): Problem[] =>
+const problemsOf = (error: IngotError): Problem[] =>
   error.problems.length > 0 ? error.problems : [{ message: error.message }];
 
-/** Applies a verb to machines. Named ones are all done or none; of a selector's, those that refuse are skipped. */
+/** Named machines are all done or none; of a selector's, those that refuse are skipped. */
+export async function eachTarget(
+  tx: Transaction,
+  request: Targets,
+  act: (machine: Subject) => Promise<Omit<Outcome, 'id'>>,
+): Promise<Outcome[]> {
+  const outcomes: Outcome[] = [];
+  const refusals: IngotError[] = [];
+  for (const machine of await lockTargets(tx, request)) {
+    const outcome = await act(machine).catch((error: unknown) => {
+      if (!(error instanceof IngotError) || error.cause) throw error;
+      if (request.hardware) refusals.push(error);
+      const message = error.message.includes(machine.name) ? error.message : `${machine.name}: ${formatError(error)}`;
+      return { name: machine.name, result: 'skipped', message } as const;
+    });
+    outcomes.push({ id: machine.id, ...outcome });
+  }
+  if (refusals[0]) throw refusal(refusals[0].code, refusals.flatMap(problemsOf));
+  return outcomes;
+}
+
+export function requireConsent(outcomes: Outcome[], { confirm, dryRun }: Consent): void {
+  const erasures = outcomes.flatMap(({ erases }) => erases ?? []);
+  if (erasures.length === 0 || confirm || dryRun) return;
+  const hint = 'To confirm, pass --yes, or send confirm: true';
+  throw refusal(
+    'confirmation_required',
+    erasures.map((what) => ({ message: `this will erase ${what}, and cannot be undone`, hint })),
+  );
+}
+
 export async function applyVerb<Options>(
   tx: Transaction,
   rule: Rule<Options>,
   request: Targets & Consent & Options,
 ): Promise<Outcome[]> {
   const moves: [Subject, Move][] = [];
-  const refusals: IngotError[] = [];
-  const outcomes = (await lockTargets(tx, request)).map((machine): Outcome => {
-    const { id, name } = machine;
-    try {
-      const move = rule(machine, request, moves.length);
-      if (typeof move === 'string') return { id, name, result: 'unchanged', message: move };
-      moves.push([machine, move]);
-      const erases = move.status?.wipe?.state === 'due' ? atStake(machine) : undefined;
-      return { id, name: move.name ?? name, result: 'changed', message: move.message, erases };
-    } catch (error) {
-      if (!(error instanceof IngotError)) throw error;
-      if (request.hardware) refusals.push(error);
-      return { id, name, result: 'skipped', message: error.message };
-    }
+  const outcomes = await eachTarget(tx, request, async (machine) => {
+    const move = rule(machine, request, moves.length);
+    if (typeof move === 'string') return { name: machine.name, result: 'unchanged', message: move };
+    moves.push([machine, move]);
+    const erases = move.status?.wipe?.state === 'due' ? atStake(machine) : undefined;
+    return { name: move.name ?? machine.name, result: 'changed', message: move.message, erases };
   });
-  const problems = [...refusals.flatMap(problemsOf), ...(await clashes(tx, moves))];
-  if (problems.length > 0) throw refusal(refusals[0]?.code ?? 'conflict', problems);
-  if (request.dryRun) return outcomes;
-
-  const erasures = outcomes.flatMap(({ erases }) => erases ?? []);
-  if (erasures.length > 0 && !request.confirm) {
-    const hint = 'To confirm, pass --yes, or send confirm: true';
-    throw refusal(
-      'confirmation_required',
-      erasures.map((what) => ({ message: `this will erase ${what}, and cannot be undone`, hint })),
-    );
-  }
-  await storeMoves(tx, moves);
+  const problems = await clashes(tx, moves);
+  if (problems.length > 0) throw refusal('conflict', problems);
+  requireConsent(outcomes, request);
+  if (!request.dryRun) await storeMoves(tx, moves);
   return outcomes;
 }

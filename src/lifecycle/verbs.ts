@@ -1,8 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { dueForWipe, type Move } from '../hardware/moves.ts';
+import { poweredAgain } from '../hardware/pool.ts';
+import { bmcSchema, choosesBoot } from '../schema/bmc.ts';
 import { refusal } from '../schema/errors.ts';
 import { type HardwareVerb, type Phase, phaseOf, type VerbOptions } from '../schema/lifecycle.ts';
+import { MASK } from '../schema/record.ts';
+import { parse } from '../schema/validate.ts';
 import { named } from './naming.ts';
 
 // What each verb does to one machine: a move, the reason why there is nothing to do, or a refusal. No I/O.
@@ -74,6 +78,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     else requireIdle(machine);
     return named(machine, options, index, {
       type: 'accepted',
+      spec: poweredAgain(machine),
       message: `accepted, ${options.wipe ? toBeWiped(machine) : 'with its disks as they are'}`,
       status: { ...(options.wipe && dueForWipe('accept')), standing: 'accepted' },
     });
@@ -148,6 +153,29 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     if (isDeepStrictEqual(labels, machine.labels)) return 'has these labels already';
     const changes = [...Object.entries(set).map((pair) => pair.join('=')), ...remove.map((key) => `no ${key}`)];
     return { type: 'labelled', message: `labelled ${changes.join(', ')}`, labels };
+  },
+
+  'set-bmc'({ name, spec, status }, { address, username, password }, index) {
+    const reported = status.inventory?.bmc?.address;
+    const given = {
+      ...spec.bmc,
+      address:
+        address ??
+        spec.bmc?.address ??
+        (reported ? `ipmi://${reported}` : refuse(`${name} has reported no BMC`, 'Give its address')),
+      username: username ?? spec.bmc?.username,
+      password: password ?? spec.bmc?.password,
+    };
+    const bmc = parse(bmcSchema, given, ['bmc']);
+    if (address && index > 0 && choosesBoot(bmc)) refuse(`${address} cannot be the BMC of several machines`);
+    if (!password && bmc.address === spec.bmc?.address && bmc.username === spec.bmc.username)
+      return 'has this BMC already';
+    return {
+      type: 'bmc-set',
+      message: `its BMC is ${bmc.address}${bmc.username ? `, as ${bmc.username}` : ''}${password ? ', with a new password' : ''}`,
+      spec: { bmc: { ...bmc, password: bmc.password && MASK } },
+      secrets: password ? { bmcPassword: password } : undefined,
+    };
   },
 
   unpin({ status: { pins = [] } }) {

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { diskChoice } from '../protocol/machine.ts';
-import { flag, someText, text } from '../protocol/scalars.ts';
+import { flag, text } from '../protocol/scalars.ts';
 import { withoutPrefix } from './addresses.ts';
+import { bmcSchema, powerStatusSchema } from './bmc.ts';
 import { addressesOf, interfacesSchema } from './interfaces.ts';
 import { diskIdentity, inventorySchema } from './inventory.ts';
 import { lifeSchema, phases } from './lifecycle.ts';
@@ -21,17 +22,7 @@ const spec = z.strictObject({
     .array(diskChoice)
     .optional()
     .describe('The first is the system disk. If absent, the system disk is the only fixed disk.'),
-  bmc: z
-    .strictObject({
-      address: text(
-        z
-          .string()
-          .regex(/^(ipmi|redfish):\/\/[^@\s]+$/, 'must be ipmi://HOST or redfish://HOST, with no password in it'),
-      ),
-      username: someText.optional(),
-      password: someText.optional().describe('Write-only. Left out, the stored one is kept.'),
-    })
-    .optional(),
+  bmc: bmcSchema.optional(),
   netboot: netbootSettings.optional(),
   tinkerbell: z
     .record(z.string(), z.unknown())
@@ -43,6 +34,10 @@ const spec = z.strictObject({
   cordoned: flag
     .optional()
     .describe('Claims, rollouts and the reconciler leave it alone. Left out, the stored value is kept.'),
+  power: z
+    .enum(['on', 'off'])
+    .optional()
+    .describe('The state in which the reconciler keeps a machine of the pool. Left out, the stored value is kept.'),
 });
 export type HardwareSpec = z.output<typeof spec>;
 
@@ -67,6 +62,7 @@ const status = z.object({
   firmware: firmware.optional().describe('As seen at the last netboot.'),
   address: z.string().optional().describe('The address at which it was last seen.'),
   agent: z.object({ connected: z.boolean(), since: timestamp, version: z.string(), bootId: z.string() }).optional(),
+  power: powerStatusSchema.optional().describe('What its BMC last said.'),
   inventory: inventorySchema.optional(),
   pins: pinsSchema.optional().describe('Which disk each device path meant at its first use.'),
   erasures: z

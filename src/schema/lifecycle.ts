@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { diskChoice } from '../protocol/machine.ts';
 import { flag, someText } from '../protocol/scalars.ts';
 import { ipAddress, prefixedAddress } from './addresses.ts';
+import { bmcAddress } from './bmc.ts';
 import { LABEL_KEY, labelsSchema, timestamp } from './record.ts';
 
 export const phases = [
@@ -94,10 +95,21 @@ export const hardwareVerbs = {
     set: labelsSchema.default({}),
     remove: z.array(z.string().regex(LABEL_KEY, 'must be the name of a label')).default([]),
   }),
+  'set-bmc': verb("Set the address, user name or password with which Ingot reaches machines' BMCs.", {
+    address: bmcAddress
+      .optional()
+      .describe('By default the one it has, or else ipmi:// and the address in its inventory.'),
+    username: someText.optional(),
+    password: someText.optional(),
+  }),
   unpin: verb('Forget which disks device paths meant, after a disk was replaced.', {}),
 };
 export type HardwareVerb = keyof typeof hardwareVerbs;
 export type VerbOptions<V extends HardwareVerb> = z.output<(typeof hardwareVerbs)[V]['options']>;
+
+export const reinstallOptions = verb('Run the template that installed each machine again, with the same parameters.', {
+  latest: flag.optional().describe("Use the template's newest revision, and not the same one."),
+});
 
 export const consent = z.strictObject({
   confirm: flag.optional().describe('The confirmation that erasing needs.'),

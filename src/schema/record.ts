@@ -63,6 +63,7 @@ export interface Page<Item> {
 
 export const deletion = z.strictObject({
   confirm: flag.optional().describe('The confirmation that a deletion needs if it has machines erased.'),
+  force: flag.optional().describe('For hardware: delete it as it is, though it is in use or busy.'),
 });
 export type Deletion = z.output<typeof deletion>;
 

@@ -1,3 +1,5 @@
+import type { BmcSettings } from '../bmc/bmcs.ts';
+import type { ReconcilerSettings } from '../lifecycle/reconciler.ts';
 import type { Endpoint } from '../schema/addresses.ts';
 
 export interface Addresses {
@@ -22,4 +24,6 @@ export interface ServerConfig {
   agentSilenceMs: number;
   outputLimit: number;
   retentionMs: number;
+  /** With none, this copy wipes and powers no machine. */
+  lifecycle?: ReconcilerSettings & { bmc: BmcSettings };
 }

@@ -14,7 +14,7 @@ import { workflowRoutes } from '../api/rest/workflows.ts';
 import { Database } from '../db/database.ts';
 import { migrate } from '../db/migrate.ts';
 import { PrivateCluster } from '../db/private-cluster.ts';
-import { hardwareKind } from '../hardware/kind.ts';
+import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
 import type { Kind } from '../records/kind.ts';
 import { type Endpoint, formatEndpoint, isWildcard } from '../schema/addresses.ts';
 import { IngotError, messageOf } from '../schema/errors.ts';
@@ -30,6 +30,7 @@ import { Sweeper } from '../workflows/sweeper.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
 import { imagesPart } from './images.ts';
+import { lifecyclePart } from './lifecycle.ts';
 import { netbootPart } from './netboot.ts';
 import type { Core, Part } from './part.ts';
 
@@ -128,9 +129,10 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     formats: parts.flatMap((part) => part.templateFormats ?? []),
   };
   const workflows = workflowKind(planning);
+  parts.push(lifecyclePart(core, workflows));
   const kinds: Kind[] = [
     ...parts.flatMap((part) => part.kinds ?? []),
-    hardwareKind,
+    hardwareWithLifecycle,
     templateKindWith(planning.formats),
     workflows,
   ];

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { DiskSelector } from '../protocol/machine.ts';
+import { choosesBoot } from '../schema/bmc.ts';
 import type { Problem } from '../schema/errors.ts';
 import { mayAllowLogin } from './cloud-init/login.ts';
 import { checkInput } from './inputs.ts';
@@ -45,7 +46,13 @@ function reviewWorker(
     const input = knownInput(step);
     const refuse = (message: string, hint: string): void => void review.problems.push({ field, message, hint });
 
-    if (definition.onServer && action.with.port === undefined) {
+    if (action.uses === 'power') {
+      if (!machine.bmc) refuse(`${machine.name} has no BMC`, 'Give it one, or use the action reboot or power-off');
+      else if (action.with.boot && !choosesBoot(machine.bmc))
+        refuse(`${machine.bmc.address} cannot choose what boots`, 'Leave `boot` out');
+      gone ||= action.with.state !== 'on';
+    }
+    if (action.uses === 'await-boot' && action.with.port === undefined) {
       if (!seeded)
         refuse('nothing would report this boot', 'Put a cloud-init action before it, or give a port to probe');
       else if (!gone) refuse('the machine would still be running the agent', 'Put a reboot before it');

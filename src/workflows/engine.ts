@@ -39,12 +39,15 @@ interface MachineRow {
   id: string;
   boot_id: string;
   protected: boolean;
+  /** Its power may be cut at any moment. */
+  held: boolean;
   installed: Installation | null;
   pins: DiskPin[] | null;
 }
 
 const MACHINES = prepared(`
-  select h.id, g.boot_id, h.spec->>'protected' is not null as protected, h.status->'installed' as installed, h.status->'pins' as pins
+  select h.id, g.boot_id, h.spec->>'protected' is not null as protected, h.status->'installed' as installed, h.status->'pins' as pins,
+    exists (select from power_requests r where r.hardware_id = h.id and r.holds) as held
   from hardware h join agents g on g.hardware_id = h.id where h.id = any($1) and g.hardware_id = any($1)`);
 
 function answer(
@@ -74,7 +77,7 @@ function answer(
   const state = run && mentioned && findAttempt(run, hardwareId, mentioned)?.attempt.state;
   return {
     stop: state === 'running' || state === 'success' ? undefined : mentioned,
-    action: contact.ready && active ? dispatch(active, machine) : undefined,
+    action: contact.ready && active && !row.held ? dispatch(active, machine) : undefined,
   };
 }
 

@@ -25,8 +25,8 @@ const SAVE = prepared(`
     delete from assignments where workflow_id = any($3)
   )
   update assignments a
-  set (boots_agent, wanted, expects_agent, attempt_id, probe, due_at) =
-      (n.boots_agent, n.wanted, n.expects_agent, n.attempt_id, n.probe, n.due_at),
+  set (boots_agent, wanted, expects_agent, attempt_id, probe, due_at, power) =
+      (n.boots_agent, n.wanted, n.expects_agent, n.attempt_id, n.probe, n.due_at, n.power),
     progress = case when a.attempt_id = n.attempt_id then a.progress end
   from json_populate_recordset(null::assignments, $4) n where a.hardware_id = n.hardware_id and a.workflow_id = any($2)`);
 

@@ -17,10 +17,16 @@ const inherited = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^(INGOT_|DATABASE_URL$)/.test(name)),
 );
 
+// Records in tests may name any BMC, and none but a simulator may be called.
+const onlyLocalBmcs = { INGOT_BMC_ALLOW: '127.0.0.0/8' };
+
 /** Starts one of the built programs and gathers what it prints. */
 export function launch(script: string, args: string[], { env, input = '', cwd, prefix = [] }: Launch = {}) {
   const [program, ...rest] = [...prefix, process.execPath, script, ...args];
-  const child = spawn(program as string, rest, { env: { ...inherited, XDG_CONFIG_HOME: '/nonexistent', ...env }, cwd });
+  const child = spawn(program as string, rest, {
+    env: { ...inherited, ...onlyLocalBmcs, XDG_CONFIG_HOME: '/nonexistent', ...env },
+    cwd,
+  });
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'] as const) {
     child[name].setEncoding('utf8').on('data', (text) => {

@@ -1,6 +1,6 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import type { Database } from '../../db/database.ts';
+import type { Database, Transaction } from '../../db/database.ts';
 import { hardwareKind } from '../../hardware/kind.ts';
 import { applyVerb } from '../../lifecycle/targets.ts';
 import { type Rule, rules } from '../../lifecycle/verbs.ts';
@@ -25,16 +25,18 @@ export type AgentEnvironment = (hardwareId: string, host: string) => Record<stri
 
 const tags = ['hardware'];
 
-function verbRoutes(api: Api, db: Database, verb: HardwareVerb): void {
-  const { summary, options } = hardwareVerbs[verb];
+/** A verb's two routes: for one machine, and for several. */
+export function verbRoutes(
+  api: Api,
+  db: Database,
+  verb: string,
+  { summary, options }: { summary: string; options: z.ZodObject },
+  act: (tx: Transaction, request: Targets & Consent) => Promise<Outcome[]>,
+): void {
   const body = consent.extend(options.shape);
   const outcomes = z.object({ items: z.array(outcomeSchema) });
   const apply = (request: FastifyRequest, fields: Targets & Consent): Promise<Outcome[]> =>
-    db.transaction((tx) =>
-      once(tx, fields.dryRun ? undefined : idempotencyOf(request), () =>
-        applyVerb(tx, rules[verb] as Rule<unknown>, fields),
-      ),
-    );
+    db.transaction((tx) => once(tx, fields.dryRun ? undefined : idempotencyOf(request), () => act(tx, fields)));
   api.post(
     `/hardware/:name/${verb}`,
     { schema: { tags, summary, params: nameParams, body, response: responds(recordSchema(hardwareSchema)) } },
@@ -51,7 +53,10 @@ function verbRoutes(api: Api, db: Database, verb: HardwareVerb): void {
 }
 
 export function hardwareRoutes(api: Api, db: Database, agentEnvironment: AgentEnvironment): void {
-  for (const verb of Object.keys(hardwareVerbs) as HardwareVerb[]) verbRoutes(api, db, verb);
+  for (const verb of Object.keys(hardwareVerbs) as HardwareVerb[])
+    verbRoutes(api, db, verb, hardwareVerbs[verb], (tx, request) =>
+      applyVerb(tx, rules[verb] as Rule<unknown>, request),
+    );
 
   api.post(
     '/hardware/:name/agent-env',

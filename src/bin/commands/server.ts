@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseAllowed } from '../../bmc/allowed.ts';
 import { countArgument, durationArgument, examples } from '../../cli/arguments.ts';
 import { parseSize } from '../../protocol/scalars.ts';
 import { type Endpoint, formatEndpoint, isLoopback, parseEndpoint } from '../../schema/addresses.ts';
@@ -18,6 +19,12 @@ interface Options {
   agentSilence: number;
   outputLimit: number;
   retention: number;
+  bmcAllow?: string[];
+  bmcTimeout: number;
+  bootTimeout: number;
+  powerRecheck: number;
+  wipeTemplate: string;
+  retireTemplate: string;
   logLevel: string;
 }
 
@@ -31,6 +38,7 @@ function checked<T>(parse: (text: string) => T | undefined, wanted: string): (te
 
 const endpoint = checked(parseEndpoint, 'HOST:PORT, such as 0.0.0.0:42113');
 const size = checked(parseSize, 'a size such as 4MiB');
+const allowList = checked(parseAllowed, 'subnets or domains with commas between, such as 192.0.2.0/24,bmc.example');
 const httpUrl = checked(
   (text) => (/^https?:\/\//.test(text) && URL.canParse(text) ? text.replace(/\/+$/, '') : undefined),
   'an http:// or https:// URL',
@@ -79,6 +87,13 @@ async function serve(options: Options, command: Command): Promise<void> {
       agentSilenceMs: options.agentSilence,
       outputLimit: options.outputLimit,
       retentionMs: options.retention,
+      lifecycle: {
+        bmc: { allowed: options.bmcAllow, timeoutMs: options.bmcTimeout },
+        bootTimeoutMs: options.bootTimeout,
+        recheckMs: options.powerRecheck,
+        wipeTemplate: options.wipeTemplate,
+        retireTemplate: options.retireTemplate,
+      },
     },
     log,
   );
@@ -138,6 +153,35 @@ export function addServerCommand(program: Command): void {
       setting('--output-limit <size>', "how much of an attempt's output is kept, half from each end", size, '1MiB'),
     )
     .addOption(setting('--retention <duration>', 'how long output and events are kept', durationArgument, '90d'))
+    .addOption(
+      setting('--bmc-allow <list>', 'the subnets and domains in which BMCs may be called; by default all', allowList),
+    )
+    .addOption(
+      setting(
+        '--bmc-timeout <duration>',
+        'for one call to a BMC; the pauses between tries follow from it',
+        durationArgument,
+        '30s',
+      ),
+    )
+    .addOption(
+      setting(
+        '--boot-timeout <duration>',
+        'how long a wipe waits for the agent before it cycles the machine again',
+        durationArgument,
+        '20m',
+      ),
+    )
+    .addOption(
+      setting(
+        '--power-recheck <duration>',
+        'how often the power of machines in the pool is checked',
+        durationArgument,
+        '5m',
+      ),
+    )
+    .addOption(setting('--wipe-template <name>', 'what accept, release and wipe run', undefined, 'wipe'))
+    .addOption(setting('--retire-template <name>', 'what retire runs', undefined, 'retire'))
     .addOption(
       setting('--log-level <level>', 'of the JSON log on stderr', undefined, 'info').choices([
         'debug',

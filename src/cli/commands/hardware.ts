@@ -12,6 +12,7 @@ import {
 } from '../../schema/hardware.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { addPowerCommands } from '../hardware/power.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
 import { type Cell, formatTable, formatTime, printData } from '../output.ts';
 import { addFileOptions, addKindCommand, applyFiles, type KindView, printRecords } from '../records.ts';
@@ -26,7 +27,7 @@ const phaseOf = ({ spec, status }: Hardware): string =>
 
 function describe(hardware: Hardware): string {
   const { metadata, spec, status } = hardware;
-  const { installed, agent, inventory } = status;
+  const { installed, agent, inventory, wipe, power } = status;
   const damage = installed?.damagedBy ? `; ${installed.damagedBy} has begun to overwrite it` : '';
   const rows: Cell[][] = [
     ['Name', metadata.name],
@@ -36,6 +37,15 @@ function describe(hardware: Hardware): string {
     ['Address', addressOf(hardware)],
     ['Firmware', spec.firmware ?? status.firmware],
     ['Phase', phaseOf(hardware)],
+    ['Claim', status.claim?.name],
+    ...(wipe?.message ? [['Wipe failed', wipe.message]] : []),
+    ['BMC', spec.bmc?.address ?? (inventory?.bmc && `none set; the machine reports ${inventory.bmc.address}`)],
+    [
+      'Power',
+      [power && `${power.state} at ${formatTime(power.at)}`, power?.message, spec.power && `kept ${spec.power}`]
+        .filter(Boolean)
+        .join('; '),
+    ],
     ['Installed', installed && `${formatTime(installed.at)} by ${installed.workflow}${damage}`],
     ['Workflow', status.workflow],
     ['Agent', agent && `${agent.connected ? 'connected' : 'gone'} since ${formatTime(agent.since)}`],
@@ -58,6 +68,7 @@ const view: KindView<HardwareSpec, HardwareStatus> = {
     mac: ({ spec }) => macsOf(spec)[0],
     address: addressOf,
     phase: phaseOf,
+    power: ({ status }) => status.power?.state,
     workflow: ({ status }) => status.workflow,
     labels: labelsOf,
   },
@@ -92,7 +103,14 @@ export function addHardwareCommands(program: Command): Command {
   lookUp('mac', 'any of their MACs, in any usual spelling', '52-54-00-12-34-56', (mac) => findBy('mac', mac));
   lookUp('ip', 'any of their static addresses', '192.0.2.11', (ip) => findBy('ip', ip));
 
+  hardware.commands
+    .find((command) => command.name() === 'delete')
+    ?.option(
+      '--force',
+      'also one that is in use or busy; its workflow is cancelled, and its disks and power stay as they are',
+    );
   addVerbCommands(hardware);
+  addPowerCommands(hardware);
 
   hardware
     .command('agent-env <name>')

@@ -2,24 +2,25 @@ import type { Command } from 'commander';
 import type { Targets } from '../../schema/lifecycle.ts';
 import { examples } from '../arguments.ts';
 
-/** Adds a command that takes machines by name, by selector or by phase. */
-export function addTargetCommand(parent: Command, usage: string, description: string, ...lines: string[]): Command {
-  return parent
-    .command(`${usage} [names...]`)
+/** Has a command take machines by name, by selector or by phase. `usages` follow its name in the examples. */
+export function addTargetCommand(command: Command, description: string, usages: string[]): Command {
+  return command
+    .argument('[names...]')
     .description(description)
     .option('-l, --selector <labels>', 'in place of names: the machines whose labels match, such as rack=r1')
     .option('--phase <phases>', 'in place of names: the machines in this phase, such as discovered')
-    .addHelpText('after', examples(...lines.map((line) => `ingot hardware ${line}`)));
+    .addHelpText('after', examples(...usages.map((usage) => `ingot hardware ${command.name()} ${usage}`.trim())));
 }
 
-export function targetsOf(command: Command, names: string[]): Targets {
+export function targetsOf(command: Command, names: string[], mayBeAll = false): Targets {
   const { selector, phase } = command.opts<Targets>();
-  if (names.length > 0 === Boolean(selector || phase))
+  const ways = Number(names.length > 0) + Number(Boolean(selector || phase));
+  if (ways > 1 || (ways === 0 && !mayBeAll))
     command.error('error: name machines, or choose them with --selector or --phase');
   return names.length > 0 ? { hardware: names } : { selector, phase };
 }
 
-export function keyHeader(command: Command): Record<string, string> | undefined {
+export function keyHeader(command: Command, suffix = ''): Record<string, string> | undefined {
   const { idempotencyKey } = command.opts<{ idempotencyKey?: string }>();
-  return idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) };
+  return idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) + suffix };
 }

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { IngotError } from '../../schema/errors.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
-import { type HardwareVerb, hardwareVerbs, type Outcome, type Targets } from '../../schema/lifecycle.ts';
-import { collect, collectPair, type Pair } from '../arguments.ts';
+import { hardwareVerbs, type Outcome, reinstallOptions, type Targets } from '../../schema/lifecycle.ts';
+import { decodeText } from '../../schema/yaml.ts';
+import { collect, collectPair, type Pair, readInput } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { confirm, formatTable, globals, print, printable, printData } from '../output.ts';
 import { addTargetCommand, keyHeader, targetsOf } from './targets.ts';
@@ -33,7 +34,7 @@ async function report(command: Command, outcomes: Outcome[], dryRun: boolean): P
 }
 
 /** Asks before erasing, and then acts on exactly the machines that it showed, whatever the selector matches by then. */
-export async function runVerb(command: Command, targets: Targets, options: object = {}): Promise<void> {
+async function runVerb(command: Command, targets: Targets, options: object = {}): Promise<void> {
   const { dryRun = false } = command.opts<{ dryRun?: boolean }>();
   const send = async (body: object): Promise<Outcome[]> => {
     const request = { body: { ...options, ...body }, headers: keyHeader(command) };
@@ -45,7 +46,7 @@ export async function runVerb(command: Command, targets: Targets, options: objec
     const shown = changedOf(preview);
     console.error(formatTable(shown.map(({ name, message, erases }) => [name, `erases ${erases}`, message])));
     const count = shown.length === 1 ? 'this machine' : `these ${shown.length} machines`;
-    if (!(await confirm(command, `This will erase all disks of ${count}, and cannot be undone. Go on?`)))
+    if (!(await confirm(command, `This will erase disks of ${count}, and cannot be undone. Go on?`)))
       throw new IngotError('failed', 'nothing was changed');
     const done = await send({ hardware: shown.map(({ id }) => id), confirm: true });
     return [...done, ...preview.filter(({ result }) => result !== 'changed')];
@@ -81,21 +82,17 @@ function withNaming(command: Command): Command {
     );
 }
 
-export function addVerbCommand(hardware: Command, verb: HardwareVerb, ...lines: string[]): Command {
-  const usages = lines.length > 0 ? lines : ['node-01', '-l rack=r1'];
-  const command = addTargetCommand(
-    hardware,
-    verb,
-    hardwareVerbs[verb].summary,
-    ...usages.map((line) => `${verb} ${line}`),
-  );
-  return command
+const summaries = { ...hardwareVerbs, reinstall: reinstallOptions };
+
+function addVerbCommand(hardware: Command, verb: keyof typeof summaries, ...lines: string[]): Command {
+  const command = hardware.command(verb);
+  return addTargetCommand(command, summaries[verb].summary, lines.length > 0 ? lines : ['node-01', '-l rack=r1'])
     .option('--dry-run', 'say what would happen, and change nothing')
     .action((names: string[]) => runVerb(command, targetsOf(command, names)));
 }
 
 export function addVerbCommands(hardware: Command): void {
-  const add = (verb: HardwareVerb, ...lines: string[]): Command => addVerbCommand(hardware, verb, ...lines);
+  const add = (verb: keyof typeof summaries, ...lines: string[]): Command => addVerbCommand(hardware, verb, ...lines);
   const erasing = (command: Command): Command =>
     command.option('--idempotency-key <key>', 'the same command with the same key erases nothing again');
 
@@ -109,6 +106,22 @@ export function addVerbCommands(hardware: Command): void {
   add('reject', 'discovered-525400123456');
   for (const verb of ['release', 'wipe', 'retire'] as const) erasing(add(verb));
   for (const verb of ['protect', 'unprotect', 'cordon', 'uncordon', 'unpin'] as const) add(verb);
+
+  const reinstall = erasing(add('reinstall')).option('--latest', "use the template's newest revision");
+  reinstall.action((names: string[], { latest }) => runVerb(reinstall, targetsOf(reinstall, names), { latest }));
+
+  const setBmc = add(
+    'set-bmc',
+    'node-01 --address redfish://192.0.2.111 --username admin --password-file -',
+    '-l rack=r1 --password-file new.txt',
+  )
+    .option('--address <url>', 'by default the one it has, or else ipmi:// and the address in its inventory')
+    .option('--username <name>', 'by default the one it has')
+    .option('--password-file <file>', 'its first line is the password; - is standard input');
+  setBmc.action(async (names: string[], { address, username, passwordFile }) => {
+    const password = passwordFile && decodeText(await readInput(passwordFile), passwordFile).split(/\r?\n/)[0];
+    await runVerb(setBmc, targetsOf(setBmc, names), { address, username, password });
+  });
 
   const label = add('label', 'node-01 node-02 rack=r1 spare-', '-l rack=r1 row=a').usage(
     '[names...] KEY=VALUE... KEY-...',

@@ -10,6 +10,7 @@ import { kexec } from './kexec.ts';
 import { lvm } from './lvm.ts';
 import { noop } from './noop.ts';
 import { partition } from './partition.ts';
+import { power } from './power.ts';
 import { powerOff } from './power-off.ts';
 import { raid } from './raid.ts';
 import { reboot } from './reboot.ts';
@@ -39,6 +40,7 @@ const definitions: ActionDefinition[] = [
   reboot,
   kexec,
   powerOff,
+  power,
   awaitBoot,
   noop,
 ];

@@ -1,10 +1,12 @@
 import type { CloudInitSeed, MachineContext } from '../../protocol/machine.ts';
 import { type Action, type DiskPin, Outcome, type Result } from '../../protocol/wire.ts';
+import { choosesBoot } from '../../schema/bmc.ts';
 import type { Installation } from '../../schema/hardware.ts';
 import type { Attempt, Progress } from '../../schema/workflow.ts';
 import { reportingVendorData } from '../../templates/cloud-init/report.ts';
 import type { MachineView } from '../../templates/plan.ts';
 import { effectOnSystem } from '../../templates/review.ts';
+import { waitsForBmc } from './power.ts';
 import type { Run, Turn } from './run.ts';
 import {
   endAttempt,
@@ -87,7 +89,7 @@ function seedFor(run: Run, turn: Turn, machine: Machine): CloudInitSeed {
   const { worker } = turn.step;
   const { userData, metaData, networkConfig } = run.resolver(turn).cloudInit();
   const awaited = run.frozen.steps.some(
-    (step) => step.worker === worker && step.definition.onServer && step.action.with.port === undefined,
+    (step) => step.worker === worker && step.action.uses === 'await-boot' && step.action.with.port === undefined,
   );
   const url = `${machine.reportUrl}/first-boot/${run.id}/${worker}`;
   return {
@@ -114,6 +116,7 @@ export function dispatch(run: Run, machine: Machine): Action | undefined {
   const { step, worker } = turn;
   const refusal = worker.started ? undefined : objection(run, turn, machine);
   if (refusal) return void finish(run, 'failed', 'refused', refusal);
+  if (waitsForBmc(run, step.worker)) return void settle(run);
 
   const parts = resolved(run, turn, () => ({
     input: run.resolver(turn).input(),
@@ -140,7 +143,7 @@ export function dispatch(run: Run, machine: Machine): Action | undefined {
     name: view.name,
     disks: view.disks,
     pins,
-    hasBmc: Boolean(view.bmc),
+    hasBmc: choosesBoot(view.bmc),
     seed: parts.seed,
   };
   return {

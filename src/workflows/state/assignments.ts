@@ -1,5 +1,6 @@
 import { expectsAgent } from './control.ts';
-import { isOpen, type Run } from './run.ts';
+import { bootsAgent, type PowerNeed, powerNeed } from './power.ts';
+import type { Run } from './run.ts';
 
 /** A row of the `assignments` table. */
 export interface Assignment {
@@ -11,6 +12,7 @@ export interface Assignment {
   attempt_id: string | null;
   probe: { attemptId: string; host?: string; port: number } | null;
   due_at: string;
+  power: PowerNeed | null;
 }
 
 /** Each machine's part in the workflow as it stands. A finished workflow has none. */
@@ -27,22 +29,16 @@ export function assignmentsOf(run: Run): Assignment[] {
 
   return Object.entries(status.workers).map(([name, { hardwareId }]) => {
     const hasTurn = name === step.worker;
-    const next = status.actions.findIndex(
-      (each, index) =>
-        each.worker === name &&
-        isOpen(each) &&
-        (!each.cleanup || status.failure) &&
-        run.frozen.steps[index]?.action.if !== false,
-    );
     return {
       hardware_id: hardwareId,
       workflow_id: run.id,
-      boots_agent: next >= 0 && !run.frozen.steps[next]?.definition.onServer,
+      boots_agent: bootsAgent(run, name),
       wanted: hasTurn && !onServer && !action.retryAt,
       expects_agent: hasTurn && expectsAgent(turn),
       attempt_id: hasTurn && !onServer && attempt ? attempt.id : null,
       probe: hasTurn && attempt && port ? { attemptId: attempt.id, host, port } : null,
       due_at: dueAt,
+      power: powerNeed(run, name) ?? null,
     };
   });
 }

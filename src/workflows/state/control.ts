@@ -103,7 +103,7 @@ export function retry(run: Run, from: number): void {
   for (const action of status.actions.slice(from))
     Object.assign(action, { state: 'pending', failures: undefined, outputs: undefined });
   for (const worker of Object.values(status.workers)) {
-    worker.started = undefined;
+    Object.assign(worker, { started: undefined, powered: undefined });
     if (from === 0) Object.assign(worker, { firstBoot: undefined, pins: undefined });
   }
   Object.assign(status, {

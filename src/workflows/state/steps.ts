@@ -167,7 +167,7 @@ function advance(run: Run, turn: Turn): boolean {
     if (resolved(run, turn, () => run.resolver(turn).input())) startAttempt(run, turn);
     return true;
   }
-  const report = step.action.with.port === undefined ? worker.firstBoot : undefined;
+  const report = action.uses === 'await-boot' && step.action.with.port === undefined ? worker.firstBoot : undefined;
   if (!report) return false;
   worker.firstBoot = undefined;
   // Whichever actions put it there, an OS that reports in is installed.
@@ -180,12 +180,13 @@ function advance(run: Run, turn: Turn): boolean {
 function activity(run: Run, turn: Turn): string {
   const { step, action, worker, attempt } = turn;
   if (action.retryAt) return `waiting until ${action.retryAt} to try ${label(turn)} again`;
-  if (step.definition.onServer) return `waiting for ${worker.hardware} to boot its operating system`;
+  if (action.uses === 'await-boot') return `waiting for ${worker.hardware} to boot its operating system`;
   if (attempt) return `${run.status.failure ? 'cleaning up with' : 'running'} ${label(turn)}`;
   if (worker.leftBootId) return `waiting for ${worker.hardware} to come back into the agent`;
-  return worker.started
-    ? `waiting for the agent on ${worker.hardware}`
-    : `waiting for ${worker.hardware} to netboot: power it on, or restart it`;
+  if (worker.started) return `waiting for the agent on ${worker.hardware}`;
+  if (!run.frozen.plan.workers[step.worker]?.machine.bmc)
+    return `waiting for ${worker.hardware} to netboot: power it on, or restart it`;
+  return worker.powered ? `waiting for ${worker.hardware} to netboot` : `starting ${worker.hardware} through its BMC`;
 }
 
 /** Goes on until the workflow must wait for something, or has ended. Every transition ends with this. */

@@ -1,0 +1,133 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Argument, type Command, Option } from 'commander';
+import { type Client, recordPath } from '../../client/client.ts';
+import { bootDevice } from '../../protocol/actions/power.ts';
+import {
+  type BmcCheck,
+  type CheckOptions,
+  type PowerOptions,
+  type PowerRequestView,
+  powerOptions,
+} from '../../schema/bmc.ts';
+import { IngotError } from '../../schema/errors.ts';
+import { type Hardware, hardwareSchema } from '../../schema/hardware.ts';
+import { connect } from '../connect.ts';
+import { confirm, globals, print, printable } from '../output.ts';
+import { addTargetCommand, keyHeader, targetsOf } from './targets.ts';
+
+const AT_ONCE = 64;
+
+async function machinesOf(command: Command, client: Client, names: string[], mayBeAll = false): Promise<Hardware[]> {
+  const { hardware, ...query } = targetsOf(command, names, mayBeAll);
+  if (hardware) {
+    const named = await Promise.all(hardware.map((name) => client.get(hardwareSchema, name)));
+    return [...new Map(named.map((machine) => [machine.metadata.id, machine])).values()];
+  }
+  const { items } = await client.list(hardwareSchema, query);
+  if (items.length === 0)
+    throw new IngotError('not_found', 'no machine matches. See what there is with: ingot hardware list');
+  return items;
+}
+
+/** In the order of `items`. */
+async function forEach<Item, Result>(items: Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {
+  const results: Result[] = [];
+  const queue = items.entries();
+  const lane = async (): Promise<void> => {
+    for (const [index, item] of queue) results[index] = await work(item);
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, lane));
+  return results;
+}
+
+const dataOf = <Item>(names: string[], items: Item[]): unknown => (names.length === 1 ? items[0] : { items });
+
+async function check(command: Command, names: string[], body: CheckOptions, isStatus: boolean): Promise<void> {
+  const client = connect();
+  const machines = await machinesOf(command, client, names, !isStatus);
+  const checks = await forEach(machines, ({ metadata }) =>
+    client.request<BmcCheck>('POST', recordPath(hardwareSchema, metadata.id, 'check-bmc'), { body }),
+  );
+  print(command, dataOf(names, checks), checks, {
+    name: ({ name }) => name,
+    ...(!isStatus && { bmc: ({ address }: BmcCheck) => address, result: ({ result }: BmcCheck) => result }),
+    power: ({ power }) => power,
+    detail: ({ result, message }) => (isStatus && result === 'no-bmc' ? 'it has no BMC' : message),
+  });
+  const bad = checks.filter(({ result }) => result !== 'ok' && (result !== 'no-bmc' || names.length > 0));
+  if (bad.length > 0) throw new IngotError('failed', `${bad.length} of ${checks.length} could not be read`);
+}
+
+async function change(command: Command, names: string[], body: PowerOptions, wait: boolean): Promise<void> {
+  const client = connect();
+  const machines = await machinesOf(command, client, names);
+  const inUse = machines.filter(({ status }) => status.phase === 'in-use').map(({ metadata }) => metadata.name);
+  if (names.length === 0 && inUse.length > 0 && body.operation !== 'on' && body.operation !== 'auto') {
+    const warning = `this cuts the power of ${inUse.length} machines that are in use: ${inUse.join(', ')}`;
+    if (!(await confirm(command, `${warning}. Go on?`)))
+      throw new IngotError('confirmation_required', `${warning}. To confirm, pass --yes`);
+  }
+  const pathOf = (id: string): string => recordPath(hardwareSchema, id, 'power');
+  const asked = await forEach(machines, async ({ metadata: { id, name } }) => {
+    const request = await client
+      .request<PowerRequestView>('POST', pathOf(id), { body, headers: keyHeader(command, `/${id}`) })
+      .catch((error: unknown): PowerRequestView => {
+        if (!(error instanceof IngotError && error.code === 'conflict')) throw error;
+        return { id: '', operation: body.operation, state: 'failed', message: error.message };
+      });
+    return { name, hardwareId: id, ...request };
+  });
+  const ended = await forEach(asked, async (request) => {
+    let said = '';
+    for (let pause = 100; wait && request.state === 'pending'; pause = Math.min(1000, pause * 1.5)) {
+      await sleep(pause);
+      const { items } = await client.request<{ items: PowerRequestView[] }>('GET', pathOf(request.hardwareId));
+      const long = { state: 'done', message: 'this request ended some time ago' };
+      Object.assign(request, items.find(({ id }) => id === request.id) ?? long);
+      const isProgress = request.state === 'pending' && request.message !== said && asked.length === 1;
+      if (isProgress && !globals(command).output) console.error(printable(`${request.name}: ${request.message}`));
+      said = request.message;
+    }
+    return request;
+  });
+  print(command, dataOf(names, ended), ended, {
+    name: ({ name }) => name,
+    result: ({ state }) => state,
+    detail: ({ message }) => message,
+  });
+  const failed = ended.filter(({ state }) => state === 'failed');
+  if (failed.length > 0)
+    throw new IngotError(
+      'failed',
+      ended.length === 1 ? `${failed[0]?.message}` : `${failed.length} of ${ended.length} failed`,
+    );
+}
+
+export function addPowerCommands(hardware: Command): void {
+  const operation = new Argument('<operation>', 'auto gives a machine in the pool back to the reconciler');
+  const power = hardware
+    .command('power')
+    .addArgument(operation.choices([...powerOptions.shape.operation.options, 'status']));
+  addTargetCommand(power, 'Switch machines through their BMCs, and wait until each shows the new state.', [
+    'status -l rack=r1',
+    'cycle node-01 --boot network',
+  ])
+    .addOption(new Option('--boot <device>', 'with on or cycle: what to boot this once').choices(bootDevice.options))
+    .option('--no-wait', 'store the request and return')
+    .option('--idempotency-key <key>', 'the same command with the same key resets nothing again')
+    .action((operation: PowerOptions['operation'] | 'status', names: string[], { boot, wait }) =>
+      operation === 'status' ? check(power, names, {}, true) : change(power, names, { operation, boot }, wait),
+    );
+
+  const checkBmc = hardware.command('check-bmc');
+  addTargetCommand(
+    checkBmc,
+    'Log in to BMCs, by default to all, and say which do not work and why. This changes no power.',
+    ['', '-l rack=r1 -o csv'],
+  )
+    .option('--retry-login', 'try a password once more that the BMC has refused twice')
+    .option('--trust-certificate', 'pin the certificate that the BMC shows now')
+    .action((names: string[], { retryLogin, trustCertificate }: CheckOptions) =>
+      check(checkBmc, names, { retryLogin, trustCertificate }, false),
+    );
+}

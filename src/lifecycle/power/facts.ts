@@ -1,0 +1,85 @@
+import { prepared, type Queryable, RunAgain, type Transaction } from '../../db/database.ts';
+import type { HardwareRow } from '../../hardware/kind.ts';
+import { lockHardware } from '../../hardware/moves.ts';
+import { choosesBoot } from '../../schema/bmc.ts';
+import type { Phase } from '../../schema/lifecycle.ts';
+import { lockRuns } from '../../workflows/runs.ts';
+import type { PowerNeed } from '../../workflows/state/power.ts';
+import type { Run } from '../../workflows/state/run.ts';
+import type { PowerRequest } from './steps.ts';
+
+/** All that decides what may be done to a machine now. */
+export interface Facts extends Pick<HardwareRow, 'id' | 'name' | 'spec' | 'status'> {
+  phase: Phase;
+  wantedPower: 'on' | 'off' | null;
+  workflowId: string | null;
+  need: PowerNeed | null;
+  isActing: boolean;
+  hasAgent: boolean;
+  /** An agent has connected since the machine was last seen to be off. */
+  hasBooted: boolean;
+  /** Another machine, which must not be reset, whose record has the same BMC address. */
+  twin: string | null;
+  now: Date;
+}
+
+const FACTS = prepared(`
+  select h.id, h.name, h.spec, h.status, h.phase, h.wanted_power as "wantedPower", a.workflow_id as "workflowId",
+    case when a.due_at > now() then a.power end as need, a.attempt_id is not null as "isActing",
+    g.stream_id is not null as "hasAgent", coalesce(g.boot_id <> '', false) as "hasBooted", clock_timestamp() as now,
+    (select name from hardware where bmc = h.bmc and id <> h.id and (phase = 'in-use' or spec->'protected' is not null)
+     limit 1) as twin
+  from hardware h left join assignments a on a.hardware_id = h.id left join agents g on g.hardware_id = h.id
+  where h.id = $1`);
+
+export async function readFacts(db: Queryable, id: string): Promise<Facts | undefined> {
+  return (await db.query<Facts>(FACTS, [id]))[0];
+}
+
+export interface Locked {
+  facts: Facts;
+  row: HardwareRow;
+  /** Its unfinished workflow. */
+  run: Run | undefined;
+}
+
+/** Locks a machine's workflow and then its record, as the engine does, so that no action starts until the commit. */
+export async function lockMachine(tx: Transaction, id: string): Promise<Locked | undefined> {
+  const runs = await lockRuns(tx, [], [id]);
+  const [row] = await lockHardware(tx, [id]);
+  const facts = await readFacts(tx, id);
+  if (!row || !facts) return undefined;
+  const run = runs.find((each) => each.id === facts.workflowId);
+  if (facts.workflowId && !run) throw new RunAgain();
+  return { facts, row, run };
+}
+
+export const cutsPower = ({ operation }: Pick<PowerRequest, 'operation'>): boolean =>
+  operation !== 'on' && operation !== 'arm';
+
+/** Whether the reason for a request still stands. */
+export function isWanted({ by, key, workflowId, operation, unlessAgent }: PowerRequest, facts: Facts): boolean {
+  switch (by) {
+    case 'operator':
+      return true;
+    case 'workflow':
+      return facts.workflowId === workflowId && facts.need?.key === key && !(unlessAgent && facts.hasAgent);
+    case 'reconciler':
+      return !facts.workflowId && facts.wantedPower === operation;
+    case 'wipe':
+      return facts.status.wipe?.id === key && (facts.phase === 'retired' || facts.phase === 'quarantined');
+  }
+}
+
+/** Why a request may not be carried out, whoever wants it. */
+export function objectionTo(request: PowerRequest, { name, spec, isActing, twin }: Facts): string | undefined {
+  if (!spec.bmc) return `${name} has no BMC. Give it one with: ingot hardware set-bmc ${name}`;
+  if (request.boot && !choosesBoot(spec.bmc)) return `${spec.bmc.address} cannot choose what ${name} boots`;
+  if (spec.protected && (cutsPower(request) || request.by !== 'operator'))
+    return `${name} is protected. First run: ingot hardware unprotect ${name}`;
+  if (!cutsPower(request)) return undefined;
+  if (isActing) return `${name} is running an action. Cancel its workflow first`;
+  if (twin && choosesBoot(spec.bmc))
+    return `${twin} is in use and has the same BMC address as ${name}. Correct one of them`;
+  return undefined;
+}

@@ -1,0 +1,103 @@
+import { randomUUID } from 'node:crypto';
+import type { Queryable, Transaction } from '../../db/database.ts';
+import { addEvents } from '../../records/events.ts';
+import type { PowerRequestView } from '../../schema/bmc.ts';
+import { saveRuns, WORK_TOPIC } from '../../workflows/runs.ts';
+import { expire } from '../../workflows/state/control.ts';
+import { ALREADY, powerDone } from '../../workflows/state/power.ts';
+import { cutsPower, type Locked } from './facts.ts';
+import type { PowerRequest, Progress } from './steps.ts';
+
+/** The topic of hints that a machine's BMC has something to do. */
+export const POWER_TOPIC = 'power';
+const KEPT = 10;
+
+export interface Pending {
+  id: string;
+  request: PowerRequest;
+  progress: Progress;
+  isDue: boolean;
+  created_at: Date;
+}
+
+export async function addRequest(tx: Transaction, hardwareId: string, request: PowerRequest): Promise<string> {
+  const id = randomUUID();
+  await tx.query('insert into power_requests (id, hardware_id, request, holds) values ($1, $2, $3, $4)', [
+    id,
+    hardwareId,
+    JSON.stringify(request),
+    request.by === 'operator' && cutsPower(request),
+  ]);
+  tx.changed(POWER_TOPIC, hardwareId);
+  return id;
+}
+
+export async function firstPending(db: Queryable, hardwareId: string): Promise<Pending | undefined> {
+  const [row] = await db.query<Pending>(
+    `select id, request, progress, due_at <= now() as "isDue", created_at from power_requests
+     where hardware_id = $1 and state = 'pending' order by seq limit 1`,
+    [hardwareId],
+  );
+  return row;
+}
+
+/** An operator's last requests, newest first. */
+export function listRequests(db: Queryable, hardwareId: string): Promise<PowerRequestView[]> {
+  return db.query(
+    `select id, request->>'operation' as operation, state, message from power_requests
+     where hardware_id = $1 and request->>'by' = 'operator' order by seq desc`,
+    [hardwareId],
+  );
+}
+
+/** `lapsed`: its reason is gone, and nobody is told. */
+export interface Ending {
+  state: 'done' | 'failed' | 'lapsed';
+  message: string;
+}
+
+/** A recheck that finds nothing to do, or the same trouble again, is not news. */
+async function isNews(tx: Queryable, id: string, { by }: PowerRequest, { state, message }: Ending): Promise<boolean> {
+  if (state === 'lapsed') return false;
+  if (by !== 'reconciler') return true;
+  if (state === 'done') return message !== ALREADY.on && message !== ALREADY.off;
+  const sql = 'select type from events where record_id = $1 order by id desc limit 1';
+  return (await tx.query<{ type: string }>(sql, [id]))[0]?.type !== 'power-failed';
+}
+
+export async function endRequest(
+  tx: Transaction,
+  { facts, run }: Locked,
+  pending: Pending,
+  ending: Ending,
+): Promise<void> {
+  const { request } = pending;
+  const { state, message } = ending;
+  const ended = await tx.query(
+    `update power_requests set state = $2, message = $3, holds = false where id = $1 and state = 'pending' returning 1`,
+    [pending.id, state === 'done' ? state : 'failed', message],
+  );
+  if (ended.length === 0) return;
+  await tx.query(
+    `delete from power_requests where hardware_id = $1 and state <> 'pending' and id not in (
+       select id from power_requests where hardware_id = $1 and request->>'by' = 'operator' order by seq desc limit ${KEPT})`,
+    [facts.id],
+  );
+  if (await isNews(tx, facts.id, request, ending)) {
+    const who = {
+      operator: 'an operator',
+      workflow: run?.name ?? 'a workflow',
+      reconciler: 'the reconciler',
+      wipe: 'the reconciler',
+    };
+    const type = state === 'done' ? 'powered' : 'power-failed';
+    const text = `${message} (${request.operation}, for ${who[request.by]})`;
+    await addEvents(tx, [{ kind: 'Hardware', recordId: facts.id, name: facts.name, type, message: text }]);
+  }
+  if (run && run.id === request.workflowId && state !== 'lapsed') {
+    expire(run);
+    powerDone(run, facts.id, request.key ?? '', state === 'done', message);
+    await saveRuns(tx, [run]);
+  }
+  tx.changed(WORK_TOPIC, facts.id);
+}

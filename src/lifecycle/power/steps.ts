@@ -1,0 +1,70 @@
+import type { Switch } from '../../bmc/driver.ts';
+import type { PowerState } from '../../schema/bmc.ts';
+import { ALREADY, type PowerNeed } from '../../workflows/state/power.ts';
+
+// How a power request goes on from what the BMC shows. A cycle is off, seen to be off, and then on: each half can be
+// read back and is safe to send again, so no crash or lost answer makes a second reset. No I/O.
+
+export interface PowerRequest extends Omit<PowerNeed, 'key'> {
+  /** `wipe` is the one power-off after a retirement or a quarantine. */
+  by: 'operator' | 'workflow' | 'reconciler' | 'wipe';
+  /** The workflow's need, or the wipe's id. */
+  key?: string;
+  workflowId?: string;
+}
+
+/** Stored before each command. Times are milliseconds on the database's clock. */
+export interface Progress {
+  /** The machine has been seen to be off. */
+  stopped?: boolean;
+  /** It was told to switch off. */
+  cut?: boolean;
+  started?: boolean;
+  /** Of the command that is awaited. */
+  sentAt?: number;
+  sends?: number;
+  bootSetAt?: number;
+  /** The BMC takes no boot device until the machine is off. */
+  bootDeferred?: boolean;
+  failures?: number;
+  mismatches?: number;
+}
+
+export type Step =
+  | { do: 'wait' | 'set-boot' | 'note-stopped' }
+  | { do: 'send'; state: Switch }
+  | { do: 'finish' | 'doubt' | 'give-up'; message: string };
+
+const MOST_SENDS = 3;
+// An IPMI BMC may drop its boot flags after 60 s.
+const BOOT_FLAGS_LAST_MS = 30_000;
+// An OS gets ten times as long to shut down as a BMC to switch: 10 minutes by default.
+const SOFT_OFF_PATIENCE = 10;
+
+export function nextStep(
+  { operation, boot }: PowerRequest,
+  progress: Progress,
+  state: PowerState,
+  { now, patienceMs }: { now: number; patienceMs: number },
+): Step {
+  const { stopped, cut, started, sentAt, sends = 0, bootSetAt, bootDeferred } = progress;
+  if (operation === 'arm')
+    return bootSetAt ? { do: 'finish', message: `set to boot from ${boot} once` } : { do: 'set-boot' };
+  if (stopped && operation !== 'cycle') return { do: 'finish', message: cut ? 'switched off' : ALREADY.off };
+
+  const wanted = stopped || operation === 'on' ? 'on' : 'off';
+  if (state === wanted && wanted === 'off') return { do: 'note-stopped' };
+  if (state === wanted) {
+    const how = `${cut ? 'power-cycled' : 'switched on'}${bootSetAt ? `, to boot from ${boot} once` : ''}`;
+    return { do: 'finish', message: started || cut ? how : ALREADY.on };
+  }
+  const isSoft = operation === 'soft-off';
+  if (sentAt && now - sentAt < patienceMs * (isSoft ? SOFT_OFF_PATIENCE : 1)) return { do: 'wait' };
+  if (state !== 'on' && state !== 'off') return { do: 'doubt', message: `the BMC gives the power state as ${state}` };
+  if (isSoft && sentAt) return { do: 'give-up', message: 'its operating system did not shut down, and it is still on' };
+  if (sends >= MOST_SENDS)
+    return { do: 'give-up', message: `it is still ${state} after ${sends} commands to switch ${wanted}` };
+
+  const needsBoot = wanted === 'on' ? !bootSetAt || now - bootSetAt > BOOT_FLAGS_LAST_MS : !bootSetAt && !bootDeferred;
+  return boot && needsBoot ? { do: 'set-boot' } : { do: 'send', state: isSoft ? 'soft-off' : wanted };
+}

@@ -1,0 +1,230 @@
+import type { Bmcs, Visit } from '../../bmc/bmcs.ts';
+import { BmcError, type Switch } from '../../bmc/driver.ts';
+import type { Database, Transaction } from '../../db/database.ts';
+import type { PowerState } from '../../schema/bmc.ts';
+import { ALREADY } from '../../workflows/state/power.ts';
+import { type Facts, isWanted, lockMachine, objectionTo } from './facts.ts';
+import { type Ending, endRequest, firstPending, type Pending } from './requests.ts';
+import { nextStep, type Progress } from './steps.ts';
+
+const MOST_FAILURES = 6;
+const MOST_MISMATCHES = 3;
+const LAPSED: Ending = { state: 'lapsed', message: '' };
+
+/** Ends a turn from inside a step. */
+class Ended extends Error {
+  constructor(readonly ending: Ending) {
+    super(ending.message);
+  }
+}
+
+/** Takes one request as far as it can go without waiting. */
+export class Turn {
+  private readonly began = performance.now();
+  private readonly timeoutMs: number;
+
+  constructor(
+    private readonly db: Database,
+    private readonly bmcs: Bmcs,
+    private readonly facts: Facts,
+    private pending: Pending,
+  ) {
+    this.timeoutMs = bmcs.settings.timeoutMs;
+  }
+
+  private get now(): number {
+    return Math.round(this.facts.now.getTime() + performance.now() - this.began);
+  }
+
+  /** False if another caller has the BMC. */
+  async take(): Promise<boolean> {
+    const ending = this.endingFor(this.facts);
+    if (ending) return this.end(ending).then(() => true);
+    // All is stored while the BMC is held, so that the next holder goes on from it.
+    return Boolean(
+      await this.bmcs.visit(this.facts, (visit) => this.during(visit), { failed: (error) => this.failed(error) }),
+    );
+  }
+
+  private async during(visit: Visit): Promise<void> {
+    const current = await firstPending(this.db, this.facts.id);
+    if (current?.id !== this.pending.id || !current.isDue) return;
+    this.pending = current;
+    try {
+      await (visit.driver.power ? this.advance(visit) : this.wake(visit));
+    } catch (error) {
+      if (!(error instanceof Ended)) throw error;
+      await this.end(error.ending);
+    }
+  }
+
+  private endingFor(facts: Facts): Ending | undefined {
+    const { request, progress, created_at: createdAt } = this.pending;
+    // A new boot is the best proof that a cycle is over.
+    if (progress.stopped && progress.started && facts.hasBooted) {
+      const step = nextStep(request, progress, 'on', { now: 0, patienceMs: 0 });
+      return { state: 'done', message: 'message' in step ? step.message : '' };
+    }
+    // A machine that may have lost its power for a cycle gets it back, whatever has changed.
+    if (this.owesPower && facts.spec.bmc) return undefined;
+    return this.reasonToStop(
+      facts,
+      !progress.cut && !progress.started && this.now - createdAt.getTime() > 20 * this.timeoutMs,
+    );
+  }
+
+  private get owesPower(): boolean {
+    return this.pending.request.operation === 'cycle' && Boolean(this.pending.progress.cut);
+  }
+
+  private reasonToStop(facts: Facts, isStale = false): Ending | undefined {
+    const { request } = this.pending;
+    if (!isWanted(request, facts)) return LAPSED;
+    if (!facts.spec.bmc && request.by === 'workflow' && (request.unlessAgent || request.operation === 'arm'))
+      return { state: 'done', message: 'it has no BMC any more, so boot it by hand' };
+    const message =
+      objectionTo(request, facts) ?? (isStale && request.by === 'operator' ? 'it was not begun in time' : undefined);
+    return message ? { state: 'failed', message } : undefined;
+  }
+
+  /** Stores what is about to be done, once it has checked under the machine's locks that it still may be. */
+  private async intend(
+    visit: Visit,
+    progress: Progress,
+    cuts = false,
+    also?: (tx: Transaction) => Promise<void>,
+  ): Promise<void> {
+    const next = { ...this.pending.progress, ...progress };
+    await this.db.transaction(async (tx) => {
+      const facts = (await lockMachine(tx, this.facts.id))?.facts;
+      if (!facts) throw new Ended(LAPSED);
+      if (facts.spec.bmc?.address !== this.facts.spec.bmc?.address)
+        throw new BmcError('busy', 'its address has just changed');
+      const ending = cuts || !this.owesPower ? this.reasonToStop(facts) : undefined;
+      if (ending) throw new Ended(ending);
+      await visit.assertHeld(tx);
+      await tx.query('update power_requests set progress = $2, holds = (holds or $3) and not $4 where id = $1', [
+        this.pending.id,
+        JSON.stringify(next),
+        cuts,
+        Boolean(next.stopped),
+      ]);
+      await also?.(tx);
+    });
+    this.pending.progress = next;
+  }
+
+  /** A state counts when the BMC gives it twice in a row. */
+  private async agreedState(visit: Visit): Promise<PowerState> {
+    const { request, progress } = this.pending;
+    let last = await visit.read();
+    // A recheck that finds all well costs one call.
+    if (request.by === 'reconciler' && last === request.operation && !progress.cut && !progress.started)
+      throw new Ended({ state: 'done', message: ALREADY[last] });
+    for (let reads = 1; reads < 5; reads++) {
+      const state = await visit.read();
+      if (state === last) return state;
+      last = state;
+    }
+    return 'unknown';
+  }
+
+  private async advance(visit: Visit): Promise<void> {
+    for (let state = await this.agreedState(visit); ; ) {
+      const { request, progress } = this.pending;
+      const step = nextStep(request, progress, state, { now: this.now, patienceMs: 2 * this.timeoutMs });
+      switch (step.do) {
+        case 'finish':
+        case 'give-up':
+          throw new Ended({ state: step.do === 'finish' ? 'done' : 'failed', message: step.message });
+        case 'doubt':
+          throw new BmcError('busy', step.message);
+        case 'wait':
+          return this.putOff(this.timeoutMs / 30, `waiting for the machine, which is ${state}`);
+        case 'set-boot':
+          await this.setBoot(visit, state);
+          break;
+        case 'note-stopped':
+          await this.intend(visit, { stopped: true, sentAt: undefined, sends: 0, failures: 0 }, false, (tx) =>
+            this.endBoot(tx),
+          );
+          break;
+        case 'send':
+          await this.send(visit, step.state);
+          state = await this.agreedState(visit);
+      }
+    }
+  }
+
+  private async setBoot(visit: Visit, state: PowerState): Promise<void> {
+    const { request, progress } = this.pending;
+    await this.intend(visit, {});
+    try {
+      if (request.boot)
+        await visit.driver.setBoot?.(request.boot, this.facts.spec.firmware ?? this.facts.status.firmware);
+      this.pending.progress = { ...progress, bootSetAt: this.now };
+    } catch (error) {
+      const canDefer = request.operation === 'cycle' && state === 'on' && !progress.stopped;
+      if (!(error instanceof BmcError && error.details.needsOff && canDefer)) throw error;
+      this.pending.progress = { ...progress, bootDeferred: true };
+    }
+  }
+
+  private async send(visit: Visit, state: Switch): Promise<void> {
+    const { sends = 0 } = this.pending.progress;
+    const cuts = state !== 'on';
+    await this.intend(visit, { sentAt: this.now, sends: sends + 1, [cuts ? 'cut' : 'started']: true }, cuts);
+    await visit.driver.setPower(state).catch((error: unknown) => {
+      // A command that got no answer may still take effect, so it keeps its time to do so.
+      if (error instanceof BmcError && error.trouble !== 'unreachable')
+        this.pending.progress = { ...this.pending.progress, sentAt: undefined, sends };
+      throw error;
+    });
+  }
+
+  private async wake(visit: Visit): Promise<void> {
+    const { operation, by, unlessAgent } = this.pending.request;
+    const wakes = operation === 'on' || unlessAgent;
+    if (wakes) await this.intend(visit, {});
+    if (wakes || by === 'operator' || by === 'workflow') await visit.driver.setPower(wakes ? 'on' : 'off');
+    const message = 'sent a Wake-on-LAN packet, which cannot be confirmed, and does nothing to a machine that is on';
+    throw new Ended(by === 'operator' || by === 'workflow' ? { state: 'done', message } : LAPSED);
+  }
+
+  /** The agent that ran before the machine was off is dead, however alive its connection may look for a while. */
+  private async endBoot(tx: Transaction): Promise<void> {
+    await tx.query(
+      `update agents set past_boot_ids = past_boot_ids || boot_id, boot_id = '', server_id = null, stream_id = null, since = now()
+       where hardware_id = $1 and boot_id <> ''`,
+      [this.facts.id],
+    );
+    tx.changed('Hardware', this.facts.id);
+  }
+
+  private async putOff(waitMs: number, message: string): Promise<void> {
+    await this.db.query(
+      `update power_requests set progress = $2, message = $3, due_at = now() + $4 * interval '1 ms' where id = $1 and state = 'pending'`,
+      [this.pending.id, JSON.stringify(this.pending.progress), message, waitMs],
+    );
+  }
+
+  private async failed({ trouble, message, details }: BmcError): Promise<void> {
+    const { progress } = this.pending;
+    const counter = trouble === 'not-applied' ? 'mismatches' : 'failures';
+    const count = (progress[counter] ?? 0) + 1;
+    this.pending.progress = { ...progress, [counter]: count };
+    const isFinal = details.final || trouble === 'certificate' || trouble === 'refused';
+    const leftOff = this.owesPower && progress.stopped;
+    const most = trouble === 'not-applied' ? MOST_MISMATCHES : MOST_FAILURES * (this.owesPower ? 2 : 1);
+    if (isFinal || count >= most)
+      return this.end({ state: 'failed', message: `${message}${leftOff ? '. The machine may be off' : ''}` });
+    return this.putOff(Math.min(this.timeoutMs, (this.timeoutMs / 30) * 2 ** (count - 1)), `trying again: ${message}`);
+  }
+
+  private end(ending: Ending): Promise<void> {
+    return this.db.transaction(async (tx) => {
+      const locked = await lockMachine(tx, this.facts.id);
+      if (locked) await endRequest(tx, locked, this.pending, ending);
+    });
+  }
+}

@@ -1,0 +1,57 @@
+import type { Transaction } from '../db/database.ts';
+import { applyInTransaction } from '../records/apply.ts';
+import { refusal } from '../schema/errors.ts';
+import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
+import type { WorkflowKind, WorkflowRow } from '../workflows/kind.ts';
+import type { WorkflowSecrets } from '../workflows/state/run.ts';
+import { eachTarget, requireConsent } from './targets.ts';
+import type { Subject } from './verbs.ts';
+
+/** Runs again the workflow that installed the machine, or else its last one that was not a wipe. Says what it created. */
+async function repeat(tx: Transaction, workflows: WorkflowKind, machine: Subject, latest?: boolean): Promise<string> {
+  const [last] = await tx.query<WorkflowRow>(
+    `select name, spec, status, secrets from workflows
+     where hardware_ids @> array[$1::uuid] and status->'workers'->'default'->>'hardwareId' = $1::text and not labels ? 'ingot/wipe'
+     order by name = $2 desc nulls last, status->>'diskWritten' = 'true' desc, seq desc limit 1`,
+    [machine.id, machine.status.installed?.workflow],
+  );
+  const refuse = (message: string): never => {
+    throw refusal('conflict', [
+      { message, hint: `Create one with: ingot workflow create -r ${machine.name} -t TEMPLATE` },
+    ]);
+  };
+  if (!last) return refuse(`${machine.name} has no workflow to run again`);
+  if (last.spec.workers) refuse(`${last.name} ran on other machines too, so it is not run again for ${machine.name}`);
+
+  const { template } = last.status;
+  const spec = {
+    ...last.spec,
+    hardware: machine.id,
+    templateRevision: latest ? undefined : template.revision,
+    params: { ...last.spec.params, ...(last.secrets as Partial<WorkflowSecrets>).params },
+    reinstall: true,
+  };
+  const name = workflows.generateName?.({ ...spec, hardware: machine.name });
+  await applyInTransaction(tx, workflows, { metadata: { name }, spec: JSON.parse(JSON.stringify(spec)) });
+  return `${name} repeats ${last.name}, with the template ${template.name} at ${latest ? 'its newest revision' : `revision ${template.revision}`}`;
+}
+
+export async function reinstall(
+  tx: Transaction,
+  workflows: WorkflowKind,
+  request: Targets & Consent & { latest?: boolean },
+): Promise<Outcome[]> {
+  const outcomes = await eachTarget(tx, request, async (machine) => {
+    await tx.query('savepoint reinstall');
+    let kept = false;
+    try {
+      const message = await repeat(tx, workflows, machine, request.latest);
+      kept = !request.dryRun;
+      return { name: machine.name, result: 'changed', message, erases: `the system on ${machine.name}` };
+    } finally {
+      await tx.query(kept ? 'release reinstall' : 'rollback to reinstall');
+    }
+  });
+  requireConsent(outcomes, request);
+  return outcomes;
+}

@@ -1,0 +1,117 @@
+import { z } from 'zod';
+import { bootDevice, powerOperation } from '../protocol/actions/power.ts';
+import { flag, integer, someText, text } from '../protocol/scalars.ts';
+import { timestamp } from './record.ts';
+
+const PORTS = { ipmi: 623, redfish: 443, 'redfish+http': 80, 'webhook+https': 443, 'webhook+http': 80, wol: 9 };
+export type BmcScheme = keyof typeof PORTS;
+
+export interface BmcAddress {
+  scheme: BmcScheme;
+  /** An IPv6 address has no brackets. */
+  host: string;
+  port: number;
+  /** With the query. */
+  path: string;
+}
+
+export function parseBmcAddress(address: string): BmcAddress | undefined {
+  const url = URL.canParse(address) ? new URL(address) : undefined;
+  const scheme = url?.protocol.slice(0, -1) as BmcScheme;
+  if (!url || !Object.hasOwn(PORTS, scheme) || url.username || url.password) return undefined;
+  if (!/^(\w[\w.-]*|\[[\da-f:.]+\])$/i.test(url.hostname)) return undefined;
+  const path = url.pathname + url.search;
+  if ((scheme === 'ipmi' || scheme === 'wol') && path.length > 1) return undefined;
+  const host = url.hostname.replace(/^\[|\]$/g, '').toLowerCase();
+  return { scheme, host, port: Number(url.port) || PORTS[scheme], path };
+}
+
+/** Whether it can say what boots next. A machine behind a PDU or Wake-on-LAN must stay network-first. */
+export function choosesBoot(bmc: { address: string } | undefined): boolean {
+  return /^(ipmi|redfish)/i.test(bmc?.address ?? '');
+}
+
+export const bmcAddress = text(
+  z
+    .string()
+    .max(2000)
+    .refine(
+      parseBmcAddress,
+      'must be ipmi://HOST, redfish://HOST, webhook+https://HOST/PATH or wol://BROADCAST, with no password in it',
+    ),
+);
+
+export const bmcSchema = z
+  .strictObject({
+    address: bmcAddress.describe(
+      'ipmi://HOST[:PORT], redfish://HOST[:PORT][/redfish/v1/Systems/ID], webhook+https://HOST/PATH or ' +
+        'wol://BROADCAST. redfish+http and webhook+http do without TLS.',
+    ),
+    username: someText.optional(),
+    password: someText.optional().describe('Write-only. Left out, the stored one is kept.'),
+    cipherSuite: integer(1, 17).optional().describe('For IPMI. By default 17 and then 3 are tried.'),
+    tls: z
+      .strictObject({
+        fingerprint: text(
+          z.string().regex(/^([\da-f]{2}:?){32}$/i, "must be the certificate's SHA-256, in hex"),
+        ).optional(),
+        ca: z.string().includes('-----BEGIN CERTIFICATE-----', 'must be a certificate in PEM form').optional(),
+      })
+      .refine(({ fingerprint, ca }) => Boolean(fingerprint) !== Boolean(ca), 'takes one of fingerprint and ca')
+      .optional()
+      .describe(
+        "By default Redfish's certificate is pinned at first contact, and a webhook's needs a public authority.",
+      ),
+  })
+  .refine(({ address, password = '' }) => !/^ipmi/i.test(address) || new TextEncoder().encode(password).length <= 20, {
+    path: ['password'],
+    error: 'must be at most 20 bytes, which is all that IPMI holds',
+  });
+export type BmcSpec = z.output<typeof bmcSchema>;
+
+export const powerState = z.enum(['on', 'off', 'changing', 'unknown']);
+export type PowerState = z.output<typeof powerState>;
+
+export const bmcTrouble = z.enum(['unreachable', 'wrong-password', 'certificate', 'refused', 'busy', 'not-applied']);
+export type BmcTrouble = z.output<typeof bmcTrouble>;
+
+export const powerStatusSchema = z.object({
+  state: powerState,
+  at: timestamp.describe('When the BMC was last asked.'),
+  trouble: bmcTrouble.optional(),
+  message: z.string().optional(),
+  cipherSuite: z.number().optional().describe('The one that worked.'),
+  fingerprint: z.string().optional().describe('Of the certificate that was pinned at first contact.'),
+});
+export type PowerStatus = z.output<typeof powerStatusSchema>;
+
+export const powerOptions = z.strictObject({
+  operation: z
+    .enum([...powerOperation.options, 'auto'])
+    .describe('`auto` sends nothing, and gives the machine back to the reconciler.'),
+  boot: bootDevice.optional().describe('What to boot this once, with `on` or `cycle`.'),
+});
+export type PowerOptions = z.output<typeof powerOptions>;
+
+export const powerRequestSchema = z.object({
+  id: z.string(),
+  operation: z.string(),
+  state: z.enum(['pending', 'done', 'failed']),
+  message: z.string(),
+});
+export type PowerRequestView = z.output<typeof powerRequestSchema>;
+
+export const checkOptions = z.strictObject({
+  retryLogin: flag.optional().describe('Try a password once more that the BMC has refused twice.'),
+  trustCertificate: flag.optional().describe('Pin the certificate that the BMC shows now, in place of the first one.'),
+});
+export type CheckOptions = z.output<typeof checkOptions>;
+
+export const bmcCheckSchema = z.object({
+  name: z.string(),
+  address: z.string().optional(),
+  result: z.enum(['ok', 'no-bmc', ...bmcTrouble.options]),
+  power: powerState,
+  message: z.string().optional(),
+});
+export type BmcCheck = z.output<typeof bmcCheckSchema>;

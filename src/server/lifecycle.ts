@@ -1,0 +1,23 @@
+import { powerRoutes } from '../api/rest/power.ts';
+import { reinstallRoutes } from '../api/rest/reinstall.ts';
+import { Bmcs } from '../bmc/bmcs.ts';
+import { Reconciler } from '../lifecycle/reconciler.ts';
+import type { WorkflowKind } from '../workflows/kind.ts';
+import type { Core, Part } from './part.ts';
+
+export function lifecyclePart({ config, db, log }: Core, workflows: WorkflowKind): Part {
+  const settings = config.lifecycle;
+  if (!settings) return {};
+  const bmcs = new Bmcs(db, settings.bmc);
+  let stop: (() => Promise<void>) | undefined;
+  return {
+    apiRoutes(api) {
+      powerRoutes(api, db, bmcs);
+      reinstallRoutes(api, db, workflows);
+    },
+    async start() {
+      stop = new Reconciler(db, bmcs, workflows, settings, log).start();
+    },
+    stop: async () => stop?.(),
+  };
+}

@@ -1,0 +1,88 @@
+import { noop } from '../../src/protocol/actions/noop.ts';
+import { powerOff } from '../../src/protocol/actions/power-off.ts';
+import { reboot } from '../../src/protocol/actions/reboot.ts';
+import { run } from '../../src/protocol/actions/run.ts';
+import { wipe } from '../../src/protocol/actions/wipe.ts';
+import { implement } from '../../worker-agent/src/actions/action.ts';
+import { Box, login, redfish } from '../bmc/support.ts';
+import type { TestServer } from '../support/server.ts';
+import { simulateAgent } from '../support/simulated-agent.ts';
+import { hardware } from './support.ts';
+
+/** Pauses of 100 ms between tries. */
+export const QUICK = ['--bmc-timeout', '3s'];
+
+/** A machine whose disk is first in its boot order: it runs the agent's real loop only when told to netboot. */
+export class Node extends Box {
+  env!: Record<string, string>;
+  bmc!: Awaited<ReturnType<typeof redfish>>;
+  /** The actions that it has run, each with the number of the boot. */
+  readonly ran: string[] = [];
+  netboots = true;
+  wipeError = '';
+  onWipe = () => {};
+  private agent?: ReturnType<typeof simulateAgent>;
+
+  constructor(readonly name: string) {
+    super();
+  }
+
+  get commands() {
+    return this.bmc.chassis.commands;
+  }
+
+  override start(device: string | undefined) {
+    super.start(device);
+    if (device === 'network' && this.netboots) this.startAgent();
+  }
+
+  startAgent() {
+    this.isOn = true;
+    const boot = this.boots.length;
+    const note = (name: string) => void this.ran.push(`${name} ${boot}`);
+    const restart = () => {
+      this.powerOff();
+      this.start(this.bmc.chassis.once);
+      this.bmc.chassis.once = undefined;
+    };
+    const actions = [
+      implement(noop, async () => note('noop')),
+      implement(run, async () => note('run')),
+      implement(wipe, async (_, context) => {
+        note('wipe');
+        this.onWipe();
+        context.erased({
+          device: '/dev/sda',
+          serial: `${this.name}-disk`,
+          wwn: '',
+          method: 'quick',
+          error: this.wipeError,
+        });
+        if (this.wipeError) throw new Error(this.wipeError);
+        return undefined;
+      }),
+      implement(reboot, async () => ({ leave: async () => restart() })),
+      implement(powerOff, async () => ({ leave: async () => this.powerOff() })),
+    ];
+    this.agent = simulateAgent(this.env, { actions });
+    this.agent.ended.catch(() => {});
+  }
+
+  override powerOff() {
+    super.powerOff();
+    this.agent?.powerOff().catch(() => {});
+  }
+
+  close() {
+    this.powerOff();
+    this.bmc.close();
+  }
+}
+
+export async function addNode(server: TestServer, name: string, spec: object = {}, status?: object) {
+  const node = new Node(name);
+  node.bmc = await redfish(node);
+  await server.apply([hardware(name, { bmc: { address: node.bmc.address, ...login }, ...spec }, {}, status)]);
+  node.env = await server.agentEnv(name);
+  return node;
+}
