@@ -32,3 +32,32 @@ create table audit (
 ) with (fillfactor = 90);
 create index on audit (actor, id);
 create index on audit using gin (records jsonb_path_ops);
+
+-- Every value in a `secrets` column is encrypted, or is one that src/db/sealing.ts leaves alone.
+-- It is a domain because a table's own checks run at each update of a row, and a domain's only when it is assigned.
+create function is_sealed(secrets json) returns boolean language sql immutable as $$
+  select not exists (
+    select from json_each(secrets) where key <> 'reportTokens' and value::text !~ '^(\{\}|null|"sealed:.*")$'
+  )
+$$;
+create domain sealed_secrets as json constraint write_secrets_with_seal check (is_sealed(value));
+do $$
+declare
+  kind_table regclass;
+begin
+  for kind_table in
+    select c.oid from pg_attribute a join pg_class c on c.oid = a.attrelid
+    where a.attname = 'secrets' and c.relkind = 'r' and c.relnamespace = current_schema()::regnamespace
+  loop
+    execute format('alter table %s alter secrets type sealed_secrets using secrets::json', kind_table);
+  end loop;
+end $$;
+
+create table secrets (like record_columns including all);
+
+-- The newest boot credential that each machine has used, and the boot that it is bound to.
+create table boot_credentials (
+  hardware_id uuid primary key references hardware on delete cascade,
+  issued_at bigint not null,
+  holder bytea not null
+);

@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import { examples } from '../cli/arguments.ts';
 import { addAccessCommands } from '../cli/commands/access.ts';
+import { addSecretCommands } from '../cli/commands/secret.ts';
 import { addApplyCommand } from '../cli/commands/apply.ts';
 import { addDefaultsCommands } from '../cli/commands/defaults.ts';
 import { addExplainCommand } from '../cli/commands/explain.ts';
@@ -51,6 +52,7 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
   program.commandsGroup('Access:');
   addLoginCommands(program);
   addAccessCommands(program);
+  addSecretCommands(program);
 
   program.commandsGroup("On the server's host:");
   addServerCommand(program);

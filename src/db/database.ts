@@ -3,6 +3,7 @@ import pg from 'pg';
 import { IngotError, messageOf } from '../schema/errors.ts';
 import type { Log } from '../system/log.ts';
 import { Changes } from './changes.ts';
+import { type Cipher, MissingKey, type SecretValues, seal, unseal } from './sealing.ts';
 
 /** SQL that PostgreSQL parses once for each connection. For hot queries whose text never varies. */
 export interface Prepared {
@@ -15,12 +16,15 @@ export function prepared(text: string): Prepared {
 }
 
 export interface Queryable {
+  /** A column that is selected under the name `secrets` comes decrypted. */
   query<Row>(sql: string | Prepared, values?: unknown[]): Promise<Row[]>;
 }
 
 export interface Transaction extends Queryable {
   /** Tells every server copy, once this transaction has committed. See `Changes`. */
   changed(topic: string, id: string): void;
+  /** What to write to a `secrets` column, which takes nothing else. */
+  seal(secrets: SecretValues): SecretValues;
 }
 
 /** Thrown inside a transaction that lost a race, to have it run again. */
@@ -42,15 +46,12 @@ function translate(error: unknown): unknown {
   return new IngotError('unavailable', `the database is unavailable: ${messageOf(error)}`, [], { cause: error });
 }
 
-async function run<Row>(client: pg.Pool | pg.PoolClient, sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
-  try {
-    return (await client.query({ ...(typeof sql === 'string' ? { text: sql } : sql), values })).rows;
-  } catch (error) {
-    throw translate(error);
-  }
+function noKey(): never {
+  throw new MissingKey('no encryption key has been loaded');
 }
 
 export class Database implements Queryable {
+  cipher: Cipher = { encrypt: noKey, decrypt: noKey };
   readonly changes: Changes;
   private readonly pool: pg.Pool;
 
@@ -73,7 +74,18 @@ export class Database implements Queryable {
   }
 
   query<Row>(sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
-    return run(this.pool, sql, values);
+    return this.run(this.pool, sql, values);
+  }
+
+  private async run<Row>(client: pg.Pool | pg.PoolClient, sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
+    try {
+      const { rows, fields } = await client.query({ ...(typeof sql === 'string' ? { text: sql } : sql), values });
+      if (fields?.some(({ name }) => name === 'secrets'))
+        for (const row of rows) row.secrets &&= unseal(this.cipher, row.secrets);
+      return rows;
+    } catch (error) {
+      throw translate(error);
+    }
   }
 
   /** `work` may run more than once, so it must have no effect outside the transaction. */
@@ -96,12 +108,13 @@ export class Database implements Queryable {
     const changed: [topic: string, id: string][] = [];
     let broken = false;
     try {
-      await run(client, 'begin');
+      await this.run(client, 'begin');
       const result = await work({
-        query: (sql, values) => run(client, sql, values),
+        query: (sql, values) => this.run(client, sql, values),
+        seal: (secrets) => seal(this.cipher, secrets),
         changed: (topic, id) => changed.push([topic, id]),
       });
-      await run(client, 'commit');
+      await this.run(client, 'commit');
       for (const [topic, id] of changed) this.changes.publish(topic, id);
       return result;
     } catch (error) {

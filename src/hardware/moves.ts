@@ -29,7 +29,7 @@ export function lockHardware(tx: Queryable, ids: string[]): Promise<HardwareRow[
 
 export function afterMove(row: HardwareRow, { name = row.name, labels = row.labels, ...move }: Move): HardwareRow {
   const spec = asStored({ ...row.spec, ...move.spec });
-  const secrets = asStored({ ...row.secrets, ...move.secrets });
+  const secrets = move.secrets ? asStored({ ...row.secrets, ...move.secrets }) : row.secrets;
   const same = isDeepStrictEqual([name, labels, spec, secrets], [row.name, row.labels, row.spec, row.secrets]);
   const status = asStored({ ...row.status, ...move.status });
   return { ...row, name, labels, spec, secrets, status, revision: row.revision + (same ? 0 : 1) };
@@ -44,7 +44,7 @@ export async function storeMoves(tx: Transaction, moves: [HardwareRow, Move][]):
        (m.name, m.labels, m.revision, m.spec, m.status, m.secrets, now())
      from json_to_recordset($1) as m (id uuid, name text, labels jsonb, revision int, spec json, status jsonb, secrets json)
      where h.id = m.id and h.id = any($2)`,
-    [JSON.stringify(rows), rows.map(({ id }) => id)],
+    [JSON.stringify(rows.map((row) => ({ ...row, secrets: tx.seal(row.secrets) }))), rows.map(({ id }) => id)],
   );
   await addEvents(
     tx,

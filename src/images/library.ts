@@ -113,7 +113,7 @@ export class Library {
           `image "${name}" was changed by someone else meanwhile. Look at it, and try again`,
         );
       const id = row?.id ?? randomUUID();
-      const values = [id, name, JSON.stringify(source.spec), JSON.stringify(source.secrets), contentId];
+      const values = [id, name, JSON.stringify(source.spec), JSON.stringify(tx.seal(source.secrets)), contentId];
       const written = row
         ? await tx.query(
             `update images set spec = $3, secrets = $4, content_id = $5, import_id = null, status = '{"state": "ready"}',

@@ -1,3 +1,4 @@
+import { sameSecrets } from '../db/sealing.ts';
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { type Database, RunAgain, type Transaction } from '../db/database.ts';
@@ -74,7 +75,7 @@ function isUnchanged(
   { labels }: CheckedDocument,
   { spec, secrets = existing.secrets }: Admission<unknown, unknown>,
 ): boolean {
-  return isDeepStrictEqual([existing.labels, existing.spec, existing.secrets], asStored([labels, spec, secrets]));
+  return isDeepStrictEqual([existing.labels, existing.spec], asStored([labels, spec])) && sameSecrets(existing.secrets, secrets);
 }
 
 async function write(
@@ -91,7 +92,7 @@ async function write(
     revision: existing ? existing.revision + 1 : (document.revision ?? 1),
     spec: JSON.stringify(admission.spec),
     status: JSON.stringify(admission.status),
-    secrets: JSON.stringify(admission.secrets),
+    secrets: admission.secrets && JSON.stringify(tx.seal(admission.secrets)),
     ...admission.columns,
   }).filter(([, value]) => value !== undefined);
   const columns = fields.map(([column]) => column).join(', ');

@@ -1,3 +1,4 @@
+import { sameSecrets } from '../db/sealing.ts';
 import { isDeepStrictEqual } from 'node:util';
 import type { ApplyResult } from '../schema/apply.ts';
 import { fieldName, type Path } from '../schema/validate.ts';
@@ -18,7 +19,7 @@ export function changedFields(before: Row, after: Row): string[] {
   return [
     ...differences(before.labels, after.labels, ['metadata', 'labels']),
     ...differences(before.spec, after.spec, ['spec']),
-    ...(isDeepStrictEqual(before.secrets, after.secrets) ? [] : ['a secret']),
+    ...(sameSecrets(before.secrets, after.secrets) ? [] : ['a secret']),
   ];
 }
 

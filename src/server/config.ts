@@ -13,6 +13,8 @@ export interface ServerConfig {
   dataDir: string;
   /** With none, a private cluster runs in the data directory. */
   databaseUrl?: string;
+  /** Absolute. By default in the data directory. */
+  keyFile?: string;
   /** A port may be 0, for any free one. */
   addresses: Addresses;
   /** The API's certificate and key, as paths. */

@@ -33,6 +33,8 @@ export interface Part {
   fileFormats?: FileFormat[];
   templateFormats?: TemplateFormat[];
   explainTimeout?: TimeoutExplainer;
+  /** What this copy cannot do at the moment, with the next step, for /readyz. */
+  problem?(): string | undefined;
   /** Called once the server listens, and before it says that it is ready. */
   start?(): Promise<void>;
   stop?(): Promise<void>;

@@ -1,3 +1,4 @@
+import { secretsPart } from './secrets.ts';
 import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import { loadAgentTls } from '../access/certificates.ts';
@@ -97,7 +98,7 @@ function agentEnvironment({ listening, credentials, tls }: Core): AgentEnvironme
     return {
       INGOT_AGENT_SERVER: reachable(listening.agent),
       INGOT_AGENT_BOOT_URL: `http://${reachable(listening.boot)}`,
-      INGOT_AGENT_TOKEN: credentials.issue(hardwareId),
+      INGOT_AGENT_TOKEN: credentials.issueToProcess(hardwareId),
       INGOT_AGENT_CA: tls.ca,
     };
   };
@@ -123,7 +124,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     credentials: await MachineCredentials.load(db),
     tls: await loadAgentTls(db),
   };
-  const parts: Part[] = [netbootPart(core), imagesPart(core)];
+  const parts: Part[] = [await secretsPart(core), netbootPart(core), imagesPart(core)];
   const planning = {
     checks: parts.flatMap((part) => part.planChecks ?? []),
     formats: parts.flatMap((part) => part.templateFormats ?? []),
@@ -146,7 +147,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   );
   let ready = false;
   const rest = await createRestApp(
-    { db, log, config, kinds: kinds.map(({ schema }) => schema), isReady: () => ready },
+    { db, log, config, kinds: kinds.map(({ schema }) => schema), isReady: () => ready, problems: () => parts.flatMap((part) => part.problem?.() ?? []) },
     (api) => {
       recordRoutes(
         api,

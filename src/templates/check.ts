@@ -25,7 +25,7 @@ const MACHINE_FIELDS = [
 
 type Names = Record<string, string[]>;
 
-function checkReference({ parts: [root, name], line }: Reference, names: Names): void {
+function checkReference({ parts: [root, name, key], line }: Reference, names: Names): void {
   if (root === undefined) return;
   if (!ROOTS.includes(root)) {
     const owner = Object.keys(names).find((candidate) => names[candidate]?.includes(root));
@@ -36,6 +36,8 @@ function checkReference({ parts: [root, name], line }: Reference, names: Names):
       line,
     );
   }
+  if (root === 'secrets' && key === undefined)
+    throw new ExpressionError('a secret must be named in full', 'Write secrets.NAME.KEY', line);
   const known = names[root];
   if (name === undefined || !known || known.includes(name)) return;
   const fault =

@@ -15,7 +15,7 @@ export interface Compilation {
   workflow: Plan['workflow'];
   /** By worker. */
   machines: Record<string, MachineView>;
-  /** One for each declared parameter. */
+  /** One for each declared parameter, and by `NAME/KEY` each that the template takes from a Secret record. */
   values: ParameterValues;
   cluster?: Plan['cluster'];
 }
@@ -27,7 +27,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
   problems: Problem[];
 } {
   const problems: Problem[] = [];
-  const secretNames = Object.keys(values).filter((name) => spec.parameters?.[name]?.secret && values[name]);
+  const secretNames = Object.keys(values).filter((name) => (name.includes('/') || spec.parameters?.[name]?.secret) && values[name]);
   const secrets: Secrets = Object.fromEntries(secretNames.map((name) => [name, String(values[name])]));
   const params = { ...values, ...Object.fromEntries(secretNames.map((name) => [name, MASK])) };
 
@@ -36,7 +36,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     namesOutput(source) ||
     referencesIn(source).some(
       ({ parts: [root = 'params', name] }) =>
-        root === 'params' && (name === undefined ? secretNames.length > 0 : secretNames.includes(name)),
+        root === 'secrets' || (root === 'params' && (name === undefined ? secretNames.length > 0 : secretNames.includes(name))),
     );
   // Each text is checked with the real secrets and shown with masks.
   const scopes = (worker: string): { real: Scope; masked: Scope } => ({

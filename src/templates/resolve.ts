@@ -8,7 +8,7 @@ import { checkInput } from './inputs.ts';
 import type { CloudInitFiles, MachineView, Plan, Step } from './plan.ts';
 import { attempt } from './values.ts';
 
-/** The values of secret parameters. */
+/** The values of secret parameters by name, and those from Secret records by `NAME/KEY`. */
 export type Secrets = Record<string, string>;
 /** By the name of the action that gave them. */
 export type Outputs = Record<string, Record<string, string>>;
@@ -20,7 +20,14 @@ export function scopeOf(
   params: ParameterValues,
   outputs: Outputs,
 ): Scope {
-  return { params, hardware: machines[worker], workers: machines, workflow, outputs };
+  const own: ParameterValues = {};
+  const secrets: Record<string, ParameterValues> = {};
+  for (const [path, value] of Object.entries(params)) {
+    const [name = '', key] = path.split('/');
+    if (key === undefined) own[name] = value;
+    else secrets[name] = { ...secrets[name], [key]: value };
+  }
+  return { params: own, secrets, hardware: machines[worker], workers: machines, workflow, outputs };
 }
 
 /** The truth of an `if`. Outputs are text, so the usual spellings of false count too. */
@@ -42,7 +49,8 @@ export class Resolver {
   constructor(
     private readonly plan: Plan,
     private readonly step: Step,
-    private readonly secrets: Secrets,
+    /** Asked only when needed, because it takes the encryption key. */
+    private readonly secrets: () => Secrets,
     private readonly outputs: () => Outputs,
   ) {}
 
@@ -51,13 +59,13 @@ export class Resolver {
     const machines = Object.fromEntries(Object.entries(workers).map(([name, { machine }]) => [name, machine]));
     return {
       ...cluster,
-      ...scopeOf(workflow, machines, this.step.worker, { ...params, ...this.secrets }, this.outputs()),
+      ...scopeOf(workflow, machines, this.step.worker, { ...params, ...this.secrets() }, this.outputs()),
     };
   }
 
   private checked<T>(value: T): T {
     if (this.problems.length === 0) return value;
-    throw new Unresolvable(scrub(this.problems.map(formatProblem).join('; '), this.secrets));
+    throw new Unresolvable(scrub(this.problems.map(formatProblem).join('; '), this.secrets()));
   }
 
   condition(): boolean {

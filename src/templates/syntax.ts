@@ -6,7 +6,7 @@ import { helpers } from './helpers.ts';
 type Ast = typeof Handlebars.parse extends (...args: never[]) => infer Program ? Program : never;
 type Call = hbs.AST.MustacheStatement | hbs.AST.BlockStatement | hbs.AST.SubExpression;
 
-export const ROOTS = ['params', 'hardware', 'workers', 'workflow', 'outputs', 'claim', 'claims'];
+export const ROOTS = ['params', 'hardware', 'workers', 'workflow', 'outputs', 'secrets', 'claim', 'claims'];
 const BLOCKS = ['if', 'unless', 'each', 'with'];
 export const KEEP_BRACES = 'To keep the braces for another program, write \\{{ or use {literal: TEXT}';
 

@@ -8,7 +8,7 @@ import { IngotError, refusal } from '../schema/errors.ts';
 import { MASK } from '../schema/record.ts';
 import { didYouMean } from '../schema/suggest.ts';
 import { DEFAULT_WORKER } from '../schema/template.ts';
-import { parse } from '../schema/validate.ts';
+import { isMapping, parse } from '../schema/validate.ts';
 import {
   isFinished,
   type WorkflowSpec,
@@ -67,7 +67,7 @@ async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Plann
       template: template.name,
       hardware: machines[DEFAULT_WORKER]?.name ?? spec.hardware,
       workers: spec.workers && mapValues(spec.workers, (reference, worker) => machines[worker]?.name ?? reference),
-      params: spec.params && mapValues(spec.params, (value, key) => (Object.hasOwn(params, key) ? MASK : value)),
+      params: spec.params && mapValues(spec.params, (value, key) => (Object.hasOwn(params, key) && !isMapping(value) ? MASK : value)),
     },
     status,
     secrets,

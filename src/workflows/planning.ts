@@ -1,3 +1,4 @@
+import { readStoredSecrets } from './stored-secrets.ts';
 import type { Queryable } from '../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
 import { place } from '../records/files/origin.ts';
@@ -129,12 +130,13 @@ export async function planWorkflow(
     const given = { db, source: spec.source, origin, workflow, machine, params: request.params ?? {}, lock };
     compiled = await formatNamed(formats, spec.format).compile(given);
   } else {
+    const stored = await readStoredSecrets(db, spec, request.params ?? {});
     const parameters = resolveParameters(
       spec.parameters ?? {},
-      request.params ?? {},
+      stored.params,
       spec.parameters ? await defaultParameters(db) : {},
     );
-    problems.push(...parameters.problems, ...checkWorkers(spec, Object.keys(request.workers ?? {})));
+    problems.push(...stored.problems, ...parameters.problems, ...checkWorkers(spec, Object.keys(request.workers ?? {})));
     if (problems.length > 0) throw refusal('invalid', problems);
     const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
     const native = compile({
@@ -142,7 +144,7 @@ export async function planWorkflow(
       workflow,
       cluster,
       machines: byWorker(machines, machineView),
-      values: parameters.values,
+      values: { ...parameters.values, ...stored.named },
     });
     if (native.problems.length > 0)
       throw refusal(

@@ -149,7 +149,7 @@ describe('hardware', () => {
     const bare = { ...record, spec: { interfaces: record.spec.interfaces, bmc: { address: 'ipmi://192.0.2.111' } } };
     for (const again of [shown, bare]) expect((await server.apply([again])).items[0].result).toBe('unchanged');
     expect(await server.sql("select secrets from hardware where name = 'guarded'")).toEqual([
-      { secrets: { bmcPassword: 'marker-password' } },
+      { secrets: { bmcPassword: expect.stringMatching(/^sealed:/) } },
     ]);
     expect((await server.api('DELETE', '/hardware/guarded')).body.message).toContain('is protected');
   });

@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { execFileSync } from 'node:child_process';
 import { formatDuration } from '../../src/protocol/scalars.ts';
 import type { Welcome } from '../../src/protocol/wire.ts';
@@ -33,7 +35,9 @@ function variable(name: string): string {
 /** Works for the server that the environment names. */
 export async function serve(local: Host, version: string, signal: AbortSignal): Promise<void> {
   const servers = variable('INGOT_AGENT_SERVER').split(',');
-  const token = variable('INGOT_AGENT_TOKEN');
+  // The server binds a boot credential to this value, which outlasts a restart of the agent in its boot image.
+  const boot = local.inBootImage ? readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim() : randomUUID();
+  const token = `${variable('INGOT_AGENT_TOKEN')}~${boot}`;
   const host = { ...local, server: { bootUrl: variable('INGOT_AGENT_BOOT_URL'), token } };
   const dial = grpcDialer(variable('INGOT_AGENT_CA'), token);
   // No program that an action starts has any business with the credential.

@@ -10,9 +10,8 @@ export function imageBlobRoute(boot: FastifyInstance, blobs: Blobs, credentials:
   boot.get<{ Params: { digest: string } }>(
     `${BLOB_PATH}:digest`,
     { schema: { params: z.object({ digest }) } },
-    async ({ params, headers }, reply) => {
-      const hardwareId = credentials.verify(headers.authorization);
-      if (!hardwareId) throw new IngotError('unauthenticated', "images need a machine's credential");
+    async ({ params, headers, ip }, reply) => {
+      const hardwareId = await credentials.verify(headers.authorization, ip);
       if (!(await blobs.isWantedBy(hardwareId, params.digest)))
         throw new IngotError('not_found', `this machine is installing no image that has ${params.digest}`);
       const { length, body } = await blobs.read(params.digest, headers['cache-control'] === 'no-cache');

@@ -4,7 +4,7 @@ import type { MachineCredentials } from '../../access/machine-credentials.ts';
 import { type AgentServiceServer, AgentServiceService, LARGEST_MESSAGE } from '../../protocol/service.ts';
 import type { AgentMessage } from '../../protocol/wire.ts';
 import { type Endpoint, formatEndpoint } from '../../schema/addresses.ts';
-import type { ErrorCode } from '../../schema/errors.ts';
+import { type ErrorCode, IngotError, messageOf } from '../../schema/errors.ts';
 import type { Gateway } from '../../workflows/agents/gateway.ts';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
@@ -23,15 +23,16 @@ function service(gateway: Gateway, credentials: MachineCredentials): AgentServic
     work(call) {
       const end = (code: ErrorCode, details: string): void =>
         void call.emit('error', { code: STATUS[code] ?? status.UNAVAILABLE, details });
-      const hardwareId = credentials.verify(call.metadata.get('authorization')[0]?.toString());
-      if (!hardwareId) {
-        end('unauthenticated', 'this server did not issue that credential');
-        return;
-      }
-      const session = gateway.open(hardwareId, { send: (message) => call.write(message), close: end });
-      const gone = (): void => session.close('unavailable', 'the stream has ended');
-      call.on('data', (message: AgentMessage) => session.receive(message));
-      call.on('end', gone).on('cancelled', gone).on('error', gone);
+      const open = (hardwareId: string): void => {
+        if (call.cancelled) return;
+        const session = gateway.open(hardwareId, { send: (message) => call.write(message), close: end });
+        const gone = (): void => session.close('unavailable', 'the stream has ended');
+        call.on('data', (message: AgentMessage) => session.receive(message));
+        call.on('end', gone).on('cancelled', gone).on('error', gone);
+      };
+      credentials
+        .verify(call.metadata.get('authorization')[0]?.toString(), call.getPeer().replace(/:\d+$/, ''))
+        .then(open, (error: unknown) => end(error instanceof IngotError ? error.code : 'internal', messageOf(error)));
     },
   };
 }
@@ -44,7 +45,7 @@ export async function listenForAgents(
 ): Promise<AgentListener> {
   // A failure to bind is told once, in plain words.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
-  const server = new Server({ 'grpc.enable_channelz': 0, 'grpc.max_receive_message_length': LARGEST_MESSAGE });
+  const server = new Server({ 'grpc.enable_channelz': 0, 'grpc.max_concurrent_streams': 1000, 'grpc.max_receive_message_length': LARGEST_MESSAGE });
   server.addService(AgentServiceService, service(gateway, credentials));
   const identity = ServerCredentials.createSsl(null, [
     { private_key: Buffer.from(tls.keyPem), cert_chain: Buffer.from(tls.certificatePem) },

@@ -25,6 +25,8 @@ export interface RestOptions {
   config: { rateLimit: number; tls?: TlsFiles; behindProxy?: boolean };
   kinds: KindSchema[];
   isReady(): boolean;
+  /** What this copy cannot do although it is ready. */
+  problems(): string[];
 }
 
 /** A line for each request that changes something or is refused, and at `debug` for all. */
@@ -50,7 +52,7 @@ function logRequests(app: FastifyInstance, log: Log): void {
 
 /** The operators' API. Only the health checks, signing in and the API's own description are open. */
 export async function createRestApp(
-  { db, log, config, kinds, isReady }: RestOptions,
+  { db, log, config, kinds, isReady, problems }: RestOptions,
   addRoutes: (api: Api) => void,
 ): Promise<FastifyInstance> {
   const tls = config.tls && (await readTls(config.tls));
@@ -86,7 +88,8 @@ export async function createRestApp(
   app.get('/readyz', { schema: { ...open, summary: 'Whether it has started and reaches its database' } }, async () => {
     if (!isReady()) throw new IngotError('unavailable', 'the server is starting or stopping');
     await db.query('select 1');
-    return { status: 'ok' };
+    const found = problems();
+    return found.length > 0 ? { status: 'degraded', problems: found } : { status: 'ok' };
   });
 
   await app.register(

@@ -8,6 +8,7 @@ import { defaultDataDir } from '../../system/directories.ts';
 
 interface Options {
   dataDir: string;
+  keyFile?: string;
   apiAddr: Endpoint;
   agentAddr: Endpoint;
   bootAddr: Endpoint;
@@ -78,6 +79,7 @@ async function serve(options: Options, command: Command): Promise<void> {
   const { listening, tokenFile, stop } = await startServer(
     {
       dataDir: resolve(options.dataDir),
+      keyFile: options.keyFile && resolve(options.keyFile),
       databaseUrl: process.env.DATABASE_URL || undefined,
       addresses: { api: options.apiAddr, agent: options.agentAddr, boot: options.bootAddr },
       tls,
@@ -125,6 +127,7 @@ export function addServerCommand(program: Command): void {
         '/var/lib/ingot for root, else ~/.local/share/ingot',
       ),
     )
+    .addOption(setting('--key-file <file>', 'the encryption keys, by default encryption.key in the data directory'))
     .addOption(setting('--api-addr <host:port>', 'the REST API', endpoint, '127.0.0.1:42114'))
     .addOption(setting('--tls-cert <file>', "the API's PEM certificate chain; a renewed file is taken up by itself"))
     .addOption(setting('--tls-key <file>', "that certificate's key"))

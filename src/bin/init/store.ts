@@ -15,6 +15,7 @@ export async function withBriefServer(dataDir: string, work: (client: Client) =>
   const anyPort = () => ({ host: '127.0.0.1', port: 0 });
   const config = {
     dataDir: resolve(dataDir),
+    keyFile: process.env.INGOT_KEY_FILE ? resolve(process.env.INGOT_KEY_FILE) : undefined,
     databaseUrl: process.env.DATABASE_URL || undefined,
     addresses: { api: anyPort(), agent: anyPort(), boot: anyPort() },
     // The real server's settings are not known here, so this one discards nothing and gives up on nobody.

@@ -90,7 +90,7 @@ export class Run {
   resolver({ index, step }: Turn): Resolver {
     const outputs = (): Outputs =>
       Object.fromEntries(this.status.actions.slice(0, index).map((action) => [action.name, action.outputs ?? {}]));
-    return new Resolver(this.frozen.plan, step, this.frozen.secrets.params, outputs);
+    return new Resolver(this.frozen.plan, step, () => this.frozen.secrets.params, outputs);
   }
 }
 

@@ -1,0 +1,33 @@
+import { keyRoutes } from '../api/rest/keys.ts';
+import { messageOf } from '../schema/errors.ts';
+import { defaultKeyFile } from '../secrets/key-file.ts';
+import { Keyring } from '../secrets/keyring.ts';
+import { secretKind } from '../secrets/kind.ts';
+import { KEY_TOPIC } from '../secrets/rotation.ts';
+import { every } from '../system/every.ts';
+import type { Core, Part } from './part.ts';
+
+const REFRESH_MS = 5000;
+
+export async function secretsPart({ config, db, log }: Core): Promise<Part> {
+  const keyring = await Keyring.open(db, config.keyFile ?? defaultKeyFile(config.dataDir));
+  db.cipher = keyring;
+  let told: string | undefined;
+  const tell = (problem: string | undefined): void => {
+    if (problem !== told) log[problem ? 'warn' : 'info'](problem ?? 'this server copy has the encryption key');
+    told = problem;
+  };
+  const refresh = (): Promise<void> => keyring.refresh().then(() => tell(keyring.problem));
+  const failed = (error: unknown): void => tell(`cannot check the encryption key: ${messageOf(error)}`);
+  let stop: (() => Promise<void>) | undefined;
+  return {
+    kinds: [secretKind],
+    apiRoutes: (api) => keyRoutes(api, db, keyring),
+    problem: () => keyring.problem,
+    async start() {
+      db.changes.subscribe(KEY_TOPIC, () => void refresh().catch(failed));
+      stop = every(REFRESH_MS, refresh, failed);
+    },
+    stop: async () => stop?.(),
+  };
+}

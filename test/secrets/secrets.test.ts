@@ -1,0 +1,143 @@
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it, onTestFinished } from 'vitest';
+import { findPostgres } from '../../src/db/postgres-programs.ts';
+import { MASK } from '../../src/schema/record.ts';
+import { readKeys } from '../../src/secrets/key-file.ts';
+import { hardware, script, template, workflow } from '../support/records.ts';
+import { type ServerOptions, TestServer } from '../support/server.ts';
+import { GATE, scenario } from '../support/workflows.ts';
+
+async function start(options?: ServerOptions) {
+  const server = await TestServer.start(options);
+  onTestFinished(() => server.stop());
+  return server;
+}
+
+const keyFile = (server: TestServer) => join(server.dataDir, 'encryption.key');
+const secret = (name: string, data: object) => ({ kind: 'Secret', metadata: { name }, spec: { data } });
+const use = script('use', '', { with: { script: 'echo "$VALUE" > $SCRATCH.got', env: { VALUE: '{{secrets.site.token}}' } } });
+
+/** What an action gets for secrets.site.token. Scenarios are numbered across servers. */
+async function delivered(server: TestServer) {
+  const run = await scenario(server, [use]);
+  await run.agent();
+  expect((await run.ended()).state).toBe('success');
+  return run.read('got').trim();
+}
+
+function commandLines() {
+  return readdirSync('/proc').map((pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/cmdline`, 'latin1');
+    } catch {
+      return '';
+    }
+  });
+}
+
+it('delivers secrets to an action, and shows them in no output, log, dump or process argument', async () => {
+  const marker = `marker${Math.random().toString(36).slice(2)}`;
+  const server = await start({ args: ['--log-level', 'debug'] });
+  const seen: unknown[] = [await server.cli(['secret', 'set', 'site', 'token=@-', '-o', 'yaml'], { input: `${marker}-a\n` })];
+  seen.push(await server.cli(['secret', 'set', 'site', 'other=@-'], { input: `${marker}-b` }));
+  const params = { inline: `${marker}-c`, referred: { secret: 'site', key: 'other' } };
+  const text = `echo {{secrets.site.token}} {{params.referred}} {{params.inline}} | tee $SCRATCH.got\n${GATE}\necho "k={{params.inline}}" >> $INGOT_OUTPUT`;
+  const run = await scenario(server, [script('leak', text), script('fail', 'echo {{secrets.site.token}} >&2; exit 1')], {
+    template: {
+      parameters: { inline: { secret: true }, referred: { secret: true } },
+      cloudInit: { userData: { password: '{{secrets.site.token}}' } },
+    },
+    workflow: { params },
+  });
+  await server.apply([hardware('with-bmc', { bmc: { address: 'ipmi://127.0.0.1:9', username: 'u', password: `${marker}-d` } })]);
+  const agent = await run.agent();
+  await expect.poll(() => run.read('got')).toBe(`${marker}-a ${marker}-b ${marker}-c\n`);
+  seen.push(commandLines());
+  run.open();
+  expect((await run.ended()).state).toBe('failed');
+  expect(await run.logs()).toContain(`${MASK} ${MASK} ${MASK}`);
+
+  seen.push(await server.ok('POST', `/templates/${run.name}/render`, { hardware: run.name, params }));
+  seen.push(await server.api('POST', `/templates/${run.name}/render`, `{"params": {"inline": ${marker}}}`));
+  seen.push(await server.api('POST', '/apply', `kind: Secret\nspec: {data: {a: "${marker}}}`));
+  seen.push(await server.api('POST', '/secrets', secret('bad', { a: [marker] })));
+  for (const path of ['secrets', 'hardware', 'workflows', 'events', 'audit', `workflows/${run.name}/logs`])
+    seen.push((await server.api('GET', `/${path}`)).text);
+  const dump = execFileSync(join(findPostgres(), 'pg_dump'), [server.databaseUrl], { encoding: 'utf8' });
+  expect(dump).toContain('sealed:');
+  const all = JSON.stringify([seen, dump, server.process.printed, agent.printed]);
+  for (const spelling of [marker, Buffer.from(marker).toString('hex')]) expect(all).not.toContain(spelling);
+
+  const exported = [await server.ok('GET', '/secrets/site'), await server.ok('GET', `/workflows/${run.name}`)];
+  expect(exported[1].spec.params).toEqual({ ...params, inline: MASK });
+  expect((await server.apply(exported)).items).toMatchObject([{ result: 'unchanged' }, { result: 'unchanged' }]);
+  expect(await delivered(server)).toBe(`${marker}-a`);
+});
+
+it('refuses a reference that leads nowhere, and clear text in the column', async () => {
+  const server = await start();
+  const { warnings } = await server.apply([secret('site', { token: MASK }), hardware('m'), template('t', [use])]);
+  expect(warnings).toMatchObject([{ field: 'spec.data.token' }]);
+  const { body } = await server.api('POST', '/workflows', workflow('w', { template: 't', hardware: 'm' }));
+  expect(body.problems).toMatchObject([{ hint: 'Store it with: ingot secret set site token=@FILE' }]);
+  await expect(server.apply([template('all', [script('a', '{{json secrets}}')])])).rejects.toThrow('named in full');
+  await expect(server.sql(`update hardware set secrets = '{"bmcPassword": "clear"}'`)).rejects.toThrow('sealed_secrets');
+});
+
+it('rotates the key under a copy on the same host, which finds it by itself', async () => {
+  const first = await start();
+  await first.apply([secret('site', { token: 'one' }), hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } })]);
+  const second = await start({ databaseUrl: first.databaseUrl });
+  const { items: prepared } = await first.ok('POST', '/keys/rotate', { prepare: true });
+  expect(prepared).toMatchObject([{ state: 'current', values: 2 }, { state: 'prepared', values: 0 }]);
+  const { stdout } = await first.cli(['key', 'rotate', '-o', 'json']);
+  expect(JSON.parse(stdout).items).toMatchObject([{ state: 'old', values: 0 }, { id: prepared[1].id, state: 'current', values: 2 }]);
+  expect(await delivered(second)).toBe('one');
+
+  const lines = readFileSync(keyFile(first), 'utf8').split('\n');
+  writeFileSync(keyFile(first), lines.filter((line) => !line.startsWith(prepared[0].id)).join('\r\n'));
+  await first.process.kill();
+  await first.restart();
+  expect(await delivered(first)).toBe('one');
+});
+
+it('without the key does all that needs no secret, and says where to get it', async () => {
+  const first = await start();
+  await first.apply([secret('site', { token: 'one' }), hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } })]);
+  const [waiting, unwanted] = [await scenario(first, [use]), await scenario(first, [use])];
+  await first.process.kill();
+  const away = join(first.directory, 'on-another-host');
+  renameSync(keyFile(first), away);
+
+  const second = await start({ databaseUrl: first.databaseUrl });
+  const readiness = async () => (await fetch(`${second.url}/readyz`)).json();
+  expect(await readiness()).toEqual({ status: 'degraded', problems: [expect.stringContaining(`to ${keyFile(second)}`)] });
+  await second.startAgent(waiting.name);
+  const plain = await scenario(second, [script('a', 'true')]);
+  await plain.agent();
+  expect((await plain.ended()).state).toBe('success');
+  await second.ok('POST', '/hardware/m/cordon');
+  await second.ok('POST', `/workflows/${unwanted.name}/cancel`);
+  await expect(second.apply([secret('new', { a: 'b' })])).rejects.toThrow(`Copy ${keyFile(first)} from`);
+  expect((await second.api('POST', '/keys/rotate')).status).toBe(409);
+
+  copyFileSync(away, keyFile(second));
+  await expect.poll(() => waiting.read('got')).toBe('one\n');
+  await expect.poll(readiness).toEqual({ status: 'ok' });
+});
+
+it('goes on after the key is lost, once the secrets are applied again', async () => {
+  const server = await start();
+  await server.apply([secret('site', { token: 'one' })]);
+  await server.process.kill();
+  writeFileSync(keyFile(server), 'abc def\n');
+  expect(() => readKeys(keyFile(server))).toThrow('encryption.key:1: this key is damaged');
+  rmSync(keyFile(server));
+  await server.restart();
+  const { items } = await server.ok('POST', '/keys/rotate', { lost: true });
+  expect(items).toMatchObject([{ state: 'current' }, { held: false, values: 1 }]);
+  await server.apply([secret('site', { token: 'two' })]);
+  expect(await delivered(server)).toBe('two');
+});
