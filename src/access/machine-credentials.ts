@@ -64,7 +64,10 @@ export class MachineCredentials {
       throw new IngotError('unauthenticated', 'this server did not issue that credential');
     if (type === 'b') await this.bind(hardwareId, issuedAt, createHash('sha256').update(boot).digest(), from);
     else if (Date.now() - issuedAt > PROCESS_MS)
-      throw new IngotError('unauthenticated', 'this credential has expired. Get another with: ingot hardware agent-env NAME');
+      throw new IngotError(
+        'unauthenticated',
+        'this credential has expired. Get another with: ingot hardware agent-env NAME',
+      );
     return hardwareId;
   }
 

@@ -1,7 +1,6 @@
 import { Command, Option } from 'commander';
 import { examples } from '../cli/arguments.ts';
 import { addAccessCommands } from '../cli/commands/access.ts';
-import { addSecretCommands } from '../cli/commands/secret.ts';
 import { addApplyCommand } from '../cli/commands/apply.ts';
 import { addDefaultsCommands } from '../cli/commands/defaults.ts';
 import { addExplainCommand } from '../cli/commands/explain.ts';
@@ -9,6 +8,7 @@ import { addHardwareCommands } from '../cli/commands/hardware.ts';
 import { addImageCommands } from '../cli/commands/image.ts';
 import { addLoginCommands } from '../cli/commands/login.ts';
 import { addNetworkCommands } from '../cli/commands/network.ts';
+import { addSecretCommands } from '../cli/commands/secret.ts';
 import { addTemplateCommands } from '../cli/commands/template.ts';
 import { addWorkflowCommands } from '../cli/commands/workflow.ts';
 import { formats } from '../cli/output.ts';

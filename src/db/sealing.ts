@@ -48,7 +48,8 @@ export function unseal(cipher: Cipher, stored: SecretValues): SecretValues {
   const secrets = { ...stored };
   for (const [name, value] of Object.entries(stored)) {
     let plain: unknown;
-    if (isSealed(value)) Object.defineProperty(secrets, name, { get: () => (plain ??= JSON.parse(cipher.decrypt(value))) });
+    if (isSealed(value))
+      Object.defineProperty(secrets, name, { get: () => (plain ??= JSON.parse(cipher.decrypt(value))) });
   }
   asStored.set(secrets, stored);
   return secrets;

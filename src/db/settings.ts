@@ -5,7 +5,10 @@ export async function readSetting<T>(db: Queryable, name: string): Promise<T | u
 }
 
 export async function writeSetting(db: Queryable, name: string, value: unknown): Promise<void> {
-  await db.query('insert into settings values ($1, $2) on conflict (name) do update set value = $2', [name, JSON.stringify(value)]);
+  await db.query('insert into settings values ($1, $2) on conflict (name) do update set value = $2', [
+    name,
+    JSON.stringify(value),
+  ]);
 }
 
 /** A value that all server copies share. Of copies that start together, the first to store one wins. */

@@ -35,6 +35,8 @@ export type Outcome =
   | 'agent'
   | 'disk'
   | 'custom'
+  // agent
+  | 'credential-refused'
   // any stage
   | 'no-network'
   | 'not-answered';

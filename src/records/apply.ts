@@ -1,7 +1,7 @@
-import { sameSecrets } from '../db/sealing.ts';
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { type Database, RunAgain, type Transaction } from '../db/database.ts';
+import { sameSecrets } from '../db/sealing.ts';
 import type { ApplyResult } from '../schema/apply.ts';
 import { type ErrorCode, IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { changedFields, outlook } from './changes.ts';
@@ -75,7 +75,10 @@ function isUnchanged(
   { labels }: CheckedDocument,
   { spec, secrets = existing.secrets }: Admission<unknown, unknown>,
 ): boolean {
-  return isDeepStrictEqual([existing.labels, existing.spec], asStored([labels, spec])) && sameSecrets(existing.secrets, secrets);
+  return (
+    isDeepStrictEqual([existing.labels, existing.spec], asStored([labels, spec])) &&
+    sameSecrets(existing.secrets, secrets)
+  );
 }
 
 async function write(

@@ -1,5 +1,5 @@
-import { sameSecrets } from '../db/sealing.ts';
 import { isDeepStrictEqual } from 'node:util';
+import { sameSecrets } from '../db/sealing.ts';
 import type { ApplyResult } from '../schema/apply.ts';
 import { fieldName, type Path } from '../schema/validate.ts';
 import type { Row } from './kind.ts';

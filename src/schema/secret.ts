@@ -36,7 +36,9 @@ export const secretSchema: KindSchema<SecretSpec, SecretStatus> = {
 };
 
 export const rotateRequest = z.strictObject({
-  prepare: flag.optional().describe('Only add the next key to the file, so that it can be copied to other hosts first.'),
+  prepare: flag
+    .optional()
+    .describe('Only add the next key to the file, so that it can be copied to other hosts first.'),
   lost: flag.optional().describe('Start a new key although the current one is missing. Its values stay unreadable.'),
 });
 export type RotateRequest = z.output<typeof rotateRequest>;

@@ -37,7 +37,10 @@ export function readKeys(path: string): Keys {
     if (!id || id.startsWith('#')) continue;
     const key = Buffer.from(encoded, 'base64');
     if (key.length !== 32 || idOf(key) !== id)
-      throw new IngotError('failed', `${path}:${index + 1}: this key is damaged. Copy the file again from another server copy or a backup`);
+      throw new IngotError(
+        'failed',
+        `${path}:${index + 1}: this key is damaged. Copy the file again from another server copy or a backup`,
+      );
     keys.set(id, key);
   }
   return keys;

@@ -80,7 +80,8 @@ export class Keyring implements Cipher {
   private lacking(id: string): string {
     const { host, file, current } = this.setting;
     const ifLost = id === current ? 'run "ingot key rotate --lost" and ' : '';
-    const source = file === this.file && host === hostname() ? 'it from a backup or another copy' : `${file} from ${host}`;
+    const source =
+      file === this.file && host === hostname() ? 'it from a backup or another copy' : `${file} from ${host}`;
     return (
       `this server copy lacks the encryption key ${id}, so it cannot store or use secrets. Copy ${source} to ${this.file}; ` +
       `no restart is needed. If the key is lost, ${ifLost}apply the secrets again`
@@ -112,7 +113,10 @@ export class Keyring implements Cipher {
       decipher.setAuthTag(data.subarray(-TAG_BYTES));
       return Buffer.concat([decipher.update(data.subarray(IV_BYTES, -TAG_BYTES)), decipher.final()]).toString();
     } catch {
-      throw new IngotError('failed', 'a stored secret has been altered in the database. Delete its record and apply it again');
+      throw new IngotError(
+        'failed',
+        'a stored secret has been altered in the database. Delete its record and apply it again',
+      );
     }
   }
 }

@@ -17,7 +17,11 @@ export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
     const kept = existing?.secrets ?? {};
     const missing = entries.filter(([key, value]) => value === MASK && !(slot(key) in kept)).map(([key]) => key);
     for (const key of missing)
-      warn({ field: `spec.data.${key}`, message: 'is masked, and no value is stored', hint: 'Apply the record with the real value' });
+      warn({
+        field: `spec.data.${key}`,
+        message: 'is masked, and no value is stored',
+        hint: 'Apply the record with the real value',
+      });
     return {
       spec: { data: Object.fromEntries(entries.map(([key]) => [key, MASK])) },
       status: missing.length > 0 ? { missing } : {},
@@ -30,7 +34,8 @@ export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
       "select name from hardware where spec#>>'{bmc,password,secret}' = $1 order by name limit 1",
       [name],
     );
-    if (user) throw new IngotError('conflict', `${name} holds the BMC password of ${user.name}. Change that record first`);
+    if (user)
+      throw new IngotError('conflict', `${name} holds the BMC password of ${user.name}. Change that record first`);
   },
 };
 

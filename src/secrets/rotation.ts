@@ -71,10 +71,14 @@ export async function rotateKey(db: Database, keyring: Keyring, { prepare, lost 
     await keyring.refresh();
     const { problem, setting } = keyring;
     if (problem && !lost) throw new IngotError('conflict', problem);
-    if (lost && !problem) throw new IngotError('conflict', 'this server copy has the key, so it is not lost. Leave out --lost');
+    if (lost && !problem)
+      throw new IngotError('conflict', 'this server copy has the key, so it is not lost. Leave out --lost');
     let next = setting.prepared;
     if (next && !keyring.has(next) && !lost && !prepare)
-      throw new IngotError('conflict', `this copy lacks the prepared key ${next}. Copy ${setting.file} from ${setting.host} to ${keyring.file}`);
+      throw new IngotError(
+        'conflict',
+        `this copy lacks the prepared key ${next}. Copy ${setting.file} from ${setting.host} to ${keyring.file}`,
+      );
     if (!next || !keyring.has(next)) {
       const made = newKey();
       await addKeys(keyring.file, new Map([made]));

@@ -1,4 +1,3 @@
-import { secretsPart } from './secrets.ts';
 import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import { loadAgentTls } from '../access/certificates.ts';
@@ -34,6 +33,7 @@ import { imagesPart } from './images.ts';
 import { lifecyclePart } from './lifecycle.ts';
 import { netbootPart } from './netboot.ts';
 import type { Core, Part } from './part.ts';
+import { secretsPart } from './secrets.ts';
 
 export interface RunningServer {
   listening: Addresses;
@@ -147,7 +147,14 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   );
   let ready = false;
   const rest = await createRestApp(
-    { db, log, config, kinds: kinds.map(({ schema }) => schema), isReady: () => ready, problems: () => parts.flatMap((part) => part.problem?.() ?? []) },
+    {
+      db,
+      log,
+      config,
+      kinds: kinds.map(({ schema }) => schema),
+      isReady: () => ready,
+      problems: () => parts.flatMap((part) => part.problem?.() ?? []),
+    },
     (api) => {
       recordRoutes(
         api,

@@ -27,7 +27,9 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
   problems: Problem[];
 } {
   const problems: Problem[] = [];
-  const secretNames = Object.keys(values).filter((name) => (name.includes('/') || spec.parameters?.[name]?.secret) && values[name]);
+  const secretNames = Object.keys(values).filter(
+    (name) => (name.includes('/') || spec.parameters?.[name]?.secret) && values[name],
+  );
   const secrets: Secrets = Object.fromEntries(secretNames.map((name) => [name, String(values[name])]));
   const params = { ...values, ...Object.fromEntries(secretNames.map((name) => [name, MASK])) };
 
@@ -36,7 +38,8 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     namesOutput(source) ||
     referencesIn(source).some(
       ({ parts: [root = 'params', name] }) =>
-        root === 'secrets' || (root === 'params' && (name === undefined ? secretNames.length > 0 : secretNames.includes(name))),
+        root === 'secrets' ||
+        (root === 'params' && (name === undefined ? secretNames.length > 0 : secretNames.includes(name))),
     );
   // Each text is checked with the real secrets and shown with masks.
   const scopes = (worker: string): { real: Scope; masked: Scope } => ({

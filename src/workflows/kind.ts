@@ -67,7 +67,9 @@ async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Plann
       template: template.name,
       hardware: machines[DEFAULT_WORKER]?.name ?? spec.hardware,
       workers: spec.workers && mapValues(spec.workers, (reference, worker) => machines[worker]?.name ?? reference),
-      params: spec.params && mapValues(spec.params, (value, key) => (Object.hasOwn(params, key) && !isMapping(value) ? MASK : value)),
+      params:
+        spec.params &&
+        mapValues(spec.params, (value, key) => (Object.hasOwn(params, key) && !isMapping(value) ? MASK : value)),
     },
     status,
     secrets,

@@ -1,4 +1,3 @@
-import { readStoredSecrets } from './stored-secrets.ts';
 import type { Queryable } from '../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
 import { place } from '../records/files/origin.ts';
@@ -17,6 +16,7 @@ import { resolveParameters } from '../templates/parameters.ts';
 import type { MachineView, Plan, PlanAction } from '../templates/plan.ts';
 import type { Secrets } from '../templates/resolve.ts';
 import { type Review, reviewPlan } from '../templates/review.ts';
+import { readStoredSecrets } from './stored-secrets.ts';
 
 /** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
 export interface PlanCheck {
@@ -136,7 +136,11 @@ export async function planWorkflow(
       stored.params,
       spec.parameters ? await defaultParameters(db) : {},
     );
-    problems.push(...stored.problems, ...parameters.problems, ...checkWorkers(spec, Object.keys(request.workers ?? {})));
+    problems.push(
+      ...stored.problems,
+      ...parameters.problems,
+      ...checkWorkers(spec, Object.keys(request.workers ?? {})),
+    );
     if (problems.length > 0) throw refusal('invalid', problems);
     const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
     const native = compile({

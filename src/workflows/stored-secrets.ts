@@ -16,7 +16,11 @@ export interface StoredSecrets {
 }
 
 /** Reads what a workflow takes from Secret records. It keeps its own copy, so that a dispatch needs no query. */
-export async function readStoredSecrets(db: Queryable, spec: TemplateSpec, given: ParameterValues): Promise<StoredSecrets> {
+export async function readStoredSecrets(
+  db: Queryable,
+  spec: TemplateSpec,
+  given: ParameterValues,
+): Promise<StoredSecrets> {
   const found: StoredSecrets = { params: { ...given }, named: {}, problems: [] };
   const read = (reference: SecretReference, field: string): Promise<string> =>
     readSecret(db, reference, field).catch((error: unknown) => {
@@ -33,11 +37,14 @@ export async function readStoredSecrets(db: Queryable, spec: TemplateSpec, given
   const references = new Map<string, SecretReference>();
   const collect = (source: string): void => {
     if (!source.includes('secrets')) return;
-    for (const { parts: [root, secret, key] } of referencesIn(source))
+    for (const {
+      parts: [root, secret, key],
+    } of referencesIn(source))
       if (root === 'secrets' && secret && key) references.set(`${secret}/${key}`, { secret, key });
   };
   for (const action of spec.tasks.flatMap(({ actions }) => actions))
-    for (const each of [action, ...(action.onFailure ?? [])]) for (const part of [each.if, each.with]) mapTexts(part, collect);
+    for (const each of [action, ...(action.onFailure ?? [])])
+      for (const part of [each.if, each.with]) mapTexts(part, collect);
   mapTexts(spec.cloudInit, collect);
   for (const [path, reference] of references) found.named[path] = await read(reference, 'spec.template');
   return found;

@@ -25,8 +25,9 @@ it('gives a boot credential to the first agent, across a restart, and shows a se
   await first.said(/connected to/);
   const second = await (await server.startAgent('taken', [], env)).exited;
   expect(second.stderr).toContain('in use by another boot');
-  const { timeline } = await server.ok('GET', '/hardware/taken/explain');
+  const { timeline, causes } = await server.ok('GET', '/hardware/taken/explain');
   expect(timeline.at(-1).message).toMatch(/refused an agent at 127\..* in use by another boot/);
+  expect(causes[0].remedy).toContain('another host took its credential');
   await server.process.kill();
   await server.restart();
   await first.said(/connected to.*connected to/s);

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { findPostgres } from '../../src/db/postgres-programs.ts';
@@ -17,7 +17,9 @@ async function start(options?: ServerOptions) {
 
 const keyFile = (server: TestServer) => join(server.dataDir, 'encryption.key');
 const secret = (name: string, data: object) => ({ kind: 'Secret', metadata: { name }, spec: { data } });
-const use = script('use', '', { with: { script: 'echo "$VALUE" > $SCRATCH.got', env: { VALUE: '{{secrets.site.token}}' } } });
+const use = script('use', '', {
+  with: { script: 'echo "$VALUE" > $SCRATCH.got', env: { VALUE: '{{secrets.site.token}}' } },
+});
 
 /** What an action gets for secrets.site.token. Scenarios are numbered across servers. */
 async function delivered(server: TestServer) {
@@ -27,12 +29,17 @@ async function delivered(server: TestServer) {
   return run.read('got').trim();
 }
 
-function commandLines() {
-  return readdirSync('/proc').map((pid) => {
+/** Of these processes and all below them. */
+function commandLines(pids: unknown[]): string[] {
+  const read = (path: string) => (existsSync(path) ? readFileSync(path, 'latin1') : '');
+  return pids.flatMap((pid) => {
     try {
-      return readFileSync(`/proc/${pid}/cmdline`, 'latin1');
+      return [
+        read(`/proc/${pid}/cmdline`),
+        ...commandLines(read(`/proc/${pid}/task/${pid}/children`).match(/\d+/g) ?? []),
+      ];
     } catch {
-      return '';
+      return [];
     }
   });
 }
@@ -40,21 +47,31 @@ function commandLines() {
 it('delivers secrets to an action, and shows them in no output, log, dump or process argument', async () => {
   const marker = `marker${Math.random().toString(36).slice(2)}`;
   const server = await start({ args: ['--log-level', 'debug'] });
-  const seen: unknown[] = [await server.cli(['secret', 'set', 'site', 'token=@-', '-o', 'yaml'], { input: `${marker}-a\n` })];
+  const seen: unknown[] = [
+    await server.cli(['secret', 'set', 'site', 'token=@-', '-o', 'yaml'], { input: `${marker}-a\n` }),
+  ];
   seen.push(await server.cli(['secret', 'set', 'site', 'other=@-'], { input: `${marker}-b` }));
   const params = { inline: `${marker}-c`, referred: { secret: 'site', key: 'other' } };
   const text = `echo {{secrets.site.token}} {{params.referred}} {{params.inline}} | tee $SCRATCH.got\n${GATE}\necho "k={{params.inline}}" >> $INGOT_OUTPUT`;
-  const run = await scenario(server, [script('leak', text), script('fail', 'echo {{secrets.site.token}} >&2; exit 1')], {
-    template: {
-      parameters: { inline: { secret: true }, referred: { secret: true } },
-      cloudInit: { userData: { password: '{{secrets.site.token}}' } },
+  const run = await scenario(
+    server,
+    [script('leak', text), script('fail', 'echo {{secrets.site.token}} >&2; exit 1')],
+    {
+      template: {
+        parameters: { inline: { secret: true }, referred: { secret: true } },
+        cloudInit: { userData: { password: '{{secrets.site.token}}' } },
+      },
+      workflow: { params },
     },
-    workflow: { params },
-  });
-  await server.apply([hardware('with-bmc', { bmc: { address: 'ipmi://127.0.0.1:9', username: 'u', password: `${marker}-d` } })]);
+  );
+  await server.apply([
+    hardware('with-bmc', { bmc: { address: 'ipmi://127.0.0.1:9', username: 'u', password: `${marker}-d` } }),
+  ]);
   const agent = await run.agent();
   await expect.poll(() => run.read('got')).toBe(`${marker}-a ${marker}-b ${marker}-c\n`);
-  seen.push(commandLines());
+  const processes = commandLines([server.process.child.pid, agent.child.pid]);
+  expect(processes.length).toBeGreaterThan(2);
+  seen.push(processes);
   run.open();
   expect((await run.ended()).state).toBe('failed');
   expect(await run.logs()).toContain(`${MASK} ${MASK} ${MASK}`);
@@ -83,17 +100,28 @@ it('refuses a reference that leads nowhere, and clear text in the column', async
   const { body } = await server.api('POST', '/workflows', workflow('w', { template: 't', hardware: 'm' }));
   expect(body.problems).toMatchObject([{ hint: 'Store it with: ingot secret set site token=@FILE' }]);
   await expect(server.apply([template('all', [script('a', '{{json secrets}}')])])).rejects.toThrow('named in full');
-  await expect(server.sql(`update hardware set secrets = '{"bmcPassword": "clear"}'`)).rejects.toThrow('sealed_secrets');
+  await expect(server.sql(`update hardware set secrets = '{"bmcPassword": "clear"}'`)).rejects.toThrow(
+    'sealed_secrets',
+  );
 });
 
 it('rotates the key under a copy on the same host, which finds it by itself', async () => {
   const first = await start();
-  await first.apply([secret('site', { token: 'one' }), hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } })]);
+  await first.apply([
+    secret('site', { token: 'one' }),
+    hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } }),
+  ]);
   const second = await start({ databaseUrl: first.databaseUrl });
   const { items: prepared } = await first.ok('POST', '/keys/rotate', { prepare: true });
-  expect(prepared).toMatchObject([{ state: 'current', values: 2 }, { state: 'prepared', values: 0 }]);
+  expect(prepared).toMatchObject([
+    { state: 'current', values: 2 },
+    { state: 'prepared', values: 0 },
+  ]);
   const { stdout } = await first.cli(['key', 'rotate', '-o', 'json']);
-  expect(JSON.parse(stdout).items).toMatchObject([{ state: 'old', values: 0 }, { id: prepared[1].id, state: 'current', values: 2 }]);
+  expect(JSON.parse(stdout).items).toMatchObject([
+    { state: 'old', values: 0 },
+    { id: prepared[1].id, state: 'current', values: 2 },
+  ]);
   expect(await delivered(second)).toBe('one');
 
   const lines = readFileSync(keyFile(first), 'utf8').split('\n');
@@ -105,7 +133,10 @@ it('rotates the key under a copy on the same host, which finds it by itself', as
 
 it('without the key does all that needs no secret, and says where to get it', async () => {
   const first = await start();
-  await first.apply([secret('site', { token: 'one' }), hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } })]);
+  await first.apply([
+    secret('site', { token: 'one' }),
+    hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } }),
+  ]);
   const [waiting, unwanted] = [await scenario(first, [use]), await scenario(first, [use])];
   await first.process.kill();
   const away = join(first.directory, 'on-another-host');
@@ -113,7 +144,10 @@ it('without the key does all that needs no secret, and says where to get it', as
 
   const second = await start({ databaseUrl: first.databaseUrl });
   const readiness = async () => (await fetch(`${second.url}/readyz`)).json();
-  expect(await readiness()).toEqual({ status: 'degraded', problems: [expect.stringContaining(`to ${keyFile(second)}`)] });
+  expect(await readiness()).toEqual({
+    status: 'degraded',
+    problems: [expect.stringContaining(`to ${keyFile(second)}`)],
+  });
   await second.startAgent(waiting.name);
   const plain = await scenario(second, [script('a', 'true')]);
   await plain.agent();

@@ -117,7 +117,12 @@ describe('parameters', () => {
     };
     const compiled = plan(source, { params: { token: 'hunter2', other: '{{params.token}}' } });
     expect(JSON.stringify(compiled.plan)).not.toMatch(/hunter2|aHVudGVyMg/);
-    const resolver = new Resolver(compiled.plan, stepsOf(compiled.plan)[0], () => compiled.secrets, () => ({}));
+    const resolver = new Resolver(
+      compiled.plan,
+      stepsOf(compiled.plan)[0],
+      () => compiled.secrets,
+      () => ({}),
+    );
     expect(resolver.input().script).toBe('hunter2 aHVudGVyMg== hunter2 {{params.token}}');
     expect(resolver.cloudInit().userData).toBe('#cloud-config\npassword: hunter2\n');
   });

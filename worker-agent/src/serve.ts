@@ -1,6 +1,6 @@
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { execFileSync } from 'node:child_process';
 import { formatDuration } from '../../src/protocol/scalars.ts';
 import type { Welcome } from '../../src/protocol/wire.ts';
 import { actions } from './actions/index.ts';

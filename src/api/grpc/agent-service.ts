@@ -45,7 +45,11 @@ export async function listenForAgents(
 ): Promise<AgentListener> {
   // A failure to bind is told once, in plain words.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
-  const server = new Server({ 'grpc.enable_channelz': 0, 'grpc.max_concurrent_streams': 1000, 'grpc.max_receive_message_length': LARGEST_MESSAGE });
+  const server = new Server({
+    'grpc.enable_channelz': 0,
+    'grpc.max_concurrent_streams': 1000,
+    'grpc.max_receive_message_length': LARGEST_MESSAGE,
+  });
   server.addService(AgentServiceService, service(gateway, credentials));
   const identity = ServerCredentials.createSsl(null, [
     { private_key: Buffer.from(tls.keyPem), cert_chain: Buffer.from(tls.certificatePem) },

@@ -61,9 +61,13 @@ export function addSecretCommands(program: Command): void {
     },
   })
     .command('set')
-    .description("Store values in a Secret, which is created if need be. Its other keys stay.")
+    .description('Store values in a Secret, which is created if need be. Its other keys stay.')
     .argument('<name>')
-    .argument('<key=value...>', 'KEY=@FILE reads a file and KEY=@- standard input, which other users cannot see', collectPair)
+    .argument(
+      '<key=value...>',
+      'KEY=@FILE reads a file and KEY=@- standard input, which other users cannot see',
+      collectPair,
+    )
     .addHelpText('after', examples('ingot secret set rack-1 bmc=@password.txt'))
     .action(set);
   addKeyCommands(program);

@@ -26,6 +26,8 @@ export function remedyFor(outcome: string, { hardware, macs }: Facts, network = 
     'no-network': 'Apply a Network for that subnet, and check that no NAT lies between it and the server',
     malformed: "Update the NIC's firmware. Capture its packets with: tcpdump -vvn udp port 67 or udp port 69",
     'no-such-file': `Correct the file name in the DHCP server that named it. See "ingot network config ${network}"`,
+    'credential-refused':
+      'Restart it. If another host took its credential, find that host and change the secrets of its workflow',
     'not-wanted': 'Create a workflow for it, and restart it',
     'not-answered': 'Run "ingot doctor", and read the server\'s log',
   };

@@ -45,6 +45,9 @@ const LATEST_WORKFLOW = `
     greatest(created_at, (select max(at) from events where record_id = w.id and type = 'retried')) as since
   from workflows w where hardware_ids @> array[$1::uuid] and plan is not null order by seq desc limit 1`;
 
+const REFUSED_AGENTS = `
+  select at, message from events where record_id = $1 and type = 'credential-refused' order by id desc limit 10`;
+
 const MACHINE_EVENTS = `
   select at, type, message from events where record_id = $1 and type = 'agent-started' order by id desc limit 20`;
 
@@ -92,6 +95,8 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
   facts.hardware = row.name;
   for (const { at, message } of await db.query<{ at: Date; message: string }>(MACHINE_EVENTS, [row.id]))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'connected', message });
+  for (const { at, message } of await db.query<{ at: Date; message: string }>(REFUSED_AGENTS, [row.id]))
+    timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'credential-refused', message });
   const [workflow] = await db.query<WorkflowRow>(LATEST_WORKFLOW, [row.id]);
   if (workflow) {
     const { name, status, since } = workflow;

@@ -175,7 +175,8 @@ function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
   const boot = { entries, last, hasAddress: entries.slice(index + 1).some(({ outcome }) => outcome !== 'released') };
   const step = entries.findLastIndex(({ stage }) => stage === 'action' || stage === 'first-boot');
   if (due && entries[step]?.outcome === 'awaited') return awaitingSystem(facts, boot, step);
-  if (['agent', 'action', 'first-boot'].includes(last.stage)) return working(facts, last);
+  if (['agent', 'action', 'first-boot'].includes(last.stage) && last.outcome !== 'credential-refused')
+    return working(facts, last);
   return refusal(facts, last) ?? netbooting(facts, boot);
 }
 
