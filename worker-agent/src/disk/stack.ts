@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { realpath, rm } from 'node:fs/promises';
+import { realpath, rm, rmdir } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import type { VolumeSelector } from '../../../src/protocol/actions/volume.ts';
 import type { ActionContext } from '../actions/action.ts';
@@ -49,7 +49,11 @@ async function stopHolders(name: string, context: ActionContext): Promise<void> 
     else await runProgram('mdadm', ['--stop', `/dev/${holder}`], options);
     // LVM's link, which would lead to whichever volume gets that number next. It doubles the dashes within a name.
     const [group, volume] = mapping.split(/(?<!-)-(?!-)/).map((part) => part.replaceAll('--', '-'));
-    if (volume) await rm(`/dev/${group}/${volume}`, { force: true });
+    if (volume) {
+      await rm(`/dev/${group}/${volume}`, { force: true });
+      // vgcreate refuses a name that is in /dev. This succeeds once the group's last link has gone.
+      await rmdir(`/dev/${group}`).catch(() => undefined);
+    }
     context.log(`stopped ${mapping || holder}`);
   }
 }
