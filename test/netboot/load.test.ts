@@ -5,8 +5,7 @@ import { addressBytes, Option, Type, typeOf } from '../../src/netboot/dhcp/packe
 import { encode as encodeTftp } from '../../src/netboot/tftp/packet.ts';
 import { KEPT } from '../../src/netboot/timeline.ts';
 import { as, type Host } from './support/host.ts';
-import { damaged, dhcpReply, dhcpRequest, pxeOptions } from './support/packets.ts';
-import { simulatedMac } from './support/perfdhcp.ts';
+import { damaged, dhcpReply, dhcpRequest, pxeOptions, simulatedMac } from './support/packets.ts';
 import { bootFiles, Site } from './support/site.ts';
 
 let site: Site;

@@ -35,3 +35,10 @@ export function damaged(packets: Buffer[]) {
     return copy;
   });
 }
+
+/** The MAC of the nth of many clients. */
+export const simulatedMac = (index: number) =>
+  `02:00:${index
+    .toString(16)
+    .padStart(8, '0')
+    .replace(/..(?!$)/g, '$&:')}`;
