@@ -39,6 +39,8 @@ create index on assignments (workflow_id);
 -- The running server copies.
 create table servers (
   id uuid primary key,
+  -- Where it listens, for the other copies to tell their agents.
+  whereabouts json not null,
   seen_at timestamptz not null default now()
 );
 

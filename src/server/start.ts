@@ -142,7 +142,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   const gateway = new Gateway(
     db,
     engine,
-    { silenceMs: config.agentSilenceMs, outputLimit: config.outputLimit, reportUrl: config.reportUrl },
+    { silenceMs: config.agentSilenceMs, outputLimit: config.outputLimit, reportUrl: config.reportUrl, listening },
     log,
   );
   let ready = false;
@@ -172,7 +172,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   firstBootRoute(boot, db, engine);
   for (const part of parts) part.bootRoutes?.(boot);
 
-  await gateway.presence.beat();
+  await gateway.beat();
   let closeAgentPort = (): void => undefined;
   onStop(() => gateway.close().finally(closeAgentPort));
   await bind('agent', core, async (address) => {

@@ -13,7 +13,7 @@ import type { Run } from './state/run.ts';
 export interface Contact {
   hardwareId: string;
   bootId: string;
-  reportUrl: string;
+  reportUrls: Machine['reportUrls'];
   ready: boolean;
   running?: string;
   result?: Result;
@@ -56,12 +56,12 @@ function answer(
   runs: Map<string, Run>,
   active: Run | undefined,
 ): Answer {
-  const { hardwareId, bootId, reportUrl, result, running, pins } = contact;
+  const { hardwareId, bootId, reportUrls, result, running, pins } = contact;
   if (row?.boot_id !== bootId) return { replaced: true };
   const machine: Machine = {
     hardwareId,
     bootId,
-    reportUrl,
+    reportUrls,
     protected: row.protected,
     installed: row.installed ?? undefined,
     pins: row.pins ?? [],

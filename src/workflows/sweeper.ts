@@ -70,7 +70,7 @@ export class Sweeper {
   /** Silence counts only while this copy was there to hear it: running, and with its database. */
   private async beat(): Promise<void> {
     const { presence, engine, settings } = this.gateway;
-    const known = await presence.beat().catch((error: unknown) => {
+    const known = await this.gateway.beat().catch((error: unknown) => {
       this.hearingSince = performance.now();
       throw error;
     });

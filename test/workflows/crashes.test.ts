@@ -48,11 +48,14 @@ it('runs an action once that ends while the server is dead, and followers carry 
   expect(run.read('ran')).toBe('start\nlast\n');
 });
 
-it('moves an agent to another server copy, which hears of work made on the first', async ({ onTestFinished }) => {
+it('moves an agent to a server copy that it has only heard of, which hears of work made on the first', async ({
+  onTestFinished,
+}) => {
   const other = await TestServer.start({ databaseUrl: server.databaseUrl });
   onTestFinished(() => other.stop());
   const run = await scenario(server, [held(), last]);
-  const agent = await run.agent([], { INGOT_AGENT_SERVER: `${other.addresses.agent},${server.addresses.agent}` });
+  // It is given that copy's address alone.
+  const agent = await other.startAgent(run.name);
   await expect.poll(() => run.read('ran')).toBe('start\n');
   await other.process.kill('SIGKILL');
   run.open();

@@ -35,7 +35,7 @@ async function machine(name) {
         ...more,
       },
     });
-  const boot = (serial = 'A1') => server.startAgent(name, [`/dev/sda=${disk},serial=${serial}`]);
+  const boot = (serial = 'A1', copy = server) => copy.startAgent(name, [`/dev/sda=${disk},serial=${serial}`]);
   return {
     disk,
     url,
@@ -96,6 +96,17 @@ it('installs, waits for the new system to report, and then wants a confirmation'
     state: 'failed',
     message: expect.stringContaining('cloud-init reported: runcmd failed'),
   });
+});
+
+it('hears of the first boot though the server copy that ran the install is gone', async () => {
+  const other = await TestServer.start({ databaseUrl: server.databaseUrl });
+  onTestFinished(() => other.stop());
+  const node = await machine('node-05');
+  await node.create('orphaned');
+  await (await node.boot('A1', other)).exited;
+  await other.process.kill();
+  firstBoot(fatFile(node.disk, 2, 'vendor-data'));
+  expect((await ended('orphaned')).state).toBe('success');
 });
 
 it('takes no first-boot report without the token of the install', async () => {

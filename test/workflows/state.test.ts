@@ -105,7 +105,7 @@ class World {
         bootId: `boot-${this.boots[event.worker]}`,
         protected: false,
         pins: [],
-        reportUrl: '',
+        reportUrls: () => [],
       };
       noticeBoot(run, machine);
       const action = dispatch(run, machine);

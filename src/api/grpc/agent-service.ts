@@ -47,6 +47,8 @@ export async function listenForAgents(
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
   const server = new Server({
     'grpc.enable_channelz': 0,
+    // A connection with no stream is a dead machine's, or no agent's at all.
+    'grpc.max_connection_idle_ms': 60_000,
     'grpc.max_concurrent_streams': 1000,
     'grpc.max_receive_message_length': LARGEST_MESSAGE,
   });

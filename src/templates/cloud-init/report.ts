@@ -3,8 +3,8 @@
  * once for each instance. The reporter is detached, so it never holds up a boot, and lives in /run, so it ends with
  * this one. It is Python because every cloud-init image has that, and not every one has curl.
  */
-export function reportingVendorData(url: string, token: string): string {
-  const settings = Buffer.from(JSON.stringify({ url, token })).toString('base64');
+export function reportingVendorData(urls: string[], token: string): string {
+  const settings = Buffer.from(JSON.stringify({ urls, token })).toString('base64');
   return `#!/bin/sh
 umask 077
 cat > /run/ingot-report.py <<'END'
@@ -16,14 +16,12 @@ while not os.path.exists(result):
     time.sleep(1)
 with open(result) as file:
     errors = [str(error)[:1000] for error in json.load(file)["v1"]["errors"][:20]]
-request = urllib.request.Request(
-    settings["url"],
-    json.dumps({"errors": errors}).encode(),
-    {"Authorization": "Bearer " + settings["token"], "Content-Type": "application/json"},
-)
+body = json.dumps({"errors": errors}).encode()
+headers = {"Authorization": "Bearer " + settings["token"], "Content-Type": "application/json"}
 for attempt in range(150):
+    url = settings["urls"][attempt % len(settings["urls"])]
     try:
-        urllib.request.urlopen(request, timeout=20)
+        urllib.request.urlopen(urllib.request.Request(url, body, headers), timeout=20)
         break
     except urllib.error.HTTPError as error:
         if error.code in (401, 403, 404):

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { type Database, prepared } from '../../db/database.ts';
 import type { Output, Welcome } from '../../protocol/wire.ts';
 import { IngotError } from '../../schema/errors.ts';
@@ -8,6 +9,7 @@ import type { Log } from '../../system/log.ts';
 import type { Engine } from '../engine.ts';
 import { outputWriter } from '../output.ts';
 import { WORK_TOPIC, workflowIdOf } from '../runs.ts';
+import { peersFor, type Whereabouts, whereabouts } from './peers.ts';
 import { Presence } from './presence.ts';
 import { type Link, Session } from './session.ts';
 import { storable } from './storable.ts';
@@ -18,6 +20,7 @@ export interface GatewaySettings {
   outputLimit: number;
   /** Where installed systems report. By default the boot address at which their agent reached the server. */
   reportUrl?: string;
+  listening: Pick<Whereabouts, 'agent' | 'boot'>;
 }
 
 const LONGEST_HEARTBEAT_MS = 30_000;
@@ -34,6 +37,7 @@ export class Gateway {
   private readonly streams = new Set<Session>();
   private readonly byMachine = new Map<string, Session>();
   private progress = new Map<string, { hardware_id: string; attempt_id: string; progress: Progress }>();
+  private others: Whereabouts[] = [];
   private closing = false;
 
   constructor(
@@ -68,10 +72,26 @@ export class Gateway {
     if (!this.closing) this.presence.departed({ hardwareId, streamId, silentMs: performance.now() - lastHeard });
   }
 
-  welcome(hardware: string): Welcome {
+  /** Says that this copy is alive, and tells its agents when the others change. False if they did not know it. */
+  async beat(): Promise<boolean> {
+    const { known, others } = await this.presence.beat(whereabouts(this.settings.listening));
+    const isNews = !isDeepStrictEqual(others, this.others);
+    this.others = others;
+    if (isNews) for (const session of this.byMachine.values()) session.welcome();
+    return known;
+  }
+
+  /** Where the new OS of an agent that came in at `bootUrl` may report. */
+  reportUrls(bootUrl: string): string[] {
+    const { reportUrl } = this.settings;
+    return reportUrl ? [reportUrl] : [bootUrl, ...peersFor(bootUrl, this.others).map((peer) => peer.bootUrl)];
+  }
+
+  welcome(hardware: string, bootUrl: string): Welcome {
     // Agents must be back well before their silence counts.
     const reconnectMs = Math.floor(Math.min(this.byMachine.size * RECONNECT_MS_PER_AGENT, this.settings.silenceMs / 3));
-    return { hardware, unixMs: Date.now(), heartbeatMs: this.heartbeatMs, reconnectMs };
+    const peers = peersFor(bootUrl, this.others);
+    return { hardware, unixMs: Date.now(), heartbeatMs: this.heartbeatMs, reconnectMs, peers };
   }
 
   async owns(hardwareId: string, attemptId: string): Promise<boolean> {

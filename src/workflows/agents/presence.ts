@@ -1,9 +1,10 @@
 import { transactionBatcher } from '../../db/batches.ts';
-import type { Database, Transaction } from '../../db/database.ts';
+import { type Database, prepared, type Transaction } from '../../db/database.ts';
 import type { StoredStatus } from '../../hardware/kind.ts';
 import type { Hello } from '../../protocol/wire.ts';
 import { addEvents } from '../../records/events.ts';
 import type { Batcher } from '../../system/batcher.ts';
+import type { Whereabouts } from './peers.ts';
 import { storable, storableList } from './storable.ts';
 
 export interface Arrival {
@@ -20,6 +21,12 @@ export interface Departure {
 
 /** The machine's name, or why its agent is turned away. */
 export type Admittance = { name: string } | 'unknown' | 'replaced';
+
+// The select sees the table as it was before the insert.
+const BEAT = prepared(`
+  with beat as (
+    insert into servers (id, whereabouts) values ($1, $2) on conflict (id) do update set whereabouts = $2, seen_at = now()
+  ) select id, whereabouts from servers order by id`);
 
 function learntFrom({ inventory }: Hello): StoredStatus {
   if (!inventory) return {};
@@ -125,12 +132,12 @@ export class Presence {
     this.departures.add(departure).catch(() => this.unrecorded.push(departure));
   }
 
-  /** Says that this copy is alive. False if it is new, or the others had given it up for dead. */
-  async beat(): Promise<boolean> {
+  /** Says that this copy is alive, and where. `known` is false if it is new, or was given up for dead. */
+  async beat(own: Whereabouts): Promise<{ known: boolean; others: Whereabouts[] }> {
     for (const departure of this.unrecorded.splice(0)) this.departed(departure);
-    const known = await this.db.query('update servers set seen_at = now() where id = $1 returning id', [this.serverId]);
-    if (known.length === 0) await this.db.query('insert into servers (id) values ($1)', [this.serverId]);
-    return known.length > 0;
+    const rows = await this.db.query<{ id: string; whereabouts: Whereabouts }>(BEAT, [this.serverId, own]);
+    const others = rows.filter(({ id }) => id !== this.serverId).map(({ whereabouts }) => whereabouts);
+    return { known: others.length < rows.length, others };
   }
 
   /** Marks as gone the agents of copies that have not beaten for `deadMs`. */

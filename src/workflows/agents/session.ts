@@ -23,7 +23,7 @@ export class Session {
   ready = false;
   /** The attempt that the agent was given or says that it runs. */
   running: string | undefined;
-  private greeting: { bootId: string; reportUrl: string; name: string } | undefined;
+  private greeting: { bootId: string; bootUrl: string; name: string } | undefined;
   private progress: { attemptId: string; value: Progress; at: number } | undefined;
   private ownAttempt: string | undefined;
   private queue: Promise<void> = Promise.resolve();
@@ -79,8 +79,8 @@ export class Session {
     if (!this.closed) this.link.send({ stored: '', stop: '', ...message });
   }
 
-  private welcome(): void {
-    this.send({ welcome: this.gateway.welcome(this.greeting?.name ?? '') });
+  welcome(): void {
+    if (this.greeting) this.send({ welcome: this.gateway.welcome(this.greeting.name, this.greeting.bootUrl) });
   }
 
   private async greet(hello: Hello | undefined): Promise<void> {
@@ -95,7 +95,7 @@ export class Session {
     if (admittance === 'replaced') return this.close('conflict', REPLACED);
     this.greeting = {
       bootId: hello.bootId,
-      reportUrl: this.gateway.settings.reportUrl ?? hello.bootUrl,
+      bootUrl: hello.bootUrl,
       name: admittance.name,
     };
     this.gateway.admit(this);
@@ -125,13 +125,13 @@ export class Session {
   private async contact(news: Pick<Contact, 'result' | 'pins' | 'progress'>): Promise<void> {
     const { hardwareId, ready, running, greeting } = this;
     if (!greeting) return;
-    const { bootId, reportUrl } = greeting;
+    const { bootId, bootUrl } = greeting;
     // If this fails, a poll must not ask for the next action as though the result were stored.
     if (news.result) this.ready = false;
     const { replaced, stop, action } = await this.gateway.engine.contact({
       hardwareId,
       bootId,
-      reportUrl,
+      reportUrls: () => this.gateway.reportUrls(bootUrl),
       ready,
       running,
       ...news,

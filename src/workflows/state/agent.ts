@@ -35,7 +35,7 @@ export interface Machine {
   installed?: Installation;
   pins: DiskPin[];
   /** Where its installed OS can reach the server. */
-  reportUrl: string;
+  reportUrls(): string[];
 }
 
 const viewOf = (run: Run, { step }: Turn): MachineView => run.frozen.plan.workers[step.worker]?.machine as MachineView;
@@ -91,12 +91,12 @@ function seedFor(run: Run, turn: Turn, machine: Machine): CloudInitSeed {
   const awaited = run.frozen.steps.some(
     (step) => step.worker === worker && step.action.uses === 'await-boot' && step.action.with.port === undefined,
   );
-  const url = `${machine.reportUrl}/first-boot/${run.id}/${worker}`;
+  const urls = machine.reportUrls().map((url) => `${url}/first-boot/${run.id}/${worker}`);
   return {
     'user-data': userData,
     'meta-data': metaData,
     'network-config': networkConfig,
-    'vendor-data': awaited ? reportingVendorData(url, run.frozen.secrets.reportTokens[worker] ?? '') : undefined,
+    'vendor-data': awaited ? reportingVendorData(urls, run.frozen.secrets.reportTokens[worker] ?? '') : undefined,
   };
 }
 

@@ -24,12 +24,15 @@ const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_00
 const MOST_FETCHES = 3;
 
 async function fetchBlob(image: LibraryImage, digest: string, context: DecodeContext): Promise<Buffer> {
-  const { bootUrl, token } = image.server;
+  const { token } = image.server;
   const headers: Record<string, string> = { authorization: `Bearer ${token}` };
   const { signal, log } = context;
   for (let fetches = 1; ; fetches++) {
     const http = { signal, log, headers, proxy: false as const, retryDelaysMs: RETRY_DELAYS_MS };
+    const { bootUrl } = image.server;
     const data = await downloadBytes(bootUrl + BLOB_PATH + digest, http, LONGEST_BLOB).catch((error: unknown) => {
+      // The agent has moved to another server copy meanwhile.
+      if (image.server.bootUrl !== bootUrl) return fetchBlob(image, digest, context);
       if (!(error instanceof HttpError && error.status === 404)) throw error;
       throw new Error(`The image "${image.name}" has left the library since this workflow was created. Create another`);
     });

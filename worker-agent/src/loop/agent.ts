@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Hello, Inventory, Welcome } from '../../../src/protocol/wire.ts';
+import type { Hello, Inventory, Peer, Welcome } from '../../../src/protocol/wire.ts';
 import type { Dial, Stream, StreamEnd } from './stream.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
@@ -9,7 +9,7 @@ const FIRST_RETRY_MS = 200;
 const LONGEST_RETRY_MS = 5000;
 
 export interface AgentOptions extends Pick<WorkerOptions, 'host' | 'actions' | 'say'> {
-  /** Any of the server's copies will do. */
+  /** Where to begin. The server names its other copies, and any of them will do. */
   servers: string[];
   dial: Dial;
   version: string;
@@ -25,6 +25,7 @@ class Agent {
   private readonly worker: Worker;
   private stream: Stream | undefined;
   private leave: (() => Promise<void>) | undefined;
+  private peers: Peer[] = [];
   private reconnectMs = 0;
   private failures = 0;
 
@@ -50,13 +51,13 @@ class Agent {
   }
 
   async run(): Promise<void> {
-    const { servers, signal, say } = this.options;
+    const { signal, say } = this.options;
     const stop = (): void => this.stream?.close('stopping');
     signal.addEventListener('abort', stop);
     try {
-      for (let turn = 0; !signal.aborted; turn++) {
-        const address = servers[turn % servers.length] as string;
-        const { reason, final } = await this.converse(address);
+      for (let copy = this.after(); !signal.aborted; copy = this.after(copy)) {
+        const { address } = copy;
+        const { reason, final } = await this.converse(copy);
         if (this.leave || signal.aborted) break;
         if (final) throw new Error(`${address} turned this agent away: ${reason}`);
         const pause = this.pause();
@@ -70,6 +71,13 @@ class Agent {
     await this.leave?.();
   }
 
+  /** The copy to try next, going round those that it was given and those that it has heard of. */
+  private after(last?: Peer): Peer {
+    const given = this.options.servers.map((address) => ({ address, bootUrl: this.hello.bootUrl }));
+    const all = [...given, ...this.peers.filter(({ address }) => !this.options.servers.includes(address))];
+    return all[(all.findIndex(({ address }) => address === last?.address) + 1) % all.length] as Peer;
+  }
+
   /** Jittered, and for a large fleet spread as widely as the server asked. An agent with work comes back sooner. */
   private pause(): number {
     const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.failures, LONGEST_RETRY_MS);
@@ -79,14 +87,18 @@ class Agent {
     return Math.max(backoff, spread) * share;
   }
 
-  private async converse(address: string): Promise<StreamEnd> {
-    const { dial, say, onWelcome } = this.options;
+  private async converse({ address, bootUrl }: Peer): Promise<StreamEnd> {
+    const { dial, host, say, onWelcome } = this.options;
     let silence = setTimeout(() => stream.close('it did not answer'), HANDSHAKE_MS);
     let heartbeat: NodeJS.Timeout | undefined;
     const stream = dial(address, (message) => {
       const { welcome } = message;
-      if (welcome) this.reconnectMs = welcome.reconnectMs;
+      if (welcome) {
+        this.reconnectMs = welcome.reconnectMs;
+        this.peers = [...welcome.peers, { address, bootUrl }].sort((a, b) => a.address.localeCompare(b.address));
+      }
       if (welcome && !heartbeat) {
+        if (host.server) host.server.bootUrl = bootUrl;
         this.failures = 0;
         clearTimeout(silence);
         silence = setTimeout(() => stream.close('it has gone silent'), 3 * welcome.heartbeatMs);
@@ -101,7 +113,7 @@ class Agent {
       this.worker.receive(message);
     });
     this.stream = stream;
-    stream.send({ hello: this.hello, ...this.worker.state() });
+    stream.send({ hello: { ...this.hello, bootUrl }, ...this.worker.state() });
     const end = await stream.ended;
     clearTimeout(silence);
     clearInterval(heartbeat);

@@ -71,6 +71,14 @@ export interface Welcome {
   hardware: string;
   /** Over how long to spread reconnecting, so that a large fleet does not come back all at once. */
   reconnectMs: number;
+  /** The other server copies, for when this one is away. */
+  peers: Peer[];
+}
+
+export interface Peer {
+  /** HOST:PORT of its gRPC service. */
+  address: string;
+  bootUrl: string;
 }
 
 export interface Inventory {
@@ -528,7 +536,7 @@ export const Hello: MessageFns<Hello> = {
 };
 
 function createBaseWelcome(): Welcome {
-  return { unixMs: 0, heartbeatMs: 0, hardware: "", reconnectMs: 0 };
+  return { unixMs: 0, heartbeatMs: 0, hardware: "", reconnectMs: 0, peers: [] };
 }
 
 export const Welcome: MessageFns<Welcome> = {
@@ -544,6 +552,9 @@ export const Welcome: MessageFns<Welcome> = {
     }
     if (message.reconnectMs !== 0) {
       writer.uint32(32).uint32(message.reconnectMs);
+    }
+    for (const v of message.peers) {
+      Peer.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -593,6 +604,14 @@ export const Welcome: MessageFns<Welcome> = {
             message.reconnectMs = reader.uint32();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.peers.push(Peer.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -614,6 +633,74 @@ export const Welcome: MessageFns<Welcome> = {
     message.heartbeatMs = object.heartbeatMs ?? 0;
     message.hardware = object.hardware ?? "";
     message.reconnectMs = object.reconnectMs ?? 0;
+    message.peers = object.peers?.map((e) => Peer.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBasePeer(): Peer {
+  return { address: "", bootUrl: "" };
+}
+
+export const Peer: MessageFns<Peer> = {
+  encode(message: Peer, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.address !== "") {
+      writer.uint32(10).string(message.address);
+    }
+    if (message.bootUrl !== "") {
+      writer.uint32(18).string(message.bootUrl);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Peer {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePeer();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.address = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.bootUrl = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Peer>, I>>(base?: I): Peer {
+    return Peer.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Peer>, I>>(object: I): Peer {
+    const message = createBasePeer();
+    message.address = object.address ?? "";
+    message.bootUrl = object.bootUrl ?? "";
     return message;
   },
 };
