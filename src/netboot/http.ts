@@ -1,7 +1,6 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, type ReadStream } from 'node:fs';
 import { isIPv4 } from 'node:net';
 import { join } from 'node:path';
-import type { Readable } from 'node:stream';
 import type { MachineCredentials } from '../access/machine-credentials.ts';
 import { formatBytes } from '../protocol/scalars.ts';
 import { normalizeMac } from '../schema/addresses.ts';
@@ -26,7 +25,7 @@ export interface BootRequest {
   asked: string;
 }
 
-export type BootResponse = { text: string } | { size: number; open(): Readable; ended(whole: boolean): void };
+export type BootResponse = { text: string } | { size: number; open(): ReadStream; ended(whole: boolean): void };
 
 export interface AgentAccess {
   credentials: MachineCredentials;

@@ -9,6 +9,7 @@ import type { Log } from '../system/log.ts';
 import { batched } from './batch.ts';
 import { BootImages } from './boot-images.ts';
 import type { NetbootContext, ServerAddresses } from './context.ts';
+import { architectures } from './decision.ts';
 import { DhcpServer } from './dhcp/server.ts';
 import { Learning } from './learning.ts';
 import { Listeners } from './listeners.ts';
@@ -33,7 +34,7 @@ export function createContext(db: Database, log: Log, dataDir: string, addresses
 
 /** Serves DHCP and TFTP on the Networks as they come and go. The result stops it. */
 export async function startNetboot(context: NetbootContext): Promise<() => Promise<void>> {
-  const { db, log, networks, timeline, learning } = context;
+  const { db, log, networks, images, timeline, learning } = context;
   const dhcp = new DhcpServer(context);
   const tftp = new TftpServer(context);
   const listeners = new Listeners(
@@ -47,6 +48,8 @@ export async function startNetboot(context: NetbootContext): Promise<() => Promi
   const reconcile = async (): Promise<void> => {
     if (stopped) return;
     networks.replace(await allNetworks(db));
+    // Digests are checked ahead, because iPXE waits only two seconds for a proxy's offer.
+    if (networks.all.length > 0) for (const arch of architectures) images.get(arch).catch(failed);
     const reports = await listeners.reconcile();
     if (reports.length > 0) {
       await storeReports(db, serverId, hostname(), reports);

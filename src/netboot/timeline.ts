@@ -7,6 +7,8 @@ const MOST_WAITING = { known: 50_000, unknown: 500 };
 
 export type Outcome =
   | BootRefusal
+  // power
+  | 'power-failed'
   // dhcp
   | 'loader-offered'
   | 'loader-accepted'

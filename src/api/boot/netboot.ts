@@ -27,7 +27,8 @@ export function netbootRoutes(boot: FastifyInstance, context: NetbootContext, ac
     reply.header('cache-control', 'no-store');
     if ('text' in answer) return reply.type('text/plain').send(answer.text);
     const file = answer.open();
-    reply.raw.once('close', () => answer.ended(file.readableEnded));
+    // A client that has all the bytes may hang up before the stream has seen the file's end.
+    reply.raw.once('close', () => answer.ended(file.bytesRead >= answer.size));
     return reply.type('application/octet-stream').header('content-length', answer.size).send(file);
   });
 }

@@ -12,6 +12,7 @@ export function remedyFor(outcome: string, { hardware, macs }: Facts, network = 
     'unknown-machine': hardware
       ? 'Restart it: the MAC has been registered since'
       : `Add ${macs[0]} to a Hardware record, apply it with "ingot apply -f FILE", and restart the machine`,
+    'power-failed': `Run "ingot hardware check-bmc ${hardware}", or power the machine on by hand`,
     'netboot-disabled': `Take netboot.enabled out of the record of ${hardware}, and restart it`,
     'wrong-architecture': 'Correct spec.arch in its record',
     'no-boot-image': 'Run "ingot os build" on the server, and restart the machine',
@@ -43,8 +44,9 @@ const bootOrder = cause(
   'Enable PXE for the NIC and put it first in the boot order',
 );
 const watchConsole = 'Watch its console (screen, or serial at 115200 baud)';
+const selfTest = cause('It is still in its self-test, which can take ten minutes, or has stopped there', watchConsole);
 
-export function silence({ networks, strangers }: Facts): Cause[] {
+export function silence({ networks, strangers }: Facts, poweredOn: boolean): Cause[] {
   if (networks.length === 0) return [cause('There is no Network, so nothing answers DHCP', 'Run "ingot init"')];
   return [
     ...networks.flatMap(({ name, problem }) =>
@@ -60,7 +62,7 @@ export function silence({ networks, strangers }: Facts): Cause[] {
           ),
         ]
       : []),
-    restart,
+    poweredOn ? selfTest : restart,
     bootOrder,
     ...networks.flatMap(({ name, mode }) =>
       mode === 'external'

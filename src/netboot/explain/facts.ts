@@ -7,6 +7,7 @@ import type { TimelineEntry } from '../../schema/explain.ts';
 import { macsOf } from '../../schema/hardware.ts';
 import type { DhcpMode } from '../../schema/network.ts';
 import type { WorkflowStatus } from '../../schema/workflow.ts';
+import { ALREADY } from '../../workflows/state/power.ts';
 import type { NetbootContext } from '../context.ts';
 import { decideBoot, type NoBoot } from '../decision.ts';
 import { notesOf } from '../timeline.ts';
@@ -51,14 +52,31 @@ const REFUSED_AGENTS = `
 const MACHINE_EVENTS = `
   select at, type, message from events where record_id = $1 and type = 'agent-started' order by id desc limit 20`;
 
+const POWER_EVENTS = `
+  select at, type, message from events
+  where record_id = $1 and type in ('powered', 'power-failed') order by id desc limit 20`;
+
 const STRANGERS = `
   select mac from boot_timeline
   where not known and outcome = 'unknown-machine' and at >= $1 and not exists (select from hardware_identifiers where value = mac)
   group by mac order by max(id) desc limit 3`;
 
+interface PowerEvent {
+  at: Date;
+  type: string;
+  /** Such as `on already (on, for an operator)`. */
+  message: string;
+}
+
+function powerEntry({ at, type, message }: PowerEvent): TimelineEntry {
+  const started = type === 'powered' && /\((on|cycle), for /.test(message) && !message.startsWith(ALREADY.on);
+  return { at: at.toISOString(), stage: 'power', outcome: started ? 'powered-on' : type, message };
+}
+
 function* workflowEntries({ status }: WorkflowRow, hardwareId: string): Generator<TimelineEntry> {
   for (const { name, uses, worker, attempts } of status.actions) {
-    if (status.workers[worker]?.hardwareId !== hardwareId) continue;
+    // A power action has an event of its own.
+    if (status.workers[worker]?.hardwareId !== hardwareId || uses === 'power') continue;
     const stage = uses === 'await-boot' ? 'first-boot' : 'action';
     for (const { state, startedAt, finishedAt, message } of attempts) {
       yield { at: startedAt, stage, outcome: stage === 'action' ? 'started' : 'awaited', message: `${name} started` };
@@ -97,6 +115,7 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'connected', message });
   for (const { at, message } of await db.query<{ at: Date; message: string }>(REFUSED_AGENTS, [row.id]))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'credential-refused', message });
+  timeline.push(...(await db.query<PowerEvent>(POWER_EVENTS, [row.id])).map(powerEntry));
   const [workflow] = await db.query<WorkflowRow>(LATEST_WORKFLOW, [row.id]);
   if (workflow) {
     const { name, status, since } = workflow;

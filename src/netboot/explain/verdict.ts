@@ -5,7 +5,9 @@ import type { Facts } from './facts.ts';
 type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
 
 /** DHCP that is no step of a netboot. It shows that some operating system is up. */
-const ASIDES = ['address-offered', 'address-leased', 'released', 'site-lease', 'not-netbooting'];
+const SIGNS_OF_LIFE = ['address-offered', 'address-leased', 'site-lease', 'not-netbooting'];
+/** A BMC can confirm a start after the machine has been heard, so that is no step either. */
+const ASIDES = [...SIGNS_OF_LIFE, 'released', 'powered', 'powered-on'];
 /** Requests that the server turned down before it gave an address. */
 const UNANSWERED = [
   'pool-full',
@@ -50,18 +52,21 @@ function unheard(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict 
       cause: 'No Hardware record has this MAC',
       remedy: causes.remedyFor('unknown-machine', facts) as string,
     });
-  if (entries.some(({ outcome }) => outcome !== 'site-lease'))
+  if (entries.some(({ stage, outcome }) => stage === 'dhcp' && outcome !== 'site-lease'))
     return stuck(`asked for an address${since}, but not to netboot`, 'dhcp', 'boot-file', [
       ...known,
       ...causes.notNetbooting,
     ]);
-  return stuck(`has sent no netboot request${since}`, undefined, 'dhcp', [...known, ...causes.silence(facts)]);
+  const poweredOn = entries.findLast(({ stage }) => stage === 'power')?.outcome === 'powered-on';
+  const summary = `${poweredOn ? 'was powered on, and ' : ''}has sent no netboot request${since}`;
+  return stuck(summary, poweredOn ? 'power' : undefined, 'dhcp', [...known, ...causes.silence(facts, poweredOn)]);
 }
 
 function refusal(facts: Facts, { stage, outcome, message, network }: TimelineEntry): Verdict | undefined {
   const remedy = causes.remedyFor(outcome, facts, network);
   if (!remedy) return undefined;
   const likely = [{ cause: capital(message), remedy }];
+  if (stage === 'power') return stuck('could not be powered as asked', undefined, 'power', likely);
   if (stage !== 'dhcp') return stuck(`was turned down at the ${stage} stage`, BEFORE[stage], stage, likely);
   if (UNANSWERED.includes(outcome))
     return stuck('asked for an address, and has none from Ingot', 'power', 'dhcp', likely);
@@ -166,13 +171,20 @@ function isLateOffer({ outcome, at }: TimelineEntry, timeline: TimelineEntry[]):
 function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
   // A client that is refused its old address asks afresh. Once it has a lease, the refusal is no fault.
   const leased = entries.findLastIndex(({ outcome }) => outcome === 'address-leased');
+  const powered = entries.findLastIndex(({ outcome }) => outcome.startsWith('powered'));
   const index = entries.findLastIndex(
     ({ stage, outcome }, at) =>
-      !ASIDES.includes(outcome) && !(at < leased && stage === 'dhcp' && UNANSWERED.includes(outcome)),
+      !ASIDES.includes(outcome) &&
+      !(at < powered && stage === 'power') &&
+      !(at < leased && stage === 'dhcp' && UNANSWERED.includes(outcome)),
   );
   const last = entries[index];
   if (!last) return unheard(facts, entries, due);
-  const boot = { entries, last, hasAddress: entries.slice(index + 1).some(({ outcome }) => outcome !== 'released') };
+  const boot = {
+    entries,
+    last,
+    hasAddress: entries.slice(index + 1).some(({ outcome }) => SIGNS_OF_LIFE.includes(outcome)),
+  };
   const step = entries.findLastIndex(({ stage }) => stage === 'action' || stage === 'first-boot');
   if (due && entries[step]?.outcome === 'awaited') return awaitingSystem(facts, boot, step);
   if (['agent', 'action', 'first-boot'].includes(last.stage) && last.outcome !== 'credential-refused')
