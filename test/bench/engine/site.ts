@@ -51,9 +51,11 @@ export class Site {
     const connect = async () => {
       for (let name = waiting.pop(); name; name = waiting.pop()) {
         const [env, options] = [await this.server.agentEnv(name), simulation(name)];
-        await new Promise((connected) => {
+        await new Promise((connected, failed) => {
           const onWelcome = (welcome) => connected(options.onWelcome?.(welcome));
-          this.agents.push(simulateAgent(env, { ...options, onWelcome }));
+          const agent = simulateAgent(env, { ...options, onWelcome });
+          agent.ended.catch(failed);
+          this.agents.push(agent);
         });
       }
     };
