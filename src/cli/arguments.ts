@@ -75,37 +75,45 @@ export async function readPairs(pairs: Pair[]): Promise<ParameterValues> {
   return Object.fromEntries([...texts].map(([key, values]) => [key, values.length === 1 ? values[0] : items(values)]));
 }
 
-export interface RenderOptions {
-  hardware: string;
-  worker?: Pair[];
+export interface ParameterOptions {
   param?: Pair[];
   paramsFile?: string;
   revision?: number;
 }
 
+export interface RenderOptions extends ParameterOptions {
+  hardware: string;
+  worker?: Pair[];
+}
+
 /** The flags that say what a template is rendered for. */
 export function addRenderOptions(command: Command): Command {
-  return command
+  command
     .requiredOption('-r, --hardware <hardware>', 'the machine: a name, id, MAC or address')
-    .option('--worker <key=hardware>', 'the machine for tasks that name this worker; repeatable', collectPair)
+    .option('--worker <key=hardware>', 'the machine for tasks that name this worker; repeatable', collectPair);
+  return addParameterOptions(command);
+}
+
+export function addParameterOptions(command: Command): Command {
+  return command
     .option('-p, --param <key=value>', 'a parameter; KEY=@FILE reads a file; repeat a key to make a list', collectPair)
     .option('--params-file <file>', 'parameters as YAML or JSON; --param wins')
     .option('--revision <number>', "the template's revision, by default its newest", countArgument);
 }
 
-export async function renderRequestOf({
-  hardware,
-  worker,
+export async function renderRequestOf({ hardware, worker, ...options }: RenderOptions): Promise<RenderRequest> {
+  return { hardware, workers: worker && Object.fromEntries(worker), ...(await parametersOf(options)) };
+}
+
+export async function parametersOf({
   param = [],
   paramsFile,
   revision,
-}: RenderOptions): Promise<RenderRequest> {
+}: ParameterOptions): Promise<Pick<RenderRequest, 'templateRevision' | 'params'>> {
   const fromFile = paramsFile ? readYamlMapping(decodeText(await readInput(paramsFile), paramsFile), paramsFile) : {};
   const params = { ...fromFile, ...(await readPairs(param)) };
   return {
-    hardware,
     templateRevision: revision,
-    workers: worker && Object.fromEntries(worker),
     params: Object.keys(params).length > 0 ? params : undefined,
   };
 }

@@ -15,6 +15,7 @@ import { Database } from '../db/database.ts';
 import { migrate } from '../db/migrate.ts';
 import { PrivateCluster } from '../db/private-cluster.ts';
 import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
+import { clusterOf } from '../fleet/claims/cluster.ts';
 import type { Kind } from '../records/kind.ts';
 import { type Endpoint, formatEndpoint, isWildcard } from '../schema/addresses.ts';
 import { IngotError, messageOf } from '../schema/errors.ts';
@@ -29,6 +30,7 @@ import { prune } from '../workflows/retention.ts';
 import { Sweeper } from '../workflows/sweeper.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
+import { fleetPart } from './fleet.ts';
 import { imagesPart } from './images.ts';
 import { lifecyclePart } from './lifecycle.ts';
 import { netbootPart } from './netboot.ts';
@@ -128,6 +130,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   const planning = {
     checks: parts.flatMap((part) => part.planChecks ?? []),
     formats: parts.flatMap((part) => part.templateFormats ?? []),
+    clusterOf,
   };
   const workflows = workflowKind(planning);
   parts.push(lifecyclePart(core, workflows));
@@ -137,6 +140,9 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     templateKindWith(planning.formats),
     workflows,
   ];
+  const fleet = fleetPart(core, { workflows, planning });
+  parts.push(fleet);
+  kinds.push(...fleet.kinds);
 
   const engine = new Engine(db);
   const gateway = new Gateway(

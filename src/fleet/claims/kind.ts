@@ -1,0 +1,115 @@
+import type { Transaction } from '../../db/database.ts';
+import { hardwareKind } from '../../hardware/kind.ts';
+import { disown, own } from '../../hardware/pool.ts';
+import type { Admission, Submission } from '../../records/kind.ts';
+import { findRow, requireRow } from '../../records/store.ts';
+import { type ClaimSpec, claimSchema, claimStates, type Member, providerId } from '../../schema/claim.ts';
+import { type IngotError, refusal } from '../../schema/errors.ts';
+import { parse } from '../../schema/validate.ts';
+import { groupKind, lockPlacement } from '../groups.ts';
+import { imported, isSame, stateFilter, type Workshop } from '../jobs.ts';
+import { checkSelector } from '../selection.ts';
+import { checkWork, lostSecrets, secretParams } from '../work.ts';
+import { advanceClaim } from './advance.ts';
+import { type ClaimKind, claimTable, observeClaim, observeClaims, type StoredClaim } from './status.ts';
+import { requireConfirmation } from './verbs.ts';
+
+type Submitted = Submission<ClaimSpec, StoredClaim>;
+
+const EMPTY: StoredClaim = { state: 'pending', message: '', members: [] };
+
+/** An exported claim gets back those of its machines that were exported with it, and takes no other. */
+async function carriedStatus({ tx, id, name, exportedStatus, warn }: Submitted, spec: ClaimSpec): Promise<StoredClaim> {
+  const members: Member[] = [];
+  for (const member of parse(claimSchema.status, exportedStatus, ['status']).members) {
+    const machine = await findRow(tx, hardwareKind, member.hardware, { lock: true });
+    const isRepeat = members.some(({ hardwareId, index }) => hardwareId === machine?.id || index === member.index);
+    if (machine?.status.takenBy === `claim ${name}` && !isRepeat && members.length < spec.count)
+      members.push({ ...imported(member, machine.id), providerId: providerId(machine.id) });
+    else
+      warn({ field: 'status.members', message: `${member.hardware} was not exported with ${name}, and is left out` });
+  }
+  if (members.length === 0) return EMPTY;
+  await lockPlacement(tx);
+  const field = 'spec.placementGroup';
+  const group = spec.placementGroup ? await requireRow(tx, groupKind, spec.placementGroup, { field }) : undefined;
+  const ids = members.map(({ hardwareId }) => hardwareId);
+  await own(tx, ids, { id, name }, { again: true });
+  return { ...EMPTY, members, placementGroup: group && { id: group.id, name: group.name } };
+}
+
+async function checkChange({ tx, name, existing }: Submitted, spec: ClaimSpec): Promise<void> {
+  if (!existing) return;
+  const { length } = (await observeClaim(tx, existing)).members;
+  if (spec.count < length) {
+    const hint = `Name those that leave: ingot claim remove ${name} HARDWARE...`;
+    throw refusal('conflict', [{ field: 'spec.count', message: `${name} has ${length} members`, hint }]);
+  }
+  if (length > 0 && spec.placementGroup !== existing.spec.placementGroup) {
+    const message = `${name} has members, so its placement group cannot change`;
+    throw refusal('conflict', [{ field: 'spec.placementGroup', message, hint: 'Make a new claim' }]);
+  }
+}
+
+/** References by id become names, which mean the same in an exported file. */
+async function withNames(tx: Transaction, spec: ClaimSpec): Promise<ClaimSpec> {
+  const { placementGroup } = spec;
+  const claims = { ...spec.claims };
+  for (const [key, reference] of Object.entries(claims))
+    claims[key] = (await findRow(tx, claimTable, reference))?.name ?? reference;
+  return {
+    ...spec,
+    placementGroup: placementGroup && ((await findRow(tx, groupKind, placementGroup))?.name ?? placementGroup),
+    claims: spec.claims && claims,
+  };
+}
+
+async function admit(submission: Submitted, workshop: Workshop): Promise<Admission<ClaimSpec, StoredClaim>> {
+  const { tx, existing, exportedStatus, warn } = submission;
+  const isImport = !existing && exportedStatus !== undefined;
+  const spec = await withNames(tx, submission.spec);
+  spec.paused = isImport || (spec.paused ?? existing?.spec.paused) || undefined;
+  if (existing && isSame(existing.spec, spec) && !existing.secrets.params) return { spec };
+
+  checkSelector(spec.selector, 'spec.selector');
+  for (const [at, { selector }] of spec.prefer?.entries() ?? []) checkSelector(selector, `spec.prefer[${at}].selector`);
+  const stray = (['params', 'templateRevision', 'claims'] as const).find((field) => spec[field] !== undefined);
+  if (stray && !spec.template) throw refusal('invalid', [{ field: `spec.${stray}`, message: 'needs a template' }]);
+  await checkChange(submission, spec);
+
+  const work = spec.template
+    ? await checkWork(tx, { ...spec, template: spec.template }, secretParams(existing))
+    : undefined;
+  Object.assign(spec, { template: work?.template.name, params: work?.params });
+  const secrets = work?.secrets ?? {};
+  const lost = lostSecrets(spec.params, { secrets });
+  if (lost.length > 0 && !spec.paused) throw refusal('invalid', lost);
+  lost.forEach(warn);
+
+  // A template that does not render is the request's fault. A machine that is busy is not.
+  const onRefusal = (error: IngotError): void => {
+    if (error.code === 'invalid') throw error;
+  };
+  return {
+    spec,
+    secrets,
+    status: existing ? undefined : isImport ? await carriedStatus(submission, spec) : EMPTY,
+    stored: (row) => advanceClaim(tx, workshop, row, { onRefusal }),
+  };
+}
+
+export function claimKind(workshop: Workshop): ClaimKind {
+  return {
+    ...claimTable,
+    dependent: true,
+    filters: { state: stateFilter(claimStates) },
+    admit: (submission) => admit(submission, workshop),
+    statuses: async (db, rows) => (await observeClaims(db, rows)).map(({ obstacle: _, ...status }) => status),
+    async deleting(tx, row, { confirm }) {
+      const { members, placementGroup } = await observeClaim(tx, row);
+      requireConfirmation(`deleting ${row.name}`, members, confirm);
+      await disown(tx, row);
+      if (placementGroup) tx.changed('PlacementGroup', placementGroup.id);
+    },
+  };
+}

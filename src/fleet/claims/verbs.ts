@@ -1,0 +1,98 @@
+import type { Transaction } from '../../db/database.ts';
+import { hardwareKind } from '../../hardware/kind.ts';
+import { disown } from '../../hardware/pool.ts';
+import { requireRow } from '../../records/store.ts';
+import type { Member } from '../../schema/claim.ts';
+import { IngotError, refusal } from '../../schema/errors.ts';
+import type { Departure } from '../../schema/fleet.ts';
+import { note, storeSpec, type Workshop } from '../jobs.ts';
+import { lostSecrets } from '../work.ts';
+import { advanceClaim } from './advance.ts';
+import { type ClaimRow, claimTable, observeClaim } from './status.ts';
+
+// Each verb is given a locked claim.
+
+const namesOf = (members: Member[]): string => members.map(({ hardware }) => hardware).join(', ');
+
+export function requireConfirmation(what: string, leaving: Member[], confirm: boolean | undefined): void {
+  if (confirm || leaving.length === 0) return;
+  const message = `${what} erases all disks of ${namesOf(leaving)}, and cannot be undone`;
+  throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
+}
+
+async function namedMembers(tx: Transaction, claim: ClaimRow, references: string[]): Promise<Member[]> {
+  const { members } = await observeClaim(tx, claim);
+  const named = new Set<Member>();
+  for (const reference of references) {
+    const { id, name } = await requireRow(tx, hardwareKind, reference);
+    const member = members.find(({ hardwareId }) => hardwareId === id);
+    if (!member)
+      throw new IngotError('conflict', `${name} is not a member. See the members with: ingot claim get ${claim.name}`);
+    named.add(member);
+  }
+  return [...named];
+}
+
+async function dismiss(tx: Transaction, claim: ClaimRow, leaving: Member[], type: string): Promise<string[]> {
+  const ids = leaving.map(({ hardwareId }) => hardwareId);
+  await disown(tx, claim, ids);
+  await note(tx, claimTable, claim, type, `${type} ${namesOf(leaving)}`);
+  if (claim.status.placementGroup) tx.changed('PlacementGroup', claim.status.placementGroup.id);
+  return ids;
+}
+
+export async function removeMembers(
+  tx: Transaction,
+  workshop: Workshop,
+  claim: ClaimRow,
+  request: Departure,
+): Promise<void> {
+  const leaving = await namedMembers(tx, claim, request.hardware);
+  const count = claim.spec.count - leaving.length;
+  if (count < 1)
+    throw new IngotError('conflict', `that would leave no member. To end it, run: ingot claim delete ${claim.name}`);
+  requireConfirmation(`shrinking ${claim.name}`, leaving, request.confirm);
+  await dismiss(tx, claim, leaving, 'removed');
+  await advanceClaim(tx, workshop, await storeSpec(tx, claimTable, claim, { count }));
+}
+
+export async function replaceMembers(
+  tx: Transaction,
+  workshop: Workshop,
+  claim: ClaimRow,
+  request: Departure,
+): Promise<void> {
+  const leaving = await namedMembers(tx, claim, request.hardware);
+  requireConfirmation(`replacing members of ${claim.name}`, leaving, request.confirm);
+  const ids = await dismiss(tx, claim, leaving, 'replaced');
+  await advanceClaim(tx, workshop, claim, {
+    change: (status) => ({ ...status, replaced: [...(status.replaced ?? []), ...ids] }),
+  });
+}
+
+export async function retryClaim(tx: Transaction, workshop: Workshop, claim: ClaimRow): Promise<void> {
+  await note(tx, claimTable, claim, 'retried', 'retried');
+  await advanceClaim(tx, workshop, claim, {
+    change(status) {
+      if (!status.replaced && status.members.every(({ state }) => state !== 'failed'))
+        throw new IngotError('conflict', `no member of ${claim.name} has failed`);
+      const members = status.members.map(
+        (member): Member => (member.state === 'failed' ? { ...member, state: 'waiting', message: undefined } : member),
+      );
+      return { ...status, members, replaced: undefined };
+    },
+  });
+}
+
+export async function setClaimPaused(
+  tx: Transaction,
+  workshop: Workshop,
+  claim: ClaimRow,
+  paused: boolean,
+): Promise<void> {
+  const lost = paused ? [] : lostSecrets(claim.spec.params, claim);
+  if (lost.length > 0) throw refusal('conflict', lost);
+  const type = paused ? 'paused' : 'resumed';
+  if (paused !== Boolean(claim.spec.paused)) await note(tx, claimTable, claim, type, type);
+  await advanceClaim(tx, workshop, await storeSpec(tx, claimTable, claim, { paused: paused || undefined }));
+}

@@ -1,0 +1,153 @@
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { Queryable, Transaction } from '../db/database.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { applyInTransaction } from '../records/apply.ts';
+import { addEvents } from '../records/events.ts';
+import type { Filter, Kind, Row } from '../records/kind.ts';
+import { formatError, IngotError, refusal } from '../schema/errors.ts';
+import type { Job } from '../schema/fleet.ts';
+import { didYouMean } from '../schema/suggest.ts';
+import { isFinished, type Reason, type WorkflowSpec, type WorkflowState } from '../schema/workflow.ts';
+import type { WorkflowKind } from '../workflows/kind.ts';
+import type { Planning } from '../workflows/planning.ts';
+
+/** What claims and rollouts need to make workflows. */
+export interface Workshop {
+  workflows: WorkflowKind;
+  planning: Planning;
+}
+
+/** One transaction starts no more: PostgreSQL slows down for all when one has over 64 savepoints. */
+export const MOST_STARTS = 50;
+
+interface Outcome {
+  state: WorkflowState;
+  reason: Reason | null;
+  message: string;
+}
+
+/** By the workflow's id. */
+export type Outcomes = Map<string, Outcome>;
+
+/** A workflow that failed can be retried by hand, so only success is final. */
+const isFollowed = ({ state, workflowId }: Job): boolean =>
+  workflowId !== undefined && (state === 'running' || state === 'failed');
+
+export async function outcomesOf(db: Queryable, jobs: Job[]): Promise<Outcomes> {
+  const ids = jobs.filter(isFollowed).map(({ workflowId }) => workflowId);
+  if (ids.length === 0) return new Map();
+  const rows = await db.query<Outcome & { id: string }>(
+    "select id, state, status->>'reason' as reason, status->>'message' as message from workflows where id = any($1)",
+    [ids],
+  );
+  return new Map(rows.map((row) => [row.id, row]));
+}
+
+/** The job as its workflow stands. `refused` is its state if the machine was protected or installed before it began. */
+export function followed<J extends Job>(job: J, outcomes: Outcomes, refused: 'failed' | 'skipped'): J {
+  if (!isFollowed(job)) return job;
+  const outcome = outcomes.get(job.workflowId ?? '');
+  if (!outcome) return job.state === 'failed' ? job : { ...job, state: 'failed', message: 'its workflow was deleted' };
+  const { state, reason, message } = outcome;
+  if (state === 'success') return { ...job, state, message: undefined };
+  if (!isFinished(state)) return { ...job, state: 'running', message };
+  // A later try that could not start still names the earlier workflow, and has its own reason.
+  if (job.state === 'failed') return job;
+  return { ...job, state: reason === 'refused' ? refused : 'failed', message };
+}
+
+/** A job from an exported record. Its workflow is history, under another id. */
+export function imported<J extends Job>(job: J, hardwareId: string): J {
+  const cut = job.state === 'running' && { state: 'failed', message: 'it was unfinished when it was exported' };
+  return { ...job, hardwareId, workflowId: undefined, ...cut };
+}
+
+/** Whether all that is on the machine's disk was put there by one of this job's tries. */
+export const holdsOwnWork = ({ status }: HardwareRow, { workflow, earlier = [] }: Job): boolean =>
+  status.installed !== undefined && [workflow, ...earlier].includes(status.installed.workflow);
+
+/** Gives the job its workflow. A refusal changes nothing, fails the job and goes to `onRefusal`, which may throw. */
+export async function startJob<J extends Job>(
+  tx: Transaction,
+  { workflows }: Workshop,
+  owner: { noun: string; name: string },
+  job: J,
+  spec: Omit<WorkflowSpec, 'hardware'>,
+  onRefusal?: (error: IngotError) => void,
+): Promise<J> {
+  const metadata = {
+    name: `${`${owner.name}-${job.hardware}`.slice(0, 190)}-${randomBytes(4).toString('hex')}`,
+    labels: { [owner.noun]: owner.name },
+  };
+  await tx.query('savepoint job');
+  try {
+    const { id, name } = await applyInTransaction(tx, workflows, {
+      metadata,
+      spec: { ...spec, hardware: job.hardwareId },
+    });
+    await tx.query('release savepoint job');
+    const earlier = job.workflow === undefined ? undefined : [...(job.earlier ?? []), job.workflow];
+    return { ...job, state: 'running', workflow: name, workflowId: id, earlier, message: undefined };
+  } catch (error) {
+    if (!(error instanceof IngotError) || error.cause) throw error;
+    onRefusal?.(error);
+    await tx.query('rollback to savepoint job; release savepoint job');
+    return { ...job, state: 'failed', message: formatError(error) };
+  }
+}
+
+type Status = { state: string; message: string };
+
+/** Whether two values would be stored alike. */
+export const isSame = (a: object, b: object): boolean =>
+  isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
+
+export function note(tx: Transaction, kind: Kind, { id, name }: Row, type: string, message: string): Promise<void> {
+  tx.changed(kind.schema.kind, id);
+  return addEvents(tx, [{ kind: kind.schema.kind, recordId: id, name, type, message }]);
+}
+
+/** Stores the status of a locked row. A change of state is an event. */
+export async function storeStatus(
+  tx: Transaction,
+  kind: Kind,
+  row: Row<unknown, Status>,
+  status: Status,
+): Promise<void> {
+  if (isSame(row.status, status)) return;
+  await tx.query(`update ${kind.table} set status = $2, updated_at = now() where id = $1`, [
+    row.id,
+    JSON.stringify(status),
+  ]);
+  tx.changed(kind.schema.kind, row.id);
+  if (status.state !== row.status.state) await note(tx, kind, row, status.state, status.message);
+}
+
+/** Stores what a verb changes in the spec of a locked row. */
+export async function storeSpec<R extends Row<object>>(
+  tx: Transaction,
+  kind: Kind,
+  row: R,
+  fields: Partial<R['spec']>,
+): Promise<R> {
+  const spec = { ...row.spec, ...fields };
+  if (isSame(row.spec, spec)) return row;
+  await tx.query(`update ${kind.table} set spec = $2, revision = revision + 1, updated_at = now() where id = $1`, [
+    row.id,
+    JSON.stringify(spec),
+  ]);
+  tx.changed(kind.schema.kind, row.id);
+  return { ...row, spec, revision: row.revision + 1 };
+}
+
+export function stateFilter(states: readonly string[]): Filter {
+  return {
+    description: 'One state, or several with commas between.',
+    where: async (value, bind) => {
+      const unknown = value.split(',').find((state) => !states.includes(state));
+      if (unknown === undefined) return `state = any(${bind(value.split(','))})`;
+      throw refusal('invalid', [{ message: `"${unknown}" is not a state`, hint: didYouMean(unknown, states) }]);
+    },
+  };
+}

@@ -1,0 +1,80 @@
+import type { Queryable, Transaction } from '../../db/database.ts';
+import type { HardwareRow } from '../../hardware/kind.ts';
+import { lockHardware } from '../../hardware/moves.ts';
+import type { Kind, Row } from '../../records/kind.ts';
+import { type RolloutSpec, type RolloutStatus, rolloutSchema, type Target } from '../../schema/rollout.ts';
+import { followed, holdsOwnWork, MOST_STARTS, outcomesOf, startJob, storeStatus, type Workshop } from '../jobs.ts';
+import { unmasked } from '../work.ts';
+import { nextTargets, summarized } from './progress.ts';
+import { busyWith, installedOn, skipReason } from './targets.ts';
+
+export type RolloutRow = Row<RolloutSpec, RolloutStatus>;
+export type RolloutKind = Kind<RolloutSpec, RolloutStatus, RolloutStatus>;
+
+/** Enough of the kind to find and store its rows. */
+export const rolloutTable: RolloutKind = {
+  schema: rolloutSchema,
+  table: 'rollouts',
+  admit: async ({ spec }) => ({ spec }),
+};
+
+/** The statuses as their workflows stand now. */
+export async function observeRollouts(db: Queryable, rows: RolloutRow[]): Promise<RolloutStatus[]> {
+  const outcomes = await outcomesOf(
+    db,
+    rows.flatMap(({ status }) => status.targets),
+  );
+  return rows.map(({ spec, status }) =>
+    summarized(spec, { ...status, targets: status.targets.map((target) => followed(target, outcomes, 'skipped')) }),
+  );
+}
+
+export async function observeRollout(db: Queryable, row: RolloutRow): Promise<RolloutStatus> {
+  return (await observeRollouts(db, [row]))[0] as RolloutStatus;
+}
+
+/** The operator agreed to erase what the machine held when the list was made, and nothing newer. */
+function newerSystem({ listedAt }: RolloutStatus, machine: HardwareRow, target: Target): string | undefined {
+  const { installed } = machine.status;
+  if (!installedOn(machine) || holdsOwnWork(machine, target)) return undefined;
+  const isNewer = !target.installed || (installed && installed.at > listedAt);
+  return isNewer
+    ? `${installed ? `installed by ${installed.workflow}` : 'adopted'} since the list was made`
+    : undefined;
+}
+
+async function takeTurn(tx: Transaction, workshop: Workshop, rollout: RolloutRow, target: Target): Promise<Target> {
+  const { name, spec, status } = rollout;
+  const [machine] = await lockHardware(tx, [target.hardwareId]);
+  if (!machine) return { ...target, state: 'skipped', message: 'deleted' };
+  const workflow = (await busyWith(tx, [machine])).get(machine.id);
+  const message = skipReason(machine, workflow, status.claimId) ?? newerSystem(status, machine, target);
+  if (message) return { ...target, state: 'skipped', message };
+  return startJob(tx, workshop, { noun: 'rollout', name }, target, {
+    template: status.template.id,
+    templateRevision: status.template.revision,
+    params: unmasked(spec.params, rollout),
+    reinstall: machine.status.installed && true,
+  });
+}
+
+/**
+ * Starts what the limits allow. The rollout is locked, and its workflows are created in the transaction that notes
+ * them, so neither a second server copy nor a crash can make one more. `from` is the status after a verb's change.
+ */
+export async function advanceRollout(
+  tx: Transaction,
+  workshop: Workshop,
+  rollout: RolloutRow,
+  from?: RolloutStatus,
+): Promise<void> {
+  const status = from ?? (await observeRollout(tx, rollout));
+  const targets = [...status.targets];
+  // One at a time, because a skip frees a place and a refusal may stop the rollout.
+  for (let turns = 0; turns < MOST_STARTS; turns++) {
+    const [next] = nextTargets(rollout.spec, { ...status, targets });
+    if (!next) break;
+    targets[targets.indexOf(next)] = await takeTurn(tx, workshop, rollout, next);
+  }
+  await storeStatus(tx, rolloutTable, rollout, summarized(rollout.spec, { ...status, targets }));
+}

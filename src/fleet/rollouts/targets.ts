@@ -1,0 +1,142 @@
+import type { Queryable } from '../../db/database.ts';
+import { type HardwareRow, hardwareKind } from '../../hardware/kind.ts';
+import { requireRow } from '../../records/store.ts';
+import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
+import { MOST_MACHINES } from '../../schema/fleet.ts';
+import type { Inventory } from '../../schema/inventory.ts';
+import { phaseOf } from '../../schema/lifecycle.ts';
+import type { RolloutPreview, RolloutSpec, Target } from '../../schema/rollout.ts';
+import { type Planning, previewWorkflow } from '../../workflows/planning.ts';
+import { claimTable } from '../claims/status.ts';
+import { checkSelector, inventoryColumn, labelCondition, meetsInventory, Parameters } from '../selection.ts';
+import { type CheckedWork, checkWork, lostSecrets, unmasked } from '../work.ts';
+
+/** Rendering takes some milliseconds a machine, and what is wrong for one is mostly wrong for all. */
+const MOST_REHEARSED = 100;
+
+type Machine = Pick<HardwareRow, 'id' | 'name' | 'labels' | 'spec' | 'status'>;
+
+/** The unfinished workflows of these machines, by machine. */
+export async function busyWith(db: Queryable, machines: Machine[]): Promise<Map<string, string>> {
+  const rows = await db.query<{ hardware_id: string; name: string }>(
+    'select a.hardware_id, w.name from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = any($1)',
+    [machines.map(({ id }) => id)],
+  );
+  return new Map(rows.map(({ hardware_id, name }) => [hardware_id, name]));
+}
+
+/** Why a rollout leaves this machine alone. It is asked when the list is made, and again at the machine's turn. */
+export function skipReason({ spec, status }: Machine, workflow?: string, claimId?: string): string | undefined {
+  const phase = phaseOf(status);
+  if (spec.protected) return 'protected';
+  if (spec.cordoned) return 'cordoned';
+  if (status.claim?.id !== claimId) return status.claim ? `claimed by ${status.claim.name}` : 'no longer in the claim';
+  if (!['registered', 'available', 'in-use'].includes(phase)) return phase;
+  return workflow && `busy with ${workflow}`;
+}
+
+export function installedOn({ status: { installed, adoptedAt } }: Machine): string | undefined {
+  return installed ? `${installed.template} of ${installed.at.slice(0, 10)}` : adoptedAt && 'an adopted system';
+}
+
+async function approvedIds(db: Queryable, references: string[]): Promise<string[]> {
+  const rows = await db.query<{ id: string; name: string }>(
+    'select id, name from hardware where name = any($1) or id::text = any($1)',
+    [references],
+  );
+  const known = new Map([
+    ...rows.map(({ id }) => [id, id] as const),
+    ...rows.map(({ id, name }) => [name, id] as const),
+  ]);
+  const ids = new Set<string>();
+  for (const [at, reference] of references.entries())
+    ids.add(
+      known.get(reference) ?? (await requireRow(db, hardwareKind, reference, { field: `spec.hardware[${at}]` })).id,
+    );
+  return [...ids];
+}
+
+async function listTargets(db: Queryable, spec: RolloutSpec, claimId: string | undefined): Promise<Target[]> {
+  const { selector, topologyKey } = spec;
+  const approved = spec.hardware && (await approvedIds(db, spec.hardware));
+  const sql = new Parameters();
+  const conditions = [labelCondition(selector, sql)];
+  if (claimId) conditions.push(`claim_id = ${sql.bind(claimId)}`);
+  if (selector === undefined && !claimId) conditions.push(`id = any(${sql.bind(approved)})`);
+  const rows = await db.query<Machine & { inventory: Inventory | null }>(
+    `select id, name, labels, spec, status - 'inventory' as status, ${inventoryColumn([selector])}
+     from hardware where ${conditions.join(' and ')} order by name`,
+    sql.values,
+  );
+  const rank = new Map(approved?.map((id, at) => [id, at]));
+  const machines = rows
+    .filter(({ inventory }) => meetsInventory(selector, inventory))
+    .sort((a, b) => (rank.get(a.id) ?? rank.size) - (rank.get(b.id) ?? rank.size));
+  const matching = new Set(machines.map(({ id }) => id));
+  if (approved?.some((id) => !matching.has(id))) {
+    const message = 'names a machine that the selector or the claim does not cover';
+    throw refusal('conflict', [{ field: 'spec.hardware', message, hint: 'Look at the list again with --dry-run' }]);
+  }
+  const busy = await busyWith(db, machines);
+  return machines.map((machine) => {
+    const { id, name, labels } = machine;
+    const message =
+      skipReason(machine, busy.get(id), claimId) ?? (approved && !rank.has(id) ? 'not approved' : undefined);
+    const domain = topologyKey && Object.hasOwn(labels, topologyKey) ? labels[topologyKey] : undefined;
+    const state = message ? 'skipped' : 'waiting';
+    return { hardware: name, hardwareId: id, state, message, domain, installed: installedOn(machine) };
+  });
+}
+
+/** Renders the work for the first targets, and tells each fault once. */
+async function rehearse(db: Queryable, planning: Planning, work: CheckedWork, targets: Target[]): Promise<Problem[]> {
+  const request = { templateRevision: work.template.revision, params: unmasked(work.params, work) };
+  const problems = new Map<string, Problem>();
+  const warnings = new Map<string, Problem>();
+  for (const { hardware, hardwareId } of targets.slice(0, MOST_REHEARSED)) {
+    try {
+      const preview = await previewWorkflow(db, work.template.id, { ...request, hardware: hardwareId }, planning);
+      for (const warning of preview.warnings) warnings.set(`${warning.field} ${warning.message}`, warning);
+    } catch (error) {
+      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+      for (const problem of error.problems) {
+        const key = `${problem.field} ${problem.message}`;
+        if (!problems.has(key)) problems.set(key, { ...problem, message: `for ${hardware}: ${problem.message}` });
+      }
+    }
+  }
+  if (problems.size > 0) throw refusal('invalid', [...problems.values()]);
+  return [...warnings.values()];
+}
+
+export interface RolloutPlan extends RolloutPreview {
+  work: CheckedWork;
+  /** By the database's clock, as the times of installs are. */
+  listedAt: string;
+  claim: { id: string; name: string } | undefined;
+}
+
+/** What a rollout of this spec would do. It changes nothing. */
+export async function planRollout(db: Queryable, planning: Planning, spec: RolloutSpec): Promise<RolloutPlan> {
+  checkSelector(spec.selector, 'spec.selector');
+  const work = await checkWork(db, spec, {});
+  const lost = lostSecrets(work.params, work);
+  if (lost.length > 0) throw refusal('invalid', lost);
+  const claim = spec.claim ? await requireRow(db, claimTable, spec.claim, { field: 'spec.claim' }) : undefined;
+  const [{ now }] = (await db.query('select clock_timestamp() as now')) as [{ now: Date }];
+  const listedAt = now.toISOString();
+  const targets = await listTargets(db, spec, claim?.id);
+  if (targets.length === 0 || targets.length > MOST_MACHINES) {
+    const message = targets.length === 0 ? 'no machine matches' : `more than ${MOST_MACHINES} machines match`;
+    throw refusal('invalid', [{ field: 'spec.selector', message, hint: 'See the labels with: ingot hardware list' }]);
+  }
+  const waiting = targets.filter(({ state }) => state === 'waiting');
+  return {
+    template: work.template,
+    targets,
+    warnings: await rehearse(db, planning, work, waiting),
+    work,
+    claim,
+    listedAt,
+  };
+}

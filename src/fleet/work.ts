@@ -1,0 +1,74 @@
+import type { Queryable } from '../db/database.ts';
+import type { Row } from '../records/kind.ts';
+import { requireRow } from '../records/store.ts';
+import { type Problem, refusal } from '../schema/errors.ts';
+import { MASK } from '../schema/record.ts';
+import { DEFAULT_WORKER, type ParameterValues, type StoredTemplateSpec } from '../schema/template.ts';
+import type { WorkflowStatus } from '../schema/workflow.ts';
+import { defaultParameters } from '../templates/defaults.ts';
+import { loadRevision, templateKind } from '../templates/kind.ts';
+import { resolveParameters } from '../templates/parameters.ts';
+import type { Secrets } from '../templates/resolve.ts';
+
+/** What a claim or a rollout runs on each of its machines. */
+export interface Work {
+  template: string;
+  templateRevision?: number;
+  params?: ParameterValues;
+}
+
+export interface CheckedWork {
+  template: WorkflowStatus['template'];
+  source: StoredTemplateSpec;
+  /** With the secret ones masked. */
+  params: ParameterValues | undefined;
+  /** For the row's `secrets` column. */
+  secrets: { params?: Secrets };
+}
+
+export const secretParams = (row: Pick<Row, 'secrets'> | undefined): Secrets => (row?.secrets.params ?? {}) as Secrets;
+
+/** The parameters as a workflow takes them. */
+export function unmasked(params: ParameterValues | undefined, row: Pick<Row, 'secrets'>): ParameterValues | undefined {
+  return params && { ...params, ...secretParams(row) };
+}
+
+/** The masks that no stored secret stands behind, as in a record that was exported from another database. */
+export function lostSecrets(params: ParameterValues = {}, row: Pick<Row, 'secrets'>): Problem[] {
+  return Object.keys(params)
+    .filter((name) => params[name] === MASK && !Object.hasOwn(secretParams(row), name))
+    .map((name) => ({
+      field: `spec.params.${name}`,
+      message: 'is masked, and no value is stored',
+      hint: 'Apply the record with the real value',
+    }));
+}
+
+/** Checks all that does not depend on the machine, and takes the secrets out. `kept` fills in masked and absent ones. */
+export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promise<CheckedWork> {
+  const row = await requireRow(db, templateKind, work.template, { field: 'spec.template' });
+  const template = { id: row.id, name: row.name, revision: work.templateRevision ?? row.revision };
+  const { spec: source } = await loadRevision(db, row, template.revision);
+  if ('source' in source) return { template, source, params: work.params, secrets: {} };
+
+  const declared = source.parameters ?? {};
+  const params = { ...work.params };
+  const secrets: Secrets = {};
+  for (const name of Object.keys(declared).filter((each) => declared[each]?.secret)) {
+    const given = params[name] ?? MASK;
+    const value = given === MASK ? kept[name] : given;
+    // The check below refuses a list or a mapping.
+    if (value === undefined || typeof value === 'object') continue;
+    secrets[name] = String(value);
+    params[name] = MASK;
+  }
+  const { problems } = resolveParameters(declared, params, await defaultParameters(db));
+  const other = source.tasks.find(({ worker = DEFAULT_WORKER }) => worker !== DEFAULT_WORKER);
+  if (other) {
+    const message = `${row.name} needs a second machine for its worker "${other.worker}", and here each works alone`;
+    problems.push({ field: 'spec.template', message, hint: 'Run it with: ingot workflow create' });
+  }
+  if (problems.length > 0) throw refusal('invalid', problems);
+  const some = <T extends object>(values: T): T | undefined => (Object.keys(values).length > 0 ? values : undefined);
+  return { template, source, params: some(params), secrets: { params: some(secrets) } };
+}

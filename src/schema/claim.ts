@@ -1,0 +1,57 @@
+import { z } from 'zod';
+import { integer, someText } from '../protocol/scalars.ts';
+import { jobSchema, machineCount, selectorSchema, workFields } from './fleet.ts';
+import type { IngotRecord, KindSchema } from './record.ts';
+import { parameterName } from './template.ts';
+
+const spec = z.strictObject({
+  count: machineCount.default(1).describe('It can grow. To shrink it, use `ingot claim remove`.'),
+  selector: selectorSchema.optional().describe('What every new member must match. By default any machine.'),
+  prefer: z
+    .array(z.strictObject({ weight: integer(1, 100).default(1), selector: selectorSchema }))
+    .max(100)
+    .optional()
+    .describe('The weights that a machine matches add up, and the highest sums are taken.'),
+  placementGroup: someText.optional().describe('A name or id. The claim waits while there is no such group.'),
+  template: someText.optional().describe('A name or id. Each member gets a workflow of it.'),
+  ...workFields,
+  claims: z
+    .record(parameterName, someText)
+    .optional()
+    .describe('Other claims, which the template sees as `claims.KEY`. Nothing renders until they have their members.'),
+});
+export type ClaimSpec = z.output<typeof spec>;
+
+const member = jobSchema.extend({
+  index: z.int().min(0).describe('From 0. A member keeps it, and a new one gets the lowest that is free.'),
+  address: z.string().optional().describe('Its first static address, or else the one at which it was last seen.'),
+  providerId: z.string(),
+});
+export type Member = z.output<typeof member>;
+
+export const claimStates = ['pending', 'bound', 'ready', 'failed'] as const;
+
+const status = z.object({
+  state: z.enum(claimStates),
+  message: z.string(),
+  members: z.array(member),
+  placementGroup: z.object({ id: z.string(), name: z.string() }).optional(),
+  replaced: z
+    .array(z.string())
+    .optional()
+    .describe('The ids of machines that were replaced. It takes none of them again until it is retried.'),
+});
+export type ClaimStatus = z.output<typeof status>;
+
+export type Claim = IngotRecord<ClaimSpec, ClaimStatus>;
+
+export const claimSchema: KindSchema<ClaimSpec, ClaimStatus> = {
+  kind: 'Claim',
+  plural: 'claims',
+  noun: 'claim',
+  description: 'A number of machines, taken from the available ones all together or not at all.',
+  spec,
+  status,
+};
+
+export const providerId = (hardwareId: string): string => `ingot://${hardwareId}`;

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { flag, integer, someText } from '../protocol/scalars.ts';
+import { inventoryTest } from './inventory.ts';
+import { LABEL_KEY, labelsSchema } from './record.ts';
+import { parameterValues } from './template.ts';
+
+// What claims, placement groups and rollouts share.
+
+export const MOST_MACHINES = 10_000;
+
+const labelText = z.string().min(1, 'must not be empty');
+const fullSelector = z.strictObject({
+  labels: z.union([labelsSchema, labelText]).optional(),
+  match: z.array(inventoryTest).max(100).optional().describe('Demands on the inventory. All must hold.'),
+});
+export type FullSelector = z.output<typeof fullSelector>;
+
+export const selectorSchema = z.union(
+  [fullSelector, labelsSchema, labelText],
+  'must be labels such as {rack: r1}, a text such as "rack in (r1,r2)", or {labels, match}',
+);
+export type Selector = z.output<typeof selectorSchema>;
+
+export function inFull(selector: Selector = {}): FullSelector {
+  if (typeof selector === 'string') return { labels: selector };
+  const isFull = 'labels' in selector || Array.isArray(selector.match);
+  return isFull ? selector : { labels: selector as Record<string, string> };
+}
+
+export const topologyKey = z.string().regex(LABEL_KEY, 'must be the name of a label, such as rack');
+export const machineCount = integer(1, MOST_MACHINES);
+
+export const workFields = {
+  templateRevision: integer(1, 2 ** 31 - 1)
+    .optional()
+    .describe('By default the newest.'),
+  params: parameterValues.optional().describe('Secret ones are write-only. Left out, a stored secret is kept.'),
+  paused: flag.optional().describe('While paused it takes no machine and starts nothing. Left out, it stays as it is.'),
+};
+
+export const jobStates = ['bound', 'waiting', 'running', 'success', 'failed', 'skipped', 'cancelled'] as const;
+export type JobState = (typeof jobStates)[number];
+
+/** One machine's part in a claim or a rollout. */
+export const jobSchema = z.object({
+  hardware: z.string(),
+  hardwareId: z.string(),
+  state: z.enum(jobStates).describe('`running` while its workflow is unfinished. `bound` in a claim with no template.'),
+  workflow: z.string().optional(),
+  workflowId: z.string().optional(),
+  earlier: z.array(z.string()).optional().describe('The workflows of its earlier tries.'),
+  message: z.string().optional().describe('What it is doing, or why it failed or was skipped.'),
+});
+export type Job = z.output<typeof jobSchema>;
+
+export function countJobs(jobs: Job[]): Record<JobState, number> {
+  const counts = Object.fromEntries(jobStates.map((state) => [state, 0])) as Record<JobState, number>;
+  for (const { state } of jobs) counts[state]++;
+  return counts;
+}
+
+export const departure = z.strictObject({
+  hardware: z.array(someText).min(1).max(MOST_MACHINES).describe('Members, by name, id, MAC or address.'),
+  confirm: flag.optional().describe('The confirmation that erasing them needs.'),
+});
+export type Departure = z.output<typeof departure>;
+
+export const counted = (count: number, one: string, many = `${one}s`): string => `${count} ${count === 1 ? one : many}`;
