@@ -90,7 +90,8 @@ export async function startJob<J extends Job>(
     const earlier = job.workflow === undefined ? undefined : [...(job.earlier ?? []), job.workflow];
     return { ...job, state: 'running', workflow: name, workflowId: id, earlier, message: undefined };
   } catch (error) {
-    if (!(error instanceof IngotError) || error.cause) throw error;
+    // A lost database or a missing key is this server copy's trouble, and not the machine's.
+    if (!(error instanceof IngotError) || error.cause || error.code === 'failed') throw error;
     onRefusal?.(error);
     await tx.query('rollback to savepoint job; release savepoint job');
     return { ...job, state: 'failed', message: formatError(error) };

@@ -9,6 +9,7 @@ import { defaultParameters } from '../templates/defaults.ts';
 import { loadRevision, templateKind } from '../templates/kind.ts';
 import { resolveParameters } from '../templates/parameters.ts';
 import type { Secrets } from '../templates/resolve.ts';
+import { readStoredSecrets } from '../workflows/stored-secrets.ts';
 
 /** What a claim or a rollout runs on each of its machines. */
 export interface Work {
@@ -57,12 +58,14 @@ export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promi
   for (const name of Object.keys(declared).filter((each) => declared[each]?.secret)) {
     const given = params[name] ?? MASK;
     const value = given === MASK ? kept[name] : given;
-    // The check below refuses a list or a mapping.
+    // A reference to a Secret record stays as it is. The check below refuses any other list or mapping.
     if (value === undefined || typeof value === 'object') continue;
     secrets[name] = String(value);
     params[name] = MASK;
   }
-  const { problems } = resolveParameters(declared, params, await defaultParameters(db));
+  const stored = await readStoredSecrets(db, source, params);
+  const { problems } = resolveParameters(declared, stored.params, await defaultParameters(db));
+  problems.push(...stored.problems);
   const other = source.tasks.find(({ worker = DEFAULT_WORKER }) => worker !== DEFAULT_WORKER);
   if (other) {
     const message = `${row.name} needs a second machine for its worker "${other.worker}", and here each works alone`;

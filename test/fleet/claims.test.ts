@@ -192,7 +192,7 @@ describe("a claim's life", () => {
     const { params: _, ...withoutSecret } = shown.spec;
     expect((await server.apply([record('Claim', 'f', withoutSecret)])).items[0].result).toBe('unchanged');
     const others = await Promise.all(['/workflows', '/events?limit=1000'].map((path) => server.ok('GET', path)));
-    const stored = await server.sql('select spec, status from claims');
+    const stored = await server.sql('select claims::text from claims');
     expect(JSON.stringify([shown, others, stored, created, server.process.printed])).not.toContain(SECRET);
 
     await expect
@@ -202,9 +202,19 @@ describe("a claim's life", () => {
     expect((await status('f')).state).toBe('ready');
   });
 
+  it('takes a secret parameter from a Secret record', async () => {
+    await available(server, 'kept', plain(1));
+    const spec = { template: 'step', params: { token: { secret: 'join', key: 'token' } } };
+    await expect(claim('kept', spec)).rejects.toThrow('there is no secret');
+    await server.apply([record('Secret', 'join', { data: { token: SECRET } })]);
+    expect((await claim('kept', spec)).members[0].state).toBe('running');
+    expect((await server.ok('GET', '/claims/kept')).spec.params).toEqual(spec.params);
+  });
+
   it('does not take a replaced machine back until it is retried', async () => {
     await available(server, 'g', plain(1));
     await claim('g', {});
+    // Cordoned, it gets no wipe, and the test can stand in for one.
     await server.ok('POST', '/hardware/g-0/cordon', {});
     await server.ok('POST', '/claims/g/replace', { hardware: ['g-0'], confirm: true });
     await server.sql("update hardware set status = status - 'wipe' where name = 'g-0'");
@@ -216,7 +226,7 @@ describe("a claim's life", () => {
   it('fills the place of a member whose record was deleted', async () => {
     await available(server, 'h', plain(2));
     await claim('h', {});
-    await server.sql("delete from hardware where name = 'h-0'");
+    await server.ok('DELETE', '/hardware/h-0?force=true');
     await expect.poll(async () => namesOf((await status('h')).members)).toEqual(['h-1']);
   });
 

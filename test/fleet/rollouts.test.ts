@@ -51,7 +51,7 @@ it('shows the exact machines and the skipped ones, asks, and shows its progress'
   expect(names.map(crew.runsOf)).toEqual([1, 0, 0, 0, 1, 1, 1, 1, 1, 1]);
   const shown = await server.ok('GET', '/rollouts/a');
   expect((await server.apply([shown])).items[0].result).toBe('unchanged');
-  expect(JSON.stringify([done, shown, await server.sql('select spec, status from rollouts')])).not.toContain(SECRET);
+  expect(JSON.stringify([done, shown, await server.sql('select rollouts::text from rollouts')])).not.toContain(SECRET);
 });
 
 it('freezes its list and its template, and skips what was claimed, protected or installed since', async () => {
@@ -65,7 +65,7 @@ it('freezes its list and its template, and skips what was claimed, protected or 
   await register(server, 'b-late', [{ pool: 'b' }]);
   for (const name of ['b-0', 'b-2']) await server.ok('POST', `/hardware/${name}/protect`, {});
   await setStatus(server, 'b-3', { installed });
-  await server.sql("delete from hardware where name = 'b-4'");
+  await server.ok('DELETE', '/hardware/b-4');
   await crew.start(server, ['b-0', 'b-5']);
 
   expect((await ends('b', 'success')).targets.map(({ state, message }) => message ?? state)).toEqual([

@@ -11,7 +11,7 @@ import {
   rolloutStates,
   type Target,
 } from '../../schema/rollout.ts';
-import { parse } from '../../schema/validate.ts';
+import { isMapping, parse } from '../../schema/validate.ts';
 import { templateKind } from '../../templates/kind.ts';
 import { claimTable } from '../claims/status.ts';
 import { imported, isSame, stateFilter, type Workshop } from '../jobs.ts';
@@ -96,7 +96,7 @@ function withSecrets(
   if (names.length === 0) return { params: spec.params, secrets: {} };
   const params = { ...spec.params };
   const values = { ...kept };
-  for (const name of names) {
+  for (const name of names.filter((each) => !isMapping(params[each]))) {
     if ((params[name] ?? MASK) !== MASK) values[name] = String(params[name]);
     params[name] = MASK;
   }
