@@ -178,15 +178,15 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   firstBootRoute(boot, db, engine);
   for (const part of parts) part.bootRoutes?.(boot);
 
-  await gateway.beat();
   let closeAgentPort = (): void => undefined;
   onStop(() => gateway.close().finally(closeAgentPort));
+  onStop(() => Promise.all([boot.close(), rest.close()]));
+  await gateway.beat();
   await bind('agent', core, async (address) => {
     const listener = await listenForAgents(address, core.tls, core.credentials, gateway);
     closeAgentPort = listener.close;
     return listener.port;
   });
-  onStop(() => Promise.all([boot.close(), rest.close()]));
   await bind('boot', core, listenHttp(boot));
   await bind('api', core, listenHttp(rest));
   onStop(await advertiseDataDir(dataDir, listening.api.port));
