@@ -1,4 +1,5 @@
-import type { Queryable } from '../db/database.ts';
+import type { Queryable, Transaction } from '../db/database.ts';
+import { addEvents } from '../records/events.ts';
 import type { Row } from '../records/kind.ts';
 import { normalizeIp, normalizeMac } from '../schema/addresses.ts';
 import { refusal } from '../schema/errors.ts';
@@ -18,7 +19,8 @@ export async function holderOf(db: Queryable, spelling: string): Promise<string 
 }
 
 /** Takes the record's MACs and addresses, or refuses and names their holders. Of two racers the first to commit wins. */
-export async function claimIdentifiers(tx: Queryable, { id, spec }: Row<HardwareSpec>): Promise<void> {
+export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>): Promise<void> {
+  const { id, name, spec } = row;
   const wanted = identifiersOf(spec.interfaces);
   const values = wanted.map(({ value }) => value);
   const taken = await tx.query(
@@ -28,6 +30,22 @@ export async function claimIdentifiers(tx: Queryable, { id, spec }: Row<Hardware
     [values, wanted.map(({ type }) => type), id],
   );
   if (taken.length === wanted.length) return;
+  // A new NIC or board shows up as a discovered machine, which gives way when its MAC is entered where it belongs.
+  const absorbed = await tx.query<{ id: string; name: string }>(
+    `delete from hardware where phase = 'discovered' and id <> $2
+     and id in (select hardware_id from hardware_identifiers where value = any($1) and type = 'mac') returning id, name`,
+    [values, id],
+  );
+  if (absorbed.length > 0) {
+    const message = `deleted, because its MAC is now ${name}'s`;
+    await addEvents(
+      tx,
+      absorbed.map((gone) => ({ kind: 'Hardware', recordId: gone.id, name: gone.name, type: 'deleted', message })),
+    );
+    for (const gone of absorbed) tx.changed('Hardware', gone.id);
+    await tx.query('delete from hardware_identifiers where hardware_id = $1', [id]);
+    return claimIdentifiers(tx, row);
+  }
   const holders = await tx.query<{ value: string; name: string }>(
     'select value, name from hardware_identifiers join hardware on id = hardware_id where value = any($1) and id <> $2',
     [values, id],

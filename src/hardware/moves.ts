@@ -69,11 +69,11 @@ export async function storeMove(tx: Transaction, row: HardwareRow, move: Move): 
 }
 
 /** The status of a machine that nobody uses any more and that the reconciler is to wipe. */
-export function dueForWipe(reason: Wipe['reason']): Partial<StoredStatus> {
+export function dueForWipe(reason: Wipe['reason'], bmcUser?: string): Partial<StoredStatus> {
   return {
     claim: undefined,
     takenBy: undefined,
     adoptedAt: undefined,
-    wipe: { id: randomBytes(4).toString('hex'), reason, state: 'due', requestedAt: new Date().toISOString() },
+    wipe: { id: randomBytes(4).toString('hex'), reason, bmcUser, state: 'due', requestedAt: new Date().toISOString() },
   };
 }

@@ -66,9 +66,14 @@ export class Lab {
   }
 
   /** Starts the server and lets it answer netboot requests on the lab's network. */
-  async startServer(dhcpMode: 'managed' | 'proxy' | 'external' = 'managed'): Promise<void> {
+  async startServer(dhcpMode: 'managed' | 'proxy' | 'external' = 'managed', spec: object = {}): Promise<void> {
     await this.server.start();
-    await this.apply('Network', 'lab', { cidr: subnet.cidr, interface: subnet.bridge, dhcp: { mode: dhcpMode } });
+    await this.apply('Network', 'lab', {
+      cidr: subnet.cidr,
+      interface: subnet.bridge,
+      dhcp: { mode: dhcpMode },
+      ...spec,
+    });
     await until('the server to answer on the network', 60, async () => {
       const { status } = await this.get<{ status?: { served?: boolean } }>('network', 'lab');
       return status?.served || undefined;
@@ -83,9 +88,13 @@ export class Lab {
   }
 
   /** Applies the machine's Hardware record, with a fixed address on its first NIC; `spec` adds or replaces fields. */
-  async register({ name, address, hardware }: Machine, spec: object = {}): Promise<void> {
+  async register({ name, address, hardware, bmc }: Machine, spec: object = {}): Promise<void> {
     const interfaces = [{ name: 'nic0', mac: hardware.nics[0]?.mac, address: `${address}/${subnet.prefix}` }];
-    await this.apply('Hardware', name, { interfaces, ...spec });
+    await this.apply('Hardware', name, {
+      interfaces,
+      ...(bmc && { bmc: bmc.spec, firmware: hardware.firmware }),
+      ...spec,
+    });
   }
 
   /** Offers a file to the machines over HTTP, ranges included, and returns its URL. */

@@ -1,13 +1,17 @@
 import type { ChildProcess } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
 import { copyFile, mkdir, truncate, writeFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
+import type { BootDevice } from '../protocol/actions/power.ts';
 import { IngotError } from '../schema/errors.ts';
 import type { Accelerator } from './accelerator.ts';
+import { Chassis, type Powered } from './bmc/chassis.ts';
+import { IpmiSimulator } from './bmc/ipmi.ts';
 import { isRunning, type PrivateNetwork, stop, subnet } from './network.ts';
-import { type Disk, type Nic, ovmf, qemuArguments, type VirtualHardware } from './qemu.ts';
+import { type Disk, LAST_BOOT_INDEX, type Nic, ovmf, qemuArguments, type VirtualHardware } from './qemu.ts';
 import { until } from './until.ts';
 
 export interface MachineOptions {
@@ -15,6 +19,8 @@ export interface MachineOptions {
   name?: string;
   firmware?: 'bios' | 'uefi';
   memoryMiB?: number;
+  /** With a BMC, which speaks IPMI, its disks come first in its boot order. */
+  bmc?: boolean;
   /** The first one netboots. One virtio NIC by default. */
   nics?: Nic['model'][];
   /** Blank, with the serial numbers `disk0`, `disk1` and so on. One virtio disk of 4 GiB by default. */
@@ -33,7 +39,8 @@ export function plainText(output: string): string {
 }
 
 /** A QEMU machine plugged into the lab's network. */
-export class Machine {
+export class Machine implements Powered {
+  bmc?: IpmiSimulator;
   private qemu?: ChildProcess;
   private output = '';
   private unread = 0;
@@ -75,8 +82,18 @@ export class Machine {
     }
     const [nvramPath, monitorPath] = [file('nvram.fd'), file('monitor')];
     if (firmware === 'uefi') await copyFile(ovmf.variables, nvramPath);
-    const hardware = { firmware, memoryMiB, nics, disks, accelerator, nvramPath, monitorPath };
-    return new Machine(name, `192.0.2.${100 + number}`, hardware, file('console.log'), network);
+    const bmc = options.bmc ? { host: `192.0.2.${200 + number}`, port: 9002 } : undefined;
+    const hardware = { firmware, memoryMiB, nics, disks, accelerator, nvramPath, monitorPath, bmc };
+    const machine = new Machine(name, `192.0.2.${100 + number}`, hardware, file('console.log'), network);
+    if (bmc) {
+      await network.ip(`address add ${bmc.host}/32 dev lo`);
+      machine.bmc = await IpmiSimulator.start(new Chassis(machine), {
+        ...{ directory: file('bmc'), host: bmc.host, port: 623, inBandPort: bmc.port },
+        ...{ username: 'admin', password: randomBytes(8).toString('hex') },
+        spawn: (...command) => network.spawn(...command),
+      });
+    }
+    return machine;
   }
 
   /** What the serial console has shown since the last power-on. */
@@ -89,17 +106,32 @@ export class Machine {
   }
 
   /** `extra` is added to QEMU's arguments. */
-  powerOn(extra: string[] = []): void {
+  powerOn(extra: string[] = [], netboots = !this.bmc): void {
     if (this.isOn) throw new IngotError('conflict', `${this.name} is on already`);
     this.output = '';
     this.unread = 0;
-    this.qemu = this.network.spawn('qemu-system-x86_64', [...qemuArguments(this.hardware), ...extra]);
+    this.qemu = this.network.spawn('qemu-system-x86_64', [...qemuArguments(this.hardware, netboots), ...extra]);
     for (const stream of [this.qemu.stdout, this.qemu.stderr]) {
       stream?.setEncoding('utf8').on('data', (text: string) => {
         this.output += text;
         appendFileSync(this.consolePath, text);
       });
     }
+  }
+
+  /** As its BMC starts it. */
+  start(once: BootDevice | undefined): void {
+    this.powerOn([], once === 'network');
+    if (once !== 'network') return;
+    // The firmware has its boot order before it prints anything, and gets the changed one at the next reset.
+    this.qemu?.stdout?.once(
+      'data',
+      () => void this.monitor(`qom-set nic0 bootindex ${LAST_BOOT_INDEX}`).catch(() => undefined),
+    );
+  }
+
+  shutDown(): Promise<string> {
+    return this.monitor('system_powerdown');
   }
 
   /** Cuts the power, with no warning to the guest. */

@@ -5,6 +5,7 @@ import { choosesBoot } from '../schema/bmc.ts';
 import { messageOf } from '../schema/errors.ts';
 import type { Log } from '../system/log.ts';
 import type { WorkflowKind } from '../workflows/kind.ts';
+import { sweepDiscovered } from './discovery.ts';
 import { lockMachine, readFacts } from './power/facts.ts';
 import { addRequest, firstPending, POWER_TOPIC } from './power/requests.ts';
 import { Turn } from './power/turn.ts';
@@ -72,10 +73,12 @@ export class Reconciler {
     private readonly log: Log,
   ) {}
 
-  /** `chores` are further sweeps. Returns the function that stops it. */
-  start(...chores: (() => Promise<void>)[]): () => Promise<void> {
+  /** Returns the function that stops it. */
+  start(): () => Promise<void> {
     for (const topic of ['Hardware', POWER_TOPIC]) this.db.changes.subscribe(topic, () => this.hints++);
-    const loops = [() => this.sweepWipes(), () => this.sweepPower(), ...chores].map((sweep) => this.loop(sweep));
+    const loops = [() => this.sweepWipes(), () => this.sweepPower(), () => sweepDiscovered(this.db)].map((sweep) =>
+      this.loop(sweep),
+    );
     return async () => {
       this.stopped = true;
       await Promise.all(loops);

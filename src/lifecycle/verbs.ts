@@ -74,13 +74,27 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
       'retired',
       ...(options.wipe ? [] : ['in-use' as const]),
     );
+    const { name, spec, status } = machine;
+    const { bmcUser } = options;
+    if (status.standing === 'discovered' && status.discovery) {
+      const { reviewed, resembles } = status.discovery;
+      if (!reviewed && options.wipe)
+        refuse(`${name} has not sent its inventory yet`, 'Wait until its agent has started');
+      if (resembles)
+        refuse(
+          `${name} may be ${resembles}, which has one of its ports or disks`,
+          `If so, add its MAC to ${resembles}. If not, register it and then accept it`,
+        );
+    }
+    if (bmcUser && (!options.wipe || spec.bmc || !status.inventory?.bmc))
+      refuse(`no BMC user can be made for ${name}`, 'That takes a wipe, a BMC in the inventory, and none in the spec');
     if (options.wipe) requireErasable(machine);
     else requireIdle(machine);
     return named(machine, options, index, {
       type: 'accepted',
       spec: poweredAgain(machine),
       message: `accepted, ${options.wipe ? toBeWiped(machine) : 'with its disks as they are'}`,
-      status: { ...(options.wipe && dueForWipe('accept')), standing: 'accepted' },
+      status: { ...(options.wipe && dueForWipe('accept', bmcUser)), standing: 'accepted' },
     });
   },
 

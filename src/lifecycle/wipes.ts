@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import type { Transaction } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { type Move, storeMove } from '../hardware/moves.ts';
@@ -5,10 +6,12 @@ import { learn } from '../hardware/status.ts';
 import { applyInTransaction } from '../records/apply.ts';
 import { formatError, IngotError } from '../schema/errors.ts';
 import type { Wipe } from '../schema/lifecycle.ts';
+import { MASK } from '../schema/record.ts';
 import type { WorkflowStatus } from '../schema/workflow.ts';
 import type { WorkflowKind } from '../workflows/kind.ts';
 import { saveRuns } from '../workflows/runs.ts';
 import { cancel } from '../workflows/state/control.ts';
+import type { WorkflowSecrets } from '../workflows/state/run.ts';
 import { lockMachine } from './power/facts.ts';
 import { addRequest } from './power/requests.ts';
 
@@ -44,7 +47,14 @@ export function nextForWipe(
   return wasSilent && spec.bmc && tries < MOST_TRIES ? 'start' : { failure: `${wipe.workflow}: ${last.message}` };
 }
 
-function finished({ spec, status }: HardwareRow, wipe: Wipe): Move {
+/** 16 characters of all four classes, with no two alike in a row, as the strictest BMCs want. */
+function newPassword(): string {
+  const classes = ['ABCDEFGHJKLMNPQRSTUVWXYZ', 'abcdefghijkmnopqrstuvwxyz', '23456789'];
+  const pick = (from = ''): string => from.charAt(randomInt(from.length));
+  return Array.from({ length: 16 }, (_, at) => (at === 8 ? '-' : pick(classes[at % 3]))).join('');
+}
+
+function finished({ spec, status }: HardwareRow, wipe: Wipe, bmcPassword: string | undefined): Move {
   const erased = (status.erasures ?? []).filter(({ workflow }) => workflow === wipe.workflow);
   const record = erased.map(({ device, serial, method }) => `${serial || device} (${method})`).join(', ');
   const message = `${wipe.workflow} succeeded${record ? `, and erased ${record}` : ''}`;
@@ -52,6 +62,17 @@ function finished({ spec, status }: HardwareRow, wipe: Wipe): Move {
     installed: undefined,
     wipe: { ...wipe, state: 'done', finishedAt: new Date().toISOString() },
   } as const;
+  const host = status.inventory?.bmc?.address;
+  if (wipe.bmcUser && bmcPassword && host && !spec.bmc) {
+    const bmc = { address: `ipmi://${host}`, username: wipe.bmcUser, password: MASK };
+    return {
+      type: 'wiped',
+      message: `${message}; its BMC is ${bmc.address}`,
+      status: clean,
+      spec: { bmc },
+      secrets: { bmcPassword },
+    };
+  }
   if (wipe.reason !== 'retire') return { type: 'wiped', message, status: clean };
   const interfaces = spec.interfaces.map(({ address, addresses, gateway, routes, ...rest }) => rest);
   return {
@@ -94,6 +115,7 @@ async function start(
     template: isRetiring ? settings.retireTemplate : settings.wipeTemplate,
     hardware: row.id,
     reinstall: true,
+    params: wipe.bmcUser ? { bmcUser: wipe.bmcUser, bmcPassword: newPassword() } : undefined,
     startTimeout: row.spec.bmc && `${settings.bootTimeoutMs}ms`,
   };
   await tx.query('savepoint wipe');
@@ -128,13 +150,18 @@ export async function tendWipe(
     cancel(run);
     return saveRuns(tx, [run]);
   }
-  const [last] = await tx.query<{ status: WorkflowStatus }>('select status from workflows where id = $1', [
-    wipe.workflowId,
-  ]);
+  const [last] = await tx.query<{ status: WorkflowStatus; secrets: Partial<WorkflowSecrets> }>(
+    'select status, secrets from workflows where id = $1',
+    [wipe.workflowId],
+  );
   const next = nextForWipe(row, wipe, last?.status);
   if (next === 'start') return start(tx, row, wipe, workflows, settings);
 
-  await storeMove(tx, row, next === 'finish' ? finished(row, wipe) : quarantined(wipe, next.failure));
+  await storeMove(
+    tx,
+    row,
+    next === 'finish' ? finished(row, wipe, last?.secrets.params?.bmcPassword) : quarantined(wipe, next.failure),
+  );
   const isRetired = next === 'finish' && wipe.reason === 'retire';
   if (isRetired) await freeLeases(tx, id);
   // A machine that never reached the agent may be running its old OS. After a cancel it is left to the operator.

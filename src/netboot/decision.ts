@@ -1,5 +1,6 @@
 import type { BootManifest } from '../schema/boot-image.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
+import { IDLE_AGENT_PHASES } from '../schema/lifecycle.ts';
 import type { BootFile, BootImage } from './boot-images.ts';
 import type { Machine } from './machines.ts';
 
@@ -40,13 +41,15 @@ export function loaderFor({ arch, firmware }: BootClient, { manifest, damage }: 
 /** What a machine boots now. DHCP, TFTP and HTTP all ask here, each time, so that no route can disagree. */
 export function decideBoot(machine: Machine | undefined, client: BootClient, image: BootImage): BootDecision {
   if (!machine) return nothing('unknown-machine', 'no Hardware record has this MAC');
-  const { name, spec, work } = machine;
+  const { name, phase, spec, work } = machine;
   const { enabled = true, fallThrough, script, scriptUrl } = spec.netboot ?? {};
   if (!enabled) return nothing('netboot-disabled', `${name} has netboot.enabled set to false`);
 
   const idle = work ? `the workflow ${work.workflow} does not need the agent` : `${name} has no unfinished workflow`;
-  const custom = !work && (script ?? scriptUrl);
-  if (!work?.bootsAgent && !custom && fallThrough === 'no-offer')
+  const idles = IDLE_AGENT_PHASES.includes(phase);
+  const bootsAgent = work?.bootsAgent || idles;
+  const custom = !work && !idles && (script ?? scriptUrl);
+  if (!bootsAgent && !custom && fallThrough === 'no-offer')
     return nothing('no-offer', `${idle}, and its netboot.fallThrough is no-offer`);
   if (client.arch !== spec.arch)
     return nothing('wrong-architecture', `the firmware is ${client.arch}, but the record of ${name} says ${spec.arch}`);
@@ -54,10 +57,16 @@ export function decideBoot(machine: Machine | undefined, client: BootClient, ima
   const loader = loaderFor(client, image);
   if ('boot' in loader) return loader;
   if (custom) return { boot: 'custom', script, scriptUrl, loader, reason: idle };
-  if (!work?.bootsAgent) return { boot: 'disk', loader, reason: idle };
+  if (!bootsAgent) return { boot: 'disk', loader, reason: idle };
 
   const manifest = image.manifest as BootManifest;
   const [problem] = [manifest.kernel, ...manifest.initrds].flatMap((file) => image.damage.get(file.name) ?? []);
   if (problem) return nothing('damaged-boot-image', `the boot image is damaged: ${problem}`);
-  return { boot: 'agent', machine, manifest, loader, reason: `the workflow ${work.workflow} needs it` };
+  return {
+    boot: 'agent',
+    machine,
+    manifest,
+    loader,
+    reason: work?.bootsAgent ? `the workflow ${work.workflow} needs it` : `${name} is ${phase}`,
+  };
 }

@@ -8,6 +8,7 @@ import { IngotError } from '../schema/errors.ts';
 import type { Stage } from '../schema/explain.ts';
 import { type NetbootContext, reachable } from './context.ts';
 import { type BootDecision, decideBoot } from './decision.ts';
+import { discover } from './discovery.ts';
 import { FAILURE, machinePath, parseClient, SCRIPT } from './paths.ts';
 import { agentScript, chainScript, diskScript } from './scripts.ts';
 import { type Outcome, quoted } from './timeline.ts';
@@ -67,8 +68,9 @@ export async function answerBootRequest(
   const client = parseClient(request.arch, request.firmware);
   if (!mac || !client) throw new IngotError('not_found', 'the path must be /netboot/MAC/ARCH/FIRMWARE/FILE');
 
-  const machine = await context.findMachine(mac);
   const network = isIPv4(from) ? context.networks.holding(from) : undefined;
+  const known = await context.findMachine(mac);
+  const machine = known ?? (network && file === SCRIPT ? await discover(context, network, mac, client) : undefined);
   const stage: Stage = file === SCRIPT ? 'script' : 'kernel';
   const note: Noter = (outcome, message) =>
     timeline.note({ mac, known: !!machine, stage, outcome, message, network: network?.name });
@@ -110,7 +112,10 @@ export async function answerBootRequest(
       token: access.credentials.issue(decision.machine.id),
       ca: access.ca,
       vlan: settings?.vlan ?? network.spec.vlan,
-      kernelArgs: settings?.kernelArgs,
+      kernelArgs: [
+        ...(settings?.kernelArgs ?? []),
+        ...(decision.machine.phase === 'discovered' ? ['ingot.lldp=1'] : []),
+      ],
     }),
   };
 }

@@ -3,12 +3,14 @@ import { contains, type Span } from '../networks/ipv4.ts';
 import { isIpv6, withoutPrefix } from '../schema/addresses.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../schema/interfaces.ts';
+import type { Phase } from '../schema/lifecycle.ts';
 import { type BootWork, bootWork } from '../workflows/boot-work.ts';
 
 /** A Hardware record, as far as netboot needs it. */
 export interface Machine {
   id: string;
   name: string;
+  phase: Phase;
   spec: HardwareSpec;
   seen: { address: string | null; firmware: string | null };
   work?: BootWork;
@@ -16,7 +18,7 @@ export interface Machine {
 
 const BY_MAC = prepared(`
   select m as mac, h.* from unnest($1::text[]) as m, lateral (
-    select id, name, spec, status->>'address' as address, status->>'firmware' as firmware,
+    select id, name, phase, spec, status->>'address' as address, status->>'firmware' as firmware,
       exists (select from assignments a where a.hardware_id = id) as busy
     from hardware where id = (select hardware_id from hardware_identifiers where value = m) offset 0
   ) h`);
@@ -29,8 +31,8 @@ export async function findMachines(db: Queryable, macs: string[]): Promise<(Mach
   const busy = rows.filter((row) => row.busy).map(({ id }) => id);
   const work = new Map((busy.length > 0 ? await bootWork(db, busy) : []).map((each) => [each.hardwareId, each]));
   const machines = new Map<string, Machine>();
-  for (const { mac, id, name, spec, address, firmware } of rows)
-    machines.set(mac, { id, name, spec, seen: { address, firmware }, work: work.get(id) });
+  for (const { mac, id, name, phase, spec, address, firmware } of rows)
+    machines.set(mac, { id, name, phase, spec, seen: { address, firmware }, work: work.get(id) });
   return macs.map((mac) => machines.get(mac));
 }
 

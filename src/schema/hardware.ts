@@ -62,6 +62,13 @@ const status = z.object({
   firmware: firmware.optional().describe('As seen at the last netboot.'),
   address: z.string().optional().describe('The address at which it was last seen.'),
   agent: z.object({ connected: z.boolean(), since: timestamp, version: z.string(), bootId: z.string() }).optional(),
+  discovery: z
+    .object({
+      network: z.string(),
+      reviewed: z.boolean().optional().describe("Whether the Network's rules have seen its inventory."),
+      resembles: z.string().optional().describe('A known machine that has one of its ports or disks.'),
+    })
+    .optional(),
   power: powerStatusSchema.optional().describe('What its BMC last said.'),
   inventory: inventorySchema.optional(),
   pins: pinsSchema.optional().describe('Which disk each device path meant at its first use.'),

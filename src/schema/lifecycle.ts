@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { bmcUserName } from '../protocol/actions/bmc-user.ts';
 import { diskChoice } from '../protocol/machine.ts';
 import { flag, someText } from '../protocol/scalars.ts';
 import { ipAddress, prefixedAddress } from './addresses.ts';
@@ -26,6 +27,7 @@ const wipe = z.object({
   state: z.enum(['due', 'failed', 'done']),
   requestedAt: timestamp,
   finishedAt: timestamp.optional(),
+  bmcUser: z.string().optional().describe('The user that it also creates on the BMC.'),
   tries: z.number().optional().describe('How many workflows it has had.'),
   workflow: z.string().optional().describe('The last of them.'),
   workflowId: z.string().optional(),
@@ -80,6 +82,9 @@ export const hardwareVerbs = {
   accept: verb('Take machines into the pool and erase all their disks. This cannot be undone.', {
     ...naming,
     wipe: flag.default(true).describe('With false the disks are left as they are, and count as clean.'),
+    bmcUser: bmcUserName
+      .optional()
+      .describe('Have the wipe create this user on the BMC, in-band, and use it from then on.'),
   }),
   register: verb('Keep discovered machines as records outside the pool, which boot their disks.', naming),
   reject: verb('Mark discovered machines as not ours. They boot their disks.', {}),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration, flag, integer, someText, text } from '../protocol/scalars.ts';
 import { ipAddress, isIpv6, prefixedAddress } from './addresses.ts';
+import { discoverySettings } from './discovery.ts';
 import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
 
 const onlyIpv4 = 'must be IPv4; IPv6 networks are not supported';
@@ -42,6 +43,7 @@ const spec = z.strictObject({
   vlan: integer(1, 4094)
     .optional()
     .describe("The agent's VLAN tag. Only for machines whose switch ports carry this subnet tagged."),
+  discovery: discoverySettings.optional().describe('Off by default.'),
   dhcp: z.strictObject({
     mode: z
       .enum(dhcpModes)

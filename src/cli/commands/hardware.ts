@@ -12,6 +12,7 @@ import {
 } from '../../schema/hardware.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
 import { type Cell, formatTable, formatTime, printData } from '../output.ts';
@@ -24,6 +25,8 @@ const labelsOf = ({ metadata }: Hardware): string =>
 const addressOf = ({ spec, status }: Hardware): Cell => staticAddress(spec) ?? status.address;
 const phaseOf = ({ spec, status }: Hardware): string =>
   [status.phase, spec.protected && '(protected)', spec.cordoned && '(cordoned)'].filter(Boolean).join(' ');
+
+const words = (...all: Cell[]): string => all.filter(Boolean).join('  ');
 
 function describe(hardware: Hardware): string {
   const { metadata, spec, status } = hardware;
@@ -50,9 +53,28 @@ function describe(hardware: Hardware): string {
     ['Workflow', status.workflow],
     ['Agent', agent && `${agent.connected ? 'connected' : 'gone'} since ${formatTime(agent.since)}`],
     ['Machine', inventory && `${inventory.cpuThreads} x ${inventory.cpuModel}, ${formatBytes(inventory.memory)}`],
+    ...(inventory?.system
+      ? [
+          [
+            'System',
+            words(
+              inventory.system.vendor,
+              inventory.system.product,
+              inventory.system.serial && `serial ${inventory.system.serial}`,
+            ),
+          ],
+        ]
+      : []),
+    ...(status.standing === 'discovered' && status.discovery?.resembles
+      ? [['May be', status.discovery.resembles]]
+      : []),
+    ...(inventory?.nics ?? []).map((nic) => [
+      'Port',
+      words(nic.name, nic.mac, nic.speed && `${nic.speed} Mbit/s`, nic.switch && `to ${nic.switch} ${nic.port}`),
+    ]),
     ...(inventory?.disks ?? []).map(({ device, size, model, serial }) => [
       'Disk',
-      [device, formatBytes(size), model, serial && `serial ${serial}`].filter(Boolean).join('  '),
+      words(device, formatBytes(size), model, serial && `serial ${serial}`),
     ]),
   ];
   return formatTable(rows);
@@ -111,6 +133,7 @@ export function addHardwareCommands(program: Command): Command {
     );
   addVerbCommands(hardware);
   addPowerCommands(hardware);
+  addInventoryCommand(hardware);
 
   hardware
     .command('agent-env <name>')

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Argument, type Command, Option } from 'commander';
-import { type Client, recordPath } from '../../client/client.ts';
+import { recordPath } from '../../client/client.ts';
 import { bootDevice } from '../../protocol/actions/power.ts';
 import {
   type BmcCheck,
@@ -10,24 +10,12 @@ import {
   powerOptions,
 } from '../../schema/bmc.ts';
 import { IngotError } from '../../schema/errors.ts';
-import { type Hardware, hardwareSchema } from '../../schema/hardware.ts';
+import { hardwareSchema } from '../../schema/hardware.ts';
 import { connect } from '../connect.ts';
 import { confirm, globals, print, printable } from '../output.ts';
-import { addTargetCommand, keyHeader, targetsOf } from './targets.ts';
+import { addTargetCommand, keyHeader, machinesOf } from './targets.ts';
 
 const AT_ONCE = 64;
-
-async function machinesOf(command: Command, client: Client, names: string[], mayBeAll = false): Promise<Hardware[]> {
-  const { hardware, ...query } = targetsOf(command, names, mayBeAll);
-  if (hardware) {
-    const named = await Promise.all(hardware.map((name) => client.get(hardwareSchema, name)));
-    return [...new Map(named.map((machine) => [machine.metadata.id, machine])).values()];
-  }
-  const { items } = await client.list(hardwareSchema, query);
-  if (items.length === 0)
-    throw new IngotError('not_found', 'no machine matches. See what there is with: ingot hardware list');
-  return items;
-}
 
 /** In the order of `items`. */
 async function forEach<Item, Result>(items: Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {

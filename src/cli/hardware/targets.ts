@@ -1,4 +1,7 @@
 import type { Command } from 'commander';
+import type { Client } from '../../client/client.ts';
+import { IngotError } from '../../schema/errors.ts';
+import { type Hardware, hardwareSchema } from '../../schema/hardware.ts';
 import type { Targets } from '../../schema/lifecycle.ts';
 import { examples } from '../arguments.ts';
 
@@ -23,4 +26,21 @@ export function targetsOf(command: Command, names: string[], mayBeAll = false): 
 export function keyHeader(command: Command, suffix = ''): Record<string, string> | undefined {
   const { idempotencyKey } = command.opts<{ idempotencyKey?: string }>();
   return idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) + suffix };
+}
+
+export async function machinesOf(
+  command: Command,
+  client: Client,
+  names: string[],
+  mayBeAll = false,
+): Promise<Hardware[]> {
+  const { hardware, ...query } = targetsOf(command, names, mayBeAll);
+  if (hardware) {
+    const named = await Promise.all(hardware.map((name) => client.get(hardwareSchema, name)));
+    return [...new Map(named.map((machine) => [machine.metadata.id, machine])).values()];
+  }
+  const { items } = await client.list(hardwareSchema, query);
+  if (items.length === 0)
+    throw new IngotError('not_found', 'no machine matches. See what there is with: ingot hardware list');
+  return items;
 }

@@ -62,6 +62,7 @@ interface NamingFlags {
   disk?: string;
   label?: Pair[];
   wipe?: boolean;
+  bmcUser?: string;
 }
 
 function withNaming(command: Command): Command {
@@ -72,9 +73,9 @@ function withNaming(command: Command): Command {
     .option('--nameserver <address>', 'repeatable', collect)
     .option('--disk <disk>', 'the system disk: smallest, a device path, or such as model=PM893,maxSize=1TB')
     .option('--label <key=value>', 'a label to add; repeatable', collectPair)
-    .action((names: string[], { name, address, gateway, nameserver, disk, label, wipe }: NamingFlags) =>
+    .action((names: string[], { name, address, gateway, nameserver, disk, label, wipe, bmcUser }: NamingFlags) =>
       runVerb(command, targetsOf(command, names), {
-        ...{ name, address, gateway, wipe },
+        ...{ name, address, gateway, wipe, bmcUser },
         nameservers: nameserver,
         disk: disk?.includes('=') ? Object.fromEntries(disk.split(',').map((term) => term.split(/=(.*)/s))) : disk,
         labels: label && Object.fromEntries(label),
@@ -97,9 +98,9 @@ export function addVerbCommands(hardware: Command): void {
     command.option('--idempotency-key <key>', 'the same command with the same key erases nothing again');
 
   erasing(
-    withNaming(
-      add('accept', 'node-01', "--phase discovered --name 'r1-{01}' --address 192.0.2.11/24 --disk smallest"),
-    ).option('--no-wipe', 'leave the disks as they are, and count them as clean'),
+    withNaming(add('accept', 'node-01', "--phase discovered --name 'r1-{01}' --address 192.0.2.11/24 --disk smallest"))
+      .option('--no-wipe', 'leave the disks as they are, and count them as clean')
+      .option('--bmc-user <name>', 'have the agent create this user on the BMC, with a random password'),
   );
   withNaming(add('register', 'discovered-525400123456 --name node-01'));
   withNaming(add('adopt'));

@@ -1,6 +1,7 @@
 import type { Endpoint } from '../../schema/addresses.ts';
 import { type NetbootContext, reachable } from '../context.ts';
 import { type BootClient, decideBoot } from '../decision.ts';
+import { stranger } from '../discovery.ts';
 import type { Machine } from '../machines.ts';
 import type { KnownNetwork } from '../network-directory.ts';
 import { loaderPath, machinePath, SCRIPT } from '../paths.ts';
@@ -28,14 +29,14 @@ export type BootOffer =
 /** What to tell a client to boot, or why nothing. Undefined if it is not netbooting. */
 export async function bootOffer(
   { images, addresses, learning }: NetbootContext,
-  { request, machine, server }: Exchange,
+  { request, network, machine, server }: Exchange,
   accepted: boolean,
 ): Promise<BootOffer | undefined> {
   const client = pxeClientOf(request);
   if (client === undefined) return undefined;
   if (typeof client === 'string') return { outcome: 'unsupported-client', reason: `Ingot does not support ${client}` };
   if (machine) learning.saw(machine, { firmware: client.firmware });
-  const decision = decideBoot(machine, client, await images.get(client.arch));
+  const decision = decideBoot(machine ?? stranger(network, request.mac, client), client, await images.get(client.arch));
   if (decision.boot === 'nothing') return decision;
   if (client.ipxe) {
     const file = `http://${reachable(addresses.boot, server)}${machinePath(request.mac, client)}/${SCRIPT}`;

@@ -4,6 +4,7 @@ import { neighbourMac } from '../../networks/host.ts';
 import { messageOf } from '../../schema/errors.ts';
 import type { NetbootContext } from '../context.ts';
 import { decideBoot, loaderFor } from '../decision.ts';
+import { stranger } from '../discovery.ts';
 import type { Datagram } from '../listeners.ts';
 import type { KnownNetwork } from '../network-directory.ts';
 import { parseLoaderPath } from '../paths.ts';
@@ -79,7 +80,9 @@ export class TftpServer {
     if (mode !== 'octet') return refuse(ErrorCode.illegal, 'malformed', 'only octet mode is served');
     const image = await images.get(client.arch);
     // A client that cannot be told apart yet gets iPXE, which then asks by MAC.
-    const decision = mac ? decideBoot(machine, client, image) : loaderFor(client, image);
+    const decision = mac
+      ? decideBoot(machine ?? stranger(network, mac, client), client, image)
+      : loaderFor(client, image);
     if ('outcome' in decision) return refuse(ErrorCode.notFound, decision.outcome, decision.reason);
 
     const loader = 'loader' in decision ? decision.loader : decision;

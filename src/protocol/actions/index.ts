@@ -1,4 +1,5 @@
 import { awaitBoot } from './await-boot.ts';
+import { bmcUser } from './bmc-user.ts';
 import { bootEntry } from './boot-entry.ts';
 import { cloudInit } from './cloud-init.ts';
 import { container } from './container.ts';
@@ -35,6 +36,7 @@ const definitions: ActionDefinition[] = [
   writeFile,
   installGrub,
   wipe,
+  bmcUser,
   run,
   container,
   reboot,

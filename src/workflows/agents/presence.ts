@@ -3,6 +3,8 @@ import { type Database, prepared, type Transaction } from '../../db/database.ts'
 import type { StoredStatus } from '../../hardware/kind.ts';
 import type { Hello } from '../../protocol/wire.ts';
 import { addEvents } from '../../records/events.ts';
+import { normalizeIp } from '../../schema/addresses.ts';
+import type { Inventory } from '../../schema/inventory.ts';
 import type { Batcher } from '../../system/batcher.ts';
 import type { Whereabouts } from './peers.ts';
 import { storable, storableList } from './storable.ts';
@@ -28,9 +30,14 @@ const BEAT = prepared(`
     insert into servers (id, whereabouts) values ($1, $2) on conflict (id) do update set whereabouts = $2, seen_at = now()
   ) select id, whereabouts from servers order by id`);
 
-function learntFrom({ inventory }: Hello): StoredStatus {
+function learntFrom({ inventory }: Hello, earlier: Inventory['nics'] | null): StoredStatus {
   if (!inventory) return {};
-  const { arch, firmware, cpuModel, cpuThreads, memory, disks, nics } = inventory;
+  const { arch, firmware, cpuModel, cpuThreads, cpuCores, memory, disks, nics, system, bmc } = inventory;
+  // The agent listens for its switches only at discovery.
+  const cabled = nics.map((nic) => {
+    const heard = nic.switch ? nic : earlier?.find(({ mac }) => mac === nic.mac);
+    return { ...nic, switch: heard?.switch, port: heard?.port };
+  });
   return {
     firmware: firmware === 'uefi' || firmware === 'bios' ? firmware : undefined,
     inventory: {
@@ -39,14 +46,24 @@ function learntFrom({ inventory }: Hello): StoredStatus {
       cpuThreads,
       memory,
       disks: storableList(disks),
-      nics: storableList(nics),
+      nics: storableList(cabled),
+      cpuCores,
+      system: system && storableList([system])[0],
+      bmc: bmc && normalizeIp(bmc.address) ? storableList([bmc])[0] : undefined,
     },
   };
 }
 
 async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): Promise<Admittance[]> {
-  const rows = await tx.query<{ id: string; name: string; boot_id: string | null; past_boot_ids: string[] | null }>(
-    `select h.id, h.name, g.boot_id, g.past_boot_ids from hardware h left join agents g on g.hardware_id = h.id
+  const rows = await tx.query<{
+    id: string;
+    name: string;
+    boot_id: string | null;
+    past_boot_ids: string[] | null;
+    nics: Inventory['nics'] | null;
+  }>(
+    `select h.id, h.name, g.boot_id, g.past_boot_ids, h.status->'inventory'->'nics' as nics
+     from hardware h left join agents g on g.hardware_id = h.id
      where h.id = any($1) order by h.id for no key update of h`,
     [arrivals.map(({ hardwareId }) => hardwareId)],
   );
@@ -63,7 +80,7 @@ async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): P
         -8,
       );
       machine.boot_id = hello.bootId;
-      boots.set(id, { id, name: machine.name, version, learnt: learntFrom(hello) });
+      boots.set(id, { id, name: machine.name, version, learnt: learntFrom(hello, machine.nics) });
     }
     agents.set(id, {
       hardware_id: id,

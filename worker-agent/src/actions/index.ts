@@ -1,4 +1,5 @@
 import type { Action } from './action.ts';
+import { bmcUserAction } from './bmc-user.ts';
 import { bootEntryAction } from './boot-entry.ts';
 import { cloudInitAction } from './cloud-init.ts';
 import { containerAction } from './container.ts';
@@ -33,6 +34,7 @@ const all: Action[] = [
   writeFileAction,
   installGrubAction,
   wipeAction,
+  bmcUserAction,
   runAction,
   containerAction,
   rebootAction,

@@ -90,6 +90,24 @@ export interface Inventory {
   memory: number;
   disks: Disk[];
   nics: Nic[];
+  cpuCores: number;
+  system?: System | undefined;
+  bmc?: Bmc | undefined;
+}
+
+/** From SMBIOS. */
+export interface System {
+  vendor: string;
+  product: string;
+  serial: string;
+  boardSerial: string;
+  chassisSerial: string;
+  uuid: string;
+}
+
+export interface Bmc {
+  address: string;
+  mac: string;
 }
 
 export interface Disk {
@@ -107,6 +125,11 @@ export interface Nic {
   name: string;
   mac: string;
   addresses: string[];
+  /** In Mbit/s. */
+  speed: number;
+  /** The LLDP neighbour. Empty unless the agent listened for it. */
+  switch: string;
+  port: string;
 }
 
 export interface Action {
@@ -706,7 +729,18 @@ export const Peer: MessageFns<Peer> = {
 };
 
 function createBaseInventory(): Inventory {
-  return { arch: "", firmware: "", cpuModel: "", cpuThreads: 0, memory: 0, disks: [], nics: [] };
+  return {
+    arch: "",
+    firmware: "",
+    cpuModel: "",
+    cpuThreads: 0,
+    memory: 0,
+    disks: [],
+    nics: [],
+    cpuCores: 0,
+    system: undefined,
+    bmc: undefined,
+  };
 }
 
 export const Inventory: MessageFns<Inventory> = {
@@ -731,6 +765,15 @@ export const Inventory: MessageFns<Inventory> = {
     }
     for (const v of message.nics) {
       Nic.encode(v!, writer.uint32(58).fork()).join();
+    }
+    if (message.cpuCores !== 0) {
+      writer.uint32(64).uint32(message.cpuCores);
+    }
+    if (message.system !== undefined) {
+      System.encode(message.system, writer.uint32(74).fork()).join();
+    }
+    if (message.bmc !== undefined) {
+      Bmc.encode(message.bmc, writer.uint32(82).fork()).join();
     }
     return writer;
   },
@@ -804,6 +847,30 @@ export const Inventory: MessageFns<Inventory> = {
             message.nics.push(Nic.decode(reader, reader.uint32()));
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.cpuCores = reader.uint32();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.system = System.decode(reader, reader.uint32());
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.bmc = Bmc.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -828,6 +895,193 @@ export const Inventory: MessageFns<Inventory> = {
     message.memory = object.memory ?? 0;
     message.disks = object.disks?.map((e) => Disk.fromPartial(e)) || [];
     message.nics = object.nics?.map((e) => Nic.fromPartial(e)) || [];
+    message.cpuCores = object.cpuCores ?? 0;
+    message.system = (object.system !== undefined && object.system !== null)
+      ? System.fromPartial(object.system)
+      : undefined;
+    message.bmc = (object.bmc !== undefined && object.bmc !== null) ? Bmc.fromPartial(object.bmc) : undefined;
+    return message;
+  },
+};
+
+function createBaseSystem(): System {
+  return { vendor: "", product: "", serial: "", boardSerial: "", chassisSerial: "", uuid: "" };
+}
+
+export const System: MessageFns<System> = {
+  encode(message: System, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.vendor !== "") {
+      writer.uint32(10).string(message.vendor);
+    }
+    if (message.product !== "") {
+      writer.uint32(18).string(message.product);
+    }
+    if (message.serial !== "") {
+      writer.uint32(26).string(message.serial);
+    }
+    if (message.boardSerial !== "") {
+      writer.uint32(34).string(message.boardSerial);
+    }
+    if (message.chassisSerial !== "") {
+      writer.uint32(42).string(message.chassisSerial);
+    }
+    if (message.uuid !== "") {
+      writer.uint32(50).string(message.uuid);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): System {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSystem();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.vendor = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.product = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.serial = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.boardSerial = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.chassisSerial = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.uuid = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<System>, I>>(base?: I): System {
+    return System.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<System>, I>>(object: I): System {
+    const message = createBaseSystem();
+    message.vendor = object.vendor ?? "";
+    message.product = object.product ?? "";
+    message.serial = object.serial ?? "";
+    message.boardSerial = object.boardSerial ?? "";
+    message.chassisSerial = object.chassisSerial ?? "";
+    message.uuid = object.uuid ?? "";
+    return message;
+  },
+};
+
+function createBaseBmc(): Bmc {
+  return { address: "", mac: "" };
+}
+
+export const Bmc: MessageFns<Bmc> = {
+  encode(message: Bmc, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.address !== "") {
+      writer.uint32(10).string(message.address);
+    }
+    if (message.mac !== "") {
+      writer.uint32(18).string(message.mac);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Bmc {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBmc();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.address = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.mac = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Bmc>, I>>(base?: I): Bmc {
+    return Bmc.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Bmc>, I>>(object: I): Bmc {
+    const message = createBaseBmc();
+    message.address = object.address ?? "";
+    message.mac = object.mac ?? "";
     return message;
   },
 };
@@ -972,7 +1226,7 @@ export const Disk: MessageFns<Disk> = {
 };
 
 function createBaseNic(): Nic {
-  return { name: "", mac: "", addresses: [] };
+  return { name: "", mac: "", addresses: [], speed: 0, switch: "", port: "" };
 }
 
 export const Nic: MessageFns<Nic> = {
@@ -985,6 +1239,15 @@ export const Nic: MessageFns<Nic> = {
     }
     for (const v of message.addresses) {
       writer.uint32(26).string(v!);
+    }
+    if (message.speed !== 0) {
+      writer.uint32(32).uint32(message.speed);
+    }
+    if (message.switch !== "") {
+      writer.uint32(42).string(message.switch);
+    }
+    if (message.port !== "") {
+      writer.uint32(50).string(message.port);
     }
     return writer;
   },
@@ -1026,6 +1289,30 @@ export const Nic: MessageFns<Nic> = {
             message.addresses.push(reader.string());
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.speed = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.switch = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.port = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1046,6 +1333,9 @@ export const Nic: MessageFns<Nic> = {
     message.name = object.name ?? "";
     message.mac = object.mac ?? "";
     message.addresses = object.addresses?.map((e) => e) || [];
+    message.speed = object.speed ?? 0;
+    message.switch = object.switch ?? "";
+    message.port = object.port ?? "";
     return message;
   },
 };
