@@ -16,8 +16,11 @@ export function poweredAgain({ spec }: HardwareRow): Move['spec'] {
   return spec.power === 'off' ? { power: undefined } : undefined;
 }
 
-/** A condition on the hardware table: the machines that a claim may take. */
-export const CLAIMABLE = "phase = 'available' and spec->>'cordoned' is null and spec->>'protected' is null";
+const SWITCHING_OFF = 'select hardware_id from power_requests where holds';
+
+/** A condition on the hardware table: the machines that a claim may take. A power-off that is under way ends first. */
+export const CLAIMABLE = `phase = 'available' and spec->>'cordoned' is null and spec->>'protected' is null
+  and id not in (${SWITCHING_OFF})`;
 
 /**
  * Gives all the machines to the claim, or throws a conflict. With `again`, for a claim that was imported, it also takes
@@ -30,8 +33,9 @@ export async function own(
   { again = false } = {},
 ): Promise<HardwareRow[]> {
   const rows = await lockHardware(tx, ids);
-  const isFree = ({ spec, status }: HardwareRow): boolean =>
-    (phaseOf(status) === 'available' && !spec.cordoned && !spec.protected) ||
+  const switching = new Set((await tx.query<{ hardware_id: string }>(SWITCHING_OFF)).map((row) => row.hardware_id));
+  const isFree = ({ id, spec, status }: HardwareRow): boolean =>
+    (phaseOf(status) === 'available' && !spec.cordoned && !spec.protected && !switching.has(id)) ||
     (again && status.takenBy === `claim ${claim.name}`);
   const taken = rows.find((row) => !isFree(row));
   if (taken || rows.length < ids.length)

@@ -20,13 +20,20 @@ export interface Pending {
   created_at: Date;
 }
 
+/** A claim that has read the machine as free sees by the row's version that it must look again. */
+export async function noteHold(tx: Transaction, hardwareId: string): Promise<void> {
+  await tx.query("update hardware set updated_at = now() where id = $1 and phase = 'available'", [hardwareId]);
+}
+
 export async function addRequest(tx: Transaction, hardwareId: string, request: PowerRequest): Promise<string> {
   const id = randomUUID();
+  const holds = request.by === 'operator' && cutsPower(request);
+  if (holds) await noteHold(tx, hardwareId);
   await tx.query('insert into power_requests (id, hardware_id, request, holds) values ($1, $2, $3, $4)', [
     id,
     hardwareId,
     JSON.stringify(request),
-    request.by === 'operator' && cutsPower(request),
+    holds,
   ]);
   tx.changed(POWER_TOPIC, hardwareId);
   return id;
@@ -99,5 +106,5 @@ export async function endRequest(
     powerDone(run, facts.id, request.key ?? '', state === 'done', message);
     await saveRuns(tx, [run]);
   }
-  tx.changed(WORK_TOPIC, facts.id);
+  if (cutsPower(request)) for (const topic of [WORK_TOPIC, 'Hardware']) tx.changed(topic, facts.id);
 }

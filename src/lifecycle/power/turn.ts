@@ -4,7 +4,7 @@ import type { Database, Transaction } from '../../db/database.ts';
 import type { PowerState } from '../../schema/bmc.ts';
 import { ALREADY } from '../../workflows/state/power.ts';
 import { type Facts, isWanted, lockMachine, objectionTo } from './facts.ts';
-import { type Ending, endRequest, firstPending, type Pending } from './requests.ts';
+import { type Ending, endRequest, firstPending, noteHold, type Pending } from './requests.ts';
 import { nextStep, type Progress } from './steps.ts';
 
 const MOST_FAILURES = 6;
@@ -109,6 +109,7 @@ export class Turn {
         cuts,
         Boolean(next.stopped),
       ]);
+      if (cuts) await noteHold(tx, facts.id);
       await also?.(tx);
     });
     this.pending.progress = next;
