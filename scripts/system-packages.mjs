@@ -60,12 +60,12 @@ const groups = {
     'tinyproxy-bin': 'tinyproxy',
     xfsprogs: 'mkfs.xfs',
   },
-  'image-bench': { 'qemu-block-extra': `/usr/lib/${machine()}-linux-gnu/qemu/block-curl.so` },
+  'image-bench': { nginx: 'nginx', 'qemu-block-extra': `/usr/lib/${machine()}-linux-gnu/qemu/block-curl.so` },
   ci: { buildah: 'buildah', 'docker-compose': 'docker-compose', shellcheck: 'shellcheck' },
 };
 
 /** Debian would run these on the host's own networks. The tests start copies of their own, in private ones. */
-const unwantedServices = ['docker-registry', 'isc-dhcp-relay', 'isc-dhcp-server', 'kea-dhcp4-server'];
+const unwantedServices = ['docker-registry', 'isc-dhcp-relay', 'isc-dhcp-server', 'kea-dhcp4-server', 'nginx'];
 
 // Installs the packages in $1 without starting any service, and keeps the services in $2 from starting at boot.
 // A failed update is let pass: one broken source causes that, and need not be one that these packages come from.

@@ -60,7 +60,20 @@ async function speed({ scratch, server, url, rawPath, size }, names: string[]) {
             exec(process.execPath, [AGENT, 'run', 'write-image', `--disk=/dev/sda=${disk}`, `--with=image=${URL}`]),
           );
     const other = (DISK: string) =>
-      seconds(() => exec('env', [`URL=${URL}`, `DISK=${DISK}`, `DATA=${DATA}`, 'bash', '-opipefail', '-c', peer[1]]));
+      seconds(() =>
+        exec('env', [
+          `URL=${URL}`,
+          `DISK=${DISK}`,
+          `DATA=${DATA}`,
+          'timeout',
+          '60',
+          'bash',
+          '-o',
+          'pipefail',
+          '-c',
+          peer[1],
+        ]),
+      );
     const [ours, theirs] = [[], []];
     for (let round = 0; round < ROUNDS; round++) {
       ours.push(await checked(rawPath, ingot));
@@ -73,7 +86,7 @@ async function speed({ scratch, server, url, rawPath, size }, names: string[]) {
 }
 
 async function memory({ scratch, server, url, directory, rawPath, size }, names: string[]) {
-  const large = await webServer(scratch);
+  const large = await webServer(scratch, scratch);
   const peakOf = (image: string, copies: number) =>
     withDisk(scratch, copies * size, async (device) => {
       const { peak } = await install(server, image, device, true);
@@ -120,7 +133,7 @@ export async function run(args: string[]) {
   const files = await imageFiles();
   // /tmp may be held in RAM.
   const scratch = await mkdtemp('/var/tmp/ingot-bench-');
-  const web = await webServer(files.directory);
+  const web = await webServer(files.directory, scratch);
   let server: TestServer | undefined;
   try {
     server = await TestServer.start({ databaseUrl: null });

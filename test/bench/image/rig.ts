@@ -1,19 +1,25 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync, readFileSync, readSync, writeSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { rm, writeFile } from 'node:fs/promises';
 import { type AddressInfo, createServer } from 'node:net';
 import { until } from '../../../src/lab/until.ts';
-import { run } from '../../../worker-agent/os/command.ts';
+import { run, systemPath } from '../../../worker-agent/os/command.ts';
 import type { TestServer } from '../../support/server.ts';
 
-/** busybox's web server uses sendfile, so it takes the least from the cores that the writers need. */
-export async function webServer(directory: string) {
+/** nginx with sendfile takes the least from the cores that the writers need, and answers qemu-img's many ranges. */
+export async function webServer(directory: string, scratch: string) {
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
   const address = `127.0.0.1:${(probe.address() as AddressInfo).port}`;
   await once(probe.close(), 'close');
-  const child = spawn('busybox', ['httpd', '-f', '-c', '/dev/null', '-p', address, '-h', directory]);
+  const config = `${scratch}/nginx-${address}`;
+  await writeFile(
+    config,
+    `daemon off; master_process off; pid "${config}.pid"; events {}
+     http { access_log off; sendfile on; server { listen ${address}; root "${directory}"; } }`,
+  );
+  const child = spawn('nginx', ['-c', config, '-e', 'stderr'], { stdio: 'ignore', env: { PATH: systemPath } });
   const url = `http://${address}`;
   await until('the web server', 10, () => fetch(url).catch(() => undefined));
   return { url, stop: () => child.kill() };
