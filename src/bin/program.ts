@@ -22,12 +22,14 @@ import { addOsCommands } from './commands/os.ts';
 import { addServerCommand } from './commands/server.ts';
 
 export function createProgram(): Command {
-  const program = new Command('ingot')
+  const program: Command = new Command('ingot')
     .description('Turns bare machines into running servers.')
     .version(version)
     .exitOverride()
     .configureHelp({ showGlobalOptions: true })
     .addOption(new Option('-o, --output <format>', 'a table for people, the others for scripts').choices(formats))
+    .addOption(new Option('--format <format>', 'as in tink: like --output, but JSON is {data: [...]}').choices(formats))
+    .on('option:format', (format: string) => program.setOptionValue('output', format))
     .option('--no-headers', 'leave out the headings of a table or CSV')
     .option('-y, --yes', 'confirm without being asked')
     .addHelpText(

@@ -89,7 +89,7 @@ export interface RenderOptions extends ParameterOptions {
 /** The flags that say what a template is rendered for. */
 export function addRenderOptions(command: Command): Command {
   command
-    .requiredOption('-r, --hardware <hardware>', 'the machine: a name, id, MAC or address')
+    .requiredOption('-r, --hardware <hardware>', `the machine: a name, id, MAC or address, or '{"device_1":"MAC"}'`)
     .option('--worker <key=hardware>', 'the machine for tasks that name this worker; repeatable', collectPair);
   return addParameterOptions(command);
 }

@@ -3,11 +3,14 @@ import type { Command } from 'commander';
 import { stringify } from 'csv-stringify/sync';
 import { dump } from 'js-yaml';
 import { formatProblem, IngotError, type Problem } from '../schema/errors.ts';
+import type { IngotRecord } from '../schema/record.ts';
 
 export const formats = ['table', 'json', 'yaml', 'csv'] as const;
 
 export interface GlobalOptions {
   output?: (typeof formats)[number];
+  /** tink's flag, which also sets `output`. */
+  format?: string;
   headers: boolean;
   yes?: boolean;
 }
@@ -46,10 +49,22 @@ export function toYaml(value: unknown): string {
   return dump(JSON.parse(JSON.stringify(value)), { lineWidth: -1 });
 }
 
+/** Scripts written for tink read `.data[].id`. */
+function asTinkData(value: unknown): object {
+  const { items = [value] } = value as { items?: unknown[] };
+  return {
+    data: (items as Partial<IngotRecord>[]).map((item) => ({
+      id: item.metadata?.id,
+      name: item.metadata?.name,
+      ...item,
+    })),
+  };
+}
+
 /** Prints `value` if JSON or YAML was asked for, and says whether it did. */
 export function printData(command: Command, value: unknown): boolean {
-  const { output } = globals(command);
-  if (output === 'json') console.log(JSON.stringify(value, null, 2));
+  const { output, format } = globals(command);
+  if (output === 'json') console.log(JSON.stringify(format ? asTinkData(value) : value, null, 2));
   if (output === 'yaml') process.stdout.write(toYaml(value));
   return output === 'json' || output === 'yaml';
 }

@@ -84,16 +84,29 @@ export function addKindCommand<Spec, Status>(program: Command, view: KindView<Sp
 
 export function addFileOptions(command: Command): Command {
   return command
-    .option('-f, --file <file>', 'YAML or JSON; - or none is standard input; repeatable', collect)
+    .option(
+      '-f, --file <file>',
+      'YAML, JSON, or for machines CSV or xlsx; - or none is standard input; repeatable',
+      collect,
+    )
     .option('--dry-run', 'check everything and say what would change, but store nothing');
+}
+
+/** For the commands that also take a table of machines. */
+export function addTableOptions(command: Command): Command {
+  return command.option(
+    '--map <column=field>',
+    'for CSV or xlsx: what an odd column holds, such as "NIC A=mac"; repeatable',
+    collect,
+  );
 }
 
 type Applied = ApplyResult['items'][number];
 
 /** Applies the files of a command that has `addFileOptions`. `line` words a result for people. */
 export async function applyFiles(command: Command, query: Query = {}, line?: (item: Applied) => string): Promise<void> {
-  const { file, dryRun } = command.opts<{ file?: string[]; dryRun?: boolean }>();
-  const result = await connect().apply(await readUpload(command, file), { ...query, dryRun });
+  const { file, dryRun, map } = command.opts<{ file?: string[]; dryRun?: boolean; map?: string[] }>();
+  const result = await connect().apply(await readUpload(command, file), { ...query, dryRun, map: map?.join('\n') });
   printWarnings(result.warnings);
   if ((globals(command).output ?? 'table') !== 'table') {
     print(command, result, result.items, {

@@ -42,7 +42,7 @@ export function loaderFor({ arch, firmware }: BootClient, { manifest, damage }: 
 export function decideBoot(machine: Machine | undefined, client: BootClient, image: BootImage): BootDecision {
   if (!machine) return nothing('unknown-machine', 'no Hardware record has this MAC');
   const { name, phase, spec, work } = machine;
-  const { enabled = true, fallThrough, script, scriptUrl } = spec.netboot ?? {};
+  const { enabled = true, fallThrough, script, scriptUrl, agentScriptUrl } = spec.netboot ?? {};
   if (!enabled) return nothing('netboot-disabled', `${name} has netboot.enabled set to false`);
 
   const idle = work ? `the workflow ${work.workflow} does not need the agent` : `${name} has no unfinished workflow`;
@@ -58,6 +58,9 @@ export function decideBoot(machine: Machine | undefined, client: BootClient, ima
   if ('boot' in loader) return loader;
   if (custom) return { boot: 'custom', script, scriptUrl, loader, reason: idle };
   if (!bootsAgent) return { boot: 'disk', loader, reason: idle };
+
+  if (work?.bootsAgent && agentScriptUrl)
+    return { boot: 'custom', scriptUrl: agentScriptUrl, loader, reason: `the workflow ${work.workflow} needs it` };
 
   const manifest = image.manifest as BootManifest;
   const [problem] = [manifest.kernel, ...manifest.initrds].flatMap((file) => image.damage.get(file.name) ?? []);

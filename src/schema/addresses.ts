@@ -75,3 +75,13 @@ export function isWildcard(host: string): boolean {
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d+){3}|\[?::1\]?)$/.test(host);
 }
+
+/** Undefined for anything but an IPv4 netmask. */
+export function prefixLengthOf(netmask: string): number | undefined {
+  if (!ipaddr.IPv4.isValidFourPartDecimal(netmask)) return undefined;
+  return ipaddr.IPv4.parse(netmask).prefixLengthFromSubnetMask() ?? undefined;
+}
+
+export function netmaskOf(prefixLength: number): string {
+  return ipaddr.IPv4.subnetMaskFromPrefixLength(prefixLength).toString();
+}

@@ -41,6 +41,9 @@ export const netbootSettings = z
       .regex(/^#!ipxe\s/, 'must start with #!ipxe')
       .optional()
       .describe('An iPXE script that runs, in place of its disk, whenever it has no unfinished workflow.'),
+    agentScriptUrl: scriptUrl
+      .optional()
+      .describe("An iPXE script that boots another agent, such as HookOS, in place of Ingot's."),
     scriptUrl: scriptUrl.optional().describe('Like `script`, but iPXE fetches it from here.'),
   })
   .refine(({ script, scriptUrl }) => !(script && scriptUrl), 'takes script or scriptUrl, not both');

@@ -23,6 +23,9 @@ export interface ServerConfig {
   /** HTTP requests a second from one address. */
   rateLimit: number;
   reportUrl?: string;
+  /** Where metadata is served besides the boot address. */
+  metadataAddresses?: Endpoint[];
+  tinkerbellAgentAddress?: Endpoint;
   agentSilenceMs: number;
   outputLimit: number;
   retentionMs: number;

@@ -7,6 +7,7 @@ import type { FileFormat } from '../records/files/format.ts';
 import type { Kind } from '../records/kind.ts';
 import type { Log } from '../system/log.ts';
 import type { TemplateFormat } from '../templates/format.ts';
+import type { Gateway } from '../workflows/agents/gateway.ts';
 import type { PlanCheck } from '../workflows/planning.ts';
 import type { TimeoutExplainer } from '../workflows/sweeper.ts';
 import type { Addresses, ServerConfig } from './config.ts';
@@ -36,6 +37,6 @@ export interface Part {
   /** What this copy cannot do at the moment, with the next step, for /readyz. */
   problem?(): string | undefined;
   /** Called once the server listens, and before it says that it is ready. */
-  start?(): Promise<void>;
+  start?(gateway: Gateway): Promise<void>;
   stop?(): Promise<void>;
 }

@@ -18,7 +18,7 @@ import { clusterOf } from '../fleet/claims/cluster.ts';
 import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
 import type { Kind } from '../records/kind.ts';
 import { type Endpoint, formatEndpoint, isWildcard } from '../schema/addresses.ts';
-import { IngotError, messageOf } from '../schema/errors.ts';
+import { messageOf } from '../schema/errors.ts';
 import { every } from '../system/every.ts';
 import type { Log } from '../system/log.ts';
 import { templateKindWith } from '../templates/kind.ts';
@@ -28,6 +28,7 @@ import { Engine } from '../workflows/engine.ts';
 import { workflowKind } from '../workflows/kind.ts';
 import { prune } from '../workflows/retention.ts';
 import { Sweeper } from '../workflows/sweeper.ts';
+import { bindOrExplain } from './bind.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
 import { fleetPart } from './fleet.ts';
@@ -35,7 +36,9 @@ import { imagesPart } from './images.ts';
 import { lifecyclePart } from './lifecycle.ts';
 import { netbootPart } from './netboot.ts';
 import type { Core, Part } from './part.ts';
+
 import { secretsPart } from './secrets.ts';
+import { tinkerbellPart } from './tinkerbell.ts';
 
 export interface RunningServer {
   listening: Addresses;
@@ -71,19 +74,7 @@ async function bind(
   listen: (address: Endpoint) => Promise<number>,
 ): Promise<void> {
   const address = listening[name];
-  address.port = await listen(address).catch((error: unknown) => {
-    const text = messageOf(error);
-    const known = {
-      EADDRINUSE: 'the port is in use',
-      EACCES: 'permission denied',
-      EADDRNOTAVAIL: 'this host has no such address',
-    };
-    const cause = Object.entries(known).find(([code]) => text.includes(code))?.[1] ?? text;
-    throw new IngotError(
-      'failed',
-      `cannot listen on ${formatEndpoint(address)}: ${cause}. Choose another with --${name}-addr`,
-    );
-  });
+  address.port = await bindOrExplain(address, `--${name}-addr`, listen(address));
 }
 
 const listenHttp =
@@ -126,7 +117,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     credentials: await MachineCredentials.load(db),
     tls: await loadAgentTls(db),
   };
-  const parts: Part[] = [await secretsPart(core), netbootPart(core), imagesPart(core)];
+  const parts: Part[] = [await secretsPart(core), netbootPart(core), imagesPart(core), tinkerbellPart(core)];
   const planning = {
     checks: parts.flatMap((part) => part.planChecks ?? []),
     formats: parts.flatMap((part) => part.templateFormats ?? []),
@@ -193,7 +184,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
 
   for (const part of parts) {
     onStop(() => part.stop?.());
-    await part.start?.();
+    await part.start?.(gateway);
   }
   onStop(new Sweeper(db, gateway, parts.find((part) => part.explainTimeout)?.explainTimeout, log).start());
   onStop(

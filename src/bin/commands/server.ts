@@ -17,6 +17,8 @@ interface Options {
   behindProxy?: boolean;
   rateLimit: number;
   reportUrl?: string;
+  metadataAddr?: Endpoint[];
+  tinkerbellAgentAddr?: Endpoint;
   agentSilence: number;
   outputLimit: number;
   retention: number;
@@ -86,6 +88,8 @@ async function serve(options: Options, command: Command): Promise<void> {
       behindProxy,
       rateLimit: options.rateLimit,
       reportUrl: options.reportUrl,
+      metadataAddresses: options.metadataAddr,
+      tinkerbellAgentAddress: options.tinkerbellAgentAddr,
       agentSilenceMs: options.agentSilence,
       outputLimit: options.outputLimit,
       retentionMs: options.retention,
@@ -136,6 +140,18 @@ export function addServerCommand(program: Command): void {
     .addOption(setting('--agent-addr <host:port>', 'gRPC for agents', endpoint, '0.0.0.0:42113'))
     .addOption(
       setting('--boot-addr <host:port>', 'boot files, images and first-boot reports', endpoint, '0.0.0.0:42180'),
+    )
+    .addOption(
+      setting('--metadata-addr <host:port,...>', 'also serve metadata here, such as :50061,:7080', (text) =>
+        text.split(',').map(endpoint),
+      ),
+    )
+    .addOption(
+      setting(
+        '--tinkerbell-agent-addr <host:port>',
+        "serve Tinkerbell's agent here, with no TLS and no authentication",
+        endpoint,
+      ),
     )
     .addOption(
       setting(

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { examples } from '../arguments.ts';
-import { addFileOptions, applyFiles } from '../records.ts';
+import { addFileOptions, addTableOptions, applyFiles } from '../records.ts';
 
 export function addApplyCommand(program: Command): void {
-  addFileOptions(program.command('apply'))
-    .description('Create or update all the records in some files, or none of them.')
+  addTableOptions(addFileOptions(program.command('apply')))
+    .description("Create or update all the records in some files, or none of them. Tinkerbell's files are taken too.")
     .addHelpText(
       'after',
       examples(

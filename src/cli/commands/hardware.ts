@@ -16,7 +16,14 @@ import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
 import { type Cell, formatTable, formatTime, printData } from '../output.ts';
-import { addFileOptions, addKindCommand, applyFiles, type KindView, printRecords } from '../records.ts';
+import {
+  addFileOptions,
+  addKindCommand,
+  addTableOptions,
+  applyFiles,
+  type KindView,
+  printRecords,
+} from '../records.ts';
 
 const labelsOf = ({ metadata }: Hardware): string =>
   Object.entries(metadata.labels)
@@ -107,15 +114,22 @@ async function findBy(filter: 'mac' | 'ip', value: string): Promise<Hardware> {
 export function addHardwareCommands(program: Command): Command {
   const hardware = addKindCommand(program, view);
 
-  addFileOptions(hardware.command('push'))
+  addTableOptions(addFileOptions(hardware.command('push')))
     .description('Create or update Hardware records. This touches no machine.')
-    .addHelpText('after', examples('ingot hardware push --file rack-1.yaml'))
+    .addHelpText(
+      'after',
+      examples('ingot hardware push --file rack-1.yaml', 'ingot hardware push --file delivery.xlsx --dry-run'),
+    )
     .action((_: unknown, command: Command) => applyFiles(command, { kind: hardwareSchema.kind }));
 
   const lookUp = (verb: string, what: string, example: string, find: (value: string) => Promise<Hardware>): void => {
     hardware
       .command(`${verb} <${verb}...>`)
       .description(`Show machines by ${what}.`)
+      .option('-d, --details', 'print the whole record, as --output json does')
+      .hook('preAction', (command) => {
+        if (command.opts().details) command.setOptionValue('output', 'json');
+      })
       .addHelpText('after', examples(`ingot hardware ${verb} ${example}`))
       .action(async (values: string[], _: unknown, command: Command) =>
         printRecords(command, view, await Promise.all(values.map(find))),

@@ -1,4 +1,5 @@
-import type { Command } from 'commander';
+import { existsSync } from 'node:fs';
+import { type Command, Option } from 'commander';
 import { recordPath } from '../../client/client.ts';
 import { IngotError } from '../../schema/errors.ts';
 import type { Preview } from '../../schema/preview.ts';
@@ -11,6 +12,7 @@ import {
 } from '../../schema/template.ts';
 import { addRenderOptions, countArgument, examples, type RenderOptions, renderRequestOf } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { expandHardwareMap } from '../hardware-map.ts';
 import { formatTime, print, printData, printWarnings, toYaml } from '../output.ts';
 import { addFileOptions, addKindCommand, applyFiles, type KindView } from '../records.ts';
 
@@ -50,16 +52,22 @@ export function addTemplateCommands(program: Command): void {
   const { kind } = templateSchema;
 
   addFileOptions(template.command('create'))
-    .description('Store a new template.')
+    .description("Store a new template, Ingot's or Tinkerbell's. With no file and no pipe it reads ./template.yaml.")
+    .hook('preAction', (command) => {
+      if (!command.opts().file && process.stdin.isTTY && existsSync('template.yaml'))
+        command.setOptionValue('file', ['template.yaml']);
+    })
     .addHelpText('after', examples('ingot template create --file storage-node.yaml'))
     .action((_: unknown, command: Command) =>
       applyFiles(command, { kind, only: 'create' }, ({ id }) => `Created Template:  ${id}`),
     );
 
   addFileOptions(template.command('update [name]'))
+    .addOption(new Option('-p, --path <file>', "tink's name for --file").conflicts('file'))
     .description('Store a new revision of a template. Workflows that exist keep theirs.')
     .addHelpText('after', examples('ingot template update storage-node --file storage-node.yaml'))
-    .action(async (reference: string | undefined, _: unknown, command: Command) => {
+    .action(async (reference: string | undefined, { path }: { path?: string }, command: Command) => {
+      if (path) command.setOptionValue('file', [path]);
       const name = reference && (await connect().get(templateSchema, reference)).metadata.name;
       await applyFiles(
         command,
@@ -75,7 +83,7 @@ export function addTemplateCommands(program: Command): void {
       examples('ingot template render linux -r node-01 -p image=https://images.example/os.raw.zst -p sshKeys=@key.pub'),
     )
     .action(async (name: string, options: RenderOptions, command: Command) => {
-      const body = await renderRequestOf(options);
+      const body = await expandHardwareMap(await renderRequestOf(options), name);
       const preview = await connect().request<Preview>('POST', recordPath(templateSchema, name, 'render'), { body });
       const { warnings, workers, ...shown } = preview;
       printWarnings(warnings);

@@ -12,6 +12,7 @@ import {
   renderRequestOf,
 } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { expandHardwareMap } from '../hardware-map.ts';
 import { confirmed, globals, print, printable, printData, printWarnings } from '../output.ts';
 import { addKindCommand, printRecords } from '../records.ts';
 import { showEvents, showLogs } from '../workflow/follow.ts';
@@ -40,7 +41,12 @@ async function report(command: Command, client: Client, workflow: Workflow, head
 async function create(options: CreateOptions, command: Command): Promise<void> {
   const { template, name, label, timeout, startTimeout, idempotencyKey } = options;
   const client = connect();
-  const spec = { template, ...(await renderRequestOf(options)), timeout, startTimeout };
+  const spec = {
+    template,
+    ...(await expandHardwareMap(await renderRequestOf(options), template)),
+    timeout,
+    startTimeout,
+  };
   const metadata = { name, labels: label && Object.fromEntries(label) };
   const headers = idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) };
   const { warnings, ...workflow } = await confirmed(command, (reinstall) =>

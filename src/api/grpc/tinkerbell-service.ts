@@ -1,0 +1,49 @@
+import { Server, ServerCredentials, type sendUnaryData, status } from '@grpc/grpc-js';
+import { type Endpoint, formatEndpoint } from '../../schema/addresses.ts';
+import { type ErrorCode, IngotError } from '../../schema/errors.ts';
+import { type WorkflowServiceServer, WorkflowServiceService } from '../../tinkerbell/agent/generated/workflow.ts';
+import type { TheirAgents } from '../../tinkerbell/agent/service.ts';
+import type { AgentListener } from './agent-service.ts';
+
+const STATUS: Partial<Record<ErrorCode, status>> = {
+  invalid: status.INVALID_ARGUMENT,
+  not_found: status.NOT_FOUND,
+  conflict: status.FAILED_PRECONDITION,
+};
+
+/** Plain HTTP/2, which is what Tinkerbell's agent dials by default. `report` is told of the server's own failures. */
+export async function listenForTheirAgents(
+  address: Endpoint,
+  agents: TheirAgents,
+  report: (error: unknown) => void,
+): Promise<AgentListener> {
+  const answer = <T>(work: Promise<T>, done: sendUnaryData<T>): void => {
+    work.then(
+      (value) => done(null, value),
+      (error: unknown) => {
+        const code = error instanceof IngotError ? STATUS[error.code] : undefined;
+        if (code === undefined) report(error);
+        done({
+          code: code ?? status.UNAVAILABLE,
+          details: code === undefined ? 'try again' : (error as Error).message,
+        });
+      },
+    );
+  };
+  const service: WorkflowServiceServer = {
+    getAction: ({ request }, done) => answer(agents.getAction(request.agentId), done),
+    reportActionStatus: ({ request }, done) =>
+      answer(
+        agents.report(request).then(() => ({})),
+        done,
+      ),
+  };
+  const server = new Server({ 'grpc.enable_channelz': 0 });
+  server.addService(WorkflowServiceService, service);
+  const port = await new Promise<number>((resolve, reject) => {
+    server.bindAsync(formatEndpoint(address), ServerCredentials.createInsecure(), (error, bound) =>
+      error ? reject(error) : resolve(bound),
+    );
+  });
+  return { port, close: () => server.forceShutdown() };
+}

@@ -1,0 +1,208 @@
+import { z } from 'zod';
+import type { Transaction } from '../../db/database.ts';
+import type { HardwareRow } from '../../hardware/kind.ts';
+import { anyText, flag, integer, someText } from '../../protocol/scalars.ts';
+import type { SourceDocument } from '../../records/files/origin.ts';
+import { formatEndpoint, isIpv6, normalizeIp } from '../../schema/addresses.ts';
+import type { ApplyResult } from '../../schema/apply.ts';
+import type { Problem } from '../../schema/errors.ts';
+import type { HardwareSpec } from '../../schema/hardware.ts';
+import { API_VERSION } from '../../schema/record.ts';
+import { validate } from '../../schema/validate.ts';
+import type { Resource } from '../hardware/resource.ts';
+import { objectMeta, remark } from './resource.ts';
+
+const port = integer(0, 65535).nullish();
+const machine = z.looseObject({
+  metadata: objectMeta,
+  spec: z.looseObject({
+    connection: z.looseObject({
+      host: someText,
+      port,
+      insecureTLS: flag.nullish(),
+      authSecretRef: z.looseObject({ name: anyText.nullish(), namespace: anyText.nullish() }).nullish(),
+      providerOptions: z
+        .looseObject({
+          preferredOrder: z.array(anyText).nullish(),
+          redfish: z.looseObject({ port }).nullish(),
+          ipmitool: z.looseObject({ port }).nullish(),
+        })
+        .nullish(),
+    }),
+  }),
+});
+
+const login = <S extends z.ZodType>(value: S) =>
+  z.looseObject({ username: value.optional(), password: value.optional() }).nullish();
+const decoded = anyText
+  .transform((text) => text.replace(/\s/g, ''))
+  .pipe(z.base64('is not base64'))
+  .transform((text) => Buffer.from(text, 'base64').toString());
+const secret = z.looseObject({ metadata: objectMeta, data: login(decoded), stringData: login(anyText) });
+
+interface Part {
+  kind: 'Machine' | 'Secret';
+  name: string;
+  namespace: string;
+  data: { address?: string; secret?: string; secretNamespace?: string; username?: string };
+  secrets: { password?: string };
+}
+
+/** Tinkerbell tries each protocol in turn. A record names one: Redfish if the Machine leans to it, or else IPMI. */
+function addressOf({
+  host,
+  port: given,
+  providerOptions: options,
+}: z.output<typeof machine>['spec']['connection']): string {
+  const preferred = options?.preferredOrder?.find((provider) => /ipmi|fish|dell|supermicro|openbmc/i.test(provider));
+  const isRedfish = preferred
+    ? !/ipmi/i.test(preferred)
+    : Boolean(options?.redfish) || (!options?.ipmitool && (given === 443 || host.startsWith('https:')));
+  const own = isRedfish ? options?.redfish?.port : options?.ipmitool?.port;
+  const number = own || (given !== 623 && given !== 443 && given) || undefined;
+  const bare = host.replace(/^https?:\/\/|\/$/g, '');
+  const place =
+    number && !/[^:]:\d+$/.test(normalizeIp(bare) ? '' : bare)
+      ? formatEndpoint({ host: bare, port: number })
+      : isIpv6(normalizeIp(bare) ?? '')
+        ? `[${bare}]`
+        : bare;
+  return `${isRedfish ? 'redfish' : 'ipmi'}://${place}`;
+}
+
+function readMachine(value: unknown): { part?: Part; problems?: Problem[]; warnings?: Problem[] } {
+  const { value: read, problems } = validate(machine, value);
+  if (problems) return { problems };
+  const { connection } = read.spec;
+  const { preferredOrder: _, redfish, ipmitool, ...others } = connection.providerOptions ?? {};
+  const address = addressOf(connection);
+  const unhonoured = [
+    ...Object.keys(others),
+    ...Object.entries({ redfish, ipmitool }).flatMap(([provider, options]) =>
+      Object.keys(options ?? {}).flatMap((key) => (key === 'port' ? [] : `${provider}.${key}`)),
+    ),
+  ];
+  const warnings: Problem[] = unhonoured.map((name) => ({
+    field: `spec.connection.providerOptions.${name}`,
+    message: `is not honoured: the BMC is reached as ${address}`,
+  }));
+  if (connection.insecureTLS && address.startsWith('redfish'))
+    warnings.push({
+      field: 'spec.connection.insecureTLS',
+      message: "is not honoured: Ingot pins the BMC's certificate at first contact",
+    });
+  const namespace = read.metadata.namespace ?? '';
+  const data = {
+    address,
+    secret: connection.authSecretRef?.name ?? undefined,
+    secretNamespace: connection.authSecretRef?.namespace ?? namespace,
+  };
+  return { part: { kind: 'Machine', name: read.metadata.name, namespace, data, secrets: {} }, warnings };
+}
+
+function readSecret(value: unknown): ReturnType<typeof readMachine> {
+  const { value: read, problems } = validate(secret, value);
+  if (problems) return { problems };
+  const { username, password } = { ...read.data, ...read.stringData };
+  const { name, namespace } = read.metadata;
+  if (username === undefined || password === undefined)
+    return { warnings: [{ message: `the Secret ${name} is not a BMC's username and password, and is not imported` }] };
+  const warnings =
+    /\n$/.test(password) || /\n$/.test(username)
+      ? [
+          {
+            field: 'data',
+            message: 'a value ends with a newline, which is kept',
+            hint: 'If that is a slip, encode it with: echo -n',
+          },
+        ]
+      : [];
+  return {
+    part: { kind: 'Secret', name, namespace: namespace ?? '', data: { username }, secrets: { password } },
+    warnings,
+  };
+}
+
+/** The Machines and Secrets that have been applied so far, which together give Hardware its `bmc`. */
+export class BmcParts {
+  readonly items: ApplyResult['items'] = [];
+
+  constructor(private readonly tx: Transaction) {}
+
+  async store(source: SourceDocument, kind: Part['kind']): Promise<SourceDocument> {
+    const { part, ...findings } = (kind === 'Machine' ? readMachine : readSecret)(source.value);
+    if (!part) return remark(source, findings);
+    const { name, namespace, data, secrets } = part;
+    const [row] = await this.tx.query<{ created: boolean }>(
+      `insert into tinkerbell_bmc_parts as p (kind, name, namespace, data, secrets) values ($1, $2, $3, $4, $5)
+       on conflict (kind, name, namespace) do update set (data, secrets, updated_at) = ($4, $5, now())
+       where (p.data, p.secrets) <> ($4, $5) returning xmax = 0 as created`,
+      [kind, name, namespace, JSON.stringify(data), JSON.stringify(secrets)],
+    );
+    this.items.push({
+      kind,
+      name,
+      id: `${namespace}/${name}`,
+      revision: 1,
+      result: row ? (row.created ? 'created' : 'updated') : 'unchanged',
+    });
+    return remark(source, findings);
+  }
+
+  /** A file that names no namespace fits any, as it would under `kubectl -n`. */
+  private async find(kind: Part['kind'], name: string, namespace: string): Promise<Part | undefined> {
+    const [first] = await this.tx.query<Part>(
+      `select * from tinkerbell_bmc_parts where kind = $1 and name = $2 and ($3 = '' or namespace in ($3, ''))
+       order by namespace = $3 desc, updated_at desc limit 1`,
+      [kind, name, namespace],
+    );
+    return first;
+  }
+
+  async resolve({ metadata, spec }: Resource): Promise<{ bmc?: HardwareSpec['bmc']; waitsFor?: string }> {
+    const name = String(spec.bmcRef?.name);
+    const { data: { address, secret: secretName, secretNamespace = '' } = {} } =
+      (await this.find('Machine', name, metadata?.namespace ?? '')) ?? {};
+    if (!address) return { waitsFor: `the Machine ${name}` };
+    const found = secretName ? await this.find('Secret', secretName, secretNamespace) : undefined;
+    if (secretName && !found) return { waitsFor: `the Secret ${secretName}` };
+    return {
+      bmc: { address, username: found?.data.username || undefined, password: found?.secrets.password || undefined },
+    };
+  }
+
+  /** The stored Hardware whose BMC the parts of this request have changed, to be applied again. */
+  async dependents(except: Set<unknown>): Promise<SourceDocument[]> {
+    const changed = (kind: string): string[] =>
+      this.items.filter((item) => item.kind === kind && item.result !== 'unchanged').map(({ name }) => name);
+    if (this.items.length === 0) return [];
+    const rows = await this.tx.query<HardwareRow>(
+      `select name, labels, spec from hardware where spec #>> '{tinkerbell,spec,bmcRef,name}' in (
+         select name from tinkerbell_bmc_parts where kind = 'Machine' and (name = any($1) or data->>'secret' = any($2)))
+       order by id for no key update`,
+      [changed('Machine'), changed('Secret')],
+    );
+    const documents: SourceDocument[] = [];
+    for (const { name, labels, spec } of rows.filter((row) => !except.has(row.name))) {
+      const { bmc } = await this.resolve(spec.tinkerbell as unknown as Resource);
+      const value = {
+        apiVersion: API_VERSION,
+        kind: 'Hardware',
+        metadata: { name, labels },
+        spec: { ...spec, bmc: { ...spec.bmc, ...bmc } },
+      };
+      if (bmc) documents.push({ value, origin: { file: `hardware ${name}`, lines: {} } });
+    }
+    return documents;
+  }
+
+  /** No password is kept for ever on behalf of a machine that is gone, or never came. */
+  static async prune(tx: Pick<Transaction, 'query'>): Promise<void> {
+    await tx.query(
+      `with used as (select * from tinkerbell_bmc_parts where kind = 'Machine'
+         and name in (select spec #>> '{tinkerbell,spec,bmcRef,name}' from hardware))
+       delete from tinkerbell_bmc_parts p where updated_at < now() - interval '7 days' and not exists (
+         select from used where p.name = case p.kind when 'Machine' then used.name else used.data->>'secret' end)`,
+    );
+  }
+}

@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import type { Queryable } from '../../db/database.ts';
+import { squash } from '../../hardware/inventory/columns.ts';
+import { type HardwareRow, hardwareKind } from '../../hardware/kind.ts';
+import { place, type SourceDocument } from '../../records/files/origin.ts';
+import { findRow, isUuid } from '../../records/store.ts';
+import type { Problem } from '../../schema/errors.ts';
+import { type Hardware, type HardwareSpec, hardwareSchema, macsOf } from '../../schema/hardware.ts';
+import { API_VERSION, recordName } from '../../schema/record.ts';
+import { validate } from '../../schema/validate.ts';
+import { convertSpec } from '../hardware/convert.ts';
+import type { Resource, ResourceSpec } from '../hardware/resource.ts';
+import { type Complaints, tidySpec } from '../hardware/shape.ts';
+import { deriveSpec } from '../hardware/view.ts';
+import type { BmcParts } from './bmc.ts';
+import { legacySpec } from './legacy.ts';
+import { convertedOrigin, objectMeta, remark } from './resource.ts';
+
+interface Imported {
+  name: string;
+  labels?: unknown;
+  resource: Resource;
+  complaints: Complaints;
+  /** What the file calls a field of the resource. */
+  fieldOf(field: string): string;
+}
+
+function record(
+  source: SourceDocument,
+  { name, labels, resource, complaints, fieldOf }: Imported,
+): SourceDocument & { spec: HardwareSpec } {
+  const { spec, fields, problems, warnings } = convertSpec(resource.spec, name);
+  const inFile = (problem: Problem): Problem =>
+    place({ ...problem, field: problem.field && fieldOf(problem.field) }, source.origin);
+  const sources = Object.entries(fields).map(([ours, theirs]) => [ours, fieldOf(theirs)]);
+  spec.tinkerbell = JSON.parse(JSON.stringify(resource));
+  return {
+    spec,
+    value: { apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec },
+    origin: convertedOrigin(source.origin, Object.fromEntries(sources)),
+    problems: (complaints.problems.length > 0 ? complaints.problems : problems).map(inFile),
+    warnings: [...complaints.unknown, ...warnings].map(inFile),
+  };
+}
+
+const hardwareResource = z.looseObject({ metadata: objectMeta, spec: z.unknown() });
+
+export async function convertHardware(db: Queryable, source: SourceDocument, parts: BmcParts): Promise<SourceDocument> {
+  const { value, problems } = validate(hardwareResource, source.value);
+  if (problems) return remark(source, { problems });
+  const { name, labels, namespace } = value.metadata;
+  const { 'kubectl.kubernetes.io/last-applied-configuration': _, ...annotations } = value.metadata.annotations ?? {};
+  const complaints: Complaints = { problems: [], unknown: [] };
+  const resource: Resource = {
+    metadata: {
+      namespace: namespace || undefined,
+      annotations: Object.keys(annotations).length > 0 ? annotations : undefined,
+    },
+    spec: tidySpec(value.spec, complaints),
+  };
+  const { spec, ...document } = record(source, { name, labels, resource, complaints, fieldOf: (field) => field });
+
+  const existing = await findRow(db, hardwareKind, name);
+  const other = (existing?.spec.tinkerbell as Resource | undefined)?.metadata?.namespace;
+  if (
+    existing &&
+    other &&
+    namespace &&
+    other !== namespace &&
+    !macsOf(existing.spec).some((mac) => macsOf(spec).includes(mac))
+  ) {
+    const message = `is the name of another machine, from the namespace ${other}`;
+    document.problems?.push(
+      place({ field: 'metadata.name', message, hint: 'Ingot has no namespaces, so rename one' }, source.origin),
+    );
+  }
+  if (resource.spec.bmcRef?.name) {
+    const { bmc, waitsFor } = await parts.resolve(resource);
+    spec.bmc = bmc ? { ...existing?.spec.bmc, ...bmc } : existing?.spec.bmc;
+    if (waitsFor)
+      document.warnings?.push(
+        place(
+          { field: 'spec.bmcRef', message: `${waitsFor} is not known yet`, hint: 'Apply it too, now or later' },
+          source.origin,
+        ),
+      );
+  }
+  return document;
+}
+
+/** The id names the record, as it did for `tink`. A new one is called by its host name, unless that is taken. */
+export async function convertLegacy(
+  db: Queryable,
+  source: SourceDocument,
+  names: Set<string>,
+): Promise<SourceDocument> {
+  const value = source.value as Record<string, unknown>;
+  const id = String(value.id ?? '').toLowerCase();
+  if (!isUuid(id))
+    return remark(source, {
+      problems: [{ field: 'id', message: id ? 'must be a UUID' : 'is required', hint: 'Make one with uuidgen' }],
+    });
+  const { spec: given, fieldOf } = legacySpec(value);
+  const complaints: Complaints = { problems: [], unknown: [] };
+  const spec: ResourceSpec = { agentID: id, ...tidySpec(given, complaints) };
+  // Its metadata was free-form.
+  complaints.unknown = complaints.unknown.filter(({ field }) => !field?.startsWith('spec.metadata'));
+
+  const hostname =
+    spec.interfaces?.find(({ dhcp }) => dhcp?.hostname)?.dhcp?.hostname ?? spec.metadata?.instance?.hostname ?? '';
+  const [existing] = await db.query<HardwareRow>(
+    "select name, labels, spec from hardware where id = $1 or spec #>> '{tinkerbell,spec,agentID}' = $2",
+    [id, id],
+  );
+  const isFree =
+    recordName.safeParse(hostname).success && !names.has(hostname) && !(await findRow(db, hardwareKind, hostname));
+  const name = existing?.name ?? (isFree ? hostname : id);
+  if (names.has(id)) return remark(source, { problems: [{ field: 'id', message: `${id} is defined twice` }] });
+  names.add(name).add(id);
+  // The format has neither labels nor a BMC, so those that were added here stay.
+  const converted = record(source, { name, labels: existing?.labels, resource: { spec }, complaints, fieldOf });
+  converted.spec.bmc = existing?.spec.bmc;
+  return { ...converted, id };
+}
+
+const EKS_HEADINGS = ['hostname', 'mac', 'ipaddress', 'netmask', 'gateway', 'nameservers', 'labels', 'disk'];
+
+/** A row of EKS Anywhere's CSV also gets the constants that its templates can read. */
+export function withEksFields(source: SourceDocument): SourceDocument {
+  const headings = source.headings?.map(squash);
+  if (!EKS_HEADINGS.every((heading) => headings?.includes(heading))) return source;
+  const document = source.value as Hardware;
+  const { data: own } = hardwareSchema.spec.safeParse(document.spec);
+  if (!own) return source;
+  const derived = deriveSpec(document.metadata.name, own);
+  const spec: ResourceSpec = {
+    ...derived,
+    interfaces: derived.interfaces?.map(({ dhcp }) => ({
+      dhcp: { ...dhcp, uefi: true, lease_time: 4_294_967_294 },
+      netboot: { allowPXE: true, allowWorkflow: true },
+    })),
+    metadata: { ...derived.metadata, facility: { facility_code: 'onprem', plan_slug: 'c2.medium.x86' } },
+  };
+  const tinkerbell = JSON.parse(JSON.stringify({ metadata: { namespace: 'eksa-system' }, spec }));
+  return { ...source, value: { ...document, spec: { ...document.spec, tinkerbell } } };
+}

@@ -1,0 +1,83 @@
+import { type Matcher, RE2JS, RE2JSException } from 're2js';
+import { spend, spendText } from '../budget.ts';
+import { type FunctionTable, fail, fn, withMust } from './signature.ts';
+
+// RE2 is Go's own dialect, and does not backtrack: a match costs at most the text's length times the pattern's size.
+
+function compile(pattern: string): RE2JS {
+  // A repetition is compiled by copying what it repeats.
+  spend(20 + pattern.length * (/\{\d{2}/.test(pattern) ? 200 : 2));
+  try {
+    return RE2JS.compile(pattern);
+  } catch (error) {
+    if (error instanceof RE2JSException) fail(error.message);
+    throw error;
+  }
+}
+
+/** Calls `each` for up to `most` matches, or for all if that is negative. Like Go, it skips an empty one after a match. */
+function matches<T>(pattern: string, text: string, most: number, each: (match: Matcher, regex: RE2JS) => T): T[] {
+  const regex = compile(pattern);
+  const matcher = regex.matcher(text);
+  const results: T[] = [];
+  for (let end = -1; results.length !== most; ) {
+    spendText(((text.length - end) * regex.programSize()) / 4);
+    if (!matcher.find()) break;
+    if (matcher.end() > end) results.push(each(matcher, regex));
+    end = matcher.end();
+  }
+  return results;
+}
+
+function replace(pattern: string, text: string, replacement: (match: Matcher, regex: RE2JS) => string): string {
+  let end = 0;
+  const parts = matches(pattern, text, -1, (match, regex) => {
+    const part = text.slice(end, match.start()) + replacement(match, regex);
+    spendText(part.length);
+    end = match.end();
+    return part;
+  });
+  return parts.join('') + text.slice(end);
+}
+
+function expand(replacement: string, match: Matcher, regex: RE2JS): string {
+  spendText(replacement.length);
+  return replacement.replace(/\$(?:\$|\{(\w+)\}|(\w+))/g, (_, braced?: string, bare?: string) => {
+    const name = braced ?? bare;
+    if (name === undefined) return '$';
+    const names = regex.namedGroups();
+    const group = /^\d+$/.test(name) ? Number(name) : Object.hasOwn(names, name) ? names[name] : undefined;
+    const text = group === undefined || group > regex.groupCount() ? '' : (match.group(group) ?? '');
+    spendText(text.length);
+    return text;
+  });
+}
+
+function split(pattern: string, text: string, most: number): string[] {
+  if (most === 0 || text === '') return most !== 0 && pattern ? [''] : [];
+  const parts: string[] = [];
+  let [start, end] = [0, 0];
+  for (const [from, to] of matches(pattern, text, most, (match) => [match.start(), match.end()] as const)) {
+    if (parts.length === most - 1) break;
+    if (to > 0) parts.push(text.slice(start, from));
+    [start, end] = [to, from];
+  }
+  return end === text.length ? parts : [...parts, text.slice(start)];
+}
+
+const findAll = (pattern: string, text: string, most: number): string[] =>
+  matches(pattern, text, most, (match) => match.group() ?? '');
+
+export const regexes: FunctionTable = {
+  ...withMust({
+    regexMatch: fn('ss', (pattern, text) => findAll(pattern, text, 1).length > 0),
+    regexFind: fn('ss', (pattern, text) => findAll(pattern, text, 1)[0] ?? ''),
+    regexFindAll: fn('ssi', findAll),
+    regexReplaceAll: fn('sss', (pattern, text, fresh) =>
+      replace(pattern, text, (match, regex) => expand(fresh, match, regex)),
+    ),
+    regexReplaceAllLiteral: fn('sss', (pattern, text, fresh) => replace(pattern, text, () => fresh)),
+    regexSplit: fn('ssi', split),
+  }),
+  regexQuoteMeta: fn('s', (text) => text.replace(/[\\.+*?()|[\]{}^$]/g, '\\$&')),
+};

@@ -1,0 +1,181 @@
+import { onVlan } from '../../hardware/inventory/vlan.ts';
+import { isIpv6, normalizeIp, normalizeMac, prefixLengthOf } from '../../schema/addresses.ts';
+import type { Problem } from '../../schema/errors.ts';
+import type { HardwareSpec } from '../../schema/hardware.ts';
+import type { NetworkInterface } from '../../schema/interfaces.ts';
+import { type NetbootSettings, netbootSettings } from '../../schema/netboot.ts';
+import { validate } from '../../schema/validate.ts';
+import type { Address, Interface, ResourceSpec } from './resource.ts';
+
+export interface Conversion {
+  spec: HardwareSpec;
+  /** By the record's field: the resource's field that it came from. */
+  fields: Record<string, string>;
+  problems: Problem[];
+  warnings: Problem[];
+}
+
+const OWN_IMAGE = 'Ingot boots its own image';
+const FROM_NETWORK = 'DHCP options come from the Network';
+
+/** Fields that are kept for templates and do nothing else, and why. */
+const UNHONOURED_IN_SPEC: Record<string, string> = {
+  'auto.enrollmentEnabled': 'Ingot has no rule sets',
+  references: '.references is empty, since there are no other Kubernetes objects',
+};
+const UNHONOURED_IN_INTERFACE: Record<string, string> = {
+  disableDhcp: "the Network's DHCP mode decides who is answered",
+  'dhcp.lease_time': FROM_NETWORK,
+  'dhcp.time_servers': FROM_NETWORK,
+  'dhcp.classless_static_routes': `${FROM_NETWORK}. The routes reach only Ingot's own cloud-init files`,
+  'dhcp.domain_name': `${FROM_NETWORK}. The domain reaches only Ingot's own cloud-init files`,
+  'dhcp.tftp_server_name': OWN_IMAGE,
+  'dhcp.boot_file_name': OWN_IMAGE,
+  'netboot.ipxe.binary': OWN_IMAGE,
+  'netboot.osie.baseURL': OWN_IMAGE,
+  'netboot.osie.kernel': OWN_IMAGE,
+  'netboot.osie.initrd': OWN_IMAGE,
+  'netboot.pxelinux': OWN_IMAGE,
+  'netboot.rpi': OWN_IMAGE,
+  'isoboot.sourceISO': 'Ingot boots over the network',
+};
+
+const ARCHITECTURES = new Map<string, HardwareSpec['arch']>([
+  ['x86_64', 'x86_64'],
+  ['amd64', 'x86_64'],
+  ['aarch64', 'aarch64'],
+  ['arm64', 'aarch64'],
+]);
+
+const unhonoured = (field: string, reason: string): Problem => ({ field, message: `is not honoured: ${reason}` });
+
+function unhonouredIn(holder: object, at: string, reasons: Record<string, string>): Problem[] {
+  return Object.entries(reasons).flatMap(([path, reason]) => {
+    const value = path.split('.').reduce<unknown>((inner, key) => Reflect.get(Object(inner), key), holder);
+    const isSet = typeof value === 'object' ? Object.keys(Object(value)).length > 0 : value;
+    return isSet ? unhonoured(`${at}.${path}`, reason) : [];
+  });
+}
+
+function prefixed({ address, netmask = '' }: Address, at: string, { problems }: Conversion): string | undefined {
+  if (!address || address.includes('/')) return address || undefined;
+  const ipv6Mask =
+    isIpv6(netmask) && netmask.split(':').flatMap((group) => Number(`0x0${group}`).toString(2).match(/1/g) ?? []);
+  const prefix = ipv6Mask
+    ? ipv6Mask.length
+    : /^\/?\d+$/.test(netmask)
+      ? netmask.replace('/', '')
+      : prefixLengthOf(netmask);
+  if (prefix !== undefined) return `${address}/${prefix}`;
+  if (isIpv6(address) && !netmask) return `${address}/64`;
+  const message = netmask ? `"${netmask}" is not a netmask` : 'is required with an address';
+  return void problems.push({ field: `${at}.netmask`, message, hint: 'Write one such as 255.255.255.0' });
+}
+
+function addInterface(nic: Interface, index: number, conversion: Conversion): void {
+  const { spec, fields, warnings } = conversion;
+  const at = `spec.interfaces[${index}]`;
+  const { mac, ip = {}, iface_name, vlan_id, name_servers = [], domain_name, classless_static_routes } = nic.dhcp ?? {};
+  warnings.push(...unhonouredIn(nic, at, UNHONOURED_IN_INTERFACE));
+  if (!mac) return void warnings.push(unhonoured(at, 'it has no dhcp.mac'));
+  const nameservers = name_servers.filter((server) => {
+    if (!normalizeIp(server)) warnings.push(unhonoured(`${at}.dhcp.name_servers`, `"${server}" is not an IP address`));
+    return normalizeIp(server);
+  });
+  const address = prefixed(ip, `${at}.dhcp.ip`, conversion);
+  const isTaken = spec.interfaces.some(({ name }) => name === iface_name);
+  const port: NetworkInterface = {
+    name: (!isTaken && iface_name) || undefined,
+    mac: normalizeMac(mac) ?? mac,
+    address,
+    gateway: (address && ip.gateway) || undefined,
+    nameservers: nameservers.length > 0 ? nameservers : undefined,
+    search: domain_name ? [domain_name] : undefined,
+    routes: classless_static_routes?.map((route) => ({
+      to: route.destination_descriptor ?? '',
+      via: route.router ?? '',
+    })),
+  };
+  const sources = {
+    name: 'iface_name',
+    mac: 'mac',
+    address: 'ip.address',
+    gateway: 'ip.gateway',
+    search: 'domain_name',
+    routes: 'classless_static_routes',
+    vlan: 'vlan_id',
+  };
+  for (const made of vlan_id && vlan_id !== '0' ? onVlan(port, Number(vlan_id), index) : [port]) {
+    const field = `spec.interfaces[${spec.interfaces.push(made) - 1}]`;
+    fields[field] = at;
+    for (const [ours, theirs] of Object.entries(sources)) fields[`${field}.${ours}`] = `${at}.dhcp.${theirs}`;
+  }
+}
+
+function netbootOf({ interfaces = [], metadata }: ResourceSpec, { warnings }: Conversion): NetbootSettings | undefined {
+  const settings: NetbootSettings = {};
+  const offer = (field: string, setting: NetbootSettings): void => {
+    const { problems } = validate(netbootSettings, { ...settings, ...setting });
+    const isRival = Object.entries(setting).some(
+      ([key, value]) => String(Reflect.get(settings, key) ?? value) !== String(value),
+    );
+    if (problems) warnings.push(unhonoured(field, `for Ingot it ${problems[0]?.message}`));
+    else if (isRival) warnings.push(unhonoured(field, 'a machine has one such setting, and an earlier field gave it'));
+    else Object.assign(settings, setting);
+  };
+  // A facility code reaches the kernel unquoted, which is how people pass more arguments.
+  const [, ...hidden] = metadata?.facility?.facility_code?.trim().split(/\s+/) ?? [];
+  for (const [index, { netboot, dhcp }] of interfaces.entries()) {
+    if (!netboot) continue;
+    const at = `spec.interfaces[${index}].netboot`;
+    const { allowPXE, ipxe: { url, contents } = {}, osie } = netboot;
+    if (allowPXE === false)
+      warnings.push(unhonoured(`${at}.allowPXE`, 'Ingot netboots a machine while it has a workflow, and only then'));
+    if (url || contents) {
+      const script = /^#!ipxe\s/.test(contents ?? '') ? contents : `#!ipxe\n${contents}`;
+      if (allowPXE) offer(`${at}.ipxe`, url ? { scriptUrl: url } : { script });
+      else warnings.push(unhonoured(`${at}.ipxe`, 'without allowPXE it would never have run'));
+    }
+    if (osie?.kernelParams?.length)
+      offer(`${at}.osie.kernelParams`, { kernelArgs: [...hidden.splice(0), ...osie.kernelParams] });
+    if (Number(dhcp?.vlan_id) > 0) offer(`spec.interfaces[${index}].dhcp.vlan_id`, { vlan: Number(dhcp?.vlan_id) });
+  }
+  if (hidden.length > 0) offer('spec.metadata.facility.facility_code', { kernelArgs: hidden });
+  return Object.keys(settings).length > 0 ? settings : undefined;
+}
+
+/** The fields of a Hardware record that follow from a Tinkerbell Hardware's spec. The record's schema checks them. */
+export function convertSpec(source: ResourceSpec, name: string): Conversion {
+  const spec: HardwareSpec = { arch: 'x86_64', interfaces: [] };
+  const conversion: Conversion = {
+    spec,
+    fields: {},
+    problems: [],
+    warnings: unhonouredIn(source, 'spec', UNHONOURED_IN_SPEC),
+  };
+  const { interfaces = [], disks, metadata } = source;
+  for (const [index, nic] of interfaces.entries()) addInterface(nic, index, conversion);
+  if (spec.interfaces.length === 0) {
+    const message = 'has no MAC, and Ingot knows a machine by its MACs';
+    conversion.problems.push({ field: 'spec.interfaces', message, hint: 'Give an interface a dhcp.mac' });
+  }
+
+  const withArch = interfaces.findIndex(({ dhcp }) => dhcp?.arch);
+  const spelling = interfaces[withArch]?.dhcp?.arch ?? 'x86_64';
+  const arch = ARCHITECTURES.get(spelling.toLowerCase());
+  if (arch) spec.arch = arch;
+  else
+    conversion.warnings.push(
+      unhonoured(
+        `spec.interfaces[${withArch}].dhcp.arch`,
+        `"${spelling}" is neither x86_64 nor aarch64, so x86_64 is assumed`,
+      ),
+    );
+  // Tinkerbell boots UEFI machines that say `uefi: false` just as well, so many do. Ingot learns it instead.
+  if (interfaces.some(({ dhcp }) => dhcp?.uefi)) spec.firmware = 'uefi';
+  const hostname = interfaces.find(({ dhcp }) => dhcp?.hostname)?.dhcp?.hostname ?? metadata?.instance?.hostname;
+  if (hostname && hostname !== name) spec.hostname = hostname.replaceAll('_', '-');
+  if (disks?.length) spec.disks = disks.map(({ device }) => ({ device }));
+  spec.netboot = netbootOf(source, conversion);
+  return conversion;
+}

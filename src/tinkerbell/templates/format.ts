@@ -1,0 +1,203 @@
+import type { HardwareRow } from '../../hardware/kind.ts';
+import type { ActionDefinition } from '../../protocol/actions/definition.ts';
+import { actionDefinitions } from '../../protocol/actions/index.ts';
+import { place } from '../../records/files/origin.ts';
+import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
+import { macsOf } from '../../schema/hardware.ts';
+import { MASK } from '../../schema/record.ts';
+import { DEFAULT_WORKER, type ParameterValues } from '../../schema/template.ts';
+import { defaultParameters } from '../../templates/defaults.ts';
+import type { Compiled, SourceCompilation, TemplateFormat } from '../../templates/format.ts';
+import { checkInput } from '../../templates/inputs.ts';
+import type { Plan, PlanAction } from '../../templates/plan.ts';
+import { type Secrets, scrub } from '../../templates/resolve.ts';
+import type { Review } from '../../templates/review.ts';
+import { machineView } from '../../workflows/planning.ts';
+import { type Dict, fromData } from '../go/values.ts';
+import { type Machine, templateRoots } from '../hardware/view.ts';
+import { seedOf } from '../metadata/seed.ts';
+import { findWorker, usesTheirAgent } from '../workers.ts';
+import { containerStep } from './container.ts';
+import type { DocumentAction, TemplateDocument } from './document.ts';
+import { checkSource, renderDocument } from './render.ts';
+import { secretsAmong, withhold } from './secrets.ts';
+import { BadVariable, Call, REGISTRY_SETTINGS, type RegistrySettings, type Step } from './step.ts';
+import { translate } from './translate.ts';
+
+type Task = TemplateDocument['tasks'][number];
+
+const A_YEAR = 365 * 86_400;
+const duration = (seconds: number | undefined, otherwise: string): string =>
+  seconds ? `${Math.min(seconds, A_YEAR)}s` : otherwise;
+
+/** A hardwareMap holds text alone, so a number in a parameter file is its spelling. */
+export function templateData(machine: Machine, params: ParameterValues): Dict {
+  const variables = Object.entries({ device_1: macsOf(machine.spec)[0], ...params });
+  const values = variables.map(
+    ([name, value]) => [name, typeof value === 'object' ? fromData(value ?? '', 'exact') : String(value)] as const,
+  );
+  return new Map([...values, ...templateRoots(machine)]);
+}
+
+/** The Plan's worker for each task, with the machines by worker. */
+async function findWorkers({ db, machine, lock }: SourceCompilation, tasks: Task[], problems: Problem[]) {
+  const machines: Record<string, HardwareRow> = { [DEFAULT_WORKER]: machine };
+  const workers: string[] = [];
+  for (const [index, { worker }] of tasks.entries()) {
+    const row = await findWorker(db, worker, lock);
+    const key = row?.id === machine.id ? DEFAULT_WORKER : row?.name === DEFAULT_WORKER ? row.id : (row?.name ?? '');
+    if (row) machines[key] = row;
+    else
+      problems.push({
+        field: `tasks[${index}].worker`,
+        message: `no hardware has the MAC, address, name or agentID "${worker}"`,
+        hint: 'Push its Hardware first',
+      });
+    workers.push(key);
+  }
+  // Its .Hardware.Disks would name the disks of one machine for the actions of another.
+  if (problems.length === 0 && !workers.includes(DEFAULT_WORKER)) {
+    const message = `the workflow is for ${machine.name}, but its tasks would run on ${workers.join(', ')}`;
+    problems.push({ field: 'tasks[0].worker', message, hint: "Correct the hardwareMap, or the workflow's hardware" });
+  }
+  return { machines, workers };
+}
+
+function callOf(task: Task, action: DocumentAction, machine: HardwareRow, registry: RegistrySettings): Call {
+  const { image, command, pid, namespaces } = action;
+  const env = { ...task.environment, ...action.environment };
+  const volumes = [...(task.volumes ?? []), ...(action.volumes ?? [])];
+  const call = new Call({ image, command, env, volumes, pid: namespaces?.pid ?? pid }, machine, registry);
+  for (const hook of ['on-failure', 'on-timeout'] as const)
+    if (action[hook]?.length) call.warnings.push(`${hook} is not run, as in Tinkerbell since v0.9`);
+  if ((namespaces?.network ?? 'host') !== 'host')
+    call.warnings.push("namespaces.network is ignored: an action has the machine's network");
+  return call;
+}
+
+function compileAction(action: DocumentAction, call: Call, field: string, review: Review): PlanAction[] {
+  const fieldOf = (variable: string | undefined): string => (variable ? `${field}.environment.${variable}` : field);
+  const isTheirs = usesTheirAgent(call.machine);
+  let steps: Step[];
+  try {
+    steps = isTheirs ? [containerStep(call, true)] : translate(call);
+  } catch (error) {
+    if (!(error instanceof BadVariable)) throw error;
+    review.problems.push({ field: fieldOf(error.variable), message: error.message });
+    return [];
+  }
+  review.warnings.push(...call.warnings.map((message) => ({ field, message })));
+  for (const variable of Object.keys(isTheirs ? {} : (action.environment ?? {})).filter((name) => !call.read.has(name)))
+    review.warnings.push({ field: fieldOf(variable), message: 'is not a variable of this action, and is ignored' });
+
+  return steps.map(({ uses, with: given, about, retries = 0 }) => {
+    const definition = actionDefinitions.get(uses) as ActionDefinition;
+    const input = JSON.parse(JSON.stringify(given));
+    for (const problem of checkInput(definition, input, []).problems ?? []) {
+      const variable = call.variableWith(input[problem.field ?? '']);
+      const message = variable
+        ? problem.message
+        : `as Ingot's ${uses}, ${[problem.field, problem.message].filter(Boolean).join(': ')}`;
+      review.problems.push({ ...problem, field: fieldOf(variable), message });
+    }
+    return {
+      name: steps.length > 1 ? `${action.name} (${about})` : action.name,
+      uses,
+      from: action.image,
+      field,
+      with: input,
+      deferred: [],
+      timeout: duration(action.timeout, '1h'),
+      retries,
+      backoff: '1s',
+      repeatable: definition.repeatable,
+    };
+  });
+}
+
+/** Templates put a reboot after a kexec in case it fails. Ingot knows whether it did. */
+function dropAfterKexec(tasks: Plan['tasks'], warnings: Problem[]): void {
+  const gone = new Set<string>();
+  for (const task of tasks) {
+    task.actions = task.actions.filter(({ uses, field }) => {
+      if (gone.has(task.worker))
+        return void warnings.push({ field, message: 'never runs, because it comes after a kexec' });
+      if (uses === 'kexec') gone.add(task.worker);
+      return true;
+    });
+  }
+}
+
+async function compile(compilation: SourceCompilation, known: Secrets): Promise<Compiled> {
+  const { db, source, workflow, machine, params } = compilation;
+  const { document, origin, warnings } = renderDocument(source, compilation.origin, templateData(machine, params));
+  const review: Review = { problems: [], warnings };
+  const refuseIfWrong = (): void => {
+    if (review.problems.length > 0)
+      throw refusal(
+        'invalid',
+        review.problems.map((problem) => place(problem, origin)),
+      );
+  };
+  const { machines, workers } = await findWorkers(compilation, document.tasks, review.problems);
+  refuseIfWrong();
+
+  const settings = { ...(await defaultParameters(db)), ...params };
+  const registry = Object.fromEntries(
+    REGISTRY_SETTINGS.flatMap((name) => (settings[name] ? [[name, String(settings[name])]] : [])),
+  );
+  const secrets = secretsAmong(params);
+  const tasks = document.tasks.map((task, index) => {
+    const worker = workers[index] ?? DEFAULT_WORKER;
+    const actions = (task.actions ?? []).flatMap((action, at) => {
+      const call = callOf(task, action, machines[worker] ?? machine, registry);
+      const own = secretsAmong({ ...registry, ...call.action.env });
+      const planned = compileAction(action, call, `tasks[${index}].actions[${at}]`, review);
+      for (const each of planned) withhold(each, { ...known, ...own }, secrets);
+      return planned;
+    });
+    return { name: task.name, worker, actions };
+  });
+  dropAfterKexec(tasks, warnings);
+  if (review.problems.length === 0 && tasks.every(({ actions }) => actions.length === 0))
+    review.problems.push({ field: 'tasks', message: 'no task has an action' });
+  refuseIfWrong();
+
+  for (const name of Object.keys(params)) {
+    if (!source.includes(name) && !Object.hasOwn(registry, name) && name !== 'device_1')
+      warnings.push({ file: origin.file, message: `the template does not use the variable "${name}"` });
+  }
+  const plan: Plan = {
+    workflow,
+    format: 'tinkerbell',
+    timeout: duration(document.global_timeout, '24h'),
+    startTimeout: '2h',
+    params: { ...params, ...Object.fromEntries(Object.keys(known).map((name) => [name, MASK])) },
+    workers: Object.fromEntries(
+      Object.entries(machines).map(([worker, row]) => [worker, { machine: machineView(row), cloudInit: seedOf(row) }]),
+    ),
+    tasks,
+  };
+  return {
+    plan,
+    secrets,
+    machines,
+    origin,
+    warnings: warnings.map((each) => ({ ...each, message: scrub(each.message, known) })),
+  };
+}
+
+export const tinkerbellTemplates: TemplateFormat = {
+  name: 'tinkerbell',
+  check: checkSource,
+  compile(compilation) {
+    const secrets = secretsAmong(compilation.params);
+    return compile(compilation, secrets).catch((error: unknown) => {
+      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+      throw refusal(
+        error.code,
+        error.problems.map((problem) => ({ ...problem, message: scrub(problem.message, secrets) })),
+      );
+    });
+  },
+};
