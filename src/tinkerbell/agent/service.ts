@@ -98,7 +98,7 @@ export class TheirAgents {
       disksUntouched: false,
       ...ending,
     };
-    await this.gateway.engine.contact({ hardwareId, bootId, reportUrl: '', ready: false, result });
+    await this.gateway.engine.contact({ hardwareId, bootId, reportUrls: () => [], ready: false, result });
   }
 
   async getAction(agentId: string): Promise<ActionResponse> {
@@ -109,7 +109,7 @@ export class TheirAgents {
     // It names no boot. But it asks again after starting an action only if it has been restarted.
     const isSameBoot = !started && (attemptId !== null || standing.status?.state === 'running');
     const bootId = (isSameBoot && standing.bootId) || (await this.newBoot(hardwareId));
-    const { action } = await this.gateway.engine.contact({ hardwareId, bootId, reportUrl: '', ready: true });
+    const { action } = await this.gateway.engine.contact({ hardwareId, bootId, reportUrls: () => [], ready: true });
     if (!action) throw none;
     if (action.uses !== 'container' || action.secrets.length > 0) {
       const message = "Tinkerbell's agent is given only containers, and no secret";

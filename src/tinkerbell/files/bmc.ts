@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Transaction } from '../../db/database.ts';
+import { sameSecrets } from '../../db/sealing.ts';
 import type { HardwareRow } from '../../hardware/kind.ts';
 import { anyText, flag, integer, someText } from '../../protocol/scalars.ts';
 import type { SourceDocument } from '../../records/files/origin.ts';
@@ -25,7 +27,7 @@ const machine = z.looseObject({
         .looseObject({
           preferredOrder: z.array(anyText).nullish(),
           redfish: z.looseObject({ port }).nullish(),
-          ipmitool: z.looseObject({ port }).nullish(),
+          ipmitool: z.looseObject({ port, cipherSuite: integer(1, 17).nullish() }).nullish(),
         })
         .nullish(),
     }),
@@ -44,7 +46,7 @@ interface Part {
   kind: 'Machine' | 'Secret';
   name: string;
   namespace: string;
-  data: { address?: string; secret?: string; secretNamespace?: string; username?: string };
+  data: { address?: string; cipherSuite?: number; secret?: string; secretNamespace?: string; username?: string };
   secrets: { password?: string };
 }
 
@@ -79,7 +81,9 @@ function readMachine(value: unknown): { part?: Part; problems?: Problem[]; warni
   const unhonoured = [
     ...Object.keys(others),
     ...Object.entries({ redfish, ipmitool }).flatMap(([provider, options]) =>
-      Object.keys(options ?? {}).flatMap((key) => (key === 'port' ? [] : `${provider}.${key}`)),
+      Object.keys(options ?? {}).flatMap((key) =>
+        key === 'port' || key === 'cipherSuite' ? [] : `${provider}.${key}`,
+      ),
     ),
   ];
   const warnings: Problem[] = unhonoured.map((name) => ({
@@ -94,6 +98,7 @@ function readMachine(value: unknown): { part?: Part; problems?: Problem[]; warni
   const namespace = read.metadata.namespace ?? '';
   const data = {
     address,
+    cipherSuite: ipmitool?.cipherSuite ?? undefined,
     secret: connection.authSecretRef?.name ?? undefined,
     secretNamespace: connection.authSecretRef?.namespace ?? namespace,
   };
@@ -133,18 +138,26 @@ export class BmcParts {
     const { part, ...findings } = (kind === 'Machine' ? readMachine : readSecret)(source.value);
     if (!part) return remark(source, findings);
     const { name, namespace, data, secrets } = part;
-    const [row] = await this.tx.query<{ created: boolean }>(
-      `insert into tinkerbell_bmc_parts as p (kind, name, namespace, data, secrets) values ($1, $2, $3, $4, $5)
-       on conflict (kind, name, namespace) do update set (data, secrets, updated_at) = ($4, $5, now())
-       where (p.data, p.secrets) <> ($4, $5) returning xmax = 0 as created`,
-      [kind, name, namespace, JSON.stringify(data), JSON.stringify(secrets)],
+    const key = [kind, name, namespace];
+    const [before] = await this.tx.query<Part>(
+      'select data, secrets from tinkerbell_bmc_parts where (kind, name, namespace) = ($1, $2, $3)',
+      key,
+    );
+    const isSame =
+      before &&
+      isDeepStrictEqual(before.data, JSON.parse(JSON.stringify(data))) &&
+      sameSecrets(before.secrets, secrets);
+    await this.tx.query(
+      `insert into tinkerbell_bmc_parts (kind, name, namespace, data, secrets) values ($1, $2, $3, $4, $5)
+       on conflict (kind, name, namespace) do update set (data, secrets, updated_at) = (excluded.data, excluded.secrets, now())`,
+      [...key, JSON.stringify(data), JSON.stringify(this.tx.seal(secrets))],
     );
     this.items.push({
       kind,
       name,
       id: `${namespace}/${name}`,
       revision: 1,
-      result: row ? (row.created ? 'created' : 'updated') : 'unchanged',
+      result: isSame ? 'unchanged' : before ? 'updated' : 'created',
     });
     return remark(source, findings);
   }
@@ -161,13 +174,18 @@ export class BmcParts {
 
   async resolve({ metadata, spec }: Resource): Promise<{ bmc?: HardwareSpec['bmc']; waitsFor?: string }> {
     const name = String(spec.bmcRef?.name);
-    const { data: { address, secret: secretName, secretNamespace = '' } = {} } =
+    const { data: { address, cipherSuite, secret: secretName, secretNamespace = '' } = {} } =
       (await this.find('Machine', name, metadata?.namespace ?? '')) ?? {};
     if (!address) return { waitsFor: `the Machine ${name}` };
     const found = secretName ? await this.find('Secret', secretName, secretNamespace) : undefined;
     if (secretName && !found) return { waitsFor: `the Secret ${secretName}` };
     return {
-      bmc: { address, username: found?.data.username || undefined, password: found?.secrets.password || undefined },
+      bmc: {
+        address,
+        cipherSuite,
+        username: found?.data.username || undefined,
+        password: found?.secrets.password || undefined,
+      },
     };
   }
 

@@ -5,7 +5,9 @@ import { place } from '../../records/files/origin.ts';
 import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
 import { macsOf } from '../../schema/hardware.ts';
 import { MASK } from '../../schema/record.ts';
+import { secretReference } from '../../schema/secret.ts';
 import { DEFAULT_WORKER, type ParameterValues } from '../../schema/template.ts';
+import { readSecret } from '../../secrets/kind.ts';
 import { defaultParameters } from '../../templates/defaults.ts';
 import type { Compiled, SourceCompilation, TemplateFormat } from '../../templates/format.ts';
 import { checkInput } from '../../templates/inputs.ts';
@@ -146,7 +148,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   const registry = Object.fromEntries(
     REGISTRY_SETTINGS.flatMap((name) => (settings[name] ? [[name, String(settings[name])]] : [])),
   );
-  const secrets = secretsAmong(params);
+  const secrets = { ...known };
   const tasks = document.tasks.map((task, index) => {
     const worker = workers[index] ?? DEFAULT_WORKER;
     const actions = (task.actions ?? []).flatMap((action, at) => {
@@ -190,14 +192,21 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
 export const tinkerbellTemplates: TemplateFormat = {
   name: 'tinkerbell',
   check: checkSource,
-  compile(compilation) {
-    const secrets = secretsAmong(compilation.params);
-    return compile(compilation, secrets).catch((error: unknown) => {
-      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
-      throw refusal(
-        error.code,
-        error.problems.map((problem) => ({ ...problem, message: scrub(problem.message, secrets) })),
-      );
-    });
+  async compile(compilation) {
+    const stored: Secrets = {};
+    for (const [name, value] of Object.entries(compilation.params)) {
+      const reference = secretReference.safeParse(value).data;
+      if (reference) stored[name] = await readSecret(compilation.db, reference, `spec.params.${name}`);
+    }
+    const secrets = { ...secretsAmong(compilation.params), ...stored };
+    return compile({ ...compilation, params: { ...compilation.params, ...stored } }, secrets).catch(
+      (error: unknown) => {
+        if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+        throw refusal(
+          error.code,
+          error.problems.map((problem) => ({ ...problem, message: scrub(problem.message, secrets) })),
+        );
+      },
+    );
   },
 };
