@@ -14,6 +14,9 @@ const spec = z
       .max(MOST_MACHINES)
       .optional()
       .describe('The approved machines, by name or id, in their order. Any other that matches is skipped.'),
+    approvedAt: timestamp
+      .optional()
+      .describe("The preview's `listedAt`. A machine that was installed since is skipped."),
     template: someText.describe('A name or id.'),
     ...workFields,
     reinstall: flag.optional().describe('The confirmation that work on installed machines needs.'),
@@ -69,5 +72,10 @@ export const rolloutSchema: KindSchema<RolloutSpec, RolloutStatus> = {
   status,
 };
 
-export const rolloutPreview = z.object({ template, targets: z.array(target), warnings: z.array(problemSchema) });
+export const rolloutPreview = z.object({
+  template,
+  listedAt: timestamp,
+  targets: z.array(target),
+  warnings: z.array(problemSchema),
+});
 export type RolloutPreview = z.output<typeof rolloutPreview>;

@@ -80,6 +80,19 @@ it('freezes its list and its template, and skips what was claimed, protected or 
   expect(crew.runsOf('b-0')).toBe(0);
 });
 
+it('spares a system that was installed while the operator read the list', async () => {
+  await register(server, 'slow', plain(2));
+  await setStatus(server, 'slow-1', { installed: { ...installed, at: '2020-01-01T00:00:00.000Z' } });
+  const { listedAt } = await server.ok('POST', '/rollouts/preview', {
+    spec: { selector: 'pool=slow', template: 'step' },
+  });
+  await setStatus(server, 'slow-0', {
+    installed: { ...installed, at: new Date(Date.parse(listedAt) + 1).toISOString() },
+  });
+  await apply('slow', { approvedAt: listedAt, reinstall: true });
+  expect(await states('slow')).toEqual(['skipped', 'running']);
+});
+
 it('takes claimed machines only when it names their claim', async () => {
   await crew.start(server, await available(server, 'c', plain(3)));
   await server.apply([record('Claim', 'c', { count: 2, selector: { pool: 'c' } })]);

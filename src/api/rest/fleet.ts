@@ -60,8 +60,8 @@ export function fleetRoutes(api: Api, db: Database, workshop: Workshop): void {
       },
     },
     async ({ body }) => {
-      const { template, targets, warnings } = await planRollout(db, workshop.planning, body.spec);
-      return { template, targets, warnings };
+      const { template, listedAt, targets, warnings } = await planRollout(db, workshop.planning, body.spec);
+      return { template, listedAt, targets, warnings };
     },
   );
 }

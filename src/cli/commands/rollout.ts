@@ -70,6 +70,7 @@ async function create(name: string, options: CreateOptions, command: Command): P
 
   const approved = {
     hardware: chosen.map(({ hardware }) => hardware),
+    approvedAt: preview.listedAt,
     templateRevision: preview.template.revision,
     reinstall: installed > 0 || undefined,
   };

@@ -111,8 +111,6 @@ async function rehearse(db: Queryable, planning: Planning, work: CheckedWork, ta
 
 export interface RolloutPlan extends RolloutPreview {
   work: CheckedWork;
-  /** By the database's clock, as the times of installs are. */
-  listedAt: string;
   claim: { id: string; name: string } | undefined;
 }
 
@@ -123,8 +121,9 @@ export async function planRollout(db: Queryable, planning: Planning, spec: Rollo
   const lost = lostSecrets(work.params, work);
   if (lost.length > 0) throw refusal('invalid', lost);
   const claim = spec.claim ? await requireRow(db, claimTable, spec.claim, { field: 'spec.claim' }) : undefined;
-  const [{ now }] = (await db.query('select clock_timestamp() as now')) as [{ now: Date }];
-  const listedAt = now.toISOString();
+  // By the database's clock, as the times of installs are.
+  const [{ at }] = (await db.query('select least(clock_timestamp(), $1) as at', [spec.approvedAt])) as [{ at: Date }];
+  const listedAt = at.toISOString();
   const targets = await listTargets(db, spec, claim?.id);
   if (targets.length === 0 || targets.length > MOST_MACHINES) {
     const message = targets.length === 0 ? 'no machine matches' : `more than ${MOST_MACHINES} machines match`;
