@@ -1,5 +1,4 @@
 import type { Database } from '../db/database.ts';
-import { learn } from '../hardware/status.ts';
 import type { BootClient } from './decision.ts';
 import type { Machine } from './machines.ts';
 
@@ -9,7 +8,12 @@ interface Seen {
 }
 
 // Short transactions, because each holds its machines' rows against the workflow engine.
-const PER_TRANSACTION = 100;
+const PER_TRANSACTION = 500;
+
+const LEARN = `
+  with locked as (select id from hardware where id = any($1) order by id for no key update)
+  update hardware h set status = status || ($2::jsonb -> h.id::text), updated_at = now() from locked
+  where h.id = locked.id and not status @> ($2::jsonb -> h.id::text) returning h.id`;
 
 /** Puts what netboot sees of a machine into its status, without making a reply wait for it. */
 export class Learning {
@@ -25,11 +29,13 @@ export class Learning {
   }
 
   async flush(): Promise<void> {
-    const news = [...this.news].sort(([a], [b]) => (a < b ? -1 : 1));
+    const news = [...this.news];
     this.news.clear();
-    for (let at = 0; at < news.length; at += PER_TRANSACTION) {
+    while (news.length > 0) {
+      const some = Object.fromEntries(news.splice(0, PER_TRANSACTION));
       await this.db.transaction(async (tx) => {
-        for (const [id, seen] of news.slice(at, at + PER_TRANSACTION)) await learn(tx, id, seen);
+        const changed = await tx.query<{ id: string }>(LEARN, [Object.keys(some), JSON.stringify(some)]);
+        for (const { id } of changed) tx.changed('Hardware', id);
       });
     }
   }

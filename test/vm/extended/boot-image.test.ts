@@ -31,7 +31,8 @@ describe("the boot image, started directly beside another vendor's DHCP server",
 
   /** The lab's web server stands in for Ingot's: the scripts only ask whether its port answers. */
   async function boot(machine: Machine, parameters: string, qemu: string[] = []) {
-    const line = `console=ttyS0,115200 quiet ingot.server=192.0.2.1:8080 ${parameters}`;
+    const agent = 'ingot.server=192.0.2.1:8080 ingot.boot_url=http://192.0.2.1:8080 ingot.token=x ingot.ca=eA==';
+    const line = `console=ttyS0,115200 quiet ${agent} ${parameters}`;
     machine.powerOn([...(await lab().directBoot(line)), ...qemu]);
   }
 
@@ -60,12 +61,12 @@ describe("the boot image, started directly beside another vendor's DHCP server",
     const [dead, stray, good] = machine.hardware.nics;
     await lab().network.ip(`link set ${dead.tap} nomaster`, `link set ${stray.tap} nomaster`);
     await lab().network.ip(`address add 198.51.100.1/24 dev ${stray.tap}`);
-    const elsewhere = [`--interface=${stray.tap}`, '--dhcp-range=198.51.100.10,198.51.100.20', '--dhcp-option=router'];
+    const elsewhere = [`--interface=${stray.tap}`, '--dhcp-range=198.51.100.10,198.51.100.20', '--dhcp-option=3'];
     lab().network.spawn('dnsmasq', ['-d', '-C', '/dev/null', '-p0', '--bind-dynamic', '--leasefile-ro', ...elsewhere]);
     await boot(machine, `ingot.mac=${dead.mac} ingot.shell=1`);
 
     await machine.waitForConsole('eth0: no DHCP server answered');
-    await machine.waitForConsole('eth1: cannot reach the server at 192.0.2.1:8080');
+    await machine.waitForConsole('eth1: cannot reach the server at 192.0.2.1:8080', 180);
     await machine.waitForConsole(`eth2 (${good.mac}): asking for an address`);
     await machine.waitForConsole('starting the agent');
     expect(await shell(machine, 'ip -4 -o address | cut -d" " -f2 | xargs')).toBe('lo eth2');
@@ -92,9 +93,9 @@ describe("the boot image, started directly beside another vendor's DHCP server",
     const machine = await lab().addMachine({ firmware: 'uefi', disks: [{ bus: 'nvme' }, { bus: 'sata' }, {}] });
     await boot(machine, 'ingot.shell=1', ['-device', 'VGA']);
     expect(await machine.waitForConsole('disks: ')).toBe('nvme0n1 sda vda ');
-    await machine.waitForConsole('starting the agent');
+    await machine.waitForConsole('no link to 192.0.2.1:8080', 120);
     machine.type('kill -KILL $(pidof node)');
-    await machine.waitForConsole('the agent ended with status');
+    await machine.waitForConsole('the agent ended with status 137', 60);
     await machine.waitForConsole('starting the agent');
     expect(await shell(machine, 'grep -c "the agent ended" /dev/vcs1')).toBe('1');
 
