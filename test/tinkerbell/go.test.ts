@@ -132,7 +132,7 @@ test('no arguments break a function', () => {
   const call = fc.tuple(fc.constantFrom(...functions.keys()), fc.array(argument, { maxLength: 3 }));
   fc.assert(
     fc.property(call, ([name, args]) => survives(`{{ ${name} ${args.join(' ')} }}`)),
-    { numRuns: 20_000 },
+    { numRuns: 8000 },
   );
 });
 

@@ -20,9 +20,12 @@ function matches<T>(pattern: string, text: string, most: number, each: (match: M
   const regex = compile(pattern);
   const matcher = regex.matcher(text);
   const results: T[] = [];
+  spendText(text.length * regex.programSize());
   for (let end = -1; results.length !== most; ) {
-    spendText(((text.length - end) * regex.programSize()) / 4);
+    // How far past its match a search had to read shows only in the processor time that it took.
+    const before = process.cpuUsage();
     if (!matcher.find()) break;
+    spend(1 + process.cpuUsage(before).user / 2);
     if (matcher.end() > end) results.push(each(matcher, regex));
     end = matcher.end();
   }
