@@ -61,6 +61,10 @@ test.each([
   ['bars', stringify(rows, { delimiter: '|' })],
   ['a byte-order mark and quotes everywhere', `\ufeff${stringify(rows, { quoted: true, quoted_empty: true })}`],
   ['Windows-1252', Buffer.from(csv, 'latin1')],
+  [
+    'decomposed accents and numbers as a spreadsheet formats them',
+    csv.normalize('NFD').replace(',24,', ',2.4E+01,').replace(',24,', ',24.00,'),
+  ],
   ['old Mac line ends', csv.replaceAll('\n', '\r')],
   [
     'a title, blank rows and a total',

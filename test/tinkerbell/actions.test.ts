@@ -178,6 +178,14 @@ test("the site's registry and its login apply to bare names, and to no other reg
   expect(text).not.toContain('hunter2');
 });
 
+test('a variable can come from a Secret, and is masked whatever it is called', async () => {
+  await server().apply([{ kind: 'Secret', metadata: { name: 'site' }, spec: { data: { licence: 'hunter3' } } }]);
+  const { actions } = await preview([{ image: 'r.example/tool', command: ['--key={{ .licence }}'] }], {
+    licence: { secret: 'site', key: 'licence' },
+  });
+  expect(actions[0].with.command).toEqual(['--key=********']);
+});
+
 test('a disk that the record names by serial or WWN is found that way', async () => {
   const { actions } = await preview(
     [

@@ -2,6 +2,7 @@ import { get as httpGet } from 'node:http';
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import { Client, credentials, status } from '@grpc/grpc-js';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { decideBoot } from '../../src/netboot/decision.ts';
 import { applyFiles, newMac, resource, sample, templateOf, useServer } from './support.ts';
 
 const server = useServer({
@@ -173,6 +174,18 @@ describe("Tinkerbell's agent", () => {
     expect(await agent.status()).toMatchObject({ state: 'success', actions: [{ attempts: [{}] }, { attempts: [{}] }] });
     expect((await agent.next()).code).toEqual([status.NOT_FOUND]);
     expect((await server().ok('GET', '/hardware/hook')).status.phase).toBe('in-use');
+  });
+
+  test('a machine is sent to its own script for HookOS only while a workflow needs an agent', () => {
+    const spec = { arch: 'x86_64', interfaces: [], netboot: { agentScriptUrl: 'http://192.0.2.1/hook.ipxe' } };
+    const image = { manifest: { loaders: { bios: { name: 'loader' } } }, damage: new Map() };
+    const boot = (work?: object) =>
+      decideBoot({ name: 'a', phase: 'registered', spec, work }, { arch: 'x86_64', firmware: 'bios' }, image);
+    expect(boot({ workflow: 'w', bootsAgent: true })).toMatchObject({
+      boot: 'custom',
+      scriptUrl: spec.netboot.agentScriptUrl,
+    });
+    expect(boot()).toMatchObject({ boot: 'disk' });
   });
 
   test('a failure ends the workflow, and so does a restart in the middle of an action', async () => {

@@ -11,7 +11,7 @@ import { readRow } from './row.ts';
 import type { Table, TableRow } from './table.ts';
 import { readXlsx } from './xlsx.ts';
 
-const LOOKS_LIKE_RECORDS = /^\s*[{[]\s*(["{\]}]|$)|^[ -]*"?(apiVersion|kind|metadata|spec|tasks|items)"? *:/m;
+const LOOKS_LIKE_RECORDS = /^[ \t]*[{[][ \t]*(["{\]}]|$)|^[ -]*"?(apiVersion|kind|metadata|spec|tasks|items)"? *:/m;
 const SAMPLE_CHARACTERS = 65_536;
 
 /** The separator is the one under which the top of the file has the best header. */

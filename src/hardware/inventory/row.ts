@@ -10,15 +10,23 @@ import type { Cell, TableRow } from './table.ts';
 import { onVlan } from './vlan.ts';
 
 const NOTHING = /^(|-+|\u2013|\u2014|n\/?a|none|null|tbd)$/i;
+const LONGEST_CELL = 4096;
 const AS_TEXT = 'Format the column as text, and type or paste it again';
 
 /** Without a spreadsheet's ways to keep text as text, `="0012"` and `'0012`, and without invisible characters. */
 const plain = (text: string): string =>
   text
+    .normalize()
     .replace(/\p{Cf}/gu, '')
     .replaceAll('\u00a0', ' ')
     .trim()
     .replace(/^="(.*)"$|^'/, '$1');
+
+/** Also as a spreadsheet may print it: `24.0` or `2.4E+01`. */
+function wholeNumber(text: string): number | undefined {
+  const value = /^\d+([.,]0+|([.,]\d+)?E\+?\d+)?$/i.test(text) ? Number(text.replace(',', '.')) : undefined;
+  return Number.isInteger(value) ? value : undefined;
+}
 
 interface Entry extends Cell {
   heading: string;
@@ -50,6 +58,8 @@ class RowReader {
     return this.columns.flatMap(({ field, heading }, index) => {
       const cell = this.cells[index];
       if (field !== wanted || !cell) return [];
+      if (cell.text.length > LONGEST_CELL)
+        return this.refuse({ ...cell, heading }, `is longer than ${LONGEST_CELL} characters`) ?? [];
       const entry = { heading, type: cell.type, text: field === 'bmc-password' ? cell.text : plain(cell.text) };
       if (field === 'bmc-password' ? !entry.text : NOTHING.test(entry.text)) return [];
       if (cell.type === 'error' || /^#(REF!|N\/A|VALUE!|NAME\?|#+)$/.test(entry.text))
@@ -125,9 +135,7 @@ class RowReader {
     const masks = [...own.map((text) => ({ ...entry, text })), ...this.entries('netmask')];
     const lengths = masks.map((mask) => {
       const text = mask.text.replace(/^.*\//, '');
-      const length = /^\d{1,3}([.,]0+)?$/.test(text)
-        ? Number.parseInt(text, 10)
-        : prefixLengthOf(text.replace(/\b0+(?=\d)/g, ''));
+      const length = wholeNumber(text) ?? prefixLengthOf(text.replace(/\b0+(?=\d)/g, ''));
       if (length !== undefined && length <= (isIpv6(host) ? 128 : 32)) return length;
       return /^255[\d,]{6,}$/.test(text)
         ? void this.ip(mask)
@@ -141,9 +149,7 @@ class RowReader {
   integer(field: Field): number | undefined {
     const text = this.text(field);
     if (text === undefined || /^(untagged|native)$/i.test(text)) return undefined;
-    return /^\d+([.,]0+)?$/.test(text)
-      ? Number.parseInt(text, 10) || undefined
-      : this.refuse(field, `"${text}" is not a whole number`);
+    return (wholeNumber(text) ?? this.refuse(field, `"${text}" is not a whole number`)) || undefined;
   }
 
   choice(field: Field, spellings: Record<string, RegExp>): string | undefined {

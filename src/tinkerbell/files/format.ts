@@ -2,6 +2,7 @@ import type { Transaction } from '../../db/database.ts';
 import type { Converted, FileFormat } from '../../records/files/format.ts';
 import type { SourceDocument } from '../../records/files/origin.ts';
 import type { Hardware } from '../../schema/hardware.ts';
+import { didYouMean } from '../../schema/suggest.ts';
 import { isMapping } from '../../schema/validate.ts';
 import { API_VERSION } from '../hardware/resource.ts';
 import { BmcParts } from './bmc.ts';
@@ -39,7 +40,9 @@ function unknownType(source: SourceDocument, type: string): SourceDocument {
     ? {
         field: 'kind',
         message: `${version} ${kind} has no equivalent in Ingot`,
-        hint: WITHOUT_EQUIVALENT.get(kind) ?? 'Ingot reads Hardware, Template, Workflow and the bmc Machine',
+        hint:
+          WITHOUT_EQUIVALENT.get(kind) ??
+          didYouMean(kind, version === API_VERSION ? ['Hardware', 'Template', 'Workflow'] : ['Machine']),
       }
     : { field: 'apiVersion', message: `${version} is not read`, hint: `Ingot reads ${API_VERSION}` };
   return remark(source, { problems: [problem] });

@@ -135,7 +135,7 @@ function tidy(value: unknown, shape: Shape, path: Path, complaints: Complaints):
   if (value === null || value === undefined) return undefined;
   if (shape === 'any') return value;
   if (shape === 'string') return typeof value === 'object' ? wrong('text') : String(value);
-  if (shape === 'int') return /^-?\d{1,15}$/.test(String(value)) ? Number(value) : wrong('a whole number');
+  if (shape === 'int') return /^-?\d{1,15}(\.0+)?$/.test(String(value)) ? Number(value) : wrong('a whole number');
   if (typeof shape === 'string') return flag.safeParse(value).data ?? wrong('true or false');
   if (Array.isArray(shape)) {
     if (!Array.isArray(value)) return wrong('a list');
