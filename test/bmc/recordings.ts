@@ -1,0 +1,34 @@
+// Drives the Redfish driver against BMCs recorded with DMTF's Mockup Creator, and prints what it would send each.
+//   npx tsx test/bmc/recordings.ts DIRECTORY...     (each holds redfish/v1/index.json)
+import { existsSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { Redfish } from '../../src/bmc/redfish.ts';
+import { redfishError } from '../../src/lab/bmc/redfish.ts';
+import { redfish, target } from './support.ts';
+
+for (const directory of process.argv.slice(2)) {
+  const bmc = await redfish();
+  const patched = new Map<string, object>();
+  console.log(basename(directory));
+  bmc.intercept = async ({ method, path, headers, body }) => {
+    if (method !== 'GET') console.log(`  ${method} ${path} ${JSON.stringify(body)} ${headers['if-match'] ?? ''}`);
+    if (method === 'POST') return { status: 204 };
+    const file = join(directory, path, 'index.json');
+    if (!existsSync(file)) return redfishError(404, 'ResourceMissingAtURI');
+    const resource = JSON.parse(readFileSync(file, 'utf8'));
+    if (body.Boot) {
+      if (Object.keys(body.Boot).some((field) => !(field in (resource.Boot ?? {})))) return redfishError(400, 'PropertyUnknown');
+      patched.set(path, body.Boot);
+    }
+    return { status: 200, body: { ...resource, Boot: resource.Boot && { ...resource.Boot, ...patched.get(path) } } };
+  };
+  const driver = new Redfish(target(bmc.address));
+  try {
+    console.log(`  power ${await driver.power()}`);
+    await driver.setBoot('network', 'uefi');
+    for (const state of ['soft-off', 'off', 'on'] as const) await driver.setPower(state);
+  } finally {
+    await driver.close();
+    bmc.close();
+  }
+}
