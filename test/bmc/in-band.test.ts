@@ -9,7 +9,19 @@ import { ipmi, login, target } from './support.ts';
 test("finds the BMC's address, and makes a user in a free slot that can log in, once", async () => {
   const bmc = await ipmi();
   onTestFinished(() => bmc.close());
-  const flags = ['-I', 'lanplus', '-H', '127.0.0.1', '-p', new URL(bmc.spec.address).port, '-C', '3', '-U', login.username, '-E'];
+  const flags = [
+    '-I',
+    'lanplus',
+    '-H',
+    '127.0.0.1',
+    '-p',
+    new URL(bmc.spec.address).port,
+    '-C',
+    '3',
+    '-U',
+    login.username,
+    '-E',
+  ];
   const env = { ...process.env, IPMITOOL_PASSWORD: login.password };
   const ask: Ask = (...request) =>
     promisify(execFile)('ipmitool', [...flags, 'raw', ...request.map(String)], { env }).then(

@@ -17,7 +17,8 @@ for (const directory of process.argv.slice(2)) {
     if (!existsSync(file)) return redfishError(404, 'ResourceMissingAtURI');
     const resource = JSON.parse(readFileSync(file, 'utf8'));
     if (body.Boot) {
-      if (Object.keys(body.Boot).some((field) => !(field in (resource.Boot ?? {})))) return redfishError(400, 'PropertyUnknown');
+      if (Object.keys(body.Boot).some((field) => !(field in (resource.Boot ?? {}))))
+        return redfishError(400, 'PropertyUnknown');
       patched.set(path, body.Boot);
     }
     return { status: 200, body: { ...resource, Boot: resource.Boot && { ...resource.Boot, ...patched.get(path) } } };

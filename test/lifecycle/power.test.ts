@@ -49,6 +49,13 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
     t.expect(machine.bmc.mode).toBe(state === 'on' ? 'Legacy' : 'UEFI');
   });
 
+  test('resets no machine that would not netboot anyway', async (t) => {
+    const machine = await node(t, 'no-netboot', { netboot: { enabled: false } });
+    await create('no-netboot');
+    await t.expect.poll(async () => (await workflow('no-netboot')).workers.default.powered).toBeDefined();
+    t.expect(machine.commands).toEqual([]);
+  });
+
   test('uses an idle agent, and resets nothing', async (t) => {
     const machine = await node(t, 'idle');
     machine.startAgent();

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { recordPath } from '../../client/client.ts';
+import { type Query, recordPath } from '../../client/client.ts';
 import { formatBytes } from '../../protocol/scalars.ts';
 import { IngotError } from '../../schema/errors.ts';
 import {
@@ -10,12 +10,13 @@ import {
   macsOf,
   staticAddress,
 } from '../../schema/hardware.ts';
+import type { Page, RecordEvent } from '../../schema/record.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
-import { type Cell, formatTable, formatTime, printData } from '../output.ts';
+import { type Cell, formatTable, formatTime, print, printData } from '../output.ts';
 import {
   addFileOptions,
   addKindCommand,
@@ -83,6 +84,10 @@ function describe(hardware: Hardware): string {
       'Disk',
       words(device, formatBytes(size), model, serial && `serial ${serial}`),
     ]),
+    ...(status.erasures ?? []).map(({ device, serial, method, error, at }) => [
+      error ? 'Not erased' : 'Erased',
+      words(serial || device, method, formatTime(at), error),
+    ]),
   ];
   return formatTable(rows);
 }
@@ -148,6 +153,25 @@ export function addHardwareCommands(program: Command): Command {
   addVerbCommands(hardware);
   addPowerCommands(hardware);
   addInventoryCommand(hardware);
+
+  hardware
+    .command('events <name>')
+    .description('Show what has happened to a machine.')
+    .addHelpText('after', examples('ingot hardware events node-01'))
+    .action(async (name: string, _: unknown, command: Command) => {
+      const items: RecordEvent[] = [];
+      for (let after: string | undefined = '0'; after; ) {
+        const query: Query = { kind: hardwareSchema.kind, name, after, limit: 1000 };
+        const page: Page<RecordEvent> = await connect().request('GET', '/events', { query });
+        items.push(...page.items);
+        after = page.next;
+      }
+      print(command, { items }, items, {
+        time: ({ at }) => formatTime(at),
+        type: ({ type }) => type,
+        message: ({ message }) => message,
+      });
+    });
 
   hardware
     .command('agent-env <name>')

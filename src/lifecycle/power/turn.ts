@@ -80,8 +80,12 @@ export class Turn {
   private reasonToStop(facts: Facts, isStale = false): Ending | undefined {
     const { request } = this.pending;
     if (!isWanted(request, facts)) return LAPSED;
-    if (!facts.spec.bmc && request.by === 'workflow' && (request.unlessAgent || request.operation === 'arm'))
-      return { state: 'done', message: 'it has no BMC any more, so boot it by hand' };
+    const { bmc, netboot } = facts.spec;
+    if ((request.unlessAgent || request.operation === 'arm') && (!bmc || netboot?.enabled === false))
+      return {
+        state: 'done',
+        message: `not started, since ${bmc ? 'its netboot is disabled' : 'it has no BMC any more'}: boot it by hand`,
+      };
     const message =
       objectionTo(request, facts) ?? (isStale && request.by === 'operator' ? 'it was not begun in time' : undefined);
     return message ? { state: 'failed', message } : undefined;
