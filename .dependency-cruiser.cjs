@@ -38,6 +38,7 @@ module.exports = {
       row.map((folder) => only(`src/${folder}`, [...src(rows.slice(index + 1).flat()), ...(beside[folder] ?? [])])),
     ),
     only('src/cli', ['src/client', ...base]),
+    only('src/web', src(['client', 'schema', 'protocol'])),
     only('src/client', src(['schema', 'protocol'])),
     only('worker-agent/src', ['src/protocol']),
     only('worker-agent/os', base),

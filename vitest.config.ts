@@ -1,6 +1,8 @@
 import { defineConfig } from 'vitest/config';
 
 const globalSetup = ['test/support/global-setup.ts'];
+// Deadlines only end a hung test; no test asserts on speed.
+const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 60_000, interval: 25 } } };
 const hour = 3_600_000;
 const vm = { globalSetup, fileParallelism: false, testTimeout: hour, hookTimeout: hour };
 
@@ -11,14 +13,12 @@ export default defineConfig({
         test: {
           name: 'unit',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/vm/**'],
+          exclude: ['test/vm/**', 'test/web/**'],
           globalSetup,
-          // Deadlines only end a hung test; no test asserts on speed.
-          testTimeout: 120_000,
-          hookTimeout: 120_000,
-          expect: { poll: { timeout: 60_000, interval: 25 } },
+          ...patient,
         },
       },
+      { test: { ...patient, name: 'web', include: ['test/web/*.test.ts'], globalSetup, fileParallelism: false } },
       { test: { ...vm, name: 'vm', include: ['test/vm/*.test.ts'] } },
       { test: { ...vm, name: 'vm-extended', include: ['test/vm/extended/*.test.ts'] } },
     ],

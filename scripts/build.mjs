@@ -1,7 +1,9 @@
-// Bundles the two programs into dist/. The agent carries its dependencies, because it is copied into the boot image.
+// Bundles the two programs and the console into dist/.
+// The agent carries its dependencies, because it is copied into the boot image.
 import { readFileSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { build as buildPages } from 'vite';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const { version } = JSON.parse(readFileSync(`${root}package.json`, 'utf8'));
@@ -9,6 +11,7 @@ const common = { absWorkingDir: root, bundle: true, platform: 'node', target: 'n
 
 rmSync(`${root}dist`, { recursive: true, force: true });
 await Promise.all([
+  buildPages({ configFile: `${root}vite.config.mjs`, configLoader: 'native', logLevel: 'warn' }),
   build({
     ...common,
     entryPoints: ['src/bin/ingot.ts'],

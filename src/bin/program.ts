@@ -3,6 +3,7 @@ import { examples } from '../cli/arguments.ts';
 import { addAccessCommands } from '../cli/commands/access.ts';
 import { addApplyCommand } from '../cli/commands/apply.ts';
 import { addClaimCommands, addPlacementGroupCommands } from '../cli/commands/claim.ts';
+import { addConsoleCommand } from '../cli/commands/console.ts';
 import { addDefaultsCommands } from '../cli/commands/defaults.ts';
 import { addExplainCommand } from '../cli/commands/explain.ts';
 import { addHardwareCommands } from '../cli/commands/hardware.ts';
@@ -55,6 +56,7 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
   addNetworkCommands(program);
   addImageCommands(program);
   addDefaultsCommands(program);
+  addConsoleCommand(program);
 
   program.commandsGroup('Access:');
   addLoginCommands(program);

@@ -1,5 +1,5 @@
 import type { ApplyResult, Upload } from '../schema/apply.ts';
-import { errorSchema, IngotError, messageOf } from '../schema/errors.ts';
+import { errorCodes, IngotError, messageOf } from '../schema/errors.ts';
 import type { Deletion, IngotRecord, KindSchema, Page } from '../schema/record.ts';
 
 export type Query = Record<string, string | number | boolean | undefined>;
@@ -66,8 +66,10 @@ export class Client {
       throw this.unreachable(error);
     });
     if (response.ok) return response;
-    const { data } = errorSchema.safeParse(await response.json().catch(() => undefined));
-    if (data) throw new IngotError(data.code, data.message, data.problems);
+    // Checked by hand, to keep zod out of the console's bundle.
+    const data = (await response.json().catch(() => undefined)) as IngotError | undefined;
+    if (data && errorCodes.includes(data.code) && Array.isArray(data.problems))
+      throw new IngotError(data.code, data.message, data.problems);
     throw new IngotError(
       response.status >= 502 ? 'unavailable' : 'failed',
       `${this.url} answered HTTP ${response.status}, and not as Ingot does. Check INGOT_URL`,
@@ -85,15 +87,19 @@ export class Client {
   async *lines<T>(path: string, options: RequestOptions = {}, method = 'GET'): AsyncGenerator<T> {
     const { body } = await this.send(method, path, options);
     if (!body) return;
+    // Safari cannot iterate over a stream.
+    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
     let rest = '';
     try {
-      for await (const text of body.pipeThrough(new TextDecoderStream())) {
-        const lines = (rest + text).split('\n');
+      for (let read = await reader.read(); !read.done; read = await reader.read()) {
+        const lines = (rest + read.value).split('\n');
         rest = lines.pop() ?? '';
         for (const line of lines) yield JSON.parse(line);
       }
     } catch (error) {
       throw this.unreachable(error);
+    } finally {
+      await reader.cancel().catch(() => undefined);
     }
   }
 

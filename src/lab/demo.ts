@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { Client } from '../client/client.ts';
+import { signInLink } from '../client/sign-in-link.ts';
 import { IngotError } from '../schema/errors.ts';
 import { debianImage } from './images/debian.ts';
 import { Lab } from './lab.ts';
@@ -46,7 +48,7 @@ async function showProgress(lab: Lab): Promise<void> {
   if (status !== 0) throw new IngotError('failed', 'The install did not succeed');
 }
 
-async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): Promise<Machine> {
+async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): Promise<[Machine, url: string]> {
   const image = await stages.run('Build a Debian cloud image', debianImage);
   const machine = await lab.addMachine({ firmware });
   await stages.run('Start the server, create the records', async () => {
@@ -55,6 +57,8 @@ async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): P
     await lab.install(machine, workflow, image);
     note(`Hardware ${machine.name} at ${machine.address}; Workflow ${workflow} from the template linux`);
   });
+  const url = `http://127.0.0.1:${await lab.network.forward(apiPort)}`;
+  note(`Watch it in the web console: ${(await signInLink(new Client(url, lab.server.token))).url}`);
   await stages.run('Netboot the blank machine', async () => {
     const speed = lab.accelerator === 'kvm' ? 'KVM' : 'software emulation, for want of a working KVM';
     note(`${firmware.toUpperCase()}, ${machine.hardware.memoryMiB} MB of RAM, under ${speed}`);
@@ -66,17 +70,17 @@ async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): P
   const output = await stages.run('Log in over SSH', () => lab.ssh(machine, greeting));
   stages.print();
   console.log(`\n$ ssh debian@${machine.address} '${greeting}'\n${output.trimEnd()}`);
-  return machine;
+  return [machine, url];
 }
 
-async function offerExploring(lab: Lab, machine: Machine): Promise<void> {
-  const url = `http://127.0.0.1:${await lab.network.forward(apiPort)}`;
+async function offerExploring(lab: Lab, machine: Machine, url: string): Promise<void> {
   const ssh = join(lab.directory, 'ssh');
   const words = [...lab.network.enter, ...lab.sshCommand(machine)];
   await writeFile(ssh, `#!/bin/sh\nexec ${words.join(' ')} "$@"\n`, { mode: 0o755 });
   console.log(`
 Everything stays up until you press Ctrl-C. In another terminal:
     export INGOT_URL=${url} INGOT_TOKEN=${lab.server.token}
+    ${ingotProgram} console
     ${ingotProgram} hardware list
     ${ingotProgram} workflow events ${workflow}
     ${process.env.SUDO_USER ? 'sudo ' : ''}${ssh}
@@ -91,11 +95,11 @@ export async function demo(options: DemoOptions): Promise<void> {
   const stages = new Stages();
   const lab = await stages.run('Build the boot image', () => Lab.create(note));
   try {
-    const machine = await Promise.race([interrupted, provision(lab, stages, options)]);
-    if (!machine) {
+    const installed = await Promise.race([interrupted, provision(lab, stages, options)]);
+    if (!installed) {
       process.exitCode = 130;
     } else if (options.keep) {
-      await offerExploring(lab, machine);
+      await offerExploring(lab, ...installed);
       await interrupted;
     }
   } catch (error) {

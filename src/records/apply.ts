@@ -19,6 +19,8 @@ export interface ApplyOptions extends Expectation {
   dryRun?: boolean;
   idempotency?: IdempotencyKey;
   formats?: FileFormat[];
+  /** Sees the stored records before the transaction ends. */
+  inspect?(tx: Transaction, items: Applied[]): Promise<void>;
 }
 
 type Applied = ApplyResult['items'][number];
@@ -225,6 +227,7 @@ export async function applyDocuments(
       items = items.concat(await applyKind(tx, kind, own, options, findings));
     }
     findings.throwIfAny(dryRun ? outlook(items) : '');
+    await options.inspect?.(tx, items);
     const result = { items, warnings: findings.warnings, dryRun };
     if (dryRun) throw new DryRun(result);
     return result;

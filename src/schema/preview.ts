@@ -30,6 +30,9 @@ export const previewSchema = z.object({
   workers: z
     .record(z.string(), z.object({ hardware: z.string(), cloudInit: seed }))
     .describe('Those of its other workers.'),
+  writes: z
+    .array(z.object({ hardware: z.string(), disks: z.array(z.string()) }))
+    .describe("The disks that it may write, in words, as far as each machine's last inventory tells."),
   warnings: z.array(problemSchema),
 });
 export type Preview = z.output<typeof previewSchema>;

@@ -1,12 +1,14 @@
+import { readFile } from 'node:fs/promises';
 import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import { loadAgentTls } from '../access/certificates.ts';
 import { MachineCredentials } from '../access/machine-credentials.ts';
-import { ensureAdminToken } from '../access/tokens.ts';
+import { authenticate, createSignInCode, ensureAdminToken } from '../access/tokens.ts';
 import { firstBootRoute } from '../api/boot/first-boot.ts';
 import { listenForAgents } from '../api/grpc/agent-service.ts';
 import { createHttpApp } from '../api/http/app.ts';
 import { createRestApp } from '../api/rest/app.ts';
+import { consoleRoutes } from '../api/rest/console.ts';
 import { type AgentEnvironment, hardwareRoutes } from '../api/rest/hardware.ts';
 import { recordRoutes } from '../api/rest/records.ts';
 import { templateRoutes } from '../api/rest/templates.ts';
@@ -43,6 +45,8 @@ import { tinkerbellPart } from './tinkerbell.ts';
 export interface RunningServer {
   listening: Addresses;
   tokenFile: string;
+  /** For a link to the console, with the rights of the token in `tokenFile`. */
+  signInCode(): Promise<string>;
   stop(): Promise<void>;
 }
 
@@ -162,6 +166,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
       hardwareRoutes(api, db, agentEnvironment(core));
       templateRoutes(api, db, planning);
       workflowRoutes(api, db, workflows, engine);
+      consoleRoutes(api, db, kinds, planning);
       for (const part of parts) part.apiRoutes?.(api);
     },
   );
@@ -198,7 +203,11 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   onStop(() => {
     ready = false;
   });
-  return { listening, tokenFile };
+  const signInCode = async (): Promise<string> => {
+    const admin = await authenticate(db, `Bearer ${(await readFile(tokenFile, 'utf8')).trim()}`);
+    return (await createSignInCode(db, admin)).code;
+  };
+  return { listening, tokenFile, signInCode };
 }
 
 export async function startServer(config: ServerConfig, log: Log): Promise<RunningServer> {

@@ -7,7 +7,7 @@ import { isFinished, type LogEntry, type WorkflowStatus } from '../schema/workfl
 import type { Batcher } from '../system/batcher.ts';
 import { workflowIdOf } from './runs.ts';
 
-const OUTPUT_TOPIC = 'output';
+export const OUTPUT_TOPIC = 'output';
 const CHUNKS_AT_ONCE = 200;
 
 /** Stores attempts' output. Of more than `limit` bytes it keeps the first and the last half, to the nearest chunk. */

@@ -17,6 +17,7 @@ import type { MachineView, Plan, PlanAction } from '../templates/plan.ts';
 import type { Secrets } from '../templates/resolve.ts';
 import { type Review, reviewPlan } from '../templates/review.ts';
 import { readStoredSecrets } from './stored-secrets.ts';
+import { writesOf } from './writes.ts';
 
 /** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
 export interface PlanCheck {
@@ -204,6 +205,7 @@ export async function previewWorkflow(
     workers: Object.fromEntries(
       Object.entries(others).map(([name, { machine, cloudInit }]) => [name, { hardware: machine.name, cloudInit }]),
     ),
+    writes: writesOf(plan, planned.machines),
     warnings: planned.warnings,
   };
 }

@@ -109,7 +109,9 @@ export class TestServer {
   }
 
   sql(text: string, values?: unknown[]) {
-    return sql(this.databaseUrl as string, text, values);
+    // With no URL, pg would dial the host's own PostgreSQL.
+    if (!this.databaseUrl) throw new Error('this server runs a private cluster, so the test has no URL for it');
+    return sql(this.databaseUrl, text, values);
   }
 
   private adopt(child: Launched) {

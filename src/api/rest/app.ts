@@ -10,6 +10,7 @@ import type { KindSchema } from '../../schema/record.ts';
 import type { Log } from '../../system/log.ts';
 import { version } from '../../system/package.ts';
 import { createHttpApp } from '../http/app.ts';
+import { serveConsole } from '../http/console.ts';
 import { followRenewals, readTls, type TlsFiles } from '../http/tls.ts';
 import { accessRoutes } from './access.ts';
 import type { Api } from './api.ts';
@@ -79,7 +80,7 @@ export async function createRestApp(
   await app.register(swaggerUi, { routePrefix: '/api/v1/docs', theme: { title: 'Ingot API' } });
 
   const open = { tags: ['server'], security: [] };
-  app.get('/', { schema: { hide: true } }, (_, reply) => reply.redirect('/api/v1/docs'));
+  serveConsole(app);
   app.get('/api/v1/openapi.json', { schema: { ...open, summary: 'This document' } }, async () => app.swagger());
   app.get('/healthz', { schema: { ...open, summary: 'Whether the process answers' } }, async () => ({
     status: 'ok',

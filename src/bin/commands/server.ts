@@ -1,7 +1,9 @@
+import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseAllowed } from '../../bmc/allowed.ts';
 import { countArgument, durationArgument, examples } from '../../cli/arguments.ts';
+import { linkWith } from '../../client/sign-in-link.ts';
 import { parseSize } from '../../protocol/scalars.ts';
 import { type Endpoint, formatEndpoint, isLoopback, parseEndpoint } from '../../schema/addresses.ts';
 import { defaultDataDir } from '../../system/directories.ts';
@@ -55,6 +57,15 @@ function setting<T>(flags: string, description: string, parse?: (text: string) =
   return fallback === undefined ? option : option.default(parse ? parse(fallback) : fallback, fallback);
 }
 
+/** A link that signs in is printed only for a person, because a service's output is kept in a log that others read. */
+async function consoleLine(api: string, signInCode: () => Promise<string>): Promise<string> {
+  const url = api.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${hostname()}:`);
+  const isWatched = process.stdout.isTTY || process.env.npm_lifecycle_event === 'start';
+  // There is none if the first admin token has been revoked.
+  const code = isWatched ? await signInCode().catch(() => undefined) : undefined;
+  return code ? linkWith(url, code) : `${url} (\`ingot console\` prints a link that signs in)`;
+}
+
 async function serve(options: Options, command: Command): Promise<void> {
   const { tlsCert: cert, tlsKey: key, apiAddr } = options;
   if (!cert !== !key) command.error('error: --tls-cert and --tls-key go together');
@@ -78,7 +89,7 @@ async function serve(options: Options, command: Command): Promise<void> {
     import('../../system/log.ts'),
   ]);
   const log = createLog(options.logLevel);
-  const { listening, tokenFile, stop } = await startServer(
+  const { listening, tokenFile, signInCode, stop } = await startServer(
     {
       dataDir: resolve(options.dataDir),
       keyFile: options.keyFile && resolve(options.keyFile),
@@ -107,6 +118,7 @@ async function serve(options: Options, command: Command): Promise<void> {
   console.log(
     [
       'Ingot is ready.',
+      `  Console      ${await consoleLine(api, signInCode)}`,
       `  API          ${api} (its reference: /api/v1/docs)`,
       `  Agents       ${formatEndpoint(listening.agent)}`,
       `  Boot files   http://${formatEndpoint(listening.boot)}`,
@@ -132,7 +144,7 @@ export function addServerCommand(program: Command): void {
       ),
     )
     .addOption(setting('--key-file <file>', 'the encryption keys, by default encryption.key in the data directory'))
-    .addOption(setting('--api-addr <host:port>', 'the REST API', endpoint, '127.0.0.1:42114'))
+    .addOption(setting('--api-addr <host:port>', 'the web console and the REST API', endpoint, '127.0.0.1:42114'))
     .addOption(setting('--tls-cert <file>', "the API's PEM certificate chain; a renewed file is taken up by itself"))
     .addOption(setting('--tls-key <file>', "that certificate's key"))
     .addOption(setting('--behind-proxy', 'allow a plain HTTP API off loopback, and believe X-Forwarded-For'))

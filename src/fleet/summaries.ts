@@ -1,0 +1,72 @@
+import type { Queryable } from '../db/database.ts';
+import type { Row } from '../records/kind.ts';
+import { type HardwareSpec, macsOf, staticAddress } from '../schema/hardware.ts';
+import type { MachineSummary, WorkSummary } from '../schema/overview.ts';
+import type { WorkflowStatus } from '../schema/workflow.ts';
+import { liveStatuses } from '../workflows/live-status.ts';
+
+// An inventory is kilobytes, so PostgreSQL takes out the few values that a table shows.
+const MACHINES = `
+  select id, name, labels, phase, spec, json_strip_nulls(json_build_object(
+    'address', s.address, 'claim', s.claim->'name', 'installed', s.installed->'template',
+    'connected', nullif(g.stream_id is not null, false), 'power', p.state, 'bmcTrouble', p.trouble,
+    'product', i.system->'product', 'serial', i.system->'serial', 'cpuThreads', i."cpuThreads", 'memory', i.memory,
+    'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts
+  from hardware h left join agents g on g.hardware_id = h.id
+    left join power p on p.hardware_id = h.id and p.address = spec->'bmc'->>'address',
+    jsonb_to_record(status) as s (address text, claim jsonb, installed jsonb, inventory jsonb),
+    jsonb_to_record(s.inventory) as i (system jsonb, "cpuThreads" jsonb, memory jsonb, disks jsonb)
+  where $1::uuid[] is null or id = any($1)`;
+
+/** Unfinished workflows come last, so that they win. */
+const WORK = `
+  select id, name, status, machine from workflows w, unnest(hardware_ids) machine
+  where state in ('failed', 'timeout') and ($1::uuid[] is null or hardware_ids && $1)
+    and w.seq = (select max(seq + 0) from workflows where hardware_ids @> array[machine])
+  union all
+  select id, name, status, hardware_id from assignments join workflows on id = workflow_id
+  where $1::uuid[] is null or hardware_id = any($1)`;
+
+type MachineRow = Pick<MachineSummary, 'id' | 'name' | 'labels' | 'phase'> & {
+  spec: HardwareSpec;
+  facts: Partial<MachineSummary>;
+};
+type WorkRow = Row<unknown, WorkflowStatus> & { machine: string };
+
+function summarizeWork(name: string, { state, message, template, actions }: WorkflowStatus): WorkSummary {
+  const planned = actions.filter(({ cleanup }) => !cleanup);
+  const running = actions.find((action) => action.state === 'running');
+  const { bytes = 0, totalBytes } = running?.attempts.at(-1)?.progress ?? {};
+  const passed = planned.filter((action) => action.state === 'success').length;
+  const done = (passed + (totalBytes ? Math.min(1, bytes / totalBytes) : 0)) / planned.length;
+  return { name, template: template.name, state, message, action: running?.name, done };
+}
+
+export interface Summaries {
+  machines: MachineSummary[];
+  /** The id of the workflow in each machine's `work`, by the machine's id. */
+  workflows: Map<string, string>;
+}
+
+/** Of the machines with these ids, or of all. */
+export async function summarizeMachines(db: Queryable, ids?: string[]): Promise<Summaries> {
+  const [rows, workRows] = await Promise.all([db.query<MachineRow>(MACHINES, [ids]), db.query<WorkRow>(WORK, [ids])]);
+  const statuses = workRows.length > 0 ? await liveStatuses(db, workRows) : [];
+  const work = new Map(
+    workRows.map(({ machine, name, status }, index) => [machine, summarizeWork(name, statuses[index] ?? status)]),
+  );
+  const machines = rows.map(({ id, name, labels, phase, spec, facts }) => ({
+    id,
+    name,
+    labels,
+    phase,
+    ...facts,
+    macs: macsOf(spec),
+    address: staticAddress(spec) ?? facts.address,
+    protected: spec.protected,
+    cordoned: spec.cordoned,
+    bmc: spec.bmc && true,
+    work: work.get(id),
+  }));
+  return { machines, workflows: new Map(workRows.map(({ machine, id }) => [machine, id])) };
+}

@@ -1,0 +1,49 @@
+import { z } from 'zod';
+import { bmcTrouble, powerState } from './bmc.ts';
+import { phases } from './lifecycle.ts';
+import { timestamp } from './record.ts';
+import { workflowStates } from './workflow.ts';
+
+const work = z.object({
+  name: z.string(),
+  template: z.string(),
+  state: z.enum(workflowStates),
+  message: z.string(),
+  action: z.string().optional().describe('The one that runs now.'),
+  done: z.number().describe('From 0 to 1. Each action counts the same, and the running one by its bytes.'),
+});
+export type WorkSummary = z.output<typeof work>;
+
+const machine = z.object({
+  id: z.string(),
+  name: z.string(),
+  labels: z.record(z.string(), z.string()),
+  phase: z.enum(phases),
+  macs: z.array(z.string()),
+  address: z.string().optional(),
+  protected: z.boolean().optional(),
+  cordoned: z.boolean().optional(),
+  bmc: z.boolean().optional().describe('Whether it has one.'),
+  power: powerState.optional().describe('What its BMC last said.'),
+  bmcTrouble: bmcTrouble.optional(),
+  connected: z.boolean().optional().describe('Whether its agent is.'),
+  claim: z.string().optional(),
+  installed: z.string().optional().describe('The template of its OS.'),
+  product: z.string().optional(),
+  serial: z.string().optional(),
+  cpuThreads: z.number().optional(),
+  memory: z.number().optional(),
+  disks: z.array(z.number()).optional().describe('The size of each fixed disk.'),
+  work: work.optional().describe('Its unfinished workflow, or else its latest if that failed or timed out.'),
+});
+export type MachineSummary = z.output<typeof machine>;
+
+/** A line of `GET /overview`. */
+export const overviewSchema = z.object({
+  at: timestamp,
+  synced: z.boolean().describe('Whether every machine has been sent.'),
+  machines: z.array(machine),
+  gone: z.array(z.string()).describe('The ids of machines that were deleted.'),
+  changed: z.array(z.string()).describe('The kinds of which a record has changed since the line before.'),
+});
+export type Overview = z.output<typeof overviewSchema>;

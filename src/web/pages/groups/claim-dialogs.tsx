@@ -1,0 +1,114 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Claim, Member } from '../../../schema/claim.ts';
+import type { Hardware } from '../../../schema/hardware.ts';
+import type { PlacementGroup } from '../../../schema/placement-group.ts';
+import { pathOf, request } from '../../state/api.ts';
+import { useList, useLoad } from '../../state/query.ts';
+import { go } from '../../state/route.ts';
+import { Dialog } from '../../ui/dialog.tsx';
+import { type Erasure, Erasures } from '../../ui/erasures.tsx';
+import { Field } from '../../ui/fields.tsx';
+import { count, size } from '../../ui/format.ts';
+import { Await } from '../../ui/layout.tsx';
+import { Notice } from '../../ui/problems.tsx';
+
+export function NewClaimDialog(): VNode {
+  const [fields, setFields] = useState({ name: '', count: '1', selector: '', placementGroup: '' });
+  const { data: groups = [] } = useList<PlacementGroup>('/placement-groups');
+  const bind = (key: keyof typeof fields): { value: string; set(value: string): void } => ({
+    value: fields[key],
+    set: (value) => setFields({ ...fields, [key]: value }),
+  });
+  const submit = async (): Promise<string> => {
+    const { name, ...spec } = Object.fromEntries(
+      Object.entries(fields).map(([key, value]) => [key, value.trim() || undefined]),
+    );
+    const { metadata, status } = await request<Claim>('POST', '/claims', { body: { metadata: { name }, spec } });
+    go(['claims', metadata.name]);
+    return `${metadata.name}: ${status.message}.`;
+  };
+  return (
+    <Dialog title="New claim" action="Claim" disabled={!fields.name} submit={submit}>
+      <p>
+        It takes available machines, all together or not at all. To install them as they are taken, apply a Claim that
+        has a template.
+      </p>
+      <div class="fields">
+        <Field label="Name" required {...bind('name')} />
+        <Field label="Machines" required {...bind('count')} />
+        <Field label="Selector" placeholder="role=storage,rack in (r1,r2)" {...bind('selector')} />
+        <Field
+          label="Placement group"
+          options={[['', 'None'], ...groups.map(({ metadata }) => metadata.name)]}
+          {...bind('placementGroup')}
+        />
+      </div>
+    </Dialog>
+  );
+}
+
+async function atStake(members: Member[]): Promise<{ erased: Erasure[]; spared: string[] }> {
+  const [erased, spared]: [Erasure[], string[]] = [[], []];
+  for (const { hardwareId } of members) {
+    const { metadata, spec, status } = await request<Hardware>('GET', pathOf('hardware', hardwareId));
+    const disks = (status.inventory?.disks ?? [])
+      .filter(({ removable }) => !removable)
+      .map((disk) => `${disk.device} (${size(disk.size)}, serial ${disk.serial || 'unknown'})`);
+    const contents = status.installed && `Installed with ${status.installed.template}`;
+    if (spec.protected) spared.push(metadata.name);
+    else erased.push({ hardware: metadata.name, disks: disks.length > 0 ? disks : ['every fixed disk'], contents });
+  }
+  return { erased, spared };
+}
+
+interface DepartureProps {
+  claim: Claim;
+  verb: 'remove' | 'replace' | 'delete';
+  members: Member[];
+}
+
+/** A machine that leaves a claim is wiped. */
+export function DepartureDialog({ claim: { metadata }, verb, members }: DepartureProps): VNode {
+  const stakes = useLoad(metadata.id, () => atStake(members), { once: true });
+  const hardware = members.map(({ hardwareId }) => hardwareId);
+  const submit = async (): Promise<string> => {
+    const path = pathOf('claims', metadata.id);
+    if (verb !== 'delete') {
+      const { status } = await request<Claim>('POST', `${path}/${verb}`, { body: { hardware, confirm: true } });
+      return `${metadata.name}: ${status.message}.`;
+    }
+    const { status } = await request<Claim>('GET', path);
+    if (status.members.some(({ hardwareId }) => !hardware.includes(hardwareId)))
+      throw new Error('The claim has taken other machines since this opened. Close it and look again');
+    await request('DELETE', path, { query: { confirm: members.length > 0 } });
+    go(['claims']);
+    return `Deleted ${metadata.name}.`;
+  };
+  const names = members.map((member) => member.hardware).join(', ');
+  const titles = { remove: `Remove ${names} from`, replace: `Replace ${names} in`, delete: 'Delete' };
+  const erased = stakes.data?.erased.length;
+  return (
+    <Dialog
+      title={`${titles[verb]} ${metadata.name}?`}
+      action={erased ? `Erase ${count(erased, 'machine')}` : 'Go ahead'}
+      danger
+      disabled={!stakes.data}
+      submit={submit}
+    >
+      <p>
+        {members.length > 0
+          ? 'A machine that leaves a claim is wiped, and goes back to the pool.'
+          : 'It has no members.'}
+      </p>
+      <Await loaded={stakes}>
+        {({ erased, spared }) => (
+          <>
+            <Erasures of={erased} />
+            {spared.length > 0 && <Notice tone="notice">Protected, and so not wiped: {spared.join(', ')}.</Notice>}
+          </>
+        )}
+      </Await>
+    </Dialog>
+  );
+}

@@ -1,0 +1,95 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { FullSelector, Job, Selector } from '../../../schema/fleet.ts';
+import { pathOf, randomId, request } from '../../state/api.ts';
+import { href } from '../../state/route.ts';
+import { Dialog, openDialog } from '../../ui/dialog.tsx';
+import { capital, pairs } from '../../ui/format.ts';
+import { RecordLink } from '../../ui/layout.tsx';
+import { Notice } from '../../ui/problems.tsx';
+import { Badge, toneOf } from '../../ui/status.tsx';
+import type { Column } from '../../ui/table.tsx';
+
+// What rollouts and claims share.
+
+export const JOB_COLUMNS: Column<Job>[] = [
+  { title: 'Machine', class: 'tight', cell: ({ hardware }) => <RecordLink page="machines" name={hardware} /> },
+  { title: 'State', class: 'tight', cell: ({ state }) => <Badge state={state} /> },
+  {
+    title: 'Workflow',
+    class: 'wrap',
+    cell: ({ workflow, message, state }) =>
+      workflow ? (
+        <a href={href(['workflows', workflow])}>{capital(message?.split('\n')[0] || workflow)}</a>
+      ) : (
+        state !== 'bound' && capital(message ?? '')
+      ),
+  },
+];
+
+const ORDER = ['success', 'bound', 'failed', 'running', 'cancelled', 'waiting'];
+
+/** One bar, divided by the machines' states. Skipped ones are no part of it. */
+export function Shares({ counts }: { counts: Record<string, number> }): VNode {
+  const states = ORDER.filter((state) => counts[state]);
+  const text = states.map((state) => `${counts[state]} ${state}`).join(', ');
+  return (
+    <span class="shares" role="img" aria-label={text} title={text}>
+      {states.map((state) => (
+        <span key={state} class={toneOf(state)} style={{ flexGrow: counts[state] }} />
+      ))}
+    </span>
+  );
+}
+
+export function describeSelector(selector: Selector = {}): string {
+  if (typeof selector === 'string') return selector;
+  if (!('labels' in selector || Array.isArray(selector.match))) return pairs(selector) || 'Any machine';
+  const { labels = '', match = [] } = selector as FullSelector;
+  const tests = match.map(({ field, op, value }) => `${field} ${op} ${value}`);
+  return [typeof labels === 'string' ? labels : pairs(labels), ...tests].filter(Boolean).join(', ');
+}
+
+export interface Step {
+  plural: string;
+  name: string;
+  verb: string;
+  meaning: string;
+  /** The machines on which it starts a template. */
+  starts?: Job[];
+}
+
+function StepDialog({ plural, name, verb, meaning, starts = [] }: Step): VNode {
+  const [key] = useState(() => randomId(16));
+  const submit = async (): Promise<string> => {
+    const options = { headers: { 'idempotency-key': key } };
+    const { status } = await request<{ status: { message: string } }>('POST', pathOf(plural, name, verb), options);
+    return `${name}: ${status.message}.`;
+  };
+  return (
+    <Dialog
+      title={`${capital(verb)} ${name}?`}
+      action={verb === 'cancel' ? `Cancel ${name}` : capital(verb)}
+      danger={starts.length > 0 || verb === 'cancel'}
+      submit={submit}
+    >
+      <p>{meaning}</p>
+      {starts.length > 0 && (
+        <Notice tone="bad">
+          The template then runs, and may overwrite any disk, on: {starts.map(({ hardware }) => hardware).join(', ')}
+        </Notice>
+      )}
+    </Dialog>
+  );
+}
+
+export function StepButton(step: Step): VNode {
+  return (
+    <button type="button" onClick={() => openDialog(<StepDialog {...step} />)}>
+      {capital(step.verb)}
+    </button>
+  );
+}
+
+export const inState = <Each extends Job>(jobs: Each[], ...states: Job['state'][]): Each[] =>
+  jobs.filter(({ state }) => states.includes(state));

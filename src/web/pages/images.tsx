@@ -1,0 +1,121 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Image } from '../../schema/image.ts';
+import { officialNames } from '../../schema/official-images.ts';
+import { request } from '../state/api.ts';
+import { useList } from '../state/query.ts';
+import { may } from '../state/session.ts';
+import { Dialog, openDialog } from '../ui/dialog.tsx';
+import { Field } from '../ui/fields.tsx';
+import { capital, count, size } from '../ui/format.ts';
+import { Await, Empty, Page } from '../ui/layout.tsx';
+import { askToDelete } from '../ui/records.tsx';
+import { Badge, Meter, Time } from '../ui/status.tsx';
+import { type Column, PagedTable } from '../ui/table.tsx';
+
+function AddDialog(): VNode {
+  const [official, setOfficial] = useState('');
+  const [typedName, setName] = useState('');
+  const [url, setUrl] = useState('');
+  const [checksum, setChecksum] = useState('');
+  const name = typedName.trim() || official;
+  const submit = async (): Promise<string> => {
+    const spec = official ? { official } : { url: url.trim(), checksum: checksum.trim() || undefined };
+    await request('POST', '/images', { body: { metadata: { name }, spec } });
+    return `The server is fetching ${name}.`;
+  };
+  return (
+    <Dialog title="Add an image" action="Add" disabled={!name || !(official || url)} submit={submit}>
+      <Field label="Source" value={official} set={setOfficial} options={[['', 'A URL'], ...officialNames]} />
+      <Field label="Name" required={!official} placeholder={official} value={typedName} set={setName} />
+      {!official && (
+        <>
+          <Field label="URL" required value={url} set={setUrl} help="A raw or qcow2 disk image, compressed or not." />
+          <Field
+            label="Checksum"
+            value={checksum}
+            set={setChecksum}
+            help="sha256:HEX, or the URL of a checksum list."
+          />
+        </>
+      )}
+      <p class="hint">
+        To upload a file, run <code>ingot image add</code>.
+      </p>
+    </Dialog>
+  );
+}
+
+function Detail({ image: { spec, status } }: { image: Image }): VNode {
+  const { state, message, progress } = status;
+  if (state === 'importing' && progress) {
+    return (
+      <span class="activity">
+        {progress.totalBytes ? <Meter part={progress.bytes / progress.totalBytes} label="Fetched" /> : undefined}
+        {size(progress.bytes)}
+      </span>
+    );
+  }
+  if (message) return <span class={state === 'failed' ? 'wrong' : undefined}>{capital(message)}</span>;
+  return <span class="hint">{spec.official ?? spec.url ?? spec.file}</span>;
+}
+
+const COLUMNS: Column<Image>[] = [
+  { title: 'Name', cell: ({ metadata }) => <strong>{metadata.name}</strong> },
+  { title: 'State', cell: ({ status }) => <Badge state={status.state} /> },
+  { title: 'Source', class: 'wrap', cell: (image) => <Detail image={image} /> },
+  { title: 'Needs a disk of', class: 'wide end', cell: ({ status }) => status.size && size(status.size) },
+  { title: 'Download', class: 'wide end', cell: ({ status }) => status.storedBytes && size(status.storedBytes) },
+  {
+    title: 'Digest',
+    class: 'widest',
+    cell: ({ status }) => <code title={status.digest}>{status.digest?.slice(7, 19)}</code>,
+  },
+  { title: 'Added', class: 'widest', cell: ({ status }) => status.importedAt && <Time at={status.importedAt} /> },
+];
+
+function Deletion({ image: { metadata, status } }: { image: Image }): VNode {
+  if (status.inUseBy > 0) return <span class="hint">In {count(status.inUseBy, 'workflow')}</span>;
+  const consequence = 'Machines that were installed from it stay as they are.';
+  return (
+    <button
+      type="button"
+      class="link"
+      aria-label={`Delete ${metadata.name}`}
+      onClick={() => askToDelete({ plural: 'images', name: metadata.name, consequence })}
+    >
+      Delete
+    </button>
+  );
+}
+
+export function ImagesPage(): VNode {
+  const images = useList<Image>('/images', { kinds: ['Image'], everyMs: 5000 });
+  const mayChange = may('POST /images');
+  const deleting: Column<Image> = { title: 'Use', class: 'end', cell: (image) => <Deletion image={image} /> };
+  const add = (
+    <button type="button" class="primary" onClick={() => openDialog(<AddDialog />)}>
+      Add an image
+    </button>
+  );
+  return (
+    <Page title="Images" lead="Fetched once, verified, and served to machines by name." actions={mayChange && add}>
+      <div class="card">
+        <Await loaded={images}>
+          {(rows) => (
+            <PagedTable
+              rows={rows}
+              keyOf={({ metadata }) => metadata.id}
+              columns={mayChange ? [...COLUMNS, deleting] : COLUMNS}
+              empty={
+                <Empty title="No images yet" command="ingot image add debian-13">
+                  Add a distribution's cloud image or your own. An install can also take a URL.
+                </Empty>
+              }
+            />
+          )}
+        </Await>
+      </div>
+    </Page>
+  );
+}

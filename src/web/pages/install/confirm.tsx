@@ -1,0 +1,154 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { IngotError, type Problem } from '../../../schema/errors.ts';
+import type { MachineSummary } from '../../../schema/overview.ts';
+import type { Preview } from '../../../schema/preview.ts';
+import type { RolloutPreview } from '../../../schema/rollout.ts';
+import type { Template } from '../../../schema/template.ts';
+import { hasCode, randomId, request } from '../../state/api.ts';
+import { fleet } from '../../state/live.ts';
+import { useLoad } from '../../state/query.ts';
+import { go } from '../../state/route.ts';
+import { Dialog } from '../../ui/dialog.tsx';
+import { type Erasure, Erasures, withContents } from '../../ui/erasures.tsx';
+import { some } from '../../ui/format.ts';
+import { Await } from '../../ui/layout.tsx';
+import { Problems, problemsOf } from '../../ui/problems.tsx';
+import { subjectOf } from '../machine/verb-dialog.tsx';
+import type { Pace } from './pace.tsx';
+import type { Values } from './parameters.tsx';
+import { render } from './preview.tsx';
+
+const RENDERS_AT_ONCE = 3;
+
+export interface Order {
+  template: Template;
+  machines: MachineSummary[];
+  values: Values;
+  /** Makes it a rollout. */
+  pace?: Pace;
+}
+
+interface Review {
+  approvedAt?: string;
+  machines: MachineSummary[];
+  erasures: Erasure[];
+  warnings: Problem[];
+  /** The machines that are installed now. No other is confirmed, so one that is installed meanwhile is refused. */
+  installed: Set<string>;
+}
+
+function rolloutSpec({ template: { metadata }, machines, values, pace }: Order): object {
+  const limits = Object.entries(pace ?? {}).filter(([, value]) => value.trim());
+  const hardware = machines.map(({ name }) => name);
+  return {
+    ...Object.fromEntries(limits),
+    ...values,
+    hardware,
+    template: metadata.name,
+    templateRevision: metadata.revision,
+  };
+}
+
+async function review(order: Order): Promise<Review> {
+  const { template, values, pace } = order;
+  // A rollout has rules of its own: it skips machines that are claimed or cordoned.
+  const rollout =
+    pace && (await request<RolloutPreview>('POST', '/rollouts/preview', { body: { spec: rolloutSpec(order) } }));
+  const skipped = rollout?.targets.filter(({ state }) => state === 'skipped') ?? [];
+  const machines = order.machines.filter(({ id }) => !skipped.some(({ hardwareId }) => hardwareId === id));
+  const previews: Preview[] = [];
+  const problems: Problem[] = [];
+  const waiting = machines.entries();
+  const work = async (): Promise<void> => {
+    for (const [index, { id, name }] of waiting) {
+      try {
+        previews[index] = await render(template, id, values);
+      } catch (error) {
+        if (!hasCode(error, 'invalid')) throw error;
+        problems.push(...problemsOf(error).map(({ message, hint }) => ({ field: name, message, hint })));
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: RENDERS_AT_ONCE }, work));
+  if (problems.length > 0) throw new IngotError('invalid', 'the template does not suit every machine', problems);
+  const warnings = new Map(
+    previews.flatMap((each) => each.warnings).map(({ message, hint }) => [message, { message, hint }]),
+  );
+  return {
+    approvedAt: rollout?.listedAt,
+    erasures: withContents(previews.flatMap(({ writes }) => writes)),
+    machines,
+    warnings: [
+      ...skipped.map(({ hardware, message }) => ({ message: `${hardware} is skipped: ${message}` })),
+      ...warnings.values(),
+    ],
+    installed: new Set(fleet.value?.filter(({ installed }) => installed).map(({ name }) => name)),
+  };
+}
+
+/** All the workflows are created, or none. `batch` makes their names, so sending this twice creates nothing more. */
+async function start({ template, machines, values }: Order, { installed }: Review, batch: string): Promise<string> {
+  const { name: templateName, revision } = template.metadata;
+  const workers = Object.values(values.workers ?? {});
+  const body = machines.map(({ id, name }) => ({
+    apiVersion: 'ingot/v1',
+    kind: 'Workflow',
+    metadata: { name: `${templateName.slice(0, 60)}-${name.slice(-120)}-${batch}`, labels: { batch } },
+    spec: {
+      ...values,
+      template: templateName,
+      templateRevision: revision,
+      hardware: id,
+      reinstall: [name, ...workers].some((each) => installed.has(each)) || undefined,
+    },
+  }));
+  await request('POST', '/apply', { body });
+  const [only, another] = body;
+  if (only && !another) go(['workflows', only.metadata.name]);
+  else go(['workflows'], { selector: `batch=${batch}` });
+  return `Started ${templateName} on ${subjectOf(machines)}.`;
+}
+
+async function startRollout(order: Order, { machines, installed, approvedAt }: Review, batch: string): Promise<string> {
+  const name = `${order.template.metadata.name.slice(0, 60)}-${batch}`;
+  const spec = {
+    ...rolloutSpec({ ...order, machines }),
+    approvedAt,
+    reinstall: machines.some((each) => installed.has(each.name)),
+  };
+  await request('POST', '/rollouts', { body: { metadata: { name }, spec }, headers: { 'idempotency-key': name } });
+  go(['rollouts', name]);
+  return `Started the rollout ${name}.`;
+}
+
+export function InstallDialog({ order }: { order: Order }): VNode {
+  const [batch] = useState(() => randomId(4));
+  const reviewed = useLoad(batch, () => review(order), { once: true });
+  const { machines } = reviewed.data ?? order;
+  const erases = reviewed.data?.erasures.length !== 0;
+  const byHand = machines.filter(({ bmc, connected }) => !bmc && !connected).map(({ name }) => name);
+  return (
+    <Dialog
+      title={`Run ${order.template.metadata.name} on ${subjectOf(machines)}?`}
+      action={erases ? `Erase and install ${subjectOf(machines)}` : 'Start'}
+      danger={erases}
+      disabled={!reviewed.data || machines.length === 0}
+      submit={() => (order.pace ? startRollout : start)(order, reviewed.data as Review, batch)}
+    >
+      <Await loaded={reviewed}>
+        {({ erasures, warnings }) => (
+          <>
+            {erases ? (
+              <Erasures of={erasures} />
+            ) : (
+              <p>It writes to no disk. A machine is restarted to boot the agent.</p>
+            )}
+            <Problems tone="notice" problems={warnings} />
+            {byHand.length > 0 && <p>Then netboot these yourself, because they have no BMC: {some(byHand)}.</p>}
+          </>
+        )}
+      </Await>
+    </Dialog>
+  );
+}

@@ -1,0 +1,108 @@
+import type { VNode } from 'preact';
+import type { Problem } from '../../../schema/errors.ts';
+import type { Image } from '../../../schema/image.ts';
+import type { Parameter, ParameterValues, StoredTemplateSpec } from '../../../schema/template.ts';
+import type { RenderRequest } from '../../../schema/workflow.ts';
+import { useGet, useList } from '../../state/query.ts';
+import { Field } from '../../ui/fields.tsx';
+import { capital } from '../../ui/format.ts';
+
+/** What has been typed, by the field of a workflow that it fills, such as `params.image` or `workers.storage`. */
+export type Answers = Record<string, string>;
+export type Values = Pick<RenderRequest, 'params' | 'workers'>;
+
+/** Holds the NAME=VALUE lines for a template that declares no parameters, as Tinkerbell's do not. */
+const FREE = 'params';
+
+export interface Form {
+  parameters: [name: string, parameter: Partial<Parameter>][];
+  workers: string[];
+  free: boolean;
+}
+
+export function formOf(spec: StoredTemplateSpec): Form {
+  if ('source' in spec) return { parameters: [], workers: [], free: true };
+  const workers = new Set(spec.tasks.flatMap(({ worker = 'default' }) => (worker === 'default' ? [] : worker)));
+  const parameters = Object.entries(spec.parameters ?? {}).map(([name, each]): Form['parameters'][0] => [
+    name,
+    each ?? {},
+  ]);
+  return { parameters, workers: [...workers], free: false };
+}
+
+/** Every type of parameter takes its spelling, and one that is left empty gets its default. */
+export function valuesOf({ parameters, workers, free }: Form, answers: Answers): Values {
+  const given = (group: string, names: string[]): Record<string, string> =>
+    Object.fromEntries(names.map((name) => [name, answers[`${group}.${name}`]]).filter(([, value]) => value));
+  const lines = [...(answers[FREE] ?? '').matchAll(/^\s*([^=\s][^=\n]*?) *(?:=(.*))?$/gm)];
+  const names = parameters.map(([name]) => name);
+  return {
+    params: free
+      ? Object.fromEntries(lines.map(([, name, value = '']) => [name, value.trim()]))
+      : given('params', names),
+    workers: workers.length > 0 ? given('workers', workers) : undefined,
+  };
+}
+
+function fieldOf({ field = '' }: Problem): string | undefined {
+  return /^spec\.((?:params|workers)\.[\w-]+)/.exec(field)?.[1];
+}
+
+/** Those that the form does not show at one of its fields. */
+export function otherProblems(problems: Problem[], { parameters, workers }: Form): Problem[] {
+  const fields = [...parameters.map(([name]) => `params.${name}`), ...workers.map((name) => `workers.${name}`)];
+  return problems.filter((problem) => !fields.includes(fieldOf(problem) ?? ''));
+}
+
+function spell(value: unknown): string | undefined {
+  if (value === undefined || value === null) return undefined;
+  if (Array.isArray(value) && value.every((item) => typeof item === 'string')) return value.join('\n');
+  return typeof value === 'string' ? value : JSON.stringify(value);
+}
+
+interface ParameterFormProps {
+  form: Form;
+  answers: Answers;
+  set(answers: Answers): void;
+  problems: Problem[];
+}
+
+export function ParameterForm({ form, answers, set, problems }: ParameterFormProps): VNode {
+  const { data: defaults = {} } = useGet<ParameterValues>('/defaults');
+  const { data: images = [] } = useList<Image>('/images', { kinds: ['Image'] });
+  const ready = images.filter(({ status }) => status.state === 'ready').map(({ metadata }) => metadata.name);
+  const bind = (key: string): { value: string; set(value: string): void; problem?: string } => {
+    // A field that is still empty says "required" already.
+    const problem = answers[key] ? problems.find((each) => fieldOf(each) === key) : undefined;
+    return {
+      value: answers[key] ?? '',
+      set: (value) => set({ ...answers, [key]: value }),
+      problem: problem && [capital(problem.message), problem.hint].filter(Boolean).join('. '),
+    };
+  };
+  return (
+    <>
+      {form.parameters.map(([name, { type, secret, required, description, default: own }]) => {
+        const fallback = spell(Object.hasOwn(defaults, name) ? defaults[name] : own);
+        const isLong = type === 'list' || type === 'map' || /data|script|config|key|cert/i.test(name);
+        return (
+          <Field
+            key={name}
+            label={name}
+            required={required && fallback === undefined}
+            help={description ?? (type === 'list' ? 'One on each line.' : type === 'map' ? 'YAML.' : undefined)}
+            placeholder={secret ? undefined : fallback}
+            type={secret ? 'password' : isLong ? 'lines' : 'text'}
+            options={type === 'boolean' ? [['', `Default (${fallback ?? 'false'})`], 'true', 'false'] : undefined}
+            suggestions={/image/i.test(name) ? ready : undefined}
+            {...bind(`params.${name}`)}
+          />
+        );
+      })}
+      {form.workers.map((name) => (
+        <Field key={name} label={`Machine for the worker ${name}`} required {...bind(`workers.${name}`)} />
+      ))}
+      {form.free && <Field label="Parameters" type="lines" help="NAME=VALUE, one on each line." {...bind(FREE)} />}
+    </>
+  );
+}

@@ -1,0 +1,156 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Outcome } from '../../../schema/lifecycle.ts';
+import type { MachineSummary } from '../../../schema/overview.ts';
+import type { Page } from '../../../schema/record.ts';
+import { request } from '../../state/api.ts';
+import { useLoad, useSettled } from '../../state/query.ts';
+import { replace, route } from '../../state/route.ts';
+import { Dialog, openDialog } from '../../ui/dialog.tsx';
+import { Erasures } from '../../ui/erasures.tsx';
+import { Check, Field } from '../../ui/fields.tsx';
+import { capital, count, some } from '../../ui/format.ts';
+import { Await } from '../../ui/layout.tsx';
+import { Notice } from '../../ui/problems.tsx';
+import { PagedTable } from '../../ui/table.tsx';
+import { OFFERS, type Offer, type OfferedVerb } from './verbs.ts';
+
+const NO_INPUT = { name: '', address: '', gateway: '', disk: '', labels: '', remove: '', wipe: true };
+type Input = typeof NO_INPUT;
+
+const listIn = (text: string): string[] => text.split(',').flatMap((item) => item.trim() || []);
+
+export function labelsIn(text: string): Record<string, string> {
+  return Object.fromEntries(
+    listIn(text).map((pair) => {
+      const [key = '', ...value] = pair.split('=');
+      return [key.trim(), value.join('=').trim()];
+    }),
+  );
+}
+
+function optionsOf(verb: OfferedVerb, { labels, remove, wipe, ...naming }: Input): object {
+  if (verb === 'label') return { set: labelsIn(labels), remove: listIn(remove) };
+  if (!('names' in OFFERS[verb])) return {};
+  const given = Object.entries(naming).flatMap(([key, value]) => (value.trim() ? [[key, value.trim()]] : []));
+  return { ...Object.fromEntries(given), labels: labelsIn(labels), ...(verb === 'accept' && { wipe }) };
+}
+
+function Inputs({ verb, input, set }: { verb: OfferedVerb; input: Input; set(input: Input): void }): VNode | null {
+  const bind = (key: Exclude<keyof Input, 'wipe'>): { value: string; set(value: string): void } => ({
+    value: input[key],
+    set: (value) => set({ ...input, [key]: value }),
+  });
+  const labels = <Field label="Labels to set" placeholder="rack=r1, role=storage" {...bind('labels')} />;
+  if (verb === 'label') {
+    return (
+      <div class="fields">
+        {labels}
+        <Field label="Labels to remove" placeholder="role, owner" {...bind('remove')} />
+      </div>
+    );
+  }
+  if (!('names' in OFFERS[verb])) return null;
+  const disks: [string, string][] = [
+    ['', 'As in the record'],
+    ['smallest', 'The smallest'],
+  ];
+  return (
+    <>
+      <div class="fields">
+        <Field
+          label="New name"
+          placeholder="node-{01}"
+          help="{01} counts up; {serial} is filled in."
+          {...bind('name')}
+        />
+        <Field
+          label="First address"
+          placeholder="192.0.2.11/24"
+          help="Each further machine gets the next."
+          {...bind('address')}
+        />
+        <Field label="Gateway" {...bind('gateway')} />
+        <Field label="System disk" options={disks} {...bind('disk')} />
+      </div>
+      {labels}
+      {verb === 'accept' && (
+        <Check checked={input.wipe} set={(wipe) => set({ ...input, wipe })}>
+          Erase all disks first. Without this, they count as clean as they are.
+        </Check>
+      )}
+    </>
+  );
+}
+
+export function subjectOf(machines: MachineSummary[]): string {
+  return machines.length === 1 ? (machines[0]?.name ?? '') : count(machines.length, 'machine');
+}
+
+export function LeftOut({ machines, why }: { machines: MachineSummary[]; why: string }): VNode | null {
+  if (machines.length === 0) return null;
+  return (
+    <Notice tone="notice">
+      Left out, {why}: {some(machines.map(({ name }) => name))}.
+    </Notice>
+  );
+}
+
+function Outcomes({ outcomes, machines }: { outcomes: Outcome[]; machines: MachineSummary[] }): VNode {
+  const names = new Map(machines.map(({ id, name }) => [id, name]));
+  const nameOf = ({ id, name }: Outcome): string => (names.get(id) === name ? name : `${names.get(id)} → ${name}`);
+  const erasures = outcomes.flatMap((each) =>
+    each.erases ? { hardware: nameOf(each), disks: [capital(each.erases)] } : [],
+  );
+  if (erasures.length > 0) return <Erasures of={erasures} />;
+  return (
+    <div class="card">
+      <PagedTable
+        rows={outcomes}
+        columns={[
+          { title: 'Machine', cell: nameOf },
+          { title: 'Outcome', class: 'wrap', cell: ({ message }) => capital(message) },
+        ]}
+      />
+    </div>
+  );
+}
+
+/** Shows the server's dry run of exactly the request that the button then sends. */
+function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSummary[] }): VNode {
+  const offer: Offer = OFFERS[verb];
+  const machines = selected.filter(offer.suits);
+  const [input, setInput] = useState(NO_INPUT);
+  const typed = JSON.stringify(optionsOf(verb, input));
+  const options = useSettled(typed);
+  const send = async (consent: object): Promise<Outcome[]> => {
+    const body = { ...JSON.parse(options), ...consent, hardware: machines.map(({ id }) => id) };
+    return (await request<Page<Outcome>>('POST', `/hardware/${verb}`, { body })).items;
+  };
+  const trial = useLoad(options, () => send({ dryRun: true }), { once: true });
+  const erases = trial.data?.some((outcome) => outcome.erases) ?? Boolean(offer.erases);
+  const submit = async (): Promise<string> => {
+    const [first, ...others] = await send({ confirm: erases });
+    if (!first || others.length > 0) return `${offer.title}: done for ${subjectOf(machines)}.`;
+    if (route.value.path[0] === 'machines') replace(['machines', first.name], route.value.view);
+    return `${first.name}: ${first.message}.`;
+  };
+  return (
+    <Dialog
+      title={`${offer.title} ${subjectOf(machines)}`}
+      action={erases ? `Erase ${subjectOf(machines)}` : offer.title}
+      danger={erases}
+      disabled={typed !== options || !trial.data?.some(({ result }) => result === 'changed')}
+      submit={submit}
+    >
+      <p>{offer.meaning}</p>
+      <LeftOut machines={selected.filter((machine) => !offer.suits(machine))} why="because it does not apply to them" />
+      <Inputs verb={verb} input={input} set={setInput} />
+      <Await loaded={trial}>{(outcomes) => <Outcomes outcomes={outcomes} machines={machines} />}</Await>
+    </Dialog>
+  );
+}
+
+export function askVerb(verb: OfferedVerb, selected: MachineSummary[]): void {
+  openDialog(<VerbDialog verb={verb} selected={selected} />);
+}

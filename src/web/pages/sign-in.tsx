@@ -1,0 +1,60 @@
+import type { VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import logo from '../logo.svg';
+import { hasCode } from '../state/api.ts';
+import { useTask } from '../state/query.ts';
+import { replace } from '../state/route.ts';
+import { signInWithCode, signInWithToken } from '../state/session.ts';
+import { Field } from '../ui/fields.tsx';
+import { Failure } from '../ui/problems.tsx';
+
+export function Brand(): VNode {
+  return (
+    <span class="brand">
+      <img src={logo} alt="" width={24} height={24} />
+      Ingot
+    </span>
+  );
+}
+
+async function submit(typed: string): Promise<void> {
+  const token = typed.trim();
+  const refused = new Error('This token is not valid, has expired or was revoked.');
+  if (!/^[!-~]+$/.test(token)) throw token ? refused : new Error('Paste a token first.');
+  await signInWithToken(token).catch((error: unknown) => {
+    throw hasCode(error, 'unauthenticated') ? refused : error;
+  });
+}
+
+/** With a `code`, from a link, it signs in by itself. */
+export function SignIn({ code }: { code?: string }): VNode {
+  const [token, setToken] = useState('');
+  const task = useTask();
+  useEffect(() => {
+    document.title = 'Sign in · Ingot';
+    if (code) task.run(() => signInWithCode(code).finally(() => replace([])));
+  }, [code]);
+  return (
+    <main class="sign-in">
+      <form
+        class="card"
+        onSubmit={(event) => {
+          event.preventDefault();
+          task.run(() => submit(token));
+        }}
+      >
+        <Brand />
+        <h1>Sign in</h1>
+        <Field label="Token" type="password" value={token} set={setToken} />
+        <Failure error={task.error} />
+        <button type="submit" class="primary" disabled={task.busy}>
+          Sign in
+        </button>
+        <p class="hint">
+          Or run <code>ingot console</code> for a link that signs you in. The first token is <code>admin.token</code> in
+          the server's data directory.
+        </p>
+      </form>
+    </main>
+  );
+}

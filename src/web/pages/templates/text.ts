@@ -1,0 +1,44 @@
+import { dump } from 'js-yaml';
+import type { Template } from '../../../schema/template.ts';
+import { readYaml } from '../../../schema/yaml.ts';
+import { type Form, formOf } from '../install/parameters.tsx';
+
+export const STARTER = `apiVersion: ingot/v1
+kind: Template
+metadata:
+  name: my-template
+spec:
+  description: Says hello.
+  parameters:
+    greeting:
+      default: Hello
+  tasks:
+    - name: main
+      actions:
+        - name: greet
+          uses: run
+          with:
+            script: echo "$GREETING"
+            env:
+              GREETING: "{{params.greeting}} from {{hardware.name}}"
+`;
+
+export function toYaml(value: unknown): string {
+  return dump(value, { lineWidth: -1 });
+}
+
+/** With its revision, so that saving it over someone else's change is a conflict. */
+export function textOf({ apiVersion, kind, metadata: { name, labels, revision }, spec }: Template): string {
+  const metadata = { name, ...(Object.keys(labels).length > 0 && { labels }), revision };
+  return toYaml({ apiVersion, kind, metadata, spec });
+}
+
+/** Undefined while the text is too broken to tell. */
+export function formIn(text: string): Form | undefined {
+  try {
+    const [draft] = readYaml(text);
+    return draft && formOf((draft.value as Template).spec);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,65 @@
+import type { FunctionComponent, VNode } from 'preact';
+import { AuditPage } from './pages/audit.tsx';
+import { DiscoveredPage } from './pages/discovered.tsx';
+import { FleetPage } from './pages/fleet/page.tsx';
+import { ClaimPage, ClaimsPage } from './pages/groups/claims.tsx';
+import { RolloutPage, RolloutsPage } from './pages/groups/rollouts.tsx';
+import { ImagesPage } from './pages/images.tsx';
+import { ImportPage } from './pages/import.tsx';
+import { InstallPage } from './pages/install/page.tsx';
+import { MachinePage } from './pages/machine/page.tsx';
+import { NetworkPage, NetworksPage } from './pages/networks.tsx';
+import { TemplatesPage } from './pages/templates/list.tsx';
+import { NewTemplatePage, TemplatePage } from './pages/templates/page.tsx';
+import { WorkflowsPage } from './pages/workflows/list.tsx';
+import { WorkflowPage } from './pages/workflows/page.tsx';
+import { href } from './state/route.ts';
+import { may } from './state/session.ts';
+import type { IconName } from './ui/icon.tsx';
+import { Empty, Page } from './ui/layout.tsx';
+
+interface Place {
+  /** The page at #/PLACE. */
+  page: FunctionComponent;
+  /** The page at #/PLACE/NAME. */
+  record?: FunctionComponent<{ name: string }>;
+  /** The API route without which it is of no use. */
+  needs?: string;
+  /** Its entry in the navigation, or else the place whose entry is marked while it is shown. */
+  entry: [title: string, icon: IconName] | string;
+}
+
+export const PLACES = new Map<string, Place>([
+  ['', { page: FleetPage, entry: ['Fleet', 'fleet'] }],
+  ['machines', { page: FleetPage, record: MachinePage, entry: '' }],
+  ['import', { page: ImportPage, needs: 'POST /apply', entry: '' }],
+  ['discovered', { page: DiscoveredPage, entry: ['Discovered', 'discovered'] }],
+  ['workflows', { page: WorkflowsPage, record: WorkflowPage, entry: ['Workflows', 'workflows'] }],
+  ['install', { page: InstallPage, needs: 'POST /workflows', entry: 'workflows' }],
+  ['rollouts', { page: RolloutsPage, record: RolloutPage, entry: ['Rollouts', 'rollouts'] }],
+  ['claims', { page: ClaimsPage, record: ClaimPage, entry: ['Claims', 'claims'] }],
+  ['templates', { page: TemplatesPage, record: TemplatePage, entry: ['Templates', 'templates'] }],
+  ['new-template', { page: NewTemplatePage, needs: 'POST /templates', entry: 'templates' }],
+  ['images', { page: ImagesPage, entry: ['Images', 'images'] }],
+  ['networks', { page: NetworksPage, record: NetworkPage, entry: ['Networks', 'networks'] }],
+  ['audit', { page: AuditPage, needs: 'GET /audit', entry: ['Audit log', 'audit'] }],
+]);
+
+export function isOpen({ needs }: Place): boolean {
+  return !needs || may(needs);
+}
+
+export function PageAt({ path: [first = '', name] }: { path: string[] }): VNode {
+  const place = PLACES.get(first);
+  if (place && isOpen(place)) return name && place.record ? <place.record name={name} /> : <place.page />;
+  return (
+    <Page title={place ? 'Not allowed' : 'Not found'}>
+      <div class="card">
+        <Empty
+          title={place ? 'Your role may not use this page' : 'There is no such page'}
+          action={<a href={href([])}>Go to the fleet</a>}
+        />
+      </div>
+    </Page>
+  );
+}

@@ -1,0 +1,47 @@
+import type { VNode } from 'preact';
+import type { Preview } from '../../schema/preview.ts';
+import { fleet } from '../state/live.ts';
+import { Notice } from './problems.tsx';
+
+export interface Erasure {
+  hardware: string;
+  disks: string[];
+  /** What is on them now. */
+  contents?: string;
+}
+
+/** Adds what is on each machine now. */
+export function withContents(writes: Preview['writes']): Erasure[] {
+  const machines = new Map(fleet.value?.map((machine) => [machine.name, machine]));
+  return writes.map(({ hardware, disks }) => {
+    const { installed, claim } = machines.get(hardware) ?? {};
+    return {
+      hardware,
+      disks,
+      contents: claim ? `In use by the claim ${claim}` : installed && `Installed with ${installed}`,
+    };
+  });
+}
+
+/** Names every machine and disk, however many there are. */
+export function Erasures({ of }: { of: Erasure[] }): VNode | null {
+  if (of.length === 0) return null;
+  return (
+    <>
+      <Notice tone="bad">Data on these disks will be overwritten. This cannot be undone.</Notice>
+      <dl class="erasures">
+        {of.map(({ hardware, disks, contents }) => (
+          <div key={hardware}>
+            <dt>{hardware}</dt>
+            <dd>
+              {disks.map((disk) => (
+                <div key={disk}>{disk}</div>
+              ))}
+              {contents && <strong class="wrong">{contents}</strong>}
+            </dd>
+          </div>
+        ))}
+      </dl>
+    </>
+  );
+}

@@ -1,0 +1,129 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import type { Loaded } from '../state/query.ts';
+import { href, route, useView } from '../state/route.ts';
+import { title as titleOf } from './format.ts';
+import { Failure } from './problems.tsx';
+
+interface PageProps {
+  title: string;
+  /** The page above this one. */
+  parent?: [title: string, href: string];
+  badges?: ComponentChildren;
+  lead?: ComponentChildren;
+  actions?: ComponentChildren;
+  children: ComponentChildren;
+}
+
+export function Page({ title, parent, badges, lead, actions, children }: PageProps): VNode {
+  useEffect(() => {
+    document.title = `${title} · Ingot`;
+  }, [title]);
+  return (
+    <>
+      <header class="page-head">
+        <div>
+          <div class="heading">
+            {parent && (
+              <a class="parent" href={parent[1]}>
+                {parent[0]}
+              </a>
+            )}
+            <h1>{title}</h1>
+            {badges}
+          </div>
+          {lead && <p class="lead">{lead}</p>}
+        </div>
+        <div class="buttons">{actions}</div>
+      </header>
+      {children}
+    </>
+  );
+}
+
+interface CardProps {
+  title: string;
+  aside?: ComponentChildren;
+  /** For a table or a list that runs from edge to edge. */
+  flush?: boolean;
+  children: ComponentChildren;
+}
+
+export function Card({ title, aside, flush, children }: CardProps): VNode {
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        {aside}
+      </header>
+      {flush ? children : <div class="card-body">{children}</div>}
+    </section>
+  );
+}
+
+interface EmptyProps {
+  title: string;
+  command?: string;
+  action?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+/** Stands where there is nothing yet, and says what to do next. */
+export function Empty({ title, command, action, children }: EmptyProps): VNode {
+  return (
+    <div class="empty">
+      <strong>{title}</strong>
+      {children && <p>{children}</p>}
+      {command && <code>{command}</code>}
+      {action}
+    </div>
+  );
+}
+
+export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children(data: T): ComponentChildren }): VNode {
+  if (loaded.data !== undefined) return <>{children(loaded.data)}</>;
+  return loaded.error ? <Failure error={loaded.error} /> : <p class="loading">Loading…</p>;
+}
+
+/** Terms and their values. Those with no value are left out. */
+export function Facts({ of }: { of: Record<string, ComponentChildren> }): VNode {
+  return (
+    <dl class="facts">
+      {Object.entries(of)
+        .filter(([, value]) => value || value === 0)
+        .map(([term, value]) => (
+          <div key={term}>
+            <dt>{term}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+    </dl>
+  );
+}
+
+/** The chosen tab is in the URL. */
+export function Tabs({ tabs }: { tabs: Record<string, () => ComponentChildren> }): VNode {
+  const names = Object.keys(tabs);
+  const { tab } = useView();
+  const chosen = names.find((name) => name === tab) ?? (names[0] as string);
+  return (
+    <>
+      <nav class="tabs" aria-label="Parts of this page">
+        {names.map((name, index) => (
+          <a
+            key={name}
+            href={href(route.value.path, { tab: index > 0 ? name : undefined })}
+            aria-current={name === chosen ? 'page' : undefined}
+          >
+            {titleOf(name)}
+          </a>
+        ))}
+      </nav>
+      {tabs[chosen]?.()}
+    </>
+  );
+}
+
+export function RecordLink({ page, name }: { page: string; name: string }): VNode {
+  return <a href={href([page, name])}>{name}</a>;
+}
