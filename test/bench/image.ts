@@ -16,7 +16,9 @@ const MiB = 2 ** 20;
 
 const dd = 'dd of="$DISK" bs=4M iflag=fullblock conv=fsync';
 const pipeline = (program: string) => [`curl | ${program} -d | dd`, `curl -sf "$URL" | ${program} -d | ${dd}`];
-const qemu = ['qemu-img convert', 'qemu-img convert -f qcow2 -O raw -n -t writeback "$URL" "$DISK"'];
+// qemu-img 7.2 hangs over HTTP with its default of eight requests at once. One with a long read-ahead does not.
+const overHttp = '--image-opts "driver=qcow2,file.driver=http,file.url=$URL,file.readahead=4M"';
+const qemu = ['qemu-img convert', `qemu-img convert -m 1 -n -t writeback -O raw ${overHttp} "$DISK"`];
 
 /** `target` is how many times as fast as its peer Ingot should be. */
 const SOURCES = {

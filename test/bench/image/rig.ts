@@ -7,7 +7,7 @@ import { until } from '../../../src/lab/until.ts';
 import { run, systemPath } from '../../../worker-agent/os/command.ts';
 import type { TestServer } from '../../support/server.ts';
 
-/** nginx with sendfile takes the least from the cores that the writers need, and answers qemu-img's many ranges. */
+/** nginx with sendfile takes the least from the cores that the writers need. */
 export async function webServer(directory: string, scratch: string) {
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
