@@ -184,6 +184,12 @@ test('a variable can come from a Secret, and is masked whatever it is called', a
     licence: { secret: 'site', key: 'licence' },
   });
   expect(actions[0].with.command).toEqual(['--key=********']);
+  const login = {
+    docker_registry: 'r.example',
+    registry_username: 'u',
+    registry_password: '{secret: site, key: absent}',
+  };
+  expect((await preview([{ image: 'tool' }], login)).problems).toContain('absent');
 });
 
 test('a disk that the record names by serial or WWN is found that way', async () => {

@@ -1,3 +1,4 @@
+import type { Queryable } from '../../db/database.ts';
 import type { HardwareRow } from '../../hardware/kind.ts';
 import type { ActionDefinition } from '../../protocol/actions/definition.ts';
 import { actionDefinitions } from '../../protocol/actions/index.ts';
@@ -7,6 +8,7 @@ import { macsOf } from '../../schema/hardware.ts';
 import { MASK } from '../../schema/record.ts';
 import { secretReference } from '../../schema/secret.ts';
 import { DEFAULT_WORKER, type ParameterValues } from '../../schema/template.ts';
+import { readYamlMapping } from '../../schema/yaml.ts';
 import { readSecret } from '../../secrets/kind.ts';
 import { defaultParameters } from '../../templates/defaults.ts';
 import type { Compiled, SourceCompilation, TemplateFormat } from '../../templates/format.ts';
@@ -130,6 +132,20 @@ function dropAfterKexec(tasks: Plan['tasks'], warnings: Problem[]): void {
   }
 }
 
+async function registrySettings(db: Queryable, params: ParameterValues): Promise<RegistrySettings> {
+  const given = { ...(await defaultParameters(db)), ...params };
+  const settings: RegistrySettings = {};
+  for (const name of REGISTRY_SETTINGS.filter((each) => given[each])) {
+    // `ingot defaults set` gives only text.
+    const value = /^\{\s*"?secret"?:/.test(String(given[name]))
+      ? readYamlMapping(String(given[name]), name)
+      : given[name];
+    const reference = secretReference.safeParse(value).data;
+    settings[name] = reference ? await readSecret(db, reference, `spec.params.${name}`) : String(given[name]);
+  }
+  return settings;
+}
+
 async function compile(compilation: SourceCompilation, known: Secrets): Promise<Compiled> {
   const { db, source, workflow, machine, params } = compilation;
   const { document, origin, warnings } = renderDocument(source, compilation.origin, templateData(machine, params));
@@ -144,10 +160,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   const { machines, workers } = await findWorkers(compilation, document.tasks, review.problems);
   refuseIfWrong();
 
-  const settings = { ...(await defaultParameters(db)), ...params };
-  const registry = Object.fromEntries(
-    REGISTRY_SETTINGS.flatMap((name) => (settings[name] ? [[name, String(settings[name])]] : [])),
-  );
+  const registry = await registrySettings(db, params);
   const secrets = { ...known };
   const tasks = document.tasks.map((task, index) => {
     const worker = workers[index] ?? DEFAULT_WORKER;

@@ -25,7 +25,7 @@ function matches<T>(pattern: string, text: string, most: number, each: (match: M
     // How far past its match a search had to read shows only in the processor time that it took.
     const before = process.cpuUsage();
     if (!matcher.find()) break;
-    spend(1 + process.cpuUsage(before).user / 2);
+    spend(1 + process.cpuUsage(before).user);
     if (matcher.end() > end) results.push(each(matcher, regex));
     end = matcher.end();
   }
