@@ -53,6 +53,7 @@ const groups = {
     nftables: 'nft',
     openipmi: 'ipmi_sim',
     openssl: 'openssl',
+    prometheus: 'promtool',
     'python3-sushy': '/usr/lib/python3/dist-packages/sushy',
     'qemu-utils': 'qemu-img',
     skopeo: 'skopeo',
