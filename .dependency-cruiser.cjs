@@ -4,7 +4,7 @@ const rows = [
   ['lab'],
   ['server'],
   ['api'],
-  ['fleet', 'lifecycle', 'tinkerbell'],
+  ['fleet', 'lifecycle', 'recovery', 'tinkerbell'],
   ['netboot'],
   ['workflows'],
   ['templates'],

@@ -23,6 +23,13 @@ await Promise.all([
   }),
   build({
     ...common,
+    entryPoints: ['src/client/index.ts'],
+    outfile: 'dist/client.js',
+    format: 'esm',
+    packages: 'external',
+  }),
+  build({
+    ...common,
     entryPoints: ['worker-agent/src/main.ts'],
     outfile: 'dist/ingot-agent.cjs',
     format: 'cjs',

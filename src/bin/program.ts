@@ -4,8 +4,10 @@ import { addAccessCommands } from '../cli/commands/access.ts';
 import { addApplyCommand } from '../cli/commands/apply.ts';
 import { addClaimCommands, addPlacementGroupCommands } from '../cli/commands/claim.ts';
 import { addConsoleCommand } from '../cli/commands/console.ts';
+import { addCompletionCommand } from '../cli/commands/completion.ts';
 import { addDefaultsCommands } from '../cli/commands/defaults.ts';
 import { addExplainCommand } from '../cli/commands/explain.ts';
+import { addExportCommand } from '../cli/commands/export.ts';
 import { addHardwareCommands } from '../cli/commands/hardware.ts';
 import { addImageCommands } from '../cli/commands/image.ts';
 import { addLoginCommands } from '../cli/commands/login.ts';
@@ -16,6 +18,7 @@ import { addTemplateCommands } from '../cli/commands/template.ts';
 import { addWorkflowCommands } from '../cli/commands/workflow.ts';
 import { formats } from '../cli/output.ts';
 import { version } from '../system/package.ts';
+import { addBackupCommands } from './commands/backup.ts';
 import { addDemoCommand } from './commands/demo.ts';
 import { addDoctorCommand } from './commands/doctor.ts';
 import { addInitCommand } from './commands/init.ts';
@@ -47,6 +50,7 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
 
   program.commandsGroup('Records:');
   addApplyCommand(program);
+  addExportCommand(program);
   addExplainCommand(addHardwareCommands(program));
   addTemplateCommands(program);
   addWorkflowCommands(program);
@@ -62,12 +66,14 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
   addLoginCommands(program);
   addAccessCommands(program);
   addSecretCommands(program);
+  addCompletionCommand(program);
 
   program.commandsGroup("On the server's host:");
   addServerCommand(program);
   addInitCommand(program);
   addDoctorCommand(program);
   addOsCommands(program);
+  addBackupCommands(program);
   addDemoCommand(program);
   return program;
 }

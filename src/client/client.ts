@@ -1,8 +1,16 @@
 import type { ApplyResult, Upload } from '../schema/apply.ts';
 import { errorCodes, IngotError, messageOf } from '../schema/errors.ts';
-import type { Deletion, IngotRecord, KindSchema, Page } from '../schema/record.ts';
+import type { Deletion, IngotRecord, KindSchema, Metadata, Page, WatchEvent } from '../schema/record.ts';
 
 export type Query = Record<string, string | number | boolean | undefined>;
+
+type Sparse<T> = T extends (infer Item)[] ? Sparse<Item>[] : T extends object ? { [K in keyof T]?: Sparse<T[K]> } : T;
+
+/** A record as it is sent. The server fills in defaults, and refuses it if a required field is missing. */
+export interface Draft<Spec> {
+  metadata?: Partial<Metadata>;
+  spec: Sparse<NoInfer<Spec>>;
+}
 
 export interface RequestOptions {
   query?: Query;
@@ -125,6 +133,44 @@ export class Client {
     most?: number,
   ): Promise<Page<IngotRecord<Spec, Status>>> {
     return this.pages(`/${kind.plural}`, query, most);
+  }
+
+  /** Refuses a name that is taken. A Workflow may have none. */
+  create<Spec, Status>(
+    kind: KindSchema<Spec, Status>,
+    draft: Draft<Spec>,
+    idempotencyKey?: string,
+  ): Promise<IngotRecord<Spec, Status>> {
+    const headers = idempotencyKey ? { 'idempotency-key': idempotencyKey } : undefined;
+    return this.request('POST', `/${kind.plural}`, { body: draft, headers });
+  }
+
+  /** Creates a record, or replaces its spec and labels. */
+  put<Spec, Status>(
+    kind: KindSchema<Spec, Status>,
+    name: string,
+    draft: Draft<Spec>,
+  ): Promise<IngotRecord<Spec, Status>> {
+    return this.request('PUT', recordPath(kind, name), { body: draft });
+  }
+
+  /** A verb that answers with its record, such as `cancel` or `cordon`. */
+  act<Spec, Status>(
+    kind: KindSchema<Spec, Status>,
+    name: string,
+    verb: string,
+    body: object = {},
+  ): Promise<IngotRecord<Spec, Status>> {
+    return this.request('POST', recordPath(kind, name, verb), { body });
+  }
+
+  /** The records as they are, `synced`, and then each change. When it ends or throws, start over. */
+  watch<Spec, Status>(
+    kind: KindSchema<Spec, Status>,
+    query: Query = {},
+    signal?: AbortSignal,
+  ): AsyncGenerator<WatchEvent<IngotRecord<Spec, Status>>> {
+    return this.lines(`/${kind.plural}`, { query: { ...query, watch: true }, signal });
   }
 
   delete<Spec, Status>(

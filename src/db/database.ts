@@ -42,7 +42,7 @@ function translate(error: unknown): unknown {
   const state = sqlState(error);
   if (state === '22P05' || state === '22021')
     return new IngotError('invalid', 'text must be valid Unicode, with no NUL character', [], { cause: error });
-  if (state !== undefined && !/^(08|53|57P|25P03)/.test(state)) return error;
+  if (state !== undefined && !/^(08|53|57P|25P03|25006|55000)/.test(state)) return error;
   return new IngotError('unavailable', `the database is unavailable: ${messageOf(error)}`, [], { cause: error });
 }
 

@@ -6,8 +6,12 @@ import { packagePath } from '../system/package.ts';
 
 const MIGRATION_LOCK = 0x696e676f74;
 
+export async function knownMigrations(): Promise<string[]> {
+  return (await readdir(packagePath('migrations'))).filter((name) => name.endsWith('.sql')).sort();
+}
+
 const source: Knex.MigrationSource<string> = {
-  getMigrations: async () => (await readdir(packagePath('migrations'))).filter((name) => name.endsWith('.sql')).sort(),
+  getMigrations: knownMigrations,
   getMigrationName: (name) => name,
   getMigration: async (name) => ({
     // knex reads a bare ? as a placeholder, and jsonb has operators of that name.
@@ -16,7 +20,7 @@ const source: Knex.MigrationSource<string> = {
   }),
 };
 
-async function connect(url: string): Promise<pg.Client> {
+export async function connect(url: string): Promise<pg.Client> {
   if (!/^(postgres(ql)?|socket):/.test(url)) {
     throw new IngotError('invalid', 'DATABASE_URL must look like postgres://USER:PASSWORD@HOST/DATABASE');
   }
@@ -40,7 +44,7 @@ async function connect(url: string): Promise<pg.Client> {
 async function refuseNewerSchema(client: pg.Client): Promise<void> {
   const { rows: tables } = await client.query("select to_regclass('knex_migrations') as name");
   if (!tables[0].name) return;
-  const known = await source.getMigrations([]);
+  const known = await knownMigrations();
   const { rows } = await client.query('select name from knex_migrations where name <> all($1)', [known]);
   if (rows.length === 0) return;
   throw new IngotError(

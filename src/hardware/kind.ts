@@ -7,6 +7,7 @@ import { type HardwareSpec, type HardwareStatus, hardwareSchema } from '../schem
 import { phaseOf, phases } from '../schema/lifecycle.ts';
 import { MASK } from '../schema/record.ts';
 import { didYouMean } from '../schema/suggest.ts';
+import { hasSecret, lacking } from '../secrets/kind.ts';
 import { carriedStatus } from './carried.ts';
 import { claimIdentifiers, holderOf } from './identifiers.ts';
 
@@ -27,7 +28,9 @@ async function admit(
   };
 
   let bmcPassword: unknown;
-  if (spec.bmc) {
+  if (typeof spec.bmc?.password === 'object') {
+    if (!(await hasSecret(tx, spec.bmc.password))) warn({ field: 'spec.bmc.password', ...lacking(spec.bmc.password) });
+  } else if (spec.bmc) {
     const { password = MASK } = spec.bmc;
     bmcPassword = password === MASK ? existing?.secrets.bmcPassword : password;
     if (spec.bmc.password && !bmcPassword)
@@ -114,6 +117,10 @@ export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
     mac: byIdentifier('MAC address', normalizeMac),
     ip: byIdentifier('IP address', normalizeIp),
     phase: phaseFilter,
+    held: {
+      description: 'With true, those that are held after a restore.',
+      where: async (value) => `status->'heldAt' is ${value === 'true' ? 'not null' : 'null'}`,
+    },
   },
   admit,
   statuses,

@@ -1,6 +1,6 @@
 import type { Transaction } from '../db/database.ts';
 import { IngotError, type Problem } from '../schema/errors.ts';
-import { type Phase, phaseOf } from '../schema/lifecycle.ts';
+import { heldProblem, type Phase, phaseOf } from '../schema/lifecycle.ts';
 import type { HardwareRow, StoredStatus } from './kind.ts';
 import { dueForWipe, lockHardware, type Move, storeMoves } from './moves.ts';
 
@@ -20,7 +20,7 @@ const SWITCHING_OFF = 'select hardware_id from power_requests where holds';
 
 /** A condition on the hardware table: the machines that a claim may take. A power-off that is under way ends first. */
 export const CLAIMABLE = `phase = 'available' and spec->>'cordoned' is null and spec->>'protected' is null
-  and id not in (${SWITCHING_OFF})`;
+  and status->'heldAt' is null and id not in (${SWITCHING_OFF})`;
 
 /**
  * Gives all the machines to the claim, or throws a conflict. With `again`, for a claim that was imported, it also takes
@@ -35,7 +35,7 @@ export async function own(
   const rows = await lockHardware(tx, ids);
   const switching = new Set((await tx.query<{ hardware_id: string }>(SWITCHING_OFF)).map((row) => row.hardware_id));
   const isFree = ({ id, spec, status }: HardwareRow): boolean =>
-    (phaseOf(status) === 'available' && !spec.cordoned && !spec.protected && !switching.has(id)) ||
+    (phaseOf(status) === 'available' && !spec.cordoned && !spec.protected && !status.heldAt && !switching.has(id)) ||
     (again && status.takenBy === `claim ${claim.name}`);
   const taken = rows.find((row) => !isFree(row));
   if (taken || rows.length < ids.length)
@@ -101,6 +101,7 @@ const NEXT_STEP: Partial<Record<Phase, string>> = {
 
 /** Why a machine in this phase cannot take the workflow of this name. */
 export function phaseObjection(name: string, status: StoredStatus, workflow: string): Problem | undefined {
+  if (status.heldAt) return heldProblem(name);
   const phase = phaseOf(status);
   if (phase === 'wiping') {
     // The reconciler names its workflow, creates it and notes its id in one transaction.

@@ -37,6 +37,7 @@ const POWER_DUE = prepared(`
   union all
   select h.id, h.bmc, true from hardware h left join power_reviews v on v.hardware_id = h.id
   where h.wanted_power is not null and (v.due_at <= now() or v.situation is distinct from ${SITUATION})
+    and h.status->'heldAt' is null
     and ${NO_REQUEST} and not exists (select from assignments a where a.hardware_id = h.id)`);
 
 /** Turns what a machine's workflow wants, or else its wanted power, into a request. */

@@ -4,7 +4,7 @@ import { dueForWipe, type Move } from '../hardware/moves.ts';
 import { poweredAgain } from '../hardware/pool.ts';
 import { bmcSchema, choosesBoot } from '../schema/bmc.ts';
 import { refusal } from '../schema/errors.ts';
-import { type HardwareVerb, type Phase, phaseOf, type VerbOptions } from '../schema/lifecycle.ts';
+import { type HardwareVerb, heldProblem, type Phase, phaseOf, type VerbOptions } from '../schema/lifecycle.ts';
 import { MASK } from '../schema/record.ts';
 import { parse } from '../schema/validate.ts';
 import { named } from './naming.ts';
@@ -50,6 +50,7 @@ export function requireUnprotected({ name, spec }: HardwareRow): void {
 function requireErasable(machine: Subject): void {
   const { name, status } = machine;
   requireUnprotected(machine);
+  if (status.heldAt) throw refusal('conflict', [heldProblem(name)]);
   if (status.claim) refuse(`${name} belongs to the claim ${status.claim.name}`, 'Take it out of the claim first');
   requireIdle(machine);
 }
@@ -115,15 +116,17 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
   },
 
   adopt(machine, options, index) {
-    const { adoptedAt, standing } = machine.status;
+    const { adoptedAt, standing, heldAt, wipe } = machine.status;
     if (adoptedAt && machine.spec.protected) return 'is adopted already';
-    requirePhase(machine, 'discovered', 'registered', 'in-use');
+    // After a restore a machine may be in production although its record says otherwise.
+    if (!heldAt) requirePhase(machine, 'discovered', 'registered', 'in-use');
     requireIdle(machine);
     return named(machine, options, index, {
       type: 'adopted',
       message: 'adopted and protected',
       spec: { protected: true },
       status: {
+        wipe: wipe?.state === 'done' ? wipe : undefined,
         adoptedAt: adoptedAt ?? new Date().toISOString(),
         standing: standing === 'accepted' ? standing : undefined,
       },
@@ -160,6 +163,11 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
   cordon: toggle('cordoned', true, 'left alone by claims, rollouts and the reconciler'),
   uncordon: toggle('cordoned', false, 'open to claims, rollouts and the reconciler again'),
 
+  resume: ({ status }) =>
+    status.heldAt
+      ? { type: 'resumed', message: `resumed as ${phaseOf(status)}`, status: { heldAt: undefined } }
+      : 'is not held',
+
   label(machine, { set, remove }) {
     const labels = Object.fromEntries(
       Object.entries({ ...machine.labels, ...set }).filter(([key]) => !remove.includes(key)),
@@ -187,7 +195,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     return {
       type: 'bmc-set',
       message: `its BMC is ${bmc.address}${bmc.username ? `, as ${bmc.username}` : ''}${password ? ', with a new password' : ''}`,
-      spec: { bmc: { ...bmc, password: bmc.password && MASK } },
+      spec: { bmc: { ...bmc, password: typeof bmc.password === 'string' ? MASK : bmc.password } },
       secrets: password ? { bmcPassword: password } : undefined,
     };
   },

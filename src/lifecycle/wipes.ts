@@ -27,7 +27,7 @@ const MOST_TRIES = 3;
 /** The machines that `tendWipe` has something to do for. A cordon holds back all but an operator's wipe or retire. */
 export const WIPES_DUE = `
   select h.id from hardware h left join assignments a on a.hardware_id = h.id
-  where h.phase = 'wiping' and (a.workflow_id is null or a.workflow_id::text is distinct from h.status->'wipe'->>'workflowId')
+  where h.phase = 'wiping' and h.status->'heldAt' is null and (a.workflow_id is null or a.workflow_id::text is distinct from h.status->'wipe'->>'workflowId')
     and (h.spec->'cordoned' is null or h.status->'wipe'->>'reason' in ('wipe', 'retire'))`;
 
 type LastTry = Pick<WorkflowStatus, 'state' | 'reason' | 'message'> | undefined;

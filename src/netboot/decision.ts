@@ -56,6 +56,7 @@ export function decideBoot(machine: Machine | undefined, client: BootClient, ima
 
   const loader = loaderFor(client, image);
   if ('boot' in loader) return loader;
+  if (machine.held) return { boot: 'disk', loader, reason: `${name} is held after a restore` };
   if (custom) return { boot: 'custom', script, scriptUrl, loader, reason: idle };
   if (!bootsAgent) return { boot: 'disk', loader, reason: idle };
 

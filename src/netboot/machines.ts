@@ -14,12 +14,14 @@ export interface Machine {
   spec: HardwareSpec;
   seen: { address: string | null; firmware: string | null };
   work?: BootWork;
+  /** After a restore. */
+  held?: boolean;
 }
 
 const BY_MAC = prepared(`
   select m as mac, h.* from unnest($1::text[]) as m, lateral (
     select id, name, phase, spec, status->>'address' as address, status->>'firmware' as firmware,
-      exists (select from assignments a where a.hardware_id = id) as busy
+      status ? 'heldAt' as held, exists (select from assignments a where a.hardware_id = id) as busy
     from hardware where id = (select hardware_id from hardware_identifiers where value = m) offset 0
   ) h`);
 
@@ -31,8 +33,8 @@ export async function findMachines(db: Queryable, macs: string[]): Promise<(Mach
   const busy = rows.filter((row) => row.busy).map(({ id }) => id);
   const work = new Map((busy.length > 0 ? await bootWork(db, busy) : []).map((each) => [each.hardwareId, each]));
   const machines = new Map<string, Machine>();
-  for (const { mac, id, name, phase, spec, address, firmware } of rows)
-    machines.set(mac, { id, name, phase, spec, seen: { address, firmware }, work: work.get(id) });
+  for (const { mac, id, name, phase, spec, address, firmware, held } of rows)
+    machines.set(mac, { id, name, phase, spec, held, seen: { address, firmware }, work: work.get(id) });
   return macs.map((mac) => machines.get(mac));
 }
 

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { bootDevice, powerOperation } from '../protocol/actions/power.ts';
 import { flag, integer, someText, text } from '../protocol/scalars.ts';
 import { timestamp } from './record.ts';
+import { secretReference } from './secret.ts';
 
 const PORTS = { ipmi: 623, redfish: 443, 'redfish+http': 80, 'webhook+https': 443, 'webhook+http': 80, wol: 9 };
 export type BmcScheme = keyof typeof PORTS;
@@ -48,7 +49,10 @@ export const bmcSchema = z
         'wol://BROADCAST. redfish+http and webhook+http do without TLS.',
     ),
     username: someText.optional(),
-    password: someText.optional().describe('Write-only. Left out, the stored one is kept.'),
+    password: z
+      .union([someText, secretReference], 'must be a text, or {secret: NAME, key: KEY}')
+      .optional()
+      .describe('A text is write-only, and left out, the stored one is kept. `{secret, key}` names a Secret.'),
     cipherSuite: integer(1, 17).optional().describe('For IPMI. By default 17 and then 3 are tried.'),
     tls: z
       .strictObject({

@@ -43,6 +43,9 @@ export const lifeSchema = z.object({
     .describe('An accepted machine is in the pool. Absent for one that was applied, registered or adopted.'),
   claim: z.object({ id: z.string(), name: z.string() }).optional().describe('The claim that owns it.'),
   adoptedAt: timestamp.optional(),
+  heldAt: timestamp
+    .optional()
+    .describe('Since a restore. It is not wiped, claimed, netbooted or powered until `resume`.'),
   takenBy: z.string().optional().describe('What took it from the available machines, other than a claim.'),
   wipe: wipe.optional().describe('The last wipe that was asked for.'),
 });
@@ -55,6 +58,13 @@ export function phaseOf({ standing, wipe, claim, installed, adoptedAt, takenBy }
   if (wipe?.state === 'failed') return 'quarantined';
   if (claim || installed || adoptedAt || takenBy) return 'in-use';
   return standing ? 'available' : 'registered';
+}
+
+export function heldProblem(name: string): { message: string; hint: string } {
+  return {
+    message: `${name} is held, because the database was restored`,
+    hint: `If its record is right, run: ingot hardware resume ${name}`,
+  };
 }
 
 const naming = {
@@ -96,6 +106,7 @@ export const hardwareVerbs = {
   unprotect: verb('Let machines take workflows, wipes and resets again.', {}),
   cordon: verb('Keep claims, rollouts and the reconciler away from machines.', {}),
   uncordon: verb('Give machines back to claims, rollouts and the reconciler.', {}),
+  resume: verb('Lift the hold that a restore put on machines, once their records are known to be right.', {}),
   label: verb('Add, change or remove labels.', {
     set: labelsSchema.default({}),
     remove: z.array(z.string().regex(LABEL_KEY, 'must be the name of a label')).default([]),

@@ -46,6 +46,7 @@ const reason = z.enum([
   'refused',
   'cancelled',
   'imported',
+  'restored',
 ]);
 export type Reason = z.output<typeof reason>;
 

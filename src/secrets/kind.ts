@@ -1,7 +1,7 @@
 import type { Queryable } from '../db/database.ts';
 import type { Kind } from '../records/kind.ts';
 import { findRow } from '../records/store.ts';
-import { IngotError, refusal } from '../schema/errors.ts';
+import { IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { MASK } from '../schema/record.ts';
 import { type SecretReference, type SecretSpec, type SecretStatus, secretSchema } from '../schema/secret.ts';
 
@@ -39,11 +39,21 @@ export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
   },
 };
 
+export function lacking({ secret, key }: SecretReference): Problem {
+  return {
+    message: `no secret "${secret}" has a value for "${key}"`,
+    hint: `Store it with: ingot secret set ${secret} ${key}=@FILE`,
+  };
+}
+
+/** Needs no key. */
+export async function hasSecret(db: Queryable, { secret, key }: SecretReference): Promise<boolean> {
+  return slot(key) in ((await findRow(db, secretKind, secret))?.secrets ?? {});
+}
+
 /** `field` is where the reference stands, for the refusal. */
-export async function readSecret(db: Queryable, { secret, key }: SecretReference, field?: string): Promise<string> {
-  const row = await findRow(db, secretKind, secret);
-  const value = row?.secrets[slot(key)];
+export async function readSecret(db: Queryable, reference: SecretReference, field?: string): Promise<string> {
+  const value = (await findRow(db, secretKind, reference.secret))?.secrets[slot(reference.key)];
   if (typeof value === 'string') return value;
-  const message = row ? `the secret "${secret}" has no value for "${key}"` : `there is no secret "${secret}"`;
-  throw refusal('invalid', [{ field, message, hint: `Store it with: ingot secret set ${secret} ${key}=@FILE` }]);
+  throw refusal('invalid', [{ field, ...lacking(reference) }]);
 }

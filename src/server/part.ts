@@ -2,7 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import type { AgentTls } from '../access/certificates.ts';
 import type { MachineCredentials } from '../access/machine-credentials.ts';
 import type { Api } from '../api/rest/api.ts';
-import type { Database } from '../db/database.ts';
+import type { Database, Transaction } from '../db/database.ts';
 import type { FileFormat } from '../records/files/format.ts';
 import type { Kind } from '../records/kind.ts';
 import type { Log } from '../system/log.ts';
@@ -34,6 +34,8 @@ export interface Part {
   fileFormats?: FileFormat[];
   templateFormats?: TemplateFormat[];
   explainTimeout?: TimeoutExplainer;
+  /** Runs in the transaction that holds every machine after a restore, to drop what was about to be done. */
+  restored?(tx: Transaction): Promise<void>;
   /** What this copy cannot do at the moment, with the next step, for /readyz. */
   problem?(): string | undefined;
   /** Called once the server listens, and before it says that it is ready. */

@@ -9,6 +9,7 @@ import { listenForAgents } from '../api/grpc/agent-service.ts';
 import { createHttpApp } from '../api/http/app.ts';
 import { createRestApp } from '../api/rest/app.ts';
 import { consoleRoutes } from '../api/rest/console.ts';
+import { exportRoute } from '../api/rest/export.ts';
 import { type AgentEnvironment, hardwareRoutes } from '../api/rest/hardware.ts';
 import { recordRoutes } from '../api/rest/records.ts';
 import { templateRoutes } from '../api/rest/templates.ts';
@@ -36,9 +37,10 @@ import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
 import { fleetPart } from './fleet.ts';
 import { imagesPart } from './images.ts';
 import { lifecyclePart } from './lifecycle.ts';
+import { createMetrics } from './metrics.ts';
 import { netbootPart } from './netboot.ts';
 import type { Core, Part } from './part.ts';
-
+import { watchForRestores } from './recovery.ts';
 import { secretsPart } from './secrets.ts';
 import { tinkerbellPart } from './tinkerbell.ts';
 
@@ -146,7 +148,9 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     { silenceMs: config.agentSilenceMs, outputLimit: config.outputLimit, reportUrl: config.reportUrl, listening },
     log,
   );
+  onStop(await watchForRestores(core, parts));
   let ready = false;
+  const problems = (): string[] => parts.flatMap((part) => part.problem?.() ?? []);
   const rest = await createRestApp(
     {
       db,
@@ -154,7 +158,8 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
       config,
       kinds: kinds.map(({ schema }) => schema),
       isReady: () => ready,
-      problems: () => parts.flatMap((part) => part.problem?.() ?? []),
+      problems,
+      metrics: createMetrics(db, problems),
     },
     (api) => {
       recordRoutes(
@@ -164,6 +169,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
         parts.flatMap((part) => part.fileFormats ?? []),
       );
       hardwareRoutes(api, db, agentEnvironment(core));
+      exportRoute(api, db, kinds);
       templateRoutes(api, db, planning);
       workflowRoutes(api, db, workflows, engine);
       consoleRoutes(api, db, kinds, planning);

@@ -45,7 +45,13 @@ it('answers every route of the OpenAPI document by role, and opens only the list
       }
     }
   }
-  expect([...open].sort()).toEqual(['GET /healthz', 'GET /openapi.json', 'GET /readyz', 'POST /session']);
+  expect([...open].sort()).toEqual([
+    'GET /healthz',
+    'GET /metrics',
+    'GET /openapi.json',
+    'GET /readyz',
+    'POST /session',
+  ]);
   expect(byRole.viewer.filter((route) => !route.startsWith('GET')).sort()).toEqual([
     'DELETE /session',
     'POST /sign-in-codes',

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Server } from 'node:tls';
 import swagger from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
@@ -16,8 +17,10 @@ import { accessRoutes } from './access.ts';
 import type { Api } from './api.ts';
 import { auditRoutes } from './auditing.ts';
 import { guardRoutes, isReading } from './guard.ts';
+import { type Metrics, metricsRoute } from './metrics.ts';
 import { endStreamsOnClose } from './stream.ts';
 
+const READY_WITHIN_MS = 5000;
 const LARGEST_BODY = 32 * 1024 * 1024;
 
 export interface RestOptions {
@@ -25,6 +28,7 @@ export interface RestOptions {
   log: Log;
   config: { rateLimit: number; tls?: TlsFiles; behindProxy?: boolean };
   kinds: KindSchema[];
+  metrics: Metrics;
   isReady(): boolean;
   /** What this copy cannot do although it is ready. */
   problems(): string[];
@@ -51,9 +55,17 @@ function logRequests(app: FastifyInstance, log: Log): void {
   );
 }
 
-/** The operators' API. Only the health checks, signing in and the API's own description are open. */
+/** A standby answers queries and a frozen database does not refuse them, but neither takes work. */
+async function requireWritable(db: Database): Promise<void> {
+  const asked = db.query<{ read_only: string }>("select current_setting('transaction_read_only') as read_only");
+  const [row] = await Promise.race([asked, sleep(READY_WITHIN_MS, [], { ref: false })]);
+  if (row?.read_only !== 'off')
+    throw new IngotError('unavailable', `the database ${row ? 'is read-only' : 'does not answer'}`);
+}
+
+/** The operators' API. Only the health checks, metrics, signing in and the API's own description are open. */
 export async function createRestApp(
-  { db, log, config, kinds, isReady, problems }: RestOptions,
+  { db, log, config, kinds, isReady, problems, metrics }: RestOptions,
   addRoutes: (api: Api) => void,
 ): Promise<FastifyInstance> {
   const tls = config.tls && (await readTls(config.tls));
@@ -79,6 +91,7 @@ export async function createRestApp(
   });
   await app.register(swaggerUi, { routePrefix: '/api/v1/docs', theme: { title: 'Ingot API' } });
 
+  metricsRoute(app, metrics);
   const open = { tags: ['server'], security: [] };
   serveConsole(app);
   app.get('/api/v1/openapi.json', { schema: { ...open, summary: 'This document' } }, async () => app.swagger());
@@ -88,7 +101,7 @@ export async function createRestApp(
   }));
   app.get('/readyz', { schema: { ...open, summary: 'Whether it has started and reaches its database' } }, async () => {
     if (!isReady()) throw new IngotError('unavailable', 'the server is starting or stopping');
-    await db.query('select 1');
+    await requireWritable(db);
     const found = problems();
     return found.length > 0 ? { status: 'degraded', problems: found } : { status: 'ok' };
   });

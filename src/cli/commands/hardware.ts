@@ -32,7 +32,9 @@ const labelsOf = ({ metadata }: Hardware): string =>
     .join(',');
 const addressOf = ({ spec, status }: Hardware): Cell => staticAddress(spec) ?? status.address;
 const phaseOf = ({ spec, status }: Hardware): string =>
-  [status.phase, spec.protected && '(protected)', spec.cordoned && '(cordoned)'].filter(Boolean).join(' ');
+  [status.phase, spec.protected && '(protected)', spec.cordoned && '(cordoned)', status.heldAt && '(held)']
+    .filter(Boolean)
+    .join(' ');
 
 const words = (...all: Cell[]): string => all.filter(Boolean).join('  ');
 

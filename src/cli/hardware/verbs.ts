@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { IngotError } from '../../schema/errors.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
-import { hardwareVerbs, type Outcome, reinstallOptions, type Targets } from '../../schema/lifecycle.ts';
+import { hardwareVerbs, type Outcome, phases, reinstallOptions, type Targets } from '../../schema/lifecycle.ts';
 import { decodeText } from '../../schema/yaml.ts';
 import { collect, collectPair, type Pair, readInput } from '../arguments.ts';
 import { connect } from '../connect.ts';
@@ -122,6 +122,12 @@ export function addVerbCommands(hardware: Command): void {
   setBmc.action(async (names: string[], { address, username, passwordFile }) => {
     const password = passwordFile && decodeText(await readInput(passwordFile), passwordFile).split(/\r?\n/)[0];
     await runVerb(setBmc, targetsOf(setBmc, names), { address, username, password });
+  });
+
+  const resume = add('resume', 'node-01', '-l rack=r1', '--all --dry-run').option('--all', 'every machine');
+  resume.action((names: string[], { all }: { all?: boolean }) => {
+    const targets = targetsOf(resume, names, all);
+    return runVerb(resume, all ? { ...targets, phase: targets.phase ?? phases.join() } : targets);
   });
 
   const label = add('label', 'node-01 node-02 rack=r1 spare-', '-l rack=r1 row=a').usage(

@@ -2,7 +2,8 @@ import { prepared, type Queryable, RunAgain, type Transaction } from '../../db/d
 import type { HardwareRow } from '../../hardware/kind.ts';
 import { lockHardware } from '../../hardware/moves.ts';
 import { choosesBoot } from '../../schema/bmc.ts';
-import type { Phase } from '../../schema/lifecycle.ts';
+import { formatProblem } from '../../schema/errors.ts';
+import { heldProblem, type Phase } from '../../schema/lifecycle.ts';
 import { lockRuns } from '../../workflows/runs.ts';
 import type { PowerNeed } from '../../workflows/state/power.ts';
 import type { Run } from '../../workflows/state/run.ts';
@@ -72,7 +73,8 @@ export function isWanted({ by, key, workflowId, operation, unlessAgent }: PowerR
 }
 
 /** Why a request may not be carried out, whoever wants it. */
-export function objectionTo(request: PowerRequest, { name, spec, isActing, twin }: Facts): string | undefined {
+export function objectionTo(request: PowerRequest, { name, spec, status, isActing, twin }: Facts): string | undefined {
+  if (status.heldAt) return formatProblem(heldProblem(name));
   if (!spec.bmc) return `${name} has no BMC. Give it one with: ingot hardware set-bmc ${name}`;
   if (request.boot && !choosesBoot(spec.bmc)) return `${spec.bmc.address} cannot choose what ${name} boots`;
   if (spec.protected && (cutsPower(request) || request.by !== 'operator'))

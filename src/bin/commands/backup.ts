@@ -1,0 +1,64 @@
+import { statSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import type { Command } from 'commander';
+import { examples } from '../../cli/arguments.ts';
+import { confirm, printData } from '../../cli/output.ts';
+import { formatBytes } from '../../protocol/scalars.ts';
+import type { Installation } from '../../recovery/backup.ts';
+import { defaultKeyFile } from '../../secrets/key-file.ts';
+import { addServerOptions } from '../local-server.ts';
+
+interface Options {
+  dataDir: string;
+  keyFile?: string;
+}
+
+async function withInstallation<T>(
+  options: Options,
+  purpose: 'backup' | 'restore',
+  work: (installation: Installation) => Promise<T>,
+): Promise<T> {
+  const dataDir = resolve(options.dataDir);
+  const keyFile = resolve(options.keyFile ?? defaultKeyFile(dataDir));
+  const { withDatabase } = await import('../../server/recovery.ts');
+  return withDatabase(dataDir, purpose, (url) => work({ url, dataDir, keyFile }));
+}
+
+async function runBackup(target: string, options: Options, command: Command): Promise<void> {
+  const dated = `ingot-${new Date().toISOString().replace(/:|\.\d+/g, '')}.tar`;
+  const existing = statSync(target, { throwIfNoEntry: false });
+  if (target === '-' || (existing && !existing.isFile() && !existing.isDirectory()))
+    command.error('error: a backup goes to a file or a directory');
+  const file = resolve(existing?.isDirectory() ? join(target, dated) : target);
+  const { backUp } = await import('../../recovery/backup.ts');
+  const { bytes } = await withInstallation(options, 'backup', (installation) => backUp(installation, file));
+  if (!printData(command, { file, bytes }))
+    console.log(
+      `Wrote ${file} (${formatBytes(bytes)}). It holds the keys and the admin token, so keep it as you would them.`,
+    );
+}
+
+async function runRestore(file: string, options: Options, command: Command): Promise<void> {
+  const { restore } = await import('../../recovery/backup.ts');
+  const manifest = await withInstallation(options, 'restore', (installation) =>
+    restore(installation, resolve(file), (question) => confirm(command, question)),
+  );
+  if (printData(command, manifest)) return;
+  console.log(`Restored the backup of ${manifest.createdAt}. Now start the server.`);
+  console.log('It will cancel unfinished workflows, and hold every machine until: ingot hardware resume');
+}
+
+export function addBackupCommands(program: Command): void {
+  addServerOptions(program.command('backup'), 'data-dir', 'key-file')
+    .description('Write the database, its images and the keys to one file. The server may be running.')
+    .argument('[file]', 'a file, or a directory for one with the time in its name', '.')
+    .addHelpText(
+      'after',
+      examples('ingot backup /srv/backups', 'DATABASE_URL=postgres://db.example/ingot ingot backup ingot.tar'),
+    )
+    .action(runBackup);
+  addServerOptions(program.command('restore <file>'), 'data-dir', 'key-file')
+    .description('Put a backup in place of the database. The server must be stopped, and will then hold every machine.')
+    .addHelpText('after', examples('ingot restore ingot.tar'))
+    .action(runRestore);
+}

@@ -1,0 +1,23 @@
+import type { Command } from 'commander';
+import type { IngotRecord } from '../../schema/record.ts';
+import { examples } from '../arguments.ts';
+import { connect } from '../connect.ts';
+import { globals, printData, toYaml } from '../output.ts';
+
+export function addExportCommand(program: Command): void {
+  program
+    .command('export')
+    .description('Print every record as YAML, with secrets masked. Applying it starts nothing. It is not a backup.')
+    .option('--no-workflows', 'leave out the history of workflows')
+    .addHelpText('after', examples('ingot export --no-workflows > site.yaml'))
+    .action(async (query: { workflows: boolean }, command: Command) => {
+      const { output } = globals(command);
+      if (output === 'csv') command.error('error: an export is YAML or JSON');
+      const items: IngotRecord[] = [];
+      for await (const record of connect().lines<IngotRecord>('/export', { query })) {
+        if (output === 'json') items.push(record);
+        else process.stdout.write(`---\n${toYaml(record)}`);
+      }
+      if (output === 'json') printData(command, { items });
+    });
+}

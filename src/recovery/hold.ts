@@ -1,0 +1,40 @@
+import type { Transaction } from '../db/database.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { type Move, storeMoves } from '../hardware/moves.ts';
+import { ROW_COLUMNS } from '../records/kind.ts';
+import { lockRuns, saveRuns } from '../workflows/runs.ts';
+import { finish } from '../workflows/state/steps.ts';
+
+/** A wipe that was due in the backup may have been done since, and the machine put to use. It is not done again. */
+function hold({ name, status: { wipe } }: HardwareRow, sign: string, heldAt: string): Move {
+  const message = 'it was unfinished when the database was backed up';
+  return {
+    type: 'held',
+    message: `held, because ${sign}. Check it, and run: ingot hardware resume ${name}`,
+    status: { heldAt, wipe: wipe?.state === 'due' ? { ...wipe, state: 'failed', message } : wipe },
+  };
+}
+
+/** The records are older than the machines that they describe, so nothing may be done on their word alone. */
+export async function holdEverything(tx: Transaction, sign: string): Promise<void> {
+  const unfinished = await tx.query<{ id: string }>('select distinct workflow_id as id from assignments');
+  const runs = await lockRuns(
+    tx,
+    unfinished.map(({ id }) => id),
+  );
+  for (const run of runs) {
+    run.status.diskWritten = true;
+    for (const worker of Object.values(run.status.workers)) worker.diskWritten = true;
+    finish(run, 'cancelled', 'restored', `cancelled, because ${sign}; it may have gone on after the backup`);
+  }
+  await saveRuns(tx, runs);
+
+  await tx.query('delete from power_requests');
+  await tx.query('delete from power_reviews');
+  const machines = await tx.query<HardwareRow>(`select ${ROW_COLUMNS} from hardware order by id for no key update`);
+  const now = new Date().toISOString();
+  await storeMoves(
+    tx,
+    machines.map((machine) => [machine, hold(machine, sign, now)]),
+  );
+}
