@@ -22,7 +22,8 @@ export interface Memory {
   system?: string;
 }
 
-export interface Target extends BmcAddress, Omit<BmcSpec, 'address'> {
+export interface Target extends BmcAddress, Omit<BmcSpec, 'address' | 'password'> {
+  password?: string;
   machine: { id: string; name: string; macs: string[] };
   memory: Memory;
   /** For one exchange. */

@@ -1,9 +1,7 @@
 import { spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { findPostgres } from '../db/postgres-programs.ts';
 import { IngotError } from '../schema/errors.ts';
 
 export interface Started {
@@ -37,13 +35,8 @@ export function tar(...args: string[]): Promise<void> {
 
 /** One of PostgreSQL's clients, by preference of the server's own version. A password goes in its environment. */
 export function postgresClient(name: string, majorVersion: number, args: string[], url?: string): Started {
-  let path = name;
-  try {
-    const own = `/usr/lib/postgresql/${majorVersion}/bin/${name}`;
-    path = existsSync(own) ? own : join(findPostgres(majorVersion), name);
-  } catch {
-    // A host may have the clients alone, on its PATH.
-  }
+  const own = [`/usr/lib/postgresql/${majorVersion}/bin/${name}`, `/usr/pgsql-${majorVersion}/bin/${name}`];
+  const path = own.find(existsSync) ?? name;
   const debianPackage = `postgresql-client-${majorVersion}`;
   if (!url) return start(name, path, args, {}, debianPackage);
   let password: string | undefined;

@@ -67,10 +67,14 @@ export const bmcSchema = z
         "By default Redfish's certificate is pinned at first contact, and a webhook's needs a public authority.",
       ),
   })
-  .refine(({ address, password = '' }) => !/^ipmi/i.test(address) || new TextEncoder().encode(password).length <= 20, {
-    path: ['password'],
-    error: 'must be at most 20 bytes, which is all that IPMI holds',
-  });
+  .refine(
+    ({ address, password = '' }) =>
+      !/^ipmi/i.test(address) || typeof password !== 'string' || new TextEncoder().encode(password).length <= 20,
+    {
+      path: ['password'],
+      error: 'must be at most 20 bytes, which is all that IPMI holds',
+    },
+  );
 export type BmcSpec = z.output<typeof bmcSchema>;
 
 export const powerState = z.enum(['on', 'off', 'changing', 'unknown']);

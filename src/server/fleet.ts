@@ -3,6 +3,7 @@ import { claimKind } from '../fleet/claims/kind.ts';
 import { groupKind } from '../fleet/groups.ts';
 import type { Workshop } from '../fleet/jobs.ts';
 import { FleetReconciler } from '../fleet/reconciler.ts';
+import { pauseAfterRestore } from '../fleet/restored.ts';
 import { rolloutKind } from '../fleet/rollouts/kind.ts';
 import type { Core, Part } from './part.ts';
 
@@ -12,6 +13,7 @@ export function fleetPart({ db, log }: Core, workshop: Workshop): Part & Require
   return {
     kinds: [groupKind, claimKind(workshop), rolloutKind(workshop)],
     apiRoutes: (api) => fleetRoutes(api, db, workshop),
+    restored: pauseAfterRestore,
     start: async () => reconciler.start(),
     stop: () => reconciler.stop(),
   };

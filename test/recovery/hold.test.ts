@@ -36,6 +36,17 @@ it('notices a dump that was restored behind its back, and leaves every machine a
   await old.ok('POST', '/hardware/spare/accept', { wipe: false });
   await old.ok('POST', '/hardware/dirty/accept', { confirm: true });
   await expect.poll(async () => (await statusOf(old, 'dirty')).workflow).toMatch(/^wipe-/);
+  await old.apply([
+    ...['r-1', 'r-2'].map((name) => hardware(name, {}, { rack: 'r2' })),
+    { kind: 'Claim', metadata: { name: 'waiting' }, spec: { count: 2, selector: { rack: 'r1' } } },
+  ]);
+  await old.apply([
+    {
+      kind: 'Rollout',
+      metadata: { name: 'half' },
+      spec: { selector: { rack: 'r2' }, template: 'hello', maxParallel: 1, maxFailures: 2 },
+    },
+  ]);
   await old.process.kill();
 
   // Since the backup somebody has put the spare machine to use.
@@ -46,8 +57,10 @@ it('notices a dump that was restored behind its back, and leaves every machine a
   const server = await start({ databaseUrl });
   expect(server.process.printed.stderr).toContain('the database was restored or copied');
 
-  expect((await server.ok('GET', '/hardware?held=true')).items).toHaveLength(2);
-  expect((await server.ok('GET', '/workflows')).items).toMatchObject([{ status: { reason: 'restored' } }]);
+  expect((await server.ok('GET', '/hardware?held=true')).items).toHaveLength(4);
+  expect((await server.ok('GET', '/workflows')).items).toMatchObject(Array(2).fill({ status: { reason: 'restored' } }));
+  for (const path of ['/claims/waiting', '/rollouts/half'])
+    expect((await server.ok('GET', path)).spec.paused).toBe(true);
   expect(await server.sql(`select from hardware where ${CLAIMABLE}`)).toEqual([]);
   const [machine] = await findMachines({ query: ({ text }, values) => server.sql(text, values) }, [
     spare.spec.interfaces[0].mac,
@@ -61,10 +74,10 @@ it('notices a dump that was restored behind its back, and leaves every machine a
 
   expect((await statusOf(server, 'dirty')).phase).toBe('quarantined');
   expect((await server.ok('POST', '/hardware/dirty/adopt')).status.phase).toBe('in-use');
-  await server.ok('POST', '/hardware/resume', { selector: 'rack=r1' });
+  await server.ok('POST', '/hardware/resume', { selector: 'rack' });
   await expect.poll(() => node.isOn).toBe(false);
   expect((await statusOf(server, 'dirty')).heldAt).toBeDefined();
-  expect((await server.ok('GET', '/workflows')).items).toHaveLength(1);
+  expect((await server.ok('GET', '/workflows')).items).toHaveLength(2);
 });
 
 it("notices a snapshot of the database's files that was put back, but not a crash", async () => {

@@ -30,6 +30,7 @@ export function skipReason({ spec, status }: Machine, workflow?: string, claimId
   const phase = phaseOf(status);
   if (spec.protected) return 'protected';
   if (spec.cordoned) return 'cordoned';
+  if (status.heldAt) return 'held after a restore';
   if (status.claim?.id !== claimId) return status.claim ? `claimed by ${status.claim.name}` : 'no longer in the claim';
   if (!['registered', 'available', 'in-use'].includes(phase)) return phase;
   return workflow && `busy with ${workflow}`;
