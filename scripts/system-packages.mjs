@@ -67,7 +67,14 @@ const groups = {
 };
 
 /** Debian would run these on the host's own networks. The tests start copies of their own, in private ones. */
-const unwantedServices = ['docker-registry', 'isc-dhcp-relay', 'isc-dhcp-server', 'kea-dhcp4-server', 'nginx', 'prometheus'];
+const unwantedServices = [
+  'docker-registry',
+  'isc-dhcp-relay',
+  'isc-dhcp-server',
+  'kea-dhcp4-server',
+  'nginx',
+  'prometheus',
+];
 
 // Installs the packages in $1 without starting any service, and keeps the services in $2 from starting at boot.
 // A failed update is let pass: one broken source causes that, and need not be one that these packages come from.

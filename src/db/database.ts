@@ -30,7 +30,7 @@ export interface Transaction extends Queryable {
 /** Thrown inside a transaction that lost a race, to have it run again. */
 export class RunAgain extends Error {}
 
-const DEADLOCK = '40P01';
+export const DEADLOCK = '40P01';
 const MOST_RUNS = 8;
 
 function sqlState(error: unknown): string | undefined {

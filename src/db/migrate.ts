@@ -3,7 +3,9 @@ import knex, { type Knex } from 'knex';
 import pg from 'pg';
 import { IngotError, messageOf } from '../schema/errors.ts';
 import { packagePath } from '../system/package.ts';
+import { DEADLOCK } from './database.ts';
 
+const MOST_TRIES = 20;
 const MIGRATION_LOCK = 0x696e676f74;
 
 export async function knownMigrations(): Promise<string[]> {
@@ -56,11 +58,22 @@ async function refuseNewerSchema(client: pg.Client): Promise<void> {
 /** Brings the schema up to date. Copies that start together take turns. */
 export async function migrate(url: string): Promise<void> {
   const client = await connect(url);
-  const db = knex({ client: 'pg', connection: url, pool: { min: 0, max: 2 }, log: { error: () => undefined } });
+  const db = knex({
+    client: 'pg',
+    connection: url,
+    pool: { min: 0, max: 2 },
+    log: { error: () => undefined, warn: () => undefined },
+  });
   try {
     await client.query('select pg_advisory_lock($1)', [MIGRATION_LOCK]);
     await refuseNewerSchema(client);
-    await db.migrate.latest({ migrationSource: source });
+    // Older copies go on working, and PostgreSQL may end a deadlock with one of them at the migration's expense.
+    for (let tries = 1, done = false; !done; tries++) {
+      done = await db.migrate.latest({ migrationSource: source }).then(Boolean, (error: { code?: string }) => {
+        if (error.code !== DEADLOCK || tries === MOST_TRIES) throw error;
+        return false;
+      });
+    }
   } catch (error) {
     if (!(error instanceof pg.DatabaseError) || error.code !== '42501') throw error;
     throw new IngotError(

@@ -45,10 +45,11 @@ export function decideBoot(machine: Machine | undefined, client: BootClient, ima
   const { enabled = true, fallThrough, script, scriptUrl, agentScriptUrl } = spec.netboot ?? {};
   if (!enabled) return nothing('netboot-disabled', `${name} has netboot.enabled set to false`);
 
-  const idle = work ? `the workflow ${work.workflow} does not need the agent` : `${name} has no unfinished workflow`;
-  const idles = IDLE_AGENT_PHASES.includes(phase);
+  const rests = machine.held ? `${name} is held after a restore` : `${name} has no unfinished workflow`;
+  const idle = work ? `the workflow ${work.workflow} does not need the agent` : rests;
+  const idles = IDLE_AGENT_PHASES.includes(phase) && !machine.held;
   const bootsAgent = work?.bootsAgent || idles;
-  const custom = !work && !idles && (script ?? scriptUrl);
+  const custom = !work && !idles && !machine.held && (script ?? scriptUrl);
   if (!bootsAgent && !custom && fallThrough === 'no-offer')
     return nothing('no-offer', `${idle}, and its netboot.fallThrough is no-offer`);
   if (client.arch !== spec.arch)
@@ -56,7 +57,6 @@ export function decideBoot(machine: Machine | undefined, client: BootClient, ima
 
   const loader = loaderFor(client, image);
   if ('boot' in loader) return loader;
-  if (machine.held) return { boot: 'disk', loader, reason: `${name} is held after a restore` };
   if (custom) return { boot: 'custom', script, scriptUrl, loader, reason: idle };
   if (!bootsAgent) return { boot: 'disk', loader, reason: idle };
 

@@ -1,6 +1,7 @@
 import type { Transaction } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { type Move, storeMoves } from '../hardware/moves.ts';
+import { addEvents } from '../records/events.ts';
 import { ROW_COLUMNS } from '../records/kind.ts';
 import { lockRuns, saveRuns } from '../workflows/runs.ts';
 import { finish } from '../workflows/state/steps.ts';
@@ -13,6 +14,20 @@ function hold({ name, status: { wipe } }: HardwareRow, sign: string, heldAt: str
     message: `held, because ${sign}. Check it, and run: ingot hardware resume ${name}`,
     status: { heldAt, wipe: wipe?.state === 'due' ? { ...wipe, state: 'failed', message } : wipe },
   };
+}
+
+/** A machine that was added after the backup is unknown now, and a rule of discovery might accept and erase it. */
+async function stopDiscovery(tx: Transaction, sign: string): Promise<void> {
+  const networks = await tx.query<{ id: string; name: string }>(
+    `update networks set spec = jsonb_set(spec::jsonb, '{discovery,enabled}', 'false'), revision = revision + 1, updated_at = now()
+     where spec#>>'{discovery,enabled}' = 'true' returning id, name`,
+  );
+  const message = `discovery is off, because ${sign}. Turn it on again once newer machines have their records`;
+  await addEvents(
+    tx,
+    networks.map(({ id, name }) => ({ kind: 'Network', recordId: id, name, type: 'updated', message })),
+  );
+  for (const { id } of networks) tx.changed('Network', id);
 }
 
 /** The records are older than the machines that they describe, so nothing may be done on their word alone. */
@@ -29,6 +44,7 @@ export async function holdEverything(tx: Transaction, sign: string): Promise<voi
   }
   await saveRuns(tx, runs);
 
+  await stopDiscovery(tx, sign);
   await tx.query('delete from power_requests');
   await tx.query('delete from power_reviews');
   const machines = await tx.query<HardwareRow>(`select ${ROW_COLUMNS} from hardware order by id for no key update`);

@@ -21,7 +21,9 @@ export async function watchForRestores({ config, db, log }: Core, parts: Part[])
   const advance = async (): Promise<void> => {
     const sign = await continuity.advance();
     if (!sign) return;
-    log.warn(`${sign}. Unfinished workflows are cancelled, and every machine is held until: ingot hardware resume`);
+    log.warn(
+      `${sign}. Unfinished workflows are cancelled, claims and rollouts are paused, discovery is off, and every machine is held until: ingot hardware resume`,
+    );
     db.changes.publishGap();
   };
   await advance();

@@ -34,10 +34,32 @@ class Missing extends Error {
   }
 }
 
+/** What the texts of one template have cost so far. Rendering is synchronous, so there is only ever one. */
+let total: { characters: number; iterations: number } | undefined;
+
+/** Bounds all that `work` renders, since many texts that are each within the limits can still hold up the server. */
+export function withinBudget<T>(work: () => T): T {
+  total = { characters: 0, iterations: 0 };
+  try {
+    return work();
+  } finally {
+    total = undefined;
+  }
+}
+
+function charge(characters: number, iterations: number): void {
+  if (!total) return;
+  total.characters += characters;
+  total.iterations += iterations;
+  if (total.characters > 8 * MOST_CHARACTERS || total.iterations > 2 * MOST_ITERATIONS)
+    throw new ExpressionError('the template as a whole renders more than 64 MiB, or loops more than two million times');
+}
+
 const engine = Handlebars.create();
 const lineOf = (options: Handlebars.HelperOptions): number => (options as unknown as hbs.AST.Node).loc.start.line;
 
 function spend(rendering: Rendering, characters: number, iterations: number): void {
+  charge(characters, iterations);
   rendering.characters += characters;
   rendering.iterations += iterations;
   if (rendering.characters > MOST_CHARACTERS || rendering.iterations > MOST_ITERATIONS) {
@@ -51,8 +73,13 @@ for (const [name, { apply, lenient }] of Object.entries(helpers)) {
     // Strict mode does not check a helper's arguments.
     if (!lenient && args.includes(undefined)) throw new Missing(line);
     try {
-      return apply(...args);
+      const value = apply(...args);
+      // Nested calls can double a text at each level.
+      if (typeof value === 'string' && value.length > MOST_CHARACTERS) throw new Error('renders more than 8 MiB');
+      charge(typeof value === 'string' ? value.length : 0, 0);
+      return value;
     } catch (error) {
+      if (error instanceof ExpressionError) throw error;
       throw new ExpressionError(`${name} ${messageOf(error)}`, undefined, line);
     }
   });

@@ -81,9 +81,28 @@ function collect(node: hbs.AST.Node | undefined, depth: number, found: Reference
   }
 }
 
+const MOST_EXPRESSIONS = 20_000;
+const DEEPEST = 100;
+
+/** Before parsing, because Handlebars recurses on nesting and compiles each expression to code. */
+function refuseRunaway(source: string): void {
+  let [expressions, blocks] = [0, 0];
+  for (const [, sign, inside = ''] of source.matchAll(/\{\{~?([#/]?)([^{}]*)/g)) {
+    const calls = inside.split('(').length - 1;
+    expressions += 1 + calls;
+    blocks += sign === '#' ? 1 : sign === '/' ? -1 : 0;
+    if (expressions > MOST_EXPRESSIONS || blocks > DEEPEST || calls > DEEPEST)
+      throw new ExpressionError(
+        `has more than ${MOST_EXPRESSIONS} expressions, or nests them more than ${DEEPEST} deep`,
+        KEEP_BRACES,
+      );
+  }
+}
+
 /** In a Jinja text for cloud-init, only the expressions that name Ingot's data are Ingot's. */
 export function parseText(source: string): Syntax {
   let ast: Ast;
+  refuseRunaway(source);
   try {
     ast = Handlebars.parseWithoutProcessing(isJinja(source) ? source.replace(JINJA_BRACES, '\\{{') : source);
   } catch (error) {

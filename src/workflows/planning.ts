@@ -10,6 +10,7 @@ import { DEFAULT_WORKER, type TemplateSpec } from '../schema/template.ts';
 import type { RenderRequest, WorkflowStatus } from '../schema/workflow.ts';
 import { compile } from '../templates/compile.ts';
 import { defaultParameters } from '../templates/defaults.ts';
+import { withinBudget } from '../templates/expressions.ts';
 import { type Compiled, formatNamed, type TemplateFormat } from '../templates/format.ts';
 import { loadRevision, templateKind } from '../templates/kind.ts';
 import { resolveParameters } from '../templates/parameters.ts';
@@ -144,13 +145,15 @@ export async function planWorkflow(
     );
     if (problems.length > 0) throw refusal('invalid', problems);
     const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
-    const native = compile({
-      spec,
-      workflow,
-      cluster,
-      machines: byWorker(machines, machineView),
-      values: { ...parameters.values, ...stored.named },
-    });
+    const native = withinBudget(() =>
+      compile({
+        spec,
+        workflow,
+        cluster,
+        machines: byWorker(machines, machineView),
+        values: { ...parameters.values, ...stored.named },
+      }),
+    );
     if (native.problems.length > 0)
       throw refusal(
         'invalid',

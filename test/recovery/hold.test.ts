@@ -37,6 +37,11 @@ it('notices a dump that was restored behind its back, and leaves every machine a
   await old.ok('POST', '/hardware/dirty/accept', { confirm: true });
   await expect.poll(async () => (await statusOf(old, 'dirty')).workflow).toMatch(/^wipe-/);
   await old.apply([
+    {
+      kind: 'Network',
+      metadata: { name: 'lan' },
+      spec: { cidr: '192.0.2.0/24', interface: 'absent0', dhcp: { mode: 'external' }, discovery: true },
+    },
     ...['r-1', 'r-2'].map((name) => hardware(name, {}, { rack: 'r2' })),
     { kind: 'Claim', metadata: { name: 'waiting' }, spec: { count: 2, selector: { rack: 'r1' } } },
   ]);
@@ -61,6 +66,7 @@ it('notices a dump that was restored behind its back, and leaves every machine a
   expect((await server.ok('GET', '/workflows')).items).toMatchObject(Array(2).fill({ status: { reason: 'restored' } }));
   for (const path of ['/claims/waiting', '/rollouts/half'])
     expect((await server.ok('GET', path)).spec.paused).toBe(true);
+  expect((await server.ok('GET', '/networks/lan')).spec.discovery).toEqual({ enabled: false });
   expect(await server.sql(`select from hardware where ${CLAIMABLE}`)).toEqual([]);
   const [machine] = await findMachines({ query: ({ text }, values) => server.sql(text, values) }, [
     spare.spec.interfaces[0].mac,

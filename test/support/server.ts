@@ -23,6 +23,8 @@ const ownLoopback = () => `127.${64 + (process.pid % 64)}.${(process.pid >> 6) %
 /** The real `ingot server` as a process, with its CLI, its REST API and its agents. */
 export class TestServer {
   process!: Launched;
+  /** Another version's, for the next `restart`. */
+  program = INGOT;
   client!: Client;
   token = '';
   readonly addresses: { api: string; agent: string; boot: string };
@@ -63,7 +65,7 @@ export class TestServer {
     const { args = [], env, prefix } = this.options;
     const flags = Object.entries(this.addresses).flatMap(([name, address]) => [`--${name}-addr`, address]);
     if (this.options.host) flags.push('--behind-proxy');
-    this.process = launch(INGOT, ['server', '--data-dir', this.dataDir, ...flags, ...args], {
+    this.process = launch(this.program, ['server', '--data-dir', this.dataDir, ...flags, ...args], {
       prefix,
       env: { DATABASE_URL: this.databaseUrl, XDG_STATE_HOME: join(this.directory, 'state'), ...env },
     });
