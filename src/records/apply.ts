@@ -203,6 +203,9 @@ function checkAll(
   return [...checked.values()];
 }
 
+/** The last apply of a `queued` kind. A burst of them would otherwise hold every connection while it waits. */
+let line: Promise<unknown> = Promise.resolve();
+
 /** Stores all the documents or none. `kinds` is in the order of their references, so the documents' order is free. */
 export async function applyDocuments(
   db: Database,
@@ -232,12 +235,19 @@ export async function applyDocuments(
     if (dryRun) throw new DryRun(result);
     return result;
   };
-  return db
-    .transaction((tx) => once(tx, idempotency, () => applyAll(tx)))
-    .catch((error: unknown) => {
-      if (error instanceof DryRun) return error.result;
-      throw error;
-    });
+  const apply = (): Promise<ApplyResult> =>
+    db
+      .transaction((tx) => once(tx, idempotency, () => applyAll(tx)))
+      .catch((error: unknown) => {
+        if (error instanceof DryRun) return error.result;
+        throw error;
+      });
+  const isGiven = (kind: Kind): boolean =>
+    kind === options.kind || documents.some(({ value }) => Object(value).kind === kind.schema.kind);
+  if (!kinds.some((kind) => kind.queued && isGiven(kind))) return apply();
+  const result = line.then(apply);
+  line = result.catch(() => undefined);
+  return result;
 }
 
 /** Creates one record in the caller's transaction. After a refusal the caller must roll back, or to a savepoint. */

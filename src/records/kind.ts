@@ -59,6 +59,8 @@ export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   table: string;
   /** Whether it refers to other kinds. It is then not checked beside broken documents, whose faults it would repeat. */
   dependent?: boolean;
+  /** Whether its applies take turns in the database. They then wait in line before they take a connection. */
+  queued?: boolean;
   /** Lists newest first, by the table's `seq` column, instead of by name. */
   newestFirst?: boolean;
   filters?: Record<string, Filter>;

@@ -102,6 +102,7 @@ export function claimKind(workshop: Workshop): ClaimKind {
   return {
     ...claimTable,
     dependent: true,
+    queued: true,
     filters: { state: stateFilter(claimStates) },
     admit: (submission) => admit(submission, workshop),
     statuses: async (db, rows) => (await observeClaims(db, rows)).map(({ obstacle: _, ...status }) => status),
