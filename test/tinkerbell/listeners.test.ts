@@ -83,6 +83,16 @@ describe('metadata', () => {
     expect(await ask('127.0.8.31', '/nocloud/network-config')).toContain('127.0.8.31/24');
     expect(await ask('127.0.8.32', '/nocloud/user-data')).toBe('403');
   });
+
+  test("user-data is served until an hour after the machine's last workflow", async () => {
+    const spec = { template: 'hello', hardware: '127.0.8.21' };
+    await server().apply([{ kind: 'Workflow', metadata: { name: 'last' }, spec }]);
+    await server().ok('POST', '/workflows/last/cancel');
+    expect(await ask('127.0.8.21', '/2009-04-04/user-data')).toContain('web-01');
+    await server().sql("update workflows set updated_at = now() - interval '61 min' where name = 'last'");
+    expect(await ask('127.0.8.21', '/2009-04-04/user-data')).toBe('');
+    expect(await ask('127.0.8.21', '/2009-04-04/meta-data/instance-id')).toBe('web-01-a');
+  });
 });
 
 describe("Tinkerbell's agent", () => {

@@ -52,6 +52,16 @@ async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudIn
   return planned.cloudInit;
 }
 
+/** Any process on a running system can ask, so its user-data is served only until an hour after its last workflow. */
+async function needsUserData(db: Queryable, { id, status }: HardwareRow): Promise<boolean> {
+  const [last] = await db.query<{ recent: boolean }>(
+    `select bool_or(state in ('pending', 'running') or plan is not null and updated_at > now() - interval '1 hour') as recent
+     from workflows where hardware_ids @> array[$1::uuid]`,
+    [id],
+  );
+  return last?.recent ?? !(status.installed || status.adoptedAt);
+}
+
 function ec2Tree(machine: HardwareRow, { userData, metaData }: CloudInitFiles): Tree {
   const { instance = {}, facility = {} } = resourceOf(machine).spec.metadata ?? {};
   const { slug = '', distro = '', version = '', image_tag = '' } = instance.operating_system ?? {};
@@ -93,11 +103,13 @@ export async function answerMetadata(db: Queryable, from: string, path: string):
   const [root, ...rest] = path.split('/').filter(Boolean);
   const { spec } = resourceOf(machine);
   if (root === 'metadata' && rest.length === 0) return { id: machine.id, metadata: spec.metadata ?? {} };
-  const files = await cloudInitOf(db, machine);
+  const isDue = await needsUserData(db, machine);
+  // Empty and not missing, because cloud-init asks at every boot and takes a failure for a new instance.
+  const files = { ...(await cloudInitOf(db, machine)), ...(!isDue && { userData: '' }) };
   const noCloud = {
     'meta-data': files.metaData,
     'user-data': files.userData,
-    'vendor-data': spec.vendorData ?? '',
+    'vendor-data': (isDue && spec.vendorData) || '',
     'network-config': files.networkConfig,
   };
   const text = root === 'metadata' ? undefined : lookUp(root === 'nocloud' ? noCloud : ec2Tree(machine, files), rest);
