@@ -62,7 +62,10 @@ const groups = {
     xfsprogs: 'mkfs.xfs',
   },
   'image-bench': { nginx: 'nginx', 'qemu-block-extra': `/usr/lib/${machine()}-linux-gnu/qemu/block-curl.so` },
-  browser: { chromium: 'chromium', 'fonts-dejavu-core': '/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf' },
+  browser: {
+    'chromium-headless-shell': process.env.CHROMIUM ?? 'chromium-headless-shell',
+    'fonts-dejavu-core': '/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf',
+  },
   ci: { buildah: 'buildah', 'docker-compose': 'docker-compose', shellcheck: 'shellcheck' },
 };
 

@@ -16,7 +16,7 @@ const MACHINES = `
     left join power p on p.hardware_id = h.id and p.address = spec->'bmc'->>'address',
     jsonb_to_record(status) as s (address text, claim jsonb, installed jsonb, inventory jsonb),
     jsonb_to_record(s.inventory) as i (system jsonb, "cpuThreads" jsonb, memory jsonb, disks jsonb)
-  where $1::uuid[] is null or id = any($1)`;
+  where $1::uuid[] is null or id = any($1) order by name`;
 
 /** Unfinished workflows come last, so that they win. */
 const WORK = `

@@ -72,7 +72,7 @@ it('acts on the selected machines that the filter still shows, and the audit log
 it('names the disks before it erases, by keyboard alone, and a stray Enter erases nothing', async () => {
   const { page, dialog, button } = await site.signedIn('machines/n-1');
   const release = async () => {
-    await page.getByText('Actions', { exact: true }).focus();
+    await page.locator('summary', { hasText: 'Actions' }).focus();
     await page.keyboard.press('Enter');
     const index = (await page.locator('.menu button').allInnerTexts()).indexOf('Release');
     for (let step = 0; step <= index; step++) await page.keyboard.press('ArrowDown');

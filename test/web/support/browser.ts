@@ -10,10 +10,10 @@ export const PATIENCE_MS = Number(process.env.INGOT_TEST_PATIENCE_MS ?? 60_000);
 export const WIDE = { width: 1440, height: 900 };
 export const PHONE = { width: 390, height: 844 };
 
-/** The system's Chromium, or the browser that CHROMIUM names. */
+/** The system's Chromium, or the browser that CHROMIUM names. The headless shell comes first, as it starts far less. */
 export function launchBrowser() {
   const directories = (process.env.PATH ?? '').split(':');
-  const candidates = ['chromium', 'chromium-browser', 'google-chrome'].flatMap((name) =>
+  const candidates = ['chromium-headless-shell', 'chromium', 'chromium-browser', 'google-chrome'].flatMap((name) =>
     directories.map((directory) => join(directory, name)),
   );
   const executablePath = process.env.CHROMIUM ?? candidates.find(existsSync);
