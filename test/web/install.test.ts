@@ -52,7 +52,16 @@ it('takes a machine from a spreadsheet to an installed system, through a failure
       else if (mode === 'missing') response.writeHead(404).end();
       else {
         response.writeHead(200, { 'content-length': image.length }).write(image.subarray(0, 12 * MiB));
-        finish = () => response.end(image.subarray(12 * MiB));
+        let sent = 12 * MiB;
+        const trickle = setInterval(() => {
+          response.write(image.subarray(sent, sent + 8192));
+          sent += 8192;
+        }, 100);
+        response.once('close', () => clearInterval(trickle));
+        finish = () => {
+          clearInterval(trickle);
+          response.end(image.subarray(sent));
+        };
       }
     },
   });
@@ -81,7 +90,7 @@ it('takes a machine from a spreadsheet to an installed system, through a failure
   await button('Retry').click();
   await textOf(dialog).toMatch(/\/dev\/sda \(64.0 MiB.*serial A1\)/);
   await button('Retry', dialog).click();
-  await textOf(card('Actions')).toMatch(/2 attempts.*MiB of 24 MiB/s);
+  await textOf(card('Actions')).toMatch(/2 attempts.*MiB of 24 MiB · [\d.]+ .?i?B\/s/s);
   finish();
   expect((await agent.exited).code).toBe(0);
   expect(load(fatFile(disk, 2, 'user-data'))).toEqual({ hostname: 'node-01', ssh_authorized_keys: [KEY] });

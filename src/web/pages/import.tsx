@@ -13,8 +13,8 @@ import { Failure, Problems } from '../ui/problems.tsx';
 import { Badge } from '../ui/status.tsx';
 import { PagedTable } from '../ui/table.tsx';
 
-const EXAMPLE = `name,mac,address,gateway,bmc,labels
-node-01,52:54:00:12:34:56,192.0.2.11/24,192.0.2.1,ipmi://192.0.2.111,rack=r1`;
+const EXAMPLE = `name,mac,address,gateway,rack
+node-01,52:54:00:12:34:56,192.0.2.11/24,192.0.2.1,r1`;
 
 /** The bytes as they are, because the server tells their encoding and format. */
 function encode(file: File): Promise<Upload['files'][number]> {
@@ -44,7 +44,7 @@ function Review({ upload, map }: { upload: Upload; map: string }): VNode {
   };
   const button = trial.data && (
     <div class="buttons">
-      <span class="hint">Would be {summarize(trial.data)}</span>
+      <span class="hint">If imported: {summarize(trial.data)}</span>
       <button type="button" class="primary" disabled={changes === 0 || task.busy} onClick={() => task.run(store)}>
         Import {count(changes, 'machine')}
       </button>

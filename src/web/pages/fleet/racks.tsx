@@ -84,6 +84,8 @@ export function Racks(props: { machines: MachineSummary[]; shown: MachineSummary
   const racks = new Map([...new Set(props.shown.map(placeOf))].map((value) => [value, [] as MachineSummary[]]));
   for (const machine of machines) racks.get(placeOf(machine))?.push(machine);
 
+  // The picture keeps its height, or the search box below it would move with each letter.
+  const tallest = Math.min(TALLEST, Math.max(...tally(machines.map(placeOf)).values()));
   let slots = 0;
   const drawn = [...racks]
     .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : byText(a, b)))
@@ -102,7 +104,7 @@ export function Racks(props: { machines: MachineSummary[]; shown: MachineSummary
   );
   return (
     <Card title="Racks" aside={keys.length > 0 && grouping} flush>
-      <div class="racks">
+      <div class="racks" style={{ '--tallest': tallest }}>
         {drawn.map(([value, members]) => (
           <Rack key={value ?? 0} label={label} value={value} machines={members} shown={shown} />
         ))}

@@ -28,7 +28,7 @@ function Name({ machine }: { machine: MachineSummary }): VNode {
 
 function Activity({ machine }: { machine: MachineSummary }): VNode {
   const { work, claim, installed, connected } = machine;
-  if (!work) return <span class="hint">{claim ? `Claim ${claim}` : (installed ?? (connected && 'Agent idle'))}</span>;
+  if (!work) return <span class="hint">{claim ? `Claim ${claim}` : installed ? `Installed with ${installed}` : connected && 'Agent idle'}</span>;
   const text = work.state === 'pending' ? 'Waiting to boot' : capital(work.action ?? work.template);
   return (
     <a class="activity" href={href(['workflows', work.name])} title={work.message}>
@@ -98,7 +98,7 @@ export function MachineTable({ shown, labels }: { shown: MachineSummary[]; label
     <section class="card" aria-label="Machines">
       <header class="toolbar">
         <Search
-          label="Search name, MAC, address or label=value"
+          label="Search name, MAC or label=value"
           value={view.q ?? ''}
           set={(q) => changeView({ q, page: undefined })}
         />
