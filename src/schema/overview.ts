@@ -23,6 +23,7 @@ const machine = z.object({
   address: z.string().optional(),
   protected: z.boolean().optional(),
   cordoned: z.boolean().optional(),
+  held: z.boolean().optional().describe('Since a restore.'),
   bmc: z.boolean().optional().describe('Whether it has one.'),
   power: powerState.optional().describe('What its BMC last said.'),
   bmcTrouble: bmcTrouble.optional(),

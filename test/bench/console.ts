@@ -65,7 +65,7 @@ export async function run() {
       await page.goto('about:blank');
       await devtools.send('Network.clearBrowserCache');
       await go('');
-      await shows('output', '10,000 machines');
+      await shows('output', `${MACHINES.toLocaleString('en')} machines`);
       // By the page's own clock, from the start of its navigation until the full table has been painted.
       times.load.push(
         await page.evaluate(

@@ -47,6 +47,7 @@ it.each([
   });
   onTestFinished(() => server.kill());
   const [, INGOT_URL] = await server.said(/API +(\S+)/);
+  expect(await (await fetch(INGOT_URL)).text()).toContain('./assets/index-');
   const env = { INGOT_URL, INGOT_TOKEN: readFileSync(file('data/admin.token'), 'utf8').trim(), INGOT_CONTEXT: '' };
   const ingot = (...args: string[]) => run(project, program, args, env);
 

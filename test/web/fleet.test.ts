@@ -129,3 +129,18 @@ it('powers a machine through its BMC, and shows a BMC that refuses', async () =>
   await go('');
   await textOf(card('Needs attention')).toContain('1 BMC in trouble');
 });
+
+it('shows a machine that a restore holds, and warns that resuming it starts its wipe', async () => {
+  const at = new Date().toISOString();
+  await mergeStatuses(site.server, {
+    'n-9': { heldAt: at, wipe: { id: 'w', reason: 'wipe', state: 'due', requestedAt: at } },
+  });
+  const { page, card, button, dialog } = await site.signedIn();
+  await card('Needs attention').getByText('1 machine held since a restore').click();
+  await page.getByLabel('Select all 1', { exact: true }).check();
+  await page.getByText('Actions', { exact: true }).click();
+  await button('Resume').click();
+  await button('Erase n-9', dialog).click();
+  await textOf(card('Machines')).toContain('No machine matches');
+  expect((await site.server.ok('GET', '/hardware/n-9')).status.heldAt).toBeUndefined();
+});

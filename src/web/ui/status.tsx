@@ -9,7 +9,7 @@ const TONES = {
   settled: ['in-use', 'bound', 'updated'],
   busy: ['wiping', 'running', 'importing', 'changing'],
   notice: ['discovered', 'pending', 'paused', 'offered', 'awaiting-upload', 'interrupted'],
-  bad: ['quarantined', 'failed', 'timeout', 'declined', 'not-served', 'stopped'],
+  bad: ['quarantined', 'failed', 'timeout', 'declined', 'not-served', 'stopped', 'held'],
   faint: ['rejected', 'retired', 'skipped', 'off', 'unchanged', 'waiting', 'unknown'],
 };
 export type Tone = keyof typeof TONES | 'plain';

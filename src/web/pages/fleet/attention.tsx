@@ -32,6 +32,12 @@ function ofMachines(machines: MachineSummary[]): Concern[] {
     const subject = `${count(broken.length, 'machine')} in all are failed or quarantined`;
     concerns.push({ tone: 'bad', subject, detail: 'show them in the table', link: href([], { only: 'broken' }) });
   }
+  const held = machines.filter((machine) => machine.held).length;
+  if (held > 0) {
+    const subject = `${count(held, 'machine')} held since a restore`;
+    const detail = 'check their records, and resume them';
+    concerns.unshift({ tone: 'bad', subject, detail, link: href([], { only: 'held' }) });
+  }
   const troubled = machines.filter(({ bmcTrouble }) => bmcTrouble).map(({ name }) => name);
   if (troubled.length > 0) {
     const subject = `${count(troubled.length, 'BMC')} in trouble`;

@@ -21,6 +21,7 @@ function Name({ machine }: { machine: MachineSummary }): VNode {
     <span class="name">
       <RecordLink page="machines" name={machine.name} />
       {machine.protected && <Icon name="lock" label="Protected" />}
+      {machine.held && <Icon name="alert" label="Held since a restore" />}
       {machine.cordoned && <Icon name="cordon" label="Cordoned" />}
     </span>
   );
@@ -28,7 +29,12 @@ function Name({ machine }: { machine: MachineSummary }): VNode {
 
 function Activity({ machine }: { machine: MachineSummary }): VNode {
   const { work, claim, installed, connected } = machine;
-  if (!work) return <span class="hint">{claim ? `Claim ${claim}` : installed ? `Installed with ${installed}` : connected && 'Agent idle'}</span>;
+  if (!work)
+    return (
+      <span class="hint">
+        {claim ? `Claim ${claim}` : installed ? `Installed with ${installed}` : connected && 'Agent idle'}
+      </span>
+    );
   const text = work.state === 'pending' ? 'Waiting to boot' : capital(work.action ?? work.template);
   return (
     <a class="activity" href={href(['workflows', work.name])} title={work.message}>

@@ -42,6 +42,7 @@ export const CONDITIONS: Record<string, [title: string, holds: (machine: Machine
   'bmc-trouble': ['BMC in trouble', ({ bmcTrouble }) => bmcTrouble],
   protected: ['Protected', (machine) => machine.protected],
   cordoned: ['Cordoned', ({ cordoned }) => cordoned],
+  held: ['Held since a restore', ({ held }) => held],
   connected: ['Agent connected', ({ connected }) => connected],
 };
 

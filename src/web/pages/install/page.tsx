@@ -59,7 +59,7 @@ function Install({ all, templates, template }: InstallProps): VNode {
         />
         <LeftOut
           machines={named.filter((machine) => !takesWorkflow(machine))}
-          why="because they are protected, busy or in the wrong phase"
+          why="because they are protected, held, busy or in the wrong phase"
         />
         <Card title="Template and parameters">
           <Field

@@ -84,7 +84,7 @@ export function BootLog({ machine }: { machine: string }): VNode {
             empty={<Empty title="Nothing has been heard from it">Netboot the machine, and each step shows here.</Empty>}
             columns={[
               { title: 'Time', class: 'tight', cell: ({ at }) => <ExactTime at={at} /> },
-              { title: 'Stage', class: 'tight', cell: ({ stage }) => STAGES[stage] },
+              { title: 'Stage', class: 'wide tight', cell: ({ stage }) => STAGES[stage] },
               { title: 'Message', class: 'wrap', cell: ({ message }) => capital(message) },
               { title: 'MAC', class: 'wide', cell: ({ mac }) => <code>{mac}</code> },
               { title: 'Network', class: 'widest', cell: ({ network }) => network },

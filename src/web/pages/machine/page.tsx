@@ -103,7 +103,12 @@ export function MachinePage({ name }: { name: string }): VNode {
   const loaded = useGet<Hardware>(pathOf('hardware', name), { kinds: ['Hardware'] });
   const { metadata, spec, status } = loaded.data ?? {};
   const summary = useStore(fleet)?.find(({ id }) => id === metadata?.id);
-  const states = [status?.phase, spec?.protected && 'protected', spec?.cordoned && 'cordoned'];
+  const states = [
+    status?.phase,
+    spec?.protected && 'protected',
+    spec?.cordoned && 'cordoned',
+    status?.heldAt && 'held',
+  ];
   return (
     <Page
       title={metadata?.name ?? name}

@@ -125,7 +125,10 @@ function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSu
   const options = useSettled(typed);
   const send = async (consent: object): Promise<Outcome[]> => {
     const body = { ...JSON.parse(options), ...consent, hardware: machines.map(({ id }) => id) };
-    return (await request<Page<Outcome>>('POST', `/hardware/${verb}`, { body })).items;
+    const { items } = await request<Page<Outcome>>('POST', `/hardware/${verb}`, { body });
+    // Lifting a hold asks for no wipe, but lets one start that was due already.
+    const due = new Set(machines.flatMap(({ id, phase }) => (verb === 'resume' && phase === 'wiping' ? id : [])));
+    return items.map((item) => (due.has(item.id) ? { erases: `all disks of ${item.name}`, ...item } : item));
   };
   const trial = useLoad(options, () => send({ dryRun: true }), { once: true });
   const erases = trial.data?.some((outcome) => outcome.erases) ?? Boolean(offer.erases);

@@ -14,13 +14,22 @@ export interface Offer {
 }
 
 const inPhase = (machine: MachineSummary, ...phases: Phase[]): boolean => phases.includes(machine.phase);
-const isErasable = (machine: MachineSummary): boolean => !machine.protected && !machine.claim && !isWorking(machine);
+const isErasable = (machine: MachineSummary): boolean =>
+  !machine.held && !machine.protected && !machine.claim && !isWorking(machine);
 
 export function takesWorkflow(machine: MachineSummary): boolean {
-  return inPhase(machine, 'registered', 'available', 'in-use') && !machine.protected && !isWorking(machine);
+  return (
+    inPhase(machine, 'registered', 'available', 'in-use') && !machine.held && !machine.protected && !isWorking(machine)
+  );
 }
 
 export const OFFERS = {
+  resume: {
+    title: 'Resume',
+    meaning:
+      'Since the restore, Ingot has not wiped, claimed, netbooted or powered it. A wipe that is due then starts.',
+    suits: ({ held }) => held,
+  },
   accept: {
     title: 'Accept',
     meaning: 'An accepted machine is in the pool, where Ingot may wipe it, power it and give it to a claim.',
