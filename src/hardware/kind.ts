@@ -10,6 +10,7 @@ import { didYouMean } from '../schema/suggest.ts';
 import { hasSecret, lacking } from '../secrets/kind.ts';
 import { carriedStatus } from './carried.ts';
 import { claimIdentifiers, holderOf } from './identifiers.ts';
+import { dismissAgentOfLostMacs } from './lost-macs.ts';
 
 export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent' | 'power'>;
 export type HardwareRow = Row<HardwareSpec, StoredStatus>;
@@ -41,6 +42,8 @@ async function admit(
       });
     spec.bmc = { ...spec.bmc, password: bmcPassword ? MASK : undefined };
   }
+
+  if (existing) await dismissAgentOfLostMacs(tx, existing, spec);
 
   let status: StoredStatus | undefined;
   if (!existing) status = carriedStatus(exportedStatus);

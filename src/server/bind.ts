@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { type Endpoint, formatEndpoint } from '../schema/addresses.ts';
 import { IngotError, messageOf } from '../schema/errors.ts';
 
@@ -17,4 +19,11 @@ export function bindOrExplain<T>(address: Endpoint, flag: string, listening: Pro
       `cannot listen on ${formatEndpoint(address)}: ${cause}. Choose another with ${flag}`,
     );
   });
+}
+
+/** Throws what listening there would. */
+export async function tryPort(address: Endpoint): Promise<void> {
+  const trial = createServer((socket) => socket.destroy());
+  await once(trial.listen(address), 'listening');
+  await once(trial.close(), 'close');
 }

@@ -1,11 +1,10 @@
-import { once } from 'node:events';
-import { createServer } from 'node:net';
 import pg from 'pg';
 import { findPostgres } from '../db/postgres-programs.ts';
 import { checkBootFiles, checkPrivileges } from '../netboot/checkup/host.ts';
 import { type Endpoint, formatEndpoint } from '../schema/addresses.ts';
 import { type Finding, failed, ok } from '../schema/checkup.ts';
 import { messageOf } from '../schema/errors.ts';
+import { tryPort } from './bind.ts';
 import type { ServerConfig } from './config.ts';
 
 async function checkDatabase(url: string | undefined): Promise<Finding> {
@@ -23,10 +22,8 @@ async function checkDatabase(url: string | undefined): Promise<Finding> {
 
 async function checkPort([name, address]: [string, Endpoint]): Promise<Finding> {
   const place = `--${name}-addr ${formatEndpoint(address)}`;
-  const trial = createServer();
   try {
-    await once(trial.listen(address), 'listening');
-    await once(trial.close(), 'close');
+    await tryPort(address);
     return ok('ports', `${place} is free`);
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;

@@ -31,7 +31,7 @@ import { Engine } from '../workflows/engine.ts';
 import { workflowKind } from '../workflows/kind.ts';
 import { prune } from '../workflows/retention.ts';
 import { Sweeper } from '../workflows/sweeper.ts';
-import { bindOrExplain } from './bind.ts';
+import { bindOrExplain, tryPort } from './bind.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
 import { fleetPart } from './fleet.ts';
@@ -105,6 +105,9 @@ function agentEnvironment({ listening, credentials, tls }: Core): AgentEnvironme
 
 async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Omit<RunningServer, 'stop'>> {
   const { dataDir, retentionMs } = config;
+  // First, so that a busy port leaves no database and no token behind.
+  for (const [name, address] of Object.entries(config.addresses))
+    await bindOrExplain(address, `--${name}-addr`, tryPort(address));
   await ensureDataDir(dataDir);
   const url = config.databaseUrl ?? (await openPrivateCluster(dataDir, log, onStop));
   await migrate(url);

@@ -43,11 +43,12 @@ interface MachineRow {
   held: boolean;
   installed: Installation | null;
   pins: DiskPin[] | null;
+  disks: Machine['disks'] | null;
 }
 
 const MACHINES = prepared(`
   select h.id, g.boot_id, h.spec->>'protected' is not null as protected, h.status->'installed' as installed, h.status->'pins' as pins,
-    exists (select from power_requests r where r.hardware_id = h.id and r.holds) as held
+    h.spec->'disks' as disks, exists (select from power_requests r where r.hardware_id = h.id and r.holds) as held
   from hardware h join agents g on g.hardware_id = h.id where h.id = any($1) and g.hardware_id = any($1)`);
 
 function answer(
@@ -65,6 +66,7 @@ function answer(
     protected: row.protected,
     installed: row.installed ?? undefined,
     pins: row.pins ?? [],
+    disks: row.disks ?? [],
   };
   const runOf = (attemptId: string): Run | undefined => runs.get(workflowIdOf(attemptId) ?? '');
 

@@ -6,6 +6,7 @@ import { isFinished, type RetryRequest } from '../schema/workflow.ts';
 import { requireAvailable } from './availability.ts';
 import type { WorkflowRow } from './kind.ts';
 import { assign, lockRuns, saveRuns } from './runs.ts';
+import { staleDisks } from './state/agent.ts';
 import { resumePoint, retry } from './state/control.ts';
 import type { Run } from './state/run.ts';
 
@@ -40,6 +41,8 @@ export async function retryWorkflow(
   for (const [worker, { hardware, hardwareId }] of Object.entries(workers)) {
     const row = await findRow(tx, hardwareKind, hardwareId, { lock: true });
     if (!row) throw new IngotError('conflict', `${hardware} has been deleted since ${name} ran. Create a new workflow`);
+    const stale = staleDisks(run, worker, row.spec.disks);
+    if (stale) throw new IngotError('conflict', stale);
     machines[worker] = row;
   }
   const from = fromStart ? 0 : resumePoint(run);

@@ -160,6 +160,35 @@ it('writes nothing when a device path has come to mean another disk, until the o
   expect((await statusOf('swapped')).actions[0].state).toBe('success');
 });
 
+it('writes no disk that the record has stopped naming since the workflow was created', async () => {
+  const node = await machine('node-06');
+  const before = digest(node.disk);
+  await node.create('stale');
+  const { spec } = await server.ok('GET', '/hardware/node-06');
+  await server.ok('PUT', '/hardware/node-06', { spec: { ...spec, disks: [{ serial: 'B2' }] } });
+  await node.boot();
+  const words = expect.stringContaining('spec.disks of node-06 has changed');
+  expect(await ended('stale')).toMatchObject({ state: 'failed', reason: 'refused', message: words });
+  expect((await server.api('POST', '/workflows/stale/retry')).body.message).toEqual(words);
+  expect(digest(node.disk)).toBe(before);
+});
+
+it('gives no work to an agent whose MAC has moved to another record', async () => {
+  const node = await machine('node-07');
+  const before = digest(node.disk);
+  const agent = await node.boot();
+  await agent.said(/connected/);
+  const { interfaces } = (await server.ok('GET', '/hardware/node-07')).spec;
+  await server.apply([hardware('node-07'), hardware('precious', { interfaces, protected: true })]);
+  await node.create('misled');
+  expect((await agent.exited).stderr).toContain('turned this agent away');
+  expect([(await statusOf('misled')).state, digest(node.disk)]).toEqual(['pending', before]);
+
+  await (await node.boot()).exited;
+  const again = await server.api('POST', '/apply', hardware('node-07'));
+  expect(again.body.message).toMatch(/node-07 cannot give up .* while misled runs on it/);
+});
+
 it('waits for a TCP port instead, if asked', async () => {
   const listener = createServer((socket) => socket.end());
   onTestFinished(() => void listener.close());

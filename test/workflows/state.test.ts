@@ -105,6 +105,7 @@ class World {
         bootId: `boot-${this.boots[event.worker]}`,
         protected: false,
         pins: [],
+        disks: [],
         reportUrls: () => [],
       };
       noticeBoot(run, machine);

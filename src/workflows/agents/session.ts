@@ -13,7 +13,7 @@ export interface Link {
 }
 
 const MOST_QUEUED = 200;
-const REPLACED = 'a later boot of this machine has connected, or its Hardware record is gone';
+const REPLACED = 'a later boot of this machine has connected, or its Hardware record is gone or has other MACs now';
 
 /** One stream of one agent. It remembers only what spares the database a question; losing it loses nothing. */
 export class Session {

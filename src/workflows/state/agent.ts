@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { CloudInitSeed, MachineContext } from '../../protocol/machine.ts';
 import { type Action, type DiskPin, Outcome, type Result } from '../../protocol/wire.ts';
 import { choosesBoot } from '../../schema/bmc.ts';
@@ -34,6 +35,7 @@ export interface Machine {
   protected: boolean;
   installed?: Installation;
   pins: DiskPin[];
+  disks: MachineView['disks'];
   /** Where its installed OS can reach the server. */
   reportUrls(): string[];
 }
@@ -108,13 +110,22 @@ function objection(run: Run, { worker }: Turn, machine: Machine): string | undef
   return `${worker.hardware} has been installed since this workflow was created, by ${installed.workflow}`;
 }
 
+/** A plan keeps the disks that its machine's record named then. If those were corrected since, it means the wrong ones. */
+export function staleDisks(run: Run, worker: string, disks: Machine['disks'] = []): string | undefined {
+  const planned = run.frozen.plan.workers[worker]?.machine;
+  if (!planned || isDeepStrictEqual(planned.disks, disks)) return undefined;
+  return `spec.disks of ${planned.name} has changed since ${run.name} was created. Create a new workflow`;
+}
+
 /** The action for an agent that is ready. Asked again, it gives the same attempt again. */
 export function dispatch(run: Run, machine: Machine): Action | undefined {
   const { hardwareId, bootId } = machine;
   const turn = agentTurn(run, hardwareId);
   if (!turn || turn.action.retryAt || turn.worker.leftBootId === bootId) return undefined;
   const { step, worker } = turn;
-  const refusal = worker.started ? undefined : objection(run, turn, machine);
+  const refusal =
+    (worker.started ? undefined : objection(run, turn, machine)) ??
+    (step.definition.writesDisk && !turn.attempt ? staleDisks(run, step.worker, machine.disks) : undefined);
   if (refusal) return void finish(run, 'failed', 'refused', refusal);
   if (waitsForBmc(run, step.worker)) return void settle(run);
 
