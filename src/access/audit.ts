@@ -1,4 +1,5 @@
 import { prepared, type Queryable } from '../db/database.ts';
+import { isUuid } from '../records/store.ts';
 import type { AuditEntry } from '../schema/access.ts';
 import type { Page } from '../schema/record.ts';
 import { Batcher } from '../system/batcher.ts';
@@ -28,13 +29,25 @@ const END = `
   from json_to_recordset($1) as e (id bigint, status smallint, options json, records jsonb), ${NO_FSYNC}
   where a.id = e.id and a.id = any($2)`;
 
+/** A request may address a machine by its id, and the log is searched by name. */
+async function withNames(db: Queryable, endings: Ending[]): Promise<Ending[]> {
+  const ids = endings.flatMap(({ records }) => records.map(({ name }) => name)).filter(isUuid);
+  if (ids.length === 0) return endings;
+  const rows = await db.query<{ id: string; name: string }>('select id, name from hardware where id = any($1)', [ids]);
+  const names = new Map(rows.map(({ id, name }) => [id, name]));
+  return endings.map((ending) => ({
+    ...ending,
+    records: ending.records.map((record) => ({ ...record, name: names.get(record.name) ?? record.name })),
+  }));
+}
+
 /** Who changed what. An entry is stored before its request runs, so that no crash leaves a change without one. */
 export class AuditLog {
   private readonly endings: Batcher<Ending, undefined>;
 
   constructor(private readonly db: Queryable) {
     this.endings = new Batcher({
-      run: (items) => db.query(END, [JSON.stringify(items), items.map(({ id }) => id)]),
+      run: async (items) => db.query(END, [JSON.stringify(await withNames(db, items)), items.map(({ id }) => id)]),
       largest: 200,
       concurrency: 1,
       mayBeOneItem: () => true,

@@ -153,7 +153,7 @@ export class Bmcs {
       [id, address],
     );
     const memory = { ...known?.memory, ...(held.trustCertificate && { fingerprint: undefined }) };
-    const password = await bmcPassword(this.db, id);
+    const { password, lack } = await bmcPassword(this.db, id);
     const machine = { id, name, macs: macsOf(spec) };
     const target: Target = { ...login, ...addressOf(address), password, machine, memory, timeoutMs, signal };
     const user = login.username ?? '';
@@ -171,6 +171,7 @@ export class Bmcs {
     try {
       if (allowed && !isAllowed(target.host, allowed))
         throw new BmcError('refused', "the server's --bmc-allow leaves it out");
+      if (lack) throw new BmcError('refused', `not asked, because ${lack}`);
       if (refused >= MOST_REFUSALS && !held.retryLogin) throw new BmcError('wrong-password', stopped, { final: true });
       await work({ driver, read, assertHeld });
       return { state };

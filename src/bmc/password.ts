@@ -1,12 +1,19 @@
 import type { Queryable } from '../db/database.ts';
+import { formatError, IngotError } from '../schema/errors.ts';
 import type { SecretReference } from '../schema/secret.ts';
 import { readSecret } from '../secrets/kind.ts';
 
-/** The one place where a BMC's password is read. */
-export async function bmcPassword(db: Queryable, hardwareId: string): Promise<string | undefined> {
+/** The one place where a BMC's password is read. `lack` says why it cannot be, as for want of its Secret or the key. */
+export async function bmcPassword(db: Queryable, hardwareId: string): Promise<{ password?: string; lack?: string }> {
   const [row] = await db.query<{ given: SecretReference | string | null; secrets: { bmcPassword?: string } }>(
     "select spec->'bmc'->'password' as given, secrets from hardware where id = $1",
     [hardwareId],
   );
-  return row?.given && typeof row.given === 'object' ? readSecret(db, row.given) : row?.secrets.bmcPassword;
+  try {
+    const given = row?.given;
+    return { password: given && typeof given === 'object' ? await readSecret(db, given) : row?.secrets.bmcPassword };
+  } catch (error) {
+    if (!(error instanceof IngotError) || error.code === 'unavailable') throw error;
+    return { lack: formatError(error) };
+  }
 }

@@ -119,7 +119,8 @@ it('says who changed what, and who was refused', async () => {
   await server.api('POST', '/apply', machines, { ...alice, 'x-request-id': 'ticket-7' });
   await server.api('POST', '/hardware/cordon', { selector: 'rack=a' }, alice);
   await server.api('GET', '/hardware/a-1', undefined, victor);
-  await server.api('DELETE', '/hardware/a-1', undefined, victor);
+  const { metadata } = await server.ok('GET', '/hardware/a-1');
+  await server.api('DELETE', `/hardware/${metadata.id}`, undefined, victor);
 
   const { items } = JSON.parse((await server.cli(['audit', '--name', 'a-1', '--since', '1h', '-o', 'json'])).stdout);
   expect(items.map((item) => auditEntrySchema.parse(item))).toMatchObject([

@@ -99,6 +99,11 @@ it('refuses a reference that leads nowhere, and clear text in the column', async
   expect(warnings).toMatchObject([{ field: 'spec.data.token' }]);
   const { body } = await server.api('POST', '/workflows', workflow('w', { template: 't', hardware: 'm' }));
   expect(body.problems).toMatchObject([{ hint: 'Store it with: ingot secret set site token=@FILE' }]);
+  await server.apply([
+    hardware('b', { bmc: { address: 'ipmi://127.0.0.1:9', password: { secret: 'site', key: 'bmc' } } }),
+  ]);
+  await server.api('POST', '/hardware/b/check-bmc');
+  expect((await server.ok('GET', '/hardware/b')).status.power.message).toContain('ingot secret set site bmc=@FILE');
   await expect(server.apply([template('all', [script('a', '{{json secrets}}')])])).rejects.toThrow('named in full');
   await expect(server.sql(`update hardware set secrets = '{"bmcPassword": "clear"}'`)).rejects.toThrow(
     'sealed_secrets',
