@@ -73,7 +73,7 @@ export async function run() {
         ),
       );
 
-      const name = nameOf(9000 + round);
+      const name = nameOf(MACHINES - 100 + round);
       const search = page.locator('input[type=search]');
       times.search.push(await timed(() => search.fill(name).then(() => shows('tbody', name))));
       times.change.push(
