@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 const globalSetup = ['test/support/global-setup.ts'];
@@ -14,6 +15,8 @@ export default defineConfig({
           name: 'unit',
           include: ['test/**/*.test.ts'],
           exclude: ['test/vm/**', 'test/web/**', 'test/package/**'],
+          // These tests wait about as much as they compute.
+          maxWorkers: Math.min(availableParallelism() * 2, 8),
           globalSetup,
           ...patient,
         },
