@@ -9,6 +9,9 @@ const root = fileURLToPath(new URL('..', import.meta.url));
 const { version } = JSON.parse(readFileSync(`${root}package.json`, 'utf8'));
 const common = { absWorkingDir: root, bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
 
+// Under a test runner Vite would make a development build, and the tests would not see what ships.
+process.env.NODE_ENV = 'production';
+
 rmSync(`${root}dist`, { recursive: true, force: true });
 await Promise.all([
   buildPages({ configFile: `${root}vite.config.mjs`, configLoader: 'native', logLevel: 'warn' }),

@@ -69,9 +69,10 @@ it('fits every page of a busy site on a phone, with a name for every control', a
   expect(await background()).not.toBe(dark);
 });
 
-it('keeps zod out of its scripts', () => {
+it('keeps zod and the paths of a development build out of its scripts', () => {
   const directory = packagePath('dist/web/assets');
   const scripts = readdirSync(directory).map((name) => readFileSync(`${directory}/${name}`, 'utf8'));
   expect(scripts.join()).not.toContain('ZodError');
+  expect(scripts.join()).not.toContain(packagePath('src'));
   expect(gzipSync(scripts.join()).length).toBeLessThan(100_000);
 });
