@@ -8,6 +8,7 @@ import { debianImage } from './images/debian.ts';
 import { Lab } from './lab.ts';
 import type { Machine } from './machine.ts';
 import { apiPort, ingotProgram } from './server.ts';
+import { until } from './until.ts';
 
 export interface DemoOptions {
   keep?: boolean;
@@ -50,7 +51,7 @@ async function showProgress(lab: Lab): Promise<void> {
 
 async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): Promise<[Machine, url: string]> {
   const image = await stages.run('Build a Debian cloud image', debianImage);
-  const machine = await lab.addMachine({ firmware });
+  const machine = await lab.addMachine({ firmware, bmc: true });
   await stages.run('Start the server, create the records', async () => {
     await lab.startServer();
     await lab.register(machine);
@@ -63,7 +64,8 @@ async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): P
     const speed = lab.accelerator === 'kvm' ? 'KVM' : 'software emulation, for want of a working KVM';
     note(`${firmware.toUpperCase()}, ${machine.hardware.memoryMiB} MB of RAM, under ${speed}`);
     note(`Its console: ${machine.consolePath}`);
-    machine.powerOn();
+    await until('Ingot to switch the machine on', 300, () => machine.isOn || undefined);
+    note(`Ingot has switched it on through its BMC, ${machine.bmc?.spec.address}`);
     await machine.waitForConsole('starting the agent');
   });
   await stages.run('Install, reboot and run cloud-init', () => showProgress(lab));

@@ -55,7 +55,7 @@ function buildBase(architecture: Architecture, { refresh, log }: BuildOptions): 
     log?.('Choosing programs, drivers and firmware');
     await assembleRoot(tree, root, architecture);
     log?.('Compressing the root filesystem');
-    const compression = ['-comp', 'zstd', '-Xcompression-level', '15', '-b', '256K'];
+    const compression = ['-comp', 'zstd', '-Xcompression-level', '18', '-b', '512K'];
     await run('mksquashfs', [root, squashfs, ...compression, '-all-root', '-no-xattrs', '-no-progress']);
 
     const version = await kernelVersion(tree);

@@ -19,5 +19,7 @@ export const actionPrograms: Record<string, string[]> = {
   'kexec-tools': ['kexec'],
   'nvme-cli': ['nvme'],
   hdparm: ['hdparm'],
+  ipmitool: ['ipmitool'],
+  tcpdump: ['tcpdump'],
   crun: ['crun'],
 };
