@@ -63,6 +63,8 @@ export function agentScript(boot: AgentBoot): string {
     ...manifest.initrds.map(({ name }) => `initrd=${name}`),
     ...(kernelArgs.some((argument) => argument.startsWith('console=')) ? [] : CONSOLES[boot.arch]),
     'quiet',
+    // After a panic the machine netboots again, once there has been time to read the console.
+    'panic=30',
     `ingot.server=${boot.server}`,
     `ingot.boot_url=${boot.bootUrl}`,
     `ingot.mac=${boot.mac}`,

@@ -205,7 +205,7 @@ describe("a claim's life", () => {
   it('takes a secret parameter from a Secret record', async () => {
     await available(server, 'kept', plain(1));
     const spec = { template: 'step', params: { token: { secret: 'join', key: 'token' } } };
-    await expect(claim('kept', spec)).rejects.toThrow('there is no secret');
+    await expect(claim('kept', spec)).rejects.toThrow('has a value for');
     await server.apply([record('Secret', 'join', { data: { token: SECRET } })]);
     expect((await claim('kept', spec)).members[0].state).toBe('running');
     expect((await server.ok('GET', '/claims/kept')).spec.params).toEqual(spec.params);

@@ -55,9 +55,11 @@ async function installEfiGrub(disk: string, tools: string): Promise<void> {
 function grubConfig(version: string): string {
   // What these turn off costs seconds under emulation, and guards nothing in a lab.
   const shortcuts = 'mitigations=off norandmaps cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0';
+  // QEMU 7.2's emulation now and then gives the kernel a double fault, and the next boot goes well.
+  const recovery = 'panic=5';
   return `set timeout=0
 menuentry 'Linux ${version}' {
-  linux /boot/vmlinuz-${version} root=LABEL=root rw console=ttyS0,115200 quiet ${shortcuts}
+  linux /boot/vmlinuz-${version} root=LABEL=root rw console=ttyS0,115200 quiet ${shortcuts} ${recovery}
   initrd /boot/initrd.img-${version}
 }
 `;

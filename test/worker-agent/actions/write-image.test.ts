@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http';
 import { createHash, randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -128,10 +129,17 @@ describe('a bad image never boots', () => {
   test.each(['raw', 'zstd'])('a %s download that is cut for good', async (format) => {
     const disk = dirtyDisk(20 * MiB);
     const file = files[format];
-    const url = await urlOf((request, response, earlier) =>
-      earlier ? response.writeHead(404).end() : sendFile(request, response, file, { cutAfter: file.length - 1000 }),
-    );
-    await expect(writeImageTo(disk, { image: url })).rejects.toThrow(/Cannot download .*404.* after /);
+    let first: ServerResponse | undefined;
+    const url = await urlOf((_, response) => {
+      if (first) response.writeHead(404).end();
+      else response.writeHead(200, { 'content-length': file.length }).write(file.subarray(0, -1000));
+      first ??= response;
+    });
+    const writing = writeImageTo(disk, { image: url });
+    // A cut before the first write would leave the disk untouched.
+    await expect.poll(() => readFileSync(disk).includes('a file system')).toBe(true);
+    first?.destroy();
+    await expect(writing).rejects.toThrow(/Cannot download .*404.* after /);
     expectUnbootable(disk);
   });
 
