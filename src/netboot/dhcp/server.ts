@@ -15,6 +15,8 @@ import { destinationOf, replyTo } from './replies.ts';
 export class DhcpServer {
   private readonly managed: ManagedDhcp;
 
+  private lastArrival = 0;
+
   constructor(private readonly context: NetbootContext) {
     this.managed = new ManagedDhcp(context);
   }
@@ -31,6 +33,7 @@ export class DhcpServer {
     const relay = 'giaddr' in request && request.giaddr !== NO_ADDRESS ? request.giaddr : undefined;
     const network =
       'malformed' in request ? this.context.networks.attached(datagram) : this.networkOf(request, datagram);
+    const at = this.arrival();
     let machine: Machine | undefined;
     const note = (outcome: Outcome, message: string): void =>
       timeline.note({
@@ -41,6 +44,7 @@ export class DhcpServer {
         message,
         network: network?.name,
         relay,
+        at,
       });
     try {
       machine = await this.context.findMachine(mac);
@@ -62,6 +66,13 @@ export class DhcpServer {
       note('not-answered', `not answered: ${messageOf(error)}`);
       if (!(error instanceof Overloaded)) log.debug({ mac, error: messageOf(error) }, 'cannot answer a DHCP request');
     }
+  }
+
+  /** Keeps the timeline in the packets' order, though an offer waits for the database and what follows may not. */
+  private arrival(): number {
+    const now = Date.now();
+    this.lastArrival = now === Math.floor(this.lastArrival) ? this.lastArrival + 0.002 : now;
+    return this.lastArrival;
   }
 
   private networkOf({ giaddr, ciaddr }: Packet, datagram: Datagram): KnownNetwork | undefined {
