@@ -14,7 +14,6 @@ import { destinationOf, replyTo } from './replies.ts';
 /** Finds each request's Network and machine, and hands it to the Network's mode. */
 export class DhcpServer {
   private readonly managed: ManagedDhcp;
-
   private lastArrival = 0;
 
   constructor(private readonly context: NetbootContext) {

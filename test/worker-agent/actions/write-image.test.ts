@@ -1,6 +1,6 @@
-import type { ServerResponse } from 'node:http';
 import { createHash, randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import type { ServerResponse } from 'node:http';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { writeImageTo } from '../../support/image-action.ts';
 import {
