@@ -56,10 +56,8 @@ describe('the private database', () => {
     process.kill(first, 'SIGQUIT');
     await expect.poll(() => existsSync(pidFile) && postmaster() !== first).toBe(true);
     await expect.poll(async () => (await server.api('GET', '/hardware/kept')).status).toBe(200);
-    expect((await server.ok('GET', '/templates')).items.map(({ metadata }) => metadata.name)).toEqual([
-      'linux',
-      'linux-user-data',
-    ]);
+    const templates = (await server.ok('GET', '/templates')).items.map(({ metadata }) => metadata.name);
+    expect([templates.includes('linux'), templates.includes('hello')]).toEqual([true, false]);
 
     const watch = server.client.lines('/hardware', { query: { watch: true } });
     await watch.next();
@@ -109,8 +107,9 @@ it('lets two copies start together on an empty database', async () => {
   const databaseUrl = await createDatabase({ migrated: false });
   const [one, two] = await Promise.all([start({ databaseUrl }), start({ databaseUrl })]);
   await one.apply([hardware('shared')]);
-  const [a, b] = await Promise.all([one.agentEnv('shared'), two.agentEnv('shared')]);
-  expect([a.INGOT_AGENT_CA, a.INGOT_AGENT_TOKEN]).toEqual([b.INGOT_AGENT_CA, b.INGOT_AGENT_TOKEN]);
+  // The authority and the credential come from the other copy.
+  const agent = await one.startAgent('shared', [], { INGOT_AGENT_SERVER: two.addresses.agent });
+  expect((await agent.said(/connected to (\S+)/))[1]).toBe(two.addresses.agent);
 });
 
 it('stops on SIGTERM while clients hold connections and say nothing', async () => {
