@@ -4,6 +4,10 @@ import { defineConfig } from 'vitest/config';
 const globalSetup = ['test/support/global-setup.ts'];
 // Deadlines only end a hung test; no test asserts on speed.
 const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 60_000, interval: 25 } } };
+// These tests wait about as much as they compute.
+const sideBySide = { ...patient, globalSetup, maxWorkers: Math.min(availableParallelism() * 2, 8) };
+// Kept apart so that `npm test` stays short. CI runs both.
+const slow = ['test/{images,recovery,secrets,upgrade}/*.test.ts', 'test/fleet/restart.test.ts'];
 const hour = 3_600_000;
 const vm = { globalSetup, fileParallelism: false, testTimeout: hour, hookTimeout: hour };
 
@@ -14,13 +18,11 @@ export default defineConfig({
         test: {
           name: 'unit',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/vm/**', 'test/web/**', 'test/package/**'],
-          // These tests wait about as much as they compute.
-          maxWorkers: Math.min(availableParallelism() * 2, 8),
-          globalSetup,
-          ...patient,
+          exclude: ['test/vm/**', 'test/web/**', 'test/package/**', ...slow],
+          ...sideBySide,
         },
       },
+      { test: { ...sideBySide, name: 'slow', include: slow } },
       { test: { ...patient, name: 'web', include: ['test/web/*.test.ts'], globalSetup, fileParallelism: false } },
       { test: { ...vm, globalSetup: [], name: 'package', include: ['test/package/*.test.ts'] } },
       { test: { ...vm, name: 'vm', include: ['test/vm/*.test.ts'] } },
