@@ -14,10 +14,10 @@ services:
       - NET_RAW # ties each of their sockets to one interface
       - NET_ADMIN # puts a Network's address on its interface, if asked to
     environment:
-      DATABASE_URL: postgresql://ingot@localhost/ingot?host=/var/run/postgresql
+      DATABASE_URL: postgresql://ingot@localhost/ingot?host=/run/postgresql
     volumes:
       - data:/var/lib/ingot
-      - database-socket:/var/run/postgresql
+      - database-socket:/run/postgresql
     depends_on:
       database:
         condition: service_healthy
@@ -36,7 +36,7 @@ services:
       POSTGRES_HOST_AUTH_METHOD: trust
     volumes:
       - database:/var/lib/postgresql/data
-      - database-socket:/var/run/postgresql
+      - database-socket:/run/postgresql
     healthcheck:
       # Over loopback, because the temporary server of the first start listens on the socket only.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=ingot]
