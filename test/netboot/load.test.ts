@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { batched, Overloaded } from '../../src/netboot/batch.ts';
 import { addressBytes, Option, Type, typeOf } from '../../src/netboot/dhcp/packet.ts';
@@ -52,9 +53,26 @@ test('requests beyond a full queue are turned away, not held in memory', async (
   expect(await ask(5)).toBe(5);
 });
 
+test('a request that is repeated while it waits gets one answer, and another when it is repeated later', async () => {
+  const host = await site.addHost('lan0', '192.0.2.203/24');
+  await site.register(host, { address: '192.0.2.203/24' });
+  const ask = async (packets: Buffer[], replies: number) =>
+    (await host.send(packets, { from: 68, to: '192.0.2.1', port: 67, replies })).map((each) => dhcpReply(each).xid);
+  const discover = (xid: number, secs = 0) => dhcpRequest(Type.discover, host.mac, { xid }).fill(secs, 9, 10);
+  const holder = new pg.Client(site.server.databaseUrl);
+  await holder.connect();
+  await holder.query('begin; lock table leases');
+  // The last is no request, so it is noted without waiting for a lease.
+  const answered = ask([discover(1), discover(1, 4), discover(1, 8), discover(2), dhcpRequest(99, host.mac)], 2);
+  await expect.poll(() => count(`boot_timeline where mac = '${host.mac}'`)).toBe(1);
+  await holder.end();
+  expect(await answered).toEqual([1, 2]);
+  expect(await ask([discover(1, 16)], 1)).toEqual([1]);
+});
+
 test('a known machine that asks without pause keeps a bounded timeline', async () => {
   await site.register(noisy, { address: '192.0.2.222/24' });
-  const packets = Array(3000).fill(dhcpRequest(Type.discover, noisy.mac));
+  const packets = Array.from({ length: 3000 }, (_, xid) => dhcpRequest(Type.discover, noisy.mac, { xid }));
   await noisy.send(packets, { from: 68, to: '192.0.2.1', port: 67, replies: 200 });
   await expect.poll(() => count(`boot_timeline where mac = '${noisy.mac}'`)).toBe(KEPT.perMachineMac);
 });

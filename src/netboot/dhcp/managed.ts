@@ -12,6 +12,8 @@ import { leaseOptions, subnetSettings } from './replies.ts';
 type Queue = (request: LeaseRequest) => Promise<LeaseResult>;
 
 const RECOUNT_MS = 2000;
+/** A batch's replies leave together, and a relay's socket holds under 200 packets by default. */
+const BURST = 100;
 
 /** Answers as the subnet's one DHCP server (RFC 2131 4.3). */
 export class ManagedDhcp {
@@ -118,9 +120,9 @@ export class ManagedDhcp {
     if (!queues) {
       const { db } = this.context;
       queues = {
-        known: batched((requests) => settleLeases(db, network, requests, 0), { batch: 1000, queue: 40_000 }),
+        known: batched((requests) => settleLeases(db, network, requests, 0), { batch: BURST, queue: 40_000 }),
         unknown: batched(async (requests) => settleLeases(db, network, requests, await this.machinesWaiting()), {
-          batch: 500,
+          batch: BURST,
           queue: 2000,
         }),
       };

@@ -11,9 +11,17 @@ import { CLIENT_PORT, decode, encode, NO_ADDRESS, type Packet, PXE_PORT } from '
 import { answerAsProxy } from './proxy.ts';
 import { destinationOf, replyTo } from './replies.ts';
 
+/** A repeat differs from its request only in `secs`, which is bytes 8 and 9. */
+function keyOf({ data, from, address, device, port }: Datagram): string {
+  const bytes = data.toString('latin1', 0, 8) + data.toString('latin1', 10, 1500);
+  return `${from.address} ${from.port} ${address} ${device} ${port} ${bytes}`;
+}
+
 /** Finds each request's Network and machine, and hands it to the Network's mode. */
 export class DhcpServer {
   private readonly managed: ManagedDhcp;
+  /** One answer serves a request and its repeats. Under load, answering each would bring on yet more of them. */
+  private readonly underWay = new Set<string>();
   private lastArrival = 0;
 
   constructor(private readonly context: NetbootContext) {
@@ -32,6 +40,9 @@ export class DhcpServer {
     const relay = 'giaddr' in request && request.giaddr !== NO_ADDRESS ? request.giaddr : undefined;
     const network =
       'malformed' in request ? this.context.networks.attached(datagram) : this.networkOf(request, datagram);
+    const key = keyOf(datagram);
+    if (this.underWay.has(key)) return;
+    this.underWay.add(key);
     const at = this.arrival();
     let machine: Machine | undefined;
     const note = (outcome: Outcome, message: string): void =>
@@ -64,6 +75,8 @@ export class DhcpServer {
     } catch (error) {
       note('not-answered', `not answered: ${messageOf(error)}`);
       if (!(error instanceof Overloaded)) log.debug({ mac, error: messageOf(error) }, 'cannot answer a DHCP request');
+    } finally {
+      this.underWay.delete(key);
     }
   }
 
