@@ -81,6 +81,15 @@ test.each([
   expect([seen.wrote, ...untouched()]).toEqual([false, true, true, true, true]);
 });
 
+test('a kept drive is spared on its second path too', async () => {
+  const files = [dirty(8), dirty(8), dirty(8)];
+  const before = files.map(digest);
+  const wwns = ['0x5000c500aa', '0x5000c500bb', '0x5000c500bb'];
+  const { run } = agentWith(files.map((file, at) => `/dev/sd${'abc'[at]}=${file},wwn=${wwns[at]}`));
+  await run('wipe', { all: true, keep: ['/dev/sdb'] });
+  expect(files.map((file, at) => digest(file) === before[at])).toEqual([false, true, true]);
+});
+
 test('a machine that shows no disk is not called clean', async () => {
   await expect(agentWith([]).run('wipe', { all: true })).rejects.toThrow('no fixed disk');
 });

@@ -14,6 +14,9 @@ import { type ActionContext, implement } from './action.ts';
 
 type Input = InputOf<typeof wipe>;
 
+/** A drive with two paths to it, as in a SAS shelf or a SAN, shows as two devices with one WWN. */
+const isSameDrive = (a: LocalDisk, b: LocalDisk): boolean => a.device === b.device || (a.wwn !== '' && a.wwn === b.wwn);
+
 async function chooseTargets({ disk, all, keep }: Input, context: ActionContext): Promise<LocalDisk[]> {
   const { disks } = context.host;
   const present = await disks.list();
@@ -28,7 +31,8 @@ async function chooseTargets({ disk, all, keep }: Input, context: ActionContext)
     if (selector.device) await disks.identify(selector, context);
   }
   const named = all ? present.filter(({ removable }) => !removable) : [await disks.identify(disk, context)];
-  const targets = named.filter((candidate) => !keep.some((selector) => matches(candidate, selector)));
+  const kept = present.filter((candidate) => keep.some((selector) => matches(candidate, selector)));
+  const targets = named.filter((candidate) => !kept.some((other) => isSameDrive(candidate, other)));
   // With no disk in sight a driver is probably missing, and success would pass a dirty machine as clean.
   if (named.length === 0) throw new Error('the agent sees no fixed disk to erase');
   if (!all && targets.length === 0) throw new Error(`${named[0]?.device} is both the disk to erase and one to keep`);
