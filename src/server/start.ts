@@ -18,6 +18,7 @@ import { Database } from '../db/database.ts';
 import { migrate } from '../db/migrate.ts';
 import { PrivateCluster } from '../db/private-cluster.ts';
 import { clusterOf } from '../fleet/claims/cluster.ts';
+import { keptForRollouts } from '../fleet/rollouts/templates.ts';
 import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
 import type { Kind } from '../records/kind.ts';
 import { type Endpoint, formatEndpoint, isWildcard } from '../schema/addresses.ts';
@@ -137,7 +138,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   const kinds: Kind[] = [
     ...parts.flatMap((part) => part.kinds ?? []),
     hardwareWithLifecycle,
-    templateKindWith(planning.formats),
+    keptForRollouts(templateKindWith(planning.formats)),
     workflows,
   ];
   const fleet = fleetPart(core, { workflows, planning });

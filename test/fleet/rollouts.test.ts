@@ -93,6 +93,19 @@ it('spares a system that was installed while the operator read the list', async 
   expect(await states('slow')).toEqual(['skipped', 'running']);
 });
 
+it('keeps the template of a paused rollout from being deleted, until the rollout ends', async () => {
+  await register(server, 'kept', plain(1));
+  await server.apply([{ ...step, metadata: { name: 'needed' } }]);
+  await apply('kept', { template: 'needed', paused: true });
+  expect(await server.cli(['template', 'delete', 'needed'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/paused rollout kept uses needed.*ingot rollout cancel kept/),
+  });
+  expect((await verb('kept', 'resume')).counts.running).toBe(1);
+  await verb('kept', 'cancel');
+  await server.ok('DELETE', '/templates/needed');
+});
+
 it('takes claimed machines only when it names their claim', async () => {
   await crew.start(server, await available(server, 'c', plain(3)));
   await server.apply([record('Claim', 'c', { count: 2, selector: { pool: 'c' } })]);
