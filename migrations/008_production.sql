@@ -55,6 +55,13 @@ end $$;
 
 create table secrets (like record_columns including all);
 
+-- One row: the agents' authority, with its key and the key that signs their credentials.
+create table agent_keys (
+  ca text not null,
+  secrets sealed_secrets not null
+);
+create unique index on agent_keys ((true));
+
 -- The newest boot credential that each machine has used, and the boot that it is bound to.
 create table boot_credentials (
   hardware_id uuid primary key references hardware on delete cascade,

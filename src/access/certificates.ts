@@ -1,8 +1,6 @@
 import 'reflect-metadata';
 import { KeyObject, randomBytes, webcrypto } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
-import type { Queryable } from '../db/database.ts';
-import { sharedSetting } from '../db/settings.ts';
 import { SERVER_TLS_NAME } from '../protocol/service.ts';
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
@@ -21,7 +19,13 @@ const newKeys = (): Promise<webcrypto.CryptoKeyPair> =>
   webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
 const serialNumber = (): string => `01${randomBytes(8).toString('hex')}`;
 
-async function createAuthority(): Promise<{ certificate: string; key: string }> {
+/** Both as base64 DER. */
+interface Authority {
+  certificate: string;
+  key: string;
+}
+
+export async function createAuthority(): Promise<Authority> {
   const keys = await newKeys();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     ...always,
@@ -38,9 +42,8 @@ async function createAuthority(): Promise<{ certificate: string; key: string }> 
   return { certificate: certificate.toString('base64'), key: key.toString('base64') };
 }
 
-/** A new certificate for this start of the server, under the authority that all copies share. */
-export async function loadAgentTls(db: Queryable): Promise<AgentTls> {
-  const authority = await sharedSetting(db, 'agent-authority', createAuthority);
+/** A new certificate for this start of the server. */
+export async function issueCertificate(authority: Authority): Promise<AgentTls> {
   const keys = await newKeys();
   const certificate = await x509.X509CertificateGenerator.create({
     ...always,

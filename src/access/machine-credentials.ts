@@ -1,9 +1,9 @@
-import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { type Database, prepared } from '../db/database.ts';
-import { sharedSetting } from '../db/settings.ts';
 import { addEvents } from '../records/events.ts';
 import { IngotError } from '../schema/errors.ts';
+import type { AgentKeys } from './agent-keys.ts';
 
 const BOOT_MS = 30 * 60_000;
 const PROCESS_MS = 30 * 86_400_000;
@@ -30,19 +30,14 @@ interface Binding {
 export class MachineCredentials {
   private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: QUIET_MS });
 
-  private constructor(
+  constructor(
     private readonly db: Database,
-    private readonly key: Buffer,
+    private readonly keys: AgentKeys,
   ) {}
-
-  static async load(db: Database): Promise<MachineCredentials> {
-    const key = await sharedSetting(db, 'machine-credential-key', async () => randomBytes(32).toString('base64'));
-    return new MachineCredentials(db, Buffer.from(key, 'base64'));
-  }
 
   private sign(hardwareId: string, type: string, time: number): string {
     const claim = `${hardwareId}.${type}.${time.toString(36)}`;
-    return `${claim}.${createHmac('sha256', this.key).update(claim).digest('base64url')}`;
+    return `${claim}.${createHmac('sha256', this.keys.credentialKey).update(claim).digest('base64url')}`;
   }
 
   /** For a kernel command line. It must be used within half an hour, and then lasts as long as that boot. */

@@ -83,7 +83,7 @@ export class Keyring implements Cipher {
     const source =
       file === this.file && host === hostname() ? 'it from a backup or another copy' : `${file} from ${host}`;
     return (
-      `this server copy lacks the encryption key ${id}, so it cannot store or use secrets. Copy ${source} to ${this.file}; ` +
+      `this server copy lacks the encryption key ${id}, so it cannot serve agents, or store or use secrets. Copy ${source} to ${this.file}; ` +
       `no restart is needed. If the key is lost, ${ifLost}apply the secrets again`
     );
   }

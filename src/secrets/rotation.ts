@@ -84,6 +84,9 @@ export async function rotateKey(db: Database, keyring: Keyring, { prepare, lost 
       await addKeys(keyring.file, new Map([made]));
       next = made[0];
     }
+    // Nobody can apply these again, so the server makes new ones.
+    if (lost)
+      await tx.query("delete from agent_keys where split_part(secrets->>'keys', ':', 2) <> all($1)", [keyring.ids]);
     const ids = prepare ? { current: setting.current, prepared: next } : { current: next };
     await writeSetting(tx, KEY_SETTING, { ...ids, host: hostname(), file: keyring.file } satisfies KeySetting);
     tx.changed(KEY_TOPIC, next);

@@ -17,7 +17,13 @@ export function netbootPart({ db, log, config, listening, credentials, tls }: Co
       networkRoutes(api, context);
       checkupRoute(api, db, config.dataDir, listening);
     },
-    bootRoutes: (boot) => netbootRoutes(boot, context, { credentials, ca: tls.ca }),
+    bootRoutes: (boot) =>
+      netbootRoutes(boot, context, {
+        credentials,
+        get ca() {
+          return tls.ca;
+        },
+      }),
     explainTimeout: async (hardwareId) => formatExplanation(explain(await gatherFacts(context, hardwareId))),
     async start() {
       stop = await startNetboot(context);

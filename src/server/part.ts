@@ -1,5 +1,4 @@
 import type { FastifyInstance } from 'fastify';
-import type { AgentTls } from '../access/certificates.ts';
 import type { MachineCredentials } from '../access/machine-credentials.ts';
 import type { Api } from '../api/rest/api.ts';
 import type { Database, Transaction } from '../db/database.ts';
@@ -18,7 +17,8 @@ export interface Core {
   db: Database;
   log: Log;
   credentials: MachineCredentials;
-  tls: AgentTls;
+  /** Read `ca` at each use: it can change, and throws while this copy lacks the encryption key. */
+  tls: { readonly ca: string };
   /** With the ports that were really bound, from the time when `start` is called. */
   listening: Addresses;
 }

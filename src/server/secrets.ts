@@ -9,7 +9,7 @@ import type { Core, Part } from './part.ts';
 
 const REFRESH_MS = 5000;
 
-export async function secretsPart({ config, db, log }: Core): Promise<Part> {
+export async function secretsPart({ config, db, log }: Pick<Core, 'config' | 'db' | 'log'>): Promise<Part> {
   const keyring = await Keyring.open(db, config.keyFile ?? defaultKeyFile(config.dataDir));
   db.cipher = keyring;
   let told: string | undefined;

@@ -1,11 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
-import { loadAgentTls } from '../access/certificates.ts';
+import { AgentKeys } from '../access/agent-keys.ts';
 import { MachineCredentials } from '../access/machine-credentials.ts';
 import { authenticate, createSignInCode, ensureAdminToken } from '../access/tokens.ts';
 import { firstBootRoute } from '../api/boot/first-boot.ts';
-import { listenForAgents } from '../api/grpc/agent-service.ts';
 import { createHttpApp } from '../api/http/app.ts';
 import { createRestApp } from '../api/rest/app.ts';
 import { consoleRoutes } from '../api/rest/console.ts';
@@ -32,6 +31,7 @@ import { Engine } from '../workflows/engine.ts';
 import { workflowKind } from '../workflows/kind.ts';
 import { prune } from '../workflows/retention.ts';
 import { Sweeper } from '../workflows/sweeper.ts';
+import { openAgentPort } from './agent-port.ts';
 import { bindOrExplain, tryPort } from './bind.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
@@ -119,15 +119,18 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   await addShippedTemplates(db);
 
   const listening = structuredClone(config.addresses);
+  const secrets = await secretsPart({ config, db, log });
+  const agentKeys = new AgentKeys(db);
+  await agentKeys.refresh();
   const core: Core = {
     config,
     db,
     log,
     listening,
-    credentials: await MachineCredentials.load(db),
-    tls: await loadAgentTls(db),
+    credentials: new MachineCredentials(db, agentKeys),
+    tls: agentKeys,
   };
-  const parts: Part[] = [await secretsPart(core), netbootPart(core), imagesPart(core), tinkerbellPart(core)];
+  const parts: Part[] = [secrets, netbootPart(core), imagesPart(core), tinkerbellPart(core)];
   const planning = {
     checks: parts.flatMap((part) => part.planChecks ?? []),
     formats: parts.flatMap((part) => part.templateFormats ?? []),
@@ -154,7 +157,10 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   );
   onStop(await watchForRestores(core, parts));
   let ready = false;
-  const problems = (): string[] => parts.flatMap((part) => part.problem?.() ?? []);
+  const problems = (): string[] =>
+    [...new Set([agentKeys.problem, ...parts.map((part) => part.problem?.())])].filter(
+      (problem) => problem !== undefined,
+    );
   const rest = await createRestApp(
     {
       db,
@@ -184,12 +190,12 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   firstBootRoute(boot, db, engine);
   for (const part of parts) part.bootRoutes?.(boot);
 
-  let closeAgentPort = (): void => undefined;
+  let closeAgentPort = async (): Promise<void> => undefined;
   onStop(() => gateway.close().finally(closeAgentPort));
   onStop(() => Promise.all([boot.close(), rest.close()]));
   await gateway.beat();
   await bind('agent', core, async (address) => {
-    const listener = await listenForAgents(address, core.tls, core.credentials, gateway);
+    const listener = await openAgentPort(address, agentKeys, core, gateway);
     closeAgentPort = listener.close;
     return listener.port;
   });

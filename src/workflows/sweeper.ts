@@ -76,7 +76,7 @@ export class Sweeper {
     });
     const now = performance.now();
     if (!known) this.gateway.dropAll('the other server copies had given this one up');
-    if (!known || now - this.lastBeat > 3 * BEAT_MS) this.hearingSince = now;
+    if (!known || this.gateway.isDeaf || now - this.lastBeat > 3 * BEAT_MS) this.hearingSince = now;
     this.lastBeat = now;
     this.failing = false;
 

@@ -1,6 +1,9 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { AgentKeys } from '../../src/access/agent-keys.ts';
 import { MachineCredentials } from '../../src/access/machine-credentials.ts';
 import { Database } from '../../src/db/database.ts';
+import { defaultKeyFile } from '../../src/secrets/key-file.ts';
+import { Keyring } from '../../src/secrets/keyring.ts';
 import { createLog } from '../../src/system/log.ts';
 import { hardware } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
@@ -12,7 +15,10 @@ let credentials: MachineCredentials;
 beforeAll(async () => {
   server = await TestServer.start();
   db = new Database(server.databaseUrl, createLog('silent'));
-  credentials = await MachineCredentials.load(db);
+  db.cipher = await Keyring.open(db, defaultKeyFile(server.dataDir));
+  const keys = new AgentKeys(db);
+  await keys.refresh();
+  credentials = new MachineCredentials(db, keys);
 });
 afterAll(() => db.close().then(() => server.stop()));
 

@@ -35,6 +35,7 @@ it('brings back all records, secrets, images and tokens after the data directory
   expect((await server.cli(['image', 'add', 'os', disk])).code).toBe(0);
   const { token } = await server.ok('POST', '/tokens', { name: 'alice', role: 'viewer' });
   const [before, adminToken, image] = [await exported(server), server.token, await server.ok('GET', '/images/os')];
+  const issuedBefore = await server.agentEnv('node');
 
   expect(await ingot(['backup', file, '--data-dir', server.dataDir])).toMatchObject({ code: 0, stderr: '' });
   expect(statSync(file).mode & 0o777).toBe(0o600);
@@ -55,7 +56,7 @@ it('brings back all records, secrets, images and tokens after the data directory
   await expect(server.ok('POST', '/workflows/unfinished/retry')).rejects.toThrow('ingot hardware resume node');
   expect((await server.cli(['hardware', 'resume', '--all'])).stdout).toBe('node: resumed as registered\n');
   await server.ok('POST', '/workflows/unfinished/retry');
-  await server.startAgent('node');
+  await server.startAgent('node', [], issuedBefore);
   await expect.poll(() => readFileSync(got, 'utf8')).toBe('sesame\n');
 
   const empty = await start();

@@ -5,6 +5,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { findPostgres } from '../../src/db/postgres-programs.ts';
 import { MASK } from '../../src/schema/record.ts';
 import { readKeys } from '../../src/secrets/key-file.ts';
+import { AGENT, launch } from '../support/processes.ts';
 import { hardware, script, template, workflow } from '../support/records.ts';
 import { type ServerOptions, TestServer } from '../support/server.ts';
 import { GATE, scenario } from '../support/workflows.ts';
@@ -84,6 +85,8 @@ it('delivers secrets to an action, and shows them in no output, log, dump or pro
     seen.push((await server.api('GET', `/${path}`)).text);
   const dump = execFileSync(join(findPostgres(), 'pg_dump'), [server.databaseUrl], { encoding: 'utf8' });
   expect(dump).toContain('sealed:');
+  // How a P-256 private key begins, in PKCS #8 and base64.
+  expect(dump).not.toContain('MIGHAgEAMBMGByqGSM49');
   const all = JSON.stringify([seen, dump, server.process.printed, agent.printed]);
   for (const spelling of [marker, Buffer.from(marker).toString('hex')]) expect(all).not.toContain(spelling);
 
@@ -117,15 +120,16 @@ it('rotates the key under a copy on the same host, which finds it by itself', as
     hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } }),
   ]);
   const second = await start({ databaseUrl: first.databaseUrl });
+  const issuedBefore = await first.agentEnv('m');
   const { items: prepared } = await first.ok('POST', '/keys/rotate', { prepare: true });
   expect(prepared).toMatchObject([
-    { state: 'current', values: 2 },
+    { state: 'current', values: 3 },
     { state: 'prepared', values: 0 },
   ]);
   const { stdout } = await first.cli(['key', 'rotate', '-o', 'json']);
   expect(JSON.parse(stdout).items).toMatchObject([
     { state: 'old', values: 0 },
-    { id: prepared[1].id, state: 'current', values: 2 },
+    { id: prepared[1].id, state: 'current', values: 3 },
   ]);
   expect(await delivered(second)).toBe('one');
 
@@ -134,15 +138,17 @@ it('rotates the key under a copy on the same host, which finds it by itself', as
   await first.process.kill();
   await first.restart();
   expect(await delivered(first)).toBe('one');
+  await (await first.startAgent('m', [], issuedBefore)).said(/connected to/);
 });
 
-it('without the key does all that needs no secret, and says where to get it', async () => {
+it('without the key serves operators but no agent, and says where to get it', async () => {
   const first = await start();
   await first.apply([
     secret('site', { token: 'one' }),
     hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } }),
   ]);
   const [waiting, unwanted] = [await scenario(first, [use]), await scenario(first, [use])];
+  const issued = await first.agentEnv(waiting.name);
   await first.process.kill();
   const away = join(first.directory, 'on-another-host');
   renameSync(keyFile(first), away);
@@ -153,10 +159,11 @@ it('without the key does all that needs no secret, and says where to get it', as
     status: 'degraded',
     problems: [expect.stringContaining(`to ${keyFile(second)}`)],
   });
-  await second.startAgent(waiting.name);
-  const plain = await scenario(second, [script('a', 'true')]);
-  await plain.agent();
-  expect((await plain.ended()).state).toBe('success');
+  const agent = launch(AGENT, [], { env: { ...issued, INGOT_AGENT_SERVER: second.addresses.agent } });
+  onTestFinished(() => agent.kill());
+  await agent.said(/no link to .*certificate/);
+  await expect(second.agentEnv('m')).rejects.toThrow(/503.*cannot serve agents/);
+  await scenario(second, [script('a', 'true')]);
   await second.ok('POST', '/hardware/m/cordon');
   await second.ok('POST', `/workflows/${unwanted.name}/cancel`);
   await expect(second.apply([secret('new', { a: 'b' })])).rejects.toThrow(`Copy ${keyFile(first)} from`);
@@ -177,6 +184,18 @@ it('goes on after the key is lost, once the secrets are applied again', async ()
   await server.restart();
   const { items } = await server.ok('POST', '/keys/rotate', { lost: true });
   expect(items).toMatchObject([{ state: 'current' }, { held: false, values: 1 }]);
+  await expect.poll(async () => (await fetch(`${server.url}/readyz`)).json()).toEqual({ status: 'ok' });
   await server.apply([secret('site', { token: 'two' })]);
   expect(await delivered(server)).toBe('two');
+});
+
+it("replaces the agents' keys once they are deleted, and then takes no credential of the old ones", async () => {
+  const server = await start();
+  await server.apply([hardware('m')]);
+  const old = await server.agentEnv('m');
+  await server.sql('delete from agent_keys');
+  await expect.poll(async () => (await server.agentEnv('m')).INGOT_AGENT_CA).not.toBe(old.INGOT_AGENT_CA);
+  const refused = await server.startAgent('m', [], { INGOT_AGENT_TOKEN: old.INGOT_AGENT_TOKEN });
+  expect((await refused.exited).stderr).toContain('did not issue');
+  await (await server.startAgent('m')).said(/connected to/);
 });

@@ -51,8 +51,7 @@ try {
     await server.sql(`
       update settings set value = value::jsonb || '{"host": "dump", "file": "/var/lib/ingot/encryption.key"}' where name = 'encryption-key';
       update hardware set status = status - 'inventory';
-      delete from network_reports;
-      delete from settings where name in ('agent-authority', 'machine-credential-key')`);
+      delete from network_reports`);
     const dump = execFileSync(join(findPostgres(), 'pg_dump'), ['--no-owner', cluster.url], { encoding: 'utf8' });
     mkdirSync(target, { recursive: true });
     writeFileSync(join(target, 'database.sql'), dump.replace(/^(--.*|\\(un)?restrict .*|)\n/gm, ''));

@@ -31,6 +31,8 @@ const TURNS = prepared('select hardware_id, wanted, attempt_id from assignments 
 
 /** The agents that are connected to this server copy. */
 export class Gateway {
+  /** While no agent can connect to this copy, it takes none for silent. */
+  isDeaf = false;
   readonly presence: Presence;
   readonly output: Batcher<Output, void>;
   private readonly heartbeatMs: number;
