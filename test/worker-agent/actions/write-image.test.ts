@@ -281,6 +281,16 @@ describe('the partition table afterwards', () => {
     expect(tableOf(disk).partitions.map(({ size }) => size / 2048)).toEqual([35, 1, 2]);
   });
 
+  test.each([4, 4.5, 10])('an MBR image leaves nothing of the GPT that a disk of %d MiB had', async (size) => {
+    const source = scratchFile(Buffer.concat([Buffer.alloc(MiB), randomBytes(3 * MiB)]));
+    tool('sfdisk', [source], 'label: dos\n2048,,83,*\n');
+    const disk = dirtyDisk(size * MiB);
+    tool('sgdisk', ['-o', disk]);
+    await writeImageTo(disk, { image: await urlOf(readFileSync(source)) });
+    expect(readFileSync(disk).includes('EFI PART')).toBe(false);
+    expectBytes(readFileSync(disk).subarray(0, 4 * MiB), readFileSync(source));
+  });
+
   test('an MBR image can grow too', async () => {
     const source = scratchFile(Buffer.concat([Buffer.alloc(MiB), randomBytes(3 * MiB)]));
     tool('sfdisk', [source], 'label: dos\n2048,,83,*\n');

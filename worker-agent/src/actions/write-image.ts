@@ -3,6 +3,7 @@ import { writeImage } from '../../../src/protocol/actions/write-image.ts';
 import { displayUrl, isHttpUrl } from '../../../src/protocol/image.ts';
 import { formatBytes } from '../../../src/protocol/scalars.ts';
 import { growLastPartition, moveBackupGpt, rereadPartitionTable } from '../disk/partition-table.ts';
+import { MiB, writeZeros } from '../disk/raw.ts';
 import { download } from '../http/download.ts';
 import { expectedChecksum } from '../image/checksum.ts';
 import { decodeImage } from '../image/decode.ts';
@@ -47,6 +48,9 @@ export async function writeToDisk(
   context.log(`Wrote ${formatBytes(size)}, ${digest}`);
 
   if (layout?.table === 'gpt' && layout.diskSize < disk.size) await moveBackupGpt(disk, signal);
+  // The disk's old backup GPT or RAID metadata would outlive an MBR, and firmware or the new system may go by them.
+  const tail = Math.min(MiB, disk.size - size);
+  if (layout?.table === 'mbr') await writeZeros(disk.path, disk.size - tail, tail);
   if (input.grow) {
     const grown = await growLastPartition(disk, signal);
     context.log(grown ? `Grew partition ${grown.number} to ${formatBytes(grown.size)}` : 'No partition could grow');
