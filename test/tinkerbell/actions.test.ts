@@ -160,6 +160,14 @@ test('a missing variable is refused, and a misspelt one or a dead action gets a 
   expect(warnings).toMatch(/is not a variable of this action.*\nnever runs/);
 });
 
+test('the first archive2disk needs no checksum, and gets a warning', async () => {
+  const environment = { ARCHIVE_URL: disk.IMG_URL, DEST_DISK: '/dev/sda3' };
+  expect(await preview([{ image: 'quay.io/tinkerbell-actions/archive2disk:v1.0.0', environment }])).toMatchObject({
+    actions: [{ uses: 'unpack' }],
+    warnings: expect.stringContaining('not verified'),
+  });
+});
+
 test("the site's registry and its login apply to bare names, and to no other registry", async () => {
   const params = {
     docker_registry: '192.0.2.9:5000',

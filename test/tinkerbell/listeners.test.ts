@@ -1,8 +1,10 @@
+import { execFileSync } from 'node:child_process';
 import { get as httpGet } from 'node:http';
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import { Client, credentials, status } from '@grpc/grpc-js';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { decideBoot } from '../../src/netboot/decision.ts';
+import { packagePath } from '../../src/system/package.ts';
 import { applyFiles, newMac, resource, sample, templateOf, useServer } from './support.ts';
 
 const server = useServer({
@@ -185,6 +187,30 @@ describe("Tinkerbell's agent", () => {
     expect((await agent.next()).code).toEqual([status.NOT_FOUND]);
     expect((await server().ok('GET', '/hardware/hook')).status.phase).toBe('in-use');
   });
+
+  test.each([
+    ['SUCCESS', 3, { state: 'success' }],
+    ['FAILED', 2, { state: 'failed', message: expect.stringContaining('action completed') }],
+    ['TIMEOUT', 2, { state: 'timeout' }],
+  ])(
+    "a client on gRPC's C core works through a workflow whose second action ends in %s",
+    async (outcome, runs, end) => {
+      const name = `python-${outcome.toLowerCase()}`;
+      const actions = ['SUCCESS', outcome, 'SUCCESS'].map((OUTCOME) => ({ ...stream, environment: { OUTCOME } }));
+      const agent = await machine(name, actions);
+      const directory = packagePath('test/tinkerbell/their-agent');
+      const input = execFileSync(packagePath('node_modules/.bin/buf'), ['build', directory, '-o', '-']);
+      const args = [`${directory}/agent.py`, await addressOf('Tinkerbell'), `id-${name}`];
+      const lines = execFileSync('/usr/bin/python3', args, { input, encoding: 'utf8' }).trim().split('\n');
+      const handed = Array.from({ length: runs }, (_, index) => ({
+        ...{ workflowId: `default/${name}`, taskId: 'task', agentId: `id-${name}`, name: `a${index}` },
+        ...{ image: stream.image, command: ['go'], volumes: ['/dev:/dev'], pid: 'host', namespaces: { pid: 'host' } },
+        timeout: expect.stringMatching(/^\d\d$/),
+      }));
+      expect(lines.map((line) => JSON.parse(line))).toMatchObject([...handed, 'NOT_FOUND']);
+      expect(await agent.status()).toMatchObject(end);
+    },
+  );
 
   test('a machine is sent to its own script for HookOS only while a workflow needs an agent', () => {
     const spec = { arch: 'x86_64', interfaces: [], netboot: { agentScriptUrl: 'http://192.0.2.1/hook.ipxe' } };

@@ -48,12 +48,16 @@ function oci2disk(call: Call): Step {
 function archive2disk(call: Call): Step {
   call.ignore('ARCHIVE_TYPE', 'FS_TYPE', 'HTTP_CLIENT_TIMEOUT_MINUTES');
   const isWaived = call.isTrue('INSECURE_NO_TARFILE_CHECKSUM_VERIFICATION');
+  // Tinkerbell's own guides give this first version no checksum.
+  const isOld = call.action.image.endsWith(':v1.0.0');
+  if (isOld && !isWaived && !call.get('TARFILE_CHECKSUM'))
+    call.warnings.push('the archive is not verified, because it has no TARFILE_CHECKSUM');
   const directory = posix.resolve('/', call.get('DEST_PATH') ?? '/');
   return {
     uses: 'unpack',
     with: {
       archive: urlIn('ARCHIVE_URL', call),
-      tarChecksum: isWaived ? call.get('TARFILE_CHECKSUM') : call.need('TARFILE_CHECKSUM'),
+      tarChecksum: isWaived || isOld ? call.get('TARFILE_CHECKSUM') : call.need('TARFILE_CHECKSUM'),
       directory: directory === '/' ? undefined : directory,
       mounts: [{ path: '/', ...call.volume(call.need('DEST_DISK')) }],
     },

@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { gzipSync } from 'node:zlib';
@@ -17,6 +17,7 @@ import {
   tree,
   withoutRoot,
 } from '../disk/fixtures.ts';
+import { artifactLayout } from '../oci/images.ts';
 import { privateRegistry } from '../oci/private-registry.ts';
 
 const sha256 = (data: Buffer) => `sha256:${createHash('sha256').update(data).digest('hex')}`;
@@ -95,19 +96,7 @@ menuentry 'Old' {\n linux ($root)/vmlinuz-1 root=/dev/old $vt_handoff quiet\n in
 test('write-artifact writes a layer from a private registry, and nothing without the password', async () => {
   const { host, push, access } = await privateRegistry();
   const content = randomBytes(2 * MiB);
-  const layout = scratch();
-  mkdirSync(`${layout}/blobs/sha256`, { recursive: true });
-  const blob = (mediaType: string, data: Buffer) => {
-    writeFileSync(`${layout}/blobs/${sha256(data).replace(':', '/')}`, data);
-    return { mediaType, digest: sha256(data), size: data.length };
-  };
-  const type = 'application/vnd.oci.image.manifest.v1+json';
-  const config = blob('application/vnd.unknown.config.v1+json', Buffer.from('{}'));
-  const layers = [blob('application/vnd.oci.image.layer.v1.tar', gzipSync(content))];
-  const manifest = blob(type, Buffer.from(JSON.stringify({ schemaVersion: 2, mediaType: type, config, layers })));
-  const manifests = [{ ...manifest, annotations: { 'org.opencontainers.image.ref.name': 'image' } }];
-  writeFileSync(`${layout}/index.json`, JSON.stringify({ schemaVersion: 2, manifests }));
-  writeFileSync(`${layout}/oci-layout`, '{"imageLayoutVersion":"1.0.0"}');
+  const { layout, layers } = artifactLayout(gzipSync(content));
   push(layout, 'os:raw.gz');
 
   const disk = diskFile(4);

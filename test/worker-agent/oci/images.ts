@@ -37,3 +37,21 @@ export function ociLayout(directories: string[], config: object, architectures =
   writeFileSync(`${layout}/oci-layout`, '{"imageLayoutVersion":"1.0.0"}');
   return { layout, digest: index.digest, layers };
 }
+
+/** Writes an OCI layout, tagged `image`, of an artifact with this one layer, as ORAS pushes a file. */
+export function artifactLayout(content: Buffer) {
+  const layout = scratch();
+  mkdirSync(`${layout}/blobs/sha256`, { recursive: true });
+  const blob = (mediaType: string, data: Buffer) => {
+    writeFileSync(`${layout}/blobs/${sha256(data).replace(':', '/')}`, data);
+    return { mediaType, digest: sha256(data), size: data.length };
+  };
+  const type = 'application/vnd.oci.image.manifest.v1+json';
+  const config = blob('application/vnd.unknown.config.v1+json', Buffer.from('{}'));
+  const layers = [blob('application/vnd.oci.image.layer.v1.tar', content)];
+  const manifest = blob(type, Buffer.from(JSON.stringify({ schemaVersion: 2, mediaType: type, config, layers })));
+  const manifests = [{ ...manifest, annotations: { 'org.opencontainers.image.ref.name': 'image' } }];
+  writeFileSync(`${layout}/index.json`, JSON.stringify({ schemaVersion: 2, manifests }));
+  writeFileSync(`${layout}/oci-layout`, '{"imageLayoutVersion":"1.0.0"}');
+  return { layout, layers };
+}
