@@ -12,7 +12,7 @@ RUN node dist/ingot.js os build --data-dir /tmp/data
 FROM $BASE
 ENV INGOT_CACHE_DIR=/var/cache/ingot INGOT_DATA_DIR=/var/lib/ingot
 COPY scripts/system-packages.mjs /opt/ingot/scripts/
-RUN node /opt/ingot/scripts/system-packages.mjs install server && rm -rf /var/lib/apt/lists/*
+RUN node /opt/ingot/scripts/system-packages.mjs install server backup && rm -rf /var/lib/apt/lists/*
 COPY --from=build /var/cache/ingot /var/cache/ingot
 COPY --from=build /opt/ingot /opt/ingot
 RUN chmod +x /opt/ingot/dist/ingot.js && ln -s /opt/ingot/dist/ingot.js /usr/local/bin/ingot

@@ -27,7 +27,8 @@ services:
       start_period: 30s
 
   database:
-    image: postgres:17
+    # No newer than the pg_dump in Ingot's image, or `ingot backup` fails.
+    image: postgres:15
     restart: unless-stopped
     # Reached only through the socket in the shared volume, so there is no password to keep.
     network_mode: none

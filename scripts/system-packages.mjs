@@ -11,6 +11,7 @@ const diskTools = { fdisk: 'sfdisk', e2fsprogs: 'mke2fs', dosfstools: 'mkfs.fat'
 /** Each package has its Debian and Ubuntu name, and a program or file by which it is found on any system. */
 const groups = {
   database: { postgresql: 'initdb' },
+  backup: { 'postgresql-client': 'pg_dump' },
   server: { iproute2: 'ip', ipmitool: 'ipmitool', zstd: 'zstd', 'xz-utils': 'xz', bzip2: 'bzip2' },
   'boot-image': {
     mmdebstrap: 'mmdebstrap',
@@ -42,6 +43,7 @@ const groups = {
     curl: 'curl',
     'dnsmasq-base': 'dnsmasq',
     'docker-registry': 'docker-registry',
+    fish: 'fish',
     gdisk: 'sgdisk',
     isal: 'igzip',
     'isc-dhcp-client': 'dhclient',
@@ -54,12 +56,15 @@ const groups = {
     openipmi: 'ipmi_sim',
     openssl: 'openssl',
     prometheus: 'promtool',
+    'python3-grpcio': '/usr/lib/python3/dist-packages/grpc',
+    'python3-protobuf': '/usr/lib/python3/dist-packages/google/protobuf',
     'python3-sushy': '/usr/lib/python3/dist-packages/sushy',
     'qemu-utils': 'qemu-img',
     skopeo: 'skopeo',
     'tftp-hpa': 'tftp',
     'tinyproxy-bin': 'tinyproxy',
     xfsprogs: 'mkfs.xfs',
+    zsh: 'zsh',
   },
   'image-bench': { nginx: 'nginx', 'qemu-block-extra': `/usr/lib/${machine()}-linux-gnu/qemu/block-curl.so` },
   browser: {
