@@ -122,6 +122,17 @@ it('powers a machine through its BMC, and shows a BMC that refuses', async () =>
   await button('Power on', dialog).click();
   await textOf(card('Power')).toMatch(/State\s+On/);
   expect(box.isOn).toBe(true);
+  for (const [operation, outcome] of [
+    ['Power cycle', { isOn: true, starts: 2 }],
+    ['Power off', { isOn: false, starts: 2 }],
+  ] as const) {
+    await page.locator('summary', { hasText: 'Power' }).click();
+    await button(operation).click();
+    await textOf(dialog).toContain('The power is cut at once');
+    await button(operation, dialog).click();
+    await expect.poll(() => ({ isOn: box.isOn, starts: box.boots.length })).toEqual(outcome);
+  }
+  await textOf(card('Power')).toMatch(/State\s+Off/);
 
   await site.server.ok('POST', '/hardware/powered/set-bmc', { password: 'wrong' });
   await button('Ask the BMC now').click();

@@ -29,7 +29,7 @@ it('starts a rollout, sees its canary stop it, and retries it to the end', async
     .click();
   writeFileSync(fixed, '');
   await button('Retry').click();
-  await textOf(dialog).toContain('r-1, r-2');
+  await textOf(dialog).toMatch(/r-1, r-2.*r-2\s+any disk that the action "check" chooses/s);
   await button('Retry', dialog).click();
   await textOf(page.getByRole('main')).toMatch(/Success.*2 of 2/s);
 });
@@ -56,4 +56,82 @@ it('claims machines in different racks, and names their disks before the claim e
   await button('Erase 2 machines').click();
   await textOf(page.getByRole('main')).toContain('No claims yet');
   expect((await server.ok('GET', '/hardware?phase=wiping')).items).toHaveLength(2);
+});
+
+/** Machines with an inventory whose first disk is their system disk, and a template that would write it. */
+async function rack(label: string, first: number, count: number) {
+  const indexes = Array.from({ length: count }, (_, offset) => first + offset);
+  const serialOf = (index: number) => inventoryOf(index).disks[0].serial;
+  await site.server.apply([
+    ...indexes.map((index) =>
+      hardware(`${label}-${index}`, { disks: [{ serial: serialOf(index) }] }, { [label]: 'yes' }),
+    ),
+    template(label, [{ name: 'write', uses: 'write-image', with: { image: 'http://192.0.2.1/os.raw' } }]),
+  ]);
+  await site.server.ok('POST', '/hardware/accept', { selector: label, wipe: false });
+  await mergeStatuses(
+    site.server,
+    Object.fromEntries(indexes.map((index) => [`${label}-${index}`, { inventory: inventoryOf(index) }])),
+  );
+  return (name: string) => serialOf(Number(name.split('-')[1]));
+}
+
+it('pauses a rollout, names the disks before it resumes, and cancels it', async () => {
+  const { server } = site;
+  const serialOf = await rack('paced', 11, 2);
+  await server.apply([
+    { kind: 'Rollout', metadata: { name: 'paced' }, spec: { selector: 'paced', template: 'paced' } },
+  ]);
+  const status = async () => (await server.ok('GET', '/rollouts/paced')).status;
+  const { page, button, dialog, row } = await site.signedIn('rollouts/paced');
+  await button('Pause').click();
+  await button('Pause', dialog).click();
+  await textOf(page.locator('.heading')).toContain('Paused');
+  expect((await status()).state).toBe('paused');
+
+  await button('Resume').click();
+  await textOf(dialog).toMatch(new RegExp(`paced-12\\s+/dev/nvme0n1 .*serial ${serialOf('paced-12')}`));
+  expect(await dialog.innerText()).not.toMatch(/paced-11|nvme1n1/);
+  await button('Resume', dialog).click();
+  await expect.poll(async () => (await status()).state).toBe('running');
+
+  await button('Cancel').click();
+  await button('Cancel paced').click();
+  await textOf(row('paced-12')).toContain('Cancelled');
+  expect((await server.ok('GET', `/workflows/${(await status()).targets[0].workflow}`)).status.state).toBe('cancelled');
+});
+
+it("retries, pauses and resumes a claim, and replaces and removes its members, naming each one's disks", async () => {
+  const { server } = site;
+  const serialOf = await rack('held', 21, 3);
+  const spec = { count: 2, selector: 'held', template: 'held' };
+  await server.apply([{ kind: 'Claim', metadata: { name: 'held' }, spec }]);
+  const claim = () => server.ok('GET', '/claims/held');
+  const phaseOf = async (name: string) => (await server.ok('GET', `/hardware/${name}`)).status.phase;
+  const [first, second] = (await claim()).status.members;
+  await server.ok('POST', `/workflows/${first.workflow}/cancel`);
+  const { page, button, dialog, card } = await site.signedIn('claims/held');
+  await button('Retry').click();
+  await textOf(dialog).toContain(serialOf(first.hardware));
+  expect(await dialog.innerText()).not.toContain(second.hardware);
+  await button('Retry', dialog).click();
+  await expect.poll(async () => (await claim()).status.members[0].earlier).toEqual([first.workflow]);
+
+  await button('Pause').click();
+  await button('Pause', dialog).click();
+  await textOf(page.locator('.heading')).toContain('Paused');
+  await button(`Replace ${first.hardware}`).click();
+  await textOf(dialog).toContain(serialOf(first.hardware));
+  await button('Erase 1 machine').click();
+  await textOf(card('Members')).not.toContain(first.hardware);
+  expect([await phaseOf(first.hardware), (await claim()).status.members.length]).toEqual(['wiping', 1]);
+  await button('Resume').click();
+  await button('Resume', dialog).click();
+  await textOf(page.getByRole('main')).toContain('2 of 2');
+
+  await button(`Remove ${second.hardware}`).click();
+  await textOf(dialog).toContain(serialOf(second.hardware));
+  await button('Erase 1 machine').click();
+  await textOf(page.getByRole('main')).toContain('1 of 1');
+  expect(await phaseOf(second.hardware)).toBe('wiping');
 });

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, it } from 'vitest';
+import { packagePath } from '../../src/system/package.ts';
 import { serveFiles } from '../support/image-server.ts';
 import { hardware, script, template, workflow } from '../support/records.ts';
 import { GATE, scenario } from '../support/workflows.ts';
@@ -102,7 +103,7 @@ it('takes a machine from a spreadsheet to an installed system, through a failure
   await textOf(card('Disks')).toContain('A1');
 });
 
-it('follows output as it is written, across a restart of the server, and cancels', async () => {
+it('follows output as it is written, across a restart of the server, downloads it, and cancels', async () => {
   const run = await scenario(site.server, [
     script('wait', `printf '\\033[31mone\\033[0m\\n'; ${GATE}; echo two; sleep 100`),
   ]);
@@ -115,6 +116,9 @@ it('follows output as it is written, across a restart of the server, and cancels
   await site.server.restart();
   await textOf(page.getByRole('log')).toBe('wait\none\ntwo');
   await textOf(page.getByRole('alert')).toBe('');
+  const [download] = await Promise.all([page.waitForEvent('download'), button('Download').click()]);
+  expect(download.suggestedFilename()).toBe(`${run.name}.log`);
+  expect(readFileSync(await download.path(), 'utf8')).toBe('==> wait\n\x1b[31mone\x1b[0m\ntwo\n\n');
   await button('Cancel').click();
   await button('Cancel the workflow').click();
   await textOf(page.locator('.heading')).toContain('Cancelled');
@@ -164,4 +168,20 @@ it('starts no workflow from an imported file', async () => {
   await page.locator('input[type=file]').setInputFiles(file);
   await textOf(card('Preview').getByRole('alert')).toMatch(/Hardware/);
   expect(await card('Preview').getByRole('button').count()).toBe(0);
+});
+
+it('imports a workbook over a machine that exists, and refuses one whose MAC became a number', async () => {
+  await site.server.apply([hardware('node-02', { interfaces: [{ mac: '52:54:00:aa:00:02' }] })]);
+  const { page, card, button, row } = await site.signedIn('import');
+  const choose = (name: string) =>
+    page.locator('input[type=file]').setInputFiles(packagePath('test/inventory/samples', name));
+  await choose('numbers.xlsx');
+  await textOf(card('Preview').getByRole('alert')).toContain('into the number 525400120002');
+  await choose('rack.xlsx');
+  await textOf(row('node-02')).toMatch(/Updated.*spec.interfaces/s);
+  await button('Import 2 machines').click();
+  await textOf(page.locator('.toast')).toContain('Imported');
+  expect(await site.server.ok('GET', '/hardware/52:54:00:12:00:02')).toMatchObject({
+    metadata: { name: 'node-02', labels: { rack: 'Zürich 1' } },
+  });
 });

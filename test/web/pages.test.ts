@@ -55,11 +55,13 @@ it('fits every page of a busy site on a phone, with a name for every control', a
     await go(route);
     await settled();
     expect(await page.evaluate(() => document.documentElement.scrollWidth), route).toBe(PHONE.width);
+    const clipped = () => [...document.querySelectorAll('.scroll')].some((each) => each.scrollWidth > each.clientWidth);
+    expect(await page.evaluate(clipped), `a table of ${route} is clipped`).toBe(false);
     const outline = await page.getByRole('main').ariaSnapshot();
     expect(outline, route).not.toMatch(
       /^ *- (button|checkbox|combobox|textbox|searchbox)(:| \[|$)|undefined|NaN|\[object/m,
     );
-    if (!/failed|timeout/.test(route) && !/a1-06|c3-04/.test(route)) expect(outline, route).not.toContain('- alert');
+    if (!/a1-06|c3-04|provisioning/.test(route)) expect(outline, route).not.toContain('- alert');
   }
   const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
   const dark = await background();

@@ -8,11 +8,10 @@ import { PAGES, showcase } from './support/showcase.ts';
 const [directory = '.', ...wanted] = process.argv.slice(2);
 const browser = await launchBrowser();
 await Site.use(async ({ server }) => {
-  const end = await showcase(server);
   const { page, signIn, go, settled } = await openProfile(browser, server.client);
-  await signIn();
-  for (const name of wanted.length > 0 ? wanted : Object.keys(PAGES)) {
-    await go(PAGES[name]);
+  const photograph = async (name: string, route: string) => {
+    if (wanted.length > 0 && !wanted.includes(name)) return;
+    await go(route);
     await settled();
     for (const [size, viewport] of Object.entries({ wide: WIDE, phone: PHONE })) {
       await page.setViewportSize(viewport);
@@ -24,6 +23,13 @@ await Site.use(async ({ server }) => {
         });
       }
     }
-  }
+  };
+  await photograph('sign-in', '');
+  await signIn();
+  await photograph('empty-fleet', '');
+  const end = await showcase(server);
+  // The showcase writes some statuses behind the server's back.
+  await page.reload();
+  for (const [name, route] of Object.entries(PAGES)) await photograph(name, route);
   await end();
 }).finally(() => browser.close());

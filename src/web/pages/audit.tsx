@@ -20,11 +20,16 @@ function Result({ status }: { status?: number }): VNode {
   );
 }
 
-function Call({ entry: { method, path, options } }: { entry: AuditEntry }): VNode {
+function Call({ entry: { at, actor, method, path, options } }: { entry: AuditEntry }): VNode {
   return (
-    <code>
-      {method} {path.replace('/api/v1', '')} <span class="hint">{pairs(options)}</span>
-    </code>
+    <>
+      <code>
+        {method} {path.replace('/api/v1', '')} <span class="hint">{pairs(options)}</span>
+      </code>
+      <div class="narrow hint">
+        <ExactTime at={at} /> · {actor}
+      </div>
+    </>
   );
 }
 
@@ -56,8 +61,8 @@ export function AuditPage(): VNode {
                   </Empty>
                 }
                 columns={[
-                  { title: 'Time', class: 'tight', cell: ({ at }) => <ExactTime at={at} /> },
-                  { title: 'Who', cell: (entry) => <span title={entry.role}>{entry.actor}</span> },
+                  { title: 'Time', class: 'wide tight', cell: ({ at }) => <ExactTime at={at} /> },
+                  { title: 'Who', class: 'wide', cell: (entry) => <span title={entry.role}>{entry.actor}</span> },
                   { title: 'Request', class: 'wrap', cell: (entry) => <Call entry={entry} /> },
                   {
                     title: 'Records',

@@ -92,7 +92,7 @@ function Deletion({ image: { metadata, status } }: { image: Image }): VNode {
 export function ImagesPage(): VNode {
   const images = useList<Image>('/images', { kinds: ['Image'], everyMs: 5000 });
   const mayChange = may('POST /images');
-  const deleting: Column<Image> = { title: 'Use', class: 'end', cell: (image) => <Deletion image={image} /> };
+  const deleting: Column<Image> = { title: 'Use', class: 'end wrap', cell: (image) => <Deletion image={image} /> };
   const add = (
     <button type="button" class="primary" onClick={() => openDialog(<AddDialog />)}>
       Add an image

@@ -122,6 +122,17 @@ export async function showcase(server: TestServer) {
     record('PlacementGroup', 'spread', { policy: 'anti-affinity', topologyKey: 'rack' }),
     record('Claim', 'ceph-monitors', { count: 3, selector: { role: 'storage' }, placementGroup: 'spread' }),
   ]);
+  const { spec: hello } = await server.ok('GET', '/templates/hello');
+  hello.tasks[0].actions.push({ name: 'list the disks', uses: 'run', with: { script: 'cat /proc/partitions' } });
+  await server.apply([
+    record('Template', 'hello', { ...hello, timeout: '20m' }),
+    // On an interface that no host has, so that nothing is served.
+    record('Network', 'provisioning', {
+      cidr: '192.0.2.0/24',
+      interface: 'showcase0',
+      dhcp: { mode: 'managed', range: '192.0.2.160,192.0.2.250' },
+    }),
+  ]);
   for (const name of bmcs.keys()) await server.ok('POST', `/hardware/${name}/check-bmc`, {});
   for (const name of ['install-a1-06', 'install-c3-04'])
     await until(
@@ -157,9 +168,10 @@ export const PAGES = {
   claim: 'claims/ceph-monitors',
   templates: 'templates',
   template: 'templates/linux',
-  revisions: 'templates/linux?tab=revisions',
+  revisions: 'templates/hello?tab=revisions',
   'new-template': 'new-template',
   images: 'images',
   networks: 'networks',
+  network: 'networks/provisioning',
   audit: 'audit',
 };

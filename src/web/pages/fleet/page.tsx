@@ -79,8 +79,8 @@ export function FleetPage(): VNode {
           ) : (
             <div class="card">
               <Empty title="No machines yet" command="ingot init" action={importing}>
-                Import a spreadsheet or a YAML file of your machines. Machines can netboot once the server has a network
-                and a boot image, which this command sets up on its host:
+                Import your machines from a spreadsheet or a YAML file. So that they can netboot, run this once on the
+                server's host:
               </Empty>
             </div>
           )

@@ -12,7 +12,7 @@ import { Events } from '../../ui/records.tsx';
 import { Badge } from '../../ui/status.tsx';
 import { type Column, PagedTable } from '../../ui/table.tsx';
 import { DepartureDialog, NewClaimDialog } from './claim-dialogs.tsx';
-import { describeSelector, inState, JOB_COLUMNS, StepButton } from './jobs.tsx';
+import { describeSelector, inState, JOB_COLUMNS, type Start, StepButton } from './jobs.tsx';
 import { Placement } from './placement.tsx';
 
 const FRESH = { kinds: ['Claim', 'PlacementGroup', 'Hardware', 'Workflow'] };
@@ -82,12 +82,13 @@ function Members({ claim }: { claim: Claim }): VNode {
       </span>
     ),
   };
+  const own = JOB_COLUMNS.filter(({ title }) => title !== 'Workflow' || claim.spec.template);
   const address: Column<Member> = { title: 'Address', class: 'wide', cell: (member) => <code>{member.address}</code> };
   return (
     <Card title="Members" flush>
       <PagedTable<Member>
         rows={claim.status.members}
-        columns={[...JOB_COLUMNS, address, ...(may('POST /claims/{name}/remove') ? [changing] : [])]}
+        columns={[...own, address, ...(may('POST /claims/{name}/remove') ? [changing] : [])]}
         empty={<Empty title="No members yet">It takes its machines as soon as enough are available.</Empty>}
       />
     </Card>
@@ -102,18 +103,25 @@ function Group({ id }: { id: string }): VNode {
 function Steering({ claim }: { claim: Claim }): VNode {
   const { members } = claim.status;
   const own = { plural: 'claims', name: claim.metadata.name };
-  const failed = inState(members, 'failed');
+  const { template, templateRevision, params } = claim.spec;
+  const on = (...states: Member['state'][]): Start | undefined =>
+    template ? { template, templateRevision, params, jobs: inState(members, ...states) } : undefined;
   return (
     <>
-      {failed.length > 0 && (
-        <StepButton {...own} verb="retry" meaning="The failed members get new workflows." starts={failed} />
+      {inState(members, 'failed').length > 0 && (
+        <StepButton
+          {...own}
+          verb="retry"
+          meaning="The failed members get new workflows."
+          starts={on('failed', 'waiting')}
+        />
       )}
       {claim.spec.paused ? (
         <StepButton
           {...own}
           verb="resume"
-          meaning="It takes the machines that it lacks, and starts its template."
-          starts={inState(members, 'waiting')}
+          meaning={`It takes any machines that it lacks from the wiped ones in the pool${template ? `, and runs ${template} on them` : ''}.`}
+          starts={on('waiting')}
         />
       ) : (
         <StepButton {...own} verb="pause" meaning="It takes no machine and starts nothing." />

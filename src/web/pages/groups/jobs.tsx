@@ -1,14 +1,18 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { FullSelector, Job, Selector } from '../../../schema/fleet.ts';
+import type { Preview } from '../../../schema/preview.ts';
+import type { RenderRequest } from '../../../schema/workflow.ts';
 import { pathOf, randomId, request } from '../../state/api.ts';
+import { useLoad } from '../../state/query.ts';
 import { href } from '../../state/route.ts';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
+import { type Erasure, Erasures, withContents } from '../../ui/erasures.tsx';
 import { capital, pairs } from '../../ui/format.ts';
-import { RecordLink } from '../../ui/layout.tsx';
-import { Notice } from '../../ui/problems.tsx';
+import { Await, RecordLink } from '../../ui/layout.tsx';
 import { Badge, toneOf } from '../../ui/status.tsx';
 import type { Column } from '../../ui/table.tsx';
+import { RENDERS_AT_ONCE, writesOf } from '../workflows/writes.ts';
 
 // What rollouts and claims share.
 
@@ -55,12 +59,30 @@ export interface Step {
   name: string;
   verb: string;
   meaning: string;
-  /** The machines on which it starts a template. */
-  starts?: Job[];
+  /** What it then runs, and where. */
+  starts?: Start;
 }
 
-function StepDialog({ plural, name, verb, meaning, starts = [] }: Step): VNode {
+export interface Start extends Pick<RenderRequest, 'templateRevision' | 'params'> {
+  template: string;
+  jobs: Job[];
+}
+
+async function erasuresOf({ template, jobs, ...work }: Start): Promise<Erasure[]> {
+  const writes: Preview['writes'][] = [];
+  const waiting = jobs.entries();
+  const render = async (): Promise<void> => {
+    for (const [index, { hardware, hardwareId }] of waiting)
+      writes[index] = await writesOf(template, { ...work, hardware: hardwareId }, [hardware]);
+  };
+  await Promise.all(Array.from({ length: RENDERS_AT_ONCE }, render));
+  return withContents(writes.flat());
+}
+
+function StepDialog({ plural, name, verb, meaning, starts }: Step): VNode {
   const [key] = useState(() => randomId(16));
+  const erasures = useLoad(key, async () => (starts ? erasuresOf(starts) : []), { once: true });
+  const jobs = starts?.jobs ?? [];
   const submit = async (): Promise<string> => {
     const options = { headers: { 'idempotency-key': key } };
     const { status } = await request<{ status: { message: string } }>('POST', pathOf(plural, name, verb), options);
@@ -70,15 +92,13 @@ function StepDialog({ plural, name, verb, meaning, starts = [] }: Step): VNode {
     <Dialog
       title={`${capital(verb)} ${name}?`}
       action={verb === 'cancel' ? `Cancel ${name}` : capital(verb)}
-      danger={starts.length > 0 || verb === 'cancel'}
+      danger={Boolean(starts) || verb === 'cancel'}
+      disabled={!erasures.data}
       submit={submit}
     >
       <p>{meaning}</p>
-      {starts.length > 0 && (
-        <Notice tone="bad">
-          The template then runs, and may overwrite any disk, on: {starts.map(({ hardware }) => hardware).join(', ')}
-        </Notice>
-      )}
+      {jobs.length > 0 && <p>The template then runs on {jobs.map(({ hardware }) => hardware).join(', ')}.</p>}
+      <Await loaded={erasures}>{(all) => <Erasures of={all} />}</Await>
     </Dialog>
   );
 }

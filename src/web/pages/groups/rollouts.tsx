@@ -10,7 +10,7 @@ import { Await, Card, Empty, Facts, Page, RecordLink, Tabs } from '../../ui/layo
 import { askToDelete, Events } from '../../ui/records.tsx';
 import { Badge, Time } from '../../ui/status.tsx';
 import { type Column, PagedTable, ServerPages, Table } from '../../ui/table.tsx';
-import { describeSelector, inState, JOB_COLUMNS, Shares, StepButton } from './jobs.tsx';
+import { describeSelector, inState, JOB_COLUMNS, Shares, type Start, StepButton } from './jobs.tsx';
 
 const FRESH = { kinds: ['Rollout', 'Workflow'] };
 
@@ -62,9 +62,15 @@ export function RolloutsPage(): VNode {
   );
 }
 
-function Steering({ rollout: { metadata, status } }: { rollout: Rollout }): VNode {
+function Steering({ rollout: { metadata, spec, status } }: { rollout: Rollout }): VNode {
   const { state, targets, counts } = status;
   const own = { plural: 'rollouts', name: metadata.name };
+  const on = (...states: Target['state'][]): Start => ({
+    template: status.template.id,
+    templateRevision: status.template.revision,
+    params: spec.params,
+    jobs: inState(targets, ...states),
+  });
   const remove = (): void =>
     askToDelete({ ...own, back: ['rollouts'], consequence: 'Its machines and workflows stay as they are.' });
   return (
@@ -73,19 +79,14 @@ function Steering({ rollout: { metadata, status } }: { rollout: Rollout }): VNod
         <StepButton {...own} verb="pause" meaning="No more machines start. The running ones finish." />
       )}
       {['paused', 'stopped'].includes(state) && (
-        <StepButton
-          {...own}
-          verb="resume"
-          meaning="It goes on with the machines that wait."
-          starts={inState(targets, 'waiting')}
-        />
+        <StepButton {...own} verb="resume" meaning="It goes on with the machines that wait." starts={on('waiting')} />
       )}
       {Boolean(counts.failed) && state !== 'cancelled' && (
         <StepButton
           {...own}
           verb="retry"
           meaning="The failed machines run again, and it goes on."
-          starts={inState(targets, 'failed', 'waiting')}
+          starts={on('failed', 'waiting')}
         />
       )}
       {['running', 'paused', 'stopped'].includes(state) ? (

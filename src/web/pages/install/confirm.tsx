@@ -15,11 +15,10 @@ import { some } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Problems, problemsOf } from '../../ui/problems.tsx';
 import { subjectOf } from '../machine/verb-dialog.tsx';
+import { RENDERS_AT_ONCE } from '../workflows/writes.ts';
 import type { Pace } from './pace.tsx';
 import type { Values } from './parameters.tsx';
 import { render } from './preview.tsx';
-
-const RENDERS_AT_ONCE = 3;
 
 export interface Order {
   template: Template;

@@ -30,11 +30,13 @@ function Plan({ preview: { tasks, cloudInit, warnings } }: { preview: Preview })
     <>
       <Problems tone="notice" problems={warnings} />
       <ol class="plan">
-        {actions.map(({ task, hardware, name, uses, with: inputs, if: test, onFailure }) => (
+        {actions.map(({ task, hardware, name, uses, from, with: inputs, if: test, onFailure }) => (
           <li key={`${task}\n${name}`}>
             <strong>{name}</strong>{' '}
             <span class="hint">
-              {[uses, hasWorkers && `on ${hardware}`, test !== undefined && `if ${test}`].filter(Boolean).join(' · ')}
+              {[uses, from && `for ${from}`, hasWorkers && `on ${hardware}`, test !== undefined && `if ${test}`]
+                .filter(Boolean)
+                .join(' · ')}
               {onFailure && ` · on failure: ${onFailure.map((each) => each.name).join(', ')}`}
             </span>
             {inputsOf(inputs) && <pre>{inputsOf(inputs)}</pre>}

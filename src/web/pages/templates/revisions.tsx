@@ -10,8 +10,10 @@ import { Await, Card, Empty } from '../../ui/layout.tsx';
 import { toYaml } from './text.ts';
 
 function Line({ text }: { text: string }): VNode {
-  if (text.startsWith('+')) return <ins>{text}</ins>;
-  return text.startsWith('-') ? <del>{text}</del> : <div>{text}</div>;
+  // With no gap, the mark of a removed line reads as YAML's dash.
+  const shown = `${text[0]}  ${text.slice(1)}`;
+  if (text.startsWith('+')) return <ins>{shown}</ins>;
+  return text.startsWith('-') ? <del>{shown}</del> : <div>{shown}</div>;
 }
 
 function Difference({ from, to }: { from: TemplateRevision; to: TemplateRevision }): VNode {

@@ -10,6 +10,7 @@ import { Check } from '../../ui/fields.tsx';
 import { capital } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
+import { writesOf } from './writes.ts';
 
 export function CancelDialog({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
   const submit = async (): Promise<string> => {
@@ -25,13 +26,14 @@ export function CancelDialog({ workflow: { metadata, status } }: { workflow: Wor
 }
 
 /** A workflow keeps its plan to itself, so this renders its revision again. */
-async function writesOf({ spec: { params }, status: { template, workers } }: Workflow): Promise<Preview['writes']> {
+function writesOfWorkflow({ spec: { params }, status: { template, workers } }: Workflow): Promise<Preview['writes']> {
   const ids = Object.entries(workers).map(([worker, { hardwareId }]) => [worker, hardwareId]);
   const { default: hardware, ...others } = Object.fromEntries(ids);
   const body = { hardware, workers: ids.length > 1 ? others : undefined, params, templateRevision: template.revision };
-  return request<Preview>('POST', pathOf('templates', template.id, 'render'), { body }).then(
-    ({ writes }) => writes,
-    () => Object.values(workers).map((worker) => ({ hardware: worker.hardware, disks: ['any of its disks'] })),
+  return writesOf(
+    template.id,
+    body,
+    Object.values(workers).map((worker) => worker.hardware),
   );
 }
 
@@ -39,7 +41,7 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
   const { metadata, status } = workflow;
   const [fromStart, setFromStart] = useState(false);
   const [key] = useState(() => randomId(16));
-  const erasures = useLoad(metadata.id, () => writesOf(workflow).then(withContents), { once: true });
+  const erasures = useLoad(metadata.id, () => writesOfWorkflow(workflow).then(withContents), { once: true });
   const submit = async (): Promise<string> => {
     // Confirms only what the dialog has shown: a machine that was installed meanwhile is refused.
     const reinstall = erasures.data?.length === 0 || erasures.data?.some(({ contents }) => contents);

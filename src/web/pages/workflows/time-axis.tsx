@@ -56,7 +56,7 @@ export function TimeAxis({ status: { actions, finishedAt, workers } }: { status:
   const hasWorkers = Object.keys(workers).length > 1;
   return (
     <div class="axis" style={{ '--step': attempts.length > 0 ? percent(step) : '100%' }}>
-      <div class="ticks" aria-hidden="true">
+      <div class="ticks" aria-hidden="true" hidden={ticks.length === 0}>
         {ticks.map((ms) => (
           <span key={ms} style={{ left: percent(ms) }}>
             {ms === 0 ? '0' : formatDuration(ms)}
