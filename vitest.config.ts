@@ -7,7 +7,11 @@ const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { 
 // These tests wait about as much as they compute.
 const sideBySide = { ...patient, globalSetup, maxWorkers: Math.min(availableParallelism() * 2, 8) };
 // Kept apart so that `npm test` stays short. CI runs both.
-const slow = ['test/{images,recovery,secrets,upgrade}/*.test.ts', 'test/fleet/restart.test.ts'];
+const slow = [
+  'test/{images,recovery,secrets,upgrade}/*.test.ts',
+  'test/fleet/restart.test.ts',
+  'test/server/service.test.ts',
+];
 const hour = 3_600_000;
 const vm = { globalSetup, fileParallelism: false, testTimeout: hour, hookTimeout: hour };
 

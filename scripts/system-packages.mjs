@@ -61,6 +61,7 @@ const groups = {
     'python3-sushy': '/usr/lib/python3/dist-packages/sushy',
     'qemu-utils': 'qemu-img',
     skopeo: 'skopeo',
+    'systemd-container': 'systemd-nspawn',
     'tftp-hpa': 'tftp',
     'tinyproxy-bin': 'tinyproxy',
     xfsprogs: 'mkfs.xfs',

@@ -65,6 +65,7 @@ test.each([
     'decomposed accents and numbers as a spreadsheet formats them',
     csv.normalize('NFD').replace(',24,', ',2.4E+01,').replace(',24,', ',24.00,'),
   ],
+  ['a Markdown fence', `\`\`\`csv\n${csv}\`\`\`\n`],
   ['old Mac line ends', csv.replaceAll('\n', '\r')],
   [
     'a title, blank rows and a total',
@@ -111,6 +112,7 @@ test.each([
   ['name,mac,ip,address\na,525400120001,,', [/both "ip" and "address" look like the address/]],
   [Buffer.from('mac,bmc,bmc password\n525400120001,127.0.9.1,p\xe4ss', 'latin1'), [/does not say its encoding/]],
   ['name,ip,BMC MAC\na,192.0.2.1,525400120001', [/no column is headed MAC. The columns are: name, ip, BMC MAC/]],
+  ['\n', [/holds no records/]],
   ['name,mac\n', [/no machines/]],
   [Buffer.from('d0cf11e0a1b11ae1', 'hex'), [/xls workbook/]],
   [sample('rack.xlsx').subarray(0, 3000), [/not a whole xlsx workbook/]],

@@ -84,3 +84,8 @@ it.each([
   expect(await completed('ingot workflow create -t ins')).toBe('install\n');
   expect(await completed('ingot token create x --role o')).toBe('operator\n');
 });
+
+it('names the flag that a global install from git needs', async () => {
+  const flags = ['--global', '--prefix', join(directory, 'global'), '--no-audit', '--prefer-offline'];
+  await expect(run(directory, 'npm', ['install', ...flags, gitUrl])).rejects.toThrow('again with --install-links');
+});

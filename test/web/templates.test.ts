@@ -35,7 +35,7 @@ it('marks errors at their lines, previews what is not saved, and compares revisi
   await button('Save').click();
   await textOf(page.locator('.heading')).toContain('Revision 2');
   await page.getByRole('link', { name: 'Revisions' }).click();
-  await textOf(page.locator('del, ins')).toBe('-description: Says hello.\n+description: Greets.');
+  await textOf(page.locator('del, ins')).toBe('-  description: Says hello.\n+  description: Greets.');
 });
 
 it("does not save over someone else's change, and keeps the text", async () => {

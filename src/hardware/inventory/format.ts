@@ -19,7 +19,7 @@ function readSeparated({ name, data }: SourceFile, map: ColumnMap): Table[] | un
   const isNamedSo = /\.(csv|tsv|tab|xlsx)$/i.test(name ?? '');
   const { text, isGuessed } = decodeTable(data);
   const top = text.slice(0, SAMPLE_CHARACTERS);
-  if (LOOKS_LIKE_RECORDS.test(top) || /\.(ya?ml|json)$/i.test(name ?? '')) return undefined;
+  if (!text.trim() || LOOKS_LIKE_RECORDS.test(top) || /\.(ya?ml|json)$/i.test(name ?? '')) return undefined;
   const headers = SEPARATORS.map((separator) => {
     const rows = top
       .split(/\r\n?|\n/, 50)
@@ -83,7 +83,7 @@ function readTable(
     .join();
   const documents = rows.flatMap((row): SourceDocument[] => {
     const texts = row.cells.map(({ text }) => text.trim()).filter(Boolean);
-    const isEmpty = texts.every((text) => /^[-=:\s]*$/.test(text));
+    const isEmpty = texts.every((text) => /^[-=:`\s]*$/.test(text));
     if (isEmpty || texts.map(squash).filter(Boolean).join() === headings) return [];
     if (/^#(\s|[a-z][^!?/]*$)/i.test(row.cells[0]?.text ?? '') || isRemark(texts))
       return [{ ...at(row.line), warnings: [{ message: 'this row is a remark, not a machine, and is not imported' }] }];
@@ -106,7 +106,9 @@ function read(file: SourceFile, options: ReadOptions): SourceDocument[] | undefi
     refusal('invalid', [{ file: file.name, message, hint }]);
   const headings = tables.flatMap(({ header }) => header?.columns.map(({ heading }) => heading) ?? []).filter(Boolean);
   const found =
-    headings.length > 0 ? `The columns are: ${headings.join(', ')}` : 'The first rows must include one of headings';
+    headings.length > 0
+      ? `The columns are: ${headings.join(', ')}`
+      : 'A row of headings must come first, or after a title';
   const absent = [...map].find(([word]) => !headings.some((heading) => squash(heading) === word));
   if (absent) throw refuse(`--map names the column "${absent[1].column}", which is not there`, found);
   if (!tables.some(({ header }) => header && hasMac(header)))
