@@ -175,6 +175,8 @@ export function workflowKind(planning: Planning): WorkflowKind {
     generateName: ({ template, hardware }) =>
       `${
         `${template}-${hardware}`
+          // `tink`'s scripts give ids, of which the start is enough.
+          .replace(/\b([\da-f]{8})(-[\da-f]{4}){3}-[\da-f]{12}\b/g, '$1')
           .replace(/[^\w.-]+/g, '')
           .replace(/^[_.-]+/, '')
           .slice(0, 180) || 'workflow'

@@ -280,6 +280,10 @@ test("tink's flags and lines", async () => {
   expect(JSON.parse(native).tasks[0].hardware).toBe('habit');
   const [, workflow] = /^Created Workflow: {2}([\da-f-]{36})\n$/.exec(started) ?? [];
   expect(JSON.parse(await cli(['workflow', 'get', workflow, '--format', 'json'])).data).toMatchObject([
-    { id: workflow, spec: { hardware: 'habit', params: { device_1: '203.0.113.99', mirror: 'm' } } },
+    {
+      id: workflow,
+      name: expect.stringMatching(/^[\da-f]{8}-203\.0\.113\.99-\w+$/),
+      spec: { hardware: 'habit', params: { device_1: '203.0.113.99', mirror: 'm' } },
+    },
   ]);
 });
