@@ -45,7 +45,11 @@ export class Blobs {
   /** `afresh` replaces the cached copy, for a reader that found it damaged. */
   async read(digest: string, afresh: boolean): Promise<{ length: number; body: Readable }> {
     const file = afresh ? undefined : await open(this.pathOf(digest)).catch(() => undefined);
-    if (file) return { length: (await file.stat()).size, body: file.createReadStream({ highWaterMark: READ_BYTES }) };
+    if (file) {
+      const { size } = await file.stat();
+      // Told where the file ends, the stream allocates no buffer to find that out.
+      return { length: size, body: file.createReadStream({ highWaterMark: READ_BYTES, end: Math.max(0, size - 1) }) };
+    }
     // A rack that starts together asks for the same chunk at the same time.
     const loading = this.loading.get(digest) ?? this.load(digest).finally(() => this.loading.delete(digest));
     this.loading.set(digest, loading);

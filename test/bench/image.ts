@@ -89,14 +89,19 @@ async function speed({ scratch, server, url, rawPath, size }, names: string[]) {
 
 async function memory({ scratch, server, url, directory, rawPath, size }, names: string[]) {
   const large = await webServer(scratch, scratch);
-  const peakOf = (image: string, copies: number) =>
-    withDisk(scratch, copies * size, async (device) => {
+  const peakOf = (image: string, copies: number) => {
+    const write = async (device: string) => {
       const { peak } = await install(server, image, device, true);
       // The backup GPT has moved, which changes the first and last MiB.
-      for (let copy = 0; copy < copies; copy++)
-        await exec('cmp', ['-i', `${MiB}:${copy * size + MiB}`, '-n', String(size - 2 * MiB), rawPath, device]);
+      for (let copy = 0; copy < copies; copy++) {
+        const read = `dd if="$1" iflag=direct bs=1M skip=${(copy * size) / MiB + 1} count=${size / MiB - 2} status=none`;
+        await exec('sh', ['-c', `${read} | cmp -i ${MiB}:0 -n ${size - 2 * MiB} "$0" -`, rawPath, device]);
+      }
       return peak;
-    });
+    };
+    // Past the page cache, which would otherwise hold the large disk twice.
+    return withDisk(scratch, copies * size, write, ['--direct-io=on']);
+  };
   const rows = [['Source', 'Peak memory', `${COPIES} times the size`, `Under ${MOST_MEMORY / 1e6} MB`]];
   try {
     for (const name of names) {

@@ -243,6 +243,7 @@ describe('serving', () => {
 
   test.each([
     ['changed', (data) => Buffer.from(data).fill(1, 50, 60)],
+    ['empty', () => Buffer.of()],
     ['longer', (data) => Buffer.concat([data, data])],
   ])('a cached chunk that is %s is replaced from the database', async (_, damage) => {
     const path = join(server.dataDir, 'image-cache', (await lastChunk()).slice(7));

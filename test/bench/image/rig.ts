@@ -26,10 +26,10 @@ export async function webServer(directory: string, scratch: string) {
 }
 
 /** Lends a loop device on a new sparse file. */
-export async function withDisk<T>(directory: string, size: number, use: (device: string) => Promise<T>) {
+export async function withDisk<T>(directory: string, size: number, use: (device: string) => Promise<T>, flags = []) {
   const file = `${directory}/disk`;
   await run('truncate', ['-s', String(size), file]);
-  const device = (await run('losetup', ['--find', '--show', file])).trim();
+  const device = (await run('losetup', ['--find', '--show', ...flags, file])).trim();
   try {
     await run('sync', []);
     return await use(device);

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { BLOB_PATH, type Chunk, imageIndex } from '../../../src/protocol/image.ts';
-import { downloadBytes, HttpError } from '../http/download.ts';
-import { digestOf } from './checksum.ts';
+import { download, HttpError, type HttpOptions } from '../http/download.ts';
+import { Digests } from './checksum.ts';
 import type { DecodeContext } from './decode.ts';
 import { MiB } from './device.ts';
 import { type Frame, writeFramesInParallel } from './frames.ts';
@@ -23,20 +23,40 @@ const FETCHING_AT_ONCE = 3;
 const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_000, 30_000];
 const MOST_FETCHES = 3;
 
-async function fetchBlob(image: LibraryImage, digest: string, context: DecodeContext): Promise<Buffer> {
+interface Received {
+  data: Buffer;
+  actual: string;
+}
+
+/** What does not fit in `room` counts in the digest alone, which then cannot be the right one. */
+async function receive(url: string, http: HttpOptions, room: Buffer): Promise<Received> {
+  const digests = new Digests();
+  let [length, kept] = [0, 0];
+  for await (const part of (await download(url, http)).body) {
+    length += part.length;
+    if (length > LONGEST_BLOB) throw new Error(`${url} is longer than any chunk or index`);
+    digests.update(part);
+    kept += part.copy(room, kept);
+    discarded(part.length);
+  }
+  return { data: room.subarray(0, kept), actual: digests.verify(url) };
+}
+
+async function fetchBlob(image: LibraryImage, digest: string, room: Buffer, context: DecodeContext): Promise<Buffer> {
   const { token } = image.server;
   const headers: Record<string, string> = { authorization: `Bearer ${token}` };
   const { signal, log } = context;
   for (let fetches = 1; ; fetches++) {
     const http = { signal, log, headers, proxy: false as const, retryDelaysMs: RETRY_DELAYS_MS };
     const { bootUrl } = image.server;
-    const data = await downloadBytes(bootUrl + BLOB_PATH + digest, http, LONGEST_BLOB).catch((error: unknown) => {
+    const received = await receive(bootUrl + BLOB_PATH + digest, http, room).catch((error: unknown) => {
       // The agent has moved to another server copy meanwhile.
-      if (image.server.bootUrl !== bootUrl) return fetchBlob(image, digest, context);
+      if (image.server.bootUrl !== bootUrl) return undefined;
       if (!(error instanceof HttpError && error.status === 404)) throw error;
       throw new Error(`The image "${image.name}" has left the library since this workflow was created. Create another`);
     });
-    const actual = digestOf(data);
+    if (!received) return fetchBlob(image, digest, room, context);
+    const { data, actual } = received;
     if (actual === digest) return data;
     const message = `Checksum mismatch for a chunk of "${image.name}": expected ${digest}, actual ${actual}`;
     if (fetches === MOST_FETCHES) throw new Error(message);
@@ -52,11 +72,18 @@ export async function copyFromLibrary(
   sink: ImageSink,
   context: DecodeContext,
 ): Promise<DecodedImage> {
-  const text = await fetchBlob(image, image.index, context);
+  const text = await fetchBlob(image, image.index, Buffer.allocUnsafeSlow(LONGEST_BLOB), context);
   const { size, digest, chunks } = imageIndex.parse(JSON.parse(text.toString()));
   sink.expect(size);
 
   const total = chunks.reduce((sum, { length }) => sum + length, 0);
+  const longest = chunks.reduce((most, { length }) => Math.max(most, length), 0);
+  // A new buffer for each chunk would outlive the young generation, and keep the full collector busy.
+  const spare: Buffer[] = [];
+  function* lent(frame: Buffer): Generator<Buffer> {
+    yield frame;
+    spare.push(Buffer.from(frame.buffer));
+  }
   async function* frames(signal: AbortSignal): AsyncGenerator<Frame> {
     const ahead: Promise<Buffer>[] = [];
     let started = 0;
@@ -64,7 +91,8 @@ export async function copyFromLibrary(
     for (const { extents } of chunks) {
       while (ahead.length < FETCHING_AT_ONCE && started < chunks.length) {
         const { digest } = chunks[started++] as Chunk;
-        const fetching = fetchBlob(image, digest, { ...context, signal });
+        const room = spare.pop() ?? Buffer.allocUnsafeSlow(longest);
+        const fetching = fetchBlob(image, digest, room, { ...context, signal });
         // Its failure is met when its turn comes.
         fetching.catch(() => undefined);
         ahead.push(fetching);
@@ -72,8 +100,7 @@ export async function copyFromLibrary(
       const frame = await (ahead.shift() as Promise<Buffer>);
       fetched += frame.length;
       context.progress(fetched, total);
-      yield { parts: [frame], extents };
-      discarded(frame.length);
+      yield { parts: lent(frame), extents };
     }
   }
   await writeFramesInParallel('zstd', frames, PROCESSES, sink, context.signal);
