@@ -6,8 +6,20 @@ import { build } from 'esbuild';
 import { build as buildPages } from 'vite';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const { version } = JSON.parse(readFileSync(`${root}package.json`, 'utf8'));
+const { version, dependencies } = JSON.parse(readFileSync(`${root}package.json`, 'utf8'));
 const common = { absWorkingDir: root, bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
+
+// Loading these file by file takes a third of each start. What listens on a port stays outside, so that its security
+// updates need no release of Ingot.
+const bundled = [
+  'zod',
+  'fastify-type-provider-zod',
+  '@peculiar/x509',
+  'reflect-metadata',
+  'commander',
+  'ipaddr.js',
+  'csv-stringify',
+];
 
 // Under a test runner Vite would make a development build, and the tests would not see what ships.
 process.env.NODE_ENV = 'production';
@@ -20,7 +32,11 @@ await Promise.all([
     entryPoints: ['src/bin/ingot.ts'],
     outdir: 'dist',
     format: 'esm',
-    packages: 'external',
+    external: Object.keys(dependencies).filter((name) => !bundled.includes(name)),
+    // For those of the bundled packages that are CommonJS.
+    banner: {
+      js: "import { createRequire as requireFor } from 'node:module'; const require = requireFor(import.meta.url);",
+    },
     // The CLI starts without loading the server.
     splitting: true,
   }),
