@@ -74,3 +74,10 @@ create table power_requests (
 create index on power_requests (hardware_id, seq);
 create index on power_requests (due_at) where state = 'pending';
 create index on power_requests (hardware_id) where holds;
+
+-- A machine has a row from just before its ISO goes into its BMC's virtual drive until it has been ejected.
+create table inserted_media (
+  hardware_id uuid primary key references hardware on delete cascade,
+  at timestamptz not null default now(),
+  due_at timestamptz not null default now()
+);

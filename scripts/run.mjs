@@ -18,7 +18,11 @@ const tasks = {
   'test:slow': { packages: ['database', 'server', 'test'], command: [...vitest, '--project', 'slow'] },
   'test:web': { packages: ['database', 'server', 'browser'], command: [...vitest, '--project', 'web'] },
   'test:vm': { packages: lab, command: [...vitest, '--project', 'vm'], needsRoot: true },
-  'test:vm:all': { packages: [...lab, 'test'], command: [...vitest, '--project', 'vm*'], needsRoot: true },
+  'test:vm:all': {
+    packages: [...lab, 'lab-extended', 'test'],
+    command: [...vitest, '--project', 'vm*'],
+    needsRoot: true,
+  },
 };
 
 function checkNodeVersion() {

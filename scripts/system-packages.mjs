@@ -12,7 +12,15 @@ const diskTools = { fdisk: 'sfdisk', e2fsprogs: 'mke2fs', dosfstools: 'mkfs.fat'
 const groups = {
   database: { postgresql: 'initdb' },
   backup: { 'postgresql-client': 'pg_dump' },
-  server: { iproute2: 'ip', ipmitool: 'ipmitool', zstd: 'zstd', 'xz-utils': 'xz', bzip2: 'bzip2' },
+  server: {
+    iproute2: 'ip',
+    ipmitool: 'ipmitool',
+    zstd: 'zstd',
+    'xz-utils': 'xz',
+    bzip2: 'bzip2',
+    xorriso: 'xorriso',
+    mtools: 'mcopy',
+  },
   'boot-image': {
     mmdebstrap: 'mmdebstrap',
     'debian-archive-keyring': '/usr/share/keyrings/debian-archive-keyring.gpg',
@@ -30,6 +38,11 @@ const groups = {
     curl: 'curl',
     openipmi: 'ipmi_sim',
     ipmitool: 'ipmitool',
+  },
+  'lab-extended': {
+    'qemu-system-arm': 'qemu-system-aarch64',
+    'qemu-efi-aarch64': '/usr/share/AAVMF/AAVMF_CODE.fd',
+    radvd: 'radvd',
   },
   test: {
     ...diskTools,
@@ -51,6 +64,7 @@ const groups = {
     'isc-dhcp-server': 'dhcpd',
     'kea-admin': 'perfdhcp',
     'kea-dhcp4-server': 'kea-dhcp4',
+    'kea-dhcp6-server': 'kea-dhcp6',
     lbzip2: 'lbzip2',
     nftables: 'nft',
     openipmi: 'ipmi_sim',
@@ -81,8 +95,10 @@ const unwantedServices = [
   'isc-dhcp-relay',
   'isc-dhcp-server',
   'kea-dhcp4-server',
+  'kea-dhcp6-server',
   'nginx',
   'prometheus',
+  'radvd',
 ];
 
 // Installs the packages in $1 without starting any service, and keeps the services in $2 from starting at boot.

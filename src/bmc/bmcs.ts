@@ -24,6 +24,8 @@ export interface BmcSettings {
   timeoutMs: number;
   /** The subnets and domains where BMCs may be. By default anywhere. */
   allowed?: string[];
+  /** Where a machine's BMC can read its ISO. Throws an IngotError if there can be none. */
+  isoUrl?(machine: Machine): Promise<string>;
 }
 
 export interface Visit {

@@ -12,6 +12,10 @@ export interface Driver {
   setPower(state: Switch): Promise<void>;
   /** For the next boot alone. It reads the setting back. */
   setBoot?(device: BootDevice, firmware: Firmware | undefined): Promise<void>;
+  /** Puts the ISO at this URL in a virtual CD drive, and reads that back. */
+  insertMedia?(url: string): Promise<void>;
+  /** Takes out any image with this in its name. */
+  ejectMedia?(name: string): Promise<void>;
   close?(): Promise<void>;
 }
 

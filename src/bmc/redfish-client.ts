@@ -7,6 +7,9 @@ export const ROOT = '/redfish/v1/';
 // Dell's, HPE's, and those of DMTF's registry.
 const TEMPORARY = /SYS518|InvalidOperationForSystemState|DuringSystemPOST|NodeBusy|ResourceInUse|ResetInProgress/;
 
+export const link = z.object({ '@odata.id': z.string() }).transform((value) => value['@odata.id']);
+export const collection = z.object({ Members: z.array(link) });
+
 const message = z.object({ MessageId: z.string().optional(), Message: z.string().optional() });
 // iDRAC has been seen to send one item in place of a list.
 const messages = z.union([z.array(message), message.transform((one) => [one])]).optional();
@@ -38,10 +41,10 @@ export interface Resource<T> {
 }
 
 /** A link as a path on this BMC. Whatever host it names, the password goes to no other. */
-function localPath(link: string): string {
-  if (!URL.canParse(link, 'http://bmc'))
-    throw new BmcError('refused', `it gave the link "${link}", which is not a URL`);
-  const { pathname, search } = new URL(link, 'http://bmc');
+function localPath(href: string): string {
+  if (!URL.canParse(href, 'http://bmc'))
+    throw new BmcError('refused', `it gave the link "${href}", which is not a URL`);
+  const { pathname, search } = new URL(href, 'http://bmc');
   return pathname + search;
 }
 
@@ -53,8 +56,8 @@ export class RedfishClient {
     this.http = new Http(target, true);
   }
 
-  private async send(method: 'GET' | 'POST' | 'PATCH', link: string, body?: object, extra?: object): Promise<Reply> {
-    let path = localPath(link);
+  private async send(method: 'GET' | 'POST' | 'PATCH', href: string, body?: object, extra?: object): Promise<Reply> {
+    let path = localPath(href);
     for (let hops = 0; ; hops++) {
       const login = path === ROOT ? {} : { authorization: basicAuthorization(this.target) };
       const headers = { 'odata-version': '4.0', ...login, ...extra };

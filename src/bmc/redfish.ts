@@ -2,15 +2,17 @@ import { z } from 'zod';
 import type { BootDevice } from '../protocol/actions/power.ts';
 import type { PowerState } from '../schema/bmc.ts';
 import { BmcError, type Driver, type Firmware, parsePowerState, type Switch, type Target } from './driver.ts';
-import { RedfishClient, RedfishError, type Resource, ROOT } from './redfish-client.ts';
+import { collection, link, RedfishClient, RedfishError, type Resource, ROOT } from './redfish-client.ts';
+import { mediaHolder, VirtualMedia } from './redfish-media.ts';
 
-const link = z.object({ '@odata.id': z.string() }).transform((value) => value['@odata.id']);
 const choices = z.array(z.string()).nullish();
 const root = z.object({ Systems: link });
-const collection = z.object({ Members: z.array(link) });
 const actionInfo = z.object({ Parameters: z.array(z.object({ Name: z.string(), AllowableValues: choices })) });
 const bootable = z.object({ Boot: z.record(z.string(), z.unknown()).nullish() });
 const system = bootable.extend({
+  ...mediaHolder.shape,
+  Manufacturer: z.string().nullish(),
+  Model: z.string().nullish(),
   PowerState: z.unknown().optional(),
   '@Redfish.Settings': z.object({ SettingsObject: link.nullish() }).nullish(),
   Actions: z
@@ -127,8 +129,15 @@ export class Redfish implements Driver {
     const current = { ...host.body.Boot, ...holder.body.Boot };
     // AMI and ASRock Rack need all three fields, and OpenBMC may have no mode.
     const mode = MODE in current && (firmware ? { uefi: 'UEFI', bios: 'Legacy' }[firmware] : current[MODE]);
+    // Supermicro's X11 and X12 offer both, and count their virtual drive as UsbCd. Its Arm boards count it as Cd.
+    const { Manufacturer, Model } = host.body;
+    const isUsb = device === 'cd' && /^supermicro/i.test(Manufacturer ?? '') && !Model?.startsWith('ARS-');
     const wanted = {
-      [TARGET]: choose(TARGET, TARGETS[device], current[`${TARGET}@Redfish.AllowableValues`]),
+      [TARGET]: choose(
+        TARGET,
+        isUsb ? TARGETS.cd.toReversed() : TARGETS[device],
+        current[`${TARGET}@Redfish.AllowableValues`],
+      ),
       [ENABLED]: 'Once',
       ...(mode ? { [MODE]: mode } : {}),
     };
@@ -139,6 +148,14 @@ export class Redfish implements Driver {
       if (found[field] !== value)
         throw new BmcError('not-applied', `it took ${field} ${value}, but still shows ${found[field]}`);
     }
+  }
+
+  async insertMedia(url: string): Promise<void> {
+    await new VirtualMedia(this.client, (await this.system()).body).insert(url);
+  }
+
+  async ejectMedia(name: string): Promise<void> {
+    await new VirtualMedia(this.client, (await this.system()).body).eject(name);
   }
 
   close(): Promise<void> {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '../client/client.ts';
-import { isLoopback } from '../schema/addresses.ts';
+import { isLoopback, isWildcard } from '../schema/addresses.ts';
 import { IngotError } from '../schema/errors.ts';
 import { defaultDataDir, localServerLink } from '../system/directories.ts';
 import { type Context, contextNamed, readContexts } from './contexts.ts';
@@ -12,7 +12,7 @@ const PATIENCE_MS = 300_000;
 
 /** The admin token of a server on this host. It is never sent to another. */
 function localToken({ hostname, port }: URL): string | undefined {
-  if (!isLoopback(hostname) && hostname !== '0.0.0.0') return undefined;
+  if (!isLoopback(hostname) && !isWildcard(hostname)) return undefined;
   for (const directory of [process.env.INGOT_DATA_DIR, localServerLink(Number(port)), defaultDataDir()]) {
     try {
       if (directory) return readFileSync(join(directory, 'admin.token'), 'utf8');

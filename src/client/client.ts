@@ -91,6 +91,15 @@ export class Client {
     })) as T;
   }
 
+  async bytes(path: string): Promise<Uint8Array> {
+    const response = await this.send('GET', path, {});
+    return new Uint8Array(
+      await response.arrayBuffer().catch((error: unknown) => {
+        throw this.unreachable(error);
+      }),
+    );
+  }
+
   /** A response of JSON lines. */
   async *lines<T>(path: string, options: RequestOptions = {}, method = 'GET'): AsyncGenerator<T> {
     const { body } = await this.send(method, path, options);

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Queryable } from '../db/database.ts';
+import { oneOf } from '../records/filters.ts';
 import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
 import { normalizeIp, normalizeMac } from '../schema/addresses.ts';
-import { IngotError, refusal } from '../schema/errors.ts';
-import { type HardwareSpec, type HardwareStatus, hardwareSchema } from '../schema/hardware.ts';
+import { IngotError, type Problem, refusal } from '../schema/errors.ts';
+import { type HardwareSpec, type HardwareStatus, hardwareSchema, staticAddress } from '../schema/hardware.ts';
 import { phaseOf, phases } from '../schema/lifecycle.ts';
 import { MASK } from '../schema/record.ts';
-import { didYouMean } from '../schema/suggest.ts';
 import { hasSecret, lacking } from '../secrets/kind.ts';
 import { carriedStatus } from './carried.ts';
 import { claimIdentifiers, holderOf } from './identifiers.ts';
@@ -14,6 +14,17 @@ import { dismissAgentOfLostMacs } from './lost-macs.ts';
 
 export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent' | 'power'>;
 export type HardwareRow = Row<HardwareSpec, StoredStatus>;
+
+function* virtualMediaProblems(spec: HardwareSpec): Generator<Problem> {
+  const field = 'spec.netboot.virtualMedia';
+  if (!/^redfish/i.test(spec.bmc?.address ?? ''))
+    yield {
+      field,
+      message: 'needs a Redfish BMC',
+      hint: 'Without one, mount the ISO of "ingot hardware iso" yourself',
+    };
+  if (!staticAddress(spec)) yield { field, message: 'needs an interface with a static address' };
+}
 
 async function admit(
   submission: Submission<HardwareSpec, StoredStatus>,
@@ -27,6 +38,9 @@ async function admit(
     cordoned: kept('cordoned'),
     power: submission.spec.power ?? existing?.spec.power,
   };
+
+  const problems = spec.netboot?.virtualMedia ? [...virtualMediaProblems(spec)] : [];
+  if (problems.length > 0) throw refusal('invalid', problems);
 
   let bmcPassword: unknown;
   if (typeof spec.bmc?.password === 'object') {
@@ -102,16 +116,7 @@ function byIdentifier(what: string, normalize: (spelling: string) => string | un
   };
 }
 
-export const phaseFilter: Filter = {
-  description: 'One phase, or several with commas between.',
-  where: async (value, bind) => {
-    const wanted = value.split(',');
-    const unknown = wanted.find((phase) => !phases.some((known) => known === phase));
-    if (unknown !== undefined)
-      throw refusal('invalid', [{ message: `"${unknown}" is not a phase`, hint: didYouMean(unknown, phases) }]);
-    return `phase = any(${bind(wanted)})`;
-  },
-};
+export const phaseFilter: Filter = oneOf('phase', phases);
 
 export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
   schema: hardwareSchema,

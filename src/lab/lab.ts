@@ -3,10 +3,11 @@ import { chmod, mkdir, mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs
 import { basename, join, relative, resolve } from 'node:path';
 import { bootDirectory, buildBootImage } from '../../worker-agent/os/build.ts';
 import { lines, requirePackages, run } from '../../worker-agent/os/command.ts';
+import { formatEndpoint } from '../schema/addresses.ts';
 import type { BootManifest } from '../schema/boot-image.ts';
 import { type Accelerator, chooseAccelerator } from './accelerator.ts';
 import { Machine, type MachineOptions, plainText } from './machine.ts';
-import { PrivateNetwork, subnet } from './network.ts';
+import { PrivateNetwork, type Subnet, subnet } from './network.ts';
 import { ingotProgram, LabServer } from './server.ts';
 import { until } from './until.ts';
 
@@ -27,9 +28,9 @@ export class Lab {
   ) {}
 
   /** Builds the boot image if it is not cached. The server is not started yet. */
-  static async create(log?: (message: string) => void): Promise<Lab> {
+  static async create(log?: (message: string) => void, addresses?: Subnet): Promise<Lab> {
     await requirePackages('lab');
-    const network = await PrivateNetwork.create();
+    const network = await PrivateNetwork.create(addresses);
     // /tmp may be held in RAM, and the disks are large.
     const directory = await mkdtemp('/var/tmp/ingot-lab-');
     try {
@@ -69,7 +70,7 @@ export class Lab {
   async startServer(dhcpMode: 'managed' | 'proxy' | 'external' = 'managed', spec: object = {}): Promise<void> {
     await this.server.start();
     await this.apply('Network', 'lab', {
-      cidr: subnet.cidr,
+      cidr: this.network.subnet.cidr,
       interface: subnet.bridge,
       dhcp: { mode: dhcpMode },
       ...spec,
@@ -89,9 +90,12 @@ export class Lab {
 
   /** Applies the machine's Hardware record, with a fixed address on its first NIC; `spec` adds or replaces fields. */
   async register({ name, address, hardware, bmc }: Machine, spec: object = {}): Promise<void> {
-    const interfaces = [{ name: 'nic0', mac: hardware.nics[0]?.mac, address: `${address}/${subnet.prefix}` }];
+    const interfaces = [
+      { name: 'nic0', mac: hardware.nics[0]?.mac, address: `${address}/${this.network.subnet.prefix}` },
+    ];
     await this.apply('Hardware', name, {
       interfaces,
+      arch: hardware.arch,
       ...(bmc && { bmc: bmc.spec, firmware: hardware.firmware }),
       ...spec,
     });
@@ -102,7 +106,7 @@ export class Lab {
     const link = join(this.directory, 'files', basename(path));
     await rm(link, { force: true });
     await symlink(resolve(path), link);
-    return `http://${subnet.serverAddress}:${filePort}/${encodeURIComponent(basename(path))}`;
+    return `http://${formatEndpoint({ host: this.network.subnet.serverAddress, port: filePort })}/${encodeURIComponent(basename(path))}`;
   }
 
   /** Creates a workflow of the shipped `linux` template that lets `ssh` in. `flags` go to `ingot workflow create`. */

@@ -11,13 +11,21 @@ import type { Accelerator } from './accelerator.ts';
 import { Chassis, type Powered } from './bmc/chassis.ts';
 import { IpmiSimulator } from './bmc/ipmi.ts';
 import { isRunning, type PrivateNetwork, stop, subnet } from './network.ts';
-import { type Disk, LAST_BOOT_INDEX, type Nic, ovmf, qemuArguments, type VirtualHardware } from './qemu.ts';
+import {
+  type Disk,
+  firmwareOf,
+  LAST_BOOT_INDEX,
+  mediaArguments,
+  type Nic,
+  qemuArguments,
+  type VirtualHardware,
+} from './qemu.ts';
 import { until } from './until.ts';
 
-export interface MachineOptions {
+export interface MachineOptions
+  extends Partial<Pick<VirtualHardware, 'arch' | 'firmware' | 'secureBoot' | 'netbootsBy'>> {
   /** `node-01` and so on by default. */
   name?: string;
-  firmware?: 'bios' | 'uefi';
   memoryMiB?: number;
   /** With a BMC, which speaks IPMI, its disks come first in its boot order. */
   bmc?: boolean;
@@ -63,6 +71,7 @@ export class Machine implements Powered {
   ): Promise<Machine> {
     const twoDigits = (value: number): string => String(value).padStart(2, '0');
     const { name = `node-${twoDigits(number)}`, firmware = 'bios', memoryMiB = 512 } = options;
+    const { arch = 'x86_64', secureBoot = false, netbootsBy = 'pxe' } = options;
     const file = (fileName: string): string => join(directory, name, fileName);
     await mkdir(join(directory, name), { mode: 0o700 });
 
@@ -81,10 +90,22 @@ export class Machine implements Powered {
       disks.push({ bus, serial, path });
     }
     const [nvramPath, monitorPath] = [file('nvram.fd'), file('monitor')];
-    if (firmware === 'uefi') await copyFile(ovmf.variables, nvramPath);
+    if (firmware === 'uefi') await copyFile(firmwareOf({ arch, secureBoot }).variables, nvramPath);
     const bmc = options.bmc ? { host: `192.0.2.${200 + number}`, port: 9002 } : undefined;
-    const hardware = { firmware, memoryMiB, nics, disks, accelerator, nvramPath, monitorPath, bmc };
-    const machine = new Machine(name, `192.0.2.${100 + number}`, hardware, file('console.log'), network);
+    const hardware = {
+      arch,
+      secureBoot,
+      netbootsBy,
+      firmware,
+      memoryMiB,
+      nics,
+      disks,
+      accelerator,
+      nvramPath,
+      monitorPath,
+      bmc,
+    };
+    const machine = new Machine(name, `${network.subnet.base}${100 + number}`, hardware, file('console.log'), network);
     if (bmc) {
       await network.ip(`address add ${bmc.host}/32 dev lo`);
       machine.bmc = await IpmiSimulator.start(new Chassis(machine), {
@@ -110,7 +131,10 @@ export class Machine implements Powered {
     if (this.isOn) throw new IngotError('conflict', `${this.name} is on already`);
     this.output = '';
     this.unread = 0;
-    this.qemu = this.network.spawn('qemu-system-x86_64', [...qemuArguments(this.hardware, netboots), ...extra]);
+    this.qemu = this.network.spawn(`qemu-system-${this.hardware.arch}`, [
+      ...qemuArguments(this.hardware, netboots),
+      ...extra,
+    ]);
     for (const stream of [this.qemu.stdout, this.qemu.stderr]) {
       stream?.setEncoding('utf8').on('data', (text: string) => {
         this.output += text;
@@ -120,14 +144,15 @@ export class Machine implements Powered {
   }
 
   /** As its BMC starts it. */
-  start(once: BootDevice | undefined): void {
-    this.powerOn([], once === 'network');
-    if (once !== 'network') return;
+  start(once: BootDevice | undefined, disc?: string): void {
+    const fromDisc = once === 'cd' && disc;
+    this.powerOn(fromDisc ? mediaArguments(disc, 'cd') : [], once === 'network');
+    if (once !== 'network' && !fromDisc) return;
+    const putLast = fromDisc
+      ? `qom-set cd bootindex ${LAST_BOOT_INDEX + 1}`
+      : `qom-set nic0 bootindex ${LAST_BOOT_INDEX}`;
     // The firmware has its boot order before it prints anything, and gets the changed one at the next reset.
-    this.qemu?.stdout?.once(
-      'data',
-      () => void this.monitor(`qom-set nic0 bootindex ${LAST_BOOT_INDEX}`).catch(() => undefined),
-    );
+    this.qemu?.stdout?.once('data', () => void this.monitor(putLast).catch(() => undefined));
   }
 
   shutDown(): Promise<string> {

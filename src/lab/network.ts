@@ -4,8 +4,22 @@ import { type AddressInfo, createServer, type Server } from 'node:net';
 import { type CommandOptions, run, systemPath } from '../../worker-agent/os/command.ts';
 import { IngotError } from '../schema/errors.ts';
 
-/** Addresses reserved for documentation (RFC 5737). */
-export const subnet = { cidr: '192.0.2.0/24', prefix: 24, bridge: 'lab0', serverAddress: '192.0.2.1' };
+/** Addresses reserved for documentation (RFC 5737, RFC 3849). A host's address is `base` and a number. */
+export const subnet = {
+  cidr: '192.0.2.0/24',
+  prefix: 24,
+  bridge: 'lab0',
+  base: '192.0.2.',
+  serverAddress: '192.0.2.1',
+};
+export const subnet6 = {
+  ...subnet,
+  cidr: '2001:db8::/64',
+  prefix: 64,
+  base: '2001:db8::',
+  serverAddress: '2001:db8::1',
+};
+export type Subnet = typeof subnet;
 
 export function isRunning(child: ChildProcess): boolean {
   return child.pid !== undefined && child.exitCode === null && child.signalCode === null;
@@ -27,20 +41,23 @@ export class PrivateNetwork {
   private readonly children = new Set<ChildProcess>();
   private readonly forwarders: Server[] = [];
 
-  private constructor(private readonly holder: ChildProcess) {}
+  private constructor(
+    private readonly holder: ChildProcess,
+    readonly subnet: Subnet,
+  ) {}
 
-  static async create(): Promise<PrivateNetwork> {
+  static async create(addresses = subnet): Promise<PrivateNetwork> {
     const holder = spawn('unshare', ['--net', 'sh', '-c', 'echo ready; exec cat'], { detached: true });
     const [output] = await Promise.race([once(holder.stdout, 'data'), once(holder.stderr, 'data')]);
     if (String(output) !== 'ready\n') {
       throw new IngotError('unavailable', `Cannot make the lab's private network, which takes root: ${output}`.trim());
     }
-    const network = new PrivateNetwork(holder);
+    const network = new PrivateNetwork(holder, addresses);
     await network
       .ip(
         'link set lo up',
         `link add ${subnet.bridge} address 52:54:00:ff:ff:01 type bridge`,
-        `address add ${subnet.serverAddress}/${subnet.prefix} broadcast + dev ${subnet.bridge}`,
+        `address add ${addresses.serverAddress}/${addresses.prefix} dev ${subnet.bridge} ${addresses === subnet ? 'broadcast +' : 'nodad'}`,
         // A live port keeps the bridge's link up while every machine is off.
         `link add carrier0 master ${subnet.bridge} up type veth peer name carrier1`,
         'link set carrier1 arp off up',
@@ -90,6 +107,19 @@ export class PrivateNetwork {
     this.forwarders.push(server);
     await once(server.listen(0, '127.0.0.1'), 'listening');
     return (server.address() as AddressInfo).port;
+  }
+
+  /** A socket that listens inside, for a server that runs in this process. */
+  async listen(host: string, port: number): Promise<Server> {
+    const lend =
+      'const s = net.createServer().listen(+process.argv[2], process.argv[1], () => process.send(0, s, () => s.close()))';
+    const lender = this.spawn(process.execPath, ['-e', lend, host, String(port)], {
+      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+    });
+    const [, socket] = await once(lender, 'message');
+    await stop(lender);
+    this.forwarders.push(socket);
+    return socket;
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,19 @@
+import type { ArchitectureName } from '../schema/boot-image.ts';
 import { type Accelerator, acceleratorArguments } from './accelerator.ts';
 
-export const ovmf = { code: '/usr/share/OVMF/OVMF_CODE_4M.fd', variables: '/usr/share/OVMF/OVMF_VARS_4M.fd' };
+/** The last has Microsoft's keys enrolled, and Secure Boot on. */
+const FIRMWARE = {
+  x86_64: { code: '/usr/share/OVMF/OVMF_CODE_4M.fd', variables: '/usr/share/OVMF/OVMF_VARS_4M.fd' },
+  aarch64: { code: '/usr/share/AAVMF/AAVMF_CODE.fd', variables: '/usr/share/AAVMF/AAVMF_VARS.fd' },
+  secure: { code: '/usr/share/OVMF/OVMF_CODE_4M.ms.fd', variables: '/usr/share/OVMF/OVMF_VARS_4M.ms.fd' },
+};
+
+/** UEFI tries PXE over IPv4, PXE over IPv6, and then HTTP over each. These are left out to get to the one that is wanted. */
+const SKIPPED = {
+  pxe: [],
+  pxe6: ['IPv4PXESupport'],
+  http: ['IPv4PXESupport', 'IPv6PXESupport'],
+};
 
 export const LAST_BOOT_INDEX = 99;
 
@@ -19,7 +32,10 @@ export interface Disk {
 }
 
 export interface VirtualHardware {
+  arch: ArchitectureName;
   firmware: 'bios' | 'uefi';
+  secureBoot: boolean;
+  netbootsBy: keyof typeof SKIPPED;
   memoryMiB: number;
   nics: Nic[];
   disks: Disk[];
@@ -29,6 +45,25 @@ export interface VirtualHardware {
   monitorPath: string;
   /** Where its BMC takes in-band commands. A machine with a BMC has its disks first in its boot order. */
   bmc?: { host: string; port: number };
+}
+
+export function firmwareOf({ arch, secureBoot }: Pick<VirtualHardware, 'arch' | 'secureBoot'>): typeof FIRMWARE.secure {
+  return FIRMWARE[secureBoot ? 'secure' : arch];
+}
+
+function boardArguments({ arch, secureBoot, accelerator }: VirtualHardware): string[] {
+  if (arch === 'aarch64') return ['-machine', 'virt', '-accel', 'tcg', '-cpu', 'cortex-a57'];
+  // Secure Boot's variables are guarded by System Management Mode.
+  const guard = secureBoot ? ['-global', 'driver=cfi.pflash01,property=secure,value=on'] : [];
+  return ['-machine', `q35,graphics=off${secureBoot ? ',smm=on' : ''}`, ...guard, ...acceleratorArguments[accelerator]];
+}
+
+/** An ISO that the machine starts from, before all else. */
+export function mediaArguments(path: string, as: 'cd' | 'usb-stick'): string[] {
+  const drive = `if=none,id=media,format=raw,readonly=on,file=${path.replaceAll(',', ',,')}`;
+  if (as === 'cd')
+    return ['-drive', `${drive},media=cdrom`, '-device', 'ide-cd,id=cd,bus=ide.5,drive=media,bootindex=0'];
+  return ['-drive', drive, '-device', 'qemu-xhci', '-device', 'usb-storage,id=stick,drive=media,bootindex=0'];
 }
 
 function nicArguments(
@@ -62,10 +97,11 @@ function bmcArguments({ host, port }: { host: string; port: number }): string[] 
 
 /** A machine that tries its first NIC before its disks, or after them, with its serial console on QEMU's standard streams. */
 export function qemuArguments(hardware: VirtualHardware, netboots = true): string[] {
-  const { firmware, memoryMiB, nics, disks, accelerator, nvramPath, monitorPath } = hardware;
-  const flash = [`readonly=on,file=${ovmf.code}`, `file=${nvramPath}`];
+  const { firmware, memoryMiB, nics, disks, netbootsBy, nvramPath, monitorPath } = hardware;
+  const flash = [`readonly=on,file=${firmwareOf(hardware).code}`, `file=${nvramPath}`];
   return [
-    ...['-machine', 'q35,graphics=off', '-m', String(memoryMiB), ...acceleratorArguments[accelerator]],
+    ...[...boardArguments(hardware), '-m', String(memoryMiB)],
+    ...SKIPPED[netbootsBy].flatMap((name) => ['-fw_cfg', `name=opt/org.tianocore/${name},string=no`]),
     ...['-nodefaults', '-display', 'none', '-serial', 'stdio', '-monitor', `unix:${monitorPath},server=on,wait=off`],
     // OVMF's network stack does not start without a source of randomness.
     ...['-device', 'virtio-rng-pci'],

@@ -7,6 +7,7 @@ import type { Log } from '../system/log.ts';
 import type { WorkflowKind } from '../workflows/kind.ts';
 import { sweepDiscovered } from './discovery.ts';
 import { lockMachine, readFacts } from './power/facts.ts';
+import { sweepMedia } from './power/media.ts';
 import { addRequest, firstPending, POWER_TOPIC } from './power/requests.ts';
 import { Turn } from './power/turn.ts';
 import { tendWipe, WIPES_DUE, type WipeSettings } from './wipes.ts';
@@ -77,9 +78,12 @@ export class Reconciler {
   /** Returns the function that stops it. */
   start(): () => Promise<void> {
     for (const topic of ['Hardware', POWER_TOPIC]) this.db.changes.subscribe(topic, () => this.hints++);
-    const loops = [() => this.sweepWipes(), () => this.sweepPower(), () => sweepDiscovered(this.db)].map((sweep) =>
-      this.loop(sweep),
-    );
+    const loops = [
+      () => this.sweepWipes(),
+      () => this.sweepPower(),
+      () => sweepDiscovered(this.db),
+      () => sweepMedia(this.db, this.bmcs),
+    ].map((sweep) => this.loop(sweep));
     return async () => {
       this.stopped = true;
       await Promise.all(loops);

@@ -3,9 +3,7 @@ import { createReadStream, statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { type BootManifest, bootManifest } from '../schema/boot-image.ts';
-
-export type BootFile = BootManifest['kernel'];
+import { type BootFile, type BootManifest, bootFiles, bootManifest } from '../schema/boot-image.ts';
 
 export interface BootImage {
   directory: string;
@@ -15,10 +13,6 @@ export interface BootImage {
   damage: Map<string, string>;
   /** How each file stood when it was checked, by path. */
   stamps: Map<string, string>;
-}
-
-export function filesOf({ kernel, initrds, loaders }: BootManifest): BootFile[] {
-  return [kernel, ...initrds, ...Object.values(loaders)];
 }
 
 async function damageOf(path: string, { name, size, sha256 }: BootFile): Promise<string | undefined> {
@@ -58,7 +52,7 @@ export async function checkBootImage(dataDir: string, arch: string): Promise<Boo
     .then((text) => bootManifest.parse(JSON.parse(text)))
     .catch(() => undefined);
   const damage = new Map<string, string>();
-  for (const file of manifest ? filesOf(manifest) : []) {
+  for (const file of manifest ? bootFiles(manifest) : []) {
     const problem = await damageOf(stamped(file.name), file);
     if (problem) damage.set(file.name, problem);
   }

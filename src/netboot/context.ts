@@ -30,3 +30,7 @@ export interface NetbootContext {
 export function reachable({ host, port }: Endpoint, asked: string): string {
   return formatEndpoint({ host: isWildcard(host) ? asked : host, port });
 }
+
+export function bootUrlAt({ addresses }: NetbootContext, asked: string): string {
+  return `http://${reachable(addresses.boot, asked)}`;
+}

@@ -1,15 +1,17 @@
-import type { BootManifest } from '../schema/boot-image.ts';
+import type { NetworkRow } from '../networks/kind.ts';
+import { type BootFile, type BootManifest, buildCommand } from '../schema/boot-image.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
 import { IDLE_AGENT_PHASES } from '../schema/lifecycle.ts';
-import type { BootFile, BootImage } from './boot-images.ts';
+import { hasIpxeScript } from '../schema/netboot.ts';
+import type { BootImage } from './boot-images.ts';
 import type { Machine } from './machines.ts';
-
-export const architectures = ['x86_64', 'aarch64'] as const;
 
 /** What the firmware says it is. */
 export interface BootClient {
   arch: HardwareSpec['arch'];
   firmware: 'bios' | 'uefi';
+  /** Whether it boots through shim and GRUB, and not iPXE. */
+  signed?: boolean;
 }
 
 export type BootRefusal =
@@ -30,11 +32,27 @@ export type BootDecision = NoBoot | (Boot & { reason: string; loader: BootFile }
 
 const nothing = (outcome: BootRefusal, reason: string): NoBoot => ({ boot: 'nothing', outcome, reason });
 
-/** The loader for this firmware, if the image has one that is whole. */
-export function loaderFor({ arch, firmware }: BootClient, { manifest, damage }: BootImage): BootFile | NoBoot {
-  const loader = manifest?.loaders[firmware];
-  if (!loader) return nothing('no-boot-image', `there is no boot image for ${arch} with ${firmware.toUpperCase()}`);
-  const problem = damage.get(loader.name);
+/** Firmware does not tell whether Secure Boot is on, so its record or its Network has to. */
+export function withLoaderOf(
+  client: BootClient,
+  machine: Pick<Machine, 'spec'> | undefined,
+  network?: NetworkRow,
+): BootClient {
+  const settings = machine?.spec.netboot;
+  const wanted = settings?.secureBoot ?? (network?.spec.secureBoot && !hasIpxeScript(settings));
+  return { ...client, signed: wanted && client.firmware === 'uefi' };
+}
+
+/** The first loader for this firmware, if the image has it and any that follows it whole. */
+export function loaderFor({ arch, firmware, signed }: BootClient, { manifest, damage }: BootImage): BootFile | NoBoot {
+  const chain = (signed ? (['shim', 'grub'] as const) : [firmware]).map((name) => manifest?.loaders[name]);
+  const [loader] = chain;
+  if (!loader || chain.includes(undefined))
+    return nothing(
+      'no-boot-image',
+      `there is no boot image for ${arch} with ${firmware.toUpperCase()}; run "${buildCommand(arch)}"`,
+    );
+  const [problem] = chain.flatMap((file) => damage.get(file?.name ?? '') ?? []);
   return problem ? nothing('damaged-boot-image', `the boot image is damaged: ${problem}`) : loader;
 }
 

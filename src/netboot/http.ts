@@ -1,16 +1,18 @@
 import { createReadStream, type ReadStream } from 'node:fs';
-import { isIPv4 } from 'node:net';
 import { join } from 'node:path';
 import type { MachineCredentials } from '../access/machine-credentials.ts';
+import { hostsOf } from '../networks/subnets.ts';
 import { formatBytes } from '../protocol/scalars.ts';
 import { normalizeMac } from '../schema/addresses.ts';
 import { IngotError } from '../schema/errors.ts';
 import type { Stage } from '../schema/explain.ts';
-import { type NetbootContext, reachable } from './context.ts';
+import { bootUrlAt, type NetbootContext, reachable } from './context.ts';
 import { type BootDecision, decideBoot } from './decision.ts';
 import { discover } from './discovery.ts';
-import { FAILURE, machinePath, parseClient, SCRIPT } from './paths.ts';
-import { agentScript, chainScript, diskScript } from './scripts.ts';
+import { reservationOf, vlanOf } from './machines.ts';
+import { FAILURE, machinePath, parseClient, SCRIPTS, type ScriptName } from './paths.ts';
+import { grub } from './scripts/grub.ts';
+import { chainScript, ipxe } from './scripts/ipxe.ts';
 import { type Outcome, quoted } from './timeline.ts';
 
 /** A request for something below a machine's path. */
@@ -65,13 +67,15 @@ export async function answerBootRequest(
   const { addresses, timeline } = context;
   const { file, from, asked } = request;
   const mac = normalizeMac(request.mac);
-  const client = parseClient(request.arch, request.firmware);
-  if (!mac || !client) throw new IngotError('not_found', 'the path must be /netboot/MAC/ARCH/FIRMWARE/FILE');
+  const firmware = parseClient(request.arch, request.firmware);
+  if (!mac || !firmware) throw new IngotError('not_found', 'the path must be /netboot/MAC/ARCH/FIRMWARE/FILE');
+  const script = Object.hasOwn(SCRIPTS, file) ? SCRIPTS[file as ScriptName] : undefined;
+  const client = { ...firmware, signed: script?.signed };
 
-  const network = isIPv4(from) ? context.networks.holding(from) : undefined;
+  const network = context.networks.holding(from);
   const known = await context.findMachine(mac);
-  const machine = known ?? (network && file === SCRIPT ? await discover(context, network, mac, client) : undefined);
-  const stage: Stage = file === SCRIPT ? 'script' : 'kernel';
+  const machine = known ?? (network && script ? await discover(context, network, mac, client) : undefined);
+  const stage: Stage = script ? 'script' : 'kernel';
   const note: Noter = (outcome, message) =>
     timeline.note({ mac, known: !!machine, stage, outcome, message, network: network?.name });
   if (!network) {
@@ -79,43 +83,49 @@ export async function answerBootRequest(
     throw new IngotError('forbidden', `${from} is on no Network`);
   }
   if (file === FAILURE) {
-    note('not-started', `iPXE could not load or start the kernel: error ${quoted(request.error ?? '')}`);
-    return { text: '' };
+    const loader = request.error === undefined ? 'GRUB' : 'iPXE';
+    const error = request.error === undefined ? '' : `: error ${quoted(request.error)}`;
+    note('not-started', `${loader} could not load or start the kernel${error}`);
+    return { text: '\n' };
   }
 
   const image = await context.images.get(client.arch);
   const decision = decideBoot(machine, client, image);
-  if (file !== SCRIPT) return kernelFile(decision, image.directory, file, note);
+  if (!script) return kernelFile(decision, image.directory, file, note);
 
   if (machine) context.learning.saw(machine, { address: from, firmware: client.firmware });
   const settings = machine?.spec.netboot;
-  if (decision.boot === 'custom') {
+  const language = script.signed ? grub : ipxe;
+  if (decision.boot === 'custom' && !script.signed) {
     note('custom', `sent its own script, because ${decision.reason}`);
     return { text: decision.script ?? chainScript(decision.scriptUrl as string) };
   }
   if (decision.boot !== 'agent') {
     note('outcome' in decision ? decision.outcome : 'disk', `sent it on to its disk, because ${decision.reason}`);
-    return { text: diskScript(client, decision.reason, settings?.fallThrough) };
+    // The first disk that the loader would find is the stick that it came from.
+    return { text: language.disk(client, decision.reason, script.fromIso ? 'exit' : settings?.fallThrough) };
   }
-  const bootUrl = `http://${reachable(addresses.boot, asked)}`;
+  const { id, name, spec, phase } = decision.machine;
+  const bootUrl = bootUrlAt(context, asked);
   const server = reachable(addresses.agent, asked);
-  note('agent', `told it to start the agent and dial ${server}, because ${decision.reason}`);
+  const reservation = script.fromIso ? reservationOf(spec, mac, hostsOf(network.subnet)) : undefined;
+  const whom = script.fromIso ? 'its ISO' : 'it';
+  note('agent', `told ${whom} to start the agent and dial ${server}, because ${decision.reason}`);
   return {
-    text: agentScript({
-      name: decision.machine.name,
+    text: language.agent({
+      name,
       mac,
       arch: client.arch,
       manifest: decision.manifest,
       base: bootUrl + machinePath(mac, client),
+      script: file as ScriptName,
       bootUrl,
       server,
-      token: access.credentials.issue(decision.machine.id),
+      token: access.credentials.issue(id),
       ca: access.ca,
-      vlan: settings?.vlan ?? network.spec.vlan,
-      kernelArgs: [
-        ...(settings?.kernelArgs ?? []),
-        ...(decision.machine.phase === 'discovered' ? ['ingot.lldp=1'] : []),
-      ],
+      vlan: vlanOf(spec, network, reservation),
+      reservation,
+      kernelArgs: [...(settings?.kernelArgs ?? []), ...(phase === 'discovered' ? ['ingot.lldp=1'] : [])],
     }),
   };
 }

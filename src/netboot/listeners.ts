@@ -1,12 +1,14 @@
 import type { RemoteInfo, Socket } from 'node:dgram';
+import { isIP } from 'node:net';
 import { hostLinks, type Link } from '../networks/host.ts';
 import type { Report } from '../networks/reports.ts';
 import { BROADCAST, openUdp } from '../networks/udp.ts';
-import { type Endpoint, isLoopback } from '../schema/addresses.ts';
+import { type Endpoint, isIpv6, isLoopback } from '../schema/addresses.ts';
 import { messageOf } from '../schema/errors.ts';
 import type { NetworkSpec } from '../schema/network.ts';
 import type { NetbootContext } from './context.ts';
 import { SERVER_PORT } from './dhcp/packet.ts';
+import { ALL_SERVERS, SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
 import type { Arrival } from './network-directory.ts';
 import { assignIfAsked, type HostAddress, place, portsOf } from './placement.ts';
 
@@ -20,10 +22,13 @@ export interface Datagram extends Arrival {
 
 const keyOf = (address: string, port: number, link?: Link): string => `${address} ${port} ${link?.index ?? 'any'}`;
 
+/** By port, where clients that have no address yet send to. */
+const EVERYONE: Record<number, string> = { [SERVER_PORT]: BROADCAST, [DHCP6_PORT]: ALL_SERVERS };
+
 /** Keeps open the UDP sockets that the Networks need on this host, and no others. */
 export class Listeners {
   private readonly sockets = new Map<string, Socket>();
-  /** The address that a broadcast on each interface stands for. */
+  /** The address that a broadcast or multicast stands for, by interface and port. */
   private readonly attachedAt = new Map<string, string>();
   private wanted = new Set<string>();
 
@@ -65,15 +70,18 @@ export class Listeners {
     for (const [name, { host }] of Object.entries(this.context.addresses)) {
       if (isLoopback(host) && !isLoopback(address))
         throw new Error(
-          `the server's --${name}-addr is on ${host}, which no machine can reach; use 0.0.0.0 or ${address}`,
+          `the server's --${name}-addr is on ${host}, which no machine can reach; use [::] or ${address}`,
         );
+      if (host !== '::' && isIP(host) && isIpv6(host) !== isIpv6(address))
+        throw new Error(`the server's --${name}-addr is on ${host}, which is of the other address family; use [::]`);
     }
     for (const port of portsOf(spec)) {
       if (spec.interface) {
-        this.attachedAt.set(link.name, address);
+        this.attachedAt.set(`${link.name} ${port}`, address);
         if (!this.sockets.has(keyOf(address, port, link))) this.drop(keyOf(address, port));
         await this.open(address, port, link);
-        if (port === SERVER_PORT) await this.open(BROADCAST, port, link);
+        const everyone = EVERYONE[port];
+        if (everyone) await this.open(everyone, port, link);
         continue;
       }
       await this.openRouted({ address, link }, port);
@@ -97,11 +105,12 @@ export class Listeners {
     const device = link?.name;
     const socket = await openUdp({ address, port, device, shared: !link });
     this.sockets.set(key, socket);
+    if (address === ALL_SERVERS) socket.addMembership(address, `::%${device}`);
     const failed = (error: Error | null): void => {
       if (error) this.context.log.debug({ address, port, error: error.message }, 'a UDP socket failed');
     };
     socket.on('error', failed).on('message', (data, from) => {
-      const asked = (address === BROADCAST && this.attachedAt.get(device ?? '')) || address;
+      const asked = (address === EVERYONE[port] && this.attachedAt.get(`${device} ${port}`)) || address;
       const reply = (bytes: Buffer, to: Endpoint, routed: boolean): void => {
         const sender = (routed && this.sockets.get(keyOf(asked, port))) || this.sockets.get(keyOf(asked, port, link));
         if (to.port > 0) sender?.send(bytes, to.port, to.host, failed);

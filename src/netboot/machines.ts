@@ -1,5 +1,6 @@
 import { prepared, type Queryable } from '../db/database.ts';
-import { contains, type Span } from '../networks/ipv4.ts';
+import type { NetworkRow } from '../networks/kind.ts';
+import { contains, type Span } from '../networks/subnets.ts';
 import { isIpv6, withoutPrefix } from '../schema/addresses.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../schema/interfaces.ts';
@@ -40,6 +41,9 @@ export async function findMachines(db: Queryable, macs: string[]): Promise<(Mach
 
 export interface Reservation {
   address: string;
+  prefix: number;
+  /** If the address is on a VLAN interface. */
+  vlan?: number;
   gateway?: string;
   nameservers?: string[];
 }
@@ -54,16 +58,26 @@ function carriedBy(interfaces: NetworkInterface[], mac: string): NetworkInterfac
 
 /** The static address that a machine's record gives this MAC within the span. */
 export function reservationOf({ interfaces }: HardwareSpec, mac: string, hosts: Span): Reservation | undefined {
-  const inside = (address: string | undefined): boolean => !!address && !isIpv6(address) && contains(hosts, address);
   for (const nic of carriedBy(interfaces, mac)) {
-    const address = addressesOf(nic).map(withoutPrefix).find(inside);
+    const [address, prefix] =
+      addressesOf(nic)
+        .find((each) => contains(hosts, withoutPrefix(each)))
+        ?.split('/') ?? [];
     if (!address) continue;
-    const nameservers = nic.nameservers?.filter((server) => !isIpv6(server));
+    const gateways = [nic.gateway, ...(nic.routes ?? []).map(({ to, via }) => (to === 'default' ? via : undefined))];
+    const nameservers = nic.nameservers?.filter((server) => isIpv6(server) === isIpv6(address));
     return {
       address,
-      gateway: inside(nic.gateway) ? nic.gateway : undefined,
+      prefix: Number(prefix),
+      vlan: nic.vlan?.id,
+      gateway: gateways.find((via) => via && (contains(hosts, via) || (isIpv6(address) && via.startsWith('fe80:')))),
       nameservers: nameservers?.length ? nameservers : undefined,
     };
   }
   return undefined;
+}
+
+/** The tag of the agent's traffic. `reservation` is given when the machine sets that address itself. */
+export function vlanOf({ netboot }: HardwareSpec, { spec }: NetworkRow, reservation?: Reservation): number | undefined {
+  return netboot?.vlan ?? reservation?.vlan ?? spec.vlan;
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { contains, type Subnet, subnetOf } from '../networks/ipv4.ts';
 import type { NetworkRow } from '../networks/kind.ts';
+import { contains, type Subnet, subnetOf } from '../networks/subnets.ts';
+import { isIpv6 } from '../schema/addresses.ts';
 
 export interface KnownNetwork extends NetworkRow {
   subnet: Subnet;
@@ -33,8 +34,11 @@ export class NetworkDirectory {
     );
   }
 
-  attached({ device }: Arrival): KnownNetwork | undefined {
-    return device === undefined ? undefined : this.networks.find(({ spec }) => spec.interface === device);
+  /** An interface may have one Network of each family. */
+  attached({ address, device }: Arrival): KnownNetwork | undefined {
+    return this.networks.find(
+      ({ spec }) => device && spec.interface === device && isIpv6(spec.cidr) === isIpv6(address),
+    );
   }
 
   behind(relay: string, arrival: Arrival): KnownNetwork | undefined {

@@ -1,9 +1,11 @@
 import { assignAddress, type Link, sourceAddress } from '../networks/host.ts';
-import { contains, hostsOf, subnetOf, toAddress } from '../networks/ipv4.ts';
 import { poolOf } from '../networks/rules.ts';
+import { contains, hostsOf, subnetOf, toAddress } from '../networks/subnets.ts';
+import { isIpv6, isLoopback } from '../schema/addresses.ts';
 import { IngotError } from '../schema/errors.ts';
 import type { NetworkSpec } from '../schema/network.ts';
 import { PXE_PORT, SERVER_PORT } from './dhcp/packet.ts';
+import { SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
 import { TFTP_PORT } from './tftp/packet.ts';
 
 export interface HostAddress {
@@ -17,7 +19,8 @@ export interface Placement extends HostAddress {
   others: HostAddress[];
 }
 
-export function portsOf({ dhcp }: NetworkSpec): number[] {
+export function portsOf({ cidr, dhcp }: NetworkSpec): number[] {
+  if (isIpv6(cidr) && dhcp.mode === 'managed') return [DHCP6_PORT, TFTP_PORT];
   return { managed: [SERVER_PORT, TFTP_PORT], proxy: [SERVER_PORT, PXE_PORT, TFTP_PORT], external: [TFTP_PORT] }[
     dhcp.mode
   ];
@@ -53,7 +56,10 @@ async function route(spec: NetworkSpec, links: Link[]): Promise<Placement> {
   if (!main) throw cannot(`this host does not have the address ${spec.address ?? source}`);
   const others = spec.address
     ? []
-    : all.filter((each) => each !== main && each.link.up && !each.address.startsWith('127.'));
+    : all.filter(
+        (each) =>
+          each !== main && each.link.up && !isLoopback(each.address) && isIpv6(each.address) === isIpv6(spec.cidr),
+      );
   return { ...main, others };
 }
 

@@ -3,15 +3,18 @@ import { hostname } from 'node:os';
 import type { Database } from '../db/database.ts';
 import { allNetworks } from '../networks/kind.ts';
 import { addressesOfCopies, REPORT_EVERY_MS, storeReports } from '../networks/reports.ts';
+import { architectureNames } from '../schema/boot-image.ts';
 import { messageOf } from '../schema/errors.ts';
 import { every } from '../system/every.ts';
 import type { Log } from '../system/log.ts';
 import { batched } from './batch.ts';
 import { BootImages } from './boot-images.ts';
 import type { NetbootContext, ServerAddresses } from './context.ts';
-import { architectures } from './decision.ts';
 import { DhcpServer } from './dhcp/server.ts';
+import { SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
+import { Dhcp6Server } from './dhcp6/server.ts';
 import { Learning } from './learning.ts';
+import { Leasing } from './leasing.ts';
 import { Listeners } from './listeners.ts';
 import { findMachines } from './machines.ts';
 import { NetworkDirectory } from './network-directory.ts';
@@ -35,12 +38,14 @@ export function createContext(db: Database, log: Log, dataDir: string, addresses
 /** Serves DHCP and TFTP on the Networks as they come and go. The result stops it. */
 export async function startNetboot(context: NetbootContext): Promise<() => Promise<void>> {
   const { db, log, networks, images, timeline, learning } = context;
-  const dhcp = new DhcpServer(context);
+  const leasing = new Leasing(db);
+  const dhcp = new DhcpServer(context, leasing);
   const tftp = new TftpServer(context);
-  const listeners = new Listeners(
-    context,
-    (datagram) => void (datagram.port === TFTP_PORT ? tftp : dhcp).receive(datagram),
-  );
+  const byPort: Record<number, TftpServer | Dhcp6Server> = {
+    [TFTP_PORT]: tftp,
+    [DHCP6_PORT]: new Dhcp6Server(context, leasing),
+  };
+  const listeners = new Listeners(context, (datagram) => void (byPort[datagram.port] ?? dhcp).receive(datagram));
   const serverId = randomUUID();
   let said = new Map<string, string>();
   let stopped = false;
@@ -49,7 +54,7 @@ export async function startNetboot(context: NetbootContext): Promise<() => Promi
     if (stopped) return;
     networks.replace(await allNetworks(db));
     // Digests are checked ahead, because iPXE waits only two seconds for a proxy's offer.
-    if (networks.all.length > 0) for (const arch of architectures) images.get(arch).catch(failed);
+    if (networks.all.length > 0) for (const arch of architectureNames) images.get(arch).catch(failed);
     const reports = await listeners.reconcile();
     if (reports.length > 0) {
       await storeReports(db, serverId, hostname(), reports);

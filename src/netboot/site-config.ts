@@ -1,7 +1,8 @@
-import { subnetOf, toAddress } from '../networks/ipv4.ts';
+import { subnetOf, toAddress } from '../networks/subnets.ts';
+import { isIpv6, netmaskOf } from '../schema/addresses.ts';
 import type { DhcpServerName } from '../schema/network.ts';
-import type { BootClient } from './decision.ts';
-import { ENTRY_SCRIPT, loaderPath } from './paths.ts';
+import { CLIENT_TYPES } from './offer.ts';
+import { ENTRY_SCRIPT, HTTP_ROOT, loaderPath } from './paths.ts';
 
 /** What the site's own DHCP server must hand out on one subnet. */
 export interface SiteTarget {
@@ -12,62 +13,109 @@ export interface SiteTarget {
   bootUrl: string;
 }
 
-/** By the architecture codes of DHCP option 93. */
-const FIRMWARES: { label: string; codes: number[]; client: BootClient }[] = [
-  { label: 'bios', codes: [0], client: { arch: 'x86_64', firmware: 'bios' } },
-  { label: 'uefi', codes: [7, 9], client: { arch: 'x86_64', firmware: 'uefi' } },
-];
+/** One kind of firmware. That which boots over HTTP takes an answer only if it names the vendor class HTTPClient. */
+interface Offer {
+  type: number;
+  file: string;
+  overHttp: boolean;
+}
+
+function offersOf({ address, bootUrl }: SiteTarget): Offer[] {
+  return Object.entries(CLIENT_TYPES).map(([type, client]) => {
+    const overHttp = client.speaks === 'http';
+    const root = overHttp ? `${bootUrl}${HTTP_ROOT}/` : isIpv6(address) ? `tftp://[${address}]/` : '';
+    return { type: Number(type), file: root + loaderPath(client), overHttp };
+  });
+}
 
 const hex4 = (code: number): string => code.toString(16).padStart(4, '0');
+const colons = (hex: string): string => hex.replace(/..(?!$)/g, '$&:');
+// DHCPv6 puts an enterprise number and a length before the vendor class.
+const HTTP_CLIENT_6 = `00000157000a${Buffer.from('HTTPClient').toString('hex')}`;
 
-function dnsmasq({ name, cidr, address, bootUrl }: SiteTarget): string[] {
+function dnsmasq(target: SiteTarget): string[] {
+  const { name, cidr, address, bootUrl } = target;
+  const v6 = isIpv6(cidr);
+  const boot = (tags: string, file: string): string =>
+    v6 ? `dhcp-option=${tags},option6:bootfile-url,"${file}"` : `dhcp-boot=${tags},${file},,${address}`;
   return [
     `# Ingot, network ${name}. Add this to dnsmasq.conf, beside the dhcp-range for ${cidr}.`,
-    "# If dnsmasq serves other subnets too, put that range's tag on each dhcp-boot line.",
+    "# If dnsmasq serves other subnets too, put that range's tag on each line that has a tag: already.",
     'dhcp-userclass=set:ingot-ipxe,iPXE',
-    ...FIRMWARES.flatMap(({ label, codes, client }) => [
-      ...codes.map((code) => `dhcp-match=set:ingot-${label},option:client-arch,${code}`),
-      `dhcp-boot=tag:ingot-${label},tag:!ingot-ipxe,${loaderPath(client)},,${address}`,
-    ]),
-    `dhcp-boot=tag:ingot-ipxe,${bootUrl}${ENTRY_SCRIPT},,${address}`,
+    ...offersOf(target).flatMap(({ type, file, overHttp }) => {
+      const tags = `tag:ingot-${type},tag:!ingot-ipxe`;
+      // dnsmasq puts a length before each text, so a first one of two letters fills the enterprise number's place.
+      const vendorClass = v6 ? 'option6:16,00,HTTPClient' : '60,HTTPClient';
+      return [
+        `dhcp-match=set:ingot-${type},${v6 ? `option6:61,${colons(hex4(type))}` : `option:client-arch,${type}`}`,
+        boot(tags, file),
+        ...(overHttp ? [`dhcp-option-force=${tags},${vendorClass}`] : []),
+      ];
+    }),
+    boot('tag:ingot-ipxe', bootUrl + ENTRY_SCRIPT),
   ];
 }
 
-function kea({ name, cidr, address, bootUrl }: SiteTarget): string[] {
-  const isIpxe = "substring(option[77].hex, 0, 4) == 'iPXE'";
-  const kind = (label: string, test: string, file: string): object => ({
+function kea(target: SiteTarget): string[] {
+  const { name, cidr, address, bootUrl } = target;
+  const v6 = isIpv6(cidr);
+  const isIpxe = v6 ? "substring(option[15].hex, 2, 4) == 'iPXE'" : "substring(option[77].hex, 0, 4) == 'iPXE'";
+  const vendorClass = v6
+    ? { code: 16, 'csv-format': false, data: HTTP_CLIENT_6, 'always-send': true }
+    : { name: 'vendor-class-identifier', data: 'HTTPClient', 'always-send': true };
+  const kind = (label: string | number, test: string, file: string, overHttp = false): object => ({
     name: `ingot-${name}-${label}`,
     test,
-    'next-server': address,
-    'boot-file-name': file,
+    ...(!v6 && { 'next-server': address, 'boot-file-name': file }),
+    'option-data': [...(v6 ? [{ name: 'bootfile-url', data: file }] : []), ...(overHttp ? [vendorClass] : [])],
   });
   const classes = [
     kind('ipxe', isIpxe, bootUrl + ENTRY_SCRIPT),
-    ...FIRMWARES.map(({ label, codes, client }) => {
-      const matches = codes.map((code) => `option[93].hex == 0x${hex4(code)}`).join(' or ');
-      return kind(label, `not (${isIpxe}) and (${matches})`, loaderPath(client));
-    }),
+    ...offersOf(target).map(({ type, file, overHttp }) =>
+      kind(type, `not (${isIpxe}) and option[${v6 ? 61 : 93}].hex == 0x${hex4(type)}`, file, overHttp),
+    ),
   ];
+  const version = v6 ? 6 : 4;
   return [
-    `// Ingot, network ${name}. Add this to "Dhcp4" in kea-dhcp4.conf.`,
+    `// Ingot, network ${name}. Add this to "Dhcp${version}" in kea-dhcp${version}.conf.`,
     `// Classes hold for every subnet. To keep them to ${cidr}, mark them "only-if-required" and require them there.`,
     `"client-classes": ${JSON.stringify(classes, null, 2)}`,
   ];
 }
 
-function isc({ name, cidr, address, bootUrl }: SiteTarget): string[] {
-  const { first, mask } = subnetOf(cidr);
-  const matches = (code: number): string => `option ingot-arch = ${hex4(code).replace(/../, '$&:')}`;
+function isc4(target: SiteTarget): string[] {
+  const { name, cidr, address, bootUrl } = target;
+  const { first, prefix } = subnetOf(cidr);
   return [
     `# Ingot, network ${name}. Add the first line to dhcpd.conf, and the rest to your declaration of this subnet.`,
     'option ingot-arch code 93 = unsigned integer 16;',
-    `subnet ${toAddress(first)} netmask ${mask} {`,
+    `subnet ${toAddress(first)} netmask ${netmaskOf(prefix)} {`,
     `  next-server ${address};`,
     '  if exists user-class and option user-class = "iPXE" {',
     `    filename "${bootUrl}${ENTRY_SCRIPT}";`,
-    ...FIRMWARES.flatMap(({ codes, client }) => [
-      `  } elsif ${codes.map(matches).join(' or ')} {`,
-      `    filename "${loaderPath(client)}";`,
+    ...offersOf(target).flatMap(({ type, file, overHttp }) => [
+      `  } elsif option ingot-arch = ${colons(hex4(type))} {`,
+      `    filename "${file}";`,
+      ...(overHttp ? ['    option vendor-class-identifier "HTTPClient";'] : []),
+    ]),
+    '  }',
+    '}',
+  ];
+}
+
+function isc6(target: SiteTarget): string[] {
+  const { name, cidr, bootUrl } = target;
+  return [
+    `# Ingot, network ${name}. Add the first two lines to dhcpd6.conf, and the rest to your declaration of this subnet.`,
+    'option dhcp6.ingot-user-class code 15 = string;',
+    'option dhcp6.ingot-vendor-class code 16 = string;',
+    `subnet6 ${cidr} {`,
+    '  if substring(option dhcp6.ingot-user-class, 2, 4) = "iPXE" {',
+    `    option dhcp6.bootfile-url "${bootUrl}${ENTRY_SCRIPT}";`,
+    ...offersOf(target).flatMap(({ type, file, overHttp }) => [
+      `  } elsif option dhcp6.client-arch-type = ${colons(hex4(type))} {`,
+      `    option dhcp6.bootfile-url "${file}";`,
+      ...(overHttp ? [`    option dhcp6.ingot-vendor-class ${colons(HTTP_CLIENT_6)};`] : []),
     ]),
     '  }',
     '}',
@@ -76,5 +124,5 @@ function isc({ name, cidr, address, bootUrl }: SiteTarget): string[] {
 
 /** Settings that make the site's DHCP server send netbooting machines to Ingot. */
 export function siteConfig(server: DhcpServerName, target: SiteTarget): string {
-  return `${{ dnsmasq, kea, isc }[server](target).join('\n')}\n`;
+  return `${{ dnsmasq, kea, isc: isIpv6(target.cidr) ? isc6 : isc4 }[server](target).join('\n')}\n`;
 }

@@ -12,6 +12,7 @@ export type Outcome =
   // dhcp
   | 'loader-offered'
   | 'loader-accepted'
+  | 'url-accepted'
   | 'script-offered'
   | 'address-offered'
   | 'address-leased'
@@ -28,6 +29,8 @@ export type Outcome =
   | 'malformed'
   // boot-file and kernel
   | 'sent'
+  | 'signed-sent'
+  | 'iso-read'
   | 'loaded'
   | 'interrupted'
   | 'no-such-file'

@@ -1,7 +1,9 @@
 import { execFile } from 'node:child_process';
 import { createSocket } from 'node:dgram';
+import { lookup } from 'node:dns/promises';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
+import { isIpv6 } from '../schema/addresses.ts';
 import { IngotError } from '../schema/errors.ts';
 
 /** One of this host's network interfaces. */
@@ -14,6 +16,7 @@ export interface Link {
   carrier: boolean;
   /** Whether it carries Ethernet for this host itself, and is no port of a bridge or bond. */
   ethernet: boolean;
+  /** IPv4 first, and with no link-local or temporary ones. */
   addresses: { address: string; prefix: number }[];
 }
 
@@ -24,7 +27,7 @@ interface IpLink {
   flags: string[];
   link_type: string;
   linkinfo?: { info_slave_kind?: string };
-  addr_info: { family: string; local: string; prefixlen: number }[];
+  addr_info: { family: string; local: string; prefixlen: number; scope: string; temporary?: boolean }[];
 }
 
 async function ip(...args: string[]): Promise<string> {
@@ -50,7 +53,7 @@ export async function hostLinks(): Promise<Link[]> {
     carrier: flags.includes('LOWER_UP'),
     ethernet: link_type === 'ether' && !['bridge', 'bond', 'team'].includes(linkinfo?.info_slave_kind ?? ''),
     addresses: addr_info
-      .filter(({ family }) => family === 'inet')
+      .filter(({ family, scope, temporary }) => family === 'inet' || (scope !== 'link' && !temporary))
       .map(({ local, prefixlen }) => ({ address: local, prefix: prefixlen })),
   }));
 }
@@ -61,21 +64,31 @@ export async function defaultGateway(link: string): Promise<string | undefined> 
 }
 
 export async function assignAddress(link: string, address: string, prefix: number): Promise<void> {
-  await ip('address', 'replace', `${address}/${prefix}`, 'broadcast', '+', 'dev', link);
+  await ip(
+    'address',
+    'replace',
+    `${address}/${prefix}`,
+    'dev',
+    link,
+    ...(isIpv6(address) ? ['nodad'] : ['broadcast', '+']),
+  );
   await ip('link', 'set', 'dev', link, 'up');
 }
 
 /** The address from which this host would send to `destination`, if it has a route. Nothing is sent. */
-export function sourceAddress(destination: string): Promise<string | undefined> {
-  const socket = createSocket('udp4');
+export async function sourceAddress(destination: string): Promise<string | undefined> {
+  const found = await lookup(destination).catch(() => undefined);
+  if (!found) return undefined;
+  const socket = createSocket(found.family === 6 ? 'udp6' : 'udp4');
   return new Promise<string | undefined>((resolve) => {
     socket.on('error', () => resolve(undefined));
-    socket.connect(9, destination, (error?: Error) => resolve(error ? undefined : socket.address().address));
+    socket.connect(9, found.address, (error?: Error) => resolve(error ? undefined : socket.address().address));
   }).finally(() => socket.close());
 }
 
 /** The MAC of a neighbour on an attached subnet, if the kernel has resolved it. */
 export async function neighbourMac(address: string): Promise<string | undefined> {
+  if (isIpv6(address)) return JSON.parse(await ip('-json', '-6', 'neighbour', 'show', 'to', address))[0]?.lladdr;
   const RESOLVED = 0x2;
   for (const line of (await readFile('/proc/net/arp', 'utf8')).split('\n')) {
     const [neighbour, , flags, mac] = line.split(/\s+/);

@@ -3,6 +3,7 @@ import type { NetworkRow } from './kind.ts';
 import { type LeaseRequest, type LeaseResult, type LeaseRow, Ledger, OFFER_SECONDS } from './ledger.ts';
 import { IS_STATIC, lockLeases } from './pool.ts';
 import { leaseSeconds, poolOf } from './rules.ts';
+import { sizeOf } from './subnets.ts';
 
 const MOST_KEPT = 256;
 
@@ -51,8 +52,8 @@ export function settleLeases(
   requests: LeaseRequest[],
   waiting: number,
 ): Promise<LeaseResult[]> {
-  const { first = 0, last = 0 } = poolOf(spec) ?? {};
-  const keep = Math.min(waiting, Math.floor((last - first + 1) / 2));
+  const pool = poolOf(spec);
+  const keep = pool ? Math.min(waiting, Math.floor(sizeOf(pool) / 2)) : 0;
   const macs = requests.map(({ mac }) => mac);
   const addresses = requests.flatMap(({ address, reservation }) => reservation ?? address ?? []);
   const wanted = requests.filter(({ verb, reservation }) => verb === 'offer' && !reservation).length;

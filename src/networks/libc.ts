@@ -1,7 +1,7 @@
 import { IngotError } from '../schema/errors.ts';
 
 // Linux's values, the same on x86 and Arm.
-export const AF = { INET: 2, PACKET: 17 };
+export const AF = { INET: 2, INET6: 10, PACKET: 17 };
 export const SOCK_DGRAM_CLOEXEC = 0x80002;
 export const SOL_SOCKET = 1;
 export const SO = { REUSEADDR: 2, BROADCAST: 6, RCVBUF: 8, BINDTODEVICE: 25, ATTACH_FILTER: 26, RCVBUFFORCE: 33 };

@@ -1,7 +1,7 @@
 import { prepared, type Queryable } from '../db/database.ts';
 import type { Lease, NetworkStatus } from '../schema/network.ts';
 import type { Page } from '../schema/record.ts';
-import { type Span, toAddress } from './ipv4.ts';
+import { type Span, toAddress } from './subnets.ts';
 
 const LOCK = prepared(`
   select extract(epoch from clock_timestamp())::float8 as now from pg_advisory_xact_lock(hashtextextended($1, 0))`);

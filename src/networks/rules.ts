@@ -1,27 +1,40 @@
-import { isIPv4 } from 'node:net';
 import { milliseconds } from '../protocol/scalars.ts';
+import { isIpv6, normalizeIp } from '../schema/addresses.ts';
 import type { Problem } from '../schema/errors.ts';
 import type { DhcpOption, NetworkSpec } from '../schema/network.ts';
-import { cidrOf, contains, hostsOf, overlap, type Span, subnetOf, toAddress, toNumber } from './ipv4.ts';
+import {
+  bytesOf,
+  cidrOf,
+  contains,
+  hostsOf,
+  overlap,
+  type Span,
+  sizeOf,
+  subnetOf,
+  toAddress,
+  toNumber,
+} from './subnets.ts';
 
 // Each address of a pool is a row.
 const MOST_POOLED = 65_536;
 
-const FIELD_OF_OPTION: Record<number, string> = {
-  1: 'cidr',
-  3: 'gateway',
-  6: 'nameservers',
-  15: 'domain',
-  42: 'ntpServers',
-  51: 'dhcp.leaseTime',
+/** For each version of DHCP: the options that a field sets, those of the protocol itself, and the highest code. */
+const OPTIONS: Record<'v4' | 'v6', { fields: Record<number, string>; own: number[]; last: number }> = {
+  v4: {
+    fields: { 1: 'cidr', 3: 'gateway', 6: 'nameservers', 15: 'domain', 42: 'ntpServers', 51: 'dhcp.leaseTime' },
+    own: [12, 50, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 66, 67, 82, 97],
+    last: 254,
+  },
+  v6: {
+    fields: { 23: 'nameservers', 24: 'domain', 56: 'ntpServers' },
+    own: [1, 2, 3, 4, 5, 6, 9, 12, 13, 14, 16, 18, 25, 59],
+    last: 0xffff,
+  },
 };
-const PROTOCOL_OPTIONS = [12, 50, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 66, 67, 82, 97];
 
 export function parseRange(range: string): Span | undefined {
-  const [first = '', last = '', ...more] = range.split(',').map((end) => end.trim());
-  return isIPv4(first) && isIPv4(last) && more.length === 0
-    ? { first: toNumber(first), last: toNumber(last) }
-    : undefined;
+  const [first, last, ...more] = range.split(',').map((end) => normalizeIp(end.trim()));
+  return first && last && more.length === 0 ? { first: toNumber(first), last: toNumber(last) } : undefined;
 }
 
 export function formatRange({ first, last }: Span): string {
@@ -38,7 +51,7 @@ export function leaseSeconds({ dhcp }: NetworkSpec): number {
 
 export function optionBytes({ text, addresses, hex, uint8, uint16, uint32 }: DhcpOption): Buffer {
   if (text !== undefined) return Buffer.from(text);
-  if (addresses) return Buffer.from(addresses.flatMap((address) => address.split('.').map(Number)));
+  if (addresses) return Buffer.concat(addresses.map(bytesOf));
   if (hex !== undefined) return Buffer.from(hex.replaceAll(':', ''), 'hex');
   const bytes = Buffer.alloc(uint8 !== undefined ? 1 : uint16 !== undefined ? 2 : 4);
   bytes.writeUIntBE(uint8 ?? uint16 ?? uint32 ?? 0, 0, bytes.length);
@@ -47,18 +60,19 @@ export function optionBytes({ text, addresses, hex, uint8, uint16, uint32 }: Dhc
 
 function defaultPool(cidr: string): Span | undefined {
   const { first, last } = subnetOf(cidr);
-  return first + 100 < last ? { first: first + 10, last: first + 100 } : undefined;
+  const [from, to] = isIpv6(cidr) ? [0x1000n, 0x1fffn] : [10n, 100n];
+  return first + to < last ? { first: first + from, last: first + to } : undefined;
 }
 
 /** The longest stretch of the default pool, or of a subnet too small for that, with none of the `taken` addresses. */
 export function proposePool(cidr: string, taken: string[]): Span | undefined {
   const whole = defaultPool(cidr) ?? hostsOf(subnetOf(cidr));
   const cuts = taken.filter((address) => contains(whole, address)).map(toNumber);
-  const ends = [...cuts.sort((a, b) => a - b), whole.last + 1];
+  const ends = [...cuts.sort((a, b) => Number(a - b)), whole.last + 1n];
   return ends
-    .map((end, index) => ({ first: (ends[index - 1] ?? whole.first - 1) + 1, last: end - 1 }))
+    .map((end, index) => ({ first: (ends[index - 1] ?? whole.first - 1n) + 1n, last: end - 1n }))
     .filter(({ first, last }) => first <= last)
-    .sort((a, b) => b.last - b.first - (a.last - a.first))[0];
+    .sort((a, b) => sizeOf(b) - sizeOf(a))[0];
 }
 
 /** Fills in the default pool where the subnet has room for it, so that the stored record shows it. */
@@ -66,6 +80,38 @@ export function withDefaults(spec: NetworkSpec): NetworkSpec {
   const usual = spec.dhcp.mode === 'managed' ? defaultPool(spec.cidr) : undefined;
   const range = spec.dhcp.range === undefined ? usual : parseRange(spec.dhcp.range);
   return range ? { ...spec, dhcp: { ...spec.dhcp, range: formatRange(range) } } : spec;
+}
+
+function* familyProblems({
+  cidr,
+  address,
+  gateway,
+  relays,
+  nameservers,
+  ntpServers,
+  dhcp,
+}: NetworkSpec): Generator<Problem> {
+  const family = isIpv6(cidr) ? 'IPv6' : 'IPv4';
+  const inOptions = dhcp.options?.flatMap(({ addresses = [] }) => addresses);
+  const fields = { address, relays, nameservers, ntpServers, 'dhcp.options': inOptions };
+  for (const [name, value = []] of Object.entries(fields)) {
+    const other = [value].flat().find((each) => isIpv6(each) !== isIpv6(cidr));
+    const hint = 'A Network has one address family. Apply a second one for the other';
+    if (other) yield { field: `spec.${name}`, message: `${other} is not an ${family} address`, hint };
+  }
+  if (!isIpv6(cidr)) return;
+  if (gateway)
+    yield {
+      field: 'spec.gateway',
+      message: 'DHCPv6 hands out no gateway',
+      hint: 'Machines learn it from router advertisements',
+    };
+  if (dhcp.mode === 'proxy')
+    yield {
+      field: 'spec.dhcp.mode',
+      message: 'proxy is for IPv4 alone',
+      hint: "Beside the site's DHCPv6 server, use external",
+    };
 }
 
 function* placeProblems(spec: NetworkSpec): Generator<Problem> {
@@ -91,7 +137,7 @@ function* rangeProblems(spec: NetworkSpec): Generator<Problem> {
   const field = 'spec.dhcp.range';
   const { range } = spec.dhcp;
   if (range === undefined) {
-    yield { field, message: `${spec.cidr} is too small for the default range, .10 to .100`, hint: 'Give a range' };
+    yield { field, message: `${spec.cidr} is too small for the default range`, hint: 'Give a range' };
     return;
   }
   const pool = parseRange(range);
@@ -100,7 +146,7 @@ function* rangeProblems(spec: NetworkSpec): Generator<Problem> {
     return;
   }
   if (pool.first > pool.last) yield { field, message: `${range} starts after its end` };
-  else if (pool.last - pool.first >= MOST_POOLED) yield { field, message: `holds more than ${MOST_POOLED} addresses` };
+  else if (sizeOf(pool) > MOST_POOLED) yield { field, message: `holds more than ${MOST_POOLED} addresses` };
   for (const end of new Set([pool.first, pool.last].map(toAddress))) {
     if (!contains(hostsOf(subnetOf(spec.cidr)), end))
       yield { field, message: `${end} is not a host address inside ${spec.cidr}` };
@@ -118,13 +164,15 @@ function* rangeProblems(spec: NetworkSpec): Generator<Problem> {
   }
 }
 
-function* optionProblems(options: DhcpOption[]): Generator<Problem> {
+function* optionProblems({ cidr, dhcp: { options = [] } }: NetworkSpec): Generator<Problem> {
+  const rules = OPTIONS[isIpv6(cidr) ? 'v6' : 'v4'];
   for (const [index, option] of options.entries()) {
     const { code } = option;
     const field = `spec.dhcp.options[${index}]`;
-    const own = FIELD_OF_OPTION[code];
+    const own = rules.fields[code];
+    if (code > rules.last) yield { field, message: `the highest code is ${rules.last}` };
     if (own) yield { field, message: `option ${code} has a field of its own`, hint: `Use spec.${own}` };
-    if (PROTOCOL_OPTIONS.includes(code)) yield { field, message: `option ${code} is set by Ingot itself` };
+    if (rules.own.includes(code)) yield { field, message: `option ${code} is set by Ingot itself` };
     if (options.findIndex((other) => other.code === code) < index)
       yield { field, message: `option ${code} is listed twice` };
     if (Object.keys(option).length !== 2)
@@ -135,10 +183,11 @@ function* optionProblems(options: DhcpOption[]): Generator<Problem> {
 
 /** What is wrong with a Network by itself, once it has its defaults. */
 export function* ownProblems(spec: NetworkSpec): Generator<Problem> {
+  yield* familyProblems(spec);
   yield* placeProblems(spec);
   if (spec.dhcp.mode !== 'managed') return;
   yield* rangeProblems(spec);
-  yield* optionProblems(spec.dhcp.options ?? []);
+  yield* optionProblems(spec);
   if (leaseSeconds(spec) < 2) yield { field: 'spec.dhcp.leaseTime', message: 'must be at least 2s' };
 }
 
@@ -170,7 +219,7 @@ export function* changeProblems(name: string, before: NetworkSpec, after: Networ
 export function* clashes(spec: NetworkSpec, name: string, other: NetworkSpec): Generator<Problem> {
   if (overlap(subnetOf(spec.cidr), subnetOf(other.cidr)))
     yield { field: 'spec.cidr', message: `${spec.cidr} overlaps ${other.cidr} of the network ${name}` };
-  if (spec.interface && spec.interface === other.interface)
+  if (spec.interface && spec.interface === other.interface && isIpv6(spec.cidr) === isIpv6(other.cidr))
     yield { field: 'spec.interface', message: `${spec.interface} belongs to the network ${name}` };
   for (const [index, relay] of spec.relays?.entries() ?? []) {
     if (other.relays?.includes(relay))

@@ -1,8 +1,10 @@
 import { createSocket, type Socket } from 'node:dgram';
 import { closeSync } from 'node:fs';
 import { getSystemErrorName } from 'node:util';
+import { isIpv6 } from '../schema/addresses.ts';
 import { IngotError } from '../schema/errors.ts';
 import { AF, loadLibc, SO, SOCK_DGRAM_CLOEXEC, SOL_SOCKET } from './libc.ts';
+import { bytesOf } from './subnets.ts';
 
 // Room for the first packets of some ten thousand machines that are powered on together.
 const RECEIVE_BUFFER = 8 << 20;
@@ -29,11 +31,13 @@ function failure(errno: number, { address, port, device }: UdpBinding): IngotErr
   return new IngotError('unavailable', messages[name] ?? `cannot open ${place}: ${name}`);
 }
 
+/** A sockaddr_in or sockaddr_in6. A link-scoped address takes its interface from SO_BINDTODEVICE. */
 function socketAddress({ address, port }: UdpBinding): Buffer {
-  const bytes = Buffer.alloc(16);
-  bytes.set(new Uint8Array(Uint16Array.of(AF.INET).buffer));
+  const [family, size, at] = isIpv6(address) ? [AF.INET6, 28, 8] : [AF.INET, 16, 4];
+  const bytes = Buffer.alloc(size);
+  bytes.set(new Uint8Array(Uint16Array.of(family).buffer));
   bytes.writeUInt16BE(port, 2);
-  bytes.set(address.split('.').map(Number), 4);
+  bytes.set(bytesOf(address), at);
   return bytes;
 }
 
@@ -43,7 +47,7 @@ function socketAddress({ address, port }: UdpBinding): Buffer {
  */
 export async function openUdp(binding: UdpBinding): Promise<Socket> {
   const libc = await loadLibc();
-  const fd = libc.socket(AF.INET, SOCK_DGRAM_CLOEXEC, 0);
+  const fd = libc.socket(isIpv6(binding.address) ? AF.INET6 : AF.INET, SOCK_DGRAM_CLOEXEC, 0);
   if (fd < 0) throw failure(libc.errno(), binding);
   const check = (result: number): void => {
     if (result === 0) return;
@@ -60,11 +64,12 @@ export async function openUdp(binding: UdpBinding): Promise<Socket> {
   // Without CAP_NET_ADMIN the size is capped at net.core.rmem_max.
   if (set(SO.RCVBUFFORCE, RECEIVE_BUFFER) !== 0) check(set(SO.RCVBUF, RECEIVE_BUFFER));
   if (binding.shared) check(set(SO.REUSEADDR, 1));
-  check(libc.bind(fd, socketAddress(binding), 16));
+  const address = socketAddress(binding);
+  check(libc.bind(fd, address, address.length));
   // Set only now, it lets a later `shared` socket in without having hidden a port that was taken.
   check(set(SO.REUSEADDR, 1));
   return new Promise((resolve, reject) => {
-    const socket = createSocket('udp4').once('error', reject);
+    const socket = createSocket(isIpv6(binding.address) ? 'udp6' : 'udp4').once('error', reject);
     socket.bind({ fd }, () => resolve(socket));
   });
 }

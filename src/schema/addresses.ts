@@ -32,6 +32,11 @@ export function isIpv6(address: string): boolean {
   return address.includes(':');
 }
 
+/** An end of a connection. A socket that listens on both families shows an IPv4 address as ::ffff:192.0.2.1. */
+export function peerAddress(address = ''): string {
+  return address.replace(/^::ffff:(?=\d+\.)|%.*/gi, '');
+}
+
 export function withoutPrefix(address: string): string {
   return address.replace(/\/\d+$/, '');
 }
@@ -69,7 +74,7 @@ export function formatEndpoint({ host, port }: Endpoint): string {
 }
 
 export function isWildcard(host: string): boolean {
-  return host === '0.0.0.0' || host === '::';
+  return ['0.0.0.0', '::', '[::]'].includes(host);
 }
 
 export function isLoopback(host: string): boolean {

@@ -91,7 +91,6 @@ export const powerStatusSchema = z.object({
   cipherSuite: z.number().optional().describe('The one that worked.'),
   fingerprint: z.string().optional().describe('Of the certificate that was pinned at first contact.'),
 });
-export type PowerStatus = z.output<typeof powerStatusSchema>;
 
 export const powerOptions = z.strictObject({
   operation: z

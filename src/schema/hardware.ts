@@ -3,6 +3,7 @@ import { diskChoice } from '../protocol/machine.ts';
 import { flag, text } from '../protocol/scalars.ts';
 import { withoutPrefix } from './addresses.ts';
 import { bmcSchema, powerStatusSchema } from './bmc.ts';
+import { architectureNames } from './boot-image.ts';
 import { addressesOf, interfacesSchema } from './interfaces.ts';
 import { diskIdentity, inventorySchema } from './inventory.ts';
 import { lifeSchema, phases } from './lifecycle.ts';
@@ -12,7 +13,7 @@ import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
 const firmware = z.enum(['uefi', 'bios']);
 
 const spec = z.strictObject({
-  arch: z.enum(['x86_64', 'aarch64']).default('x86_64'),
+  arch: z.enum(architectureNames).default('x86_64'),
   firmware: firmware.optional().describe('If absent, learnt at the first netboot.'),
   hostname: text(z.string().regex(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/i, 'must be a host name'))
     .optional()

@@ -17,14 +17,26 @@ const scriptUrl = text(
     .regex(/^(https?|tftp):\/\/[\w.,:;/@%+=!*?~&()[\]-]+$/, 'must be an http, https or tftp URL with no space, $ or #'),
 );
 
+export function hasIpxeScript(
+  settings: { script?: string; scriptUrl?: string; agentScriptUrl?: string } = {},
+): boolean {
+  return Boolean(settings.script ?? settings.scriptUrl ?? settings.agentScriptUrl);
+}
+
 /** A Hardware record's `spec.netboot`. */
 export const netbootSettings = z
   .strictObject({
     enabled: flag.optional().describe('With false it still gets an address, and nothing to boot. By default true.'),
+    secureBoot: flag
+      .optional()
+      .describe("UEFI firmware gets Debian's signed shim and GRUB in place of iPXE. By default as its Network says."),
+    virtualMedia: flag
+      .optional()
+      .describe('In place of PXE, its Redfish BMC is given an ISO that holds its static address. It needs no DHCP.'),
     kernelArgs: z
       .array(kernelArgument)
-      // An x86 kernel reads 2,048 bytes of its command line, and Ingot's own arguments take up to 900.
-      .refine((all) => all.join(' ').length <= 1024, 'must be at most 1024 characters in all')
+      // An x86 kernel reads 2,048 bytes of its command line, and Ingot's own arguments take up to 1,250.
+      .refine((all) => all.join(' ').length <= 768, 'must be at most 768 characters in all')
       .optional()
       .describe("Added to the agent's kernel command line. A console= here replaces the default consoles."),
     vlan: integer(1, 4094).optional().describe("The agent's VLAN tag, in place of the Network's."),
@@ -46,5 +58,9 @@ export const netbootSettings = z
       .describe("An iPXE script that boots another agent, such as HookOS, in place of Ingot's."),
     scriptUrl: scriptUrl.optional().describe('Like `script`, but iPXE fetches it from here.'),
   })
-  .refine(({ script, scriptUrl }) => !(script && scriptUrl), 'takes script or scriptUrl, not both');
+  .refine(({ script, scriptUrl }) => !(script && scriptUrl), 'takes script or scriptUrl, not both')
+  .refine((settings) => !(settings.secureBoot && hasIpxeScript(settings)), {
+    path: ['secureBoot'],
+    error: 'cannot be used with an iPXE script, because iPXE is not signed',
+  });
 export type NetbootSettings = z.output<typeof netbootSettings>;

@@ -1,16 +1,13 @@
 import { z } from 'zod';
 import { duration, flag, integer, someText, text } from '../protocol/scalars.ts';
-import { ipAddress, isIpv6, prefixedAddress } from './addresses.ts';
+import { ipAddress, prefixedAddress } from './addresses.ts';
 import { discoverySettings } from './discovery.ts';
 import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
 
-const onlyIpv4 = 'must be IPv4; IPv6 networks are not supported';
-const ipv4 = ipAddress.refine((address) => !isIpv6(address), onlyIpv4);
-
 const dhcpOption = z.strictObject({
-  code: integer(1, 254),
+  code: integer(1, 0xffff),
   text: someText.optional(),
-  addresses: z.array(ipv4).min(1).optional(),
+  addresses: z.array(ipAddress).min(1).optional(),
   uint8: integer(0, 0xff).optional(),
   uint16: integer(0, 0xffff).optional(),
   uint32: integer(0, 0xffff_ffff).optional(),
@@ -22,27 +19,30 @@ export const dhcpModes = ['managed', 'proxy', 'external'] as const;
 export type DhcpMode = (typeof dhcpModes)[number];
 
 const spec = z.strictObject({
-  cidr: prefixedAddress.refine((cidr) => !isIpv6(cidr), onlyIpv4).describe('The subnet. It cannot be changed.'),
+  cidr: prefixedAddress.describe('The subnet, IPv4 or IPv6. It cannot be changed.'),
   interface: text(z.string().regex(/^\w[\w.-]{0,14}$/, 'must be a Linux interface name of 15 characters at most'))
     .optional()
     .describe("The server's interface on this subnet. It cannot be changed."),
   relays: z
-    .array(ipv4)
+    .array(ipAddress)
     .min(1)
     .max(64)
     .optional()
-    .describe("For a routed subnet, in place of `interface`: each DHCP relay's own address there (giaddr)."),
-  address: ipv4
+    .describe(
+      "For a routed subnet, in place of `interface`: each DHCP relay's own address there (giaddr, or link-address).",
+    ),
+  address: ipAddress
     .optional()
     .describe("Where machines reach Ingot. By default each server copy's own address. It cannot be changed."),
   assignAddress: flag.optional().describe('Put `address` on `interface` and bring the link up.'),
-  gateway: ipv4.optional(),
-  nameservers: z.array(ipv4).max(8).optional(),
+  gateway: ipAddress.optional(),
+  nameservers: z.array(ipAddress).max(8).optional(),
   domain: text(z.string().regex(/^[\w.-]{1,253}$/, 'must be a domain name')).optional(),
-  ntpServers: z.array(ipv4).max(8).optional(),
+  ntpServers: z.array(ipAddress).max(8).optional(),
   vlan: integer(1, 4094)
     .optional()
     .describe("The agent's VLAN tag. Only for machines whose switch ports carry this subnet tagged."),
+  secureBoot: flag.optional().describe("The default for its machines' `netboot.secureBoot`, discovered ones too."),
   discovery: discoverySettings.optional().describe('Off by default.'),
   dhcp: z.strictObject({
     mode: z
@@ -53,7 +53,9 @@ const spec = z.strictObject({
       ),
     range: someText
       .optional()
-      .describe('The pool of a managed network, as FIRST,LAST. By default .10 to .100 of the subnet.'),
+      .describe(
+        'The pool of a managed network, as FIRST,LAST. By default .10 to .100 of the subnet, or ::1000 to ::1fff.',
+      ),
     leaseTime: duration.optional().describe('By default 1h.'),
     options: z
       .array(dhcpOption)
@@ -86,10 +88,13 @@ export const networkSchema: KindSchema<NetworkSpec, NetworkStatus> = {
   status,
 };
 
+/** A DHCPv6 client whose MAC cannot be found holds its lease under this and its DUID. */
+export const DUID_PREFIX = 'duid-';
+
 export const leaseSchema = z.object({
   address: z.string(),
   state: z.enum(['offered', 'bound', 'declined']),
-  mac: z.string().optional(),
+  mac: z.string().optional().describe('Or `duid-` and the DUID, for a DHCPv6 client whose MAC cannot be found.'),
   hardware: z.string().optional(),
   reserved: z.boolean(),
   expiresAt: timestamp,

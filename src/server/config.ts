@@ -23,6 +23,7 @@ export interface ServerConfig {
   /** HTTP requests a second from one address. */
   rateLimit: number;
   reportUrl?: string;
+  mediaUrl?: string;
   /** Where metadata is served besides the boot address. */
   metadataAddresses?: Endpoint[];
   tinkerbellAgentAddress?: Endpoint;

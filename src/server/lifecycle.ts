@@ -2,13 +2,14 @@ import { powerRoutes } from '../api/rest/power.ts';
 import { reinstallRoutes } from '../api/rest/reinstall.ts';
 import { Bmcs } from '../bmc/bmcs.ts';
 import { Reconciler } from '../lifecycle/reconciler.ts';
+import type { BootMedia } from '../netboot/iso/media.ts';
 import type { WorkflowKind } from '../workflows/kind.ts';
 import type { Core, Part } from './part.ts';
 
-export function lifecyclePart({ config, db, log }: Core, workflows: WorkflowKind): Part {
+export function lifecyclePart({ config, db, log }: Core, workflows: WorkflowKind, media: BootMedia): Part {
   const settings = config.lifecycle;
   if (!settings) return {};
-  const bmcs = new Bmcs(db, settings.bmc);
+  const bmcs = new Bmcs(db, { ...settings.bmc, isoUrl: (machine) => media.urlFor(machine) });
   let stop: (() => Promise<void>) | undefined;
   return {
     apiRoutes(api) {

@@ -130,14 +130,15 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     credentials: new MachineCredentials(db, agentKeys),
     tls: agentKeys,
   };
-  const parts: Part[] = [secrets, netbootPart(core), imagesPart(core), tinkerbellPart(core)];
+  const netboot = netbootPart(core);
+  const parts: Part[] = [secrets, netboot, imagesPart(core), tinkerbellPart(core)];
   const planning = {
     checks: parts.flatMap((part) => part.planChecks ?? []),
     formats: parts.flatMap((part) => part.templateFormats ?? []),
     clusterOf,
   };
   const workflows = workflowKind(planning);
-  parts.push(lifecyclePart(core, workflows));
+  parts.push(lifecyclePart(core, workflows, netboot.media));
   const kinds: Kind[] = [
     ...parts.flatMap((part) => part.kinds ?? []),
     hardwareWithLifecycle,

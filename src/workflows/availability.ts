@@ -14,6 +14,7 @@ export async function requireAvailable(
   workflow: string,
   machines: Record<string, HardwareRow>,
   isConfirmed: (installed: Installation) => boolean,
+  mayErase = true,
 ): Promise<Date> {
   const [state] = await tx.query<{ now: Date; busy: Record<string, string> | null }>(
     `select clock_timestamp() as now, json_object_agg(a.hardware_id, w.name) as busy
@@ -42,8 +43,8 @@ export async function requireAvailable(
         hint: `Wait for it, or run: ingot workflow cancel ${other}`,
       });
     } else if (installed && !isConfirmed(installed)) {
-      const message = `${name} is installed (by ${installed.workflow}, at ${installed.at}), and this workflow may erase it`;
-      unconfirmed.push({ field, message, hint: 'To confirm, pass --yes to ingot workflow, or set reinstall: true' });
+      const message = `${name} is installed (by ${installed.workflow}, at ${installed.at}), and this workflow ${mayErase ? 'may erase it' : 'takes it out of service'}`;
+      unconfirmed.push({ field, message, hint: 'To confirm, pass --yes, or set reinstall: true' });
     }
   }
   if (conflicts.length > 0) throw refusal('conflict', conflicts);

@@ -2,11 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Queryable } from '../db/database.ts';
 import { hardwareKind } from '../hardware/kind.ts';
+import { oneOf } from '../records/filters.ts';
 import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
 import { findRow, requireRow } from '../records/store.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
 import { MASK } from '../schema/record.ts';
-import { didYouMean } from '../schema/suggest.ts';
 import { DEFAULT_WORKER } from '../schema/template.ts';
 import { isMapping, parse } from '../schema/validate.ts';
 import {
@@ -47,7 +47,9 @@ async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Plann
       'invalid',
       masked.map((key) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' })),
     );
-  const now = await requireAvailable(tx, name, machines, () => spec.reinstall === true);
+  const steps = stepsOf(plan);
+  const mayErase = steps.some(({ definition }) => definition.writesDisk);
+  const now = await requireAvailable(tx, name, machines, () => spec.reinstall === true, mayErase);
   warnings.forEach(warn);
   plan.timeout = spec.timeout ?? plan.timeout;
   plan.startTimeout = spec.startTimeout ?? plan.startTimeout;
@@ -56,7 +58,7 @@ async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Plann
     params,
     reportTokens: mapValues(machines, () => randomBytes(24).toString('base64url')),
   } satisfies WorkflowSecrets;
-  const run = newRun({ plan, steps: stepsOf(plan), secrets }, initialStatus(plan, template), now);
+  const run = newRun({ plan, steps, secrets }, initialStatus(plan, template), now);
   const { status } = run;
   if (warnings.length > 0) status.warnings = warnings;
   for (const worker of Object.values(status.workers)) worker.reinstall = spec.reinstall;
@@ -140,18 +142,7 @@ const idOf = async (db: Queryable, kind: Kind, reference: string): Promise<strin
   (await requireRow(db, kind, reference)).id;
 
 const filters: Record<string, Filter> = {
-  state: {
-    description: 'One state, or several with commas between.',
-    where: async (value, bind) => {
-      const states = value.split(',');
-      const unknown = states.find((state) => !workflowStates.some((known) => known === state));
-      if (unknown !== undefined)
-        throw refusal('invalid', [
-          { message: `"${unknown}" is not a state`, hint: didYouMean(unknown, workflowStates) },
-        ]);
-      return `state in (${states.map(bind).join(', ')})`;
-    },
-  },
+  state: oneOf('state', workflowStates),
   hardware: {
     description: 'Those that ran on this machine.',
     // The subquery keeps the planner from walking all workflows in order of age to find one machine's few.

@@ -3,25 +3,36 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import type { BootManifest } from '../../src/schema/boot-image.ts';
+import {
+  type ArchitectureName,
+  type BootFile,
+  type BootManifest,
+  bootManifest,
+  type SiteAdditions,
+} from '../../src/schema/boot-image.ts';
 import { IngotError, messageOf } from '../../src/schema/errors.ts';
 import { packagePath } from '../../src/system/package.ts';
-import { type Architecture, x86_64 } from './architectures.ts';
+import { type Architecture, architectures } from './architectures.ts';
 import { cached } from './cache.ts';
 import { requirePackages, run } from './command.ts';
 import { cpioArchive } from './cpio.ts';
 import { extractPackages } from './debian.ts';
 import { kernelVersion, moduleName, selectModules } from './drivers.ts';
 import { assembleRoot, rootPackages } from './root-filesystem.ts';
+import { addPackages, addSettings, checkSite, normalizeSite, placeModules, siteFiles } from './site.ts';
 
 export interface BuildOptions {
   dataDir: string;
+  arch?: ArchitectureName;
+  /** By default those of the image that is in the data directory. */
+  site?: SiteAdditions;
   /** Fetches Debian's packages again, for their security updates. */
   refresh?: boolean;
   log?: (message: string) => void;
 }
 
-type BootFile = BootManifest['kernel'];
+const CONTENTS = 'contents.sha256';
+const publishedName = (path: string): string => basename(path, '.signed');
 
 /** The kernel reads the next archive only from a multiple of four bytes, and skips zeros before it. */
 function compressed(archive: Buffer): Buffer {
@@ -44,27 +55,39 @@ async function baseInitramfs(tree: string, squashfs: string): Promise<Buffer> {
   return Buffer.concat([compressed(cpioArchive(starter)), root]);
 }
 
+/** Owners, modes and times are fixed, so that the bytes depend on the files alone. Gives the list of their digests. */
+async function compressRoot(root: string, squashfs: string): Promise<string> {
+  await run('chmod', ['-R', 'u=rwX,go=rX,a-st', root]);
+  const compression = ['-comp', 'zstd', '-Xcompression-level', '18', '-b', '1M'];
+  await run('mksquashfs', [root, squashfs, ...compression, '-all-root', '-no-xattrs', '-no-progress'], {
+    env: { SOURCE_DATE_EPOCH: '0' },
+  });
+  return run('sh', ['-c', 'find . -type f -print0 | sort -z | xargs -0 sha256sum'], { cwd: root });
+}
+
 /** All of the boot image but the agent. */
-function buildBase(architecture: Architecture, { refresh, log }: BuildOptions): Promise<string> {
-  const entry = { name: `boot-${architecture.name}`, inputs: [packagePath('worker-agent/os')], refresh };
-  return cached(entry, async (output, scratch) => {
+function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, log }: BuildOptions): Promise<string> {
+  const { name, debian, loaderPackages, loaders } = architecture;
+  const inputs = [packagePath('worker-agent/os'), ...siteFiles(site)];
+  return cached({ name: `boot-${name}`, inputs, settings: site, refresh }, async (output, scratch) => {
     await requirePackages('boot-image');
     const [tree, root, squashfs] = [join(scratch, 'packages'), join(scratch, 'root'), join(scratch, 'root.squashfs')];
     log?.("Fetching Debian's packages");
-    await extractPackages(tree, architecture.debian, [`linux-image-${architecture.debian}`, 'ipxe', ...rootPackages]);
+    const added = site.packages ? await extractPackages(join(scratch, 'added'), debian, site.packages) : [];
+    const usual = await extractPackages(tree, debian, [`linux-image-${debian}`, ...loaderPackages, ...rootPackages]);
     log?.('Choosing programs, drivers and firmware');
-    await assembleRoot(tree, root, architecture);
+    await assembleRoot(tree, root, architecture, await placeModules(tree, site));
+    if (site.packages) await addPackages(join(scratch, 'added'), root);
+    await addSettings(root, site);
     log?.('Compressing the root filesystem');
-    const compression = ['-comp', 'zstd', '-Xcompression-level', '18', '-b', '512K'];
-    await run('mksquashfs', [root, squashfs, ...compression, '-all-root', '-no-xattrs', '-no-progress']);
+    await writeFile(join(output, CONTENTS), await compressRoot(root, squashfs));
 
     const version = await kernelVersion(tree);
-    await writeFile(join(output, 'kernel-version'), version);
+    const packages = [...usual, ...added.filter((each) => !usual.some((other) => other.sha256 === each.sha256))];
+    await writeFile(join(output, 'origin.json'), JSON.stringify({ kernelVersion: version, packages }));
     await writeFile(join(output, 'initramfs.img'), await baseInitramfs(tree, squashfs));
     await copyFile(join(tree, `boot/vmlinuz-${version}`), join(output, 'vmlinuz'));
-    for (const path of Object.values(architecture.loaders)) {
-      await copyFile(join(tree, path), join(output, basename(path)));
-    }
+    for (const path of Object.values(loaders)) await copyFile(join(tree, path), join(output, publishedName(path)));
   });
 }
 
@@ -74,24 +97,29 @@ async function agentInitramfs(): Promise<Buffer> {
   return compressed(cpioArchive([{ path: 'ingot-agent.cjs', data: await readFile(agent), executable: true }]));
 }
 
-export function bootDirectory(dataDir: string): string {
-  return join(dataDir, 'boot', x86_64.name);
+export function bootDirectory(dataDir: string, arch: ArchitectureName = 'x86_64'): string {
+  return join(dataDir, 'boot', arch);
 }
 
-export function bootFiles({ kernel, initrds, loaders }: BootManifest): BootFile[] {
-  return [kernel, ...initrds, ...Object.values(loaders)];
+/** An upgrade builds again for its new agent, and must not lose the site's drivers by that. */
+async function presentAdditions(directory: string): Promise<SiteAdditions> {
+  return readFile(join(directory, 'manifest.json'), 'utf8')
+    .then((text) => bootManifest.parse(JSON.parse(text)).site ?? {})
+    .catch(() => ({}));
 }
 
 /** Writes the boot image into the data directory. A running server may go on serving from there meanwhile. */
 export async function buildBootImage(options: BuildOptions): Promise<BootManifest> {
-  const architecture = x86_64;
-  const directory = bootDirectory(options.dataDir);
+  const architecture = architectures[options.arch ?? 'x86_64'];
+  const directory = bootDirectory(options.dataDir, architecture.name);
+  const site = normalizeSite(options.site ?? (await presentAdditions(directory)));
+  await checkSite(site ?? {});
   const agent = await agentInitramfs();
   await mkdir(directory, { recursive: true }).catch((cause: unknown) => {
     const message = `Cannot write the boot image: ${messageOf(cause)}. Choose another directory with --data-dir`;
     throw new IngotError('failed', message, [], { cause });
   });
-  const base = await buildBase(architecture, options);
+  const base = await buildBase(architecture, site ?? {}, options);
 
   const publish = async (name: string, content?: Buffer): Promise<BootFile> => {
     const data = content ?? (await readFile(join(base, name)));
@@ -99,13 +127,18 @@ export async function buildBootImage(options: BuildOptions): Promise<BootManifes
     await rename(join(directory, `.${name}`), join(directory, name));
     return { name, size: data.length, sha256: createHash('sha256').update(data).digest('hex') };
   };
-  const { bios, uefi } = architecture.loaders;
+  const loaders: Record<string, BootFile> = {};
+  for (const [name, path] of Object.entries(architecture.loaders)) loaders[name] = await publish(publishedName(path));
+  const { kernelVersion, packages } = JSON.parse(await readFile(join(base, 'origin.json'), 'utf8'));
   const manifest: BootManifest = {
     arch: architecture.name,
-    kernelVersion: await readFile(join(base, 'kernel-version'), 'utf8'),
+    kernelVersion,
     kernel: await publish('vmlinuz'),
     initrds: [await publish('initramfs.img'), await publish('agent.img', agent)],
-    loaders: { ...(bios && { bios: await publish(basename(bios)) }), uefi: await publish(basename(uefi)) },
+    loaders,
+    contents: await publish(CONTENTS),
+    site,
+    packages,
   };
   await publish('manifest.json', Buffer.from(`${JSON.stringify(manifest, null, 2)}\n`));
   return manifest;

@@ -11,6 +11,8 @@ export interface CacheEntry {
   name: string;
   /** Files and directories whose contents decide the result. */
   inputs: string[];
+  /** Whatever else decides it, as JSON. */
+  settings?: object;
   /** Builds again, though the inputs are the same. */
   refresh?: boolean;
 }
@@ -39,11 +41,12 @@ async function dropUnused(): Promise<void> {
 
 /** The directory that `build` filled for these inputs. It appears whole or not at all. */
 export async function cached(
-  { name, inputs, refresh }: CacheEntry,
+  { name, inputs, settings, refresh }: CacheEntry,
   build: (output: string, scratch: string) => Promise<void>,
 ): Promise<string> {
   const hash = createHash('sha256');
   for (const input of inputs) hashTree(hash, input);
+  if (settings) hash.update(JSON.stringify(settings));
   const directory = join(cacheDir(), `${name}-${hash.digest('hex').slice(0, 16)}`);
   if (existsSync(directory) && !refresh) {
     await utimes(directory, new Date(), new Date());

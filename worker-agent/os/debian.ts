@@ -1,15 +1,18 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { BootManifest } from '../../src/schema/boot-image.ts';
 import { lines, run } from './command.ts';
+
+type Package = NonNullable<BootManifest['packages']>[number];
 
 /** The first release whose Node runs the agent. The host's own release does not matter. */
 const release = 'trixie';
 const previousRelease = 'bookworm';
 const components = 'main non-free-firmware';
 const keyringPath = '/usr/share/keyrings/debian-archive-keyring.gpg';
-// mmdebstrap's check guards against packages' scripts running as root, and this variant runs none.
-const extractOnly = ['--variant=extract', '--mode=chrootless', '--skip=check/chrootless'];
+// mmdebstrap's checks are about running packages' scripts, and this variant runs none.
+const extractOnly = ['--variant=extract', '--mode=chrootless', '--skip=check/chrootless', '--skip=check/qemu'];
 
 /** apt's sources, from a mirror that the user names or from `apt-get indextargets` lines of "label URI". */
 export function aptSources(suite: string, hostTargets: string[], mirror?: string): string[] {
@@ -69,7 +72,12 @@ export async function linkUsr(root: string): Promise<void> {
 }
 
 /** Unpacks packages and their dependencies. None of their code runs, so it needs no root and fits any architecture. */
-export async function extractPackages(target: string, architecture: string, packages: string[]): Promise<void> {
-  await bootstrap(target, packages, [...extractOnly, `--architectures=${architecture}`]);
+export async function extractPackages(target: string, architecture: string, packages: string[]): Promise<Package[]> {
+  const listing = '--extract-hook=cd "$1"/var/cache/apt/archives && sha256sum *.deb >"$1"/packages.sha256';
+  await bootstrap(target, packages, [...extractOnly, `--architectures=${architecture}`, listing]);
   await linkUsr(target);
+  return lines(await readFile(join(target, 'packages.sha256'), 'utf8')).map((line) => {
+    const [sha256 = '', name = '', version = ''] = line.split(/ +|_/);
+    return { name, version: decodeURIComponent(version), sha256 };
+  });
 }

@@ -18,6 +18,8 @@ const wanted = [
   /^drivers\/block\/(loop|virtio_blk|xen-blkfront|mtip32xx)\b/,
   // USB, the keyboard, the BMC and a virtual machine's source of randomness
   /^drivers\/(usb\/(host|storage\/(usb-storage|uas))|hid\/(usbhid\/usbhid|hid-generic)|char\/(ipmi|hw_random\/virtio))\b/,
+  // What stands between an Arm board's processor and those
+  /^drivers\/(virtio\/virtio_(mmio|pci)|net\/mdio\/|usb\/dwc3\/dwc3\.ko)/,
   // Filesystems, and the character sets and algorithms that are asked for by name
   /^fs\/(ext4|xfs|btrfs|fat|isofs|overlayfs|efivarfs|nls\/nls_(cp437|ascii|utf8))\b/,
   /^(arch\/\w+\/)?crypto\/(crc|xxhash|blake2b|xts|aesni)/,
@@ -51,7 +53,7 @@ async function moduleField(tree: string, field: string, paths: string[]): Promis
 /** The modules that `isWanted` picks by their path under `kernel/`, and all that they depend on. */
 export async function selectModules(tree: string, isWanted: (path: string) => boolean): Promise<string[]> {
   const directory = join('usr/lib/modules', await kernelVersion(tree), 'kernel');
-  const all = (await readdir(join(tree, directory), { recursive: true })).filter((path) => path.includes('.ko'));
+  const all = (await readdir(join(tree, directory), { recursive: true })).filter((path) => path.includes('.ko')).sort();
   const selected: string[] = [];
   for (let next = all.filter(isWanted); next.length > 0; ) {
     selected.push(...next);
@@ -63,10 +65,12 @@ export async function selectModules(tree: string, isWanted: (path: string) => bo
 }
 
 /** The modules of the boot image and the firmware that they ask for, as paths in a tree of unpacked packages. */
-export async function driverFiles(tree: string): Promise<string[]> {
+export async function driverFiles(tree: string, more: string[]): Promise<string[]> {
   const modules = await selectModules(
     tree,
-    (path) => wanted.some((pattern) => pattern.test(path)) && !unwanted.some((pattern) => pattern.test(path)),
+    (path) =>
+      more.includes(moduleName(path)) ||
+      (wanted.some((pattern) => pattern.test(path)) && !unwanted.some((pattern) => pattern.test(path))),
   );
   const firmware = (await moduleField(tree, 'firmware', modules)).map((name) => join('usr/lib/firmware', name));
   return [...modules, ...firmware.filter((path) => existsSync(join(tree, path)))];

@@ -16,6 +16,7 @@ const systemPrograms: Record<string, string[]> = {
   bash: ['bash'],
   kmod: ['modprobe'],
   nodejs: ['node'],
+  'dropbear-bin': ['dropbear', 'dropbearkey'],
 };
 const programs = [...Object.entries(systemPrograms), ...Object.entries(actionPrograms)];
 
@@ -69,8 +70,13 @@ async function writeCertificates(tree: string, root: string): Promise<void> {
   await symlink('/etc/ssl/certs/ca-certificates.crt', join(root, 'usr/lib/ssl/cert.pem'));
 }
 
-/** Fills `root` with the system in which the agent runs. */
-export async function assembleRoot(tree: string, root: string, architecture: Architecture): Promise<void> {
+/** Fills `root` with the system in which the agent runs. `modules` are wanted besides the usual ones. */
+export async function assembleRoot(
+  tree: string,
+  root: string,
+  architecture: Architecture,
+  modules: string[],
+): Promise<void> {
   const libraries = join('usr/lib', architecture.triplet);
   const version = await kernelVersion(tree);
   const install = new Installer(tree, root, libraries);
@@ -83,7 +89,7 @@ export async function assembleRoot(tree: string, root: string, architecture: Arc
     'etc/mke2fs.conf',
     ...['builtin', 'builtin.modinfo', 'order'].map((name) => `usr/lib/modules/${version}/modules.${name}`),
     ...(await nodeBuiltins(tree, libraries)),
-    ...(await driverFiles(tree)),
+    ...(await driverFiles(tree, modules)),
   ];
   for (const path of files) await install.file(path);
   await run('depmod', ['--basedir', root, version]);

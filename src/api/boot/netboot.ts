@@ -1,34 +1,66 @@
-import type { FastifyInstance } from 'fastify';
+import type { ServerResponse } from 'node:http';
+import { pipeline } from 'node:stream';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { NetbootContext } from '../../netboot/context.ts';
 import { type AgentAccess, answerBootRequest } from '../../netboot/http.ts';
-import { ENTRY_SCRIPT } from '../../netboot/paths.ts';
-import { entryScript } from '../../netboot/scripts.ts';
+import { findLoader } from '../../netboot/loaders.ts';
+import { ENTRY_SCRIPT, GRUB_ROOT, HTTP_ROOT } from '../../netboot/paths.ts';
+import { entryScript } from '../../netboot/scripts/ipxe.ts';
+import { peerAddress } from '../../schema/addresses.ts';
+import { IngotError } from '../../schema/errors.ts';
 
-interface MachineRoute {
-  Params: { mac: string; arch: string; firmware: string; file: string };
+interface Route {
+  Params: { '*': string };
   Querystring: { error?: string | string[] };
 }
 
-/** A socket that listens on IPv6 shows an IPv4 address as ::ffff:192.0.2.1. */
-const unmapped = (address = ''): string => address.replace(/^::ffff:(?=\d+\.)/, '');
+const endsOf = ({ socket }: FastifyRequest): { from: string; asked: string } => ({
+  from: peerAddress(socket.remoteAddress),
+  asked: peerAddress(socket.localAddress),
+});
+
+/** Past fastify, which writes headers in lower case: GRUB knows a length by this spelling alone, and else waits in vain. */
+function begin(reply: FastifyReply, type: string, length: number): ServerResponse {
+  const headers = { 'Content-Type': type, 'Content-Length': length, 'Cache-Control': 'no-store' };
+  return reply.hijack().raw.writeHead(200, headers);
+}
+
+function sendText(reply: FastifyReply, text: string): void {
+  begin(reply, 'text/plain; charset=utf-8', Buffer.byteLength(text)).end(text);
+}
 
 export function netbootRoutes(boot: FastifyInstance, context: NetbootContext, access: AgentAccess): void {
-  boot.get(ENTRY_SCRIPT, (_, reply) => reply.type('text/plain').send(entryScript()));
+  async function sendLoader(path: string, request: FastifyRequest, reply: FastifyReply): Promise<void> {
+    const ends = endsOf(request);
+    const loader = await findLoader(context, { ...ends, path, network: context.networks.holding(ends.from) });
+    if (typeof loader === 'string') throw new IngotError(loader === 'no-network' ? 'forbidden' : 'not_found', loader);
+    const response = begin(reply, 'application/efi', loader.content.length).end(loader.content);
+    // Firmware asks for the size first.
+    if (request.method === 'GET')
+      response.once('close', () => loader.ended(response.writableFinished ? undefined : 'the client hung up'));
+  }
 
-  // A HEAD would be noted as a download.
-  boot.get<MachineRoute>('/netboot/:mac/:arch/:firmware/:file', { exposeHeadRoute: false }, async (request, reply) => {
-    const { params, query, socket } = request;
-    const answer = await answerBootRequest(context, access, {
-      ...params,
-      error: query.error?.toString(),
-      from: unmapped(socket.remoteAddress),
-      asked: unmapped(socket.localAddress),
-    });
-    reply.header('cache-control', 'no-store');
-    if ('text' in answer) return reply.type('text/plain').send(answer.text);
-    const file = answer.open();
+  async function sendMachineFile(parts: string[], request: FastifyRequest<Route>, reply: FastifyReply): Promise<void> {
+    const [mac = '', arch = '', firmware = '', file = ''] = parts;
+    // It would be noted as a download.
+    if (request.method === 'HEAD') throw new IngotError('not_found', 'ask with GET');
+    const error = request.query.error?.toString();
+    const answer = await answerBootRequest(context, access, { mac, arch, firmware, file, error, ...endsOf(request) });
+    if ('text' in answer) return sendText(reply, answer.text);
+    const stream = answer.open();
     // A client that has all the bytes may hang up before the stream has seen the file's end.
-    reply.raw.once('close', () => answer.ended(file.bytesRead >= answer.size));
-    return reply.type('application/octet-stream').header('content-length', answer.size).send(file);
+    pipeline(stream, begin(reply, 'application/octet-stream', answer.size), () =>
+      answer.ended(stream.bytesRead >= answer.size),
+    );
+  }
+
+  boot.get(ENTRY_SCRIPT, (_, reply) => sendText(reply, entryScript()));
+  boot.get<Route>(`${GRUB_ROOT}/*`, (request, reply) =>
+    sendLoader(`${GRUB_ROOT}/${request.params['*']}`, request, reply),
+  );
+  boot.get<Route>(`${HTTP_ROOT}/*`, (request, reply) => {
+    const path = request.params['*'];
+    const parts = path.split('/').filter(Boolean);
+    return parts.length === 4 ? sendMachineFile(parts, request, reply) : sendLoader(path, request, reply);
   });
 }

@@ -3,7 +3,7 @@ import type { AgentTls } from '../../access/certificates.ts';
 import type { MachineCredentials } from '../../access/machine-credentials.ts';
 import { type AgentServiceServer, AgentServiceService, LARGEST_MESSAGE } from '../../protocol/service.ts';
 import type { AgentMessage } from '../../protocol/wire.ts';
-import { type Endpoint, formatEndpoint } from '../../schema/addresses.ts';
+import { type Endpoint, formatEndpoint, peerAddress } from '../../schema/addresses.ts';
 import { type ErrorCode, IngotError, messageOf } from '../../schema/errors.ts';
 import type { Gateway } from '../../workflows/agents/gateway.ts';
 
@@ -31,7 +31,7 @@ function service(gateway: Gateway, credentials: MachineCredentials): AgentServic
         call.on('end', gone).on('cancelled', gone).on('error', gone);
       };
       credentials
-        .verify(call.metadata.get('authorization')[0]?.toString(), call.getPeer().replace(/:\d+$/, ''))
+        .verify(call.metadata.get('authorization')[0]?.toString(), peerAddress(call.getPeer().replace(/:\d+$/, '')))
         .then(open, (error: unknown) => end(error instanceof IngotError ? error.code : 'internal', messageOf(error)));
     },
   };

@@ -13,11 +13,7 @@ type Listening = Record<'api' | 'agent' | 'boot', Endpoint>;
 function checkPort([name, address]: [string, Endpoint]): Finding {
   const place = `--${name}-addr ${formatEndpoint(address)}`;
   if (name === 'api' || !isLoopback(address.host)) return ok('ports', `listening on ${place}`);
-  return failed(
-    'ports',
-    `no machine can reach ${place}`,
-    `Start the server with --${name}-addr 0.0.0.0:${address.port}`,
-  );
+  return failed('ports', `no machine can reach ${place}`, `Start the server with --${name}-addr [::]:${address.port}`);
 }
 
 export function checkupRoute(api: Api, db: Database, dataDir: string, listening: Listening): void {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type NetbootContext, reachable } from '../../netboot/context.ts';
+import { bootUrlAt, type NetbootContext } from '../../netboot/context.ts';
 import { gatherFacts } from '../../netboot/explain/facts.ts';
 import { explain } from '../../netboot/explain/verdict.ts';
 import { siteConfig } from '../../netboot/site-config.ts';
@@ -47,8 +47,7 @@ export function networkRoutes(api: Api, context: NetbootContext): void {
     async ({ params }) => {
       const row = await requireRow(db, networkKind, params.name);
       const address = await servingAddress(db, row);
-      const bootUrl = `http://${reachable(context.addresses.boot, address)}`;
-      const target = { name: row.name, cidr: row.spec.cidr, address, bootUrl };
+      const target = { name: row.name, cidr: row.spec.cidr, address, bootUrl: bootUrlAt(context, address) };
       return Object.fromEntries(dhcpServers.map((server) => [server, siteConfig(server, target)]));
     },
   );

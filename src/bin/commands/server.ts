@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
@@ -19,6 +20,7 @@ interface Options {
   behindProxy?: boolean;
   rateLimit: number;
   reportUrl?: string;
+  mediaUrl?: string;
   metadataAddr?: Endpoint[];
   tinkerbellAgentAddr?: Endpoint;
   agentSilence: number;
@@ -41,7 +43,13 @@ function checked<T>(parse: (text: string) => T | undefined, wanted: string): (te
   };
 }
 
-const endpoint = checked(parseEndpoint, 'HOST:PORT, such as 0.0.0.0:42113');
+/** [::] takes both families. A kernel that has no IPv6 cannot listen there. */
+function listenable(text: string): Endpoint | undefined {
+  const address = parseEndpoint(text);
+  return address?.host === '::' && !existsSync('/proc/net/if_inet6') ? { ...address, host: '0.0.0.0' } : address;
+}
+
+const endpoint = checked(listenable, 'HOST:PORT, such as 0.0.0.0:42113');
 const size = checked(parseSize, 'a size such as 4MiB');
 const allowList = checked(parseAllowed, 'subnets or domains with commas between, such as 192.0.2.0/24,bmc.example');
 const httpUrl = checked(
@@ -99,6 +107,7 @@ async function serve(options: Options, command: Command): Promise<void> {
       behindProxy,
       rateLimit: options.rateLimit,
       reportUrl: options.reportUrl,
+      mediaUrl: options.mediaUrl,
       metadataAddresses: options.metadataAddr,
       tinkerbellAgentAddress: options.tinkerbellAgentAddr,
       agentSilenceMs: options.agentSilence,
@@ -149,10 +158,8 @@ export function addServerCommand(program: Command): void {
     .addOption(setting('--tls-key <file>', "that certificate's key"))
     .addOption(setting('--behind-proxy', 'allow a plain HTTP API off loopback, and believe X-Forwarded-For'))
     .addOption(setting('--rate-limit <count>', 'HTTP requests a second from one address', countArgument, '2000'))
-    .addOption(setting('--agent-addr <host:port>', 'gRPC for agents', endpoint, '0.0.0.0:42113'))
-    .addOption(
-      setting('--boot-addr <host:port>', 'boot files, images and first-boot reports', endpoint, '0.0.0.0:42180'),
-    )
+    .addOption(setting('--agent-addr <host:port>', 'gRPC for agents', endpoint, '[::]:42113'))
+    .addOption(setting('--boot-addr <host:port>', 'boot files, images and first-boot reports', endpoint, '[::]:42180'))
     .addOption(
       setting('--metadata-addr <host:port,...>', 'also serve metadata here, such as :50061,:7080', (text) =>
         text.split(',').map(endpoint),
@@ -171,6 +178,9 @@ export function addServerCommand(program: Command): void {
         'where installed systems reach the boot address, if not where their agent did',
         httpUrl,
       ),
+    )
+    .addOption(
+      setting('--media-url <url>', 'where BMCs reach the boot address, if not at the address that calls them', httpUrl),
     )
     .addOption(
       setting(

@@ -2,8 +2,9 @@ import { readFile } from 'node:fs/promises';
 import { isIPv4 } from 'node:net';
 import { findDhcpServers } from '../../netboot/dhcp/probe.ts';
 import { defaultGateway, hostLinks, type Link } from '../../networks/host.ts';
-import { cidrOf, contains, subnetOf } from '../../networks/ipv4.ts';
 import { formatRange, ownProblems, proposePool, withDefaults } from '../../networks/rules.ts';
+import { cidrOf, contains, sizeOf, subnetOf } from '../../networks/subnets.ts';
+import { isIpv6, normalizePrefixed } from '../../schema/addresses.ts';
 import { IngotError, messageOf, refusal } from '../../schema/errors.ts';
 import { type DhcpMode, dhcpModes, type NetworkSpec, networkSchema } from '../../schema/network.ts';
 import { parse } from '../../schema/validate.ts';
@@ -37,13 +38,17 @@ async function chooseLink(given: string | undefined, ask: Ask): Promise<Link> {
 async function chooseAddress(given: string | undefined, link: Link, ask: Ask): Promise<[string, string]> {
   const text = `This host's address on ${link.name}, such as 192.0.2.1/24`;
   const answer = given ?? addressesOf(link)[0] ?? (await ask({ text, flag: '--address' }));
-  const [, address = '', prefix] = /^(.*)\/([12]?\d|3[01])$/.exec(answer) ?? [];
-  if (isIPv4(address) && Number(prefix) > 0) return [address, cidrOf(subnetOf(answer))];
-  throw new IngotError('invalid', `${answer} is not an IPv4 address with its subnet's prefix, such as 192.0.2.1/24`);
+  const [address, prefix] = normalizePrefixed(answer)?.split('/') ?? [];
+  if (address && Number(prefix) > 0 && sizeOf(subnetOf(answer)) > 1) return [address, cidrOf(subnetOf(answer))];
+  throw new IngotError('invalid', `${answer} is not an address with its subnet's prefix, such as 192.0.2.1/24`);
 }
 
-async function chooseMode(given: DhcpMode | undefined, link: Link, ask: Ask): Promise<DhcpMode> {
-  if (given && given !== 'managed') return given;
+async function chooseMode(given: DhcpMode | undefined, link: Link, cidr: string, ask: Ask): Promise<DhcpMode> {
+  if (given && (given !== 'managed' || isIpv6(cidr))) return given;
+  if (isIpv6(cidr)) {
+    const text = 'DHCPv6: Ingot hands out addresses, or leaves that to your server. It cannot look for one';
+    return (await ask({ text, flag: '--mode', choices: ['managed', 'external'] })) as DhcpMode;
+  }
   console.log(`Looking for a DHCP server on ${link.name}`);
   const servers = await findDhcpServers(link).catch((error: unknown) => {
     console.log(`Cannot look: ${messageOf(error)}`);
@@ -72,7 +77,7 @@ async function hostNameservers(): Promise<string[] | undefined> {
 export async function planNetwork(options: InitOptions, ask: Ask): Promise<NetworkSpec> {
   const link = await chooseLink(options.interface, ask);
   const [address, cidr] = await chooseAddress(options.address, link, ask);
-  const mode = await chooseMode(options.mode, link, ask);
+  const mode = await chooseMode(options.mode, link, cidr, ask);
   const own = link.addresses.map((each) => each.address);
   // An address that the interface has is not stored, so that the Network follows it if it changes.
   const named = !link.up || !own.includes(address) ? { address, assignAddress: true } : options.address && { address };

@@ -13,6 +13,7 @@ import {
 import type { Page, RecordEvent } from '../../schema/record.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { addBootCommands } from '../hardware/boot.ts';
 import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
@@ -155,6 +156,7 @@ export function addHardwareCommands(program: Command): Command {
   addVerbCommands(hardware);
   addPowerCommands(hardware);
   addInventoryCommand(hardware);
+  addBootCommands(hardware);
 
   hardware
     .command('events <name>')

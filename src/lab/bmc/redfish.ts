@@ -10,7 +10,7 @@ export interface Request {
   method: string;
   path: string;
   headers: IncomingHttpHeaders;
-  body: { Boot?: Record<string, string>; ResetType?: string };
+  body: { Boot?: Record<string, string>; ResetType?: string; Image?: string | null };
 }
 
 export interface Response {
@@ -21,6 +21,8 @@ export interface Response {
 
 export const SYSTEM = '/redfish/v1/Systems/node';
 export const RESET = `${SYSTEM}/Actions/ComputerSystem.Reset`;
+export const DRIVE = `${SYSTEM}/VirtualMedia/CD`;
+const [INSERT, EJECT] = ['Insert', 'Eject'].map((verb) => `${DRIVE}/Actions/VirtualMedia.${verb}Media`);
 const TARGETS: Record<string, BootDevice> = { Pxe: 'network', Hdd: 'disk', Cd: 'cd', BiosSetup: 'setup' };
 const RESETS: Record<string, ('on' | 'off' | 'soft-off')[]> = {
   On: ['on'],
@@ -37,7 +39,7 @@ export function redfishError(status: number, id: string, message = id): Response
   return { status, body: { error: { code: 'Base.1.8.GeneralError', message, '@Message.ExtendedInfo': details } } };
 }
 
-/** A Redfish service with one system, Basic login, ETags, and an account that locks after three bad logins. */
+/** A Redfish service with one system, a virtual CD drive, Basic login, ETags, and an account that locks after three bad logins. */
 export class RedfishSimulator {
   mode = 'UEFI';
   badLogins = 0;
@@ -46,6 +48,8 @@ export class RedfishSimulator {
     request,
     answer,
   ) => answer(request);
+  /** Fetches an image for the virtual drive, and gives the path of the copy. Without this there is no drive. */
+  download?: (url: string) => Promise<string>;
   readonly server: Server;
 
   constructor(
@@ -87,7 +91,7 @@ export class RedfishSimulator {
   }
 
   private resources(): Record<string, Record<string, unknown>> {
-    const { once, machine } = this.chassis;
+    const { once, machine, disc } = this.chassis;
     const Boot = {
       BootSourceOverrideEnabled: once ? 'Once' : 'Disabled',
       BootSourceOverrideMode: this.mode,
@@ -104,6 +108,12 @@ export class RedfishSimulator {
         PowerState: machine.isOn ? 'On' : 'Off',
         Boot,
         Actions: { '#ComputerSystem.Reset': reset },
+        VirtualMedia: this.download && link(`${SYSTEM}/VirtualMedia`),
+      },
+      [`${SYSTEM}/VirtualMedia`]: { Name: 'Drives', Members: [link(DRIVE)], 'Members@odata.count': 1 },
+      [DRIVE]: {
+        ...{ Id: 'CD', Name: 'Drive', MediaTypes: ['CD', 'DVD'], Inserted: Boolean(disc), Image: disc?.url ?? null },
+        Actions: { '#VirtualMedia.InsertMedia': { target: INSERT }, '#VirtualMedia.EjectMedia': { target: EJECT } },
       },
     };
   }
@@ -119,6 +129,16 @@ export class RedfishSimulator {
     return { status: 204 };
   }
 
+  /** With no URL, ejects. */
+  private async changeDisc(url: string | null | undefined): Promise<Response> {
+    if (url && this.chassis.disc) return redfishError(400, 'ResourceAlreadyExists');
+    const path = url && (await this.download?.(url).catch(() => undefined));
+    if (url && !path) return redfishError(400, 'CouldNotEstablishConnection', `cannot read ${url}`);
+    this.chassis.commands.push(url ? 'insert' : 'eject');
+    this.chassis.disc = url && path ? { url, path } : undefined;
+    return { status: 204 };
+  }
+
   private async answer(request: Request): Promise<Response> {
     const { method, headers, body } = request;
     const path = request.path.replace(/\/$/, '');
@@ -130,6 +150,7 @@ export class RedfishSimulator {
         return { ...redfishError(401, 'NoValidSession'), headers: { 'www-authenticate': 'Basic realm="bmc"' } };
     }
     if (method === 'PATCH' && path === SYSTEM) return this.patch(request);
+    if (method === 'POST' && (path === INSERT || path === EJECT)) return this.changeDisc(body.Image);
     if (method === 'POST' && path === RESET) {
       const switches = RESETS[body.ResetType ?? ''];
       for (const state of switches ?? []) await this.chassis.setPower(state);

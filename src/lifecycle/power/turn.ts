@@ -2,8 +2,10 @@ import type { Bmcs, Visit } from '../../bmc/bmcs.ts';
 import { BmcError, type Switch } from '../../bmc/driver.ts';
 import type { Database, Transaction } from '../../db/database.ts';
 import type { PowerState } from '../../schema/bmc.ts';
+import { IngotError } from '../../schema/errors.ts';
 import { ALREADY } from '../../workflows/state/power.ts';
 import { type Facts, isWanted, lockMachine, objectionTo } from './facts.ts';
+import { noteInsertion } from './media.ts';
 import { type Ending, endRequest, firstPending, noteHold, type Pending } from './requests.ts';
 import { nextStep, type Progress } from './steps.ts';
 
@@ -163,16 +165,29 @@ export class Turn {
 
   private async setBoot(visit: Visit, state: PowerState): Promise<void> {
     const { request, progress } = this.pending;
-    await this.intend(visit, {});
+    const { id, spec, status } = this.facts;
+    const fromIso = request.boot === 'network' && spec.netboot?.virtualMedia;
+    await this.intend(visit, {}, false, fromIso ? (tx) => noteInsertion(tx, id) : undefined);
     try {
-      if (request.boot)
-        await visit.driver.setBoot?.(request.boot, this.facts.spec.firmware ?? this.facts.status.firmware);
+      if (fromIso && !progress.bootSetAt) await this.insertIso(visit);
+      if (request.boot) await visit.driver.setBoot?.(fromIso ? 'cd' : request.boot, spec.firmware ?? status.firmware);
       this.pending.progress = { ...progress, bootSetAt: this.now };
     } catch (error) {
       const canDefer = request.operation === 'cycle' && state === 'on' && !progress.stopped;
       if (!(error instanceof BmcError && error.details.needsOff && canDefer)) throw error;
       this.pending.progress = { ...progress, bootDeferred: true };
     }
+  }
+
+  private async insertIso({ driver }: Visit): Promise<void> {
+    const { isoUrl } = this.bmcs.settings;
+    if (!driver.insertMedia || !isoUrl) throw new BmcError('refused', 'netboot.virtualMedia takes a Redfish BMC');
+    const url = await isoUrl(this.facts).catch((error: unknown) => {
+      throw error instanceof IngotError && error.code === 'failed'
+        ? new Ended({ state: 'failed', message: error.message })
+        : error;
+    });
+    await driver.insertMedia(url);
   }
 
   private async send(visit: Visit, state: Switch): Promise<void> {

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
+import { type ArchitectureName, architectureNames, bootFiles, buildCommand } from '../../schema/boot-image.ts';
 import { type Finding, failed, ok } from '../../schema/checkup.ts';
-import { checkBootImage, filesOf } from '../boot-images.ts';
-import { architectures } from '../decision.ts';
+import { checkBootImage } from '../boot-images.ts';
 import { SERVER_PORT } from '../dhcp/packet.ts';
 
 const CAPABILITY_BITS = { CAP_NET_BIND_SERVICE: 10n, CAP_NET_ADMIN: 12n, CAP_NET_RAW: 13n };
@@ -27,14 +27,16 @@ export async function checkPrivileges(assigns: boolean): Promise<Finding> {
 
 /** Reads every boot file afresh, so that it also finds damage which left no trace in a file's size or times. */
 export async function checkBootFiles(dataDir: string): Promise<Finding[]> {
-  const remedy = `Run "ingot os build --data-dir ${dataDir}"`;
+  const remedy = (arch: ArchitectureName): string => `Run "${buildCommand(arch)} --data-dir ${dataDir}"`;
   const findings: Finding[] = [];
-  for (const arch of architectures) {
+  for (const arch of architectureNames) {
     const { manifest, damage } = await checkBootImage(dataDir, arch);
-    for (const problem of damage.values()) findings.push(failed('boot-files', `${arch}: ${problem}`, remedy));
+    for (const problem of damage.values()) findings.push(failed('boot-files', `${arch}: ${problem}`, remedy(arch)));
     if (!manifest || damage.size > 0) continue;
-    const count = filesOf(manifest).length;
+    const count = bootFiles(manifest).length;
     findings.push(ok('boot-files', `${arch}, Linux ${manifest.kernelVersion}: all ${count} files match their digests`));
   }
-  return findings.length > 0 ? findings : [failed('boot-files', `there is no boot image in ${dataDir}`, remedy)];
+  return findings.length > 0
+    ? findings
+    : [failed('boot-files', `there is no boot image in ${dataDir}`, remedy('x86_64'))];
 }

@@ -2,6 +2,7 @@ import type { Queryable } from '../../db/database.ts';
 import { hostLinks, type Link } from '../../networks/host.ts';
 import { type NetworkRow, statusOf } from '../../networks/kind.ts';
 import { addressesOfCopies } from '../../networks/reports.ts';
+import { isIpv6 } from '../../schema/addresses.ts';
 import { type Finding, failed, ok, warning } from '../../schema/checkup.ts';
 import { messageOf } from '../../schema/errors.ts';
 import { findDhcpServers } from '../dhcp/probe.ts';
@@ -37,11 +38,12 @@ async function checkDhcp({ name, spec }: NetworkRow, link: Link, copies: Readonl
     return failed('dhcp', `${name} is managed, but another DHCP server answers on ${link.name}: ${others}`, remedy);
   }
   if (others) return ok('dhcp', `${name}: the site's DHCP server ${others} answers on ${link.name}`);
-  const remedy = 'That is fine if it answers only MACs that it knows. If there is none, set dhcp.mode to managed';
+  const remedy =
+    'That is fine if it answers only MACs that it knows, or if machines boot from ISOs. Otherwise set dhcp.mode to managed';
   return warning('dhcp', `${name}: no DHCP server of the site answered on ${link.name}`, remedy);
 }
 
-/** With `probe`, it sends DHCP requests on each Network's interface, and on no other. */
+/** With `probe`, it sends DHCP requests on each IPv4 Network's interface, and on no other. */
 export async function checkNetworks(db: Queryable, networks: NetworkRow[], probe: boolean): Promise<Finding[]> {
   if (networks.length === 0) return [warning('network', 'there is none, so nothing netboots', 'Run "ingot init"')];
   // If the links cannot be listed, each Network's status says so.
@@ -50,7 +52,9 @@ export async function checkNetworks(db: Queryable, networks: NetworkRow[], probe
   const findings = networks.map(async (row) => {
     const link = links.find(({ name }) => name === row.spec.interface);
     const serving = await checkServing(db, row, link);
-    return probe && link?.carrier ? [...serving, await checkDhcp(row, link, copies)] : serving;
+    return probe && link?.carrier && !isIpv6(row.spec.cidr)
+      ? [...serving, await checkDhcp(row, link, copies)]
+      : serving;
   });
   return (await Promise.all(findings)).flat();
 }

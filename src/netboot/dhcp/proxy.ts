@@ -1,8 +1,10 @@
-import { contains } from '../../networks/ipv4.ts';
+import { contains } from '../../networks/subnets.ts';
 import type { Endpoint } from '../../schema/addresses.ts';
 import type { NetbootContext } from '../context.ts';
-import { bootOffer, type Exchange } from './exchange.ts';
+import { bootOffer } from '../offer.ts';
+import type { Exchange } from './exchange.ts';
 import { addressOption, NO_ADDRESS, Option, Type, typeOf } from './packet.ts';
+import { pxeClientOf } from './pxe.ts';
 import { proxyOptions } from './replies.ts';
 
 /**
@@ -23,10 +25,11 @@ export async function answerAsProxy(context: NetbootContext, exchange: Exchange,
     return;
   }
   const forUs = direct ? isRequest : type === Type.discover || (isRequest && chosen === server);
-  const boot = forUs ? await bootOffer(context, exchange, isRequest) : undefined;
+  const client = forUs && pxeClientOf(request);
+  const boot = client && (await bootOffer(context, exchange, client, isRequest));
   if (!boot) return exchange.note('not-netbooting', "left to the site's DHCP server: it did not ask to netboot");
   if (boot.file === undefined) return exchange.note(boot.outcome, `offered nothing to boot: ${boot.reason}`);
   const options = proxyOptions(boot.client.firmware);
-  exchange.reply({ type: isRequest ? Type.ack : Type.offer, bootFile: boot.file, options }, direct);
+  exchange.reply({ type: isRequest ? Type.ack : Type.offer, boot, options }, direct);
   exchange.note(boot.outcome, `${isRequest ? 'confirmed' : 'offered'} ${boot.words}, as a proxy`);
 }

@@ -1,21 +1,8 @@
-import type { BootClient } from '../decision.ts';
+import { clientOfType, type NetbootClient } from '../offer.ts';
 import { Option, type Packet } from './packet.ts';
-
-// RFC 4578 calls 7 "EFI BC" and 9 x86-64, but x86-64 firmware sends 7.
-const ARCHITECTURES: Record<number, BootClient> = {
-  0: { arch: 'x86_64', firmware: 'bios' },
-  7: { arch: 'x86_64', firmware: 'uefi' },
-  9: { arch: 'x86_64', firmware: 'uefi' },
-  11: { arch: 'aarch64', firmware: 'uefi' },
-};
 
 // iPXE lists what it was built with inside its option 175.
 const FEATURE = { http: 19, bzImage: 24, efi: 36 };
-
-export interface PxeClient extends BootClient {
-  /** Whether it is an iPXE that can run our script, and so needs no loader. */
-  ipxe: boolean;
-}
 
 function subOptionCodes(data: Buffer): number[] {
   const codes: number[] = [];
@@ -33,13 +20,11 @@ function isCapableIpxe({ options }: Packet): boolean {
 }
 
 /** What is asking to netboot; a description if Ingot cannot boot its kind; undefined if it only wants an address. */
-export function pxeClientOf(packet: Packet): PxeClient | string | undefined {
+export function pxeClientOf(packet: Packet): NetbootClient | string | undefined {
   const vendorClass = packet.options.get(Option.vendorClass)?.toString('latin1') ?? '';
-  if (vendorClass.startsWith('HTTPClient')) return 'UEFI HTTP boot';
-  if (!vendorClass.startsWith('PXEClient')) return undefined;
+  if (!/^(PXE|HTTP)Client/.test(vendorClass)) return undefined;
   const option = packet.options.get(Option.architecture);
   const code =
     option && option.length >= 2 ? option.readUInt16BE() : Number(/:Arch:(\d{5})/.exec(vendorClass)?.[1] ?? 0);
-  const client = ARCHITECTURES[code];
-  return client ? { ...client, ipxe: isCapableIpxe(packet) } : `PXE architecture ${code}`;
+  return clientOfType(code, isCapableIpxe(packet));
 }

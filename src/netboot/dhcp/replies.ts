@@ -1,8 +1,8 @@
-import { subnetOf } from '../../networks/ipv4.ts';
 import { leaseSeconds, optionBytes } from '../../networks/rules.ts';
 import { BROADCAST } from '../../networks/udp.ts';
-import type { Endpoint } from '../../schema/addresses.ts';
+import { type Endpoint, netmaskOf } from '../../schema/addresses.ts';
 import type { NetworkSpec } from '../../schema/network.ts';
+import type { BootOffer } from '../offer.ts';
 import {
   addressBytes,
   CLIENT_PORT,
@@ -19,6 +19,7 @@ import {
 } from './packet.ts';
 
 const PXE_CLIENT = Buffer.from('PXEClient');
+const HTTP_CLIENT = Buffer.from('HTTPClient');
 // PXE sub-option 6 with bit 3: boot the named file, with no menu and no search for a boot server.
 const SKIP_DISCOVERY = Buffer.of(6, 1, 8, 255);
 const IP_AND_UDP_HEADERS = 28;
@@ -35,8 +36,7 @@ export interface ReplyContent {
   /** The server's address that was asked. */
   server: string;
   address?: string;
-  /** A TFTP path, or a URL for iPXE. */
-  bootFile?: string;
+  boot?: BootOffer;
   /** Sent whatever their size. */
   options?: [number, Buffer][];
   /** Sent as far as they fit. */
@@ -54,7 +54,7 @@ export function leaseOptions(spec: NetworkSpec): [number, Buffer][] {
 
 export function subnetSettings(spec: NetworkSpec, host: HostSettings = {}): Options {
   const { gateway = spec.gateway, nameservers = spec.nameservers, hostname } = host;
-  const options: Options = new Map([[Option.subnetMask, addressBytes(subnetOf(spec.cidr).mask)]]);
+  const options: Options = new Map([[Option.subnetMask, addressBytes(netmaskOf(Number(spec.cidr.split('/')[1])))]]);
   if (gateway) options.set(Option.router, addressBytes(gateway));
   if (nameservers?.length) options.set(Option.nameservers, addressBytes(...nameservers));
   if (hostname) options.set(Option.hostname, Buffer.from(hostname));
@@ -88,13 +88,16 @@ function addSettings(options: Options, settings: Options, request: Packet): void
 }
 
 export function replyTo(request: Packet, content: ReplyContent): Packet {
-  const { type, server, address = NO_ADDRESS, bootFile = '' } = content;
+  const { type, server, address = NO_ADDRESS, boot } = content;
+  const bootFile = boot?.file ?? '';
   const options: Options = new Map([
     [Option.messageType, Buffer.of(type)],
     [Option.serverId, addressBytes(server)],
     ...(content.options ?? []),
   ]);
-  if (bootFile) {
+  if (boot?.file) {
+    // Firmware that boots over HTTP takes no other answer (UEFI 2.10, 24.7.2.1).
+    if (boot.client.speaks === 'http') options.set(Option.vendorClass, HTTP_CLIENT);
     // Some PXE ROMs read past the end of a name that has no NUL.
     options.set(Option.tftpServer, Buffer.from(`${server}\0`)).set(Option.bootFile, Buffer.from(`${bootFile}\0`));
     const uuid = request.options.get(Option.uuid);

@@ -1,6 +1,7 @@
 import { messageOf } from '../../schema/errors.ts';
 import { Overloaded } from '../batch.ts';
 import type { NetbootContext } from '../context.ts';
+import type { Leasing } from '../leasing.ts';
 import type { Datagram } from '../listeners.ts';
 import type { Machine } from '../machines.ts';
 import type { KnownNetwork } from '../network-directory.ts';
@@ -24,8 +25,11 @@ export class DhcpServer {
   private readonly underWay = new Set<string>();
   private lastArrival = 0;
 
-  constructor(private readonly context: NetbootContext) {
-    this.managed = new ManagedDhcp(context);
+  constructor(
+    private readonly context: NetbootContext,
+    leasing: Leasing,
+  ) {
+    this.managed = new ManagedDhcp(context, leasing);
   }
 
   /** Never rejects. */
@@ -71,7 +75,7 @@ export class DhcpServer {
         const renewing = routed && !relay ? { host: request.ciaddr, port: CLIENT_PORT } : undefined;
         datagram.reply(encode(packet), to ?? renewing ?? destinationOf(packet), routed);
       };
-      await this.dispatch({ request, network, machine, server: datagram.address, reply, note }, datagram);
+      await this.dispatch({ request, mac, network, machine, server: datagram.address, reply, note }, datagram);
     } catch (error) {
       note('not-answered', `not answered: ${messageOf(error)}`);
       if (!(error instanceof Overloaded)) log.debug({ mac, error: messageOf(error) }, 'cannot answer a DHCP request');

@@ -1,3 +1,4 @@
+import { buildCommand } from '../../schema/boot-image.ts';
 import type { Explanation } from '../../schema/explain.ts';
 import type { Outcome } from '../timeline.ts';
 import type { Facts } from './facts.ts';
@@ -7,7 +8,8 @@ export type Cause = Explanation['causes'][number];
 const cause = (cause: string, remedy: string): Cause => ({ cause, remedy });
 
 /** What to do when the server itself turned a request down. Its reason is the cause. */
-export function remedyFor(outcome: string, { hardware, macs }: Facts, network = 'NAME'): string | undefined {
+export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, network = 'NAME'): string | undefined {
+  const build = `Run "${buildCommand(arch ?? 'x86_64')}" on the server, and restart the machine`;
   const remedies: Partial<Record<Outcome, string>> = {
     'unknown-machine': hardware
       ? 'Restart it: the MAC has been registered since'
@@ -15,9 +17,9 @@ export function remedyFor(outcome: string, { hardware, macs }: Facts, network = 
     'power-failed': `Run "ingot hardware check-bmc ${hardware}", or power the machine on by hand`,
     'netboot-disabled': `Take netboot.enabled out of the record of ${hardware}, and restart it`,
     'wrong-architecture': 'Correct spec.arch in its record',
-    'no-boot-image': 'Run "ingot os build" on the server, and restart the machine',
-    'damaged-boot-image': 'Run "ingot os build" on the server, and restart the machine',
-    'unsupported-client': 'Choose PXE over IPv4 in its firmware, as 64-bit UEFI or as BIOS',
+    'no-boot-image': arch ? build : 'Run that command on the server, and restart the machine',
+    'damaged-boot-image': build,
+    'unsupported-client': 'In its firmware, choose PXE or HTTP boot as 64-bit UEFI, or PXE as BIOS',
     'pool-full': `Widen dhcp.range, or give the machine a static address. See the holders with "ingot network leases ${network}"`,
     'address-in-use': `Give the machine another address, or wait for that lease to end. See "ingot network leases ${network}"`,
     refused: 'Restart it. A client asks afresh after a refusal, so one that does not has hung',
@@ -41,13 +43,15 @@ const restart = cause(
 );
 const bootOrder = cause(
   'Its firmware does not try the network first, or not on this NIC',
-  'Enable PXE for the NIC and put it first in the boot order',
+  'Enable PXE or HTTP boot for the NIC and put it first in the boot order',
 );
 const watchConsole = 'Watch its console (screen, or serial at 115200 baud)';
+const secureBoot = cause('Secure Boot refused iPXE, which is not signed', 'Set netboot.secureBoot: true in its record');
 const selfTest = cause('It is still in its self-test, which can take ten minutes, or has stopped there', watchConsole);
 
 export function silence({ networks, strangers }: Facts, poweredOn: boolean): Cause[] {
   if (networks.length === 0) return [cause('There is no Network, so nothing answers DHCP', 'Run "ingot init"')];
+  const port = [...new Set(networks.map(({ ipv6 }) => (ipv6 ? 547 : 67)))].join(' or ');
   return [
     ...networks.flatMap(({ name, problem }) =>
       problem
@@ -73,11 +77,31 @@ export function silence({ networks, strangers }: Facts, poweredOn: boolean): Cau
         : [],
     ),
     cause(
-      'Its requests do not reach the server: a cable, a VLAN, a relay, a slow switch port, or a firewall on UDP port 67',
-      'On the server, watch for them with: tcpdump -eni any udp port 67',
+      `Its requests do not reach the server: a cable, a VLAN, a relay, a slow switch port, or a firewall on UDP port ${port}`,
+      `On the server, watch for them with: tcpdump -eni any udp port ${port}`,
     ),
   ];
 }
+
+/** For a machine that boots from its ISO, and has not asked for its script. */
+export function isoSilent(facts: Facts, wasRead: boolean): Cause[] {
+  if (!wasRead) {
+    const firewall = `Let it reach TCP port ${facts.ports.boot} of the server, or start the server with --media-url`;
+    return [cause('Its BMC cannot reach the URL of the ISO', firewall), selfTest];
+  }
+  return [
+    selfTest,
+    secureBoot,
+    cause('The address, gateway, VLAN or MAC in its record is wrong', `${watchConsole} for what the ISO tries`),
+    ...noHttp(facts),
+  ];
+}
+
+/** Over IPv6 a lease is of no use without them. */
+export const noAdvertisements = cause(
+  'No router advertises the subnet, so the machine has an address and no route',
+  'Have the router, or radvd on the server, advertise the prefix with the managed flag',
+);
 
 export const notNetbooting: Cause[] = [
   bootOrder,
@@ -102,6 +126,8 @@ export function offerNotTaken(proxy: boolean): Cause[] {
   ];
 }
 
+export const plainHttp = cause('Its firmware boots only over HTTPS', 'Allow plain HTTP boot there, or use PXE');
+
 export const noTftp: Cause[] = [
   cause('A firewall blocks TFTP', 'Open UDP port 69 on the server, and let the replies from its high ports through'),
   cause('The machine has no route to the server', "Check the Network's gateway"),
@@ -116,29 +142,42 @@ export const brokenTftp: Cause[] = [
 ];
 
 export const loaderSilent: Cause[] = [
-  cause('Secure Boot refused iPXE, which is not signed', 'Turn Secure Boot off in its firmware'),
+  secureBoot,
   cause('iPXE started, and got no link or no address', `${watchConsole}. Set its switch port to edge (portfast)`),
 ];
+
+export function signedSilent(facts: Facts): Cause[] {
+  return [
+    cause(
+      "Its firmware does not trust Microsoft's third-party UEFI authority, which signs shim, or has revoked this shim or GRUB",
+      `${watchConsole}. Allow that authority in the firmware, or run "${buildCommand(facts.arch ?? 'x86_64')} --refresh"`,
+    ),
+    ...noHttp(facts),
+  ];
+}
 
 export function noHttp({ ports }: Facts): Cause[] {
   return [
     cause(`A firewall blocks TCP port ${ports.boot}`, 'Open it on the server'),
     cause(
       "The server's --boot-addr is not an address that the machine can reach",
-      'Start the server with it on 0.0.0.0',
+      'Start the server without that flag',
     ),
   ];
 }
 
 export const noKernel: Cause[] = [
-  cause('The link drops long downloads: an MTU mismatch, a proxy or a firewall', `${watchConsole} for iPXE's error`),
+  cause(
+    'The link drops long downloads: an MTU mismatch, a proxy or a firewall',
+    `${watchConsole} for the loader's error`,
+  ),
   cause('It has too little memory for the boot image', 'Give it at least 512 MB'),
 ];
 
 export const kernelRefused: Cause[] = [
   cause(
-    'iPXE could not download or start the kernel',
-    'Look its error number up at https://ipxe.org/err/, and run "ingot doctor"',
+    'The loader could not download or start the kernel',
+    'Look an error number of iPXE up at https://ipxe.org/err/, and run "ingot doctor"',
   ),
   ...noKernel,
 ];

@@ -2,14 +2,15 @@ import { hardwareKind } from '../../hardware/kind.ts';
 import { allNetworks } from '../../networks/kind.ts';
 import { freshReports } from '../../networks/reports.ts';
 import { findRow, requireRow } from '../../records/store.ts';
-import { normalizeMac } from '../../schema/addresses.ts';
+import { isIpv6, normalizeMac } from '../../schema/addresses.ts';
+import type { ArchitectureName } from '../../schema/boot-image.ts';
 import type { TimelineEntry } from '../../schema/explain.ts';
 import { macsOf } from '../../schema/hardware.ts';
 import type { DhcpMode } from '../../schema/network.ts';
 import type { WorkflowStatus } from '../../schema/workflow.ts';
 import { ALREADY } from '../../workflows/state/power.ts';
 import type { NetbootContext } from '../context.ts';
-import { decideBoot, type NoBoot } from '../decision.ts';
+import { decideBoot, type NoBoot, withLoaderOf } from '../decision.ts';
 import { notesOf } from '../timeline.ts';
 
 /** All that is known about one machine's booting. */
@@ -17,6 +18,9 @@ export interface Facts {
   /** Absent for a MAC that no record has. */
   hardware?: string;
   macs: string[];
+  /** From its record. */
+  arch?: ArchitectureName;
+  virtualMedia?: boolean;
   /** Oldest first. */
   timeline: TimelineEntry[];
   /** Its latest workflow. */
@@ -29,7 +33,7 @@ export interface Facts {
   };
   /** What would keep it from booting if it asked now. */
   obstacle?: NoBoot;
-  networks: { name: string; mode: DhcpMode; problem?: string }[];
+  networks: { name: string; mode: DhcpMode; ipv6: boolean; problem?: string }[];
   /** MACs that no record has, and that have asked to netboot since the workflow began. */
   strangers: string[];
   ports: { boot: number; agent: number };
@@ -93,7 +97,7 @@ async function networksOf({ db }: NetbootContext): Promise<Facts['networks']> {
     const problem = reports.every((report) => report.problem)
       ? (reports[0]?.problem ?? 'no server serves it')
       : undefined;
-    networks.push({ name, mode: spec.dhcp.mode, problem });
+    networks.push({ name, mode: spec.dhcp.mode, ipv6: isIpv6(spec.cidr), problem });
   }
   return networks;
 }
@@ -110,7 +114,7 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
   const facts: Facts = { macs, timeline, ports, networks: await networksOf(context), strangers: [] };
   if (!row) return facts;
 
-  facts.hardware = row.name;
+  Object.assign(facts, { hardware: row.name, arch: row.spec.arch, virtualMedia: row.spec.netboot?.virtualMedia });
   for (const { at, message } of await db.query<{ at: Date; message: string }>(MACHINE_EVENTS, [row.id]))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'connected', message });
   for (const { at, message } of await db.query<{ at: Date; message: string }>(REFUSED_AGENTS, [row.id]))
@@ -127,7 +131,7 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
 
   const { arch, firmware = row.status.firmware ?? 'uefi' } = row.spec;
   const machine = macs[0] ? await context.findMachine(macs[0]) : undefined;
-  const decision = machine && decideBoot(machine, { arch, firmware }, await images.get(arch));
+  const decision = machine && decideBoot(machine, withLoaderOf({ arch, firmware }, machine), await images.get(arch));
   if (decision?.boot === 'nothing' && decision.outcome !== 'no-offer') facts.obstacle = decision;
   return facts;
 }

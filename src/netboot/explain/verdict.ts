@@ -6,8 +6,8 @@ type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
 
 /** DHCP that is no step of a netboot. It shows that some operating system is up. */
 const SIGNS_OF_LIFE = ['address-offered', 'address-leased', 'site-lease', 'not-netbooting'];
-/** A BMC can confirm a start after the machine has been heard, so that is no step either. */
-const ASIDES = [...SIGNS_OF_LIFE, 'released', 'powered', 'powered-on'];
+/** A BMC can confirm a start after the machine has been heard, and read an ISO at any time, so those are no steps either. */
+const ASIDES = [...SIGNS_OF_LIFE, 'released', 'powered', 'powered-on', 'iso-read'];
 /** Requests that the server turned down before it gave an address. */
 const UNANSWERED = [
   'pool-full',
@@ -58,6 +58,13 @@ function unheard(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict 
       ...causes.notNetbooting,
     ]);
   const poweredOn = entries.findLast(({ stage }) => stage === 'power')?.outcome === 'powered-on';
+  if (facts.virtualMedia && poweredOn) {
+    const wasRead = entries.some(({ outcome }) => outcome === 'iso-read');
+    const likely = [...known, ...causes.isoSilent(facts, wasRead)];
+    return wasRead
+      ? stuck('was given its ISO, which never fetched its script', 'boot-file', 'script', likely)
+      : stuck('was powered on, and its BMC has not read the ISO', 'power', 'boot-file', likely);
+  }
   const summary = `${poweredOn ? 'was powered on, and ' : ''}has sent no netboot request${since}`;
   return stuck(summary, poweredOn ? 'power' : undefined, 'dhcp', [...known, ...causes.silence(facts, poweredOn)]);
 }
@@ -88,6 +95,7 @@ function sentToDisk(facts: Facts, { stage, outcome, message }: TimelineEntry): V
 function netbooting(facts: Facts, { entries, last, hasAddress }: Boot): Verdict {
   const { stage, outcome, message, network } = last;
   if (['disk', 'custom', 'no-offer'].includes(outcome)) return sentToDisk(facts, last);
+  const unrouted = facts.networks.some(({ name, ipv6 }) => name === network && ipv6) ? [causes.noAdvertisements] : [];
   switch (`${stage} ${outcome}`) {
     case 'dhcp loader-offered': {
       const proxy = facts.networks.some(({ name, mode }) => name === network && mode === 'proxy');
@@ -99,11 +107,22 @@ function netbooting(facts: Facts, { entries, last, hasAddress }: Boot): Verdict 
       );
     }
     case 'dhcp loader-accepted':
+      return stuck('got its DHCP answer, and never asked for the boot file over TFTP', 'dhcp', 'boot-file', [
+        ...unrouted,
+        ...causes.noTftp,
+      ]);
+    case 'dhcp url-accepted':
+      return stuck('got its DHCP answer, and never asked for the boot file over HTTP', 'dhcp', 'boot-file', [
+        ...unrouted,
+        ...causes.noHttp(facts),
+        causes.plainHttp,
+      ]);
+    case 'boot-file signed-sent':
       return stuck(
-        'got its DHCP answer, and never asked for the boot file over TFTP',
-        'dhcp',
+        `fetched a signed loader (${message}), which was not heard from`,
         'boot-file',
-        causes.noTftp,
+        'script',
+        causes.signedSilent(facts),
       );
     case 'boot-file interrupted':
       return stuck(`did not finish fetching the boot file (${message})`, 'dhcp', 'boot-file', causes.brokenTftp);
@@ -164,7 +183,7 @@ function isLateOffer({ outcome, at }: TimelineEntry, timeline: TimelineEntry[]):
   const justBefore = (other: TimelineEntry): boolean =>
     other.at <= at && Date.parse(at) - Date.parse(other.at) < LATE_OFFER_MS;
   return (
-    outcome === 'loader-offered' && timeline.some((each) => each.outcome === 'loader-accepted' && justBefore(each))
+    outcome === 'loader-offered' && timeline.some((each) => each.outcome.endsWith('-accepted') && justBefore(each))
   );
 }
 

@@ -1,14 +1,9 @@
 import { setMaxListeners } from 'node:events';
-import { holderOf } from '../../hardware/identifiers.ts';
-import { neighbourMac } from '../../networks/host.ts';
+import { peerAddress } from '../../schema/addresses.ts';
 import { messageOf } from '../../schema/errors.ts';
 import type { NetbootContext } from '../context.ts';
-import { decideBoot, loaderFor } from '../decision.ts';
-import { stranger } from '../discovery.ts';
 import type { Datagram } from '../listeners.ts';
-import type { KnownNetwork } from '../network-directory.ts';
-import { parseLoaderPath } from '../paths.ts';
-import { type Outcome, quoted } from '../timeline.ts';
+import { findLoader } from '../loaders.ts';
 import { decode, ErrorCode, encode, type TftpPacket } from './packet.ts';
 import { transfer } from './transfer.ts';
 
@@ -17,7 +12,7 @@ const MOST_TRANSFERS = { all: 1000, perAddress: 8 };
 
 type Request = Extract<TftpPacket, { path: string }>;
 
-/** Serves the iPXE loaders, and nothing else, to clients on a Network. */
+/** Serves the loaders, and nothing else, to clients on a Network. */
 export class TftpServer {
   /** The ports of each client address that have a request in hand. */
   private readonly active = new Map<string, Set<number>>();
@@ -54,56 +49,23 @@ export class TftpServer {
   }
 
   private async serve({ type, path, mode, options }: Request, datagram: Datagram): Promise<void> {
-    const { networks, images, timeline } = this.context;
     const to = { host: datagram.from.address, port: datagram.from.port };
-    const network = networks.holding(to.host, datagram);
-    const { client, mac = network && (await this.macAt(to.host, network)) } = parseLoaderPath(path);
-    const machine = mac ? await this.context.findMachine(mac) : undefined;
-    // A transfer's end can be known long after the client has gone on, so its note is dated from its start.
-    const at = Date.now();
-    const note = (outcome: Outcome, message: string): void => {
-      if (mac)
-        timeline.note({ mac, known: !!machine, stage: 'boot-file', outcome, message, network: network?.name, at });
-    };
-    if (!network) return note('no-network', `ignored a TFTP request from ${to.host}, which is on no Network here`);
-    const fail = (code: number, message: string): void =>
-      datagram.reply(encode({ type: 'error', code, message }), to, !network.spec.interface);
-    const refuse = (code: number, outcome: Outcome, reason: string): void => {
-      fail(code, outcome);
-      note(outcome, `refused ${quoted(path)}: ${reason}`);
-    };
+    const from = peerAddress(to.host);
+    const network = this.context.networks.holding(from, datagram);
+    const flaw =
+      type === 'write' ? 'nothing can be written' : mode === 'octet' ? undefined : 'only octet mode is served';
+    const loader = await findLoader(this.context, { path, from, asked: datagram.address, network }, flaw);
+    if (!network) return;
+    if (typeof loader === 'string') {
+      const code = type === 'write' ? ErrorCode.denied : flaw ? ErrorCode.illegal : ErrorCode.notFound;
+      return datagram.reply(encode({ type: 'error', code, message: loader }), to, !network.spec.interface);
+    }
 
-    if (type === 'write') return refuse(ErrorCode.denied, 'malformed', 'nothing can be written');
-    // iPXE looks for this on every start, and goes on without it.
-    if (path.endsWith('autoexec.ipxe')) return fail(ErrorCode.notFound, 'no-such-file');
-    if (!client) return refuse(ErrorCode.notFound, 'no-such-file', 'there is no such file');
-    if (mode !== 'octet') return refuse(ErrorCode.illegal, 'malformed', 'only octet mode is served');
-    const image = await images.get(client.arch);
-    // A client that cannot be told apart yet gets iPXE, which then asks by MAC.
-    const decision = mac
-      ? decideBoot(machine ?? stranger(network, mac, client), client, image)
-      : loaderFor(client, image);
-    if ('outcome' in decision) return refuse(ErrorCode.notFound, decision.outcome, decision.reason);
-
-    const loader = 'loader' in decision ? decision.loader : decision;
-    const content = await images.loader(image, loader);
+    const { content } = loader;
     const { signal } = this.stopping;
     if (signal.aborted) return;
     const result = await transfer({ from: datagram.address, to, content, options, signal });
-    if (result.end === 'done') note('sent', `sent ${loader.name} to ${to.host}`);
-    if (result.end === 'broken')
-      note('interrupted', `sent ${result.sent} of the ${content.length} bytes of ${loader.name}: ${result.why}`);
-  }
-
-  /** The site's own DHCP server hands out a path with no MAC in it. */
-  private async macAt(address: string, { spec }: KnownNetwork): Promise<string | undefined> {
-    const neighbour = spec.interface && (await neighbourMac(address));
-    if (neighbour) return neighbour;
-    const { db } = this.context;
-    const [row] = await db.query<{ mac: string }>(
-      "select min(value) as mac from hardware_identifiers where hardware_id = $1 and type = 'mac'",
-      [await holderOf(db, address)],
-    );
-    return row?.mac ?? undefined;
+    if (result.end === 'done') loader.ended();
+    if (result.end === 'broken') loader.ended(`after ${result.sent} of ${content.length} bytes, ${result.why}`);
   }
 }

@@ -1,9 +1,9 @@
 import { createSocket } from 'node:dgram';
-import type { Endpoint } from '../../schema/addresses.ts';
+import { type Endpoint, isIpv6 } from '../../schema/addresses.ts';
 import { decode, ErrorCode, encode } from './packet.ts';
 
 // 1,500 bytes less the IP, UDP and TFTP headers: some firmware cannot put fragments together.
-const LARGEST_BLOCK = 1468;
+const LARGEST_BLOCK = { udp4: 1468, udp6: 1448 };
 const MOST_SENDS = 7;
 
 export interface Transfer {
@@ -23,10 +23,14 @@ export type TransferEnd =
   | { end: 'broken'; sent: number; why: string };
 
 /** Only options that were requested may be acknowledged (RFC 2347). Others, such as windowsize, are left out. */
-export function negotiate(requested: Map<string, string>, size: number): Map<string, string> {
+export function negotiate(
+  requested: Map<string, string>,
+  size: number,
+  family: 'udp4' | 'udp6' = 'udp4',
+): Map<string, string> {
   const number = (name: string): number => Number(/^\d{1,9}$/.exec(requested.get(name) ?? '')?.[0]);
   const agreed = new Map<string, string>();
-  if (number('blksize') >= 8) agreed.set('blksize', String(Math.min(number('blksize'), LARGEST_BLOCK)));
+  if (number('blksize') >= 8) agreed.set('blksize', String(Math.min(number('blksize'), LARGEST_BLOCK[family])));
   if (requested.has('tsize')) agreed.set('tsize', String(size));
   if (number('timeout') >= 1 && number('timeout') <= 10) agreed.set('timeout', String(number('timeout')));
   return agreed;
@@ -34,10 +38,11 @@ export function negotiate(requested: Map<string, string>, size: number): Map<str
 
 /** Sends one file in lockstep, from a port of its own. Never rejects. */
 export function transfer({ from, to, content, options, signal }: Transfer): Promise<TransferEnd> {
-  const agreed = negotiate(options, content.length);
+  const family = isIpv6(from) ? 'udp6' : 'udp4';
+  const agreed = negotiate(options, content.length, family);
   const blockSize = Number(agreed.get('blksize') ?? 512);
   const lastBlock = Math.floor(content.length / blockSize) + 1;
-  const socket = createSocket('udp4');
+  const socket = createSocket(family);
   // Block 0 stands for the acknowledgement of the options.
   let block = agreed.size > 0 ? 0 : 1;
   let sends = 0;

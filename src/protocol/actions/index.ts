@@ -15,6 +15,7 @@ import { power } from './power.ts';
 import { powerOff } from './power-off.ts';
 import { raid } from './raid.ts';
 import { reboot } from './reboot.ts';
+import { rescue } from './rescue.ts';
 import { run } from './run.ts';
 import { unpack } from './unpack.ts';
 import { wipe } from './wipe.ts';
@@ -37,6 +38,7 @@ const definitions: ActionDefinition[] = [
   installGrub,
   wipe,
   bmcUser,
+  rescue,
   run,
   container,
   reboot,

@@ -27,7 +27,7 @@ const LONGEST_HEARTBEAT_MS = 30_000;
 // A TLS handshake and a hello cost about 5 ms of CPU.
 const RECONNECT_MS_PER_AGENT = 7;
 
-const TURNS = prepared('select hardware_id, wanted, attempt_id from assignments where wanted');
+const TURNS = prepared('select hardware_id, attempt_id from assignments where wanted');
 
 /** The agents that are connected to this server copy. */
 export class Gateway {

@@ -1,7 +1,7 @@
 import { chmod, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PrivateCluster } from '../../../src/db/private-cluster.ts';
-import { toAddress, toNumber } from '../../../src/networks/ipv4.ts';
+import { toAddress, toNumber } from '../../../src/networks/subnets.ts';
 import { Namespace } from '../../netboot/support/namespace.ts';
 import { simulatedMac } from '../../netboot/support/packets.ts';
 import { Site } from '../../netboot/support/site.ts';
@@ -18,7 +18,7 @@ export const lan = {
 const machines = Array.from({ length: KNOWN }, (_, index) => ({
   name: `node-${index}`,
   mac: simulatedMac(index),
-  address: toAddress(toNumber('198.18.1.0') + index),
+  address: toAddress(toNumber('198.18.1.0') + BigInt(index)),
 }));
 
 /** What a contender is given: its own directory, and a cable to the clients' namespace. */

@@ -13,6 +13,7 @@ import { partitionAction } from './partition.ts';
 import { powerOffAction } from './power-off.ts';
 import { raidAction } from './raid.ts';
 import { rebootAction } from './reboot.ts';
+import { rescueAction } from './rescue.ts';
 import { runAction } from './run.ts';
 import { unpackAction } from './unpack.ts';
 import { wipeAction } from './wipe.ts';
@@ -35,6 +36,7 @@ const all: Action[] = [
   installGrubAction,
   wipeAction,
   bmcUserAction,
+  rescueAction,
   runAction,
   containerAction,
   rebootAction,

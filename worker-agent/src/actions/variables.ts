@@ -11,7 +11,16 @@ export async function actionVariables(
   diskAs: 'device' | 'path',
 ): Promise<Record<string, string>> {
   const disk = await systemDiskIfClear(context);
-  return { INGOT_HARDWARE: context.machine.name, INGOT_OUTPUT: output, ...(disk && { INGOT_DISK: disk[diskAs] }) };
+  // The boot image's own proxy. A plain process's environment is its operator's, and is not handed on.
+  const proxy = context.host.inBootImage
+    ? Object.entries(process.env).filter(([name]) => /^(https?|no)_proxy$/.test(name))
+    : [];
+  return {
+    ...(Object.fromEntries(proxy) as Record<string, string>),
+    INGOT_HARDWARE: context.machine.name,
+    INGOT_OUTPUT: output,
+    ...(disk && { INGOT_DISK: disk[diskAs] }),
+  };
 }
 
 /** The `KEY=value` lines that a script or container left in its `$INGOT_OUTPUT`. */

@@ -21,6 +21,20 @@ parameter() (
   printf '%s' "${value-}"
 )
 
+# HOST of HOST:PORT or [HOST]:PORT.
+host_of() (
+  host=${1%:*} && host=${host#[}
+  echo "${host%]}"
+)
+
+# Takes a list of domains to search and one of nameservers.
+write_resolver() {
+  {
+    [ -z "$1" ] || echo "search $1"
+    for nameserver in $2; do echo "nameserver $nameserver"; done
+  } >/etc/resolv.conf
+}
+
 # There is no udev. A driver can uncover a bus with more devices on it, so look until nothing is new.
 load_drivers() {
   # To busybox's grep, an empty list of patterns matches everything.
