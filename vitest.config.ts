@@ -30,7 +30,7 @@ export default defineConfig({
       { test: { ...patient, name: 'web', include: ['test/web/*.test.ts'], globalSetup, fileParallelism: false } },
       { test: { ...vm, globalSetup: [], name: 'package', include: ['test/package/*.test.ts'] } },
       { test: { ...vm, name: 'vm', include: ['test/vm/*.test.ts'] } },
-      { test: { ...vm, name: 'vm-extended', include: ['test/vm/extended/*.test.ts'] } },
+      { test: { ...vm, name: 'vm-extended', include: ['test/vm/extended/**/*.test.ts'] } },
     ],
   },
 });

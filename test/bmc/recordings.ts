@@ -12,7 +12,8 @@ for (const directory of process.argv.slice(2)) {
   console.log(basename(directory));
   bmc.intercept = async ({ method, path, headers, body }) => {
     if (method !== 'GET') console.log(`  ${method} ${path} ${JSON.stringify(body)} ${headers['if-match'] ?? ''}`);
-    if (method === 'POST') return { status: 204 };
+    if (body.Image) patched.set(path.replace(/\/Actions.*/, ''), { Inserted: true });
+    if (method === 'POST' || body.Image) return { status: 204 };
     const file = join(directory, path, 'index.json');
     if (!existsSync(file)) return redfishError(404, 'ResourceMissingAtURI');
     const resource = JSON.parse(readFileSync(file, 'utf8'));
@@ -21,12 +22,15 @@ for (const directory of process.argv.slice(2)) {
         return redfishError(400, 'PropertyUnknown');
       patched.set(path, body.Boot);
     }
-    return { status: 200, body: { ...resource, Boot: resource.Boot && { ...resource.Boot, ...patched.get(path) } } };
+    if (!resource.Boot) return { status: 200, body: { ...resource, ...patched.get(path) } };
+    return { status: 200, body: { ...resource, Boot: { ...resource.Boot, ...patched.get(path) } } };
   };
   const driver = new Redfish(target(bmc.address));
   try {
     console.log(`  power ${await driver.power()}`);
     await driver.setBoot('network', 'uefi');
+    await driver.insertMedia('http://192.0.2.1/boot.iso');
+    await driver.setBoot('cd', 'uefi');
     for (const state of ['soft-off', 'off', 'on'] as const) await driver.setPower(state);
   } finally {
     await driver.close();

@@ -33,7 +33,7 @@ export class Node extends Box {
 
   override start(device: string | undefined) {
     super.start(device);
-    if (device === 'network' && this.netboots) this.startAgent();
+    if ((device === 'network' || (device === 'cd' && this.bmc.chassis.disc)) && this.netboots) this.startAgent();
   }
 
   startAgent() {

@@ -44,10 +44,14 @@ describe('the boot decision', () => {
     const before = await host.udhcpc(as.uefi);
     await site.register(host, {}, { netboot: { enabled: false } });
 
-    for (const client of [as.bios, as.uefi, as.ipxe]) expect((await host.udhcpc(client)).boot_file).toBeUndefined();
-    for (const path of [before.boot_file, 'x86_64/ipxe.efi'])
+    for (const client of [as.bios, as.uefi, as.http, as.ipxe])
+      expect((await host.udhcpc(client)).boot_file).toBeUndefined();
+    for (const path of [before.boot_file, 'x86_64/boot.efi'])
       expect((await host.tftp('192.0.2.1', path)).output).toContain('netboot-disabled');
-    expect((await host.http(site.bootUrl(host, 'boot.ipxe'))).text).not.toMatch(/^kernel|token/m);
+    for (const script of ['boot.ipxe', 'boot.cfg', 'iso.ipxe', 'iso.cfg'])
+      expect((await host.http(site.bootUrl(host, script))).text).toMatch(/^(?!.*token).*going on to the disk/s);
+    for (const loader of ['boot.efi', 'grubx64.efi'])
+      expect((await host.http(site.bootUrl(host, loader, ''))).text).toContain('netboot-disabled');
     for (const file of ['vmlinuz', 'initrd.img']) expect((await host.http(site.bootUrl(host, file))).status).toBe(404);
   });
 
@@ -143,7 +147,7 @@ describe('TFTP', () => {
       expect((await host.tftp('192.0.2.1', path)).output).toContain('no-such-file');
       expect((await host.http(site.bootUrl(host, encodeURIComponent(path)))).status).toBe(404);
     }
-    const put = ['tftp', '-m', 'binary', '192.0.2.1', '-c', 'put', await host.file('upload', 'x'), 'x86_64/ipxe.efi'];
+    const put = ['tftp', '-m', 'binary', '192.0.2.1', '-c', 'put', await host.file('upload', 'x'), 'x86_64/boot.efi'];
     expect((await host.net.start(put).exited).output).toContain('Error code 2');
   });
 });

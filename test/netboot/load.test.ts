@@ -88,7 +88,7 @@ test('no damaged packet harms the server', async () => {
     [Option.maxSize, Buffer.of(2, 64)],
   ];
   const dhcp = Object.values(Type).map((type) => dhcpRequest(type, noisy.mac, { options }));
-  const tftp = ['x86_64/ipxe.efi', '../admin.token'].map((path) =>
+  const tftp = ['x86_64/boot.efi', '../admin.token'].map((path) =>
     encodeTftp({ type: 'read', path, mode: 'octet', options: new Map(Object.entries({ blksize: '8', tsize: '0' })) }),
   );
   await noisy.send(fc.sample(damaged(dhcp), 4000), { from: 68, to: '192.0.2.1', port: 67 });

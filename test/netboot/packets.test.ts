@@ -64,7 +64,9 @@ describe('DHCP', () => {
         [77, Buffer.from('iPXE')],
         [175, Buffer.from(features.flatMap((each) => [each, 1, 1]))],
       ];
-      return pxeClientOf(dhcpReply({ data: dhcpRequest(1, MAC, { options: [...pxeOptions(0), ...own] }) })).ipxe;
+      return (
+        pxeClientOf(dhcpReply({ data: dhcpRequest(1, MAC, { options: [...pxeOptions(0), ...own] }) })).speaks === 'ipxe'
+      );
     };
     expect([isCapable([19, 24]), isCapable([21, 24])]).toEqual([true, false]);
   });
@@ -89,14 +91,14 @@ describe('TFTP', () => {
     const asked = new Map(Object.entries({ blksize: '1468', timeout: '5' }));
     const good = tftp.encode({
       type: 'read',
-      path: '52-54-00-12-34-56/x86_64/ipxe.efi',
+      path: '52-54-00-12-34-56/x86_64/boot.efi',
       mode: 'octet',
       options: asked,
     });
     const check = (data: Buffer) => {
       const packet = tftp.decode(data);
       if (packet?.type !== 'read') return;
-      if (parseLoaderPath(packet.path).client) expect(packet.path).toMatch(/x86_64\/ipxe\.efi\xff?$/);
+      if (parseLoaderPath(packet.path).client) expect(packet.path).toMatch(/x86_64\/+boot\.efi\/*\xff?$/);
       const blockSize = Number(negotiate(packet.options, 1).get('blksize') ?? 512);
       expect(blockSize >= 8 && blockSize <= 1468).toBe(true);
     };

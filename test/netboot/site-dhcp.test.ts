@@ -36,6 +36,15 @@ describe('proxy mode', () => {
     expect([bios, uefi].map(({ options }) => options.has(Option.vendorSpecific))).toEqual([true, false]);
     expect(typeOf(confirmed)).toBe(Type.ack);
     expect((await host.tftp('192.0.2.1', confirmed.file)).content.equals(bootFiles['snponly.efi'])).toBe(true);
+    const options: [number, Buffer][] = [[Option.vendorClass, Buffer.from('HTTPClient:Arch:00016')]];
+    const [reply] = await host.send([dhcpRequest(Type.discover, host.mac, { options })], {
+      from: 68,
+      to: '255.255.255.255',
+      port: 67,
+      replies: 1,
+    });
+    expect(String(dhcpReply(reply).options.get(Option.vendorClass))).toBe('HTTPClient');
+    expect((await host.http(dhcpReply(reply).file)).content.equals(bootFiles['snponly.efi'])).toBe(true);
     expect(await site.leases('lan')).toEqual([]);
   });
 
@@ -93,6 +102,10 @@ describe('external mode', () => {
     expect((await fetched(as.bios)).equals(bootFiles['undionly.kpxe'])).toBe(true);
     expect((await fetched(as.uefi)).equals(bootFiles['snponly.efi'])).toBe(true);
     expect((await host.http((await host.udhcpc(as.ipxe)).boot_file)).text).toMatch(/^#!ipxe\n.*chain /s);
+    const overHttp = await host.udhcpc(as.http);
+    expect(overHttp.vendor).toBe('HTTPClient');
+    expect((await host.http(overHttp.boot_file)).content.equals(bootFiles['snponly.efi'])).toBe(true);
+    expect((await host.udhcpc(as.arm64)).boot_file).toBe('aarch64/boot.efi');
     expect((await host.udhcpc()).boot_file).toBeUndefined();
     await server.stop();
     await expect.poll(() => site.notes(host.name)).toContain('sent snponly.efi');

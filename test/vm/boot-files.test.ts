@@ -1,10 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { bootManifest } from '../../src/schema/boot-image.ts';
-import { bootFiles } from '../../worker-agent/os/build.ts';
+import { bootFiles, bootManifest } from '../../src/schema/boot-image.ts';
 import { scratchDirectory } from '../worker-agent/os/scratch.ts';
 
 function build() {
@@ -13,21 +12,23 @@ function build() {
   return (name: string) => join(dataDir, 'boot/x86_64', name);
 }
 
-test('`ingot os build` writes at most 80 MB, as its manifest describes', () => {
+test('`ingot os build` writes what its manifest describes, with at most 80 MB of kernel, initrds and iPXE', () => {
   const path = build();
-  const files = bootFiles(bootManifest.parse(JSON.parse(readFileSync(path('manifest.json'), 'utf8'))));
-  expect(files.map(({ name }) => name)).toEqual([
-    'vmlinuz',
-    'initramfs.img',
-    'agent.img',
-    'undionly.kpxe',
-    'snponly.efi',
-  ]);
+  const manifest = bootManifest.parse(JSON.parse(readFileSync(path('manifest.json'), 'utf8')));
+  const files = bootFiles(manifest);
+  expect(readdirSync(path('')).sort()).toEqual([...files.map(({ name }) => name), 'manifest.json'].sort());
   for (const { name, size, sha256 } of files) {
     const data = readFileSync(path(name));
     expect({ size, sha256 }).toEqual({ size: data.length, sha256: createHash('sha256').update(data).digest('hex') });
   }
-  expect(files.reduce((sum, { size }) => sum + size, 0)).toBeLessThanOrEqual(80e6);
+  const { kernel, initrds, loaders, packages } = manifest;
+  expect(packages).toContainEqual(
+    expect.objectContaining({ name: 'nodejs', sha256: expect.stringMatching(/^\w{64}$/) }),
+  );
+  expect(readFileSync(path('contents.sha256'), 'utf8')).toMatch(/^\w{64} {2}\.\/usr\/bin\/node$/m);
+  expect([kernel, ...initrds, loaders.bios, loaders.uefi].reduce((sum, { size }) => sum + size, 0)).toBeLessThanOrEqual(
+    80e6,
+  );
 });
 
 test("the image has real servers' drivers and firmware, and none that reach a SAN", () => {

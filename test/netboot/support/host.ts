@@ -4,12 +4,17 @@ import { lines } from '../../../worker-agent/os/command.ts';
 import type { Namespace } from './namespace.ts';
 
 const hex = (text: string) => Buffer.from(text).toString('hex');
-const pxe = (code: number) => ['-V', `PXEClient:Arch:0000${code}:UNDI:003000`, '-x', `93:000${code}`];
+const pxe = (code: number, vendor = 'PXEClient') => [
+  ...['-V', `${vendor}:Arch:${String(code).padStart(5, '0')}:UNDI:003000`],
+  ...['-x', `93:${code.toString(16).padStart(4, '0')}`],
+];
 
 /** The flags with which udhcpc asks as these do. */
 export const as = {
   bios: pxe(0),
   uefi: pxe(7),
+  arm64: pxe(11),
+  http: [...pxe(16, 'HTTPClient'), '-O', '60'],
   uefi32: pxe(6),
   ipxe: [...pxe(7), '-x', `77:${hex('iPXE')}`],
 };
@@ -26,6 +31,19 @@ const DHCLIENT_SCRIPT = `#!/bin/sh
 [ "$reason" != BOUND ] || ip address replace "$new_ip_address/24" dev "$interface"
 echo "event $reason $new_ip_address"
 `;
+
+const DHCLIENT6_SCRIPT = `#!/bin/sh
+[ -z "$new_ip6_address" ] || ip address replace "$new_ip6_address/64" dev "$interface" nodad
+env | sed -n "s/^new_\\(dhcp6_\\)*/$reason /p"
+echo "event $reason $new_ip6_address"
+`;
+
+/** What dhclient is set to send as each of these. */
+export const as6 = {
+  uefi: 'send dhcp6.client-arch-type 7;',
+  http: 'send dhcp6.client-arch-type 16;',
+  ipxe: 'send dhcp6.client-arch-type 7; option dhcp6.class code 15 = string; send dhcp6.class 00:04:69:50:58:45;',
+};
 
 interface Datagrams {
   from?: number;
@@ -73,6 +91,24 @@ export class Host {
       ...flags,
       'eth0',
     ]);
+  }
+
+  /** The same over IPv6, with no memory of an earlier lease. */
+  async dhclient6(config = '', flags: string[] = []) {
+    const asks = `option dhcp6.vendor code 16 = string; ${config}
+      request dhcp6.name-servers, dhcp6.domain-search, dhcp6.bootfile-url, dhcp6.vendor;`;
+    const files = ['-cf', await this.file('conf6', asks), '-lf', await this.file('leases6', ''), '--no-pid'];
+    const script = await this.file('dhclient6', DHCLIENT6_SCRIPT);
+    return this.net.start(['dhclient', '-6', '-d', ...files, '-sf', script, ...flags, 'eth0']);
+  }
+
+  /** Takes a lease over IPv6, and gives dhclient's variables. */
+  async lease6(config = ''): Promise<Record<string, string>> {
+    const client = await this.dhclient6(config);
+    await client.said(/^event BOUND6/m).finally(client.stop);
+    return Object.fromEntries(
+      [...client.output.matchAll(/^BOUND6 (\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]),
+    );
   }
 
   /** Sends datagrams from one port, and gives the first `replies` that come back to it. */

@@ -16,6 +16,8 @@ export class Namespace {
     if (String(output) !== 'ready\n') throw new Error(`a network namespace takes root: ${output}`);
     const namespace = new Namespace(holder);
     await namespace.ip('link set lo up');
+    // Or a link-local address would be of no use for its first two seconds.
+    await namespace.run(['sh', '-c', 'echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad']);
     return namespace;
   }
 

@@ -18,20 +18,34 @@ export const bootFiles = {
   'initrd.img': randomBytes(8_000_000),
   'undionly.kpxe': randomBytes(70_000),
   'snponly.efi': randomBytes(512 * 300),
+  'shim.efi': randomBytes(20_000),
+  'grub.efi': randomBytes(30_000),
+  // With the mark by which xorriso knows isolinux.
+  'isolinux.bin': Buffer.concat([Buffer.alloc(64), Buffer.from('fbc07870', 'hex'), randomBytes(4000)]),
 };
 
-export async function writeBootImage(dataDir: string) {
-  const directory = join(dataDir, 'boot/x86_64');
+export async function writeBootImage(dataDir: string, arch = 'x86_64') {
+  const directory = join(dataDir, 'boot', arch);
   await mkdir(directory, { recursive: true });
-  const [kernel, initrd, bios, uefi] = await Promise.all(
+  const [kernel, initrd, bios, uefi, shim, grub, isolinux] = await Promise.all(
     Object.entries(bootFiles).map(async ([name, content]) => {
       await writeFile(join(directory, name), content);
       return { name, size: content.length, sha256: createHash('sha256').update(content).digest('hex') };
     }),
   );
-  const manifest = { arch: 'x86_64', kernelVersion: '6.1', kernel, initrds: [initrd], loaders: { bios, uefi } };
+  const forIso = { isoBios: bios, isoUefi: uefi, isolinux, ldlinux: shim, hybridMbr: isolinux };
+  const manifest = {
+    arch,
+    kernelVersion: '6.1',
+    kernel,
+    initrds: [initrd],
+    loaders: { bios, uefi, shim, grub, ...forIso },
+  };
   await writeFile(join(directory, 'manifest.json'), JSON.stringify(manifest));
 }
+
+export const addAddress = (address: string, device: string) =>
+  `address add ${address} dev ${device} ${address.includes(':') ? 'nodad' : 'broadcast +'}`;
 
 /** The real server in a namespace of its own, with a bridge for each LAN and a namespace for each host on one. */
 export class Site {
@@ -54,7 +68,7 @@ export class Site {
 
   async addServer(net: Namespace, options: ServerOptions = {}) {
     const prefix = [...net.enter, ...(options.prefix ?? [])];
-    const server = await TestServer.start({ host: '0.0.0.0', ...options, prefix });
+    const server = await TestServer.start({ host: '[::]', ...options, prefix });
     this.servers.push(server);
     await writeBootImage(server.dataDir);
     return server;
@@ -77,7 +91,7 @@ export class Site {
     const mac = `02:ff:${[...randomBytes(4)].map((byte) => byte.toString(16).padStart(2, '0')).join(':')}`;
     await this.net.ip(
       `link add ${name} address ${mac} up type bridge`,
-      ...(address ? [`address add ${address} broadcast + dev ${name}`] : []),
+      ...(address ? [addAddress(address, name)] : []),
     );
   }
 
@@ -108,7 +122,7 @@ export class Site {
     );
     await this.plug(net, lan, 'eth0', host.mac);
     // The route is for broadcasts to 255.255.255.255.
-    if (address) await net.ip(`address add ${address} broadcast + dev eth0`, 'route add default dev eth0');
+    if (address) await net.ip(addAddress(address, 'eth0'), 'route add default dev eth0');
     return host;
   }
 
