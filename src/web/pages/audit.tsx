@@ -26,7 +26,7 @@ function Call({ entry: { at, actor, method, path, options } }: { entry: AuditEnt
       <code>
         {method} {path.replace('/api/v1', '')} <span class="hint">{pairs(options)}</span>
       </code>
-      <div class="narrow hint">
+      <div class="on-phone hint">
         <ExactTime at={at} /> · {actor}
       </div>
     </>
