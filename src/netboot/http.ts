@@ -102,8 +102,7 @@ export async function answerBootRequest(
   }
   if (decision.boot !== 'agent') {
     note('outcome' in decision ? decision.outcome : 'disk', `sent it on to its disk, because ${decision.reason}`);
-    // The first disk that the loader would find is the stick that it came from.
-    return { text: language.disk(client, decision.reason, script.fromIso ? 'exit' : settings?.fallThrough) };
+    return { text: language.disk(client, decision.reason, settings?.fallThrough, script.fromIso) };
   }
   const { id, name, spec, phase } = decision.machine;
   const bootUrl = bootUrlAt(context, asked);

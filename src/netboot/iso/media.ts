@@ -13,7 +13,7 @@ import { withLoaderOf } from '../decision.ts';
 import { reservationOf, vlanOf } from '../machines.ts';
 import { isoPath } from '../paths.ts';
 import type { IsoBoot } from '../scripts/agent-boot.ts';
-import { grub } from '../scripts/grub.ts';
+import { grub, ISO_MARK } from '../scripts/grub.ts';
 import { ipxe } from '../scripts/ipxe.ts';
 import { type IsoContents, makeIso } from './image.ts';
 
@@ -107,7 +107,7 @@ export class BootMedia {
     const first = `EFI/BOOT/BOOT${suffix.toUpperCase()}.EFI`;
     if (signed) {
       // GRUB looks on the disc when it was started from one, and on the partition when from a stick.
-      const disc = { 'grub/grub.cfg': grub.iso(boot) };
+      const disc = { 'grub/grub.cfg': grub.iso(boot), [ISO_MARK]: boot.name };
       return {
         disc,
         esp: { [first]: await part('shim'), [`EFI/BOOT/grub${suffix}.efi`]: await part('grub'), ...disc },

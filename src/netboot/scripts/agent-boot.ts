@@ -39,10 +39,12 @@ export interface IsoBoot {
   vlan?: number;
 }
 
+export type FallThrough = NetbootSettings['fallThrough'];
+
 /** The scripts of one loader. */
 export interface Language {
   agent(boot: AgentBoot): string;
-  disk(client: BootClient, reason: string, how: NetbootSettings['fallThrough']): string;
+  disk(client: BootClient, reason: string, how: FallThrough, fromIso: boolean): string;
   iso(boot: IsoBoot): string;
 }
 

@@ -1,12 +1,20 @@
 import { cidrOf, subnetOf } from '../../networks/subnets.ts';
 import { isIpv6 } from '../../schema/addresses.ts';
 import { efiSuffix } from '../../schema/boot-image.ts';
-import type { NetbootSettings } from '../../schema/netboot.ts';
 import type { BootClient } from '../decision.ts';
 import { FAILURE, HTTP_ROOT, machinePath } from '../paths.ts';
-import { type AgentBoot, announcement, type IsoBoot, kernelArguments, type Language } from './agent-boot.ts';
+import {
+  type AgentBoot,
+  announcement,
+  type FallThrough,
+  type IsoBoot,
+  kernelArguments,
+  type Language,
+} from './agent-boot.ts';
 
 const MOST_NICS = 16;
+/** A file by which GRUB knows the ISO that it came from. */
+export const ISO_MARK = 'ingot-iso';
 
 const script = (...lines: string[]): string => [...lines, ''].join('\n');
 
@@ -22,17 +30,24 @@ export function grubEntry(bootUrl: string): string {
   return script(
     'if [ "$grub_cpu" = arm64 ]; then set arch=aarch64; else set arch=x86_64; fi',
     `source ${file(`${bootUrl}${HTTP_ROOT}`)}"/$net_default_mac/$arch/uefi/boot.cfg"`,
-    'exit 1',
+    'sleep 15',
+    'reboot',
   );
 }
 
-function disk({ arch }: BootClient, reason: string, how: NetbootSettings['fallThrough']): string {
-  const loader = `/EFI/BOOT/BOOT${efiSuffix[arch].toUpperCase()}.EFI`;
-  return script(
-    echo(`going on to the disk, because ${reason}`),
-    ...(how === 'exit' ? [] : [`if search --file --set=root ${loader}; then chainloader ${loader}; boot; fi`]),
-    'exit 1',
-  );
+/** Starts the first disk that has a default loader. GRUB's `exit` reports success, on which UEFI may stop at its menu. */
+function onward(arch: BootClient['arch']): string[] {
+  const loader = `$part/EFI/BOOT/BOOT${efiSuffix[arch].toUpperCase()}.EFI`;
+  return [
+    'for part in (hd*,*); do',
+    `  if [ -f ${loader} -a ! -f $part/${ISO_MARK} ]; then set root=$part; chainloader ${loader}; boot; fi`,
+    'done',
+    'exit',
+  ];
+}
+
+function disk({ arch }: BootClient, reason: string, how: FallThrough): string {
+  return script(echo(`going on to the disk, because ${reason}`), ...(how === 'exit' ? ['exit'] : onward(arch)));
 }
 
 function agent(boot: AgentBoot): string {
@@ -64,14 +79,14 @@ function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
     'if [ -z "$card" ]; then',
     `  ${echo(`no NIC here has ${mac}. This ISO is for another machine, or the firmware has not started that NIC`)}`,
     '  sleep 30',
-    '  exit 1',
+    ...onward(arch),
     'fi',
     `net_add_addr ingot $card ${address}`,
     ...(vlan ? [`net_set_vlan ingot ${vlan}`] : []),
     `net_add_route subnet ${cidrOf(subnetOf(`${address}/${prefix}`))} ingot`,
     ...(gateway ? [`net_add_route default ${isIpv6(address) ? '::/0' : '0.0.0.0/0'} gw ${gateway}`] : []),
     `for try in 1 2 3 4 5 6; do source ${file(url)}; sleep 5; done`,
-    'exit 1',
+    ...onward(arch),
   );
 }
 

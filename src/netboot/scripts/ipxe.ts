@@ -1,8 +1,14 @@
 import { isIpv6, netmaskOf } from '../../schema/addresses.ts';
-import type { NetbootSettings } from '../../schema/netboot.ts';
 import type { BootClient } from '../decision.ts';
 import { FAILURE, machinePath, SCRIPT } from '../paths.ts';
-import { type AgentBoot, announcement, type IsoBoot, kernelArguments, type Language } from './agent-boot.ts';
+import {
+  type AgentBoot,
+  announcement,
+  type FallThrough,
+  type IsoBoot,
+  kernelArguments,
+  type Language,
+} from './agent-boot.ts';
 
 const ISO_TRIES = 12;
 
@@ -29,11 +35,12 @@ export function chainScript(url: string): string {
 /**
  * After `exit`, firmware tries every other way to netboot before the disk, which can take minutes, or stops at a
  * prompt. So by default iPXE starts the disk itself: the first in BIOS, and in UEFI the first with a default loader.
+ * From an ISO, that would be the stick that it came from.
  */
-function disk({ firmware }: BootClient, reason: string, how: NetbootSettings['fallThrough']): string {
+function disk({ firmware }: BootClient, reason: string, how: FallThrough, fromIso: boolean): string {
   return script(
     echo(`going on to the disk, because ${reason}`),
-    ...(how === 'exit' ? [] : [`sanboot --no-describe --drive ${firmware === 'bios' ? '0x80' : '0'} ||`]),
+    ...(how === 'exit' || fromIso ? [] : [`sanboot --no-describe --drive ${firmware === 'bios' ? '0x80' : '0'} ||`]),
     // UEFI takes success to mean that booting is over, and shows its menu (UEFI 2.10, 3.1.1).
     firmware === 'bios' ? 'exit' : 'exit 1',
   );

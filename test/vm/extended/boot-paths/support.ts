@@ -8,7 +8,8 @@ import { bootDirectory } from '../../../../worker-agent/os/build.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { cpioArchive } from '../../../../worker-agent/os/cpio.ts';
 
-export const SECURE_BOOT = 'od -An -tu1 -j4 /sys/firmware/efi/efivars/SecureBoot-* | xargs echo SecureBoot';
+export const SECURE_BOOT =
+  'cat /sys/firmware/efi/efivars/SecureBoot-* | tail -c 1 | od -An -tu1 | xargs echo SecureBoot';
 
 const INIT = `#!/bin/busybox sh
 /bin/busybox --install -s /bin
