@@ -23,6 +23,8 @@ export interface BootRequest {
   file: string;
   /** iPXE's error number, in a report of failure. */
   error?: string;
+  /** GRUB asks so first when it uses the firmware's HTTP. That is no step of a boot. */
+  sizeOnly?: boolean;
   /** The addresses of the connection's two ends. */
   from: string;
   asked: string;
@@ -65,7 +67,7 @@ export async function answerBootRequest(
   request: BootRequest,
 ): Promise<BootResponse> {
   const { addresses, timeline } = context;
-  const { file, from, asked } = request;
+  const { file, from, asked, sizeOnly } = request;
   const mac = normalizeMac(request.mac);
   const firmware = parseClient(request.arch, request.firmware);
   if (!mac || !firmware) throw new IngotError('not_found', 'the path must be /netboot/MAC/ARCH/FIRMWARE/FILE');
@@ -74,10 +76,11 @@ export async function answerBootRequest(
 
   const network = context.networks.holding(from);
   const known = await context.findMachine(mac);
-  const machine = known ?? (network && script ? await discover(context, network, mac, client) : undefined);
+  const machine = known ?? (network && script && !sizeOnly ? await discover(context, network, mac, client) : undefined);
   const stage: Stage = script ? 'script' : 'kernel';
-  const note: Noter = (outcome, message) =>
-    timeline.note({ mac, known: !!machine, stage, outcome, message, network: network?.name });
+  const note: Noter = (outcome, message) => {
+    if (!sizeOnly) timeline.note({ mac, known: !!machine, stage, outcome, message, network: network?.name });
+  };
   if (!network) {
     note('no-network', `refused ${quoted(file)}: the request came from ${from}, which is on no Network`);
     throw new IngotError('forbidden', `${from} is on no Network`);

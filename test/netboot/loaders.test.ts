@@ -27,7 +27,9 @@ test('firmware that boots over HTTP is given a URL, and may ask for its size fir
   const { text } = await host.http(lease.boot_file, ['--head']);
   expect(text).toMatch(/Content-Type: application\/efi/);
   expect(text).toContain(`Content-Length: ${bootFiles['snponly.efi'].length}`);
-  expect(await site.notes(host.name)).not.toContain('boot-file sent');
+  expect((await host.http(site.bootUrl(host, 'vmlinuz'), ['--head'])).text).toContain('Content-Length: 300000');
+  expect((await host.http(site.bootUrl(host, 'boot.cfg'), ['--head'])).status).toBe(200);
+  expect(await site.notes(host.name)).not.toMatch(/^(boot-file|script|kernel) /m);
   expect((await host.http(lease.boot_file)).content.equals(bootFiles['snponly.efi'])).toBe(true);
   await expect.poll(() => site.notes(host.name)).toContain('boot-file sent');
 });

@@ -42,16 +42,23 @@ export function netbootRoutes(boot: FastifyInstance, context: NetbootContext, ac
 
   async function sendMachineFile(parts: string[], request: FastifyRequest<Route>, reply: FastifyReply): Promise<void> {
     const [mac = '', arch = '', firmware = '', file = ''] = parts;
-    // It would be noted as a download.
-    if (request.method === 'HEAD') throw new IngotError('not_found', 'ask with GET');
+    const sizeOnly = request.method === 'HEAD';
     const error = request.query.error?.toString();
-    const answer = await answerBootRequest(context, access, { mac, arch, firmware, file, error, ...endsOf(request) });
+    const answer = await answerBootRequest(context, access, {
+      mac,
+      arch,
+      firmware,
+      file,
+      error,
+      sizeOnly,
+      ...endsOf(request),
+    });
     if ('text' in answer) return sendText(reply, answer.text);
+    const response = begin(reply, 'application/octet-stream', answer.size);
+    if (sizeOnly) return void response.end();
     const stream = answer.open();
     // A client that has all the bytes may hang up before the stream has seen the file's end.
-    pipeline(stream, begin(reply, 'application/octet-stream', answer.size), () =>
-      answer.ended(stream.bytesRead >= answer.size),
-    );
+    pipeline(stream, response, () => answer.ended(stream.bytesRead >= answer.size));
   }
 
   boot.get(ENTRY_SCRIPT, (_, reply) => sendText(reply, entryScript()));
