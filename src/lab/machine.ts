@@ -145,14 +145,23 @@ export class Machine implements Powered {
 
   /** As its BMC starts it. */
   start(once: BootDevice | undefined, disc?: string): void {
-    const fromDisc = once === 'cd' && disc;
-    this.powerOn(fromDisc ? mediaArguments(disc, 'cd') : [], once === 'network');
-    if (once !== 'network' && !fromDisc) return;
-    const putLast = fromDisc
-      ? `qom-set cd bootindex ${LAST_BOOT_INDEX + 1}`
-      : `qom-set nic0 bootindex ${LAST_BOOT_INDEX}`;
-    // The firmware has its boot order before it prints anything, and gets the changed one at the next reset.
-    this.qemu?.stdout?.once('data', () => void this.monitor(putLast).catch(() => undefined));
+    if (once === 'cd' && disc) this.startFrom(disc, 'cd');
+    else {
+      this.powerOn([], once === 'network');
+      if (once === 'network') this.putLastNextTime('nic0', LAST_BOOT_INDEX);
+    }
+  }
+
+  /** As when an ISO is chosen in the boot menu, for this boot alone. */
+  startFrom(iso: string, as: 'cd' | 'usb-stick'): void {
+    this.powerOn(mediaArguments(iso, as), false);
+    this.putLastNextTime('iso', LAST_BOOT_INDEX + 1);
+  }
+
+  /** The firmware has its boot order before it prints anything, and gets the changed one at the next reset. */
+  private putLastNextTime(device: string, index: number): void {
+    const change = (): Promise<unknown> => this.monitor(`qom-set ${device} bootindex ${index}`).catch(() => undefined);
+    this.qemu?.stdout?.once('data', change);
   }
 
   shutDown(): Promise<string> {

@@ -62,8 +62,8 @@ function boardArguments({ arch, secureBoot, accelerator }: VirtualHardware): str
 export function mediaArguments(path: string, as: 'cd' | 'usb-stick'): string[] {
   const drive = `if=none,id=media,format=raw,readonly=on,file=${path.replaceAll(',', ',,')}`;
   if (as === 'cd')
-    return ['-drive', `${drive},media=cdrom`, '-device', 'ide-cd,id=cd,bus=ide.5,drive=media,bootindex=0'];
-  return ['-drive', drive, '-device', 'qemu-xhci', '-device', 'usb-storage,id=stick,drive=media,bootindex=0'];
+    return ['-drive', `${drive},media=cdrom`, '-device', 'ide-cd,id=iso,bus=ide.5,drive=media,bootindex=0'];
+  return ['-drive', drive, '-device', 'qemu-xhci', '-device', 'usb-storage,id=iso,drive=media,bootindex=0'];
 }
 
 function nicArguments(

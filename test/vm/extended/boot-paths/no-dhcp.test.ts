@@ -4,7 +4,6 @@ import { Chassis } from '../../../../src/lab/bmc/chassis.ts';
 import { RedfishSimulator } from '../../../../src/lab/bmc/redfish.ts';
 import { marker, markerImage } from '../../../../src/lab/images/marker.ts';
 import type { Machine } from '../../../../src/lab/machine.ts';
-import { mediaArguments } from '../../../../src/lab/qemu.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { useLab } from '../../support.ts';
 import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';
@@ -71,7 +70,7 @@ test('from a USB stick a BIOS machine is rescued with its disk untouched, and th
   await expect
     .poll(async () => (await lab().get<{ status: object }>('hardware', machine.name)).status, { timeout: 60_000 })
     .toHaveProperty('workflow');
-  machine.powerOn(mediaArguments(stick, 'usb-stick'), false);
+  machine.startFrom(stick, 'usb-stick');
   await machine.waitForConsole('Ingot: starting the agent', 120);
   const first = JSON.parse(await rescuing);
   const [ssh, ...flags] = lab().sshCommand(machine, 'root');
@@ -103,14 +102,13 @@ test('from a USB stick a BIOS machine is rescued with its disk untouched, and th
   const second = JSON.parse(await rescue());
   await asRoot('reboot').catch(() => undefined);
   await lab().ingot(['workflow', 'wait', second.workflow, '--timeout', '2m']);
-  // The stick is still in, and sends it on to its disk.
-  await machine.waitForConsole('going on to the disk', 120);
+  await machine.waitForConsole(marker, 120);
   await machine.powerOff();
   expect(await run('cksum', [disk])).toBe(before);
 
   await run('dd', ['if=/dev/zero', `of=${disk}`, 'bs=1M', 'count=64', 'conv=notrunc']);
   const installed = await installing(lab(), machine, image);
-  machine.powerOn(mediaArguments(stick, 'usb-stick'), false);
+  machine.startFrom(stick, 'usb-stick');
   await installed();
   await machine.waitForConsole(marker, 180);
 });
