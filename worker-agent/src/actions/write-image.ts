@@ -8,6 +8,7 @@ import { download } from '../http/download.ts';
 import { expectedChecksum } from '../image/checksum.ts';
 import { decodeImage } from '../image/decode.ts';
 import { DiskWriter } from '../image/disk-writer.ts';
+import { keepHeapSmall } from '../image/garbage.ts';
 import { copyFromLibrary } from '../image/library.ts';
 import type { DecodedImage, ImageSink } from '../image/sink.ts';
 import { type ActionContext, type ActionResult, implement } from './action.ts';
@@ -41,6 +42,7 @@ export async function writeToDisk(
   const { signal } = context;
   const disk = await context.host.disks.choose(input.disk, context);
   context.log(`Writing ${name} to ${disk.device}`);
+  keepHeapSmall();
   const writer = await DiskWriter.open(disk, signal, () => context.willWrite());
   const { size, digest, layout } = await copy(writer)
     .then(async (image) => ({ ...image, layout: await writer.commit(image.size) }))

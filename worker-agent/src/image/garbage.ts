@@ -20,3 +20,8 @@ export function discarded(bytes: number): void {
   }
   collect?.({ type: 'minor' });
 }
+
+/** Over a long stream V8 would grow its young generation to 32 MB, which early collections leave almost empty. */
+export function keepHeapSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1');
+}

@@ -2,6 +2,7 @@ import { decompress } from '../decompress.ts';
 import { MiB, ZEROS } from '../device.ts';
 import { peek } from '../format.ts';
 import { type Frame, writeFramesInParallel } from '../frames.ts';
+import { discarded } from '../garbage.ts';
 import type { ImageSink } from '../sink.ts';
 import { isZeros } from '../slabs.ts';
 import { Window } from '../window.ts';
@@ -13,7 +14,7 @@ const PROCESSES = 2;
 const LARGEST_BLOCK = 32 * MiB;
 const PAGE = 64 * 1024;
 /** The second process can start only once the rest of the first one's block is held somewhere. */
-const PAGES = (16 * MiB) / PAGE;
+const PAGES = (12 * MiB) / PAGE;
 
 const damaged = (detail: string): Error => new Error(`The xz data is truncated or corrupt (${detail})`);
 
@@ -107,6 +108,8 @@ class Splitter {
     for (let left = block.length; left > 0; left -= PAGE) {
       const page = (await pages.take()) as Buffer;
       filled.put({ page, length: (await this.read(Math.min(left, PAGE))).copy(page) });
+      // The window joins what wraps around its end in a new buffer.
+      discarded(PAGE);
     }
     filled.end();
   }
@@ -125,7 +128,7 @@ class Splitter {
 
 /**
  * Decompresses a raw image's blocks side by side, each straight to its place. `xz -T2` keeps its output in order,
- * for which it takes 150 MB; this takes 40. Returns the size so far, and the part of the file that it cannot split.
+ * for which it takes 150 MB; this takes 35. Returns the size so far, and the part of the file that it cannot split.
  */
 export async function writeBlocks(
   file: AsyncIterable<Buffer>,
