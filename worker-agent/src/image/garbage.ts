@@ -2,9 +2,12 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
 const BETWEEN_COLLECTIONS = 4 * 1024 * 1024;
+const FULL_EVERY = 64;
 
-let collect: ((options: { type: 'minor' }) => void) | undefined;
+let collect: ((options?: { type: 'minor' }) => void) | undefined;
 let allocated = 0;
+let collections = 0;
+let frugal = false;
 
 /**
  * Tells of a buffer that will soon be garbage. V8 lets tens of megabytes of them pile up, since they lie outside
@@ -18,10 +21,15 @@ export function discarded(bytes: number): void {
     setFlagsFromString('--expose-gc');
     collect = runInNewContext('gc');
   }
-  collect?.({ type: 'minor' });
+  if (frugal && ++collections % FULL_EVERY === 0) collect?.();
+  else collect?.({ type: 'minor' });
 }
 
-/** Over a long stream V8 would grow its young generation to 32 MB, which early collections leave almost empty. */
+/**
+ * Over a long stream V8 would grow its young generation to 32 MB, and let the old one fill with garbage. This is for
+ * the agent alone: a full collection of a server's heap would stall it.
+ */
 export function keepHeapSmall(): void {
+  frugal = true;
   setFlagsFromString('--semi-space-growth-factor=1');
 }

@@ -6,7 +6,14 @@ import { discarded } from '../garbage.ts';
 import type { ImageSink } from '../sink.ts';
 import { isZeros } from '../slabs.ts';
 import { Window } from '../window.ts';
-import { type BlockSizes, blockHeaderBytes, blockSizes, STREAM_HEADER_BYTES, streamEnd } from './container.ts';
+import {
+  type BlockSizes,
+  blockHeaderBytes,
+  blockSizes,
+  STREAM_HEADER_BYTES,
+  streamEnd,
+  withSmallDictionary,
+} from './container.ts';
 import { Queue } from './queue.ts';
 
 const PROCESSES = 2;
@@ -84,8 +91,12 @@ class Splitter {
     if (block.length > Math.min(PAGE, block.size / 1000)) return false;
     const bytes = Buffer.from(await this.look(block.length));
     if (this.zeroBlock?.equals(bytes)) return true;
-    for await (const data of decompress('xz', [header, bytes, streamEnd(header, [block])], this.signal)) {
-      if (!isZeros(data)) return false;
+    const stream = [header, withSmallDictionary(bytes), streamEnd(header, [block])];
+    try {
+      for await (const data of decompress('xz', stream, this.signal)) if (!isZeros(data)) return false;
+    } catch {
+      // It goes the way of other blocks, which tells a real fault.
+      return false;
     }
     this.zeroBlock = bytes;
     return true;

@@ -4,6 +4,8 @@ import { crc32 } from 'node:zlib';
 
 export const STREAM_HEADER_BYTES = 12;
 const HAS_BOTH_SIZES = 0xc0;
+const LZMA2 = 0x21;
+const DICTIONARY_OF_256_KIB = 12;
 
 export interface BlockSizes {
   /** In the file: header, data, padding and check. */
@@ -49,6 +51,17 @@ export function blockSizes(streamHeader: Buffer, block: Buffer): BlockSizes | un
   const check = streamHeader.readUInt8(7) & 0x0f;
   const unpadded = headerBytes + compressed + (check ? 2 << Math.ceil(check / 3) : 0);
   return { length: padded(unpadded), unpadded, size };
+}
+
+/** The block with a header that asks for little memory. It then decompresses to the same content, or not at all. */
+export function withSmallDictionary(block: Buffer): Buffer {
+  const copy = Buffer.from(block);
+  const [, filterAt] = readNumber(copy, readNumber(copy, 2)[1]);
+  if (copy[filterAt] !== LZMA2) return copy;
+  copy[filterAt + 2] = DICTIONARY_OF_256_KIB;
+  const crcAt = blockHeaderBytes(copy.readUInt8(0)) - 4;
+  copy.writeUInt32LE(crc32(copy.subarray(0, crcAt)), crcAt);
+  return copy;
 }
 
 /** The index and footer that end a stream of these blocks. There is only one right way to write them. */
