@@ -112,6 +112,8 @@ export async function answerBootRequest(
   const server = reachable(addresses.agent, asked);
   const reservation = script.fromIso ? reservationOf(spec, mac, hostsOf(network.subnet)) : undefined;
   const whom = script.fromIso ? 'its ISO' : 'it';
+  // Before the note, because a copy that lacks the encryption key fails here.
+  const { ca } = access;
   note('agent', `told ${whom} to start the agent and dial ${server}, because ${decision.reason}`);
   return {
     text: language.agent({
@@ -124,7 +126,7 @@ export async function answerBootRequest(
       bootUrl,
       server,
       token: access.credentials.issue(id),
-      ca: access.ca,
+      ca,
       vlan: vlanOf(spec, network, reservation),
       reservation,
       kernelArgs: [...(settings?.kernelArgs ?? []), ...(phase === 'discovered' ? ['ingot.lldp=1'] : [])],
