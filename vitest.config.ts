@@ -9,6 +9,7 @@ const sideBySide = { ...patient, globalSetup, maxWorkers: Math.min(availablePara
 // Kept apart so that `npm test` stays short. CI runs both.
 const slow = [
   'test/{images,recovery,secrets,upgrade}/*.test.ts',
+  'test/jobs/*.test.ts',
   'test/fleet/restart.test.ts',
   'test/server/service.test.ts',
 ];
