@@ -5,6 +5,7 @@ import { debianImage } from '../../../../src/lab/images/debian.ts';
 import { marker, markerImage } from '../../../../src/lab/images/marker.ts';
 import { subnet6 } from '../../../../src/lab/network.ts';
 import { requirePackages } from '../../../../worker-agent/os/command.ts';
+import { blocksIn } from '../../../docs/pages.ts';
 import { useLab } from '../../support.ts';
 import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';
 
@@ -13,10 +14,7 @@ const lab = useLab(subnet6);
 beforeAll(async () => {
   await requirePackages('lab-extended');
   const file = (name: string) => join(lab().directory, name);
-  await writeFile(
-    file('radvd.conf'),
-    `interface lab0 { AdvSendAdvert on; AdvManagedFlag on; prefix ${subnet6.cidr} { AdvAutonomous off; }; };`,
-  );
+  await writeFile(file('radvd.conf'), blocksIn('docs/booting.md', 'text')[0].replace('eth1', subnet6.bridge));
   lab().network.spawn('radvd', ['-n', '-m', 'none', '-C', file('radvd.conf'), '-p', file('radvd.pid')], {
     stdio: 'ignore',
   });
