@@ -8,6 +8,7 @@ import { TestServer } from '../support/server.ts';
 let server: TestServer;
 beforeAll(async () => {
   server = await TestServer.start();
+  file('empty.yaml', '');
   const interfaces = [{ mac: '52:54:00:ab:cd:01', address: '192.0.2.11/24' }];
   const parameters = { text: { default: '' }, count: { type: 'integer', default: 1 }, keys: { type: 'list' } };
   await server.apply([
@@ -37,6 +38,12 @@ it.concurrent('prints a table for people, and for scripts what REST gives', asyn
   expect((await cli('hardware ip 192.0.2.11 -o csv --no-headers')).stdout).toMatch(/^node-01,52:54:00:ab:cd:01,/);
 });
 
+it.concurrent("prints a template's body", async ({ expect }) => {
+  expect(load((await cli('template get typed')).stdout).spec).toEqual(
+    (await server.ok('GET', '/templates/typed')).spec,
+  );
+});
+
 it.concurrent('lets no text become a formula or steer the terminal', async ({ expect }) => {
   expect((await cli('template list -o csv')).stdout).toContain("'=cmd|calc");
   expect((await cli('template list')).stdout).toContain('=cmd|calc \ufffd[2J');
@@ -62,6 +69,10 @@ it.concurrent.for([
   ['workflow create -t typed -r node-01 -p count=many', 1, /count.*whole number/s],
   ['apply -f none.yaml', 1, /cannot read none.yaml: there is no such file/],
   ['apply -f -', 1, /stdin.*no records/],
+  ['template create -f none.yaml', 1, /cannot read none.yaml/],
+  ['template create -f empty.yaml', 1, /empty.yaml.*no records/],
+  ['template get 0b0e7c0c-6f3a-4f0e-9a55-3c1d2f6f7a10', 1, /there is no template/],
+  ['workflow get absent', 1, /there is no workflow "absent"/],
   ['workflow create -t typed', 2, /required option.*--hardware/],
   ['hardwar list', 2, /Did you mean hardware/],
   ['workflow wait x --timeout soon', 2, /such as 30s/],

@@ -9,7 +9,7 @@ import { Box, certificate, ipmi, login, redfish, udpSocket } from '../bmc/suppor
 import { template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { addNode, QUICK } from './site.ts';
-import { hardware, installed, statusOf } from './support.ts';
+import { eventsOf, hardware, installed, statusOf } from './support.ts';
 
 let server: TestServer;
 beforeAll(async () => {
@@ -119,6 +119,76 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
     await t.expect.poll(() => machine.commands).toEqual(['boot network', 'off', 'on']);
   });
 
+  test('jumps into the new kernel only on an acknowledgement, and leaves no deadline that could reset it', async (t) => {
+    const machine = await node(t, 'jumper');
+    const seen: string[] = [];
+    machine.onKexec = () => seen.push('jumped');
+    machine.wrap = (dial) => (address, receive) => {
+      const stream = dial(address, (message) => {
+        if (message.stored) seen.push(seen.length === 0 ? 'lost' : 'acknowledged');
+        if (message.stored && seen.length === 1) stream.close('cut');
+        else receive(message);
+      });
+      return stream;
+    };
+    await server.apply([template('jump', [{ name: 'jump', uses: 'kexec' }])]);
+    await create('jumper', 'jump');
+    await t.expect.poll(() => seen).toContain('jumped');
+    t.expect([seen, (await workflow('jumper')).state]).toEqual([['lost', 'acknowledged', 'jumped'], 'success']);
+    const { id } = (await server.ok('GET', '/hardware/jumper')).metadata;
+    t.expect(await server.sql('select from assignments where hardware_id = $1', [id])).toEqual([]);
+    // Requests go in order, so any that the workflow had left behind would come first.
+    await power(t, 'jumper', 'on');
+    t.expect(machine.commands).toEqual(['boot network', 'on']);
+  });
+
+  test('calls no BMC for a template that is broken, before or after rendering, and names the line', async (t) => {
+    const machine = await node(t, 'spared');
+    let calls = 0;
+    machine.bmc.server.on('request', () => calls++);
+    const text = `apiVersion: ingot/v1
+kind: Template
+metadata: {name: broken}
+spec:
+  parameters:
+    packages: {default: "[curl"}
+  tasks:
+    - name: main
+      actions:
+        - name: first
+          uses: noop
+  cloudInit:
+    userData: |
+      #cloud-config
+      packages: {{params.packages}}
+`;
+    const misindented = await server.api('POST', '/templates', text.replace('  uses: noop', '   uses: noop'));
+    t.expect(misindented).toMatchObject({ status: 400, body: { problems: [{ line: 11 }] } });
+    await server.ok('POST', '/templates', text);
+    const rendered = await server.api('POST', '/workflows', { spec: { template: 'broken', hardware: 'spared' } });
+    t.expect(rendered).toMatchObject({
+      status: 400,
+      body: { problems: [{ line: 13, field: 'spec.cloudInit.userData' }] },
+    });
+    t.expect([(await server.ok('GET', '/workflows?hardware=spared')).items, calls]).toEqual([[], 0]);
+  });
+
+  test('is stored once and answered, as its machine is, while the BMC hangs and the client asks twice', async (t) => {
+    const bmc = await redfish();
+    t.onTestFinished(() => bmc.close());
+    bmc.intercept = () => new Promise(() => {});
+    const machine = hardware('hung', { bmc: { address: bmc.address, ...login } });
+    for (const [path, body] of [
+      ['/hardware', machine],
+      ['/workflows', { spec: { template: 'hello', hardware: 'hung' } }],
+    ] as const) {
+      const send = () => server.api('POST', path, body, { 'idempotency-key': path });
+      const [first, second] = [await send(), await send()];
+      t.expect([first.status, second.status, second.body.metadata.id]).toEqual([201, 201, first.body.metadata.id]);
+    }
+    t.expect((await server.ok('GET', '/workflows?hardware=hung')).items).toHaveLength(1);
+  });
+
   test('arms the netboot before a reboot into the agent, and runs power as an action', async (t) => {
     const machine = await node(t, 'steps');
     const uses = ['reboot', 'noop', { state: 'cycle' }, 'noop', 'power-off', 'noop', { state: 'soft-off' }];
@@ -214,6 +284,8 @@ describe.concurrent("an operator's request", () => {
     await server.apply([hardware('board', { bmc: { address: next.address, username: 'admin' } })]);
     await power(t, 'board', 'on');
     t.expect([old.commands, next.chassis.commands]).toEqual([[], ['on']]);
+    t.expect(await eventsOf(server, 'board')).toEqual(['created', 'updated', 'powered']);
+    t.expect((await server.ok('GET', '/workflows?hardware=board')).items).toEqual([]);
     t.expect(await server.ok('GET', '/hardware/board')).toMatchObject({
       metadata: { id: metadata.id },
       status: { installed },

@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, type TestContext, test } from 'vitest';
 import { Database } from '../../src/db/database.ts';
 import { disown, own } from '../../src/hardware/pool.ts';
 import { createLog } from '../../src/system/log.ts';
+import { login, redfish } from '../bmc/support.ts';
 import { script, template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { addNode, QUICK } from './site.ts';
@@ -76,12 +77,29 @@ describe.concurrent('the reconciler', () => {
     await t
       .expect(server.ok('POST', `/workflows/${workflow}/retry`, { reinstall: true }))
       .rejects.toThrow('is quarantined');
+    await server.ok('POST', '/hardware/bad-disk/label', { set: { disk: 'bad' } });
+    const claim = await server.ok('POST', '/claims', {
+      metadata: { name: 'any' },
+      spec: { selector: { disk: 'bad' } },
+    });
+    t.expect(claim.status.message).toBe('needs 1 machine: 1 matches, 0 are free');
+    await server.ok('DELETE', '/claims/any');
     await server.ok('POST', '/hardware/bad-disk/power', { operation: 'cycle' });
     await t.expect.poll(() => machine.boots).toEqual(['network', 'network']);
 
     machine.wipeError = '';
     await verb('bad-disk', 'wipe');
     await becomes(t, 'bad-disk', { phase: 'available' });
+  });
+
+  test('spends no more than two logins on a stale password, however often it looks', async (t) => {
+    const machine = await node(t, 'polled');
+    machine.bmc.login.password = 'the-new-one';
+    await verb('polled', 'accept', { wipe: false });
+    await becomes(t, 'polled', { power: { message: t.expect.stringContaining('is not tried again') } });
+    t.expect(machine.bmc.badLogins).toBe(2);
+    await verb('polled', 'set-bmc', { password: 'the-new-one', confirm: undefined });
+    await becomes(t, 'polled', off);
   });
 
   test('cycles a silent machine three times, and then leaves it quarantined and off', async (t) => {
@@ -136,6 +154,35 @@ describe.concurrent('the reconciler', () => {
     t.expect([calls, await phaseOf(server, 'cordoned')]).toEqual([0, 'wiping']);
     await verb('cordoned', 'uncordon');
     await becomes(t, 'cordoned', { phase: 'available' });
+  });
+
+  test('starts no workflow and calls no BMC for a fleet that comes from another database', async (t) => {
+    const to = await TestServer.start({ args: QUICK });
+    t.onTestFinished(() => to.stop());
+    const machines = [await node(t, 'moved-0', {}, { installed }), await node(t, 'moved-1', { cordoned: true })];
+    await verb('moved-0', 'accept', { wipe: false });
+    await verb('moved-1', 'accept');
+    const spec = { template: 'hello', hardware: 'moved-0', reinstall: true };
+    await server.ok('POST', '/workflows', { metadata: { name: 'moved' }, spec });
+    const paths = ['/workflows/moved', '/hardware/moved-0', '/hardware/moved-1'];
+    const records = await Promise.all(paths.map((path) => server.ok('GET', path)));
+    // The first server goes on with its own BMCs, so the second gets others.
+    let calls = 0;
+    for (const { spec } of records.slice(1)) {
+      const bmc = await redfish();
+      t.onTestFinished(() => bmc.close());
+      bmc.server.on('request', () => calls++);
+      Object.assign(spec, { bmc: { address: bmc.address, ...login }, cordoned: undefined });
+    }
+    await to.apply(records);
+    await to.apply(records.map(({ status, ...definition }) => definition));
+
+    // Once it has wiped a machine of its own, the reconciler has looked at them all.
+    await node(t, 'native', {}, undefined, to);
+    await to.ok('POST', '/hardware/native/accept', { confirm: true });
+    await t.expect.poll(() => statusOf(to, 'native')).toMatchObject({ phase: 'available', ...off });
+    const phases = await Promise.all(machines.map(({ name }) => phaseOf(to, name)));
+    t.expect([phases, calls, await to.sql('select from assignments')]).toEqual([['in-use', 'quarantined'], 0, []]);
   });
 
   test('retires what it could erase, with a record and its address freed, and quarantines the rest', async (t) => {

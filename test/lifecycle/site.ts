@@ -1,3 +1,4 @@
+import { kexec } from '../../src/protocol/actions/kexec.ts';
 import { noop } from '../../src/protocol/actions/noop.ts';
 import { powerOff } from '../../src/protocol/actions/power-off.ts';
 import { reboot } from '../../src/protocol/actions/reboot.ts';
@@ -6,7 +7,7 @@ import { wipe } from '../../src/protocol/actions/wipe.ts';
 import { implement } from '../../worker-agent/src/actions/action.ts';
 import { Box, login, redfish } from '../bmc/support.ts';
 import type { TestServer } from '../support/server.ts';
-import { simulateAgent } from '../support/simulated-agent.ts';
+import { type Simulation, simulateAgent } from '../support/simulated-agent.ts';
 import { hardware } from './support.ts';
 
 /** Pauses of 100 ms between tries. */
@@ -21,6 +22,8 @@ export class Node extends Box {
   netboots = true;
   wipeError = '';
   onWipe = () => {};
+  wrap?: Simulation['wrap'];
+  onKexec = () => {};
   private agent?: ReturnType<typeof simulateAgent>;
 
   constructor(readonly name: string) {
@@ -62,9 +65,10 @@ export class Node extends Box {
         return undefined;
       }),
       implement(reboot, async () => ({ leave: async () => restart() })),
+      implement(kexec, async () => ({ leave: async () => this.onKexec() })),
       implement(powerOff, async () => ({ leave: async () => this.powerOff() })),
     ];
-    this.agent = simulateAgent(this.env, { actions });
+    this.agent = simulateAgent(this.env, { actions, wrap: this.wrap });
     this.agent.ended.catch(() => {});
   }
 

@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { encode } from '../../src/netboot/tftp/packet.ts';
+import { AGENT } from '../support/processes.ts';
 import { as } from './support/host.ts';
 import { bootFiles, Site } from './support/site.ts';
 
@@ -70,6 +71,25 @@ describe('the boot decision', () => {
     for (const client of [as.bios, as.uefi]) expect((await host.udhcpc(client)).boot_file).toBeUndefined();
     await site.work(host);
     expect((await host.udhcpc(as.bios)).boot_file).toMatch(/ipxe\.kpxe$/);
+  });
+
+  test('a machine that has done its work through a second NIC goes to its disk at every later netboot', async () => {
+    const host = await site.addHost();
+    await site.register(host, {}, { interfaces: [{ mac: '52:54:00:00:ee:02' }, { mac: host.mac }] });
+    const tasks = [{ name: 'only', actions: [{ name: 'leave', uses: 'reboot' }] }];
+    await site.apply({ kind: 'Template', metadata: { name: 'leave' }, spec: { tasks } });
+    await site.work(host, { template: 'leave', hardware: '52:54:00:00:ee:02' });
+    const netboot = async () => (await host.http((await host.udhcpc(as.ipxe)).boot_file)).text;
+    const script = await netboot();
+    const argument = (name: string) => new RegExp(` ingot\\.${name}=(\\S+)`).exec(script)?.[1];
+    const env = {
+      INGOT_AGENT_SERVER: argument('server'),
+      INGOT_AGENT_TOKEN: argument('token'),
+      INGOT_AGENT_CA: argument('ca'),
+      INGOT_AGENT_BOOT_URL: new URL(site.bootUrl(host, '')).origin,
+    };
+    expect((await host.net.start([process.execPath, AGENT], { env }).exited).output).toContain('"leave" done');
+    for (const _ of [1, 2, 3]) expect(await netboot()).toMatch(/^(?!.*token).*sanboot/s);
   });
 
   test("a machine's own script or URL runs until it has work; its kernel arguments and VLAN reach the agent", async () => {

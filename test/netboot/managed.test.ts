@@ -147,8 +147,15 @@ describe('a routed network', () => {
     expect([reply.sender, dhcpReply(reply).mac]).toEqual(['198.51.100.1:67', off.mac]);
     expect([...dhcpReply(reply).options].at(-1)).toEqual([Option.relayInformation, circuit]);
 
+    await router.send([via('203.0.113.1', '52:54:00:00:aa:02')], {
+      from: 67,
+      to: '198.51.100.1',
+      port: 67,
+      replies: 1,
+    });
     const { stdout } = await site.server.cli(['network', 'seen']);
     expect(stdout).toMatch(/52:54:00:00:aa:01 .* 198\.51\.100\.2 .*no Network at 198\.51\.100\.1 lists the relay/);
+    expect(stdout).toMatch(/\d\dZ +52:54:00:00:aa:02 +- +rack +203\.0\.113\.1 .*no Hardware record has this MAC/);
     expect(stdout).toMatch(/52:54:00:00:aa:03 +off +rack +203\.0\.113\.1 .*netboot\.enabled set to false/);
   });
 });

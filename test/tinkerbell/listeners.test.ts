@@ -51,6 +51,22 @@ describe('metadata', () => {
     expect(await ask('127.0.8.21', path)).toBe(expected);
   });
 
+  test('a crawl from the top finds every name that a directory lists, nested ones too', async () => {
+    const found = {};
+    const crawl = async (path: string) => {
+      const answer = await ask('127.0.8.21', `/2009-04-04/meta-data/${path}`);
+      if (/(^|\/)$/.test(path)) for (const name of answer.split('\n')) await crawl(path + name);
+      else found[path] = answer;
+    };
+    await crawl('');
+    expect(Object.values(found)).not.toContain('404');
+    expect(found).toMatchObject({
+      'instance-id': 'web-01-a',
+      hostname: 'web-01.example.test',
+      'operating-system/license_activation/state': '',
+    });
+  });
+
   test('/metadata is JSON, and the boot address serves it too', async () => {
     expect(
       JSON.parse(await ask('127.0.8.21', '/metadata', {}, server().addresses.boot)).metadata.facility.facility_code,

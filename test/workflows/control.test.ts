@@ -16,10 +16,13 @@ const held = (name, more) =>
 describe('a workflow', () => {
   it('shows the same state in get, list and events at each step', async ({ expect }) => {
     const run = await scenario(server, [held('a')]);
-    const expectState = async (state, lastEvent) => {
-      await expect.poll(async () => (await run.status()).state).toBe(state);
-      expect((await server.ok('GET', `/workflows?hardware=${run.name}&state=${state}`)).items).toHaveLength(1);
-      expect((await server.ok('GET', `/events?kind=Workflow&name=${run.name}`)).items.at(-1).type).toBe(lastEvent);
+    const expectState = async (state, lastEvent, { name, status } = run) => {
+      await expect.poll(async () => (await status()).state).toBe(state);
+      expect((await server.ok('GET', `/workflows?hardware=${name}&state=${state}`)).items).toHaveLength(1);
+      expect((await server.ok('GET', `/events?kind=Workflow&name=${name}`)).items.at(-1).type).toBe(lastEvent);
+      expect((await server.cli(['workflow', 'list', '--hardware', name])).stdout).toMatch(
+        new RegExp(` ${state} +\\d/1 `),
+      );
     };
     await expectState('pending', 'created');
     await run.agent();
@@ -28,6 +31,10 @@ describe('a workflow', () => {
     run.open();
     await expectState('success', 'success');
     expect((await run.machine()).workflow).toBeUndefined();
+
+    const failing = await scenario(server, [script('a', 'false')]);
+    await failing.agent();
+    await expectState('failed', 'failed', failing);
   });
 
   it('passes outputs on as values, and skips by them', async ({ expect }) => {
@@ -77,6 +84,7 @@ describe('a workflow', () => {
       message: expect.stringMatching(/"bad".*code 3/),
     });
     expect(status.actions[2].attempts[0]).toMatchObject({ exitCode: 3, durationMs: expect.any(Number) });
+    expect((await server.cli(['workflow', 'get', run.name])).stdout).toMatch(/main +bad +run +failed +1 +\S+ +3 /);
     expect(await run.logs()).toContain(`==> main / bad\n${Array.from({ length: 200 }, (_, i) => i + 1).join('\n')}\n`);
   });
 
@@ -113,13 +121,32 @@ describe('a workflow', () => {
     expect(shown.join() + agent.printed.stdout + server.process.printed.stderr).not.toContain('marker-secret');
   });
 
-  it('carries 256 KiB of multibyte text to the agent unchanged', async ({ expect }) => {
-    const text = 'größe ☃ <<&"\'=\n'.repeat(15_000);
-    const run = await scenario(server, [script('big', `cat > $SCRATCH.big <<'EOF'\n${text}EOF`)]);
-    await run.agent();
-    expect((await run.ended()).state).toBe('success');
-    expect(run.read('big') === text).toBe(true);
-  });
+  // A notification in PostgreSQL holds 8,000 bytes.
+  it.for([7999, 8001, 256 * 1024])(
+    'carries %i bytes of multibyte text to the agent, and tells a watcher',
+    async (bytes, { expect }) => {
+      const line = 'größe ☃ <<&"\'=\n';
+      const size = Buffer.byteLength(line);
+      const text = 'x'.repeat(bytes % size) + line.repeat(Math.floor(bytes / size));
+      const events = server.client.lines('/workflows', { query: { watch: true } });
+      const until = async (isIt) => {
+        while (!isIt((await events.next()).value));
+      };
+      await until(({ type }) => type === 'synced');
+      const run = await scenario(server, [script('big', `cat > $SCRATCH.big <<'EOF'\n${text}EOF\n${GATE}`)], {
+        hardware: { netboot: { script: `#!ipxe\n${'#☃'.repeat(16 * 1024)}` } },
+      });
+      const sees = (state) =>
+        until(({ record }) => record?.metadata.name === run.name && record.status.state === state);
+      await sees('pending');
+      await run.agent();
+      await sees('running');
+      run.open();
+      await sees('success');
+      await events.return();
+      expect(run.read('big') === text).toBe(true);
+    },
+  );
 
   it('reboots into the agent in the middle, and ends with a reboot that blocks no later workflow', async ({
     expect,
@@ -141,9 +168,8 @@ describe('a workflow', () => {
     ).toEqual([{ boots_agent: true }]);
     await (await run.agent()).exited;
     expect([(await run.status()).state, run.read('ran')]).toEqual(['success', 'after\n']);
-    expect((await server.api('POST', '/workflows', { spec: { template: 'hello', hardware: run.name } })).status).toBe(
-      201,
-    );
+    await run.agent();
+    expect((await server.cli(['workflow', 'create', '-t', 'hello', '-r', run.name, '--wait'])).code).toBe(0);
   });
 
   it('takes turns across machines, and holds them all', async ({ expect }) => {

@@ -1,8 +1,12 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { noop } from '../../src/protocol/actions/noop.ts';
+import { wipe } from '../../src/protocol/actions/wipe.ts';
 import { AgentMessage, Outcome, Result } from '../../src/protocol/wire.ts';
+import { implement } from '../../worker-agent/src/actions/action.ts';
 import { grpcDialer } from '../../worker-agent/src/loop/stream.ts';
 import { hardware, script } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
+import { simulateAgent } from '../support/simulated-agent.ts';
 import { GATE, scenario } from '../support/workflows.ts';
 
 let server: TestServer;
@@ -46,6 +50,28 @@ it('runs an action once that ends while the server is dead, and followers carry 
   expect((await wait.exited).code).toBe(0);
   expect((await logs.exited).stdout).toBe('==> main / held\nbefore\nafter\n');
   expect(run.read('ran')).toBe('start\nlast\n');
+});
+
+it('runs an action once whose result was stored just before the server died unheard', async ({ onTestFinished }) => {
+  const run = await scenario(server, [
+    { name: 'write', uses: 'wipe' },
+    { name: 'after', uses: 'noop' },
+  ]);
+  const ran = [];
+  let killed: Promise<unknown> | undefined;
+  const agent = simulateAgent(await server.agentEnv(run.name), {
+    actions: [wipe, noop].map((definition) => implement(definition, async () => void ran.push(definition.name))),
+    wrap: (dial) => (address, receive) =>
+      dial(address, (message) => {
+        if (message.stored && !killed) killed = server.process.kill('SIGKILL');
+        else receive(message);
+      }),
+  });
+  onTestFinished(() => agent.powerOff());
+  await expect.poll(() => killed !== undefined).toBe(true);
+  await killed;
+  await server.restart();
+  expect([(await run.ended()).state, ran]).toEqual(['success', ['wipe', 'noop']]);
 });
 
 it('moves an agent to a server copy that it has only heard of, which hears of work made on the first', async ({

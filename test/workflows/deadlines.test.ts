@@ -1,4 +1,7 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { Database } from '../../src/db/database.ts';
+import { createLog } from '../../src/system/log.ts';
+import { bootWork } from '../../src/workflows/boot-work.ts';
 import { script } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { GATE, scenario, states } from '../support/workflows.ts';
@@ -19,6 +22,19 @@ it('ends a workflow that nobody starts, so that a later netboot runs nothing', a
   expect(run.read('ran')).toBe('');
 });
 
+it('leads no netboot into the agent between the start deadline and the sweep', async ({ onTestFinished }) => {
+  const db = new Database(server.databaseUrl, createLog('silent'));
+  onTestFinished(() => db.close());
+  const run = await scenario(server, [{ name: 'erase', uses: 'wipe' }]);
+  const { hardwareId } = (await run.status()).workers.default;
+  // The sweep cannot see what this transaction has not committed.
+  await db.transaction(async (tx) => {
+    expect(await bootWork(tx, [hardwareId])).toMatchObject([{ bootsAgent: true }]);
+    await tx.query('update assignments set due_at = now() where hardware_id = $1', [hardwareId]);
+    expect(await bootWork(tx, [hardwareId])).toMatchObject([{ bootsAgent: false }]);
+  });
+});
+
 it('ends an action that takes too long, stops it, and runs its clean-up', async () => {
   const run = await scenario(server, [
     held({ timeout: '500ms', onFailure: [script('tidy', 'echo tidy >> $SCRATCH.ran')] }),
@@ -37,6 +53,15 @@ it('ends a workflow that takes too long, though each action is within its own li
     'workflow-timeout',
     ['timeout', 'skipped'],
   ]);
+});
+
+it("gives a later action only what is left of the workflow's time", async () => {
+  const run = await scenario(server, [script('first', 'true'), held()], { template: { timeout: '1h' } });
+  await run.agent();
+  await expect.poll(() => run.read('ran')).toBe('start\n');
+  const { finishBy, actions } = await run.status();
+  run.open();
+  expect(Date.parse(finishBy) - Date.parse(actions[0].attempts[0].startedAt)).toBe(3_600_000);
 });
 
 it('keeps the deadline with the agent frozen, and records its late report without a change of outcome', async () => {

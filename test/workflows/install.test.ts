@@ -109,6 +109,18 @@ it('hears of the first boot though the server copy that ran the install is gone'
   expect((await ended('orphaned')).state).toBe('success');
 });
 
+it('holds up no boot while the server is dead, and reports once it is back', async () => {
+  const node = await machine('node-08');
+  await node.install('patient');
+  await server.process.kill('SIGKILL');
+  const run = tree({ 'cloud-init/result.json': JSON.stringify({ v1: { errors: [] } }) });
+  // It must make no unit in the host's systemd.
+  const script = fatFile(node.disk, 2, 'vendor-data').replaceAll('/run/', `${run}/`).replaceAll('systemd-run', 'false');
+  const { status } = spawnSync('sh', ['-c', script], { env: { PATH: process.env.PATH }, timeout: 30_000 });
+  await server.restart();
+  expect([status, (await ended('patient')).state]).toEqual([0, 'success']);
+});
+
 it('takes no first-boot report without the token of the install', async () => {
   const node = await machine('node-02');
   await node.install('guarded');
