@@ -6,7 +6,8 @@ import { IngotError } from '../schema/errors.ts';
 import type { Preview } from '../schema/preview.ts';
 import type { RenderRequest } from '../schema/workflow.ts';
 import { templateKindWith } from '../templates/kind.ts';
-import { type Planning, previewWorkflow } from './planning.ts';
+import type { Planning } from './planning.ts';
+import { previewWorkflow } from './preview.ts';
 
 /** A dry run of applying the YAML of a template. */
 export function checkDraft(

@@ -4,7 +4,6 @@ import { place } from '../records/files/origin.ts';
 import { requireRow } from '../records/store.ts';
 import { IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { macsOf, staticAddress } from '../schema/hardware.ts';
-import type { Preview } from '../schema/preview.ts';
 import { didYouMean } from '../schema/suggest.ts';
 import { DEFAULT_WORKER, type TemplateSpec } from '../schema/template.ts';
 import type { RenderRequest, WorkflowStatus } from '../schema/workflow.ts';
@@ -14,11 +13,10 @@ import { withinBudget } from '../templates/expressions.ts';
 import { type Compiled, formatNamed, type TemplateFormat } from '../templates/format.ts';
 import { loadRevision, templateKind } from '../templates/kind.ts';
 import { resolveParameters } from '../templates/parameters.ts';
-import type { MachineView, Plan, PlanAction } from '../templates/plan.ts';
+import type { MachineView, Plan } from '../templates/plan.ts';
 import type { Secrets } from '../templates/resolve.ts';
 import { type Review, reviewPlan } from '../templates/review.ts';
 import { readStoredSecrets } from './stored-secrets.ts';
-import { writesOf } from './writes.ts';
 
 /** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
 export interface PlanCheck {
@@ -173,42 +171,4 @@ export async function planWorkflow(
   if (objections.length > 0) throw refusal('invalid', objections.map(inTemplate));
   const warnings = reviews.flatMap((review) => review.warnings).map(inTemplate);
   return { plan, secrets, machines: compiled.machines, warnings, template: { id: row.id, name: row.name, revision } };
-}
-
-export async function previewWorkflow(
-  db: Queryable,
-  template: string,
-  request: RenderRequest,
-  planning: Planning,
-): Promise<Preview> {
-  const workflow = { id: '00000000-0000-0000-0000-000000000000', name: 'preview' };
-  const planned = await planWorkflow(db, { ...request, template }, workflow, planning, false);
-  const { plan } = planned;
-  const shown = ({ name, uses, from, with: input, timeout, retries, repeatable, if: test }: PlanAction) => ({
-    name,
-    uses,
-    from,
-    with: input,
-    timeout,
-    retries,
-    repeatable,
-    if: test,
-  });
-  const { [DEFAULT_WORKER]: own, ...others } = plan.workers;
-  return {
-    template: { name: planned.template.name, revision: planned.template.revision },
-    timeout: plan.timeout,
-    tasks: plan.tasks.map(({ name, worker, actions }) => ({
-      name,
-      worker,
-      hardware: plan.workers[worker]?.machine.name ?? '',
-      actions: actions.map((action) => ({ ...shown(action), onFailure: action.onFailure?.map(shown) })),
-    })),
-    cloudInit: (own as Plan['workers'][string]).cloudInit,
-    workers: Object.fromEntries(
-      Object.entries(others).map(([name, { machine, cloudInit }]) => [name, { hardware: machine.name, cloudInit }]),
-    ),
-    writes: writesOf(plan, planned.machines),
-    warnings: planned.warnings,
-  };
 }

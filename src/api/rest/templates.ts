@@ -7,7 +7,8 @@ import { parameterName, parameterValues, templateSchema } from '../../schema/tem
 import { renderRequest } from '../../schema/workflow.ts';
 import { defaultParameters, setDefaultParameters, unsetDefaultParameter } from '../../templates/defaults.ts';
 import { listRevisions, templateKind } from '../../templates/kind.ts';
-import { type Planning, previewWorkflow } from '../../workflows/planning.ts';
+import type { Planning } from '../../workflows/planning.ts';
+import { previewWorkflow } from '../../workflows/preview.ts';
 import { type Api, nameParams, responds } from './api.ts';
 
 export function templateRoutes(api: Api, db: Database, planning: Planning): void {

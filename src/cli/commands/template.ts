@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { recordPath } from '../../client/client.ts';
-import { IngotError } from '../../schema/errors.ts';
+import { IngotError, refusal } from '../../schema/errors.ts';
 import type { Preview } from '../../schema/preview.ts';
 import type { Page } from '../../schema/record.ts';
+import { didYouMean } from '../../schema/suggest.ts';
 import {
   type StoredTemplateSpec,
   type TemplateRevision,
@@ -13,7 +14,7 @@ import {
 import { addRenderOptions, countArgument, examples, type RenderOptions, renderRequestOf } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { expandHardwareMap } from '../hardware-map.ts';
-import { formatTime, print, printData, printWarnings, toYaml } from '../output.ts';
+import { formatTime, print, printable, printData, printWarnings, toYaml } from '../output.ts';
 import { addFileOptions, addKindCommand, applyFiles, type KindView } from '../records.ts';
 
 const view: KindView<StoredTemplateSpec, TemplateStatus> = {
@@ -47,6 +48,29 @@ async function revisions(name: string, wanted: number | undefined, _: unknown, c
   if (!printData(command, found)) process.stdout.write(toYaml(found));
 }
 
+/** YAML folds a text with a tab or a trailing space into one quoted line, which nobody can check. */
+function printText({ tasks, cloudInit }: Preview, name: string): void {
+  const texts = [
+    ...tasks.flatMap(({ actions }) =>
+      actions.map((action) => [action.name, action.with.content ?? action.with.script]),
+    ),
+    ['user-data', cloudInit.userData],
+    ['meta-data', cloudInit.metaData],
+    ['network-config', cloudInit.networkConfig],
+  ].filter((entry): entry is [string, string] => typeof entry[1] === 'string');
+  const [, text] = texts.find(([each]) => each === name) ?? [];
+  if (text === undefined) {
+    const hint = didYouMean(
+      name,
+      texts.map(([each]) => each),
+    );
+    throw refusal('not_found', [
+      { message: `"${name}" is no cloud-init file, and no action with a file or a script`, hint },
+    ]);
+  }
+  process.stdout.write(process.stdout.isTTY ? printable(text) : text);
+}
+
 export function addTemplateCommands(program: Command): void {
   const template = addKindCommand(program, view);
   const { kind } = templateSchema;
@@ -78,16 +102,24 @@ export function addTemplateCommands(program: Command): void {
 
   addRenderOptions(template.command('render <name>'))
     .description('Show the actions and cloud-init files that a workflow would get. This stores and starts nothing.')
+    .option(
+      '--text <name>',
+      "print only, and byte for byte, an action's file or script, or user-data, meta-data or network-config",
+    )
     .addHelpText(
       'after',
-      examples('ingot template render linux -r node-01 -p image=https://images.example/os.raw.zst -p sshKeys=@key.pub'),
+      examples(
+        'ingot template render linux -r node-01 -p image=https://images.example/os.raw.zst -p sshKeys=@key.pub',
+        'ingot template render ubuntu -r node-01 --text user-data',
+      ),
     )
-    .action(async (name: string, options: RenderOptions, command: Command) => {
+    .action(async (name: string, options: RenderOptions & { text?: string }, command: Command) => {
       const body = await expandHardwareMap(await renderRequestOf(options), name);
       const preview = await connect().request<Preview>('POST', recordPath(templateSchema, name, 'render'), { body });
       const { warnings, workers, ...shown } = preview;
       printWarnings(warnings);
-      if (!printData(command, preview))
+      if (options.text !== undefined) printText(preview, options.text);
+      else if (!printData(command, preview))
         process.stdout.write(toYaml(Object.keys(workers).length > 0 ? { ...shown, workers } : shown));
     });
 

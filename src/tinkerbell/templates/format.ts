@@ -24,7 +24,7 @@ import { findWorker, usesTheirAgent } from '../workers.ts';
 import { containerStep } from './container.ts';
 import type { DocumentAction, TemplateDocument } from './document.ts';
 import { checkSource, renderDocument } from './render.ts';
-import { secretsAmong, withhold } from './secrets.ts';
+import { secretsAmong, withBase64, withhold } from './secrets.ts';
 import { BadVariable, Call, REGISTRY_SETTINGS, type RegistrySettings, type Step } from './step.ts';
 import { translate } from './translate.ts';
 
@@ -168,7 +168,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
       const call = callOf(task, action, machines[worker] ?? machine, registry);
       const own = secretsAmong({ ...registry, ...call.action.env });
       const planned = compileAction(action, call, `tasks[${index}].actions[${at}]`, review);
-      for (const each of planned) withhold(each, { ...known, ...own }, secrets);
+      for (const each of planned) withhold(each, withBase64({ ...known, ...own }), secrets);
       return planned;
     });
     return { name: task.name, worker, actions };

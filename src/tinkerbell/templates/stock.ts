@@ -154,6 +154,10 @@ const STOCK: Record<string, (call: Call) => Step | Step[]> = {
 const STOCK_PREFIX =
   /^(|(quay|ghcr)\.io\/tinkerbell[/-]actions\/|public\.ecr\.aws\/[\w-]+\/tinkerbell\/(hub|actions)\/|(127\.0\.0\.1|localhost)\/embedded\/)$/;
 
+/** Whether Tinkerbell's own project publishes the image. */
+export const isPublished = (image: string): boolean =>
+  image.includes('/') && STOCK_PREFIX.test(image.replace(/[^/]*$/, ''));
+
 /** The native translation of a stock image. Under any other prefix it is a fork, which may do something else. */
 export function stockAction(image: string): ((call: Call) => Step | Step[]) | undefined {
   const [, prefix = '', name = ''] = /^(.*\/)?([^:@]*)/.exec(image) ?? [];

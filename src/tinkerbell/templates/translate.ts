@@ -1,6 +1,6 @@
 import { actionName, containerStep } from './container.ts';
 import { Call, NeedsContainer, type Step } from './step.ts';
-import { stockAction } from './stock.ts';
+import { isPublished, stockAction } from './stock.ts';
 
 const ENTER_HOST = /^(\S*\/)?nsenter( -\S+| 1)* /;
 /** Commands that only prepare a restart. */
@@ -59,6 +59,7 @@ export function translate(call: Call): Step[] {
   call.ignore(...Object.keys(env));
   if (departure) return [{ uses: departure, with: {} }];
   const container = containerStep(call, false);
+  if (!stock && isPublished(image)) call.warnings.push(`${name} runs as a container, because Ingot has no such action`);
   if (name === 'kexec')
     call.warnings.push(
       'a container that jumps into another kernel never reports, so the workflow will time out. Use the stock kexec',
