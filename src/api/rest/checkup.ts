@@ -28,11 +28,15 @@ export function checkupRoute(api: Api, db: Database, dataDir: string, listening:
   api.post('/checkup', { schema }, async ({ query }): Promise<Checkup> => {
     const [settings] = await db.query<{ version: string }>("select current_setting('server_version') as version");
     const networks = await allNetworks(db);
+    const inUse = await db.query<{ arch: string }>("select distinct spec->>'arch' as arch from hardware");
     const findings = [
       ok('database', `PostgreSQL ${settings?.version} answers`),
       ...Object.entries(listening).map(checkPort),
       await checkPrivileges(networks.some(({ spec }) => spec.assignAddress)),
-      ...(await checkBootFiles(dataDir)),
+      ...(await checkBootFiles(
+        dataDir,
+        inUse.map(({ arch }) => arch),
+      )),
       ...(await checkNetworks(db, networks, query.probe)),
     ];
     return { dataDir, findings };

@@ -24,6 +24,7 @@ export function addInitCommand(program: Command): void {
       "in managed mode; by default this host's, if there is a gateway; repeatable",
       collect,
     )
+    .option('--discovery', 'boot every unknown machine into the agent, which reports its inventory and writes no disk')
     .option('--name <name>', "the Network's name", 'provisioning')
     .option('--ssh-key <file>', 'public keys for the systems that it installs; by default yours in ~/.ssh')
     .option('--no-ssh-key', 'store no key')

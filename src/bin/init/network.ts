@@ -82,6 +82,7 @@ export async function planNetwork(options: InitOptions, ask: Ask): Promise<Netwo
   // An address that the interface has is not stored, so that the Network follows it if it changes.
   const named = !link.up || !own.includes(address) ? { address, assignAddress: true } : options.address && { address };
   const spec: NetworkSpec = { cidr, interface: link.name, ...named, dhcp: { mode } };
+  if (options.discovery) spec.discovery = { enabled: true };
 
   if (mode === 'managed') {
     const router = await defaultGateway(link.name);

@@ -12,6 +12,7 @@ export interface InitOptions {
   range?: string;
   gateway?: string;
   nameserver?: string[];
+  discovery?: boolean;
   name: string;
   sshKey?: string | false;
   build: boolean;

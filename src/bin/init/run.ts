@@ -44,15 +44,30 @@ async function awaitServing(server: Client, name: string): Promise<void> {
   }
 }
 
-function nextSteps(start: string | undefined, name: string, { dhcp }: NetworkSpec, hasKeys: boolean): string[] {
+function nextSteps(
+  start: string | undefined,
+  name: string,
+  { dhcp, discovery }: NetworkSpec,
+  hasKeys: boolean,
+): string[] {
   const keys = hasKeys ? '' : ' -p sshKeys=@KEY.pub';
+  const findMachine = discovery?.enabled
+    ? [
+        'Netboot a machine, and see what it has:',
+        '  ingot hardware inventory --phase discovered',
+        'Give it a name, and install it:',
+        '  ingot hardware register MAC --name node-01',
+      ]
+    : [
+        'Netboot a machine, and see its MAC:',
+        '  ingot network seen',
+        'Put that MAC in a Hardware record, and install the machine:',
+        '  ingot hardware push --file node-01.yaml',
+      ];
   return [
     ...(start ? ['Start the server:', `  ${start}`] : []),
     ...(dhcp.mode === 'external' ? ["Point the site's DHCP server at Ingot:", `  ingot network config ${name}`] : []),
-    'Netboot a machine, and see its MAC:',
-    '  ingot network seen',
-    'Put that MAC in a Hardware record, and install the machine:',
-    '  ingot hardware push --file node-01.yaml',
+    ...findMachine,
     `  ingot workflow create -t linux -r node-01 -p image=URL${keys} --wait`,
   ];
 }
@@ -64,7 +79,9 @@ export async function init(options: InitOptions, command: Command): Promise<void
   const keys = await chooseSshKeys(options.sshKey, ask);
   const { dataDir, findings } = await checkupOf(server, resolve(options.dataDir), spec);
   const faults = findings.filter(({ result }) => result === 'failed');
-  const build = options.build && faults.some(({ check }) => check === 'boot-files');
+  // It builds for x86-64 alone.
+  const mendable = faults.filter(({ check, message }) => check === 'boot-files' && !message.startsWith('aarch64:'));
+  const build = options.build && mendable.length > 0;
 
   const plan = [
     `\nNetwork ${options.name}:`,
@@ -73,9 +90,9 @@ export async function init(options: InitOptions, command: Command): Promise<void
     ...(build ? [`Boot image: to be built in ${dataDir}`] : []),
   ];
   console.log(printable(`${plan.join('\n')}\n`));
-  for (const { check, message, remedy } of faults) {
-    if (check === 'network' || (check === 'boot-files' && build)) continue;
-    console.error(`warning: ${check}: ${message}. ${remedy}`);
+  for (const fault of faults) {
+    if (fault.check === 'network' || (build && mendable.includes(fault))) continue;
+    console.error(`warning: ${fault.check}: ${fault.message}. ${fault.remedy}`);
   }
   if (options.dryRun) return;
   if (!(await confirm(command, 'Go ahead?')))

@@ -48,6 +48,8 @@ export async function storeNetwork(client: Client, name: string, spec: NetworkSp
   const change = `To change it, edit and apply what "ingot network get ${metadata.name} -o yaml" prints`;
   if (held.cidr !== spec.cidr || held.dhcp.mode !== spec.dhcp.mode)
     throw new IngotError('conflict', `${there}. ${change}`);
+  if (spec.discovery?.enabled && !held.discovery?.enabled)
+    throw new IngotError('conflict', `${there}. Switch discovery on with: ingot network discovery ${metadata.name} on`);
   console.log(`${there}; it is left as it is. ${change}`);
   return metadata.name;
 }

@@ -1,5 +1,6 @@
-import { type Command, Option } from 'commander';
+import { Argument, type Command, Option } from 'commander';
 import { type Query, recordPath } from '../../client/client.ts';
+import { IngotError } from '../../schema/errors.ts';
 import type { Sighting } from '../../schema/explain.ts';
 import {
   type DhcpServerName,
@@ -13,7 +14,7 @@ import {
 import type { Page } from '../../schema/record.ts';
 import { countArgument, examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
-import { formatTime, print, printData } from '../output.ts';
+import { confirm, formatTime, print, printData } from '../output.ts';
 import { addKindCommand, type KindView } from '../records.ts';
 
 const addressOf = ({ spec, status }: Network): string | undefined =>
@@ -45,6 +46,27 @@ async function allLeases(name: string): Promise<Lease[]> {
     after = page.next;
   } while (after);
   return leases;
+}
+
+async function switchDiscovery(name: string, state: string, _: unknown, command: Command): Promise<void> {
+  const client = connect();
+  const { metadata, spec } = await client.get(networkSchema, name);
+  const enabled = state === 'on';
+  if (
+    enabled &&
+    !spec.discovery?.enabled &&
+    spec.discovery?.rules?.some(({ accept }) => accept && accept.wipe !== false)
+  ) {
+    const warning = `a rule of ${metadata.name} erases every unknown machine that matches it`;
+    if (!(await confirm(command, `${warning}. Go on?`)))
+      throw new IngotError('confirmation_required', `${warning}. To confirm, pass --yes`);
+  }
+  const { labels, revision } = metadata;
+  const body = { metadata: { labels, revision }, spec: { ...spec, discovery: { ...spec.discovery, enabled } } };
+  const changed = await client.request('PUT', recordPath(networkSchema, metadata.name), { body });
+  if (printData(command, changed)) return;
+  console.log(`Discovery is ${state} on ${metadata.name}`);
+  if (enabled) console.log('Netboot the machines, and compare them with: ingot hardware inventory --phase discovered');
 }
 
 export function addNetworkCommands(program: Command): void {
@@ -86,6 +108,13 @@ export function addNetworkCommands(program: Command): void {
         message: ({ message }) => message,
       });
     });
+
+  network
+    .command('discovery <name>')
+    .addArgument(new Argument('<state>').choices(['on', 'off']))
+    .description('Switch discovery on or off. While it is on, every unknown machine that netboots stays in the agent.')
+    .addHelpText('after', examples('ingot network discovery provisioning on'))
+    .action(switchDiscovery);
 
   network
     .command('config <name>')

@@ -25,13 +25,18 @@ export async function checkPrivileges(assigns: boolean): Promise<Finding> {
   );
 }
 
-/** Reads every boot file afresh, so that it also finds damage which left no trace in a file's size or times. */
-export async function checkBootFiles(dataDir: string): Promise<Finding[]> {
+/**
+ * Reads every boot file afresh, so that it also finds damage which left no trace in a file's size or times.
+ * `needed` are the architectures that machines have.
+ */
+export async function checkBootFiles(dataDir: string, needed: string[] = []): Promise<Finding[]> {
   const remedy = (arch: ArchitectureName): string => `Run "${buildCommand(arch)} --data-dir ${dataDir}"`;
   const findings: Finding[] = [];
   for (const arch of architectureNames) {
     const { manifest, damage } = await checkBootImage(dataDir, arch);
     for (const problem of damage.values()) findings.push(failed('boot-files', `${arch}: ${problem}`, remedy(arch)));
+    if (!manifest && damage.size === 0 && needed.includes(arch))
+      findings.push(failed('boot-files', `${arch}: there is no boot image in ${dataDir}`, remedy(arch)));
     if (!manifest || damage.size > 0) continue;
     const count = bootFiles(manifest).length;
     findings.push(ok('boot-files', `${arch}, Linux ${manifest.kernelVersion}: all ${count} files match their digests`));
