@@ -1,5 +1,5 @@
 // Every system package that Ingot needs, by purpose. Plain Node, because it runs before `npm ci`.
-//   node scripts/system-packages.mjs missing|install GROUP...
+//   node scripts/system-packages.mjs list|missing|install GROUP...
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { machine } from 'node:os';
@@ -123,8 +123,12 @@ function isPresent(file) {
   return directories.some((directory) => existsSync(join(directory, file)));
 }
 
+function packagesOf(names) {
+  return Object.assign({}, ...names.map((name) => groups[name] ?? fail(`There is no group "${name}".`)));
+}
+
 function missingPackages(names) {
-  const packages = Object.assign({}, ...names.map((name) => groups[name] ?? fail(`There is no group "${name}".`)));
+  const packages = packagesOf(names);
   return Object.keys(packages).filter((name) => !isPresent(packages[name]));
 }
 
@@ -156,6 +160,7 @@ export function installPackages(names) {
 if (realpathSync(process.argv[1]) === fileURLToPath(import.meta.url)) {
   const [verb, ...names] = process.argv.slice(2);
   if (verb === 'install') installPackages(names);
+  else if (verb === 'list') console.log(Object.keys(packagesOf(names)).join(' '));
   else if (verb === 'missing') console.log(missingPackages(names).join(' '));
-  else fail(`Usage: system-packages.mjs missing|install ${Object.keys(groups).join('|')}...`);
+  else fail(`Usage: system-packages.mjs list|missing|install ${Object.keys(groups).join('|')}...`);
 }
