@@ -142,6 +142,13 @@ it('says who changed what, and who was refused', async () => {
   expect(lines).toContainEqual(expect.objectContaining({ reqId: 'ticket-7', actor: 'alice', status: 200 }));
 });
 
+it('says which change of power was asked for', async () => {
+  await server.apply([hardware('switched')]);
+  await server.api('POST', '/hardware/switched/power', { operation: 'cycle', boot: 'network' });
+  const [{ options }] = (await server.ok('GET', '/audit?name=switched')).items;
+  expect(options).toEqual({ operation: 'cycle', boot: 'network' });
+});
+
 it('changes nothing that it cannot put on record', async () => {
   await server.sql('alter table audit rename to away');
   const { status } = await server.api('POST', '/apply', [hardware('unrecorded')]);

@@ -14,7 +14,7 @@ declare module 'fastify' {
 }
 
 /** Besides switches, the fields that say what was asked for and cannot hold a secret. */
-const TELLING = new Set(['selector', 'phase', 'action', 'state', 'power', 'role', 'expires']);
+const TELLING = new Set(['selector', 'phase', 'operation', 'boot', 'role', 'expires']);
 
 function optionsOf({ query, body }: FastifyRequest): AuditEntry['options'] {
   const fields = [query, body].flatMap((part) =>
