@@ -8,7 +8,7 @@ export type ImportStatus = Pick<ImageStatus, 'state' | 'message' | 'progress'>;
 export type ImageRow = Row<ImageSpec, ImportStatus>;
 
 /** Whether the image holds what `spec` asks for, as it does when only labels changed or a slip is taken back. */
-export async function holdsSource(db: Queryable, id: string, spec: ImageSpec): Promise<boolean> {
+async function holdsSource(db: Queryable, id: string, spec: ImageSpec): Promise<boolean> {
   const rows = await db.query(
     'select from images i join image_contents c on c.id = i.content_id where i.id = $1 and c.source = $2',
     [id, sourceKey(spec)],

@@ -1,9 +1,10 @@
-import ipaddr from 'ipaddr.js';
 import type { HardwareRow } from '../hardware/kind.ts';
 import type { Move } from '../hardware/moves.ts';
+import { hostsOf, subnetOf, toAddress, toNumber } from '../networks/subnets.ts';
 import { matches } from '../protocol/disk-match.ts';
 import type { DiskSelector } from '../protocol/machine.ts';
 import { formatBytes } from '../protocol/scalars.ts';
+import { withoutPrefix } from '../schema/addresses.ts';
 import { refusal } from '../schema/errors.ts';
 import { macsOf } from '../schema/hardware.ts';
 import { interfacesSchema, type NetworkInterface } from '../schema/interfaces.ts';
@@ -36,18 +37,10 @@ function nameFor({ name, spec, status: { inventory } }: HardwareRow, pattern: st
 }
 
 function addressAfter(first: string, steps: number): string {
-  const [start, prefix] = ipaddr.parseCIDR(first);
-  const bytes = start.toByteArray();
-  for (let at = bytes.length - 1, carry = steps; at >= 0; at--) {
-    const sum = (bytes[at] ?? 0) + carry;
-    bytes[at] = sum % 256;
-    carry = Math.floor(sum / 256);
-  }
-  const address = ipaddr.fromByteArray(bytes);
-  const isBroadcast =
-    start.kind() === 'ipv4' && prefix < 31 && `${ipaddr.IPv4.broadcastAddressFromCIDR(first)}` === `${address}`;
-  if (isBroadcast || !address.match(start, prefix)) refuse(`the addresses from ${first} on run out`, 'Start lower');
-  return `${address}/${prefix}`;
+  const subnet = subnetOf(first);
+  const address = toNumber(withoutPrefix(first)) + BigInt(steps);
+  if (address > hostsOf(subnet).last) refuse(`the addresses from ${first} on run out`, 'Start lower');
+  return `${toAddress(address)}/${subnet.prefix}`;
 }
 
 function interfacesFor({ spec }: HardwareRow, naming: Naming, index: number): NetworkInterface[] | undefined {

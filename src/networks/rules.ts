@@ -32,7 +32,7 @@ const OPTIONS: Record<'v4' | 'v6', { fields: Record<number, string>; own: number
   },
 };
 
-export function parseRange(range: string): Span | undefined {
+function parseRange(range: string): Span | undefined {
   const [first, last, ...more] = range.split(',').map((end) => normalizeIp(end.trim()));
   return first && last && more.length === 0 ? { first: toNumber(first), last: toNumber(last) } : undefined;
 }

@@ -3,12 +3,12 @@ import { bytes } from './scalars.ts';
 import type { Disk } from './wire.ts';
 
 /** sysfs says `naa.5000c5…`, lsblk `0x5000c5…` and the label `5000C5…`. */
-export function bareWwn(wwn: string): string {
+function bareWwn(wwn: string): string {
   return wwn.toLowerCase().replace(/^(naa\.|eui\.|0x)|[:-]/g, '');
 }
 
 /** udev spells a space as an underscore. */
-export function bareText(text: string): string {
+function bareText(text: string): string {
   return text.trim().replace(/[\s_]+/g, '_');
 }
 

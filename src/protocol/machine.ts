@@ -5,7 +5,7 @@ import type { DiskPin } from './wire.ts';
 export const devicePath = text(z.string().regex(/^\/dev\/\S+$/, 'must be a device path such as /dev/sda'));
 
 /** All the given properties must match, and exactly one disk may match them. */
-export const diskSelector = z
+const diskSelector = z
   .strictObject({
     device: devicePath.optional(),
     serial: someText.optional(),

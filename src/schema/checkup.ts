@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-export const findingSchema = z.object({
+const findingSchema = z.object({
   check: z.enum(['server', 'database', 'ports', 'privileges', 'boot-files', 'network', 'dhcp']),
   result: z.enum(['ok', 'warning', 'failed']),
   message: z.string(),

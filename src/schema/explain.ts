@@ -5,7 +5,7 @@ import { timestamp } from './record.ts';
 export const stages = ['power', 'dhcp', 'boot-file', 'script', 'kernel', 'agent', 'action', 'first-boot'] as const;
 export type Stage = (typeof stages)[number];
 
-export const timelineEntrySchema = z.object({
+const timelineEntrySchema = z.object({
   at: timestamp,
   stage: z.enum(stages),
   outcome: z.string().describe('A stable word for what happened, such as `offered` or `unknown-machine`.'),

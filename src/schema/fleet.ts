@@ -38,7 +38,7 @@ export const workFields = {
   paused: flag.optional().describe('While paused it takes no machine and starts nothing. Left out, it stays as it is.'),
 };
 
-export const jobStates = ['bound', 'waiting', 'running', 'success', 'failed', 'skipped', 'cancelled'] as const;
+const jobStates = ['bound', 'waiting', 'running', 'success', 'failed', 'skipped', 'cancelled'] as const;
 export type JobState = (typeof jobStates)[number];
 
 /** One machine's part in a claim or a rollout. */

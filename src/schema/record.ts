@@ -70,7 +70,7 @@ export type Deletion = z.output<typeof deletion>;
 export type WatchEvent<R = IngotRecord> =
   { type: 'put'; record: R } | { type: 'delete'; id: string } | { type: 'synced' } | { type: 'heartbeat' };
 
-export const submittedMetadata = z.strictObject({
+const submittedMetadata = z.strictObject({
   name: recordName,
   labels: labelsSchema.nullish(),
   revision: integer(1, 2 ** 31 - 1).optional(),

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { flag, text } from '../protocol/scalars.ts';
 import { type KindSchema, recordName } from './record.ts';
 
-export const LONGEST_SECRET = 256 * 1024;
+const LONGEST_SECRET = 256 * 1024;
 
 const secretKey = z.string().regex(/^[\w.-]{1,200}$/, 'a key must be letters, digits, ".", "_" and "-"');
 

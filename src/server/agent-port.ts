@@ -1,6 +1,7 @@
 import type { AgentKeys } from '../access/agent-keys.ts';
 import { createAuthority, issueCertificate } from '../access/certificates.ts';
-import { type AgentListener, listenForAgents } from '../api/grpc/agent-service.ts';
+import { listenForAgents } from '../api/grpc/agent-service.ts';
+import type { AgentListener } from '../api/grpc/listener.ts';
 import type { Endpoint } from '../schema/addresses.ts';
 import { messageOf } from '../schema/errors.ts';
 import { every } from '../system/every.ts';

@@ -19,8 +19,9 @@ import { PrivateCluster } from '../db/private-cluster.ts';
 import { clusterOf } from '../fleet/claims/cluster.ts';
 import { keptForRollouts } from '../fleet/rollouts/templates.ts';
 import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
+import { reachable } from '../netboot/context.ts';
 import type { Kind } from '../records/kind.ts';
-import { type Endpoint, formatEndpoint, isWildcard } from '../schema/addresses.ts';
+import type { Endpoint } from '../schema/addresses.ts';
 import { messageOf } from '../schema/errors.ts';
 import { every } from '../system/every.ts';
 import type { Log } from '../system/log.ts';
@@ -92,16 +93,12 @@ const listenHttp =
   };
 
 function agentEnvironment({ listening, credentials, tls }: Core): AgentEnvironment {
-  return (hardwareId, reachedAt) => {
-    const reachable = ({ host, port }: Endpoint): string =>
-      formatEndpoint({ host: isWildcard(host) ? reachedAt : host, port });
-    return {
-      INGOT_AGENT_SERVER: reachable(listening.agent),
-      INGOT_AGENT_BOOT_URL: `http://${reachable(listening.boot)}`,
-      INGOT_AGENT_TOKEN: credentials.issueToProcess(hardwareId),
-      INGOT_AGENT_CA: tls.ca,
-    };
-  };
+  return (hardwareId, reachedAt) => ({
+    INGOT_AGENT_SERVER: reachable(listening.agent, reachedAt),
+    INGOT_AGENT_BOOT_URL: `http://${reachable(listening.boot, reachedAt)}`,
+    INGOT_AGENT_TOKEN: credentials.issueToProcess(hardwareId),
+    INGOT_AGENT_CA: tls.ca,
+  });
 }
 
 async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Omit<RunningServer, 'stop'>> {

@@ -157,7 +157,7 @@ export function referencesIn(source: string): Reference[] {
 }
 
 /** Says where a path leaves the data, if it does. */
-export function unresolved({ parts, line }: Reference, scope: Scope): ExpressionError | undefined {
+function unresolved({ parts, line }: Reference, scope: Scope): ExpressionError | undefined {
   let value: unknown = scope;
   for (const [index, part] of parts.entries()) {
     const holder: Record<string, unknown> = Object(value);

@@ -3,7 +3,7 @@ import { fieldName, isMapping, type Path } from '../schema/validate.ts';
 import { ExpressionError } from './syntax.ts';
 
 /** The text of `{literal: TEXT}`, which is never rendered. */
-export function literalText(value: unknown): string | undefined {
+function literalText(value: unknown): string | undefined {
   return isMapping(value) && Object.keys(value).length === 1 && typeof value.literal === 'string'
     ? value.literal
     : undefined;

@@ -1,7 +1,8 @@
+import { until } from '../../src/lab/until.ts';
 import { hardware, macFor, workflow } from '../support/records.ts';
 import { launchBrowser, openProfile } from '../web/support/browser.ts';
 import { installation, inventoryOf, mergeStatuses } from '../web/support/machines.ts';
-import { Site, until } from './engine/site.ts';
+import { Site } from './engine/site.ts';
 import { timed } from './engine/usage.ts';
 
 const MACHINES = 10_000;
@@ -34,7 +35,7 @@ async function fill(site: Site) {
       startTimeout: index < FAILED ? '1s' : '2h',
     });
   await server.apply(Array.from({ length: WAITING + FAILED }, (_, index) => work(index)));
-  await until('the timeouts', 120, async () => (await site.count('timeout')) === FAILED, 500);
+  await until('the timeouts', 120, async () => (await site.count('timeout')) === FAILED || undefined, 500);
   await server.sql('vacuum analyze');
 }
 

@@ -3,20 +3,16 @@ import type { AgentTls } from '../../access/certificates.ts';
 import type { MachineCredentials } from '../../access/machine-credentials.ts';
 import { type AgentServiceServer, AgentServiceService, LARGEST_MESSAGE } from '../../protocol/service.ts';
 import type { AgentMessage } from '../../protocol/wire.ts';
-import { type Endpoint, formatEndpoint, peerAddress } from '../../schema/addresses.ts';
+import { type Endpoint, peerAddress } from '../../schema/addresses.ts';
 import { type ErrorCode, IngotError, messageOf } from '../../schema/errors.ts';
 import type { Gateway } from '../../workflows/agents/gateway.ts';
+import { type AgentListener, listen } from './listener.ts';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
   invalid: status.INVALID_ARGUMENT,
   unauthenticated: status.UNAUTHENTICATED,
   conflict: status.FAILED_PRECONDITION,
 };
-
-export interface AgentListener {
-  port: number;
-  close(): void;
-}
 
 function service(gateway: Gateway, credentials: MachineCredentials): AgentServiceServer {
   return {
@@ -56,8 +52,5 @@ export async function listenForAgents(
   const identity = ServerCredentials.createSsl(null, [
     { private_key: Buffer.from(tls.keyPem), cert_chain: Buffer.from(tls.certificatePem) },
   ]);
-  const port = await new Promise<number>((resolve, reject) => {
-    server.bindAsync(formatEndpoint(address), identity, (error, bound) => (error ? reject(error) : resolve(bound)));
-  });
-  return { port, close: () => server.forceShutdown() };
+  return listen(server, address, identity);
 }

@@ -1,9 +1,9 @@
 import { Server, ServerCredentials, type sendUnaryData, status } from '@grpc/grpc-js';
-import { type Endpoint, formatEndpoint } from '../../schema/addresses.ts';
+import type { Endpoint } from '../../schema/addresses.ts';
 import { type ErrorCode, IngotError } from '../../schema/errors.ts';
 import { type WorkflowServiceServer, WorkflowServiceService } from '../../tinkerbell/agent/generated/workflow.ts';
 import type { TheirAgents } from '../../tinkerbell/agent/service.ts';
-import type { AgentListener } from './agent-service.ts';
+import { type AgentListener, listen } from './listener.ts';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
   invalid: status.INVALID_ARGUMENT,
@@ -40,10 +40,5 @@ export async function listenForTheirAgents(
   };
   const server = new Server({ 'grpc.enable_channelz': 0 });
   server.addService(WorkflowServiceService, service);
-  const port = await new Promise<number>((resolve, reject) => {
-    server.bindAsync(formatEndpoint(address), ServerCredentials.createInsecure(), (error, bound) =>
-      error ? reject(error) : resolve(bound),
-    );
-  });
-  return { port, close: () => server.forceShutdown() };
+  return listen(server, address, ServerCredentials.createInsecure());
 }

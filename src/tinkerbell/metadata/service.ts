@@ -2,7 +2,7 @@ import { FAILSAFE_SCHEMA, load } from 'js-yaml';
 import type { Queryable } from '../../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../../hardware/kind.ts';
 import { findRow } from '../../records/store.ts';
-import { normalizeIp } from '../../schema/addresses.ts';
+import { normalizeIp, peerAddress } from '../../schema/addresses.ts';
 import { IngotError } from '../../schema/errors.ts';
 import type { CloudInitFiles, Plan } from '../../templates/plan.ts';
 import type { Address } from '../hardware/resource.ts';
@@ -25,7 +25,7 @@ const CALLER = `
   limit 1`;
 
 async function callerAt(db: Queryable, from: string): Promise<HardwareRow> {
-  const address = normalizeIp(from.replace(/^::ffff:(?=\d+\.)/i, ''));
+  const address = normalizeIp(peerAddress(from));
   const [found] = address ? await db.query<{ hardware_id: string }>(CALLER, [address, address]) : [];
   const row = found && (await findRow(db, hardwareKind, found.hardware_id));
   if (!row)

@@ -65,7 +65,7 @@ export function useGet<T>(path: string, freshness?: Freshness, query?: Query): L
   return useLoad(JSON.stringify([path, query]), () => request<T>('GET', path, { query }), freshness);
 }
 
-export async function listAll<T>(path: string, query?: Query): Promise<T[]> {
+async function listAll<T>(path: string, query?: Query): Promise<T[]> {
   const items: T[] = [];
   let after: string | undefined;
   do {

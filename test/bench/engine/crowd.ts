@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../../src/lab/until.ts';
 import { noop } from '../../../src/protocol/actions/noop.ts';
 import { implement } from '../../../worker-agent/src/actions/action.ts';
 import { template } from '../../support/records.ts';
-import { type Site, until } from './site.ts';
+import type { Site } from './site.ts';
 import { cpuSeconds, memoryBytes, spread, timed } from './usage.ts';
 
 const AGENTS = 10_000;
@@ -36,7 +37,7 @@ export async function crowd(site: Site, report) {
 
     await server.apply([template('held', [{ name: 'hold', uses: 'noop', timeout: '1h' }])]);
     for (const name of names.slice(0, BUSY)) await site.createWorkflow('held', name);
-    await until('the workflows to start', 60, async () => (await site.count('running')) === BUSY);
+    await until('the workflows to start', 60, async () => (await site.count('running')) === BUSY || undefined);
     const answers = [];
     const ms = await timed(async () => {
       await server.process.kill('SIGKILL');
@@ -47,7 +48,7 @@ export async function crowd(site: Site, report) {
         600,
         async () => {
           answers.push(await timed(() => server.ok('GET', '/hardware/node-0')));
-          return connected.size === AGENTS;
+          return connected.size === AGENTS || undefined;
         },
         200,
       );
@@ -57,6 +58,6 @@ export async function crowd(site: Site, report) {
   } finally {
     release();
   }
-  await until('the workflows to end', 120, async () => (await site.count('running')) === 0, 500);
+  await until('the workflows to end', 120, async () => (await site.count('running')) === 0 || undefined, 500);
   report('  workflows that ran through it', `${await site.count('success')} of ${BUSY} succeeded`, 'all');
 }

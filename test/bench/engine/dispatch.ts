@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { findPostgres } from '../../../src/db/postgres-programs.ts';
+import { until } from '../../../src/lab/until.ts';
 import { noop } from '../../../src/protocol/actions/noop.ts';
 import { implement } from '../../../worker-agent/src/actions/action.ts';
 import { template } from '../../support/records.ts';
-import { type Site, until } from './site.ts';
+import type { Site } from './site.ts';
 import { cpuSeconds, spread, timed } from './usage.ts';
 
 const AGENTS = 500;
@@ -53,8 +54,8 @@ export async function throughput(site: Site, report) {
         while (waiting.length > 0) await site.createWorkflow('steps', waiting.pop());
       };
       await Promise.all(Array.from({ length: 16 }, create));
-      await until('the actions', 300, () => done === round * AGENTS * ACTIONS, 10);
-      await until('the workflows', 300, async () => (await site.count('success')) === round * AGENTS, 10);
+      await until('the actions', 300, () => done === round * AGENTS * ACTIONS || undefined, 10);
+      await until('the workflows', 300, async () => (await site.count('success')) === round * AGENTS || undefined, 10);
     }
   });
   const [server, postgres] = cpu().map((seconds, index) => (((seconds - before[index]) * 1000) / done).toFixed(2));

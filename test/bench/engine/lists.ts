@@ -1,6 +1,7 @@
+import { until } from '../../../src/lab/until.ts';
 import { seeded } from '../../support/random.ts';
 import { macFor, template } from '../../support/records.ts';
-import { type Site, until } from './site.ts';
+import type { Site } from './site.ts';
 import { spread, timed } from './usage.ts';
 
 const MACHINES = 100_000;
@@ -20,7 +21,7 @@ async function fill(site: Site) {
   ]);
   const [name] = await site.addMachines(1);
   await site.createWorkflow('steps', name);
-  await until('the workflow', 60, () => site.count('success'));
+  await until('the workflow', 60, async () => (await site.count('success')) || undefined);
   await server.sql(`
     set synchronous_commit = off;
     create temporary table copies as

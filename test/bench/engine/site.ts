@@ -1,16 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { PrivateCluster } from '../../../src/db/private-cluster.ts';
 import { hardware } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { type Simulation, simulateAgent } from '../../support/simulated-agent.ts';
-
-export async function until(what: string, seconds: number, holds: () => unknown, everyMs = 50) {
-  for (const giveUp = Date.now() + seconds * 1000; !(await holds()); await sleep(everyMs))
-    if (Date.now() > giveUp) throw new Error(`Gave up waiting for ${what}`);
-}
 
 /** A server with the settings of its private PostgreSQL, which is started here so that it outlives a restart. */
 export class Site {

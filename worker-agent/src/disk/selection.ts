@@ -18,7 +18,7 @@ export function describeDisk({ device, size, serial, wwn, model, rotational, rem
 }
 
 /** The one disk that matches; with no selector, the only fixed disk. */
-export function selectDisk<D extends Disk>(disks: D[], selector: DiskSelector | undefined): D {
+function selectDisk<D extends Disk>(disks: D[], selector: DiskSelector | undefined): D {
   const found = disks.filter((disk) => matches(disk, selector ?? {}));
   const [first] = found;
   if (first && found.length === 1) return first;

@@ -8,7 +8,7 @@ import { Await, Card, Empty } from '../../ui/layout.tsx';
 import { ExactTime } from '../../ui/status.tsx';
 import { PagedTable } from '../../ui/table.tsx';
 
-export const STAGES: Record<Stage, string> = {
+const STAGES: Record<Stage, string> = {
   power: 'Power',
   dhcp: 'DHCP',
   'boot-file': 'Boot file',

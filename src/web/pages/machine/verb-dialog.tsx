@@ -20,7 +20,7 @@ type Input = typeof NO_INPUT;
 
 const listIn = (text: string): string[] => text.split(',').flatMap((item) => item.trim() || []);
 
-export function labelsIn(text: string): Record<string, string> {
+function labelsIn(text: string): Record<string, string> {
   return Object.fromEntries(
     listIn(text).map((pair) => {
       const [key = '', ...value] = pair.split('=');

@@ -9,7 +9,7 @@ import { type FstabEntry, inMountOrder, parseFstab } from './fstab.ts';
 import { canMount, type MountTree, withMountTree } from './mount.ts';
 import { extHasDirectory } from './unmounted.ts';
 
-export const LINUX_FILESYSTEM = /^(ext[234]|xfs|btrfs)$/;
+const LINUX_FILESYSTEM = /^(ext[234]|xfs|btrfs)$/;
 /** Where Fedora and Ubuntu keep the root on btrfs. */
 const ROOT_SUBVOLUMES = ['root', '@'];
 
