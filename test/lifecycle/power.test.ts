@@ -284,7 +284,7 @@ describe.concurrent("an operator's request", () => {
     await server.apply([hardware('board', { bmc: { address: next.address, username: 'admin' } })]);
     await power(t, 'board', 'on');
     t.expect([old.commands, next.chassis.commands]).toEqual([[], ['on']]);
-    t.expect(await eventsOf(server, 'board')).toEqual(['created', 'updated', 'powered']);
+    t.expect(await eventsOf(server, 'board')).toEqual(['created', 'updated', 'powered-on']);
     t.expect((await server.ok('GET', '/workflows?hardware=board')).items).toEqual([]);
     t.expect(await server.ok('GET', '/hardware/board')).toMatchObject({
       metadata: { id: metadata.id },

@@ -47,7 +47,9 @@ describe.concurrent('the reconciler', () => {
     await t.expect.poll(() => machine.ran).toEqual(['wipe 1', 'noop 2', 'wipe 2']);
     await becomes(t, 'cycle', { phase: 'available', ...off });
     t.expect(machine.commands.join()).toBe('boot network,on,off,boot network,on,off');
-    const moves = (await eventsOf(server, 'cycle')).filter((type) => type !== 'agent-started' && type !== 'powered');
+    const moves = (await eventsOf(server, 'cycle')).filter(
+      (type) => type !== 'agent-started' && !type.startsWith('powered'),
+    );
     t.expect(moves.join()).toBe('created,accepted,wiping,wiped,taken,released,wiping,wiped');
 
     await server.ok('POST', '/workflows', { spec: { template: 'hello', hardware: 'cycle' } });

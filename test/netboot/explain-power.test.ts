@@ -33,3 +33,11 @@ test('with a dead BMC, power is the stage that should have followed', async () =
     expect.stringContaining('check-bmc dead'),
   ]);
 });
+
+test('a machine that was left to be booted by hand has not reached power', async ({ onTestFinished }) => {
+  const node = await addNode(server, 'manual', { netboot: { enabled: false } });
+  onTestFinished(() => node.close());
+  await work('manual');
+  await expect.poll(() => explain('manual')).toMatchObject({ timeline: [{ stage: 'power', outcome: 'powered' }] });
+  expect((await explain('manual')).summary).toMatch(/^manual has sent no netboot request/);
+});

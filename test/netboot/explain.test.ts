@@ -162,7 +162,7 @@ describe('with one stage broken, explain names it', () => {
     const host = await machine({ name: 'mirror', uses: 'run', with: { script: 'exit 3' } });
     await boot(host, 'kernel');
     const agent = await startAgent(host);
-    await expectVerdict(host.name, 'agent', 'action', /^Mirror ended in failed.*3.*ingot workflow logs/);
+    await expectVerdict(host.name, 'agent', 'action', /^Mirror failed.*3.*ingot workflow logs/);
     await agent.stop();
   });
 

@@ -4,9 +4,9 @@ import { addEvents } from '../../records/events.ts';
 import type { PowerRequestView } from '../../schema/bmc.ts';
 import { saveRuns, WORK_TOPIC } from '../../workflows/runs.ts';
 import { expire } from '../../workflows/state/control.ts';
-import { ALREADY, powerDone } from '../../workflows/state/power.ts';
+import { powerDone } from '../../workflows/state/power.ts';
 import { cutsPower, type Locked } from './facts.ts';
-import type { PowerRequest, Progress } from './steps.ts';
+import type { Ending, PowerRequest, Progress } from './steps.ts';
 
 /** The topic of hints that a machine's BMC has something to do. */
 export const POWER_TOPIC = 'power';
@@ -57,17 +57,11 @@ export function listRequests(db: Queryable, hardwareId: string): Promise<PowerRe
   );
 }
 
-/** `lapsed`: its reason is gone, and nobody is told. */
-export interface Ending {
-  state: 'done' | 'failed' | 'lapsed';
-  message: string;
-}
-
 /** A recheck that finds nothing to do, or the same trouble again, is not news. */
-async function isNews(tx: Queryable, id: string, { by }: PowerRequest, { state, message }: Ending): Promise<boolean> {
+async function isNews(tx: Queryable, id: string, { by }: PowerRequest, { state, already }: Ending): Promise<boolean> {
   if (state === 'lapsed') return false;
   if (by !== 'reconciler') return true;
-  if (state === 'done') return message !== ALREADY.on && message !== ALREADY.off;
+  if (state === 'done') return !already;
   const sql = 'select type from events where record_id = $1 order by id desc limit 1';
   return (await tx.query<{ type: string }>(sql, [id]))[0]?.type !== 'power-failed';
 }
@@ -79,7 +73,7 @@ export async function endRequest(
   ending: Ending,
 ): Promise<void> {
   const { request } = pending;
-  const { state, message } = ending;
+  const { state, message, already, started } = ending;
   const ended = await tx.query(
     `update power_requests set state = $2, message = $3, holds = false where id = $1 and state = 'pending' returning 1`,
     [pending.id, state === 'done' ? state : 'failed', message],
@@ -97,13 +91,13 @@ export async function endRequest(
       reconciler: 'the reconciler',
       wipe: 'the reconciler',
     };
-    const type = state === 'done' ? 'powered' : 'power-failed';
+    const type = state === 'failed' ? 'power-failed' : started ? 'powered-on' : 'powered';
     const text = `${message} (${request.operation}, for ${who[request.by]})`;
     await addEvents(tx, [{ kind: 'Hardware', recordId: facts.id, name: facts.name, type, message: text }]);
   }
   if (run && run.id === request.workflowId && state !== 'lapsed') {
     expire(run);
-    powerDone(run, facts.id, request.key ?? '', state === 'done', message);
+    powerDone(run, facts.id, request.key ?? '', { ok: state === 'done', message, already });
     await saveRuns(tx, [run]);
   }
   if (cutsPower(request)) for (const topic of [WORK_TOPIC, 'Hardware']) tx.changed(topic, facts.id);

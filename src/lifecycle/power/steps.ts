@@ -1,6 +1,6 @@
 import type { Switch } from '../../bmc/driver.ts';
 import type { PowerState } from '../../schema/bmc.ts';
-import { ALREADY, type PowerNeed } from '../../workflows/state/power.ts';
+import type { PowerNeed } from '../../workflows/state/power.ts';
 
 // How a power request goes on from what the BMC shows. A cycle is off, seen to be off, and then on: each half can be
 // read back and is safe to send again, so no crash or lost answer makes a second reset. No I/O.
@@ -30,10 +30,30 @@ export interface Progress {
   mismatches?: number;
 }
 
+/** `lapsed`: its reason is gone, and nobody is told. */
+export interface Ending {
+  state: 'done' | 'failed' | 'lapsed';
+  message: string;
+  /** The machine was in the wanted state, and nothing was sent. */
+  already?: boolean;
+  /** A boot has begun. */
+  started?: boolean;
+}
+
+export const already = (state: 'on' | 'off'): Ending => ({ state: 'done', message: `${state} already`, already: true });
+
+export function switchedOn({ boot }: PowerRequest, { cut, bootSetAt }: Progress): Ending {
+  const message = `${cut ? 'power-cycled' : 'switched on'}${bootSetAt ? `, to boot from ${boot} once` : ''}`;
+  return { state: 'done', message, started: true };
+}
+
 export type Step =
   | { do: 'wait' | 'set-boot' | 'note-stopped' }
   | { do: 'send'; state: Switch }
-  | { do: 'finish' | 'doubt' | 'give-up'; message: string };
+  | { do: 'doubt'; message: string }
+  | { do: 'end'; ending: Ending };
+
+const end = (state: Ending['state'], message: string): Step => ({ do: 'end', ending: { state, message } });
 
 const MOST_SENDS = 3;
 // An IPMI BMC may drop its boot flags after 60 s.
@@ -42,28 +62,25 @@ const BOOT_FLAGS_LAST_MS = 30_000;
 const SOFT_OFF_PATIENCE = 10;
 
 export function nextStep(
-  { operation, boot }: PowerRequest,
+  request: PowerRequest,
   progress: Progress,
   state: PowerState,
   { now, patienceMs }: { now: number; patienceMs: number },
 ): Step {
+  const { operation, boot } = request;
   const { stopped, cut, started, sentAt, sends = 0, bootSetAt, bootDeferred } = progress;
-  if (operation === 'arm')
-    return bootSetAt ? { do: 'finish', message: `set to boot from ${boot} once` } : { do: 'set-boot' };
-  if (stopped && operation !== 'cycle') return { do: 'finish', message: cut ? 'switched off' : ALREADY.off };
+  if (operation === 'arm') return bootSetAt ? end('done', `set to boot from ${boot} once`) : { do: 'set-boot' };
+  if (stopped && operation !== 'cycle')
+    return cut ? end('done', 'switched off') : { do: 'end', ending: already('off') };
 
   const wanted = stopped || operation === 'on' ? 'on' : 'off';
   if (state === wanted && wanted === 'off') return { do: 'note-stopped' };
-  if (state === wanted) {
-    const how = `${cut ? 'power-cycled' : 'switched on'}${bootSetAt ? `, to boot from ${boot} once` : ''}`;
-    return { do: 'finish', message: started || cut ? how : ALREADY.on };
-  }
+  if (state === wanted) return { do: 'end', ending: started || cut ? switchedOn(request, progress) : already('on') };
   const isSoft = operation === 'soft-off';
   if (sentAt && now - sentAt < patienceMs * (isSoft ? SOFT_OFF_PATIENCE : 1)) return { do: 'wait' };
   if (state !== 'on' && state !== 'off') return { do: 'doubt', message: `the BMC gives the power state as ${state}` };
-  if (isSoft && sentAt) return { do: 'give-up', message: 'its operating system did not shut down, and it is still on' };
-  if (sends >= MOST_SENDS)
-    return { do: 'give-up', message: `it is still ${state} after ${sends} commands to switch ${wanted}` };
+  if (isSoft && sentAt) return end('failed', 'its operating system did not shut down, and it is still on');
+  if (sends >= MOST_SENDS) return end('failed', `it is still ${state} after ${sends} commands to switch ${wanted}`);
 
   const needsBoot = wanted === 'on' ? !bootSetAt || now - bootSetAt > BOOT_FLAGS_LAST_MS : !bootSetAt && !bootDeferred;
   return boot && needsBoot ? { do: 'set-boot' } : { do: 'send', state: isSoft ? 'soft-off' : wanted };

@@ -3,11 +3,10 @@ import { BmcError, type Switch } from '../../bmc/driver.ts';
 import type { Database, Transaction } from '../../db/database.ts';
 import type { PowerState } from '../../schema/bmc.ts';
 import { IngotError } from '../../schema/errors.ts';
-import { ALREADY } from '../../workflows/state/power.ts';
 import { type Facts, isWanted, lockMachine, objectionTo } from './facts.ts';
 import { noteInsertion } from './media.ts';
-import { type Ending, endRequest, firstPending, noteHold, type Pending } from './requests.ts';
-import { nextStep, type Progress } from './steps.ts';
+import { endRequest, firstPending, noteHold, type Pending } from './requests.ts';
+import { already, type Ending, nextStep, type Progress, switchedOn } from './steps.ts';
 
 const MOST_FAILURES = 6;
 const MOST_MISMATCHES = 3;
@@ -63,10 +62,7 @@ export class Turn {
   private endingFor(facts: Facts): Ending | undefined {
     const { request, progress, created_at: createdAt } = this.pending;
     // A new boot is the best proof that a cycle is over.
-    if (progress.stopped && progress.started && facts.hasBooted) {
-      const step = nextStep(request, progress, 'on', { now: 0, patienceMs: 0 });
-      return { state: 'done', message: 'message' in step ? step.message : '' };
-    }
+    if (progress.stopped && progress.started && facts.hasBooted) return switchedOn(request, progress);
     // A machine that may have lost its power for a cycle gets it back, whatever has changed.
     if (this.owesPower && facts.spec.bmc) return undefined;
     return this.reasonToStop(
@@ -127,7 +123,7 @@ export class Turn {
     let last = await visit.read();
     // A recheck that finds all well costs one call.
     if (request.by === 'reconciler' && last === request.operation && !progress.cut && !progress.started)
-      throw new Ended({ state: 'done', message: ALREADY[last] });
+      throw new Ended(already(last));
     for (let reads = 1; reads < 5; reads++) {
       const state = await visit.read();
       if (state === last) return state;
@@ -141,9 +137,8 @@ export class Turn {
       const { request, progress } = this.pending;
       const step = nextStep(request, progress, state, { now: this.now, patienceMs: 2 * this.timeoutMs });
       switch (step.do) {
-        case 'finish':
-        case 'give-up':
-          throw new Ended({ state: step.do === 'finish' ? 'done' : 'failed', message: step.message });
+        case 'end':
+          throw new Ended(step.ending);
         case 'doubt':
           throw new BmcError('busy', step.message);
         case 'wait':
@@ -208,7 +203,7 @@ export class Turn {
     if (wakes) await this.intend(visit, {});
     if (wakes || by === 'operator' || by === 'workflow') await visit.driver.setPower(wakes ? 'on' : 'off');
     const message = 'sent a Wake-on-LAN packet, which cannot be confirmed, and does nothing to a machine that is on';
-    throw new Ended(by === 'operator' || by === 'workflow' ? { state: 'done', message } : LAPSED);
+    throw new Ended(by === 'operator' || by === 'workflow' ? { state: 'done', message, started: wakes } : LAPSED);
   }
 
   /** The agent that ran before the machine was off is dead, however alive its connection may look for a while. */

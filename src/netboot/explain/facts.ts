@@ -7,8 +7,7 @@ import type { ArchitectureName } from '../../schema/boot-image.ts';
 import type { TimelineEntry } from '../../schema/explain.ts';
 import { macsOf } from '../../schema/hardware.ts';
 import type { DhcpMode } from '../../schema/network.ts';
-import type { WorkflowStatus } from '../../schema/workflow.ts';
-import { ALREADY } from '../../workflows/state/power.ts';
+import type { Attempt, WorkflowStatus } from '../../schema/workflow.ts';
 import type { NetbootContext } from '../context.ts';
 import { decideBoot, type NoBoot, withLoaderOf } from '../decision.ts';
 import { notesOf } from '../timeline.ts';
@@ -39,6 +38,12 @@ export interface Facts {
   ports: { boot: number; agent: number };
 }
 
+interface EventRow {
+  at: Date;
+  type: string;
+  message: string;
+}
+
 interface WorkflowRow {
   name: string;
   status: WorkflowStatus;
@@ -51,31 +56,28 @@ const LATEST_WORKFLOW = `
   from workflows w where hardware_ids @> array[$1::uuid] and plan is not null order by seq desc limit 1`;
 
 const REFUSED_AGENTS = `
-  select at, message from events where record_id = $1 and type = 'credential-refused' order by id desc limit 10`;
+  select at, type, message from events where record_id = $1 and type = 'credential-refused' order by id desc limit 10`;
 
 const MACHINE_EVENTS = `
   select at, type, message from events where record_id = $1 and type = 'agent-started' order by id desc limit 20`;
 
 const POWER_EVENTS = `
   select at, type, message from events
-  where record_id = $1 and type in ('powered', 'power-failed') order by id desc limit 20`;
+  where record_id = $1 and type in ('powered', 'powered-on', 'power-failed') order by id desc limit 20`;
 
 const STRANGERS = `
   select mac from boot_timeline
   where not known and outcome = 'unknown-machine' and at >= $1 and not exists (select from hardware_identifiers where value = mac)
   group by mac order by max(id) desc limit 3`;
 
-interface PowerEvent {
-  at: Date;
-  type: string;
-  /** Such as `on already (on, for an operator)`. */
-  message: string;
-}
-
-function powerEntry({ at, type, message }: PowerEvent): TimelineEntry {
-  const started = type === 'powered' && /\((on|cycle), for /.test(message) && !message.startsWith(ALREADY.on);
-  return { at: at.toISOString(), stage: 'power', outcome: started ? 'powered-on' : type, message };
-}
+const ENDED: Record<Attempt['state'], string> = {
+  running: 'is running',
+  success: 'succeeded',
+  failed: 'failed',
+  timeout: 'timed out',
+  cancelled: 'was cancelled',
+  interrupted: 'was interrupted',
+};
 
 function* workflowEntries({ status }: WorkflowRow, hardwareId: string): Generator<TimelineEntry> {
   for (const { name, uses, worker, attempts } of status.actions) {
@@ -85,7 +87,7 @@ function* workflowEntries({ status }: WorkflowRow, hardwareId: string): Generato
     for (const { state, startedAt, finishedAt, message } of attempts) {
       yield { at: startedAt, stage, outcome: stage === 'action' ? 'started' : 'awaited', message: `${name} started` };
       const detail = message ? `: ${message}` : '';
-      if (finishedAt) yield { at: finishedAt, stage, outcome: state, message: `${name} ended in ${state}${detail}` };
+      if (finishedAt) yield { at: finishedAt, stage, outcome: state, message: `${name} ${ENDED[state]}${detail}` };
     }
   }
 }
@@ -115,11 +117,12 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
   if (!row) return facts;
 
   Object.assign(facts, { hardware: row.name, arch: row.spec.arch, virtualMedia: row.spec.netboot?.virtualMedia });
-  for (const { at, message } of await db.query<{ at: Date; message: string }>(MACHINE_EVENTS, [row.id]))
+  for (const { at, message } of await db.query<EventRow>(MACHINE_EVENTS, [row.id]))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'connected', message });
-  for (const { at, message } of await db.query<{ at: Date; message: string }>(REFUSED_AGENTS, [row.id]))
+  for (const { at, message } of await db.query<EventRow>(REFUSED_AGENTS, [row.id]))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'credential-refused', message });
-  timeline.push(...(await db.query<PowerEvent>(POWER_EVENTS, [row.id])).map(powerEntry));
+  for (const { at, type, message } of await db.query<EventRow>(POWER_EVENTS, [row.id]))
+    timeline.push({ at: at.toISOString(), stage: 'power', outcome: type, message });
   const [workflow] = await db.query<WorkflowRow>(LATEST_WORKFLOW, [row.id]);
   if (workflow) {
     const { name, status, since } = workflow;

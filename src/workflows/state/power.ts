@@ -78,7 +78,14 @@ export function waitsForBmc(run: Run, name: string): boolean {
   return true;
 }
 
-export function powerDone(run: Run, hardwareId: string, key: string, ok: boolean, message: string): void {
+export interface PowerResult {
+  ok: boolean;
+  message: string;
+  /** The machine was in the wanted state, and nothing was sent. */
+  already?: boolean;
+}
+
+export function powerDone(run: Run, hardwareId: string, key: string, { ok, message, already }: PowerResult): void {
   const [name, worker] = Object.entries(run.status.workers).find(([, each]) => each.hardwareId === hardwareId) ?? [];
   const need = name ? powerNeed(run, name) : undefined;
   if (!name || !worker || need?.key !== key) return;
@@ -89,8 +96,7 @@ export function powerDone(run: Run, hardwareId: string, key: string, ok: boolean
     if (ok) succeed(run, turn, message);
     else failAttempt(run, turn, { state: 'failed', reason: 'action-failed', message });
     const hasNetbooted = ok && !need.operation.endsWith('off') && (need.boot ?? 'network') === 'network';
-    if (hasNetbooted && (need.operation === 'cycle' || message !== ALREADY.on))
-      worker.powered = `boot ${nextOf(run, name)}`;
+    if (hasNetbooted && (need.operation === 'cycle' || !already)) worker.powered = `boot ${nextOf(run, name)}`;
   } else if (ok) {
     worker.powered = key;
     run.note('powered', `${worker.hardware}: ${message}`);
@@ -99,5 +105,3 @@ export function powerDone(run: Run, hardwareId: string, key: string, ok: boolean
   }
   settle(run);
 }
-
-export const ALREADY = { on: 'on already', off: 'off already' };
