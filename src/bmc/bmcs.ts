@@ -37,6 +37,10 @@ export interface Visit {
 }
 
 export interface VisitOptions extends CheckOptions {
+  /** To log in with, in place of the stored one. A refusal counts against the stored one, so that the two share a limit. */
+  password?: string;
+  /** A password that the visit sends, and that no message may quote. */
+  newPassword?: string;
   /** Called while the BMC is still held. */
   failed?(error: BmcError): Promise<void>;
 }
@@ -72,9 +76,11 @@ export const endpointOf = (address: string): string => formatEndpoint(addressOf(
 const markOf = (password = ''): string => createHash('sha256').update(password).digest('hex').slice(0, 5);
 
 /** A BMC's words may quote the request, password and all. */
-function sanitized(error: BmcError, { scheme, host, port, username, password }: Target): BmcError {
+function sanitized(error: BmcError, { scheme, host, port, username, password }: Target, other?: string): BmcError {
   const login = basicAuthorization({ username, password }).slice('Basic '.length);
-  const secrets = password ? [login, JSON.stringify(password).slice(1, -1), password] : [];
+  const secrets = [password && login, other, password].flatMap((each) =>
+    each ? [JSON.stringify(each).slice(1, -1), each] : [],
+  );
   const text = secrets.reduce((said, secret) => said.replaceAll(secret, '***'), error.message);
   const line = Buffer.from(text.replace(/[\p{Cc}\s]+/gu, ' ').slice(0, LONGEST_MESSAGE)).toString();
   return new BmcError(error.trouble, `${scheme}://${formatEndpoint({ host, port })}: ${line}`, error.details);
@@ -145,7 +151,7 @@ export class Bmcs {
   private async call(
     { id, name, spec }: Machine,
     work: (visit: Visit) => Promise<void>,
-    held: CheckOptions & Pick<Visit, 'assertHeld'> & { refusals: Map<string, Refusals[string]>; signal: AbortSignal },
+    held: VisitOptions & Pick<Visit, 'assertHeld'> & { refusals: Map<string, Refusals[string]>; signal: AbortSignal },
   ): Promise<Visited> {
     const { refusals, signal, assertHeld } = held;
     const { timeoutMs, allowed } = this.settings;
@@ -157,7 +163,15 @@ export class Bmcs {
     const memory = { ...known?.memory, ...(held.trustCertificate && { fingerprint: undefined }) };
     const { password, lack } = await bmcPassword(this.db, id);
     const machine = { id, name, macs: macsOf(spec) };
-    const target: Target = { ...login, ...addressOf(address), password, machine, memory, timeoutMs, signal };
+    const target: Target = {
+      ...login,
+      ...addressOf(address),
+      password: held.password ?? password,
+      machine,
+      memory,
+      timeoutMs,
+      signal,
+    };
     const user = login.username ?? '';
     const refused = refusals.get(user)?.password === markOf(password) ? (refusals.get(user)?.count ?? 0) : 0;
     const stopped = `this password was refused twice, and is not tried again, lest the account be locked. Correct it, or run: ingot hardware check-bmc ${name} --retry-login`;
@@ -181,7 +195,7 @@ export class Bmcs {
       if (!(error instanceof BmcError)) throw error;
       if (error.trouble === 'wrong-password' && !error.details.final)
         refusals.set(user, { password: markOf(password), count: refused + 1 });
-      failure = sanitized(error, target);
+      failure = sanitized(error, target, held.newPassword);
       return { error: failure };
     } finally {
       await driver.close?.();

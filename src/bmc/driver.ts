@@ -16,6 +16,8 @@ export interface Driver {
   insertMedia?(url: string): Promise<void>;
   /** Takes out any image with this in its name. */
   ejectMedia?(name: string): Promise<void>;
+  /** Gives the user that is logged in a new password. The caller tries it. */
+  setPassword?(password: string): Promise<void>;
   close?(): Promise<void>;
 }
 

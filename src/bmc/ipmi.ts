@@ -1,4 +1,7 @@
 import { execFile } from 'node:child_process';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { BootDevice } from '../protocol/actions/power.ts';
 import type { PowerState } from '../schema/bmc.ts';
 import { BmcError, type Driver, type Firmware, parsePowerState, type Switch, type Target } from './driver.ts';
@@ -83,6 +86,23 @@ export class Ipmi implements Driver {
 
   async setPower(state: Switch): Promise<void> {
     await this.run('chassis', 'power', state === 'soft-off' ? 'soft' : state);
+  }
+
+  async setPassword(password: string): Promise<void> {
+    const bytes = Buffer.from(password);
+    // IPMI 2.0 allows 20, but a BMC may silently keep only 16, and then takes neither password.
+    if (bytes.length > 16) throw new BmcError('refused', 'over IPMI a new password can have at most 16 bytes');
+    // Get Session Info, for this session, gives the user's slot.
+    const [, , , slot = 0] = await this.raw(0x06, 0x3d, 0);
+    const request = [0x06, 0x47, slot & 0x3f, 2, ...Buffer.concat([bytes], 16)];
+    // Through a file, which keeps it out of the process list.
+    const directory = await mkdtemp(join(tmpdir(), 'ingot-ipmi-'));
+    try {
+      await writeFile(join(directory, 'request'), `raw ${request.join(' ')}\n`, { mode: 0o600 });
+      await this.run('exec', join(directory, 'request'));
+    } finally {
+      await rm(directory, { recursive: true, force: true });
+    }
   }
 
   private async isSupermicro(): Promise<boolean> {

@@ -7,6 +7,9 @@ import { mediaHolder, VirtualMedia } from './redfish-media.ts';
 
 const choices = z.array(z.string()).nullish();
 const root = z.object({ Systems: link });
+const accountRoot = z.object({ AccountService: link.nullish() });
+const accountService = z.object({ Accounts: link });
+const account = z.object({ UserName: z.string().nullish() });
 const actionInfo = z.object({ Parameters: z.array(z.object({ Name: z.string(), AllowableValues: choices })) });
 const bootable = z.object({ Boot: z.record(z.string(), z.unknown()).nullish() });
 const system = bootable.extend({
@@ -156,6 +159,18 @@ export class Redfish implements Driver {
 
   async ejectMedia(name: string): Promise<void> {
     await new VirtualMedia(this.client, (await this.system()).body).eject(name);
+  }
+
+  async setPassword(password: string): Promise<void> {
+    const { username } = this.target;
+    const { AccountService } = (await this.client.get(ROOT, accountRoot)).body;
+    if (!AccountService) throw new BmcError('refused', 'it has no account service');
+    const { Accounts } = (await this.client.get(AccountService, accountService)).body;
+    for (const member of (await this.client.get(Accounts, collection)).body.Members.slice(0, 256)) {
+      const found = await this.client.get(member, account);
+      if (found.body.UserName === username) return this.client.patch(found, { Password: password });
+    }
+    throw new BmcError('refused', `it lists no account named ${username}, which may be a directory's`);
   }
 
   close(): Promise<void> {

@@ -51,6 +51,11 @@ export async function readInput(path: string): Promise<Buffer> {
   });
 }
 
+/** The first line of a file. */
+export async function readPassword(path: string): Promise<string> {
+  return decodeText(await readInput(path), path).split(/\r?\n/)[0] ?? '';
+}
+
 /** With no paths, standard input, unless that is a terminal. */
 export async function readUpload(command: Command, paths: string[] | undefined): Promise<Upload> {
   if (!paths && process.stdin.isTTY) command.error('error: name a file with --file, or pipe one in');

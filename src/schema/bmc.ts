@@ -114,6 +114,8 @@ export const checkOptions = z.strictObject({
 });
 export type CheckOptions = z.output<typeof checkOptions>;
 
+export const passwordChange = z.strictObject({ password: someText.describe('The new one.') });
+
 export const bmcCheckSchema = z.object({
   name: z.string(),
   address: z.string().optional(),

@@ -2,11 +2,12 @@ import { z } from 'zod';
 import type { Bmcs } from '../../bmc/bmcs.ts';
 import type { Database } from '../../db/database.ts';
 import { hardwareKind } from '../../hardware/kind.ts';
+import { changeBmcPassword } from '../../lifecycle/bmc-password.ts';
 import { checkBmc, requestPower } from '../../lifecycle/power/operator.ts';
 import { listRequests } from '../../lifecycle/power/requests.ts';
 import { once } from '../../records/idempotency.ts';
 import { requireRow } from '../../records/store.ts';
-import { bmcCheckSchema, checkOptions, powerOptions, powerRequestSchema } from '../../schema/bmc.ts';
+import { bmcCheckSchema, checkOptions, passwordChange, powerOptions, powerRequestSchema } from '../../schema/bmc.ts';
 import { type Api, idempotencyOf, nameParams as params, responds } from './api.ts';
 
 export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
@@ -57,5 +58,20 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
       },
     },
     async (request) => checkBmc(bmcs, await requireRow(db, hardwareKind, request.params.name), request.body),
+  );
+
+  api.post(
+    '/hardware/:name/change-bmc-password',
+    {
+      schema: {
+        tags,
+        summary: "Change the password on a machine's BMC, and store it once it works",
+        params,
+        body: passwordChange,
+        response: responds(bmcCheckSchema),
+      },
+    },
+    async ({ params, body }) =>
+      changeBmcPassword(db, bmcs, await requireRow(db, hardwareKind, params.name), body.password),
   );
 }

@@ -11,6 +11,7 @@ import {
 } from '../../schema/bmc.ts';
 import { IngotError } from '../../schema/errors.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
+import { readPassword } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { confirm, globals, print, printable } from '../output.ts';
 import { addTargetCommand, keyHeader, machinesOf } from './targets.ts';
@@ -44,6 +45,25 @@ async function check(command: Command, names: string[], body: CheckOptions, isSt
   });
   const bad = checks.filter(({ result }) => result !== 'ok' && (result !== 'no-bmc' || names.length > 0));
   if (bad.length > 0) throw new IngotError('failed', `${bad.length} of ${checks.length} could not be read`);
+}
+
+async function changePasswords(command: Command, names: string[], file: string): Promise<void> {
+  const body = { password: await readPassword(file) };
+  const client = connect();
+  const changes = await forEach(await machinesOf(command, client, names), ({ metadata }) =>
+    client.request<BmcCheck>('POST', recordPath(hardwareSchema, metadata.id, 'change-bmc-password'), { body }),
+  );
+  print(command, dataOf(names, changes), changes, {
+    name: ({ name }) => name,
+    result: ({ result }) => result,
+    detail: ({ message }) => message,
+  });
+  const bad = changes.filter(({ result }) => result !== 'ok' && (result !== 'no-bmc' || names.length > 0));
+  if (bad.length > 0)
+    throw new IngotError(
+      'failed',
+      `${bad.length} of ${changes.length} keep their stored password. Put that right, and run this again`,
+    );
 }
 
 async function change(command: Command, names: string[], body: PowerOptions, wait: boolean): Promise<void> {
@@ -118,4 +138,11 @@ export function addPowerCommands(hardware: Command): void {
     .action((names: string[], { retryLogin, trustCertificate }: CheckOptions) =>
       check(checkBmc, names, { retryLogin, trustCertificate }, false),
     );
+
+  const changePassword = hardware.command('change-bmc-password');
+  addTargetCommand(changePassword, 'Change the password on BMCs, and store it for each on which it then works.', [
+    '-l rack=r1 --password-file new.txt',
+  ])
+    .requiredOption('--password-file <file>', 'its first line is the new password; - is standard input')
+    .action((names: string[], { passwordFile }) => changePasswords(changePassword, names, passwordFile));
 }

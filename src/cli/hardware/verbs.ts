@@ -2,8 +2,7 @@ import type { Command } from 'commander';
 import { IngotError } from '../../schema/errors.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
 import { hardwareVerbs, type Outcome, phases, reinstallOptions, type Targets } from '../../schema/lifecycle.ts';
-import { decodeText } from '../../schema/yaml.ts';
-import { collect, collectPair, type Pair, readInput } from '../arguments.ts';
+import { collect, collectPair, type Pair, readPassword } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { confirm, formatTable, globals, print, printable, printData } from '../output.ts';
 import { addTargetCommand, keyHeader, targetsOf } from './targets.ts';
@@ -120,7 +119,7 @@ export function addVerbCommands(hardware: Command): void {
     .option('--username <name>', 'by default the one it has')
     .option('--password-file <file>', 'its first line is the password; - is standard input');
   setBmc.action(async (names: string[], { address, username, passwordFile }) => {
-    const password = passwordFile && decodeText(await readInput(passwordFile), passwordFile).split(/\r?\n/)[0];
+    const password = passwordFile && (await readPassword(passwordFile));
     await runVerb(setBmc, targetsOf(setBmc, names), { address, username, password });
   });
 

@@ -1,15 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Bmcs } from '../../bmc/bmcs.ts';
+import type { Bmcs, Visit, VisitOptions } from '../../bmc/bmcs.ts';
+import type { Driver } from '../../bmc/driver.ts';
 import type { Transaction } from '../../db/database.ts';
 import type { HardwareRow } from '../../hardware/kind.ts';
 import { storeMove } from '../../hardware/moves.ts';
-import {
-  type BmcCheck,
-  type CheckOptions,
-  choosesBoot,
-  type PowerOptions,
-  type PowerRequestView,
-} from '../../schema/bmc.ts';
+import { type BmcCheck, choosesBoot, type PowerOptions, type PowerRequestView } from '../../schema/bmc.ts';
 import { IngotError } from '../../schema/errors.ts';
 import type { HardwareSpec } from '../../schema/hardware.ts';
 import { IDLE_AGENT_PHASES } from '../../schema/lifecycle.ts';
@@ -57,8 +52,17 @@ export async function requestPower(
   return { id: await addRequest(tx, id, request), operation, state: 'pending', message: '' };
 }
 
-/** Logs in and reads the power state, once. It changes no power. */
-export async function checkBmc(bmcs: Bmcs, machine: HardwareRow, options: CheckOptions): Promise<BmcCheck> {
+/** Logs in and reads the power state, once, and then does `more`. It changes no power. */
+export async function checkBmc(
+  bmcs: Bmcs,
+  machine: HardwareRow,
+  options: VisitOptions,
+  more?: (driver: Driver) => Promise<void>,
+): Promise<BmcCheck> {
+  const work = async ({ read, driver }: Visit): Promise<void> => {
+    await read();
+    await more?.(driver);
+  };
   const known = { name: machine.name, address: machine.spec.bmc?.address, power: 'unknown' } as const;
   if (!known.address) return { ...known, result: 'no-bmc' };
   for (
@@ -66,7 +70,7 @@ export async function checkBmc(bmcs: Bmcs, machine: HardwareRow, options: CheckO
     performance.now() < deadline;
     await sleep(100)
   ) {
-    const visited = await bmcs.visit(machine, async ({ read }) => void (await read()), options);
+    const visited = await bmcs.visit(machine, work, options);
     if (visited?.error) return { ...known, result: visited.error.trouble, message: visited.error.message };
     if (visited) return { ...known, result: 'ok', power: visited.state ?? 'unknown' };
   }
