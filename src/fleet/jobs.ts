@@ -71,7 +71,7 @@ export const holdsOwnWork = ({ status }: HardwareRow, { workflow, earlier = [] }
 export async function startJob<J extends Job>(
   tx: Transaction,
   { workflows }: Workshop,
-  owner: { noun: string; name: string },
+  owner: { noun: string; name: string; startedBy?: string },
   job: J,
   spec: Omit<WorkflowSpec, 'hardware'>,
   onRefusal?: (error: IngotError) => void,
@@ -82,10 +82,15 @@ export async function startJob<J extends Job>(
   };
   await tx.query('savepoint job');
   try {
-    const { id, name } = await applyInTransaction(tx, workflows, {
-      metadata,
-      spec: { ...spec, hardware: job.hardwareId },
-    });
+    const { id, name } = await applyInTransaction(
+      tx,
+      workflows,
+      {
+        metadata,
+        spec: { ...spec, hardware: job.hardwareId },
+      },
+      owner.startedBy,
+    );
     await tx.query('release savepoint job');
     const earlier = job.workflow === undefined ? undefined : [...(job.earlier ?? []), job.workflow];
     return { ...job, state: 'running', workflow: name, workflowId: id, earlier, message: undefined };

@@ -8,7 +8,13 @@ import { eachTarget, requireConsent } from './targets.ts';
 import type { Subject } from './verbs.ts';
 
 /** Runs again the workflow that installed the machine, or else its last one that was not a wipe. Says what it created. */
-async function repeat(tx: Transaction, workflows: WorkflowKind, machine: Subject, latest?: boolean): Promise<string> {
+async function repeat(
+  tx: Transaction,
+  workflows: WorkflowKind,
+  machine: Subject,
+  actor: string,
+  latest?: boolean,
+): Promise<string> {
   const [last] = await tx.query<WorkflowRow>(
     `select name, spec, status, secrets from workflows
      where hardware_ids @> array[$1::uuid] and status->'workers'->'default'->>'hardwareId' = $1::text and not labels ? 'ingot/wipe'
@@ -32,7 +38,7 @@ async function repeat(tx: Transaction, workflows: WorkflowKind, machine: Subject
     reinstall: true,
   };
   const name = workflows.generateName?.({ ...spec, hardware: machine.name });
-  await applyInTransaction(tx, workflows, { metadata: { name }, spec: JSON.parse(JSON.stringify(spec)) });
+  await applyInTransaction(tx, workflows, { metadata: { name }, spec: JSON.parse(JSON.stringify(spec)) }, actor);
   return `${name} repeats ${last.name}, with the template ${template.name} at ${latest ? 'its newest revision' : `revision ${template.revision}`}`;
 }
 
@@ -40,12 +46,13 @@ export async function reinstall(
   tx: Transaction,
   workflows: WorkflowKind,
   request: Targets & Consent & { latest?: boolean },
+  actor: string,
 ): Promise<Outcome[]> {
   const outcomes = await eachTarget(tx, request, async (machine) => {
     await tx.query('savepoint reinstall');
     let kept = false;
     try {
-      const message = await repeat(tx, workflows, machine, request.latest);
+      const message = await repeat(tx, workflows, machine, actor, request.latest);
       kept = !request.dryRun;
       return { name: machine.name, result: 'changed', message, erases: `the system on ${machine.name}` };
     } finally {

@@ -17,6 +17,7 @@ export interface ApplyOptions extends Expectation {
   /** Refuse a record that exists (`create`) or one that does not (`update`). */
   only?: 'create' | 'update';
   dryRun?: boolean;
+  actor?: string;
   idempotency?: IdempotencyKey;
   formats?: FileFormat[];
   /** Sees the stored records before the transaction ends. */
@@ -119,6 +120,7 @@ async function applyKind(
   findings: Findings,
 ): Promise<Applied[]> {
   const { noun } = kind.schema;
+  const { actor } = options;
   const locked = await tx.query<Row>(
     `select ${ROW_COLUMNS} from ${kind.table} where name = any($1) order by id for no key update`,
     [documents.map(({ name }) => name)],
@@ -141,7 +143,7 @@ async function applyKind(
       }
       const id = existing?.id ?? document.id ?? randomUUID();
       const warn = (problem: Problem): void => void findings.warnings.push(place(problem, origin));
-      const admission = await kind.admit({ tx, id, name, spec, exportedStatus, existing, origin, warn });
+      const admission = await kind.admit({ tx, id, name, spec, exportedStatus, existing, origin, actor, warn });
       if (existing && isUnchanged(existing, document, admission)) return report(existing, 'unchanged');
       if (existing && revision !== undefined && revision !== existing.revision) {
         const message = `${noun} "${name}" is at revision ${existing.revision}, not ${revision}`;
@@ -251,9 +253,14 @@ export async function applyDocuments(
 }
 
 /** Creates one record in the caller's transaction. After a refusal the caller must roll back, or to a savepoint. */
-export async function applyInTransaction(tx: Transaction, kind: Kind, document: object): Promise<Applied> {
+export async function applyInTransaction(
+  tx: Transaction,
+  kind: Kind,
+  document: object,
+  actor?: string,
+): Promise<Applied> {
   const findings = new Findings();
-  const options = { kind, only: 'create', generateName: true } as const;
+  const options = { kind, only: 'create', generateName: true, actor } as const;
   const checked = checkAll([{ value: document, origin: { lines: {} } }], [kind], options, findings);
   const [applied] = await applyKind(tx, kind, checked, options, findings);
   findings.throwIfAny();

@@ -29,6 +29,8 @@ export interface Submission<Spec, Stored> {
   /** Locked until the transaction ends. */
   existing: Row<Spec, Stored> | undefined;
   origin: Origin;
+  /** The name of the token behind the request. Absent for what the server does by itself. */
+  actor: string | undefined;
   warn(problem: Problem): void;
 }
 

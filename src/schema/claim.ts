@@ -35,6 +35,7 @@ const status = z.object({
   state: z.enum(claimStates),
   message: z.string(),
   members: z.array(member),
+  startedBy: z.string().optional().describe('The token that created it, or last changed it.'),
   placementGroup: z.object({ id: z.string(), name: z.string() }).optional(),
   replaced: z
     .array(z.string())

@@ -49,6 +49,7 @@ export const installationSchema = z.object({
   template: z.string(),
   templateRevision: z.number(),
   imageDigest: z.string().optional(),
+  startedBy: z.string().optional().describe('The token that started its workflow.'),
   damagedBy: z.string().optional().describe('A later workflow that began to overwrite it and did not finish.'),
 });
 export type Installation = z.output<typeof installationSchema>;

@@ -54,6 +54,7 @@ const status = z.object({
   message: z.string(),
   template,
   listedAt: timestamp,
+  startedBy: z.string().optional().describe('The token that created it.'),
   claimId: z.string().optional(),
   counts: z.record(z.string(), z.number()).describe('The targets, by state.'),
   targets: z.array(target).describe('Frozen when the rollout is created, in the order in which they start.'),

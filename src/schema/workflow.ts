@@ -118,6 +118,10 @@ const status = z.object({
     revision: z.number(),
     latestRevision: z.number().optional().describe('Present when the template has changed since.'),
   }),
+  startedBy: z
+    .string()
+    .optional()
+    .describe('The token that created it, or its rollout or claim. Absent for a wipe by the reconciler.'),
   startBy: timestamp.optional(),
   startedAt: timestamp.optional(),
   finishBy: timestamp.optional(),

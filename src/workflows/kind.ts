@@ -33,7 +33,7 @@ type Admitted = Admission<WorkflowSpec, WorkflowStatus>;
 const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
 
-async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Planning): Promise<Admitted> {
+async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning: Planning): Promise<Admitted> {
   const {
     plan,
     secrets: params,
@@ -60,6 +60,7 @@ async function admitNew({ tx, id, name, spec, warn }: Submitted, planning: Plann
   } satisfies WorkflowSecrets;
   const run = newRun({ plan, steps, secrets }, initialStatus(plan, template), now);
   const { status } = run;
+  status.startedBy = actor;
   if (warnings.length > 0) status.warnings = warnings;
   for (const worker of Object.values(status.workers)) worker.reinstall = spec.reinstall;
   open(run);

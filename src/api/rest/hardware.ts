@@ -31,12 +31,14 @@ export function verbRoutes(
   db: Database,
   verb: string,
   { summary, options }: { summary: string; options: z.ZodObject },
-  act: (tx: Transaction, request: Targets & Consent) => Promise<Outcome[]>,
+  act: (tx: Transaction, request: Targets & Consent, actor: string) => Promise<Outcome[]>,
 ): void {
   const body = consent.extend(options.shape);
   const outcomes = z.object({ items: z.array(outcomeSchema) });
   const apply = (request: FastifyRequest, fields: Targets & Consent): Promise<Outcome[]> =>
-    db.transaction((tx) => once(tx, fields.dryRun ? undefined : idempotencyOf(request), () => act(tx, fields)));
+    db.transaction((tx) =>
+      once(tx, fields.dryRun ? undefined : idempotencyOf(request), () => act(tx, fields, request.caller.name)),
+    );
   api.post(
     `/hardware/:name/${verb}`,
     { schema: { tags, summary, params: nameParams, body, response: responds(recordSchema(hardwareSchema)) } },

@@ -84,7 +84,13 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
     const {
       items: [item],
       warnings,
-    } = await applyDocuments(db, kinds, documents, { ...options, kind, formats, idempotency: idempotencyOf(request) });
+    } = await applyDocuments(db, kinds, documents, {
+      ...options,
+      kind,
+      formats,
+      actor: request.caller.name,
+      idempotency: idempotencyOf(request),
+    });
     const stored = await getRecord(db, kind, item?.id ?? '');
     return reply
       .code(item?.result === 'created' ? 201 : 200)
@@ -193,6 +199,7 @@ export function recordRoutes(api: Api, db: Database, kinds: Kind[], formats: Fil
         ...options,
         formats,
         kind: kind ? kindNamed(kinds, kind) : undefined,
+        actor: request.caller.name,
         idempotency: idempotencyOf(request),
       });
     },

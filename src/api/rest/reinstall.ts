@@ -6,5 +6,5 @@ import type { Api } from './api.ts';
 import { verbRoutes } from './hardware.ts';
 
 export function reinstallRoutes(api: Api, db: Database, workflows: WorkflowKind): void {
-  verbRoutes(api, db, 'reinstall', reinstallOptions, (tx, request) => reinstall(tx, workflows, request));
+  verbRoutes(api, db, 'reinstall', reinstallOptions, (tx, request, actor) => reinstall(tx, workflows, request, actor));
 }

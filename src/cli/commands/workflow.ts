@@ -13,8 +13,9 @@ import {
 } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { expandHardwareMap } from '../hardware-map.ts';
-import { confirmed, globals, print, printable, printData, printWarnings } from '../output.ts';
+import { confirmed, globals, print, printable, printWarnings } from '../output.ts';
 import { addKindCommand, printRecords } from '../records.ts';
+import { cancel } from '../workflow/cancel.ts';
 import { showEvents, showLogs } from '../workflow/follow.ts';
 import { actionColumns, workflowView } from '../workflow/view.ts';
 import { waitFor } from '../workflow/wait.ts';
@@ -126,13 +127,13 @@ export function addWorkflowCommands(program: Command): void {
     .action(showLogs);
 
   verb(
-    'cancel <name>',
+    'cancel [name]',
     'Stop the running action, disarm the netboot, and say whether a disk was written.',
     'cancel install-node-01',
-  ).action(async (name: string, _: unknown, command: Command) => {
-    const record = await connect().request<Workflow>('POST', recordPath(workflowSchema, name, 'cancel'));
-    if (!printData(command, record)) console.log(printable(`${record.metadata.name}: ${record.status.message}`));
-  });
+    'cancel -r node-01',
+  )
+    .option('-r, --hardware <hardware>', "in place of a name: this machine's unfinished workflow")
+    .action(cancel);
 
   verb(
     'retry <name>',

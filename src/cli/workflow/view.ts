@@ -67,7 +67,7 @@ function describe(workflow: Workflow): string {
     ['State', status.state],
     ['Message', status.message],
     ['Disk written', status.diskWritten ? 'yes, or possibly' : 'no'],
-    ['Created', formatTime(metadata.createdAt)],
+    ['Created', `${formatTime(metadata.createdAt)}${status.startedBy ? ` by ${status.startedBy}` : ''}`],
     status.finishedAt
       ? ['Finished', formatTime(status.finishedAt)]
       : ['Deadline', formatTime(status.startBy ?? status.finishBy)],

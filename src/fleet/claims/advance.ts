@@ -51,7 +51,7 @@ async function startMembers(
       member,
       machine.spec.cordoned
         ? { ...member, state: 'failed', message: `${machine.name} is cordoned` }
-        : await startJob(tx, workshop, { noun: 'claim', name }, member, work, onRefusal),
+        : await startJob(tx, workshop, { noun: 'claim', name, startedBy: status.startedBy }, member, work, onRefusal),
     );
   }
   return { ...status, obstacle: undefined, members: status.members.map((member) => started.get(member) ?? member) };

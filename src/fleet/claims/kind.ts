@@ -65,7 +65,7 @@ async function withNames(tx: Transaction, spec: ClaimSpec): Promise<ClaimSpec> {
 }
 
 async function admit(submission: Submitted, workshop: Workshop): Promise<Admission<ClaimSpec, StoredClaim>> {
-  const { tx, existing, exportedStatus, warn } = submission;
+  const { tx, existing, exportedStatus, actor, warn } = submission;
   const isImport = !existing && exportedStatus !== undefined;
   const spec = await withNames(tx, submission.spec);
   spec.paused = isImport || (spec.paused ?? existing?.spec.paused) || undefined;
@@ -90,10 +90,11 @@ async function admit(submission: Submitted, workshop: Workshop): Promise<Admissi
   const onRefusal = (error: IngotError): void => {
     if (error.code === 'invalid') throw error;
   };
+  const status = existing?.status ?? (isImport ? await carriedStatus(submission, spec) : EMPTY);
   return {
     spec,
     secrets,
-    status: existing ? undefined : isImport ? await carriedStatus(submission, spec) : EMPTY,
+    status: { ...status, startedBy: actor },
     stored: (row) => advanceClaim(tx, workshop, row, { onRefusal }),
   };
 }

@@ -50,7 +50,7 @@ async function takeTurn(tx: Transaction, workshop: Workshop, rollout: RolloutRow
   const workflow = (await busyWith(tx, [machine])).get(machine.id);
   const message = skipReason(machine, workflow, status.claimId) ?? newerSystem(status, machine, target);
   if (message) return { ...target, state: 'skipped', message };
-  return startJob(tx, workshop, { noun: 'rollout', name }, target, {
+  return startJob(tx, workshop, { noun: 'rollout', name, startedBy: status.startedBy }, target, {
     template: status.template.id,
     templateRevision: status.template.revision,
     params: unmasked(spec.params, rollout),

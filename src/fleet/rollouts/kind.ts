@@ -37,7 +37,7 @@ function listed(texts: string[]): string {
   return texts.slice(0, MOST_NAMED).join(', ') + (texts.length > MOST_NAMED ? ', ...' : '');
 }
 
-async function admitNew({ tx, spec: given, warn }: Submitted, workshop: Workshop): Promise<Admitted> {
+async function admitNew({ tx, spec: given, actor, warn }: Submitted, workshop: Workshop): Promise<Admitted> {
   const { template, targets, warnings, work, claim, listedAt } = await planRollout(tx, workshop.planning, given);
   const waiting = targets.filter(({ state }) => state === 'waiting');
   const skipped = targets
@@ -62,6 +62,7 @@ async function admitNew({ tx, spec: given, warn }: Submitted, workshop: Workshop
     counts: {},
     template,
     listedAt,
+    startedBy: actor,
     claimId: claim?.id,
     targets,
   });
@@ -69,7 +70,7 @@ async function admitNew({ tx, spec: given, warn }: Submitted, workshop: Workshop
 }
 
 /** A rollout that comes with a status was exported. It keeps its list, and starts nothing until it is resumed. */
-async function admitExported({ tx, spec: given, exportedStatus, warn }: Submitted): Promise<Admitted> {
+async function admitExported({ tx, spec: given, exportedStatus, actor, warn }: Submitted): Promise<Admitted> {
   const exported = parse(rolloutSchema.status, exportedStatus, ['status']);
   const targets: Target[] = [];
   for (const target of exported.targets) {
@@ -84,7 +85,7 @@ async function admitExported({ tx, spec: given, exportedStatus, warn }: Submitte
   const { params, secrets } = withSecrets(given, masked, {});
   const spec = { ...given, params, paused: true };
   lostSecrets(params, { secrets }).forEach(warn);
-  return { spec, secrets, status: summarized(spec, { ...status, tolerated: undefined }) };
+  return { spec, secrets, status: summarized(spec, { ...status, startedBy: actor, tolerated: undefined }) };
 }
 
 /** Moves the values of these parameters into the secrets. A mask keeps what is there. */

@@ -10,6 +10,7 @@ import { effectOnSystem } from '../../templates/review.ts';
 import { waitsForBmc } from './power.ts';
 import type { Run, Turn } from './run.ts';
 import {
+  cancelMessage,
   endAttempt,
   failAttempt,
   finish,
@@ -197,6 +198,10 @@ export function recordResult(run: Run, hardwareId: string, result: Result, progr
     const word = Outcome[outcome]?.replace('OUTCOME_', '').toLowerCase() ?? 'unknown';
     attempt.lateReport = { at: run.time(), outcome: word, message: message || undefined };
     run.note('late-report', `${label(turn)} reported "${word}" after it had ended as "${attempt.state}"`);
+    if (run.status.reason === 'cancelled') {
+      run.status.message = cancelMessage(run);
+      if (attempt.state === 'cancelled') attempt.message = run.status.message;
+    }
   } else if (outcome === Outcome.OUTCOME_SUCCESS) {
     recordSuccess(run, turn, result);
   } else if (outcome === Outcome.OUTCOME_TIMEOUT) {

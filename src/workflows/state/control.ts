@@ -2,7 +2,7 @@ import { formatDuration, milliseconds } from '../../protocol/scalars.ts';
 import { isFinished, type WorkflowStatus } from '../../schema/workflow.ts';
 import { type Plan, stepsOf } from '../../templates/plan.ts';
 import type { Run, Turn } from './run.ts';
-import { failAttempt, finish, label, settle, succeed } from './steps.ts';
+import { cancelMessage, failAttempt, finish, label, settle, succeed } from './steps.ts';
 
 // The transitions that operators, the clock and installed systems cause. Those that agents cause are in agent.ts.
 
@@ -82,13 +82,7 @@ export function agentFellSilent(run: Run, hardwareId: string, silenceMs: number)
 }
 
 export function cancel(run: Run): void {
-  if (isFinished(run.status.state)) return;
-  const written = Object.values(run.status.workers).filter(({ diskWritten }) => diskWritten);
-  const disks =
-    written.length > 0
-      ? `a disk of ${written.map(({ hardware }) => hardware).join(', ')} may have been written`
-      : 'no disk was written';
-  finish(run, 'cancelled', 'cancelled', `cancelled; ${disks}`);
+  if (!isFinished(run.status.state)) finish(run, 'cancelled', 'cancelled', cancelMessage(run));
 }
 
 /** The index of the first action that did not get done. */

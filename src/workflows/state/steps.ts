@@ -34,6 +34,18 @@ export function recountDiskWrites({ status }: Run): void {
   status.diskWritten = Object.values(status.workers).some(({ diskWritten }) => diskWritten);
 }
 
+/** A write is certain once the agent has reported it of an action that installs on or erases a named disk, unlike a script. */
+export function cancelMessage({ status, frozen }: Run): string {
+  const writes = Object.entries(status.workers).flatMap(([name, { hardware, diskWritten }]) => {
+    const isCertain = status.actions.some(({ worker, attempts }, index) => {
+      const { effect, disks } = frozen.steps[index]?.definition ?? {};
+      return worker === name && effect && disks && attempts.some((each) => each.reported && each.diskWritten);
+    });
+    return diskWritten ? `a disk of ${hardware} ${isCertain ? 'was' : 'may have been'} written` : [];
+  });
+  return `cancelled; ${writes.join(', ') || 'no disk was written'}`;
+}
+
 /** `bootId` is absent for an action that the server runs. */
 export function startAttempt(run: Run, turn: Turn, bootId?: string): Attempt {
   const { status } = run;
@@ -146,6 +158,7 @@ export function markInstalled(run: Run, { worker }: Turn, imageDigest?: string):
     template,
     templateRevision,
     imageDigest,
+    startedBy: run.status.startedBy,
   };
   run.findings.push({ type: 'installed', hardwareId: worker.hardwareId, installation });
 }
