@@ -69,11 +69,20 @@ export async function storeMove(tx: Transaction, row: HardwareRow, move: Move): 
 }
 
 /** The status of a machine that nobody uses any more and that the reconciler is to wipe. */
-export function dueForWipe(reason: Wipe['reason'], bmcUser?: string): Partial<StoredStatus> {
+export function dueForWipe(
+  reason: Wipe['reason'],
+  details: Pick<Wipe, 'bmcUser' | 'disks'> = {},
+): Partial<StoredStatus> {
   return {
     claim: undefined,
     takenBy: undefined,
     adoptedAt: undefined,
-    wipe: { id: randomBytes(4).toString('hex'), reason, bmcUser, state: 'due', requestedAt: new Date().toISOString() },
+    wipe: {
+      id: randomBytes(4).toString('hex'),
+      reason,
+      ...details,
+      state: 'due',
+      requestedAt: new Date().toISOString(),
+    },
   };
 }

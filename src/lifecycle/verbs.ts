@@ -4,6 +4,7 @@ import { dueForWipe, type Move } from '../hardware/moves.ts';
 import { poweredAgain } from '../hardware/pool.ts';
 import { bmcSchema, choosesBoot } from '../schema/bmc.ts';
 import { refusal } from '../schema/errors.ts';
+import { fixedDisks } from '../schema/inventory.ts';
 import { type HardwareVerb, heldProblem, type Phase, phaseOf, type VerbOptions } from '../schema/lifecycle.ts';
 import { MASK } from '../schema/record.ts';
 import { parse } from '../schema/validate.ts';
@@ -95,7 +96,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
       type: 'accepted',
       spec: poweredAgain(machine),
       message: `accepted, ${options.wipe ? toBeWiped(machine) : 'with its disks as they are'}`,
-      status: { ...(options.wipe && dueForWipe('accept', bmcUser)), standing: 'accepted' },
+      status: { ...(options.wipe && dueForWipe('accept', { bmcUser })), standing: 'accepted' },
     });
   },
 
@@ -154,7 +155,9 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     if (phase === 'wiping' && machine.status.wipe?.reason === 'retire') return 'is being retired already';
     requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
     requireErasable(machine);
-    const status = { ...dueForWipe('retire'), standing: undefined };
+    const { inventory } = machine.status;
+    const disks = inventory && fixedDisks(inventory).map(({ device, serial, wwn }) => ({ device, serial, wwn }));
+    const status = { ...dueForWipe('retire', { disks }), standing: undefined };
     return { type: 'retiring', message: 'to be erased and retired', status };
   },
 

@@ -91,6 +91,24 @@ function quarantined(wipe: Wipe, message: string): Move {
   };
 }
 
+/** A drive that has died is not seen, so the erase succeeds without it, and its data would leave with the machine. */
+function disksMissed({ name, status }: HardwareRow, wipe: Wipe): Move | undefined {
+  const { inventory, erasures = [] } = status;
+  const erased = erasures.filter(({ workflow }) => workflow === wipe.workflow);
+  const seen = new Set([...(inventory?.disks ?? []), ...erased].map(({ serial }) => serial));
+  const missed = (wipe.disks ?? []).filter(({ serial }) => serial && !seen.has(serial));
+  if (missed.length === 0) return undefined;
+  const serials = missed.map(({ serial }) => serial);
+  const move = quarantined(
+    wipe,
+    `the agent no longer sees ${serials.join(', ')}, and erased the other disks. Take out what it missed, and run: ingot hardware retire ${name}`,
+  );
+  const failure = { method: 'none', error: 'the agent did not see it', at: new Date().toISOString() };
+  const records = missed.map((disk) => ({ ...disk, ...failure, workflow: wipe.workflow ?? '' }));
+  const others = erasures.filter(({ serial }) => !serials.includes(serial));
+  return { ...move, status: { ...move.status, erasures: [...others, ...records] } };
+}
+
 /** Ends the machine's leases now, and not when they would have run out. */
 export async function freeLeases(tx: Transaction, hardwareId: string): Promise<void> {
   await tx.query(
@@ -157,12 +175,12 @@ export async function tendWipe(
   const next = nextForWipe(row, wipe, last?.status);
   if (next === 'start') return start(tx, row, wipe, workflows, settings);
 
-  await storeMove(
-    tx,
-    row,
-    next === 'finish' ? finished(row, wipe, last?.secrets.params?.bmcPassword) : quarantined(wipe, next.failure),
-  );
-  const isRetired = next === 'finish' && wipe.reason === 'retire';
+  const move =
+    next === 'finish'
+      ? (disksMissed(row, wipe) ?? finished(row, wipe, last?.secrets.params?.bmcPassword))
+      : quarantined(wipe, next.failure);
+  await storeMove(tx, row, move);
+  const isRetired = move.status?.standing === 'retired';
   if (isRetired) await freeLeases(tx, id);
   // A machine that never reached the agent may be running its old OS. After a cancel it is left to the operator.
   const isAstray = next !== 'finish' && !facts.hasAgent && last && last.status.state !== 'cancelled';

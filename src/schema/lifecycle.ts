@@ -4,6 +4,7 @@ import { diskChoice } from '../protocol/machine.ts';
 import { flag, someText } from '../protocol/scalars.ts';
 import { ipAddress, prefixedAddress } from './addresses.ts';
 import { bmcAddress } from './bmc.ts';
+import { diskIdentity } from './inventory.ts';
 import { LABEL_KEY, labelsSchema, timestamp } from './record.ts';
 
 export const phases = [
@@ -28,6 +29,10 @@ const wipe = z.object({
   requestedAt: timestamp,
   finishedAt: timestamp.optional(),
   bmcUser: z.string().optional().describe('The user that it also creates on the BMC.'),
+  disks: z
+    .array(z.object(diskIdentity))
+    .optional()
+    .describe('For a retirement: the disks in its inventory when that was asked for.'),
   tries: z.number().optional().describe('How many workflows it has had.'),
   workflow: z.string().optional().describe('The last of them.'),
   workflowId: z.string().optional(),

@@ -14,6 +14,7 @@ import type { Page, RecordEvent } from '../../schema/record.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { addBootCommands } from '../hardware/boot.ts';
+import { addErasuresCommand } from '../hardware/erasures.ts';
 import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
@@ -61,6 +62,13 @@ function describe(hardware: Hardware): string {
         .join('; '),
     ],
     ['Installed', installed && `${formatTime(installed.at)} by ${installed.workflow}${damage}`],
+    ...(installed
+      ? [
+          ['Template', `${installed.template}, revision ${installed.templateRevision}`],
+          ['Image', installed.imageDigest],
+          ['Started by', installed.startedBy],
+        ]
+      : []),
     ['Workflow', status.workflow],
     ['Agent', agent && `${agent.connected ? 'connected' : 'gone'} since ${formatTime(agent.since)}`],
     ['Machine', inventory && `${inventory.cpuThreads} x ${inventory.cpuModel}, ${formatBytes(inventory.memory)}`],
@@ -156,6 +164,7 @@ export function addHardwareCommands(program: Command): Command {
   addVerbCommands(hardware);
   addPowerCommands(hardware);
   addInventoryCommand(hardware);
+  addErasuresCommand(hardware);
   addBootCommands(hardware);
 
   hardware
