@@ -4,7 +4,8 @@ import { mappedDisks } from '../../worker-agent/src/disk/mapped-disks.ts';
 import { type AgentOptions, runAgent } from '../../worker-agent/src/loop/agent.ts';
 import { type Dial, grpcDialer } from '../../worker-agent/src/loop/stream.ts';
 
-export interface Simulation extends Partial<Pick<AgentOptions, 'servers' | 'say' | 'onWelcome' | 'inventory'>> {
+export interface Simulation
+  extends Partial<Pick<AgentOptions, 'servers' | 'say' | 'onWelcome' | 'inventory' | 'host'>> {
   /** By default `noop` alone. */
   actions?: Action[];
   /** Stands between the loop and gRPC. */

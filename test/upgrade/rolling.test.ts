@@ -1,23 +1,12 @@
-import { cpSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { workflows } from '../../src/client/index.ts';
-import { packagePath } from '../../src/system/package.ts';
 import { INGOT } from '../support/processes.ts';
 import { hardware, template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { simulateAgent } from '../support/simulated-agent.ts';
-
-/** This version, with a migration that takes the busiest tables' locks in the order opposite to the engine's. */
-function nextVersion(directory: string) {
-  for (const part of ['dist', 'migrations', 'templates', 'proto', 'package.json'])
-    cpSync(packagePath(part), join(directory, part), { recursive: true });
-  symlinkSync(packagePath('node_modules'), join(directory, 'node_modules'));
-  const changes = ['assignments', 'workflows', 'hardware'].map((table) => `alter table ${table} add novelty text;`);
-  writeFileSync(join(directory, 'migrations/999_next.sql'), changes.join('\n'));
-  return join(directory, 'dist/ingot.js');
-}
+import { nextVersion } from './next-version.ts';
 
 it('upgrades two copies one after the other under load, and loses no workflow', async () => {
   const first = await TestServer.start();
