@@ -59,7 +59,9 @@ export async function lockRuns(tx: Transaction, workflowIds: string[], hardwareI
       frozenParts.set(row.id, parts, { size: row.plan.length });
     }
   }
-  return rows.map(({ id, status, now }) => newRun(frozen.get(id) as Frozen, status, now));
+  // Each row reads the clock anew. With one time for all, no workflow starts before the report that let it.
+  const now = new Date(rows.reduce((latest, row) => Math.max(latest, row.now.getTime()), 0));
+  return rows.map(({ id, status }) => newRun(frozen.get(id) as Frozen, status, now));
 }
 
 /** Gives the machines to a workflow that is new or retried. The caller has locked them and found them free. */
