@@ -12,6 +12,7 @@ import { type Origin, place, type SourceDocument } from './files/origin.ts';
 import { type IdempotencyKey, once } from './idempotency.ts';
 import { type Admission, type Kind, ROW_COLUMNS, type Row } from './kind.ts';
 import { requireRow } from './store.ts';
+import { unstorableTexts } from './unstorable.ts';
 
 export interface ApplyOptions extends Expectation {
   /** Refuse a record that exists (`create`) or one that does not (`update`). */
@@ -178,7 +179,8 @@ async function applyKind(
     await findings.gather(origin, stored);
     if (findings.problems.length > before) refused.add(id);
   }
-  return applied.filter(({ id }) => !refused.has(id));
+  const flawed = new Set(documents.filter((document) => document.flawed).map(({ name }) => name));
+  return applied.filter(({ id, name }) => !refused.has(id) && !flawed.has(name));
 }
 
 function checkAll(
@@ -193,10 +195,8 @@ function checkAll(
     if (source.problems?.length) findings.refuse('invalid', source.problems, source.origin);
     if (source.problems?.length || source.value === undefined) continue;
     const { value, problems } = checkDocument(source, kinds, options);
-    if (problems) {
-      findings.refuse('invalid', problems, source.origin);
-      continue;
-    }
+    if (problems) findings.refuse('invalid', problems, source.origin);
+    if (!value) continue;
     const key = `${value.kind.schema.noun} "${value.name}"`;
     if (checked.has(key))
       findings.refuse('invalid', [{ field: 'metadata.name', message: `${key} is defined twice` }], source.origin);
@@ -242,7 +242,10 @@ export async function applyDocuments(
       .transaction((tx) => once(tx, idempotency, () => applyAll(tx)))
       .catch((error: unknown) => {
         if (error instanceof DryRun) return error.result;
-        throw error;
+        // This one came from PostgreSQL.
+        if (!(error instanceof IngotError && error.code === 'invalid' && error.cause)) throw error;
+        const places = unstorableTexts(documents, error.message);
+        throw places.length > 0 ? refusal('invalid', places) : error;
       });
   const isGiven = (kind: Kind): boolean =>
     kind === options.kind || documents.some(({ value }) => Object(value).kind === kind.schema.kind);

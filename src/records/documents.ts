@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import type { Problem } from '../schema/errors.ts';
 import { API_VERSION, documentSchema, type Labels } from '../schema/record.ts';
 import { closest, didYouMean } from '../schema/suggest.ts';
-import { isMapping, type Validated, validate } from '../schema/validate.ts';
+import { isMapping, respelt, validate } from '../schema/validate.ts';
 import type { Origin, SourceDocument } from './files/origin.ts';
 import type { Kind } from './kind.ts';
 
@@ -16,6 +16,8 @@ export interface CheckedDocument {
   spec: unknown;
   status: unknown;
   origin: Origin;
+  /** It had unknown fields, and goes on only so that its other problems are found. */
+  flawed: boolean;
 }
 
 /** What the route or the command already says about its documents. */
@@ -65,23 +67,28 @@ function withImpliedFields(value: Record<string, unknown>, kind: Kind, expected:
   return { apiVersion: API_VERSION, kind: kind.schema.kind, ...value, metadata: { ...metadata, name } };
 }
 
+/** With problems there is still a value if they are all unknown fields, so that those hide no other problem. */
 export function checkDocument(
   { value, origin, id }: SourceDocument,
   kinds: Kind[],
   expected: Expectation,
-): Validated<CheckedDocument> {
+): { value?: CheckedDocument; problems?: Problem[] } {
   if (!isMapping(value))
     return { problems: [{ message: 'a record must be a mapping with apiVersion, kind, metadata and spec' }] };
   const kind = kindOf(value, kinds, expected.kind);
   if ('message' in kind) return { problems: [kind] };
-  const { value: document, problems } = validate(schemaOf(kind), withImpliedFields(value, kind, expected));
-  if (problems) return { problems };
+  const [schema, given] = [schemaOf(kind), withImpliedFields(value, kind, expected)];
+  const { problems, value: document = schema.safeParse(respelt(schema, given)).data } = validate(schema, given);
+  if (!document) return { problems };
   const { name, labels, revision } = document.metadata;
   if (expected.name !== undefined && name !== expected.name) {
-    return { problems: [{ field: 'metadata.name', message: `is "${name}", but "${expected.name}" is being updated` }] };
+    const message = `is "${name}", but "${expected.name}" is being updated`;
+    return { problems: [...(problems ?? []), { field: 'metadata.name', message }] };
   }
   return {
+    problems,
     value: {
+      flawed: problems !== undefined,
       kind,
       id,
       name,

@@ -100,6 +100,23 @@ export function validate<T>(schema: z.ZodType<T>, input: unknown, at: Path = [])
   };
 }
 
+/** A copy of `input` with each misspelt field spelt right, and the other unknown ones left out. */
+export function respelt(schema: z.ZodType, input: unknown): unknown {
+  const copy = JSON.parse(JSON.stringify(input));
+  for (const issue of schema.safeParse(copy).error?.issues.flatMap(flatten) ?? []) {
+    if (issue.code !== 'unrecognized_keys') continue;
+    const holder = issue.path.reduce((value, key) => value?.[key], copy);
+    // A schema may have rewritten a shorthand, so that the path leads nowhere.
+    if (!isMapping(holder)) continue;
+    for (const key of issue.keys) {
+      const meant = closest(key, knownKeys(schema, issue.path));
+      if (meant) holder[meant] ??= holder[key];
+      delete holder[key];
+    }
+  }
+  return copy;
+}
+
 export function parse<T>(schema: z.ZodType<T>, input: unknown, at: Path = []): T {
   const { value, problems } = validate(schema, input, at);
   if (problems) throw refusal('invalid', problems);

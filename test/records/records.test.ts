@@ -92,6 +92,34 @@ kind: Templat
     expect(response.body.message).toMatch(new RegExp(`${message}|holds no records`));
   });
 
+  it('names the file and the line of a NUL', async () => {
+    const json = JSON.stringify(hardware('nul', { tinkerbell: { note: 'a\0b' } }), null, 2);
+    const { stderr } = await server.cli(['apply', '-f', '-'], { input: json });
+    const line = json.split('\n').findIndex((text) => text.includes('"note"')) + 1;
+    expect(stderr).toContain(`:${line}: spec.tinkerbell.note: text must be valid Unicode, with no NUL`);
+  });
+
+  it('goes on past unknown fields to the other problems of a document, and counts it as refused', async () => {
+    const holder = hardware('holder');
+    await server.apply([holder]);
+    const { body } = await server.api('POST', '/apply?dryRun=true', [
+      template('slips', [
+        { name: 'a', uses: 'run', wiht: { script: 'true' } },
+        { name: 'b', uses: 'rebot' },
+      ]),
+      hardware('twin', { ...holder.spec, colour: 'red' }),
+      hardware('painted', { colour: 'red' }),
+    ]);
+    expect(body.problems.map(({ field }) => field).sort()).toEqual([
+      'spec.colour',
+      'spec.colour',
+      'spec.interfaces[0].mac',
+      'spec.tasks[0].actions[0].wiht',
+      'spec.tasks[0].actions[1].uses',
+    ]);
+    expect(body.message).not.toContain('would be created');
+  });
+
   it('refuses a NUL with a message', async () => {
     expect((await server.api('POST', '/apply', hardware('nul', {}, { a: 'x\0' }))).body).toMatchObject({
       code: 'invalid',
