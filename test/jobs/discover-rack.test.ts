@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { as } from '../netboot/support/host.ts';
+import { as, type Host } from '../netboot/support/host.ts';
 import { Site } from '../netboot/support/site.ts';
 import { AGENT } from '../support/processes.ts';
 import { rowsOf, terminal } from './cli.ts';
@@ -17,9 +17,8 @@ test('a rack with no MAC list appears for approval, with its disks untouched and
   expect(next).toContain('ingot hardware inventory --phase discovered');
 
   const files: string[] = [];
-  /** Netboots a new machine, and runs the agent with what its kernel would be told. */
-  async function powerOn(drives: string[]) {
-    const host = await site.addHost('rack');
+  /** Netboots a machine, and runs the agent with what its kernel would be told. */
+  async function powerOn(host: Host, drives: string[]) {
     const script = (await host.http((await host.udhcpc(as.ipxe)).boot_file)).text;
     const told = [...script.matchAll(/ingot\.(server|token|ca|boot_url)=(\S+)/g)];
     const env = Object.fromEntries(told.map(([, name, value]) => [`INGOT_AGENT_${name.toUpperCase()}`, value]));
@@ -29,11 +28,13 @@ test('a rack with no MAC list appears for approval, with its disks untouched and
       files.push(file);
       disks.push('--disk', `/dev/${drive}=${file},serial=${host.name}-${drive}`);
     }
-    host.net.start([process.execPath, AGENT, ...disks], { env });
-    return `discovered-${host.mac.replaceAll(':', '')}`;
+    const agent = host.net.start([process.execPath, AGENT, ...disks], { env });
+    return { host, agent, name: `discovered-${host.mac.replaceAll(':', '')}` };
   }
-  const names: string[] = [];
-  for (const drives of [['sda', 'sdb'], ['sda', 'sdb'], ['sda'], ['sda', 'sdb']]) names.push(await powerOn(drives));
+  const rack = [];
+  for (const drives of [['sda', 'sdb'], ['sda', 'sdb'], ['sda'], ['sda', 'sdb']])
+    rack.push(await powerOn(await site.addHost('rack'), drives));
+  const names = rack.map(({ name }) => name);
 
   const whole = { disks: '2 x 4.0 MiB', notes: '-' };
   await expect
@@ -54,6 +55,10 @@ test('a rack with no MAC list appears for approval, with its disks untouched and
     `${names[2]} discovered`,
     ...['r1-01', 'r1-02', 'r1-03'].map((name) => `${name} registered`),
   ]);
+
+  await rack[2].agent.stop();
+  await powerOn(rack[2].host, ['sda', 'sdb']);
+  await expect.poll(async () => rowsOf(await ingot.run('hardware inventory'))).toMatchObject(Array(4).fill(whole));
   expect((await ingot.json('workflow list')).items).toEqual([]);
   for (const file of files) expect((await readFile(file)).equals(DATA), file).toBe(true);
 

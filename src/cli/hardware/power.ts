@@ -37,14 +37,21 @@ async function check(command: Command, names: string[], body: CheckOptions, isSt
   const checks = await forEach(machines, ({ metadata }) =>
     client.request<BmcCheck>('POST', recordPath(hardwareSchema, metadata.id, 'check-bmc'), { body }),
   );
-  print(command, dataOf(names, checks), checks, {
+  const isBad = ({ result }: BmcCheck): boolean => result !== 'ok' && (result !== 'no-bmc' || names.length > 0);
+  const bad = checks.filter(isBad).sort((a, b) => a.result.localeCompare(b.result));
+  // Of hundreds of rows, the last stay on the screen.
+  const rows = isStatus ? checks : [...checks.filter((each) => !isBad(each)), ...bad];
+  print(command, dataOf(names, checks), rows, {
     name: ({ name }) => name,
     ...(!isStatus && { bmc: ({ address }: BmcCheck) => address, result: ({ result }: BmcCheck) => result }),
     power: ({ power }) => power,
     detail: ({ result, message }) => (isStatus && result === 'no-bmc' ? 'it has no BMC' : message),
   });
-  const bad = checks.filter(({ result }) => result !== 'ok' && (result !== 'no-bmc' || names.length > 0));
-  if (bad.length > 0) throw new IngotError('failed', `${bad.length} of ${checks.length} could not be read`);
+  if (bad.length === 0) return;
+  const counts = [...new Set(bad.map(({ result }) => result))].map(
+    (trouble) => `${bad.filter(({ result }) => result === trouble).length} ${trouble}`,
+  );
+  throw new IngotError('failed', `${bad.length} of ${checks.length} could not be read: ${counts.join(', ')}`);
 }
 
 async function changePasswords(command: Command, names: string[], file: string): Promise<void> {
