@@ -40,6 +40,7 @@ const groups = {
     ipmitool: 'ipmitool',
   },
   'lab-extended': {
+    'openvswitch-switch': '/usr/lib/openvswitch-switch/ovs-vswitchd',
     'qemu-system-arm': 'qemu-system-aarch64',
     'qemu-efi-aarch64': '/usr/share/AAVMF/AAVMF_CODE.fd',
     radvd: 'radvd',
@@ -97,6 +98,7 @@ const unwantedServices = [
   'kea-dhcp4-server',
   'kea-dhcp6-server',
   'nginx',
+  'openvswitch-switch',
   'prometheus',
   'radvd',
 ];
