@@ -29,7 +29,7 @@ test('with no IPv4 at all, a machine boots by PXE, takes Debian from the library
   await lab().ingot(['workflow', 'create', '-t', 'linux', '-r', machine.name, '--name', 'install', ...params]);
   machine.powerOn();
   await machine.waitForConsole('Ingot: starting the agent', 150);
-  await machine.waitForConsole(`address ${machine.address},`, 150);
+  await machine.waitForConsole('asking for an address by DHCPv6', 150);
   await lab().ingot(['workflow', 'wait', 'install', '--timeout', '12m']);
 
   const url = `http://[${subnet6.serverAddress}]:42180/2009-04-04/meta-data/hostname`;
