@@ -1,18 +1,22 @@
 import { expect, it } from 'vitest';
 import { sha256 } from '../support/image-files.ts';
+import { terminal } from './cli.ts';
 import { startRack, systemImage } from './rack.ts';
 
 it("tells a script which machines have last month's image, from which template revision, and who started it", async () => {
-  const { ingot, json, write } = await startRack(5);
-  const operator = async (name: string) => ({
-    INGOT_TOKEN: (await ingot(`token create ${name} --role operator`)).trim(),
-  });
-  const [alice, bob, carol] = [await operator('alice'), await operator('bob'), await operator('carol')];
-  const auditor = { INGOT_TOKEN: (await ingot('token create auditor --role viewer')).trim() };
+  const { server, ingot, json, save } = await startRack(5);
+  const as = async (name: string, role = 'operator') =>
+    terminal(server, { env: { INGOT_TOKEN: (await ingot(`token create ${name} --role ${role}`)).trim() } });
+  const [alice, bob, carol, auditor] = await Promise.all([
+    as('alice'),
+    as('bob'),
+    as('carol'),
+    as('auditor', 'viewer'),
+  ]);
   const digests = {};
   for (const month of ['november', 'december']) {
     const image = systemImage(month);
-    write(`${month}.raw`, image);
+    await save(`${month}.raw`, image);
     await ingot(`image add ${month} ${month}.raw`);
     digests[month] = (await json(`image get ${month}`)).status.digest;
     expect(digests[month]).toBe(sha256(image));
@@ -20,17 +24,17 @@ it("tells a script which machines have last month's image, from which template r
   const linux = (image: string) => `-t linux -p image=${image} -p sshKeys=key --yes --wait`;
 
   await ingot('hardware label node-005 rack-');
-  await ingot(`rollout create first -l rack=r1 --max-parallel 4 ${linux('november')}`, alice);
-  write('linux.yaml', (await ingot('template get linux -o yaml')).replace('1h30m', '1h'));
+  await alice.run(`rollout create first -l rack=r1 --max-parallel 4 ${linux('november')}`);
+  await save('linux.yaml', (await ingot('template get linux -o yaml')).replace('1h30m', '1h'));
   await ingot('apply -f linux.yaml');
-  await ingot(`workflow create -r node-002 ${linux('december')}`, bob);
-  await ingot('hardware reinstall node-003 --latest --yes', carol);
+  await bob.run(`workflow create -r node-002 ${linux('december')}`);
+  await carol.run('hardware reinstall node-003 --latest --yes');
   await ingot(`workflow wait ${(await json('workflow list --limit 1')).items[0].metadata.name}`);
   await ingot('hardware accept node-005 --no-wipe');
-  await ingot('claim create db --count 1 -t linux -p image=november -p sshKeys=key --wait', bob);
+  await bob.run('claim create db --count 1 -t linux -p image=november -p sshKeys=key --wait');
   await ingot('token revoke alice');
 
-  const { items } = JSON.parse(await ingot('hardware list -o json', auditor));
+  const { items } = await auditor.json('hardware list');
   const answer = items
     .filter(({ status }) => status.installed?.imageDigest === digests.november)
     .map(({ metadata, status: { installed } }) => [metadata.name, installed.templateRevision, installed.startedBy]);

@@ -1,16 +1,14 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { as } from '../netboot/support/host.ts';
 import { Site } from '../netboot/support/site.ts';
+import { terminal } from './cli.ts';
 
 it('finds out why a machine never netbooted, one fault after the other', async () => {
   const site = await Site.withLan();
   onTestFinished(() => site.close());
-  const ingot = async (line: string, input?: string) => {
-    const { code, stdout, stderr } = await site.server.cli(line.split(' '), { input });
-    expect(code, stderr).toBe(0);
-    return stdout;
-  };
-  const record = (mac: string) => ingot('hardware push', `Name,MAC\nnode-17,${mac}\n`);
+  const { run: ingot, save } = terminal(site.server);
+  const record = async (mac: string) =>
+    ingot(`hardware push --file ${await save('node.csv', `Name,MAC\nnode-17,${mac}\n`)}`);
   const explanation = () => expect.poll(() => ingot('hardware explain node-17'));
   const host = await site.addHost();
 

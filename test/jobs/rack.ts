@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { expect, onTestFinished } from 'vitest';
 import { powerOff } from '../../src/protocol/actions/power-off.ts';
 import { reboot } from '../../src/protocol/actions/reboot.ts';
@@ -15,6 +14,7 @@ import { hardware, macFor, template } from '../support/records.ts';
 import { type ServerOptions, TestServer } from '../support/server.ts';
 import { simulateAgent } from '../support/simulated-agent.ts';
 import { diskFile, makeExt4, tree } from '../worker-agent/disk/fixtures.ts';
+import { terminal } from './cli.ts';
 
 /** A small disk image with a root file system that holds this text. */
 export function systemImage(release: string) {
@@ -163,21 +163,12 @@ export async function startRack(count: number, options: ServerOptions = {}) {
 
   await expect.poll(() => machines[0].script()).toMatch(/^#!ipxe/);
 
-  /** Runs a command line that must succeed, and gives what it printed. */
-  async function ingot(line: string, env = {}) {
-    const { code, stdout, stderr } = await server.cli(line.split(' '), { env });
-    expect(code, `ingot ${line}\n${stdout}${stderr}`).toBe(0);
-    return stdout;
-  }
-
+  const { run: ingot, ...more } = terminal(server);
   return {
     server,
     machines,
     ingot,
-    /** For a command line that may fail. */
-    attempt: (line: string) => server.cli(line.split(' ')),
-    json: async (line: string) => JSON.parse(await ingot(`${line} -o json`)),
-    write: (name: string, content: string | Buffer) => writeFileSync(join(server.directory, name), content),
+    ...more,
     /** Puts a system on every machine, and waits until each runs it. */
     async install(release: string) {
       const { url } = await serveFiles({ '/os.raw': systemImage(release) });

@@ -29,14 +29,14 @@ function addAccounts(bmc: RedfishSimulator, change?: (password: string) => Respo
 }
 
 it('takes a new board with the same name, address, history and system', async () => {
-  const { machines, ingot, json, write, install } = await startRack(1);
+  const { machines, ingot, json, save, install } = await startRack(1);
   await install('old');
   const [machine] = machines;
   const [before, events] = [await json('hardware get node-001'), await ingot('hardware events node-001')];
   const [oldMac, disk] = [machine.mac, digest(machine.systemDisk)];
 
   machine.mac = '52:54:00:aa:bb:cc';
-  write('node.yaml', (await ingot('hardware get node-001 -o yaml')).replaceAll(oldMac, machine.mac));
+  await save('node.yaml', (await ingot('hardware get node-001 -o yaml')).replaceAll(oldMac, machine.mac));
   await ingot('apply -f node.yaml');
   await machine.restart();
 
@@ -56,7 +56,7 @@ it('takes a new board with the same name, address, history and system', async ()
 });
 
 it("changes the password on a rack's BMCs, and stores it only where it works", async () => {
-  const { server, machines, ingot, attempt, json, write } = await startRack(5);
+  const { server, machines, ingot, attempt, json, save } = await startRack(5);
   const [plain, mute, strict, forgetful, stranger] = machines.map(({ bmc }) => bmc);
   const lan = await ipmi();
   onTestFinished(() => lan.close());
@@ -64,7 +64,7 @@ it("changes the password on a rack's BMCs, and stores it only where it works", a
     hardware('node-ipmi', { interfaces: [{ mac: '52:54:00:aa:00:01' }], bmc: lan.spec }, { rack: 'r1' }),
   ]);
   const password = 'Fresh-Pw-4417';
-  write('new.txt', `${password}\n`);
+  await save('new.txt', `${password}\n`);
   for (const bmc of [plain, stranger]) addAccounts(bmc);
   addAccounts(mute, (given) => {
     mute.login.password = given;
@@ -95,7 +95,7 @@ it("changes the password on a rack's BMCs, and stores it only where it works", a
   expect([plain, mute, strict, forgetful].map((bmc) => bmc.login.password)).toEqual(Array(4).fill(password));
   expect(stranger.badLogins).toBe(2);
 
-  write('old.txt', login.password);
+  await save('old.txt', login.password);
   await ingot('hardware set-bmc node-ipmi --password-file old.txt');
   expect((await attempt('hardware check-bmc node-ipmi')).stdout).toContain('wrong-password');
   expect([...machines.map(({ bmc }) => bmc), lan].flatMap(({ chassis }) => chassis.commands)).toEqual([]);

@@ -4,7 +4,7 @@ import { loopDevice, rootTest } from '../worker-agent/disk/fixtures.ts';
 import { startRack } from './rack.ts';
 
 rootTest('retires ten machines, and keeps back those with a dead BMC, a failing disk or a dead one', async () => {
-  const { machines, ingot, attempt, json, write, install } = await startRack(10);
+  const { machines, ingot, attempt, json, save, install } = await startRack(10);
   await install('old');
   for (const { name, disks } of machines) writeFileSync(disks[`${name}-b`], Buffer.alloc(1 << 20, 'payroll'));
   const [noBmc, failing, dead, ...sound] = machines;
@@ -39,7 +39,7 @@ rootTest('retires ten machines, and keeps back those with a dead BMC, a failing 
     /Wipe failed .*ECONNREFUSED.*Wipe failed .*node-002-b.* is not erased.*Wipe failed .*no longer sees node-003-b/s,
   );
 
-  write(
+  await save(
     'new.csv',
     `MAC,IP\n${machines.map((_, index) => `52:54:00:ee:00:0${index},192.0.2.${index + 11}/24`).join('\n')}`,
   );
