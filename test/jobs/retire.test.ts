@@ -4,14 +4,15 @@ import { loopDevice, rootTest } from '../worker-agent/disk/fixtures.ts';
 import { startRack } from './rack.ts';
 
 rootTest('retires ten machines, and keeps back those with a dead BMC, a failing disk or a dead one', async () => {
-  const { machines, ingot, attempt, json, save, install } = await startRack(10);
+  const { server, machines, ingot, attempt, json, save, install } = await startRack(10);
   await install('old');
   for (const { name, disks } of machines) writeFileSync(disks[`${name}-b`], Buffer.alloc(1 << 20, 'payroll'));
   const [noBmc, failing, dead, ...sound] = machines;
   noBmc.bmc.close();
   failing.disks['node-002-b'] = loopDevice(failing.disks['node-002-b'], '--read-only');
   delete dead.disks['node-003-b'];
-  const settled = () => expect.poll(async () => (await json('hardware list --phase wiping')).items).toEqual([]);
+  const settled = () =>
+    expect.poll(async () => (await server.ok('GET', '/hardware?phase=wiping')).items, { interval: 250 }).toEqual([]);
   const phases = async () => (await json('hardware list')).items.map(({ status }) => status.phase);
   const record = async (chosen: string) =>
     (await json(`hardware erasures ${chosen}`)).items.map(({ serial, result }) => `${serial} ${result}`);

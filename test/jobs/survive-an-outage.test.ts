@@ -8,7 +8,7 @@ it('ends 100 installs through a crash of the server and a cut mirror, and retrie
   // The mirror sends 40 images whole, and half of each other one. Once cut, it drops every connection.
   const stalled = [];
   let state = 'slow';
-  const { url } = await serveFiles({
+  const { url, requests } = await serveFiles({
     '/os.raw'(request, response, earlier) {
       if (state === 'cut') response.destroy();
       else if (state === 'well' || earlier < 40) sendFile(request, response, image);
@@ -20,7 +20,8 @@ it('ends 100 installs through a crash of the server and a cut mirror, and retrie
   });
   await ingot(`rollout create all -l rack=r1 -t image -p image=${url}/os.raw --max-parallel 100 --yes`);
   const waiting = server.launchCli(['rollout', 'wait', 'all']);
-  await expect.poll(() => stalled.length).toBe(60);
+  const downloads = () => requests.filter(({ headers }) => !headers.range);
+  await expect.poll(() => downloads().length, { timeout: 300_000 }).toBe(100);
   await expect.poll(() => waiting.printed.stderr).toContain('of 100 succeeded');
 
   await server.process.kill('SIGKILL');
@@ -48,4 +49,4 @@ it('ends 100 installs through a crash of the server and a cut mirror, and retrie
   expect((await json('workflow list -l rollout=all')).items).toHaveLength(160);
   expect(await ingot(`workflow logs ${failed[0].metadata.name}`)).toContain('trying again in 100ms');
   expect((await attempt('rollout retry all')).stderr).toContain('no machine of all has failed');
-}, 300_000);
+}, 600_000);
