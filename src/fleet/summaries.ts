@@ -10,12 +10,13 @@ const MACHINES = `
   select id, name, labels, phase, spec, json_strip_nulls(json_build_object(
     'address', s.address, 'claim', s.claim->'name', 'installed', s.installed->'template',
     'held', nullif(s."heldAt" is not null, false),
+    'adopted', nullif(s."adoptedAt" is not null, false),
     'connected', nullif(g.stream_id is not null, false), 'power', p.state, 'bmcTrouble', p.trouble,
     'product', i.system->'product', 'serial', i.system->'serial', 'cpuThreads', i."cpuThreads", 'memory', i.memory,
     'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts
   from hardware h left join agents g on g.hardware_id = h.id
     left join power p on p.hardware_id = h.id and p.address = spec->'bmc'->>'address',
-    jsonb_to_record(status) as s (address text, "heldAt" text, claim jsonb, installed jsonb, inventory jsonb),
+    jsonb_to_record(status) as s (address text, "heldAt" text, "adoptedAt" text, claim jsonb, installed jsonb, inventory jsonb),
     jsonb_to_record(s.inventory) as i (system jsonb, "cpuThreads" jsonb, memory jsonb, disks jsonb)
   where $1::uuid[] is null or id = any($1) order by name`;
 

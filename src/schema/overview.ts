@@ -30,6 +30,7 @@ const machine = z.object({
   connected: z.boolean().optional().describe('Whether its agent is.'),
   claim: z.string().optional(),
   installed: z.string().optional().describe('The template of its OS.'),
+  adopted: z.boolean().optional().describe('Whether it came with an OS.'),
   product: z.string().optional(),
   serial: z.string().optional(),
   cpuThreads: z.number().optional(),

@@ -6,14 +6,15 @@ import type { Installation } from '../schema/hardware.ts';
 import { workerField } from './planning.ts';
 
 /**
- * Refuses machines that are protected, busy or in the wrong phase, and then those that are installed unless `isConfirmed` says that this
- * installation may go. The caller has locked them. Takes them out of the pool, and returns the database's time.
+ * Refuses machines that are protected, busy or in the wrong phase, and then those that hold a system, unless
+ * `isConfirmed` says that it may go; an adopted system has no Installation. The caller has locked them. Takes them out
+ * of the pool, and returns the database's time.
  */
 export async function requireAvailable(
   tx: Transaction,
   workflow: string,
   machines: Record<string, HardwareRow>,
-  isConfirmed: (installed: Installation) => boolean,
+  isConfirmed: (installed: Installation | undefined) => boolean,
   mayErase = true,
 ): Promise<Date> {
   const [state] = await tx.query<{ now: Date; busy: Record<string, string> | null }>(
@@ -26,7 +27,7 @@ export async function requireAvailable(
   for (const [worker, { id, name, spec, status }] of Object.entries(machines)) {
     const field = workerField(worker);
     const other = state?.busy?.[id];
-    const { installed } = status;
+    const { installed, adoptedAt } = status;
     const objection = phaseObjection(name, status, workflow);
     if (spec.protected) {
       conflicts.push({
@@ -42,8 +43,11 @@ export async function requireAvailable(
         message: `${name} has an unfinished workflow, ${other}`,
         hint: `Wait for it, or run: ingot workflow cancel ${other}`,
       });
-    } else if (installed && !isConfirmed(installed)) {
-      const message = `${name} is installed (by ${installed.workflow}, at ${installed.at}), and this workflow ${mayErase ? 'may erase it' : 'takes it out of service'}`;
+    } else if ((installed || adoptedAt) && !isConfirmed(installed)) {
+      const system = installed
+        ? `is installed (by ${installed.workflow}, at ${installed.at})`
+        : `holds the system that it was adopted with at ${adoptedAt}`;
+      const message = `${name} ${system}, and this workflow ${mayErase ? 'may erase it' : 'takes it out of service'}`;
       unconfirmed.push({ field, message, hint: 'To confirm, pass --yes, or set reinstall: true' });
     }
   }

@@ -51,7 +51,7 @@ export async function retryWorkflow(
     tx,
     name,
     machines,
-    ({ workflowId, damagedBy }) => reinstall === true || (workflowId === id ? from > 0 : damagedBy === name),
+    (installed) => reinstall === true || (installed?.workflowId === id ? from > 0 : installed?.damagedBy === name),
   );
 
   for (const worker of Object.values(workers)) worker.reinstall = true;

@@ -68,6 +68,20 @@ test('adopted machines are protected; a selector skips them, and naming one refu
   expect(items).toHaveLength(2);
 });
 
+test('an adopted machine that has lost its protection still takes no work without a confirmation', async () => {
+  await server.apply([hardware('veteran')]);
+  for (const action of ['adopt', 'unprotect']) await verb('veteran', action);
+  const refusal = { code: 'confirmation_required', message: expect.stringContaining('that it was adopted with') };
+  expect((await hello('veteran')).body).toMatchObject(refusal);
+
+  const spec = { template: 'hello', hardware: ['veteran'], reinstall: true };
+  const [{ state, workflow }] = (await server.ok('POST', '/rollouts', { metadata: { name: 'over' }, spec })).status
+    .targets;
+  expect(state).toBe('running');
+  await server.ok('POST', `/workflows/${workflow}/cancel`);
+  expect((await server.api('POST', `/workflows/${workflow}/retry`)).body).toMatchObject(refusal);
+});
+
 test('accept gives many machines names, addresses and system disks by pattern, or none of them', async () => {
   const names = ['new-a', 'new-b'];
   await server.apply(names.map((name) => hardware(name, {}, { room: 'new' }, discovered)));

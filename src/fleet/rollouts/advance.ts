@@ -54,7 +54,7 @@ async function takeTurn(tx: Transaction, workshop: Workshop, rollout: RolloutRow
     template: status.template.id,
     templateRevision: status.template.revision,
     params: unmasked(spec.params, rollout),
-    reinstall: machine.status.installed && true,
+    reinstall: installedOn(machine) ? true : undefined,
   });
 }
 

@@ -14,11 +14,12 @@ export interface Erasure {
 export function withContents(writes: Preview['writes']): Erasure[] {
   const machines = new Map(fleet.value?.map((machine) => [machine.name, machine]));
   return writes.map(({ hardware, disks }) => {
-    const { installed, claim } = machines.get(hardware) ?? {};
+    const { installed, adopted, claim } = machines.get(hardware) ?? {};
+    const system = installed ? `Installed with ${installed}` : adopted ? 'Adopted with its own system' : undefined;
     return {
       hardware,
       disks,
-      contents: claim ? `In use by the claim ${claim}` : installed && `Installed with ${installed}`,
+      contents: claim ? `In use by the claim ${claim}` : system,
     };
   });
 }

@@ -82,7 +82,7 @@ async function review(order: Order): Promise<Review> {
       ...skipped.map(({ hardware, message }) => ({ message: `${hardware} is skipped: ${message}` })),
       ...warnings.values(),
     ],
-    installed: new Set(fleet.value?.filter(({ installed }) => installed).map(({ name }) => name)),
+    installed: new Set(fleet.value?.filter(({ installed, adopted }) => installed || adopted).map(({ name }) => name)),
   };
 }
 
