@@ -76,8 +76,17 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
     };
     await create('slow');
     await reached;
+    // A stream's messages are handled in order, so a second welcome comes after the answer to its request for work.
+    let welcomes = 0;
+    machine.wrap = (dial) => (address, receive) => {
+      const stream = dial(address, (message) => {
+        if (message.welcome && ++welcomes === 1) stream.send({ heartbeat: true, ready: true });
+        receive(message);
+      });
+      return stream;
+    };
     machine.startAgent();
-    await t.expect.poll(() => statusOf(server, 'slow')).toMatchObject({ agent: { connected: true } });
+    await t.expect.poll(() => welcomes).toBeGreaterThan(1);
     machine.bmc.intercept = (request, answer) => answer(request);
     reset.emit('open');
     await t.expect.poll(() => workflow('slow')).toMatchObject({ state: 'success' });
