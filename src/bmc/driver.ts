@@ -6,7 +6,7 @@ export type Switch = 'on' | 'off' | 'soft-off';
 
 /** One machine's BMC. Each method throws a BmcError when it fails. */
 export interface Driver {
-  /** Absent where the state cannot be read. */
+  /** Absent for Wake-on-LAN alone, and a driver without it is treated as that. */
   power?(): Promise<PowerState>;
   /** Only sends the command. The caller reads the state back. */
   setPower(state: Switch): Promise<void>;

@@ -4,8 +4,16 @@ import { flag, integer, someText, text } from '../protocol/scalars.ts';
 import { timestamp } from './record.ts';
 import { secretReference } from './secret.ts';
 
-const PORTS = { ipmi: 623, redfish: 443, 'redfish+http': 80, 'webhook+https': 443, 'webhook+http': 80, wol: 9 };
-export type BmcScheme = keyof typeof PORTS;
+/** `choosesBoot`: its driver has `setBoot`. */
+const SCHEMES = {
+  ipmi: { port: 623, choosesBoot: true },
+  redfish: { port: 443, choosesBoot: true },
+  'redfish+http': { port: 80, choosesBoot: true },
+  'webhook+https': { port: 443, choosesBoot: false },
+  'webhook+http': { port: 80, choosesBoot: false },
+  wol: { port: 9, choosesBoot: false },
+};
+export type BmcScheme = keyof typeof SCHEMES;
 
 export interface BmcAddress {
   scheme: BmcScheme;
@@ -19,17 +27,18 @@ export interface BmcAddress {
 export function parseBmcAddress(address: string): BmcAddress | undefined {
   const url = URL.canParse(address) ? new URL(address) : undefined;
   const scheme = url?.protocol.slice(0, -1) as BmcScheme;
-  if (!url || !Object.hasOwn(PORTS, scheme) || url.username || url.password) return undefined;
+  if (!url || !Object.hasOwn(SCHEMES, scheme) || url.username || url.password) return undefined;
   if (!/^(\w[\w.-]*|\[[\da-f:.]+\])$/i.test(url.hostname)) return undefined;
   const path = url.pathname + url.search;
   if ((scheme === 'ipmi' || scheme === 'wol') && path.length > 1) return undefined;
   const host = url.hostname.replace(/^\[|\]$/g, '').toLowerCase();
-  return { scheme, host, port: Number(url.port) || PORTS[scheme], path };
+  return { scheme, host, port: Number(url.port) || SCHEMES[scheme].port, path };
 }
 
 /** Whether it can say what boots next. A machine behind a PDU or Wake-on-LAN must stay network-first. */
 export function choosesBoot(bmc: { address: string } | undefined): boolean {
-  return /^(ipmi|redfish)/i.test(bmc?.address ?? '');
+  const address = bmc && parseBmcAddress(bmc.address);
+  return address !== undefined && SCHEMES[address.scheme].choosesBoot;
 }
 
 export const bmcAddress = text(
