@@ -19,6 +19,13 @@ export function durationArgument(text: string): number {
   return ms;
 }
 
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** The signal of a --timeout, if one was given. */
+export function signalAfter(timeoutMs: number | undefined): AbortSignal | undefined {
+  return timeoutMs === undefined ? undefined : AbortSignal.timeout(Math.min(timeoutMs, LONGEST_TIMER_MS));
+}
+
 export function countArgument(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Write a whole number from 1.');
   return Number(text);

@@ -1,9 +1,9 @@
 import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import { stringify } from 'csv-stringify/sync';
-import { dump } from 'js-yaml';
 import { formatProblem, IngotError, type Problem } from '../schema/errors.ts';
 import type { IngotRecord } from '../schema/record.ts';
+import { toYaml } from '../schema/yaml.ts';
 
 export const formats = ['table', 'json', 'yaml', 'csv'] as const;
 
@@ -43,10 +43,6 @@ export function formatTable(rows: Cell[][]): string {
         .trimEnd(),
     )
     .join('\n');
-}
-
-export function toYaml(value: unknown): string {
-  return dump(JSON.parse(JSON.stringify(value)), { lineWidth: -1 });
 }
 
 /** Scripts written for tink read `.data[].id`. */

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { IngotError } from '../schema/errors.ts';
+import { asStored } from '../schema/stored.ts';
 
 /** The content of a `secrets` column. */
 export type SecretValues = Record<string, unknown>;
@@ -18,7 +19,7 @@ export class MissingKey extends IngotError {
   }
 }
 
-const asStored = new WeakMap<SecretValues, SecretValues>();
+const sealedForms = new WeakMap<SecretValues, SecretValues>();
 
 export const isSealed = (value: unknown): value is string => typeof value === 'string' && value.startsWith(SEALED);
 
@@ -32,7 +33,7 @@ function staysClear(name: string, value: unknown): boolean {
 
 export function seal(cipher: Cipher, secrets: SecretValues): SecretValues {
   return (
-    asStored.get(secrets) ??
+    sealedForms.get(secrets) ??
     Object.fromEntries(
       Object.entries(secrets).map(([name, value]) => [
         name,
@@ -51,14 +52,14 @@ export function unseal(cipher: Cipher, stored: SecretValues): SecretValues {
     if (isSealed(value))
       Object.defineProperty(secrets, name, { get: () => (plain ??= JSON.parse(cipher.decrypt(value))) });
   }
-  asStored.set(secrets, stored);
+  sealedForms.set(secrets, stored);
   return secrets;
 }
 
 /** A value whose key is lost equals no other, so that it can be replaced. */
 export function sameSecrets(stored: SecretValues, given: SecretValues): boolean {
   try {
-    return stored === given || isDeepStrictEqual({ ...stored }, JSON.parse(JSON.stringify(given)));
+    return stored === given || isDeepStrictEqual({ ...stored }, asStored(given));
   } catch (error) {
     if (error instanceof MissingKey) return false;
     throw error;

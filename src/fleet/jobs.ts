@@ -4,10 +4,10 @@ import type { Queryable, Transaction } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { applyInTransaction } from '../records/apply.ts';
 import { addEvents } from '../records/events.ts';
-import type { Filter, Kind, Row } from '../records/kind.ts';
-import { formatError, IngotError, refusal } from '../schema/errors.ts';
+import type { Kind, Row } from '../records/kind.ts';
+import { formatError, IngotError } from '../schema/errors.ts';
 import type { Job } from '../schema/fleet.ts';
-import { didYouMean } from '../schema/suggest.ts';
+import { asStored } from '../schema/stored.ts';
 import { isFinished, type Reason, type WorkflowSpec, type WorkflowState } from '../schema/workflow.ts';
 import type { WorkflowKind } from '../workflows/kind.ts';
 import type { Planning } from '../workflows/planning.ts';
@@ -106,8 +106,7 @@ export async function startJob<J extends Job>(
 type Status = { state: string; message: string };
 
 /** Whether two values would be stored alike. */
-export const isSame = (a: object, b: object): boolean =>
-  isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
+export const isSame = (a: object, b: object): boolean => isDeepStrictEqual(asStored(a), asStored(b));
 
 export function note(tx: Transaction, kind: Kind, { id, name }: Row, type: string, message: string): Promise<void> {
   tx.changed(kind.schema.kind, id);
@@ -145,15 +144,4 @@ export async function storeSpec<R extends Row<object>>(
   ]);
   tx.changed(kind.schema.kind, row.id);
   return { ...row, spec, revision: row.revision + 1 };
-}
-
-export function stateFilter(states: readonly string[]): Filter {
-  return {
-    description: 'One state, or several with commas between.',
-    where: async (value, bind) => {
-      const unknown = value.split(',').find((state) => !states.includes(state));
-      if (unknown === undefined) return `state = any(${bind(value.split(','))})`;
-      throw refusal('invalid', [{ message: `"${unknown}" is not a state`, hint: didYouMean(unknown, states) }]);
-    },
-  };
 }

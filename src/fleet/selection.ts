@@ -1,14 +1,10 @@
+import { Parameters } from '../db/parameters.ts';
 import { parseSelector, selectorSql } from '../records/selector.ts';
 import { messageOf, refusal } from '../schema/errors.ts';
 import { inFull, type Selector } from '../schema/fleet.ts';
 import { type Inventory, passes } from '../schema/inventory.ts';
 
 // A selector's labels are tested in SQL, and its demands on the inventory here.
-
-export class Parameters {
-  readonly values: unknown[] = [];
-  readonly bind = (value: unknown): string => `$${this.values.push(value)}`;
-}
 
 /** A condition on the hardware table. */
 export function labelCondition(selector: Selector | undefined, { bind }: Parameters): string {

@@ -6,6 +6,7 @@ import { ROW_COLUMNS } from '../records/kind.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
 import type { Wipe } from '../schema/lifecycle.ts';
 import type { Labels } from '../schema/record.ts';
+import { asStored } from '../schema/stored.ts';
 import { claimIdentifiers } from './identifiers.ts';
 import type { HardwareRow, StoredStatus } from './kind.ts';
 
@@ -19,8 +20,6 @@ export interface Move {
   status?: Partial<StoredStatus>;
   secrets?: HardwareRow['secrets'];
 }
-
-const asStored = <T>(value: T): T => JSON.parse(JSON.stringify(value));
 
 /** Locks them until the transaction ends, in the order of their ids, as everything that locks several must. */
 export function lockHardware(tx: Queryable, ids: string[]): Promise<HardwareRow[]> {

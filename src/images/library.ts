@@ -6,6 +6,7 @@ import { addEvents } from '../records/events.ts';
 import { findRow, getRecord, requireRow } from '../records/store.ts';
 import { IngotError, messageOf } from '../schema/errors.ts';
 import type { Image, ImageSpec, ImageSummary } from '../schema/image.ts';
+import { asStored } from '../schema/stored.ts';
 import { every } from '../system/every.ts';
 import type { Blobs } from './blobs.ts';
 import { dropUnfinished, fillContent, finishContent, renewLease, startContent } from './contents.ts';
@@ -35,7 +36,6 @@ export async function announce(
   tx.changed('Image', id);
 }
 
-const asStored = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
 const isSame = (a: StoredSpec, b: StoredSpec): boolean =>
   isDeepStrictEqual(asStored([a.spec, a.secrets]), asStored([b.spec, b.secrets]));
 

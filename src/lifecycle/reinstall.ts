@@ -2,6 +2,7 @@ import type { Transaction } from '../db/database.ts';
 import { applyInTransaction } from '../records/apply.ts';
 import { refusal } from '../schema/errors.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
+import { asStored } from '../schema/stored.ts';
 import type { WorkflowKind, WorkflowRow } from '../workflows/kind.ts';
 import type { WorkflowSecrets } from '../workflows/state/run.ts';
 import { eachTarget, requireConsent } from './targets.ts';
@@ -38,7 +39,7 @@ async function repeat(
     reinstall: true,
   };
   const name = workflows.generateName?.({ ...spec, hardware: machine.name });
-  await applyInTransaction(tx, workflows, { metadata: { name }, spec: JSON.parse(JSON.stringify(spec)) }, actor);
+  await applyInTransaction(tx, workflows, { metadata: { name }, spec: asStored(spec) }, actor);
   return `${name} repeats ${last.name}, with the template ${template.name} at ${latest ? 'its newest revision' : `revision ${template.revision}`}`;
 }
 

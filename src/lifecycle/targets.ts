@@ -1,4 +1,5 @@
 import type { Transaction } from '../db/database.ts';
+import { Parameters } from '../db/parameters.ts';
 import { hardwareKind, phaseFilter } from '../hardware/kind.ts';
 import { afterMove, lockHardware, type Move, storeMoves } from '../hardware/moves.ts';
 import { formatBytes } from '../protocol/scalars.ts';
@@ -8,14 +9,14 @@ import { formatError, IngotError, type Problem, refusal } from '../schema/errors
 import { identifiersOf } from '../schema/interfaces.ts';
 import { fixedDisks } from '../schema/inventory.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
+import { busyWith } from '../workflows/availability.ts';
 import type { Rule, Subject } from './verbs.ts';
 
 /** Locks the machines that a request names, and gives them in its order; a selector's are in the order of their names. */
 async function lockTargets(tx: Transaction, { hardware, selector, phase }: Targets): Promise<Subject[]> {
   if (Boolean(hardware) === Boolean(selector ?? phase))
     throw new IngotError('invalid', 'name machines, or give a selector or a phase, but not both');
-  const values: unknown[] = [];
-  const bind = (value: unknown): string => `$${values.push(value)}`;
+  const { values, bind } = new Parameters();
   const conditions = selector ? selectorSql(parseSelector(selector), bind) : [];
   if (phase) conditions.push(await phaseFilter.where(phase, bind, tx));
 
@@ -29,11 +30,7 @@ async function lockTargets(tx: Transaction, { hardware, selector, phase }: Targe
   for (const reference of hardware ?? []) found.push(await requireRow(tx, hardwareKind, reference));
   const ids = [...new Set(found.map(({ id }) => id))];
   const rows = new Map((await lockHardware(tx, ids)).map((row) => [row.id, row]));
-  const busy = await tx.query<{ hardware_id: string; name: string }>(
-    'select hardware_id, name from assignments join workflows on id = workflow_id where hardware_id = any($1)',
-    [ids],
-  );
-  const workflows = new Map(busy.map(({ hardware_id, name }) => [hardware_id, name]));
+  const workflows = await busyWith(tx, found);
   return ids.flatMap((id) => rows.get(id) ?? []).map((row) => ({ ...row, workflow: workflows.get(row.id) }));
 }
 

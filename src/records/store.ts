@@ -1,4 +1,5 @@
 import type { Database, Queryable } from '../db/database.ts';
+import { Parameters } from '../db/parameters.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
 import { API_VERSION, type Deletion, type IngotRecord, type Page } from '../schema/record.ts';
 import { closest } from '../schema/suggest.ts';
@@ -95,8 +96,7 @@ export async function listRecords<Spec, Status, Stored>(
   kind: Kind<Spec, Status, Stored>,
   { selector, filters = {}, ids, limit = 100, after }: ListQuery,
 ): Promise<Page<IngotRecord<Spec, Status>>> {
-  const values: unknown[] = [];
-  const bind = (value: unknown): string => `$${values.push(value)}`;
+  const { values, bind } = new Parameters();
   const conditions = selector ? selectorSql(parseSelector(selector), bind) : [];
   for (const [name, filter] of Object.entries(kind.filters ?? {})) {
     const value = filters[name];

@@ -2,6 +2,7 @@ import {
   boolCoreTag,
   constructFromEvents,
   defineScalarTag,
+  dump,
   EVENT_ID,
   type Event,
   FAILSAFE_SCHEMA,
@@ -13,6 +14,7 @@ import {
   YAMLException,
 } from 'js-yaml';
 import { type IngotError, type Problem, refusal } from './errors.ts';
+import { asStored } from './stored.ts';
 import { fieldName, isMapping } from './validate.ts';
 
 const MOST_NODES = 5_000_000;
@@ -145,4 +147,9 @@ export function readYamlMapping(source: string, file?: string): Record<string, u
   const [first, ...more] = readYaml(source, file);
   if (isMapping(first?.value) && more.length === 0) return first.value;
   throw refusal('invalid', [{ file, message: 'must hold one mapping of names to values' }]);
+}
+
+/** Quotes what a YAML 1.1 reader, such as cloud-init's, would take for something else: MACs, 0644, yes, dates. */
+export function toYaml(value: unknown): string {
+  return dump(asStored(value), { lineWidth: -1 });
 }

@@ -1,9 +1,18 @@
-import type { Transaction } from '../db/database.ts';
+import type { Queryable, Transaction } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { phaseObjection, takeFromPool } from '../hardware/pool.ts';
 import { type Problem, refusal } from '../schema/errors.ts';
 import type { Installation } from '../schema/hardware.ts';
 import { workerField } from './planning.ts';
+
+/** The names of these machines' unfinished workflows, by machine. */
+export async function busyWith(db: Queryable, machines: { id: string }[]): Promise<Map<string, string>> {
+  const rows = await db.query<{ hardware_id: string; name: string }>(
+    'select hardware_id, name from assignments join workflows on id = workflow_id where hardware_id = any($1)',
+    [machines.map(({ id }) => id)],
+  );
+  return new Map(rows.map(({ hardware_id, name }) => [hardware_id, name]));
+}
 
 /**
  * Refuses machines that are protected, busy or in the wrong phase, and then those that hold a system, unless

@@ -7,6 +7,7 @@ import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.t
 import { findRow, requireRow } from '../records/store.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
 import { MASK } from '../schema/record.ts';
+import { asStored } from '../schema/stored.ts';
 import { DEFAULT_WORKER } from '../schema/template.ts';
 import { isMapping, parse } from '../schema/validate.ts';
 import {
@@ -132,7 +133,7 @@ async function admitAgain({ tx, name, spec }: Submitted, existing: WorkflowRow):
     workers: spec.workers && workers,
     params: spec.params && mapValues(spec.params, (value, key) => (secrets[key] === String(value) ? MASK : value)),
   };
-  if (isDeepStrictEqual(JSON.parse(JSON.stringify(given)), existing.spec)) return { spec: existing.spec };
+  if (isDeepStrictEqual(asStored(given), existing.spec)) return { spec: existing.spec };
   const hint = 'Give the new workflow another name';
   throw refusal('conflict', [
     { field: 'spec', message: `workflow "${name}" exists with another spec, and a spec never changes`, hint },

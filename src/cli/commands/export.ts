@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import type { IngotRecord } from '../../schema/record.ts';
+import { toYaml } from '../../schema/yaml.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
-import { globals, printData, toYaml } from '../output.ts';
+import { globals, printData } from '../output.ts';
 
 export function addExportCommand(program: Command): void {
   program

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type Query, recordPath } from '../../client/client.ts';
+import { recordPath } from '../../client/client.ts';
 import { formatBytes } from '../../protocol/scalars.ts';
 import { IngotError } from '../../schema/errors.ts';
 import {
@@ -10,7 +10,7 @@ import {
   macsOf,
   staticAddress,
 } from '../../schema/hardware.ts';
-import type { Page, RecordEvent } from '../../schema/record.ts';
+import type { RecordEvent } from '../../schema/record.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { addBootCommands } from '../hardware/boot.ts';
@@ -172,13 +172,7 @@ export function addHardwareCommands(program: Command): Command {
     .description('Show what has happened to a machine.')
     .addHelpText('after', examples('ingot hardware events node-01'))
     .action(async (name: string, _: unknown, command: Command) => {
-      const items: RecordEvent[] = [];
-      for (let after: string | undefined = '0'; after; ) {
-        const query: Query = { kind: hardwareSchema.kind, name, after, limit: 1000 };
-        const page: Page<RecordEvent> = await connect().request('GET', '/events', { query });
-        items.push(...page.items);
-        after = page.next;
-      }
+      const { items } = await connect().pages<RecordEvent>('/events', { kind: hardwareSchema.kind, name });
       print(command, { items }, items, {
         time: ({ at }) => formatTime(at),
         type: ({ type }) => type,

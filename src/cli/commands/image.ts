@@ -5,15 +5,13 @@ import { type Image, type ImageSpec, type ImageStatus, imageArch, imageSchema } 
 import { isOfficial, officialImage, officialNames } from '../../schema/official-images.ts';
 import { didYouMean } from '../../schema/suggest.ts';
 import { decodeText } from '../../schema/yaml.ts';
-import { durationArgument, examples, readInput } from '../arguments.ts';
+import { durationArgument, examples, readInput, signalAfter } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { ProgressBar } from '../image/progress-bar.ts';
 import { awaitImage, fetchImage, uploadImage } from '../image/transfer.ts';
 import { formatTable, formatTime, print, printData, printWarnings } from '../output.ts';
 import { addKindCommand, type KindView } from '../records.ts';
 import { formatProgress } from '../workflow/view.ts';
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const sizeOf = (bytes?: number): string | undefined => (bytes === undefined ? undefined : formatBytes(bytes));
 const sourceOf = ({ spec }: Image): string | undefined => spec.official ?? spec.url ?? spec.file;
@@ -121,7 +119,7 @@ export function addImageCommands(program: Command): void {
     .option('--timeout <duration>', 'give up after this long', durationArgument)
     .addHelpText('after', examples('ingot apply -f images.yaml && ingot image wait debian-13'))
     .action((name: string, { timeout }: { timeout?: number }, command: Command) => {
-      const signal = timeout ? AbortSignal.timeout(Math.min(timeout, LONGEST_TIMER_MS)) : undefined;
+      const signal = signalAfter(timeout);
       return showImport(command, (bar) => awaitImage(connect(), name, bar, signal));
     });
 

@@ -35,19 +35,6 @@ const view: KindView<NetworkSpec, NetworkStatus> = {
   },
 };
 
-async function allLeases(name: string): Promise<Lease[]> {
-  const client = connect();
-  const leases: Lease[] = [];
-  let after: string | undefined;
-  do {
-    const query = { limit: 1000, after };
-    const page = await client.request<Page<Lease>>('GET', recordPath(networkSchema, name, 'leases'), { query });
-    leases.push(...page.items);
-    after = page.next;
-  } while (after);
-  return leases;
-}
-
 async function switchDiscovery(name: string, state: string, _: unknown, command: Command): Promise<void> {
   const client = connect();
   const { metadata, spec } = await client.get(networkSchema, name);
@@ -77,7 +64,7 @@ export function addNetworkCommands(program: Command): void {
     .description('List who holds which address on a managed network.')
     .addHelpText('after', examples('ingot network leases provisioning'))
     .action(async (name: string, _: unknown, command: Command) => {
-      const items = await allLeases(name);
+      const { items } = await connect().pages<Lease>(recordPath(networkSchema, name, 'leases'));
       print(command, { items }, items, {
         address: ({ address }) => address,
         mac: ({ mac }) => mac,

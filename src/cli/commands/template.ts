@@ -11,10 +11,11 @@ import {
   type TemplateStatus,
   templateSchema,
 } from '../../schema/template.ts';
+import { toYaml } from '../../schema/yaml.ts';
 import { addRenderOptions, countArgument, examples, type RenderOptions, renderRequestOf } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { expandHardwareMap } from '../hardware-map.ts';
-import { formatTime, print, printable, printData, printWarnings, toYaml } from '../output.ts';
+import { formatTime, print, printable, printData, printWarnings } from '../output.ts';
 import { addFileOptions, addKindCommand, applyFiles, type KindView } from '../records.ts';
 
 const view: KindView<StoredTemplateSpec, TemplateStatus> = {

@@ -5,6 +5,7 @@ import { formatDuration } from '../../protocol/scalars.ts';
 import { IngotError } from '../../schema/errors.ts';
 import type { Job } from '../../schema/fleet.ts';
 import type { IngotRecord } from '../../schema/record.ts';
+import { signalAfter } from '../arguments.ts';
 import { resuming } from '../connect.ts';
 import { formatTable, globals, printable, printData } from '../output.ts';
 import { type KindView, printRecords } from '../records.ts';
@@ -66,7 +67,7 @@ export async function follow<Spec, Status extends Summary>(
   record: IngotRecord<Spec, Status>,
   timeoutMs?: number,
 ): Promise<void> {
-  const signal = timeoutMs === undefined ? undefined : AbortSignal.timeout(Math.min(timeoutMs, 2 ** 31 - 1));
+  const signal = signalAfter(timeoutMs);
   const display = new ProgressDisplay();
   let latest = record;
   // A watch would send the whole list of machines at each of their steps.

@@ -4,12 +4,12 @@ import { formatDuration } from '../../protocol/scalars.ts';
 import { IngotError } from '../../schema/errors.ts';
 import type { WatchEvent } from '../../schema/record.ts';
 import { isFinished, type Workflow, workflowSchema } from '../../schema/workflow.ts';
+import { signalAfter } from '../arguments.ts';
 import { resuming } from '../connect.ts';
 import { printable, printData } from '../output.ts';
 import { detailOf, durationOf, formatProgress, isWorthShowing } from './view.ts';
 
 const PLAIN_PROGRESS_MS = 5000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** On stderr: a line for each action that has ended, and below them one that says what goes on now. */
 class ProgressDisplay {
@@ -53,7 +53,7 @@ class ProgressDisplay {
 /** Shows a workflow's progress until it ends, through restarts of the server. Throws unless it succeeded. */
 export async function waitFor(command: Command, client: Client, workflow: Workflow, timeoutMs?: number): Promise<void> {
   const { id, name } = workflow.metadata;
-  const signal = timeoutMs === undefined ? undefined : AbortSignal.timeout(Math.min(timeoutMs, LONGEST_TIMER_MS));
+  const signal = signalAfter(timeoutMs);
   const watch = () =>
     client.lines<WatchEvent<Workflow>>(recordPath(workflowSchema, id), { query: { watch: true }, signal });
   const display = new ProgressDisplay();

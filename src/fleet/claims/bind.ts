@@ -1,4 +1,5 @@
 import type { Queryable, Transaction } from '../../db/database.ts';
+import { Parameters } from '../../db/parameters.ts';
 import { lockHardware } from '../../hardware/moves.ts';
 import { CLAIMABLE, own } from '../../hardware/pool.ts';
 import { findRow } from '../../records/store.ts';
@@ -9,7 +10,7 @@ import type { Inventory } from '../../schema/inventory.ts';
 import { templateKind } from '../../templates/kind.ts';
 import { groupKind, lockPlacement, membersOf, occupancyOf } from '../groups.ts';
 import { type Candidate, obstacles, place } from '../placement.ts';
-import { inventoryColumn, labelCondition, meetsInventory, Parameters } from '../selection.ts';
+import { inventoryColumn, labelCondition, meetsInventory } from '../selection.ts';
 import { namesPeers } from './cluster.ts';
 import type { ClaimRow, StoredClaim } from './status.ts';
 

@@ -1,13 +1,14 @@
 import type { Transaction } from '../../db/database.ts';
 import { hardwareKind } from '../../hardware/kind.ts';
 import { disown, own } from '../../hardware/pool.ts';
+import { oneOf } from '../../records/filters.ts';
 import type { Admission, Submission } from '../../records/kind.ts';
 import { findRow, requireRow } from '../../records/store.ts';
 import { type ClaimSpec, claimSchema, claimStates, type Member, providerId } from '../../schema/claim.ts';
 import { type IngotError, refusal } from '../../schema/errors.ts';
 import { parse } from '../../schema/validate.ts';
 import { groupKind, lockPlacement } from '../groups.ts';
-import { imported, isSame, stateFilter, type Workshop } from '../jobs.ts';
+import { imported, isSame, type Workshop } from '../jobs.ts';
 import { checkSelector } from '../selection.ts';
 import { checkWork, lostSecrets, secretParams } from '../work.ts';
 import { advanceClaim } from './advance.ts';
@@ -104,7 +105,7 @@ export function claimKind(workshop: Workshop): ClaimKind {
     ...claimTable,
     dependent: true,
     queued: true,
-    filters: { state: stateFilter(claimStates) },
+    filters: { state: oneOf('state', claimStates) },
     admit: (submission) => admit(submission, workshop),
     statuses: async (db, rows) => (await observeClaims(db, rows)).map(({ obstacle: _, ...status }) => status),
     async deleting(tx, row, { confirm }) {

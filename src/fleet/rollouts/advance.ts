@@ -3,10 +3,11 @@ import type { HardwareRow } from '../../hardware/kind.ts';
 import { lockHardware } from '../../hardware/moves.ts';
 import type { Kind, Row } from '../../records/kind.ts';
 import { type RolloutSpec, type RolloutStatus, rolloutSchema, type Target } from '../../schema/rollout.ts';
+import { busyWith } from '../../workflows/availability.ts';
 import { followed, holdsOwnWork, MOST_STARTS, outcomesOf, startJob, storeStatus, type Workshop } from '../jobs.ts';
 import { unmasked } from '../work.ts';
 import { nextTargets, summarized } from './progress.ts';
-import { busyWith, installedOn, skipReason } from './targets.ts';
+import { installedOn, skipReason } from './targets.ts';
 
 export type RolloutRow = Row<RolloutSpec, RolloutStatus>;
 export type RolloutKind = Kind<RolloutSpec, RolloutStatus, RolloutStatus>;

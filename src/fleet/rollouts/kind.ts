@@ -1,4 +1,5 @@
 import { hardwareKind } from '../../hardware/kind.ts';
+import { oneOf } from '../../records/filters.ts';
 import type { Admission, Submission } from '../../records/kind.ts';
 import { findRow } from '../../records/store.ts';
 import { IngotError, refusal } from '../../schema/errors.ts';
@@ -11,10 +12,11 @@ import {
   rolloutStates,
   type Target,
 } from '../../schema/rollout.ts';
+import { asStored } from '../../schema/stored.ts';
 import { isMapping, parse } from '../../schema/validate.ts';
 import { templateKind } from '../../templates/kind.ts';
 import { claimTable } from '../claims/status.ts';
-import { imported, isSame, stateFilter, type Workshop } from '../jobs.ts';
+import { imported, isSame, type Workshop } from '../jobs.ts';
 import { lostSecrets, secretParams } from '../work.ts';
 import {
   advanceRollout,
@@ -122,7 +124,7 @@ async function admitAgain(
   };
   const fixed = ({ maxParallel, maxPerDomain, maxFailures, paused, ...rest }: RolloutSpec): object => ({
     params: {},
-    ...JSON.parse(JSON.stringify(rest)),
+    ...asStored(rest),
   });
   const changesSecret = Object.entries(kept).some(([key, value]) => secretParams({ secrets })[key] !== value);
   if (changesSecret || !isSame(fixed(spec), fixed(existing.spec))) {
@@ -142,7 +144,7 @@ export function rolloutKind(workshop: Workshop): RolloutKind {
   return {
     ...rolloutTable,
     dependent: true,
-    filters: { state: stateFilter(rolloutStates) },
+    filters: { state: oneOf('state', rolloutStates) },
     statuses: observeRollouts,
     admit(submission) {
       if (submission.existing) return admitAgain(submission, submission.existing, workshop);

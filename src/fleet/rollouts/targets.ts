@@ -1,4 +1,5 @@
 import type { Queryable } from '../../db/database.ts';
+import { Parameters } from '../../db/parameters.ts';
 import { type HardwareRow, hardwareKind } from '../../hardware/kind.ts';
 import { requireRow } from '../../records/store.ts';
 import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
@@ -6,25 +7,17 @@ import { MOST_MACHINES } from '../../schema/fleet.ts';
 import type { Inventory } from '../../schema/inventory.ts';
 import { phaseOf } from '../../schema/lifecycle.ts';
 import type { RolloutPreview, RolloutSpec, Target } from '../../schema/rollout.ts';
+import { busyWith } from '../../workflows/availability.ts';
 import type { Planning } from '../../workflows/planning.ts';
 import { previewWorkflow } from '../../workflows/preview.ts';
 import { claimTable } from '../claims/status.ts';
-import { checkSelector, inventoryColumn, labelCondition, meetsInventory, Parameters } from '../selection.ts';
+import { checkSelector, inventoryColumn, labelCondition, meetsInventory } from '../selection.ts';
 import { type CheckedWork, checkWork, lostSecrets, unmasked } from '../work.ts';
 
 /** Rendering takes some milliseconds a machine, and what is wrong for one is mostly wrong for all. */
 const MOST_REHEARSED = 100;
 
 type Machine = Pick<HardwareRow, 'id' | 'name' | 'labels' | 'spec' | 'status'>;
-
-/** The unfinished workflows of these machines, by machine. */
-export async function busyWith(db: Queryable, machines: Machine[]): Promise<Map<string, string>> {
-  const rows = await db.query<{ hardware_id: string; name: string }>(
-    'select a.hardware_id, w.name from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = any($1)',
-    [machines.map(({ id }) => id)],
-  );
-  return new Map(rows.map(({ hardware_id, name }) => [hardware_id, name]));
-}
 
 /** Why a rollout leaves this machine alone. It is asked when the list is made, and again at the machine's turn. */
 export function skipReason({ spec, status }: Machine, workflow?: string, claimId?: string): string | undefined {

@@ -4,6 +4,7 @@ import { ipAddress, isIpv6, normalizeIp, normalizeMac, prefixLengthOf } from '..
 import type { Problem } from '../../schema/errors.ts';
 import type { NetworkInterface } from '../../schema/interfaces.ts';
 import { API_VERSION, LABEL_KEY, recordName } from '../../schema/record.ts';
+import { asStored } from '../../schema/stored.ts';
 import { validate } from '../../schema/validate.ts';
 import type { Column, Field } from './columns.ts';
 import type { Cell, TableRow } from './table.ts';
@@ -304,7 +305,7 @@ export function readRow(
     [row.heading('bmc-address'), bmc?.address],
   ];
   return {
-    value: JSON.parse(JSON.stringify({ apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec })),
+    value: asStored({ apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec }),
     origin: { file, fields, lines: Object.fromEntries(['', ...Object.keys(fields)].map((field) => [field, line])) },
     headings: columns.map(({ heading }) => heading),
     problems: row.problems,

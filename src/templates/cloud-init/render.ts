@@ -1,16 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { dump, FAILSAFE_SCHEMA, load, YAMLException } from 'js-yaml';
+import { FAILSAFE_SCHEMA, load, YAMLException } from 'js-yaml';
 import type { Problem } from '../../schema/errors.ts';
 import type { TemplateCloudInit } from '../../schema/template.ts';
 import { isMapping, type Path } from '../../schema/validate.ts';
+import { toYaml } from '../../schema/yaml.ts';
 import { hasExpression, renderText, type Scope } from '../expressions.ts';
 import type { CloudInitFiles, MachineView } from '../plan.ts';
 import { ExpressionError, isJinja } from '../syntax.ts';
 import { attempt, mapTexts } from '../values.ts';
 import { networkConfig } from './network-config.ts';
-
-/** `dump` quotes what cloud-init's YAML 1.1 reader would take for something else: MACs, 0644, yes, dates. */
-const toYaml = (value: unknown): string => dump(JSON.parse(JSON.stringify(value)), { lineWidth: -1 });
 
 /** The structure of a YAML text, with every scalar as text. */
 export function structureOf(text: string): unknown {

@@ -10,6 +10,7 @@ import type { ApplyResult } from '../../schema/apply.ts';
 import type { Problem } from '../../schema/errors.ts';
 import type { HardwareSpec } from '../../schema/hardware.ts';
 import { API_VERSION } from '../../schema/record.ts';
+import { asStored } from '../../schema/stored.ts';
 import { validate } from '../../schema/validate.ts';
 import type { Resource } from '../hardware/resource.ts';
 import { objectMeta, remark } from './resource.ts';
@@ -143,10 +144,7 @@ export class BmcParts {
       'select data, secrets from tinkerbell_bmc_parts where (kind, name, namespace) = ($1, $2, $3)',
       key,
     );
-    const isSame =
-      before &&
-      isDeepStrictEqual(before.data, JSON.parse(JSON.stringify(data))) &&
-      sameSecrets(before.secrets, secrets);
+    const isSame = before && isDeepStrictEqual(before.data, asStored(data)) && sameSecrets(before.secrets, secrets);
     await this.tx.query(
       `insert into tinkerbell_bmc_parts (kind, name, namespace, data, secrets) values ($1, $2, $3, $4, $5)
        on conflict (kind, name, namespace) do update set (data, secrets, updated_at) = (excluded.data, excluded.secrets, now())`,

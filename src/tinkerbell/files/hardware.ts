@@ -7,6 +7,7 @@ import { findRow, isUuid } from '../../records/store.ts';
 import type { Problem } from '../../schema/errors.ts';
 import { type Hardware, type HardwareSpec, hardwareSchema, macsOf } from '../../schema/hardware.ts';
 import { API_VERSION, recordName } from '../../schema/record.ts';
+import { asStored } from '../../schema/stored.ts';
 import { validate } from '../../schema/validate.ts';
 import { convertSpec } from '../hardware/convert.ts';
 import type { Resource, ResourceSpec } from '../hardware/resource.ts';
@@ -33,7 +34,7 @@ function record(
   const inFile = (problem: Problem): Problem =>
     place({ ...problem, field: problem.field && fieldOf(problem.field) }, source.origin);
   const sources = Object.entries(fields).map(([ours, theirs]) => [ours, fieldOf(theirs)]);
-  spec.tinkerbell = JSON.parse(JSON.stringify(resource));
+  spec.tinkerbell = asStored({ ...resource });
   return {
     spec,
     value: { apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec },
@@ -141,6 +142,6 @@ export function withEksFields(source: SourceDocument): SourceDocument {
     })),
     metadata: { ...derived.metadata, facility: { facility_code: 'onprem', plan_slug: 'c2.medium.x86' } },
   };
-  const tinkerbell = JSON.parse(JSON.stringify({ metadata: { namespace: 'eksa-system' }, spec }));
+  const tinkerbell = asStored({ metadata: { namespace: 'eksa-system' }, spec });
   return { ...source, value: { ...document, spec: { ...document.spec, tinkerbell } } };
 }

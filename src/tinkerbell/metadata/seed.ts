@@ -1,4 +1,4 @@
-import { dump } from 'js-yaml';
+import { toYaml } from '../../schema/yaml.ts';
 import { networkConfig } from '../../templates/cloud-init/network-config.ts';
 import type { CloudInitFiles } from '../../templates/plan.ts';
 import { type Machine, resourceOf } from '../hardware/view.ts';
@@ -8,8 +8,6 @@ export function identityOf(machine: Machine): { id: string; hostname: string } {
   const { id, hostname } = resourceOf(machine).spec.metadata?.instance ?? {};
   return { id: id || machine.id, hostname: hostname || machine.spec.hostname || machine.name };
 }
-
-const toYaml = (value: unknown): string => dump(JSON.parse(JSON.stringify(value)), { lineWidth: -1 });
 
 /** The cloud-init files that a machine's record gives by itself. */
 export function seedOf(machine: Machine): CloudInitFiles {

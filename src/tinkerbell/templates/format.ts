@@ -7,6 +7,7 @@ import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
 import { macsOf } from '../../schema/hardware.ts';
 import { MASK } from '../../schema/record.ts';
 import { secretReference } from '../../schema/secret.ts';
+import { asStored } from '../../schema/stored.ts';
 import { DEFAULT_WORKER, type ParameterValues } from '../../schema/template.ts';
 import { readYamlMapping } from '../../schema/yaml.ts';
 import { readSecret } from '../../secrets/kind.ts';
@@ -96,7 +97,7 @@ function compileAction(action: DocumentAction, call: Call, field: string, review
 
   return steps.map(({ uses, with: given, about, retries = 0 }) => {
     const definition = actionDefinitions.get(uses) as ActionDefinition;
-    const input = JSON.parse(JSON.stringify(given));
+    const input = asStored(given);
     for (const problem of checkInput(definition, input, []).problems ?? []) {
       const variable = call.variableWith(input[problem.field ?? '']);
       const message = variable

@@ -1,0 +1,5 @@
+/** The values of a query that is put together from parts. `bind` adds one, and gives its placeholder. */
+export class Parameters {
+  readonly values: unknown[] = [];
+  readonly bind = (value: unknown): string => `$${this.values.push(value)}`;
+}
