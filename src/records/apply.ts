@@ -4,6 +4,7 @@ import { type Database, RunAgain, type Transaction } from '../db/database.ts';
 import { sameSecrets } from '../db/sealing.ts';
 import type { ApplyResult } from '../schema/apply.ts';
 import { type ErrorCode, IngotError, type Problem, refusal } from '../schema/errors.ts';
+import { asStored } from '../schema/stored.ts';
 import { changedFields, outlook } from './changes.ts';
 import { type CheckedDocument, checkDocument, type Expectation } from './documents.ts';
 import { addEvents } from './events.ts';
@@ -70,9 +71,6 @@ class Findings {
     throw error;
   }
 }
-
-/** As it will read back from the database: without undefined fields. */
-const asStored = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
 
 function isUnchanged(
   existing: Row,
