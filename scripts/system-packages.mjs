@@ -69,6 +69,7 @@ const groups = {
     lbzip2: 'lbzip2',
     nftables: 'nft',
     openipmi: 'ipmi_sim',
+    'openssh-client': 'ssh-keygen',
     openssl: 'openssl',
     prometheus: 'promtool',
     'python3-grpcio': '/usr/lib/python3/dist-packages/grpc',
