@@ -1,10 +1,12 @@
 import { z } from 'zod';
+import { architectureNames } from './boot-image.ts';
 
 const findingSchema = z.object({
   check: z.enum(['server', 'database', 'ports', 'privileges', 'boot-files', 'network', 'dhcp']),
   result: z.enum(['ok', 'warning', 'failed']),
   message: z.string(),
   remedy: z.string().optional(),
+  arch: z.enum(architectureNames).optional().describe('Of the boot image that has to be built.'),
 });
 export type Finding = z.output<typeof findingSchema>;
 

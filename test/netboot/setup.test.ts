@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { createDatabase, sql } from '../support/database.ts';
@@ -100,6 +100,17 @@ describe('with no server running', () => {
       expect(stdout).toMatch(line);
     expect(stdout).toMatch(/privileges +failed .*\nboot-files +failed .*ingot os build/);
     expect(stdout).not.toContain('hunter2');
+  });
+
+  test('init offers to build the boot image for x86-64, and only warns of a damaged one for ARM', async () => {
+    const data = join(home, 'data');
+    expect((await elsewhere(host, 'init --yes --dry-run')).stdout).toContain('to be built');
+    await writeBootImage(data, 'aarch64');
+    await writeFile(join(data, 'boot/aarch64/vmlinuz'), 'damaged');
+    const { stdout, stderr } = await elsewhere(host, 'init --yes --dry-run');
+    await rm(data, { recursive: true });
+    expect(stdout).not.toContain('to be built');
+    expect(stderr).toContain('os build --arch aarch64');
   });
 
   test('init picks the only interface, proposes a pool around its own address, and prints the next command', async () => {

@@ -81,7 +81,7 @@ export async function init(options: InitOptions, command: Command): Promise<void
   const { dataDir, findings } = await checkupOf(server, resolve(options.dataDir), spec);
   const faults = findings.filter(({ result }) => result === 'failed');
   // It builds for x86-64 alone.
-  const mendable = faults.filter(({ check, message }) => check === 'boot-files' && !message.startsWith('aarch64:'));
+  const mendable = faults.filter(({ arch }) => arch === 'x86_64');
   const build = options.build && mendable.length > 0;
 
   const plan = [

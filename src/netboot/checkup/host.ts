@@ -30,18 +30,19 @@ export async function checkPrivileges(assigns: boolean): Promise<Finding> {
  * `needed` are the architectures that machines have.
  */
 export async function checkBootFiles(dataDir: string, needed: string[] = []): Promise<Finding[]> {
-  const remedy = (arch: ArchitectureName): string => `Run "${buildCommand(arch)} --data-dir ${dataDir}"`;
+  const unbuilt = (arch: ArchitectureName, message: string): Finding => ({
+    ...failed('boot-files', message, `Run "${buildCommand(arch)} --data-dir ${dataDir}"`),
+    arch,
+  });
   const findings: Finding[] = [];
   for (const arch of architectureNames) {
     const { manifest, damage } = await checkBootImage(dataDir, arch);
-    for (const problem of damage.values()) findings.push(failed('boot-files', `${arch}: ${problem}`, remedy(arch)));
+    for (const problem of damage.values()) findings.push(unbuilt(arch, `${arch}: ${problem}`));
     if (!manifest && damage.size === 0 && needed.includes(arch))
-      findings.push(failed('boot-files', `${arch}: there is no boot image in ${dataDir}`, remedy(arch)));
+      findings.push(unbuilt(arch, `${arch}: there is no boot image in ${dataDir}`));
     if (!manifest || damage.size > 0) continue;
     const count = bootFiles(manifest).length;
     findings.push(ok('boot-files', `${arch}, Linux ${manifest.kernelVersion}: all ${count} files match their digests`));
   }
-  return findings.length > 0
-    ? findings
-    : [failed('boot-files', `there is no boot image in ${dataDir}`, remedy('x86_64'))];
+  return findings.length > 0 ? findings : [unbuilt('x86_64', `there is no boot image in ${dataDir}`)];
 }
