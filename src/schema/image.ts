@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { checksum, digest, downloadFields, isHttpUrl } from '../protocol/image.ts';
 import { anyText, someText } from '../protocol/scalars.ts';
+import { architectureNames } from './boot-image.ts';
 import { officialNames } from './official-images.ts';
 import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
 
 const httpUrl = anyText.refine(isHttpUrl, 'must be an HTTP(S) URL');
 
-export const imageArch = z.enum(['x86_64', 'aarch64']);
+export const imageArch = z.enum(architectureNames);
 
 const spec = z
   .strictObject({

@@ -1,10 +1,10 @@
-export type ImageArch = 'x86_64' | 'aarch64';
+import type { ArchitectureName } from './boot-image.ts';
 
 interface OfficialImage {
   /** What a mirror replaces. */
   site: string;
   /** Below the site. */
-  paths(arch: ImageArch): { file: string; checksums: string };
+  paths(arch: ArchitectureName): { file: string; checksums: string };
 }
 
 const debianArch = { x86_64: 'amd64', aarch64: 'arm64' };
@@ -54,7 +54,7 @@ export function isOfficial(name: string): name is OfficialName {
 /** Where a distribution publishes the newest build of its cloud image, and the list with its checksum. */
 export function officialImage(
   name: OfficialName,
-  arch: ImageArch = 'x86_64',
+  arch: ArchitectureName = 'x86_64',
   mirror?: string,
 ): { url: string; checksum: string } {
   const { site, paths } = catalogue[name];
