@@ -22,6 +22,14 @@ it('says what to do next on each empty page', async () => {
   await textOf(page.getByRole('alert')).toContain('there is no hardware "nobody"');
 });
 
+it('shows a network that has neither an interface nor relays', async () => {
+  const spec = { cidr: '198.51.100.0/24', address: '127.0.0.1', dhcp: { mode: 'external' } };
+  await site.server.apply([{ kind: 'Network', metadata: { name: 'far' }, spec }]);
+  onTestFinished(async () => void (await site.server.api('DELETE', '/networks/far')));
+  const { row } = await site.signedIn('networks');
+  await textOf(row('far')).toContain('Routing');
+});
+
 it('adds an image from a URL, and deletes it', async () => {
   const { url } = await serveFiles({ '/os.raw': diskImage() });
   const { page, button, row, dialog } = await site.signedIn('images');

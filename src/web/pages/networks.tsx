@@ -26,7 +26,8 @@ function Pool({ pool: { size, used, free } }: { pool: NonNullable<NetworkStatus[
   );
 }
 
-const attachmentOf = ({ spec }: Network): string => spec.interface ?? `Relay ${spec.relays?.join(', ')}`;
+const attachmentOf = ({ spec }: Network): string =>
+  spec.interface ?? (spec.relays ? `Relay ${spec.relays.join(', ')}` : 'Routing');
 
 export function NetworksPage(): VNode {
   return (

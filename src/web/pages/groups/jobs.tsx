@@ -1,7 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { FullSelector, Job, Selector } from '../../../schema/fleet.ts';
-import type { Preview } from '../../../schema/preview.ts';
 import type { RenderRequest } from '../../../schema/workflow.ts';
 import { pathOf, randomId, request } from '../../state/api.ts';
 import { useLoad } from '../../state/query.ts';
@@ -12,7 +11,7 @@ import { capital, pairs } from '../../ui/format.ts';
 import { Await, RecordLink } from '../../ui/layout.tsx';
 import { Badge, toneOf } from '../../ui/status.tsx';
 import type { Column } from '../../ui/table.tsx';
-import { RENDERS_AT_ONCE, writesOf } from '../workflows/writes.ts';
+import { renderEach, writesOf } from '../workflows/writes.ts';
 
 // What rollouts and claims share.
 
@@ -69,13 +68,9 @@ export interface Start extends Pick<RenderRequest, 'templateRevision' | 'params'
 }
 
 async function erasuresOf({ template, jobs, ...work }: Start): Promise<Erasure[]> {
-  const writes: Preview['writes'][] = [];
-  const waiting = jobs.entries();
-  const render = async (): Promise<void> => {
-    for (const [index, { hardware, hardwareId }] of waiting)
-      writes[index] = await writesOf(template, { ...work, hardware: hardwareId }, [hardware]);
-  };
-  await Promise.all(Array.from({ length: RENDERS_AT_ONCE }, render));
+  const writes = await renderEach(jobs, ({ hardware, hardwareId }) =>
+    writesOf(template, { ...work, hardware: hardwareId }, [hardware]),
+  );
   return withContents(writes.flat());
 }
 

@@ -2,7 +2,6 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { IngotError, type Problem } from '../../../schema/errors.ts';
 import type { MachineSummary } from '../../../schema/overview.ts';
-import type { Preview } from '../../../schema/preview.ts';
 import type { RolloutPreview } from '../../../schema/rollout.ts';
 import type { Template } from '../../../schema/template.ts';
 import { hasCode, randomId, request } from '../../state/api.ts';
@@ -15,7 +14,7 @@ import { some } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Problems, problemsOf } from '../../ui/problems.tsx';
 import { subjectOf } from '../machine/verb-dialog.tsx';
-import { RENDERS_AT_ONCE } from '../workflows/writes.ts';
+import { renderEach } from '../workflows/writes.ts';
 import type { Pace } from './pace.tsx';
 import type { Values } from './parameters.tsx';
 import { render } from './preview.tsx';
@@ -56,20 +55,15 @@ async function review(order: Order): Promise<Review> {
     pace && (await request<RolloutPreview>('POST', '/rollouts/preview', { body: { spec: rolloutSpec(order) } }));
   const skipped = rollout?.targets.filter(({ state }) => state === 'skipped') ?? [];
   const machines = order.machines.filter(({ id }) => !skipped.some(({ hardwareId }) => hardwareId === id));
-  const previews: Preview[] = [];
   const problems: Problem[] = [];
-  const waiting = machines.entries();
-  const work = async (): Promise<void> => {
-    for (const [index, { id, name }] of waiting) {
-      try {
-        previews[index] = await render(template, id, values);
-      } catch (error) {
-        if (!hasCode(error, 'invalid')) throw error;
-        problems.push(...problemsOf(error).map(({ message, hint }) => ({ field: name, message, hint })));
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: RENDERS_AT_ONCE }, work));
+  const rendered = await renderEach(machines, ({ id, name }) =>
+    render(template, id, values).catch((error: unknown) => {
+      if (!hasCode(error, 'invalid')) throw error;
+      problems.push(...problemsOf(error).map(({ message, hint }) => ({ field: name, message, hint })));
+      return [];
+    }),
+  );
+  const previews = rendered.flat();
   if (problems.length > 0) throw new IngotError('invalid', 'the template does not suit every machine', problems);
   const warnings = new Map(
     previews.flatMap((each) => each.warnings).map(({ message, hint }) => [message, { message, hint }]),

@@ -2,12 +2,12 @@ import { structuredPatch } from 'diff';
 import { Fragment, type VNode } from 'preact';
 import type { Page } from '../../../schema/record.ts';
 import type { Template, TemplateRevision } from '../../../schema/template.ts';
+import { toYaml } from '../../../schema/yaml.ts';
 import { pathOf } from '../../state/api.ts';
 import { useGet } from '../../state/query.ts';
 import { changeView, useView } from '../../state/route.ts';
 import { Choice } from '../../ui/fields.tsx';
 import { Await, Card, Empty } from '../../ui/layout.tsx';
-import { toYaml } from './text.ts';
 
 function Line({ text }: { text: string }): VNode {
   // With no gap, the mark of a removed line reads as YAML's dash.

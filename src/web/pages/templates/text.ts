@@ -1,6 +1,5 @@
-import { dump } from 'js-yaml';
 import type { Template } from '../../../schema/template.ts';
-import { readYaml } from '../../../schema/yaml.ts';
+import { readYaml, toYaml } from '../../../schema/yaml.ts';
 import { type Form, formOf } from '../install/parameters.tsx';
 
 export const STARTER = `apiVersion: ingot/v1
@@ -22,10 +21,6 @@ spec:
             env:
               GREETING: "{{params.greeting}} from {{hardware.name}}"
 `;
-
-export function toYaml(value: unknown): string {
-  return dump(value, { lineWidth: -1 });
-}
 
 /** With its revision, so that saving it over someone else's change is a conflict. */
 export function textOf({ apiVersion, kind, metadata: { name, labels, revision }, spec }: Template): string {

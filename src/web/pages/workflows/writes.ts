@@ -2,7 +2,21 @@ import type { Preview } from '../../../schema/preview.ts';
 import type { RenderRequest } from '../../../schema/workflow.ts';
 import { isUnreachable, pathOf, request } from '../../state/api.ts';
 
-export const RENDERS_AT_ONCE = 3;
+const RENDERS_AT_ONCE = 3;
+
+/** A few at a time, with the results in the order of `items`. */
+export async function renderEach<Item, Result>(
+  items: Item[],
+  render: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const waiting = items.entries();
+  const work = async (): Promise<void> => {
+    for (const [index, item] of waiting) results[index] = await render(item);
+  };
+  await Promise.all(Array.from({ length: RENDERS_AT_ONCE }, work));
+  return results;
+}
 
 /** The disks that a stored template would write. If it does not render now, none of `machines`' is ruled out. */
 export function writesOf(template: string, body: RenderRequest, machines: string[]): Promise<Preview['writes']> {
