@@ -136,6 +136,11 @@ test('no arguments break a function', () => {
   );
 });
 
+test("making data takes nothing from a rendering's budget, and a list is no width", () => {
+  expect(render('{{ len .items }}', { items: Array(1_000_001).fill(0) })).toBe('1000001');
+  expect(render('{{ printf "%*d" (list 3) 1 }}')).toBe('1');
+});
+
 test.each([
   ['a long loop', '{{ range 9223372036854775807 }}{{ end }}', 'too much work'],
   ['a huge list', '{{ until 1000000000 }}', 'too much work'],

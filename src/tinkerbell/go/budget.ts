@@ -9,16 +9,22 @@ export class TemplateError extends Error {
   }
 }
 
-// Work is counted and not timed, so that a template's fate does not depend on the server's load.
+// Work is counted, so that a template's fate does not depend on the server's load. Only a regex's search is timed.
 const MOST_STEPS = 1_000_000;
 const CHARACTERS_PER_STEP = 16;
 export const DEEPEST = 100;
 
 // A rendering never yields, so one counter serves them all.
-let left = MOST_STEPS;
+let left = Number.POSITIVE_INFINITY;
 
-export function resetBudget(): void {
+/** Only what `work` does is counted, so that making one rendering's data takes nothing from another. */
+export function withBudget(work: () => void): void {
   left = MOST_STEPS;
+  try {
+    work();
+  } finally {
+    left = Number.POSITIVE_INFINITY;
+  }
 }
 
 /** Called before the work, so that nothing large is ever built. */

@@ -1,5 +1,5 @@
 import { closest } from '../../schema/suggest.ts';
-import { DEEPEST, resetBudget, spend, spendText, TemplateError } from './budget.ts';
+import { DEEPEST, spend, spendText, TemplateError, withBudget } from './budget.ts';
 import { show } from './fmt.ts';
 import { callFunction, type Functions } from './functions/signature.ts';
 import type { Command, Node, Operand, ParsedTemplate, Pipeline } from './parser.ts';
@@ -193,17 +193,14 @@ class Execution {
 
 /** Runs a template as Go does with `missingkey=error`. */
 export function execute(template: ParsedTemplate, functions: Functions, data: Value): Rendered {
-  resetBudget();
   const execution = new Execution(template, functions);
   try {
-    execution.run(template.body, data);
+    withBudget(() => execution.run(template.body, data));
   } catch (error) {
     // The stack can still overflow, where deep blocks and deep calls multiply.
     const fault = error instanceof RangeError ? new TemplateError('this is nested too deeply') : error;
     if (fault instanceof TemplateError) fault.line ??= execution.line;
     throw fault;
-  } finally {
-    resetBudget();
   }
   return execution.output;
 }

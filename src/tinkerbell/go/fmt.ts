@@ -126,7 +126,10 @@ export function sprint(values: Value[]): string {
 export function sprintf(layout: string, values: Value[]): string {
   let next = 0;
   let reordered = false;
-  const size = (spelling: string): number => Number(spelling === '*' ? values[next++] : spelling) || 0;
+  const size = (spelling: string): number => {
+    const given = spelling === '*' ? values[next++] : spelling;
+    return typeof given === 'object' ? 0 : Number(given) || 0;
+  };
   const result = layout.replace(
     /%([-+# 0]*)(\*|\d*)(?:\.(\*|\d*))?(?:\[(\d+)\])?(.?)/gsu,
     (_, flags: string, width: string, precision: string | undefined, index: string | undefined, verb: string) => {
