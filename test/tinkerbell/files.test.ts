@@ -126,6 +126,15 @@ describe('hardware', () => {
     expect((await apply({ f: inNamespace('b') })).problems).toEqual([expect.stringContaining('from the namespace a')]);
   });
 
+  test('Hardware with no namespace keeps its BMC when another namespace brings a Machine of the same name', async () => {
+    const machine = (namespace: string, host: string) =>
+      resource('Machine', '', { connection: { host } }, { metadata: { name: 'shared', namespace } });
+    const spec = { bmcRef: { name: 'shared' }, interfaces: [{ dhcp: { mac: newMac() } }] };
+    await apply({ h: resource('Hardware', 'nowhere', spec), m: machine('a', '127.0.9.1') });
+    expect((await apply({ m: machine('b', '127.0.9.2') })).results).toEqual(['Machine shared created']);
+    expect((await get('/hardware/nowhere')).spec.bmc.address).toBe('ipmi://127.0.9.1');
+  });
+
   test.each([
     [0, 1, 2],
     [0, 2, 1],

@@ -160,14 +160,14 @@ export class BmcParts {
     return remark(source, findings);
   }
 
-  /** A file that names no namespace fits any, as it would under `kubectl -n`. */
+  /** A file that names no namespace fits any, as it would under `kubectl -n`, as long as only one has the name. */
   private async find(kind: Part['kind'], name: string, namespace: string): Promise<Part | undefined> {
-    const [first] = await this.tx.query<Part>(
+    const [first, rival] = await this.tx.query<Part>(
       `select * from tinkerbell_bmc_parts where kind = $1 and name = $2 and ($3 = '' or namespace in ($3, ''))
-       order by namespace = $3 desc, updated_at desc limit 1`,
+       order by namespace = $3 desc limit 2`,
       [kind, name, namespace],
     );
-    return first;
+    return rival && first?.namespace !== namespace ? undefined : first;
   }
 
   async resolve({ metadata, spec }: Resource): Promise<{ bmc?: HardwareSpec['bmc']; waitsFor?: string }> {

@@ -81,7 +81,11 @@ export async function convertHardware(db: Queryable, source: SourceDocument, par
     if (waitsFor)
       document.warnings?.push(
         place(
-          { field: 'spec.bmcRef', message: `${waitsFor} is not known yet`, hint: 'Apply it too, now or later' },
+          {
+            field: 'spec.bmcRef',
+            message: `${waitsFor} is not known yet`,
+            hint: 'Apply it too, now or later. If several namespaces have one of that name, give the namespace',
+          },
           source.origin,
         ),
       );
