@@ -8,6 +8,7 @@ import type { WorkflowStatus } from '../schema/workflow.ts';
 import { defaultParameters } from '../templates/defaults.ts';
 import { loadRevision, templateKind } from '../templates/kind.ts';
 import { resolveParameters } from '../templates/parameters.ts';
+import { secretsAmong } from '../templates/passwords.ts';
 import type { Secrets } from '../templates/resolve.ts';
 import { readStoredSecrets } from '../workflows/stored-secrets.ts';
 
@@ -45,17 +46,20 @@ export function lostSecrets(params: ParameterValues = {}, row: Pick<Row, 'secret
     }));
 }
 
+/** Those that the template declares secret, or where it cannot, those of `params` that are named so. */
+export function secretNames(source: StoredTemplateSpec, params: ParameterValues = {}): string[] {
+  if ('source' in source) return Object.keys(secretsAmong(params));
+  return Object.entries(source.parameters ?? {}).flatMap(([name, parameter]) => (parameter?.secret ? name : []));
+}
+
 /** Checks all that does not depend on the machine, and takes the secrets out. `kept` fills in masked and absent ones. */
 export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promise<CheckedWork> {
   const row = await requireRow(db, templateKind, work.template, { field: 'spec.template' });
   const template = { id: row.id, name: row.name, revision: work.templateRevision ?? row.revision };
   const { spec: source } = await loadRevision(db, row, template.revision);
-  if ('source' in source) return { template, source, params: work.params, secrets: {} };
-
-  const declared = source.parameters ?? {};
   const params = { ...work.params };
   const secrets: Secrets = {};
-  for (const name of Object.keys(declared).filter((each) => declared[each]?.secret)) {
+  for (const name of secretNames(source, { ...kept, ...params })) {
     const given = params[name] ?? MASK;
     const value = given === MASK ? kept[name] : given;
     // A reference to a Secret record stays as it is. The check below refuses any other list or mapping.
@@ -63,8 +67,12 @@ export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promi
     secrets[name] = String(value);
     params[name] = MASK;
   }
+  const some = <T extends object>(values: T): T | undefined => (Object.keys(values).length > 0 ? values : undefined);
+  const checked = { template, source, params: some(params), secrets: { params: some(secrets) } };
+  if ('source' in source) return checked;
+
   const stored = await readStoredSecrets(db, source, params);
-  const { problems } = resolveParameters(declared, stored.params, await defaultParameters(db));
+  const { problems } = resolveParameters(source.parameters ?? {}, stored.params, await defaultParameters(db));
   problems.push(...stored.problems);
   const other = source.tasks.find(({ worker = DEFAULT_WORKER }) => worker !== DEFAULT_WORKER);
   if (other) {
@@ -72,6 +80,5 @@ export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promi
     problems.push({ field: 'spec.template', message, hint: 'Run it with: ingot workflow create' });
   }
   if (problems.length > 0) throw refusal('invalid', problems);
-  const some = <T extends object>(values: T): T | undefined => (Object.keys(values).length > 0 ? values : undefined);
-  return { template, source, params: some(params), secrets: { params: some(secrets) } };
+  return checked;
 }

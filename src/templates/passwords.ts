@@ -1,7 +1,19 @@
 import { MASK } from '../schema/record.ts';
 
 /** How the name of a secret value ends, where nothing else marks it as one. */
-export const SECRET_NAME = '(?:password|passwd|passphrase|secret|token|private_?key)';
+const SECRET_NAME = '(?:password|passwd|passphrase|secret|token|private_?key)';
+const NAMED_SO = new RegExp(`${SECRET_NAME}$`, 'i');
+
+/** For a template language that has no way to say that a value is secret, so that its name has to. */
+export function secretsAmong(values: Record<string, unknown>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(values)
+      .filter(
+        ([name, value]) => NAMED_SO.test(name) && (typeof value === 'number' || (typeof value === 'string' && value)),
+      )
+      .map(([name, value]) => [name, String(value)]),
+  );
+}
 
 // In each, the first group is what stays. Flags, block scalars, expressions and variables are no passwords.
 const SPELLINGS = [

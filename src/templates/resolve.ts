@@ -36,7 +36,12 @@ export function holds(value: unknown): boolean {
 }
 
 export function scrub(text: string, secrets: Secrets): string {
-  return Object.values(secrets).reduce((clean, secret) => clean.replaceAll(secret, MASK), text);
+  // One that was read from a file ends in a line break that its uses may lack, and one may be a part of another.
+  return Object.values(secrets)
+    .flatMap((secret) => [secret, secret.trim()])
+    .filter(Boolean)
+    .sort((a, b) => b.length - a.length)
+    .reduce((clean, secret) => clean.replaceAll(secret, MASK), text);
 }
 
 /** A step whose deferred parts do not render, or render to something that the action does not take. */

@@ -200,6 +200,53 @@ test('a variable can come from a Secret, and is masked whatever it is called', a
   expect((await preview([{ image: 'tool' }], login)).problems).toContain('absent');
 });
 
+test("a site's registry can be an account on Docker Hub", async () => {
+  const { actions } = await preview([{ image: 'tool:1' }], { docker_registry: 'docker.io/site' });
+  expect(actions[0].with).toMatchObject({ image: 'site/tool:1', mirror: 'https://registry-1.docker.io' });
+});
+
+test.each([
+  ['is a number', { password: 73197319 }, '7319'],
+  ['is broken up by quoting', { password: "alpha be'ta;gamma" }, 'gamma'],
+  ['starts with another', { token: 'abc', password: 'abc-gamma' }, 'gamma'],
+])('a secret that %s is masked', async (_, params, part) => {
+  const action = stock('cexec', { CMD_LINE: 'login {{ .password }}' });
+  const { actions, text } = await preview([action], params);
+  expect(actions[0].with.script).toContain('********');
+  expect(text).not.toContain(part);
+});
+
+test('a secret is masked where it has lost its line break', async () => {
+  const action = { image: 'r.example/tool', command: ['{{ trim .token }}'] };
+  expect((await preview([action], { token: 'hunter4\n' })).actions[0].with.command).toEqual(['********']);
+});
+
+test('a rollout and a claim keep a secret variable encrypted, and their workflows get it', async () => {
+  await applyFiles(server(), {
+    t: templateOf('keyed', [{ image: 'r.example/tool', command: ['{{ len .password }}'] }]),
+  });
+  await server().apply([{ kind: 'Hardware', metadata: { name: 'rolled' }, spec: { interfaces: [{ mac: newMac() }] } }]);
+  const work = { template: 'keyed', params: { password: 'hunter5', site: 'north' } };
+  for (const [plural, spec] of Object.entries({ rollouts: { ...work, hardware: ['rolled'] }, claims: work })) {
+    await server().ok('POST', `/${plural}`, { metadata: { name: 'keyed' }, spec });
+    expect((await server().ok('GET', `/${plural}/keyed`)).spec.params).toEqual({ password: '********', site: 'north' });
+    expect(JSON.stringify(await server().sql(`select * from ${plural}`))).not.toContain('hunter5');
+  }
+  const plans = () => server().sql("select plan::jsonb from workflows where spec->>'template' = 'keyed'");
+  await expect.poll(plans).toMatchObject([{ plan: { tasks: [{ actions: [{ with: { command: ['7'] } }] }] } }]);
+});
+
+test('the path that stands for a disk with none never reaches a program', async () => {
+  const path = '{{ index .Hardware.Disks 0 }}';
+  const problemsOf = async (action: object) => (await preview([action], {}, 'serials')).problems;
+  for (const action of [
+    { image: 'r.example/fork/image2disk', environment: { ...disk, DEST_DISK: path } },
+    stock('cexec', { CMD_LINE: `dd if=/image of=${path}` }),
+  ])
+    expect(await problemsOf(action)).toContain('needs the path of a disk');
+  expect(await problemsOf(stock('cexec', { BLOCK_DEVICE: `${path}-part1`, CHROOT: 'y', CMD_LINE: 'true' }))).toBe('');
+});
+
 test('a disk that the record names by serial or WWN is found that way', async () => {
   const { actions } = await preview(
     [

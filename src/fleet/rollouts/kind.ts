@@ -17,7 +17,7 @@ import { isMapping, parse } from '../../schema/validate.ts';
 import { templateKind } from '../../templates/kind.ts';
 import { claimTable } from '../claims/status.ts';
 import { imported, isSame, type Workshop } from '../jobs.ts';
-import { lostSecrets, secretParams } from '../work.ts';
+import { lostSecrets, secretNames, secretParams } from '../work.ts';
 import {
   advanceRollout,
   observeRollout,
@@ -82,8 +82,8 @@ async function admitExported({ tx, spec: given, exportedStatus, actor, warn }: S
   const template = await findRow(tx, templateKind, exported.template.name);
   const claimId = given.claim && ((await findRow(tx, claimTable, given.claim))?.id ?? NOBODY);
   const status = { ...exported, targets, claimId, template: { ...exported.template, id: template?.id ?? NOBODY } };
-  const declared = template && 'tasks' in template.spec ? template.spec.parameters : undefined;
-  const masked = Object.keys(given.params ?? {}).filter((name) => declared?.[name]?.secret);
+  const names = template ? secretNames(template.spec, given.params) : [];
+  const masked = Object.keys(given.params ?? {}).filter((name) => names.includes(name));
   const { params, secrets } = withSecrets(given, masked, {});
   const spec = { ...given, params, paused: true };
   lostSecrets(params, { secrets }).forEach(warn);

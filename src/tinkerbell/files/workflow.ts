@@ -8,8 +8,8 @@ import { machineKeyOf } from '../../schema/hardware-map.ts';
 import { API_VERSION, MASK } from '../../schema/record.ts';
 import { validate } from '../../schema/validate.ts';
 import type { WorkflowState, WorkflowStatus } from '../../schema/workflow.ts';
+import { secretsAmong } from '../../templates/passwords.ts';
 import type { Resource } from '../hardware/resource.ts';
-import { secretsAmong } from '../templates/secrets.ts';
 import { findWorker } from '../workers.ts';
 import { convertedOrigin, objectMeta, remark } from './resource.ts';
 

@@ -12,9 +12,11 @@ import { specByGoNames, specByYamlNames, tidySpec } from './shape.ts';
 
 export type Machine = Pick<Row<HardwareSpec>, 'id' | 'name' | 'labels' | 'spec'>;
 
+export const MADE_UP_PATH = '/dev/disk/by-id/ingot-disk-';
+
 /** What templates call a disk. One that has no path gets a made-up one, which a stock action takes to mean that disk. */
 export function diskPath({ device }: DiskSelector, index: number): string {
-  return device ?? `/dev/disk/by-id/ingot-disk-${index}`;
+  return device ?? `${MADE_UP_PATH}${index}`;
 }
 
 function addressOf(nic: NetworkInterface): Address | undefined {

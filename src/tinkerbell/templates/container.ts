@@ -2,6 +2,7 @@ import { parseReference } from '../../protocol/actions/container.ts';
 import { BadVariable, type Call, type Step } from './step.ts';
 
 const DOCKER_HUB = /^((index|registry-1)\.)?docker\.io$/;
+const DOCKER_HUB_URL = 'https://registry-1.docker.io';
 /** In the agent's memory, and so gone at its next boot. */
 const STATE = '/run/ingot/tinkerbell';
 
@@ -21,10 +22,10 @@ export function registryInputs(image: string, call: Call): Record<string, unknow
   const plainHttp = insecure_registries.split(/\s*,\s*/).includes(host) || undefined;
   // The site's login goes to the site's registry alone.
   const access = own?.split('/')[0] === host ? { username: registry_username, password: registry_password } : {};
-  if (!DOCKER_HUB.test(host))
-    return { image: reference.registry ? image : `${registry}/${image}`, plainHttp, ca: registry_ca, ...access };
-  const path = reference.registry ? image.slice(host.length + 1) : image;
-  return { image: path, mirror: 'https://registry-1.docker.io', ...access };
+  const full = reference.registry ? image : `${registry}/${image}`;
+  return DOCKER_HUB.test(host)
+    ? { image: full.slice(host.length + 1), mirror: DOCKER_HUB_URL, ...access }
+    : { image: full, plainHttp, ca: registry_ca, ...access };
 }
 
 function volumesOf(call: Call, isTheirs: boolean): string[] {
@@ -57,9 +58,7 @@ export function actionName(image: string): string {
 export function containerStep(call: Call, isTheirs: boolean): Step {
   const { image, command, env, pid } = call.action;
   const isBare = parseReference(image)?.registry === undefined;
-  const source = isTheirs
-    ? { image, mirror: isBare ? 'https://registry-1.docker.io' : undefined }
-    : registryInputs(image, call);
+  const source = isTheirs ? { image, mirror: isBare ? DOCKER_HUB_URL : undefined } : registryInputs(image, call);
   if (!isTheirs && isBare && !call.registry.docker_registry)
     call.warnings.push(
       `${image} names no registry, so it is pulled from Docker Hub. For your own, run: ingot defaults set docker_registry=HOST`,

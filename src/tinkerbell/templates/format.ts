@@ -14,18 +14,19 @@ import { readSecret } from '../../secrets/kind.ts';
 import { defaultParameters } from '../../templates/defaults.ts';
 import type { Compiled, SourceCompilation, TemplateFormat } from '../../templates/format.ts';
 import { checkInput } from '../../templates/inputs.ts';
+import { secretsAmong } from '../../templates/passwords.ts';
 import type { Plan, PlanAction } from '../../templates/plan.ts';
 import { type Secrets, scrub } from '../../templates/resolve.ts';
 import type { Review } from '../../templates/review.ts';
 import { machineView } from '../../workflows/planning.ts';
 import { type Dict, fromData } from '../go/values.ts';
-import { type Machine, templateRoots } from '../hardware/view.ts';
+import { MADE_UP_PATH, type Machine, templateRoots } from '../hardware/view.ts';
 import { seedOf } from '../metadata/seed.ts';
 import { findWorker, usesTheirAgent } from '../workers.ts';
 import { containerStep } from './container.ts';
 import type { DocumentAction, TemplateDocument } from './document.ts';
 import { checkSource, renderDocument } from './render.ts';
-import { secretsAmong, withBase64, withhold } from './secrets.ts';
+import { brokenUp, withBase64, withhold } from './secrets.ts';
 import { BadVariable, Call, REGISTRY_SETTINGS, type RegistrySettings, type Step } from './step.ts';
 import { translate } from './translate.ts';
 
@@ -80,6 +81,12 @@ function callOf(task: Task, action: DocumentAction, machine: HardwareRow, regist
   return call;
 }
 
+/** No such device exists, so a program that is given the path would write to a file in memory, and succeed. */
+function keepsMadeUpPath({ uses, with: input }: Step): boolean {
+  // A script also gets cexec's own variables, which have been translated.
+  return JSON.stringify(uses === 'run' ? input.script : input).includes(MADE_UP_PATH);
+}
+
 function compileAction(action: DocumentAction, call: Call, field: string, review: Review): PlanAction[] {
   const fieldOf = (variable: string | undefined): string => (variable ? `${field}.environment.${variable}` : field);
   const isTheirs = usesTheirAgent(call.machine);
@@ -91,6 +98,12 @@ function compileAction(action: DocumentAction, call: Call, field: string, review
     review.problems.push({ field: fieldOf(error.variable), message: error.message });
     return [];
   }
+  if (steps.some(keepsMadeUpPath))
+    review.problems.push({
+      field,
+      message: `it needs the path of a disk, and ${call.machine.name}'s record names that disk without one`,
+      hint: 'Give the disk a `device` there, or use a stock action that runs natively',
+    });
   review.warnings.push(...call.warnings.map((message) => ({ field, message })));
   for (const variable of Object.keys(isTheirs ? {} : (action.environment ?? {})).filter((name) => !call.read.has(name)))
     review.warnings.push({ field: fieldOf(variable), message: 'is not a variable of this action, and is ignored' });
@@ -162,14 +175,15 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   refuseIfWrong();
 
   const registry = await registrySettings(db, params);
-  const secrets = { ...known };
+  const secrets = withBase64(known);
   const tasks = document.tasks.map((task, index) => {
     const worker = workers[index] ?? DEFAULT_WORKER;
     const actions = (task.actions ?? []).flatMap((action, at) => {
       const call = callOf(task, action, machines[worker] ?? machine, registry);
-      const own = secretsAmong({ ...registry, ...call.action.env });
+      const { env } = call.action;
+      const hidden = withBase64({ ...known, ...secretsAmong({ ...registry, ...env }) });
       const planned = compileAction(action, call, `tasks[${index}].actions[${at}]`, review);
-      for (const each of planned) withhold(each, withBase64({ ...known, ...own }), secrets);
+      for (const each of planned) withhold(each, { ...hidden, ...brokenUp(each, env.CMD_LINE, hidden) }, secrets);
       return planned;
     });
     return { name: task.name, worker, actions };

@@ -1,17 +1,6 @@
-import { SECRET_NAME } from '../../templates/passwords.ts';
 import type { PlanAction } from '../../templates/plan.ts';
 import { type Secrets, scrub } from '../../templates/resolve.ts';
 import { mapTexts } from '../../templates/values.ts';
-
-const NAMED_SO = new RegExp(`${SECRET_NAME}$`, 'i');
-
-/** Tinkerbell has no way to say that a value is secret, so its name has to. */
-export function secretsAmong(values: Record<string, unknown>): Secrets {
-  const entries = Object.entries(values).filter(
-    ([name, value]) => NAMED_SO.test(name) && typeof value === 'string' && value,
-  );
-  return Object.fromEntries(entries) as Secrets;
-}
 
 /** Each secret also as `b64enc` gives it, which is how templates get one past YAML and the shell. */
 export function withBase64(secrets: Secrets): Secrets {
@@ -20,6 +9,15 @@ export function withBase64(secrets: Secrets): Secrets {
     Buffer.from(value).toString('base64'),
   ]);
   return { ...Object.fromEntries(encoded), ...secrets };
+}
+
+/** Splitting and quoting cexec's command `line` can break up a secret in it. The whole script is then one. */
+export function brokenUp({ with: { script } }: PlanAction, line: string | undefined, secrets: Secrets): Secrets {
+  if (line === undefined || typeof script !== 'string') return {};
+  const isBroken = (secret: string): boolean => script.split(secret).length < line.split(secret).length;
+  return Object.values(secrets).some((secret) => secret.trim() && isBroken(secret.trim()))
+    ? { 'whole script': script }
+    : {};
 }
 
 /** Takes each text that holds one of `secrets` out of the action, to be put back at dispatch. */
