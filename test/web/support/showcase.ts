@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../../src/lab/until.ts';
 import { actionDefinitions } from '../../../src/protocol/actions/index.ts';
 import { implement } from '../../../worker-agent/src/actions/action.ts';
-import { until } from '../../bench/engine/site.ts';
 import { Box, login, redfish } from '../../bmc/support.ts';
 import { hardware, macFor, workflow } from '../../support/records.ts';
 import type { TestServer } from '../../support/server.ts';
