@@ -12,6 +12,7 @@ const parameters = {
   hello: {},
   linux: { image, sshKeys },
   'linux-user-data': { image, userData: '#cloud-config\npackages: [htop]\n' },
+  rescue: { sshKeys },
 };
 const interfaces = [
   {
