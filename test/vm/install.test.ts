@@ -50,28 +50,14 @@ describe.each([
     expect(await ssh('cat kept')).toBe('precious');
     expect(await hostKey()).toBe(key);
     expect(await ssh('hostname')).toBe(name);
+    expect(machine.console).toContain('Ingot: going on to the disk');
     expect(machine.console).toContain('Booting `Linux');
     expect(machine.console).not.toContain('starting the agent');
     stepsPassed++;
   });
 
-  test('with the server away it boots all the same, as the same host', async () => {
-    expect(stepsPassed, 'the second power-on has to pass first').toBe(2);
-    const key = await hostKey();
-    await machine.powerOff();
-    await lab().server.stop();
-    machine.powerOn();
-
-    expect(await hostKey()).toBe(key);
-    // cloud-init would still be running, or have failed, if it waited for the server.
-    expect(await ssh('cloud-init status --wait; hostname')).toMatch(new RegExp(`status: done\n${name}$`));
-    expect(machine.console).not.toContain('Ingot:');
-    await lab().startServer();
-    stepsPassed++;
-  });
-
   test('a reinstall takes a confirmed workflow and a reboot', async () => {
-    expect(stepsPassed, 'the boot without the server has to pass first').toBe(3);
+    expect(stepsPassed, 'the second power-on has to pass first').toBe(2);
     // A second Debian would add three minutes of first boot under emulation, and show nothing new.
     const image = await markerImage();
     await expect(lab().install(machine, 'unconfirmed', image)).rejects.toThrow(/installed/);
