@@ -1,6 +1,7 @@
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { marker, markerImage } from '../../../../src/lab/images/marker.ts';
-import { requirePackages } from '../../../../worker-agent/os/command.ts';
+import { ingotProgram } from '../../../../src/lab/server.ts';
+import { requirePackages, run } from '../../../../worker-agent/os/command.ts';
 import { useLab } from '../../support.ts';
 import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';
 
@@ -64,7 +65,8 @@ test('an arm64 machine is told which image is missing, and installs from the sam
     .toMatch(/dhcp .*no boot image for aarch64.*ingot os build --arch aarch64/);
   await machine.powerOff();
 
-  await lab().ingot(['os', 'build', '--arch', 'aarch64', '--data-dir', lab().server.dataDir]);
+  // Outside the lab's network, which has no route to Debian's packages.
+  await run(process.execPath, [ingotProgram, 'os', 'build', '--arch', 'aarch64', '--data-dir', lab().server.dataDir]);
   const installed = await installing(lab(), machine, await signedImage(lab(), 'aarch64'), 'uname -m');
   machine.powerOn();
   await machine.waitForConsole('Ingot: starting the agent', 120);
