@@ -1,3 +1,6 @@
+import { connect } from 'node:net';
+import { text as readText } from 'node:stream/consumers';
+import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { hardware, script, template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
@@ -19,6 +22,24 @@ it.each([
   const { status, body: error } = await server.api('POST', '/apply', body);
   expect([400, 413]).toContain(status);
   expect(error.message).toMatch(message);
+});
+
+it.each([
+  ['sends all of it before it reads', 33 << 20],
+  ['stops halfway', 1 << 20],
+])('says that a body is too large to a client that %s', async (_, sent) => {
+  const { hostname, port } = new URL(server.url);
+  const socket = connect(Number(port), hostname).pause();
+  socket.on('error', () => {}); // The write and the read report it.
+  const head = [
+    'POST /api/v1/apply HTTP/1.1',
+    `Host: ${hostname}`,
+    `Authorization: Bearer ${server.token}`,
+    'Content-Type: application/yaml',
+    `Content-Length: ${33 << 20}`,
+  ];
+  await promisify(socket.write.bind(socket))(`${head.join('\r\n')}\r\n\r\n${'#'.repeat(sent)}`);
+  expect(await readText(socket)).toMatch(/^HTTP\/1.1 413 .*Split it into several/s);
 });
 
 const loops = (depth: number) => '{{#each @root.params.list}}'.repeat(depth) + '{{/each}}'.repeat(depth);

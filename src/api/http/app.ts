@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import { finished } from 'node:stream/promises';
 import Fastify, { type FastifyBaseLogger, type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
 import type { z } from 'zod';
 import { type ErrorCode, IngotError, messageOf, refusal } from '../../schema/errors.ts';
@@ -23,6 +25,7 @@ const STATUS: Record<ErrorCode, number> = {
 };
 
 const SHUTDOWN_GRACE_MS = 5000;
+const DISCARD_BODY_MS = 5000;
 
 export interface HttpOptions {
   bodyLimit: number;
@@ -39,6 +42,11 @@ function asIngotError(error: FastifyError | IngotError, requestId: string): Ingo
   if (error.statusCode === 413) return new IngotError('too_large', 'the request is too large. Split it into several');
   if (error.statusCode && error.statusCode < 500) return new IngotError('invalid', error.message);
   return new IngotError('internal', `the server failed; its log has the cause under the request id ${requestId}`);
+}
+
+/** fastify hangs up on a body that is too large, and a client still sending then loses the answer (RFC 9112, 9.6). */
+async function discardBody(request: IncomingMessage): Promise<void> {
+  await finished(request.resume(), { signal: AbortSignal.timeout(DISCARD_BODY_MS) }).catch(() => {});
 }
 
 export function parseJson(body: Buffer | undefined): unknown {
@@ -95,11 +103,12 @@ export function createHttpApp(log: Log, { bodyLimit, rateLimit, tls, behindProxy
   // Response schemas are for the OpenAPI document; a test holds the responses to them.
   app.setSerializerCompiler(() => (data) => JSON.stringify(data));
 
-  app.setErrorHandler<FastifyError | IngotError>((thrown, request, reply) => {
+  app.setErrorHandler<FastifyError | IngotError>(async (thrown, request, reply) => {
     const error = asIngotError(thrown, request.id);
     if (error.code === 'internal')
       request.log.error({ err: thrown, url: request.routeOptions.url }, 'a request failed');
     if (error.code === 'unauthenticated') reply.header('www-authenticate', 'Bearer');
+    if (error.code === 'too_large' && !request.raw.complete) await discardBody(request.raw);
     return reply.code(STATUS[error.code]).type('application/json').send(error.toJSON());
   });
   app.setNotFoundHandler((request) => {
