@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { CommanderError } from 'commander';
-import { printable } from '../cli/output.ts';
-import { formatError, IngotError, messageOf } from '../schema/errors.ts';
+import type { Command } from 'commander';
+import { reportFailure } from '../cli/failure.ts';
+import { globals } from '../cli/output.ts';
 import { createProgram } from './program.ts';
 
 // As in `ingot hardware list | head`. A server whose terminal has gone must still stop its database.
@@ -9,14 +9,15 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code === 'EPIPE' && process.listenerCount('SIGTERM') === 0) process.exit();
 });
 
+/** Commander would print a usage error itself, as text, before it throws it. */
+function withoutOwnErrors(command: Command): Command {
+  command.commands.forEach(withoutOwnErrors);
+  return command.configureOutput({ outputError: () => undefined });
+}
+
+const program = withoutOwnErrors(createProgram());
 try {
-  await createProgram().parseAsync();
+  await program.parseAsync();
 } catch (error) {
-  if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode === 0 ? 0 : 2;
-  } else {
-    console.error(`error: ${printable(error instanceof IngotError ? formatError(error) : messageOf(error))}`);
-    if (process.env.INGOT_DEBUG) console.error(error);
-    process.exitCode = 1;
-  }
+  process.exitCode = reportFailure(error, globals(program));
 }

@@ -57,6 +57,12 @@ function asTinkData(value: unknown): object {
   };
 }
 
+/** Not to a program that asked for JSON or YAML, which reads stderr for the error. */
+export function showsProgress(command: Command): boolean {
+  const { output } = globals(command);
+  return Boolean(process.stderr.isTTY) || (output !== 'json' && output !== 'yaml');
+}
+
 /** Prints `value` if JSON or YAML was asked for, and says whether it did. */
 export function printData(command: Command, value: unknown): boolean {
   const { output, format } = globals(command);

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { examples } from '../../cli/arguments.ts';
 import { connect } from '../../cli/connect.ts';
+import { CommandFailure } from '../../cli/failure.ts';
 import { print } from '../../cli/output.ts';
 import { type Endpoint, isLoopback } from '../../schema/addresses.ts';
 import { type Checkup, type Finding, failed, ok } from '../../schema/checkup.ts';
@@ -60,6 +61,8 @@ export function addDoctorCommand(program: Command): void {
         result: ({ result }) => result,
         finding: ({ message, remedy }) => (remedy ? `${message}. ${remedy}` : message),
       });
-      if (findings.some(({ result }) => result === 'failed')) process.exitCode = 1;
+      const faults = findings.filter(({ result }) => result === 'failed');
+      if (faults.length > 0)
+        throw new CommandFailure('check_failed', `${faults.length} of ${findings.length} checks failed`);
     });
 }

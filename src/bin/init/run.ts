@@ -97,7 +97,7 @@ export async function init(options: InitOptions, command: Command): Promise<void
   }
   if (options.dryRun) return;
   if (!(await confirm(command, 'Go ahead?')))
-    throw new IngotError('failed', 'nothing was changed. To go ahead without being asked, add --yes');
+    throw new IngotError('confirmation_required', 'nothing was changed. To go ahead without being asked, add --yes');
 
   if (build) {
     const { kernelVersion } = await buildBootImage({ dataDir, log: console.log });

@@ -8,6 +8,7 @@ import { hardwareSchema } from '../../schema/hardware.ts';
 import { type LogEntry, workflowSchema } from '../../schema/workflow.ts';
 import { examples, parametersOf } from '../arguments.ts';
 import { connect, resuming } from '../connect.ts';
+import { CommandFailure } from '../failure.ts';
 import { confirmed, printable, printData } from '../output.ts';
 
 async function saveIso(reference: string, { file }: { file?: string }): Promise<void> {
@@ -56,7 +57,7 @@ async function rescue(hardware: string, { sshKey }: { sshKey?: string }, command
     return;
   }
   const { state, message } = (await client.get(workflowSchema, id)).status;
-  throw new IngotError('failed', `${name} ended as "${state}": ${message}`);
+  throw new CommandFailure('workflow_failed', `${name} ended as "${state}": ${message}`);
 }
 
 export function addBootCommands(hardware: Command): void {

@@ -7,6 +7,7 @@ import { officialNames } from '../../schema/official-images.ts';
 import type { WatchEvent } from '../../schema/record.ts';
 import { closest } from '../../schema/suggest.ts';
 import { resuming } from '../connect.ts';
+import { CommandFailure } from '../failure.ts';
 import type { ProgressBar } from './progress-bar.ts';
 
 /** Has the server fetch an image, by the verb `add` or `refresh`. */
@@ -91,5 +92,5 @@ export async function awaitImage(client: Client, name: string, bar: ProgressBar,
       if (progress) bar.update(progress);
     }
   }
-  throw new IngotError('failed', `${name} is still being imported`);
+  throw new CommandFailure('wait_timeout', `${name} is still being imported`);
 }

@@ -6,7 +6,8 @@ import type { WatchEvent } from '../../schema/record.ts';
 import { isFinished, type Workflow, workflowSchema } from '../../schema/workflow.ts';
 import { signalAfter } from '../arguments.ts';
 import { resuming } from '../connect.ts';
-import { printable, printData } from '../output.ts';
+import { CommandFailure } from '../failure.ts';
+import { printable, printData, showsProgress } from '../output.ts';
 import { detailOf, durationOf, formatProgress, isWorthShowing } from './view.ts';
 
 const PLAIN_PROGRESS_MS = 5000;
@@ -56,30 +57,33 @@ export async function waitFor(command: Command, client: Client, workflow: Workfl
   const signal = signalAfter(timeoutMs);
   const watch = () =>
     client.lines<WatchEvent<Workflow>>(recordPath(workflowSchema, id), { query: { watch: true }, signal });
-  const display = new ProgressDisplay();
+  const display = showsProgress(command) ? new ProgressDisplay() : undefined;
   let latest = workflow;
-  display.update(latest);
+  display?.update(latest);
   // A watch also ends when the server may have missed a change.
   while (!isFinished(latest.status.state) && !signal?.aborted) {
     for await (const event of resuming(watch, signal)) {
       if (event.type === 'delete') throw new IngotError('not_found', `${name} was deleted`);
       if (event.type !== 'put') continue;
       latest = event.record;
-      display.update(latest);
+      display?.update(latest);
       if (isFinished(latest.status.state)) break;
     }
   }
-  display.clear();
+  display?.clear();
 
   const { state, message, startedAt = '', finishedAt = '', actions } = latest.status;
   const printed = printData(command, latest);
   if (!isFinished(state))
-    throw new IngotError('failed', `${name} is still ${state} after ${formatDuration(timeoutMs ?? 0)}: ${message}`);
+    throw new CommandFailure(
+      'wait_timeout',
+      `${name} is still ${state} after ${formatDuration(timeoutMs ?? 0)}: ${message}`,
+    );
   if (state !== 'success') {
     const next = actions.some(({ attempts }) => attempts.length > 0)
       ? `\nSee its output with: ingot workflow logs ${name}`
       : '';
-    throw new IngotError('failed', `${name} ended as "${state}": ${message}${next}`);
+    throw new CommandFailure('workflow_failed', `${name} ended as "${state}": ${message}${next}`);
   }
   if (!printed)
     console.log(`${name}: success in ${formatDuration(Date.parse(finishedAt) - Date.parse(startedAt) || 0)}`);
