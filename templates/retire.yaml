@@ -5,7 +5,8 @@ metadata:
 spec:
   description: Erases all data on every fixed disk and switches the machine off. The reconciler runs it on retire.
   startTimeout: 7d
-  timeout: 49h
+  # The erase adds the time that the disks' size needs.
+  timeout: 1h
   tasks:
     - name: retire
       actions:

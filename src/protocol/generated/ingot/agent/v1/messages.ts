@@ -183,6 +183,8 @@ export interface Erasure {
   method: string;
   /** Empty when the disk was erased. */
   error: string;
+  /** Whether reads from all over the disk showed afterwards that its data was gone. */
+  verified?: boolean | undefined;
 }
 
 export interface Result {
@@ -1796,7 +1798,7 @@ export const DiskPin: MessageFns<DiskPin> = {
 };
 
 function createBaseErasure(): Erasure {
-  return { device: "", serial: "", wwn: "", method: "", error: "" };
+  return { device: "", serial: "", wwn: "", method: "", error: "", verified: undefined };
 }
 
 export const Erasure: MessageFns<Erasure> = {
@@ -1815,6 +1817,9 @@ export const Erasure: MessageFns<Erasure> = {
     }
     if (message.error !== "") {
       writer.uint32(42).string(message.error);
+    }
+    if (message.verified !== undefined) {
+      writer.uint32(48).bool(message.verified);
     }
     return writer;
   },
@@ -1872,6 +1877,14 @@ export const Erasure: MessageFns<Erasure> = {
             message.error = reader.string();
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.verified = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1894,6 +1907,7 @@ export const Erasure: MessageFns<Erasure> = {
     message.wwn = object.wwn ?? "";
     message.method = object.method ?? "";
     message.error = object.error ?? "";
+    message.verified = object.verified ?? undefined;
     return message;
   },
 };
