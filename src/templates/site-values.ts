@@ -1,0 +1,23 @@
+import type { Queryable } from '../db/database.ts';
+import type { SecretReference } from '../schema/secret.ts';
+import type { ParameterValues } from '../schema/template.ts';
+import { readSecret } from '../secrets/kind.ts';
+import { defaultParameters } from './defaults.ts';
+
+/** The site-wide values that planning reads. A rollout gives the ones that it was approved with. */
+export interface SiteValues {
+  /** The defaults of those of these parameters that have one. */
+  defaults(names: string[]): Promise<ParameterValues>;
+  /** Refuses a missing value. `field` is where the reference stands. */
+  secret(reference: SecretReference, field: string): Promise<string>;
+}
+
+export const only = (values: ParameterValues, names: string[]): ParameterValues =>
+  Object.fromEntries(Object.entries(values).filter(([name]) => names.includes(name)));
+
+export function currentValues(db: Queryable): SiteValues {
+  return {
+    defaults: async (names) => (names.length > 0 ? only(await defaultParameters(db), names) : {}),
+    secret: (reference, field) => readSecret(db, reference, field),
+  };
+}
