@@ -28,17 +28,30 @@ const wipe = z.object({
   state: z.enum(['due', 'failed', 'done']),
   requestedAt: timestamp,
   finishedAt: timestamp.optional(),
-  bmcUser: z.string().optional().describe('The user that it also creates on the BMC.'),
-  disks: z
-    .array(z.object(diskIdentity))
+  quick: z.boolean().optional().describe('Whether a quick wipe was asked for, and not a full erase.'),
+  result: z
+    .enum(['full', 'quick', 'partial'])
     .optional()
-    .describe('For a retirement: the disks in its inventory when that was asked for.'),
+    .describe("What the disks' own records show. `partial`: its template left some disks alone."),
+  handover: z.boolean().optional().describe("Whether it ends an owner's use of the machine."),
+  bmcUser: z.string().optional().describe('The user that it also creates on the BMC.'),
+  disks: z.array(z.object(diskIdentity)).optional().describe('The disks in the inventory when it was asked for.'),
   tries: z.number().optional().describe('How many workflows it has had.'),
   workflow: z.string().optional().describe('The last of them.'),
   workflowId: z.string().optional(),
   message: z.string().optional().describe('Why it failed.'),
 });
 export type Wipe = z.output<typeof wipe>;
+
+const ownerChanges = z.object({
+  labels: z
+    .array(z.object({ key: z.string(), before: z.string().optional() }))
+    .optional()
+    .describe('The labels that they set or removed, each with the value that it had before.'),
+  bmcPassword: z.boolean().optional().describe('Whether they could read or set the password of its BMC.'),
+  bmcUsers: z.array(z.string()).optional().describe('Other accounts that their workflows made on its BMC.'),
+});
+export type OwnerChanges = z.output<typeof ownerChanges>;
 
 /** The fields of a machine's status from which, with `installed`, its phase follows. */
 export const lifeSchema = z.object({
@@ -53,6 +66,12 @@ export const lifeSchema = z.object({
     .describe('Since a restore. It is not wiped, claimed, netbooted or powered until `resume`.'),
   takenBy: z.string().optional().describe('What took it from the available machines, other than a claim.'),
   wipe: wipe.optional().describe('The last wipe that was asked for.'),
+  unwipedSince: timestamp
+    .optional()
+    .describe('When it was first used, or accepted with its disks as they were, after that wipe.'),
+  ownerChanges: ownerChanges
+    .optional()
+    .describe("What its owner has changed or could know. The owner's release ends it."),
 });
 export type Life = z.output<typeof lifeSchema> & { installed?: unknown };
 
@@ -92,11 +111,16 @@ const verb = <Shape extends z.ZodRawShape>(summary: string, shape: Shape) => ({
   options: z.strictObject(shape),
 });
 
+export const quickOption = flag
+  .default(false)
+  .describe('Clear only partition tables and signatures. That takes seconds, and leaves the data readable.');
+
 /** What an operator can do to machines, with the options of each. */
 export const hardwareVerbs = {
-  accept: verb('Take machines into the pool and erase all their disks. This cannot be undone.', {
+  accept: verb('Take machines into the pool and fully erase all their disks. This cannot be undone.', {
     ...naming,
-    wipe: flag.default(true).describe('With false the disks are left as they are, and count as clean.'),
+    wipe: flag.default(true).describe('With false the disks are left as they are, and the machine shows as not wiped.'),
+    quick: quickOption,
     bmcUser: bmcUserName
       .optional()
       .describe('Have the wipe create this user on the BMC, in-band, and use it from then on.'),
@@ -104,8 +128,11 @@ export const hardwareVerbs = {
   register: verb('Keep discovered machines as records outside the pool, which boot their disks.', naming),
   reject: verb('Mark discovered machines as not ours. They boot their disks.', {}),
   adopt: verb('Record machines that are in production already. They are protected and never restarted.', naming),
-  release: verb('End the use of machines: erase all their disks and put them in the pool.', {}),
-  wipe: verb('Erase all disks of machines, as after a wipe that failed.', {}),
+  release: verb(
+    'End the use of machines: fully erase their disks, end what their owner had, and put them in the pool.',
+    { quick: quickOption },
+  ),
+  wipe: verb('Fully erase all disks of machines, as after a wipe that failed or was quick.', { quick: quickOption }),
   retire: verb('Erase all disks for good, keep the record of that, and free the addresses.', {}),
   protect: verb('Have machines refuse workflows, wipes and resets, also a workflow that waits to start.', {}),
   unprotect: verb('Let machines take workflows, wipes and resets again.', {}),
@@ -150,6 +177,7 @@ export const outcomeSchema = z.object({
   name: z.string(),
   result: z.enum(['changed', 'unchanged', 'skipped']),
   message: z.string(),
-  erases: z.string().optional().describe('What will be erased.'),
+  erases: z.string().optional().describe('What will be erased, and how thoroughly.'),
+  wipe: z.enum(['full', 'quick']).optional().describe('Which wipe was asked for.'),
 });
 export type Outcome = z.output<typeof outcomeSchema>;
