@@ -63,6 +63,13 @@ export const auditEntrySchema = z.object({
   path: z.string(),
   status: z.int().optional().describe('The HTTP status. Absent while the request runs, or if the server died in it.'),
   options: z.record(z.string(), z.unknown()).describe("The request's switches and selector. Bodies are not kept."),
-  records: z.array(z.object({ kind: z.string(), name: z.string(), result: z.string().optional() })),
+  records: z.array(
+    z.object({
+      kind: z.string(),
+      name: z.string(),
+      result: z.string().optional().describe('For a power action: `pending`, and later `done` or `failed`.'),
+      message: z.string().optional().describe('For a power action: what was done, or why it failed.'),
+    }),
+  ),
 });
 export type AuditEntry = z.output<typeof auditEntrySchema>;

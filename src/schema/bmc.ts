@@ -97,6 +97,7 @@ export const powerStatusSchema = z.object({
   at: timestamp.describe('When the BMC was last asked.'),
   trouble: bmcTrouble.optional(),
   message: z.string().optional(),
+  failure: z.string().optional().describe('Why the last power request failed, until a later one succeeds.'),
   cipherSuite: z.number().optional().describe('The one that worked.'),
   fingerprint: z.string().optional().describe('Of the certificate that was pinned at first contact.'),
 });
@@ -116,6 +117,12 @@ export const powerRequestSchema = z.object({
   message: z.string(),
 });
 export type PowerRequestView = z.output<typeof powerRequestSchema>;
+
+export const powerResultsSchema = z.object({
+  batch: z.number().describe('For `GET /power-batches/{batch}`. It is also the id of the audit entry.'),
+  items: z.array(powerRequestSchema.extend({ name: z.string(), hardwareId: z.string() })),
+});
+export type PowerResults = z.output<typeof powerResultsSchema>;
 
 export const checkOptions = z.strictObject({
   retryLogin: flag.optional().describe('Try a password once more that the BMC has refused twice.'),

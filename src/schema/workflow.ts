@@ -19,10 +19,14 @@ export const renderRequest = z.strictObject({
 });
 export type RenderRequest = z.output<typeof renderRequest>;
 
+const reinstall = flag
+  .optional()
+  .describe('Confirms work on an installed machine, and that the power of a running machine may be cut.');
+
 const spec = z.strictObject({
   template: someText.describe('A name or id.'),
   ...renderRequest.shape,
-  reinstall: flag.optional().describe('The confirmation that work on an installed machine needs.'),
+  reinstall,
   timeout: duration.optional().describe("Replaces the template's."),
   startTimeout: duration.optional().describe("Replaces the template's."),
 });
@@ -100,6 +104,7 @@ const worker = z.object({
   diskWritten: z.boolean(),
   reinstall: z.boolean().optional().describe('Whether work on its installed OS was confirmed.'),
   started: z.boolean().optional(),
+  vacant: z.boolean().optional().describe('It was clean, off or in the agent, so its power may be cut unasked.'),
   powered: z.string().optional().describe('The last thing that its BMC has done for this workflow.'),
   leftBootId: z.string().optional().describe('The boot that ended with a reboot; it gets no more actions.'),
   pins: pinsSchema.optional().describe('Which disks its actions have meant so far.'),
@@ -122,6 +127,14 @@ const status = z.object({
     .string()
     .optional()
     .describe('The token that created it, or its rollout or claim. Absent for a wipe by the reconciler.'),
+  confirmed: z
+    .object({ at: timestamp, by: z.string().optional() })
+    .optional()
+    .describe('Present once it may cut the power of a machine that runs a system of its own.'),
+  awaitingConfirmation: z
+    .object({ hardware: z.array(z.string()), until: timestamp })
+    .optional()
+    .describe('These machines were found running. They are left alone until `ingot workflow confirm`.'),
   startBy: timestamp.optional(),
   startedAt: timestamp.optional(),
   finishBy: timestamp.optional(),
@@ -149,7 +162,7 @@ export const workflowSchema: KindSchema<WorkflowSpec, WorkflowStatus> = {
 
 export const retryRequest = z.strictObject({
   fromStart: flag.optional().describe('Run every action again, not only the failed one and those after it.'),
-  reinstall: flag.optional().describe('The confirmation that work on an installed machine needs.'),
+  reinstall,
 });
 export type RetryRequest = z.output<typeof retryRequest>;
 
