@@ -78,7 +78,11 @@ const status = z.object({
     .array(
       z.object({
         ...diskIdentity,
-        method: z.string(),
+        method: z.string().describe("`quick` leaves the data; `zero` is an overwrite; the others are the drive's own."),
+        verified: z
+          .boolean()
+          .optional()
+          .describe('Whether reads from all over the disk showed that its data was gone.'),
         error: z.string().optional(),
         at: timestamp,
         workflow: z.string(),

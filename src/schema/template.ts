@@ -63,7 +63,9 @@ const spec = z.strictObject({
       z.preprocess((value) => value ?? {}, parameter),
     )
     .optional(),
-  timeout: duration.default('2h').describe('For the whole workflow, counted from its first action.'),
+  timeout: duration
+    .default('2h')
+    .describe('For the whole workflow, counted from its first action. A full erase adds the time that its disks need.'),
   startTimeout: duration.default('2h').describe('How long a workflow may wait for its first action.'),
   tasks: z
     .array(

@@ -64,6 +64,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
       deferred: [],
       if: condition,
       timeout: action.timeout ?? definition.defaultTimeout,
+      timeoutIsDefault: action.timeout === undefined || undefined,
       retries: action.retries ?? 0,
       backoff: action.backoff ?? '1s',
       repeatable: action.repeatable ?? definition.repeatable,

@@ -38,6 +38,8 @@ export interface PlanAction {
   /** A text is a source that is rendered when the action's turn comes. */
   if?: boolean | string;
   timeout: string;
+  /** The template names no timeout, so the action may work one out from the machine's disks. */
+  timeoutIsDefault?: boolean;
   retries: number;
   backoff: string;
   repeatable: boolean;

@@ -52,7 +52,7 @@ async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning
   const mayErase = steps.some(({ definition }) => definition.writesDisk);
   const now = await requireAvailable(tx, name, machines, () => spec.reinstall === true, mayErase);
   warnings.forEach(warn);
-  plan.timeout = spec.timeout ?? plan.timeout;
+  if (spec.timeout) Object.assign(plan, { timeout: spec.timeout, timeoutIsFixed: true });
   plan.startTimeout = spec.startTimeout ?? plan.startTimeout;
 
   const secrets = {

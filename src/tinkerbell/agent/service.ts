@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Database } from '../../db/database.ts';
 import type { container } from '../../protocol/actions/container.ts';
 import type { InputOf } from '../../protocol/actions/definition.ts';
-import { Outcome, type Result } from '../../protocol/wire.ts';
+import { Outcome, Result } from '../../protocol/wire.ts';
 import { IngotError } from '../../schema/errors.ts';
 import type { WorkflowStatus } from '../../schema/workflow.ts';
 import { type Plan, stepsOf } from '../../templates/plan.ts';
