@@ -44,7 +44,7 @@ Environment:
   INGOT_TOKEN    its token; on the server's own host it is found without this
   INGOT_CONTEXT  a context from "ingot login", which wins over both
 
-Exit codes: 0 done, 1 failed, 2 wrong usage.
+Exit codes: 0 done, 1 failed, 2 wrong usage. With -o json or -o yaml, stderr ends with the error in that format.
 ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t linux -r node-01 -p image=URL -p sshKeys=@key.pub --wait')}`,
     );
 

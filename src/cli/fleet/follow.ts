@@ -2,7 +2,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { Client } from '../../client/client.ts';
 import { formatDuration } from '../../protocol/scalars.ts';
-import { IngotError } from '../../schema/errors.ts';
 import type { Job } from '../../schema/fleet.ts';
 import type { IngotRecord } from '../../schema/record.ts';
 import { signalAfter } from '../arguments.ts';

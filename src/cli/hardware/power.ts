@@ -13,6 +13,7 @@ import { IngotError } from '../../schema/errors.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
 import { readPassword } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { CommandFailure } from '../failure.ts';
 import { confirm, globals, print, printable } from '../output.ts';
 import { addTargetCommand, keyHeader, machinesOf } from './targets.ts';
 

@@ -46,7 +46,7 @@ async function runVerb(command: Command, targets: Targets, options: object = {})
     console.error(formatTable(shown.map(({ name, message, erases }) => [name, `erases ${erases}`, message])));
     const count = shown.length === 1 ? 'this machine' : `these ${shown.length} machines`;
     if (!(await confirm(command, `This will erase disks of ${count}, and cannot be undone. Go on?`)))
-      throw new IngotError('failed', 'nothing was changed');
+      throw new IngotError('confirmation_required', 'nothing was changed');
     const done = await send({ hardware: shown.map(({ id }) => id), confirm: true });
     return [...done, ...preview.filter(({ result }) => result !== 'changed')];
   });
