@@ -10,6 +10,20 @@ interface Directive {
   precision?: number;
 }
 
+let complaint: string | undefined;
+
+/** Marks what fmt prints in place of a value that is nil, missing or of the wrong type. */
+export function complain(text: string): string {
+  complaint ??= text;
+  return text;
+}
+
+/** A rendering never yields, so one variable serves them all. */
+export function withComplaint<T>(work: () => T): { value: T; complaint?: string } {
+  complaint = undefined;
+  return { value: work(), complaint };
+}
+
 const SHORT_ESCAPES: Record<string, string> = {
   '\x07': 'a',
   '\b': 'b',
@@ -94,7 +108,7 @@ function format(value: Value, directive: Directive, depth = 0): string {
   spendText(width + precision);
   const each = (item: Value): string => format(item, directive, inner);
   if (verb === 'T') return pad(typeOf(value), directive);
-  if (value === null) return verb === 'v' || depth > 0 ? pad('<nil>', directive) : `%!${verb}(<nil>)`;
+  if (value === null) return complain(verb === 'v' || depth > 0 ? pad('<nil>', directive) : `%!${verb}(<nil>)`);
   if (Array.isArray(value)) return `[${value.map(each).join(' ')}]`;
   if (value instanceof Map)
     return `map[${sortedEntries(value)
@@ -108,7 +122,7 @@ function format(value: Value, directive: Directive, depth = 0): string {
   if (typeof value === 'string') result = text(value, directive);
   else if (typeof value !== 'boolean') result = number(value, directive);
   else if (verb === 'v' || verb === 't') result = pad(String(value), directive);
-  return result ?? `%!${verb}(${typeOf(value)}=${format(value, { ...directive, verb: 'v' })})`;
+  return result ?? `${complain(`%!${verb}(${typeOf(value)}=`)}${format(value, { ...directive, verb: 'v' })})`;
 }
 
 /** As `%v` prints it. */
@@ -133,7 +147,7 @@ export function sprintf(layout: string, values: Value[]): string {
   const result = layout.replace(
     /%([-+# 0]*)(\*|\d*)(?:\.(\*|\d*))?(?:\[(\d+)\])?(.?)/gsu,
     (_, flags: string, width: string, precision: string | undefined, index: string | undefined, verb: string) => {
-      if (verb === '%' || verb === '') return verb || '%!(NOVERB)';
+      if (verb === '%' || verb === '') return verb || complain('%!(NOVERB)');
       const wide = size(width);
       const directive = {
         verb,
@@ -143,9 +157,9 @@ export function sprintf(layout: string, values: Value[]): string {
       };
       if (index) [next, reordered] = [Number(index) - 1, true];
       const value = values[next++];
-      return value === undefined ? `%!${verb}(${index ? 'BADINDEX' : 'MISSING'})` : format(value, directive);
+      return value === undefined ? complain(`%!${verb}(${index ? 'BADINDEX' : 'MISSING'})`) : format(value, directive);
     },
   );
   const extra = values.slice(next).map((value) => (value === null ? '<nil>' : `${typeOf(value)}=${show(value)}`));
-  return reordered || extra.length === 0 ? result : `${result}%!(EXTRA ${extra.join(', ')})`;
+  return reordered || extra.length === 0 ? result : `${result}${complain('%!(EXTRA')} ${extra.join(', ')})`;
 }

@@ -25,7 +25,7 @@ import { seedOf } from '../metadata/seed.ts';
 import { findWorker, usesTheirAgent } from '../workers.ts';
 import { containerStep } from './container.ts';
 import type { DocumentAction, TemplateDocument } from './document.ts';
-import { checkSource, renderDocument } from './render.ts';
+import { checkSource, mentions, renderDocument } from './render.ts';
 import { brokenUp, withBase64, withhold } from './secrets.ts';
 import { BadVariable, Call, REGISTRY_SETTINGS, type RegistrySettings, type Step } from './step.ts';
 import { translate } from './translate.ts';
@@ -194,7 +194,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   refuseIfWrong();
 
   for (const name of Object.keys(params)) {
-    if (!source.includes(name) && !Object.hasOwn(registry, name) && name !== 'device_1')
+    if (!mentions(source, name) && !Object.hasOwn(registry, name) && name !== 'device_1')
       warnings.push({ file: origin.file, message: `the template does not use the variable "${name}"` });
   }
   const plan: Plan = {

@@ -1,15 +1,20 @@
 import type { Origin } from '../../records/files/origin.ts';
 import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
+import { closest } from '../../schema/suggest.ts';
 import type { Review } from '../../templates/review.ts';
 import { TemplateError } from '../go/budget.ts';
-import { execute, MissingKey } from '../go/execute.ts';
+import { execute } from '../go/execute.ts';
 import { functions } from '../go/functions/index.ts';
+import { MissingKey } from '../go/missing.ts';
 import { type ParsedTemplate, parseTemplate } from '../go/parser.ts';
 import type { Dict } from '../go/values.ts';
 import { type ReadDocument, readDocument } from './document.ts';
 
 /** In an Origin's lines: the line of the file before the template's first, if their lines correspond. */
 export const TEXT_START = 'spec.source.text';
+
+/** What every rendering is given. */
+const ROOTS = /^([Hh]ardware|references|device_1)$/;
 
 /** Where a template's lines are. Inside a quoted string they can only be counted from its start. */
 function placeOf({ file, lines }: Origin): { file: string; offset: number } {
@@ -31,11 +36,37 @@ function placed<T>(origin: Origin, work: () => T): T {
 
 const parse = (source: string): ParsedTemplate => parseTemplate(source.replaceAll('\r\n', '\n'), functions);
 
+/** Whether a template's text has this name, and not only as a part of another. */
+export function mentions(source: string, name: string): boolean {
+  const pieces = source.split(name);
+  return pieces.slice(1).some((after, index) => !/^\w/.test(after) && !/\w$/.test(pieces[index]?.slice(-1) ?? ''));
+}
+
+/** A variable that the template has no use for, beside a like one that it did without: its default would be installed. */
+function misspelling(source: string, data: Dict, asked: Set<string>): TemplateError | undefined {
+  const stem = (name: string): string => name.replace(/\d+/g, '');
+  const unused = [...data.keys()].filter((name) => !asked.has(name) && !ROOTS.test(name) && !mentions(source, name));
+  for (const key of [...asked].filter((each) => !data.has(each)).slice(0, 200)) {
+    const given = closest(
+      key,
+      unused.filter((name) => stem(name) !== stem(key) && Math.abs(name.length - key.length) < 3),
+    );
+    if (!given) continue;
+    const line = source.slice(0, Math.max(0, source.indexOf(`"${key}"`))).split('\n').length;
+    const message = `the template looks for "${key}", and has no use for the variable "${given}"`;
+    return new TemplateError(message, line, 'Rename that variable, or leave it out');
+  }
+  return undefined;
+}
+
 /** Tinkerbell's order of work: Go's templates over the whole text, then YAML, then its rules. */
 export function renderDocument(source: string, origin: Origin, data: Dict): ReadDocument {
   const { text, lines } = placed(origin, () => {
     try {
-      return execute(parse(source), functions, data);
+      const rendered = execute(parse(source), functions, data);
+      const flaw = rendered.flaw ?? misspelling(source, data, rendered.asked);
+      if (flaw) throw flaw;
+      return rendered;
     } catch (error) {
       if (!(error instanceof MissingKey) || error.holder !== data || error.hint) throw error;
       throw new TemplateError(
@@ -46,16 +77,7 @@ export function renderDocument(source: string, origin: Origin, data: Dict): Read
     }
   });
   const { file, offset } = placeOf(origin);
-  const lineOf = (line: number): number => offset + (lines[line - 1] ?? lines.at(-1) ?? 1);
-  const read = readDocument(text, file, lineOf);
-  const unset = text.split('\n').findIndex((line) => line.includes('<no value>'));
-  if (unset >= 0)
-    read.warnings.push({
-      file,
-      line: lineOf(unset + 1),
-      message: 'a value is not set, and is rendered as "<no value>"',
-    });
-  return read;
+  return readDocument(text, file, (line) => offset + (lines[line - 1] ?? lines.at(-1) ?? 1));
 }
 
 /** Until tink v0.10 these took (text, part). A constant in last place is the sign of that order. */

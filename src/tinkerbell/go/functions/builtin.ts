@@ -1,4 +1,4 @@
-import { show, sprint, sprintf } from '../fmt.ts';
+import { complain, show, sprint, sprintf } from '../fmt.ts';
 import { deepEqual, isTrue, kindOf, Struct, typeOf, type Value } from '../values.ts';
 import { type FunctionTable, fail, fn } from './signature.ts';
 
@@ -33,7 +33,7 @@ function length(value: Value): number {
   return Array.isArray(value) ? value.length : fail(`a value of type ${typeOf(value)} has no length`);
 }
 
-const printed = (values: Value[]): string => sprint(values.map((value) => value ?? '<no value>'));
+const printed = (values: Value[]): string => sprint(values.map((value) => value ?? complain('<no value>')));
 const HTML: Record<string, string> = {
   '"': '&#34;',
   "'": '&#39;',
