@@ -66,9 +66,12 @@ export const lifeSchema = z.object({
     .describe('Since a restore. It is not wiped, claimed, netbooted or powered until `resume`.'),
   takenBy: z.string().optional().describe('What took it from the available machines, other than a claim.'),
   wipe: wipe.optional().describe('The last wipe that was asked for.'),
-  unwipedSince: timestamp
+  unwiped: z.boolean().optional().describe('Accepted with --no-wipe, so it may hold data and still run a system.'),
+  usedSince: timestamp.optional().describe('When it was first given work after its last wipe.'),
+  reportedBmc: z
+    .string()
     .optional()
-    .describe('When it was first used, or accepted with its disks as they were, after that wipe.'),
+    .describe('A BMC address that came from its agent and that no operator has confirmed.'),
   ownerChanges: ownerChanges
     .optional()
     .describe("What its owner has changed or could know. The owner's release ends it."),
@@ -153,7 +156,9 @@ export const hardwareVerbs = {
   unpin: verb('Forget which disks device paths meant, after a disk was replaced.', {}),
 };
 export type HardwareVerb = keyof typeof hardwareVerbs;
-export type VerbOptions<V extends HardwareVerb> = z.output<(typeof hardwareVerbs)[V]['options']>;
+type ParsedOptions<V extends HardwareVerb> = z.output<(typeof hardwareVerbs)[V]['options']>;
+/** A caller that leaves `quick` out gets a full erase. */
+export type VerbOptions<V extends HardwareVerb> = Omit<ParsedOptions<V>, 'quick'> & { quick?: boolean };
 
 export const reinstallOptions = verb('Run the template that installed each machine again, with the same parameters.', {
   latest: flag.optional().describe("Use the template's newest revision, and not the same one."),

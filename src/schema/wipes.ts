@@ -5,7 +5,10 @@ import type { Wipe } from './lifecycle.ts';
 // What a machine's record says about the data on its disks, and the words for that. The server, the CLI and the
 // console all use these, so that they agree.
 
-type Status = Pick<HardwareStatus, 'wipe' | 'erasures' | 'inventory' | 'installed' | 'adoptedAt' | 'unwipedSince'>;
+type Status = Pick<
+  HardwareStatus,
+  'wipe' | 'erasures' | 'inventory' | 'installed' | 'adoptedAt' | 'unwiped' | 'usedSince'
+>;
 type Erasure = NonNullable<Status['erasures']>[number];
 type Identity = Pick<Erasure, 'device' | 'serial' | 'wwn'>;
 
@@ -52,10 +55,10 @@ export const WIPE_RESULT_WORDS: Record<WipeResult, string> = {
 
 /** What to show beside the phase of a machine that looks clean and is not, or whose wipe will not make it clean. */
 export function wipeCaveat(status: Status & Pick<HardwareStatus, 'phase'>): string | undefined {
-  const { phase, wipe, unwipedSince } = status;
+  const { phase, wipe, unwiped, usedSince } = status;
   if (phase === 'wiping') return wipe?.quick ? 'quick' : undefined;
   if (phase !== 'available' && phase !== 'retired' && phase !== 'registered') return undefined;
-  const result = unwipedSince ? undefined : lastWipeOf(status);
+  const result = unwiped || usedSince ? undefined : lastWipeOf(status);
   if (!result) return phase === 'registered' ? undefined : 'not wiped';
   return result === 'full' ? undefined : WIPE_RESULT_WORDS[result];
 }
@@ -66,8 +69,8 @@ export interface DiskState extends Partial<Erasure> {
 
 /** What is known of each disk now. An erase from before the machine's last use says nothing of what is on it. */
 export function diskStates(status: Status): DiskState[] {
-  const { inventory, installed, adoptedAt, unwipedSince, wipe, erasures = [] } = status;
-  const uses = [installed?.at, adoptedAt, unwipedSince].filter((time) => time !== undefined);
+  const { inventory, installed, adoptedAt, usedSince, wipe, erasures = [] } = status;
+  const uses = [installed?.at, adoptedAt, usedSince].filter((time) => time !== undefined);
   const isCurrent = ({ at, workflow }: Erasure): boolean =>
     workflow === wipe?.workflow ? uses.length === 0 : [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
   const current = erasures.filter((erasure) => erasure.error || isCurrent(erasure));
