@@ -10,6 +10,7 @@ const work = z.object({
   state: z.enum(workflowStates),
   message: z.string(),
   action: z.string().optional().describe('The one that runs now.'),
+  awaitsConfirmation: z.boolean().optional().describe('Whether it waits until a power cut is confirmed.'),
   done: z.number().describe('From 0 to 1. Each action counts the same, and the running one by its bytes.'),
 });
 export type WorkSummary = z.output<typeof work>;
@@ -27,6 +28,7 @@ const machine = z.object({
   bmc: z.boolean().optional().describe('Whether it has one.'),
   power: powerState.optional().describe('What its BMC last said.'),
   bmcTrouble: bmcTrouble.optional(),
+  powerFailure: z.string().optional().describe('Why its last power request failed.'),
   connected: z.boolean().optional().describe('Whether its agent is.'),
   claim: z.string().optional(),
   installed: z.string().optional().describe('The template of its OS.'),
