@@ -19,7 +19,13 @@ export class MissingKey extends IngotError {
   }
 }
 
-const sealedForms = new WeakMap<SecretValues, SecretValues>();
+/** By the getter that decrypts it: a value as it is stored. */
+const sealedForms = new WeakMap<object, string>();
+
+function sealedForm(secrets: SecretValues, name: string): string | undefined {
+  const getter = Object.getOwnPropertyDescriptor(secrets, name)?.get;
+  return getter && sealedForms.get(getter);
+}
 
 export const isSealed = (value: unknown): value is string => typeof value === 'string' && value.startsWith(SEALED);
 
@@ -32,15 +38,10 @@ function staysClear(name: string, value: unknown): boolean {
 }
 
 export function seal(cipher: Cipher, secrets: SecretValues): SecretValues {
-  return (
-    sealedForms.get(secrets) ??
-    Object.fromEntries(
-      Object.entries(secrets).map(([name, value]) => [
-        name,
-        staysClear(name, value) ? value : cipher.encrypt(JSON.stringify(value)),
-      ]),
-    )
-  );
+  const sealed = (name: string): unknown =>
+    sealedForm(secrets, name) ??
+    (staysClear(name, secrets[name]) ? secrets[name] : cipher.encrypt(JSON.stringify(secrets[name])));
+  return Object.fromEntries(Object.keys(secrets).map((name) => [name, sealed(name)]));
 }
 
 /** A value is decrypted when it is read, so a list of records costs nothing and needs no key. */
@@ -48,18 +49,31 @@ export function unseal(cipher: Cipher, stored: SecretValues): SecretValues {
   if (!Object.values(stored).some(isSealed)) return stored;
   const secrets = { ...stored };
   for (const [name, value] of Object.entries(stored)) {
+    if (!isSealed(value)) continue;
     let plain: unknown;
-    if (isSealed(value))
-      Object.defineProperty(secrets, name, { get: () => (plain ??= JSON.parse(cipher.decrypt(value))) });
+    const get = (): unknown => (plain ??= JSON.parse(cipher.decrypt(value)));
+    sealedForms.set(get, value);
+    Object.defineProperty(secrets, name, { get });
   }
-  sealedForms.set(secrets, stored);
   return secrets;
+}
+
+/** The wanted values of several sets, the later ones winning. Unlike a spread it decrypts nothing, and needs no key. */
+export function pickSecrets(...sources: [SecretValues, wanted: (name: string) => boolean][]): SecretValues {
+  const picked: SecretValues = {};
+  for (const [secrets, wanted] of sources)
+    for (const [name, descriptor] of Object.entries(Object.getOwnPropertyDescriptors(secrets)))
+      if (wanted(name)) Object.defineProperty(picked, name, descriptor);
+  return picked;
 }
 
 /** A value whose key is lost equals no other, so that it can be replaced. */
 export function sameSecrets(stored: SecretValues, given: SecretValues): boolean {
+  const isSame = (name: string): boolean =>
+    (sealedForm(stored, name) !== undefined && sealedForm(stored, name) === sealedForm(given, name)) ||
+    isDeepStrictEqual(asStored({ value: stored[name] }), asStored({ value: given[name] }));
   try {
-    return stored === given || isDeepStrictEqual({ ...stored }, asStored(given));
+    return [...new Set([...Object.keys(stored), ...Object.keys(given)])].every(isSame);
   } catch (error) {
     if (error instanceof MissingKey) return false;
     throw error;

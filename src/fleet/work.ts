@@ -1,5 +1,6 @@
 import type { Queryable } from '../db/database.ts';
 import type { Row } from '../records/kind.ts';
+import { reveal } from '../records/private.ts';
 import { requireRow } from '../records/store.ts';
 import { type Problem, refusal } from '../schema/errors.ts';
 import { MASK } from '../schema/record.ts';
@@ -32,14 +33,14 @@ export const secretParams = (row: Pick<Row, 'secrets'> | undefined): Secrets => 
 
 /** The parameters as a workflow takes them. */
 export function unmasked(params: ParameterValues | undefined, row: Pick<Row, 'secrets'>): ParameterValues | undefined {
-  return params && { ...params, ...secretParams(row) };
+  return params && { ...reveal({ spec: { params }, secrets: row.secrets }).params, ...secretParams(row) };
 }
 
 /** The masks that no stored secret stands behind, as in a record that was exported from another database. */
 export function lostSecrets(params: ParameterValues = {}, row: Pick<Row, 'secrets'>): Problem[] {
-  return Object.keys(params)
-    .filter((name) => params[name] === MASK && !Object.hasOwn(secretParams(row), name))
-    .map((name) => ({
+  return Object.entries(unmasked(params, row) ?? {})
+    .filter(([, value]) => value === MASK)
+    .map(([name]) => ({
       field: `spec.params.${name}`,
       message: 'is masked, and no value is stored',
       hint: 'Apply the record with the real value',

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Queryable, Transaction } from '../db/database.ts';
 import { addEvents } from '../records/events.ts';
 import { ROW_COLUMNS } from '../records/kind.ts';
+import { conceal } from '../records/private.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
 import type { Wipe } from '../schema/lifecycle.ts';
 import type { Labels } from '../schema/record.ts';
@@ -37,7 +38,7 @@ export function afterMove(row: HardwareRow, { name = row.name, labels = row.labe
 /** Stores the moves of machines that the caller has locked, in two statements, and gives the rows as they are now. */
 export async function storeMoves(tx: Transaction, moves: [HardwareRow, Move][]): Promise<HardwareRow[]> {
   if (moves.length === 0) return [];
-  const rows = moves.map(([row, move]) => afterMove(row, move));
+  const rows = moves.map(([row, move]) => afterMove(row, move)).map((row) => ({ ...row, ...conceal('Hardware', row) }));
   await tx.query(
     `update hardware h set (name, labels, revision, spec, status, secrets, updated_at) =
        (m.name, m.labels, m.revision, m.spec, m.status, m.secrets, now())

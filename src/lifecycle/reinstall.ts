@@ -1,5 +1,6 @@
 import type { Transaction } from '../db/database.ts';
 import { applyInTransaction } from '../records/apply.ts';
+import { reveal } from '../records/private.ts';
 import { refusal } from '../schema/errors.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
 import { asStored } from '../schema/stored.ts';
@@ -35,7 +36,7 @@ async function repeat(
     ...last.spec,
     hardware: machine.id,
     templateRevision: latest ? undefined : template.revision,
-    params: { ...last.spec.params, ...(last.secrets as Partial<WorkflowSecrets>).params },
+    params: { ...reveal(last).params, ...(last.secrets as Partial<WorkflowSecrets>).params },
     reinstall: true,
   };
   const name = workflows.generateName?.({ ...spec, hardware: machine.name });

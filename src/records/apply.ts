@@ -12,6 +12,7 @@ import type { FileFormat } from './files/format.ts';
 import { type Origin, place, type SourceDocument } from './files/origin.ts';
 import { type IdempotencyKey, once } from './idempotency.ts';
 import { type Admission, type Kind, ROW_COLUMNS, type Row } from './kind.ts';
+import { admitPrivately } from './private.ts';
 import { requireRow } from './store.ts';
 import { unstorableTexts } from './unstorable.ts';
 
@@ -142,7 +143,17 @@ async function applyKind(
       }
       const id = existing?.id ?? document.id ?? randomUUID();
       const warn = (problem: Problem): void => void findings.warnings.push(place(problem, origin));
-      const admission = await kind.admit({ tx, id, name, spec, exportedStatus, existing, origin, actor, warn });
+      const admission = await admitPrivately(kind, {
+        tx,
+        id,
+        name,
+        spec,
+        exportedStatus,
+        existing,
+        origin,
+        actor,
+        warn,
+      });
       if (existing && isUnchanged(existing, document, admission)) return report(existing, 'unchanged');
       if (existing && revision !== undefined && revision !== existing.revision) {
         const message = `${noun} "${name}" is at revision ${existing.revision}, not ${revision}`;

@@ -5,6 +5,7 @@ import { API_VERSION, type Deletion, type IngotRecord, type Page } from '../sche
 import { closest } from '../schema/suggest.ts';
 import { addEvents } from './events.ts';
 import { type Kind, ROW_COLUMNS, type Row } from './kind.ts';
+import { reveal } from './private.ts';
 import { parseSelector, selectorSql } from './selector.ts';
 
 export function isUuid(text: string): boolean {
@@ -65,11 +66,11 @@ export async function present<Spec, Status, Stored>(
   rows: Row<Spec, Stored>[],
 ): Promise<IngotRecord<Spec, Status>[]> {
   const statuses = rows.length > 0 ? await kind.statuses?.(db, rows) : [];
-  return rows.map(({ id, name, labels, revision, spec, status, created_at, updated_at }, index) => ({
+  return rows.map(({ id, name, labels, revision, spec, secrets, status, created_at, updated_at }, index) => ({
     apiVersion: API_VERSION,
     kind: kind.schema.kind,
     metadata: { name, id, labels, revision, createdAt: created_at.toISOString(), updatedAt: updated_at.toISOString() },
-    spec,
+    spec: reveal({ spec, secrets }, { orMasked: true }),
     status: statuses?.[index] ?? (status as unknown as Status),
   }));
 }

@@ -5,6 +5,8 @@ import { Keyring } from '../secrets/keyring.ts';
 import { secretKind } from '../secrets/kind.ts';
 import { KEY_TOPIC } from '../secrets/rotation.ts';
 import { every } from '../system/every.ts';
+import { storeShippedTemplates } from '../templates/shipped.ts';
+import { encryptStored } from './encrypt-stored.ts';
 import type { Core, Part } from './part.ts';
 
 const REFRESH_MS = 5000;
@@ -19,15 +21,37 @@ export async function secretsPart({ config, db, log }: Pick<Core, 'config' | 'db
   };
   const refresh = (): Promise<void> => keyring.refresh().then(() => tell(keyring.problem));
   const failed = (error: unknown): void => tell(`cannot check the encryption key: ${messageOf(error)}`);
-  let stop: (() => Promise<void>) | undefined;
+
+  // These two take the key, so a replica that starts without it does them once it has one.
+  let templatesKey: string | undefined;
+  const storeTemplates = async (): Promise<void> => {
+    const { current } = keyring.setting;
+    if (keyring.problem || templatesKey === current) return;
+    await storeShippedTemplates(db);
+    templatesKey = current;
+  };
+  const stopping = new AbortController();
+  const upgrade = async (): Promise<void> => {
+    await storeTemplates();
+    if (!keyring.problem) await encryptStored(db, stopping.signal);
+  };
+  await storeTemplates();
+
+  const stops: (() => Promise<void>)[] = [];
   return {
     kinds: [secretKind],
     apiRoutes: (api) => keyRoutes(api, db, keyring),
     problem: () => keyring.problem,
     async start() {
       db.changes.subscribe(KEY_TOPIC, () => void refresh().catch(failed));
-      stop = every(REFRESH_MS, refresh, failed);
+      stops.push(
+        every(REFRESH_MS, refresh, failed),
+        every(REFRESH_MS, upgrade, (error) => log.warn({ error: messageOf(error) }, 'cannot upgrade stored records')),
+      );
     },
-    stop: async () => stop?.(),
+    async stop() {
+      stopping.abort();
+      await Promise.all(stops.map((stop) => stop()));
+    },
   };
 }

@@ -26,7 +26,6 @@ import { messageOf } from '../schema/errors.ts';
 import { every } from '../system/every.ts';
 import type { Log } from '../system/log.ts';
 import { templateKindWith } from '../templates/kind.ts';
-import { addShippedTemplates } from '../templates/shipped.ts';
 import { Gateway } from '../workflows/agents/gateway.ts';
 import { Engine } from '../workflows/engine.ts';
 import { workflowKind } from '../workflows/kind.ts';
@@ -113,7 +112,6 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   onStop(() => db.close());
   await db.changes.listen();
   const tokenFile = await ensureAdminToken(db, dataDir);
-  await addShippedTemplates(db);
 
   const listening = structuredClone(config.addresses);
   const secrets = await secretsPart({ config, db, log });

@@ -1,19 +1,44 @@
-import type { Queryable } from '../db/database.ts';
+import type { Queryable, Transaction } from '../db/database.ts';
+import { MissingKey, type SecretValues } from '../db/sealing.ts';
 import { IngotError } from '../schema/errors.ts';
+import { canHoldSecret } from '../schema/private-fields.ts';
+import { MASK } from '../schema/record.ts';
 import type { ParameterValues } from '../schema/template.ts';
 
-/** Site-wide values for any template that declares a parameter of that name. */
+/** Site-wide values for any template that declares a parameter of that name. Each is decrypted when it is read. */
 export async function defaultParameters(db: Queryable): Promise<ParameterValues> {
-  const rows = await db.query<{ name: string; value: unknown }>(
-    'select name, value from default_parameters order by name',
+  const rows = await db.query<{ name: string; value: unknown; secrets: SecretValues }>(
+    'select name, value, secrets from default_parameters order by name',
   );
-  return Object.fromEntries(rows.map(({ name, value }) => [name, value]));
+  const values: ParameterValues = {};
+  for (const { name, value, secrets } of rows)
+    Object.defineProperty(values, name, { enumerable: true, get: () => secrets.value ?? value });
+  return values;
 }
 
-export async function setDefaultParameters(db: Queryable, values: ParameterValues): Promise<void> {
-  await db.query(
-    'insert into default_parameters select * from json_each($1) on conflict (name) do update set value = excluded.value',
-    [JSON.stringify(values)],
+/** With the mask for one whose key is missing. */
+export async function shownDefaults(db: Queryable): Promise<ParameterValues> {
+  const values = await defaultParameters(db);
+  const shown = (name: string): unknown => {
+    try {
+      return values[name];
+    } catch (error) {
+      if (error instanceof MissingKey) return MASK;
+      throw error;
+    }
+  };
+  return Object.fromEntries(Object.keys(values).map((name) => [name, shown(name)]));
+}
+
+export async function setDefaultParameters(tx: Transaction, values: ParameterValues): Promise<void> {
+  const rows = Object.entries(values).map(([name, value]) =>
+    canHoldSecret(value) ? { name, value: MASK, secrets: tx.seal({ value }) } : { name, value, secrets: {} },
+  );
+  await tx.query(
+    `insert into default_parameters (name, value, secrets)
+     select r->>'name', r->'value', r->'secrets' from json_array_elements($1) r
+     on conflict (name) do update set value = excluded.value, secrets = excluded.secrets`,
+    [JSON.stringify(rows)],
   );
 }
 

@@ -1,6 +1,7 @@
 import type { Queryable } from '../db/database.ts';
 import type { Origin } from '../records/files/origin.ts';
 import type { Kind, Row } from '../records/kind.ts';
+import { reveal } from '../records/private.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
 import {
   type StoredTemplateSpec,
@@ -26,13 +27,12 @@ export const templateKindWith = (formats: TemplateFormat[]): TemplateKind => ({
         : { problems: checkTemplate(spec), warnings: [] };
     warnings.forEach(warn);
     if (problems.length > 0) throw refusal('invalid', problems);
-    const stored = async ({ id, revision }: TemplateRow): Promise<void> => {
-      await tx.query('insert into template_revisions (template_id, revision, spec, origin) values ($1, $2, $3, $4)', [
-        id,
-        revision,
-        JSON.stringify(spec),
-        JSON.stringify(origin),
-      ]);
+    const stored = async ({ id }: TemplateRow): Promise<void> => {
+      await tx.query(
+        `insert into template_revisions (template_id, revision, spec, secrets, origin)
+         select id, revision, spec, secrets, $2 from templates where id = $1`,
+        [id, JSON.stringify(origin)],
+      );
     };
     return { spec, stored };
   },
@@ -57,11 +57,15 @@ export const templateKind: TemplateKind = templateKindWith([]);
 
 /** Newest first. */
 export async function listRevisions(db: Queryable, templateId: string): Promise<TemplateRevision[]> {
-  const rows = await db.query<{ revision: number; created_at: Date; spec: StoredTemplateSpec }>(
-    'select revision, created_at, spec from template_revisions where template_id = $1 order by revision desc',
+  const rows = await db.query<Pick<TemplateRow, 'revision' | 'created_at' | 'spec' | 'secrets'>>(
+    'select revision, created_at, spec, secrets from template_revisions where template_id = $1 order by revision desc',
     [templateId],
   );
-  return rows.map(({ revision, created_at, spec }) => ({ revision, createdAt: created_at.toISOString(), spec }));
+  return rows.map((row) => ({
+    revision: row.revision,
+    createdAt: row.created_at.toISOString(),
+    spec: reveal(row, { orMasked: true }),
+  }));
 }
 
 /** Holds the revision against deletion until the transaction ends. */
@@ -70,11 +74,11 @@ export async function loadRevision(
   template: TemplateRow,
   revision: number,
 ): Promise<{ spec: StoredTemplateSpec; origin: Origin }> {
-  const [row] = await db.query<{ spec: StoredTemplateSpec; origin: Origin }>(
-    'select spec, origin from template_revisions where template_id = $1 and revision = $2 for key share',
+  const [row] = await db.query<Pick<TemplateRow, 'spec' | 'secrets'> & { origin: Origin }>(
+    'select spec, secrets, origin from template_revisions where template_id = $1 and revision = $2 for key share',
     [template.id, revision],
   );
-  if (row) return row;
+  if (row) return { spec: reveal(row), origin: row.origin };
   const hint = `See them with: ingot template revisions ${template.name}`;
   throw refusal('invalid', [
     { field: 'spec.templateRevision', message: `${template.name} has no revision ${revision}`, hint },

@@ -18,7 +18,7 @@ export function secretsAmong(values: Record<string, unknown>): Record<string, st
 // In each, the first group is what stays. Flags, block scalars, expressions and variables are no passwords.
 const SPELLINGS = [
   new RegExp(
-    `^([ \\t-]*[\\w-]{0,64}${SECRET_NAME}: +)(?!(?:true|false|yes|no|null)\\s*$|["']?(?:[{*]|\\$[({]|\\$\\w+["']?$)|[|>#[])\\S.*`,
+    `^([ \\t-]*[\\w-]{0,64}${SECRET_NAME}: +)(?!["']?(?:true|false|yes|no|on|off|null)["']?\\s*$|["']?(?:[{*]|\\$[({]|\\$\\w+["']?$)|[|>#[])\\S.*`,
     'gim',
   ),
   /(\bhttps?:\/\/[^\s:/?#]*:)(?![{$*])[^\s/?#]+(?=@)/gi,

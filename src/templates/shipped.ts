@@ -1,24 +1,69 @@
+import { createHash } from 'node:crypto';
 import { readdir, readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { Database } from '../db/database.ts';
-import { sharedSetting } from '../db/settings.ts';
+import { readSetting, writeSetting } from '../db/settings.ts';
 import { applyDocuments } from '../records/apply.ts';
 import { readFiles } from '../records/files/read.ts';
+import { reveal } from '../records/private.ts';
+import { findRow } from '../records/store.ts';
 import { IngotError } from '../schema/errors.ts';
 import { packagePath } from '../system/package.ts';
-import { templateKind } from './kind.ts';
+import { type TemplateRow, templateKind } from './kind.ts';
 
-/** Stores each shipped template once in a database's life, so an operator's edit or deletion stands. */
-export async function addShippedTemplates(db: Database): Promise<void> {
-  for (const file of await readdir(packagePath('templates'))) {
-    await sharedSetting(db, `shipped-template/${basename(file, '.yaml')}`, async () => {
-      const documents = readFiles([
-        { name: `templates/${file}`, data: await readFile(packagePath('templates', file)) },
-      ]);
-      await applyDocuments(db, [templateKind], documents, { only: 'create' }).catch((error: unknown) => {
-        if (!(error instanceof IngotError && error.code === 'conflict')) throw error;
-      });
-      return true;
-    });
-  }
+/** What the server last stored of a stock template. */
+interface Stored {
+  /** Of its spec. */
+  digest: string;
+  id?: string;
+  revision?: number;
+}
+
+/** Version 0.1.0 noted only `true`. These are the digests of what it stored. */
+const FIRST_DIGESTS: Record<string, string> = {
+  hello: '4d8e9f00387839f0',
+  'linux-user-data': '31ad8e5b934cfffc',
+  linux: '32b8968ef17b071c',
+  rescue: '105174f99c0b5f7a',
+  retire: '5fe7e9075f7c5fce',
+  wipe: '1a79cf3f814e5070',
+};
+
+const digestOf = (row: TemplateRow): string =>
+  createHash('sha256')
+    .update(JSON.stringify(reveal(row, { orMasked: true })))
+    .digest('hex')
+    .slice(0, 16);
+
+/** The revision tells when the key is lost, and the digest when only labels changed or an edit was taken back. */
+const isUnedited = (row: TemplateRow, { digest, id, revision }: Stored): boolean =>
+  (row.id === id && row.revision === revision) || digestOf(row) === digest;
+
+async function storeShipped(db: Database, file: string): Promise<void> {
+  const name = basename(file, '.yaml');
+  const setting = `shipped-template/${name}`;
+  const noted = await readSetting<Stored | true>(db, setting);
+  const last = noted === true ? { digest: FIRST_DIGESTS[name] ?? '' } : noted;
+  const row = await findRow(db, templateKind, name);
+  const isTheSites = last ? !row || !isUnedited(row, last) : row !== undefined;
+  if (isTheSites) return;
+
+  const documents = readFiles([{ name: `templates/${file}`, data: await readFile(packagePath('templates', file)) }]);
+  // With the revision, an edit that comes in between is a conflict and stays.
+  for (const { value } of documents)
+    Object.assign(Object(value).metadata, { revision: row?.revision, labels: row?.labels });
+  await applyDocuments(db, [templateKind], documents, {
+    only: row ? 'update' : 'create',
+    async inspect(tx) {
+      const stored = (await findRow(tx, templateKind, name)) as TemplateRow;
+      await writeSetting(tx, setting, { digest: digestOf(stored), id: stored.id, revision: stored.revision });
+    },
+  }).catch((error: unknown) => {
+    if (!(error instanceof IngotError && ['conflict', 'not_found'].includes(error.code))) throw error;
+  });
+}
+
+/** Brings the stock templates to this version's. One that the site has edited or deleted stays as it is. */
+export async function storeShippedTemplates(db: Database): Promise<void> {
+  for (const file of await readdir(packagePath('templates'))) await storeShipped(db, file);
 }

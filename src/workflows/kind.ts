@@ -25,6 +25,7 @@ import { type Planning, planWorkflow } from './planning.ts';
 import { announce, assign, newRun } from './runs.ts';
 import { initialStatus, open } from './state/control.ts';
 import { isOpen, type WorkflowSecrets } from './state/run.ts';
+import { concealPlan } from './stored-plan.ts';
 
 export type WorkflowRow = Row<WorkflowSpec, WorkflowStatus>;
 export type WorkflowKind = Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus>;
@@ -42,7 +43,7 @@ async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning
     machines,
     warnings,
   } = await planWorkflow(tx, spec, { id, name }, planning, true);
-  const masked = Object.keys(params).filter((key) => params[key] === MASK);
+  const masked = Object.keys(spec.params ?? {}).filter((key) => spec.params?.[key] === MASK);
   if (masked.length > 0)
     throw refusal(
       'invalid',
@@ -65,6 +66,7 @@ async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning
   if (warnings.length > 0) status.warnings = warnings;
   for (const worker of Object.values(status.workers)) worker.reinstall = spec.reinstall;
   open(run);
+  const concealed = concealPlan(plan, secrets);
   return {
     spec: {
       ...spec,
@@ -76,13 +78,13 @@ async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning
         mapValues(spec.params, (value, key) => (Object.hasOwn(params, key) && !isMapping(value) ? MASK : value)),
     },
     status,
-    secrets,
+    secrets: concealed.secrets,
     columns: {
       state: status.state,
       template_id: template.id,
       template_revision: template.revision,
       hardware_ids: Object.values(machines).map((machine) => machine.id),
-      plan: JSON.stringify(plan),
+      plan: JSON.stringify(concealed.plan),
     },
     async stored() {
       await assign(tx, run);

@@ -25,7 +25,7 @@ export async function previewWorkflow(
     const shown = JSON.stringify(value, (_, item) => (typeof item === 'string' ? maskPasswords(item) : item));
     if (shown !== JSON.stringify(value))
       warnings.push({
-        message: `${what} seems to hold a password, which is masked here but stored in clear`,
+        message: `${what} seems to hold a password, which is masked here, but which every operator can read`,
         hint: 'Give it as a secret parameter',
       });
     return JSON.parse(shown);

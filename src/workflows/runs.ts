@@ -4,10 +4,11 @@ import { prepared, type Transaction } from '../db/database.ts';
 import { addEvents } from '../records/events.ts';
 import { isUuid } from '../records/store.ts';
 import { isFinished, type WorkflowStatus } from '../schema/workflow.ts';
-import { type Plan, stepsOf } from '../templates/plan.ts';
+import { stepsOf } from '../templates/plan.ts';
 import { storeFindings } from './findings.ts';
 import { assignmentsOf } from './state/assignments.ts';
 import { type Frozen, Run, type WorkflowSecrets } from './state/run.ts';
+import { revealPlan, type StoredPlan } from './stored-plan.ts';
 
 /** The topic of hints that a machine's agent has something to take or to stop. */
 export const WORK_TOPIC = 'work';
@@ -51,12 +52,15 @@ export async function lockRuns(tx: Transaction, workflowIds: string[], hardwareI
   const frozen = new Map(rows.map(({ id }) => [id, frozenParts.get(id)]));
   const missing = rows.map(({ id }) => id).filter((id) => !frozen.get(id));
   if (missing.length > 0) {
-    const sql = 'select id, plan::text, secrets from workflows where id = any($1)';
-    for (const row of await tx.query<{ id: string; plan: string; secrets: WorkflowSecrets }>(sql, [missing])) {
-      const plan: Plan = JSON.parse(row.plan);
+    const sql =
+      'select id, plan, secrets, length(plan::text) + length(secrets::text) as size from workflows where id = any($1)';
+    for (const row of await tx.query<StoredPlan & { id: string; secrets: WorkflowSecrets; size: number }>(sql, [
+      missing,
+    ])) {
+      const plan = revealPlan(row);
       const parts = { plan, steps: stepsOf(plan), secrets: row.secrets };
       frozen.set(row.id, parts);
-      frozenParts.set(row.id, parts, { size: row.plan.length });
+      frozenParts.set(row.id, parts, { size: row.size });
     }
   }
   // Each row reads the clock anew. With one time for all, no workflow starts before the report that let it.

@@ -55,7 +55,6 @@ it('answers every route of the OpenAPI document by role, and opens only the list
   expect(byRole.viewer.filter((route) => !route.startsWith('GET')).sort()).toEqual([
     'DELETE /session',
     'POST /sign-in-codes',
-    'POST /templates/{name}/render',
   ]);
   expect(byRole.operator).toEqual(expect.arrayContaining(['POST /apply', 'POST /hardware/{name}/wipe']));
   expect(byRole.admin).toEqual(expect.arrayContaining(['GET /audit', 'GET /tokens', 'POST /tokens']));

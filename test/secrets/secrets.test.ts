@@ -17,6 +17,8 @@ async function start(options?: ServerOptions) {
 }
 
 const keyFile = (server: TestServer) => join(server.dataDir, 'encryption.key');
+/** The agents' keys, and the stock templates' user-data. */
+const valuesOfANewSite = async (server: TestServer) => (await server.ok('GET', '/keys')).items[0].values;
 const secret = (name: string, data: object) => ({ kind: 'Secret', metadata: { name }, spec: { data } });
 const use = script('use', '', {
   with: { script: 'echo "$VALUE" > $SCRATCH.got', env: { VALUE: '{{secrets.site.token}}' } },
@@ -115,6 +117,7 @@ it('refuses a reference that leads nowhere, and clear text in the column', async
 
 it('rotates the key under a copy on the same host, which finds it by itself', async () => {
   const first = await start();
+  const values = (await valuesOfANewSite(first)) + 2;
   await first.apply([
     secret('site', { token: 'one' }),
     hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } }),
@@ -123,13 +126,13 @@ it('rotates the key under a copy on the same host, which finds it by itself', as
   const issuedBefore = await first.agentEnv('m');
   const { items: prepared } = await first.ok('POST', '/keys/rotate', { prepare: true });
   expect(prepared).toMatchObject([
-    { state: 'current', values: 3 },
+    { state: 'current', values },
     { state: 'prepared', values: 0 },
   ]);
   const { stdout } = await first.cli(['key', 'rotate', '-o', 'json']);
   expect(JSON.parse(stdout).items).toMatchObject([
     { state: 'old', values: 0 },
-    { id: prepared[1].id, state: 'current', values: 3 },
+    { id: prepared[1].id, state: 'current', values },
   ]);
   expect(await delivered(second)).toBe('one');
 
@@ -183,7 +186,9 @@ it('goes on after the key is lost, once the secrets are applied again', async ()
   rmSync(keyFile(server));
   await server.restart();
   const { items } = await server.ok('POST', '/keys/rotate', { lost: true });
-  expect(items).toMatchObject([{ state: 'current' }, { held: false, values: 1 }]);
+  expect(items).toMatchObject([{ state: 'current' }, { held: false }]);
+  // The stock templates are stored again, and only their old revisions stay unreadable.
+  await expect.poll(async () => (await server.ok('GET', '/templates/linux')).spec.cloudInit).toHaveProperty('userData');
   await expect.poll(async () => (await fetch(`${server.url}/readyz`)).json()).toEqual({ status: 'ok' });
   await server.apply([secret('site', { token: 'two' })]);
   expect(await delivered(server)).toBe('two');

@@ -5,6 +5,7 @@ import type { Database } from '../../db/database.ts';
 import { type Role, suffices } from '../../schema/access.ts';
 import { IngotError } from '../../schema/errors.ts';
 import { every } from '../../system/every.ts';
+import { shownTo } from './viewers.ts';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
@@ -16,6 +17,9 @@ declare module 'fastify' {
     caller: Caller;
   }
 }
+
+/** For a GET that gives user-data, parameters or a template's text. */
+export const forOperators = { role: 'operator' } as const;
 
 const MOST_OPEN_PER_TOKEN = 10_000;
 const RECHECK_MS = 5000;
@@ -89,5 +93,6 @@ export function guardRoutes(
       `this takes the role ${needed}, and the token "${caller.name}" has the role ${caller.role}. Ask an admin for another token`,
     );
   });
+  api.addHook('preSerialization', async (request, _, payload) => shownTo(request, payload));
   return (held) => routes.filter(([, needed]) => suffices(held, needed)).map(([route]) => route);
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { IngotError } from '../../schema/errors.ts';
+import { shownTo } from './viewers.ts';
 
 const open = new WeakMap<object, Set<AbortController>>();
 
@@ -38,7 +39,8 @@ export async function sendLines(
   try {
     for await (const item of produce(stop.signal)) {
       begin();
-      if (!raw.write(`${JSON.stringify(item)}\n`)) await once(raw, 'drain', { signal: stop.signal });
+      if (!raw.write(`${JSON.stringify(shownTo(reply.request, item))}\n`))
+        await once(raw, 'drain', { signal: stop.signal });
     }
     begin();
     if (stop.signal.aborted) raw.destroy();

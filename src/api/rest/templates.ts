@@ -5,18 +5,19 @@ import { previewSchema } from '../../schema/preview.ts';
 import { timestamp } from '../../schema/record.ts';
 import { parameterName, parameterValues, templateSchema } from '../../schema/template.ts';
 import { renderRequest } from '../../schema/workflow.ts';
-import { defaultParameters, setDefaultParameters, unsetDefaultParameter } from '../../templates/defaults.ts';
+import { setDefaultParameters, shownDefaults, unsetDefaultParameter } from '../../templates/defaults.ts';
 import { listRevisions, templateKind } from '../../templates/kind.ts';
 import type { Planning } from '../../workflows/planning.ts';
 import { previewWorkflow } from '../../workflows/preview.ts';
 import { type Api, nameParams, responds } from './api.ts';
+import { forOperators } from './guard.ts';
 
 export function templateRoutes(api: Api, db: Database, planning: Planning): void {
   const tags = ['templates'];
   api.post(
     '/templates/:name/render',
     {
-      config: { role: 'viewer' },
+      config: { audited: false },
       schema: {
         tags,
         summary: 'Show what a workflow would run, and store nothing',
@@ -35,6 +36,7 @@ export function templateRoutes(api: Api, db: Database, planning: Planning): void
   api.get(
     '/templates/:name/revisions',
     {
+      config: forOperators,
       schema: {
         tags,
         summary: "List a template's revisions, newest first",
@@ -46,8 +48,10 @@ export function templateRoutes(api: Api, db: Database, planning: Planning): void
   );
 
   const response = responds(parameterValues);
-  api.get('/defaults', { schema: { tags, summary: 'Get the site-wide default parameters', response } }, () =>
-    defaultParameters(db),
+  api.get(
+    '/defaults',
+    { config: forOperators, schema: { tags, summary: 'Get the site-wide default parameters', response } },
+    () => shownDefaults(db),
   );
   api.patch(
     '/defaults',
@@ -60,8 +64,8 @@ export function templateRoutes(api: Api, db: Database, planning: Planning): void
       },
     },
     async ({ body }) => {
-      await setDefaultParameters(db, body);
-      return defaultParameters(db);
+      await db.transaction((tx) => setDefaultParameters(tx, body));
+      return shownDefaults(db);
     },
   );
   api.delete(
@@ -76,7 +80,7 @@ export function templateRoutes(api: Api, db: Database, planning: Planning): void
     },
     async ({ params }) => {
       await unsetDefaultParameter(db, params.name);
-      return defaultParameters(db);
+      return shownDefaults(db);
     },
   );
 }

@@ -13,6 +13,7 @@ import { readLogs } from '../../workflows/output.ts';
 import { retryWorkflow } from '../../workflows/retry.ts';
 import { cancel } from '../../workflows/state/control.ts';
 import { type Api, idempotencyOf, nameParams as params, responds } from './api.ts';
+import { forOperators } from './guard.ts';
 import { sendLines } from './stream.ts';
 
 export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engine: Engine): void {
@@ -53,6 +54,8 @@ export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engin
   api.get(
     '/workflows/:name/logs',
     {
+      // A script may print its parameters, or a token that it has made.
+      config: forOperators,
       schema: {
         tags,
         summary: "The attempts' output, as JSON lines",

@@ -2,6 +2,7 @@ import type { Queryable, Transaction } from '../../db/database.ts';
 import { Parameters } from '../../db/parameters.ts';
 import { lockHardware } from '../../hardware/moves.ts';
 import { CLAIMABLE, own } from '../../hardware/pool.ts';
+import { reveal } from '../../records/private.ts';
 import { findRow } from '../../records/store.ts';
 import { type Member, providerId } from '../../schema/claim.ts';
 import { counted } from '../../schema/fleet.ts';
@@ -98,7 +99,12 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
 
   // Other requests may change a chosen machine before it is locked. Each round leaves more of them locked.
   for (;;) {
-    const free = await freeMachines(tx, claim, Boolean(template && namesPeers(template.spec)), group?.spec.topologyKey);
+    const free = await freeMachines(
+      tx,
+      claim,
+      Boolean(template && namesPeers(reveal(template))),
+      group?.spec.topologyKey,
+    );
     const candidates = free.filter(({ id, addressed }) => addressed && !replaced.has(id));
     const chosen = place(candidates, missing, group?.spec, held);
     if (!chosen) {

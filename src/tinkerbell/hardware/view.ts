@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { DiskSelector } from '../../protocol/machine.ts';
 import type { Row } from '../../records/kind.ts';
+import { reveal } from '../../records/private.ts';
 import { isIpv6, netmaskOf, normalizeMac } from '../../schema/addresses.ts';
 import type { HardwareSpec } from '../../schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../schema/interfaces.ts';
@@ -10,7 +11,7 @@ import { convertSpec } from './convert.ts';
 import { type Address, API_VERSION, type Interface, type Resource, type ResourceSpec } from './resource.ts';
 import { specByGoNames, specByYamlNames, tidySpec } from './shape.ts';
 
-export type Machine = Pick<Row<HardwareSpec>, 'id' | 'name' | 'labels' | 'spec'>;
+export type Machine = Pick<Row<HardwareSpec>, 'id' | 'name' | 'labels' | 'spec' | 'secrets'>;
 
 export const MADE_UP_PATH = '/dev/disk/by-id/ingot-disk-';
 
@@ -76,7 +77,9 @@ function withChanges(kept: unknown, before: unknown, now: unknown, key = ''): un
 }
 
 /** A machine as Tinkerbell would have it: as it was imported, with any later edits of the record's own fields. */
-export function resourceOf({ name, spec }: Machine): Resource {
+export function resourceOf(machine: Machine): Resource {
+  const { name } = machine;
+  const spec = reveal(machine);
   const tidy = (value: unknown): ResourceSpec => tidySpec(value, { problems: [], unknown: [] });
   const now = deriveSpec(name, spec);
   if (!spec.tinkerbell) return { spec: tidy(now) };

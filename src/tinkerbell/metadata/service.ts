@@ -4,7 +4,8 @@ import { type HardwareRow, hardwareKind } from '../../hardware/kind.ts';
 import { findRow } from '../../records/store.ts';
 import { normalizeIp, peerAddress } from '../../schema/addresses.ts';
 import { IngotError } from '../../schema/errors.ts';
-import type { CloudInitFiles, Plan } from '../../templates/plan.ts';
+import type { CloudInitFiles } from '../../templates/plan.ts';
+import { revealPlan, type StoredPlan } from '../../workflows/stored-plan.ts';
 import type { Address } from '../hardware/resource.ts';
 import { resourceOf } from '../hardware/view.ts';
 import { seedOf } from './seed.ts';
@@ -35,10 +36,11 @@ async function callerAt(db: Queryable, from: string): Promise<HardwareRow> {
 
 /** Those of the machine's unfinished workflow or else of the one that installed it. A Tinkerbell template has none. */
 async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudInitFiles> {
-  const [{ plan } = {}] = await db.query<{ plan?: Plan | null }>(
-    'select plan from workflows where id = coalesce((select workflow_id from assignments where hardware_id = $1), $2::uuid)',
+  const [stored] = await db.query<StoredPlan>(
+    'select plan, secrets from workflows where plan is not null and id = coalesce((select workflow_id from assignments where hardware_id = $1), $2::uuid)',
     [machine.id, machine.status.installed?.workflowId.match(/^[\da-f-]{36}$/)?.[0] ?? null],
   );
+  const plan = stored && revealPlan(stored);
   const own = seedOf(machine);
   const planned = plan?.format
     ? undefined

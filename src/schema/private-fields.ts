@@ -1,0 +1,113 @@
+import type { HardwareSpec } from './hardware.ts';
+import { type IngotRecord, MASK } from './record.ts';
+import { secretReference } from './secret.ts';
+import type { ParameterValues, StoredTemplateSpec } from './template.ts';
+import { isMapping, type Path } from './validate.ts';
+import type { WorkflowStatus } from './workflow.ts';
+
+// User-data, parameters and template text are for roles that may install. A field is private because of where it
+// stands, never because of its name or its value's looks: any of them can hold a join token.
+
+const mapValues = <A, B>(record: Record<string, A>, map: (value: A) => B): Record<string, B> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value)]));
+
+export function valueAt(root: unknown, path: Path): unknown {
+  return path.reduce((value, key) => (isMapping(value) ? Reflect.get(value, key) : undefined), root);
+}
+
+/** A copy of `root` with `value` at `path`, which must lead through mappings. */
+export function withValueAt<T>(root: T, [key, ...rest]: Path, value: unknown): T {
+  if (key === undefined) return value as T;
+  return { ...root, [key]: withValueAt(Reflect.get(Object(root), key), rest, value) };
+}
+
+/** Whether a value can hold anything to hide. Flags, empty values and references to Secrets cannot. */
+export function canHoldSecret(value: unknown): boolean {
+  if (value === undefined || value === null || typeof value === 'boolean') return false;
+  if (typeof value !== 'object') return value !== '';
+  return Object.keys(value).length > 0 && !secretReference.safeParse(value).success;
+}
+
+const parameters = (spec: unknown): Path[] =>
+  Object.keys(Object(valueAt(spec, ['params']))).map((name) => ['params', name]);
+
+const ENCRYPTED: Record<string, (spec: unknown) => Path[]> = {
+  Hardware: () => [
+    ['tinkerbell', 'spec', 'userData'],
+    ['tinkerbell', 'spec', 'vendorData'],
+    ['tinkerbell', 'spec', 'metadata', 'instance', 'userdata'],
+    ['tinkerbell', 'spec', 'metadata', 'instance', 'crypted_root_password'],
+    // kubectl keeps a copy of the whole record in an annotation.
+    ['tinkerbell', 'metadata', 'annotations'],
+  ],
+  Template: (spec) => [
+    ['source'],
+    ['cloudInit'],
+    ...Object.keys(Object(valueAt(spec, ['parameters']))).map((name) => ['parameters', name, 'default']),
+  ],
+  Workflow: parameters,
+  Claim: parameters,
+  Rollout: parameters,
+};
+
+export const hasEncryptedFields = (kind: string): boolean => Object.hasOwn(ENCRYPTED, kind);
+
+/** The fields of this spec that are stored encrypted, with the mask in their place. */
+export function encryptedFields(kind: string, spec: unknown): Path[] {
+  return (ENCRYPTED[kind]?.(spec) ?? []).filter((path) => canHoldSecret(valueAt(spec, path)));
+}
+
+/** Masks the parts of URLs that carry credentials: a login, a query, and a webhook's path. */
+export function maskUrls(text: string): string {
+  if (!text.includes('://')) return text;
+  return text
+    .replace(/(:\/\/)[^\s/?#]*@/g, `$1${MASK}:${MASK}@`)
+    .replace(/(webhook\+https?:\/\/[^\s/?#]+)[/?#]\S+/gi, `$1/${MASK}`)
+    .replace(/\S+/g, (word) => {
+      const query = word.includes('://') ? word.indexOf('?', word.indexOf('://')) : -1;
+      return query < 0 ? word : `${word.slice(0, query)}?${MASK}`;
+    });
+}
+
+function hardwareForViewer(spec: HardwareSpec): HardwareSpec {
+  const { tinkerbell, netboot } = spec;
+  return {
+    ...spec,
+    tinkerbell: tinkerbell && mapValues(tinkerbell, () => MASK),
+    // These masks are valid values, so that the record can be applied again.
+    netboot: netboot && {
+      ...netboot,
+      script: netboot.script && `#!ipxe\n${MASK}`,
+      kernelArgs: netboot.kernelArgs?.map((argument) => argument.replace(/=.*/, `=${MASK}`)),
+    },
+  };
+}
+
+/** A spec as a viewer gets it, except for its URLs. */
+export function specForViewer(kind: string, spec: unknown): unknown {
+  if (kind === 'Hardware') return hardwareForViewer(spec as HardwareSpec);
+  if (kind === 'Template') {
+    const { format, description } = spec as StoredTemplateSpec;
+    return { format, description };
+  }
+  const { params } = spec as { params?: ParameterValues };
+  return params ? { ...Object(spec), params: mapValues(params, () => MASK) } : spec;
+}
+
+/** An action's outputs are how one step hands a token to the next. */
+function withoutOutputs(status: WorkflowStatus): WorkflowStatus {
+  const actions = status.actions.map((action) => ({
+    ...action,
+    outputs: action.outputs && mapValues(action.outputs, () => MASK),
+  }));
+  return { ...status, actions };
+}
+
+export function recordForViewer(record: IngotRecord): IngotRecord {
+  const { kind, spec, status } = record;
+  return {
+    ...record,
+    spec: specForViewer(kind, spec),
+    status: kind === 'Workflow' ? withoutOutputs(status as WorkflowStatus) : status,
+  };
+}
