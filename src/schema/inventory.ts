@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { anyText, parseSize } from '../protocol/scalars.ts';
+import { excess, fittedMemory } from './capacity.ts';
 
 export const diskIdentity = { device: z.string(), serial: z.string(), wwn: z.string() };
 

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
-import { cpus, machine, networkInterfaces, totalmem } from 'node:os';
+import { cpus, machine, networkInterfaces } from 'node:os';
 import type { Bmc, Inventory, Nic, System } from '../../src/protocol/wire.ts';
 import { findLan, openBmc } from './bmc.ts';
 import type { Host } from './host.ts';
