@@ -11,6 +11,7 @@ import { loadRevision, templateKind } from '../templates/kind.ts';
 import { resolveParameters } from '../templates/parameters.ts';
 import { secretsAmong } from '../templates/passwords.ts';
 import type { Secrets } from '../templates/resolve.ts';
+import { currentValues } from '../templates/site-values.ts';
 import { readStoredSecrets } from '../workflows/stored-secrets.ts';
 
 /** What a claim or a rollout runs on each of its machines. */

@@ -6,6 +6,7 @@ import type { ParameterValues } from '../schema/template.ts';
 import type { Plan } from './plan.ts';
 import type { Secrets } from './resolve.ts';
 import type { Review } from './review.ts';
+import type { SiteValues } from './site-values.ts';
 
 export interface SourceCompilation {
   db: Queryable;

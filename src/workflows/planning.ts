@@ -8,7 +8,6 @@ import { didYouMean } from '../schema/suggest.ts';
 import { DEFAULT_WORKER, type TemplateSpec } from '../schema/template.ts';
 import type { RenderRequest, WorkflowStatus } from '../schema/workflow.ts';
 import { compile } from '../templates/compile.ts';
-import { defaultParameters } from '../templates/defaults.ts';
 import { withinBudget } from '../templates/expressions.ts';
 import { type Compiled, formatNamed, type TemplateFormat } from '../templates/format.ts';
 import { loadRevision, templateKind } from '../templates/kind.ts';

@@ -1,4 +1,3 @@
-import type { Queryable } from '../db/database.ts';
 import { IngotError, type Problem } from '../schema/errors.ts';
 import { type SecretReference, secretReference } from '../schema/secret.ts';
 import type { ParameterValues, TemplateSpec } from '../schema/template.ts';

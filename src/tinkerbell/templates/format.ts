@@ -1,4 +1,3 @@
-import type { Queryable } from '../../db/database.ts';
 import type { HardwareRow } from '../../hardware/kind.ts';
 import type { ActionDefinition } from '../../protocol/actions/definition.ts';
 import { actionDefinitions } from '../../protocol/actions/index.ts';
