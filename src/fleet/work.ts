@@ -73,7 +73,7 @@ export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promi
   const checked = { template, source, params: some(params), secrets: { params: some(secrets) } };
   if ('source' in source) return checked;
 
-  const stored = await readStoredSecrets(db, source, params);
+  const stored = await readStoredSecrets(currentValues(db), source, params);
   const { problems } = resolveParameters(source.parameters ?? {}, stored.params, await defaultParameters(db));
   problems.push(...stored.problems);
   const other = source.tasks.find(({ worker = DEFAULT_WORKER }) => worker !== DEFAULT_WORKER);

@@ -10,7 +10,7 @@ export const inventorySchema = z.object({
   cpuModel: z.string(),
   cpuCores: z.number().optional(),
   cpuThreads: z.number(),
-  memory: z.number(),
+  memory: z.number().describe("What is fitted, or the kernel's total where the firmware does not say."),
   system: z
     .object({
       vendor: z.string(),
@@ -52,7 +52,7 @@ const sizes = (inventory: Inventory): number[] => fixedDisks(inventory).map(({ s
 const numbers = {
   'inventory.cpuCores': ({ cpuCores, cpuThreads }) => cpuCores || cpuThreads,
   'inventory.cpuThreads': ({ cpuThreads }) => cpuThreads,
-  'inventory.memory': ({ memory }) => memory,
+  'inventory.memory': ({ memory }) => fittedMemory(memory),
   'inventory.disks': (inventory) => sizes(inventory).length,
   'inventory.ssds': (inventory) => fixedDisks(inventory).filter(({ rotational }) => !rotational).length,
   'inventory.storage': (inventory) => sizes(inventory).reduce((sum, size) => sum + size, 0),
@@ -62,13 +62,13 @@ const numbers = {
 } satisfies Record<string, (inventory: Inventory) => number>;
 
 const texts = {
-  'inventory.arch': ({ arch }) => arch,
-  'inventory.cpuModel': ({ cpuModel }) => cpuModel,
-  'inventory.vendor': ({ system }) => system?.vendor,
-  'inventory.product': ({ system }) => system?.product,
-  'inventory.serial': ({ system }) => system?.serial,
-  'inventory.switch': ({ nics }) => nics.find((nic) => nic.switch)?.switch,
-} satisfies Record<string, (inventory: Inventory) => string | undefined>;
+  'inventory.arch': ({ arch }) => [arch, { x86_64: 'amd64', aarch64: 'arm64' }[arch]],
+  'inventory.cpuModel': ({ cpuModel }) => [cpuModel],
+  'inventory.vendor': ({ system }) => [system?.vendor],
+  'inventory.product': ({ system }) => [system?.product],
+  'inventory.serial': ({ system }) => [system?.serial],
+  'inventory.switch': ({ nics }) => nics.map((nic) => nic.switch),
+} satisfies Record<string, (inventory: Inventory) => (string | undefined)[]>;
 
 type Field = keyof typeof numbers | keyof typeof texts;
 const isNumeric = (field: Field): field is keyof typeof numbers => field in numbers;
@@ -89,11 +89,19 @@ export const inventoryTest = z
   });
 export type InventoryTest = z.output<typeof inventoryTest>;
 
+/** What a demand is compared with: a number, or texts of which any may meet it. */
+export function measure(inventory: Inventory, field: Field): number | string[] {
+  if (isNumeric(field)) return numbers[field](inventory);
+  const found = texts[field](inventory).flatMap((text) => text || []);
+  return found.length > 0 ? found : [''];
+}
+
 /** A machine with no inventory passes no test. Texts are compared without regard to case. */
 export function passes(inventory: Inventory | undefined, { field, op, value }: InventoryTest): boolean {
   if (!inventory) return false;
-  if (isNumeric(field)) {
-    const over = numbers[field](inventory) - (parseSize(value) ?? 0);
+  const found = measure(inventory, field);
+  if (typeof found === 'number') {
+    const over = excess(field, found, value);
     return {
       eq: over === 0,
       ne: over !== 0,
@@ -104,6 +112,6 @@ export function passes(inventory: Inventory | undefined, { field, op, value }: I
       contains: false,
     }[op];
   }
-  const [found, wanted] = [texts[field](inventory)?.toLowerCase() ?? '', value.toLowerCase()];
-  return op === 'contains' ? found.includes(wanted) : (found === wanted) === (op === 'eq');
+  const [all, wanted] = [found.map((text) => text.toLowerCase()), value.toLowerCase()];
+  return op === 'contains' ? all.some((text) => text.includes(wanted)) : all.includes(wanted) === (op === 'eq');
 }

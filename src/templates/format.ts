@@ -10,6 +10,7 @@ import type { SiteValues } from './site-values.ts';
 
 export interface SourceCompilation {
   db: Queryable;
+  site: SiteValues;
   source: string;
   origin: Origin;
   workflow: Plan['workflow'];
@@ -36,6 +37,8 @@ export interface TemplateFormat {
   name: string;
   /** What is wrong with the text whatever its machine and parameters. */
   check(source: string, origin: Origin): Review;
+  /** Reads all that `compile` would read from `site`, so that the caller learns what that is. */
+  readSiteValues(site: SiteValues, params: ParameterValues): Promise<void>;
   /** Refuses by throwing. */
   compile(compilation: SourceCompilation): Promise<Compiled>;
 }

@@ -54,6 +54,8 @@ export interface Plan {
   /** The template's format, unless it is Ingot's own. */
   format?: string;
   timeout: string;
+  /** The workflow was given its own timeout, which no action extends. */
+  timeoutIsFixed?: boolean;
   startTimeout: string;
   params: ParameterValues;
   /** `claim` and `claims`, as expressions see them. */

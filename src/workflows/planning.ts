@@ -15,6 +15,7 @@ import { resolveParameters } from '../templates/parameters.ts';
 import type { MachineView, Plan } from '../templates/plan.ts';
 import type { Secrets } from '../templates/resolve.ts';
 import { type Review, reviewPlan } from '../templates/review.ts';
+import { currentValues, type SiteValues } from '../templates/site-values.ts';
 import { readStoredSecrets } from './stored-secrets.ts';
 
 /** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
@@ -29,6 +30,8 @@ export interface PlanCheck {
 export interface Planning {
   checks: PlanCheck[];
   formats: TemplateFormat[];
+  /** By default as they are now. */
+  site?: SiteValues;
   /** What this template sees of the claim that owns the machine. */
   clusterOf?(db: Queryable, machine: HardwareRow, spec: TemplateSpec): Promise<Plan['cluster']>;
 }
@@ -92,7 +95,7 @@ export async function planWorkflow(
   db: Queryable,
   request: RenderRequest & { template: string },
   workflow: Plan['workflow'],
-  { checks, formats, clusterOf }: Planning,
+  { checks, formats, clusterOf, site = currentValues(db) }: Planning,
   lock: boolean,
 ): Promise<Planned> {
   const problems: Problem[] = [];
@@ -126,14 +129,14 @@ export async function planWorkflow(
       problems.push({ field: 'spec.workers', message: 'this template names its own workers', hint });
     }
     if (!machine || problems.length > 0) throw refusal('invalid', problems);
-    const given = { db, source: spec.source, origin, workflow, machine, params: request.params ?? {}, lock };
+    const given = { db, site, source: spec.source, origin, workflow, machine, params: request.params ?? {}, lock };
     compiled = await formatNamed(formats, spec.format).compile(given);
   } else {
-    const stored = await readStoredSecrets(db, spec, request.params ?? {});
+    const stored = await readStoredSecrets(site, spec, request.params ?? {});
     const parameters = resolveParameters(
       spec.parameters ?? {},
       stored.params,
-      spec.parameters ? await defaultParameters(db) : {},
+      await site.defaults(Object.keys(spec.parameters ?? {})),
     );
     problems.push(
       ...stored.problems,

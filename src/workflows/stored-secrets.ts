@@ -1,9 +1,9 @@
 import { IngotError, type Problem } from '../schema/errors.ts';
 import { type SecretReference, secretReference } from '../schema/secret.ts';
 import type { ParameterValues, TemplateSpec } from '../schema/template.ts';
-import { readSecret } from '../secrets/kind.ts';
 import { referencesIn } from '../templates/expressions.ts';
 import type { Secrets } from '../templates/resolve.ts';
+import type { SiteValues } from '../templates/site-values.ts';
 import { mapTexts } from '../templates/values.ts';
 
 export interface StoredSecrets {
@@ -16,13 +16,13 @@ export interface StoredSecrets {
 
 /** Reads what a workflow takes from Secret records. It keeps its own copy, so that a dispatch needs no query. */
 export async function readStoredSecrets(
-  db: Queryable,
+  site: SiteValues,
   spec: TemplateSpec,
   given: ParameterValues,
 ): Promise<StoredSecrets> {
   const found: StoredSecrets = { params: { ...given }, named: {}, problems: [] };
   const read = (reference: SecretReference, field: string): Promise<string> =>
-    readSecret(db, reference, field).catch((error: unknown) => {
+    site.secret(reference, field).catch((error: unknown) => {
       if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
       found.problems.push(...error.problems);
       return '';

@@ -4,6 +4,7 @@ import type { Bmc, Inventory, Nic, System } from '../../src/protocol/wire.ts';
 import { findLan, openBmc } from './bmc.ts';
 import type { Host } from './host.ts';
 import { hearNeighbour } from './lldp.ts';
+import { installedMemory } from './memory.ts';
 
 // A BMC that hangs must not keep the agent from its work.
 const BMC_MS = 20_000;
@@ -68,7 +69,7 @@ export async function takeInventory({ disks, inBootImage }: Host): Promise<Inven
     cpuModel: processors[0]?.model.trim() ?? '',
     cpuCores: new Set(cores).size,
     cpuThreads: processors.length,
-    memory: totalmem(),
+    memory: installedMemory(),
     system: inBootImage ? system() : undefined,
     disks: await disks.list(),
     nics,

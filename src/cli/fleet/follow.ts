@@ -6,7 +6,8 @@ import type { Job } from '../../schema/fleet.ts';
 import type { IngotRecord } from '../../schema/record.ts';
 import { signalAfter } from '../arguments.ts';
 import { resuming } from '../connect.ts';
-import { formatTable, globals, printable, printData } from '../output.ts';
+import { CommandFailure } from '../failure.ts';
+import { formatTable, globals, printable, printData, showsProgress } from '../output.ts';
 import { type KindView, printRecords } from '../records.ts';
 
 const POLL_MS = 500;
@@ -67,7 +68,7 @@ export async function follow<Spec, Status extends Summary>(
   timeoutMs?: number,
 ): Promise<void> {
   const signal = signalAfter(timeoutMs);
-  const display = new ProgressDisplay();
+  const display = showsProgress(command) ? new ProgressDisplay() : undefined;
   let latest = record;
   // A watch would send the whole list of machines at each of their steps.
   async function* poll(): AsyncGenerator<typeof latest> {
@@ -76,18 +77,24 @@ export async function follow<Spec, Status extends Summary>(
       yield await client.get(view.schema, record.metadata.id);
     }
   }
-  display.update(latest.status, view.jobs(latest.status));
-  for await (latest of resuming(poll, signal)) display.update(latest.status, view.jobs(latest.status));
-  display.clear();
+  display?.update(latest.status, view.jobs(latest.status));
+  for await (latest of resuming(poll, signal)) display?.update(latest.status, view.jobs(latest.status));
+  display?.clear();
 
   const { name } = latest.metadata;
   const { state, message } = latest.status;
   const outcome = view.outcome(latest);
   const printed = printData(command, latest);
   if (outcome === undefined)
-    throw new IngotError('failed', `${name} is still ${state} after ${formatDuration(timeoutMs ?? 0)}: ${message}`);
+    throw new CommandFailure(
+      'wait_timeout',
+      `${name} is still ${state} after ${formatDuration(timeoutMs ?? 0)}: ${message}`,
+    );
   if (!outcome)
-    throw new IngotError('failed', [`${name}: ${state}; ${message}`, view.nextStep(latest)].filter(Boolean).join('\n'));
+    throw new CommandFailure(
+      view.schema.kind === 'Claim' ? 'claim_stopped' : 'rollout_stopped',
+      [`${name}: ${state}; ${message}`, view.nextStep(latest)].filter(Boolean).join('\n'),
+    );
   if (!printed) console.log(printable(`${name}: ${state}; ${message}`));
 }
 

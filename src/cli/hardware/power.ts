@@ -52,7 +52,7 @@ async function check(command: Command, names: string[], body: CheckOptions, isSt
   const counts = [...new Set(bad.map(({ result }) => result))].map(
     (trouble) => `${bad.filter(({ result }) => result === trouble).length} ${trouble}`,
   );
-  throw new IngotError('failed', `${bad.length} of ${checks.length} could not be read: ${counts.join(', ')}`);
+  throw new CommandFailure('check_failed', `${bad.length} of ${checks.length} could not be read: ${counts.join(', ')}`);
 }
 
 async function changePasswords(command: Command, names: string[], file: string): Promise<void> {

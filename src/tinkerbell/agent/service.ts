@@ -89,15 +89,7 @@ export class TheirAgents {
     bootId: string,
     ending: Pick<Result, 'attemptId' | 'outcome'> & Partial<Result>,
   ): Promise<void> {
-    const result = {
-      message: '',
-      durationMs: 0,
-      outputs: {},
-      pins: [],
-      erasures: [],
-      disksUntouched: false,
-      ...ending,
-    };
+    const result = Result.fromPartial(ending);
     await this.gateway.engine.contact({ hardwareId, bootId, reportUrls: () => [], ready: false, result });
   }
 

@@ -9,14 +9,13 @@ import { secretReference } from '../../schema/secret.ts';
 import { asStored } from '../../schema/stored.ts';
 import { DEFAULT_WORKER, type ParameterValues } from '../../schema/template.ts';
 import { readYamlMapping } from '../../schema/yaml.ts';
-import { readSecret } from '../../secrets/kind.ts';
-import { defaultParameters } from '../../templates/defaults.ts';
 import type { Compiled, SourceCompilation, TemplateFormat } from '../../templates/format.ts';
 import { checkInput } from '../../templates/inputs.ts';
 import { secretsAmong } from '../../templates/passwords.ts';
 import type { Plan, PlanAction } from '../../templates/plan.ts';
 import { type Secrets, scrub } from '../../templates/resolve.ts';
 import type { Review } from '../../templates/review.ts';
+import type { SiteValues } from '../../templates/site-values.ts';
 import { machineView } from '../../workflows/planning.ts';
 import { type Dict, fromData } from '../go/values.ts';
 import { MADE_UP_PATH, type Machine, templateRoots } from '../hardware/view.ts';
@@ -145,8 +144,18 @@ function dropAfterKexec(tasks: Plan['tasks'], warnings: Problem[]): void {
   }
 }
 
-async function registrySettings(db: Queryable, params: ParameterValues): Promise<RegistrySettings> {
-  const given = { ...(await defaultParameters(db)), ...params };
+/** The values of the parameters that refer to a Secret record. */
+async function storedParams(site: SiteValues, params: ParameterValues): Promise<Secrets> {
+  const stored: Secrets = {};
+  for (const [name, value] of Object.entries(params)) {
+    const reference = secretReference.safeParse(value).data;
+    if (reference) stored[name] = await site.secret(reference, `spec.params.${name}`);
+  }
+  return stored;
+}
+
+async function registrySettings(site: SiteValues, params: ParameterValues): Promise<RegistrySettings> {
+  const given = { ...(await site.defaults([...REGISTRY_SETTINGS])), ...params };
   const settings: RegistrySettings = {};
   for (const name of REGISTRY_SETTINGS.filter((each) => given[each])) {
     // `ingot defaults set` gives only text.
@@ -154,13 +163,13 @@ async function registrySettings(db: Queryable, params: ParameterValues): Promise
       ? readYamlMapping(String(given[name]), name)
       : given[name];
     const reference = secretReference.safeParse(value).data;
-    settings[name] = reference ? await readSecret(db, reference, `spec.params.${name}`) : String(given[name]);
+    settings[name] = reference ? await site.secret(reference, `spec.params.${name}`) : String(given[name]);
   }
   return settings;
 }
 
 async function compile(compilation: SourceCompilation, known: Secrets): Promise<Compiled> {
-  const { db, source, workflow, machine, params } = compilation;
+  const { site, source, workflow, machine, params } = compilation;
   const { document, origin, warnings } = renderDocument(source, compilation.origin, templateData(machine, params));
   const review: Review = { problems: [], warnings };
   const refuseIfWrong = (): void => {
@@ -173,7 +182,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   const { machines, workers } = await findWorkers(compilation, document.tasks, review.problems);
   refuseIfWrong();
 
-  const registry = await registrySettings(db, params);
+  const registry = await registrySettings(site, params);
   const secrets = withBase64(known);
   const tasks = document.tasks.map((task, index) => {
     const worker = workers[index] ?? DEFAULT_WORKER;
@@ -219,12 +228,11 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
 export const tinkerbellTemplates: TemplateFormat = {
   name: 'tinkerbell',
   check: checkSource,
+  async readSiteValues(site, params) {
+    await registrySettings(site, { ...params, ...(await storedParams(site, params)) });
+  },
   async compile(compilation) {
-    const stored: Secrets = {};
-    for (const [name, value] of Object.entries(compilation.params)) {
-      const reference = secretReference.safeParse(value).data;
-      if (reference) stored[name] = await readSecret(compilation.db, reference, `spec.params.${name}`);
-    }
+    const stored = await storedParams(compilation.site, compilation.params);
     const secrets = { ...secretsAmong(compilation.params), ...stored };
     return compile({ ...compilation, params: { ...compilation.params, ...stored } }, secrets).catch(
       (error: unknown) => {
