@@ -25,7 +25,10 @@ function addressOf(nic: NetworkInterface): Address | undefined {
   const [address, prefix] = (all.find((each) => !isIpv6(each)) ?? all[0])?.split('/') ?? [];
   if (!address) return undefined;
   const gateway =
-    nic.gateway ?? nic.routes?.find(({ to, via }) => to === 'default' && isIpv6(via) === isIpv6(address))?.via;
+    nic.gateway === 'none'
+      ? undefined
+      : (nic.gateway ??
+        nic.routes?.find(({ to, via = '' }) => to === 'default' && isIpv6(via) === isIpv6(address))?.via);
   return isIpv6(address)
     ? { address, gateway, family: 6 }
     : { address, netmask: netmaskOf(Number(prefix)), gateway, family: 4 };
