@@ -4,12 +4,13 @@ import type { Identity } from '../schema/access.ts';
 import { isWorking } from './pages/fleet/view.ts';
 import { Brand } from './pages/sign-in.tsx';
 import { isOpen, PageAt, PLACES } from './routes.tsx';
+import { drafts, unsaved } from './state/drafts.ts';
 import { connection, fleet } from './state/live.ts';
 import { href, route } from './state/route.ts';
 import { signOut } from './state/session.ts';
 import { useStore } from './state/store.ts';
 import { chooseTheme, type Theme, theme, themes } from './state/theme.ts';
-import { Overlays } from './ui/dialog.tsx';
+import { Dialog, Overlays, openDialog } from './ui/dialog.tsx';
 import { Choice } from './ui/fields.tsx';
 import { title } from './ui/format.ts';
 import { Icon } from './ui/icon.tsx';
@@ -39,6 +40,31 @@ function Navigation({ place }: { place: string }): VNode {
   );
 }
 
+function Unsaved(): VNode | null {
+  useStore(drafts);
+  if (unsaved().length === 0) return null;
+  return (
+    <section class="unsaved" aria-label="Not saved">
+      <h2 class="dot notice">Not saved</h2>
+      {unsaved().map(({ key, title }) => (
+        <button key={key} type="button" class="link" onClick={() => drafts.value.get(key)?.open?.()}>
+          {title}
+        </button>
+      ))}
+    </section>
+  );
+}
+
+function askToSignOut(): void {
+  const titles = unsaved().map(({ title }) => title);
+  if (titles.length === 0) return void signOut();
+  openDialog(
+    <Dialog title="Sign out?" action="Discard and sign out" danger submit={() => signOut().then(() => '')}>
+      <p>This is not saved, and will be lost: {titles.join(', ')}.</p>
+    </Dialog>,
+  );
+}
+
 function Account({ identity: { name, role } }: { identity: Identity }): VNode {
   return (
     <footer>
@@ -52,7 +78,7 @@ function Account({ identity: { name, role } }: { identity: Identity }): VNode {
         <div>
           <strong title={name}>{name}</strong> <span class="hint">{title(role)}</span>
         </div>
-        <button type="button" class="link" onClick={() => void signOut()}>
+        <button type="button" class="link" onClick={askToSignOut}>
           Sign out
         </button>
       </div>
@@ -101,6 +127,7 @@ export function Shell({ identity }: { identity: Identity }): VNode {
           </button>
         </header>
         <Navigation place={path[0] ?? ''} />
+        <Unsaved />
         <Account identity={identity} />
       </aside>
       <main ref={main} tabIndex={-1}>

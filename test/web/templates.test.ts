@@ -41,7 +41,7 @@ it('marks errors at their lines, previews what is not saved, and compares revisi
 it("does not save over someone else's change, and keeps the text", async () => {
   const version = (description: string) => template('shared', [script('a', 'true')], { description });
   await site.server.apply([version('first')]);
-  const { page, button, edit, area } = await openEditor('templates/shared');
+  const { page, button, edit, area, dialog } = await openEditor('templates/shared');
   await edit('first', 'mine');
   await textOf(page.locator('.copy')).toContain('mine');
   await site.server.apply([version('theirs')]);
@@ -50,6 +50,7 @@ it("does not save over someone else's change, and keeps the text", async () => {
   expect(await button('Save').isDisabled()).toBe(true);
   expect(await area.inputValue()).toContain('mine');
   await button('Discard').click();
+  await button('Discard', dialog).click();
   await textOf(page.locator('.copy')).toContain('theirs');
 });
 

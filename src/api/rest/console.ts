@@ -2,11 +2,15 @@ import { z } from 'zod';
 import type { Database } from '../../db/database.ts';
 import { watchOverview } from '../../fleet/overview.ts';
 import type { Kind } from '../../records/kind.ts';
+import { getRecord } from '../../records/store.ts';
 import { applyResultSchema } from '../../schema/apply.ts';
 import { overviewSchema } from '../../schema/overview.ts';
 import { previewSchema } from '../../schema/preview.ts';
+import { recordSchema } from '../../schema/record.ts';
+import { templateSchema } from '../../schema/template.ts';
 import { renderRequest } from '../../schema/workflow.ts';
-import { checkDraft, previewDraft } from '../../workflows/draft.ts';
+import { templateKind } from '../../templates/kind.ts';
+import { checkDraft, previewDraft, saveDraft } from '../../workflows/draft.ts';
 import type { Planning } from '../../workflows/planning.ts';
 import { type Api, responds } from './api.ts';
 import { sendLines } from './stream.ts';
@@ -56,5 +60,23 @@ export function consoleRoutes(api: Api, db: Database, kinds: Kind[], planning: P
       },
     },
     ({ body: { draft, ...request } }) => previewDraft(db, draft, request, planning),
+  );
+
+  const base = z.strictObject({ name: z.string(), id: z.string(), revision: z.int() });
+  api.post(
+    '/templates/save',
+    {
+      schema: {
+        tags: ['templates'],
+        summary: 'Store a template from an editor, unless someone else has changed it',
+        body: z.strictObject({
+          draft,
+          replaces: base.optional().describe('The template as the editor opened it, unless it is new.'),
+        }),
+        response: responds(recordSchema(templateSchema)),
+      },
+    },
+    async ({ body, caller }) =>
+      getRecord(db, templateKind, await saveDraft(db, body.draft, body.replaces, planning, caller.name)),
   );
 }

@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import type { Image } from '../../schema/image.ts';
 import { officialNames } from '../../schema/official-images.ts';
 import { request } from '../state/api.ts';
+import { useDraft } from '../state/drafts.ts';
 import { useList } from '../state/query.ts';
 import { may } from '../state/session.ts';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
-import { Field } from '../ui/fields.tsx';
+import { binder, Field } from '../ui/fields.tsx';
 import { capital, count, size } from '../ui/format.ts';
 import { Await, Empty, Page } from '../ui/layout.tsx';
 import { askToDelete } from '../ui/records.tsx';
@@ -14,29 +14,24 @@ import { Badge, Meter, Time } from '../ui/status.tsx';
 import { type Column, PagedTable } from '../ui/table.tsx';
 
 function AddDialog(): VNode {
-  const [official, setOfficial] = useState('');
-  const [typedName, setName] = useState('');
-  const [url, setUrl] = useState('');
-  const [checksum, setChecksum] = useState('');
-  const name = typedName.trim() || official;
+  const empty = { official: '', name: '', url: '', checksum: '' };
+  const draft = useDraft('image', empty, { title: 'A new image', open: () => openDialog(<AddDialog />) });
+  const bind = binder(draft);
+  const { official, url, checksum } = draft.value;
+  const name = draft.value.name.trim() || official;
   const submit = async (): Promise<string> => {
     const spec = official ? { official } : { url: url.trim(), checksum: checksum.trim() || undefined };
     await request('POST', '/images', { body: { metadata: { name }, spec } });
     return `The server is fetching ${name}.`;
   };
   return (
-    <Dialog title="Add an image" action="Add" disabled={!name || !(official || url)} submit={submit}>
-      <Field label="Source" value={official} set={setOfficial} options={[['', 'A URL'], ...officialNames]} />
-      <Field label="Name" required={!official} placeholder={official} value={typedName} set={setName} />
+    <Dialog title="Add an image" action="Add" disabled={!name || !(official || url)} submit={submit} draft={draft}>
+      <Field label="Source" {...bind('official')} options={[['', 'A URL'], ...officialNames]} />
+      <Field label="Name" required={!official} placeholder={official} {...bind('name')} />
       {!official && (
         <>
-          <Field label="URL" required value={url} set={setUrl} help="A raw or qcow2 disk image, compressed or not." />
-          <Field
-            label="Checksum"
-            value={checksum}
-            set={setChecksum}
-            help="sha256:HEX, or the URL of a checksum list."
-          />
+          <Field label="URL" required {...bind('url')} help="A raw or qcow2 disk image, compressed or not." />
+          <Field label="Checksum" {...bind('checksum')} help="sha256:HEX, or the URL of a checksum list." />
         </>
       )}
       <p class="hint">

@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { ApplyResult, Upload } from '../../schema/apply.ts';
 import { randomId, request } from '../state/api.ts';
+import { discardDraft, readDraft, useDraft } from '../state/drafts.ts';
 import { useLoad, useSettled, useTask } from '../state/query.ts';
 import { go, href } from '../state/route.ts';
 import { announce } from '../ui/dialog.tsx';
@@ -12,6 +13,8 @@ import { Await, Card, Page } from '../ui/layout.tsx';
 import { Failure, Problems } from '../ui/problems.tsx';
 import { Badge } from '../ui/status.tsx';
 import { PagedTable } from '../ui/table.tsx';
+
+const MAP_DRAFT = 'import';
 
 const EXAMPLE = `name,mac,address,gateway,rack
 node-01,52:54:00:12:34:56,192.0.2.11/24,192.0.2.1,r1`;
@@ -32,13 +35,18 @@ function summarize({ items }: ApplyResult): string {
 
 function Review({ upload, map }: { upload: Upload; map: string }): VNode {
   // Hardware alone: storing it touches no machine, while a Workflow in the file would start with no question asked.
-  const apply = (dryRun: boolean): Promise<ApplyResult> =>
-    request('POST', '/apply', { body: upload, query: { kind: 'Hardware', map: map.trim() || undefined, dryRun } });
-  const trial = useLoad(map, () => apply(true));
+  const apply = (dryRun: boolean, signal?: AbortSignal): Promise<ApplyResult> =>
+    request('POST', '/apply', {
+      body: upload,
+      query: { kind: 'Hardware', map: map.trim() || undefined, dryRun },
+      signal,
+    });
+  const trial = useLoad(map, (signal) => apply(true, signal));
   const task = useTask();
   const changes = trial.data?.items.filter(({ result }) => result !== 'unchanged').length ?? 0;
   const store = async (): Promise<void> => {
     const result = await apply(false);
+    if (readDraft(MAP_DRAFT) === map) discardDraft(MAP_DRAFT);
     go([]);
     announce(`Imported: ${summarize(result)}.`);
   };
@@ -74,7 +82,7 @@ function Review({ upload, map }: { upload: Upload; map: string }): VNode {
 
 export function ImportPage(): VNode {
   const [chosen, setChosen] = useState<{ id: string; upload: Upload }>();
-  const [map, setMap] = useState('');
+  const { value: map, set: setMap } = useDraft(MAP_DRAFT, '', { title: 'Headings for an import' });
   const settledMap = useSettled(map, 600);
   const reading = useTask();
   const choose = (input: HTMLInputElement): void => {

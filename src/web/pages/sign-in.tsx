@@ -1,12 +1,13 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import logo from '../logo.svg';
-import { hasCode } from '../state/api.ts';
+import { hasCode, setToken } from '../state/api.ts';
+import { unsaved } from '../state/drafts.ts';
 import { useTask } from '../state/query.ts';
 import { replace } from '../state/route.ts';
-import { signInWithCode, signInWithToken } from '../state/session.ts';
+import { changeUser, nameOfTabUser, signInWithCode, signInWithToken } from '../state/session.ts';
 import { Field } from '../ui/fields.tsx';
-import { Failure } from '../ui/problems.tsx';
+import { Failure, Notice } from '../ui/problems.tsx';
 
 export function Brand(): VNode {
   return (
@@ -26,9 +27,36 @@ async function submit(typed: string): Promise<void> {
   });
 }
 
+function UnsavedText(): VNode | null {
+  if (unsaved().length === 0) return null;
+  const name = nameOfTabUser();
+  return (
+    <Notice tone="notice">
+      This tab holds text that {name} has not saved. Sign in as {name} to get it back.
+    </Notice>
+  );
+}
+
+/** Shown when someone else signs in while this tab holds unsaved text. They never see that text. */
+export function OtherUser({ name }: { name: string }): VNode {
+  return (
+    <form class="card">
+      <Brand />
+      <h1>Another user has signed in</h1>
+      <UnsavedText />
+      <button type="button" onClick={() => setToken(undefined)}>
+        Back to sign-in
+      </button>
+      <button type="button" class="danger" onClick={changeUser}>
+        Discard it and go on as {name}
+      </button>
+    </form>
+  );
+}
+
 /** With a `code`, from a link, it signs in by itself. */
 export function SignIn({ code }: { code?: string }): VNode {
-  const [token, setToken] = useState('');
+  const [typed, setTyped] = useState('');
   const task = useTask();
   useEffect(() => {
     document.title = 'Sign in · Ingot';
@@ -40,12 +68,13 @@ export function SignIn({ code }: { code?: string }): VNode {
         class="card"
         onSubmit={(event) => {
           event.preventDefault();
-          task.run(() => submit(token));
+          task.run(() => submit(typed));
         }}
       >
         <Brand />
         <h1>Sign in</h1>
-        <Field label="Token" type="password" value={token} set={setToken} />
+        <UnsavedText />
+        <Field label="Token" type="password" value={typed} set={setTyped} />
         <Failure error={task.error} />
         <button type="submit" class="primary" disabled={task.busy}>
           Sign in

@@ -1,4 +1,5 @@
 import { Client, type RequestOptions } from '../../client/client.ts';
+import type { Identity } from '../../schema/access.ts';
 import { IngotError } from '../../schema/errors.ts';
 import { Store } from './store.ts';
 
@@ -13,10 +14,26 @@ export function setToken(value: string | undefined): void {
   token.set(value);
 }
 
-// Signing in or out in one tab does so in all.
-addEventListener('storage', ({ key, newValue }) => {
-  if (key === KEY) token.set(newValue ?? undefined);
-});
+function readToken(): void {
+  const stored = localStorage.getItem(KEY) ?? undefined;
+  if (stored !== token.value) token.set(stored);
+}
+
+// Signing in or out in one tab does so in all, also in one that Back takes out of the browser's page cache.
+addEventListener('storage', readToken);
+addEventListener('pageshow', readToken);
+
+/** The session that is known to belong to this tab's user. Work that one user began never goes on as another. */
+let admitted: string | undefined;
+
+export function admitToken(secret: string): void {
+  admitted = secret;
+}
+
+function session(): string {
+  if (admitted && admitted === token.value) return admitted;
+  throw new IngotError('unauthenticated', 'the session has ended. Sign in again');
+}
 
 export function clientWith(secret: string | undefined): Client {
   return new Client(SERVER, secret);
@@ -36,15 +53,21 @@ function failed(error: unknown, sentWith: string | undefined): never {
   throw error;
 }
 
-export function request<T>(method: string, path: string, options?: RequestOptions): Promise<T> {
-  const secret = token.value;
+export function identify(secret: string, signal: AbortSignal): Promise<Identity> {
+  return clientWith(secret)
+    .request<Identity>('GET', '/whoami', { signal })
+    .catch((error: unknown) => failed(error, secret));
+}
+
+export async function request<T>(method: string, path: string, options?: RequestOptions): Promise<T> {
+  const secret = session();
   return clientWith(secret)
     .request<T>(method, path, options)
     .catch((error: unknown) => failed(error, secret));
 }
 
 export async function* lines<T>(path: string, options?: RequestOptions, method?: string): AsyncGenerator<T> {
-  const secret = token.value;
+  const secret = session();
   try {
     yield* clientWith(secret).lines<T>(path, options, method);
   } catch (error) {

@@ -21,26 +21,31 @@ export interface Freshness {
   once?: boolean;
 }
 
-/** What `load` gives, kept fresh. `key` names what it loads. While the server is away the last answer stays. */
+/**
+ * What `load` gives, kept fresh. `key` names what it loads. While the server is away the last answer stays.
+ * The signal ends its requests when the key changes or the component goes.
+ */
 export function useLoad<T>(
   key: string,
-  load: () => Promise<T>,
+  load: (signal: AbortSignal) => Promise<T>,
   { kinds = [], everyMs, once }: Freshness = {},
 ): Loaded<T> {
   const [state, setState] = useState<Loaded<T> & { key?: string }>({});
   useEffect(() => {
-    let [active, running, stale] = [true, false, false];
+    const stop = new AbortController();
+    const { signal } = stop;
+    let [running, stale] = [false, false];
     const refresh = async (): Promise<void> => {
       stale = true;
       if (running) return;
       running = true;
-      while (active && stale) {
+      while (!signal.aborted && stale) {
         stale = false;
         try {
-          const data = await load();
-          if (active) setState({ key, data });
+          const data = await load(signal);
+          if (!signal.aborted) setState({ key, data });
         } catch (error) {
-          if (active) setState((last) => (isUnreachable(error) && last.key === key ? last : { key, error }));
+          if (!signal.aborted) setState((last) => (isUnreachable(error) && last.key === key ? last : { key, error }));
         }
         await pause(LEAST_GAP_MS);
       }
@@ -53,7 +58,7 @@ export function useLoad<T>(
       if (changed === 'all' || changed.some((kind) => kinds.includes(kind))) void refresh();
     });
     return () => {
-      active = false;
+      stop.abort();
       clearInterval(timer);
       unsubscribe();
     };
@@ -62,14 +67,14 @@ export function useLoad<T>(
 }
 
 export function useGet<T>(path: string, freshness?: Freshness, query?: Query): Loaded<T> {
-  return useLoad(JSON.stringify([path, query]), () => request<T>('GET', path, { query }), freshness);
+  return useLoad(JSON.stringify([path, query]), (signal) => request<T>('GET', path, { query, signal }), freshness);
 }
 
-async function listAll<T>(path: string, query?: Query): Promise<T[]> {
+async function listAll<T>(path: string, query: Query | undefined, signal: AbortSignal): Promise<T[]> {
   const items: T[] = [];
   let after: string | undefined;
   do {
-    const page = await request<Page<T>>('GET', path, { query: { ...query, limit: 1000, after } });
+    const page = await request<Page<T>>('GET', path, { query: { ...query, limit: 1000, after }, signal });
     items.push(...page.items);
     after = page.next;
   } while (after !== undefined);
@@ -78,7 +83,7 @@ async function listAll<T>(path: string, query?: Query): Promise<T[]> {
 
 /** Every page of a list. */
 export function useList<T>(path: string, freshness?: Freshness, query?: Query): Loaded<T[]> {
-  return useLoad(JSON.stringify([path, query]), () => listAll<T>(path, query), freshness);
+  return useLoad(JSON.stringify([path, query]), (signal) => listAll<T>(path, query, signal), freshness);
 }
 
 export interface Task {

@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useLayoutEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { Draft } from '../state/drafts.ts';
 import { useTask } from '../state/query.ts';
 import { route } from '../state/route.ts';
 import { Store, useStore } from '../state/store.ts';
@@ -45,40 +46,76 @@ interface DialogProps {
   disabled?: boolean;
   /** Resolves to what is announced. If it fails, the dialog stays and says why. */
   submit(): Promise<string>;
+  /** What is typed in it. Closing then asks first, and a success discards it. */
+  draft?: Pick<Draft<unknown>, 'isTyped' | 'discard'>;
   children?: ComponentChildren;
 }
 
-export function Dialog({ title, action, danger, disabled, submit, children }: DialogProps): VNode {
+export function Dialog({ title, action, danger, disabled, submit, draft, children }: DialogProps): VNode {
   const element = useRef<HTMLDialogElement>(null);
   const task = useTask();
+  const [isAsking, setAsking] = useState(false);
   useLayoutEffect(() => element.current?.showModal(), []);
-  const close = (): void => element.current?.close();
+  const finish = (): void => {
+    draft?.discard();
+    element.current?.close();
+  };
+  const leave = (event: Event): void => {
+    event.preventDefault();
+    if (draft?.isTyped) setAsking(true);
+    else element.current?.close();
+  };
   const run = (event: Event): void => {
     event.preventDefault();
-    if (!disabled) task.run(() => submit().then(announce).then(close));
+    if (!disabled) task.run(() => submit().then(announce).then(finish));
   };
   return (
-    <dialog ref={element} aria-labelledby="dialog-title" onClose={() => dialog.set(undefined)}>
-      <form onSubmit={danger ? (event) => event.preventDefault() : run}>
+    <dialog ref={element} aria-labelledby="dialog-title" onCancel={leave} onClose={() => dialog.set(undefined)}>
+      <form onSubmit={danger || isAsking ? (event) => event.preventDefault() : run} onInput={() => setAsking(false)}>
         <h2 id="dialog-title">{title}</h2>
         <div class="dialog-body" tabIndex={-1}>
           {children}
           <Failure error={task.error} />
         </div>
-        <footer class="buttons">
-          <button type="button" onClick={close} autofocus={danger}>
-            Close
-          </button>
-          <button
-            type={danger ? 'button' : 'submit'}
-            class={danger ? 'danger' : 'primary'}
-            disabled={disabled || task.busy}
-            onClick={danger ? run : undefined}
-          >
-            {action}
-          </button>
-        </footer>
+        {isAsking ? (
+          <footer class="buttons">
+            <span role="alert">Discard what you typed?</span>
+            <button key="first" type="button" onClick={() => setAsking(false)}>
+              Keep it
+            </button>
+            <button key="discard" type="button" class="danger" onClick={finish}>
+              Discard
+            </button>
+          </footer>
+        ) : (
+          <footer class="buttons">
+            <button key="first" type="button" onClick={leave} autofocus={danger}>
+              Close
+            </button>
+            <button
+              key="action"
+              type={danger ? 'button' : 'submit'}
+              class={danger ? 'danger' : 'primary'}
+              disabled={disabled || task.busy}
+              onClick={danger ? run : undefined}
+            >
+              {action}
+            </button>
+          </footer>
+        )}
       </form>
     </dialog>
+  );
+}
+
+export function askToDiscard(what: string, discard: () => void): void {
+  const submit = async (): Promise<string> => {
+    discard();
+    return 'Discarded.';
+  };
+  openDialog(
+    <Dialog title={`Discard ${what}?`} action="Discard" danger submit={submit}>
+      <p>What you typed is not saved, and cannot be brought back.</p>
+    </Dialog>,
   );
 }

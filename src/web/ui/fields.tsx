@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useId } from 'preact/hooks';
 
-interface FieldProps {
+export interface FieldProps {
   label: string;
   value: string;
   set(value: string): void;
@@ -30,36 +30,37 @@ export function Options({ of }: { of: NonNullable<FieldProps['options']> }): VNo
   );
 }
 
-export function Field(props: FieldProps): VNode {
-  const { label, value, set, help, problem, placeholder, required, type = 'text', options, suggestions } = props;
+interface Control {
+  id: string;
+  value: string;
+  'aria-required'?: boolean;
+  'aria-invalid': boolean;
+  'aria-describedby': string;
+  onInput(event: Event): void;
+}
+
+/** The attributes of a field's input, text area or menu. */
+export function useControl({ value, set, required, problem }: FieldProps): Control {
   const id = useId();
-  const common = {
+  return {
     id,
     value,
     'aria-required': required,
     'aria-invalid': Boolean(problem),
     'aria-describedby': `${id}-help`,
-    onInput: (event: Event) => set((event.currentTarget as HTMLInputElement).value),
+    onInput: (event) => set((event.currentTarget as HTMLInputElement).value),
   };
-  const typed = { ...common, placeholder, spellcheck: false, autocapitalize: 'off', autocomplete: 'off' } as const;
-  const control = (): VNode => {
-    if (options) {
-      return (
-        <select {...common}>
-          <Options of={options} />
-        </select>
-      );
-    }
-    if (type === 'lines') return <textarea {...typed} rows={3} />;
-    return type === 'password' ? <input {...typed} type="password" /> : <input {...typed} list={`${id}-list`} />;
-  };
+}
+
+export function Labelled(props: FieldProps & { id: string; children: ComponentChildren }): VNode {
+  const { id, label, help, problem, required, suggestions, children } = props;
   return (
     <div class="field">
       <div>
         <label for={id}>{label}</label>
         {required && <span class="hint"> required</span>}
       </div>
-      {control()}
+      {children}
       {suggestions && (
         <datalist id={`${id}-list`}>
           <Options of={suggestions} />
@@ -70,6 +71,41 @@ export function Field(props: FieldProps): VNode {
       </small>
     </div>
   );
+}
+
+export function Field(props: FieldProps): VNode {
+  const { placeholder, type = 'text', options } = props;
+  const common = useControl(props);
+  const typed = { ...common, placeholder, spellcheck: false, autocapitalize: 'off', autocomplete: 'off' } as const;
+  const control = (): VNode => {
+    if (options) {
+      return (
+        <select {...common}>
+          <Options of={options} />
+        </select>
+      );
+    }
+    if (type === 'lines') return <textarea {...typed} rows={3} />;
+    return type === 'password' ? <input {...typed} type="password" /> : <input {...typed} list={`${common.id}-list`} />;
+  };
+  return (
+    <Labelled {...props} id={common.id}>
+      {control()}
+    </Labelled>
+  );
+}
+
+export type Binding = Pick<FieldProps, 'value' | 'set'>;
+
+/** Gives the `value` and `set` of each field of a form that is kept as one object. */
+export function binder<T extends Record<string, string>>({
+  value,
+  set,
+}: {
+  value: T;
+  set(value: T): void;
+}): (key: keyof T) => Binding {
+  return (key) => ({ value: value[key] as string, set: (text) => set({ ...value, [key]: text }) });
 }
 
 interface CheckProps {

@@ -1,25 +1,24 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import type { Claim, Member } from '../../../schema/claim.ts';
 import type { Hardware } from '../../../schema/hardware.ts';
 import type { PlacementGroup } from '../../../schema/placement-group.ts';
 import { pathOf, request } from '../../state/api.ts';
+import { useDraft } from '../../state/drafts.ts';
 import { useList, useLoad } from '../../state/query.ts';
 import { go } from '../../state/route.ts';
-import { Dialog } from '../../ui/dialog.tsx';
+import { Dialog, openDialog } from '../../ui/dialog.tsx';
 import { type Erasure, Erasures } from '../../ui/erasures.tsx';
-import { Field } from '../../ui/fields.tsx';
+import { binder, Field } from '../../ui/fields.tsx';
 import { count, size } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
 
 export function NewClaimDialog(): VNode {
-  const [fields, setFields] = useState({ name: '', count: '1', selector: '', placementGroup: '' });
+  const empty = { name: '', count: '1', selector: '', placementGroup: '' };
+  const draft = useDraft('claim', empty, { title: 'A new claim', open: () => openDialog(<NewClaimDialog />) });
+  const fields = draft.value;
   const { data: groups = [] } = useList<PlacementGroup>('/placement-groups');
-  const bind = (key: keyof typeof fields): { value: string; set(value: string): void } => ({
-    value: fields[key],
-    set: (value) => setFields({ ...fields, [key]: value }),
-  });
+  const bind = binder(draft);
   const submit = async (): Promise<string> => {
     const { name, ...spec } = Object.fromEntries(
       Object.entries(fields).map(([key, value]) => [key, value.trim() || undefined]),
@@ -29,7 +28,7 @@ export function NewClaimDialog(): VNode {
     return `${metadata.name}: ${status.message}.`;
   };
   return (
-    <Dialog title="New claim" action="Claim" disabled={!fields.name} submit={submit}>
+    <Dialog title="New claim" action="Claim" disabled={!fields.name} submit={submit} draft={draft}>
       <p>
         It takes available machines, all together or not at all. To install them as they are taken, apply a Claim that
         has a template.
@@ -48,10 +47,10 @@ export function NewClaimDialog(): VNode {
   );
 }
 
-async function atStake(members: Member[]): Promise<{ erased: Erasure[]; spared: string[] }> {
+async function atStake(members: Member[], signal: AbortSignal): Promise<{ erased: Erasure[]; spared: string[] }> {
   const [erased, spared]: [Erasure[], string[]] = [[], []];
   for (const { hardwareId } of members) {
-    const { metadata, spec, status } = await request<Hardware>('GET', pathOf('hardware', hardwareId));
+    const { metadata, spec, status } = await request<Hardware>('GET', pathOf('hardware', hardwareId), { signal });
     const disks = (status.inventory?.disks ?? [])
       .filter(({ removable }) => !removable)
       .map((disk) => `${disk.device} (${size(disk.size)}, serial ${disk.serial || 'unknown'})`);
@@ -70,7 +69,7 @@ interface DepartureProps {
 
 /** A machine that leaves a claim is wiped. */
 export function DepartureDialog({ claim: { metadata }, verb, members }: DepartureProps): VNode {
-  const stakes = useLoad(metadata.id, () => atStake(members), { once: true });
+  const stakes = useLoad(metadata.id, (signal) => atStake(members, signal), { once: true });
   const hardware = members.map(({ hardwareId }) => hardwareId);
   const submit = async (): Promise<string> => {
     const path = pathOf('claims', metadata.id);

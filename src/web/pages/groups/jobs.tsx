@@ -67,16 +67,16 @@ export interface Start extends Pick<RenderRequest, 'templateRevision' | 'params'
   jobs: Job[];
 }
 
-async function erasuresOf({ template, jobs, ...work }: Start): Promise<Erasure[]> {
+async function erasuresOf({ template, jobs, ...work }: Start, signal: AbortSignal): Promise<Erasure[]> {
   const writes = await renderEach(jobs, ({ hardware, hardwareId }) =>
-    writesOf(template, { ...work, hardware: hardwareId }, [hardware]),
+    writesOf(template, { ...work, hardware: hardwareId }, [hardware], signal),
   );
   return withContents(writes.flat());
 }
 
 function StepDialog({ plural, name, verb, meaning, starts }: Step): VNode {
   const [key] = useState(() => randomId(16));
-  const erasures = useLoad(key, async () => (starts ? erasuresOf(starts) : []), { once: true });
+  const erasures = useLoad(key, async (signal) => (starts ? erasuresOf(starts, signal) : []), { once: true });
   const jobs = starts?.jobs ?? [];
   const submit = async (): Promise<string> => {
     const options = { headers: { 'idempotency-key': key } };

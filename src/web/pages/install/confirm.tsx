@@ -48,16 +48,17 @@ function rolloutSpec({ template: { metadata }, machines, values, pace }: Order):
   };
 }
 
-async function review(order: Order): Promise<Review> {
+async function review(order: Order, signal: AbortSignal): Promise<Review> {
   const { template, values, pace } = order;
   // A rollout has rules of its own: it skips machines that are claimed or cordoned.
   const rollout =
-    pace && (await request<RolloutPreview>('POST', '/rollouts/preview', { body: { spec: rolloutSpec(order) } }));
+    pace &&
+    (await request<RolloutPreview>('POST', '/rollouts/preview', { body: { spec: rolloutSpec(order) }, signal }));
   const skipped = rollout?.targets.filter(({ state }) => state === 'skipped') ?? [];
   const machines = order.machines.filter(({ id }) => !skipped.some(({ hardwareId }) => hardwareId === id));
   const problems: Problem[] = [];
   const rendered = await renderEach(machines, ({ id, name }) =>
-    render(template, id, values).catch((error: unknown) => {
+    render(template, id, values, signal).catch((error: unknown) => {
       if (!hasCode(error, 'invalid')) throw error;
       problems.push(...problemsOf(error).map(({ message, hint }) => ({ field: name, message, hint })));
       return [];
@@ -115,19 +116,24 @@ async function startRollout(order: Order, { machines, installed, approvedAt }: R
   return `Started the rollout ${name}.`;
 }
 
-export function InstallDialog({ order }: { order: Order }): VNode {
+export function InstallDialog({ order, started }: { order: Order; started(): void }): VNode {
   const [batch] = useState(() => randomId(4));
-  const reviewed = useLoad(batch, () => review(order), { once: true });
+  const reviewed = useLoad(batch, (signal) => review(order, signal), { once: true });
   const { machines } = reviewed.data ?? order;
   const erases = reviewed.data?.erasures.length !== 0;
   const byHand = machines.filter(({ bmc, connected }) => !bmc && !connected).map(({ name }) => name);
+  const submit = async (): Promise<string> => {
+    const message = await (order.pace ? startRollout : start)(order, reviewed.data as Review, batch);
+    started();
+    return message;
+  };
   return (
     <Dialog
       title={`Run ${order.template.metadata.name} on ${subjectOf(machines)}?`}
       action={erases ? `Erase and install ${subjectOf(machines)}` : 'Start'}
       danger={erases}
       disabled={!reviewed.data || machines.length === 0}
-      submit={() => (order.pace ? startRollout : start)(order, reviewed.data as Review, batch)}
+      submit={submit}
     >
       <Await loaded={reviewed}>
         {({ erasures, warnings }) => (

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import { Field } from '../../ui/fields.tsx';
+import { changeView } from '../../state/route.ts';
+import { binder, Field } from '../../ui/fields.tsx';
 import { Card } from '../../ui/layout.tsx';
 
 /** The fields of a rollout that set its pace, as typed. */
@@ -9,21 +10,18 @@ export type Pace = typeof GENTLE;
 interface PaceProps {
   /** Undefined for all at once. */
   pace: Pace | undefined;
-  set(pace: Pace | undefined): void;
+  set(pace: Pace): void;
   labels: string[];
 }
 
 export function PaceForm({ pace, set, labels }: PaceProps): VNode {
-  const bind = (of: Pace, key: keyof Pace): { value: string; set(value: string): void } => ({
-    value: of[key],
-    set: (value) => set({ ...of, [key]: value }),
-  });
+  const bind = binder({ value: pace ?? GENTLE, set });
   return (
     <Card title="Pace">
       <Field
         label="Start the machines"
         value={pace ? 'rollout' : ''}
-        set={(choice) => set(choice ? GENTLE : undefined)}
+        set={(choice) => changeView({ pace: choice })}
         options={[
           ['', 'All at once'],
           ['rollout', 'As a rollout, a few at a time'],
@@ -31,13 +29,13 @@ export function PaceForm({ pace, set, labels }: PaceProps): VNode {
       />
       {pace && (
         <div class="fields">
-          <Field label="Canaries" help="These must succeed before the others start." {...bind(pace, 'canary')} />
-          <Field label="At a time" {...bind(pace, 'maxParallel')} />
-          <Field label="Failures that stop it" {...bind(pace, 'maxFailures')} />
+          <Field label="Canaries" help="These must succeed before the others start." {...bind('canary')} />
+          <Field label="At a time" {...bind('maxParallel')} />
+          <Field label="Failures that stop it" {...bind('maxFailures')} />
           <Field
             label="Only one at a time in each"
             options={[['', 'No such limit'], ...labels]}
-            {...bind(pace, 'topologyKey')}
+            {...bind('topologyKey')}
           />
         </div>
       )}

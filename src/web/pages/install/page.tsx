@@ -1,45 +1,53 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import type { MachineSummary } from '../../../schema/overview.ts';
 import type { Template } from '../../../schema/template.ts';
+import { useDraft } from '../../state/drafts.ts';
 import { fleet } from '../../state/live.ts';
 import { useList, useLoad, useSettled } from '../../state/query.ts';
 import { changeView, href, useView } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
-import { openDialog } from '../../ui/dialog.tsx';
+import { askToDiscard, openDialog } from '../../ui/dialog.tsx';
 import { Choice, Field } from '../../ui/fields.tsx';
+import { some } from '../../ui/format.ts';
 import { Await, Card, Empty, Page } from '../../ui/layout.tsx';
-import { problemsOf } from '../../ui/problems.tsx';
+import { Notice, problemsOf } from '../../ui/problems.tsx';
 import { labelValues } from '../fleet/view.ts';
 import { LeftOut, subjectOf } from '../machine/verb-dialog.tsx';
 import { takesWorkflow } from '../machine/verbs.ts';
 import { InstallDialog } from './confirm.tsx';
 import { GENTLE, type Pace, PaceForm } from './pace.tsx';
-import { type Answers, formOf, ParameterForm, valuesOf } from './parameters.tsx';
+import { type Answers, formOf, NO_FORM, ParameterForm, strayLine, valuesOf } from './parameters.tsx';
 import { MachinePicker } from './picker.tsx';
 import { PreviewPane, render } from './preview.tsx';
 
 interface InstallProps {
   all: MachineSummary[];
   templates: Template[];
-  template: Template;
 }
 
-function Install({ all, templates, template }: InstallProps): VNode {
+function Install({ all, templates }: InstallProps): VNode {
   const view = useView();
-  const names = new Set(view.machines?.split(','));
+  const template = templates.find(({ metadata }) => metadata.name === (view.template ?? 'linux'));
+  const names = new Set(view.machines?.split(',').filter(Boolean));
   const named = all.filter(({ name }) => names.has(name));
+  const known = new Set(named.map(({ name }) => name));
+  const unknown = [...names].filter((name) => !known.has(name));
   const machines = named.filter(takesWorkflow);
   const sample = machines.find(({ name }) => name === view.preview) ?? machines[0];
 
   // Not in the URL, because a parameter may be a secret.
-  const [answers, setAnswers] = useState<Answers>({});
-  const [pace, setPace] = useState<Pace | undefined>(view.pace === 'rollout' ? GENTLE : undefined);
-  const form = formOf(template.spec);
+  const draft = useDraft<{ answers: Answers; limits: Pace }>(
+    'install',
+    { answers: {}, limits: GENTLE },
+    { title: 'An install' },
+  );
+  const { answers, limits } = draft.value;
+  const pace = view.pace === 'rollout' ? limits : undefined;
+  const form = template ? formOf(template.spec) : NO_FORM;
   const values = valuesOf(form, answers);
-  const asked = JSON.stringify([template.metadata, sample?.id, values]);
+  const asked = JSON.stringify([template?.metadata, sample?.id, values]);
   const settled = useSettled(asked);
-  const preview = useLoad(settled, async () => sample && render(template, sample.id, values));
+  const preview = useLoad(settled, async (signal) => template && sample && render(template, sample.id, values, signal));
 
   const samples = sample && machines.length > 1 && (
     <Choice
@@ -49,6 +57,12 @@ function Install({ all, templates, template }: InstallProps): VNode {
       options={machines.slice(0, 200).map(({ name }) => name)}
     />
   );
+  const discarding = draft.isTyped && (
+    <button type="button" class="link" onClick={() => askToDiscard('this install', draft.discard)}>
+      Discard
+    </button>
+  );
+  const choices = templates.map(({ metadata }) => metadata.name);
   return (
     <div class="columns top">
       <div class="stack">
@@ -61,26 +75,37 @@ function Install({ all, templates, template }: InstallProps): VNode {
           machines={named.filter((machine) => !takesWorkflow(machine))}
           why="because they are protected, held, busy or in the wrong phase"
         />
-        <Card title="Template and parameters">
+        {unknown.length > 0 && <Notice tone="bad">No such machine: {some(unknown)}.</Notice>}
+        <Card title="Template and parameters" aside={discarding}>
+          {!template && view.template && <Notice tone="bad">No such template: {view.template}. Choose another.</Notice>}
           <Field
             label="Template"
-            value={template.metadata.name}
+            value={template?.metadata.name ?? ''}
             set={(name) => changeView({ template: name })}
-            options={templates.map(({ metadata }) => metadata.name)}
-            help={template.spec.description}
+            options={template ? choices : [['', 'Choose a template'], ...choices]}
+            help={template?.spec.description}
           />
-          <ParameterForm form={form} answers={answers} set={setAnswers} problems={problemsOf(preview.error)} />
+          <ParameterForm
+            form={form}
+            answers={answers}
+            set={(answers) => draft.set({ answers, limits })}
+            problems={problemsOf(preview.error)}
+          />
         </Card>
         {(pace || machines.length > 1) && (
-          <PaceForm pace={pace} set={setPace} labels={[...labelValues(machines).keys()]} />
+          <PaceForm
+            pace={pace}
+            set={(limits) => draft.set({ answers, limits })}
+            labels={[...labelValues(machines).keys()]}
+          />
         )}
       </div>
       <div class="stack">
         <Card title="Preview" aside={samples}>
-          {sample ? (
+          {sample && template ? (
             <PreviewPane loaded={preview} form={form} />
           ) : (
-            <Empty title="Choose a machine">What would run on it then shows here.</Empty>
+            <Empty title={sample ? 'Choose a template' : 'Choose a machine'}>What would run then shows here.</Empty>
           )}
         </Card>
         <div class="buttons end">
@@ -88,8 +113,11 @@ function Install({ all, templates, template }: InstallProps): VNode {
           <button
             type="button"
             class="primary"
-            disabled={!preview.data || asked !== settled}
-            onClick={() => openDialog(<InstallDialog order={{ template, machines, values, pace }} />)}
+            disabled={!preview.data || asked !== settled || Boolean(strayLine(form, answers))}
+            onClick={() =>
+              template &&
+              openDialog(<InstallDialog order={{ template, machines, values, pace }} started={draft.discard} />)
+            }
           >
             Review{sample && ` ${subjectOf(machines)}`}
           </button>
@@ -101,14 +129,12 @@ function Install({ all, templates, template }: InstallProps): VNode {
 
 export function InstallPage(): VNode {
   const all = useStore(fleet);
-  const { template: wanted = 'linux' } = useView();
   const loaded = useList<Template>('/templates', { kinds: ['Template'] });
   return (
     <Page title="Install" lead="Run a template on one machine or many.">
       <Await loaded={all ? loaded : {}}>
         {(templates) => {
-          const template = templates.find(({ metadata }) => metadata.name === wanted) ?? templates[0];
-          if (template) return <Install all={all ?? []} templates={templates} template={template} />;
+          if (templates.length > 0) return <Install all={all ?? []} templates={templates} />;
           return <Empty title="No templates" action={<a href={href(['new-template'])}>Write one</a>} />;
         }}
       </Await>

@@ -1,14 +1,16 @@
 import type { VNode } from 'preact';
+import { useLayoutEffect } from 'preact/hooks';
 import type { Problem } from '../../../schema/errors.ts';
 import type { Image } from '../../../schema/image.ts';
 import type { Parameter, ParameterValues, StoredTemplateSpec } from '../../../schema/template.ts';
 import type { RenderRequest } from '../../../schema/workflow.ts';
 import { useGet, useList } from '../../state/query.ts';
-import { Field } from '../../ui/fields.tsx';
+import { ExactField } from '../../ui/exact-text.tsx';
+import { type Binding, Field } from '../../ui/fields.tsx';
 import { capital } from '../../ui/format.ts';
 
 /** What has been typed, by the field of a workflow that it fills, such as `params.image` or `workers.storage`. */
-export type Answers = Record<string, string>;
+export type Answers = Record<string, { text: string; secret?: boolean }>;
 export type Values = Pick<RenderRequest, 'params' | 'workers'>;
 
 /** Holds the NAME=VALUE lines for a template that declares no parameters, as Tinkerbell's do not. */
@@ -20,6 +22,8 @@ export interface Form {
   free: boolean;
 }
 
+export const NO_FORM: Form = { parameters: [], workers: [], free: false };
+
 export function formOf(spec: StoredTemplateSpec): Form {
   if ('source' in spec) return { parameters: [], workers: [], free: true };
   const workers = new Set(spec.tasks.flatMap(({ worker = 'default' }) => (worker === 'default' ? [] : worker)));
@@ -30,11 +34,31 @@ export function formOf(spec: StoredTemplateSpec): Form {
   return { parameters, workers: [...workers], free: false };
 }
 
+/** Without the secrets that this form would show in clear, as after a change of template. */
+function safeIn({ parameters }: Form, answers: Answers): Answers {
+  const plain = new Set(parameters.flatMap(([name, { secret }]) => (secret ? [] : `params.${name}`)));
+  return Object.fromEntries(Object.entries(answers).filter(([key, { secret }]) => !(secret && plain.has(key))));
+}
+
+const PAIR = /^\s*([^=\s][^=]*?) *=(.*)$/;
+const freeLines = (answers: Answers): string[] => answers[FREE]?.text.split('\n') ?? [];
+
+/** A line that is no pair is most likely a part of a pasted key, which would otherwise be cut short. */
+export function strayLine({ free }: Form, answers: Answers): string | undefined {
+  const index = freeLines(answers).findIndex((line) => line.trim() && !PAIR.test(line));
+  if (!free || index < 0) return undefined;
+  return `Line ${index + 1} is not NAME=VALUE. Give a value of several lines on the command line, with -p NAME=@FILE.`;
+}
+
 /** Every type of parameter takes its spelling, and one that is left empty gets its default. */
-export function valuesOf({ parameters, workers, free }: Form, answers: Answers): Values {
+export function valuesOf(form: Form, typed: Answers): Values {
+  const { parameters, workers, free } = form;
+  const answers = safeIn(form, typed);
   const given = (group: string, names: string[]): Record<string, string> =>
-    Object.fromEntries(names.map((name) => [name, answers[`${group}.${name}`]]).filter(([, value]) => value));
-  const lines = [...(answers[FREE] ?? '').matchAll(/^\s*([^=\s][^=\n]*?) *(?:=(.*))?$/gm)];
+    Object.fromEntries(names.map((name) => [name, answers[`${group}.${name}`]?.text]).filter(([, value]) => value));
+  const lines = freeLines(answers)
+    .map((line) => PAIR.exec(line))
+    .filter((pair) => pair !== null);
   const names = parameters.map(([name]) => name);
   return {
     params: free
@@ -67,16 +91,21 @@ interface ParameterFormProps {
   problems: Problem[];
 }
 
-export function ParameterForm({ form, answers, set, problems }: ParameterFormProps): VNode {
+export function ParameterForm({ form, answers: typed, set, problems }: ParameterFormProps): VNode {
+  const answers = safeIn(form, typed);
+  useLayoutEffect(() => {
+    if (Object.keys(answers).length < Object.keys(typed).length) set(answers);
+  });
   const { data: defaults = {} } = useGet<ParameterValues>('/defaults');
   const { data: images = [] } = useList<Image>('/images', { kinds: ['Image'] });
   const ready = images.filter(({ status }) => status.state === 'ready').map(({ metadata }) => metadata.name);
-  const bind = (key: string): { value: string; set(value: string): void; problem?: string } => {
+  const bind = (key: string, secret?: boolean): Binding & { problem?: string } => {
     // A field that is still empty says "required" already.
     const problem = answers[key] ? problems.find((each) => fieldOf(each) === key) : undefined;
+    const { [key]: answer, ...others } = answers;
     return {
-      value: answers[key] ?? '',
-      set: (value) => set({ ...answers, [key]: value }),
+      value: answer?.text ?? '',
+      set: (text) => set(text ? { ...others, [key]: { text, secret } } : others),
       problem: problem && [capital(problem.message), problem.hint].filter(Boolean).join('. '),
     };
   };
@@ -85,24 +114,31 @@ export function ParameterForm({ form, answers, set, problems }: ParameterFormPro
       {form.parameters.map(([name, { type, secret, required, description, default: own }]) => {
         const fallback = spell(Object.hasOwn(defaults, name) ? defaults[name] : own);
         const isLong = type === 'list' || type === 'map' || /data|script|config|key|cert/i.test(name);
-        return (
-          <Field
-            key={name}
-            label={name}
-            required={required && fallback === undefined}
-            help={description ?? (type === 'list' ? 'One on each line.' : type === 'map' ? 'YAML.' : undefined)}
-            placeholder={secret ? undefined : fallback}
-            type={secret ? 'password' : isLong ? 'lines' : 'text'}
-            options={type === 'boolean' ? [['', `Default (${fallback ?? 'false'})`], 'true', 'false'] : undefined}
-            suggestions={/image/i.test(name) ? ready : undefined}
-            {...bind(`params.${name}`)}
-          />
-        );
+        const field = {
+          label: name,
+          required: required && fallback === undefined,
+          help: description ?? (type === 'list' ? 'One on each line.' : type === 'map' ? 'YAML.' : undefined),
+          placeholder: secret ? undefined : fallback,
+          ...bind(`params.${name}`, secret),
+        };
+        if (secret) return <ExactField key={name} {...field} secret />;
+        if (type === 'boolean')
+          return <Field key={name} {...field} options={[['', `Default (${fallback ?? 'false'})`], 'true', 'false']} />;
+        if (isLong) return <Field key={name} {...field} type="lines" />;
+        return <ExactField key={name} {...field} suggestions={/image/i.test(name) ? ready : undefined} />;
       })}
       {form.workers.map((name) => (
         <Field key={name} label={`Machine for the worker ${name}`} required {...bind(`workers.${name}`)} />
       ))}
-      {form.free && <Field label="Parameters" type="lines" help="NAME=VALUE, one on each line." {...bind(FREE)} />}
+      {form.free && (
+        <Field
+          label="Parameters"
+          type="lines"
+          help="NAME=VALUE, one on each line."
+          {...bind(FREE)}
+          problem={strayLine(form, answers)}
+        />
+      )}
     </>
   );
 }

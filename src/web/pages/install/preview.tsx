@@ -9,9 +9,14 @@ import { type Form, otherProblems, type Values } from './parameters.tsx';
 
 const FILES = { userData: 'user-data', metaData: 'meta-data', networkConfig: 'network-config' } as const;
 
-export function render({ metadata }: Template, hardware: string, values: Values): Promise<Preview> {
+export function render(
+  { metadata }: Template,
+  hardware: string,
+  values: Values,
+  signal: AbortSignal,
+): Promise<Preview> {
   const body = { ...values, hardware, templateRevision: metadata.revision };
-  return request('POST', pathOf('templates', metadata.id, 'render'), { body });
+  return request('POST', pathOf('templates', metadata.id, 'render'), { body, signal });
 }
 
 function inputsOf(inputs: Record<string, unknown>): string {

@@ -4,18 +4,19 @@ import type { Outcome } from '../../../schema/lifecycle.ts';
 import type { MachineSummary } from '../../../schema/overview.ts';
 import type { Page } from '../../../schema/record.ts';
 import { request } from '../../state/api.ts';
+import { type Draft, useDraft } from '../../state/drafts.ts';
 import { useLoad, useSettled } from '../../state/query.ts';
 import { replace, route } from '../../state/route.ts';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
 import { Erasures } from '../../ui/erasures.tsx';
-import { Check, Field } from '../../ui/fields.tsx';
+import { binder, Check, Field } from '../../ui/fields.tsx';
 import { capital, count, some } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
 import { PagedTable } from '../../ui/table.tsx';
 import { OFFERS, type Offer, type OfferedVerb } from './verbs.ts';
 
-const NO_INPUT = { name: '', address: '', gateway: '', disk: '', labels: '', remove: '', wipe: true };
+const NO_INPUT = { name: '', address: '', gateway: '', disk: '', labels: '', remove: '' };
 type Input = typeof NO_INPUT;
 
 const listIn = (text: string): string[] => text.split(',').flatMap((item) => item.trim() || []);
@@ -29,18 +30,15 @@ function labelsIn(text: string): Record<string, string> {
   );
 }
 
-function optionsOf(verb: OfferedVerb, { labels, remove, wipe, ...naming }: Input): object {
+function optionsOf(verb: OfferedVerb, { labels, remove, ...naming }: Input, wipe: boolean): object {
   if (verb === 'label') return { set: labelsIn(labels), remove: listIn(remove) };
   if (!('names' in OFFERS[verb])) return {};
   const given = Object.entries(naming).flatMap(([key, value]) => (value.trim() ? [[key, value.trim()]] : []));
   return { ...Object.fromEntries(given), labels: labelsIn(labels), ...(verb === 'accept' && { wipe }) };
 }
 
-function Inputs({ verb, input, set }: { verb: OfferedVerb; input: Input; set(input: Input): void }): VNode | null {
-  const bind = (key: Exclude<keyof Input, 'wipe'>): { value: string; set(value: string): void } => ({
-    value: input[key],
-    set: (value) => set({ ...input, [key]: value }),
-  });
+function Inputs({ verb, draft }: { verb: OfferedVerb; draft: Draft<Input> }): VNode | null {
+  const bind = binder(draft);
   const labels = <Field label="Labels to set" placeholder="rack=r1, role=storage" {...bind('labels')} />;
   if (verb === 'label') {
     return (
@@ -74,11 +72,6 @@ function Inputs({ verb, input, set }: { verb: OfferedVerb; input: Input; set(inp
         <Field label="System disk" options={disks} {...bind('disk')} />
       </div>
       {labels}
-      {verb === 'accept' && (
-        <Check checked={input.wipe} set={(wipe) => set({ ...input, wipe })}>
-          Erase all disks first. Without this, they count as clean as they are.
-        </Check>
-      )}
     </>
   );
 }
@@ -120,17 +113,22 @@ function Outcomes({ outcomes, machines }: { outcomes: Outcome[]; machines: Machi
 function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSummary[] }): VNode {
   const offer: Offer = OFFERS[verb];
   const machines = selected.filter(offer.suits);
-  const [input, setInput] = useState(NO_INPUT);
-  const typed = JSON.stringify(optionsOf(verb, input));
+  const title = `${offer.title} ${subjectOf(machines)}`;
+  const draft = useDraft(`${verb} ${machines.map(({ id }) => id)}`, NO_INPUT, {
+    title,
+    open: () => askVerb(verb, selected),
+  });
+  const [wipe, setWipe] = useState(true);
+  const typed = JSON.stringify(optionsOf(verb, draft.value, wipe));
   const options = useSettled(typed);
-  const send = async (consent: object): Promise<Outcome[]> => {
+  const send = async (consent: object, signal?: AbortSignal): Promise<Outcome[]> => {
     const body = { ...JSON.parse(options), ...consent, hardware: machines.map(({ id }) => id) };
-    const { items } = await request<Page<Outcome>>('POST', `/hardware/${verb}`, { body });
+    const { items } = await request<Page<Outcome>>('POST', `/hardware/${verb}`, { body, signal });
     // Lifting a hold asks for no wipe, but lets one start that was due already.
     const due = new Set(machines.flatMap(({ id, phase }) => (verb === 'resume' && phase === 'wiping' ? id : [])));
     return items.map((item) => (due.has(item.id) ? { erases: `all disks of ${item.name}`, ...item } : item));
   };
-  const trial = useLoad(options, () => send({ dryRun: true }), { once: true });
+  const trial = useLoad(options, (signal) => send({ dryRun: true }, signal), { once: true });
   const erases = trial.data?.some((outcome) => outcome.erases) ?? Boolean(offer.erases);
   const submit = async (): Promise<string> => {
     const [first, ...others] = await send({ confirm: erases });
@@ -140,7 +138,8 @@ function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSu
   };
   return (
     <Dialog
-      title={`${offer.title} ${subjectOf(machines)}`}
+      title={title}
+      draft={draft}
       action={erases ? `Erase ${subjectOf(machines)}` : offer.title}
       danger={erases}
       disabled={typed !== options || !trial.data?.some(({ result }) => result === 'changed')}
@@ -148,7 +147,12 @@ function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSu
     >
       <p>{offer.meaning}</p>
       <LeftOut machines={selected.filter((machine) => !offer.suits(machine))} why="because it does not apply to them" />
-      <Inputs verb={verb} input={input} set={setInput} />
+      <Inputs verb={verb} draft={draft} />
+      {verb === 'accept' && (
+        <Check checked={wipe} set={setWipe}>
+          Erase all disks first. Without this, they count as clean as they are.
+        </Check>
+      )}
       <Await loaded={trial}>{(outcomes) => <Outcomes outcomes={outcomes} machines={machines} />}</Await>
     </Dialog>
   );

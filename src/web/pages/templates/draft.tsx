@@ -1,112 +1,137 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import type { ApplyResult } from '../../../schema/apply.ts';
-import type { Preview } from '../../../schema/preview.ts';
+import type { Problem } from '../../../schema/errors.ts';
 import type { Template } from '../../../schema/template.ts';
-import { pathOf, request } from '../../state/api.ts';
-import { fleet } from '../../state/live.ts';
+import { request } from '../../state/api.ts';
+import { discardDraft, drafts, keepDraft, readDraft } from '../../state/drafts.ts';
 import { useLoad, useSettled, useTask } from '../../state/query.ts';
-import { changeView, replace, useView } from '../../state/route.ts';
-import { may } from '../../state/session.ts';
+import { go, replace, route } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
-import { announce } from '../../ui/dialog.tsx';
-import { Field } from '../../ui/fields.tsx';
-import { Card, Empty } from '../../ui/layout.tsx';
-import { Failure, problemsOf } from '../../ui/problems.tsx';
-import { type Answers, type Form, ParameterForm, valuesOf } from '../install/parameters.tsx';
-import { PreviewPane, render } from '../install/preview.tsx';
+import { announce, askToDiscard } from '../../ui/dialog.tsx';
+import { Card } from '../../ui/layout.tsx';
+import { Failure, Notice, problemsOf } from '../../ui/problems.tsx';
+import { Difference } from './difference.tsx';
+import { draftKeyOf, type Edit } from './editing.ts';
 import { Editor } from './editor.tsx';
-import { formIn, STARTER, textOf } from './text.ts';
+import { hasComments, STARTER, textOf } from './text.ts';
+import { Trial } from './trial.tsx';
 
-/** Unsaved texts by the template's id, so that looking at another page loses nothing. */
-const drafts = new Map<string, string>();
-
-addEventListener('beforeunload', (event) => {
-  if (drafts.size > 0) event.preventDefault();
-});
-
-interface TrialProps {
-  text: string;
-  /** The record, if the text is just that. */
-  saved?: Template;
-  isBroken: boolean;
+function keep(edit: Edit): void {
+  const name = edit.base?.metadata.name;
+  keepDraft(draftKeyOf(name), edit, {
+    title: name ? `The template ${name}` : 'A new template',
+    open: () => go(name ? ['templates', name] : ['new-template']),
+  });
 }
 
-function Trial({ text, saved, isBroken }: TrialProps): VNode {
-  const machines = useStore(fleet) ?? [];
-  const typed = useView().machine ?? machines[0]?.name ?? '';
-  const [answers, setAnswers] = useState<Answers>({});
-  const lastForm = useRef<Form>({ parameters: [], workers: [], free: false });
-  lastForm.current = (!isBroken && formIn(text)) || lastForm.current;
-  const [form, hardware] = [lastForm.current, typed.trim()];
-  const values = valuesOf(form, answers);
-  const preview = useLoad(useSettled(JSON.stringify([text, hardware, values])), async () => {
-    if (!hardware) return undefined;
-    if (saved) return render(saved, hardware, values);
-    return request<Preview>('POST', '/templates/preview', { body: { ...values, hardware, draft: text } });
-  });
-  const near = machines.filter(({ name }) => name.includes(hardware)).slice(0, 50);
-  // An empty value would leave the URL, and bring the first machine back.
-  const choose = (name: string): void => changeView({ machine: name.trim() || ' ' });
+function isLater({ metadata }: Template, { metadata: base }: Template): boolean {
+  return metadata.id !== base.id || metadata.revision > base.revision;
+}
+
+interface ConflictProps {
+  theirs: Template;
+  /** Absent if nothing was typed. */
+  mine?: string;
+  opened: string;
+  /** Goes on from their revision, with the typed text if there is any. */
+  accept(): void;
+}
+
+function Conflict({ theirs, mine, opened, accept }: ConflictProps): VNode {
+  const revision = `revision ${theirs.metadata.revision}`;
+  const button = (
+    <button type="button" onClick={accept}>
+      {mine === undefined ? `Open ${revision}` : 'Keep my text'}
+    </button>
+  );
   return (
-    <Card title="Preview">
-      <Field label="Machine" value={hardware} set={choose} suggestions={near.map(({ name }) => name)} />
-      <ParameterForm form={form} answers={answers} set={setAnswers} problems={problemsOf(preview.error)} />
-      <hr />
-      {isBroken || !hardware ? (
-        <Empty
-          title={isBroken ? 'Mend the template to see its preview' : 'Name a machine to see what would run on it'}
-        />
+    <Card title="Conflict" aside={button} flush>
+      <Notice tone="notice">
+        Someone saved {revision} since you opened this template.{' '}
+        {mine === undefined
+          ? 'This is what they changed.'
+          : 'Your text would remove the lines marked − and add those marked +. Copy what should stay, and then choose “Keep my text”.'}
+      </Notice>
+      {mine === undefined ? (
+        <Difference from={opened} to={textOf(theirs)} of={revision} />
       ) : (
-        <PreviewPane loaded={preview} form={form} />
+        <Difference from={textOf(theirs)} to={mine} of="your text" />
       )}
     </Card>
   );
 }
 
-/** The editor beside its preview. With no `template` it makes a new one. */
-export function Draft({ template }: { template?: Template }): VNode {
-  const id = template?.metadata.id ?? 'new';
-  const stored = template ? textOf(template) : STARTER;
-  const [edited, setEdited] = useState(drafts.get(id));
-  const text = edited ?? stored;
-  const isChanged = text !== stored;
-  const isEditable = may('POST /apply');
-  useEffect(() => {
-    if (isChanged) drafts.set(id, text);
-    else drafts.delete(id);
-    if (!isChanged) setEdited(undefined);
-  }, [id, text, isChanged]);
+interface DraftProps {
+  /** Absent for a new template. */
+  name?: string;
+  /** The record as it is now. Absent for a new template, and for one that was deleted. */
+  template?: Template;
+}
 
-  const replaces = template?.metadata.name;
-  const settled = useSettled(text);
-  const check = useLoad(`${template?.metadata.revision} ${settled}`, async () => {
-    const body = { draft: settled, replaces };
-    return isEditable ? (await request<ApplyResult>('POST', '/templates/check', { body })).warnings : [];
-  });
+/** The editor beside its preview. It stays on the revision that it opened until the user has seen a later one. */
+export function Draft({ name, template }: DraftProps): VNode {
+  const key = draftKeyOf(name);
+  useStore(drafts);
+  const edit = readDraft<Edit>(key);
+  const [opened, setOpened] = useState(template);
+  const base = edit?.base ?? opened;
+  const stored = base ? textOf(base) : STARTER;
+  const text = edit?.text ?? stored;
   const task = useTask();
-  const save = async (): Promise<void> => {
-    const query = { kind: 'Template', name: replaces, only: template ? 'update' : 'create' };
-    const [saved] = (await request<ApplyResult>('POST', '/apply', { raw: text, query })).items;
-    if (!saved) throw new Error('the text holds no template');
-    drafts.delete(id);
-    // The page has the new revision a moment later, and until then must not show the old one.
-    if (template) setEdited(textOf(await request('GET', pathOf('templates', id))));
-    else replace(['templates', saved.name]);
-    announce(`Saved ${saved.name} as revision ${saved.revision}.`);
+  // While a save is under way, the later revision may be that save's.
+  const theirs = !task.busy && template && base && isLater(template, base) ? template : undefined;
+
+  const type = (typed: string): void => {
+    setOpened(base);
+    if (typed === stored && !task.busy && (template || !name)) discardDraft(key);
+    else keep({ text: typed, base });
+  };
+  const discard = (): void => {
+    discardDraft(key);
+    setOpened(template);
+  };
+  const accept = (): void => {
+    setOpened(theirs);
+    if (edit) keep({ text, base: theirs });
   };
 
-  const buttons = isEditable && (
+  const settled = useSettled(text);
+  const check = useLoad(`${template?.metadata.revision} ${settled}`, (signal) => {
+    const body = { draft: settled, replaces: template?.metadata.name };
+    return request<ApplyResult>('POST', '/templates/check', { body, signal });
+  });
+  const save = async (): Promise<void> => {
+    const replaces = template && base && { name, id: base.metadata.id, revision: base.metadata.revision };
+    const { path } = route.value;
+    const saved = await request<Template>('POST', '/templates/save', { body: { draft: text, replaces } });
+    const { metadata } = saved;
+    const latest = readDraft<Edit>(key)?.text ?? text;
+    discardDraft(key);
+    // Typed while the save was under way.
+    if (latest !== text) keep({ text: latest, base: saved });
+    setOpened(saved);
+    if (metadata.name !== name && route.value.path.join() === path.join()) replace(['templates', metadata.name]);
+    const isSame = replaces?.revision === metadata.revision;
+    announce(isSame ? `${metadata.name} is unchanged.` : `Saved ${metadata.name} as revision ${metadata.revision}.`);
+  };
+
+  const conflicts: Problem[] =
+    theirs && edit
+      ? [{ message: `Someone saved revision ${theirs.metadata.revision}. Resolve the conflict above` }]
+      : [];
+  const comments: Problem[] = hasComments(settled) ? [{ message: 'Saving does not keep comments' }] : [];
+  const buttons = (
     <div class="buttons">
-      {isChanged && (
-        <button type="button" onClick={() => setEdited(undefined)}>
+      {edit && (
+        <button type="button" disabled={task.busy} onClick={() => askToDiscard('your changes', discard)}>
           Discard
         </button>
       )}
       <button
         type="button"
         class="primary"
-        disabled={(template && !isChanged) || task.busy || Boolean(check.error)}
+        disabled={(template && !edit) || task.busy || Boolean(theirs || check.error)}
         onClick={() => task.run(save)}
       >
         Save
@@ -114,17 +139,25 @@ export function Draft({ template }: { template?: Template }): VNode {
     </div>
   );
   return (
-    <div class="columns top editing">
-      <Card title="Source" aside={buttons} flush>
-        <Failure error={task.error} />
-        <Editor
-          text={text}
-          set={isEditable ? setEdited : undefined}
-          problems={problemsOf(check.error)}
-          warnings={check.data ?? []}
-        />
-      </Card>
-      <Trial text={text} saved={isChanged ? undefined : template} isBroken={Boolean(check.error)} />
-    </div>
+    <>
+      {name && !template && (
+        <Notice tone="notice">
+          {name} was deleted. Your text is still here, and saving it makes the template again.
+        </Notice>
+      )}
+      {theirs && <Conflict theirs={theirs} mine={edit?.text} opened={stored} accept={accept} />}
+      <div class="columns top editing">
+        <Card title="Source" aside={buttons} flush>
+          <Failure error={theirs ? undefined : task.error} />
+          <Editor
+            text={text}
+            set={type}
+            problems={[...conflicts, ...problemsOf(check.error)]}
+            warnings={[...(check.data?.warnings ?? []), ...comments]}
+          />
+        </Card>
+        <Trial name={name} text={text} saved={edit || !template ? undefined : base} isBroken={Boolean(check.error)} />
+      </div>
+    </>
   );
 }

@@ -26,8 +26,7 @@ function Highlighted({ line }: { line: string }): VNode {
 
 interface EditorProps {
   text: string;
-  /** Absent for a reader. */
-  set?(text: string): void;
+  set(text: string): void;
   problems: Problem[];
   warnings: Problem[];
 }
@@ -47,7 +46,7 @@ export function Editor({ text, set, problems, warnings }: EditorProps): VNode {
     area.current?.previousElementSibling?.children[line - 1]?.scrollIntoView({ block: 'nearest' });
   };
   const keepIndent = (event: KeyboardEvent): void => {
-    if (event.key !== 'Enter' || event.isComposing || !set) return;
+    if (event.key !== 'Enter' || event.isComposing) return;
     const before = text.slice(0, area.current?.selectionStart);
     const [indent = ''] = /^ *(- )?/.exec(before.slice(before.lastIndexOf('\n') + 1)) ?? [];
     // The only way to insert text that keeps the browser's undo.
@@ -69,10 +68,10 @@ export function Editor({ text, set, problems, warnings }: EditorProps): VNode {
             aria-label="Template as YAML"
             aria-invalid={problems.length > 0}
             value={text}
-            readOnly={!set}
+            autocomplete="off"
             spellcheck={false}
             autocapitalize="off"
-            onInput={(event) => set?.(event.currentTarget.value)}
+            onInput={(event) => set(event.currentTarget.value)}
             onKeyDown={keepIndent}
           />
         </div>

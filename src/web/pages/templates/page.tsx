@@ -1,12 +1,16 @@
 import type { VNode } from 'preact';
+import { useRef } from 'preact/hooks';
 import type { Template } from '../../../schema/template.ts';
-import { pathOf } from '../../state/api.ts';
+import { hasCode, pathOf } from '../../state/api.ts';
+import { drafts } from '../../state/drafts.ts';
 import { type Loaded, useGet, useLoad } from '../../state/query.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
-import { Await, Card, Page, Tabs } from '../../ui/layout.tsx';
+import { useStore } from '../../state/store.ts';
+import { Await, Card, Empty, Page, Tabs } from '../../ui/layout.tsx';
 import { askToDelete } from '../../ui/records.tsx';
 import { WorkflowList } from '../workflows/list.tsx';
+import { draftKeyOf } from './editing.ts';
 
 const parent: [string, string] = ['Templates', href(['templates'])];
 
@@ -43,10 +47,29 @@ function Actions({ name }: { name: string }): VNode {
   );
 }
 
+function Withheld(): VNode {
+  return (
+    <div class="card">
+      <Empty title="A template's text takes the operator role">It may hold passwords and keys.</Empty>
+    </div>
+  );
+}
+
 export function TemplatePage({ name }: { name: string }): VNode {
   const loaded = useGet<Template>(pathOf('templates', name), { kinds: ['Template'] });
   const tools = useTools();
-  const { metadata, spec } = loaded.data ?? {};
+  const template = loaded.data;
+  const { metadata, spec } = template ?? {};
+  // The URL may give the id, which finds no draft once the template is gone.
+  const known = useRef(name);
+  known.current = metadata?.name ?? known.current;
+  const isOrphan = useStore(drafts).has(draftKeyOf(known.current)) && hasCode(loaded.error, 'not_found');
+  const source = (): VNode =>
+    may('POST /templates/save') ? (
+      <Await loaded={tools}>{({ Draft }) => <Draft name={known.current} template={template} />}</Await>
+    ) : (
+      <Withheld />
+    );
   return (
     <Page
       title={metadata?.name ?? name}
@@ -55,21 +78,28 @@ export function TemplatePage({ name }: { name: string }): VNode {
       lead={spec?.description}
       actions={metadata && may('POST /workflows') && <Actions name={metadata.name} />}
     >
-      <Await loaded={loaded}>
-        {(template) => (
-          <Tabs
-            tabs={{
-              source: () => <Await loaded={tools}>{({ Draft }) => <Draft template={template} />}</Await>,
-              revisions: () => <Await loaded={tools}>{({ Revisions }) => <Revisions template={template} />}</Await>,
+      {template || isOrphan ? (
+        <Tabs
+          tabs={{
+            source,
+            ...(template && {
+              revisions: () =>
+                may('GET /templates/{name}/revisions') ? (
+                  <Await loaded={tools}>{({ Revisions }) => <Revisions template={template} />}</Await>
+                ) : (
+                  <Withheld />
+                ),
               workflows: () => (
                 <Card title="Workflows" flush>
                   <WorkflowList filters={{ template: template.metadata.id }} />
                 </Card>
               ),
-            }}
-          />
-        )}
-      </Await>
+            }),
+          }}
+        />
+      ) : (
+        <Await loaded={loaded}>{() => null}</Await>
+      )}
     </Page>
   );
 }

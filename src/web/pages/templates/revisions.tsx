@@ -1,5 +1,4 @@
-import { structuredPatch } from 'diff';
-import { Fragment, type VNode } from 'preact';
+import type { VNode } from 'preact';
 import type { Page } from '../../../schema/record.ts';
 import type { Template, TemplateRevision } from '../../../schema/template.ts';
 import { toYaml } from '../../../schema/yaml.ts';
@@ -8,35 +7,15 @@ import { useGet } from '../../state/query.ts';
 import { changeView, useView } from '../../state/route.ts';
 import { Choice } from '../../ui/fields.tsx';
 import { Await, Card, Empty } from '../../ui/layout.tsx';
-
-function Line({ text }: { text: string }): VNode {
-  // With no gap, the mark of a removed line reads as YAML's dash.
-  const shown = `${text[0]}  ${text.slice(1)}`;
-  if (text.startsWith('+')) return <ins>{shown}</ins>;
-  return text.startsWith('-') ? <del>{shown}</del> : <div>{shown}</div>;
-}
-
-function Difference({ from, to }: { from: TemplateRevision; to: TemplateRevision }): VNode {
-  const { hunks } = structuredPatch('', '', toYaml(from.spec), toYaml(to.spec), '', '', { context: 5 });
-  if (hunks.length === 0) return <Empty title="These revisions have the same spec" />;
-  return (
-    <div class="diff">
-      {hunks.map(({ newStart, lines }) => (
-        <Fragment key={newStart}>
-          <div class="hunk">From line {newStart} of the spec</div>
-          {lines.map((line, index) => (
-            <Line key={index} text={line} />
-          ))}
-        </Fragment>
-      ))}
-    </div>
-  );
-}
+import { Notice } from '../../ui/problems.tsx';
+import { Difference } from './difference.tsx';
 
 function Comparison({ revisions }: { revisions: TemplateRevision[] }): VNode {
   const view = useView();
   const numbered = (wanted?: string): TemplateRevision | undefined =>
     revisions.find(({ revision }) => String(revision) === wanted);
+  const missing = [view.from, view.to].find((wanted) => wanted && !numbered(wanted));
+  if (missing) return <Notice tone="bad">No such revision: {missing}.</Notice>;
   const [from, to] = [numbered(view.from) ?? revisions[1], numbered(view.to) ?? revisions[0]];
   if (!from || !to) {
     return (
@@ -58,7 +37,7 @@ function Comparison({ revisions }: { revisions: TemplateRevision[] }): VNode {
   );
   return (
     <Card title="Changes" aside={choices} flush>
-      <Difference from={from} to={to} />
+      <Difference from={toYaml(from.spec)} to={toYaml(to.spec)} of="the spec" />
     </Card>
   );
 }

@@ -22,9 +22,8 @@ spec:
               GREETING: "{{params.greeting}} from {{hardware.name}}"
 `;
 
-/** With its revision, so that saving it over someone else's change is a conflict. */
-export function textOf({ apiVersion, kind, metadata: { name, labels, revision }, spec }: Template): string {
-  const metadata = { name, ...(Object.keys(labels).length > 0 && { labels }), revision };
+export function textOf({ apiVersion, kind, metadata: { name, labels }, spec }: Template): string {
+  const metadata = { name, ...(Object.keys(labels).length > 0 && { labels }) };
   return toYaml({ apiVersion, kind, metadata, spec });
 }
 
@@ -35,5 +34,14 @@ export function formIn(text: string): Form | undefined {
     return draft && formOf((draft.value as Template).spec);
   } catch {
     return undefined;
+  }
+}
+
+/** Whether the text has a `#` that is in none of its values. */
+export function hasComments(text: string): boolean {
+  try {
+    return text.split('#').length > JSON.stringify(readYaml(text).map(({ value }) => value)).split('#').length;
+  } catch {
+    return false;
   }
 }

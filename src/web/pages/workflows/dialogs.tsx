@@ -26,7 +26,10 @@ export function CancelDialog({ workflow: { metadata, status } }: { workflow: Wor
 }
 
 /** A workflow keeps its plan to itself, so this renders its revision again. */
-function writesOfWorkflow({ spec: { params }, status: { template, workers } }: Workflow): Promise<Preview['writes']> {
+function writesOfWorkflow(
+  { spec: { params }, status: { template, workers } }: Workflow,
+  signal: AbortSignal,
+): Promise<Preview['writes']> {
   const ids = Object.entries(workers).map(([worker, { hardwareId }]) => [worker, hardwareId]);
   const { default: hardware, ...others } = Object.fromEntries(ids);
   const body = { hardware, workers: ids.length > 1 ? others : undefined, params, templateRevision: template.revision };
@@ -34,6 +37,7 @@ function writesOfWorkflow({ spec: { params }, status: { template, workers } }: W
     template.id,
     body,
     Object.values(workers).map((worker) => worker.hardware),
+    signal,
   );
 }
 
@@ -41,7 +45,9 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
   const { metadata, status } = workflow;
   const [fromStart, setFromStart] = useState(false);
   const [key] = useState(() => randomId(16));
-  const erasures = useLoad(metadata.id, () => writesOfWorkflow(workflow).then(withContents), { once: true });
+  const erasures = useLoad(metadata.id, (signal) => writesOfWorkflow(workflow, signal).then(withContents), {
+    once: true,
+  });
   const submit = async (): Promise<string> => {
     // Confirms only what the dialog has shown: a machine that was installed meanwhile is refused.
     const reinstall = erasures.data?.length === 0 || erasures.data?.some(({ contents }) => contents);

@@ -1,6 +1,6 @@
 import type { Preview } from '../../../schema/preview.ts';
 import type { RenderRequest } from '../../../schema/workflow.ts';
-import { isUnreachable, pathOf, request } from '../../state/api.ts';
+import { hasCode, isUnreachable, pathOf, request } from '../../state/api.ts';
 
 const RENDERS_AT_ONCE = 3;
 
@@ -19,11 +19,16 @@ export async function renderEach<Item, Result>(
 }
 
 /** The disks that a stored template would write. If it does not render now, none of `machines`' is ruled out. */
-export function writesOf(template: string, body: RenderRequest, machines: string[]): Promise<Preview['writes']> {
-  return request<Preview>('POST', pathOf('templates', template, 'render'), { body }).then(
+export function writesOf(
+  template: string,
+  body: RenderRequest,
+  machines: string[],
+  signal: AbortSignal,
+): Promise<Preview['writes']> {
+  return request<Preview>('POST', pathOf('templates', template, 'render'), { body, signal }).then(
     ({ writes }) => writes,
     (error: unknown) => {
-      if (isUnreachable(error)) throw error;
+      if (isUnreachable(error) || hasCode(error, 'unauthenticated')) throw error;
       return machines.map((hardware) => ({ hardware, disks: ['any of its disks'] }));
     },
   );
