@@ -3,6 +3,7 @@ import type { Query } from '../client/client.ts';
 import type { ApplyResult } from '../schema/apply.ts';
 import type { IngotRecord, KindSchema } from '../schema/record.ts';
 import { collect, countArgument, examples, readUpload } from './arguments.ts';
+import { printChanges } from './changes.ts';
 import { connect } from './connect.ts';
 import { type Columns, confirmed, globals, print, printData, printWarnings } from './output.ts';
 
@@ -82,14 +83,16 @@ export function addKindCommand<Spec, Status>(program: Command, view: KindView<Sp
   return parent;
 }
 
+export function addFileOption(command: Command): Command {
+  return command.option(
+    '-f, --file <file>',
+    'YAML, JSON, or for machines CSV or xlsx; - or none is standard input; repeatable',
+    collect,
+  );
+}
+
 export function addFileOptions(command: Command): Command {
-  return command
-    .option(
-      '-f, --file <file>',
-      'YAML, JSON, or for machines CSV or xlsx; - or none is standard input; repeatable',
-      collect,
-    )
-    .option('--dry-run', 'check everything and say what would change, but store nothing');
+  return addFileOption(command).option('--dry-run', 'check everything and show old and new values, but store nothing');
 }
 
 /** For the commands that also take a table of machines. */
@@ -103,11 +106,19 @@ export function addTableOptions(command: Command): Command {
 
 type Applied = ApplyResult['items'][number];
 
+/** Sends the files of a command that has `addFileOption`, and prints the warnings. */
+export async function sendFiles(command: Command, query: Query): Promise<ApplyResult> {
+  const { file, map } = command.opts<{ file?: string[]; map?: string[] }>();
+  const upload = await readUpload(command, file);
+  const result = await connect().apply(upload, { ...query, map: map?.join('\n'), confirm: globals(command).yes });
+  printWarnings(result.warnings);
+  return result;
+}
+
 /** Applies the files of a command that has `addFileOptions`. `line` words a result for people. */
 export async function applyFiles(command: Command, query: Query = {}, line?: (item: Applied) => string): Promise<void> {
-  const { file, dryRun, map } = command.opts<{ file?: string[]; dryRun?: boolean; map?: string[] }>();
-  const result = await connect().apply(await readUpload(command, file), { ...query, dryRun, map: map?.join('\n') });
-  printWarnings(result.warnings);
+  const { dryRun } = command.opts<{ dryRun?: boolean }>();
+  const result = await sendFiles(command, { ...query, dryRun });
   if ((globals(command).output ?? 'table') !== 'table') {
     print(command, result, result.items, {
       kind: (item) => item.kind,
@@ -118,10 +129,7 @@ export async function applyFiles(command: Command, query: Query = {}, line?: (it
     return;
   }
   for (const item of result.items) {
-    console.log(
-      line && !dryRun
-        ? line(item)
-        : `${item.kind} ${item.name} ${item.result}${item.changes ? `: ${item.changes.join(', ')}` : ''}${dryRun ? ' (dry run)' : ''}`,
-    );
+    console.log(line && !dryRun ? line(item) : `${item.kind} ${item.name} ${item.result}${dryRun ? ' (dry run)' : ''}`);
+    printChanges(item.diff);
   }
 }

@@ -87,6 +87,7 @@ async function statuses(db: Queryable, rows: HardwareRow[]): Promise<HardwareSta
     `select h.id, g.boot_id, g.version, g.stream_id is not null as connected, g.since,
        (select w.name from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = h.id) as workflow,
        (select json_strip_nulls(json_build_object('state', state, 'at', asked_at, 'trouble', trouble, 'message', message,
+          'failure', failure,
           'cipherSuite', memory->'cipherSuite', 'fingerprint', memory->'fingerprint'))
         from power where hardware_id = h.id and address = h.bmc) as power
      from unnest($1::uuid[], $2::text[]) with ordinality as h (id, bmc, position) left join agents g on g.hardware_id = h.id

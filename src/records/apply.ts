@@ -5,7 +5,7 @@ import { sameSecrets } from '../db/sealing.ts';
 import type { ApplyResult } from '../schema/apply.ts';
 import { type ErrorCode, IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { asStored } from '../schema/stored.ts';
-import { changedFields, outlook } from './changes.ts';
+import { diffRecords, outlook } from './changes.ts';
 import { type CheckedDocument, checkDocument, type Expectation } from './documents.ts';
 import { addEvents } from './events.ts';
 import type { FileFormat } from './files/format.ts';
@@ -20,6 +20,8 @@ export interface ApplyOptions extends Expectation {
   /** Refuse a record that exists (`create`) or one that does not (`update`). */
   only?: 'create' | 'update';
   dryRun?: boolean;
+  /** Whether a person has confirmed what the documents may do to machines. */
+  confirm?: boolean;
   actor?: string;
   idempotency?: IdempotencyKey;
   formats?: FileFormat[];
@@ -128,8 +130,9 @@ async function applyKind(
   const rows = new Map(locked.map((row) => [row.name, row]));
   const applied: Applied[] = [];
   const afterwards: [Origin, string, () => Promise<void>][] = [];
-  const report = ({ name, id, revision }: Row, result: Applied['result'], changes?: string[]): void => {
-    applied.push({ kind: kind.schema.kind, name, id, revision, result, changes });
+  const report = ({ name, id, revision }: Row, result: Applied['result'], diff?: Applied['diff']): void => {
+    const changes = result === 'updated' ? diff?.map(({ field }) => field) : undefined;
+    applied.push({ kind: kind.schema.kind, name, id, revision, result, changes, diff });
   };
 
   for (const document of documents) {
@@ -152,6 +155,7 @@ async function applyKind(
         existing,
         origin,
         actor,
+        confirmed: options.confirm,
         warn,
       });
       if (existing && isUnchanged(existing, document, admission)) return report(existing, 'unchanged');
@@ -166,7 +170,7 @@ async function applyKind(
       report(
         row,
         existing ? 'updated' : 'created',
-        options.dryRun ? existing && changedFields(existing, row) : undefined,
+        options.dryRun ? diffRecords(kind.schema.kind, existing, row) : undefined,
       );
       afterwards.push([origin, row.id, async () => admission.stored?.(row)]);
     });

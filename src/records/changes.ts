@@ -1,25 +1,78 @@
 import { isDeepStrictEqual } from 'node:util';
-import { sameSecrets } from '../db/sealing.ts';
 import type { ApplyResult } from '../schema/apply.ts';
-import { fieldName, type Path } from '../schema/validate.ts';
+import type { Change } from '../schema/change.ts';
+import { encryptedFields, maskUrls, valueAt } from '../schema/private-fields.ts';
+import { MASK } from '../schema/record.ts';
+import { fieldName, isMapping, type Path } from '../schema/validate.ts';
 import type { Row } from './kind.ts';
+import { reveal } from './private.ts';
+import { ifReadable } from './readable.ts';
 
-const MOST_NAMES = 50;
+const MAX_NAMES = 50;
 
-function differences(before: unknown, after: unknown, path: Path): string[] {
+type Version = Pick<Row, 'labels' | 'spec' | 'secrets'>;
+type Difference = [path: Path, before: unknown, after: unknown];
+
+/** A list of plain values, such as name servers, reads best as one value. */
+const hasFields = (value: unknown): boolean =>
+  Array.isArray(value) ? value.some(isMapping) : isMapping(value) && Object.keys(value).length > 0;
+
+function differences(before: unknown, after: unknown, path: Path): Difference[] {
   if (isDeepStrictEqual(before, after)) return [];
-  if (typeof before !== 'object' || typeof after !== 'object' || !before || !after) return [fieldName(path)];
-  return Object.keys({ ...before, ...after }).flatMap((key) =>
-    differences(Reflect.get(before, key), Reflect.get(after, key), [...path, Array.isArray(after) ? Number(key) : key]),
+  const sides = [before, after].filter((side) => side !== undefined);
+  const isList = sides.every(Array.isArray);
+  if (!sides.some(hasFields) || !(isList || sides.every(isMapping))) return [[path, before, after]];
+  const [was, now] = [before, after].map((side) => new Map(Object.entries(side ?? {})));
+  return Object.keys({ ...Object(before), ...Object(after) }).flatMap((key) =>
+    differences(was?.get(key), now?.get(key), [...path, isList ? Number(key) : key]),
   );
 }
 
-/** The names of the fields in which two revisions differ. */
-export function changedFields(before: Row, after: Row): string[] {
+/** User-data and secret defaults. A preview says where they change but not how, since it may end up in a CI log. */
+function hiddenFields(kind: string, spec: unknown): Path[] {
+  if (kind === 'Hardware') return encryptedFields(kind, spec);
+  const secretDefaults = Object.entries(Object(valueAt(spec, ['parameters']))).flatMap(([name, parameter]) =>
+    valueAt(parameter, ['secret']) ? [['parameters', name, 'default']] : [],
+  );
+  return [['cloudInit', 'userData'], ['params', 'userData'], ...secretDefaults];
+}
+
+function withMaskedUrls(value: unknown): unknown {
+  if (typeof value === 'string') return maskUrls(value);
+  return Array.isArray(value) ? value.map(withMaskedUrls) : value;
+}
+
+/** The write-only fields that hold another value now, which the mask in the spec does not show. */
+function replacedSecrets(before: Version, after: Version): Path[] {
+  return Object.keys(before.secrets)
+    .filter((slot) => !slot.startsWith('private:'))
+    .flatMap((slot) => {
+      const [was = null, now] = [before, after].map(({ secrets }) => ifReadable(() => secrets[slot]));
+      return differences(was, now, slot === 'bmcPassword' ? ['bmc', 'password'] : [slot]);
+    })
+    .flatMap(([path, was, now]) => (was !== undefined && now !== undefined ? [path] : []));
+}
+
+/** The old and new value of each field in which two versions of a record differ, with secrets masked. */
+export function diffRecords(kind: string, before: Version | undefined, after: Version): Change[] {
+  const [was, now] = [before, after].map((version) => version && reveal(version, { orMasked: true }));
+  const hidden = [was, now].flatMap((spec) => hiddenFields(kind, spec)).map((path) => ['spec', ...path]);
+  const overlaps = (a: Path, b: Path): boolean => a.every((key, at) => at >= b.length || key === b[at]);
+  const found = [
+    ...differences(before?.labels ?? {}, after.labels, ['metadata', 'labels']),
+    ...differences(was, now, ['spec']),
+  ];
+  const changes = found.map(([path, ...values]): Change => {
+    const isHidden = hidden.some((each) => overlaps(each, path));
+    const [old, next] = values.map((value) => (isHidden && value !== undefined ? MASK : withMaskedUrls(value)));
+    return { field: fieldName(path), old, new: next };
+  });
+  const secrets = (before ? replacedSecrets(before, after) : []).map((path) => fieldName(['spec', ...path]));
   return [
-    ...differences(before.labels, after.labels, ['metadata', 'labels']),
-    ...differences(before.spec, after.spec, ['spec']),
-    ...(sameSecrets(before.secrets, after.secrets) ? [] : ['a secret']),
+    ...changes,
+    ...secrets
+      .filter((field) => !changes.some((change) => change.field === field))
+      .map((field) => ({ field, old: MASK, new: MASK })),
   ];
 }
 
@@ -27,7 +80,7 @@ export function changedFields(before: Row, after: Row): string[] {
 export function outlook(items: ApplyResult['items']): string {
   const clauses = (['created', 'updated', 'unchanged'] as const).flatMap((result) => {
     const names = items.filter((item) => item.result === result).map(({ name }) => name);
-    const listed = names.slice(0, MOST_NAMES).join(', ') + (names.length > MOST_NAMES ? ', ...' : '');
+    const listed = names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ', ...' : '');
     return names.length === 0
       ? []
       : `${names.length} would be ${result}${result === 'unchanged' ? '' : ` (${listed})`}`;

@@ -31,6 +31,8 @@ export interface Submission<Spec, Stored> {
   origin: Origin;
   /** The name of the token behind the request. Absent for what the server does by itself. */
   actor: string | undefined;
+  /** Whether the request came with a person's confirmation, such as `--yes`. */
+  confirmed?: boolean;
   warn(problem: Problem): void;
 }
 

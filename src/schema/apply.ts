@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { changeSchema } from './change.ts';
 import { problemSchema } from './errors.ts';
 
 /** Files as they are on disk, so that the server can tell their encoding and name their lines. */
@@ -16,6 +17,7 @@ export const applyResultSchema = z.object({
       revision: z.number(),
       result: z.enum(['created', 'updated', 'unchanged']),
       changes: z.array(z.string()).optional().describe('In a dry run: the fields that an update would change.'),
+      diff: z.array(changeSchema).optional().describe('In a dry run: old and new values, for a new record too.'),
     }),
   ),
   warnings: z.array(problemSchema),

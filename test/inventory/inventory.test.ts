@@ -187,7 +187,8 @@ describe('on a server', () => {
     ]);
     const input = csv.replace('192.0.2.12', '192.0.2.42').replace('MAC Address', 'Uplink');
     expect((await server().cli(['hardware', 'push', '--dry-run', '--map', 'Uplink=mac'], { input })).stdout).toBe(
-      'Hardware node-01 unchanged (dry run)\nHardware node-02 updated: spec.interfaces[0].address (dry run)\n',
+      'Hardware node-01 unchanged (dry run)\nHardware node-02 updated (dry run)\n' +
+        '  ~ spec.interfaces[0].address: 192.0.2.12/24 -> 192.0.2.42/24\n',
     );
   });
 

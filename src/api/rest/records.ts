@@ -167,6 +167,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
 
 const applyQuery = z.strictObject({
   dryRun: flag.optional().describe('Check everything and store nothing.'),
+  confirm: flag.optional().describe('Confirms that its workflows may cut the power of running machines.'),
   kind: z
     .string()
     .optional()
