@@ -10,7 +10,13 @@ const MOST_DISCOVERED = 2000;
 export const discoveredName = (mac: string): string => `discovered-${mac.replaceAll(':', '')}`;
 
 /** Gives an unknown MAC a record, so that its agent can have a credential. It does nothing if one has come first. */
-export function addDiscovered(db: Database, mac: string, arch: HardwareSpec['arch'], network: string): Promise<void> {
+export function addDiscovered(
+  db: Database,
+  mac: string,
+  arch: HardwareSpec['arch'],
+  network: string,
+  from: string,
+): Promise<void> {
   const [id, name] = [randomUUID(), discoveredName(mac)];
   const spec: HardwareSpec = { arch, interfaces: [{ mac }] };
   const status: StoredStatus = { standing: 'discovered', discovery: { network } };
@@ -27,7 +33,7 @@ export function addDiscovered(db: Database, mac: string, arch: HardwareSpec['arc
       "insert into hardware_identifiers (value, type, hardware_id) values ($1, 'mac', $2) on conflict do nothing returning 1";
     if ((await tx.query(sql, [mac, id])).length === 0)
       return void (await tx.query('delete from hardware where id = $1', [id]));
-    const message = `netbooted on ${network} with the unknown MAC ${mac}`;
+    const message = `netbooted on ${network} with the unknown MAC ${mac} (asked from ${from})`;
     await addEvents(tx, [{ kind: 'Hardware', recordId: id, name: added[0].name, type: 'discovered', message }]);
     tx.changed('Hardware', id);
   });

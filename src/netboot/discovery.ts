@@ -17,8 +17,9 @@ export async function discover(
   network: NetworkRow,
   mac: string,
   client: BootClient,
+  from: string,
 ): Promise<Machine | undefined> {
   if (!network.spec.discovery?.enabled) return undefined;
-  await addDiscovered(context.db, mac, client.arch, network.name);
+  await addDiscovered(context.db, mac, client.arch, network.name, from);
   return context.findMachine(mac);
 }

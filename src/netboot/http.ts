@@ -1,11 +1,11 @@
 import { createReadStream, type ReadStream } from 'node:fs';
 import { join } from 'node:path';
 import type { MachineCredentials } from '../access/machine-credentials.ts';
-import { hostsOf } from '../networks/subnets.ts';
 import { formatBytes } from '../protocol/scalars.ts';
 import { normalizeMac } from '../schema/addresses.ts';
 import { IngotError } from '../schema/errors.ts';
 import type { Stage } from '../schema/explain.ts';
+import { learnFromScript } from './callers.ts';
 import { bootUrlAt, type NetbootContext, reachable } from './context.ts';
 import { type BootDecision, decideBoot } from './decision.ts';
 import { discover } from './discovery.ts';
@@ -13,7 +13,7 @@ import { reservationOf, vlanOf } from './machines.ts';
 import { FAILURE, machinePath, parseClient, SCRIPTS, type ScriptName } from './paths.ts';
 import { grub } from './scripts/grub.ts';
 import { chainScript, ipxe } from './scripts/ipxe.ts';
-import { type Outcome, quoted } from './timeline.ts';
+import { namingCaller, type Outcome, quoted } from './timeline.ts';
 
 /** A request for something below a machine's path. */
 export interface BootRequest {
@@ -76,9 +76,11 @@ export async function answerBootRequest(
 
   const network = context.networks.holding(from);
   const known = await context.findMachine(mac);
-  const machine = known ?? (network && script && !sizeOnly ? await discover(context, network, mac, client) : undefined);
+  const machine =
+    known ?? (network && script && !sizeOnly ? await discover(context, network, mac, client, from) : undefined);
   const stage: Stage = script ? 'script' : 'kernel';
-  const note: Noter = (outcome, message) => {
+  const note: Noter = (outcome, what) => {
+    const message = namingCaller(what, from);
     if (!sizeOnly) timeline.note({ mac, known: !!machine, stage, outcome, message, network: network?.name });
   };
   if (!network) {
@@ -96,7 +98,7 @@ export async function answerBootRequest(
   const decision = decideBoot(machine, client, image);
   if (!script) return kernelFile(decision, image.directory, file, note);
 
-  if (machine) context.learning.saw(machine, { address: from, firmware: client.firmware });
+  if (machine && !sizeOnly) await learnFromScript(context, machine, { mac, firmware: client.firmware, from, network });
   const settings = machine?.spec.netboot;
   const language = script.signed ? grub : ipxe;
   if (decision.boot === 'custom' && !script.signed) {
@@ -110,7 +112,7 @@ export async function answerBootRequest(
   const { id, name, spec, phase } = decision.machine;
   const bootUrl = bootUrlAt(context, asked);
   const server = reachable(addresses.agent, asked);
-  const reservation = script.fromIso ? reservationOf(spec, mac, hostsOf(network.subnet)) : undefined;
+  const reservation = script.fromIso ? reservationOf(spec, mac, network) : undefined;
   const whom = script.fromIso ? 'its ISO' : 'it';
   // Before the note, because a copy that lacks the encryption key fails here.
   const { ca } = access;

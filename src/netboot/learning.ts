@@ -11,19 +11,23 @@ interface Seen {
 const PER_TRANSACTION = 500;
 
 const LEARN = `
-  with locked as (select id from hardware where id = any($1) order by id for no key update)
+  with locked as (
+    select id from hardware where id = any($1) and not status @> ($2::jsonb -> id::text) order by id for no key update)
   update hardware h set status = status || ($2::jsonb -> h.id::text), updated_at = now() from locked
-  where h.id = locked.id and not status @> ($2::jsonb -> h.id::text) returning h.id`;
+  where h.id = locked.id returning h.id`;
 
-/** Puts what netboot sees of a machine into its status, without making a reply wait for it. */
+/**
+ * Puts a machine's address and firmware into its status, without making a reply wait for it. Only the machine's own
+ * acts count: an offer that it accepted, a request that came from its MAC, its agent. Anyone can name a MAC in a URL.
+ */
 export class Learning {
   private readonly news = new Map<string, Seen>();
 
   constructor(private readonly db: Database) {}
 
-  saw({ id, seen }: Machine, { address, firmware }: Seen): void {
+  saw({ id, seen }: Pick<Machine, 'id'> & Partial<Machine>, { address, firmware }: Seen): void {
     const waiting = this.news.get(id);
-    const isNew = (address && address !== seen.address) || (firmware && firmware !== seen.firmware);
+    const isNew = (address && address !== seen?.address) || (firmware && firmware !== seen?.firmware);
     if (isNew || waiting)
       this.news.set(id, { address: address ?? waiting?.address, firmware: firmware ?? waiting?.firmware });
   }

@@ -1,7 +1,6 @@
 import type { Database } from '../db/database.ts';
 import { machinesWithoutAddress, settleLeases } from '../networks/leases.ts';
 import type { LeaseRequest, LeaseResult } from '../networks/ledger.ts';
-import { hostsOf } from '../networks/subnets.ts';
 import { batched } from './batch.ts';
 import { type Reservation, reservationOf } from './machines.ts';
 import type { KnownNetwork } from './network-directory.ts';
@@ -25,7 +24,7 @@ export class Leasing {
 
   async take(asker: Asker, verb: 'offer' | 'bind', address?: string): Promise<Grant | undefined> {
     const { mac, network, machine, server, note } = asker;
-    const reservation = machine && reservationOf(machine.spec, mac, hostsOf(network.subnet));
+    const reservation = machine && reservationOf(machine.spec, mac, network);
     const { gateway, relays = [], dhcp } = network.spec;
     if (reservation && [server, gateway, ...relays].includes(reservation.address))
       return void note('address-in-use', `its address ${reservation.address} is the server's or a router's`);

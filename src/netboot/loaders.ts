@@ -6,7 +6,7 @@ import { stranger } from './discovery.ts';
 import type { KnownNetwork } from './network-directory.ts';
 import { parseLoaderPath } from './paths.ts';
 import { grubEntry } from './scripts/grub.ts';
-import { type Outcome, quoted } from './timeline.ts';
+import { namingCaller, type Outcome, quoted } from './timeline.ts';
 
 // iPXE, shim and GRUB look for these on every start, and go on without them.
 const OPTIONAL = /(autoexec\.ipxe|revocations\w*\.efi|shim_certificate\w*\.efi)$|^\/*grub\//;
@@ -55,7 +55,8 @@ export async function findLoader(
   const machine = mac ? await context.findMachine(mac) : undefined;
   // A transfer's end can be known long after the client has gone on, so its note is dated from its start.
   const at = Date.now();
-  const note = (outcome: Outcome, message: string): Outcome => {
+  const note = (outcome: Outcome, what: string): Outcome => {
+    const message = namingCaller(what, from);
     if (mac) timeline.note({ mac, known: !!machine, stage: 'boot-file', outcome, message, network: network?.name, at });
     return outcome;
   };

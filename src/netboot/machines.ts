@@ -1,11 +1,13 @@
 import { prepared, type Queryable } from '../db/database.ts';
+import { type CompleteInterface, completeInterfaces } from '../networks/interfaces/complete.ts';
+import { isDefault } from '../networks/interfaces/routes.ts';
 import type { NetworkRow } from '../networks/kind.ts';
-import { contains, type Span } from '../networks/subnets.ts';
+import { contains, hostsOf } from '../networks/subnets.ts';
 import { isIpv6, withoutPrefix } from '../schema/addresses.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
-import { addressesOf, type NetworkInterface } from '../schema/interfaces.ts';
 import type { Phase } from '../schema/lifecycle.ts';
 import { type BootWork, bootWork } from '../workflows/boot-work.ts';
+import type { KnownNetwork } from './network-directory.ts';
 
 /** A Hardware record, as far as netboot needs it. */
 export interface Machine {
@@ -49,29 +51,29 @@ export interface Reservation {
 }
 
 /** A port, the bond that it leads and their VLANs. A bond's other ports use the pool, or two could hold one address. */
-function carriedBy(interfaces: NetworkInterface[], mac: string): NetworkInterface[] {
+function carriedBy(interfaces: CompleteInterface[], mac: string): CompleteInterface[] {
   const port = interfaces.find((nic) => nic.mac === mac);
   if (!port?.name) return port ? [port] : [];
   const links = [port, ...interfaces.filter(({ bond }) => bond?.members[0] === port.name)];
   return [...links, ...interfaces.filter(({ vlan }) => vlan && links.some(({ name }) => name === vlan.link))];
 }
 
-/** The static address that a machine's record gives this MAC within the span. */
-export function reservationOf({ interfaces }: HardwareSpec, mac: string, hosts: Span): Reservation | undefined {
-  for (const nic of carriedBy(interfaces, mac)) {
-    const [address, prefix] =
-      addressesOf(nic)
-        .find((each) => contains(hosts, withoutPrefix(each)))
-        ?.split('/') ?? [];
+/** The static address that a machine's record gives this MAC on the Network. */
+export function reservationOf(spec: HardwareSpec, mac: string, network: KnownNetwork): Reservation | undefined {
+  const hosts = hostsOf(network.subnet);
+  for (const nic of carriedBy(completeInterfaces(spec, [network]), mac)) {
+    const [address, prefix] = nic.addresses.find((each) => contains(hosts, withoutPrefix(each)))?.split('/') ?? [];
     if (!address) continue;
-    const gateways = [nic.gateway, ...(nic.routes ?? []).map(({ to, via }) => (to === 'default' ? via : undefined))];
-    const nameservers = nic.nameservers?.filter((server) => isIpv6(server) === isIpv6(address));
+    const isOwnFamily = (other: string): boolean => isIpv6(other) === isIpv6(address);
+    const route = nic.routes.find((each) => isDefault(each) && isOwnFamily(each.to));
+    // "None" is said of the installed system. The agent must still reach the server and its images.
+    const nameservers = nic.nameservers.filter(isOwnFamily);
     return {
       address,
       prefix: Number(prefix),
       vlan: nic.vlan?.id,
-      gateway: gateways.find((via) => via && (contains(hosts, via) || (isIpv6(address) && via.startsWith('fe80:')))),
-      nameservers: nameservers?.length ? nameservers : undefined,
+      gateway: route?.via ?? network.spec.gateway,
+      nameservers: nameservers.length > 0 ? nameservers : network.spec.nameservers,
     };
   }
   return undefined;

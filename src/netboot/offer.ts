@@ -43,6 +43,9 @@ export function clientOfType(type: number, isIpxe: boolean): NetbootClient | str
   return isIpxe ? { ...client, speaks: 'ipxe' } : client;
 }
 
+export const firmwareOf = (client: NetbootClient | string | undefined): BootClient['firmware'] | undefined =>
+  typeof client === 'object' ? client.firmware : undefined;
+
 /** What to tell a netbooting client to boot, or why nothing. */
 export async function bootOffer(
   context: NetbootContext,
@@ -51,7 +54,6 @@ export async function bootOffer(
   accepted: boolean,
 ): Promise<BootOffer> {
   if (typeof client === 'string') return { outcome: 'unsupported-client', reason: `Ingot does not support ${client}` };
-  if (machine) context.learning.saw(machine, { firmware: client.firmware });
   const booter = client.speaks === 'ipxe' ? client : withLoaderOf(client, machine, network);
   const decision = decideBoot(machine ?? stranger(network, mac, client), booter, await context.images.get(client.arch));
   if (decision.boot === 'nothing') return decision;

@@ -80,6 +80,12 @@ export function quoted(text: string): string {
   return `"${text.slice(0, 120).replace(/[^ -~]/g, '?')}"`;
 }
 
+/** A path names a machine, but any host may ask for it. So each note says who did, unless its words do already. */
+export function namingCaller(message: string, from: string): string {
+  const isNamed = message.endsWith(` to ${from}`) || message.includes(`came from ${from},`);
+  return isNamed ? message : `${message} (asked from ${from})`;
+}
+
 /** Takes notes without making a reply wait for them, and stores them in batches. */
 export class Timeline {
   private notes: Note[] = [];

@@ -2,6 +2,7 @@ import type { Queryable } from '../db/database.ts';
 import type { Admission, Kind, Row, Submission } from '../records/kind.ts';
 import { refusal } from '../schema/errors.ts';
 import { type NetworkSpec, type NetworkStatus, networkSchema } from '../schema/network.ts';
+import { machinesInTheWay, NETWORKS_LOCK } from './interfaces/admission.ts';
 import { poolUse, resizePool } from './pool.ts';
 import { freshReports, NOT_TAKEN_UP } from './reports.ts';
 import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
@@ -14,7 +15,7 @@ export function allNetworks(db: Queryable): Promise<NetworkRow[]> {
 
 async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<void> {
   // Of two requests that race, the second waits here and then sees the first.
-  await tx.query("select pg_advisory_xact_lock(hashtext('ingot networks'))");
+  await tx.query(`select pg_advisory_xact_lock(${NETWORKS_LOCK})`);
   const others = (await allNetworks(tx)).filter((other) => other.id !== id);
   const problems = others.flatMap((other) => [...clashes(spec, other.name, other.spec)]);
   if (problems.length > 0) throw refusal('conflict', problems);
@@ -30,6 +31,8 @@ async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admi
     spec,
     async stored(row) {
       await refuseClashes(tx, row);
+      const misfits = await machinesInTheWay(tx, name, existing?.spec, spec);
+      if (misfits.length > 0) throw refusal('conflict', misfits);
       await resizePool(tx, row.id, poolOf(spec));
     },
   };

@@ -5,7 +5,7 @@ import type { NetworkRow } from './kind.ts';
 
 /** A server copy reports this often, and counts as gone after missing four turns. */
 export const REPORT_EVERY_MS = 5000;
-const STALE = `now() - interval '${4 * REPORT_EVERY_MS} milliseconds'`;
+export const STALE = `now() - interval '${4 * REPORT_EVERY_MS} milliseconds'`;
 
 export const NOT_TAKEN_UP = 'no server has taken it up yet';
 

@@ -7,6 +7,7 @@ import {
   cidrOf,
   contains,
   hostsOf,
+  isLinkLocal6,
   overlap,
   type Span,
   sizeOf,
@@ -17,6 +18,9 @@ import {
 
 // Each address of a pool is a row.
 const MOST_POOLED = 65_536;
+
+export const MIN_IPV6_MTU = 1280;
+export const MTU_OPTION = 26;
 
 /** For each version of DHCP: the options that a field sets, those of the protocol itself, and the highest code. */
 const OPTIONS: Record<'v4' | 'v6', { fields: Record<number, string>; own: number[]; last: number }> = {
@@ -47,6 +51,13 @@ export function poolOf({ dhcp }: NetworkSpec): Span | undefined {
 
 export function leaseSeconds({ dhcp }: NetworkSpec): number {
   return Math.round(milliseconds(dhcp.leaseTime ?? '1h') / 1000);
+}
+
+/** The field, or else the DHCP option that says the same. */
+export function mtuOf({ cidr, mtu, dhcp }: NetworkSpec): number | undefined {
+  const option = dhcp.options?.find(({ code }) => code === MTU_OPTION);
+  const bytes = option && dhcp.mode === 'managed' && !isIpv6(cidr) ? optionBytes(option) : undefined;
+  return mtu ?? (bytes?.length === 2 && bytes.readUInt16BE() >= 68 ? bytes.readUInt16BE() : undefined);
 }
 
 export function optionBytes({ text, addresses, hex, uint8, uint16, uint32 }: DhcpOption): Buffer {
@@ -89,23 +100,25 @@ function* familyProblems({
   relays,
   nameservers,
   ntpServers,
+  mtu,
   dhcp,
 }: NetworkSpec): Generator<Problem> {
   const family = isIpv6(cidr) ? 'IPv6' : 'IPv4';
   const inOptions = dhcp.options?.flatMap(({ addresses = [] }) => addresses);
-  const fields = { address, relays, nameservers, ntpServers, 'dhcp.options': inOptions };
+  const fields = { address, gateway, relays, nameservers, ntpServers, 'dhcp.options': inOptions };
   for (const [name, value = []] of Object.entries(fields)) {
     const other = [value].flat().find((each) => isIpv6(each) !== isIpv6(cidr));
     const hint = 'A Network has one address family. Apply a second one for the other';
     if (other) yield { field: `spec.${name}`, message: `${other} is not an ${family} address`, hint };
   }
   if (!isIpv6(cidr)) return;
-  if (gateway)
+  if (gateway && dhcp.mode === 'managed')
     yield {
       field: 'spec.gateway',
       message: 'DHCPv6 hands out no gateway',
       hint: 'Machines learn it from router advertisements',
     };
+  if (mtu && mtu < MIN_IPV6_MTU) yield { field: 'spec.mtu', message: `IPv6 needs at least ${MIN_IPV6_MTU}` };
   if (dhcp.mode === 'proxy')
     yield {
       field: 'spec.dhcp.mode',
@@ -126,7 +139,8 @@ function* placeProblems(spec: NetworkSpec): Generator<Problem> {
   }
   if (spec.assignAddress && !(spec.interface && spec.address))
     yield { field: 'spec.assignAddress', message: 'needs interface and address' };
-  const onSubnet = { address: spec.interface && spec.address, gateway: spec.gateway };
+  const gateway = spec.gateway && !isLinkLocal6(spec.gateway) ? spec.gateway : undefined;
+  const onSubnet = { address: spec.interface && spec.address, gateway };
   for (const [field, address] of Object.entries(onSubnet)) {
     if (address && !contains(hostsOf(subnet), address))
       yield { field: `spec.${field}`, message: `${address} is not a host address inside ${spec.cidr}` };
@@ -164,12 +178,12 @@ function* rangeProblems(spec: NetworkSpec): Generator<Problem> {
   }
 }
 
-function* optionProblems({ cidr, dhcp: { options = [] } }: NetworkSpec): Generator<Problem> {
+function* optionProblems({ cidr, mtu, dhcp: { options = [] } }: NetworkSpec): Generator<Problem> {
   const rules = OPTIONS[isIpv6(cidr) ? 'v6' : 'v4'];
   for (const [index, option] of options.entries()) {
     const { code } = option;
     const field = `spec.dhcp.options[${index}]`;
-    const own = rules.fields[code];
+    const own = mtu && code === MTU_OPTION && !isIpv6(cidr) ? 'mtu' : rules.fields[code];
     if (code > rules.last) yield { field, message: `the highest code is ${rules.last}` };
     if (own) yield { field, message: `option ${code} has a field of its own`, hint: `Use spec.${own}` };
     if (rules.own.includes(code)) yield { field, message: `option ${code} is set by Ingot itself` };
@@ -192,10 +206,10 @@ export function* ownProblems(spec: NetworkSpec): Generator<Problem> {
 }
 
 /** Fields that only a DHCP server hands out. They are kept, so that the mode can be switched back. */
-export function* unusedFields({ gateway, nameservers, domain, ntpServers, dhcp }: NetworkSpec): Generator<Problem> {
+export function* unusedFields({ ntpServers, dhcp }: NetworkSpec): Generator<Problem> {
   const { mode, range, leaseTime, options } = dhcp;
   if (mode === 'managed') return;
-  const groups = { spec: { gateway, nameservers, domain, ntpServers }, 'spec.dhcp': { range, leaseTime, options } };
+  const groups = { spec: { ntpServers }, 'spec.dhcp': { range, leaseTime, options } };
   for (const [parent, fields] of Object.entries(groups)) {
     for (const [name, value] of Object.entries(fields)) {
       if (value) yield { field: `${parent}.${name}`, message: `has no effect in ${mode} mode` };

@@ -61,6 +61,16 @@ export function contains({ first, last }: Span, address: string): boolean {
   return value >= first && value <= last;
 }
 
+/** Whether an interface with these prefixed addresses reaches `address` with no router. */
+export function isOnSubnet(address: string, prefixed: string[]): boolean {
+  return prefixed.some((each) => contains(subnetOf(each), address));
+}
+
+/** In fe80::/10, which every IPv6 interface reaches directly. */
+export function isLinkLocal6(address: string): boolean {
+  return /^fe[89ab][\da-f]:/.test(address);
+}
+
 export function overlap(a: Span, b: Span): boolean {
   return a.first <= b.last && b.first <= a.last;
 }

@@ -52,6 +52,10 @@ function normalized(normalize: (spelling: string) => string | undefined, wanted:
 
 export const macAddress = normalized(normalizeMac, 'a MAC address such as 52:54:00:12:34:56');
 export const ipAddress = normalized(normalizeIp, 'an IP address');
+export const ipAddressOrNone = normalized(
+  (spelling) => (/^none$/i.test(spelling) ? 'none' : normalizeIp(spelling)),
+  'an IP address',
+);
 export const prefixedAddress = normalized(
   normalizePrefixed,
   'an address with its prefix length, such as 192.0.2.11/24',

@@ -1,6 +1,14 @@
 import { z } from 'zod';
 import { flag, integer, text } from '../protocol/scalars.ts';
-import { ipAddress, isIpv6, macAddress, normalizePrefixed, prefixedAddress, withoutPrefix } from './addresses.ts';
+import {
+  ipAddress,
+  ipAddressOrNone,
+  isIpv6,
+  macAddress,
+  normalizePrefixed,
+  prefixedAddress,
+  withoutPrefix,
+} from './addresses.ts';
 import type { Path } from './validate.ts';
 
 // Linux allows 15 bytes (IFNAMSIZ).
@@ -17,7 +25,7 @@ const route = z.strictObject({
         'must be "default" or a subnet such as 198.51.100.0/24',
       ),
   ),
-  via: ipAddress,
+  via: ipAddress.optional().describe('The router. Without one, the subnet is on the link itself.'),
   metric: integer(0, 2 ** 31 - 1).optional(),
 });
 
@@ -43,14 +51,20 @@ const networkInterface = z.strictObject({
     })
     .optional(),
   vlan: z.strictObject({ id: integer(1, 4094), link: interfaceName }).optional(),
+  untagged: flag.optional().describe("With true, it does not take its Network's VLAN tag."),
   address: prefixedAddress.optional().describe('Shorthand for one entry of `addresses`.'),
   addresses: z.array(prefixedAddress).optional(),
-  gateway: ipAddress.optional().describe('Shorthand for a default route.'),
+  gateway: ipAddressOrNone.optional().describe("Shorthand for a default route, or `none`. By default its Network's."),
   routes: z.array(route).optional(),
-  nameservers: z.array(ipAddress).optional(),
-  search: z.array(text(z.string().regex(/^[\w.-]+$/, 'must be a domain name'))).optional(),
-  mtu: integer(68, 65535).optional(),
+  nameservers: z.array(ipAddress).optional().describe("By default its Network's. `[]` is none."),
+  search: z
+    .array(text(z.string().regex(/^[\w.-]+$/, 'must be a domain name')))
+    .optional()
+    .describe("By default its Network's `domain`. `[]` is none."),
+  mtu: integer(68, 65535).optional().describe("By default its Network's."),
   dhcp: flag.optional().describe('By default on for an interface with no address that is not in a bond.'),
+  dhcp6: flag.optional().describe('Asks for an IPv6 address by DHCPv6. Off by default.'),
+  acceptRa: flag.optional().describe('Whether it heeds IPv6 router advertisements. By default as the OS does.'),
 });
 export type NetworkInterface = z.output<typeof networkInterface>;
 
@@ -102,7 +116,8 @@ function* inconsistencies(interfaces: NetworkInterface[]): Generator<[Path, stri
       bonded.add(member);
     }
     for (const [at, { to, via }] of routes.entries()) {
-      if (to !== 'default' && isIpv6(to) !== isIpv6(via)) yield [[index, 'routes', at], 'mixes IPv4 and IPv6'];
+      if (!via && to === 'default') yield [[index, 'routes', at, 'via'], 'is required for a default route'];
+      if (via && to !== 'default' && isIpv6(to) !== isIpv6(via)) yield [[index, 'routes', at], 'mixes IPv4 and IPv6'];
     }
   }
 }

@@ -35,13 +35,14 @@ const spec = z.strictObject({
     .optional()
     .describe("Where machines reach Ingot. By default each server copy's own address. It cannot be changed."),
   assignAddress: flag.optional().describe('Put `address` on `interface` and bring the link up.'),
-  gateway: ipAddress.optional(),
+  gateway: ipAddress.optional().describe('An IPv6 one is for `external` mode, and may be link-local.'),
   nameservers: z.array(ipAddress).max(8).optional(),
   domain: text(z.string().regex(/^[\w.-]{1,253}$/, 'must be a domain name')).optional(),
   ntpServers: z.array(ipAddress).max(8).optional(),
+  mtu: integer(68, 65535).optional(),
   vlan: integer(1, 4094)
     .optional()
-    .describe("The agent's VLAN tag. Only for machines whose switch ports carry this subnet tagged."),
+    .describe('The tag that the agent and the installed system use. Only where switch ports carry this subnet tagged.'),
   secureBoot: flag.optional().describe("The default for its machines' `netboot.secureBoot`, discovered ones too."),
   discovery: discoverySettings.optional().describe('Off by default.'),
   dhcp: z.strictObject({

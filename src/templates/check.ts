@@ -17,6 +17,7 @@ const MACHINE_FIELDS = [
   'arch',
   'firmware',
   'interfaces',
+  'network',
   'disks',
   'mac',
   'address',

@@ -6,6 +6,7 @@ import { fieldName, type Path } from '../schema/validate.ts';
 import { renderCloudInit } from './cloud-init/render.ts';
 import { referencesIn, renderText, type Scope } from './expressions.ts';
 import { checkInput } from './inputs.ts';
+import { factsUsed } from './outdated.ts';
 import type { MachineView, Plan, PlanAction } from './plan.ts';
 import { holds, type Secrets, scopeOf, scrub } from './resolve.ts';
 import { attempt, mapTexts } from './values.ts';
@@ -106,6 +107,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
   mapTexts(cloudInit, (source) => {
     cloudInitIsDeferred ||= isDeferred(source);
   });
+  const uses: Plan['uses'] = {};
   const workers = Object.entries(machines).map(([worker, machine]) => {
     const { real, masked } = scopes(worker);
     const subject = { machine, workflowId: workflow.id, waits: namesOutput };
@@ -113,6 +115,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     const seeded = tasks.some(
       (task) => task.worker === worker && task.actions.some(({ uses }) => actionDefinitions.get(uses)?.needsSeed),
     );
+    uses[worker] = factsUsed(spec, seeded);
     const files = renderCloudInit(
       cloudInit,
       { ...subject, scope: real },
@@ -134,6 +137,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     params,
     cluster,
     workers: Object.fromEntries(workers),
+    uses,
     deferredCloudInit: cloudInitIsDeferred ? cloudInit : undefined,
     tasks,
   };

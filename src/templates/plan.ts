@@ -1,9 +1,11 @@
+import type { CompleteInterface } from '../networks/interfaces/complete.ts';
 import type { ActionDefinition } from '../protocol/actions/definition.ts';
 import { actionDefinitions } from '../protocol/actions/index.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
 import type { Labels } from '../schema/record.ts';
 import type { ParameterValues, TemplateCloudInit } from '../schema/template.ts';
 import type { Path } from '../schema/validate.ts';
+import type { MachineFact } from './outdated.ts';
 
 /** A machine as expressions see it: `{{hardware.name}}`. */
 export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'interfaces'> {
@@ -12,6 +14,8 @@ export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'i
   hostname: string;
   labels: Labels;
   disks: NonNullable<HardwareSpec['disks']>;
+  /** Its interfaces, completed from their Networks. The plans of version 0.1.0 lack it. */
+  network?: CompleteInterface[];
   /** Its first MAC, and its first static address with no prefix length. */
   mac?: string;
   address?: string;
@@ -61,6 +65,8 @@ export interface Plan {
   /** `claim` and `claims`, as expressions see them. */
   cluster?: Record<string, unknown>;
   workers: Record<string, { machine: MachineView; cloudInit: CloudInitFiles }>;
+  /** By worker, the facts of its machine that went into the plan. Where it is absent, any of them may have. */
+  uses?: Record<string, MachineFact[]>;
   /** Kept when it names a secret or an output, to be rendered at dispatch. */
   deferredCloudInit?: TemplateCloudInit;
   tasks: { name: string; worker: string; actions: PlanAction[] }[];

@@ -1,5 +1,7 @@
 import type { Queryable } from '../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
+import { completeInterfaces } from '../networks/interfaces/complete.ts';
+import { allNetworks, type NetworkRow } from '../networks/kind.ts';
 import { place } from '../records/files/origin.ts';
 import { requireRow } from '../records/store.ts';
 import { IngotError, type Problem, refusal } from '../schema/errors.ts';
@@ -45,7 +47,8 @@ export interface Planned {
   warnings: Problem[];
 }
 
-export function machineView({ id, name, labels, spec, status }: HardwareRow): MachineView {
+/** Without `networks`, its `network` holds only what its record says. */
+export function machineView({ id, name, labels, spec, status }: HardwareRow, networks: NetworkRow[] = []): MachineView {
   return {
     id,
     name,
@@ -55,6 +58,7 @@ export function machineView({ id, name, labels, spec, status }: HardwareRow): Ma
     arch: spec.arch,
     firmware: spec.firmware ?? status.firmware,
     interfaces: spec.interfaces,
+    network: completeInterfaces(spec, networks),
     disks: spec.disks ?? [],
     mac: macsOf(spec)[0],
     address: staticAddress(spec),
@@ -145,12 +149,13 @@ export async function planWorkflow(
     );
     if (problems.length > 0) throw refusal('invalid', problems);
     const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
+    const networks = await allNetworks(db);
     const native = withinBudget(() =>
       compile({
         spec,
         workflow,
         cluster,
-        machines: byWorker(machines, machineView),
+        machines: byWorker(machines, (machine) => machineView(machine, networks)),
         values: { ...parameters.values, ...stored.named },
       }),
     );

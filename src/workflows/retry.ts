@@ -1,10 +1,15 @@
 import type { Transaction } from '../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
+import { allNetworks } from '../networks/kind.ts';
 import { findRow } from '../records/store.ts';
+import { choosesBoot } from '../schema/bmc.ts';
 import { IngotError } from '../schema/errors.ts';
 import { isFinished, type RetryRequest } from '../schema/workflow.ts';
+import { changeSincePlan } from '../templates/outdated.ts';
 import { requireAvailable } from './availability.ts';
 import type { WorkflowRow } from './kind.ts';
+import { outdatedMessage } from './outdated.ts';
+import { machineView } from './planning.ts';
 import { assign, lockRuns, saveRuns } from './runs.ts';
 import { staleDisks } from './state/agent.ts';
 import { resumePoint, retry } from './state/control.ts';
@@ -37,12 +42,20 @@ export async function retryWorkflow(
     throw new IngotError('conflict', `${name} is still ${state}. Wait for it, or cancel it first`);
   if (state === 'success') throw new IngotError('conflict', `${name} succeeded. To do it again, create a new workflow`);
 
+  const networks = await allNetworks(tx);
   const machines: Record<string, HardwareRow> = {};
   for (const [worker, { hardware, hardwareId }] of Object.entries(workers)) {
     const row = await findRow(tx, hardwareKind, hardwareId, { lock: true });
     if (!row) throw new IngotError('conflict', `${hardware} has been deleted since ${name} ran. Create a new workflow`);
     const stale = staleDisks(run, worker, row.spec.disks);
     if (stale) throw new IngotError('conflict', stale);
+    const now = machineView(row, networks);
+    const planned = run.frozen.plan.workers[worker]?.machine;
+    // The plan says whether a BMC is asked to start the machine, and to choose what it boots.
+    const isDrivenAlike =
+      Boolean(planned?.bmc) === Boolean(now.bmc) && choosesBoot(planned?.bmc) === choosesBoot(now.bmc);
+    const change = changeSincePlan(run.frozen.plan, worker, now) ?? (isDrivenAlike ? undefined : 'its BMC');
+    if (change) throw new IngotError('conflict', outdatedMessage(row.name, change, name));
     machines[worker] = row;
   }
   const from = fromStart ? 0 : resumePoint(run);

@@ -256,6 +256,7 @@ describe('cloud-init', () => {
           match: { macaddress: '52:54:00:12:34:55' },
           dhcp4: true,
           'dhcp-identifier': 'mac',
+          'dhcp4-overrides': { 'route-metric': 100 },
           optional: true,
         },
         nic0: {
@@ -263,7 +264,7 @@ describe('cloud-init', () => {
           'set-name': 'nic0',
           dhcp4: false,
           addresses: ['192.0.2.11/24'],
-          routes: [{ to: '0.0.0.0/0', via: '192.0.2.1' }],
+          routes: [{ to: '0.0.0.0/0', via: '192.0.2.1', metric: 1 }],
           nameservers: { addresses: ['192.0.2.1'] },
         },
         nic1: {
@@ -289,7 +290,7 @@ describe('cloud-init', () => {
           link: 'bond0',
           dhcp4: false,
           addresses: ['2001:db8::11/64'],
-          routes: [{ to: '::/0', via: '2001:db8::1' }],
+          routes: [{ to: '::/0', via: '2001:db8::1', metric: 1 }],
         },
       },
     });

@@ -1,7 +1,7 @@
 import { contains } from '../../networks/subnets.ts';
 import type { NetbootContext } from '../context.ts';
 import type { Leasing } from '../leasing.ts';
-import { bootOffer, noteGrant } from '../offer.ts';
+import { bootOffer, firmwareOf, noteGrant } from '../offer.ts';
 import type { Exchange } from './exchange.ts';
 import { addressOption, NO_ADDRESS, Option, Type, typeOf } from './packet.ts';
 import { pxeClientOf } from './pxe.ts';
@@ -50,7 +50,9 @@ export class ManagedDhcp {
     const grant = await this.leasing.take(exchange, verb, wanted);
     if (!grant) return bound ? exchange.reply({ type: Type.nak }) : undefined;
 
-    const { address, gateway, nameservers } = grant;
+    const { address, nameservers } = grant;
+    // DHCP hands out the Network's netmask, and not every client takes a router outside it.
+    const gateway = grant.gateway && contains(network.subnet, grant.gateway) ? grant.gateway : undefined;
     const client = pxeClientOf(request);
     const boot = client ? await bootOffer(this.context, exchange, client, bound) : undefined;
     const hostname = machine && (machine.spec.hostname ?? machine.name);
@@ -61,7 +63,7 @@ export class ManagedDhcp {
       options: leaseOptions(network.spec),
       settings: subnetSettings(network.spec, { hostname, gateway, nameservers }),
     });
-    if (bound && machine) this.context.learning.saw(machine, { address });
+    if (bound && machine) this.context.learning.saw(machine, { address, firmware: firmwareOf(client) });
     // Renewals would soon push a machine's last boot out of its timeline.
     if (boot || request.ciaddr === NO_ADDRESS) noteGrant(exchange, address, bound, boot);
   }

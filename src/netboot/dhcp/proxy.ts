@@ -1,7 +1,7 @@
 import { contains } from '../../networks/subnets.ts';
 import type { Endpoint } from '../../schema/addresses.ts';
 import type { NetbootContext } from '../context.ts';
-import { bootOffer } from '../offer.ts';
+import { bootOffer, firmwareOf } from '../offer.ts';
 import type { Exchange } from './exchange.ts';
 import { addressOption, NO_ADDRESS, Option, Type, typeOf } from './packet.ts';
 import { pxeClientOf } from './pxe.ts';
@@ -19,7 +19,9 @@ export async function answerAsProxy(context: NetbootContext, exchange: Exchange,
 
   if (type === Type.request && !direct && chosen !== server) {
     const address = addressOption(request, Option.requestedAddress) ?? request.ciaddr;
-    if (machine && contains(network.subnet, address)) context.learning.saw(machine, { address });
+    // A request that neither takes an offer nor renews a lease is only a wish, which that server may refuse.
+    if (machine && (chosen || request.ciaddr === address) && contains(network.subnet, address))
+      context.learning.saw(machine, { address, firmware: firmwareOf(pxeClientOf(request)) });
     if (request.ciaddr === NO_ADDRESS)
       exchange.note('site-lease', `it asked the site's DHCP server${chosen ? ` ${chosen}` : ''} for ${address}`);
     return;

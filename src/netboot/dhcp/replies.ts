@@ -1,4 +1,4 @@
-import { leaseSeconds, optionBytes } from '../../networks/rules.ts';
+import { leaseSeconds, MTU_OPTION, optionBytes } from '../../networks/rules.ts';
 import { BROADCAST } from '../../networks/udp.ts';
 import { type Endpoint, netmaskOf } from '../../schema/addresses.ts';
 import type { NetworkSpec } from '../../schema/network.ts';
@@ -59,6 +59,7 @@ export function subnetSettings(spec: NetworkSpec, host: HostSettings = {}): Opti
   if (nameservers?.length) options.set(Option.nameservers, addressBytes(...nameservers));
   if (hostname) options.set(Option.hostname, Buffer.from(hostname));
   if (spec.domain) options.set(Option.domain, Buffer.from(spec.domain));
+  if (spec.mtu) options.set(MTU_OPTION, optionBytes({ code: MTU_OPTION, uint16: spec.mtu }));
   if (spec.ntpServers?.length) options.set(Option.ntpServers, addressBytes(...spec.ntpServers));
   for (const option of spec.dhcp.options ?? []) options.set(option.code, optionBytes(option));
   return options;

@@ -7,7 +7,7 @@ import { bootUrlAt, type NetbootContext } from '../context.ts';
 import type { Leasing } from '../leasing.ts';
 import type { Datagram } from '../listeners.ts';
 import type { Machine } from '../machines.ts';
-import { type Asker, type BootOffer, bootOffer, noteGrant } from '../offer.ts';
+import { type Asker, type BootOffer, bootOffer, firmwareOf, noteGrant } from '../offer.ts';
 import { ENTRY_SCRIPT, HTTP_ROOT, loaderPath } from '../paths.ts';
 import type { Outcome } from '../timeline.ts';
 import { macOf, netbootClientOf } from './client.ts';
@@ -125,7 +125,8 @@ export class Dhcp6Server {
 
     const { address, nameservers } = grant;
     const boot = renews ? undefined : await this.offer(request, asker, binds);
-    if (binds && machine) this.context.learning.saw(machine, { address });
+    if (binds && machine)
+      this.context.learning.saw(machine, { address, firmware: firmwareOf(netbootClientOf(request)) });
     // Renewals would soon push a machine's last boot out of its timeline.
     if (!renews) noteGrant(asker, address, binds, boot);
     return [

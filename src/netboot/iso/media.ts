@@ -2,7 +2,6 @@ import { LRUCache } from 'lru-cache';
 import type { HardwareRow } from '../../hardware/kind.ts';
 import { sourceAddress } from '../../networks/host.ts';
 import { servingAddress } from '../../networks/reports.ts';
-import { hostsOf } from '../../networks/subnets.ts';
 import { type BmcAddress, parseBmcAddress } from '../../schema/bmc.ts';
 import { buildCommand, efiSuffix, type LoaderName } from '../../schema/boot-image.ts';
 import { IngotError } from '../../schema/errors.ts';
@@ -81,7 +80,7 @@ export class BootMedia {
     const { arch, firmware = 'uefi' } = spec;
     for (const mac of macsOf(spec)) {
       for (const network of networks.all) {
-        const reservation = reservationOf(spec, mac, hostsOf(network.subnet));
+        const reservation = reservationOf(spec, mac, network);
         if (!reservation) continue;
         const bootUrl = bootUrlAt(this.context, await servingAddress(db, network));
         return {

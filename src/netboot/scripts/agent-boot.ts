@@ -56,7 +56,7 @@ function staticArguments({ address, prefix, gateway, nameservers }: Reservation)
     `ingot.address=${address}/${prefix}`,
     ...(gateway ? [`ingot.gateway=${gateway}`] : []),
     // The resolver reads no more.
-    ...(nameservers ? [`ingot.dns=${nameservers.slice(0, 3).join()}`] : []),
+    ...(nameservers?.length ? [`ingot.dns=${nameservers.slice(0, 3).join()}`] : []),
   ];
 }
 

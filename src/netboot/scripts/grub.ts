@@ -1,4 +1,4 @@
-import { cidrOf, subnetOf } from '../../networks/subnets.ts';
+import { cidrOf, isOnSubnet, subnetOf } from '../../networks/subnets.ts';
 import { isIpv6 } from '../../schema/addresses.ts';
 import { efiSuffix } from '../../schema/boot-image.ts';
 import type { BootClient } from '../decision.ts';
@@ -67,6 +67,7 @@ function agent(boot: AgentBoot): string {
 
 function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
   const { address, prefix, gateway } = reservation;
+  const isAfar = gateway && !isOnSubnet(gateway, [`${address}/${prefix}`]);
   // GRUB tells a card's MAC only once the card has an address. These are never sent from.
   const probes = Array.from({ length: MOST_NICS }, (_, index) => [
     `if [ -z "$card" ]; then net_add_addr probe${index} efinet${index} 169.254.0.${index + 1}; fi`,
@@ -84,6 +85,7 @@ function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
     `net_add_addr ingot $card ${address}`,
     ...(vlan ? [`net_set_vlan ingot ${vlan}`] : []),
     `net_add_route subnet ${cidrOf(subnetOf(`${address}/${prefix}`))} ingot`,
+    ...(isAfar ? [`net_add_route router ${gateway}/${isIpv6(address) ? 128 : 32} ingot`] : []),
     ...(gateway ? [`net_add_route default ${isIpv6(address) ? '::/0' : '0.0.0.0/0'} gw ${gateway}`] : []),
     `for try in 1 2 3 4 5 6; do source ${file(url)}; sleep 5; done`,
     ...onward(arch),

@@ -1,33 +1,51 @@
-import { isIpv6 } from '../../schema/addresses.ts';
-import { addressesOf, type NetworkInterface } from '../../schema/interfaces.ts';
+import { type CompleteInterface, completeInterfaces } from '../../networks/interfaces/complete.ts';
+import type { NetworkInterface } from '../../schema/interfaces.ts';
 
 type Stanza = Record<string, unknown>;
 
 const nonEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 
-function addressing(nic: NetworkInterface, dhcp: boolean): Stanza {
-  const { gateway, routes = [], nameservers, search, mtu } = nic;
-  const all = gateway ? [{ to: 'default', via: gateway }, ...routes] : routes;
+function dhcpOverrides({ dhcpMetric, dhcpIgnores }: CompleteInterface): Stanza | undefined {
+  if (dhcpMetric === undefined && !dhcpIgnores) return undefined;
   return {
-    dhcp4: dhcp,
+    'route-metric': dhcpMetric,
+    'use-routes': dhcpIgnores?.includes('routes') ? false : undefined,
+    'use-dns': dhcpIgnores?.includes('nameservers') ? false : undefined,
+  };
+}
+
+function addressing(nic: CompleteInterface): Stanza {
+  const { dhcp4, dhcp6, addresses, routes, nameservers, search } = nic;
+  return {
+    dhcp4,
+    dhcp6: dhcp6 || undefined,
     // netplan would identify itself by a DUID, and so get another lease than the one that the machine netbooted with.
-    'dhcp-identifier': dhcp ? 'mac' : undefined,
-    addresses: nonEmpty(addressesOf(nic)),
-    // cloud-init before 22.4 does not know `to: default`.
+    'dhcp-identifier': dhcp4 ? 'mac' : undefined,
+    'dhcp4-overrides': dhcp4 ? dhcpOverrides(nic) : undefined,
+    'dhcp6-overrides': dhcp6 ? dhcpOverrides(nic) : undefined,
+    'accept-ra': nic.acceptRa,
+    addresses: nonEmpty(addresses),
     routes: nonEmpty(
-      all.map((route) => (route.to === 'default' ? { ...route, to: isIpv6(route.via) ? '::/0' : '0.0.0.0/0' } : route)),
+      routes.map(({ to, via, metric, onLink }) => ({
+        to,
+        via,
+        metric,
+        'on-link': onLink,
+        scope: via ? undefined : 'link',
+      })),
     ),
-    nameservers: nameservers || search ? { addresses: nameservers, search } : undefined,
-    mtu,
+    nameservers:
+      nameservers.length + search.length > 0
+        ? { addresses: nonEmpty(nameservers), search: nonEmpty(search) }
+        : undefined,
+    mtu: nic.mtu,
   };
 }
 
 /** cloud-init's network configuration, version 2. Ports are matched by MAC, never by the order in which they come up. */
-export function networkConfig(interfaces: NetworkInterface[]): Stanza {
-  const bondOf = ({ name = '' }: NetworkInterface): NetworkInterface | undefined =>
-    interfaces.find(({ bond }) => bond?.members.includes(name));
-  const usesDhcp = (nic: NetworkInterface): boolean => nic.dhcp ?? (addressesOf(nic).length === 0 && !bondOf(nic));
-  const primary = interfaces.find((nic) => addressesOf(nic).length > 0) ?? interfaces.find(usesDhcp);
+export function networkConfigOf(interfaces: CompleteInterface[]): Stanza {
+  const carriesDhcp = (nic: CompleteInterface): boolean =>
+    interfaces.some((each) => (each.dhcp4 || each.dhcp6) && (each === nic || each.vlan?.link === nic.name));
   const sections: Record<string, Record<string, Stanza>> = {};
   for (const [index, nic] of interfaces.entries()) {
     const { name, mac, bond, vlan } = nic;
@@ -36,7 +54,7 @@ export function networkConfig(interfaces: NetworkInterface[]): Stanza {
       'set-name': mac && name,
       interfaces: bond?.members,
       // systemd would make a MAC up, which no DHCP server has a reservation for.
-      macaddress: bond && usesDhcp(nic) ? interfaces.find((port) => port.name === bond.members[0])?.mac : undefined,
+      macaddress: bond && carriesDhcp(nic) ? interfaces.find((port) => port.name === bond.members[0])?.mac : undefined,
       parameters: bond && {
         mode: bond.mode,
         // Without link monitoring a bond never fails over. cloud-init's schema wants a text.
@@ -45,12 +63,14 @@ export function networkConfig(interfaces: NetworkInterface[]): Stanza {
         'transmit-hash-policy': bond.hashPolicy,
       },
       ...vlan,
-      ...addressing({ mtu: bondOf(nic)?.mtu, ...nic }, usesDhcp(nic)),
-      // A port with no cable or no DHCP server would hold up every boot for two minutes.
-      optional: nic !== primary && addressesOf(nic).length === 0 ? true : undefined,
+      ...addressing(nic),
+      optional: nic.optional || undefined,
     };
     const section = bond ? 'bonds' : vlan ? 'vlans' : 'ethernets';
     sections[section] = { ...sections[section], [name ?? `ingot-port${index}`]: stanza };
   }
   return { version: 2, ...sections };
 }
+
+export const networkConfig = (interfaces: NetworkInterface[]): Stanza =>
+  networkConfigOf(completeInterfaces({ interfaces }, []));

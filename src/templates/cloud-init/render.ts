@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FAILSAFE_SCHEMA, load, YAMLException } from 'js-yaml';
+import { completeInterfaces } from '../../networks/interfaces/complete.ts';
 import type { Problem } from '../../schema/errors.ts';
 import type { TemplateCloudInit } from '../../schema/template.ts';
 import { isMapping, type Path } from '../../schema/validate.ts';
@@ -8,7 +9,7 @@ import { hasExpression, renderText, type Scope } from '../expressions.ts';
 import type { CloudInitFiles, MachineView } from '../plan.ts';
 import { ExpressionError, isJinja } from '../syntax.ts';
 import { attempt, mapTexts } from '../values.ts';
-import { networkConfig } from './network-config.ts';
+import { networkConfigOf } from './network-config.ts';
 
 /** The structure of a YAML text, with every scalar as text. */
 export function structureOf(text: string): unknown {
@@ -88,6 +89,6 @@ export function renderCloudInit(
       'local-hostname': machine.hostname,
       ...Object(render('metaData')),
     }),
-    networkConfig: file('networkConfig', '', networkConfig(machine.interfaces)),
+    networkConfig: file('networkConfig', '', networkConfigOf(machine.network ?? completeInterfaces(machine, []))),
   };
 }

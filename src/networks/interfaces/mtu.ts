@@ -1,0 +1,36 @@
+import { mtuOf } from '../rules.ts';
+import { bondOf, type Draft } from './tagging.ts';
+
+const ETHERNET_MTU = 1500;
+
+/** The MTU to set on each interface. The kernel gives a bond's ports the bond's, and no VLAN more than its parent's. */
+export function mtusOf(drafts: Draft[]): Map<Draft, number | undefined> {
+  const mtus = new Map<Draft, number | undefined>();
+  const vlansOn = ({ name }: Draft): Draft[] => drafts.filter(({ vlan }) => vlan && vlan.link === name);
+  const written = (draft: Draft): number | undefined =>
+    draft.mtu ?? drafts.find((port) => port.mtu && bondOf(port, drafts) === draft)?.mtu;
+  const ofNetworks = ({ networks }: Draft): number | undefined =>
+    networks.flatMap((network) => mtuOf(network) ?? []).sort((a, b) => a - b)[0];
+
+  /** What it needs for itself and for the VLANs on it. */
+  const needed = (draft: Draft): number | undefined => {
+    const own = ofNetworks(draft);
+    const most = Math.max(0, ...vlansOn(draft).flatMap((vlan) => needed(vlan) ?? []));
+    return written(draft) ?? (most > (own ?? ETHERNET_MTU) ? most : own);
+  };
+  /** `usual` is what it would have if no other VLAN had raised its parent's. */
+  const settle = (draft: Draft, parent: number | undefined, usual: number): void => {
+    const wanted = needed(draft) ?? (parent === undefined || parent === usual ? undefined : usual);
+    const mtu = wanted && Math.min(wanted, parent ?? wanted);
+    mtus.set(draft, mtu);
+    const actual = mtu ?? parent ?? ETHERNET_MTU;
+    const passedOn = Math.min(actual, written(draft) ?? (draft.vlan ? usual : ETHERNET_MTU));
+    for (const vlan of vlansOn(draft)) settle(vlan, actual, passedOn);
+  };
+  for (const draft of drafts) if (!draft.vlan) settle(draft, undefined, ETHERNET_MTU);
+  for (const draft of drafts) {
+    const bond = bondOf(draft, drafts);
+    if (bond) mtus.set(draft, mtus.get(bond));
+  }
+  return mtus;
+}

@@ -1,0 +1,105 @@
+import { isIpv6, withoutPrefix } from '../../schema/addresses.ts';
+import type { NetworkInterface } from '../../schema/interfaces.ts';
+import { cidrOf, isLinkLocal6, isOnSubnet, subnetOf } from '../subnets.ts';
+import { type Draft, holds } from './tagging.ts';
+
+export interface Route {
+  /** A subnet. A default route has `0.0.0.0/0` or `::/0`. */
+  to: string;
+  /** Absent if the subnet is on the link itself. */
+  via?: string;
+  metric?: number;
+  /** `via` is in none of the interface's subnets, so the kernel must be told that it is a neighbour. */
+  onLink?: boolean;
+}
+
+interface Routing {
+  routes: Route[];
+  dhcpMetric?: number;
+}
+
+/** What netplan and NetworkManager give the routes of their first DHCP port. */
+const FIRST_DHCP_METRIC = 100;
+
+export const isDefault = ({ to }: Route): boolean => to.endsWith('/0');
+
+const everywhere = (via: string): string => (isIpv6(via) ? '::/0' : '0.0.0.0/0');
+
+/** The routes that an interface's record gives, its gateway first. */
+export function writtenRoutes({ gateway, routes = [] }: Pick<NetworkInterface, 'gateway' | 'routes'>): Route[] {
+  return [
+    ...(gateway && gateway !== 'none' ? [{ to: everywhere(gateway), via: gateway }] : []),
+    // The kernel refuses a destination that has host bits.
+    ...routes.map((route) => ({
+      ...route,
+      to: route.to === 'default' ? everywhere(route.via ?? '') : cidrOf(subnetOf(route.to)),
+    })),
+  ];
+}
+
+function inheritedRoutes({ gateway, networks, addresses }: Draft, written: Route[], own: string[]): Route[] {
+  const routes: Route[] = [];
+  for (const network of networks) {
+    const via = gateway === 'none' || own.includes(network.gateway ?? '') ? undefined : network.gateway;
+    if ([...written, ...routes].some(({ to }) => to === everywhere(network.cidr))) continue;
+    const { prefix } = subnetOf(network.cidr);
+    const isNarrow = addresses.every((address) => !holds(network, address) || subnetOf(address).prefix > prefix);
+    if (via) routes.push({ to: everywhere(via), via });
+    // With a longer prefix than its Network's and no router, it would not reach the rest of the Network.
+    else if (isNarrow && !written.some(({ to }) => to === network.cidr)) routes.push({ to: network.cidr });
+  }
+  return routes;
+}
+
+/** The lowest free metric from `wanted` on, which is then taken. */
+function take(taken: Set<number>, wanted: number): number {
+  let metric = wanted;
+  while (taken.has(metric)) metric++;
+  taken.add(metric);
+  return metric;
+}
+
+/**
+ * Each interface's routes. No two default routes of a family share a metric, so exactly one is preferred: the record's
+ * go first and keep any metric that they have, then come the Networks', then DHCP's. Within each, the first listed wins.
+ */
+export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
+  const own = drafts.flatMap(({ addresses }) => addresses.map(withoutPrefix));
+  const all = drafts.map((draft) => {
+    const written = [...new Map(writtenRoutes(draft).map((route) => [JSON.stringify(route), route])).values()];
+    return { draft, written, inherited: inheritedRoutes(draft, written, own) };
+  });
+  const asking = drafts
+    .filter(({ dhcp4, dhcp6, gateway }) => (dhcp4 || dhcp6) && gateway !== 'none')
+    .sort((a, b) => Number(Boolean(b.dhcp || b.dhcp6)) - Number(Boolean(a.dhcp || a.dhcp6)));
+
+  const used = new Set<number>();
+  for (const ipv6 of [false, true]) {
+    const competes = (route: Route): boolean => isDefault(route) && isIpv6(route.to) === ipv6;
+    const written = all.flatMap((each) => each.written).filter(competes);
+    const inherited = all.flatMap((each) => each.inherited).filter(competes);
+    // An IPv6 route is never sure to be alone: a router may advertise another on any link.
+    const isAlone = !ipv6 && written.length + inherited.length + asking.length === 1;
+    if (isAlone) continue;
+    const taken = new Set<number>();
+    const numbered = written.filter(({ metric }) => metric !== undefined);
+    const unnumbered = written.filter(({ metric }) => metric === undefined);
+    // For IPv6 the kernel reads 0 as 1024.
+    for (const route of numbered) route.metric = take(taken, route.metric || Number(ipv6));
+    for (const route of unnumbered) route.metric = take(taken, 1);
+    for (const route of inherited) route.metric = take(taken, Math.max(1, ...taken));
+    for (const metric of taken) used.add(metric);
+  }
+  // One metric serves both families, because netplan takes no more for an interface.
+  const isContested = asking.length > 1 || used.size > 0;
+  const dhcpMetrics = new Map(isContested ? asking.map((draft) => [draft, take(used, FIRST_DHCP_METRIC)]) : []);
+
+  return new Map(
+    all.map(({ draft, written, inherited }) => {
+      const routes = [...written, ...inherited];
+      for (const route of routes)
+        if (route.via && !isLinkLocal6(route.via) && !isOnSubnet(route.via, draft.addresses)) route.onLink = true;
+      return [draft, { routes, dhcpMetric: dhcpMetrics.get(draft) }];
+    }),
+  );
+}
