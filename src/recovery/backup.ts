@@ -10,6 +10,7 @@ import { addKeys, formatKeys, readKeys } from '../secrets/key-file.ts';
 import { KEY_SETTING, type KeySetting } from '../secrets/keyring.ts';
 import { version } from '../system/package.ts';
 import { flush, writePrivateFile } from '../system/private-file.ts';
+import { markRestored } from './continuity.ts';
 import { postgresClient, tar } from './programs.ts';
 
 export const BACKUP_SETTING = 'last-backup';
@@ -151,6 +152,14 @@ async function load(url: string, major: number, dump: string, before: string): P
   if (!failure && !refusal) return;
   const causes = [await script.ended.catch((error: unknown) => error), refusal].filter(Boolean).map(messageOf);
   throw new IngotError('failed', `the restore failed, and the database is as it was:\n${causes.join('\n')}`);
+}
+
+/** For a database that was put back by other means, together with the data directory. */
+export function restoreSnapshot({ url }: Installation): Promise<void> {
+  return withConnection(url, async (client) => {
+    if (!isIngots(await tablesOf(client)) || !(await markRestored(client)))
+      throw new IngotError('failed', `the database ${client.database} holds no Ingot. Check DATABASE_URL`);
+  });
 }
 
 /** `confirm` is asked before a database that is in use is replaced. */

@@ -38,14 +38,30 @@ async function runBackup(target: string, options: Options, command: Command): Pr
     );
 }
 
-async function runRestore(file: string, options: Options, command: Command): Promise<void> {
+const AFTER_RESTORE = 'It will cancel unfinished workflows, and hold every machine until: ingot hardware resume';
+
+async function runSnapshot(options: Options, command: Command): Promise<void> {
+  const { restoreSnapshot } = await import('../../recovery/backup.ts');
+  // Like a backup, this needs a database that exists, and works whether or not a server is using it.
+  await withInstallation(options, 'backup', restoreSnapshot);
+  if (printData(command, { snapshot: true })) return;
+  console.log(`Marked the database as restored. Now start the server.\n${AFTER_RESTORE}`);
+}
+
+async function runRestore(
+  file: string | undefined,
+  options: Options & { snapshot?: boolean },
+  command: Command,
+): Promise<void> {
+  if (options.snapshot && file === undefined) return runSnapshot(options, command);
+  if (options.snapshot || file === undefined) command.error('error: give either the file of a backup or --snapshot');
   const { restore } = await import('../../recovery/backup.ts');
   const manifest = await withInstallation(options, 'restore', (installation) =>
     restore(installation, resolve(file), (question) => confirm(command, question)),
   );
   if (printData(command, manifest)) return;
   console.log(`Restored the backup of ${manifest.createdAt}. Now start the server.`);
-  console.log('It will cancel unfinished workflows, and hold every machine until: ingot hardware resume');
+  console.log(AFTER_RESTORE);
 }
 
 export function addBackupCommands(program: Command): void {
@@ -57,8 +73,9 @@ export function addBackupCommands(program: Command): void {
       examples('ingot backup /srv/backups', 'DATABASE_URL=postgres://db.example/ingot ingot backup ingot.tar'),
     )
     .action(runBackup);
-  addServerOptions(program.command('restore <file>'), 'data-dir', 'key-file')
+  addServerOptions(program.command('restore [file]'), 'data-dir', 'key-file')
     .description('Put a backup in place of the database. The server must be stopped, and will then hold every machine.')
-    .addHelpText('after', examples('ingot restore ingot.tar'))
+    .option('--snapshot', 'in place of a file: the database and the data directory have come back from a disk snapshot')
+    .addHelpText('after', examples('ingot restore ingot.tar', 'ingot restore --snapshot'))
     .action(runRestore);
 }
