@@ -8,6 +8,9 @@ import { parameterValues } from './template.ts';
 
 export const MOST_MACHINES = 10_000;
 
+/** How the command line and messages write the `op` of a demand on the inventory. */
+export const OPERATOR_SIGNS = { gte: '>=', lte: '<=', ne: '!=', gt: '>', lt: '<', eq: '=', contains: '~' };
+
 const labelText = z.string().min(1, 'must not be empty');
 const fullSelector = z.strictObject({
   labels: z.union([labelsSchema, labelText]).optional(),

@@ -1,12 +1,10 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Client } from '../../client/client.ts';
 import { IngotError, type Problem } from '../../schema/errors.ts';
-import type { Selector } from '../../schema/fleet.ts';
+import { OPERATOR_SIGNS, type Selector } from '../../schema/fleet.ts';
 import type { IngotRecord, KindSchema } from '../../schema/record.ts';
 import { examples } from '../arguments.ts';
 import { printWarnings } from '../output.ts';
-
-const OPERATORS = { '>=': 'gte', '<=': 'lte', '!=': 'ne', '>': 'gt', '<': 'lt', '=': 'eq', '~': 'contains' };
 
 interface Demand {
   field: string;
@@ -16,8 +14,9 @@ interface Demand {
 
 function collectDemand(text: string, earlier: Demand[] = []): Demand[] {
   const [, field, sign, value] = /^\s*(?:inventory\.)?(\w+)\s*([<>!]=|[<>=~])\s*(.+)$/.exec(text) ?? [];
-  if (!value) throw new InvalidArgumentError('Write FIELD, then one of >= <= > < = != ~, then a value.');
-  return [...earlier, { field: `inventory.${field}`, op: OPERATORS[sign as keyof typeof OPERATORS], value }];
+  const [op] = Object.entries(OPERATOR_SIGNS).find(([, each]) => each === sign) ?? [];
+  if (!op || !value) throw new InvalidArgumentError('Write FIELD, then one of >= <= > < = != ~, then a value.');
+  return [...earlier, { field: `inventory.${field}`, op, value }];
 }
 
 export interface SelectorOptions {

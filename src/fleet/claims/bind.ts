@@ -12,6 +12,7 @@ import { templateKind } from '../../templates/kind.ts';
 import { groupKind, lockPlacement, membersOf, occupancyOf } from '../groups.ts';
 import { type Candidate, obstacles, place } from '../placement.ts';
 import { inventoryColumn, labelCondition, meetsInventory } from '../selection.ts';
+import { shortfallOf } from '../shortfall.ts';
 import { namesPeers } from './cluster.ts';
 import type { ClaimRow, StoredClaim } from './status.ts';
 
@@ -47,15 +48,6 @@ async function freeMachines(db: Queryable, { spec }: ClaimRow, needsAddress: boo
         score: met.reduce((sum, { weight }) => sum + weight, 0),
       };
     });
-}
-
-async function countMatches(db: Queryable, { spec: { selector } }: ClaimRow): Promise<number> {
-  const sql = new Parameters();
-  const rows = await db.query<{ inventory: Inventory | null }>(
-    `select ${inventoryColumn([selector])} from hardware where ${labelCondition(selector, sql)}`,
-    sql.values,
-  );
-  return rows.filter(({ inventory }) => meetsInventory(selector, inventory)).length;
 }
 
 /** Locks the chosen machines, and says whether they are still as they were read. */
@@ -110,14 +102,15 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
     if (!chosen) {
       const unaddressed = free.filter(({ addressed }) => !addressed).length;
       const shunned = free.length - unaddressed - candidates.length;
+      const { matches, unmet } = await shortfallOf(tx, spec.selector);
       const clauses = [
-        counted(await countMatches(tx, claim), 'matches', 'match'),
+        counted(matches, 'matches', 'match'),
         counted(free.length, 'is free', 'are free'),
         unaddressed > 0 && `${counted(unaddressed, 'lacks', 'lack')} the static address that the template needs`,
         shunned > 0 && `${counted(shunned, 'was', 'were')} replaced in this claim`,
         ...(group && !group.spec.policy.startsWith('soft') ? obstacles(candidates, group.spec, held) : []),
       ];
-      return { ...status, obstacle: clauses.filter(Boolean).join(', ') };
+      return { ...status, obstacle: [clauses.filter(Boolean).join(', '), ...unmet].join('; ') };
     }
     if (!(await holdUnchanged(tx, chosen))) continue;
     if (group) tx.changed('PlacementGroup', group.id);
