@@ -8,7 +8,7 @@ import type { Log } from '../system/log.ts';
 import { advanceClaim } from './claims/advance.ts';
 import { type ClaimRow, claimTable, observeClaims } from './claims/status.ts';
 import { isSame, type Workshop } from './jobs.ts';
-import { advanceRollout, observeRollouts, type RolloutRow, rolloutTable } from './rollouts/advance.ts';
+import { advanceApproved, advanceRollout, observeRollouts, type RolloutRow, rolloutTable } from './rollouts/advance.ts';
 import { nextTargets } from './rollouts/progress.ts';
 
 const SWEEP_MS = 3000;
@@ -19,6 +19,9 @@ const TOPICS = ['Hardware', 'Workflow', 'Claim', 'Rollout', 'PlacementGroup'];
 const UNSETTLED = "state in ('pending', 'failed') or state = 'bound' and spec->>'template' is not null";
 const LOST_A_MEMBER =
   "jsonb_array_length(status->'members') <> (select count(*) from hardware where claim_id = claims.id)";
+
+/** Rollouts that an older version made. From now on they keep to the site's values of today. */
+const UNAPPROVED = "select id from rollouts where state in ('running', 'paused', 'stopped') and not status ? 'images'";
 
 /** Changes with anything that could let a pending claim bind. */
 const POOL_DIGEST = `select concat(
@@ -58,7 +61,7 @@ export class FleetReconciler {
       const sweep = began - sweptAt >= SWEEP_MS;
       if (sweep) sweptAt = began;
       hints.gap = false;
-      await this.moveRollouts().catch((error: unknown) => this.report(error));
+      await this.moveRollouts(sweep).catch((error: unknown) => this.report(error));
       await this.moveClaims(sweep).catch((error: unknown) => this.report(error));
       // A busy site sends hints without a break, and this must leave most of the server to its agents.
       const rest = Math.min(LONGEST_REST_MS, Math.max(SHORTEST_REST_MS, 2 * (performance.now() - began)));
@@ -93,7 +96,9 @@ export class FleetReconciler {
     });
   }
 
-  private async moveRollouts(): Promise<void> {
+  private async moveRollouts(sweep: boolean): Promise<void> {
+    for (const { id } of sweep ? await this.db.query<{ id: string }>(UNAPPROVED) : [])
+      await this.step(rolloutTable, id, advanceApproved);
     const rows = await this.db.query<RolloutRow>(
       `select ${ROW_COLUMNS} from rollouts where active order by created_at`,
     );

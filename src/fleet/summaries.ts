@@ -12,6 +12,7 @@ const MACHINES = `
     'held', nullif(s."heldAt" is not null, false),
     'adopted', nullif(s."adoptedAt" is not null, false),
     'connected', nullif(g.stream_id is not null, false), 'power', p.state, 'bmcTrouble', p.trouble,
+    'powerFailure', p.failure,
     'product', i.system->'product', 'serial', i.system->'serial', 'cpuThreads', i."cpuThreads", 'memory', i.memory,
     'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts
   from hardware h left join agents g on g.hardware_id = h.id
@@ -35,13 +36,15 @@ type MachineRow = Pick<MachineSummary, 'id' | 'name' | 'labels' | 'phase'> & {
 };
 type WorkRow = Row<unknown, WorkflowStatus> & { machine: string };
 
-function summarizeWork(name: string, { state, message, template, actions }: WorkflowStatus): WorkSummary {
+function summarizeWork(name: string, status: WorkflowStatus): WorkSummary {
+  const { state, message, template, actions, awaitingConfirmation } = status;
   const planned = actions.filter(({ cleanup }) => !cleanup);
   const running = actions.find((action) => action.state === 'running');
   const { bytes = 0, totalBytes } = running?.attempts.at(-1)?.progress ?? {};
   const passed = planned.filter((action) => action.state === 'success').length;
   const done = (passed + (totalBytes ? Math.min(1, bytes / totalBytes) : 0)) / planned.length;
-  return { name, template: template.name, state, message, action: running?.name, done };
+  const awaitsConfirmation = awaitingConfirmation && true;
+  return { name, template: template.name, state, message, action: running?.name, awaitsConfirmation, done };
 }
 
 export interface Summaries {

@@ -49,10 +49,18 @@ export const rolloutStates = ['running', 'paused', 'stopped', 'success', 'failed
 
 const template = z.object({ id: z.string(), name: z.string(), revision: z.number() });
 
+const image = z.object({ name: z.string(), digest: z.string().describe('Of the file that it was made from.') });
+export type ApprovedImage = z.output<typeof image>;
+
 const status = z.object({
   state: z.enum(rolloutStates).describe('`stopped` by failures, with machines left; `failed` with none left.'),
   message: z.string(),
   template,
+  images: z.array(image).optional().describe('The library images that it installs, as they were when it was created.'),
+  changedSince: z
+    .array(z.string())
+    .optional()
+    .describe('What had changed when it was last resumed or retried. It goes on with the earlier values.'),
   listedAt: timestamp,
   startedBy: z.string().optional().describe('The token that created it.'),
   claimId: z.string().optional(),
@@ -75,6 +83,7 @@ export const rolloutSchema: KindSchema<RolloutSpec, RolloutStatus> = {
 
 export const rolloutPreview = z.object({
   template,
+  images: z.array(image),
   listedAt: timestamp,
   targets: z.array(target),
   warnings: z.array(problemSchema),

@@ -13,7 +13,7 @@ export interface SiteValues {
 }
 
 export const only = (values: ParameterValues, names: string[]): ParameterValues =>
-  Object.fromEntries(Object.entries(values).filter(([name]) => names.includes(name)));
+  Object.fromEntries(names.filter((name) => Object.hasOwn(values, name)).map((name) => [name, values[name]]));
 
 export function currentValues(db: Queryable): SiteValues {
   return {

@@ -3,9 +3,9 @@ import { imageKind } from '../images/kind.ts';
 import { isHttpUrl, isLoopback, parseChecksum } from '../protocol/image.ts';
 import { getRecord, requireRow } from '../records/store.ts';
 import { IngotError, type Problem } from '../schema/errors.ts';
-import type { Image } from '../schema/image.ts';
+import type { Image, ImageSummary } from '../schema/image.ts';
 import { isOfficial } from '../schema/official-images.ts';
-import { type Plan, type PlanAction, stepsOf } from '../templates/plan.ts';
+import { type Plan, type PlanAction, type Step, stepsOf } from '../templates/plan.ts';
 import type { Review } from '../templates/review.ts';
 import type { PlanCheck } from './planning.ts';
 
@@ -21,12 +21,20 @@ function imageSteps(plan: Plan): { action: PlanAction; worker: string; image: st
     .filter(({ image }) => image !== '');
 }
 
-async function lookUp(db: Queryable, name: string, field: string): Promise<Image | Problem[]> {
+/** The ids of contents to install in place of the present ones, by the name of their image. */
+type Contents = Record<string, string>;
+
+async function lookUp(db: Queryable, name: string, field: string, contents: Contents): Promise<Image | Problem[]> {
   try {
     const { id } = await requireRow(db, imageKind, name, { field });
     // Holds off a delete or a replacement until the workflow's use is stored.
     await db.query('select from images where id = $1 for share', [id]);
-    return await getRecord(db, imageKind, id);
+    const image = await getRecord(db, imageKind, id);
+    if (!Object.hasOwn(contents, image.metadata.name)) return image;
+    const [content] = await db.query<{ summary: ImageSummary }>('select summary from image_contents where id = $1', [
+      contents[image.metadata.name],
+    ]);
+    return { ...image, status: { ...content?.summary, state: 'ready', inUseBy: image.status.inUseBy } };
   } catch (error) {
     if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
     const hint = `Fetch it with: ingot image add ${name}`;
@@ -56,8 +64,8 @@ function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: 
   }
 }
 
-/** Pins each library image that a plan names to its content of today, and keeps that until the workflow ends. */
-export const imageCheck: PlanCheck = {
+/** Pins each library image that a plan names to one content, and keeps that until the workflow ends. */
+export const imageCheckWith = (contents: Contents): PlanCheck => ({
   async review(db, plan) {
     const review: Review = { problems: [], warnings: [] };
     for (const { action, worker, image } of imageSteps(plan)) {
@@ -69,7 +77,7 @@ export const imageCheck: PlanCheck = {
         if (isLoopback(url)) review.warnings.push({ field, message, hint });
         continue;
       }
-      const found = await lookUp(db, image, field);
+      const found = await lookUp(db, image, field, contents);
       if (Array.isArray(found)) {
         review.problems.push(...found);
         continue;
@@ -83,9 +91,28 @@ export const imageCheck: PlanCheck = {
   async stored(tx, plan) {
     const names = imageSteps(plan).flatMap(({ image }) => (isHttpUrl(image) ? [] : [image]));
     if (names.length === 0) return;
-    await tx.query('insert into image_uses select $1, id, content_id from images where name = any($2)', [
-      plan.workflow.id,
-      names,
-    ]);
+    await tx.query(
+      'insert into image_uses select $1, id, coalesce(($3::jsonb->>name)::uuid, content_id) from images where name = any($2)',
+      [plan.workflow.id, names, JSON.stringify(contents)],
+    );
   },
-};
+});
+
+export const imageCheck = imageCheckWith({});
+
+/** For a retry. The library does not keep the content of a finished workflow once its image has another. */
+export async function requireContents(tx: Queryable, { id, name }: Plan['workflow'], steps: Step[]): Promise<void> {
+  const pinned = steps.flatMap(({ action }) =>
+    action.uses === 'write-image' && action.with.index ? [action.with] : [],
+  );
+  if (pinned.length === 0) return;
+  const kept = await tx.query<{ index: string }>(
+    `select summary->>'index' as index from image_uses join image_contents c on c.id = content_id
+     where workflow_id = $1 for key share of c`,
+    [id],
+  );
+  const lost = pinned.find((input) => !kept.some(({ index }) => index === input.index));
+  if (!lost) return;
+  const message = `the image ${lost.image} has been changed or deleted since ${name} was created. Create a new workflow`;
+  throw new IngotError('conflict', message);
+}

@@ -60,8 +60,8 @@ export function fleetRoutes(api: Api, db: Database, workshop: Workshop): void {
       },
     },
     async ({ body }) => {
-      const { template, listedAt, targets, warnings } = await planRollout(db, workshop.planning, body.spec);
-      return { template, listedAt, targets, warnings };
+      const { template, images, listedAt, targets, warnings } = await planRollout(db, workshop.planning, body.spec);
+      return { template, images, listedAt, targets, warnings };
     },
   );
 }

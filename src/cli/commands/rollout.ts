@@ -53,6 +53,7 @@ async function create(name: string, options: CreateOptions, command: Command): P
   const installed = chosen.filter((target) => target.installed).length;
   const summary = [
     `This runs ${preview.template.name} on ${counted(chosen.length, 'machine')} and skips ${preview.targets.length - chosen.length}: ${paceOf(pace)}.`,
+    ...preview.images.map(({ name, digest }) => `It installs ${name} as that is now (${digest.slice(0, 19)}).`),
     ...(installed > 0 ? [`It may erase ${counted(installed, 'installed system')}.`] : []),
   ].join(' ');
 
@@ -81,6 +82,11 @@ async function create(name: string, options: CreateOptions, command: Command): P
 async function plainVerb(name: string, _: unknown, command: Command): Promise<void> {
   const client = connect();
   const rollout = await client.request<Rollout>('POST', recordPath(rolloutSchema, name, command.name()));
+  const { changedSince } = rollout.status;
+  if (changedSince && /^(resume|retry)$/.test(command.name())) {
+    const message = `${name} keeps what it was approved with, and ignores the changes to ${changedSince.join(', ')}`;
+    printWarnings([{ message, hint: 'To install those, create a new rollout' }]);
+  }
   await report(command, client, rolloutView, rollout);
 }
 

@@ -91,6 +91,7 @@ export const rolloutView: FleetView<RolloutSpec, RolloutStatus> = {
         Rollout: metadata.name,
         State: `${status.state}; ${status.message}`,
         Template: `${status.template.name}, revision ${status.template.revision}`,
+        Images: status.images?.map(({ name, digest }) => `${name} (${digest})`).join(', ') || undefined,
         Pace: paceOf(spec),
       },
       ['HARDWARE', 'DOMAIN', 'STATE', 'WORKFLOW', 'DETAIL'],

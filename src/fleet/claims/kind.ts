@@ -9,11 +9,13 @@ import { type IngotError, refusal } from '../../schema/errors.ts';
 import { parse } from '../../schema/validate.ts';
 import { groupKind, lockPlacement } from '../groups.ts';
 import { imported, isSame, type Workshop } from '../jobs.ts';
+import { holdNeeds, needsOf } from '../needs.ts';
 import { checkSelector } from '../selection.ts';
 import { checkWork, lostSecrets, secretParams } from '../work.ts';
 import { advanceClaim } from './advance.ts';
-import { type ClaimKind, claimTable, observeClaim, observeClaims, type StoredClaim } from './status.ts';
+import { type ClaimKind, type ClaimRow, claimTable, observeClaim, observeClaims, type StoredClaim } from './status.ts';
 import { requireConfirmation } from './verbs.ts';
+import { howNewMembersDiffer, workOfClaim } from './work.ts';
 
 type Submitted = Submission<ClaimSpec, StoredClaim>;
 
@@ -92,12 +94,15 @@ async function admit(submission: Submitted, workshop: Workshop): Promise<Admissi
     if (error.code === 'invalid') throw error;
   };
   const status = existing?.status ?? (isImport ? await carriedStatus(submission, spec) : EMPTY);
-  return {
-    spec,
-    secrets,
-    status: { ...status, startedBy: actor },
-    stored: (row) => advanceClaim(tx, workshop, row, { onRefusal }),
+  const stored = async (row: ClaimRow): Promise<void> => {
+    const { planning } = workshop;
+    if (spec.template) await holdNeeds(tx, spec.template, await needsOf(tx, planning, await workOfClaim(tx, row)));
+    const grows = existing && spec.count > existing.status.members.length;
+    const message = grows && (await howNewMembersDiffer(tx, planning, row));
+    if (message) warn({ field: 'spec.count', message });
+    await advanceClaim(tx, workshop, row, { onRefusal });
   };
+  return { spec, secrets, status: { ...status, startedBy: actor }, stored };
 }
 
 export function claimKind(workshop: Workshop): ClaimKind {

@@ -6,6 +6,8 @@ import { type RolloutSpec, type RolloutStatus, rolloutSchema, type Target } from
 import { busyWith } from '../../workflows/availability.ts';
 import { followed, holdsOwnWork, MOST_STARTS, outcomesOf, startJob, storeStatus, type Workshop } from '../jobs.ts';
 import { unmasked } from '../work.ts';
+import { approve, approvedWorkshop, dropApproval } from './approval.ts';
+import { noteDownloads } from './downloads.ts';
 import { nextTargets, summarized } from './progress.ts';
 import { installedOn, skipReason } from './targets.ts';
 
@@ -36,7 +38,9 @@ export async function observeRollout(db: Queryable, row: RolloutRow): Promise<Ro
 
 /** The operator agreed to erase what the machine held when the list was made, and nothing newer. */
 function newerSystem({ listedAt }: RolloutStatus, machine: HardwareRow, target: Target): string | undefined {
-  const { installed } = machine.status;
+  const { installed, wipe } = machine.status;
+  // Whoever has it now did not ask for this rollout's parameters.
+  if (wipe && wipe.reason !== 'accept' && wipe.requestedAt > listedAt) return 'wiped since the list was made';
   if (!installedOn(machine) || holdsOwnWork(machine, target)) return undefined;
   const isNewer = !target.installed || (installed && installed.at > listedAt);
   return isNewer
@@ -71,11 +75,31 @@ export async function advanceRollout(
 ): Promise<void> {
   const status = from ?? (await observeRollout(tx, rollout));
   const targets = [...status.targets];
+  const succeeded = targets.filter(
+    ({ state }, at) => state === 'success' && rollout.status.targets[at]?.state !== state,
+  );
+  await noteDownloads(tx, rollout.id, succeeded);
+  let approved: Workshop | undefined;
   // One at a time, because a skip frees a place and a refusal may stop the rollout.
   for (let turns = 0; turns < MOST_STARTS; turns++) {
     const [next] = nextTargets(rollout.spec, { ...status, targets });
     if (!next) break;
-    targets[targets.indexOf(next)] = await takeTurn(tx, workshop, rollout, next);
+    approved ??= await approvedWorkshop(tx, workshop, rollout.id);
+    if (!approved) return advanceApproved(tx, workshop, rollout, status);
+    targets[targets.indexOf(next)] = await takeTurn(tx, approved, rollout, next);
   }
-  await storeStatus(tx, rolloutTable, rollout, summarized(rollout.spec, { ...status, targets }));
+  const after = summarized(rollout.spec, { ...status, targets });
+  if (after.state === 'success' || after.state === 'cancelled') await dropApproval(tx, rollout.id);
+  await storeStatus(tx, rolloutTable, rollout, after);
+}
+
+/** For a rollout that begins or goes on. It first gets a copy of what its workflows read, where it lacks one. */
+export async function advanceApproved(
+  tx: Transaction,
+  workshop: Workshop,
+  rollout: RolloutRow,
+  from?: RolloutStatus,
+): Promise<void> {
+  const status = await approve(tx, workshop.planning, rollout, from ?? (await observeRollout(tx, rollout)));
+  await advanceRollout(tx, workshop, rollout, status);
 }

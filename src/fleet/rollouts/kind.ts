@@ -19,6 +19,7 @@ import { claimTable } from '../claims/status.ts';
 import { imported, isSame, type Workshop } from '../jobs.ts';
 import { lostSecrets, secretNames, secretParams } from '../work.ts';
 import {
+  advanceApproved,
   advanceRollout,
   observeRollout,
   observeRollouts,
@@ -40,7 +41,11 @@ function listed(texts: string[]): string {
 }
 
 async function admitNew({ tx, spec: given, actor, warn }: Submitted, workshop: Workshop): Promise<Admitted> {
-  const { template, targets, warnings, work, claim, listedAt } = await planRollout(tx, workshop.planning, given);
+  const { template, images, targets, warnings, work, claim, listedAt } = await planRollout(
+    tx,
+    workshop.planning,
+    given,
+  );
   const waiting = targets.filter(({ state }) => state === 'waiting');
   const skipped = targets
     .filter(({ state }) => state === 'skipped')
@@ -63,12 +68,13 @@ async function admitNew({ tx, spec: given, actor, warn }: Submitted, workshop: W
     message: '',
     counts: {},
     template,
+    images,
     listedAt,
     startedBy: actor,
     claimId: claim?.id,
     targets,
   });
-  return { spec, status, secrets: work.secrets, stored: (row) => advanceRollout(tx, workshop, row) };
+  return { spec, status, secrets: work.secrets, stored: (row) => advanceApproved(tx, workshop, row) };
 }
 
 /** A rollout that comes with a status was exported. It keeps its list, and starts nothing until it is resumed. */
@@ -81,7 +87,13 @@ async function admitExported({ tx, spec: given, exportedStatus, actor, warn }: S
   }
   const template = await findRow(tx, templateKind, exported.template.name);
   const claimId = given.claim && ((await findRow(tx, claimTable, given.claim))?.id ?? NOBODY);
-  const status = { ...exported, targets, claimId, template: { ...exported.template, id: template?.id ?? NOBODY } };
+  const status = {
+    ...exported,
+    targets,
+    claimId,
+    template: { ...exported.template, id: template?.id ?? NOBODY },
+    images: exported.images ?? [],
+  };
   const names = template ? secretNames(template.spec, given.params) : [];
   const masked = Object.keys(given.params ?? {}).filter((name) => names.includes(name));
   const { params, secrets } = withSecrets(given, masked, {});
@@ -136,7 +148,7 @@ async function admitAgain(
   return {
     spec: { ...spec, params: existing.spec.params },
     secrets,
-    stored: (row) => advanceRollout(tx, workshop, row),
+    stored: (row) => (existing.spec.paused && !spec.paused ? advanceApproved : advanceRollout)(tx, workshop, row),
   };
 }
 

@@ -11,8 +11,11 @@ import { busyWith } from '../../workflows/availability.ts';
 import type { Planning } from '../../workflows/planning.ts';
 import { previewWorkflow } from '../../workflows/preview.ts';
 import { claimTable } from '../claims/status.ts';
+import { needsOf, readyImages } from '../needs.ts';
 import { checkSelector, inventoryColumn, labelCondition, meetsInventory } from '../selection.ts';
+import { shortfallOf } from '../shortfall.ts';
 import { type CheckedWork, checkWork, lostSecrets, unmasked } from '../work.ts';
+import { machinesLeft } from './approval.ts';
 
 /** Rendering takes some milliseconds a machine, and what is wrong for one is mostly wrong for all. */
 const MOST_REHEARSED = 100;
@@ -104,6 +107,20 @@ async function rehearse(db: Queryable, planning: Planning, work: CheckedWork, ta
   return [...warnings.values()];
 }
 
+/** The operator may have read the preview for a long time. */
+async function requireUnchanged(db: Queryable, images: string[], approvedAt: string): Promise<void> {
+  const changed = await db.query<{ name: string }>(
+    "select name from images where name = any($1) and date_trunc('ms', updated_at) > $2",
+    [images, approvedAt],
+  );
+  const problems = changed.map(({ name }) => ({
+    field: 'spec.approvedAt',
+    message: `the image ${name} has changed since this rollout was approved`,
+    hint: 'Look at it again with --dry-run',
+  }));
+  if (problems.length > 0) throw refusal('conflict', problems);
+}
+
 export interface RolloutPlan extends RolloutPreview {
   work: CheckedWork;
   claim: { id: string; name: string } | undefined;
@@ -121,12 +138,19 @@ export async function planRollout(db: Queryable, planning: Planning, spec: Rollo
   const listedAt = at.toISOString();
   const targets = await listTargets(db, spec, claim?.id);
   if (targets.length === 0 || targets.length > MOST_MACHINES) {
-    const message = targets.length === 0 ? 'no machine matches' : `more than ${MOST_MACHINES} machines match`;
+    const message =
+      targets.length === 0
+        ? ['no machine matches', ...(await shortfallOf(db, spec.selector)).unmet].join('; ')
+        : `more than ${MOST_MACHINES} machines match`;
     throw refusal('invalid', [{ field: 'spec.selector', message, hint: 'See the labels with: ingot hardware list' }]);
   }
   const waiting = targets.filter(({ state }) => state === 'waiting');
+  const params = unmasked(work.params, work);
+  const needs = await needsOf(db, planning, { source: work.source, params, machines: () => machinesLeft(db, targets) });
+  if (spec.approvedAt) await requireUnchanged(db, needs.images, spec.approvedAt);
   return {
     template: work.template,
+    images: await readyImages(db, needs.images),
     targets,
     warnings: await rehearse(db, planning, work, waiting),
     work,

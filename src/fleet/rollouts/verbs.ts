@@ -5,7 +5,7 @@ import { lockRuns, saveRuns } from '../../workflows/runs.ts';
 import { cancel } from '../../workflows/state/control.ts';
 import { note, storeSpec, type Workshop } from '../jobs.ts';
 import { lostSecrets } from '../work.ts';
-import { advanceRollout, observeRollout, type RolloutRow, rolloutTable } from './advance.ts';
+import { advanceApproved, advanceRollout, observeRollout, type RolloutRow, rolloutTable } from './advance.ts';
 
 // Each verb is given a locked rollout.
 
@@ -21,7 +21,7 @@ async function goOn(tx: Transaction, workshop: Workshop, rollout: RolloutRow, st
   const lost = lostSecrets(rollout.spec.params, rollout);
   if (lost.length > 0) throw refusal('conflict', lost);
   const unpaused = await storeSpec(tx, rolloutTable, rollout, { paused: undefined });
-  await advanceRollout(tx, workshop, unpaused, { ...status, state: 'running' });
+  await advanceApproved(tx, workshop, unpaused, { ...status, state: 'running' });
 }
 
 export async function pauseRollout(tx: Transaction, workshop: Workshop, rollout: RolloutRow): Promise<void> {
