@@ -69,12 +69,12 @@ export function addKindCommand<Spec, Status>(program: Command, view: KindView<Sp
     .command('delete <names...>')
     .description('Delete records.')
     .addHelpText('after', examples(`ingot ${noun} delete ${example}`))
-    .action(async (names: string[], { force }: { force?: boolean }, command: Command) => {
+    .action(async (names: string[], { force, quick }: { force?: boolean; quick?: boolean }, command: Command) => {
       const client = connect();
       const items: IngotRecord[] = [];
       const { output = 'table' } = globals(command);
       for (const name of names) {
-        items.push(await confirmed(command, (confirm) => client.delete(schema, name, { confirm, force })));
+        items.push(await confirmed(command, (confirm) => client.delete(schema, name, { confirm, force, quick })));
         if (output === 'table' || output === 'csv')
           console.log(`Deleted ${schema.kind} ${items.at(-1)?.metadata.name}`);
       }

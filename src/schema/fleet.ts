@@ -65,6 +65,7 @@ export function countJobs(jobs: Job[]): Record<JobState, number> {
 export const departure = z.strictObject({
   hardware: z.array(someText).min(1).max(MOST_MACHINES).describe('Members, by name, id, MAC or address.'),
   confirm: flag.optional().describe('The confirmation that erasing them needs.'),
+  quick: flag.optional().describe('A quick wipe, which leaves their data readable. By default they are fully erased.'),
 });
 export type Departure = z.output<typeof departure>;
 

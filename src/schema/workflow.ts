@@ -135,6 +135,9 @@ const status = z.object({
     .object({ hardware: z.array(z.string()), until: timestamp })
     .optional()
     .describe('These machines were found running. They are left alone until `ingot workflow confirm`.'),
+  clearedAt: timestamp
+    .optional()
+    .describe("When its machine's release removed its parameters, secrets, outputs and logs."),
   startBy: timestamp.optional(),
   startedAt: timestamp.optional(),
   finishBy: timestamp.optional(),

@@ -135,6 +135,8 @@ async function admitAgain({ tx, name, spec }: Submitted, existing: WorkflowRow):
     workers: spec.workers && workers,
     params: spec.params && mapValues(spec.params, (value, key) => (secrets[key] === String(value) ? MASK : value)),
   };
+  // A release has removed the stored parameters, so there are none to compare.
+  if (existing.status.clearedAt) given.params = undefined;
   if (isDeepStrictEqual(asStored(given), existing.spec)) return { spec: existing.spec };
   const hint = 'Give the new workflow another name';
   throw refusal('conflict', [
