@@ -9,6 +9,7 @@ import type { Wipe } from '../schema/lifecycle.ts';
 import type { Labels } from '../schema/record.ts';
 import { asStored } from '../schema/stored.ts';
 import { claimIdentifiers } from './identifiers.ts';
+import { refuseBadInterfaces } from './interface-checks.ts';
 import type { HardwareRow, StoredStatus } from './kind.ts';
 
 /** A change to a machine, and the event that tells of it. In `spec` and `status` an undefined field is removed. */
@@ -38,6 +39,7 @@ export function afterMove(row: HardwareRow, { name = row.name, labels = row.labe
 /** Stores the moves of machines that the caller has locked, in two statements, and gives the rows as they are now. */
 export async function storeMoves(tx: Transaction, moves: [HardwareRow, Move][]): Promise<HardwareRow[]> {
   if (moves.length === 0) return [];
+  await refuseBadInterfaces(tx, moves);
   const rows = moves.map(([row, move]) => afterMove(row, move)).map((row) => ({ ...row, ...conceal('Hardware', row) }));
   await tx.query(
     `update hardware h set (name, labels, revision, spec, status, secrets, updated_at) =

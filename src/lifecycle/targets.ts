@@ -1,5 +1,6 @@
 import type { Transaction } from '../db/database.ts';
 import { Parameters } from '../db/parameters.ts';
+import { refuseBadInterfaces } from '../hardware/interface-checks.ts';
 import { hardwareKind, phaseFilter } from '../hardware/kind.ts';
 import { afterMove, lockHardware, type Move, storeMoves } from '../hardware/moves.ts';
 import { formatBytes } from '../protocol/scalars.ts';
@@ -113,6 +114,8 @@ export async function applyVerb<Options>(
   });
   const problems = await clashes(tx, moves);
   if (problems.length > 0) throw refusal('conflict', problems);
+  // Storing checks them too, but a dry run and the question about erasing come before that.
+  await refuseBadInterfaces(tx, moves);
   requireConsent(outcomes, request);
   if (!request.dryRun) await storeMoves(tx, moves);
   return outcomes;

@@ -3,12 +3,14 @@ import { netbootRoutes } from '../api/boot/netboot.ts';
 import { checkupRoute } from '../api/rest/checkup.ts';
 import { isoRoute } from '../api/rest/media.ts';
 import { networkRoutes } from '../api/rest/networks.ts';
+import { learnFromAgent } from '../netboot/callers.ts';
 import { gatherFacts } from '../netboot/explain/facts.ts';
 import { explain } from '../netboot/explain/verdict.ts';
 import { BootMedia } from '../netboot/iso/media.ts';
 import { createContext, startNetboot } from '../netboot/service.ts';
 import { networkKind } from '../networks/kind.ts';
 import { formatExplanation } from '../schema/explain.ts';
+import { warningOfOutdatedWork } from '../workflows/outdated.ts';
 import type { Core, Part } from './part.ts';
 
 export function netbootPart({ db, log, config, listening, credentials, tls }: Core): Part & { media: BootMedia } {
@@ -17,7 +19,7 @@ export function netbootPart({ db, log, config, listening, credentials, tls }: Co
   let stop: (() => Promise<void>) | undefined;
   return {
     media,
-    kinds: [networkKind],
+    kinds: [warningOfOutdatedWork(networkKind)],
     apiRoutes(api) {
       networkRoutes(api, context);
       isoRoute(api, db, media);
@@ -33,7 +35,8 @@ export function netbootPart({ db, log, config, listening, credentials, tls }: Co
       mediaRoute(boot, db, media);
     },
     explainTimeout: async (hardwareId) => formatExplanation(explain(await gatherFacts(context, hardwareId))),
-    async start() {
+    async start(gateway) {
+      gateway.onAgent = (hardwareId, from) => learnFromAgent(context, hardwareId, from);
       stop = await startNetboot(context);
     },
     stop: async () => stop?.(),

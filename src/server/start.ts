@@ -18,6 +18,7 @@ import { migrate } from '../db/migrate.ts';
 import { PrivateCluster } from '../db/private-cluster.ts';
 import { clusterOf } from '../fleet/claims/cluster.ts';
 import { keptForRollouts } from '../fleet/rollouts/templates.ts';
+import { withInterfaceChecks } from '../hardware/interface-checks.ts';
 import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
 import { reachable } from '../netboot/context.ts';
 import type { Kind } from '../records/kind.ts';
@@ -29,6 +30,7 @@ import { templateKindWith } from '../templates/kind.ts';
 import { Gateway } from '../workflows/agents/gateway.ts';
 import { Engine } from '../workflows/engine.ts';
 import { workflowKind } from '../workflows/kind.ts';
+import { warningOfOutdatedPlans } from '../workflows/outdated.ts';
 import { prune } from '../workflows/retention.ts';
 import { Sweeper } from '../workflows/sweeper.ts';
 import { openAgentPort } from './agent-port.ts';
@@ -136,7 +138,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   parts.push(lifecyclePart(core, workflows, netboot.media));
   const kinds: Kind[] = [
     ...parts.flatMap((part) => part.kinds ?? []),
-    hardwareWithLifecycle,
+    warningOfOutdatedPlans(withInterfaceChecks(hardwareWithLifecycle)),
     keptForRollouts(templateKindWith(planning.formats)),
     workflows,
   ];

@@ -4,6 +4,7 @@ import type { Action, DiskPin, Result } from '../protocol/wire.ts';
 import type { Installation } from '../schema/hardware.ts';
 import { isFinished, type Progress } from '../schema/workflow.ts';
 import type { Batcher } from '../system/batcher.ts';
+import { refuseOutdated } from './outdated.ts';
 import { lockRuns, saveRuns, workflowIdOf } from './runs.ts';
 import { dispatch, findAttempt, type Machine, noticeBoot, recordPins, recordResult } from './state/agent.ts';
 import { expire } from './state/control.ts';
@@ -105,6 +106,8 @@ async function transition(tx: Transaction, items: (Contact | Change)[]): Promise
     const run = runs.get(workflowId);
     if (run) apply(run);
   }
+  const ready = contacts.filter((contact) => contact.ready).map(({ hardwareId }) => hardwareId);
+  await refuseOutdated(tx, ready, active);
   const answers = items.map((item) =>
     'hardwareId' in item ? answer(item, machines.get(item.hardwareId), runs, active.get(item.hardwareId)) : {},
   );

@@ -21,6 +21,7 @@ function service(gateway: Gateway, credentials: MachineCredentials): AgentServic
         void call.emit('error', { code: STATUS[code] ?? status.UNAVAILABLE, details });
       const open = (hardwareId: string): void => {
         if (call.cancelled) return;
+        gateway.onAgent?.(hardwareId, peerAddress(call.getPeer().replace(/:\d+$/, '')));
         const session = gateway.open(hardwareId, { send: (message) => call.write(message), close: end });
         const gone = (): void => session.close('unavailable', 'the stream has ended');
         call.on('data', (message: AgentMessage) => session.receive(message));

@@ -33,6 +33,8 @@ const TURNS = prepared('select hardware_id, attempt_id from assignments where wa
 export class Gateway {
   /** While no agent can connect to this copy, it takes none for silent. */
   isDeaf = false;
+  /** Told the address of each agent whose credential was accepted. */
+  onAgent?: (hardwareId: string, from: string) => void;
   readonly presence: Presence;
   readonly output: Batcher<Output, void>;
   private readonly heartbeatMs: number;
