@@ -20,6 +20,7 @@ const machine = z.object({
   name: z.string(),
   labels: z.record(z.string(), z.string()),
   phase: z.enum(phases),
+  wipeCaveat: z.string().optional().describe('Such as `quick wipe only`, if it is less clean than its phase suggests.'),
   macs: z.array(z.string()),
   address: z.string().optional(),
   protected: z.boolean().optional(),

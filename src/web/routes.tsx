@@ -58,7 +58,9 @@ export function PageAt({ path: [first = '', name] }: { path: string[] }): VNode 
         <Empty
           title={place ? 'Your role may not use this page' : 'There is no such page'}
           action={<a href={href([])}>Go to the fleet</a>}
-        />
+        >
+          {place && `It takes the ${first === 'audit' ? 'admin' : 'operator'} role.`}
+        </Empty>
       </div>
     </Page>
   );

@@ -80,6 +80,15 @@ export function Empty({ title, command, action, children }: EmptyProps): VNode {
   );
 }
 
+/** Stands where a viewer is not shown something. */
+export function ForOperators({ what }: { what: string }): VNode {
+  return (
+    <div class="card">
+      <Empty title={`${what} takes the operator role`}>It may hold passwords and keys.</Empty>
+    </div>
+  );
+}
+
 export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children(data: T): ComponentChildren }): VNode {
   if (loaded.data !== undefined) return <>{children(loaded.data)}</>;
   return loaded.error ? <Failure error={loaded.error} /> : <p class="loading">Loading…</p>;

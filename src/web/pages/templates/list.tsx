@@ -5,7 +5,14 @@ import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { Await, Empty, Page, RecordLink } from '../../ui/layout.tsx';
 import { Time } from '../../ui/status.tsx';
-import { PagedTable } from '../../ui/table.tsx';
+import { type Column, PagedTable } from '../../ui/table.tsx';
+
+/** A viewer's templates have no tasks to count. */
+const ACTIONS: Column<Template> = {
+  title: 'Actions',
+  class: 'wide end',
+  cell: ({ spec }) => ('source' in spec ? 'Tinkerbell' : spec.tasks.flatMap(({ actions }) => actions).length),
+};
 
 export function TemplatesPage(): VNode {
   const templates = useList<Template>('/templates', { kinds: ['Template'] });
@@ -33,12 +40,7 @@ export function TemplatesPage(): VNode {
               columns={[
                 { title: 'Name', cell: ({ metadata }) => <RecordLink page="templates" name={metadata.name} /> },
                 { title: 'Description', class: 'wrap', cell: ({ spec }) => spec.description },
-                {
-                  title: 'Actions',
-                  class: 'wide end',
-                  cell: ({ spec }) =>
-                    'source' in spec ? 'Tinkerbell' : spec.tasks.flatMap(({ actions }) => actions).length,
-                },
+                ...(may('POST /templates') ? [ACTIONS] : []),
                 { title: 'Revision', class: 'wide end', cell: ({ metadata }) => metadata.revision },
                 { title: 'Changed', class: 'wide', cell: ({ metadata }) => <Time at={metadata.updatedAt} /> },
               ]}

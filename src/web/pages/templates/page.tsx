@@ -7,7 +7,7 @@ import { type Loaded, useGet, useLoad } from '../../state/query.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
-import { Await, Card, Empty, Page, Tabs } from '../../ui/layout.tsx';
+import { Await, Card, ForOperators, Page, Tabs } from '../../ui/layout.tsx';
 import { askToDelete } from '../../ui/records.tsx';
 import { WorkflowList } from '../workflows/list.tsx';
 import { draftKeyOf } from './editing.ts';
@@ -47,14 +47,6 @@ function Actions({ name }: { name: string }): VNode {
   );
 }
 
-function Withheld(): VNode {
-  return (
-    <div class="card">
-      <Empty title="A template's text takes the operator role">It may hold passwords and keys.</Empty>
-    </div>
-  );
-}
-
 export function TemplatePage({ name }: { name: string }): VNode {
   const loaded = useGet<Template>(pathOf('templates', name), { kinds: ['Template'] });
   const tools = useTools();
@@ -68,7 +60,7 @@ export function TemplatePage({ name }: { name: string }): VNode {
     may('POST /templates/save') ? (
       <Await loaded={tools}>{({ Draft }) => <Draft name={known.current} template={template} />}</Await>
     ) : (
-      <Withheld />
+      <ForOperators what="A template's text" />
     );
   return (
     <Page
@@ -87,7 +79,7 @@ export function TemplatePage({ name }: { name: string }): VNode {
                 may('GET /templates/{name}/revisions') ? (
                   <Await loaded={tools}>{({ Revisions }) => <Revisions template={template} />}</Await>
                 ) : (
-                  <Withheld />
+                  <ForOperators what="A template's text" />
                 ),
               workflows: () => (
                 <Card title="Workflows" flush>

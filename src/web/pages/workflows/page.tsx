@@ -8,7 +8,7 @@ import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
 import { openDialog } from '../../ui/dialog.tsx';
 import { capital } from '../../ui/format.ts';
-import { Await, Card, Facts, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
+import { Await, Card, Facts, ForOperators, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
 import { Notice, Problems } from '../../ui/problems.tsx';
 import { Events } from '../../ui/records.tsx';
 import { Badge, Time } from '../../ui/status.tsx';
@@ -79,7 +79,12 @@ function Run({ workflow }: { workflow: Workflow }): VNode {
       </Card>
       <Tabs
         tabs={{
-          output: () => <Logs key={metadata.id} workflow={workflow} />,
+          output: () =>
+            may('GET /workflows/{name}/logs') ? (
+              <Logs key={metadata.id} workflow={workflow} />
+            ) : (
+              <ForOperators what="A workflow's output" />
+            ),
           events: () => <Events kind="Workflow" name={metadata.id} />,
           parameters: () => <Parameters values={workflow.spec.params ?? {}} />,
         }}
@@ -95,6 +100,7 @@ function Parameters({ values }: { values: Record<string, unknown> }): VNode {
   ]);
   return (
     <Card title="Parameters">
+      {shown.length > 0 && !may('POST /workflows') && <p class="hint">Their values take the operator role.</p>}
       {shown.length > 0 ? <Facts of={Object.fromEntries(shown)} /> : <p class="hint">None were given.</p>}
     </Card>
   );
