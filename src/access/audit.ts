@@ -41,6 +41,17 @@ async function withNames(db: Queryable, endings: Ending[]): Promise<Ending[]> {
   }));
 }
 
+/** By entry. A power action goes on after its request has ended, so its results are stored apart. */
+async function powerOutcomes(db: Queryable, ids: string[]): Promise<Map<string, AuditEntry['records']>> {
+  const rows = await db.query<Pick<AuditEntry, 'records'> & { id: string }>(
+    `select audit_id as id, json_agg(json_build_object('kind', 'Hardware', 'name', name, 'result', state, 'message', message)
+       order by state = 'done', name) as records
+     from power_outcomes where audit_id = any($1) group by audit_id`,
+    [ids],
+  );
+  return new Map(rows.map(({ id, records }) => [id, records]));
+}
+
 /** Who changed what. An entry is stored before its request runs, so that no crash leaves a change without one. */
 export class AuditLog {
   private readonly endings: Batcher<Ending, undefined>;
@@ -77,9 +88,18 @@ export class AuditLog {
        and ($5::bigint is null or id < $5) order by id desc limit $6`,
       [actor, record, since, until, after, limit + 1],
     );
-    const items = rows
-      .slice(0, limit)
-      .map((row) => ({ ...row, id: Number(row.id), at: row.at.toISOString(), status: row.status ?? undefined }));
+    const page = rows.slice(0, limit);
+    const outcomes = await powerOutcomes(
+      this.db,
+      page.map(({ id }) => id),
+    );
+    const items = page.map((row) => ({
+      ...row,
+      id: Number(row.id),
+      at: row.at.toISOString(),
+      status: row.status ?? undefined,
+      records: outcomes.get(row.id) ?? row.records,
+    }));
     return { items, next: rows.length > limit ? rows[limit - 1]?.id : undefined };
   }
 }

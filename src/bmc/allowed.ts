@@ -11,6 +11,7 @@ export function parseAllowed(list: string): string[] | undefined {
 /** A name is judged by its domain and is not looked up, so a BMC that is not allowed causes no traffic at all. */
 export function isAllowed(host: string, allowed: string[]): boolean {
   const address = normalizeIp(host) && ipaddr.parse(host);
+  if (address && allowed.includes(`${host}/${address.kind() === 'ipv4' ? 32 : 128}`)) return true;
   return allowed.some((entry) => {
     if (!entry.includes('/')) return !address && `.${host}`.endsWith(`.${entry}`);
     const subnet = ipaddr.parseCIDR(entry);

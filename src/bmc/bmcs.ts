@@ -10,11 +10,16 @@ import {
   type PowerState,
   parseBmcAddress,
 } from '../schema/bmc.ts';
+import { formatProblem } from '../schema/errors.ts';
 import { type HardwareSpec, macsOf } from '../schema/hardware.ts';
+import { Batcher } from '../system/batcher.ts';
 import { isAllowed } from './allowed.ts';
 import { BmcError, type Driver, type Memory, type Target } from './driver.ts';
 import { basicAuthorization } from './http.ts';
+import { type BmcOwner, type BmcUser, ownerProblem } from './identity.ts';
 import { Ipmi } from './ipmi.ts';
+import { BmcNames } from './names.ts';
+import { findOwners } from './owners.ts';
 import { bmcPassword } from './password.ts';
 import { Redfish } from './redfish.ts';
 import { WakeOnLan } from './wake-on-lan.ts';
@@ -88,13 +93,28 @@ function sanitized(error: BmcError, { scheme, host, port, username, password }: 
 
 /** The way to every BMC: one caller at a time across all server copies, and never a third bad login. */
 export class Bmcs {
+  readonly names: BmcNames;
   private readonly stopping = new AbortController();
+  private readonly owners: Batcher<BmcUser, BmcOwner | undefined>;
 
   constructor(
     private readonly db: Database,
     readonly settings: BmcSettings,
   ) {
     setMaxListeners(0, this.stopping.signal);
+    this.names = new BmcNames(settings.allowed);
+    this.owners = new Batcher({
+      run: (machines) => findOwners(db, this.names, machines),
+      largest: 1000,
+      concurrency: 1,
+      mayBeOneItem: () => false,
+    });
+  }
+
+  /** For use in a visit, before a change. A name may resolve differently by now, and old records were never compared. */
+  async assertOwn(machine: BmcUser): Promise<void> {
+    const owner = await this.owners.add(machine);
+    if (owner) throw new BmcError('refused', formatProblem(ownerProblem(owner)));
   }
 
   private get leaseMs(): number {
@@ -112,6 +132,8 @@ export class Bmcs {
     work: (visit: Visit) => Promise<void>,
     options: VisitOptions = {},
   ): Promise<Visited | undefined> {
+    // First, so that a replica without the key takes no turn from one that has it.
+    const stored = await bmcPassword(this.db, machine.id);
     const key = [endpointOf((machine.spec.bmc as BmcSpec).address), randomUUID()];
     const until = `now() + ${this.leaseMs} * interval '1 ms'`;
     const [lease] = await this.db.query<{ refusals: Refusals }>(
@@ -132,7 +154,7 @@ export class Bmcs {
     this.stopping.signal.addEventListener('abort', lose);
     const refusals = new Map(Object.entries(lease.refusals));
     try {
-      const visited = await this.call(machine, work, { ...options, refusals, assertHeld, signal: lost.signal });
+      const visited = await this.call(machine, stored, work, { ...options, refusals, assertHeld, signal: lost.signal });
       if (visited.error) await options.failed?.(visited.error);
       return visited;
     } finally {
@@ -150,6 +172,7 @@ export class Bmcs {
 
   private async call(
     { id, name, spec }: Machine,
+    { password, lack }: Awaited<ReturnType<typeof bmcPassword>>,
     work: (visit: Visit) => Promise<void>,
     held: VisitOptions & Pick<Visit, 'assertHeld'> & { refusals: Map<string, Refusals[string]>; signal: AbortSignal },
   ): Promise<Visited> {
@@ -161,7 +184,6 @@ export class Bmcs {
       [id, address],
     );
     const memory = { ...known?.memory, ...(held.trustCertificate && { fingerprint: undefined }) };
-    const { password, lack } = await bmcPassword(this.db, id);
     const machine = { id, name, macs: macsOf(spec) };
     const target: Target = {
       ...login,
@@ -204,7 +226,8 @@ export class Bmcs {
         await this.db.query(
           `insert into power (hardware_id, address, state, trouble, message, memory, asked_at)
            select id, $2, $3, $4, $5, $6, now() from hardware where id = $1 for key share on conflict (hardware_id) do update
-           set (address, state, trouble, message, memory, asked_at) = ($2, $3, $4, $5, $6, now())`,
+           set (address, state, trouble, message, memory, asked_at) = ($2, $3, $4, $5, $6, now()),
+             failure = case when power.address = $2 then power.failure end`,
           [id, address, failure ? 'unknown' : state, failure?.trouble, failure?.message, JSON.stringify(memory)],
         );
         if (known?.state !== (failure ? 'unknown' : state)) this.db.changes.publish('Hardware', id);

@@ -1,10 +1,24 @@
-import type { Queryable } from '../db/database.ts';
+import type { Database } from '../db/database.ts';
+import { MissingKey } from '../db/sealing.ts';
 import { formatError, IngotError } from '../schema/errors.ts';
 import type { SecretReference } from '../schema/secret.ts';
 import { readSecret } from '../secrets/kind.ts';
 
-/** The one place where a BMC's password is read. `lack` says why it cannot be, as for want of its Secret or the key. */
-export async function bmcPassword(db: Queryable, hardwareId: string): Promise<{ password?: string; lack?: string }> {
+/** Whether this replica has the current encryption key. Work that needs it is otherwise left to another replica. */
+export function hasKey({ cipher }: Database): boolean {
+  try {
+    return Boolean(cipher.encrypt(''));
+  } catch (error) {
+    if (error instanceof MissingKey) return false;
+    throw error;
+  }
+}
+
+/**
+ * The one place where a BMC's password is read. `lack` says why no replica can read it, as for want of its Secret.
+ * If only this one cannot, it throws `unavailable`.
+ */
+export async function bmcPassword(db: Database, hardwareId: string): Promise<{ password?: string; lack?: string }> {
   const [row] = await db.query<{ given: SecretReference | string | null; secrets: { bmcPassword?: string } }>(
     "select spec->'bmc'->'password' as given, secrets from hardware where id = $1",
     [hardwareId],
@@ -13,6 +27,8 @@ export async function bmcPassword(db: Queryable, hardwareId: string): Promise<{ 
     const given = row?.given;
     return { password: given && typeof given === 'object' ? await readSecret(db, given) : row?.secrets.bmcPassword };
   } catch (error) {
+    if (error instanceof MissingKey && !hasKey(db))
+      throw new IngotError('unavailable', error.message, [], { cause: error });
     if (!(error instanceof IngotError) || error.code === 'unavailable') throw error;
     return { lack: formatError(error) };
   }

@@ -7,6 +7,7 @@ import type { DiscoverySettings } from '../schema/discovery.ts';
 import { formatError, IngotError } from '../schema/errors.ts';
 import { macsOf } from '../schema/hardware.ts';
 import { fixedDisks, type Inventory, passes } from '../schema/inventory.ts';
+import { readFacts } from './power/facts.ts';
 import { applyVerb } from './targets.ts';
 import { rules } from './verbs.ts';
 
@@ -44,7 +45,13 @@ async function acceptByRule(
   const { id, name, status } = row;
   const request = { ...options, bmcUser: status.inventory?.bmc && options.bmcUser, hardware: [id], confirm: true };
   await tx.query('savepoint rule');
-  await applyVerb(tx, rules.accept, request).catch(async (error: unknown) => {
+  const accept = async (): Promise<unknown> => {
+    // The wipe would restart it through that BMC, and no person has confirmed that.
+    if (row.spec.bmc && !(await readFacts(tx, id))?.hasAgent)
+      throw new IngotError('conflict', `${name} has left the agent, and may be running a system of its own`);
+    return applyVerb(tx, rules.accept, request);
+  };
+  await accept().catch(async (error: unknown) => {
     if (!(error instanceof IngotError) || error.cause) throw error;
     await tx.query('rollback to rule');
     await addEvents(tx, [

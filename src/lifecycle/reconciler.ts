@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Bmcs, endpointOf } from '../bmc/bmcs.ts';
+import { hasKey } from '../bmc/password.ts';
 import { type Database, prepared, type Transaction } from '../db/database.ts';
 import { choosesBoot } from '../schema/bmc.ts';
 import { messageOf } from '../schema/errors.ts';
@@ -9,6 +10,7 @@ import { sweepDiscovered } from './discovery.ts';
 import { lockMachine, readFacts } from './power/facts.ts';
 import { sweepMedia } from './power/media.ts';
 import { addRequest, firstPending, POWER_TOPIC } from './power/requests.ts';
+import { forgetStaleFailures } from './power/results.ts';
 import { Turn } from './power/turn.ts';
 import { tendWipe, WIPES_DUE, type WipeSettings } from './wipes.ts';
 
@@ -78,11 +80,13 @@ export class Reconciler {
   /** Returns the function that stops it. */
   start(): () => Promise<void> {
     for (const topic of ['Hardware', POWER_TOPIC]) this.db.changes.subscribe(topic, () => this.hints++);
+    // A replica without the key would fail this work for good, so it leaves it to one that has the key.
+    const withKey = (sweep: () => Promise<void>) => async () => (hasKey(this.db) ? sweep() : undefined);
     const loops = [
-      () => this.sweepWipes(),
+      withKey(() => this.sweepWipes()),
       () => this.sweepPower(),
-      () => sweepDiscovered(this.db),
-      () => sweepMedia(this.db, this.bmcs),
+      withKey(() => sweepDiscovered(this.db)),
+      withKey(() => sweepMedia(this.db, this.bmcs)),
     ].map((sweep) => this.loop(sweep));
     return async () => {
       this.stopped = true;
@@ -125,6 +129,7 @@ export class Reconciler {
   }
 
   private async sweepPower(): Promise<void> {
+    await forgetStaleFailures(this.db);
     const due = await this.db.query<{ id: string; bmc: string | null; routine: boolean }>(POWER_DUE);
     for (const { id, bmc, routine } of due.sort((a, b) => Number(a.routine) - Number(b.routine))) {
       if (this.turns.size >= MOST_BMCS || (routine && this.rechecks >= MOST_RECHECKS)) return;

@@ -41,6 +41,11 @@ export function choosesBoot(bmc: { address: string } | undefined): boolean {
   return address !== undefined && SCHEMES[address.scheme].choosesBoot;
 }
 
+/** Wake-on-LAN can only switch a machine on. */
+export function canCutPower(bmc: { address: string } | undefined): boolean {
+  return bmc !== undefined && parseBmcAddress(bmc.address)?.scheme !== 'wol';
+}
+
 export const bmcAddress = text(
   z
     .string()

@@ -47,6 +47,7 @@ const reason = z.enum([
   'agent-silent',
   'machine-restarted',
   'power-failed',
+  'unconfirmed',
   'refused',
   'cancelled',
   'imported',

@@ -22,6 +22,7 @@ import { stepsOf } from '../templates/plan.ts';
 import { requireAvailable } from './availability.ts';
 import { liveStatuses } from './live-status.ts';
 import { type Planning, planWorkflow } from './planning.ts';
+import { lastConditions, powerWarnings } from './power-outlook.ts';
 import { announce, assign, newRun } from './runs.ts';
 import { initialStatus, open } from './state/control.ts';
 import { isOpen, type WorkflowSecrets } from './state/run.ts';
@@ -35,7 +36,8 @@ type Admitted = Admission<WorkflowSpec, WorkflowStatus>;
 const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
 
-async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning: Planning): Promise<Admitted> {
+async function admitNew(submission: Submitted, planning: Planning): Promise<Admitted> {
+  const { tx, id, name, spec, actor, warn } = submission;
   const {
     plan,
     secrets: params,
@@ -51,8 +53,10 @@ async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning
     );
   const steps = stepsOf(plan);
   const mayErase = steps.some(({ definition }) => definition.writesDisk);
-  const now = await requireAvailable(tx, name, machines, () => spec.reinstall === true, mayErase);
-  warnings.forEach(warn);
+  const confirmed = spec.reinstall === true || submission.confirmed === true;
+  const conditions = await lastConditions(tx, Object.values(machines));
+  const now = await requireAvailable(tx, name, machines, () => confirmed, mayErase);
+  [...warnings, ...powerWarnings(plan, machines, conditions, confirmed)].forEach(warn);
   if (spec.timeout) Object.assign(plan, { timeout: spec.timeout, timeoutIsFixed: true });
   plan.startTimeout = spec.startTimeout ?? plan.startTimeout;
 
@@ -64,7 +68,11 @@ async function admitNew({ tx, id, name, spec, actor, warn }: Submitted, planning
   const { status } = run;
   status.startedBy = actor;
   if (warnings.length > 0) status.warnings = warnings;
-  for (const worker of Object.values(status.workers)) worker.reinstall = spec.reinstall;
+  if (confirmed) status.confirmed = { at: run.time(), by: actor };
+  for (const worker of Object.values(status.workers)) {
+    worker.reinstall = confirmed || undefined;
+    worker.vacant = conditions.get(worker.hardwareId)?.isClean || undefined;
+  }
   open(run);
   const concealed = concealPlan(plan, secrets);
   return {
@@ -104,6 +112,7 @@ async function admitHistory({ tx, spec, exportedStatus }: Submitted): Promise<Ad
       message: 'it was unfinished when it was exported',
       startBy: undefined,
       finishBy: undefined,
+      awaitingConfirmation: undefined,
     });
     for (const action of status.actions.filter(isOpen))
       action.state = action.state === 'running' ? 'cancelled' : 'skipped';

@@ -23,8 +23,8 @@ async function node({ onTestFinished }: TestContext, name: string, spec?: object
   return added;
 }
 
-const create = (name: string, template = 'hello') =>
-  server.ok('POST', '/workflows', { metadata: { name }, spec: { template, hardware: name } });
+const create = (name: string, template = 'hello', reinstall?: true) =>
+  server.ok('POST', '/workflows', { metadata: { name }, spec: { template, hardware: name, reinstall } });
 const workflow = async (name: string) => (await server.ok('GET', `/workflows/${name}`)).status;
 const check = (name: string, body = {}) => server.ok('POST', `/hardware/${name}/check-bmc`, body);
 
@@ -43,7 +43,7 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
   ] as const)('netboots it once when it is %s', async ([state, commands], t) => {
     const machine = await node(t, `was-${state}`, { firmware: state === 'on' ? 'bios' : 'uefi' });
     machine.isOn = state === 'on';
-    await create(machine.name);
+    await create(machine.name, 'hello', state === 'on' || undefined);
     await t.expect.poll(() => workflow(machine.name)).toMatchObject({ state: 'success' });
     t.expect(machine.commands).toEqual(commands);
     t.expect(machine.bmc.mode).toBe(state === 'on' ? 'Legacy' : 'UEFI');
@@ -74,7 +74,7 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
       if (request.body.ResetType === 'ForceOff') await Promise.all([once(reset, 'open'), reset.emit('reached')]);
       return answer(request);
     };
-    await create('slow');
+    await create('slow', 'hello', true);
     await reached;
     // A stream's messages are handled in order, so a second welcome comes after the answer to its request for work.
     let welcomes = 0;
@@ -98,7 +98,7 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
     machine.isOn = true;
     machine.bmc.intercept = async (request, answer) =>
       request.method === 'PATCH' ? { status: 200, body: {} } : answer(request);
-    await create('deaf');
+    await create('deaf', 'hello', true);
     await t.expect.poll(() => workflow('deaf')).toMatchObject({ state: 'failed', reason: 'power-failed' });
     t.expect((await workflow('deaf')).message).toContain('BootSourceOverrideTarget Pxe, but still shows None');
     t.expect(machine.commands).toEqual([]);
@@ -111,7 +111,7 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
       request.method === 'PATCH' && machine.isOn
         ? redfishError(400, 'UnableToModifyDuringSystemPOST')
         : answer(request);
-    await create('posting');
+    await create('posting', 'hello', true);
     await t.expect.poll(() => workflow('posting')).toMatchObject({ state: 'success' });
     t.expect(machine.commands).toEqual(['off', 'boot network', 'on']);
   });
@@ -124,7 +124,7 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
       if (request.body.ResetType === 'ForceOff') await server.ok('POST', '/workflows/mistake/cancel');
       return answer(request);
     };
-    await create('mistake');
+    await create('mistake', 'hello', true);
     await t.expect.poll(() => machine.commands).toEqual(['boot network', 'off', 'on']);
   });
 
@@ -258,11 +258,9 @@ describe.concurrent("an operator's request", () => {
     });
   });
 
-  test('does not reset a protected machine, nor one in use through a BMC address that was copied', async (t) => {
-    const machine = await node(t, 'guarded', { protected: true }, { installed });
-    await server.apply([hardware('copy', { bmc: { address: machine.bmc.address, ...login } })]);
+  test('does not reset a protected machine, but switches it on', async (t) => {
+    await node(t, 'guarded', { protected: true }, { installed });
     await t.expect(power(t, 'guarded', 'cycle')).rejects.toThrow('guarded is protected');
-    await t.expect(power(t, 'copy', 'off')).rejects.toThrow('guarded is in use and has the same BMC address');
     t.expect(await power(t, 'guarded', 'on')).toMatchObject({ state: 'done' });
   });
 
@@ -341,14 +339,15 @@ describe.concurrent("an operator's request", () => {
 
   test('check-bmc tells the kinds of trouble apart, and changes no power', async ({ expect, onTestFinished }) => {
     const [good, renewed, dead] = [await redfish(), await redfish(new Box(), certificate()), await redfish()];
-    onTestFinished(() => void [good, renewed, dead].map((each) => each.close()));
+    const stale = await redfish();
+    onTestFinished(() => void [good, renewed, dead, stale].map((each) => each.close()));
     dead.intercept = () => Promise.reject();
     const bmcs = {
       'c-cert': { address: renewed.address },
       'c-dead': { address: dead.address },
       'c-elsewhere': { address: 'ipmi://bmc.invalid' },
       'c-good': { address: good.address },
-      'c-stale': { address: good.address, username: 'other' },
+      'c-stale': { address: stale.address, username: 'other' },
     };
     await server.apply(
       Object.entries(bmcs).map(([name, bmc]) => hardware(name, { bmc: { ...login, ...bmc } }, { check: 'yes' })),

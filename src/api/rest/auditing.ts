@@ -11,6 +11,10 @@ declare module 'fastify' {
     /** Whether calls go into the audit log. By default those do that are not a GET and that a viewer may not make. */
     audited?: boolean;
   }
+  interface FastifyRequest {
+    /** The id of its entry in the audit log. Unset on a route that is not audited. */
+    auditId: number;
+  }
 }
 
 /** Besides switches, the fields that say what was asked for and cannot hold a secret. */
@@ -44,6 +48,7 @@ export function auditRoutes(api: FastifyInstance, audit: AuditLog, kinds: KindSc
   const kindOf = new Map([...kinds, { plural: 'tokens', kind: 'Token' }].map(({ plural, kind }) => [plural, kind]));
   const answers = new WeakMap<FastifyRequest, unknown>();
 
+  api.decorateRequest('auditId');
   api.addHook('preSerialization', (request, _, payload, done) => {
     if (!isReading(request.method)) answers.set(request, payload);
     done(null, payload);
@@ -56,6 +61,7 @@ export function auditRoutes(api: FastifyInstance, audit: AuditLog, kinds: KindSc
     const path = request.url.split('?')[0]?.slice(0, 500) ?? '';
     const { name: actor, role } = caller;
     const id = await audit.begin({ actor, role, address: request.ip ?? '', requestId: request.id, method, path });
+    request.auditId = id;
     reply.raw.once('close', () => {
       const kind = kindOf.get(routeOptions.url?.split('/')[3] ?? '');
       const options = optionsOf(request);

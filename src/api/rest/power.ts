@@ -3,11 +3,25 @@ import type { Bmcs } from '../../bmc/bmcs.ts';
 import type { Database } from '../../db/database.ts';
 import { hardwareKind } from '../../hardware/kind.ts';
 import { changeBmcPassword } from '../../lifecycle/bmc-password.ts';
+import { unvouchedBmc } from '../../lifecycle/bmc-rules.ts';
 import { checkBmc, requestPower } from '../../lifecycle/power/operator.ts';
 import { listRequests } from '../../lifecycle/power/requests.ts';
+import { readResults } from '../../lifecycle/power/results.ts';
+import { integer } from '../../protocol/scalars.ts';
 import { once } from '../../records/idempotency.ts';
 import { requireRow } from '../../records/store.ts';
-import { bmcCheckSchema, checkOptions, passwordChange, powerOptions, powerRequestSchema } from '../../schema/bmc.ts';
+import {
+  type BmcCheck,
+  bmcCheckSchema,
+  checkOptions,
+  type PowerRequestView,
+  passwordChange,
+  powerOptions,
+  powerRequestSchema,
+  powerResultsSchema,
+} from '../../schema/bmc.ts';
+import { formatProblem, IngotError } from '../../schema/errors.ts';
+import { powerAction } from '../../schema/power.ts';
 import { type Api, idempotencyOf, nameParams as params, responds } from './api.ts';
 
 export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
@@ -24,10 +38,44 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
         response: responds(powerRequestSchema),
       },
     },
-    async (request) => {
-      const { id } = await requireRow(db, hardwareKind, request.params.name);
-      return db.transaction((tx) => once(tx, idempotencyOf(request), () => requestPower(tx, id, request.body)));
+    (request) =>
+      db.transaction((tx) =>
+        once(tx, idempotencyOf(request), async () => {
+          const action = { ...request.body, hardware: [request.params.name] };
+          const result = (await requestPower(tx, action, request.auditId)).items[0] as PowerRequestView;
+          if (result.state === 'failed') throw new IngotError('conflict', result.message);
+          return result;
+        }),
+      ),
+  );
+
+  api.post(
+    '/hardware/power',
+    {
+      schema: {
+        tags,
+        summary: "Ask for a change of several machines' power",
+        description:
+          'Answers at once, with a result for each machine. One that refuses has failed, and the others go on.',
+        body: powerAction,
+        response: responds(powerResultsSchema),
+      },
     },
+    (request) =>
+      db.transaction((tx) => once(tx, idempotencyOf(request), () => requestPower(tx, request.body, request.auditId))),
+  );
+
+  api.get(
+    '/power-batches/:batch',
+    {
+      schema: {
+        tags,
+        summary: "Each machine's result of one power action",
+        params: z.object({ batch: integer(1, Number.MAX_SAFE_INTEGER) }),
+        response: responds(powerResultsSchema),
+      },
+    },
+    ({ params }) => readResults(db, params.batch),
   );
 
   const requests = z.object({ items: z.array(powerRequestSchema) });
@@ -71,7 +119,12 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
         response: responds(bmcCheckSchema),
       },
     },
-    async ({ params, body }) =>
-      changeBmcPassword(db, bmcs, await requireRow(db, hardwareKind, params.name), body.password),
+    async ({ params, body }): Promise<BmcCheck> => {
+      const machine = await requireRow(db, hardwareKind, params.name);
+      const doubt = unvouchedBmc(machine, bmcs.settings.allowed);
+      if (!doubt) return changeBmcPassword(db, bmcs, machine, body.password);
+      const { name, spec } = machine;
+      return { name, address: spec.bmc?.address, result: 'refused', power: 'unknown', message: formatProblem(doubt) };
+    },
   );
 }

@@ -6,6 +6,7 @@ import { getRecord, requireRow } from '../../records/store.ts';
 import { IngotError } from '../../schema/errors.ts';
 import { eventSchema, recordSchema } from '../../schema/record.ts';
 import { logEntrySchema, retryRequest, workflowSchema } from '../../schema/workflow.ts';
+import { confirmWorkflow } from '../../workflows/confirm.ts';
 import type { Engine } from '../../workflows/engine.ts';
 import { readEvents } from '../../workflows/events.ts';
 import type { WorkflowKind } from '../../workflows/kind.ts';
@@ -41,8 +42,22 @@ export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engin
     async (request) => {
       const row = await requireRow(db, kind, request.params.name);
       await db.transaction((tx) =>
-        once(tx, idempotencyOf(request), () => retryWorkflow(tx, row, request.body).then(() => true)),
+        once(tx, idempotencyOf(request), async () => {
+          await retryWorkflow(tx, row, request.body);
+          if (request.body.reinstall) await confirmWorkflow(tx, row, request.caller.name);
+          return true;
+        }),
       );
+      return getRecord(db, kind, row.id);
+    },
+  );
+
+  api.post(
+    '/workflows/:name/confirm',
+    { schema: { tags, summary: 'Let a workflow cut the power of a machine that is running', params, response } },
+    async (request) => {
+      const row = await requireRow(db, kind, request.params.name);
+      await db.transaction((tx) => confirmWorkflow(tx, row, request.caller.name));
       return getRecord(db, kind, row.id);
     },
   );

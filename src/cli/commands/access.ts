@@ -19,8 +19,11 @@ function timeArgument(text: string): string {
 
 function recordsOf({ records }: AuditEntry): string {
   const more = records.length - MOST_NAMED;
-  const named = records.slice(0, MOST_NAMED).map(({ kind, name }) => `${kind} ${name}`);
-  return named.join(', ') + (more > 0 ? ` and ${more} more` : '');
+  const named = records
+    .slice(0, MOST_NAMED)
+    .map(({ kind, name, result }) => `${kind} ${name}${result ? ` (${result})` : ''}`);
+  const failed = records.filter(({ result }) => result === 'failed').length;
+  return named.join(', ') + (more > 0 ? ` and ${more} more${failed > 0 ? `; ${failed} failed in all` : ''}` : '');
 }
 
 function addTokenCommands(program: Command): void {

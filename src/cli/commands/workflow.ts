@@ -16,6 +16,7 @@ import { expandHardwareMap } from '../hardware-map.ts';
 import { confirmed, globals, print, printable, printWarnings } from '../output.ts';
 import { addKindCommand, printRecords } from '../records.ts';
 import { cancel } from '../workflow/cancel.ts';
+import { confirmWorkflows } from '../workflow/confirm.ts';
 import { showEvents, showLogs } from '../workflow/follow.ts';
 import { actionColumns, workflowView } from '../workflow/view.ts';
 import { waitFor } from '../workflow/wait.ts';
@@ -93,7 +94,7 @@ export function addWorkflowCommands(program: Command): void {
   addRenderOptions(
     verb(
       'create',
-      'Run a template on a machine, which boots the agent at its next netboot. On an installed machine this asks first.',
+      'Run a template on a machine, which boots the agent at its next netboot. It asks before it touches an installed machine, and waits for "confirm" before it cuts the power of a running one.',
       'create -t linux -r node-01 -p image=https://images.example/os.raw.zst -p sshKeys=@~/.ssh/id_ed25519.pub',
       'create -t linux -r 52:54:00:12:34:56 --params-file site.yaml --yes --wait',
     ).requiredOption('-t, --template <template>', 'a name or id'),
@@ -105,6 +106,15 @@ export function addWorkflowCommands(program: Command): void {
     .option('--idempotency-key <key>', 'the same command with the same key gives the same workflow')
     .option('-w, --wait', 'show its progress until it ends')
     .action(create);
+
+  verb(
+    'confirm [names...]',
+    'Let workflows cut the power of machines that may be running a system of their own, and go on.',
+    'confirm install-node-01',
+    'confirm -l rollout=upgrade',
+  )
+    .option('-l, --selector <labels>', 'in place of names: those with these labels that wait for confirmation now')
+    .action(confirmWorkflows);
 
   verb('state <name>', 'Show where a workflow stands, action by action.', 'state install-node-01').action(state);
 

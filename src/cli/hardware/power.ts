@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Argument, type Command, Option } from 'commander';
-import { recordPath } from '../../client/client.ts';
+import { type Client, recordPath } from '../../client/client.ts';
 import { bootDevice } from '../../protocol/actions/power.ts';
 import {
   type BmcCheck,
   type CheckOptions,
   type PowerOptions,
-  type PowerRequestView,
+  type PowerResults,
   powerOptions,
 } from '../../schema/bmc.ts';
 import { IngotError } from '../../schema/errors.ts';
@@ -14,8 +14,8 @@ import { hardwareSchema } from '../../schema/hardware.ts';
 import { readPassword } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
-import { confirm, globals, print, printable } from '../output.ts';
-import { addTargetCommand, keyHeader, machinesOf } from './targets.ts';
+import { confirm, confirmed, globals, print, printable } from '../output.ts';
+import { addTargetCommand, keyHeader, machinesOf, targetsOf } from './targets.ts';
 
 const AT_ONCE = 64;
 
@@ -74,48 +74,54 @@ async function changePasswords(command: Command, names: string[], file: string):
     );
 }
 
-async function change(command: Command, names: string[], body: PowerOptions, wait: boolean): Promise<void> {
-  const client = connect();
-  const machines = await machinesOf(command, client, names);
-  const inUse = machines.filter(({ status }) => status.phase === 'in-use').map(({ metadata }) => metadata.name);
-  if (names.length === 0 && inUse.length > 0 && body.operation !== 'on' && body.operation !== 'auto') {
-    const warning = `this cuts the power of ${inUse.length} machines that are in use: ${inUse.join(', ')}`;
-    if (!(await confirm(command, `${warning}. Go on?`)))
-      throw new IngotError('confirmation_required', `${warning}. To confirm, pass --yes`);
+/** A name is a confirmation as far as the server goes. A person at a terminal may have mistyped it. */
+async function askAboutNamed(command: Command, client: Client, names: string[]): Promise<void> {
+  if (!process.stdin.isTTY || globals(command).yes) return;
+  const running = (await machinesOf(command, client, names)).filter(
+    ({ status }) => status.phase !== 'available' && !status.agent?.connected,
+  );
+  const list = running.map(({ metadata }) => metadata.name).join(', ');
+  if (list && !(await confirm(command, `This stops whatever is running on ${list}. Go on?`)))
+    throw new IngotError('failed', 'nothing was changed');
+}
+
+async function follow(command: Command, client: Client, asked: PowerResults): Promise<PowerResults> {
+  let results = asked;
+  for (let pause = 100; results.items.some(({ state }) => state === 'pending'); pause = Math.min(1000, pause * 1.5)) {
+    await sleep(pause);
+    const said = results.items[0]?.message;
+    results = await client.request<PowerResults>('GET', `/power-batches/${asked.batch}`);
+    const [only, another] = results.items;
+    if (only?.state === 'pending' && only.message !== said && !another && !globals(command).output)
+      console.error(printable(`${only.name}: ${only.message}`));
   }
-  const pathOf = (id: string): string => recordPath(hardwareSchema, id, 'power');
-  const asked = await forEach(machines, async ({ metadata: { id, name } }) => {
-    const request = await client
-      .request<PowerRequestView>('POST', pathOf(id), { body, headers: keyHeader(command, `/${id}`) })
-      .catch((error: unknown): PowerRequestView => {
-        if (!(error instanceof IngotError && error.code === 'conflict')) throw error;
-        return { id: '', operation: body.operation, state: 'failed', message: error.message };
-      });
-    return { name, hardwareId: id, ...request };
-  });
-  const ended = await forEach(asked, async (request) => {
-    let said = '';
-    for (let pause = 100; wait && request.state === 'pending'; pause = Math.min(1000, pause * 1.5)) {
-      await sleep(pause);
-      const { items } = await client.request<{ items: PowerRequestView[] }>('GET', pathOf(request.hardwareId));
-      const long = { state: 'done', message: 'this request ended some time ago' };
-      Object.assign(request, items.find(({ id }) => id === request.id) ?? long);
-      const isProgress = request.state === 'pending' && request.message !== said && asked.length === 1;
-      if (isProgress && !globals(command).output) console.error(printable(`${request.name}: ${request.message}`));
-      said = request.message;
-    }
-    return request;
-  });
-  print(command, dataOf(names, ended), ended, {
+  const latest = new Map(results.items.map((item) => [item.id, item]));
+  return { ...asked, items: asked.items.map((item) => latest.get(item.id) ?? item) };
+}
+
+async function change(command: Command, names: string[], options: PowerOptions, wait: boolean): Promise<void> {
+  const client = connect();
+  const targets = targetsOf(command, names);
+  if (targets.hardware && options.operation !== 'on' && options.operation !== 'auto')
+    await askAboutNamed(command, client, names);
+  const asked = await confirmed(command, (confirm) =>
+    client.request<PowerResults>('POST', '/hardware/power', {
+      body: { ...options, ...targets, confirm: targets.hardware ? undefined : confirm },
+      headers: keyHeader(command),
+    }),
+  );
+  const { items } = wait ? await follow(command, client, asked) : asked;
+  const failed = items.filter(({ state }) => state === 'failed');
+  // Of hundreds of rows, the last stay on the screen.
+  print(command, dataOf(names, items), [...items.filter(({ state }) => state !== 'failed'), ...failed], {
     name: ({ name }) => name,
     result: ({ state }) => state,
     detail: ({ message }) => message,
   });
-  const failed = ended.filter(({ state }) => state === 'failed');
   if (failed.length > 0)
     throw new IngotError(
       'failed',
-      ended.length === 1 ? `${failed[0]?.message}` : `${failed.length} of ${ended.length} failed`,
+      items.length === 1 ? `${failed[0]?.message}` : `${failed.length} of ${items.length} failed`,
     );
 }
 

@@ -23,9 +23,9 @@ export function targetsOf(command: Command, names: string[], mayBeAll = false): 
   return names.length > 0 ? { hardware: names } : { selector, phase };
 }
 
-export function keyHeader(command: Command, suffix = ''): Record<string, string> | undefined {
+export function keyHeader(command: Command): Record<string, string> | undefined {
   const { idempotencyKey } = command.opts<{ idempotencyKey?: string }>();
-  return idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) + suffix };
+  return idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) };
 }
 
 export async function machinesOf(

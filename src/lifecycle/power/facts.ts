@@ -1,10 +1,12 @@
 import { prepared, type Queryable, RunAgain, type Transaction } from '../../db/database.ts';
 import type { HardwareRow } from '../../hardware/kind.ts';
 import { lockHardware } from '../../hardware/moves.ts';
-import { choosesBoot } from '../../schema/bmc.ts';
+import { isClean, mayBeRunning } from '../../hardware/running.ts';
+import { choosesBoot, type PowerState } from '../../schema/bmc.ts';
 import { formatProblem } from '../../schema/errors.ts';
 import { heldProblem, type Phase } from '../../schema/lifecycle.ts';
 import { lockRuns } from '../../workflows/runs.ts';
+import { mayCutPower } from '../../workflows/state/confirmation.ts';
 import type { PowerNeed } from '../../workflows/state/power.ts';
 import type { Run } from '../../workflows/state/run.ts';
 import type { PowerRequest } from './steps.ts';
@@ -19,22 +21,18 @@ export interface Facts extends Pick<HardwareRow, 'id' | 'name' | 'spec' | 'statu
   hasAgent: boolean;
   /** An agent has connected since the machine was last seen to be off. */
   hasBooted: boolean;
-  /** Another machine, which must not be reset, whose record has the same BMC address. */
-  twin: string | null;
   now: Date;
 }
 
 const FACTS = prepared(`
   select h.id, h.name, h.spec, h.status, h.phase, h.wanted_power as "wantedPower", a.workflow_id as "workflowId",
     case when a.due_at > now() then a.power end as need, a.attempt_id is not null as "isActing",
-    g.stream_id is not null as "hasAgent", coalesce(g.boot_id <> '', false) as "hasBooted", clock_timestamp() as now,
-    (select name from hardware where bmc = h.bmc and id <> h.id and (phase = 'in-use' or spec->'protected' is not null)
-     limit 1) as twin
+    g.stream_id is not null as "hasAgent", coalesce(g.boot_id <> '', false) as "hasBooted", clock_timestamp() as now
   from hardware h left join assignments a on a.hardware_id = h.id left join agents g on g.hardware_id = h.id
-  where h.id = $1`);
+  where h.id = any($1)`);
 
 export async function readFacts(db: Queryable, id: string): Promise<Facts | undefined> {
-  return (await db.query<Facts>(FACTS, [id]))[0];
+  return (await db.query<Facts>(FACTS, [[id]]))[0];
 }
 
 export interface Locked {
@@ -44,15 +42,23 @@ export interface Locked {
   run: Run | undefined;
 }
 
-/** Locks a machine's workflow and then its record, as the engine does, so that no action starts until the commit. */
+/** Locks machines' workflows and then their records, as the engine does, so that no action starts until the commit. */
+export async function lockMachines(tx: Transaction, ids: string[]): Promise<Locked[]> {
+  const byId = <T extends { id: string }>(items: T[]): Map<string, T> => new Map(items.map((item) => [item.id, item]));
+  const runs = byId(await lockRuns(tx, [], ids));
+  const rows = byId(await lockHardware(tx, ids));
+  const known = byId(await tx.query<Facts>(FACTS, [ids]));
+  return ids.flatMap((id) => {
+    const [row, facts] = [rows.get(id), known.get(id)];
+    if (!row || !facts) return [];
+    const run = runs.get(facts.workflowId ?? '');
+    if (facts.workflowId && !run) throw new RunAgain();
+    return { facts, row, run };
+  });
+}
+
 export async function lockMachine(tx: Transaction, id: string): Promise<Locked | undefined> {
-  const runs = await lockRuns(tx, [], [id]);
-  const [row] = await lockHardware(tx, [id]);
-  const facts = await readFacts(tx, id);
-  if (!row || !facts) return undefined;
-  const run = runs.find((each) => each.id === facts.workflowId);
-  if (facts.workflowId && !run) throw new RunAgain();
-  return { facts, row, run };
+  return (await lockMachines(tx, [id]))[0];
 }
 
 export const cutsPower = ({ operation }: Pick<PowerRequest, 'operation'>): boolean =>
@@ -73,15 +79,35 @@ export function isWanted({ by, key, workflowId, operation, unlessAgent }: PowerR
 }
 
 /** Why a request may not be carried out, whoever wants it. */
-export function objectionTo(request: PowerRequest, { name, spec, status, isActing, twin }: Facts): string | undefined {
+export function objectionTo(request: PowerRequest, { name, spec, status, isActing }: Facts): string | undefined {
   if (status.heldAt) return formatProblem(heldProblem(name));
   if (!spec.bmc) return `${name} has no BMC. Give it one with: ingot hardware set-bmc ${name}`;
   if (request.boot && !choosesBoot(spec.bmc)) return `${spec.bmc.address} cannot choose what ${name} boots`;
   if (spec.protected && (cutsPower(request) || request.by !== 'operator'))
     return `${name} is protected. First run: ingot hardware unprotect ${name}`;
-  if (!cutsPower(request)) return undefined;
-  if (isActing) return `${name} is running an action. Cancel its workflow first`;
-  if (twin && choosesBoot(spec.bmc))
-    return `${twin} is in use and has the same BMC address as ${name}. Correct one of them`;
+  if (cutsPower(request) && isActing) return `${name} is running an action. Cancel its workflow first`;
   return undefined;
+}
+
+/** Whether a person has agreed that this request may stop whatever the machine runs. */
+function isConfirmed({ by, unconfirmed }: PowerRequest, { facts, run }: Locked): boolean {
+  switch (by) {
+    case 'operator':
+      return !unconfirmed;
+    case 'workflow':
+      return run !== undefined && mayCutPower(run, facts.id);
+    // The erasure that it belongs to was confirmed.
+    case 'wipe':
+      return true;
+    case 'reconciler':
+      return false;
+  }
+}
+
+/** `power` is what the BMC says now. */
+export function lacksConfirmation(request: PowerRequest, machine: Locked, power: PowerState): boolean {
+  const { hasAgent, status } = machine.facts;
+  return (
+    cutsPower(request) && mayBeRunning({ power, hasAgent, isClean: isClean(status) }) && !isConfirmed(request, machine)
+  );
 }

@@ -1,17 +1,26 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Bmcs, Visit, VisitOptions } from '../../bmc/bmcs.ts';
 import type { Driver } from '../../bmc/driver.ts';
+import { bmcUserOf } from '../../bmc/identity.ts';
 import type { Transaction } from '../../db/database.ts';
 import type { HardwareRow } from '../../hardware/kind.ts';
-import { storeMove } from '../../hardware/moves.ts';
-import { type BmcCheck, choosesBoot, type PowerOptions, type PowerRequestView } from '../../schema/bmc.ts';
-import { IngotError } from '../../schema/errors.ts';
+import { type Move, storeMoves } from '../../hardware/moves.ts';
+import { mayBeRunning } from '../../hardware/running.ts';
+import { type BmcCheck, choosesBoot, type PowerOptions, type PowerResults } from '../../schema/bmc.ts';
+import { IngotError, refusal } from '../../schema/errors.ts';
 import type { HardwareSpec } from '../../schema/hardware.ts';
 import { IDLE_AGENT_PHASES } from '../../schema/lifecycle.ts';
+import type { PowerAction } from '../../schema/power.ts';
 import { bootWork } from '../../workflows/boot-work.ts';
-import { type Facts, lockMachine, objectionTo } from './facts.ts';
-import { addRequest } from './requests.ts';
+import { lastConditions } from '../../workflows/power-outlook.ts';
+import { cutsPower, type Facts, lockMachines, objectionTo } from './facts.ts';
+import { addRequests, type NewRequest } from './requests.ts';
+import { storeResults } from './results.ts';
+import { selectMachines } from './selection.ts';
 import type { PowerRequest } from './steps.ts';
+
+const UP_TO_RECONCILER = 'its power is up to the reconciler';
 
 /** The `spec.power` that keeps the reconciler from undoing the operation. */
 function preferenceAfter(
@@ -24,32 +33,68 @@ function preferenceAfter(
   return phase === 'available' || spec.power === 'on' ? 'on' : undefined;
 }
 
-/** Stores an operator's request for the reconciler to carry out, and in the pool also the state to keep from then on. */
-export async function requestPower(
-  tx: Transaction,
-  id: string,
-  { operation, boot }: PowerOptions,
-): Promise<PowerRequestView> {
+/** What the machines were last known to do decides here. The BMC's word decides again when the command is sent. */
+async function requireConfirmation(tx: Transaction, machines: HardwareRow[]): Promise<void> {
+  const conditions = await lastConditions(tx, machines);
+  const names = machines.flatMap(({ id, name }) => {
+    const condition = conditions.get(id);
+    return condition && mayBeRunning(condition) ? name : [];
+  });
+  if (names.length === 0) return;
+  const count = names.length === 1 ? 'a machine' : `${names.length} machines`;
+  const message = `this cuts the power of ${count} that may be running a system: ${names.join(', ')}`;
+  throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or send confirm: true' }]);
+}
+
+function preferenceMove({ operation }: PowerOptions, facts: Facts): Move | undefined {
+  const power = preferenceAfter(operation, facts);
+  if (power === facts.spec.power) return undefined;
+  return { type: 'power-preference', message: power ? `to be kept ${power}` : UP_TO_RECONCILER, spec: { power } };
+}
+
+/**
+ * Stores an operator's request for each machine, for the reconciler to carry out, and in the pool also the state to
+ * keep from then on. A machine that refuses has a failed result. `batch` is the id of the action's audit entry.
+ */
+export async function requestPower(tx: Transaction, action: PowerAction, batch: number): Promise<PowerResults> {
+  const { operation, boot } = action;
   const starts = operation === 'on' || operation === 'cycle';
   if (boot && !starts) throw new IngotError('invalid', 'a boot device needs the operation on or cycle');
-  const locked = await lockMachine(tx, id);
-  if (!locked) throw new IngotError('not_found', 'the machine has just been deleted');
-  const { facts, row } = locked;
+  const ids = await selectMachines(tx, action);
+  const machines = await lockMachines(tx, ids);
+  if (machines.length === 0)
+    throw new IngotError('not_found', 'no machine matches. See what there is with: ingot hardware list');
+  const work = new Map((await bootWork(tx, ids)).map(({ hardwareId, bootsAgent }) => [hardwareId, bootsAgent]));
+  // To name a machine and the operation is to confirm it. A selector may match more than its user thinks.
+  const unconfirmed = (!action.hardware && !action.confirm) || undefined;
 
-  const power = preferenceAfter(operation, facts);
-  if (power !== row.spec.power) {
-    const message = power ? `to be kept ${power}` : 'its power is up to the reconciler';
-    await storeMove(tx, row, { type: 'power-preference', message, spec: { power } });
+  const items: PowerResults['items'] = [];
+  const requests: NewRequest[] = [];
+  const moves: [HardwareRow, Move][] = [];
+  const toCut: HardwareRow[] = [];
+  for (const { facts, row } of machines) {
+    const item = { id: randomUUID(), hardwareId: row.id, name: row.name, operation };
+    if (operation === 'auto') {
+      items.push({ ...item, state: 'done', message: UP_TO_RECONCILER });
+    } else {
+      // Its disk may be first in the boot order, and may hold an OS that must not run again.
+      const needsAgent = work.get(row.id) ?? IDLE_AGENT_PHASES.includes(facts.phase);
+      const device = boot ?? (starts && needsAgent && choosesBoot(row.spec.bmc) ? 'network' : undefined);
+      const request: PowerRequest = { by: 'operator', operation, boot: device, unconfirmed };
+      const objection = objectionTo(request, facts);
+      items.push({ ...item, state: objection ? 'failed' : 'pending', message: objection ?? '' });
+      if (objection) continue;
+      requests.push({ id: item.id, hardwareId: row.id, request });
+      if (cutsPower(request)) toCut.push(row);
+    }
+    const move = preferenceMove(action, facts);
+    if (move) moves.push([row, move]);
   }
-  if (operation === 'auto') return { id, operation, state: 'done', message: 'its power is up to the reconciler' };
-
-  // Its disk may be first in the boot order, and may hold an OS that must not run again.
-  const needsAgent = (await bootWork(tx, [id]))[0]?.bootsAgent ?? IDLE_AGENT_PHASES.includes(facts.phase);
-  const netboots = starts && needsAgent && choosesBoot(row.spec.bmc);
-  const request: PowerRequest = { by: 'operator', operation, boot: boot ?? (netboots ? 'network' : undefined) };
-  const objection = objectionTo(request, facts);
-  if (objection) throw new IngotError('conflict', objection);
-  return { id: await addRequest(tx, id, request), operation, state: 'pending', message: '' };
+  if (unconfirmed) await requireConfirmation(tx, toCut);
+  await storeMoves(tx, moves);
+  await addRequests(tx, requests);
+  await storeResults(tx, { batch, items });
+  return { batch, items };
 }
 
 /** Logs in and reads the power state, once, and then does `more`. It changes no power. */
@@ -61,6 +106,7 @@ export async function checkBmc(
 ): Promise<BmcCheck> {
   const work = async ({ read, driver }: Visit): Promise<void> => {
     await read();
+    await bmcs.assertOwn(bmcUserOf(machine));
     await more?.(driver);
   };
   const known = { name: machine.name, address: machine.spec.bmc?.address, power: 'unknown' } as const;

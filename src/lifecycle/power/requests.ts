@@ -6,6 +6,7 @@ import { saveRuns, WORK_TOPIC } from '../../workflows/runs.ts';
 import { expire } from '../../workflows/state/control.ts';
 import { powerDone } from '../../workflows/state/power.ts';
 import { cutsPower, type Locked } from './facts.ts';
+import { noteOutcome } from './results.ts';
 import type { Ending, PowerRequest, Progress } from './steps.ts';
 
 /** The topic of hints that a machine's BMC has something to do. */
@@ -21,22 +22,30 @@ export interface Pending {
 }
 
 /** A claim that has read the machine as free sees by the row's version that it must look again. */
-export async function noteHold(tx: Transaction, hardwareId: string): Promise<void> {
-  await tx.query("update hardware set updated_at = now() where id = $1 and phase = 'available'", [hardwareId]);
+export async function noteHold(tx: Transaction, hardwareIds: string[]): Promise<void> {
+  await tx.query("update hardware set updated_at = now() where id = any($1) and phase = 'available'", [hardwareIds]);
 }
 
-export async function addRequest(tx: Transaction, hardwareId: string, request: PowerRequest): Promise<string> {
-  const id = randomUUID();
-  const holds = request.by === 'operator' && cutsPower(request);
-  if (holds) await noteHold(tx, hardwareId);
-  await tx.query('insert into power_requests (id, hardware_id, request, holds) values ($1, $2, $3, $4)', [
-    id,
-    hardwareId,
-    JSON.stringify(request),
-    holds,
-  ]);
-  tx.changed(POWER_TOPIC, hardwareId);
-  return id;
+export interface NewRequest {
+  id: string;
+  hardwareId: string;
+  request: PowerRequest;
+}
+
+export async function addRequests(tx: Transaction, requests: NewRequest[]): Promise<void> {
+  const rows = requests.map((each) => ({ ...each, holds: each.request.by === 'operator' && cutsPower(each.request) }));
+  const held = rows.filter(({ holds }) => holds).map(({ hardwareId }) => hardwareId);
+  if (held.length > 0) await noteHold(tx, held);
+  await tx.query(
+    `insert into power_requests (id, hardware_id, request, holds)
+     select * from json_to_recordset($1) as r (id uuid, "hardwareId" uuid, request json, holds boolean)`,
+    [JSON.stringify(rows)],
+  );
+  for (const { hardwareId } of rows) tx.changed(POWER_TOPIC, hardwareId);
+}
+
+export function addRequest(tx: Transaction, hardwareId: string, request: PowerRequest): Promise<void> {
+  return addRequests(tx, [{ id: randomUUID(), hardwareId, request }]);
 }
 
 export async function firstPending(db: Queryable, hardwareId: string): Promise<Pending | undefined> {
@@ -59,7 +68,7 @@ export function listRequests(db: Queryable, hardwareId: string): Promise<PowerRe
 
 /** A recheck that finds nothing to do, or the same trouble again, is not news. */
 async function isNews(tx: Queryable, id: string, { by }: PowerRequest, { state, already }: Ending): Promise<boolean> {
-  if (state === 'lapsed') return false;
+  if (state === 'lapsed' || (state === 'unconfirmed' && by === 'workflow')) return false;
   if (by !== 'reconciler') return true;
   if (state === 'done') return !already;
   const sql = 'select type from events where record_id = $1 order by id desc limit 1';
@@ -72,13 +81,16 @@ export async function endRequest(
   pending: Pending,
   ending: Ending,
 ): Promise<void> {
-  const { request } = pending;
-  const { state, message, already, started } = ending;
+  const { request, progress } = pending;
+  const { state, already, started } = ending;
+  const next = `. To stop it, run: ingot hardware power ${request.operation} ${facts.name}`;
+  const message = ending.message + (state === 'unconfirmed' ? next : '');
   const ended = await tx.query(
     `update power_requests set state = $2, message = $3, holds = false where id = $1 and state = 'pending' returning 1`,
     [pending.id, state === 'done' ? state : 'failed', message],
   );
   if (ended.length === 0) return;
+  await noteOutcome(tx, facts, pending, { state, message });
   await tx.query(
     `delete from power_requests where hardware_id = $1 and state <> 'pending' and id not in (
        select id from power_requests where hardware_id = $1 and request->>'by' = 'operator' order by seq desc limit ${KEPT})`,
@@ -91,13 +103,18 @@ export async function endRequest(
       reconciler: 'the reconciler',
       wipe: 'the reconciler',
     };
-    const type = state === 'failed' ? 'power-failed' : started ? 'powered-on' : 'powered';
+    const type = state !== 'done' ? 'power-failed' : started ? 'powered-on' : 'powered';
     const text = `${message} (${request.operation}, for ${who[request.by]})`;
     await addEvents(tx, [{ kind: 'Hardware', recordId: facts.id, name: facts.name, type, message: text }]);
   }
   if (run && run.id === request.workflowId && state !== 'lapsed') {
     expire(run);
-    powerDone(run, facts.id, request.key ?? '', { ok: state === 'done', message, already });
+    powerDone(run, facts.id, request.key ?? '', {
+      state,
+      message,
+      already,
+      wasOff: progress.stopped || progress.started,
+    });
     await saveRuns(tx, [run]);
   }
   if (cutsPower(request)) for (const topic of [WORK_TOPIC, 'Hardware']) tx.changed(topic, facts.id);

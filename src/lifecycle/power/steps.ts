@@ -11,6 +11,8 @@ export interface PowerRequest extends Omit<PowerNeed, 'key'> {
   /** The workflow's need, or the wipe's id. */
   key?: string;
   workflowId?: string;
+  /** An operator's, for a machine that a selector chose and that nobody confirmed. */
+  unconfirmed?: boolean;
 }
 
 /** Stored before each command. Times are milliseconds on the database's clock. */
@@ -30,9 +32,9 @@ export interface Progress {
   mismatches?: number;
 }
 
-/** `lapsed`: its reason is gone, and nobody is told. */
+/** `lapsed`: its reason is gone, and nobody is told. `unconfirmed`: the machine was found running, and left on. */
 export interface Ending {
-  state: 'done' | 'failed' | 'lapsed';
+  state: 'done' | 'failed' | 'lapsed' | 'unconfirmed';
   message: string;
   /** The machine was in the wanted state, and nothing was sent. */
   already?: boolean;

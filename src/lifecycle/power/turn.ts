@@ -1,9 +1,11 @@
 import type { Bmcs, Visit } from '../../bmc/bmcs.ts';
 import { BmcError, type Switch } from '../../bmc/driver.ts';
+import { bmcUserOf } from '../../bmc/identity.ts';
 import type { Database, Transaction } from '../../db/database.ts';
+import { MissingKey } from '../../db/sealing.ts';
 import type { PowerState } from '../../schema/bmc.ts';
 import { IngotError } from '../../schema/errors.ts';
-import { type Facts, isWanted, lockMachine, objectionTo } from './facts.ts';
+import { type Facts, isWanted, lacksConfirmation, lockMachine, objectionTo } from './facts.ts';
 import { noteInsertion } from './media.ts';
 import { endRequest, firstPending, noteHold, type Pending } from './requests.ts';
 import { already, type Ending, nextStep, type Progress, switchedOn } from './steps.ts';
@@ -23,6 +25,9 @@ class Ended extends Error {
 export class Turn {
   private readonly began = performance.now();
   private readonly timeoutMs: number;
+  /** What the BMC has just said. Absent for a driver that can neither read nor cut the power. */
+  private state: PowerState | undefined;
+  private ownsBmc = false;
 
   constructor(
     private readonly db: Database,
@@ -42,9 +47,19 @@ export class Turn {
     const ending = this.endingFor(this.facts);
     if (ending) return this.end(ending).then(() => true);
     // All is stored while the BMC is held, so that the next holder goes on from it.
-    return Boolean(
-      await this.bmcs.visit(this.facts, (visit) => this.during(visit), { failed: (error) => this.failed(error) }),
-    );
+    const visited = await this.bmcs
+      .visit(this.facts, (visit) => this.during(visit), { failed: (error) => this.failed(error) })
+      .catch((error: unknown) => this.leaveToAnother(error));
+    return Boolean(visited);
+  }
+
+  /** This replica lacks the key. The request stays due and counts no failure, and says why if nobody else takes it. */
+  private async leaveToAnother(error: unknown): Promise<void> {
+    if (!(error instanceof IngotError && error.cause instanceof MissingKey)) throw error;
+    await this.db.query("update power_requests set message = $2 where id = $1 and state = 'pending' and message = ''", [
+      this.pending.id,
+      'waiting for a replica that has the encryption key',
+    ]);
   }
 
   private async during(visit: Visit): Promise<void> {
@@ -89,7 +104,10 @@ export class Turn {
     return message ? { state: 'failed', message } : undefined;
   }
 
-  /** Stores what is about to be done, once it has checked under the machine's locks that it still may be. */
+  /**
+   * Stores what is about to be done, once it has checked under the machine's locks that it still may be. Every command
+   * that changes a machine's power or boot device passes here first.
+   */
   private async intend(
     visit: Visit,
     progress: Progress,
@@ -97,13 +115,21 @@ export class Turn {
     also?: (tx: Transaction) => Promise<void>,
   ): Promise<void> {
     const next = { ...this.pending.progress, ...progress };
+    const { request, progress: sofar } = this.pending;
+    if (!this.ownsBmc && (cuts || !this.owesPower)) {
+      await this.bmcs.assertOwn(bmcUserOf(this.facts));
+      this.ownsBmc = true;
+    }
     await this.db.transaction(async (tx) => {
-      const facts = (await lockMachine(tx, this.facts.id))?.facts;
-      if (!facts) throw new Ended(LAPSED);
+      const locked = await lockMachine(tx, this.facts.id);
+      if (!locked) throw new Ended(LAPSED);
+      const { facts } = locked;
       if (facts.spec.bmc?.address !== this.facts.spec.bmc?.address)
         throw new BmcError('busy', 'its address has just changed');
       const ending = cuts || !this.owesPower ? this.reasonToStop(facts) : undefined;
       if (ending) throw new Ended(ending);
+      if (this.state && !sofar.cut && !sofar.stopped && lacksConfirmation(request, locked, this.state))
+        throw new Ended({ state: 'unconfirmed', message: 'left on, since it may be running a system of its own' });
       await visit.assertHeld(tx);
       await tx.query('update power_requests set progress = $2, holds = (holds or $3) and not $4 where id = $1', [
         this.pending.id,
@@ -111,7 +137,7 @@ export class Turn {
         cuts,
         Boolean(next.stopped),
       ]);
-      if (cuts) await noteHold(tx, facts.id);
+      if (cuts) await noteHold(tx, [facts.id]);
       await also?.(tx);
     });
     this.pending.progress = next;
@@ -135,6 +161,7 @@ export class Turn {
   private async advance(visit: Visit): Promise<void> {
     for (let state = await this.agreedState(visit); ; ) {
       const { request, progress } = this.pending;
+      this.state = state;
       const step = nextStep(request, progress, state, { now: this.now, patienceMs: 2 * this.timeoutMs });
       switch (step.do) {
         case 'end':

@@ -1,6 +1,7 @@
 import { formatDuration, milliseconds } from '../../protocol/scalars.ts';
 import { isFinished, type WorkflowStatus } from '../../schema/workflow.ts';
 import { type Plan, stepsOf } from '../../templates/plan.ts';
+import { describeRunning, grantConfirmation } from './confirmation.ts';
 import type { Run, Turn } from './run.ts';
 import { cancelMessage, failAttempt, finish, label, settle, succeed } from './steps.ts';
 
@@ -41,6 +42,12 @@ export function expire(run: Run, explanation?: string): void {
   const { plan } = run.frozen;
   const turn = run.current();
   if (!turn) return;
+  const wait = status.awaitingConfirmation;
+  if (wait && run.hasPassed(wait.until)) {
+    const message = `nobody confirmed it in time: ${describeRunning(wait.hardware)}. To cut the power and go on, run: ingot workflow retry ${run.name} --yes`;
+    finish(run, 'timeout', 'unconfirmed', message);
+    return;
+  }
   const { action, attempt, step } = turn;
   const because = explanation ? `: ${explanation}` : '';
   const actionIsFirst = attempt && attempt.deadline < (status.finishBy ?? '');
@@ -81,6 +88,11 @@ export function agentFellSilent(run: Run, hardwareId: string, silenceMs: number)
   finish(run, 'timeout', 'agent-silent', message);
 }
 
+export function confirm(run: Run, by: string | undefined): void {
+  grantConfirmation(run, by);
+  settle(run);
+}
+
 export function cancel(run: Run): void {
   if (!isFinished(run.status.state)) finish(run, 'cancelled', 'cancelled', cancelMessage(run));
 }
@@ -91,19 +103,20 @@ export function resumePoint({ status }: Run): number {
   return status.actions.findIndex(({ cleanup }, index) => index > lastDone && !cleanup);
 }
 
-/** Opens a finished workflow again from the action at `from`. Earlier attempts stay on record. */
+/** Opens a finished workflow again from the action at `from`. Earlier attempts stay on record; a confirmation does not. */
 export function retry(run: Run, from: number): void {
   const { status } = run;
   for (const action of status.actions.slice(from))
     Object.assign(action, { state: 'pending', failures: undefined, outputs: undefined });
   for (const worker of Object.values(status.workers)) {
-    Object.assign(worker, { started: undefined, powered: undefined });
+    Object.assign(worker, { started: undefined, powered: undefined, vacant: undefined });
     if (from === 0) Object.assign(worker, { firstBoot: undefined, pins: undefined });
   }
   Object.assign(status, {
     state: 'pending',
     reason: undefined,
     failure: undefined,
+    confirmed: undefined,
     startedAt: undefined,
     finishedAt: undefined,
   });

@@ -1,5 +1,7 @@
 import type { BootDevice, PowerOperation } from '../../protocol/actions/power.ts';
 import { choosesBoot } from '../../schema/bmc.ts';
+import type { WorkerStatus } from '../../schema/workflow.ts';
+import { askForConfirmation, awaitsConfirmation } from './confirmation.ts';
 import { isOpen, type Run } from './run.ts';
 import { failAttempt, finish, settle, succeed } from './steps.ts';
 
@@ -29,8 +31,12 @@ function nextOf({ status, frozen }: Run, worker: string, after = -1): number {
 
 const runsOnAgent = (run: Run, index: number): boolean => index >= 0 && !run.frozen.steps[index]?.definition.onServer;
 
+const isLeftAlone = (run: Run, name: string): boolean =>
+  awaitsConfirmation(run, run.status.workers[name] as WorkerStatus);
+
 /** Whether a netboot should lead into the agent now, also one that a `power` action causes. */
 export function bootsAgent(run: Run, name: string): boolean {
+  if (isLeftAlone(run, name)) return false;
   const index = nextOf(run, name);
   const isPower = run.status.actions[index]?.uses === 'power';
   return runsOnAgent(run, isPower ? nextOf(run, name, index) : index);
@@ -63,12 +69,13 @@ function needOf(run: Run, name: string): PowerNeed | undefined {
 }
 
 export function powerNeed(run: Run, name: string): PowerNeed | undefined {
-  const need = needOf(run, name);
+  const need = isLeftAlone(run, name) ? undefined : needOf(run, name);
   return need?.key === run.status.workers[name]?.powered ? undefined : need;
 }
 
-/** Whether the worker's next action, which its agent is here to take, must wait for the BMC. */
+/** Whether the worker's next action, which its agent is here to take, must wait for the BMC or for a confirmation. */
 export function waitsForBmc(run: Run, name: string): boolean {
+  if (isLeftAlone(run, name)) return true;
   const { action, attempt, worker, index } = run.turnAt(nextOf(run, name));
   const returns = action.uses === 'reboot' && runsOnAgent(run, nextOf(run, name, index));
   const bmc = run.frozen.plan.workers[name]?.machine.bmc;
@@ -79,18 +86,26 @@ export function waitsForBmc(run: Run, name: string): boolean {
 }
 
 export interface PowerResult {
-  ok: boolean;
+  /** `unconfirmed`: the machine was found running, and nothing was sent. */
+  state: 'done' | 'failed' | 'unconfirmed';
   message: string;
   /** The machine was in the wanted state, and nothing was sent. */
   already?: boolean;
+  /** The machine was seen to be off on the way. */
+  wasOff?: boolean;
 }
 
-export function powerDone(run: Run, hardwareId: string, key: string, { ok, message, already }: PowerResult): void {
+export function powerDone(run: Run, hardwareId: string, key: string, result: PowerResult): void {
+  const { state, message, already, wasOff } = result;
+  const ok = state === 'done';
   const [name, worker] = Object.entries(run.status.workers).find(([, each]) => each.hardwareId === hardwareId) ?? [];
   const need = name ? powerNeed(run, name) : undefined;
   if (!name || !worker || need?.key !== key) return;
   const turn = run.turnAt(nextOf(run, name));
-  if (turn.attempt) {
+  if (wasOff || worker.started) worker.vacant = true;
+  if (state === 'unconfirmed') {
+    askForConfirmation(run, worker);
+  } else if (turn.attempt) {
     // Its agent is gone, so its silence must not count.
     if (need.operation !== 'on') Object.assign(worker, { started: undefined, leftBootId: undefined });
     if (ok) succeed(run, turn, message);
