@@ -28,6 +28,8 @@ interface Binding {
  * value that lasts as long as its boot, and a boot credential belongs to the first such value that it is seen with.
  */
 export class MachineCredentials {
+  /** Hears the date of each credential with a good signature, before anything else is checked. */
+  onSigned?: (issuedAt: number) => Promise<void>;
   private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: QUIET_MS });
 
   constructor(
@@ -57,6 +59,7 @@ export class MachineCredentials {
     const issuedAt = Number.parseInt(time, 36);
     if (!sameSecret(token, this.sign(hardwareId, type, issuedAt)))
       throw new IngotError('unauthenticated', 'this server did not issue that credential');
+    await this.onSigned?.(issuedAt);
     if (type === 'b') await this.bind(hardwareId, issuedAt, createHash('sha256').update(boot).digest(), from);
     else if (Date.now() - issuedAt > PROCESS_MS)
       throw new IngotError(

@@ -13,13 +13,16 @@ const CHECK_MS = 1000;
 const CHECKS_PER_ADVANCE = 10;
 
 /** Must be called before the server listens. The result stops the watch. */
-export async function watchForRestores({ config, db, log }: Core, parts: Part[]): Promise<() => Promise<void>> {
+export async function watchForRestores(
+  { config, db, log, credentials }: Core,
+  parts: Part[],
+): Promise<() => Promise<void>> {
   const continuity = await Continuity.open(db, config.dataDir, async (tx: Transaction, sign) => {
     for (const part of parts) await part.restored?.(tx);
     await holdEverything(tx, sign);
   });
-  const advance = async (): Promise<void> => {
-    const sign = await continuity.advance();
+  const advance = async (issuedAt?: number): Promise<void> => {
+    const sign = await continuity.advance(issuedAt);
     if (!sign) return;
     log.warn(
       `${sign}. Unfinished workflows are cancelled, claims and rollouts are paused, discovery is off, and every machine is held until: ingot hardware resume`,
@@ -27,13 +30,19 @@ export async function watchForRestores({ config, db, log }: Core, parts: Part[])
     db.changes.publishGap();
   };
   await advance();
+  credentials.onSigned = async (issuedAt) => {
+    if (continuity.isUnaccountedFor(issuedAt)) await advance(issuedAt);
+  };
   let checks = 0;
   const check = async (): Promise<void> => {
     if (++checks % CHECKS_PER_ADVANCE === 0 || (await continuity.isBroken())) await advance();
   };
   const failed = (error: unknown): void => log.debug({ error: messageOf(error) }, 'cannot check for a restore');
   const stop = every(CHECK_MS, check, failed);
-  return () => stop().then(advance).catch(failed);
+  return () =>
+    stop()
+      .then(() => advance())
+      .catch(failed);
 }
 
 /** Lends the URL of a data directory's database, and runs its private cluster meanwhile if no server does. */

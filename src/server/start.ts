@@ -17,7 +17,7 @@ import { Database } from '../db/database.ts';
 import { migrate } from '../db/migrate.ts';
 import { PrivateCluster } from '../db/private-cluster.ts';
 import { clusterOf } from '../fleet/claims/cluster.ts';
-import { keptForRollouts } from '../fleet/rollouts/templates.ts';
+import { DeletionGuard } from '../fleet/deletion.ts';
 import { withInterfaceChecks } from '../hardware/interface-checks.ts';
 import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
 import { reachable } from '../netboot/context.ts';
@@ -136,15 +136,20 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   };
   const workflows = workflowKind(planning);
   parts.push(lifecyclePart(core, workflows, netboot.media));
+  const workshop = { workflows, planning };
+  const fleet = fleetPart(core, workshop);
+  const deletions = new DeletionGuard(workshop, {
+    '--wipe-template': config.lifecycle?.wipeTemplate,
+    '--retire-template': config.lifecycle?.retireTemplate,
+  });
   const kinds: Kind[] = [
     ...parts.flatMap((part) => part.kinds ?? []),
     warningOfOutdatedPlans(withInterfaceChecks(hardwareWithLifecycle)),
-    keptForRollouts(templateKindWith(planning.formats)),
+    templateKindWith(planning.formats),
     workflows,
-  ];
-  const fleet = fleetPart(core, { workflows, planning });
+    ...fleet.kinds,
+  ].map((kind) => deletions.protect(kind));
   parts.push(fleet);
-  kinds.push(...fleet.kinds);
 
   const engine = new Engine(db);
   const gateway = new Gateway(
@@ -178,7 +183,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
       );
       hardwareRoutes(api, db, agentEnvironment(core));
       exportRoute(api, db, kinds);
-      templateRoutes(api, db, planning);
+      templateRoutes(api, db, planning, deletions);
       workflowRoutes(api, db, workflows, engine);
       consoleRoutes(api, db, kinds, planning);
       for (const part of parts) part.apiRoutes?.(api);

@@ -42,6 +42,11 @@ export async function setDefaultParameters(tx: Transaction, values: ParameterVal
   );
 }
 
+/** Waits for the claims and rollouts that are being created with it. */
+export async function lockDefaultParameter(tx: Transaction, name: string): Promise<void> {
+  await tx.query('select from default_parameters where name = $1 for update', [name]);
+}
+
 export async function unsetDefaultParameter(db: Queryable, name: string): Promise<void> {
   const removed = await db.query('delete from default_parameters where name = $1 returning name', [name]);
   if (removed.length === 0)

@@ -7,6 +7,7 @@ import { IngotError } from '../schema/errors.ts';
 import { isFinished, type RetryRequest } from '../schema/workflow.ts';
 import { changeSincePlan } from '../templates/outdated.ts';
 import { requireAvailable } from './availability.ts';
+import { requireContents } from './image-check.ts';
 import type { WorkflowRow } from './kind.ts';
 import { outdatedMessage } from './outdated.ts';
 import { machineView } from './planning.ts';
@@ -60,6 +61,7 @@ export async function retryWorkflow(
   }
   const from = fromStart ? 0 : resumePoint(run);
   if (from > 0) await refuseIfOvertaken(tx, run);
+  await requireContents(tx, run, run.frozen.steps.slice(from));
   await requireAvailable(
     tx,
     name,

@@ -1,18 +1,24 @@
 import { z } from 'zod';
 import type { Database } from '../../db/database.ts';
+import type { DeletionGuard } from '../../fleet/deletion.ts';
 import { requireRow } from '../../records/store.ts';
 import { previewSchema } from '../../schema/preview.ts';
 import { timestamp } from '../../schema/record.ts';
 import { parameterName, parameterValues, templateSchema } from '../../schema/template.ts';
 import { renderRequest } from '../../schema/workflow.ts';
-import { setDefaultParameters, shownDefaults, unsetDefaultParameter } from '../../templates/defaults.ts';
+import {
+  lockDefaultParameter,
+  setDefaultParameters,
+  shownDefaults,
+  unsetDefaultParameter,
+} from '../../templates/defaults.ts';
 import { listRevisions, templateKind } from '../../templates/kind.ts';
 import type { Planning } from '../../workflows/planning.ts';
 import { previewWorkflow } from '../../workflows/preview.ts';
 import { type Api, nameParams, responds } from './api.ts';
 import { forOperators } from './guard.ts';
 
-export function templateRoutes(api: Api, db: Database, planning: Planning): void {
+export function templateRoutes(api: Api, db: Database, planning: Planning, deletions: DeletionGuard): void {
   const tags = ['templates'];
   api.post(
     '/templates/:name/render',
@@ -79,7 +85,11 @@ export function templateRoutes(api: Api, db: Database, planning: Planning): void
       },
     },
     async ({ params }) => {
-      await unsetDefaultParameter(db, params.name);
+      await db.transaction(async (tx) => {
+        await lockDefaultParameter(tx, params.name);
+        await deletions.requireUnneeded(tx, { kind: 'default', name: params.name });
+        await unsetDefaultParameter(tx, params.name);
+      });
       return shownDefaults(db);
     },
   );
