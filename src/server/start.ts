@@ -19,6 +19,7 @@ import { PrivateCluster } from '../db/private-cluster.ts';
 import { clusterOf } from '../fleet/claims/cluster.ts';
 import { DeletionGuard } from '../fleet/deletion.ts';
 import { withInterfaceChecks } from '../hardware/interface-checks.ts';
+import { withBmcRules } from '../lifecycle/bmc-rules.ts';
 import { hardwareWithLifecycle } from '../lifecycle/deletion.ts';
 import { reachable } from '../netboot/context.ts';
 import type { Kind } from '../records/kind.ts';
@@ -144,7 +145,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   });
   const kinds: Kind[] = [
     ...parts.flatMap((part) => part.kinds ?? []),
-    warningOfOutdatedPlans(withInterfaceChecks(hardwareWithLifecycle)),
+    warningOfOutdatedPlans(withInterfaceChecks(withBmcRules(hardwareWithLifecycle, config.lifecycle?.bmc.allowed))),
     templateKindWith(planning.formats),
     workflows,
     ...fleet.kinds,

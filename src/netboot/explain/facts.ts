@@ -29,6 +29,8 @@ export interface Facts {
     /** When it was created, or last retried. */
     since: string;
     finishedAt?: string;
+    /** It found this machine running, and nobody has confirmed that the power may be cut. */
+    unconfirmed?: boolean;
   };
   /** What would keep it from booting if it asked now. */
   obstacle?: NoBoot;
@@ -127,6 +129,9 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
   if (workflow) {
     const { name, status, since } = workflow;
     facts.workflow = { name, state: status.state, since: since.toISOString(), finishedAt: status.finishedAt };
+    const own = Object.values(status.workers).find(({ hardwareId }) => hardwareId === row.id);
+    facts.workflow.unconfirmed =
+      status.awaitingConfirmation?.hardware.includes(own?.hardware ?? '') || status.reason === 'unconfirmed';
     timeline.push(...workflowEntries(workflow, row.id));
     facts.strangers = (await db.query<{ mac: string }>(STRANGERS, [since])).map((stranger) => stranger.mac);
   }

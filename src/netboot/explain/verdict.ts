@@ -187,7 +187,15 @@ function isLateOffer({ outcome, at }: TimelineEntry, timeline: TimelineEntry[]):
   );
 }
 
+function leftRunning({ name, finishedAt }: NonNullable<Facts['workflow']>): Verdict {
+  const cause = 'It was on, and may be running a system of its own';
+  const remedy = `To cut its power and go on, run "ingot workflow ${finishedAt ? `retry ${name} --yes` : `confirm ${name}`}"`;
+  const summary = `was left running: the workflow ${name} ${finishedAt ? 'was not confirmed in time' : 'waits for confirmation'}`;
+  return stuck(summary, undefined, 'power', [{ cause, remedy }]);
+}
+
 function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
+  if (facts.workflow?.unconfirmed) return leftRunning(facts.workflow);
   // A client that is refused its old address asks afresh. Once it has a lease, the refusal is no fault.
   const leased = entries.findLastIndex(({ outcome }) => outcome === 'address-leased');
   const powered = entries.findLastIndex(({ outcome }) => outcome.startsWith('powered'));

@@ -22,7 +22,8 @@ export function assignmentsOf(run: Run): Assignment[] {
   if (!turn) return [];
   const { step, action, attempt } = turn;
   const { onServer = false } = step.definition;
-  const [dueAt = run.time()] = [status.startBy, status.finishBy, attempt?.deadline, action.retryAt]
+  const confirmBy = status.awaitingConfirmation?.until;
+  const [dueAt = run.time()] = [status.startBy, status.finishBy, confirmBy, attempt?.deadline, action.retryAt]
     .filter((time) => time !== undefined)
     .sort();
   const { host, port } = onServer && attempt ? (run.resolver(turn).input() as { host?: string; port?: number }) : {};

@@ -1,6 +1,7 @@
 import { formatDuration, milliseconds } from '../../protocol/scalars.ts';
 import { type ActionStatus, type Attempt, isFinished, type Reason, type WorkflowState } from '../../schema/workflow.ts';
 import { Unresolvable } from '../../templates/resolve.ts';
+import { confirmationMessage } from './confirmation.ts';
 import { isOpen, type Run, type Turn } from './run.ts';
 
 const LONGEST_BACKOFF_MS = 300_000;
@@ -134,6 +135,7 @@ export function finish(
   }
   skip(status.actions);
   Object.assign(status, { state, reason, message, startBy: undefined, finishBy: undefined, finishedAt: run.time() });
+  status.awaitingConfirmation = undefined;
   run.note(state, message);
 }
 
@@ -211,7 +213,7 @@ export function settle(run: Run): void {
       const { failure } = status;
       finish(run, failure?.state ?? 'success', failure?.reason, failure?.message ?? 'every action succeeded');
     } else if (!advance(run, turn)) {
-      status.message = activity(run, turn);
+      status.message = confirmationMessage(run) ?? activity(run, turn);
       return;
     }
   }
