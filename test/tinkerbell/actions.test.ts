@@ -223,7 +223,7 @@ test('a secret is masked where it has lost its line break', async () => {
 
 test('a rollout and a claim keep a secret variable encrypted, and their workflows get it', async () => {
   await applyFiles(server(), {
-    t: templateOf('keyed', [{ image: 'r.example/tool', command: ['{{ len .password }}'] }]),
+    t: templateOf('keyed', [{ name: 'length {{ len .password }}', image: 'r.example/tool' }]),
   });
   await server().apply([{ kind: 'Hardware', metadata: { name: 'rolled' }, spec: { interfaces: [{ mac: newMac() }] } }]);
   const work = { template: 'keyed', params: { password: 'hunter5', site: 'north' } };
@@ -233,7 +233,7 @@ test('a rollout and a claim keep a secret variable encrypted, and their workflow
     expect(JSON.stringify(await server().sql(`select * from ${plural}`))).not.toContain('hunter5');
   }
   const plans = () => server().sql("select plan::jsonb from workflows where spec->>'template' = 'keyed'");
-  await expect.poll(plans).toMatchObject([{ plan: { tasks: [{ actions: [{ with: { command: ['7'] } }] }] } }]);
+  await expect.poll(plans).toMatchObject([{ plan: { tasks: [{ actions: [{ name: 'length 7' }] }] } }]);
 });
 
 test('the path that stands for a disk with none never reaches a program', async () => {

@@ -8,6 +8,9 @@ const get = (path: string) => server().ok('GET', path);
 const passwordOf = async (name: string) =>
   JSON.stringify((await server().sql('select secrets from hardware where name = $1', [name]))[0]);
 
+/** With these, nothing has to be assumed. */
+const stated = { arch: 'x86_64', uefi: true, hostname: 'host' };
+
 /** What a Go expression gives for a machine. */
 async function evaluate(hardware: string, expression: string) {
   const data = `tasks:\n- name: t\n  worker: "{{.device_1}}"\n  actions:\n  - name: a\n    image: r.example/a\n    command:\n    - |-\n      ${expression}`;
@@ -22,6 +25,9 @@ describe('hardware', () => {
     const first = await apply({ 'hw.json': text }, 'kind=Hardware');
     expect(first.warnings).toEqual([
       'hw.json:34: network.interfaces[0].netboot.osie.base_url: is not honoured: Ingot boots its own image',
+      'hw.json:29: network.interfaces[0].dhcp.arch: is not given, so x86_64 is assumed',
+      expect.stringContaining('dhcp.uefi: is not given, so UEFI is assumed'),
+      expect.stringContaining("dhcp.name_servers: is not given, so the Network's are used"),
     ]);
     expect((await get(`/hardware/${id}`)).spec).toMatchObject({
       interfaces: [{ mac: '52:54:00:bb:00:01', address: '203.0.113.5/29', gateway: '203.0.113.1' }],
@@ -71,7 +77,11 @@ describe('hardware', () => {
       'hardware.csv': sample('files/hardware/eks.csv'),
     });
     expect(result.results).toEqual(['Hardware cp-01 created', 'Hardware wk-01 created', 'Template cluster created']);
-    expect(result.warnings).toEqual([expect.stringContaining('TinkerbellDatacenterConfig means nothing')]);
+    expect(result.warnings).toEqual([
+      expect.stringContaining('TinkerbellDatacenterConfig means nothing'),
+      ...[2, 3].map((line) => `hardware.csv:${line}: firmware: is not given, so UEFI is assumed, as EKS Anywhere does`),
+    ]);
+    expect(await evaluate('cp-01', '{{ (index .Hardware.Interfaces 0).DHCP.UEFI }}')).toBe('true');
     const { tasks } = await server().ok('POST', '/templates/cluster/render', { hardware: 'wk-01' });
     expect(tasks[0].actions[0].with).toMatchObject({
       device: '/dev/nvme0n1p2',
@@ -100,7 +110,7 @@ describe('hardware', () => {
     const interfaces = [
       {
         disableDhcp: true,
-        dhcp: { mac: newMac(), nameservers: [] },
+        dhcp: { ...stated, mac: newMac(), nameservers: [] },
         netboot: { allowPXE: false, ipxe: { url: 'http://192.0.2.1/x' } },
       },
     ];
@@ -108,6 +118,8 @@ describe('hardware', () => {
     expect(warnings.map((warning) => warning.split(': ')[1]).sort()).toEqual([
       'spec.interfaces[0].dhcp.nameservers',
       'spec.interfaces[0].disableDhcp',
+      // That it does not stop a netboot, and that it is taken for the mark of an installed machine.
+      'spec.interfaces[0].netboot.allowPXE',
       'spec.interfaces[0].netboot.allowPXE',
       'spec.interfaces[0].netboot.ipxe',
       'spec.references',
@@ -225,7 +237,7 @@ describe('workflows', () => {
     const result = await apply({
       w: resource('Workflow', name, { templateRef: 'plain', hardwareMap: { device_1: mac }, ...workflow }, more),
       t: templateOf('plain', [{ image: 'reboot' }]),
-      h: resource('Hardware', name, { interfaces: [{ dhcp: { mac }, netboot: { allowPXE } }] }),
+      h: resource('Hardware', name, { interfaces: [{ dhcp: { ...stated, mac }, netboot: { allowPXE } }] }),
     });
     return { ...result, status: (await server().api('GET', `/workflows/${name}`)).body.status };
   }

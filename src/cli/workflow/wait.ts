@@ -7,7 +7,7 @@ import { isFinished, type Workflow, workflowSchema } from '../../schema/workflow
 import { signalAfter } from '../arguments.ts';
 import { resuming } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
-import { printable, printData, showsProgress } from '../output.ts';
+import { formatTime, printable, printData, showsProgress } from '../output.ts';
 import { detailOf, durationOf, formatProgress, isWorthShowing } from './view.ts';
 
 const PLAIN_PROGRESS_MS = 5000;
@@ -39,6 +39,14 @@ class ProgressDisplay {
       console.error(printable(line.join('  ').trimEnd()));
     }
     if (isFinished(status.state)) return;
+
+    // Whole, since it ends with the command to run.
+    if (status.awaitingConfirmation) {
+      if (status.message !== this.activity)
+        console.error(printable(`${status.message}\nIt waits until ${formatTime(status.awaitingConfirmation.until)}.`));
+      this.activity = status.message;
+      return;
+    }
 
     const progress = actions.flatMap(({ attempts }) => attempts).find(({ state }) => state === 'running')?.progress;
     const line = printable(status.message + (progress ? `: ${formatProgress(progress)}` : ''));

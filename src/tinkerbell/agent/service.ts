@@ -12,6 +12,7 @@ import { workflowIdOf } from '../../workflows/runs.ts';
 import { findAttempt } from '../../workflows/state/agent.ts';
 import { isOpen } from '../../workflows/state/run.ts';
 import { label } from '../../workflows/state/steps.ts';
+import { revealPlan, type StoredPlan } from '../../workflows/stored-plan.ts';
 import { AGENT_LABEL } from '../hardware/resource.ts';
 import { actionName } from '../templates/container.ts';
 import { departureOf } from '../templates/translate.ts';
@@ -37,11 +38,12 @@ interface Standing {
   /** Whether the agent has said that it runs that attempt. */
   started: boolean;
   plan: Plan | null;
+  secrets: StoredPlan['secrets'];
   status: WorkflowStatus | null;
 }
 
 const STANDING = `
-  select h.id as "hardwareId", g.boot_id as "bootId", a.wanted, a.attempt_id as "attemptId", w.plan, w.status,
+  select h.id as "hardwareId", g.boot_id as "bootId", a.wanted, a.attempt_id as "attemptId", w.plan, w.secrets, w.status,
     exists (select from attempt_output o where o.workflow_id = a.workflow_id and o.attempt_id = a.attempt_id) as started
   from (select $1::uuid as id) h left join agents g on g.hardware_id = h.id and g.version = $2
     left join assignments a on a.hardware_id = h.id left join workflows w on w.id = a.workflow_id`;
@@ -69,7 +71,9 @@ export class TheirAgents {
     const machine = await findWorker(this.db, agentId);
     if (!machine || !usesTheirAgent(machine))
       throw new IngotError('not_found', `no machine with this id has the label ${AGENT_LABEL}=true`);
-    return (await this.db.query<Standing>(STANDING, [machine.id, AGENT]))[0] as Standing;
+    const [standing] = (await this.db.query<Standing>(STANDING, [machine.id, AGENT])) as [Standing];
+    const { plan, secrets } = standing;
+    return { ...standing, plan: plan && revealPlan({ plan, secrets }) };
   }
 
   private async newBoot(hardwareId: string): Promise<string> {

@@ -7,12 +7,14 @@ import { anyText, flag, integer, someText } from '../../protocol/scalars.ts';
 import type { SourceDocument } from '../../records/files/origin.ts';
 import { formatEndpoint, isIpv6, normalizeIp } from '../../schema/addresses.ts';
 import type { ApplyResult } from '../../schema/apply.ts';
+import { parseBmcAddress } from '../../schema/bmc.ts';
 import type { Problem } from '../../schema/errors.ts';
 import type { HardwareSpec } from '../../schema/hardware.ts';
 import { API_VERSION } from '../../schema/record.ts';
 import { asStored } from '../../schema/stored.ts';
 import { validate } from '../../schema/validate.ts';
 import type { Resource } from '../hardware/resource.ts';
+import { assumed, unhonoured, unknownIn } from '../warnings.ts';
 import { objectMeta, remark } from './resource.ts';
 
 const port = integer(0, 65535).nullish();
@@ -51,16 +53,20 @@ interface Part {
   secrets: { password?: string };
 }
 
+type Connection = z.output<typeof machine>['spec']['connection'];
+
 /** Tinkerbell tries each protocol in turn. A record names one: Redfish if the Machine leans to it, or else IPMI. */
-function addressOf({
-  host,
-  port: given,
-  providerOptions: options,
-}: z.output<typeof machine>['spec']['connection']): string {
+function protocolOf({ host, port, providerOptions: options }: Connection): 'redfish' | 'ipmitool' | undefined {
   const preferred = options?.preferredOrder?.find((provider) => /ipmi|fish|dell|supermicro|openbmc/i.test(provider));
-  const isRedfish = preferred
-    ? !/ipmi/i.test(preferred)
-    : Boolean(options?.redfish) || (!options?.ipmitool && (given === 443 || host.startsWith('https:')));
+  if (preferred) return /ipmi/i.test(preferred) ? 'ipmitool' : 'redfish';
+  if (options?.redfish) return 'redfish';
+  if (options?.ipmitool) return 'ipmitool';
+  return port === 443 || host.startsWith('https:') ? 'redfish' : undefined;
+}
+
+function addressOf(connection: Connection): string {
+  const { host, port: given, providerOptions: options } = connection;
+  const isRedfish = protocolOf(connection) === 'redfish';
   const own = isRedfish ? options?.redfish?.port : options?.ipmitool?.port;
   const number = own || (given !== 623 && given !== 443 && given) || undefined;
   const bare = host.replace(/^https?:\/\/|\/$/g, '');
@@ -73,33 +79,56 @@ function addressOf({
   return `${isRedfish ? 'redfish' : 'ipmi'}://${place}`;
 }
 
+function connectionWarnings(connection: Connection, address: string): Problem[] {
+  const at = 'spec.connection';
+  const { port, insecureTLS, authSecretRef, providerOptions } = connection;
+  const protocol = protocolOf(connection) ?? 'ipmitool';
+  const { preferredOrder, [protocol]: chosen, ...others } = providerOptions ?? {};
+  const { port: ownPort, ...settings } = chosen ?? {};
+  const unused = [
+    ...Object.keys(others),
+    ...Object.keys(settings).flatMap((key) => (key === 'cipherSuite' ? [] : `${protocol}.${key}`)),
+    ...(preferredOrder?.some((name) => !name.match(protocol === 'redfish' ? /fish/i : /ipmi/i))
+      ? ['preferredOrder']
+      : []),
+  ];
+  const way = `the BMC is reached over ${protocol === 'redfish' ? 'Redfish' : 'IPMI'}`;
+  const warnings = [
+    ...unknownIn(connection, at, Object.keys(machine.shape.spec.shape.connection.shape)),
+    ...unknownIn(authSecretRef, `${at}.authSecretRef`, ['name', 'namespace']),
+    ...unused.map((name) => unhonoured(`${at}.providerOptions.${name}`, `${way} alone`)),
+  ];
+  const used = parseBmcAddress(address)?.port;
+  // Kubernetes fills in 623.
+  for (const [field, given] of Object.entries({
+    port: port !== 623 && port,
+    [`providerOptions.${protocol}.port`]: ownPort,
+  }))
+    if (given && used && given !== used) warnings.push(unhonoured(`${at}.${field}`, `${way}, on port ${used}`));
+  if (protocol === 'redfish' && typeof insecureTLS === 'boolean')
+    warnings.push(unhonoured(`${at}.insecureTLS`, "Ingot pins the BMC's certificate at first contact"));
+  else if (insecureTLS) warnings.push(unhonoured(`${at}.insecureTLS`, `${way}, which has no TLS`));
+  if (!protocolOf(connection))
+    warnings.push({
+      ...assumed(`${at}.providerOptions.preferredOrder`, `${way}, where Tinkerbell tries every protocol`),
+      hint: 'For Redfish give [gofish]',
+    });
+  if (!authSecretRef?.name) warnings.push(assumed(`${at}.authSecretRef`, 'it gives the BMC no user name or password'));
+  return warnings;
+}
+
 function readMachine(value: unknown): { part?: Part; problems?: Problem[]; warnings?: Problem[] } {
   const { value: read, problems } = validate(machine, value);
   if (problems) return { problems };
   const { connection } = read.spec;
-  const { preferredOrder: _, redfish, ipmitool, ...others } = connection.providerOptions ?? {};
   const address = addressOf(connection);
-  const unhonoured = [
-    ...Object.keys(others),
-    ...Object.entries({ redfish, ipmitool }).flatMap(([provider, options]) =>
-      Object.keys(options ?? {}).flatMap((key) =>
-        key === 'port' || key === 'cipherSuite' ? [] : `${provider}.${key}`,
-      ),
-    ),
-  ];
-  const warnings: Problem[] = unhonoured.map((name) => ({
-    field: `spec.connection.providerOptions.${name}`,
-    message: `is not honoured: the BMC is reached as ${address}`,
-  }));
-  if (connection.insecureTLS && address.startsWith('redfish'))
-    warnings.push({
-      field: 'spec.connection.insecureTLS',
-      message: "is not honoured: Ingot pins the BMC's certificate at first contact",
-    });
+  if (!parseBmcAddress(address))
+    return { problems: [{ field: 'spec.connection.host', message: "must be the BMC's host name or IP address" }] };
+  const warnings = [...unknownIn(read.spec, 'spec', ['connection']), ...connectionWarnings(connection, address)];
   const namespace = read.metadata.namespace ?? '';
   const data = {
     address,
-    cipherSuite: ipmitool?.cipherSuite ?? undefined,
+    cipherSuite: connection.providerOptions?.ipmitool?.cipherSuite ?? undefined,
     secret: connection.authSecretRef?.name ?? undefined,
     secretNamespace: connection.authSecretRef?.namespace ?? namespace,
   };

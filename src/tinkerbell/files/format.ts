@@ -1,14 +1,16 @@
 import type { Transaction } from '../../db/database.ts';
 import type { Converted, FileFormat } from '../../records/files/format.ts';
-import type { SourceDocument } from '../../records/files/origin.ts';
+import { place, type SourceDocument } from '../../records/files/origin.ts';
 import type { Hardware } from '../../schema/hardware.ts';
 import { didYouMean } from '../../schema/suggest.ts';
 import { isMapping } from '../../schema/validate.ts';
 import { API_VERSION } from '../hardware/resource.ts';
+import { condense } from '../warnings.ts';
 import { BmcParts } from './bmc.ts';
 import { convertHardware, convertLegacy, withEksFields } from './hardware.ts';
+import { adoptUsed, type Sign } from './in-use.ts';
 import { isLegacyHardware } from './legacy.ts';
-import { remark } from './resource.ts';
+import { envelopeWarnings, remark } from './resource.ts';
 import { convertLooseTemplate, convertTemplate, convertTemplateConfig, readBareTemplate } from './template.ts';
 import { convertWorkflow } from './workflow.ts';
 
@@ -52,13 +54,15 @@ function unknownType(source: SourceDocument, type: string): SourceDocument {
 function unwrap(source: SourceDocument): SourceDocument[] {
   const { value, origin } = source;
   if (!isMapping(value) || Object.keys(value).join() !== 'data' || !Array.isArray(value.data)) return [source];
+  const lines = value.data.map((): Record<string, number> => ({ '': 1 }));
+  for (const [field, line] of Object.entries(origin.lines)) {
+    const [, index, rest = ''] = /^data\[(\d+)\]\.?(.*)$/s.exec(field) ?? [];
+    Object.assign(lines[Number(index)] ?? {}, { [rest]: line });
+  }
   return value.data.map((item, index) => {
     // Ingot's own records have an `id` and a `name` added there.
     const { id: _, name: __, ...own } = Object(item);
-    return {
-      value: 'apiVersion' in own ? own : item,
-      origin: { file: origin.file, lines: { '': origin.lines[`data[${index}]`] ?? 1 } },
-    };
+    return { value: 'apiVersion' in own ? own : item, origin: { file: origin.file, lines: lines[index] ?? {} } };
   });
 }
 
@@ -69,7 +73,14 @@ async function convert(
 ): Promise<Converted> {
   const parts = new BmcParts(tx);
   const names = new Set<string>();
+  const signs: Sign[] = [];
+  const started = new Set<string>();
   const documents = given.flatMap(unwrap);
+  const envelopes = documents.map((source) =>
+    /tinkerbell\.org\/v1alpha1 | TinkerbellTemplateConfig$/.test(typeOf(source) ?? '')
+      ? envelopeWarnings(source.value).map((warning) => place(warning, source.origin))
+      : [],
+  );
   /** Passes go in the order of references, so the files' order is free. */
   const pass = async (
     converterOf: (source: SourceDocument, type?: string) => SourceDocument | Promise<SourceDocument>,
@@ -94,17 +105,27 @@ async function convert(
     });
   });
   await pass((source, type) => {
-    if (type === `${API_VERSION} Hardware`) return convertHardware(tx, source, parts);
+    if (type === `${API_VERSION} Hardware`) return convertHardware(tx, source, parts, signs);
     if (type === `${API_VERSION} Template`) return convertTemplate(source);
     if (type?.endsWith(' TinkerbellTemplateConfig')) return convertTemplateConfig(source);
     if (type) return type === `${API_VERSION} Workflow` ? source : unknownType(source, type);
     if (source.headings) return withEksFields(source);
-    return isLegacyHardware(source.value) ? convertLegacy(tx, source, names) : (convertLooseTemplate(source) ?? source);
+    return isLegacyHardware(source.value)
+      ? convertLegacy(tx, source, names, signs)
+      : (convertLooseTemplate(source) ?? source);
   });
   const machines = hardware();
-  await pass((source, type) => (type ? convertWorkflow(tx, source, machines) : source));
+  await pass((source, type) => (type ? convertWorkflow(tx, source, machines, { signs, started }) : source));
+  const inUse = signs.filter(({ hardware, isWeak }) => !(isWeak && started.has(hardware)));
+  documents.push(remark({ origin: { lines: {} } }, { warnings: await adoptUsed(tx, inUse, machines) }));
+  const warnings = condense(
+    documents.map((document, index) => [...(envelopes[index] ?? []), ...(document.warnings ?? [])]),
+  );
   const dependents = await parts.dependents(new Set(machines.map(({ metadata }) => metadata?.name)));
-  return { documents: [...documents, ...dependents], items: parts.items };
+  return {
+    documents: [...documents.map((document, index) => ({ ...document, warnings: warnings[index] })), ...dependents],
+    items: parts.items,
+  };
 }
 
 /** Tinkerbell's files of every generation, and EKS Anywhere's. */

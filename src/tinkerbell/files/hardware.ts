@@ -13,9 +13,11 @@ import { convertSpec } from '../hardware/convert.ts';
 import type { Resource, ResourceSpec } from '../hardware/resource.ts';
 import { type Complaints, tidySpec } from '../hardware/shape.ts';
 import { deriveSpec } from '../hardware/view.ts';
+import { assumed } from '../warnings.ts';
 import type { BmcParts } from './bmc.ts';
+import { netbootSwitch, type Sign, statedUse } from './in-use.ts';
 import { legacySpec } from './legacy.ts';
-import { convertedOrigin, objectMeta, remark } from './resource.ts';
+import { convertedOrigin, isExported, objectMeta, remark } from './resource.ts';
 
 interface Imported {
   name: string;
@@ -24,17 +26,26 @@ interface Imported {
   complaints: Complaints;
   /** What the file calls a field of the resource. */
   fieldOf(field: string): string;
+  /** Whether a person wrote it, for a machine that may be new. */
+  isDraft: boolean;
 }
 
 function record(
   source: SourceDocument,
-  { name, labels, resource, complaints, fieldOf }: Imported,
+  { name, labels, resource, complaints, fieldOf, isDraft }: Imported,
+  signs: Sign[],
 ): SourceDocument & { spec: HardwareSpec } {
   const { spec, fields, problems, warnings } = convertSpec(resource.spec, name);
   const inFile = (problem: Problem): Problem =>
     place({ ...problem, field: problem.field && fieldOf(problem.field) }, source.origin);
-  const sources = Object.entries(fields).map(([ours, theirs]) => [ours, fieldOf(theirs)]);
+  const sources = Object.entries({ ...fields, 'spec.bmc': 'spec.bmcRef' }).map(([ours, theirs]) => [
+    ours,
+    fieldOf(theirs),
+  ]);
   spec.tinkerbell = asStored({ ...resource });
+  const stated = statedUse(resource, labels);
+  const field = stated ?? netbootSwitch(resource);
+  if (field) signs.push({ hardware: name, place: inFile({ field, message: '' }), isWeak: isDraft && !stated });
   return {
     spec,
     value: { apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec },
@@ -46,7 +57,12 @@ function record(
 
 const hardwareResource = z.looseObject({ metadata: objectMeta, spec: z.unknown() });
 
-export async function convertHardware(db: Queryable, source: SourceDocument, parts: BmcParts): Promise<SourceDocument> {
+export async function convertHardware(
+  db: Queryable,
+  source: SourceDocument,
+  parts: BmcParts,
+  signs: Sign[],
+): Promise<SourceDocument> {
   const { value, problems } = validate(hardwareResource, source.value);
   if (problems) return remark(source, { problems });
   const { name, labels, namespace } = value.metadata;
@@ -59,7 +75,8 @@ export async function convertHardware(db: Queryable, source: SourceDocument, par
     },
     spec: tidySpec(value.spec, complaints),
   };
-  const { spec, ...document } = record(source, { name, labels, resource, complaints, fieldOf: (field) => field });
+  const imported = { name, labels, resource, complaints, isDraft: !isExported(value) };
+  const { spec, ...document } = record(source, { ...imported, fieldOf: (field) => field }, signs);
 
   const existing = await findRow(db, hardwareKind, name);
   const other = (existing?.spec.tinkerbell as Resource | undefined)?.metadata?.namespace;
@@ -98,6 +115,7 @@ export async function convertLegacy(
   db: Queryable,
   source: SourceDocument,
   names: Set<string>,
+  signs: Sign[],
 ): Promise<SourceDocument> {
   const value = source.value as Record<string, unknown>;
   const id = String(value.id ?? '').toLowerCase();
@@ -105,7 +123,7 @@ export async function convertLegacy(
     return remark(source, {
       problems: [{ field: 'id', message: id ? 'must be a UUID' : 'is required', hint: 'Make one with uuidgen' }],
     });
-  const { spec: given, fieldOf } = legacySpec(value);
+  const { spec: given, warnings, fieldOf } = legacySpec(value);
   const complaints: Complaints = { problems: [], unknown: [] };
   const spec: ResourceSpec = { agentID: id, ...tidySpec(given, complaints) };
   // Its metadata was free-form.
@@ -123,7 +141,12 @@ export async function convertLegacy(
   if (names.has(id)) return remark(source, { problems: [{ field: 'id', message: `${id} is defined twice` }] });
   names.add(name).add(id);
   // The format has neither labels nor a BMC, so those that were added here stay.
-  const converted = record(source, { name, labels: existing?.labels, resource: { spec }, complaints, fieldOf });
+  const converted = record(
+    source,
+    { name, labels: existing?.labels, resource: { spec }, complaints, fieldOf, isDraft: false },
+    signs,
+  );
+  converted.warnings?.push(...warnings.map((warning) => place(warning, source.origin)));
   converted.spec.bmc = existing?.spec.bmc;
   return { ...converted, id };
 }
@@ -137,15 +160,21 @@ export function withEksFields(source: SourceDocument): SourceDocument {
   const document = source.value as Hardware;
   const { data: own } = hardwareSchema.spec.safeParse(document.spec);
   if (!own) return source;
-  const derived = deriveSpec(document.metadata.name, own);
+  const { firmware = 'uefi' } = own;
+  const derived = deriveSpec(document.metadata.name, { ...own, firmware });
   const spec: ResourceSpec = {
     ...derived,
     interfaces: derived.interfaces?.map(({ dhcp }) => ({
-      dhcp: { ...dhcp, uefi: true, lease_time: 4_294_967_294 },
+      dhcp: { ...dhcp, lease_time: 4_294_967_294 },
       netboot: { allowPXE: true, allowWorkflow: true },
     })),
     metadata: { ...derived.metadata, facility: { facility_code: 'onprem', plan_slug: 'c2.medium.x86' } },
   };
   const tinkerbell = asStored({ metadata: { namespace: 'eksa-system' }, spec });
-  return { ...source, value: { ...document, spec: { ...document.spec, tinkerbell } } };
+  const stated = own.firmware ? [] : [assumed('firmware', 'UEFI is assumed, as EKS Anywhere does')];
+  return {
+    ...source,
+    value: { ...document, spec: { ...document.spec, firmware, tinkerbell } },
+    warnings: [...(source.warnings ?? []), ...stated],
+  };
 }

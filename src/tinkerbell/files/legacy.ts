@@ -1,4 +1,6 @@
+import type { Problem } from '../../schema/errors.ts';
 import { isMapping } from '../../schema/validate.ts';
+import { unhonoured, unhonouredIn, unknownIn } from '../warnings.ts';
 
 type Mapping = Record<string, unknown>;
 
@@ -55,16 +57,24 @@ function withUsualSpellings(metadata: Mapping): Mapping {
 }
 
 /** From before 2020: one address list and one port list, with everything else at the top. */
-function unflatten(value: Mapping): { interfaces: unknown; metadata: Mapping } {
+function unflatten(value: Mapping): { interfaces: unknown; metadata: Mapping; warnings: Problem[] } {
   const { id: _, network_ports, ip_addresses, arch, efi_boot, allow_pxe, allow_workflow, ...rest } = value;
   const { facility_code, plan_slug, plan_version_slug, ...metadata } = rest;
   const ips = list(ip_addresses).filter(({ type }) => type !== 'ipmi');
-  const {
-    address,
-    netmask,
-    gateway,
-    address_family: family,
-  } = ips.find((ip) => ip.management && ip.address_family !== 6) ?? ips[0] ?? {};
+  const used = ips.find((ip) => ip.management && ip.address_family !== 6) ?? ips[0];
+  const { address, netmask, gateway, address_family: family } = used ?? {};
+  const noBmc = 'give the machine its BMC with "ingot hardware set-bmc"';
+  const warnings = [
+    ...unhonouredIn(value, '', { management: noBmc }),
+    ...list(ip_addresses).flatMap((ip, index) =>
+      ip === used ? [] : unhonoured(`ip_addresses[${index}]`, 'the first port gets one address, and the others none'),
+    ),
+    ...list(network_ports).flatMap((port, index) =>
+      port.type === 'ipmi'
+        ? unhonoured(`network_ports[${index}]`, noBmc)
+        : unhonouredIn(port, `network_ports[${index}]`, { 'data.bond': 'no bond is made' }),
+    ),
+  ];
   const interfaces = list(network_ports)
     .filter(({ type }) => type !== 'ipmi')
     .map(({ name, data }, index) => ({
@@ -80,30 +90,41 @@ function unflatten(value: Mapping): { interfaces: unknown; metadata: Mapping } {
     }));
   return {
     interfaces,
+    warnings,
     metadata: { ...metadata, ip_addresses, facility: { facility_code, plan_slug, plan_version_slug } },
   };
 }
 
 /** As the spec of a v1alpha1 Hardware, with a way back from that spec's fields to the file's. */
-export function legacySpec(value: Mapping): { spec: Mapping; fieldOf(field: string): string } {
+export function legacySpec(value: Mapping): { spec: Mapping; warnings: Problem[]; fieldOf(field: string): string } {
   const isFlat = !isMapping(value.network) && Array.isArray(value.network_ports);
-  const { interfaces, metadata } = isFlat
+  const { interfaces, metadata, warnings } = isFlat
     ? unflatten(value)
-    : { interfaces: renamed(mapping(value.network).interfaces), metadata: metadataOf(value.metadata) };
+    : {
+        interfaces: renamed(mapping(value.network).interfaces),
+        metadata: metadataOf(value.metadata),
+        warnings: [
+          ...unknownIn(value, '', ['id', 'version', 'metadata', 'network']),
+          ...unknownIn(value.network, 'network', ['interfaces']),
+          ...unhonouredIn(value, '', { version: 'a record counts its own revisions' }),
+        ],
+      };
   const userData = mapping(metadata).userdata ?? mapping(mapping(metadata).instance).userdata;
   const fieldOf = (field: string): string => {
     const own = field
       .replace(/^spec\.?/, '')
       .replace('allowPXE', 'allow_pxe')
+      .replace('allowWorkflow', 'allow_workflow')
       .replace('baseURL', 'base_url');
     if (!isFlat) return own.replace(/^interfaces/, 'network.interfaces');
     if (own.includes('.dhcp.ip')) return 'ip_addresses';
-    return own.includes('allow_pxe')
-      ? 'allow_pxe'
-      : own.replace(/^interfaces(\[\d+\])?.*/, 'network_ports$1').replace(/^metadata\./, '');
+    const [top] = /(allow_\w+|arch|uefi|hostname|name_servers)$/.exec(own) ?? [];
+    if (top) return top.replace('uefi', 'efi_boot').replace('hostname', 'instance.hostname');
+    return own.replace(/^interfaces(\[\d+\])?.*/, 'network_ports$1').replace(/^metadata\.(facility\.)?/, '');
   };
   return {
     spec: { interfaces, metadata: isMapping(metadata) ? withUsualSpellings(metadata) : metadata, userData },
+    warnings,
     fieldOf,
   };
 }

@@ -2,12 +2,13 @@ import { basename } from 'node:path';
 import { dump } from 'js-yaml';
 import { z } from 'zod';
 import type { SourceFile } from '../../records/files/format.ts';
-import type { SourceDocument } from '../../records/files/origin.ts';
+import { place, type SourceDocument } from '../../records/files/origin.ts';
 import type { Problem } from '../../schema/errors.ts';
 import { API_VERSION, recordName } from '../../schema/record.ts';
 import { isMapping, validate } from '../../schema/validate.ts';
 import { decodeText } from '../../schema/yaml.ts';
 import { TEXT_START } from '../templates/render.ts';
+import { unknownIn } from '../warnings.ts';
 import { convertedOrigin, objectMeta, remark } from './resource.ts';
 
 function template(name: string | undefined, source: string, labels?: unknown): object {
@@ -67,19 +68,24 @@ function isBlock({ origin: { lines } }: SourceDocument, text: string): boolean {
   return lines['spec.data'] !== lines[''] && Math.min(...next) > start + text.trimEnd().split('\n').length;
 }
 
+const strays = ({ origin }: SourceDocument, spec: object, only: string): Problem[] =>
+  unknownIn(spec, 'spec', [only]).map((warning) => place(warning, origin));
+
 export function convertTemplate(source: SourceDocument): SourceDocument {
   const { value, problems } = validate(templateResource, source.value);
   if (problems) return remark(source, { problems });
   const { metadata, spec } = value;
-  const origin = convertedOrigin(source.origin, { 'metadata.name': 'metadata.name', 'spec.source': 'spec.data' });
+  const origin = convertedOrigin(source.origin, { 'spec.source': 'spec.data' });
   if (isBlock(source, spec.data)) origin.lines[TEXT_START] = source.origin.lines['spec.data'] ?? 0;
-  return { value: template(metadata.name, spec.data, metadata.labels), origin };
+  return { value: template(metadata.name, spec.data, metadata.labels), origin, warnings: strays(source, spec, 'data') };
 }
 
 /** EKS Anywhere's, which holds the document as an object. */
 export function convertTemplateConfig(source: SourceDocument): SourceDocument {
   const { value, problems } = validate(templateConfig, source.value);
   if (problems) return remark(source, { problems });
-  const origin = convertedOrigin(source.origin, { 'metadata.name': 'metadata.name' });
-  return { value: template(value.metadata.name, asText(value.spec.template), value.metadata.labels), origin };
+  const origin = convertedOrigin(source.origin, {});
+  const { metadata, spec } = value;
+  const warnings = strays(source, spec, 'template');
+  return { value: template(metadata.name, asText(spec.template), metadata.labels), origin, warnings };
 }

@@ -7,11 +7,13 @@ import type { Hardware } from '../../schema/hardware.ts';
 import { machineKeyOf } from '../../schema/hardware-map.ts';
 import { API_VERSION, MASK } from '../../schema/record.ts';
 import { validate } from '../../schema/validate.ts';
-import type { WorkflowState, WorkflowStatus } from '../../schema/workflow.ts';
+import { isFinished, type WorkflowState, type WorkflowStatus } from '../../schema/workflow.ts';
 import { secretsAmong } from '../../templates/passwords.ts';
 import type { Resource } from '../hardware/resource.ts';
+import { assumed, unhonoured } from '../warnings.ts';
 import { findWorker } from '../workers.ts';
-import { convertedOrigin, objectMeta, remark } from './resource.ts';
+import { netbootSwitch, type Sign } from './in-use.ts';
+import { convertedOrigin, DISABLED_ANNOTATION, isExported, objectMeta, remark } from './resource.ts';
 
 const workflowResource = z.looseObject({
   metadata: objectMeta,
@@ -39,8 +41,9 @@ const ENDINGS = new Map<string, WorkflowState>([
 ]);
 
 /** One that a cluster has seen has run there, or may be running now. It must not run again by being applied. */
-function historyOf({ metadata, spec, status }: WorkflowResource, hardware: string): WorkflowStatus | undefined {
-  if (!status?.state && !metadata.uid && !metadata.resourceVersion) return undefined;
+function historyOf(value: WorkflowResource, hardware: string): WorkflowStatus | undefined {
+  if (!isExported(value)) return undefined;
+  const { spec, status } = value;
   const state = status?.state?.replace('STATE_', '') || 'not started';
   return {
     state: ENDINGS.get(state) ?? 'cancelled',
@@ -53,7 +56,7 @@ function historyOf({ metadata, spec, status }: WorkflowResource, hardware: strin
   };
 }
 
-type Known = Pick<Hardware['spec'], 'interfaces' | 'tinkerbell'> & { name: string };
+type Known = Pick<Hardware['spec'], 'interfaces' | 'tinkerbell' | 'bmc'> & { name: string };
 
 /** Among the request's own Hardware first, which is not stored yet. */
 async function machineOf(db: Queryable, reference: string, given: Hardware[]): Promise<Known | undefined> {
@@ -72,16 +75,28 @@ async function machineOf(db: Queryable, reference: string, given: Hardware[]): P
 
 /** People keep a finished install's Workflow in git, and switch allowPXE off so that it cannot run again. */
 function isHeldBack({ spec: { bootOptions } }: WorkflowResource, machine: Known | undefined): boolean {
-  const interfaces = (machine?.tinkerbell as Resource | undefined)?.spec?.interfaces;
-  const flags = Array.isArray(interfaces) ? interfaces.map((nic) => nic?.netboot?.allowPXE) : [];
   const bootsAnyway = bootOptions?.toggleAllowNetboot || /iso|custom/.test(bootOptions?.bootMode ?? '');
-  return flags.includes(false) && !flags.includes(true) && !bootsAnyway;
+  return Boolean(netbootSwitch(machine?.tinkerbell as Resource | undefined)) && !bootsAnyway;
+}
+
+function bootWarnings({ spec: { bootOptions } }: WorkflowResource, machine: Known | undefined): Problem[] {
+  const { toggleAllowNetboot: _, bootMode, ...others } = bootOptions ?? {};
+  const field = 'spec.bootOptions.bootMode';
+  const way = 'Ingot boots a machine over the network, by its BMC if it has one';
+  const warnings = Object.keys(others).map((option) => unhonoured(`spec.bootOptions.${option}`, way));
+  if (bootMode && bootMode !== 'netboot') warnings.push(unhonoured(field, way));
+  else if (bootMode && !machine?.bmc)
+    warnings.push(unhonoured(field, 'the machine has no BMC, so netboot it yourself'));
+  else if (!bootMode && machine?.bmc)
+    warnings.push(assumed(field, 'netboot is assumed: Ingot uses the BMC, where Tinkerbell would not'));
+  return warnings;
 }
 
 export async function convertWorkflow(
   db: Queryable,
   source: SourceDocument,
   given: Hardware[],
+  { signs, started }: { signs: Sign[]; started: Set<string> },
 ): Promise<SourceDocument> {
   const { value, problems } = validate(workflowResource, source.value);
   if (problems) return remark(source, { problems });
@@ -97,44 +112,48 @@ export async function convertWorkflow(
   const machine = await machineOf(db, reference, given);
   const hardware = machine?.name ?? reference;
   const status = historyOf(value, hardware);
+  const [stored] = await db.query<{ state: WorkflowState }>('select state from workflows where name = $1', [
+    metadata.name,
+  ]);
 
-  const warnings: Problem[] = [];
-  if (status) {
-    warnings.push({
-      message: `${metadata.name} was exported, so it is kept as history and starts nothing`,
-      hint:
-        status.state === 'success'
-          ? `If it installed ${hardware}, say so with: ingot hardware adopt ${hardware}`
-          : undefined,
-    });
-  } else if (spec.disabled) {
+  if (status?.diskWritten)
+    signs.push({ hardware, place: place({ field: 'status.state', message: '' }, source.origin) });
+  const disabled = spec.disabled
+    ? 'spec.disabled'
+    : DISABLED_ANNOTATION in (metadata.annotations ?? {}) && `metadata.annotations.${DISABLED_ANNOTATION}`;
+  if (!status && disabled) {
+    if (!stored || isFinished(stored.state))
+      return remark(source, {
+        warnings: [{ field: disabled, message: `${metadata.name} is disabled, so it is not created` }],
+      });
+    const hint = `To stop it, run: ingot workflow cancel ${metadata.name}`;
     return remark(source, {
-      warnings: [{ field: 'spec.disabled', message: `${metadata.name} is disabled, so it is not created` }],
+      problems: [{ field: disabled, message: `${metadata.name} is ${stored.state} here`, hint }],
     });
-  } else if (
-    isHeldBack(value, machine) &&
-    (await db.query('select from workflows where name = $1', [metadata.name])).length === 0
-  ) {
+  }
+  if (!status && !stored && isHeldBack(value, machine)) {
     const message = `${hardware} has allowPXE: false, so Tinkerbell would not boot it into this workflow, and Ingot would`;
     return remark(source, {
       problems: [{ field: hardwareField, message, hint: 'To run it, set bootOptions.toggleAllowNetboot: true' }],
     });
   }
-  const { toggleAllowNetboot: _, bootMode, ...others } = spec.bootOptions ?? {};
-  const unhonoured = [...(bootMode && bootMode !== 'netboot' ? ['bootMode'] : []), ...Object.keys(others)];
-  for (const option of status ? [] : unhonoured)
-    warnings.push({
-      field: `spec.bootOptions.${option}`,
-      message: 'is not honoured: Ingot boots a machine over the network, by its BMC if it has one',
-    });
+  if (!status) started.add(hardware);
+  const warnings = status
+    ? [
+        unhonoured(
+          'status',
+          'the workflow was exported, so it is kept as history, with its state alone, and starts nothing',
+        ),
+      ]
+    : bootWarnings(value, machine);
 
   const masks = Object.keys(status ? secretsAmong(map) : {}).map((name) => [name, MASK]);
   const params = Object.keys(map).length > 0 ? { ...map, ...Object.fromEntries(masks) } : undefined;
   const fields = {
-    'metadata.name': 'metadata.name',
     'spec.template': 'spec.templateRef',
     'spec.hardware': hardwareField,
     'spec.params': 'spec.hardwareMap',
+    ...Object.fromEntries(Object.keys(map).map((name) => [`spec.params.${name}`, `spec.hardwareMap.${name}`])),
   };
   return {
     value: {

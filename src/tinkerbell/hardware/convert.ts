@@ -5,6 +5,7 @@ import type { HardwareSpec } from '../../schema/hardware.ts';
 import type { NetworkInterface } from '../../schema/interfaces.ts';
 import { type NetbootSettings, netbootSettings } from '../../schema/netboot.ts';
 import { validate } from '../../schema/validate.ts';
+import { assumed, unhonoured, unhonouredIn } from '../warnings.ts';
 import type { Address, Interface, ResourceSpec } from './resource.ts';
 
 export interface Conversion {
@@ -16,12 +17,18 @@ export interface Conversion {
 }
 
 const OWN_IMAGE = 'Ingot boots its own image';
+const ONE_PER_MACHINE = 'a machine has one such setting, and an earlier field gave it';
+const BY_WORKFLOW = 'Ingot netboots a machine while it has a workflow, and only then';
 const FROM_NETWORK = 'DHCP options come from the Network';
 
 /** Fields that are kept for templates and do nothing else, and why. */
 const UNHONOURED_IN_SPEC: Record<string, string> = {
   'auto.enrollmentEnabled': 'Ingot has no rule sets',
   references: '.references is empty, since there are no other Kubernetes objects',
+  'metadata.instance.ssh_keys': 'Ingot has no serial console over SSH for them to open',
+  'metadata.instance.always_pxe': BY_WORKFLOW,
+  'metadata.instance.ipxe_script_url': 'give it as netboot.ipxe.url of an interface',
+  'metadata.instance.rescue': 'use "ingot hardware rescue"',
 };
 const UNHONOURED_IN_INTERFACE: Record<string, string> = {
   disableDhcp: "the Network's DHCP mode decides who is answered",
@@ -47,17 +54,11 @@ const ARCHITECTURES = new Map<string, HardwareSpec['arch']>([
   ['arm64', 'aarch64'],
 ]);
 
-const unhonoured = (field: string, reason: string): Problem => ({ field, message: `is not honoured: ${reason}` });
-
-function unhonouredIn(holder: object, at: string, reasons: Record<string, string>): Problem[] {
-  return Object.entries(reasons).flatMap(([path, reason]) => {
-    const value = path.split('.').reduce<unknown>((inner, key) => Reflect.get(Object(inner), key), holder);
-    const isSet = typeof value === 'object' ? Object.keys(Object(value)).length > 0 : value;
-    return isSet ? unhonoured(`${at}.${path}`, reason) : [];
-  });
-}
-
-function prefixed({ address, netmask = '' }: Address, at: string, { problems }: Conversion): string | undefined {
+function prefixed(
+  { address, netmask = '' }: Address,
+  at: string,
+  { problems, warnings }: Conversion,
+): string | undefined {
   if (!address || address.includes('/')) return address || undefined;
   const ipv6Mask =
     isIpv6(netmask) && netmask.split(':').flatMap((group) => Number(`0x0${group}`).toString(2).match(/1/g) ?? []);
@@ -67,7 +68,10 @@ function prefixed({ address, netmask = '' }: Address, at: string, { problems }: 
       ? netmask.replace('/', '')
       : prefixLengthOf(netmask);
   if (prefix !== undefined) return `${address}/${prefix}`;
-  if (isIpv6(address) && !netmask) return `${address}/64`;
+  if (isIpv6(address) && !netmask) {
+    warnings.push(assumed(`${at}.netmask`, '/64 is assumed'));
+    return `${address}/64`;
+  }
   const message = netmask ? `"${netmask}" is not a netmask` : 'is required with an address';
   return void problems.push({ field: `${at}.netmask`, message, hint: 'Write one such as 255.255.255.0' });
 }
@@ -84,6 +88,9 @@ function addInterface(nic: Interface, index: number, conversion: Conversion): vo
   });
   const address = prefixed(ip, `${at}.dhcp.ip`, conversion);
   const isTaken = spec.interfaces.some(({ name }) => name === iface_name);
+  if (iface_name && isTaken) warnings.push(unhonoured(`${at}.dhcp.iface_name`, 'an earlier interface has that name'));
+  const noAddress = 'the interface has no address';
+  if (!ip.address) warnings.push(...unhonouredIn(ip, `${at}.dhcp.ip`, { netmask: noAddress, gateway: noAddress }));
   const port: NetworkInterface = {
     name: (!isTaken && iface_name) || undefined,
     mac: normalizeMac(mac) ?? mac,
@@ -93,7 +100,8 @@ function addInterface(nic: Interface, index: number, conversion: Conversion): vo
     search: domain_name ? [domain_name] : undefined,
     routes: classless_static_routes?.map((route) => ({
       to: route.destination_descriptor ?? '',
-      via: route.router ?? '',
+      // RFC 3442: this router means that the subnet is on the link.
+      via: route.router === '0.0.0.0' ? undefined : (route.router ?? ''),
     })),
   };
   const sources = {
@@ -101,6 +109,7 @@ function addInterface(nic: Interface, index: number, conversion: Conversion): vo
     mac: 'mac',
     address: 'ip.address',
     gateway: 'ip.gateway',
+    nameservers: 'name_servers',
     search: 'domain_name',
     routes: 'classless_static_routes',
     vlan: 'vlan_id',
@@ -120,17 +129,18 @@ function netbootOf({ interfaces = [], metadata }: ResourceSpec, { warnings }: Co
       ([key, value]) => String(Reflect.get(settings, key) ?? value) !== String(value),
     );
     if (problems) warnings.push(unhonoured(field, `for Ingot it ${problems[0]?.message}`));
-    else if (isRival) warnings.push(unhonoured(field, 'a machine has one such setting, and an earlier field gave it'));
+    else if (isRival) warnings.push(unhonoured(field, ONE_PER_MACHINE));
     else Object.assign(settings, setting);
   };
   // A facility code reaches the kernel unquoted, which is how people pass more arguments.
   const [, ...hidden] = metadata?.facility?.facility_code?.trim().split(/\s+/) ?? [];
   for (const [index, { netboot, dhcp }] of interfaces.entries()) {
-    if (!netboot) continue;
     const at = `spec.interfaces[${index}].netboot`;
-    const { allowPXE, ipxe: { url, contents } = {}, osie } = netboot;
-    if (allowPXE === false)
-      warnings.push(unhonoured(`${at}.allowPXE`, 'Ingot netboots a machine while it has a workflow, and only then'));
+    const { allowPXE, allowWorkflow, ipxe: { url, contents } = {}, osie } = netboot ?? {};
+    if (allowPXE === false) warnings.push(unhonoured(`${at}.allowPXE`, BY_WORKFLOW));
+    if (allowWorkflow === false)
+      warnings.push(unhonoured(`${at}.allowWorkflow`, 'to keep workflows off a machine, use "ingot hardware protect"'));
+    if (url && contents) warnings.push(unhonoured(`${at}.ipxe.contents`, 'the url comes first'));
     if (url || contents) {
       const script = /^#!ipxe\s/.test(contents ?? '') ? contents : `#!ipxe\n${contents}`;
       if (allowPXE) offer(`${at}.ipxe`, url ? { scriptUrl: url } : { script });
@@ -144,6 +154,51 @@ function netbootOf({ interfaces = [], metadata }: ResourceSpec, { warnings }: Co
   return Object.keys(settings).length > 0 ? settings : undefined;
 }
 
+/** What Tinkerbell says for each interface, and Ingot once for a machine. */
+function addMachineFields({ interfaces = [], metadata }: ResourceSpec, name: string, conversion: Conversion): void {
+  const { spec, fields, warnings } = conversion;
+  const at = (index: number, key: string): string => `spec.interfaces[${Math.max(0, index)}].dhcp.${key}`;
+  const first = (key: 'arch' | 'hostname'): [value: string | undefined, field: string] => {
+    const index = interfaces.findIndex(({ dhcp }) => dhcp?.[key]);
+    const value = interfaces[index]?.dhcp?.[key];
+    for (const [other, { dhcp }] of interfaces.entries())
+      if (dhcp?.[key] && dhcp[key] !== value) warnings.push(unhonoured(at(other, key), ONE_PER_MACHINE));
+    return [value, at(index, key)];
+  };
+
+  const [spelling, archField] = first('arch');
+  const arch = ARCHITECTURES.get(spelling?.toLowerCase() ?? '');
+  if (arch) spec.arch = arch;
+  else if (spelling)
+    warnings.push(unhonoured(archField, `"${spelling}" is neither x86_64 nor aarch64, so x86_64 is assumed`));
+  else warnings.push(assumed(archField, 'x86_64 is assumed'));
+
+  const uefi = interfaces.map(({ dhcp }) => dhcp?.uefi);
+  if (uefi.includes(true)) spec.firmware = 'uefi';
+  else if (!uefi.includes(false))
+    warnings.push(assumed(at(0, 'uefi'), 'UEFI is assumed until the first netboot shows which firmware it has'));
+  else if (spec.arch === 'x86_64') spec.firmware = 'bios';
+  else warnings.push(unhonoured(at(uefi.indexOf(false), 'uefi'), 'an aarch64 machine has no BIOS'));
+
+  const [own, hostnameField] = first('hostname');
+  const hostname = own ?? metadata?.instance?.hostname;
+  fields['spec.hostname'] = own ? hostnameField : 'spec.metadata.instance.hostname';
+  if (hostname && hostname !== name) spec.hostname = hostname.replaceAll('_', '-');
+  if (spec.hostname && spec.hostname !== hostname)
+    warnings.push(unhonoured(fields['spec.hostname'], `a host name has no "_", so it is ${spec.hostname}`));
+  if (!hostname) warnings.push(assumed(hostnameField, "the record's name is its host name"));
+
+  const addressed = interfaces.findIndex(({ dhcp }) => dhcp?.ip?.address);
+  if (addressed >= 0 && !interfaces.some(({ dhcp }) => dhcp?.ip?.gateway))
+    warnings.push(assumed(at(addressed, 'ip.gateway'), "the Network's is used, if it has one"));
+  if (addressed >= 0 && !interfaces.some(({ dhcp }) => dhcp?.name_servers?.length))
+    warnings.push(assumed(at(addressed, 'name_servers'), "the Network's are used, if it has any"));
+  if (interfaces.every(({ netboot }) => netboot?.allowPXE === undefined))
+    warnings.push(
+      assumed('spec.interfaces[0].netboot.allowPXE', 'Tinkerbell would never netboot it. Ingot does, for a workflow'),
+    );
+}
+
 /** The fields of a Hardware record that follow from a Tinkerbell Hardware's spec. The record's schema checks them. */
 export function convertSpec(source: ResourceSpec, name: string): Conversion {
   const spec: HardwareSpec = { arch: 'x86_64', interfaces: [] };
@@ -153,29 +208,16 @@ export function convertSpec(source: ResourceSpec, name: string): Conversion {
     problems: [],
     warnings: unhonouredIn(source, 'spec', UNHONOURED_IN_SPEC),
   };
-  const { interfaces = [], disks, metadata } = source;
+  const { interfaces = [], disks } = source;
   for (const [index, nic] of interfaces.entries()) addInterface(nic, index, conversion);
   if (spec.interfaces.length === 0) {
     const message = 'has no MAC, and Ingot knows a machine by its MACs';
     conversion.problems.push({ field: 'spec.interfaces', message, hint: 'Give an interface a dhcp.mac' });
   }
 
-  const withArch = interfaces.findIndex(({ dhcp }) => dhcp?.arch);
-  const spelling = interfaces[withArch]?.dhcp?.arch ?? 'x86_64';
-  const arch = ARCHITECTURES.get(spelling.toLowerCase());
-  if (arch) spec.arch = arch;
-  else
-    conversion.warnings.push(
-      unhonoured(
-        `spec.interfaces[${withArch}].dhcp.arch`,
-        `"${spelling}" is neither x86_64 nor aarch64, so x86_64 is assumed`,
-      ),
-    );
-  // Tinkerbell boots UEFI machines that say `uefi: false` just as well, so many do. Ingot learns it instead.
-  if (interfaces.some(({ dhcp }) => dhcp?.uefi)) spec.firmware = 'uefi';
-  const hostname = interfaces.find(({ dhcp }) => dhcp?.hostname)?.dhcp?.hostname ?? metadata?.instance?.hostname;
-  if (hostname && hostname !== name) spec.hostname = hostname.replaceAll('_', '-');
+  addMachineFields(source, name, conversion);
   if (disks?.length) spec.disks = disks.map(({ device }) => ({ device }));
+  for (const index of disks?.keys() ?? []) conversion.fields[`spec.disks[${index}]`] = `spec.disks[${index}].device`;
   spec.netboot = netbootOf(source, conversion);
   return conversion;
 }

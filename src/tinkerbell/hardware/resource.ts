@@ -48,9 +48,11 @@ export interface ResourceSpec {
   userData?: string;
   vendorData?: string;
   metadata?: {
+    state?: string;
     facility?: { facility_code?: string; plan_slug?: string };
     instance?: {
       id?: string;
+      state?: string;
       hostname?: string;
       tags?: string[];
       ips?: Address[];

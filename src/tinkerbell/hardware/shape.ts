@@ -1,8 +1,8 @@
 import { flag } from '../../protocol/scalars.ts';
 import type { Problem } from '../../schema/errors.ts';
-import { didYouMean } from '../../schema/suggest.ts';
 import { fieldName, isMapping, type Path } from '../../schema/validate.ts';
 import { type Dict, fromData, Struct, type Value } from '../go/values.ts';
+import { unknownIn } from '../warnings.ts';
 
 /** A Go type. A `bool?` is a pointer, as is every struct outside a list. `any` is kept but has no Go name. */
 type Shape = 'string' | 'int' | 'bool' | 'bool?' | 'any' | [Shape] | Fields;
@@ -145,13 +145,11 @@ function tidy(value: unknown, shape: Shape, path: Path, complaints: Complaints):
   }
   if (!isMapping(value)) return wrong('a mapping');
   const known = new Map(fieldsOf(shape).map((field) => [field.name, field.shape]));
-  const entries = Object.entries(value).map(([name, item]) => {
-    if (!known.has(name)) {
-      const message = "is not a field of Tinkerbell's, and has no effect";
-      complaints.unknown.push({ field: fieldName([...path, name]), message, hint: didYouMean(name, known.keys()) });
-    }
-    return [name, tidy(item, known.get(name) ?? 'any', [...path, name], complaints)];
-  });
+  complaints.unknown.push(...unknownIn(value, fieldName(path), [...known.keys()]));
+  const entries = Object.entries(value).map(([name, item]) => [
+    name,
+    tidy(item, known.get(name) ?? 'any', [...path, name], complaints),
+  ]);
   return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
 }
 

@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
+import { type CompleteInterface, completeInterfaces } from '../../networks/interfaces/complete.ts';
+import type { NetworkRow } from '../../networks/kind.ts';
 import type { DiskSelector } from '../../protocol/machine.ts';
 import type { Row } from '../../records/kind.ts';
 import { reveal } from '../../records/private.ts';
-import { isIpv6, netmaskOf, normalizeMac } from '../../schema/addresses.ts';
+import { isIpv6, netmaskOf, normalizeMac, withoutPrefix } from '../../schema/addresses.ts';
 import type { HardwareSpec } from '../../schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../schema/interfaces.ts';
 import { isMapping } from '../../schema/validate.ts';
@@ -11,7 +13,7 @@ import { convertSpec } from './convert.ts';
 import { type Address, API_VERSION, type Interface, type Resource, type ResourceSpec } from './resource.ts';
 import { specByGoNames, specByYamlNames, tidySpec } from './shape.ts';
 
-export type Machine = Pick<Row<HardwareSpec>, 'id' | 'name' | 'labels' | 'spec' | 'secrets'>;
+export type Machine = Pick<Row<HardwareSpec>, 'id' | 'name' | 'labels' | 'spec'> & Partial<Pick<Row, 'secrets'>>;
 
 export const MADE_UP_PATH = '/dev/disk/by-id/ingot-disk-';
 
@@ -80,9 +82,8 @@ function withChanges(kept: unknown, before: unknown, now: unknown, key = ''): un
 }
 
 /** A machine as Tinkerbell would have it: as it was imported, with any later edits of the record's own fields. */
-export function resourceOf(machine: Machine): Resource {
-  const { name } = machine;
-  const spec = reveal(machine);
+export function resourceOf({ name, spec: stored, secrets = {} }: Machine): Resource {
+  const spec = reveal({ spec: stored, secrets });
   const tidy = (value: unknown): ResourceSpec => tidySpec(value, { problems: [], unknown: [] });
   const now = deriveSpec(name, spec);
   if (!spec.tinkerbell) return { spec: tidy(now) };
@@ -96,9 +97,23 @@ export function resourceOf(machine: Machine): Resource {
   return { metadata: Object(spec.tinkerbell.metadata), spec: tidy(withChanges(kept, before, now)) };
 }
 
+/** Gives the first address what the Networks say of it, where the whole record is silent, as the seed does. */
+function completeFirst({ interfaces = [] }: ResourceSpec, complete: CompleteInterface[]): void {
+  const dhcp = interfaces.find((nic) => nic.dhcp?.ip?.address)?.dhcp;
+  const { ip } = dhcp ?? {};
+  const link = complete.find(({ addresses }) => addresses.map(withoutPrefix).includes(ip?.address ?? ''));
+  if (!dhcp || !ip || !link) return;
+  const everywhere = isIpv6(ip.address ?? '') ? '::/0' : '0.0.0.0/0';
+  if (!interfaces.some((nic) => nic.dhcp?.ip?.gateway))
+    ip.gateway = link.routes.find(({ to }) => to === everywhere)?.via;
+  if (!interfaces.some((nic) => nic.dhcp?.name_servers?.length)) dhcp.name_servers = link.nameservers;
+  dhcp.vlan_id ??= link.vlan?.id.toString();
+}
+
 /** The roots `.Hardware`, `.hardware` and `.references`. */
-export function templateRoots(machine: Machine): Dict {
+export function templateRoots(machine: Machine, networks: NetworkRow[]): Dict {
   const { metadata, spec } = resourceOf(machine);
+  completeFirst(spec, completeInterfaces(machine.spec, networks));
   const labels = Object.keys(machine.labels).length > 0 ? machine.labels : undefined;
   const whole = {
     apiVersion: API_VERSION,

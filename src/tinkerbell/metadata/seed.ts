@@ -1,5 +1,7 @@
+import { completeInterfaces } from '../../networks/interfaces/complete.ts';
+import type { NetworkRow } from '../../networks/kind.ts';
 import { toYaml } from '../../schema/yaml.ts';
-import { networkConfig } from '../../templates/cloud-init/network-config.ts';
+import { networkConfigOf } from '../../templates/cloud-init/network-config.ts';
 import type { CloudInitFiles } from '../../templates/plan.ts';
 import { type Machine, resourceOf } from '../hardware/view.ts';
 
@@ -10,11 +12,11 @@ export function identityOf(machine: Machine): { id: string; hostname: string } {
 }
 
 /** The cloud-init files that a machine's record gives by itself. */
-export function seedOf(machine: Machine): CloudInitFiles {
+export function seedOf(machine: Machine, networks: NetworkRow[]): CloudInitFiles {
   const { id, hostname } = identityOf(machine);
   return {
     userData: resourceOf(machine).spec.userData ?? '',
     metaData: toYaml({ 'instance-id': id, 'local-hostname': hostname }),
-    networkConfig: toYaml(networkConfig(machine.spec.interfaces)),
+    networkConfig: toYaml(networkConfigOf(completeInterfaces(machine.spec, networks))),
   };
 }

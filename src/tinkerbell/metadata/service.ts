@@ -1,6 +1,7 @@
 import { FAILSAFE_SCHEMA, load } from 'js-yaml';
 import type { Queryable } from '../../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../../hardware/kind.ts';
+import { allNetworks } from '../../networks/kind.ts';
 import { findRow } from '../../records/store.ts';
 import { normalizeIp, peerAddress } from '../../schema/addresses.ts';
 import { IngotError } from '../../schema/errors.ts';
@@ -41,7 +42,7 @@ async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudIn
     [machine.id, machine.status.installed?.workflowId.match(/^[\da-f-]{36}$/)?.[0] ?? null],
   );
   const plan = stored && revealPlan(stored);
-  const own = seedOf(machine);
+  const own = seedOf(machine, await allNetworks(db));
   const planned = plan?.format
     ? undefined
     : Object.values(plan?.workers ?? {}).find((each) => each.machine.id === machine.id);

@@ -3,9 +3,9 @@ import { z } from 'zod';
 import { integer } from '../../protocol/scalars.ts';
 import { type Origin, place } from '../../records/files/origin.ts';
 import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
-import { didYouMean } from '../../schema/suggest.ts';
 import { fieldName, type Path, validate } from '../../schema/validate.ts';
 import { readYaml } from '../../schema/yaml.ts';
+import { assumed, unknownIn } from '../warnings.ts';
 
 /** Every scalar is text, as Go reads one into a string: `0644`, `ON` and `True` stay as they were typed. */
 const schema = FAILSAFE_SCHEMA.withTags(mergeTag, nullCoreTag);
@@ -76,20 +76,18 @@ function review({ tasks }: TemplateDocument): Problem[] {
   ];
 }
 
-function unknownFields(read: TemplateDocument): Problem[] {
-  const within = (value: object, { shape }: z.ZodObject, at: Path): Problem[] =>
-    Object.keys(value)
-      .filter((key) => !Object.hasOwn(shape, key))
-      .map((key) => ({
-        field: fieldName([...at, key]),
-        message: 'is not a field of a template, and is ignored',
-        hint: didYouMean(key, Object.keys(shape)),
-      }));
+function warningsOf(read: TemplateDocument): Problem[] {
+  const actions = read.tasks.flatMap(({ actions = [] }, index) =>
+    actions.map((each, at) => ({ each, field: `tasks[${index}].actions[${at}]` })),
+  );
   return [
-    ...within(read, document, []),
-    ...read.tasks.flatMap((each, index) => [
-      ...within(each, task, ['tasks', index]),
-      ...(each.actions ?? []).flatMap((inner, at) => within(inner, action, ['tasks', index, 'actions', at])),
+    ...unknownIn(read, '', Object.keys(document.shape)),
+    ...(read.global_timeout ? [] : [assumed('global_timeout', 'the workflow may take 24 hours')]),
+    ...read.tasks.flatMap((each, index) => unknownIn(each, `tasks[${index}]`, Object.keys(task.shape))),
+    ...actions.flatMap(({ each, field }) => [
+      ...unknownIn(each, field, Object.keys(action.shape)),
+      ...unknownIn(each.namespaces, `${field}.namespaces`, ['network', 'pid']),
+      ...(each.timeout ? [] : [assumed(`${field}.timeout`, 'the action may take an hour')]),
     ]),
   ];
 }
@@ -136,5 +134,5 @@ export function readDocument(
       'invalid',
       problems.map((problem) => place(problem, origin)),
     );
-  return { document: value, origin, warnings: unknownFields(value) };
+  return { document: value, origin, warnings: warningsOf(value) };
 }

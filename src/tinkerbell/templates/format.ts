@@ -1,4 +1,5 @@
 import type { HardwareRow } from '../../hardware/kind.ts';
+import { allNetworks, type NetworkRow } from '../../networks/kind.ts';
 import type { ActionDefinition } from '../../protocol/actions/definition.ts';
 import { actionDefinitions } from '../../protocol/actions/index.ts';
 import { place } from '../../records/files/origin.ts';
@@ -20,8 +21,9 @@ import { machineView } from '../../workflows/planning.ts';
 import { type Dict, fromData } from '../go/values.ts';
 import { MADE_UP_PATH, type Machine, templateRoots } from '../hardware/view.ts';
 import { seedOf } from '../metadata/seed.ts';
+import { condense, unhonoured } from '../warnings.ts';
 import { findWorker, usesTheirAgent } from '../workers.ts';
-import { containerStep } from './container.ts';
+import { actionName, containerStep } from './container.ts';
 import type { DocumentAction, TemplateDocument } from './document.ts';
 import { checkSource, mentions, renderDocument } from './render.ts';
 import { brokenUp, withBase64, withhold } from './secrets.ts';
@@ -35,12 +37,12 @@ const duration = (seconds: number | undefined, otherwise: string): string =>
   seconds ? `${Math.min(seconds, A_YEAR)}s` : otherwise;
 
 /** A hardwareMap holds text alone, so a number in a parameter file is its spelling. */
-export function templateData(machine: Machine, params: ParameterValues): Dict {
+export function templateData(machine: Machine, params: ParameterValues, networks: NetworkRow[] = []): Dict {
   const variables = Object.entries({ device_1: macsOf(machine.spec)[0], ...params });
   const values = variables.map(
     ([name, value]) => [name, typeof value === 'object' ? fromData(value ?? '', 'exact') : String(value)] as const,
   );
-  return new Map([...values, ...templateRoots(machine)]);
+  return new Map([...values, ...templateRoots(machine, networks)]);
 }
 
 /** The Plan's worker for each task, with the machines by worker. */
@@ -76,6 +78,7 @@ function callOf(task: Task, action: DocumentAction, machine: HardwareRow, regist
     if (action[hook]?.length) call.warnings.push(`${hook} is not run, as in Tinkerbell since v0.9`);
   if ((namespaces?.network ?? 'host') !== 'host')
     call.warnings.push("namespaces.network is ignored: an action has the machine's network");
+  if ((call.action.pid || 'host') !== 'host') call.warnings.push('pid is ignored, unless it is "host"');
   return call;
 }
 
@@ -83,6 +86,23 @@ function callOf(task: Task, action: DocumentAction, machine: HardwareRow, regist
 function keepsMadeUpPath({ uses, with: input }: Step): boolean {
   // A script also gets cexec's own variables, which have been translated.
   return JSON.stringify(uses === 'run' ? input.script : input).includes(MADE_UP_PATH);
+}
+
+/** These give a container what a native action has by itself. */
+const SYSTEM_VOLUME =
+  /^\/(dev|proc|sys|lib\/(firmware|modules)|worker|statedir|(var\/)?run\/\S*\.sock|etc\/resolv\.conf)[/:]/;
+
+function unusedNatively({ action: { image, command, volumes } }: Call, steps: Step[], field: string): Problem[] {
+  if (steps.some(({ uses }) => uses === 'reboot' || uses === 'power-off')) return [];
+  const reason = "the action runs as one of Ingot's own, with no container";
+  return [
+    ...(command?.length && !/^(rootio|waitdaemon)$/.test(actionName(image))
+      ? [unhonoured(`${field}.command`, reason)]
+      : []),
+    ...volumes
+      .filter((volume) => !SYSTEM_VOLUME.test(volume))
+      .map((volume) => unhonoured(`${field}.volumes`, `${volume} is not mounted, because ${reason}`)),
+  ];
 }
 
 function compileAction(action: DocumentAction, call: Call, field: string, review: Review): PlanAction[] {
@@ -105,6 +125,7 @@ function compileAction(action: DocumentAction, call: Call, field: string, review
   review.warnings.push(...call.warnings.map((message) => ({ field, message })));
   for (const variable of Object.keys(isTheirs ? {} : (action.environment ?? {})).filter((name) => !call.read.has(name)))
     review.warnings.push({ field: fieldOf(variable), message: 'is not a variable of this action, and is ignored' });
+  if (steps.every(({ uses }) => uses !== 'container')) review.warnings.push(...unusedNatively(call, steps, field));
 
   return steps.map(({ uses, with: given, about, retries = 0 }) => {
     const definition = actionDefinitions.get(uses) as ActionDefinition;
@@ -170,7 +191,9 @@ async function registrySettings(site: SiteValues, params: ParameterValues): Prom
 
 async function compile(compilation: SourceCompilation, known: Secrets): Promise<Compiled> {
   const { site, source, workflow, machine, params } = compilation;
-  const { document, origin, warnings } = renderDocument(source, compilation.origin, templateData(machine, params));
+  const networks = await allNetworks(compilation.db);
+  const data = templateData(machine, params, networks);
+  const { document, origin, warnings } = renderDocument(source, compilation.origin, data);
   const review: Review = { problems: [], warnings };
   const refuseIfWrong = (): void => {
     if (review.problems.length > 0)
@@ -186,14 +209,17 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   const secrets = withBase64(known);
   const tasks = document.tasks.map((task, index) => {
     const worker = workers[index] ?? DEFAULT_WORKER;
+    const unread = new Set(Object.keys(task.environment ?? {}));
     const actions = (task.actions ?? []).flatMap((action, at) => {
       const call = callOf(task, action, machines[worker] ?? machine, registry);
       const { env } = call.action;
       const hidden = withBase64({ ...known, ...secretsAmong({ ...registry, ...env }) });
       const planned = compileAction(action, call, `tasks[${index}].actions[${at}]`, review);
       for (const each of planned) withhold(each, { ...hidden, ...brokenUp(each, env.CMD_LINE, hidden) }, secrets);
+      for (const name of usesTheirAgent(call.machine) ? unread : call.read) unread.delete(name);
       return planned;
     });
+    for (const name of unread) warnings.push(unhonoured(`tasks[${index}].environment.${name}`, 'no action reads it'));
     return { name: task.name, worker, actions };
   });
   dropAfterKexec(tasks, warnings);
@@ -212,7 +238,10 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
     startTimeout: '2h',
     params: { ...params, ...Object.fromEntries(Object.keys(known).map((name) => [name, MASK])) },
     workers: Object.fromEntries(
-      Object.entries(machines).map(([worker, row]) => [worker, { machine: machineView(row), cloudInit: seedOf(row) }]),
+      Object.entries(machines).map(([worker, row]) => [
+        worker,
+        { machine: machineView(row, networks), cloudInit: seedOf(row, networks) },
+      ]),
     ),
     tasks,
   };
@@ -221,7 +250,9 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
     secrets,
     machines,
     origin,
-    warnings: warnings.map((each) => ({ ...each, message: scrub(each.message, known) })),
+    warnings: condense([warnings])
+      .flat()
+      .map((each) => ({ ...each, message: scrub(each.message, known) })),
   };
 }
 

@@ -70,6 +70,11 @@ function writefile(call: Call): Step {
     call.get(name),
   );
   if (generating) throw new NeedsContainer(`only EKS Anywhere's build knows ${generating}`);
+  const missing = ['UID', 'GID', 'MODE', 'DIRMODE'].filter((name) => !call.get(name));
+  if (missing.length > 0)
+    call.warnings.push(
+      `it has no ${missing.join(', ')}. By default root owns the file, with mode 0644, and new directories, with 0755`,
+    );
   const octal = (variable: string): string | undefined => call.get(variable)?.replace(/^0o/, '0').padStart(3, '0');
   return {
     uses: 'write-file',
