@@ -38,7 +38,8 @@ function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
         at: run.time(),
         workflow: run.name,
       }));
-      const key = ({ serial, wwn, device }: (typeof erasures)[number]): string => serial || wwn || device;
+      // The namespaces of an NVMe drive share its serial.
+      const key = ({ serial, wwn, device }: (typeof erasures)[number]): string => serial + wwn || device;
       return {
         ...status,
         erasures: [...erasures.filter((old) => !fresh.some((each) => key(each) === key(old))), ...fresh],

@@ -19,6 +19,7 @@ export const actionPrograms: Record<string, string[]> = {
   'kexec-tools': ['kexec'],
   'nvme-cli': ['nvme'],
   hdparm: ['hdparm'],
+  'sg3-utils': ['sg_opcodes', 'sg_sanitize', 'sg_requests'],
   ipmitool: ['ipmitool'],
   tcpdump: ['tcpdump'],
   crun: ['crun'],

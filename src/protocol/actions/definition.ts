@@ -11,6 +11,11 @@ export interface ActionDefinition<Input = unknown> {
   /** Values of `with` for the reference page. A test validates each. */
   examples: Record<string, unknown>[];
   defaultTimeout: string;
+  /**
+   * How many milliseconds it may take on a machine with disks of these sizes, where that depends on them. Unless the
+   * template names a timeout, this replaces the default one, and is added to the workflow's.
+   */
+  timeFor?(input: Input, diskSizes: number[]): number | undefined;
   /** Whether it may run again after the machine restarted in the middle of it, unless the template says otherwise. */
   repeatable: boolean;
   /** Whether it can change a disk. On an installed machine such an action needs a confirmation. */

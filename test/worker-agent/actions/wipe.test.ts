@@ -1,6 +1,5 @@
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
-import { eraseAndCheck, planAta, planNvme } from '../../../worker-agent/src/disk/erase/secure.ts';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import {
   agentWith,
   digest,
@@ -12,6 +11,7 @@ import {
   rootTest,
   scratch,
   tool,
+  tree,
 } from '../disk/fixtures.ts';
 
 function dirty(mebibytes = 8) {
@@ -21,6 +21,8 @@ function dirty(mebibytes = 8) {
 }
 
 const isZero = (data: Buffer) => data.equals(Buffer.alloc(data.length));
+
+const pin = (serial: string) => ({ device: '/dev/sdb', serial, wwn: '' });
 
 function machine() {
   const files = [dirty(), dirty(), dirty(), dirty()];
@@ -99,7 +101,7 @@ test('a fallback is recorded as what was really done', async () => {
   const { run, seen } = agentWith(file);
   await run('wipe', { method: 'secure', fallback: 'zero' });
   expect([isZero(readFileSync(file)), statSync(file).size]).toEqual([true, 16 * MiB]);
-  expect(seen.erasures).toMatchObject([{ method: 'zero', error: '' }]);
+  expect(seen.erasures).toMatchObject([{ method: 'zero', error: '', verified: true }]);
 });
 
 rootTest('a disk that gives write errors fails the wipe, and the other is still zeroed', async () => {
@@ -119,54 +121,53 @@ rootTest('a disk that gives write errors fails the wipe, and the other is still 
   expect(isZero(readFileSync(good))).toBe(true);
 });
 
-describe("a drive's own erase, against scripted answers", () => {
-  function drive(answers: Record<string, string | Error>) {
-    const commands: string[] = [];
-    const run = async (_: string, args: string[]) => {
-      commands.push(args.join(' '));
-      const answer = args.map((arg) => answers[arg]).find(Boolean) ?? '';
-      if (answer instanceof Error) throw answer;
-      return answer;
-    };
-    return { run, commands };
-  }
-  const identity = (frozen: string) =>
-    `Security: \n\tMaster password revision code = 65534\n\t\tsupported\n\tnot\tenabled\n\tnot\tlocked\n\t${frozen}\tfrozen\n\t\tsupported: enhanced erase\nChecksum: correct\n`;
+test('each disk that is left alone is named, with the reason', async () => {
+  const { warnings } = await machine().run('wipe', { all: true, method: 'zero', keep: [{ serial: 'D1' }] });
+  expect(warnings).toEqual([
+    expect.stringMatching(/serial D1.* is not erased: `keep` names it/),
+    expect.stringMatching(/serial USB.* is not erased: it is removable/),
+  ]);
+});
 
-  test.each([
-    [4, 'nvme-crypto-erase', 2],
-    [1, 'nvme-user-data-erase', 1],
-  ])('NVMe attributes %i give %s', async (fna, method, ses) => {
-    const { run, commands } = drive({ 'id-ctrl': JSON.stringify({ fna }), 'list-ns': '[   0]:0x1\n' });
-    const plan = await planNvme('drive', run);
-    await plan.start();
-    expect([plan.method, commands.at(-1)]).toEqual([method, `format drive --ses=${ses} --force`]);
-  });
+test.each([
+  ['its serial', { disks: [{ serial: 'USB' }] }, true],
+  ['a path that meant it before', { disks: [{ device: '/dev/sdb' }], pins: [pin('USB')] }, true],
+  ['a path that meant another disk', { disks: [{ device: '/dev/sdb' }], pins: [pin('OTHER')] }, false],
+  ['a path that was never used', { disks: [{ device: '/dev/sdb' }] }, false],
+])('a removable disk that the record names by %s', async (_, record, isErased) => {
+  const stick = dirty();
+  const { run } = agentWith([`/dev/sda=${dirty()}`, `/dev/sdb=${stick},serial=USB,removable=true`], record);
+  await run('wipe', { all: true, method: 'zero' });
+  expect(isZero(readFileSync(stick))).toBe(isErased);
+});
 
-  test('an NVMe erase that would reach other namespaces is refused', async () => {
-    const { run } = drive({ 'id-ctrl': '{"fna":6}', 'list-ns': '[   0]:0x1\n[   1]:0x2\n' });
-    await expect(planNvme('drive', run)).rejects.toThrow('other namespaces');
-  });
+test('a read-only disk fails a full erase unless it is kept, and is named by a quick wipe', async () => {
+  const { run, seen, context } = agentWith(dirty());
+  const [stuck] = await agentWith([`/dev/sdb=${dirty()},serial=STUCK`]).context.host.disks.list();
+  context.host.disks.listUnwritable = async () => [stuck];
+  await expect(run('wipe', { all: true, method: 'zero' })).rejects.toThrow(/STUCK.* is not erased: it is read-only/);
+  expect(seen.erasures).toMatchObject([{ verified: true }, { serial: 'STUCK', verified: false }]);
+  await run('wipe', { all: true, method: 'zero', keep: [{ serial: 'STUCK' }] });
+  expect((await run('wipe', { all: true })).warnings).toEqual([expect.stringMatching(/STUCK.* read-only/)]);
+});
 
-  test('a frozen ATA drive is refused, and a failed erase leaves no password', async () => {
-    await expect(planAta('drive', drive({ '-I': identity('') }).run)).rejects.toThrow('frozen');
-    const { run, commands } = drive({ '-I': identity('not'), '--security-erase-enhanced': new Error('I/O error') });
-    await expect((await planAta('drive', run)).start()).rejects.toThrow('I/O error');
-    expect(commands.slice(1).map((command) => command.split(' ')[2])).toEqual([
-      '--security-set-pass',
-      '--security-erase-enhanced',
-      '--security-disable',
-    ]);
-  });
+rootTest('two paths to one disk are overwritten once, and two disks with one WWN are both erased', async () => {
+  const [shared, twin] = [dirty(), dirty()];
+  const paths = [loopDevice(shared), loopDevice(shared), loopDevice(twin)];
+  const { run, seen } = agentWith(paths.map((path, at) => `/dev/sd${'abc'[at]}=${path},wwn=0x5000c500aa`));
+  await run('wipe', { all: true, method: 'zero' });
+  expect(seen.output.match(/\S+(?=: overwriting)/g)).toEqual(['/dev/sda', '/dev/sdc']);
+  expect(seen.erasures.map(({ verified }) => verified)).toEqual([true, true, true]);
+  expect([shared, twin].map((file) => isZero(readFileSync(file)))).toEqual([true, true]);
+});
 
-  test('a drive that reports success and erases nothing is found out', async () => {
-    const [disk] = await agentWith(dirty()).context.host.disks.list();
-    await expect(eraseAndCheck(disk, { method: 'ata-erase', start: async () => undefined })).rejects.toThrow(
-      'still there',
-    );
-    await eraseAndCheck(disk, {
-      method: 'ata-erase',
-      start: async () => writeFileSync(disk.path, Buffer.alloc(disk.size)),
-    });
-  });
+test('a disk whose own zeroing reports success and does nothing is written to in full', async () => {
+  const programs = tree({ 'bin/fallocate': '#!/bin/sh\n' });
+  vi.stubEnv('PATH', `${programs}/bin:${process.env.PATH}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const file = dirty(16);
+  const { run, seen } = agentWith(file);
+  await run('wipe', { method: 'zero' });
+  expect(seen.output).toContain('data is still there');
+  expect(isZero(readFileSync(file))).toBe(true);
 });

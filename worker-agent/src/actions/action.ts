@@ -22,6 +22,8 @@ export interface ActionContext {
 
 export interface ActionResult {
   outputs?: Record<string, string>;
+  /** What the operator should know although the action succeeded. They become the workflow's warnings. */
+  warnings?: string[];
   /** Called once the server has stored the result: the reboot or the jump into another kernel. */
   leave?(): Promise<void>;
 }

@@ -10,6 +10,8 @@ export interface LocalDisk extends Disk {
 
 export interface Disks {
   list(): Promise<LocalDisk[]>;
+  /** The disks that `list` leaves out: those that are read-only or report no size. */
+  listUnwritable(): Promise<LocalDisk[]>;
   /**
    * The one disk that `selector` means (undefined: the system disk), checked against its pin.
    * Throws with the list of candidates otherwise.

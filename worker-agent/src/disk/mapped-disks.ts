@@ -63,6 +63,8 @@ export function mappedDisks(mappings: string[]): Disks {
   }
   return selectable({
     list: () => Promise.all(disks.map(measure)),
+    // A mapping that takes no write fails when it is written to.
+    listUnwritable: async () => [],
     async flush() {
       await Promise.all(disks.map((disk) => syncFile(disk.path)));
     },

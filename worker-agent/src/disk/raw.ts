@@ -2,7 +2,11 @@ import { type FileHandle, open } from 'node:fs/promises';
 
 export const MiB = 1024 * 1024;
 
-export async function withFile<T>(path: string, flags: string, use: (file: FileHandle) => Promise<T>): Promise<T> {
+export async function withFile<T>(
+  path: string,
+  flags: string | number,
+  use: (file: FileHandle) => Promise<T>,
+): Promise<T> {
   const file = await open(path, flags);
   try {
     return await use(file);

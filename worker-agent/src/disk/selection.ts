@@ -49,7 +49,7 @@ function checkPin(disk: Disk, selector: DiskSelector | undefined, context: Actio
 }
 
 /** Applies the selection rules to a source of disks. */
-export function selectable(source: Pick<Disks, 'list' | 'flush'>): Disks {
+export function selectable(source: Pick<Disks, 'list' | 'listUnwritable' | 'flush'>): Disks {
   const identify: Disks['identify'] = async (given, context) => {
     const selector = given ?? context.machine.disks[0];
     const disk: LocalDisk = selectDisk(await source.list(), selector);

@@ -24,14 +24,14 @@ async function ataModel(directory: string): Promise<string> {
   return field.length === 40 ? printable(field.swap16()) : '';
 }
 
-async function readDisk(directory: string, name: string): Promise<LocalDisk | undefined> {
+async function readDisk(directory: string, name: string, writable: boolean): Promise<LocalDisk | undefined> {
   const read = (path: string): Promise<string> => attribute(`${directory}/${path}`);
   // Loop, RAID and device-mapper devices have no hardware behind them.
   const hardware = await realpath(`${directory}/device`).catch(() => undefined);
   if (!hardware || NOT_DISKS.test(name)) return undefined;
   // sysfs counts in 512 bytes whatever the sector size.
   const size = Number(await read('size')) * 512;
-  if (size === 0 || (await read('hidden')) === '1' || (await read('ro')) === '1') return undefined;
+  if ((await read('hidden')) === '1' || writable !== (size > 0 && (await read('ro')) !== '1')) return undefined;
   const wwid = (await read('wwid')) || (await read('device/wwid'));
   const device = `/dev/${name.replaceAll('!', '/')}`;
   return {
@@ -53,9 +53,9 @@ async function readDisk(directory: string, name: string): Promise<LocalDisk | un
   };
 }
 
-/** The writable disks that a sysfs `block` directory describes. */
-export async function readDisks(block: string): Promise<LocalDisk[]> {
-  const disks = await Promise.all((await entries(block)).map((name) => readDisk(`${block}/${name}`, name)));
+/** The writable disks that a sysfs `block` directory describes, or else the others. */
+export async function readDisks(block: string, { writable = true } = {}): Promise<LocalDisk[]> {
+  const disks = await Promise.all((await entries(block)).map((name) => readDisk(`${block}/${name}`, name, writable)));
   return disks.filter((disk) => disk !== undefined);
 }
 
@@ -64,6 +64,7 @@ export function systemDisks(): Disks {
   const list = (): Promise<LocalDisk[]> => readDisks('/sys/block');
   return selectable({
     list,
+    listUnwritable: () => readDisks('/sys/block', { writable: false }),
     async flush() {
       await runProgram('sync', []);
       await Promise.all((await list()).map((disk) => syncFile(disk.path)));

@@ -1,17 +1,41 @@
 import type { ActionContext } from '../../actions/action.ts';
 import type { LocalDisk } from '../disks.ts';
 import { readPartitionTable } from '../partition-table.ts';
-import { clearEnds } from '../raw.ts';
+import { clearEnds, MiB, writeZeros } from '../raw.ts';
+import { placesInLogicalVolumes, type Region } from './lvm-layout.ts';
 
-/** Clears the signatures of every partition and then of the disk: the other way round they could not be found. */
+/** Ceph refuses a device that has any copy of a BlueStore label. These are `bdev_label_positions` in its source. */
+const CEPH_LABELS = [0, 1, 10, 100, 1000].map((gibibytes) => gibibytes * 1024 * MiB);
+const CEPH_LABEL_BYTES = 4096;
+
+async function clearCephLabels(region: Region, log: ActionContext['log']): Promise<void> {
+  // Ruined metadata must not make a disk impossible to clear.
+  const inVolumes = await placesInLogicalVolumes(region, CEPH_LABELS).catch((error: Error) => {
+    log(`cannot read the LVM metadata at byte ${region.offset}: ${error.message}`);
+    return [];
+  });
+  // A first partition or volume starts at 1 MiB. Its labels outlive another tool's wipe, and count again in the next one.
+  const orphaned = CEPH_LABELS.map((position) => position + MiB);
+  for (const position of new Set([...CEPH_LABELS, ...orphaned, ...inVolumes])) {
+    if (position >= 0 && position + CEPH_LABEL_BYTES <= region.size)
+      await writeZeros(region.path, region.offset + position, CEPH_LABEL_BYTES);
+  }
+}
+
+/** Clears the signatures of volumes, then of partitions, then of the disk: the other way round they could not be found. */
 export async function clearDisk(disk: LocalDisk, { signal, log }: ActionContext): Promise<void> {
-  // A ruined table must not make a disk impossible to clear.
+  // Nor must a ruined table.
   const table = await readPartitionTable(disk, signal).catch((error: Error) => {
     signal.throwIfAborted();
     log(error.message);
   });
-  for (const { offset, size } of [...(table?.partitions ?? []), { offset: 0, size: disk.size }]) {
+  const regions = [...(table?.partitions ?? []), { offset: 0, size: disk.size }]
+    .filter(({ offset }) => offset < disk.size)
+    .map(({ offset, size }) => ({ path: disk.path, offset, size: Math.min(size, disk.size - offset) }));
+  // Last first, because an extended partition's head covers that of the first logical one.
+  for (const region of regions.toSorted((a, b) => b.offset - a.offset)) {
     signal.throwIfAborted();
-    if (offset < disk.size) await clearEnds({ path: disk.path, offset, size: Math.min(size, disk.size - offset) });
+    await clearCephLabels(region, log);
+    await clearEnds(region);
   }
 }

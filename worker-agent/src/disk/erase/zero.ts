@@ -1,20 +1,43 @@
+import { Device, ZEROS } from '../../image/device.ts';
 import type { LocalDisk } from '../disks.ts';
 import { tryProgram } from '../program.ts';
-import { MiB, writeZeros } from '../raw.ts';
+import { MiB } from '../raw.ts';
 
 // The kernel cannot be interrupted within one request, so this is what a cancel may wait for: seconds on a hard disk.
 const STEP = 1024 * MiB;
 
 /** Lets the device or the host's filesystem make the zeros. A plain discard would promise nothing about later reads. */
-export async function zeroDisk(disk: LocalDisk, signal: AbortSignal, advance: (bytes: number) => void): Promise<void> {
+async function offload(disk: LocalDisk, offset: number, length: number, signal: AbortSignal): Promise<boolean> {
   const [program, how] = disk.kind === 'file' ? ['fallocate', '--punch-hole'] : ['blkdiscard', '--zeroout'];
+  const args = [how, `--offset=${offset}`, `--length=${length}`, disk.path];
+  return (await tryProgram(program, args, { signal })).exitCode === 0;
+}
+
+async function writeOut(disk: LocalDisk, start: number, length: number, signal: AbortSignal): Promise<void> {
+  const device = await Device.open(disk.path, disk.sectorSize);
+  try {
+    for (let done = 0; done < length; done += ZEROS.length) {
+      signal.throwIfAborted();
+      await device.write(start + done, ZEROS.subarray(0, length - done));
+    }
+    await device.flush();
+  } finally {
+    await device.close();
+  }
+}
+
+/** `writes` sends every zero to the disk, for one whose own command for zeroing is not to be trusted. */
+export async function zeroDisk(
+  disk: LocalDisk,
+  how: 'fastest' | 'writes',
+  signal: AbortSignal,
+  progress: (share: number) => void,
+): Promise<void> {
   for (let offset = 0; offset < disk.size; offset += STEP) {
     const length = Math.min(STEP, disk.size - offset);
-    const { exitCode } = await tryProgram(program, [how, `--offset=${offset}`, `--length=${length}`, disk.path], {
-      signal,
-    });
     // Plain writes either work or give the real error.
-    if (exitCode !== 0) await writeZeros(disk.path, offset, length);
-    advance(length);
+    if (how === 'writes' || !(await offload(disk, offset, length, signal)))
+      await writeOut(disk, offset, length, signal);
+    progress((offset + length) / disk.size);
   }
 }

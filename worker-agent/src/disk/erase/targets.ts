@@ -1,0 +1,87 @@
+import type { InputOf } from '../../../../src/protocol/actions/definition.ts';
+import type { wipe } from '../../../../src/protocol/actions/wipe.ts';
+import { matches } from '../../../../src/protocol/disk-match.ts';
+import type { MachineContext } from '../../../../src/protocol/machine.ts';
+import type { ActionContext } from '../../actions/action.ts';
+import type { LocalDisk } from '../disks.ts';
+import { describeDisk, describeSelector } from '../selection.ts';
+
+export interface Targets {
+  /** The devices to erase, by the drive that they are on. */
+  drives: LocalDisk[][];
+  /** Fixed disks that should be erased, and take no write. */
+  readOnly: LocalDisk[];
+  /** A line for each disk that `all` leaves alone. */
+  left: string[];
+}
+
+/** A drive with two paths to it, as in a SAS shelf or a SAN, shows as two devices with one WWN. */
+const isSameDisk = (a: LocalDisk, b: LocalDisk): boolean => a.device === b.device || (a.wwn !== '' && a.wwn === b.wwn);
+
+function byDrive(disks: LocalDisk[]): LocalDisk[][] {
+  const drives = new Map<string, LocalDisk[]>();
+  for (const disk of disks) {
+    const key = /^\/dev\/nvme\d+/.exec(disk.device)?.[0] ?? (disk.wwn || disk.device);
+    drives.set(key, [...(drives.get(key) ?? []), disk]);
+  }
+  return [...drives.values()];
+}
+
+/**
+ * A removable disk may be a technician's stick or a BMC's virtual media, so it is the machine's own only if its record
+ * says so beyond doubt. A bare path does not, unless it meant this very disk before.
+ */
+function isOwn(disk: LocalDisk, { disks, pins }: MachineContext): boolean {
+  if (!disk.removable) return true;
+  const isPinned = (path: string): boolean =>
+    pins.some(({ device, serial, wwn }) => device === path && serial === disk.serial && wwn === disk.wwn);
+  return disks.some((selector) => {
+    const { serial, wwn, device = '' } = selector;
+    return matches(disk, selector) && Boolean(serial || wwn || device.startsWith('/dev/disk/') || isPinned(device));
+  });
+}
+
+export async function chooseTargets(
+  { disk, all, keep }: InputOf<typeof wipe>,
+  context: ActionContext,
+): Promise<Targets> {
+  const { disks } = context.host;
+  const writable = await disks.list();
+  const unwritable = await disks.listUnwritable();
+  const present = [...writable, ...unwritable];
+  for (const selector of keep) {
+    // A slip in a serial would otherwise erase the very disk that it was to save.
+    if (!present.some((candidate) => matches(candidate, selector))) {
+      const seen = present.map(describeDisk).join('; ');
+      throw new Error(
+        `keep: no disk matches ${describeSelector(selector)}, so nothing is erased. The agent sees ${seen}`,
+      );
+    }
+    if (selector.device) await disks.identify(selector, context);
+  }
+  const kept = present.filter((candidate) => keep.some((selector) => matches(candidate, selector)));
+  const isKept = (candidate: LocalDisk): boolean => kept.some((other) => isSameDisk(candidate, other));
+  if (!all) {
+    const named = await disks.identify(disk, context);
+    if (isKept(named)) throw new Error(`${named.device} is both the disk to erase and one to keep`);
+    return { drives: [[named]], readOnly: [], left: [] };
+  }
+
+  // With no disk in sight a driver is probably missing, and success would pass a dirty machine as clean.
+  if (!writable.some((candidate) => isOwn(candidate, context.machine)))
+    throw new Error('the agent sees no fixed disk to erase');
+  const whyLeft = (candidate: LocalDisk): string | undefined => {
+    if (isKept(candidate)) return '`keep` names it';
+    if (!isOwn(candidate, context.machine))
+      return "it is removable. To have it erased, name it by its serial in the Hardware's spec.disks";
+    return candidate.size === 0 ? 'it reports no size. It may have failed' : undefined;
+  };
+  // An empty card reader is no disk.
+  const candidates = present.filter(({ size, removable }) => size > 0 || !removable);
+  const chosen = candidates.filter((candidate) => !whyLeft(candidate));
+  return {
+    drives: byDrive(chosen.filter((candidate) => writable.includes(candidate))),
+    readOnly: chosen.filter((candidate) => unwritable.includes(candidate)),
+    left: candidates.filter(whyLeft).map((other) => `${describeDisk(other)} is not erased: ${whyLeft(other)}`),
+  };
+}
