@@ -74,7 +74,8 @@ test('an MBR keeps its boot flag, and a logical root grows with its extended par
 
 test('on a disk past 2 TiB an MBR gets its seed where it can still reach', async () => {
   const file = image('label: dos\n,16M', 1, 3 * 2 ** 20);
-  await agentWith(file, { seed }).run('cloud-init');
+  const { warnings } = await agentWith(file, { seed }).run('cloud-init');
+  expect(warnings).toEqual([expect.stringContaining('an MBR cannot reach the last 1.0 TiB')]);
   expect(partitionOf(file, 2).offset).toBe(2 ** 41 - 9 * MiB);
   expectSeed(file, 2);
 });
@@ -92,6 +93,30 @@ test.each([
   expect(debugfs(file, number, 'stat /var/lib/cloud/seed/nocloud/user-data')).toMatch(/Mode: +0600/);
 });
 
+test.each([
+  ['formatted', 'L', true],
+  ['left for the first boot to format', 'S', false],
+])('swap that lies last and is %s keeps its size, and a warning says that root cannot grow', async (_, type, made) => {
+  const file = image(`label: gpt\n,16M\n,4M,${type}`, 1, 64);
+  if (made) {
+    const swap = diskFile(4);
+    tool('mkswap', [swap]);
+    tool('dd', [`if=${swap}`, `of=${file}`, 'bs=1M', 'seek=17', 'conv=notrunc']);
+  }
+  const result = await agentWith(file, { seed }).run('cloud-init');
+  expect(partitionsOf(file).map(({ bytes }) => bytes / MiB)).toEqual([16, 4, 8]);
+  expect(result?.warnings).toEqual([expect.stringMatching(/root cannot grow, because .dev.sda2 .swap. lies last/)]);
+});
+
+test('a data partition that lies last gets the room, and a warning says that root did not', async () => {
+  const file = image('label: gpt\n,16M\n,4M', 1, 64);
+  makeExt4(file, 2, tree({ notes: 'data' }));
+  withoutRoot();
+  const result = await agentWith(file, { seed }).run('cloud-init');
+  expect(partitionsOf(file).map(({ bytes }) => bytes / MiB)).toEqual([16, 38, 8]);
+  expect(result?.warnings).toEqual([expect.stringContaining('root (/dev/sda1) cannot grow')]);
+});
+
 test('grow: false leaves the partitions their sizes', async () => {
   const file = image('label: gpt\n,16M', 1, 64);
   await agentWith(file, { seed }).run('cloud-init', { grow: false });
@@ -103,9 +128,9 @@ test("another disk's old seed gets a warning and stays as it is", async () => {
   const [old, fresh] = [image('label: gpt\n,16M', 1, 32), image('label: gpt\n,16M', 1, 32)];
   await agentWith(old, { seed }).run('cloud-init');
   const before = digest(old);
-  const { run, seen } = agentWith([`/dev/sda=${fresh}`, `/dev/sdb=${old}`], { seed });
-  await run('cloud-init', { disk: '/dev/sda' });
-  expect(seen.output.match(/warning: \S+/g)).toEqual(['warning: /dev/sdb2']);
+  const { run } = agentWith([`/dev/sda=${fresh}`, `/dev/sdb=${old}`], { seed });
+  const { warnings } = await run('cloud-init', { disk: '/dev/sda' });
+  expect(warnings).toEqual([expect.stringMatching(/^.dev.sdb2 holds a seed too/)]);
   expect(digest(old)).toBe(before);
 });
 

@@ -1,16 +1,14 @@
 import { cloudInit } from '../../../src/protocol/actions/cloud-init.ts';
 import { partitionTypes } from '../../../src/protocol/actions/partition.ts';
 import type { CloudInitSeed } from '../../../src/protocol/machine.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { findRoot, findRootOn } from '../disk/files/installed-system.ts';
 import { writeFiles } from '../disk/files/write.ts';
+import { growIntoFreeRoom } from '../disk/grow.ts';
 import { makeFilesystem } from '../disk/mkfs.ts';
 import {
   addPartition,
   endOf,
-  growLastPartition,
-  lastPartition,
   moveBackupGpt,
   type Partition,
   type PartitionTable,
@@ -60,28 +58,14 @@ function placeSeed(disk: LocalDisk, { kind, partitions }: PartitionTable, seed: 
   return { number, offset, size, type: partitionTypes.fat[kind], name: kind === 'gpt' ? LABEL : undefined };
 }
 
-/** Done here because not every image has growpart. */
-async function grow(
-  disk: LocalDisk,
-  table: PartitionTable,
-  end: number | undefined,
-  context: ActionContext,
-): Promise<void> {
-  const last = lastPartition(table);
-  if (!last || last.type === partitionTypes['bios-boot'].gpt) return;
-  const volume = partitionVolume(disk, last);
-  // Nothing would grow the first two, and an array's metadata may lie at its partition's end.
-  if (/^(swap|vfat|linux_raid_member)$/.test((await probe(volume, context.signal)).type ?? '')) return;
-  const grown = await growLastPartition(disk, context.signal, end);
-  if (grown) context.log(`grew ${volume.name} to ${formatBytes(grown.size)}`);
-}
-
 /** cloud-init takes any volume with the label, such as the seed of an earlier install on another disk. */
-async function warnOfOtherSeeds(disk: LocalDisk | undefined, { host, signal, log }: ActionContext): Promise<void> {
+async function otherSeeds(disk: LocalDisk | undefined, { host, signal }: ActionContext): Promise<string[]> {
+  const warnings: string[] = [];
   for (const other of await host.disks.list()) {
     const volume = other.path !== disk?.path && (await findSeedPartition(other, signal).catch(() => undefined));
-    if (volume) log(`warning: ${volume.name} holds a seed too, and cloud-init may take that one. Wipe or remove it`);
+    if (volume) warnings.push(`${volume.name} holds a seed too, and cloud-init may take that one. Wipe or remove it`);
   }
+  return warnings;
 }
 
 export const cloudInitAction = implement(cloudInit, async (input, context) => {
@@ -89,31 +73,30 @@ export const cloudInitAction = implement(cloudInit, async (input, context) => {
   const { seed } = context.machine;
   if (!seed) throw new Error('there are no cloud-init files to write. They come from the server, with a workflow');
   if (input.root) {
-    await warnOfOtherSeeds(undefined, context);
     await seedRoot(await findRoot(input.root, context), seed, context);
-    return undefined;
+    return { warnings: await otherSeeds(undefined, context) };
   }
 
   const disk = await context.host.disks.choose(input.disk, context);
-  await warnOfOtherSeeds(disk, context);
+  const warnings = await otherSeeds(disk, context);
   const table = await readPartitionTable(disk, signal);
   await rereadPartitionTable(disk, signal);
   const existing = await findSeedPartition(disk, signal);
   if (existing) {
     context.willWrite();
     await seedPartition(existing, seed, context);
-    return undefined;
+    return { warnings };
   }
 
   const place = table && placeSeed(disk, table, seed);
   if (table && !place) context.log(`${disk.device} has no room for a seed partition`);
   if (!place) await seedRoot(await findRootOn(disk, signal), seed, context);
-  if (!table) return undefined;
+  if (!table) return { warnings };
   context.willWrite();
   await moveBackupGpt(disk, signal);
-  if (input.grow) await grow(disk, table, place?.offset, context);
+  if (input.grow) warnings.push(...(await growIntoFreeRoom(disk, context, place?.offset)));
   if (place) await addPartition(disk, place, signal);
   await rereadPartitionTable(disk, signal);
   if (place) await seedPartition(partitionVolume(disk, place), seed, context);
-  return undefined;
+  return { warnings };
 });

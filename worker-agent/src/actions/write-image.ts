@@ -2,7 +2,8 @@ import type { InputOf } from '../../../src/protocol/actions/definition.ts';
 import { writeImage } from '../../../src/protocol/actions/write-image.ts';
 import { displayUrl, isHttpUrl } from '../../../src/protocol/image.ts';
 import { formatBytes } from '../../../src/protocol/scalars.ts';
-import { growLastPartition, moveBackupGpt, rereadPartitionTable } from '../disk/partition-table.ts';
+import { growIntoFreeRoom } from '../disk/grow.ts';
+import { moveBackupGpt, rereadPartitionTable } from '../disk/partition-table.ts';
 import { MiB, writeZeros } from '../disk/raw.ts';
 import { download } from '../http/download.ts';
 import { expectedChecksum } from '../image/checksum.ts';
@@ -53,12 +54,13 @@ export async function writeToDisk(
   // The disk's old backup GPT or RAID metadata would outlive an MBR, and firmware or the new system may go by them.
   const tail = Math.min(MiB, disk.size - size);
   if (layout?.table === 'mbr') await writeZeros(disk.path, disk.size - tail, tail);
-  if (input.grow) {
-    const grown = await growLastPartition(disk, signal);
-    context.log(grown ? `Grew partition ${grown.number} to ${formatBytes(grown.size)}` : 'No partition could grow');
-  }
   await rereadPartitionTable(disk, signal);
-  return { outputs: { digest } };
+  const warnings = layout ? [] : [`${name} has no partition table, so ${disk.device} will probably not boot`];
+  if (layout && input.grow) {
+    warnings.push(...(await growIntoFreeRoom(disk, context)));
+    await rereadPartitionTable(disk, signal);
+  }
+  return { outputs: { digest }, warnings };
 }
 
 export const writeImageAction = implement(writeImage, (input, context) => {

@@ -39,6 +39,8 @@ export const IDLE_TIMEOUT_MS = 60_000;
 const MAX_REDIRECTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
+const ignore = (): void => {};
+
 async function start(url: URL, headers: Record<string, string>, options: HttpOptions): Promise<ClientRequest> {
   const ca = options.ca ? [...rootCertificates, options.ca] : undefined;
   const common = { signal: options.signal, ca, timeout: options.idleTimeoutMs ?? IDLE_TIMEOUT_MS };
@@ -72,10 +74,12 @@ async function exchange(url: URL, headers: Record<string, string>, options: Http
   return new Promise((resolve, reject) => {
     const giveUp = () => request.destroy(new Error('the server does not answer'));
     request.on('timeout', giveUp).on('error', reject);
+    // An abort just as the body has arrived fails the socket after the request has stopped listening to it.
+    request.on('socket', (socket) => socket.off('error', ignore).on('error', ignore));
     request.on('response', (response) => {
       // From here on silence may be our own doing, as when the disk is slow; the body's reader keeps the time.
       request.off('timeout', giveUp);
-      resolve(response.on('error', () => {}));
+      resolve(response.on('error', ignore));
     });
     request.end();
   });

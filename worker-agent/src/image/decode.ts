@@ -1,8 +1,9 @@
 import type { Checksum } from '../../../src/protocol/image.ts';
 import { Digests } from './checksum.ts';
 import { decompress, unpacked } from './decompress.ts';
-import { compressionOf, isQcow2, otherFormatOf, peek } from './format.ts';
+import { compressionOf, isQcow2, peek } from './format.ts';
 import { discarded } from './garbage.ts';
+import { assertImage, otherFormatOf, peekContent } from './not-an-image.ts';
 import { parseHeader } from './qcow2/header.ts';
 import { Qcow2Reader } from './qcow2/reader.ts';
 import type { DecodedImage, ImageSink, Lane } from './sink.ts';
@@ -68,7 +69,7 @@ async function writeRaw(content: AsyncIterable<Buffer>, start: number, lane: Lan
 async function isRawInBlocks(head: Buffer, signal: AbortSignal): Promise<boolean> {
   if (compressionOf(head) !== 'xz' || !hasSmallBlocks(head)) return false;
   const content = await contentHead(head, signal);
-  return content.length > 0 && !isQcow2(content) && !otherFormatOf(content);
+  return !isQcow2(content) && !otherFormatOf(content);
 }
 
 /** Streams an image file of any known format into `sink`, and verifies it. */
@@ -83,7 +84,7 @@ export async function decodeImage(file: ImageFile, sink: ImageSink, context: Dec
       size = rest ? await writeRaw(decompress('xz', rest, signal), done, lane) : done;
       return;
     }
-    const { head, all } = await peek(unpacked(outer.all, signal));
+    const { head, all } = await peekContent(unpacked(outer.all, signal));
     if (isQcow2(head)) {
       const header = parseHeader(head);
       size = header.size;
@@ -91,8 +92,7 @@ export async function decodeImage(file: ImageFile, sink: ImageSink, context: Dec
       qcow2 = new Qcow2Reader(header);
       return qcow2.pass(all, lane, signal);
     }
-    const other = head.length ? otherFormatOf(head) : 'empty';
-    if (other) throw new Error(`${file.name} is ${other}, not a disk image. Give a raw or qcow2 image`);
+    assertImage(file.name, head);
     sink.expect(compressionOf(outer.head) ? declaredSize(outer.head) : fileSize);
     size = await writeRaw(all, 0, lane);
   });

@@ -1,6 +1,7 @@
 import { formatBytes } from '../../../src/protocol/scalars.ts';
 import { alignedBuffer, Device, ZEROS } from './device.ts';
 import { assertWhole, HEAD, type Layout, layoutOf } from './layout.ts';
+import { assertImage } from './not-an-image.ts';
 import type { ImageSink, Lane } from './sink.ts';
 import { SLAB, slabLane } from './slabs.ts';
 
@@ -70,7 +71,7 @@ export class DiskWriter implements ImageSink {
     this.expect(size);
     const layout = this.checkLayout();
     assertWhole(layout, size);
-    await this.clearHead();
+    await this.clearHead(size);
     const { alignment } = this.device;
     for (const [start, sector] of this.partial) {
       const slab = await this.takeSlab();
@@ -113,8 +114,10 @@ export class DiskWriter implements ImageSink {
     return layout;
   }
 
-  private clearHead(): Promise<void> {
+  private clearHead(size = HEAD): Promise<void> {
     this.cleared ??= (async () => {
+      // For what did not pass `decodeImage` as it is: a qcow2's content, or an earlier version's import.
+      assertImage('The image', this.head.subarray(0, size));
       this.checkLayout();
       this.throwIfStopped();
       this.willWrite();

@@ -1,8 +1,8 @@
 import { decompress } from '../decompress.ts';
 import { MiB, ZEROS } from '../device.ts';
-import { peek } from '../format.ts';
 import { type Frame, writeFramesInParallel } from '../frames.ts';
 import { discarded } from '../garbage.ts';
+import { peekContent } from '../not-an-image.ts';
 import type { ImageSink } from '../sink.ts';
 import { isZeros } from '../slabs.ts';
 import { Window } from '../window.ts';
@@ -33,7 +33,7 @@ export function hasSmallBlocks(head: Buffer): boolean {
 
 /** The start of the content, from the start of the file. Empty if that is too little to tell. */
 export async function contentHead(head: Buffer, signal: AbortSignal): Promise<Buffer> {
-  const output = await peek(decompress('xz', [head], signal)).catch(() => undefined);
+  const output = await peekContent(decompress('xz', [head], signal)).catch(() => undefined);
   for await (const _ of output?.all ?? []) break;
   return output?.head ?? Buffer.alloc(0);
 }

@@ -1,0 +1,57 @@
+import { partitionTypes } from '../../../src/protocol/actions/partition.ts';
+import { formatBytes } from '../../../src/protocol/scalars.ts';
+import type { ActionContext } from '../actions/action.ts';
+import type { LocalDisk } from './disks.ts';
+import { findRootOn } from './files/installed-system.ts';
+import { endOf, growLastPartition, lastPartition, readPartitionTable, usableEnd } from './partition-table.ts';
+import { MiB } from './raw.ts';
+import { partitionVolume, probe, type Volume } from './volume.ts';
+
+// Nothing would use the room in these, and an array's metadata may lie at its partition's end.
+const FIXED_TYPES = ['swap', 'efi', 'bios-boot', 'raid'] as const;
+const FIXED_CONTENTS = ['swap', 'vfat', 'linux_raid_member'];
+
+/** What the partition is, if it must keep its size. An image may leave swap for its first boot to format. */
+async function fixedKind(volume: Volume, signal: AbortSignal): Promise<string | undefined> {
+  const { type = '' } = await probe(volume, signal);
+  if (FIXED_CONTENTS.includes(type)) return type;
+  return FIXED_TYPES.find((name) => Object.values<unknown>(partitionTypes[name]).includes(volume.partition?.type));
+}
+
+/**
+ * Gives the disk's free room, up to `end`, to the partition that lies last, because not every image has growpart.
+ * Returns warnings if the root filesystem does not get it. The kernel must know the partitions.
+ */
+export async function growIntoFreeRoom(
+  disk: LocalDisk,
+  { signal, log }: ActionContext,
+  end?: number,
+): Promise<string[]> {
+  const table = await readPartitionTable(disk, signal);
+  const last = table && lastPartition(table);
+  if (!table || !last) return [];
+  const room = (end ?? usableEnd(disk, table.kind)) - endOf(last);
+  if (room <= 0) return [];
+  const volume = partitionVolume(disk, last);
+  const advice = 'Use an image whose root lies last, or set grow: false if this is meant';
+  const kind = await fixedKind(volume, signal);
+  if (kind) {
+    const problem = `root cannot grow, because ${volume.name} (${kind}) lies last. ${formatBytes(room)} stay unused`;
+    return room > MiB ? [`${problem}. ${advice}`] : [];
+  }
+
+  // A root that cannot be found may be a logical volume, inside this very partition.
+  const root = await findRootOn(disk, signal).catch(() => signal.throwIfAborted());
+  const isContainer = /^(LVM2_member|crypto_LUKS)$/.test((await probe(volume, signal)).type ?? '');
+  await growLastPartition(disk, signal, end);
+  log(`grew ${volume.name} to ${formatBytes(last.size + room)}`);
+  const warnings: string[] = [];
+  if (root && root.name !== volume.name && !isContainer)
+    warnings.push(`root (${root.name}) cannot grow, because ${volume.name} lies last and got the room. ${advice}`);
+  const beyondTable = usableEnd(disk, 'gpt') - usableEnd(disk, table.kind);
+  if (beyondTable > 0)
+    warnings.push(
+      `an MBR cannot reach the last ${formatBytes(beyondTable)} of ${disk.device}. Use an image with a GPT`,
+    );
+  return warnings;
+}
