@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { DiskSelector } from '../protocol/machine.ts';
+import type { Disk } from '../protocol/wire.ts';
 import { choosesBoot } from '../schema/bmc.ts';
 import type { Problem } from '../schema/errors.ts';
 import { mayAllowLogin } from './cloud-init/login.ts';
+import { reviewDiskNames } from './disk-names.ts';
 import { checkInput } from './inputs.ts';
 import { type MachineView, type Plan, type Step, stepsOf } from './plan.ts';
 
@@ -32,7 +34,7 @@ export function effectOnSystem(
 function reviewWorker(
   steps: Step[],
   { machine, cloudInit }: Plan['workers'][string],
-  diskCount: number,
+  { diskCount, found }: { diskCount: number; found: Disk[] },
   isNative: boolean,
   review: Review,
 ): void {
@@ -60,6 +62,16 @@ function reviewWorker(
     }
     seeded ||= Boolean(definition.needsSeed);
     if (!definition.onServer) gone = Boolean(definition.leaves);
+    const chosen = (input === undefined ? [] : (definition.disks?.(input) ?? [])).map(
+      (disk) => disk ?? machine.disks[0],
+    );
+    for (const warning of reviewDiskNames(
+      step,
+      chosen.filter((disk) => disk !== undefined),
+      machine,
+      found,
+    ))
+      if (!review.warnings.some(({ message }) => message === warning.message)) review.warnings.push(warning);
     if (input === undefined) continue;
 
     const target = definition.leaves?.(input);
@@ -69,14 +81,21 @@ function reviewWorker(
     if (target === 'disk' && agentIsNext)
       refuse('the agent is gone after it, but has more to do', 'Make it the last action, or follow it with await-boot');
     if (definition.effect?.(input) === 'installs') install ??= step;
-    for (const named of definition.disks?.(input) ?? []) {
-      const { device, serial, wwn } = named ?? machine.disks[0] ?? {};
+    for (const named of chosen) {
+      const { device, serial, wwn } = named ?? {};
       if (!device || serial || wwn || diskCount < 2 || barePaths.has(device)) continue;
       barePaths.add(device);
       const message = `${machine.name} has ${diskCount} disks, and ${device} can mean another one at each boot`;
       review.warnings.push({ field, message, hint: 'Name the disk by its serial or wwn' });
     }
   }
+  const lastWrite = steps.findLast(({ definition }) => definition.writesDisk)?.action;
+  if (isNative && !install && lastWrite?.uses === 'wipe' && lastWrite.with.method === undefined)
+    review.warnings.push({
+      field: lastWrite.field,
+      message: 'a wipe that names no method is quick, and leaves the data readable',
+      hint: 'To erase it, set method: secure and fallback: zero. If quick is meant, set method: quick',
+    });
   if (!install || !isNative) return;
   const getsSeed = steps.some(({ definition }) => definition.needsSeed);
   if (getsSeed && mayAllowLogin(cloudInit)) return;
@@ -87,15 +106,19 @@ function reviewWorker(
   });
 }
 
-/** What is wrong with a plan's order of actions, and what its author would want to know. `diskCounts` is by worker. */
-export function reviewPlan(plan: Plan, diskCounts: Record<string, number>): Review {
+/** What is wrong with a plan's order of actions, and what its author would want to know. Disks are by worker. */
+export function reviewPlan(
+  plan: Plan,
+  diskCounts: Record<string, number>,
+  inventories: Record<string, Disk[]> = {},
+): Review {
   const review: Review = { problems: [], warnings: [] };
   const steps = stepsOf(plan).filter(({ action, cleanup }) => action.if !== false && !cleanup);
   for (const [name, worker] of Object.entries(plan.workers)) {
     reviewWorker(
       steps.filter((step) => step.worker === name),
       worker,
-      diskCounts[name] ?? 0,
+      { diskCount: diskCounts[name] ?? 0, found: inventories[name] ?? [] },
       !plan.format,
       review,
     );

@@ -14,6 +14,7 @@ import type { Run } from './state/run.ts';
 export interface Contact {
   hardwareId: string;
   bootId: string;
+  actions?: Machine['actions'];
   reportUrls: Machine['reportUrls'];
   ready: boolean;
   running?: string;
@@ -45,11 +46,13 @@ interface MachineRow {
   installed: Installation | null;
   pins: DiskPin[] | null;
   disks: Machine['disks'] | null;
+  disk_sizes: number[] | null;
 }
 
 const MACHINES = prepared(`
   select h.id, g.boot_id, h.spec->>'protected' is not null as protected, h.status->'installed' as installed, h.status->'pins' as pins,
-    h.spec->'disks' as disks, exists (select from power_requests r where r.hardware_id = h.id and r.holds) as held
+    h.spec->'disks' as disks, jsonb_path_query_array(h.status, '$.inventory.disks[*].size') as disk_sizes,
+    exists (select from power_requests r where r.hardware_id = h.id and r.holds) as held
   from hardware h join agents g on g.hardware_id = h.id where h.id = any($1) and g.hardware_id = any($1)`);
 
 function answer(
@@ -58,16 +61,18 @@ function answer(
   runs: Map<string, Run>,
   active: Run | undefined,
 ): Answer {
-  const { hardwareId, bootId, reportUrls, result, running, pins } = contact;
+  const { hardwareId, bootId, actions, reportUrls, result, running, pins } = contact;
   if (row?.boot_id !== bootId) return { replaced: true };
   const machine: Machine = {
     hardwareId,
     bootId,
+    actions,
     reportUrls,
     protected: row.protected,
     installed: row.installed ?? undefined,
     pins: row.pins ?? [],
     disks: row.disks ?? [],
+    diskSizes: row.disk_sizes ?? [],
   };
   const runOf = (attemptId: string): Run | undefined => runs.get(workflowIdOf(attemptId) ?? '');
 

@@ -30,8 +30,8 @@ function inputOf(pairs: string[]): Record<string, unknown> {
 
 /** Runs one action with no server. Its output goes to stderr and its outputs to stdout. Returns whether it succeeded. */
 export async function runOnce(uses: string, pairs: string[], host: Host, signal: AbortSignal): Promise<boolean> {
-  const action = actions.get(uses);
-  if (!action) throw new UsageError(`there is no action "${uses}". Use one of: ${[...actions.keys()].join(', ')}`);
+  if (!actions.has(uses))
+    throw new UsageError(`there is no action "${uses}". Use one of: ${[...actions.keys()].join(', ')}`);
   const machine: MachineContext = { name: 'local', disks: [], pins: [], hasBmc: false };
   const dispatch = Action.fromPartial({
     uses,
@@ -40,7 +40,7 @@ export async function runOnce(uses: string, pairs: string[], host: Host, signal:
     timeoutMs: Infinity,
   });
   let shownAt = performance.now();
-  const { result, leave } = await execute(dispatch, action, host, signal, {
+  const { result, leave } = await execute(dispatch, actions, host, signal, {
     output: (data) => process.stderr.write(data),
     pinned: () => undefined,
     progress(bytes, totalBytes) {

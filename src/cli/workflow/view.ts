@@ -1,4 +1,5 @@
 import { formatBytes, formatDuration } from '../../protocol/scalars.ts';
+import { formatProblem, type Problem } from '../../schema/errors.ts';
 import {
   type ActionStatus,
   type Progress,
@@ -29,6 +30,11 @@ export function detailOf({ attempts }: ActionStatus): string | undefined {
 export function durationOf({ attempts }: ActionStatus): string | undefined {
   const ms = attempts.at(-1)?.durationMs;
   return ms === undefined ? undefined : formatDuration(ms);
+}
+
+/** The warnings that actions gave. Those of the plan, which name a place, were shown when the workflow was created. */
+export function actionWarnings({ warnings = [] }: WorkflowStatus): Problem[] {
+  return warnings.filter(({ field, file }) => !field && !file);
 }
 
 /** Clean-up that did not run is noise. */
@@ -71,6 +77,7 @@ function describe(workflow: Workflow): string {
     status.finishedAt
       ? ['Finished', formatTime(status.finishedAt)]
       : ['Deadline', formatTime(status.startBy ?? status.finishBy)],
+    ...(status.warnings ?? []).map((warning) => ['Warning', formatProblem(warning)]),
   ];
   const actions = status.actions
     .filter(isWorthShowing)

@@ -23,7 +23,7 @@ export class Session {
   ready = false;
   /** The attempt that the agent was given or says that it runs. */
   running: string | undefined;
-  private greeting: { bootId: string; bootUrl: string; name: string } | undefined;
+  private greeting: { bootId: string; bootUrl: string; actions: string[]; name: string } | undefined;
   private progress: { attemptId: string; value: Progress; at: number } | undefined;
   private ownAttempt: string | undefined;
   private queue: Promise<void> = Promise.resolve();
@@ -96,6 +96,7 @@ export class Session {
     this.greeting = {
       bootId: hello.bootId,
       bootUrl: hello.bootUrl,
+      actions: hello.actions,
       name: admittance.name,
     };
     this.gateway.admit(this);
@@ -125,12 +126,13 @@ export class Session {
   private async contact(news: Pick<Contact, 'result' | 'pins' | 'progress'>): Promise<void> {
     const { hardwareId, ready, running, greeting } = this;
     if (!greeting) return;
-    const { bootId, bootUrl } = greeting;
+    const { bootId, bootUrl, actions } = greeting;
     // If this fails, a poll must not ask for the next action as though the result were stored.
     if (news.result) this.ready = false;
     const { replaced, stop, action } = await this.gateway.engine.contact({
       hardwareId,
       bootId,
+      actions,
       reportUrls: () => this.gateway.reportUrls(bootUrl),
       ready,
       running,

@@ -27,5 +27,6 @@ export function storableResult(result: Result): Result {
     outputs: Object.fromEntries(outputs.map(([key, value]) => [storable(key), storable(value, 1024 * 1024)])),
     pins: storableList<DiskPin>(result.pins),
     erasures: storableList(result.erasures),
+    warnings: result.warnings.slice(0, MOST_ENTRIES).map((warning) => storable(warning, 1000)),
   };
 }

@@ -7,6 +7,7 @@ import type { Attempt, Progress } from '../../schema/workflow.ts';
 import { reportingVendorData } from '../../templates/cloud-init/report.ts';
 import type { MachineView } from '../../templates/plan.ts';
 import { effectOnSystem } from '../../templates/review.ts';
+import { isFirstWrite, lackingActions, laterActions } from './abilities.ts';
 import { waitsForBmc } from './power.ts';
 import type { Run, Turn } from './run.ts';
 import {
@@ -16,6 +17,7 @@ import {
   finish,
   giveUp,
   label,
+  limitOf,
   markInstalled,
   recountDiskWrites,
   resolved,
@@ -33,10 +35,14 @@ const MOST_INTERRUPTIONS = 3;
 export interface Machine {
   hardwareId: string;
   bootId: string;
+  /** The actions that its agent can run. Tinkerbell's agent names none, and is given only containers. */
+  actions?: string[];
   protected: boolean;
   installed?: Installation;
   pins: DiskPin[];
   disks: MachineView['disks'];
+  /** From its agent's inventory. */
+  diskSizes?: number[];
   /** Where its installed OS can reach the server. */
   reportUrls(): string[];
 }
@@ -124,9 +130,11 @@ export function dispatch(run: Run, machine: Machine): Action | undefined {
   const turn = agentTurn(run, hardwareId);
   if (!turn || turn.action.retryAt || turn.worker.leftBootId === bootId) return undefined;
   const { step, worker } = turn;
+  const actions = machine.actions?.length && isFirstWrite(run, turn, bootId) ? machine.actions : undefined;
   const refusal =
     (worker.started ? undefined : objection(run, turn, machine)) ??
-    (step.definition.writesDisk && !turn.attempt ? staleDisks(run, step.worker, machine.disks) : undefined);
+    (step.definition.writesDisk && !turn.attempt ? staleDisks(run, step.worker, machine.disks) : undefined) ??
+    (actions && !turn.attempt ? lackingActions(run, turn, actions) : undefined);
   if (refusal) return void finish(run, 'failed', 'refused', refusal);
   if (waitsForBmc(run, step.worker)) return void settle(run);
 
@@ -144,7 +152,8 @@ export function dispatch(run: Run, machine: Machine): Action | undefined {
     if (parts.seed) worker.firstBoot = undefined;
     if (effectOnSystem(step, parts.input, view)) run.findings.push({ type: 'overwriting', hardwareId });
   }
-  const attempt = turn.attempt ?? startAttempt(run, turn, bootId);
+  const neededMs = step.definition.timeFor?.(parts.input, machine.diskSizes ?? []);
+  const attempt = turn.attempt ?? startAttempt(run, turn, bootId, neededMs);
   settle(run);
 
   const pins = [
@@ -167,16 +176,27 @@ export function dispatch(run: Run, machine: Machine): Action | undefined {
     machine: JSON.stringify(context),
     timeoutMs: Math.min(Date.parse(attempt.deadline), Date.parse(run.status.finishBy ?? attempt.deadline)) - run.now,
     secrets: Object.values(run.frozen.secrets.params),
+    later: actions ? laterActions(run, turn) : [],
   };
 }
 
-function recordSuccess(run: Run, turn: Turn, { outputs }: Result): void {
+/** They replace those of the action's earlier runs. Unlike a plan's warnings, they name no field. */
+function recordWarnings(run: Run, turn: Turn, warnings: string[]): void {
+  const prefix = `${label(turn)}: `;
+  const others = run.status.warnings?.filter(({ message }) => !message.startsWith(prefix)) ?? [];
+  const all = [...others, ...warnings.map((warning) => ({ message: prefix + warning }))];
+  run.status.warnings = all.length > 0 ? all : undefined;
+  for (const warning of warnings) run.note('action-warning', prefix + warning);
+}
+
+function recordSuccess(run: Run, turn: Turn, { outputs, warnings }: Result): void {
   const { step, action, worker, attempt } = turn;
   const effect = step.definition.effect && effectOnSystem(step, run.resolver(turn).input(), viewOf(run, turn));
   if (effect === 'installs') markInstalled(run, turn, outputs.digest);
   if (effect === 'erases') run.findings.push({ type: 'erased', hardwareId: worker.hardwareId });
   if (step.definition.leaves) worker.leftBootId = attempt?.bootId;
   if (Object.keys(outputs).length > 0) action.outputs = outputs;
+  recordWarnings(run, turn, warnings);
   succeed(run, turn);
 }
 
@@ -208,7 +228,7 @@ export function recordResult(run: Run, hardwareId: string, result: Result, progr
     failAttempt(run, turn, {
       state: 'timeout',
       reason: 'action-timeout',
-      message: `it took more than ${turn.step.action.timeout}`,
+      message: `it took more than ${limitOf(turn.step.action.timeout, attempt.startedAt, attempt.deadline)}`,
     });
   } else {
     failAttempt(run, turn, { state: 'failed', reason: 'action-failed', message: message || 'it gave no reason' });

@@ -47,8 +47,8 @@ export function cancelMessage({ status, frozen }: Run): string {
   return `cancelled; ${writes.join(', ') || 'no disk was written'}`;
 }
 
-/** `bootId` is absent for an action that the server runs. */
-export function startAttempt(run: Run, turn: Turn, bootId?: string): Attempt {
+/** `bootId` is absent for an action that the server runs. `neededMs` is the time that the machine's disks call for. */
+export function startAttempt(run: Run, turn: Turn, bootId?: string, neededMs?: number): Attempt {
   const { status } = run;
   const { step, action } = turn;
   if (status.state === 'pending') {
@@ -60,12 +60,15 @@ export function startAttempt(run: Run, turn: Turn, bootId?: string): Attempt {
     });
     run.note('started', 'started');
   }
+  const sizedMs = step.action.timeoutIsDefault ? neededMs : undefined;
+  if (sizedMs && status.finishBy && !run.frozen.plan.timeoutIsFixed)
+    status.finishBy = new Date(Date.parse(status.finishBy) + sizedMs).toISOString();
   const attempt: Attempt = {
     id: run.newAttemptId(),
     state: 'running',
     bootId,
     startedAt: run.time(),
-    deadline: run.time(milliseconds(step.action.timeout)),
+    deadline: run.time(sizedMs ?? milliseconds(step.action.timeout)),
     diskWritten: step.definition.writesDisk || undefined,
   };
   action.attempts.push(attempt);
@@ -77,6 +80,12 @@ export function startAttempt(run: Run, turn: Turn, bootId?: string): Attempt {
     `${label(turn)} started${action.attempts.length > 1 ? ` (attempt ${action.attempts.length})` : ''}`,
   );
   return attempt;
+}
+
+/** A time limit for a message: as the template spelt it, unless the disks' size has changed it. */
+export function limitOf(spelling: string, from: string | undefined, until: string | undefined): string {
+  const ms = Date.parse(until ?? '') - Date.parse(from ?? '');
+  return Number.isNaN(ms) || ms === milliseconds(spelling) ? spelling : formatDuration(ms);
 }
 
 export function endAttempt(run: Run, { attempt }: Turn, state: Attempt['state'], message?: string): void {

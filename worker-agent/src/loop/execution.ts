@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import { type DiskPin, type Action as Dispatch, type Erasure, Outcome, Result } from '../../../src/protocol/wire.ts';
+import {
+  type DiskPin,
+  type Action as Dispatch,
+  type Erasure,
+  type LaterAction,
+  Outcome,
+  REBUILD_BOOT_IMAGE,
+  Result,
+} from '../../../src/protocol/wire.ts';
 import { type Action, type ActionContext, type ActionResult, ExitError } from '../actions/action.ts';
 import type { Host } from '../host.ts';
 import { Redactor } from './redactor.ts';
@@ -22,10 +30,26 @@ function explain(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** The server has checked the input, so what this agent refuses is newer than the agent. */
+function assertCanRun({ name, uses, input, incomplete }: LaterAction, actions: ReadonlyMap<string, Action>): void {
+  const schema = actions.get(uses)?.definition.input;
+  if (!schema) throw new Error(`this agent does not know the action "${uses}" of "${name}". ${REBUILD_BOOT_IMAGE}`);
+  let issues: z.core.$ZodIssue[] = [];
+  try {
+    issues = schema.safeParse(JSON.parse(input)).error?.issues ?? [];
+  } catch (error) {
+    // A rule across fields can trip over a size that is still an expression.
+    if (!incomplete) throw error;
+  }
+  const certain = issues.filter(({ code }) => !incomplete || code === 'unrecognized_keys');
+  if (certain.length > 0)
+    throw new Error(`this agent could not run "${name}": ${explain(new z.ZodError(certain))}. ${REBUILD_BOOT_IMAGE}`);
+}
+
 /** Runs one attempt. It never throws: every failure is a result. The disks are flushed before it returns. */
 export async function execute(
   dispatch: Dispatch,
-  action: Action | undefined,
+  actions: ReadonlyMap<string, Action>,
   host: Host,
   stop: AbortSignal,
   observer: Observer,
@@ -62,11 +86,13 @@ export async function execute(
   let done: ActionResult | undefined;
   let ending: Partial<Result> = { outcome: Outcome.OUTCOME_SUCCESS, exitCode: 0 };
   try {
-    if (!action)
-      throw new Error(`this agent does not know the action "${dispatch.uses}". Rebuild the boot image: ingot os build`);
+    const action = actions.get(dispatch.uses);
+    if (!action) throw new Error(`this agent does not know the action "${dispatch.uses}". ${REBUILD_BOOT_IMAGE}`);
+    for (const later of dispatch.later) assertCanRun(later, actions);
     const input = action.definition.input.parse(JSON.parse(dispatch.input));
     done = await action.run(input, { ...context, machine: JSON.parse(dispatch.machine) });
     if (wrote) await host.disks.flush();
+    for (const warning of done?.warnings ?? []) context.log(`warning: ${warning}`);
   } catch (error) {
     done = undefined;
     if (wrote)
@@ -94,6 +120,7 @@ export async function execute(
     outputs,
     pins,
     erasures,
+    warnings: done?.warnings?.map((warning) => redactor.text(warning)),
     disksUntouched: !wrote,
   });
   return { result, leave: done?.leave };

@@ -122,7 +122,7 @@ export class Worker {
       timer: setInterval(() => this.tick(current), REPORT_MS),
     };
     this.current = current;
-    current.settled = execute(dispatch, actions.get(uses), host, current.stop.signal, {
+    current.settled = execute(dispatch, actions, host, current.stop.signal, {
       output: (data) => current.output.append(data),
       progress(bytes, totalBytes) {
         Object.assign(current.progress, { bytes: Math.floor(bytes), totalBytes: Math.floor(totalBytes) });

@@ -145,6 +145,17 @@ export interface Action {
   timeoutMs: number;
   /** Texts that must not appear in the output. */
   secrets: string[];
+  /** Sent with the first action that writes to a disk, which the agent refuses unless it could run all of these too. */
+  later: LaterAction[];
+}
+
+export interface LaterAction {
+  name: string;
+  uses: string;
+  /** Its `with`, as JSON. */
+  input: string;
+  /** Some values are known only when its turn comes, so only the names of its inputs can be checked. */
+  incomplete: boolean;
 }
 
 /** Bytes of an attempt's output. A gap between offsets is output that the agent dropped. */
@@ -198,6 +209,8 @@ export interface Result {
   erasures: Erasure[];
   /** The action ended before it wrote to any disk. */
   disksUntouched: boolean;
+  /** What the operator should know although the action succeeded. */
+  warnings: string[];
 }
 
 export interface Result_OutputsEntry {
@@ -1343,7 +1356,17 @@ export const Nic: MessageFns<Nic> = {
 };
 
 function createBaseAction(): Action {
-  return { attemptId: "", workflow: "", name: "", uses: "", input: "", machine: "", timeoutMs: 0, secrets: [] };
+  return {
+    attemptId: "",
+    workflow: "",
+    name: "",
+    uses: "",
+    input: "",
+    machine: "",
+    timeoutMs: 0,
+    secrets: [],
+    later: [],
+  };
 }
 
 export const Action: MessageFns<Action> = {
@@ -1371,6 +1394,9 @@ export const Action: MessageFns<Action> = {
     }
     for (const v of message.secrets) {
       writer.uint32(66).string(v!);
+    }
+    for (const v of message.later) {
+      LaterAction.encode(v!, writer.uint32(74).fork()).join();
     }
     return writer;
   },
@@ -1452,6 +1478,14 @@ export const Action: MessageFns<Action> = {
             message.secrets.push(reader.string());
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.later.push(LaterAction.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1477,6 +1511,98 @@ export const Action: MessageFns<Action> = {
     message.machine = object.machine ?? "";
     message.timeoutMs = object.timeoutMs ?? 0;
     message.secrets = object.secrets?.map((e) => e) || [];
+    message.later = object.later?.map((e) => LaterAction.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseLaterAction(): LaterAction {
+  return { name: "", uses: "", input: "", incomplete: false };
+}
+
+export const LaterAction: MessageFns<LaterAction> = {
+  encode(message: LaterAction, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.uses !== "") {
+      writer.uint32(18).string(message.uses);
+    }
+    if (message.input !== "") {
+      writer.uint32(26).string(message.input);
+    }
+    if (message.incomplete !== false) {
+      writer.uint32(32).bool(message.incomplete);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): LaterAction {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLaterAction();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.uses = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.input = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.incomplete = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<LaterAction>, I>>(base?: I): LaterAction {
+    return LaterAction.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<LaterAction>, I>>(object: I): LaterAction {
+    const message = createBaseLaterAction();
+    message.name = object.name ?? "";
+    message.uses = object.uses ?? "";
+    message.input = object.input ?? "";
+    message.incomplete = object.incomplete ?? false;
     return message;
   },
 };
@@ -1923,6 +2049,7 @@ function createBaseResult(): Result {
     pins: [],
     erasures: [],
     disksUntouched: false,
+    warnings: [],
   };
 }
 
@@ -1954,6 +2081,9 @@ export const Result: MessageFns<Result> = {
     }
     if (message.disksUntouched !== false) {
       writer.uint32(72).bool(message.disksUntouched);
+    }
+    for (const v of message.warnings) {
+      writer.uint32(82).string(v!);
     }
     return writer;
   },
@@ -2046,6 +2176,14 @@ export const Result: MessageFns<Result> = {
             message.disksUntouched = reader.bool();
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.warnings.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2080,6 +2218,7 @@ export const Result: MessageFns<Result> = {
     message.pins = object.pins?.map((e) => DiskPin.fromPartial(e)) || [];
     message.erasures = object.erasures?.map((e) => Erasure.fromPartial(e)) || [];
     message.disksUntouched = object.disksUntouched ?? false;
+    message.warnings = object.warnings?.map((e) => e) || [];
     return message;
   },
 };
