@@ -20,8 +20,26 @@ test('a running stack of RAID and LVM is refused to others, taken apart by wipe,
   await expect(runActions(lab, machine, 'clash', build)).rejects.toThrow(/nvme0n1 is in use: it is part of md/);
   await runActions(lab, machine, 'rebuild', [{ uses: 'wipe', with: { all: true } }, ...build]);
 
+  // The second volume starts where only LVM's metadata can tell.
+  const volumes = ['first', 'osd'].map((name) => ({ name, size: '20MiB' }));
+  const disk = { serial: 'virtio' };
+  const hasLabel = 'grep -q "bluestore block device" /dev/vda';
+  await runActions(lab, machine, 'ceph', [
+    { uses: 'wipe', with: { all: true } },
+    { uses: 'lvm', with: { group: 'ceph', members: [{ disk }], volumes } },
+    { uses: 'run', with: { script: `echo "bluestore block device" > /dev/ceph/osd; sync; ${hasLabel}` } },
+    { uses: 'wipe', with: { disk, method: 'quick' } },
+    { uses: 'run', with: { script: `! ${hasLabel} && sg_sanitize --version && sg_requests --version` } },
+    ...build,
+  ]);
+
   const logs = await runTemplate(lab, machine, 'decommission');
-  for (const line of [/serial nvme.*: nvme-user-data-erase/, /serial sata.*: zero/, /serial virtio.*: zero/]) {
+  console.log(logs);
+  for (const line of [
+    /serial nvme.*: nvme-user-data-erase, verified/,
+    /serial sata.*: zero, verified/,
+    /serial virtio.*: zero, verified/,
+  ]) {
     expect(logs).toMatch(line);
   }
   await expect.poll(() => machine.isOn, { timeout: 120_000 }).toBe(false);
