@@ -4,9 +4,9 @@ import { type Database, prepared } from '../db/database.ts';
 import { addEvents } from '../records/events.ts';
 import { IngotError } from '../schema/errors.ts';
 import type { AgentKeys } from './agent-keys.ts';
+import { type Credential, endingsOf } from './credential-endings.ts';
 
 const BOOT_MS = 30 * 60_000;
-const PROCESS_MS = 30 * 86_400_000;
 const QUIET_MS = 10 * 60_000;
 
 // Only a newer credential that is still fresh can take the place of the one that is bound.
@@ -33,7 +33,7 @@ export class MachineCredentials {
   private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: QUIET_MS });
 
   constructor(
-    private readonly db: Database,
+    readonly db: Database,
     private readonly keys: AgentKeys,
   ) {}
 
@@ -47,26 +47,29 @@ export class MachineCredentials {
     return this.sign(hardwareId, 'b', now);
   }
 
-  /** For an agent that an operator runs, and restarts, as a plain process. It lasts 30 days. */
+  /** For an agent that an operator runs, and restarts, as a plain process. `now` is what `tieToToken` gave. */
   issueToProcess(hardwareId: string, now = Date.now()): string {
     return this.sign(hardwareId, 'p', now);
   }
 
   /** The id of the machine that an `Authorization` header speaks for. `from` is the client's address. */
   async verify(authorization: string | undefined, from: string): Promise<string> {
+    return (await this.admit(authorization, from)).hardwareId;
+  }
+
+  /** As `verify`, for a stream, which must be ended if its credential ends. */
+  async admit(authorization: string | undefined, from: string): Promise<Credential> {
     const [token = '', boot = ''] = (bearerToken(authorization) ?? '').split('~');
     const [hardwareId = '', type = '', time = ''] = token.split('.');
     const issuedAt = Number.parseInt(time, 36);
     if (!sameSecret(token, this.sign(hardwareId, type, issuedAt)))
       throw new IngotError('unauthenticated', 'this server did not issue that credential');
     await this.onSigned?.(issuedAt);
+    const credential = { hardwareId, issuedAt, isProcess: type !== 'b' };
+    const [ending] = await endingsOf(this.db, [credential]);
+    if (ending) throw new IngotError('unauthenticated', ending);
     if (type === 'b') await this.bind(hardwareId, issuedAt, createHash('sha256').update(boot).digest(), from);
-    else if (Date.now() - issuedAt > PROCESS_MS)
-      throw new IngotError(
-        'unauthenticated',
-        'this credential has expired. Get another with: ingot hardware agent-env NAME',
-      );
-    return hardwareId;
+    return credential;
   }
 
   private async bind(hardwareId: string, issuedAt: number, holder: Buffer, from: string): Promise<void> {

@@ -5,9 +5,11 @@ import { addEvents } from '../records/events.ts';
 import { ROW_COLUMNS } from '../records/kind.ts';
 import { conceal } from '../records/private.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
-import type { Wipe } from '../schema/lifecycle.ts';
+import { fixedDisks } from '../schema/inventory.ts';
+import { phaseOf, type Wipe } from '../schema/lifecycle.ts';
 import type { Labels } from '../schema/record.ts';
 import { asStored } from '../schema/stored.ts';
+import { disksNotAmong, isHandover } from '../schema/wipes.ts';
 import { claimIdentifiers } from './identifiers.ts';
 import { refuseBadInterfaces } from './interface-checks.ts';
 import type { HardwareRow, StoredStatus } from './kind.ts';
@@ -70,19 +72,33 @@ export async function storeMove(tx: Transaction, row: HardwareRow, move: Move): 
   return (await storeMoves(tx, [[row, move]]))[0] as HardwareRow;
 }
 
-/** The status of a machine that nobody uses any more and that the reconciler is to wipe. */
+/** The disks that a wipe must account for. A wipe that failed may know of some that the inventory has lost since. */
+function expectedDisks({ inventory, wipe, erasures = [] }: StoredStatus): Wipe['disks'] {
+  const present = inventory ? fixedDisks(inventory).map(({ device, serial, wwn }) => ({ device, serial, wwn })) : [];
+  const reported = erasures.filter(({ error }) => error);
+  const earlier = wipe?.state === 'done' ? [] : disksNotAmong(disksNotAmong(wipe?.disks ?? [], present), reported);
+  return present.length + earlier.length > 0 ? [...present, ...earlier] : undefined;
+}
+
+/** The status of a machine that nobody uses any more and that the reconciler is to wipe, by default in full. */
 export function dueForWipe(
+  { status }: HardwareRow,
   reason: Wipe['reason'],
-  details: Pick<Wipe, 'bmcUser' | 'disks'> = {},
+  { quick, bmcUser }: Pick<Wipe, 'bmcUser' | 'quick'> = {},
 ): Partial<StoredStatus> {
+  const unfinished = status.wipe?.state === 'done' ? undefined : status.wipe;
   return {
     claim: undefined,
     takenBy: undefined,
     adoptedAt: undefined,
+    unwiped: undefined,
     wipe: {
       id: randomBytes(4).toString('hex'),
       reason,
-      ...details,
+      quick: quick ?? false,
+      handover: phaseOf(status) === 'in-use' || (unfinished && isHandover(unfinished)) || undefined,
+      bmcUser,
+      disks: expectedDisks(status),
       state: 'due',
       requestedAt: new Date().toISOString(),
     },

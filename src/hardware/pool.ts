@@ -1,8 +1,10 @@
 import type { Transaction } from '../db/database.ts';
 import { IngotError, type Problem } from '../schema/errors.ts';
 import { heldProblem, type Phase, phaseOf } from '../schema/lifecycle.ts';
+import { wipePromise } from '../schema/wipes.ts';
 import type { HardwareRow, StoredStatus } from './kind.ts';
 import { dueForWipe, lockHardware, type Move, storeMoves } from './moves.ts';
+import { learn } from './status.ts';
 
 // How machines leave the pool and come back. Each function runs inside its caller's transaction.
 
@@ -55,7 +57,12 @@ export async function own(
  * Takes the claim's machines from it, or those of them in `ids`, and has them wiped; the reconciler first cancels what
  * they are doing. A protected machine stays in use, unwiped.
  */
-export async function disown(tx: Transaction, claim: Owner, ids?: string[]): Promise<HardwareRow[]> {
+export async function disown(
+  tx: Transaction,
+  claim: Owner,
+  ids?: string[],
+  { quick }: { quick?: boolean } = {},
+): Promise<HardwareRow[]> {
   const members = await tx.query<{ id: string }>(
     'select id from hardware where claim_id = $1 and ($2::uuid[] is null or id = any($2))',
     [claim.id, ids],
@@ -64,12 +71,12 @@ export async function disown(tx: Transaction, claim: Owner, ids?: string[]): Pro
     tx,
     members.map(({ id }) => id),
   );
-  const move = ({ spec }: HardwareRow): Move => ({
+  const move = (row: HardwareRow): Move => ({
     type: 'released',
-    message: `released by ${claim.name}, ${spec.protected ? 'and left as it is, because it is protected' : 'to be wiped'}`,
-    status: spec.protected
+    message: `released by ${claim.name}, ${row.spec.protected ? 'and left as it is, because it is protected' : `to be wiped ${wipePromise(row, quick)}`}`,
+    status: row.spec.protected
       ? { claim: undefined, takenBy: `claim ${claim.name}` }
-      : { ...dueForWipe('release'), standing: 'accepted' },
+      : { ...dueForWipe(row, 'release', { quick }), standing: 'accepted' },
   });
   return storeMoves(
     tx,
@@ -90,6 +97,9 @@ export async function takeFromPool(tx: Transaction, rows: HardwareRow[], workflo
     tx,
     rows.filter((row) => isAvailable(row) || poweredAgain(row)).map((row) => [row, move(row)]),
   );
+  for (const { id, status } of rows)
+    if (status.wipe?.state === 'done' && !status.usedSince)
+      await learn(tx, id, { usedSince: new Date().toISOString() });
 }
 
 const NEXT_STEP: Partial<Record<Phase, string>> = {

@@ -1,22 +1,33 @@
+import { randomInt } from 'node:crypto';
 import type { Bmcs } from '../bmc/bmcs.ts';
 import { BmcError } from '../bmc/driver.ts';
 import type { Database } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
+import type { Move } from '../hardware/moves.ts';
+import type { Role } from '../schema/access.ts';
 import type { BmcCheck } from '../schema/bmc.ts';
+import { MASK } from '../schema/record.ts';
 import { checkBmc } from './power/operator.ts';
 import { applyVerb } from './targets.ts';
-import { rules } from './verbs.ts';
+
+/** 16 characters of all four classes, with no two alike in a row, as the strictest BMCs want. */
+export function newBmcPassword(): string {
+  const classes = ['ABCDEFGHJKLMNPQRSTUVWXYZ', 'abcdefghijkmnopqrstuvwxyz', '23456789'];
+  const pick = (from = ''): string => from.charAt(randomInt(from.length));
+  return Array.from({ length: 16 }, (_, at) => (at === 8 ? '-' : pick(classes[at % 3]))).join('');
+}
+
+/** The machine's own password, also in place of a reference to a Secret that other machines may share. */
+export function storedPassword({ spec }: HardwareRow, bmcPassword: string): Move {
+  const bmc = spec.bmc && { ...spec.bmc, password: MASK };
+  return { type: 'bmc-set', message: 'its BMC has a new password', spec: { bmc }, secrets: { bmcPassword } };
+}
 
 /** After these the BMC may have the new password all the same: from an earlier try, or with its answer lost. */
 const UNSURE: BmcCheck['result'][] = ['ok', 'wrong-password', 'unreachable', 'busy'];
 
-/** Stores the password only once it has logged in with it, so a change that was cut short can simply be asked for again. */
-export async function changeBmcPassword(
-  db: Database,
-  bmcs: Bmcs,
-  machine: HardwareRow,
-  password: string,
-): Promise<BmcCheck> {
+/** `ok` only once it has logged in with the new password. A change that was cut short can simply be asked for again. */
+export async function setBmcPassword(bmcs: Bmcs, machine: HardwareRow, password: string): Promise<BmcCheck> {
   const set = await checkBmc(bmcs, machine, { newPassword: password }, async (driver) => {
     if (!driver.setPassword) throw new BmcError('refused', 'only IPMI and Redfish can change a password');
     await driver.setPassword(password);
@@ -25,7 +36,21 @@ export async function changeBmcPassword(
   const tried = await checkBmc(bmcs, machine, { password });
   if (set.result === 'ok' && tried.result === 'wrong-password')
     return { ...tried, result: 'not-applied', message: 'it took the new password, and then refused a login with it' };
-  if (tried.result !== 'ok') return set.result === 'ok' ? tried : set;
-  await db.transaction((tx) => applyVerb(tx, rules['set-bmc'], { hardware: [machine.id], password }));
-  return { ...tried, message: 'the new password works, and is stored' };
+  return tried.result === 'ok' || set.result === 'ok' ? tried : set;
+}
+
+/** Stores the password only if it works. */
+export async function changeBmcPassword(
+  db: Database,
+  bmcs: Bmcs,
+  machine: HardwareRow,
+  password: string,
+  caller?: { role: Role },
+): Promise<BmcCheck> {
+  const check = await setBmcPassword(bmcs, machine, password);
+  if (check.result !== 'ok') return check;
+  await db.transaction((tx) =>
+    applyVerb(tx, (row) => storedPassword(row, password), { hardware: [machine.id] }, caller),
+  );
+  return { ...check, message: 'the new password works, and is stored' };
 }

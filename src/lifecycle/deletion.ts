@@ -2,13 +2,30 @@ import { endpointOf } from '../bmc/bmcs.ts';
 import { hardwareKind } from '../hardware/kind.ts';
 import { saveRuns, WORK_TOPIC } from '../workflows/runs.ts';
 import { cancel } from '../workflows/state/control.ts';
+import { rememberApply } from './handover/applied.ts';
 import { lockMachine } from './power/facts.ts';
 import { requireUnprotected } from './verbs.ts';
 import { freeLeases } from './wipes.ts';
 
-/** Hardware with the forced delete, which cancels the machine's workflow and waits for no BMC and no agent. */
+/**
+ * Hardware whose applies are remembered for its handover, and with the forced delete, which cancels the machine's
+ * workflow and waits for no BMC and no agent.
+ */
 export const hardwareWithLifecycle: typeof hardwareKind = {
   ...hardwareKind,
+  async admit(submission) {
+    const { tx, existing, actor, origin } = submission;
+    const admission = await hardwareKind.admit(submission);
+    if (!existing || actor === undefined) return admission;
+    const isSheet = /\.(csv|xlsx)$/i.test(origin.file ?? '');
+    return {
+      ...admission,
+      async stored(row) {
+        await admission.stored?.(row);
+        await rememberApply(tx, [existing, row], { actor, isSheet });
+      },
+    };
+  },
   async deleting(tx, row, deletion) {
     const { id, spec } = row;
     if (deletion.force) requireUnprotected(row);

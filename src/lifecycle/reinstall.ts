@@ -4,12 +4,13 @@ import { reveal } from '../records/private.ts';
 import { refusal } from '../schema/errors.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
 import { asStored } from '../schema/stored.ts';
+import { isWipedSince } from '../schema/wipes.ts';
 import type { WorkflowKind, WorkflowRow } from '../workflows/kind.ts';
 import type { WorkflowSecrets } from '../workflows/state/run.ts';
 import { eachTarget, requireConsent } from './targets.ts';
 import type { Subject } from './verbs.ts';
 
-/** Runs again the workflow that installed the machine, or else its last one that was not a wipe. Says what it created. */
+/** Runs again the workflow that installed the machine, or else its last one since it was wiped. Says what it created. */
 async function repeat(
   tx: Transaction,
   workflows: WorkflowKind,
@@ -20,8 +21,9 @@ async function repeat(
   const [last] = await tx.query<WorkflowRow>(
     `select name, spec, status, secrets from workflows
      where hardware_ids @> array[$1::uuid] and status->'workers'->'default'->>'hardwareId' = $1::text and not labels ? 'ingot/wipe'
-     order by name = $2 desc nulls last, status->>'diskWritten' = 'true' desc, seq desc limit 1`,
-    [machine.id, machine.status.installed?.workflow],
+     order by name = $2 desc nulls last, status->>'clearedAt' is null and (status->>'finishedAt' <= $3) is not true desc,
+       status->>'diskWritten' = 'true' desc, seq desc limit 1`,
+    [machine.id, machine.status.installed?.workflow, machine.status.wipe?.finishedAt],
   );
   const refuse = (message: string): never => {
     throw refusal('conflict', [
@@ -29,6 +31,8 @@ async function repeat(
     ]);
   };
   if (!last) return refuse(`${machine.name} has no workflow to run again`);
+  if (isWipedSince(machine.status, last.status))
+    refuse(`${machine.name} has had no workflow since it was wiped, and nothing from before a wipe is repeated`);
   if (last.spec.workers) refuse(`${last.name} ran on other machines too, so it is not run again for ${machine.name}`);
 
   const { template } = last.status;

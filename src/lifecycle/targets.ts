@@ -1,16 +1,20 @@
 import type { Transaction } from '../db/database.ts';
 import { Parameters } from '../db/parameters.ts';
+import { MissingKey } from '../db/sealing.ts';
 import { refuseBadInterfaces } from '../hardware/interface-checks.ts';
 import { hardwareKind, phaseFilter } from '../hardware/kind.ts';
 import { afterMove, lockHardware, type Move, storeMoves } from '../hardware/moves.ts';
 import { formatBytes } from '../protocol/scalars.ts';
+import { diffRecords } from '../records/changes.ts';
 import { parseSelector, selectorSql } from '../records/selector.ts';
 import { requireRow } from '../records/store.ts';
+import type { Role } from '../schema/access.ts';
 import { formatError, IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { identifiersOf } from '../schema/interfaces.ts';
 import { fixedDisks } from '../schema/inventory.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
 import { busyWith } from '../workflows/availability.ts';
+import { withOwnerChanges } from './handover/owner-changes.ts';
 import type { Rule, Subject } from './verbs.ts';
 
 /** Locks the machines that a request names, and gives them in its order; a selector's are in the order of their names. */
@@ -35,12 +39,15 @@ async function lockTargets(tx: Transaction, { hardware, selector, phase }: Targe
   return ids.flatMap((id) => rows.get(id) ?? []).map((row) => ({ ...row, workflow: workflows.get(row.id) }));
 }
 
-function atStake({ name, status: { inventory, installed, adoptedAt } }: Subject): string {
+function atStake({ name, status: { inventory, installed, adoptedAt } }: Subject, quick: boolean | undefined): string {
   const disks = inventory && fixedDisks(inventory).map(({ size, serial }) => `${formatBytes(size)} ${serial}`.trim());
   const contents = installed
     ? `the OS that ${installed.workflow} installed`
     : adoptedAt && 'the OS it was adopted with';
-  return `all disks of ${name}${disks?.length ? ` (${disks.join(', ')})` : ''}${contents ? `, with ${contents}` : ''}`;
+  const all = `all disks of ${name}${disks?.length ? ` (${disks.join(', ')})` : ''}`;
+  return quick
+    ? `only the partition tables and signatures of ${all}${contents ? `, which ends ${contents}` : ''}`
+    : `${all} in full${contents ? `, with ${contents}` : ''}`;
 }
 
 /** New names and addresses that another machine has, or that the request gives twice. */
@@ -78,7 +85,7 @@ export async function eachTarget(
   const refusals: IngotError[] = [];
   for (const machine of await lockTargets(tx, request)) {
     const outcome = await act(machine).catch((error: unknown) => {
-      if (!(error instanceof IngotError) || error.cause) throw error;
+      if (!(error instanceof IngotError) || error.cause || error instanceof MissingKey) throw error;
       if (request.hardware) refusals.push(error);
       const message = error.message.includes(machine.name) ? error.message : `${machine.name}: ${formatError(error)}`;
       return { name: machine.name, result: 'skipped', message } as const;
@@ -90,27 +97,35 @@ export async function eachTarget(
 }
 
 export function requireConsent(outcomes: Outcome[], { confirm, dryRun }: Consent): void {
-  const erasures = outcomes.flatMap(({ erases }) => erases ?? []);
+  const erasures = outcomes.filter(({ erases }) => erases);
   if (erasures.length === 0 || confirm || dryRun) return;
   const hint = 'To confirm, pass --yes, or send confirm: true';
   throw refusal(
     'confirmation_required',
-    erasures.map((what) => ({ message: `this will erase ${what}, and cannot be undone`, hint })),
+    erasures.map(({ erases, wipe, message }) => ({
+      message: `this will erase ${erases}, and cannot be undone${wipe ? `: ${message}` : ''}`,
+      hint,
+    })),
   );
 }
 
+/** `caller` is absent for what the server does by itself. */
 export async function applyVerb<Options>(
   tx: Transaction,
   rule: Rule<Options>,
   request: Targets & Consent & Options,
+  caller?: { role: Role },
 ): Promise<Outcome[]> {
   const moves: [Subject, Move][] = [];
   const outcomes = await eachTarget(tx, request, async (machine) => {
     const move = rule(machine, request, moves.length);
     if (typeof move === 'string') return { name: machine.name, result: 'unchanged', message: move };
-    moves.push([machine, move]);
-    const erases = move.status?.wipe?.state === 'due' ? atStake(machine) : undefined;
-    return { name: move.name ?? machine.name, result: 'changed', message: move.message, erases };
+    moves.push([machine, caller ? withOwnerChanges(machine, move, caller) : move]);
+    const diff = request.dryRun ? diffRecords('Hardware', machine, afterMove(machine, move)) : undefined;
+    const outcome = { name: move.name ?? machine.name, result: 'changed', message: move.message, diff } as const;
+    const { wipe } = move.status ?? {};
+    if (!wipe || wipe.id === machine.status.wipe?.id) return outcome;
+    return { ...outcome, erases: atStake(machine, wipe.quick), wipe: wipe.quick ? 'quick' : 'full' };
   });
   const problems = await clashes(tx, moves);
   if (problems.length > 0) throw refusal('conflict', problems);

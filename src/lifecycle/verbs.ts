@@ -3,11 +3,12 @@ import type { HardwareRow } from '../hardware/kind.ts';
 import { dueForWipe, type Move } from '../hardware/moves.ts';
 import { poweredAgain } from '../hardware/pool.ts';
 import { bmcSchema, choosesBoot } from '../schema/bmc.ts';
-import { refusal } from '../schema/errors.ts';
-import { fixedDisks } from '../schema/inventory.ts';
+import { IngotError, refusal } from '../schema/errors.ts';
 import { type HardwareVerb, heldProblem, type Phase, phaseOf, type VerbOptions } from '../schema/lifecycle.ts';
 import { MASK } from '../schema/record.ts';
 import { parse } from '../schema/validate.ts';
+import { wipeCaveat, wipePromise, wipeWords } from '../schema/wipes.ts';
+import { compact, resumedWipe } from './handover/owner-changes.ts';
 import { named } from './naming.ts';
 
 // What each verb does to one machine: a move, the reason why there is nothing to do, or a refusal. No I/O.
@@ -56,7 +57,12 @@ function requireErasable(machine: Subject): void {
   requireIdle(machine);
 }
 
-const toBeWiped = ({ spec }: Subject): string => (spec.cordoned ? 'to be wiped once it is uncordoned' : 'to be wiped');
+const toBeWiped = (machine: Subject, quick: boolean | undefined): string =>
+  `to be wiped${machine.spec.cordoned ? ' once it is uncordoned' : ''} ${wipePromise(machine, quick)}`;
+
+/** A full erase takes the place of a quick wipe that is under way. */
+const isWiping = ({ status }: Subject, quick: boolean | undefined): boolean =>
+  phaseOf(status) === 'wiping' && (Boolean(quick) || !status.wipe?.quick);
 
 function toggle(field: 'protected' | 'cordoned', wanted: boolean, message: string): Rule<unknown> {
   return ({ spec }) =>
@@ -77,7 +83,17 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
       ...(options.wipe ? [] : ['in-use' as const]),
     );
     const { name, spec, status } = machine;
-    const { bmcUser } = options;
+    const { bmcUser, quick } = options;
+    if (quick && !options.wipe) throw new IngotError('invalid', 'give either --quick or --no-wipe, not both');
+    if (
+      !options.wipe &&
+      phaseOf(status) !== 'in-use' &&
+      (status.ownerChanges?.bmcPassword || status.ownerChanges?.bmcUsers)
+    )
+      refuse(
+        `the last owner of ${name} may still be able to use its BMC`,
+        `Accept it with a wipe, or have an admin run: ingot hardware trust-bmc ${name}`,
+      );
     if (status.standing === 'discovered' && status.discovery) {
       const { reviewed, resembles } = status.discovery;
       if (!reviewed && options.wipe)
@@ -95,8 +111,11 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     return named(machine, options, index, {
       type: 'accepted',
       spec: poweredAgain(machine),
-      message: `accepted, ${options.wipe ? toBeWiped(machine) : 'with its disks as they are'}`,
-      status: { ...(options.wipe && dueForWipe('accept', { bmcUser })), standing: 'accepted' },
+      message: `accepted, ${options.wipe ? toBeWiped(machine, quick) : 'with its disks as they are (not wiped)'}`,
+      status: {
+        ...(options.wipe ? dueForWipe(machine, 'accept', { bmcUser, quick }) : { unwiped: true }),
+        standing: 'accepted',
+      },
     });
   },
 
@@ -134,19 +153,25 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     });
   },
 
-  release(machine) {
-    if (['wiping', 'available'].includes(phaseOf(machine.status))) return 'is not in use';
-    requirePhase(machine, 'in-use');
+  release(machine, { quick }) {
+    const { status } = machine;
+    if (phaseOf(status) === 'available')
+      return ['is not in use', wipeCaveat({ ...status, phase: 'available' })].filter(Boolean).join('; ');
+    if (isWiping(machine, quick)) return `is not in use, and is being wiped (${wipeWords(status.wipe?.quick)})`;
+    requirePhase(machine, 'in-use', 'wiping');
     requireErasable(machine);
-    const status = { ...dueForWipe('release'), standing: 'accepted' as const };
-    return { type: 'released', message: `released, ${toBeWiped(machine)}`, status };
+    const due = { ...dueForWipe(machine, 'release', { quick }), standing: 'accepted' as const };
+    return { type: 'released', message: `released, ${toBeWiped(machine, quick)}`, status: due };
   },
 
-  wipe(machine) {
-    if (phaseOf(machine.status) === 'wiping') return 'is being wiped already';
-    requirePhase(machine, 'registered', 'available', 'in-use', 'quarantined');
+  wipe(machine, { quick }) {
+    const { wipe } = machine.status;
+    if (isWiping(machine, quick)) return `is being wiped already (${wipeWords(wipe?.quick)})`;
+    requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
     requireErasable(machine);
-    return { type: 'wipe-requested', message: 'to be wiped', status: dueForWipe('wipe') };
+    const bmcUser = wipe?.state === 'done' || machine.spec.bmc ? undefined : wipe?.bmcUser;
+    const status = dueForWipe(machine, 'wipe', { quick, bmcUser });
+    return { type: 'wipe-requested', message: `to be wiped ${wipePromise(machine, quick)}`, status };
   },
 
   retire(machine) {
@@ -155,10 +180,8 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     if (phase === 'wiping' && machine.status.wipe?.reason === 'retire') return 'is being retired already';
     requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
     requireErasable(machine);
-    const { inventory } = machine.status;
-    const disks = inventory && fixedDisks(inventory).map(({ device, serial, wwn }) => ({ device, serial, wwn }));
-    const status = { ...dueForWipe('retire', { disks }), standing: undefined };
-    return { type: 'retiring', message: 'to be erased and retired', status };
+    const status = { ...dueForWipe(machine, 'retire'), standing: undefined };
+    return { type: 'retiring', message: 'to be fully erased and retired', status };
   },
 
   protect: toggle('protected', true, 'refuses workflows, wipes and resets'),
@@ -208,4 +231,12 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     const message = `forgot the disks at ${pins.map(({ device }) => device).join(', ')}`;
     return { type: 'unpinned', message, status: { pins: undefined } };
   },
+};
+
+/** For admins alone. */
+export const trustBmc: Rule<unknown> = ({ status }) => {
+  const { labels, bmcPassword, bmcUsers } = status.ownerChanges ?? {};
+  if (!bmcPassword && !bmcUsers) return 'has no BMC login that an owner could know';
+  const message = 'its BMC is trusted as it is';
+  return { type: 'bmc-trusted', message, status: { ownerChanges: compact({ labels }), ...resumedWipe(status) } };
 };

@@ -4,6 +4,7 @@ import { diskChoice } from '../protocol/machine.ts';
 import { flag, someText } from '../protocol/scalars.ts';
 import { ipAddress, prefixedAddress } from './addresses.ts';
 import { bmcAddress } from './bmc.ts';
+import { changeSchema } from './change.ts';
 import { diskIdentity } from './inventory.ts';
 import { LABEL_KEY, labelsSchema, timestamp } from './record.ts';
 
@@ -164,6 +165,11 @@ export const reinstallOptions = verb('Run the template that installed each machi
   latest: flag.optional().describe("Use the template's newest revision, and not the same one."),
 });
 
+export const trustBmcOptions = verb(
+  "Confirm that a machine's last owner cannot use its BMC, so that its release can end with the BMC as it is.",
+  {},
+);
+
 export const consent = z.strictObject({
   confirm: flag.optional().describe('The confirmation that erasing needs.'),
   dryRun: flag.optional().describe('Say what would happen, and change nothing.'),
@@ -184,5 +190,6 @@ export const outcomeSchema = z.object({
   message: z.string(),
   erases: z.string().optional().describe('What will be erased, and how thoroughly.'),
   wipe: z.enum(['full', 'quick']).optional().describe('Which wipe was asked for.'),
+  diff: z.array(changeSchema).optional().describe('In a dry run: the old and new values of what would change.'),
 });
 export type Outcome = z.output<typeof outcomeSchema>;

@@ -1,6 +1,8 @@
 import { type ErasureResult, erasureResult } from '../protocol/erasure.ts';
 import type { HardwareStatus } from './hardware.ts';
-import type { Wipe } from './lifecycle.ts';
+import { fixedDisks } from './inventory.ts';
+import type { Life, Wipe } from './lifecycle.ts';
+import type { Labels } from './record.ts';
 
 // What a machine's record says about the data on its disks, and the words for that. The server, the CLI and the
 // console all use these, so that they agree.
@@ -21,21 +23,35 @@ export const diskKey = ({ serial, wwn, device }: Identity): string => serial || 
 export const wipeWords = (quick: boolean | undefined): string =>
   quick ? 'quick wipe: the data stays readable' : 'full erase';
 
+/** Whether a wipe ends an owner's use. Those that earlier versions stored have only their reason. */
+export const isHandover = ({ handover, reason }: Wipe): boolean => Boolean(handover) || reason === 'release';
+
 /** The records that the machine's last wipe made. */
 export const erasuresOfWipe = ({ wipe, erasures = [] }: Status): Erasure[] =>
-  erasures.filter(({ workflow }) => workflow === wipe?.workflow);
+  erasures.filter(({ workflow }) => workflow === wipe?.workflow).sort((a, b) => a.device.localeCompare(b.device));
 
-/** The fixed disks of the inventory that have none of these records. */
-export function disksWithout({ inventory }: Status, erasures: Erasure[]): Identity[] {
-  const recorded = new Set(erasures.map(diskKey));
-  return (inventory?.disks ?? []).filter((disk) => !disk.removable && !recorded.has(diskKey(disk)));
+/** The error in the record of a disk that was in the inventory and is gone. */
+export const UNSEEN = 'the agent did not see it';
+
+/** A RAID controller may give several disks one serial, so only a WWN can stand for more than one device. */
+export function disksNotAmong<Disk extends Identity>(disks: Disk[], others: Identity[]): Disk[] {
+  const left = [...others];
+  return disks.filter((disk) => {
+    if (disk.wwn && others.some(({ wwn }) => wwn === disk.wwn)) return false;
+    const at = left.findIndex((other) => diskKey(other) === diskKey(disk) && !(other.wwn && disk.wwn));
+    return at < 0 || left.splice(at, 1).length === 0;
+  });
+}
+
+/** The fixed disks of the inventory for which the last wipe made no record. */
+export function unrecordedDisks(status: Status): Identity[] {
+  return disksNotAmong(status.inventory ? fixedDisks(status.inventory) : [], erasuresOfWipe(status));
 }
 
 /** What the last wipe did, by the disks' own records and whatever its template was asked to do. */
 export function judgeWipe(status: Status): WipeResult {
-  const erasures = erasuresOfWipe(status);
-  const results = erasures.map(erasureResult);
-  if (results.length === 0 || results.includes('failed') || disksWithout(status, erasures).length > 0) return 'partial';
+  const results = erasuresOfWipe(status).map(erasureResult);
+  if (results.length === 0 || results.includes('failed') || unrecordedDisks(status).length > 0) return 'partial';
   return results.includes('cleared') ? 'quick' : 'full';
 }
 
@@ -63,6 +79,27 @@ export function wipeCaveat(status: Status & Pick<HardwareStatus, 'phase'>): stri
   return result === 'full' ? undefined : WIPE_RESULT_WORDS[result];
 }
 
+/** What a release does to the labels that the machine's owner has changed. Undefined if it does nothing. */
+export function labelsUndone({ labels, status }: { labels: Labels; status: Life }): string | undefined {
+  const changes = (status.ownerChanges?.labels ?? []).flatMap(({ key, before }) => {
+    if (before === undefined) return Object.hasOwn(labels, key) ? `${key}=${labels[key]} goes` : [];
+    return before === labels[key] ? [] : `${key} is ${before} again`;
+  });
+  return changes.length > 0 ? `of the labels that operators changed during its use, ${changes.join(', ')}` : undefined;
+}
+
+/** What is said of a machine that is to be wiped: how, and what its owner loses that they may not expect. */
+export function wipePromise(machine: { labels: Labels; status: Life }, quick: boolean | undefined): string {
+  const password = machine.status.ownerChanges?.bmcPassword && 'its BMC gets a new random password';
+  return [`(${wipeWords(quick)})`, labelsUndone(machine), password].filter(Boolean).join('; ');
+}
+
+/** Whether the machine has been wiped since this workflow ended. Nothing from before a wipe runs again. */
+export function isWipedSince({ wipe }: Life, workflow: { finishedAt?: string; clearedAt?: string }): boolean {
+  const wipedAt = wipe?.state === 'done' ? wipe.finishedAt : undefined;
+  return Boolean(workflow.clearedAt || (wipedAt && workflow.finishedAt && workflow.finishedAt <= wipedAt));
+}
+
 export interface DiskState extends Partial<Erasure> {
   result: ErasureResult | 'not-erased';
 }
@@ -74,9 +111,8 @@ export function diskStates(status: Status): DiskState[] {
   const isCurrent = ({ at, workflow }: Erasure): boolean =>
     workflow === wipe?.workflow ? uses.length === 0 : [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
   const current = erasures.filter((erasure) => erasure.error || isCurrent(erasure));
-  const recorded = new Set(current.map(diskKey));
-  const untried = (inventory?.disks ?? [])
-    .filter((disk) => !recorded.has(diskKey(disk)) && disk.size > 0)
+  const untried = disksNotAmong(inventory?.disks ?? [], current)
+    .filter(({ size }) => size > 0)
     .map(({ device, serial, wwn, removable }): DiskState => {
       return { device, serial, wwn, result: 'not-erased', error: removable ? 'it is removable' : undefined };
     });

@@ -129,7 +129,7 @@ describe.concurrent('the reconciler', () => {
 
     await server.ok('POST', '/workflows', {
       metadata: { name: 'left' },
-      spec: { template: 'hello', hardware: 'member' },
+      spec: { template: 'hello', hardware: 'member', reinstall: true },
     });
     await t.expect
       .poll(async () => (await server.ok('GET', '/workflows/left')).status.workers.default.powered)

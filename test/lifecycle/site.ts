@@ -1,3 +1,4 @@
+import { bmcUser } from '../../src/protocol/actions/bmc-user.ts';
 import { kexec } from '../../src/protocol/actions/kexec.ts';
 import { noop } from '../../src/protocol/actions/noop.ts';
 import { powerOff } from '../../src/protocol/actions/power-off.ts';
@@ -16,9 +17,13 @@ export const QUICK = ['--bmc-timeout', '3s'];
 /** A machine whose disk is first in its boot order: it runs the agent's real loop only when told to netboot. */
 export class Node extends Box {
   env!: Record<string, string>;
+  /** Gives the credential that a netboot would, once a release has ended the last one. */
+  renew?: () => Promise<Record<string, string>>;
   bmc!: Awaited<ReturnType<typeof redfish>>;
   /** The actions that it has run, each with the number of the boot. */
   readonly ran: string[] = [];
+  /** The passwords that `bmc-user` has set, by user. */
+  readonly accounts: Record<string, string> = {};
   netboots = true;
   wipeError = '';
   onWipe = () => {};
@@ -51,30 +56,44 @@ export class Node extends Box {
     const actions = [
       implement(noop, async () => note('noop')),
       implement(run, async () => note('run')),
-      implement(wipe, async (_, context) => {
+      implement(wipe, async ({ method }, context) => {
         note('wipe');
         this.onWipe();
         context.erased({
           device: '/dev/sda',
           serial: `${this.name}-disk`,
           wwn: '',
-          method: 'quick',
+          method: method === 'quick' ? method : 'zero',
           error: this.wipeError,
         });
         if (this.wipeError) throw new Error(this.wipeError);
+        return undefined;
+      }),
+      implement(bmcUser, async ({ username, password }) => {
+        this.accounts[username] = password;
         return undefined;
       }),
       implement(reboot, async () => ({ leave: async () => restart() })),
       implement(kexec, async () => ({ leave: async () => this.onKexec() })),
       implement(powerOff, async () => ({ leave: async () => this.powerOff() })),
     ];
-    this.agent = simulateAgent(this.env, { actions, wrap: this.wrap });
-    this.agent.ended.catch(() => {});
+    const connect = () => {
+      const agent = simulateAgent(this.env, { actions, wrap: this.wrap });
+      this.agent = agent;
+      agent.ended.catch(async (error: Error) => {
+        // The boot image restarts its machine for a new credential.
+        if (!error.message.includes('was released')) return;
+        this.env = (await this.renew?.().catch(() => undefined)) ?? this.env;
+        if (this.agent === agent) connect();
+      });
+    };
+    connect();
   }
 
   override powerOff() {
     super.powerOff();
     this.agent?.powerOff().catch(() => {});
+    this.agent = undefined;
   }
 
   close() {
@@ -87,6 +106,7 @@ export async function addNode(server: TestServer, name: string, spec: object = {
   const node = new Node(name);
   node.bmc = await redfish(node);
   await server.apply([hardware(name, { bmc: { address: node.bmc.address, ...login }, ...spec }, {}, status)]);
-  node.env = await server.agentEnv(name);
+  node.renew = () => server.agentEnv(name);
+  node.env = await node.renew();
   return node;
 }

@@ -62,7 +62,7 @@ test('adopted machines are protected; a selector skips them, and naming one refu
   expect(await phaseOf(server, 'old-3')).toBe('registered');
 
   const selected = await server.cli(['hardware', 'wipe', '-l', 'room=old', '--yes']);
-  expect(selected).toMatchObject({ code: 0, stdout: 'old-3: to be wiped\n' });
+  expect(selected).toMatchObject({ code: 0, stdout: 'old-3: to be wiped (full erase)\n' });
   expect(selected.stderr).toContain('skipped: old-1 is protected');
   const { items } = await server.ok('GET', '/hardware?phase=in-use&selector=room=old');
   expect(items).toHaveLength(2);

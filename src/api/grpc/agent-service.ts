@@ -1,6 +1,8 @@
 import { logVerbosity, Server, ServerCredentials, setLogVerbosity, status } from '@grpc/grpc-js';
 import type { AgentTls } from '../../access/certificates.ts';
+import type { Credential } from '../../access/credential-endings.ts';
 import type { MachineCredentials } from '../../access/machine-credentials.ts';
+import { OpenCredentials } from '../../access/open-credentials.ts';
 import { type AgentServiceServer, AgentServiceService, LARGEST_MESSAGE } from '../../protocol/service.ts';
 import type { AgentMessage } from '../../protocol/wire.ts';
 import { type Endpoint, peerAddress } from '../../schema/addresses.ts';
@@ -14,21 +16,25 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
   conflict: status.FAILED_PRECONDITION,
 };
 
-function service(gateway: Gateway, credentials: MachineCredentials): AgentServiceServer {
+function service(gateway: Gateway, credentials: MachineCredentials, streams: OpenCredentials): AgentServiceServer {
   return {
     work(call) {
       const end = (code: ErrorCode, details: string): void =>
         void call.emit('error', { code: STATUS[code] ?? status.UNAVAILABLE, details });
-      const open = (hardwareId: string): void => {
+      const open = (credential: Credential): void => {
         if (call.cancelled) return;
-        gateway.onAgent?.(hardwareId, peerAddress(call.getPeer().replace(/:\d+$/, '')));
-        const session = gateway.open(hardwareId, { send: (message) => call.write(message), close: end });
-        const gone = (): void => session.close('unavailable', 'the stream has ended');
+        gateway.onAgent?.(credential.hardwareId, peerAddress(call.getPeer().replace(/:\d+$/, '')));
+        const session = gateway.open(credential.hardwareId, { send: (message) => call.write(message), close: end });
+        const forget = streams.add({ credential, end: (reason) => session.close('unauthenticated', reason) });
+        const gone = (): void => {
+          forget();
+          session.close('unavailable', 'the stream has ended');
+        };
         call.on('data', (message: AgentMessage) => session.receive(message));
         call.on('end', gone).on('cancelled', gone).on('error', gone);
       };
       credentials
-        .verify(call.metadata.get('authorization')[0]?.toString(), peerAddress(call.getPeer().replace(/:\d+$/, '')))
+        .admit(call.metadata.get('authorization')[0]?.toString(), peerAddress(call.getPeer().replace(/:\d+$/, '')))
         .then(open, (error: unknown) => end(error instanceof IngotError ? error.code : 'internal', messageOf(error)));
     },
   };
@@ -49,9 +55,20 @@ export async function listenForAgents(
     'grpc.max_concurrent_streams': 1000,
     'grpc.max_receive_message_length': LARGEST_MESSAGE,
   });
-  server.addService(AgentServiceService, service(gateway, credentials));
+  const streams = new OpenCredentials(credentials.db);
+  server.addService(AgentServiceService, service(gateway, credentials, streams));
   const identity = ServerCredentials.createSsl(null, [
     { private_key: Buffer.from(tls.keyPem), cert_chain: Buffer.from(tls.certificatePem) },
   ]);
-  return listen(server, address, identity);
+  const { port, close } = await listen(server, address, identity).catch((error: unknown) => {
+    streams.stop();
+    throw error;
+  });
+  return {
+    port,
+    close() {
+      streams.stop();
+      close();
+    },
+  };
 }

@@ -1,11 +1,14 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
+import { tieToToken } from '../../access/credential-endings.ts';
+import type { Caller } from '../../access/tokens.ts';
 import type { Database, Transaction } from '../../db/database.ts';
 import { hardwareKind } from '../../hardware/kind.ts';
 import { applyVerb } from '../../lifecycle/targets.ts';
-import { type Rule, rules } from '../../lifecycle/verbs.ts';
+import { type Rule, rules, trustBmc } from '../../lifecycle/verbs.ts';
 import { once } from '../../records/idempotency.ts';
 import { getRecord, requireRow } from '../../records/store.ts';
+import type { Role } from '../../schema/access.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
 import {
   type Consent,
@@ -16,12 +19,13 @@ import {
   outcomeSchema,
   type Targets,
   targets,
+  trustBmcOptions,
 } from '../../schema/lifecycle.ts';
 import { recordSchema } from '../../schema/record.ts';
 import { type Api, idempotencyOf, nameParams, responds } from './api.ts';
 
 /** The variables with which an agent works for a machine. `host` is the name by which the caller reached the server. */
-export type AgentEnvironment = (hardwareId: string, host: string) => Record<string, string>;
+export type AgentEnvironment = (hardwareId: string, host: string, issuedAt: number) => Record<string, string>;
 
 const tags = ['hardware'];
 
@@ -30,18 +34,23 @@ export function verbRoutes(
   api: Api,
   db: Database,
   verb: string,
-  { summary, options }: { summary: string; options: z.ZodObject },
-  act: (tx: Transaction, request: Targets & Consent, actor: string) => Promise<Outcome[]>,
+  { summary, options, role }: { summary: string; options: z.ZodObject; role?: Role },
+  act: (tx: Transaction, request: Targets & Consent, actor: string, caller: Caller) => Promise<Outcome[]>,
 ): void {
   const body = consent.extend(options.shape);
   const outcomes = z.object({ items: z.array(outcomeSchema) });
   const apply = (request: FastifyRequest, fields: Targets & Consent): Promise<Outcome[]> =>
     db.transaction((tx) =>
-      once(tx, fields.dryRun ? undefined : idempotencyOf(request), () => act(tx, fields, request.caller.name)),
+      once(tx, fields.dryRun ? undefined : idempotencyOf(request), () =>
+        act(tx, fields, request.caller.name, request.caller),
+      ),
     );
   api.post(
     `/hardware/:name/${verb}`,
-    { schema: { tags, summary, params: nameParams, body, response: responds(recordSchema(hardwareSchema)) } },
+    {
+      config: { role },
+      schema: { tags, summary, params: nameParams, body, response: responds(recordSchema(hardwareSchema)) },
+    },
     async (request) => {
       const [outcome] = await apply(request, { ...request.body, hardware: [request.params.name] });
       return getRecord(db, hardwareKind, outcome?.id ?? request.params.name);
@@ -49,16 +58,19 @@ export function verbRoutes(
   );
   api.post(
     `/hardware/${verb}`,
-    { schema: { tags, summary, body: body.extend(targets.shape), response: responds(outcomes) } },
+    { config: { role }, schema: { tags, summary, body: body.extend(targets.shape), response: responds(outcomes) } },
     async (request) => ({ items: await apply(request, request.body) }),
   );
 }
 
 export function hardwareRoutes(api: Api, db: Database, agentEnvironment: AgentEnvironment): void {
   for (const verb of Object.keys(hardwareVerbs) as HardwareVerb[])
-    verbRoutes(api, db, verb, hardwareVerbs[verb], (tx, request) =>
-      applyVerb(tx, rules[verb] as Rule<unknown>, request),
+    verbRoutes(api, db, verb, hardwareVerbs[verb], (tx, request, _, caller) =>
+      applyVerb(tx, rules[verb] as Rule<unknown>, request, caller),
     );
+  verbRoutes(api, db, 'trust-bmc', { ...trustBmcOptions, role: 'admin' }, (tx, request) =>
+    applyVerb(tx, trustBmc, request),
+  );
 
   api.post(
     '/hardware/:name/agent-env',
@@ -66,11 +78,14 @@ export function hardwareRoutes(api: Api, db: Database, agentEnvironment: AgentEn
       schema: {
         tags,
         summary: 'Issue the environment for an agent that runs as a plain process',
+        description: "It lasts 30 days at most, and ends with the caller's token and with the machine's release.",
         params: nameParams,
         response: responds(z.record(z.string(), z.string())),
       },
     },
-    async ({ params, hostname }) =>
-      agentEnvironment((await requireRow(db, hardwareKind, params.name)).id, hostname.replace(/^\[|\]$/g, '')),
+    async ({ params, hostname, caller }) => {
+      const { id } = await requireRow(db, hardwareKind, params.name);
+      return agentEnvironment(id, hostname.replace(/^\[|\]$/g, ''), await tieToToken(db, id, caller.id));
+    },
   );
 }

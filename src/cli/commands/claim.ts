@@ -15,6 +15,7 @@ import { connect } from '../connect.ts';
 import { follow, report, withWait } from '../fleet/follow.ts';
 import { addSelectorOptions, type SelectorOptions, selectorOf, submit, verbsOf } from '../fleet/options.ts';
 import { claimView, groupView } from '../fleet/views.ts';
+import { withQuick } from '../hardware/verbs.ts';
 import { confirmed } from '../output.ts';
 import { addKindCommand, printRecords } from '../records.ts';
 
@@ -60,11 +61,16 @@ async function grow(name: string, count: number, _: unknown, command: Command): 
   );
 }
 
-async function dismiss(name: string, hardware: string[], _: unknown, command: Command): Promise<void> {
+async function dismiss(
+  name: string,
+  hardware: string[],
+  { quick }: { quick?: boolean },
+  command: Command,
+): Promise<void> {
   const client = connect();
   const path = recordPath(claimSchema, name, command.name());
   const claim = await confirmed(command, (confirm) =>
-    client.request<Claim>('POST', path, { body: { hardware, confirm } }),
+    client.request<Claim>('POST', path, { body: { hardware, confirm, quick } }),
   );
   await report(command, client, claimView, claim);
 }
@@ -77,9 +83,9 @@ async function plainVerb(name: string, _: unknown, command: Command): Promise<vo
 
 export function addClaimCommands(program: Command): void {
   const parent = addKindCommand(program, claimView);
-  parent.commands
-    .find((command) => command.name() === 'delete')
-    ?.description('Delete claims, and release their machines to be erased. This asks first.');
+  const deleting = parent.commands.find((command) => command.name() === 'delete');
+  if (deleting)
+    withQuick(deleting).description('Delete claims, and release their machines to be fully erased. This asks first.');
   const verb = verbsOf(parent);
 
   const creating = verb(
@@ -110,16 +116,20 @@ export function addClaimCommands(program: Command): void {
     .argument('<name>')
     .argument('<count>', 'the new count', countArgument)
     .action(grow);
-  verb(
-    'remove <name> <hardware...>',
-    'Shrink a claim by these members, and erase them. This asks first.',
-    'remove db node-03',
+  withQuick(
+    verb(
+      'remove <name> <hardware...>',
+      'Shrink a claim by these members, and fully erase them. This asks first.',
+      'remove db node-03',
+    ),
   ).action(dismiss);
   withWait(
-    verb(
-      'replace <name> <hardware...>',
-      'Erase these members, and take others in their places. This asks first.',
-      'replace db node-03',
+    withQuick(
+      verb(
+        'replace <name> <hardware...>',
+        'Fully erase these members, and take others in their places. This asks first.',
+        'replace db node-03',
+      ),
     ),
   ).action(dismiss);
   withWait(verb('retry <name>', 'Give the failed members new workflows, from the start.', 'retry db')).action(

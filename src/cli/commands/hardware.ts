@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { recordPath } from '../../client/client.ts';
+import { type ErasureResult, erasureResult } from '../../protocol/erasure.ts';
 import { formatBytes } from '../../protocol/scalars.ts';
 import { IngotError } from '../../schema/errors.ts';
 import {
@@ -11,10 +12,11 @@ import {
   staticAddress,
 } from '../../schema/hardware.ts';
 import type { RecordEvent } from '../../schema/record.ts';
+import { lastWipeOf, WIPE_RESULT_WORDS, wipeCaveat, wipeWords } from '../../schema/wipes.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { addBootCommands } from '../hardware/boot.ts';
-import { addErasuresCommand } from '../hardware/erasures.ts';
+import { addErasuresCommand, detailOf } from '../hardware/erasures.ts';
 import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
@@ -34,11 +36,27 @@ const labelsOf = ({ metadata }: Hardware): string =>
     .join(',');
 const addressOf = ({ spec, status }: Hardware): Cell => staticAddress(spec) ?? status.address;
 const phaseOf = ({ spec, status }: Hardware): string =>
-  [status.phase, spec.protected && '(protected)', spec.cordoned && '(cordoned)', status.heldAt && '(held)']
+  [
+    status.phase,
+    wipeCaveat(status)?.replace(/.+/, '($&)'),
+    spec.protected && '(protected)',
+    spec.cordoned && '(cordoned)',
+    status.heldAt && '(held)',
+  ]
     .filter(Boolean)
     .join(' ');
 
 const words = (...all: Cell[]): string => all.filter(Boolean).join('  ');
+
+function lastWipe(status: HardwareStatus): Cell {
+  const { wipe, unwiped } = status;
+  const result = lastWipeOf(status);
+  if (wipe?.state === 'due') return `under way (${wipeWords(wipe.quick)})`;
+  const done = result && `${WIPE_RESULT_WORDS[result]}, at ${formatTime(wipe?.finishedAt)}`;
+  return [done, unwiped && 'accepted with --no-wipe, so not wiped'].filter(Boolean).join('; later ');
+}
+
+const DISK_RESULTS: Record<ErasureResult, string> = { erased: 'Erased', cleared: 'Quick-wiped', failed: 'Not erased' };
 
 function describe(hardware: Hardware): string {
   const { metadata, spec, status } = hardware;
@@ -53,7 +71,7 @@ function describe(hardware: Hardware): string {
     ['Firmware', spec.firmware ?? status.firmware],
     ['Phase', phaseOf(hardware)],
     ['Claim', status.claim?.name],
-    ...(wipe?.message ? [['Wipe failed', wipe.message]] : []),
+    ...(wipe?.message ? [['Wipe failed', wipe.message]] : [['Last wipe', lastWipe(status)]]),
     ['BMC', spec.bmc?.address ?? (inventory?.bmc && `none set; the machine reports ${inventory.bmc.address}`)],
     [
       'Power',
@@ -95,10 +113,11 @@ function describe(hardware: Hardware): string {
       'Disk',
       words(device, formatBytes(size), model, serial && `serial ${serial}`),
     ]),
-    ...(status.erasures ?? []).map(({ device, serial, method, error, at }) => [
-      error ? 'Not erased' : 'Erased',
-      words(serial || device, method, formatTime(at), error),
-    ]),
+    ...(status.erasures ?? []).map((erasure) => {
+      const { device, serial, method, at } = erasure;
+      const result = erasureResult(erasure);
+      return [DISK_RESULTS[result], words(serial || device, method, formatTime(at), detailOf({ ...erasure, result }))];
+    }),
   ];
   return formatTable(rows);
 }
@@ -182,7 +201,9 @@ export function addHardwareCommands(program: Command): Command {
 
   hardware
     .command('agent-env <name>')
-    .description("Print the variables with which ingot-agent, as a plain process, does this machine's work.")
+    .description(
+      "Print the variables with which ingot-agent, as a plain process, does this machine's work. They end with your token, and with the machine's release.",
+    )
     .addHelpText('after', examples('env $(ingot hardware agent-env node-01) ingot-agent --disk /dev/sda=disk.img'))
     .action(async (name: string, _: unknown, command: Command) => {
       const variables = await connect().request<Record<string, string>>(

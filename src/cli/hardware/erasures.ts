@@ -1,42 +1,22 @@
 import type { Command } from 'commander';
 import type { Hardware } from '../../schema/hardware.ts';
-import { fixedDisks } from '../../schema/inventory.ts';
+import { type DiskState, diskStates, wipeWords } from '../../schema/wipes.ts';
 import { connect } from '../connect.ts';
 import { formatTime, print } from '../output.ts';
 import { addTargetCommand, machinesOf } from './targets.ts';
 
-interface DiskRecord {
-  hardware: string;
-  phase: string;
-  device?: string;
-  serial?: string;
-  wwn?: string;
-  result: 'erased' | 'cleared' | 'failed' | 'not-erased';
-  method?: string;
-  at?: string;
-  workflow?: string;
-  error?: string;
+type DiskRecord = DiskState & { hardware: string; phase: string };
+
+function disksOf({ metadata, status }: Hardware): DiskRecord[] {
+  const disks = diskStates(status);
+  if (disks.length === 0) disks.push({ result: 'not-erased', error: 'its disks are not known' });
+  return disks.map((disk) => ({ hardware: metadata.name, phase: status.phase, ...disk }));
 }
 
-/** An erase from before the machine's last use says nothing of what is on the disk now. */
-function disksOf({ metadata, status }: Hardware): DiskRecord[] {
-  const { phase, inventory, installed, adoptedAt, wipe, erasures = [] } = status;
-  const machine = { hardware: metadata.name, phase };
-  const since = [installed?.at, adoptedAt, wipe?.state === 'done' ? undefined : wipe?.requestedAt].flatMap(
-    (time) => time ?? [],
-  );
-  const current = erasures.filter(({ at, error }) => error || since.every((time) => at >= time));
-  const tried = current.map((erasure): DiskRecord => {
-    const result = erasure.error ? 'failed' : erasure.method === 'quick' ? 'cleared' : 'erased';
-    return { ...machine, ...erasure, result };
-  });
-  const untried = (inventory ? fixedDisks(inventory) : [])
-    .filter(
-      (disk) => !tried.some(({ serial, device }) => (disk.serial ? serial === disk.serial : device === disk.device)),
-    )
-    .map(({ device, serial, wwn }): DiskRecord => ({ ...machine, device, serial, wwn, result: 'not-erased' }));
-  const disks = [...tried, ...untried].sort((a, b) => `${a.device}`.localeCompare(`${b.device}`));
-  return disks.length > 0 ? disks : [{ ...machine, result: 'not-erased', error: 'its disks are not known' }];
+/** What a disk's record means, where its result and method do not say it all. */
+export function detailOf({ result, error, verified }: DiskState): string | undefined {
+  if (result === 'cleared') return wipeWords(true);
+  return error ?? (verified ? 'verified by sampled reads' : undefined);
 }
 
 export function addErasuresCommand(hardware: Command): void {
@@ -54,7 +34,7 @@ export function addErasuresCommand(hardware: Command): void {
       result: ({ result }) => result,
       method: ({ method }) => method,
       time: ({ at }) => formatTime(at),
-      detail: ({ error }) => error,
+      detail: detailOf,
     });
   });
 }

@@ -1,8 +1,16 @@
 import type { Command } from 'commander';
 import { IngotError } from '../../schema/errors.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
-import { hardwareVerbs, type Outcome, phases, reinstallOptions, type Targets } from '../../schema/lifecycle.ts';
+import {
+  hardwareVerbs,
+  type Outcome,
+  phases,
+  reinstallOptions,
+  type Targets,
+  trustBmcOptions,
+} from '../../schema/lifecycle.ts';
 import { collect, collectPair, type Pair, readPassword } from '../arguments.ts';
+import { printChanges } from '../changes.ts';
 import { connect } from '../connect.ts';
 import { confirm, formatTable, globals, print, printable, printData } from '../output.ts';
 import { addTargetCommand, keyHeader, targetsOf } from './targets.ts';
@@ -14,10 +22,11 @@ async function report(command: Command, outcomes: Outcome[], dryRun: boolean): P
   const [only] = outcomes;
   if (!only) throw new IngotError('not_found', 'no machine matches. See what there is with: ingot hardware list');
   if (output === 'table') {
-    for (const { name, result, message, erases } of outcomes) {
+    for (const { name, result, message, erases, diff } of outcomes) {
       const note = dryRun ? `${erases ? `; would erase ${erases}` : ''} (dry run)` : '';
       if (result === 'skipped') console.error(printable(`skipped: ${message}`));
       else console.log(printable(`${name}${result === 'changed' ? ':' : ''} ${message}${note}`));
+      printChanges(diff);
     }
   } else if (output !== 'csv' && !dryRun && command.args.includes(only.name) && outcomes.length === 1) {
     printData(command, await connect().get(hardwareSchema, only.id));
@@ -34,9 +43,9 @@ async function report(command: Command, outcomes: Outcome[], dryRun: boolean): P
 
 /** Asks before erasing, and then acts on exactly the machines that it showed, whatever the selector matches by then. */
 async function runVerb(command: Command, targets: Targets, options: object = {}): Promise<void> {
-  const { dryRun = false } = command.opts<{ dryRun?: boolean }>();
+  const { dryRun = false, quick } = command.opts<{ dryRun?: boolean; quick?: boolean }>();
   const send = async (body: object): Promise<Outcome[]> => {
-    const request = { body: { ...options, ...body }, headers: keyHeader(command) };
+    const request = { body: { ...options, quick, ...body }, headers: keyHeader(command) };
     return (await connect().request<{ items: Outcome[] }>('POST', `/hardware/${command.name()}`, request)).items;
   };
   const outcomes = await send({ ...targets, dryRun, confirm: globals(command).yes }).catch(async (error: unknown) => {
@@ -45,7 +54,10 @@ async function runVerb(command: Command, targets: Targets, options: object = {})
     const shown = changedOf(preview);
     console.error(formatTable(shown.map(({ name, message, erases }) => [name, `erases ${erases}`, message])));
     const count = shown.length === 1 ? 'this machine' : `these ${shown.length} machines`;
-    if (!(await confirm(command, `This will erase disks of ${count}, and cannot be undone. Go on?`)))
+    const deed = quick
+      ? `quick-wipe the disks of ${count}, which leaves their data readable`
+      : `${shown[0]?.wipe ? 'fully erase all' : 'erase'} disks of ${count}`;
+    if (!(await confirm(command, `This will ${deed}, and cannot be undone. Go on?`)))
       throw new IngotError('confirmation_required', 'nothing was changed');
     const done = await send({ hardware: shown.map(({ id }) => id), confirm: true });
     return [...done, ...preview.filter(({ result }) => result !== 'changed')];
@@ -82,7 +94,10 @@ function withNaming(command: Command): Command {
     );
 }
 
-const summaries = { ...hardwareVerbs, reinstall: reinstallOptions };
+export const withQuick = (command: Command): Command =>
+  command.option('--quick', 'clear only partition tables and signatures; fast, but the data stays readable');
+
+const summaries = { ...hardwareVerbs, reinstall: reinstallOptions, 'trust-bmc': trustBmcOptions };
 
 function addVerbCommand(hardware: Command, verb: keyof typeof summaries, ...lines: string[]): Command {
   const command = hardware.command(verb);
@@ -96,15 +111,19 @@ export function addVerbCommands(hardware: Command): void {
   const erasing = (command: Command): Command =>
     command.option('--idempotency-key <key>', 'the same command with the same key erases nothing again');
 
-  erasing(
+  const wiping = (command: Command): Command => withQuick(erasing(command));
+
+  wiping(
     withNaming(add('accept', 'node-01', "--phase discovered --name 'r1-{01}' --address 192.0.2.11/24 --disk smallest"))
-      .option('--no-wipe', 'leave the disks as they are, and count them as clean')
+      .option('--no-wipe', 'leave the disks as they are; the machine then shows as not wiped')
       .option('--bmc-user <name>', 'have the agent create this user on the BMC, with a random password'),
   );
   withNaming(add('register', 'discovered-525400123456 --name node-01'));
   withNaming(add('adopt'));
   add('reject', 'discovered-525400123456');
-  for (const verb of ['release', 'wipe', 'retire'] as const) erasing(add(verb));
+  for (const verb of ['release', 'wipe'] as const) wiping(add(verb));
+  erasing(add('retire'));
+  add('trust-bmc', 'node-01');
   for (const verb of ['protect', 'unprotect', 'cordon', 'uncordon', 'unpin'] as const) add(verb);
 
   const reinstall = erasing(add('reinstall')).option('--latest', "use the template's newest revision");

@@ -1,0 +1,76 @@
+import { isDeepStrictEqual } from 'node:util';
+import { endCredentials } from '../../access/credential-endings.ts';
+import type { Transaction } from '../../db/database.ts';
+import type { HardwareRow } from '../../hardware/kind.ts';
+import type { Move } from '../../hardware/moves.ts';
+import { reveal } from '../../records/private.ts';
+import { counted } from '../../schema/fleet.ts';
+import { hardwareSchema } from '../../schema/hardware.ts';
+import type { OwnerChanges, Wipe } from '../../schema/lifecycle.ts';
+import { encryptedFields, valueAt, withValueAt } from '../../schema/private-fields.ts';
+import { isHandover, labelsUndone } from '../../schema/wipes.ts';
+import { compact, siteLabels } from './owner-changes.ts';
+import { bmcUsersOf, clearWorkflows, isOperator, type OwnersWorkflow, ownersWorkflows } from './workflows.ts';
+
+// All that a release ends of what a machine's last owner had, by whatever route its wipe was asked for:
+// 1. When the wipe begins, `endUse` removes what they stored.
+// 2. When the disks are done, the BMC's password is changed if they could know it (see bmc.ts).
+// 3. Just before the machine is free, `endAccess` ends the credentials, which the wipe's agent needed until then.
+
+const ANNOTATIONS = ['tinkerbell', 'metadata', 'annotations'];
+const KUBECTL_COPY = [...ANNOTATIONS, 'kubectl.kubernetes.io/last-applied-configuration'];
+
+/** Every field that is stored encrypted is the owner's, except the annotations other than kubectl's copy of the record. */
+function withoutUserData(row: HardwareRow): Move['spec'] {
+  const spec = reveal(row);
+  const fields = encryptedFields(hardwareSchema.kind, spec).filter((path) => !isDeepStrictEqual(path, ANNOTATIONS));
+  if (valueAt(spec, KUBECTL_COPY) !== undefined) fields.push(KUBECTL_COPY);
+  if (fields.length === 0) return undefined;
+  const cleared = fields.reduce((rest, path) => withValueAt(rest, path, undefined), spec);
+  return Object.fromEntries(Object.entries(cleared).filter(([name]) => fields.some(([root]) => root === name)));
+}
+
+/** Adds what the owner's workflows could reach to what the owner changed. An operator's template can read any Secret. */
+async function bmcAccess(tx: Transaction, row: HardwareRow, workflows: OwnersWorkflow[]): Promise<OwnerChanges> {
+  const { id, spec, status } = row;
+  const { bmcPassword, bmcUsers = [] } = status.ownerChanges ?? {};
+  const theirs = workflows.filter(({ byOperator, plan }) => byOperator && plan);
+  const accounts = theirs.flatMap((workflow) => bmcUsersOf(workflow, id, Boolean(status.inventory?.bmc)));
+  const own = spec.bmc?.username;
+  // The workflow that installed it may have been deleted.
+  const installer = status.installed?.startedBy;
+  const couldReadSecret =
+    typeof spec.bmc?.password === 'object' &&
+    (theirs.length > 0 ||
+      (installer !== undefined && (await tx.query(`select where ${isOperator('$1')}`, [installer])).length > 0));
+  return {
+    bmcPassword: bmcPassword || couldReadSecret || accounts.some((name) => name === own),
+    bmcUsers: [...new Set([...bmcUsers, ...accounts.filter((name) => name !== own)])],
+  };
+}
+
+/**
+ * Clears the last owner's workflows, and gives the move that takes their labels and user-data from the machine, whose
+ * message says what went. Undefined if the wipe ends nobody's use, as on a new machine.
+ */
+export async function endUse(tx: Transaction, row: HardwareRow, wipe: Wipe): Promise<Omit<Move, 'type'> | undefined> {
+  const workflows = await ownersWorkflows(tx, row.id);
+  // A machine outside the pool can have had work without being in use.
+  if (!isHandover(wipe) && workflows.length === 0) return undefined;
+  const ownerChanges = compact(await bmcAccess(tx, row, workflows));
+  const ended = workflows.filter(({ isShared }) => !isShared);
+  await clearWorkflows(tx, row.id, ended);
+  const spec = withoutUserData(row);
+  const said = [
+    ended.length > 0 && `removed the parameters, secrets and logs of ${counted(ended.length, 'earlier workflow')}`,
+    spec && 'removed its user-data',
+    labelsUndone(row),
+  ];
+  const message = said.filter(Boolean).join('; ');
+  return { message, labels: siteLabels(row), spec, status: { ownerChanges } };
+}
+
+export async function endAccess(tx: Transaction, { id }: HardwareRow): Promise<void> {
+  await clearWorkflows(tx, id, []);
+  await endCredentials(tx, id);
+}
