@@ -172,7 +172,8 @@ export async function planWorkflow(
   const diskCounts = byWorker(compiled.machines, ({ spec, status }) =>
     Math.max(spec.disks?.length ?? 0, status.inventory?.disks.length ?? 0),
   );
-  const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(plan, diskCounts)];
+  const found = byWorker(compiled.machines, ({ status }) => status.inventory?.disks ?? []);
+  const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(plan, diskCounts, found)];
   for (const check of checks) reviews.push(await check.review(db, plan));
   const objections = reviews.flatMap((review) => review.problems);
   if (objections.length > 0) throw refusal('invalid', objections.map(inTemplate));

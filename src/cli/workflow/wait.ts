@@ -7,8 +7,8 @@ import { isFinished, type Workflow, workflowSchema } from '../../schema/workflow
 import { signalAfter } from '../arguments.ts';
 import { resuming } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
-import { formatTime, printable, printData, showsProgress } from '../output.ts';
-import { detailOf, durationOf, formatProgress, isWorthShowing } from './view.ts';
+import { formatTime, printable, printData, printWarnings, showsProgress } from '../output.ts';
+import { actionWarnings, detailOf, durationOf, formatProgress, isWorthShowing } from './view.ts';
 
 const PLAIN_PROGRESS_MS = 5000;
 
@@ -81,6 +81,7 @@ export async function waitFor(command: Command, client: Client, workflow: Workfl
   display?.clear();
 
   const { state, message, startedAt = '', finishedAt = '', actions } = latest.status;
+  if (display) printWarnings(actionWarnings(latest.status));
   const printed = printData(command, latest);
   if (!isFinished(state))
     throw new CommandFailure(

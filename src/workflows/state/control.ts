@@ -3,7 +3,7 @@ import { isFinished, type WorkflowStatus } from '../../schema/workflow.ts';
 import { type Plan, stepsOf } from '../../templates/plan.ts';
 import { describeRunning, grantConfirmation } from './confirmation.ts';
 import type { Run, Turn } from './run.ts';
-import { cancelMessage, failAttempt, finish, label, settle, succeed } from './steps.ts';
+import { cancelMessage, failAttempt, finish, label, limitOf, settle, succeed } from './steps.ts';
 
 // The transitions that operators, the clock and installed systems cause. Those that agents cause are in agent.ts.
 
@@ -55,7 +55,7 @@ export function expire(run: Run, explanation?: string): void {
     failAttempt(run, turn, {
       state: 'timeout',
       reason: 'action-timeout',
-      message: `it took more than ${step.action.timeout}${because}`,
+      message: `it took more than ${limitOf(step.action.timeout, attempt.startedAt, attempt.deadline)}${because}`,
     });
   } else if (action.retryAt && run.hasPassed(action.retryAt)) {
     action.retryAt = undefined;
@@ -70,7 +70,7 @@ export function expire(run: Run, explanation?: string): void {
       run,
       'timeout',
       'workflow-timeout',
-      `it took more than ${plan.timeout}, and was at ${label(turn)}${because}${earlier}`,
+      `it took more than ${limitOf(plan.timeout, status.startedAt, status.finishBy)}, and was at ${label(turn)}${because}${earlier}`,
     );
   }
   settle(run);
