@@ -4,6 +4,7 @@ import { findOwnersForUpdate } from '../bmc/owners.ts';
 import type { Transaction } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { afterMove, type Move } from '../hardware/moves.ts';
+import type { Role } from '../schema/access.ts';
 import { isIpv6 } from '../schema/addresses.ts';
 import { bmcSchema, parseBmcAddress } from '../schema/bmc.ts';
 import { type Problem, refusal } from '../schema/errors.ts';
@@ -60,6 +61,7 @@ export async function setBmc(
   tx: Transaction,
   names: BmcNames,
   request: Targets & Consent & SetBmcOptions,
+  caller: { role: Role },
 ): Promise<Outcome[]> {
   const { address, password, within = [], confirm, hardware, dryRun } = request;
   const places = [...(names.allowed ?? []), ...within];
@@ -82,7 +84,7 @@ export async function setBmc(
     doubts.push({ message: doubt.message, hint: way });
     return { ...move, message: `${move.message}, once that address is confirmed` };
   };
-  const outcomes = await applyVerb(tx, rule, request);
+  const outcomes = await applyVerb(tx, rule, request, caller);
 
   const owners = await findOwnersForUpdate(tx, names, readdressed.map(bmcUserOf));
   const taken = readdressed.flatMap(({ name, spec }, at) => {

@@ -2,11 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { dueForWipe, type Move } from '../hardware/moves.ts';
 import { poweredAgain } from '../hardware/pool.ts';
-import { bmcSchema, choosesBoot } from '../schema/bmc.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
 import { type HardwareVerb, heldProblem, type Phase, phaseOf, type VerbOptions } from '../schema/lifecycle.ts';
-import { MASK } from '../schema/record.ts';
-import { parse } from '../schema/validate.ts';
 import { wipeCaveat, wipePromise, wipeWords } from '../schema/wipes.ts';
 import { compact, resumedWipe } from './handover/owner-changes.ts';
 import { named } from './naming.ts';
@@ -201,29 +198,6 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     if (isDeepStrictEqual(labels, machine.labels)) return 'has these labels already';
     const changes = [...Object.entries(set).map((pair) => pair.join('=')), ...remove.map((key) => `no ${key}`)];
     return { type: 'labelled', message: `labelled ${changes.join(', ')}`, labels };
-  },
-
-  'set-bmc'({ name, spec, status }, { address, username, password }, index) {
-    const reported = status.inventory?.bmc?.address;
-    const given = {
-      ...spec.bmc,
-      address:
-        address ??
-        spec.bmc?.address ??
-        (reported ? `ipmi://${reported}` : refuse(`${name} has reported no BMC`, 'Give its address')),
-      username: username ?? spec.bmc?.username,
-      password: password ?? spec.bmc?.password,
-    };
-    const bmc = parse(bmcSchema, given, ['bmc']);
-    if (address && index > 0 && choosesBoot(bmc)) refuse(`${address} cannot be the BMC of several machines`);
-    if (!password && bmc.address === spec.bmc?.address && bmc.username === spec.bmc.username)
-      return 'has this BMC already';
-    return {
-      type: 'bmc-set',
-      message: `its BMC is ${bmc.address}${bmc.username ? `, as ${bmc.username}` : ''}${password ? ', with a new password' : ''}`,
-      spec: { bmc: { ...bmc, password: typeof bmc.password === 'string' ? MASK : bmc.password } },
-      secrets: password ? { bmcPassword: password } : undefined,
-    };
   },
 
   unpin({ status: { pins = [] } }) {

@@ -3,7 +3,6 @@ import { bmcUserName } from '../protocol/actions/bmc-user.ts';
 import { diskChoice } from '../protocol/machine.ts';
 import { flag, someText } from '../protocol/scalars.ts';
 import { ipAddress, prefixedAddress } from './addresses.ts';
-import { bmcAddress } from './bmc.ts';
 import { changeSchema } from './change.ts';
 import { diskIdentity } from './inventory.ts';
 import { LABEL_KEY, labelsSchema, timestamp } from './record.ts';
@@ -146,13 +145,6 @@ export const hardwareVerbs = {
   label: verb('Add, change or remove labels.', {
     set: labelsSchema.default({}),
     remove: z.array(z.string().regex(LABEL_KEY, 'must be the name of a label')).default([]),
-  }),
-  'set-bmc': verb("Set the address, user name or password with which Ingot reaches machines' BMCs.", {
-    address: bmcAddress
-      .optional()
-      .describe('By default the one it has, or else ipmi:// and the address in its inventory.'),
-    username: someText.optional(),
-    password: someText.optional(),
   }),
   unpin: verb('Forget which disks device paths meant, after a disk was replaced.', {}),
 };

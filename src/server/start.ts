@@ -95,10 +95,10 @@ const listenHttp =
   };
 
 function agentEnvironment({ listening, credentials, tls }: Core): AgentEnvironment {
-  return (hardwareId, reachedAt) => ({
+  return (hardwareId, reachedAt, issuedAt) => ({
     INGOT_AGENT_SERVER: reachable(listening.agent, reachedAt),
     INGOT_AGENT_BOOT_URL: `http://${reachable(listening.boot, reachedAt)}`,
-    INGOT_AGENT_TOKEN: credentials.issueToProcess(hardwareId),
+    INGOT_AGENT_TOKEN: credentials.issueToProcess(hardwareId, issuedAt),
     INGOT_AGENT_CA: tls.ca,
   });
 }

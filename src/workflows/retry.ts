@@ -4,6 +4,7 @@ import { allNetworks } from '../networks/kind.ts';
 import { findRow } from '../records/store.ts';
 import { choosesBoot } from '../schema/bmc.ts';
 import { IngotError } from '../schema/errors.ts';
+import { isWipedSince } from '../schema/wipes.ts';
 import { isFinished, type RetryRequest } from '../schema/workflow.ts';
 import { changeSincePlan } from '../templates/outdated.ts';
 import { requireAvailable } from './availability.ts';
@@ -33,9 +34,12 @@ async function refuseIfOvertaken(tx: Transaction, run: Run): Promise<void> {
 /** Opens a finished workflow again. It is checked as a new one would be, because its machines may have moved on. */
 export async function retryWorkflow(
   tx: Transaction,
-  { id, name }: WorkflowRow,
+  { id, name, status }: WorkflowRow,
   { fromStart, reinstall }: RetryRequest,
 ): Promise<void> {
+  const wipedSince = (hardware: string): IngotError =>
+    new IngotError('conflict', `${hardware} has been wiped since ${name} ran. Create a new workflow`);
+  if (status.clearedAt) throw wipedSince('its machine');
   const [run] = await lockRuns(tx, [id]);
   if (!run) throw new IngotError('conflict', `${name} is imported history and cannot run. Create a new workflow`);
   const { state, workers } = run.status;
@@ -48,6 +52,7 @@ export async function retryWorkflow(
   for (const [worker, { hardware, hardwareId }] of Object.entries(workers)) {
     const row = await findRow(tx, hardwareKind, hardwareId, { lock: true });
     if (!row) throw new IngotError('conflict', `${hardware} has been deleted since ${name} ran. Create a new workflow`);
+    if (isWipedSince(row.status, run.status)) throw wipedSince(hardware);
     const stale = staleDisks(run, worker, row.spec.disks);
     if (stale) throw new IngotError('conflict', stale);
     const now = machineView(row, networks);

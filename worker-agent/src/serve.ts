@@ -1,9 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { RELEASED } from '../../src/protocol/released.ts';
 import { formatDuration } from '../../src/protocol/scalars.ts';
 import type { Welcome } from '../../src/protocol/wire.ts';
 import { actions } from './actions/index.ts';
+import { runProgram } from './disk/program.ts';
 import type { Host } from './host.ts';
 import { takeInventory } from './inventory.ts';
 import { runAgent } from './loop/agent.ts';
@@ -54,5 +56,10 @@ export async function serve(local: Host, version: string, signal: AbortSignal): 
     inventory,
     signal,
     onWelcome: (welcome) => correctClock(host, welcome),
+  }).catch(async (error: unknown) => {
+    if (!host.inBootImage || !String(error).includes(RELEASED)) throw error;
+    // Its last owner may have left something running in this boot, and only a netboot gives a new credential.
+    say('this machine has been released and wiped; restarting it');
+    await runProgram('reboot', ['-f']);
   });
 }

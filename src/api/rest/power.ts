@@ -119,10 +119,10 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
         response: responds(bmcCheckSchema),
       },
     },
-    async ({ params, body }): Promise<BmcCheck> => {
+    async ({ params, body, caller }): Promise<BmcCheck> => {
       const machine = await requireRow(db, hardwareKind, params.name);
       const doubt = unvouchedBmc(machine, bmcs.settings.allowed);
-      if (!doubt) return changeBmcPassword(db, bmcs, machine, body.password);
+      if (!doubt) return changeBmcPassword(db, bmcs, machine, body.password, caller);
       const { name, spec } = machine;
       return { name, address: spec.bmc?.address, result: 'refused', power: 'unknown', message: formatProblem(doubt) };
     },

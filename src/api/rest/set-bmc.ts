@@ -6,5 +6,5 @@ import type { Api } from './api.ts';
 import { verbRoutes } from './hardware.ts';
 
 export function setBmcRoutes(api: Api, db: Database, bmcs: Bmcs): void {
-  verbRoutes(api, db, 'set-bmc', setBmcVerb, (tx, request) => setBmc(tx, bmcs.names, request));
+  verbRoutes(api, db, 'set-bmc', setBmcVerb, (tx, request, _, caller) => setBmc(tx, bmcs.names, request, caller));
 }

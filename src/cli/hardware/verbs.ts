@@ -9,10 +9,11 @@ import {
   type Targets,
   trustBmcOptions,
 } from '../../schema/lifecycle.ts';
-import { collect, collectPair, type Pair, readPassword } from '../arguments.ts';
+import { collect, collectPair, type Pair } from '../arguments.ts';
 import { printChanges } from '../changes.ts';
 import { connect } from '../connect.ts';
 import { confirm, formatTable, globals, print, printable, printData } from '../output.ts';
+import { addSetBmcCommand } from './set-bmc.ts';
 import { addTargetCommand, keyHeader, targetsOf } from './targets.ts';
 
 const changedOf = (outcomes: Outcome[]): Outcome[] => outcomes.filter(({ result }) => result === 'changed');
@@ -129,18 +130,7 @@ export function addVerbCommands(hardware: Command): void {
   const reinstall = erasing(add('reinstall')).option('--latest', "use the template's newest revision");
   reinstall.action((names: string[], { latest }) => runVerb(reinstall, targetsOf(reinstall, names), { latest }));
 
-  const setBmc = add(
-    'set-bmc',
-    'node-01 --address redfish://192.0.2.111 --username admin --password-file -',
-    '-l rack=r1 --password-file new.txt',
-  )
-    .option('--address <url>', 'by default the one it has, or else ipmi:// and the address in its inventory')
-    .option('--username <name>', 'by default the one it has')
-    .option('--password-file <file>', 'its first line is the password; - is standard input');
-  setBmc.action(async (names: string[], { address, username, passwordFile }) => {
-    const password = passwordFile && (await readPassword(passwordFile));
-    await runVerb(setBmc, targetsOf(setBmc, names), { address, username, password });
-  });
+  addSetBmcCommand(hardware, report);
 
   const resume = add('resume', 'node-01', '-l rack=r1', '--all --dry-run').option('--all', 'every machine');
   resume.action((names: string[], { all }: { all?: boolean }) => {

@@ -113,10 +113,10 @@ export function claimKind(workshop: Workshop): ClaimKind {
     filters: { state: oneOf('state', claimStates) },
     admit: (submission) => admit(submission, workshop),
     statuses: async (db, rows) => (await observeClaims(db, rows)).map(({ obstacle: _, ...status }) => status),
-    async deleting(tx, row, { confirm }) {
+    async deleting(tx, row, { confirm, quick }) {
       const { members, placementGroup } = await observeClaim(tx, row);
-      requireConfirmation(`deleting ${row.name}`, members, confirm);
-      await disown(tx, row);
+      requireConfirmation(`deleting ${row.name}`, members, { confirm, quick });
+      await disown(tx, row, undefined, { quick });
       if (placementGroup) tx.changed('PlacementGroup', placementGroup.id);
     },
   };

@@ -5,6 +5,7 @@ import { requireRow } from '../../records/store.ts';
 import type { Member } from '../../schema/claim.ts';
 import { IngotError, refusal } from '../../schema/errors.ts';
 import type { Departure } from '../../schema/fleet.ts';
+import { wipeWords } from '../../schema/wipes.ts';
 import { note, storeSpec, type Workshop } from '../jobs.ts';
 import { lostSecrets } from '../work.ts';
 import { advanceClaim } from './advance.ts';
@@ -14,9 +15,13 @@ import { type ClaimRow, claimTable, observeClaim } from './status.ts';
 
 const namesOf = (members: Member[]): string => members.map(({ hardware }) => hardware).join(', ');
 
-export function requireConfirmation(what: string, leaving: Member[], confirm: boolean | undefined): void {
+export function requireConfirmation(
+  what: string,
+  leaving: Member[],
+  { confirm, quick }: Omit<Departure, 'hardware'>,
+): void {
   if (confirm || leaving.length === 0) return;
-  const message = `${what} erases all disks of ${namesOf(leaving)}, and cannot be undone`;
+  const message = `${what} ${quick ? 'wipes' : 'erases'} all disks of ${namesOf(leaving)} (${wipeWords(quick)}), and cannot be undone`;
   throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
 }
 
@@ -33,10 +38,16 @@ async function namedMembers(tx: Transaction, claim: ClaimRow, references: string
   return [...named];
 }
 
-async function dismiss(tx: Transaction, claim: ClaimRow, leaving: Member[], type: string): Promise<string[]> {
+async function dismiss(
+  tx: Transaction,
+  claim: ClaimRow,
+  leaving: Member[],
+  type: string,
+  quick?: boolean,
+): Promise<string[]> {
   const ids = leaving.map(({ hardwareId }) => hardwareId);
-  await disown(tx, claim, ids);
-  await note(tx, claimTable, claim, type, `${type} ${namesOf(leaving)}`);
+  await disown(tx, claim, ids, { quick });
+  await note(tx, claimTable, claim, type, `${type} ${namesOf(leaving)} (${wipeWords(quick)})`);
   if (claim.status.placementGroup) tx.changed('PlacementGroup', claim.status.placementGroup.id);
   return ids;
 }
@@ -51,8 +62,8 @@ export async function removeMembers(
   const count = claim.spec.count - leaving.length;
   if (count < 1)
     throw new IngotError('conflict', `that would leave no member. To end it, run: ingot claim delete ${claim.name}`);
-  requireConfirmation(`shrinking ${claim.name}`, leaving, request.confirm);
-  await dismiss(tx, claim, leaving, 'removed');
+  requireConfirmation(`shrinking ${claim.name}`, leaving, request);
+  await dismiss(tx, claim, leaving, 'removed', request.quick);
   await advanceClaim(tx, workshop, await storeSpec(tx, claimTable, claim, { count }));
 }
 
@@ -63,8 +74,8 @@ export async function replaceMembers(
   request: Departure,
 ): Promise<void> {
   const leaving = await namedMembers(tx, claim, request.hardware);
-  requireConfirmation(`replacing members of ${claim.name}`, leaving, request.confirm);
-  const ids = await dismiss(tx, claim, leaving, 'replaced');
+  requireConfirmation(`replacing members of ${claim.name}`, leaving, request);
+  const ids = await dismiss(tx, claim, leaving, 'replaced', request.quick);
   await advanceClaim(tx, workshop, claim, {
     change: (status) => ({ ...status, replaced: [...(status.replaced ?? []), ...ids] }),
   });
