@@ -47,7 +47,7 @@ groups:
         expr: max by (network) (ingot_dhcp_pool_used_ratio) > 0.9
         for: 15m
         labels: { severity: warning }
-        annotations: { summary: "The DHCP pool of {{ $labels.network }} is nearly full." }
+        annotations: { summary: 'The DHCP pool of {{ or $labels.network "a Network" }} is nearly full.' }
       - alert: IngotBackupOld
         expr: time() - max(ingot_last_backup_timestamp_seconds) > 2 * 86400
         for: 1h

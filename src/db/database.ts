@@ -30,6 +30,7 @@ export interface Transaction extends Queryable {
 /** Thrown inside a transaction that lost a race, to have it run again. */
 export class RunAgain extends Error {}
 
+export const APPLICATION_NAME = 'ingot-server';
 export const DEADLOCK = '40P01';
 const MOST_RUNS = 8;
 
@@ -57,8 +58,9 @@ export class Database implements Queryable {
 
   constructor(url: string, log: Log) {
     this.pool = new pg.Pool({
-      connectionString: url,
-      application_name: 'ingot',
+      // The migration 016_private_fields.sql knows a replica of version 0.1.0 by the name `ingot`.
+      connectionString: url.replace(/(?<=[?&]application_name=)ingot(?=&|$)/, APPLICATION_NAME),
+      application_name: APPLICATION_NAME,
       max: 12,
       idleTimeoutMillis: 60_000,
       connectionTimeoutMillis: 15_000,

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type pg from 'pg';
 import { z } from 'zod';
+import { APPLICATION_NAME } from '../db/database.ts';
 import { connect, knownMigrations } from '../db/migrate.ts';
 import { IngotError, messageOf } from '../schema/errors.ts';
 import { addKeys, formatKeys, readKeys } from '../secrets/key-file.ts';
@@ -178,7 +179,8 @@ export function restore(
           `the database ${client.database} holds tables that are not Ingot's. Restore into an empty one`,
         );
       const servers = await client.query(
-        "select from pg_stat_activity where datname = current_database() and application_name = 'ingot'",
+        "select from pg_stat_activity where datname = current_database() and application_name in ('ingot', $1)",
+        [APPLICATION_NAME],
       );
       if (servers.rowCount) throw new IngotError('conflict', 'a server is using this database. Stop every copy first');
       if (

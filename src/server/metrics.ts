@@ -12,6 +12,8 @@ interface Figure {
   /** Gives `value`, and with `label` also a column of that name. */
   sql: string;
   label?: string;
+  /** The label's values are records' names. A scrape with no token gets only the highest value. */
+  isNamed?: boolean;
   /** The label's values that are there even at zero. */
   always?: readonly string[];
 }
@@ -68,8 +70,9 @@ const figures: Record<string, Figure> = {
       select from network_reports where network_id = n.id and problem is null and at > now() - interval '1 min')`,
   },
   ingot_dhcp_pool_used_ratio: {
-    help: "The share of a Network's pool that is taken.",
+    help: "The share of a Network's pool that is taken. With no token, that of the fullest.",
     label: 'network',
+    isNamed: true,
     sql: 'select name as network, avg((expires_at > now())::int) as value from leases join networks on id = network_id where pooled group by 1',
   },
   ingot_tokens_expiring: {
@@ -83,12 +86,16 @@ const figures: Record<string, Figure> = {
   },
 };
 
-async function readFigures(db: Queryable): Promise<string> {
+async function readFigures(db: Queryable, withNames: boolean): Promise<string> {
   const registry = new Registry();
   const registers = [registry];
   const up = new Gauge({ name: 'ingot_database_up', help: 'Whether this copy reaches its database.', registers });
   try {
-    for (const [name, { help, sql, label, always = [] }] of Object.entries(figures)) {
+    for (const [name, { help, always = [], ...figure }] of Object.entries(figures)) {
+      const { sql, label } =
+        figure.isNamed && !withNames
+          ? { sql: `select coalesce(max(value), 0) as value from (${figure.sql}) named`, label: undefined }
+          : figure;
       const rows = await db.query<Record<string, string>>(sql);
       const gauge = new Gauge({ name, help, registers, labelNames: label ? [label] : [] });
       for (const value of always) gauge.labels(value).set(0);
@@ -117,12 +124,16 @@ export function createMetrics(db: Queryable, problems: () => string[]): Metrics 
     registers,
   });
   // The route is open, so however often it is called the database is asked once a second.
-  const shared = new LRUCache<'figures', string>({ max: 1, ttl: 1000, fetchMethod: () => readFigures(db) });
+  const shared = new LRUCache<'named' | 'unnamed', string>({
+    max: 2,
+    ttl: 1000,
+    fetchMethod: (key) => readFigures(db, key === 'named'),
+  });
   return {
     registry,
-    async render() {
+    async render(withNames) {
       degraded.set(problems().length);
-      return `${await shared.fetch('figures')}\n${await registry.metrics()}`;
+      return `${await shared.fetch(withNames ? 'named' : 'unnamed')}\n${await registry.metrics()}`;
     },
   };
 }

@@ -38,6 +38,12 @@ const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string)
 
 async function admitNew(submission: Submitted, planning: Planning): Promise<Admitted> {
   const { tx, id, name, spec, actor, warn } = submission;
+  const masked = Object.keys(spec.params ?? {}).filter((key) => spec.params?.[key] === MASK);
+  if (masked.length > 0)
+    throw refusal(
+      'invalid',
+      masked.map((key) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' })),
+    );
   const {
     plan,
     secrets: params,
@@ -45,12 +51,6 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
     machines,
     warnings,
   } = await planWorkflow(tx, spec, { id, name }, planning, true);
-  const masked = Object.keys(spec.params ?? {}).filter((key) => spec.params?.[key] === MASK);
-  if (masked.length > 0)
-    throw refusal(
-      'invalid',
-      masked.map((key) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' })),
-    );
   const steps = stepsOf(plan);
   const mayErase = steps.some(({ definition }) => definition.writesDisk);
   const confirmed = spec.reinstall === true || submission.confirmed === true;

@@ -9,6 +9,8 @@ export interface ServerOptions extends Pick<Launch, 'env' | 'prefix'> {
   /** By default a new database. With null the server runs its private cluster. */
   databaseUrl?: string | null;
   dataDir?: string;
+  /** Another version's `ingot`. */
+  program?: string;
   /** More flags for `ingot server`. */
   args?: string[];
   /** Where all three ports listen. */
@@ -24,7 +26,7 @@ const ownLoopback = () => `127.${64 + (process.pid % 64)}.${(process.pid >> 6) %
 export class TestServer {
   process!: Launched;
   /** Another version's, for the next `restart`. */
-  program = INGOT;
+  program: string;
   client!: Client;
   token = '';
   readonly addresses: { api: string; agent: string; boot: string };
@@ -37,6 +39,7 @@ export class TestServer {
     readonly databaseUrl: string | undefined,
     private readonly options: ServerOptions,
   ) {
+    this.program = options.program ?? INGOT;
     const any = `${options.host ?? ownLoopback()}:0`;
     this.addresses = { api: any, agent: any, boot: any };
   }
@@ -125,7 +128,12 @@ export class TestServer {
   launchCli(args: string[], { env, ...options }: Launch = {}) {
     const own = { INGOT_URL: this.url, INGOT_TOKEN: this.token, XDG_STATE_HOME: join(this.directory, 'state') };
     return this.adopt(
-      launch(INGOT, args, { cwd: this.directory, prefix: this.options.prefix, ...options, env: { ...own, ...env } }),
+      launch(this.program, args, {
+        cwd: this.directory,
+        prefix: this.options.prefix,
+        ...options,
+        env: { ...own, ...env },
+      }),
     );
   }
 

@@ -91,7 +91,7 @@ export async function createRestApp(
   });
   await app.register(swaggerUi, { routePrefix: '/api/v1/docs', theme: { title: 'Ingot API' } });
 
-  metricsRoute(app, metrics);
+  metricsRoute(app, db, metrics);
   const open = { tags: ['server'], security: [] };
   serveConsole(app);
   app.get('/api/v1/openapi.json', { schema: { ...open, summary: 'This document' } }, async () => app.swagger());

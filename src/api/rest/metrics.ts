@@ -1,14 +1,18 @@
 import type { FastifyInstance } from 'fastify';
 import { Counter, Histogram, type Registry } from 'prom-client';
+import { authenticate } from '../../access/tokens.ts';
+import type { Queryable } from '../../db/database.ts';
+import { IngotError } from '../../schema/errors.ts';
 
 export interface Metrics {
   /** For what this server copy counts itself. */
   registry: Registry;
-  render(): Promise<string>;
+  /** Without `withNames`, no record's name is in it. */
+  render(withNames: boolean): Promise<string>;
 }
 
 /** Serves /metrics, and counts the requests to the routes that are added after it. */
-export function metricsRoute(app: FastifyInstance, { registry, render }: Metrics): void {
+export function metricsRoute(app: FastifyInstance, db: Queryable, { registry, render }: Metrics): void {
   const requests = new Counter({
     name: 'ingot_http_requests_total',
     help: 'Requests to the API of this copy.',
@@ -26,6 +30,15 @@ export function metricsRoute(app: FastifyInstance, { registry, render }: Metrics
     if (reply.hasHeader('content-length')) durations.observe({ method }, reply.elapsedTime / 1000);
     done();
   });
-  const schema = { tags: ['server'], security: [], summary: 'Counts for Prometheus' };
-  app.get('/metrics', { schema }, async (_, reply) => reply.type(registry.contentType).send(await render()));
+  const schema = { tags: ['server'], security: [], summary: 'Counts for Prometheus. With a token, Networks are named' };
+  const hasToken = (authorization: string): Promise<boolean> =>
+    authenticate(db, authorization).then(Boolean, (error: unknown) => {
+      // The scrape that says that the database is away must not fail for that reason.
+      if (error instanceof IngotError && error.code === 'unavailable') return false;
+      throw error;
+    });
+  app.get('/metrics', { schema }, async ({ headers: { authorization } }, reply) => {
+    const withNames = authorization !== undefined && (await hasToken(authorization));
+    return reply.type(registry.contentType).send(await render(withNames));
+  });
 }
