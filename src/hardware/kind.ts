@@ -11,6 +11,7 @@ import { hasSecret, lacking } from '../secrets/kind.ts';
 import { carriedStatus } from './carried.ts';
 import { claimIdentifiers, holderOf } from './identifiers.ts';
 import { dismissAgentOfLostMacs } from './lost-macs.ts';
+import { bmcPasswordField, hardwareMerging } from './merging.ts';
 
 export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent' | 'power'>;
 export type HardwareRow = Row<HardwareSpec, StoredStatus>;
@@ -30,14 +31,9 @@ async function admit(
   submission: Submission<HardwareSpec, StoredStatus>,
 ): Promise<Admission<HardwareSpec, StoredStatus>> {
   const { tx, existing, exportedStatus = {}, warn } = submission;
-  const kept = (field: 'protected' | 'cordoned'): true | undefined =>
-    (submission.spec[field] ?? existing?.spec[field]) || undefined;
-  const spec = {
-    ...submission.spec,
-    protected: kept('protected'),
-    cordoned: kept('cordoned'),
-    power: submission.spec.power ?? existing?.spec.power,
-  };
+  const spec = { ...submission.spec };
+  spec.protected ||= undefined;
+  spec.cordoned ||= undefined;
 
   const problems = spec.netboot?.virtualMedia ? [...virtualMediaProblems(spec)] : [];
   if (problems.length > 0) throw refusal('invalid', problems);
@@ -46,9 +42,9 @@ async function admit(
   if (typeof spec.bmc?.password === 'object') {
     if (!(await hasSecret(tx, spec.bmc.password))) warn({ field: 'spec.bmc.password', ...lacking(spec.bmc.password) });
   } else if (spec.bmc) {
-    const { password = MASK } = spec.bmc;
+    const { password } = spec.bmc;
     bmcPassword = password === MASK ? existing?.secrets.bmcPassword : password;
-    if (spec.bmc.password && !bmcPassword)
+    if (password && !bmcPassword)
       warn({
         field: 'spec.bmc.password',
         message: 'is masked, and no password is stored',
@@ -131,6 +127,8 @@ export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
       where: async (value) => `status->'heldAt' is ${value === 'true' ? 'not null' : 'null'}`,
     },
   },
+  merging: hardwareMerging,
+  writeOnly: bmcPasswordField,
   admit,
   statuses,
   locate: holderOf,

@@ -3,20 +3,29 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Database, RunAgain, type Transaction } from '../db/database.ts';
 import { sameSecrets } from '../db/sealing.ts';
 import type { ApplyResult } from '../schema/apply.ts';
-import { type ErrorCode, IngotError, type Problem, refusal } from '../schema/errors.ts';
+import { IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { asStored } from '../schema/stored.ts';
-import { diffRecords, outlook } from './changes.ts';
-import { type CheckedDocument, checkDocument, type Expectation } from './documents.ts';
+import { diffRecords, outdatedSecrets, outlook } from './changes.ts';
+import {
+  type CheckedDocument,
+  checkDocument,
+  type Expectation,
+  type NamedDocument,
+  nameDocument,
+} from './documents.ts';
 import { addEvents } from './events.ts';
 import type { FileFormat } from './files/format.ts';
-import { type Origin, place, type SourceDocument } from './files/origin.ts';
+import type { Origin, SourceDocument } from './files/origin.ts';
+import { Findings } from './findings.ts';
 import { type IdempotencyKey, once } from './idempotency.ts';
 import { type Admission, type Kind, ROW_COLUMNS, type Row } from './kind.ts';
+import { loadMemories, type Memory, type MemoryChange, storeMemories } from './memory.ts';
+import { type MergedDocument, type MergeOptions, mergeDocument } from './merge-document.ts';
 import { admitPrivately } from './private.ts';
 import { requireRow } from './store.ts';
 import { unstorableTexts } from './unstorable.ts';
 
-export interface ApplyOptions extends Expectation {
+export interface ApplyOptions extends Expectation, MergeOptions {
   /** Refuse a record that exists (`create`) or one that does not (`update`). */
   only?: 'create' | 'update';
   dryRun?: boolean;
@@ -35,43 +44,6 @@ type Applied = ApplyResult['items'][number];
 class DryRun extends Error {
   constructor(readonly result: ApplyResult) {
     super('dry run');
-  }
-}
-
-/** Gathers what is wrong with a request, so that all of it is told at once. */
-class Findings {
-  readonly problems: Problem[] = [];
-  readonly warnings: Problem[] = [];
-  private readonly codes = new Set<ErrorCode>();
-
-  refuse(code: ErrorCode, problems: Problem[], origin: Origin): void {
-    this.codes.add(code);
-    this.problems.push(...problems.map((problem) => place(problem, origin)));
-  }
-
-  async gather(origin: Origin, work: () => Promise<void>): Promise<void> {
-    try {
-      await work();
-    } catch (error) {
-      // An error with a cause came from PostgreSQL, and has ended the transaction.
-      if (!(error instanceof IngotError) || error.cause) throw error;
-      this.refuse(error.code, error.problems.length > 0 ? error.problems : [{ message: error.message }], origin);
-    }
-  }
-
-  /** `others` is what a dry run says of the documents that are in order. */
-  throwIfAny(others = ''): void {
-    const [first] = this.codes;
-    if (!first) return;
-    // A client asks for a confirmation only when nothing else is wrong.
-    const code = this.codes.has('invalid') ? 'invalid' : this.codes.has('conflict') ? 'conflict' : first;
-    const error = refusal(
-      code,
-      this.problems.toSorted((a, b) => (a.file ?? '').localeCompare(b.file ?? '') || (a.line ?? 0) - (b.line ?? 0)),
-    );
-    if (this.problems.length > 1) error.message += '; nothing was stored';
-    if (others) error.message = `${this.problems.length > 1 ? error.message : '1 problem'}. ${others}`;
-    throw error;
   }
 }
 
@@ -114,20 +86,57 @@ async function write(
   return row;
 }
 
+interface Prepared {
+  document: CheckedDocument;
+  merged: MergedDocument;
+  existing: Row | undefined;
+  memory: Memory | undefined;
+}
+
+/** Locks the records that the documents name, merges each document into its record, and validates the result. */
+async function prepare(
+  tx: Transaction,
+  kind: Kind,
+  documents: NamedDocument[],
+  options: ApplyOptions,
+  findings: Findings,
+): Promise<Prepared[]> {
+  const locked = await tx.query<Row>(
+    `select ${ROW_COLUMNS} from ${kind.table} where name = any($1) order by id for no key update`,
+    [documents.map(({ name }) => name)],
+  );
+  const rows = new Map<string | undefined, Row>(locked.map((row) => [row.name, row]));
+  const memories = await loadMemories(
+    tx,
+    locked.map(({ id }) => id),
+  );
+  const prepared: Prepared[] = [];
+  for (const given of documents) {
+    await findings.gather(given.origin, async () => {
+      const existing = rows.get(given.name);
+      const memory = existing && memories.get(existing.id);
+      const merged = mergeDocument(given, options.only === 'create' ? undefined : existing, memory, options);
+      const { value: document, problems } = checkDocument(given, merged);
+      if (problems) findings.refuse('invalid', problems, merged.origin);
+      for (const warning of merged.warnings) findings.warn(warning, merged.origin);
+      if (document) prepared.push({ document, merged, existing, memory });
+    });
+  }
+  return prepared;
+}
+
 async function applyKind(
   tx: Transaction,
   kind: Kind,
-  documents: CheckedDocument[],
+  documents: NamedDocument[],
   options: ApplyOptions,
   findings: Findings,
 ): Promise<Applied[]> {
   const { noun } = kind.schema;
   const { actor } = options;
-  const locked = await tx.query<Row>(
-    `select ${ROW_COLUMNS} from ${kind.table} where name = any($1) order by id for no key update`,
-    [documents.map(({ name }) => name)],
-  );
-  const rows = new Map(locked.map((row) => [row.name, row]));
+  const prepared = await prepare(tx, kind, documents, options, findings);
+  if (kind.dependent && findings.problems.length > 0) return [];
+  const memories: MemoryChange[] = [];
   const applied: Applied[] = [];
   const afterwards: [Origin, string, () => Promise<void>][] = [];
   const report = ({ name, id, revision }: Row, result: Applied['result'], diff?: Applied['diff']): void => {
@@ -135,17 +144,16 @@ async function applyKind(
     applied.push({ kind: kind.schema.kind, name, id, revision, result, changes, diff });
   };
 
-  for (const document of documents) {
+  for (const { document, merged, existing, memory } of prepared) {
     const { name, spec, status: exportedStatus, origin, revision } = document;
     await findings.gather(origin, async () => {
-      const existing = rows.get(name);
       if (!existing && options.only === 'update') await requireRow(tx, kind, name);
       if (existing && options.only === 'create') {
         const hint = 'Choose another name, or change that one with: ingot apply -f FILE';
         throw refusal('conflict', [{ field: 'metadata.name', message: `${noun} "${name}" exists already`, hint }]);
       }
       const id = existing?.id ?? document.id ?? randomUUID();
-      const warn = (problem: Problem): void => void findings.warnings.push(place(problem, origin));
+      const warn = (problem: Problem): void => findings.warn(problem, origin);
       const admission = await admitPrivately(kind, {
         tx,
         id,
@@ -158,6 +166,8 @@ async function applyKind(
         confirmed: options.confirm,
         warn,
       });
+      const after = merged.memory({ labels: document.labels, spec: admission.spec });
+      if (after) memories.push({ id, before: memory, after });
       if (existing && isUnchanged(existing, document, admission)) return report(existing, 'unchanged');
       if (existing && revision !== undefined && revision !== existing.revision) {
         const message = `${noun} "${name}" is at revision ${existing.revision}, not ${revision}`;
@@ -175,6 +185,9 @@ async function applyKind(
       afterwards.push([origin, row.id, async () => admission.stored?.(row)]);
     });
   }
+  if (!options.dryRun && findings.problems.length === 0) await storeMemories(tx, memories);
+  const outdated = prepared.flatMap(({ document, merged }) => merged.outdated.map((field) => ({ ...document, field })));
+  if (outdated.length > 0) findings.warnings.push({ message: outdatedSecrets(outdated), hint: kind.writeOnly?.hint });
   const changed = applied.filter(({ result }) => result !== 'unchanged');
   await addEvents(
     tx,
@@ -192,30 +205,31 @@ async function applyKind(
     await findings.gather(origin, stored);
     if (findings.problems.length > before) refused.add(id);
   }
-  const flawed = new Set(documents.filter((document) => document.flawed).map(({ name }) => name));
+  const flawed = new Set(prepared.flatMap(({ document }) => (document.flawed ? document.name : [])));
   return applied.filter(({ id, name }) => !refused.has(id) && !flawed.has(name));
 }
 
-function checkAll(
+function nameAll(
   documents: SourceDocument[],
   kinds: Kind[],
   options: ApplyOptions,
   findings: Findings,
-): CheckedDocument[] {
-  const checked = new Map<string, CheckedDocument>();
-  for (const source of documents) {
-    findings.warnings.push(...(source.warnings ?? []).map((warning) => place(warning, source.origin)));
+): NamedDocument[] {
+  const seen = new Set<string>();
+  return documents.flatMap((source) => {
+    for (const warning of source.warnings ?? []) findings.warn(warning, source.origin);
     if (source.problems?.length) findings.refuse('invalid', source.problems, source.origin);
-    if (source.problems?.length || source.value === undefined) continue;
-    const { value, problems } = checkDocument(source, kinds, options);
+    if (source.problems?.length || source.value === undefined) return [];
+    const { value, problems } = nameDocument(source, kinds, options);
     if (problems) findings.refuse('invalid', problems, source.origin);
-    if (!value) continue;
+    if (value?.name === undefined) return value ?? [];
     const key = `${value.kind.schema.noun} "${value.name}"`;
-    if (checked.has(key))
+    const isRepeat = seen.has(key);
+    if (isRepeat)
       findings.refuse('invalid', [{ field: 'metadata.name', message: `${key} is defined twice` }], source.origin);
-    else checked.set(key, value);
-  }
-  return [...checked.values()];
+    seen.add(key);
+    return isRepeat ? [] : value;
+  });
 }
 
 /** The last apply of a `queued` kind. A burst of them would otherwise hold every connection while it waits. */
@@ -238,11 +252,10 @@ export async function applyDocuments(
       records = converted?.documents ?? records;
       items = items.concat(converted?.items ?? []);
     }
-    const checked = checkAll(records, kinds, options, findings);
+    const named = nameAll(records, kinds, options, findings);
     for (const kind of kinds) {
-      const own = checked.filter((document) => document.kind === kind);
-      if (own.length === 0 || (kind.dependent && findings.problems.length > 0)) continue;
-      items = items.concat(await applyKind(tx, kind, own, options, findings));
+      const own = named.filter((document) => document.kind === kind);
+      if (own.length > 0) items = items.concat(await applyKind(tx, kind, own, options, findings));
     }
     findings.throwIfAny(dryRun ? outlook(items) : '');
     await options.inspect?.(tx, items);
@@ -276,9 +289,9 @@ export async function applyInTransaction(
   actor?: string,
 ): Promise<Applied> {
   const findings = new Findings();
-  const options = { kind, only: 'create', generateName: true, actor } as const;
-  const checked = checkAll([{ value: document, origin: { lines: {} } }], [kind], options, findings);
-  const [applied] = await applyKind(tx, kind, checked, options, findings);
+  const options = { kind, only: 'create', generateName: true, unremembered: true, actor } as const;
+  const named = nameAll([{ value: document, origin: { lines: {} } }], [kind], options, findings);
+  const [applied] = await applyKind(tx, kind, named, options, findings);
   findings.throwIfAny();
   return applied as Applied;
 }

@@ -76,14 +76,23 @@ export function diffRecords(kind: string, before: Version | undefined, after: Ve
   ];
 }
 
+const listed = (names: string[]): string =>
+  names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ', ...' : '');
+
+/** One warning for them all, since a site that rotates its passwords has one such field in every record. */
+export function outdatedSecrets(all: { name: string; field: string }[]): string {
+  const unique = (key: 'name' | 'field'): string[] => [...new Set(all.map((each) => each[key]))];
+  const fields = unique('field').map((field) => `spec.${field}`);
+  return `${listed(fields)} of ${listed(unique('name'))} was changed in another way, and is not set back to the file's`;
+}
+
 /** What a refused dry run would have done with its other records. */
 export function outlook(items: ApplyResult['items']): string {
   const clauses = (['created', 'updated', 'unchanged'] as const).flatMap((result) => {
     const names = items.filter((item) => item.result === result).map(({ name }) => name);
-    const listed = names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ', ...' : '');
     return names.length === 0
       ? []
-      : `${names.length} would be ${result}${result === 'unchanged' ? '' : ` (${listed})`}`;
+      : `${names.length} would be ${result}${result === 'unchanged' ? '' : ` (${listed(names)})`}`;
   });
   return clauses.length > 0 ? `Of the other records, ${clauses.join(' and ')}` : '';
 }

@@ -1,12 +1,20 @@
 import type { z } from 'zod';
 import type { Problem } from '../schema/errors.ts';
-import { API_VERSION, documentSchema, type Labels } from '../schema/record.ts';
+import { API_VERSION, documentSchema, type Labels, recordName } from '../schema/record.ts';
 import { closest, didYouMean } from '../schema/suggest.ts';
-import { isMapping, respelt, validate } from '../schema/validate.ts';
+import { isMapping, respelt, type Validated, validate } from '../schema/validate.ts';
 import type { Origin, SourceDocument } from './files/origin.ts';
 import type { Kind } from './kind.ts';
 
-/** A document that has passed its kind's schema. */
+/** A document of a known kind, otherwise unchecked. */
+export interface NamedDocument extends SourceDocument {
+  value: Record<string, unknown>;
+  kind: Kind;
+  /** Undefined if it has no valid name, which its schema will say. */
+  name: string | undefined;
+}
+
+/** A whole record that has passed its kind's schema. */
 export interface CheckedDocument {
   kind: Kind;
   id: string | undefined;
@@ -67,24 +75,35 @@ function withImpliedFields(value: Record<string, unknown>, kind: Kind, expected:
   return { apiVersion: API_VERSION, kind: kind.schema.kind, ...value, metadata: { ...metadata, name } };
 }
 
-/** With problems there is still a value if they are all unknown fields, so that those hide no other problem. */
-export function checkDocument(
-  { value, origin, id }: SourceDocument,
-  kinds: Kind[],
-  expected: Expectation,
-): { value?: CheckedDocument; problems?: Problem[] } {
-  if (!isMapping(value))
+/** Finds out which record a document is about. */
+export function nameDocument(document: SourceDocument, kinds: Kind[], expected: Expectation): Validated<NamedDocument> {
+  if (!isMapping(document.value))
     return { problems: [{ message: 'a record must be a mapping with apiVersion, kind, metadata and spec' }] };
-  const kind = kindOf(value, kinds, expected.kind);
+  const kind = kindOf(document.value, kinds, expected.kind);
   if ('message' in kind) return { problems: [kind] };
-  const [schema, given] = [schemaOf(kind), withImpliedFields(value, kind, expected)];
-  const { problems, value: document = schema.safeParse(respelt(schema, given)).data } = validate(schema, given);
-  if (!document) return { problems };
-  const { name, labels, revision } = document.metadata;
-  if (expected.name !== undefined && name !== expected.name) {
-    const message = `is "${name}", but "${expected.name}" is being updated`;
-    return { problems: [...(problems ?? []), { field: 'metadata.name', message }] };
+  const value = withImpliedFields(document.value, kind, expected);
+  const name = recordName.safeParse(isMapping(value.metadata) ? value.metadata.name : undefined).data;
+  if (name !== undefined && name !== (expected.name ?? name))
+    return { problems: [{ field: 'metadata.name', message: `is "${name}", but "${expected.name}" is being updated` }] };
+  return { value: { ...document, value, kind, name } };
+}
+
+/**
+ * Validates `merged`, the whole record that a document leads to. With problems there is still a value if they are all
+ * unknown fields, so that those hide no other problem.
+ */
+export function checkDocument(
+  { kind, id, value: given }: NamedDocument,
+  { value: merged, origin }: Pick<NamedDocument, 'value' | 'origin'>,
+): { value?: CheckedDocument; problems?: Problem[] } {
+  const schema = schemaOf(kind);
+  const { problems, value: document = schema.safeParse(respelt(schema, merged)).data } = validate(schema, merged);
+  if (!document) {
+    const hint = 'The stored record has fields that the file does not name. Remove those in the way with null';
+    const isSoundAlone = schema.safeParse(given).success;
+    return { problems: problems?.map((problem) => (isSoundAlone ? { ...problem, hint } : problem)) };
   }
+  const { name, labels, revision } = document.metadata;
   return {
     problems,
     value: {

@@ -2,6 +2,8 @@ import type { Queryable, Transaction } from '../db/database.ts';
 import type { Problem } from '../schema/errors.ts';
 import type { Deletion, KindSchema, Labels } from '../schema/record.ts';
 import type { Origin } from './files/origin.ts';
+import type { MergeRules } from './merge.ts';
+import type { WriteOnlyFields } from './write-only.ts';
 
 /** The columns that every kind's table has. `Stored` is the part of the status that is not derived. */
 export interface Row<Spec = unknown, Stored = unknown> {
@@ -18,7 +20,7 @@ export interface Row<Spec = unknown, Stored = unknown> {
 
 export const ROW_COLUMNS = 'id, name, labels, revision, spec, status, secrets, created_at, updated_at';
 
-/** A document that has passed its schema and is about to be stored. */
+/** A document that has been merged into its stored record, has passed its schema, and is about to be stored. */
 export interface Submission<Spec, Stored> {
   tx: Transaction;
   id: string;
@@ -68,6 +70,9 @@ export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   /** Lists newest first, by the table's `seq` column, instead of by name. */
   newestFirst?: boolean;
   filters?: Record<string, Filter>;
+  /** How a document's spec merges into the stored one. By default a spec is a single value. */
+  merging?: MergeRules;
+  writeOnly?: WriteOnlyFields;
   /** The name for a record that is created without one. */
   generateName?(spec: Spec): string;
   admit(submission: Submission<Spec, Stored>): Promise<Admission<Spec, Stored>>;

@@ -136,6 +136,11 @@ test("--map names odd columns, and a chassis's serial never chooses a disk", () 
   expect(read(text, { map: ['Uplink=mca'] }).problems).toEqual([expect.stringContaining('Did you mean "mac"')]);
 });
 
+test('case does not count in the heading of a label', () => {
+  for (const heading of ['LABEL.Description', 'label.description', 'Label: DESCRIPTION'])
+    expect(read(`mac,${heading}\n525400120001,x`).records[0].metadata.labels).toEqual({ description: 'x' });
+});
+
 test('a damaged file is read or refused, and never crashes the reader', () => {
   const damage = fc.array(fc.tuple(fc.nat(), fc.constantFrom(...Buffer.from('",;\n\r\0\xff=9', 'latin1'))), {
     maxLength: 4,
@@ -190,6 +195,13 @@ describe('on a server', () => {
       'Hardware node-01 unchanged (dry run)\nHardware node-02 updated (dry run)\n' +
         '  ~ spec.interfaces[0].address: 192.0.2.12/24 -> 192.0.2.42/24\n',
     );
+  });
+
+  test('one bad cell is one problem, though a VLAN gives its value to two interfaces', async () => {
+    const problemsOf = async (cells: string) =>
+      (await applyFiles(server(), { 'm.csv': `MAC,VLAN,MTU\n525400120021,${cells}` })).problems;
+    expect(await problemsOf('30,90000')).toEqual(['m.csv:2: MTU: must be a whole number from 68 to 65535']);
+    expect(await problemsOf('5000,1500')).toEqual(['m.csv:2: VLAN: must be a whole number from 1 to 4094']);
   });
 
   test("an address with no netmask takes its Network's, and a VLAN becomes an interface", async () => {

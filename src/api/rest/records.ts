@@ -113,7 +113,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
       ...uncheckedBody,
       schema: { tags, summary: `Create a ${noun} record`, body, response: { 201: written, default: errorSchema } },
     },
-    (request, reply) => writeOne(request, reply, { only: 'create', generateName: true }),
+    (request, reply) => writeOne(request, reply, { only: 'create', generateName: true, unremembered: true }),
   );
 
   api.get(
@@ -147,7 +147,10 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
       },
     },
     async (request, reply) =>
-      writeOne(request, reply, { name: (await findRow(db, kind, request.params.name))?.name ?? request.params.name }),
+      writeOne(request, reply, {
+        replace: true,
+        name: (await findRow(db, kind, request.params.name))?.name ?? request.params.name,
+      }),
   );
 
   api.delete(

@@ -76,7 +76,7 @@ export function parseMap(pairs: string[] = []): ColumnMap {
 
 function fieldOf(heading: string, map: ColumnMap): Field | undefined {
   const word = squash(heading);
-  const label = /^label[.: ]\s*(\S+)$/i.exec(heading)?.[1];
+  const label = /^label[.: ]\s*(\S+)$/i.exec(heading)?.[1]?.toLowerCase();
   return (
     (map.get(word)?.field ??
       (label && fieldNamed(`label.${label}`)) ??
@@ -109,6 +109,16 @@ export function findHeader({ rows }: Table, map: ColumnMap): Header | undefined 
   });
   return bestOf(candidates, (header) => header);
 }
+
+const STATUS_HEADINGS = ['phase', 'power', 'workflow'];
+
+/** Whether a column tells a machine's status, which no file can set. */
+export const isStatusColumn = ({ heading, field }: Column): boolean =>
+  !field && STATUS_HEADINGS.includes(squash(heading));
+
+/** Whether these are the columns of `hardware list -o csv`. */
+export const isListing = (columns: Column[]): boolean =>
+  columns.filter(isStatusColumn).length === STATUS_HEADINGS.length;
 
 export const hasMac = ({ columns }: Header): boolean => columns.some(({ field }) => field === 'mac');
 

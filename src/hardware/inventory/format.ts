@@ -5,7 +5,19 @@ import type { SourceDocument } from '../../records/files/origin.ts';
 import { isIpv6, normalizeMac, normalizePrefixed } from '../../schema/addresses.ts';
 import { type IngotError, type Problem, refusal } from '../../schema/errors.ts';
 import type { Hardware } from '../../schema/hardware.ts';
-import { bestOf, type ColumnMap, findHeader, type Header, hasMac, LISTS, parseMap, squash } from './columns.ts';
+import {
+  bestOf,
+  type Column,
+  type ColumnMap,
+  findHeader,
+  type Header,
+  hasMac,
+  isListing,
+  isStatusColumn,
+  LISTS,
+  parseMap,
+  squash,
+} from './columns.ts';
 import { decodeTable, readCsv, SEPARATORS } from './csv.ts';
 import { readRow } from './row.ts';
 import type { Table, TableRow } from './table.ts';
@@ -51,8 +63,11 @@ function reviewHeader({ columns }: Header, rows: TableRow[]): Pick<SourceDocumen
       },
     ];
   });
-  const unused = columns.flatMap(({ field, heading }, index) =>
-    !field && rows.some(({ cells }) => cells[index]?.text.trim()) ? `"${heading || `column ${index + 1}`}"` : [],
+  const isUnknown = (column: Column): boolean => !column.field && !(isListing(columns) && isStatusColumn(column));
+  const unused = columns.flatMap((column, index) =>
+    isUnknown(column) && rows.some(({ cells }) => cells[index]?.text.trim())
+      ? `"${column.heading || `column ${index + 1}`}"`
+      : [],
   );
   const hint = "To use one, add --map 'COLUMN=FIELD' or --map 'COLUMN=label.KEY'";
   return { problems, warnings: unused.length > 0 ? [{ message: `not imported: ${unused.join(', ')}`, hint }] : [] };
@@ -81,13 +96,19 @@ function readTable(
     .map(({ heading }) => squash(heading))
     .filter(Boolean)
     .join();
+  const sheet = {
+    columns: header.columns,
+    file,
+    isGuessed: table.isGuessed ?? false,
+    isListing: isListing(header.columns),
+  };
   const documents = rows.flatMap((row): SourceDocument[] => {
     const texts = row.cells.map(({ text }) => text.trim()).filter(Boolean);
     const isEmpty = texts.every((text) => /^[-=:`\s]*$/.test(text));
     if (isEmpty || texts.map(squash).filter(Boolean).join() === headings) return [];
     if (/^#(\s|[a-z][^!?/]*$)/i.test(row.cells[0]?.text ?? '') || isRemark(texts))
       return [{ ...at(row.line), warnings: [{ message: 'this row is a remark, not a machine, and is not imported' }] }];
-    const { unique, ...document } = readRow(header.columns, row, file, table.isGuessed ?? false);
+    const { unique, ...document } = readRow(sheet, row);
     for (const [field, value] of unique) {
       const earlier = seen.get(value);
       if (earlier) document.problems.push({ field, message: `${value} is also in ${earlier}` });
@@ -132,7 +153,7 @@ async function completeAddresses(tx: Transaction, documents: SourceDocument[]): 
     const nic =
       document.headings &&
       (document.value as Hardware).spec.interfaces.find(({ address }) => address && !address.includes('/'));
-    return nic && !document.problems?.length ? { document, nic } : [];
+    return nic && !document.problems?.length ? nic : [];
   });
   if (bare.length === 0) return;
   const stored = await tx.query<{ cidr: string }>("select spec->>'cidr' as cidr from networks");
@@ -140,19 +161,12 @@ async function completeAddresses(tx: Transaction, documents: SourceDocument[]): 
   const cidrs = [...given.map(({ spec }) => String(spec?.cidr)), ...stored.map(({ cidr }) => cidr)].flatMap(
     (cidr) => normalizePrefixed(cidr) ?? [],
   );
-  for (const { document, nic } of bare) {
+  for (const nic of bare) {
     const address = nic.address as string;
     const cidr = cidrs.find(
       (each) => isIpv6(each) === isIpv6(address) && ipaddr.parse(address).match(ipaddr.parseCIDR(each)),
     );
     if (cidr) nic.address = `${address}/${cidr.split('/')[1]}`;
-    else
-      document.problems = [
-        {
-          message: `${address} has no netmask, and is in no Network`,
-          hint: 'Give it a netmask column, write it as ADDRESS/24, or apply its Network first',
-        },
-      ];
   }
 }
 
