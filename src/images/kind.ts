@@ -2,6 +2,7 @@ import type { Queryable } from '../db/database.ts';
 import type { Kind, Row } from '../records/kind.ts';
 import { IngotError } from '../schema/errors.ts';
 import { type ImageSpec, type ImageStatus, type ImageSummary, imageSchema } from '../schema/image.ts';
+import { imageMerging } from './merging.ts';
 import { hidePasswords, sourceKey } from './source.ts';
 
 export type ImportStatus = Pick<ImageStatus, 'state' | 'message' | 'progress'>;
@@ -19,6 +20,7 @@ async function holdsSource(db: Queryable, id: string, spec: ImageSpec): Promise<
 export const imageKind: Kind<ImageSpec, ImageStatus, ImportStatus> = {
   schema: imageSchema,
   table: 'images',
+  merging: imageMerging,
 
   async admit({ tx, id, name, spec: given, existing }) {
     const { spec, secrets } = hidePasswords(given, existing);

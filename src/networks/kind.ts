@@ -3,6 +3,7 @@ import type { Admission, Kind, Row, Submission } from '../records/kind.ts';
 import { refusal } from '../schema/errors.ts';
 import { type NetworkSpec, type NetworkStatus, networkSchema } from '../schema/network.ts';
 import { machinesInTheWay, NETWORKS_LOCK } from './interfaces/admission.ts';
+import { networkMerging } from './merging.ts';
 import { poolUse, resizePool } from './pool.ts';
 import { freshReports, NOT_TAKEN_UP } from './reports.ts';
 import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
@@ -52,6 +53,7 @@ export async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise
 export const networkKind: Kind<NetworkSpec, NetworkStatus> = {
   schema: networkSchema,
   table: 'networks',
+  merging: networkMerging,
   admit,
   async statuses(db, rows) {
     const statuses: NetworkStatus[] = [];

@@ -4,6 +4,7 @@ import { findRow } from '../records/store.ts';
 import { IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { MASK } from '../schema/record.ts';
 import { type SecretReference, type SecretSpec, type SecretStatus, secretSchema } from '../schema/secret.ts';
+import { secretMerging, secretValues } from './merging.ts';
 
 // A prefix keeps users' keys apart from the names that mean something in a `secrets` column.
 const slot = (key: string): string => `data.${key}`;
@@ -11,6 +12,8 @@ const slot = (key: string): string => `data.${key}`;
 export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
   schema: secretSchema,
   table: 'secrets',
+  merging: secretMerging,
+  writeOnly: secretValues,
 
   async admit({ spec, existing, warn }) {
     const entries = Object.entries(spec.data);

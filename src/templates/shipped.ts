@@ -50,9 +50,9 @@ async function storeShipped(db: Database, file: string): Promise<void> {
 
   const documents = readFiles([{ name: `templates/${file}`, data: await readFile(packagePath('templates', file)) }]);
   // With the revision, an edit that comes in between is a conflict and stays.
-  for (const { value } of documents)
-    Object.assign(Object(value).metadata, { revision: row?.revision, labels: row?.labels });
+  for (const { value } of documents) Object.assign(Object(value).metadata, { revision: row?.revision });
   await applyDocuments(db, [templateKind], documents, {
+    unremembered: true,
     only: row ? 'update' : 'create',
     async inspect(tx) {
       const stored = (await findRow(tx, templateKind, name)) as TemplateRow;

@@ -9,6 +9,7 @@ import { type IngotError, refusal } from '../../schema/errors.ts';
 import { parse } from '../../schema/validate.ts';
 import { groupKind, lockPlacement } from '../groups.ts';
 import { imported, isSame, type Workshop } from '../jobs.ts';
+import { workMerging } from '../merging.ts';
 import { holdNeeds, needsOf } from '../needs.ts';
 import { checkSelector } from '../selection.ts';
 import { checkWork, lostSecrets, secretParams } from '../work.ts';
@@ -108,6 +109,7 @@ async function admit(submission: Submitted, workshop: Workshop): Promise<Admissi
 export function claimKind(workshop: Workshop): ClaimKind {
   return {
     ...claimTable,
+    merging: workMerging,
     dependent: true,
     queued: true,
     filters: { state: oneOf('state', claimStates) },

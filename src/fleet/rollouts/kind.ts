@@ -17,6 +17,7 @@ import { isMapping, parse } from '../../schema/validate.ts';
 import { templateKind } from '../../templates/kind.ts';
 import { claimTable } from '../claims/status.ts';
 import { imported, isSame, type Workshop } from '../jobs.ts';
+import { workMerging } from '../merging.ts';
 import { lostSecrets, secretNames, secretParams } from '../work.ts';
 import {
   advanceApproved,
@@ -155,6 +156,7 @@ async function admitAgain(
 export function rolloutKind(workshop: Workshop): RolloutKind {
   return {
     ...rolloutTable,
+    merging: workMerging,
     dependent: true,
     filters: { state: oneOf('state', rolloutStates) },
     statuses: observeRollouts,
