@@ -6,7 +6,7 @@ import type { HardwareRow } from '../hardware/kind.ts';
 import { afterMove, type Move } from '../hardware/moves.ts';
 import type { Role } from '../schema/access.ts';
 import { isIpv6 } from '../schema/addresses.ts';
-import { bmcSchema, parseBmcAddress } from '../schema/bmc.ts';
+import { bmcSchema, choosesBoot, parseBmcAddress } from '../schema/bmc.ts';
 import { type Problem, refusal } from '../schema/errors.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
 import type { SetBmcOptions } from '../schema/power.ts';
@@ -23,7 +23,7 @@ function reportedAddress({ name, status }: HardwareRow): string {
 
 /** The operator's word is newer than the inventory, which would otherwise keep the old address from another machine. */
 function withoutOldReport({ status: { inventory } }: HardwareRow, address: string | undefined): Move['status'] {
-  const host = address && parseBmcAddress(address)?.host;
+  const host = address && choosesBoot({ address }) && parseBmcAddress(address)?.host;
   if (!host || !inventory?.bmc || canonicalHost(host) === canonicalHost(inventory.bmc.address)) return undefined;
   return { inventory: { ...inventory, bmc: undefined } };
 }

@@ -40,6 +40,11 @@ async function report(command: Command, client: Client, workflow: Workflow, head
   else console.error(printable(`${name}: ${workflow.status.message}\nFollow it with: ingot workflow wait ${name}`));
 }
 
+/** The lines of a request that this command made up would mean nothing to its user. */
+function dropOwnLines(problems: Problem[] = []): void {
+  for (const problem of problems) if (!problem.file) problem.line = undefined;
+}
+
 async function create(options: CreateOptions, command: Command): Promise<void> {
   const { template, name, label, timeout, startTimeout, idempotencyKey } = options;
   const client = connect();
@@ -58,12 +63,11 @@ async function create(options: CreateOptions, command: Command): Promise<void> {
         body: { metadata, spec: { ...spec, reinstall } },
       })
       .catch((error: unknown) => {
-        // Lines and fields of a request that this command made up would mean nothing to its user.
-        if (error instanceof IngotError)
-          for (const problem of error.problems) if (!problem.file) problem.line = undefined;
+        if (error instanceof IngotError) dropOwnLines(error.problems);
         throw error;
       }),
   );
+  dropOwnLines(warnings);
   printWarnings(warnings);
   await report(command, client, workflow, `Created Workflow:  ${workflow.metadata.id}`);
 }
