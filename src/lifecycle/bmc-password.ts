@@ -8,6 +8,7 @@ import type { Role } from '../schema/access.ts';
 import type { BmcCheck } from '../schema/bmc.ts';
 import { MASK } from '../schema/record.ts';
 import { checkBmc } from './power/operator.ts';
+import { lockLoginSharers } from './shared-login.ts';
 import { applyVerb } from './targets.ts';
 
 /** 16 characters of all four classes, with no two alike in a row, as the strictest BMCs want. */
@@ -49,8 +50,9 @@ export async function changeBmcPassword(
 ): Promise<BmcCheck> {
   const check = await setBmcPassword(bmcs, machine, password);
   if (check.result !== 'ok') return check;
-  await db.transaction((tx) =>
-    applyVerb(tx, (row) => storedPassword(row, password), { hardware: [machine.id] }, caller),
-  );
+  await db.transaction(async (tx) => {
+    const hardware = [machine, ...(await lockLoginSharers(tx, machine))].map(({ id }) => id);
+    await applyVerb(tx, (row) => storedPassword(row, password), { hardware }, caller);
+  });
   return { ...check, message: 'the new password works, and is stored' };
 }

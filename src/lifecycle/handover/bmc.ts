@@ -7,6 +7,7 @@ import { IngotError, messageOf } from '../../schema/errors.ts';
 import { every } from '../../system/every.ts';
 import type { Log } from '../../system/log.ts';
 import { newBmcPassword, setBmcPassword, storedPassword } from '../bmc-password.ts';
+import { lockLoginSharers } from '../shared-login.ts';
 import { quarantined } from '../wipe-results.ts';
 import { compact, resumedWipe } from './owner-changes.ts';
 
@@ -56,6 +57,7 @@ async function succeeded(tx: Transaction, row: HardwareRow, password: string): P
     status: { ownerChanges, ...resumedWipe(row.status) },
   };
   await storeMove(tx, row, move);
+  for (const other of await lockLoginSharers(tx, row)) await storeMove(tx, other, storedPassword(other, password));
 }
 
 async function failed(tx: Transaction, row: HardwareRow, check: BmcCheck, pauseMs: number): Promise<void> {
