@@ -79,7 +79,10 @@ describe('hardware', () => {
     expect(result.results).toEqual(['Hardware cp-01 created', 'Hardware wk-01 created', 'Template cluster created']);
     expect(result.warnings).toEqual([
       expect.stringContaining('TinkerbellDatacenterConfig means nothing'),
-      ...[2, 3].map((line) => `hardware.csv:${line}: firmware: is not given, so UEFI is assumed, as EKS Anywhere does`),
+      ...[2, 3].map(
+        (line) =>
+          `hardware.csv:${line}: firmware: is not given, so UEFI is assumed for a new machine, as in EKS Anywhere`,
+      ),
     ]);
     expect(await evaluate('cp-01', '{{ (index .Hardware.Interfaces 0).DHCP.UEFI }}')).toBe('true');
     const { tasks } = await server().ok('POST', '/templates/cluster/render', { hardware: 'wk-01' });
@@ -142,9 +145,9 @@ describe('hardware', () => {
     const machine = (namespace: string, host: string) =>
       resource('Machine', '', { connection: { host } }, { metadata: { name: 'shared', namespace } });
     const spec = { bmcRef: { name: 'shared' }, interfaces: [{ dhcp: { mac: newMac() } }] };
-    await apply({ h: resource('Hardware', 'nowhere', spec), m: machine('a', '127.0.9.1') });
+    await apply({ h: resource('Hardware', 'nowhere', spec), m: machine('a', '127.0.9.3') });
     expect((await apply({ m: machine('b', '127.0.9.2') })).results).toEqual(['Machine shared created']);
-    expect((await get('/hardware/nowhere')).spec.bmc.address).toBe('ipmi://127.0.9.1');
+    expect((await get('/hardware/nowhere')).spec.bmc.address).toBe('ipmi://127.0.9.3');
   });
 
   test.each([
@@ -156,6 +159,7 @@ describe('hardware', () => {
     [2, 1, 0],
   ])('Hardware, Machine and Secret find each other when applied as %i, %i, %i', async (...order) => {
     const name = `bmc-${order.join('')}`;
+    const host = `127.0.10.${Number(order.join(''))}`;
     const secret = (password: string) => ({
       apiVersion: 'v1',
       kind: 'Secret',
@@ -165,13 +169,13 @@ describe('hardware', () => {
     const documents = [
       resource('Hardware', name, { bmcRef: { kind: 'Machine', name }, interfaces: [{ dhcp: { mac: newMac() } }] }),
       resource('Machine', name, {
-        connection: { host: '127.0.9.9', port: 6230, authSecretRef: { name, namespace: 'metal' } },
+        connection: { host, port: 6230, authSecretRef: { name, namespace: 'metal' } },
       }),
       secret('first'),
     ];
     for (const index of order) expect((await apply({ f: documents[index] })).problems).toEqual([]);
     expect((await get(`/hardware/${name}`)).spec.bmc).toMatchObject({
-      address: 'ipmi://127.0.9.9:6230',
+      address: `ipmi://${host}:6230`,
       username: 'admin',
       password: '********',
     });

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Transaction } from '../../db/database.ts';
 import { sameSecrets } from '../../db/sealing.ts';
@@ -8,14 +7,14 @@ import type { SourceDocument } from '../../records/files/origin.ts';
 import { formatEndpoint, isIpv6, normalizeIp } from '../../schema/addresses.ts';
 import type { ApplyResult } from '../../schema/apply.ts';
 import { parseBmcAddress } from '../../schema/bmc.ts';
+import type { Change } from '../../schema/change.ts';
 import type { Problem } from '../../schema/errors.ts';
 import type { HardwareSpec } from '../../schema/hardware.ts';
-import { API_VERSION } from '../../schema/record.ts';
-import { asStored } from '../../schema/stored.ts';
+import { API_VERSION, MASK } from '../../schema/record.ts';
 import { validate } from '../../schema/validate.ts';
 import type { Resource } from '../hardware/resource.ts';
 import { assumed, unhonoured, unknownIn } from '../warnings.ts';
-import { objectMeta, remark } from './resource.ts';
+import { objectMeta, remark, SOURCE } from './resource.ts';
 
 const port = integer(0, 65535).nullish();
 const machine = z.looseObject({
@@ -158,9 +157,18 @@ function readSecret(value: unknown): ReturnType<typeof readMachine> {
   };
 }
 
+function changesOf(before: object = {}, after: object = {}): Change[] {
+  return Object.keys({ ...before, ...after })
+    .map((field) => ({ field, old: Reflect.get(before, field), new: Reflect.get(after, field) }))
+    .filter((change) => change.old !== change.new);
+}
+
 /** The Machines and Secrets that have been applied so far, which together give Hardware its `bmc`. */
 export class BmcParts {
   readonly items: ApplyResult['items'] = [];
+
+  /** Those that this request has stored, as they were before it. */
+  private readonly earlier = new Map<string, Part | undefined>();
 
   constructor(private readonly tx: Transaction) {}
 
@@ -173,7 +181,10 @@ export class BmcParts {
       'select data, secrets from tinkerbell_bmc_parts where (kind, name, namespace) = ($1, $2, $3)',
       key,
     );
-    const isSame = before && isDeepStrictEqual(before.data, asStored(data)) && sameSecrets(before.secrets, secrets);
+    if (!this.earlier.has(String(key))) this.earlier.set(String(key), before);
+    const diff: Change[] = changesOf(before?.data, data);
+    if (kind === 'Secret' && !(before && sameSecrets(before.secrets, secrets)))
+      diff.push({ field: 'password', old: before && MASK, new: MASK });
     await this.tx.query(
       `insert into tinkerbell_bmc_parts (kind, name, namespace, data, secrets) values ($1, $2, $3, $4, $5)
        on conflict (kind, name, namespace) do update set (data, secrets, updated_at) = (excluded.data, excluded.secrets, now())`,
@@ -184,27 +195,38 @@ export class BmcParts {
       name,
       id: `${namespace}/${name}`,
       revision: 1,
-      result: isSame ? 'unchanged' : before ? 'updated' : 'created',
+      result: !before ? 'created' : diff.length > 0 ? 'updated' : 'unchanged',
+      diff: diff.length > 0 ? diff : undefined,
     });
     return remark(source, findings);
   }
 
   /** A file that names no namespace fits any, as it would under `kubectl -n`, as long as only one has the name. */
-  private async find(kind: Part['kind'], name: string, namespace: string): Promise<Part | undefined> {
+  private async find(
+    kind: Part['kind'],
+    name: string,
+    namespace: string,
+    asBefore: boolean,
+  ): Promise<Part | undefined> {
     const [first, rival] = await this.tx.query<Part>(
       `select * from tinkerbell_bmc_parts where kind = $1 and name = $2 and ($3 = '' or namespace in ($3, ''))
        order by namespace = $3 desc limit 2`,
       [kind, name, namespace],
     );
-    return rival && first?.namespace !== namespace ? undefined : first;
+    if (rival && first?.namespace !== namespace) return undefined;
+    const key = String([kind, name, first?.namespace]);
+    return asBefore && this.earlier.has(key) ? this.earlier.get(key) : first;
   }
 
-  async resolve({ metadata, spec }: Resource): Promise<{ bmc?: HardwareSpec['bmc']; waitsFor?: string }> {
+  async resolve(
+    { metadata, spec }: Resource,
+    asBefore = false,
+  ): Promise<{ bmc?: HardwareSpec['bmc']; waitsFor?: string }> {
     const name = String(spec.bmcRef?.name);
     const { data: { address, cipherSuite, secret: secretName, secretNamespace = '' } = {} } =
-      (await this.find('Machine', name, metadata?.namespace ?? '')) ?? {};
+      (await this.find('Machine', name, metadata?.namespace ?? '', asBefore)) ?? {};
     if (!address) return { waitsFor: `the Machine ${name}` };
-    const found = secretName ? await this.find('Secret', secretName, secretNamespace) : undefined;
+    const found = secretName ? await this.find('Secret', secretName, secretNamespace, asBefore) : undefined;
     if (secretName && !found) return { waitsFor: `the Secret ${secretName}` };
     return {
       bmc: {
@@ -216,27 +238,35 @@ export class BmcParts {
     };
   }
 
-  /** The stored Hardware whose BMC the parts of this request have changed, to be applied again. */
+  /** The stored Hardware whose BMC the parts of this request have changed. Each document names those changes alone. */
   async dependents(except: Set<unknown>): Promise<SourceDocument[]> {
     const changed = (kind: string): string[] =>
       this.items.filter((item) => item.kind === kind && item.result !== 'unchanged').map(({ name }) => name);
     if (this.items.length === 0) return [];
     const rows = await this.tx.query<HardwareRow>(
-      `select name, labels, spec from hardware where spec #>> '{tinkerbell,spec,bmcRef,name}' in (
+      `select name, spec from hardware where spec #>> '{tinkerbell,spec,bmcRef,name}' in (
          select name from tinkerbell_bmc_parts where kind = 'Machine' and (name = any($1) or data->>'secret' = any($2)))
        order by id for no key update`,
       [changed('Machine'), changed('Secret')],
     );
     const documents: SourceDocument[] = [];
-    for (const { name, labels, spec } of rows.filter((row) => !except.has(row.name))) {
-      const { bmc } = await this.resolve(spec.tinkerbell as unknown as Resource);
-      const value = {
-        apiVersion: API_VERSION,
-        kind: 'Hardware',
-        metadata: { name, labels },
-        spec: { ...spec, bmc: { ...spec.bmc, ...bmc } },
-      };
-      if (bmc) documents.push({ value, origin: { file: `hardware ${name}`, lines: {} } });
+    for (const { name, spec } of rows.filter((row) => !except.has(row.name))) {
+      const resource = spec.tinkerbell as unknown as Resource;
+      const { bmc } = await this.resolve(resource);
+      const { bmc: before } = spec.bmc ? await this.resolve(resource, true) : {};
+      const changes = bmc ? changesOf(before, bmc).map((change) => [change.field, change.new ?? null]) : [];
+      if (changes.length === 0) continue;
+      documents.push({
+        value: {
+          apiVersion: API_VERSION,
+          kind: 'Hardware',
+          metadata: { name },
+          spec: { bmc: Object.fromEntries(changes) },
+        },
+        origin: { file: `hardware ${name}`, lines: {} },
+        source: SOURCE,
+        partial: true,
+      });
     }
     return documents;
   }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Queryable } from '../../db/database.ts';
 import { squash } from '../../hardware/inventory/columns.ts';
-import { type HardwareRow, hardwareKind } from '../../hardware/kind.ts';
+import { hardwareKind } from '../../hardware/kind.ts';
 import { place, type SourceDocument } from '../../records/files/origin.ts';
 import { findRow, isUuid } from '../../records/store.ts';
 import type { Problem } from '../../schema/errors.ts';
@@ -17,7 +17,7 @@ import { assumed } from '../warnings.ts';
 import type { BmcParts } from './bmc.ts';
 import { netbootSwitch, type Sign, statedUse } from './in-use.ts';
 import { legacySpec } from './legacy.ts';
-import { convertedOrigin, isExported, objectMeta, remark } from './resource.ts';
+import { convertedOrigin, isExported, objectMeta, remark, SOURCE } from './resource.ts';
 
 interface Imported {
   name: string;
@@ -42,12 +42,18 @@ function record(
     ours,
     fieldOf(theirs),
   ]);
-  spec.tinkerbell = asStored({ ...resource });
+  // The document names only what the file does. A host name that is the record's name is not stored.
+  Object.assign(spec, {
+    arch: fields['spec.arch'] && spec.arch,
+    hostname: fields['spec.hostname'] && (spec.hostname ?? null),
+    tinkerbell: asStored({ ...resource }),
+  });
   const stated = statedUse(resource, labels);
   const field = stated ?? netbootSwitch(resource);
   if (field) signs.push({ hardware: name, place: inFile({ field, message: '' }), isWeak: isDraft && !stated });
   return {
     spec,
+    source: SOURCE,
     value: { apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec },
     origin: convertedOrigin(source.origin, Object.fromEntries(sources)),
     problems: (complaints.problems.length > 0 ? complaints.problems : problems).map(inFile),
@@ -94,7 +100,8 @@ export async function convertHardware(
   }
   if (resource.spec.bmcRef?.name) {
     const { bmc, waitsFor } = await parts.resolve(resource);
-    spec.bmc = bmc ? { ...existing?.spec.bmc, ...bmc } : existing?.spec.bmc;
+    // While a part is missing, a BMC that the file gave before must not count as taken out.
+    spec.bmc = bmc ?? existing?.spec.bmc;
     if (waitsFor)
       document.warnings?.push(
         place(
@@ -131,8 +138,8 @@ export async function convertLegacy(
 
   const hostname =
     spec.interfaces?.find(({ dhcp }) => dhcp?.hostname)?.dhcp?.hostname ?? spec.metadata?.instance?.hostname ?? '';
-  const [existing] = await db.query<HardwareRow>(
-    "select name, labels, spec from hardware where id = $1 or spec #>> '{tinkerbell,spec,agentID}' = $2",
+  const [existing] = await db.query<{ name: string }>(
+    "select name from hardware where id = $1 or spec #>> '{tinkerbell,spec,agentID}' = $2",
     [id, id],
   );
   const isFree =
@@ -140,14 +147,8 @@ export async function convertLegacy(
   const name = existing?.name ?? (isFree ? hostname : id);
   if (names.has(id)) return remark(source, { problems: [{ field: 'id', message: `${id} is defined twice` }] });
   names.add(name).add(id);
-  // The format has neither labels nor a BMC, so those that were added here stay.
-  const converted = record(
-    source,
-    { name, labels: existing?.labels, resource: { spec }, complaints, fieldOf, isDraft: false },
-    signs,
-  );
+  const converted = record(source, { name, resource: { spec }, complaints, fieldOf, isDraft: false }, signs);
   converted.warnings?.push(...warnings.map((warning) => place(warning, source.origin)));
-  converted.spec.bmc = existing?.spec.bmc;
   return { ...converted, id };
 }
 
@@ -171,10 +172,15 @@ export function withEksFields(source: SourceDocument): SourceDocument {
     metadata: { ...derived.metadata, facility: { facility_code: 'onprem', plan_slug: 'c2.medium.x86' } },
   };
   const tinkerbell = asStored({ metadata: { namespace: 'eksa-system' }, spec });
-  const stated = own.firmware ? [] : [assumed('firmware', 'UEFI is assumed, as EKS Anywhere does')];
+  const stated = own.firmware ? [] : [assumed('firmware', 'UEFI is assumed for a new machine, as in EKS Anywhere')];
   return {
     ...source,
-    value: { ...document, spec: { ...document.spec, firmware, tinkerbell } },
+    value: { ...document, spec: { ...document.spec, tinkerbell } },
     warnings: [...(source.warnings ?? []), ...stated],
+    fit(value, stored, past) {
+      const given = { ...Object(value.spec), firmware: own.firmware ?? Object(stored?.spec).firmware ?? firmware };
+      const whole = { ...value, spec: given };
+      return source.fit?.(whole, stored, past) ?? { value: whole, origin: source.origin };
+    },
   };
 }

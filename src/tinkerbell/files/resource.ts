@@ -18,6 +18,9 @@ export const objectMeta = z.looseObject({
   annotations: z.record(z.string(), anyText.nullable()).nullish(),
 });
 
+/** What Tinkerbell's files said of a machine is remembered under this name, apart from what Ingot's own said. */
+export const SOURCE = 'tinkerbell';
+
 const KUBERNETES_FIELDS = [
   ...['generateName', 'uid', 'resourceVersion', 'generation', 'selfLink', 'managedFields'],
   ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds', 'ownerReferences', 'finalizers'],

@@ -168,7 +168,7 @@ function addMachineFields({ interfaces = [], metadata }: ResourceSpec, name: str
 
   const [spelling, archField] = first('arch');
   const arch = ARCHITECTURES.get(spelling?.toLowerCase() ?? '');
-  if (arch) spec.arch = arch;
+  if (arch) [spec.arch, fields['spec.arch']] = [arch, archField];
   else if (spelling)
     warnings.push(unhonoured(archField, `"${spelling}" is neither x86_64 nor aarch64, so x86_64 is assumed`));
   else warnings.push(assumed(archField, 'x86_64 is assumed'));
@@ -182,11 +182,12 @@ function addMachineFields({ interfaces = [], metadata }: ResourceSpec, name: str
 
   const [own, hostnameField] = first('hostname');
   const hostname = own ?? metadata?.instance?.hostname;
-  fields['spec.hostname'] = own ? hostnameField : 'spec.metadata.instance.hostname';
+  const field = own ? hostnameField : 'spec.metadata.instance.hostname';
   if (hostname && hostname !== name) spec.hostname = hostname.replaceAll('_', '-');
   if (spec.hostname && spec.hostname !== hostname)
-    warnings.push(unhonoured(fields['spec.hostname'], `a host name has no "_", so it is ${spec.hostname}`));
-  if (!hostname) warnings.push(assumed(hostnameField, "the record's name is its host name"));
+    warnings.push(unhonoured(field, `a host name has no "_", so it is ${spec.hostname}`));
+  if (hostname) fields['spec.hostname'] = field;
+  else warnings.push(assumed(hostnameField, "the record's name is its host name"));
 
   const addressed = interfaces.findIndex(({ dhcp }) => dhcp?.ip?.address);
   if (addressed >= 0 && !interfaces.some(({ dhcp }) => dhcp?.ip?.gateway))

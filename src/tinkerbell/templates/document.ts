@@ -5,7 +5,7 @@ import { type Origin, place } from '../../records/files/origin.ts';
 import { IngotError, type Problem, refusal } from '../../schema/errors.ts';
 import { fieldName, type Path, validate } from '../../schema/validate.ts';
 import { readYaml } from '../../schema/yaml.ts';
-import { assumed, unknownIn } from '../warnings.ts';
+import { assumed, unhonoured, unhonouredIn, unknownIn } from '../warnings.ts';
 
 /** Every scalar is text, as Go reads one into a string: `0644`, `ON` and `True` stay as they were typed. */
 const schema = FAILSAFE_SCHEMA.withTags(mergeTag, nullCoreTag);
@@ -82,6 +82,8 @@ function warningsOf(read: TemplateDocument): Problem[] {
   );
   return [
     ...unknownIn(read, '', Object.keys(document.shape)),
+    ...((read.version ?? '0.1') === '0.1' ? [] : [unhonoured('version', 'the template is read as version 0.1')]),
+    ...unhonouredIn(read, '', { id: 'a record has an id of its own' }),
     ...(read.global_timeout ? [] : [assumed('global_timeout', 'the workflow may take 24 hours')]),
     ...read.tasks.flatMap((each, index) => unknownIn(each, `tasks[${index}]`, Object.keys(task.shape))),
     ...actions.flatMap(({ each, field }) => [
