@@ -82,7 +82,7 @@ async function askAboutNamed(command: Command, client: Client, names: string[]):
   );
   const list = running.map(({ metadata }) => metadata.name).join(', ');
   if (list && !(await confirm(command, `This stops whatever is running on ${list}. Go on?`)))
-    throw new IngotError('failed', 'nothing was changed');
+    throw new IngotError('confirmation_required', 'nothing was changed');
 }
 
 async function follow(command: Command, client: Client, asked: PowerResults): Promise<PowerResults> {

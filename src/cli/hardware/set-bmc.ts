@@ -31,7 +31,7 @@ async function askAboutReported(command: Command, names: string[]): Promise<stri
   });
   console.error(formatTable(reports.map(({ name, host }) => [name, `reports its BMC at ${host}`])));
   if (!(await confirm(command, 'The BMC password will go to these addresses. Are they all your BMCs?')))
-    throw new IngotError('failed', 'nothing was changed');
+    throw new IngotError('confirmation_required', 'nothing was changed');
   return reports.map(({ host }) => `${host}/${isIpv6(host) ? 128 : 32}`);
 }
 
