@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ApplyResult } from '../schema/apply.ts';
 import type { Change } from '../schema/change.ts';
-import { encryptedFields, maskUrls, valueAt } from '../schema/private-fields.ts';
+import { encryptedFields, maskUrls } from '../schema/private-fields.ts';
 import { MASK } from '../schema/record.ts';
 import { fieldName, isMapping, type Path } from '../schema/validate.ts';
 import type { Row } from './kind.ts';
@@ -28,13 +28,9 @@ function differences(before: unknown, after: unknown, path: Path): Difference[] 
   );
 }
 
-/** User-data and secret defaults. A preview says where they change but not how, since it may end up in a CI log. */
+/** A preview says where user-data changes but not how, since it may end up in a CI log. */
 function hiddenFields(kind: string, spec: unknown): Path[] {
-  if (kind === 'Hardware') return encryptedFields(kind, spec);
-  const secretDefaults = Object.entries(Object(valueAt(spec, ['parameters']))).flatMap(([name, parameter]) =>
-    valueAt(parameter, ['secret']) ? [['parameters', name, 'default']] : [],
-  );
-  return [['cloudInit', 'userData'], ['params', 'userData'], ...secretDefaults];
+  return kind === 'Hardware' ? encryptedFields(kind, spec) : ['cloudInit', 'params'].map((key) => [key, 'userData']);
 }
 
 function withMaskedUrls(value: unknown): unknown {

@@ -63,7 +63,7 @@ export function mergeDocument(
   const stored = { labels: existing?.labels, spec: fitted?.stored ?? existing?.spec };
   const said = extent === 'fields' ? last : existing;
 
-  const notes: MergeNotes = { stayed: [], moved: {} };
+  const notes: MergeNotes = { kept: [], stayed: [], moved: {} };
   const metadata = isMapping(value.metadata) ? value.metadata : undefined;
   // `labels:` with nothing below it is what is left when the last label is taken out.
   const labels = merge(
@@ -77,18 +77,22 @@ export function mergeDocument(
     ['metadata', 'labels'],
     notes,
   );
-  const sides = { given: value.spec ?? (existing && {}), said: said?.spec };
+  const sides = { given: value.spec ?? (existing && {}), said: fitted?.said ?? said?.spec };
   const secrets =
     kind.writeOnly && guardSecrets(kind.writeOnly, { ...sides, existing, history: memory?.given, source, extent });
   const spec = kind.merging
     ? merge(kind.merging, { ...sides, ...secrets, stored: stored.spec, spared: sparedSpecs }, ['spec'], notes)
     : { value: value.spec, named: undefined };
 
-  const stayed = notes.stayed.map((field) => ({
+  const stays = (why: string) => (field: string) => ({
     field,
-    message: `stays in ${name} although it is left out, because part of it was set in another way`,
+    message: `stays in ${name} although it is left out${why}`,
     hint: 'To remove it, give it the value null',
-  }));
+  });
+  const stayed = [
+    ...notes.kept.map(stays('')),
+    ...notes.stayed.map(stays(', because part of it was set in another way')),
+  ];
   return {
     value: { ...value, ...(metadata && { metadata: { ...metadata, labels: labels.value } }), spec: spec.value },
     origin: stored.spec && kind.merging ? { ...origin, moved: notes.moved } : origin,

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { MASK } from '../schema/record.ts';
 import { fieldName, isMapping, type Path } from '../schema/validate.ts';
 
 // The three-way merge behind every apply. What a document names is set, what it named last time and names no longer
@@ -55,7 +56,8 @@ export interface Sides {
 }
 
 export interface MergeNotes {
-  /** The fields that were taken out and stay all the same. */
+  /** The fields that were taken out and stay all the same, by the rules `kept` and `staysWhole`. */
+  kept: string[];
   stayed: string[];
   /** By the field of each item of a merged list: its field in the document. */
   moved: Record<string, string>;
@@ -164,6 +166,8 @@ function mergeMapping(rules: MergeRules, sides: Sides, path: Path, notes: MergeN
     const inner = (fieldOf(rules.fields, key) as MergeRules | undefined) ?? rules.values ?? {};
     const isKept = sides.given !== undefined && own.given === undefined && inner.kept?.(own.stored);
     const { value, named }: Merged = isKept ? { value: own.stored } : merge(inner, own, [...path, key], notes);
+    if (isKept && own.said !== undefined && value !== undefined && value !== MASK)
+      notes.kept.push(fieldName([...path, key]));
     // A null that removes nothing keeps its key, so that the schema can refuse a misspelt one.
     if (value !== undefined || (own.given === null && own.stored === undefined && !rules.values))
       values.push([key, value]);

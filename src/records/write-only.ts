@@ -62,7 +62,8 @@ export interface GuardedSecrets {
 export function guardSecrets(fields: WriteOnlyFields, sides: SecretSides): GuardedSecrets {
   const { existing, source, extent } = sides;
   let { given, said } = sides;
-  const history = { ...sides.history };
+  const present = new Set([existing?.spec, given].flatMap(fields.paths).map(fieldName));
+  const history = Object.fromEntries(Object.entries(sides.history ?? {}).filter(([field]) => present.has(field)));
   const outdated: string[] = [];
   const companionOf = (path: Path): Path => [...path.slice(0, -1), fields.companion ?? ''];
   const stored = new Map<string, string>();
@@ -90,9 +91,10 @@ export function guardSecrets(fields: WriteOnlyFields, sides: SecretSides): Guard
     const beside = fields.companion && valueAt(given, companionOf(path));
     const companion = beside === undefined || beside === null ? undefined : String(beside);
     const earlier = past.filter((each) => (each.digest ?? digest) === digest);
-    const isRepeat = past.findLast((each) => each.source === source)?.digest === digest;
-    const isFromDocument = past.some((each) => each.digest === current);
-    if (extent !== 'current' && current && current !== digest && (isRepeat || (earlier[0] && !isFromDocument))) {
+    const last = past.findLast((each) => each.source === source);
+    // A file may go back from a value of its own to an earlier one, as when a commit is reverted.
+    const isRevert = last && last.digest !== digest && past.some((each) => each.digest === current);
+    if (extent !== 'current' && current && current !== digest && earlier.length > 0 && !isRevert) {
       outdated.push(field);
       given = withValueAt(given, path, MASK);
       if (companion && earlier.some((each) => (each.companion ?? companion) === companion))

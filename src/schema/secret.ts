@@ -17,7 +17,7 @@ const spec = z.strictObject({
   data: z
     .record(secretKey, text(z.string().min(1, 'must not be empty').max(LONGEST_SECRET, 'must be at most 256 KiB')))
     .default({})
-    .describe('Write-only values by key. A masked value keeps the stored one; a key that is left out is removed.'),
+    .describe('Write-only values by key. A masked value keeps the stored one, and null removes its key.'),
 });
 export type SecretSpec = z.output<typeof spec>;
 

@@ -1,8 +1,18 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
+import { Keyring } from '../../src/secrets/keyring.ts';
+import { redfish } from '../bmc/support.ts';
 import { macFor } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
+
+/** A write-only value, read from the database with the server's key. */
+export async function storedSecret(server: TestServer, table: string, name: string, slot: string, keyFile?: string) {
+  const [{ secrets }] = await server.sql(`select secrets from ${table} where name = $1`, [name]);
+  const db = { query: (sql, values) => server.sql(sql, values) };
+  const keyring = await Keyring.open(db, keyFile ?? join(server.dataDir, 'encryption.key'));
+  return secrets[slot] && JSON.parse(keyring.decrypt(secrets[slot]));
+}
 
 /** One server for a test file, with what tests of applying have in common. */
 export function useSite() {
@@ -47,8 +57,29 @@ export function useSite() {
         get,
         spec: async () => (await get()).spec,
         labels: async () => (await get()).metadata.labels,
+        password: () => storedSecret(server, 'hardware', name, 'bmcPassword'),
         act: (verb: string, body: object = {}) => server.ok('POST', `/hardware/${name}/${verb}`, body),
       };
     },
   };
+}
+
+/** A Redfish BMC whose one account takes a new password. */
+export async function bmcWithAccount() {
+  const bmc = await redfish();
+  const link = (path: string) => ({ '@odata.id': `/redfish/v1/${path}` });
+  const pages = {
+    '/redfish/v1/AccountService': { Accounts: link('Accounts') },
+    '/redfish/v1/Accounts': { Members: [link('Accounts/1')] },
+    '/redfish/v1/Accounts/1': { UserName: bmc.login.username },
+  };
+  bmc.intercept = async (request, answer) => {
+    const response = await answer(request);
+    const isRoot = /^\/redfish\/v1\/?$/.test(request.path);
+    if (isRoot) return { ...response, body: { ...response.body, AccountService: link('AccountService') } };
+    if (response.status === 401 || !pages[request.path]) return response;
+    if (request.method === 'PATCH') bmc.login.password = Reflect.get(request.body, 'Password');
+    return { status: 200, body: pages[request.path] };
+  };
+  return bmc;
 }

@@ -60,7 +60,7 @@ function isVlanTakenOut({ vlan }: NetworkInterface, { said, spared }: Past): boo
   return vlan !== undefined && valueAt(said, ['netboot', 'vlan']) === vlan.id && !spared.some(isTheirs);
 }
 
-/** Changes `nics` as the row says, and gives the fields that it names in them. */
+/** Changes `nics` as the row says, and gives the fields that it names in them, now and at its last import. */
 function rewire(nics: NetworkInterface[], row: Wiring, given: NetworkInterface[], past: Past, isListing: boolean) {
   const port = placePorts(nics, row, valueAt(past.said, ['interfaces']));
   // A listing shows the first static address, wherever that is.
@@ -75,19 +75,27 @@ function rewire(nics: NetworkInterface[], row: Wiring, given: NetworkInterface[]
   if (row.nameservers !== undefined) carrier.nameservers = row.nameservers ?? undefined;
   if (row.mtu !== undefined) for (const nic of [base, carrier]) nic.mtu = row.mtu ?? undefined;
 
-  const own: NetworkInterface = {
-    address: address === carrier.address ? carrier.address : undefined,
-    gateway: gateway ? carrier.gateway : undefined,
-    nameservers: row.nameservers ?? undefined,
-  };
   // Bonds and VLANs are always named, so that a spreadsheet never removes one by leaving it out.
-  return nics
-    .filter(({ mac }) => !mac || row.macs.includes(mac))
-    .map((nic) => ({
-      ...(nic.mac ? { mac: nic.mac } : { name: nic.name }),
-      ...(nic === carrier && own),
-      mtu: nic === carrier || nic === base ? (row.mtu ?? undefined) : undefined,
-    }));
+  const naming = ({ mtu, ...addressing }: NetworkInterface): NetworkInterface[] =>
+    nics
+      .filter(({ mac }) => !mac || row.macs.includes(mac))
+      .map((nic) => ({
+        ...(nic === carrier && addressing),
+        ...(nic.mac ? { mac: nic.mac } : { name: nic.name }),
+        mtu: nic === carrier || nic === base ? mtu : undefined,
+      }));
+  const last = (valueAt(past.said, ['interfaces']) ?? []) as NetworkInterface[];
+  const { mac: _, name: __, ...lastCells }: NetworkInterface = Object.assign({}, ...last);
+  return {
+    interfaces: naming({
+      address: address === carrier.address ? carrier.address : undefined,
+      gateway: gateway ? carrier.gateway : undefined,
+      nameservers: row.nameservers ?? undefined,
+      mtu: row.mtu ?? undefined,
+    }),
+    // The cells of the last import are about the same interface, though its MAC or VLAN may have changed.
+    said: [...naming(lastCells), ...last.filter(({ mac }) => mac && !row.macs.includes(mac))],
+  };
 }
 
 /** A bare host says nothing of the protocol. */
@@ -156,7 +164,7 @@ export function fitRow(row: RowFacts, value: Mapping, record: StoredRecord | und
     }
     wiring.address = undefined;
   }
-  const interfaces = rewire(stored.interfaces, wiring, given.interfaces, past, isListing);
+  const { interfaces, said } = rewire(stored.interfaces, wiring, given.interfaces, past, isListing);
   if (wiring.vlan === null && stored.netboot) {
     const { vlan: _, ...rest } = stored.netboot;
     stored.netboot = Object.keys(rest).length > 0 ? rest : undefined;
@@ -177,6 +185,7 @@ export function fitRow(row: RowFacts, value: Mapping, record: StoredRecord | und
   return {
     value: asStored({ ...value, metadata: { ...metadata, labels }, spec }),
     stored: asStored(stored),
+    said: past.said && asStored({ ...past.said, interfaces: said }),
     origin: withColumns(row, interfaces),
     warnings,
   };

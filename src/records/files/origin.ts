@@ -24,8 +24,9 @@ export interface Past {
 export interface Fitted {
   value: Record<string, unknown>;
   origin: Origin;
-  /** The stored spec, if it had to be rearranged for the document to merge into it. */
+  /** The stored spec and what was last said of it, rearranged so that the document merges into them. */
   stored?: unknown;
+  said?: unknown;
   warnings?: Problem[];
 }
 
