@@ -18,8 +18,13 @@ export async function holderOf(db: Queryable, spelling: string): Promise<string 
   return row?.hardware_id;
 }
 
-/** Takes the record's MACs and addresses, or refuses and names their holders. Of two racers the first to commit wins. */
-export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>): Promise<void> {
+type Absorbed = Pick<Row<HardwareSpec>, 'id' | 'name' | 'spec'>;
+
+/**
+ * Takes the record's MACs and addresses, or refuses and names their holders. Of two racers the first to commit wins.
+ * Returns the discovered machines that it deleted.
+ */
+export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>): Promise<Absorbed[]> {
   const { id, name, spec } = row;
   const wanted = identifiersOf(spec.interfaces);
   const values = wanted.map(({ value }) => value);
@@ -29,11 +34,11 @@ export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>):
      on conflict do nothing returning value`,
     [values, wanted.map(({ type }) => type), id],
   );
-  if (taken.length === wanted.length) return;
+  if (taken.length === wanted.length) return [];
   // A new NIC or board shows up as a discovered machine, which gives way when its MAC is entered where it belongs.
-  const absorbed = await tx.query<{ id: string; name: string }>(
+  const absorbed = await tx.query<Absorbed>(
     `delete from hardware where phase = 'discovered' and id <> $2
-     and id in (select hardware_id from hardware_identifiers where value = any($1) and type = 'mac') returning id, name`,
+     and id in (select hardware_id from hardware_identifiers where value = any($1) and type = 'mac') returning id, name, spec`,
     [values, id],
   );
   if (absorbed.length > 0) {
@@ -44,7 +49,7 @@ export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>):
     );
     for (const gone of absorbed) tx.changed('Hardware', gone.id);
     await tx.query('delete from hardware_identifiers where hardware_id = $1', [id]);
-    return claimIdentifiers(tx, row);
+    return [...absorbed, ...(await claimIdentifiers(tx, row))];
   }
   const holders = await tx.query<{ value: string; name: string }>(
     'select value, name from hardware_identifiers join hardware on id = hardware_id where value = any($1) and id <> $2',

@@ -27,6 +27,15 @@ function* virtualMediaProblems(spec: HardwareSpec): Generator<Problem> {
   if (!staticAddress(spec)) yield { field, message: 'needs an interface with a static address' };
 }
 
+/** The warning that a discovered machine gives way to the record that has its MAC. It refuses if a BMC would be lost. */
+function replacedDiscovery(gone: Pick<HardwareRow, 'name' | 'spec'>, { name, spec }: HardwareRow): Problem {
+  const field = 'spec.interfaces';
+  if (!gone.spec.bmc || spec.bmc) return { field, message: `${name} replaces ${gone.name}, whose record is deleted` };
+  const message = `this MAC is that of ${gone.name}, whose BMC and password would be lost`;
+  const hint = `Name the BMC here too, or first run: ingot hardware register ${gone.name} --name ${name}`;
+  throw refusal('conflict', [{ field, message, hint }]);
+}
+
 async function admit(
   submission: Submission<HardwareSpec, StoredStatus>,
 ): Promise<Admission<HardwareSpec, StoredStatus>> {
@@ -65,7 +74,10 @@ async function admit(
     );
     status = { ...existing.status, pins };
   }
-  return { spec, status, secrets: { bmcPassword }, stored: (row) => claimIdentifiers(tx, row) };
+  const stored = async (row: HardwareRow): Promise<void> => {
+    for (const gone of await claimIdentifiers(tx, row)) warn(replacedDiscovery(gone, row));
+  };
+  return { spec, status, secrets: { bmcPassword }, stored };
 }
 
 interface Live {

@@ -31,7 +31,7 @@ const spec = z.strictObject({
     .describe("The `metadata` and `spec` of its Tinkerbell Hardware, for Tinkerbell's templates and metadata routes."),
   protected: flag
     .optional()
-    .describe('A protected machine refuses workflows, wipes and resets. Left out, the stored value is kept.'),
+    .describe('A protected machine refuses workflows, wipes and resets. Left out, it stays; false lifts it.'),
   cordoned: flag
     .optional()
     .describe('Claims, rollouts and the reconciler leave it alone. Left out, the stored value is kept.'),

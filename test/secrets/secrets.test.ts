@@ -117,7 +117,8 @@ it('refuses a reference that leads nowhere, and clear text in the column', async
 
 it('rotates the key under a copy on the same host, which finds it by itself', async () => {
   const first = await start();
-  const values = (await valuesOfANewSite(first)) + 2;
+  // Two secrets, and for each the memory of what its file gave.
+  const values = (await valuesOfANewSite(first)) + 4;
   await first.apply([
     secret('site', { token: 'one' }),
     hardware('m', { bmc: { address: 'ipmi://127.0.0.1:9', password: 'p' } }),
