@@ -5,7 +5,7 @@ import { Keyring } from '../secrets/keyring.ts';
 import { secretKind } from '../secrets/kind.ts';
 import { KEY_TOPIC } from '../secrets/rotation.ts';
 import { every } from '../system/every.ts';
-import { storeShippedTemplates } from '../templates/shipped.ts';
+import { exportedStockTemplates, storeShippedTemplates } from '../templates/shipped.ts';
 import { encryptStored } from './encrypt-stored.ts';
 import type { Core, Part } from './part.ts';
 
@@ -40,6 +40,7 @@ export async function secretsPart({ config, db, log }: Pick<Core, 'config' | 'db
   const stops: (() => Promise<void>)[] = [];
   return {
     kinds: [secretKind],
+    fileFormats: [exportedStockTemplates],
     apiRoutes: (api) => keyRoutes(api, db, keyring),
     problem: () => keyring.problem,
     async start() {

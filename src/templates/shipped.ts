@@ -1,13 +1,16 @@
 import { createHash } from 'node:crypto';
 import { readdir, readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
-import type { Database } from '../db/database.ts';
+import type { Database, Queryable } from '../db/database.ts';
 import { readSetting, writeSetting } from '../db/settings.ts';
 import { applyDocuments } from '../records/apply.ts';
+import type { FileFormat } from '../records/files/format.ts';
+import type { SourceDocument } from '../records/files/origin.ts';
 import { readFiles } from '../records/files/read.ts';
 import { reveal } from '../records/private.ts';
 import { findRow } from '../records/store.ts';
 import { IngotError } from '../schema/errors.ts';
+import { templateSchema } from '../schema/template.ts';
 import { packagePath } from '../system/package.ts';
 import { type TemplateRow, templateKind } from './kind.ts';
 
@@ -29,11 +32,15 @@ const FIRST_DIGESTS: Record<string, string> = {
   wipe: '1a79cf3f814e5070',
 };
 
-const digestOf = (row: TemplateRow): string =>
-  createHash('sha256')
-    .update(JSON.stringify(reveal(row, { orMasked: true })))
-    .digest('hex')
-    .slice(0, 16);
+const settingOf = (name: string): string => `shipped-template/${name}`;
+
+const digestOfSpec = (spec: unknown): string => createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16);
+const digestOf = (row: TemplateRow): string => digestOfSpec(reveal(row, { orMasked: true }));
+
+async function lastStored(db: Queryable, name: string): Promise<Stored | undefined> {
+  const noted = await readSetting<Stored | true>(db, settingOf(name));
+  return noted === true ? { digest: FIRST_DIGESTS[name] ?? '' } : noted;
+}
 
 /** The revision tells when the key is lost, and the digest when only labels changed or an edit was taken back. */
 const isUnedited = (row: TemplateRow, { digest, id, revision }: Stored): boolean =>
@@ -41,9 +48,7 @@ const isUnedited = (row: TemplateRow, { digest, id, revision }: Stored): boolean
 
 async function storeShipped(db: Database, file: string): Promise<void> {
   const name = basename(file, '.yaml');
-  const setting = `shipped-template/${name}`;
-  const noted = await readSetting<Stored | true>(db, setting);
-  const last = noted === true ? { digest: FIRST_DIGESTS[name] ?? '' } : noted;
+  const last = await lastStored(db, name);
   const row = await findRow(db, templateKind, name);
   const isTheSites = last ? !row || !isUnedited(row, last) : row !== undefined;
   if (isTheSites) return;
@@ -56,7 +61,7 @@ async function storeShipped(db: Database, file: string): Promise<void> {
     only: row ? 'update' : 'create',
     async inspect(tx) {
       const stored = (await findRow(tx, templateKind, name)) as TemplateRow;
-      await writeSetting(tx, setting, { digest: digestOf(stored), id: stored.id, revision: stored.revision });
+      await writeSetting(tx, settingOf(name), { digest: digestOf(stored), id: stored.id, revision: stored.revision });
     },
   }).catch((error: unknown) => {
     if (!(error instanceof IngotError && ['conflict', 'not_found'].includes(error.code))) throw error;
@@ -67,3 +72,28 @@ async function storeShipped(db: Database, file: string): Promise<void> {
 export async function storeShippedTemplates(db: Database): Promise<void> {
   for (const file of await readdir(packagePath('templates'))) await storeShipped(db, file);
 }
+
+async function withTodaysStock(db: Queryable, document: SourceDocument): Promise<SourceDocument> {
+  const { kind, metadata, spec } = Object(document.value);
+  const isExported = kind === templateSchema.kind && metadata?.id && typeof metadata.name === 'string';
+  const last = isExported && (await lastStored(db, metadata.name));
+  const row = last && (await findRow(db, templateKind, metadata.name));
+  if (!row || !isUnedited(row, last)) return document;
+  const isOldStock = digestOfSpec(templateSchema.spec.safeParse(spec).data ?? null) === FIRST_DIGESTS[metadata.name];
+  if (!isOldStock && metadata.id === row.id) return document;
+  // The export's revision counts another site's edits, or those before the upgrade.
+  const today = { metadata: { ...metadata, revision: undefined }, spec: isOldStock ? reveal(row) : spec };
+  return { ...document, value: { ...Object(document.value), ...today } };
+}
+
+/**
+ * An export holds the stock templates too. Its edited ones replace those of a new site, and an earlier version's
+ * unedited ones leave this version's in place: the first `wipe` left the data readable.
+ */
+export const exportedStockTemplates: FileFormat = {
+  async convert(tx, given) {
+    const documents: SourceDocument[] = [];
+    for (const document of given) documents.push(await withTodaysStock(tx, document));
+    return { documents, items: [] };
+  },
+};

@@ -198,6 +198,7 @@ describe("the release's data directory", () => {
     onTestFinished(() => empty.stop());
     await cli(empty, 'apply', '-f', scratch('export.yaml'));
     const after = await exported(empty);
+    expect(after.get('Template wipe').spec).toMatchObject(stock('wipe'));
     for (const [key, { metadata, spec }] of sitesOwn()) {
       const { password, ...bmc } = spec.bmc ?? {};
       expect(after.get(key), key).toMatchObject({
