@@ -34,7 +34,8 @@ const FIRST_DIGESTS: Record<string, string> = {
 
 const settingOf = (name: string): string => `shipped-template/${name}`;
 
-const digestOfSpec = (spec: unknown): string => createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16);
+const digestOfSpec = (spec: unknown): string =>
+  createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16);
 const digestOf = (row: TemplateRow): string => digestOfSpec(reveal(row, { orMasked: true }));
 
 async function lastStored(db: Queryable, name: string): Promise<Stored | undefined> {
