@@ -2,17 +2,8 @@ import type { Database } from '../db/database.ts';
 import { MissingKey } from '../db/sealing.ts';
 import { formatError, IngotError } from '../schema/errors.ts';
 import type { SecretReference } from '../schema/secret.ts';
+import { hasKey } from '../secrets/has-key.ts';
 import { readSecret } from '../secrets/kind.ts';
-
-/** Whether this replica has the current encryption key. Work that needs it is otherwise left to another replica. */
-export function hasKey({ cipher }: Database): boolean {
-  try {
-    return Boolean(cipher.encrypt(''));
-  } catch (error) {
-    if (error instanceof MissingKey) return false;
-    throw error;
-  }
-}
 
 /**
  * The one place where a BMC's password is read. `lack` says why no replica can read it, as for want of its Secret.

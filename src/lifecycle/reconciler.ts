@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Bmcs, endpointOf } from '../bmc/bmcs.ts';
-import { hasKey } from '../bmc/password.ts';
 import { type Database, prepared, type Transaction } from '../db/database.ts';
 import { choosesBoot } from '../schema/bmc.ts';
 import { messageOf } from '../schema/errors.ts';
+import { hasKey } from '../secrets/has-key.ts';
 import type { Log } from '../system/log.ts';
 import type { WorkflowKind } from '../workflows/kind.ts';
 import { sweepDiscovered } from './discovery.ts';

@@ -7,7 +7,7 @@ import { Box, ipmi, login } from '../bmc/support.ts';
 import { template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { addNode, QUICK } from './site.ts';
-import { hardware, installed, newMac, statusOf } from './support.ts';
+import { eventsOf, hardware, installed, inventory, newMac, setStatus, statusOf } from './support.ts';
 
 let server: TestServer;
 beforeAll(async () => {
@@ -221,6 +221,17 @@ describe.concurrent('the reconciler', () => {
     t.expect(await server.cli(['hardware', 'power', 'off', 'unwiped'])).toMatchObject({ code: 0 });
     t.expect(machine.commands).toEqual(['off']);
     t.expect((await statusOf(server, 'unwiped')).power).not.toHaveProperty('failure');
+  });
+
+  test("lets no Network's rule accept a machine that has left the agent and could be restarted", async (t) => {
+    const machine = await running(t, 'found');
+    const discovery = { enabled: true, rules: [{ accept: true }] };
+    const spec = { cidr: '192.0.2.0/24', interface: 'absent0', dhcp: { mode: 'external' }, discovery };
+    await server.apply([{ kind: 'Network', metadata: { name: 'new' }, spec }]);
+    await setStatus(server, 'found', { standing: 'discovered', discovery: { network: 'new' }, inventory: inventory() });
+    await t.expect.poll(() => eventsOf(server, 'found')).toContain('inventoried');
+    t.expect(await eventsOf(server, 'found')).toContain('not-accepted');
+    t.expect([(await statusOf(server, 'found')).phase, machine.commands]).toEqual(['discovered', []]);
   });
 
   test('leaves on an installed machine whose file says power: off', async (t) => {
