@@ -2,6 +2,7 @@ import type { Transaction } from '../db/database.ts';
 import { ROW_COLUMNS } from '../records/kind.ts';
 import { Hints } from '../records/watch.ts';
 import { IngotError, messageOf } from '../schema/errors.ts';
+import { hasKey } from '../secrets/has-key.ts';
 import { every } from '../system/every.ts';
 import type { Log } from '../system/log.ts';
 import { collectContents, dropUnfinished, startContent } from './contents.ts';
@@ -64,9 +65,11 @@ export class Importer {
   }
 
   private async claim(tx: Transaction): Promise<{ row: ImageRow; contentId: string } | undefined> {
+    // A replica without the key cannot read a URL's password, and leaves that image to another.
     const [row] = await tx.query<ImageRow>(
       `select ${ROW_COLUMNS} from images where status->>'state' = 'importing' and import_id is null
-       order by updated_at limit 1 for no key update skip locked`,
+       and ($1 or secrets::text not like '%"sealed:%') order by updated_at limit 1 for no key update skip locked`,
+      [hasKey(this.library.db)],
     );
     if (!row) return undefined;
     const contentId = await startContent(tx, row.spec);

@@ -75,7 +75,11 @@ function describe(hardware: Hardware): string {
     ['BMC', spec.bmc?.address ?? (inventory?.bmc && `none set; the machine reports ${inventory.bmc.address}`)],
     [
       'Power',
-      [power && `${power.state} at ${formatTime(power.at)}`, power?.message, spec.power && `kept ${spec.power}`]
+      [
+        power && `${power.state} at ${formatTime(power.at)}`,
+        power?.failure ? `failed to ${power.failure}` : power?.message,
+        spec.power && `kept ${spec.power}`,
+      ]
         .filter(Boolean)
         .join('; '),
     ],
