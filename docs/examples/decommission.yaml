@@ -4,7 +4,6 @@ kind: Template
 metadata:
   name: decommission
 spec:
-  timeout: 48h
   tasks:
     - name: erase
       actions:

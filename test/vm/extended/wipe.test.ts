@@ -34,7 +34,6 @@ test('a running stack of RAID and LVM is refused to others, taken apart by wipe,
   ]);
 
   const logs = await runTemplate(lab, machine, 'decommission');
-  console.log(logs);
   for (const line of [
     /serial nvme.*: nvme-user-data-erase, verified/,
     /serial sata.*: zero, verified/,
