@@ -34,10 +34,11 @@ export async function setBmcPassword(bmcs: Bmcs, machine: HardwareRow, password:
     await driver.setPassword(password);
   });
   if (!UNSURE.includes(set.result)) return set;
-  const tried = await checkBmc(bmcs, machine, { password });
+  // Calls for other systems behind this BMC may have been refused with the old password in the meantime.
+  const tried = await checkBmc(bmcs, machine, { password, retryLogin: set.result === 'ok' });
   if (set.result === 'ok' && tried.result === 'wrong-password')
     return { ...tried, result: 'not-applied', message: 'it took the new password, and then refused a login with it' };
-  return tried.result === 'ok' || set.result === 'ok' ? tried : set;
+  return tried.result === 'wrong-password' ? set : tried;
 }
 
 /** Stores the password only if it works. */

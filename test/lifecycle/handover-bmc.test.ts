@@ -1,10 +1,11 @@
 import { afterAll, beforeAll, describe, type TestContext, test } from 'vitest';
-import { login } from '../bmc/support.ts';
+import { type RedfishSimulator, SYSTEM } from '../../src/lab/bmc/redfish.ts';
+import { login, redfish } from '../bmc/support.ts';
 import { template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { addNode, QUICK } from './site.ts';
-import { statusOf } from './support.ts';
-import { ends, eventText, reaches, team } from './teams.ts';
+import { hardware, installed, statusOf } from './support.ts';
+import { diskFile, ends, eventText, reaches, team } from './teams.ts';
 
 let server: TestServer;
 let red: Awaited<ReturnType<typeof team>>;
@@ -14,9 +15,24 @@ beforeAll(async () => {
 });
 afterAll(() => server.stop());
 
+function addAccountService(bmc: RedfishSimulator) {
+  const link = { '@odata.id': '/account' };
+  bmc.intercept = async (request, answer) => {
+    const response = await answer({
+      ...request,
+      path: request.path.replace(/Systems\/sled-\d$/, SYSTEM.split('v1/')[1]),
+    });
+    if (request.path === '/redfish/v1/') Object.assign(response.body, { AccountService: link });
+    if (response.status !== 404) return response;
+    if (request.method === 'PATCH') bmc.login.password = request.body.Password;
+    return { status: 200, body: { Accounts: link, Members: [link], UserName: login.username } };
+  };
+}
+
 /** A machine that the operator `red` has claimed, with its agent running. */
 async function claimed({ onTestFinished }: TestContext, name: string, on = server, by = red) {
-  const node = await addNode(on, name);
+  const node = await addNode(on, name, { power: 'on' });
+  addAccountService(node.bmc);
   onTestFinished(() => node.close());
   node.startAgent();
   await on.ok('POST', `/hardware/${name}/accept`, { wipe: false, labels: { name } });
@@ -96,7 +112,7 @@ describe.concurrent('at a release', () => {
 
   test('a password that cannot be changed holds the machine, until Ingot has a working one', async (t) => {
     const node = await claimed(t, 'locked-out');
-    await change('locked-out');
+    await red.ok('POST', '/hardware/locked-out/set-bmc', { password: login.password });
     node.onWipe = () => {
       node.bmc.login.password = 'changed-in-Band-3';
     };
@@ -126,6 +142,24 @@ describe.concurrent('at a release', () => {
     await own.restart();
     await t.expect.poll(async () => (await statusOf(own, 'silent')).phase).toBe('available');
     t.expect(await check('silent', own)).toBe('ok');
+  });
+
+  test('systems that share a login and are released together end with one working password', async (t) => {
+    const bmc = await redfish();
+    t.onTestFinished(() => bmc.close());
+    addAccountService(bmc);
+    const sleds = ['sled-1', 'sled-2', 'sled-3'];
+    const address = (name: string) => `${bmc.address}/redfish/v1/Systems/${name}`;
+    await server.apply(
+      sleds.map((name) => hardware(name, { bmc: { address: address(name), ...login } }, {}, { installed })),
+    );
+    const agents = await Promise.all(sleds.map((name) => server.startAgent(name, [diskFile(server, name).flag])));
+    for (const agent of agents) await agent.said(/connected to/);
+    t.expect((await change('sled-1')).result).toBe('ok');
+    await red.ok('POST', '/hardware/release', { hardware: sleds, confirm: true });
+    for (const name of sleds) await t.expect.poll(async () => (await statusOf(server, name)).phase).toBe('available');
+    t.expect(bmc.login.password).not.toBe('known-to-Red-1');
+    for (const name of sleds) t.expect(await check(name)).toBe('ok');
   });
 
   test('an account that the owner made gets a random password in-band, and a second needs an admin', async (t) => {

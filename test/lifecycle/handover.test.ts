@@ -14,8 +14,12 @@ beforeAll(async () => {
   const parameters = { key: { required: true }, token: { secret: true, required: true }, status: { default: '0' } };
   const env = { KEY: '{{params.key}}', TOKEN: '{{params.token}}', STATUS: '{{params.status}}' };
   const text = `echo "$KEY $TOKEN" >> ${server.directory}/received; echo "key=$KEY" >> $INGOT_OUTPUT; echo "$KEY" >&2; exit $STATUS`;
+  // Its error quotes the parameter.
+  const onFailure = [{ name: 'tidy', uses: 'wipe', with: { disk: { serial: '{{params.key}}' } } }];
   const cloudInit = { userData: { ssh_authorized_keys: ['{{params.key}}'] } };
-  await server.apply([template('os', [script('use', '', { with: { script: text, env } })], { parameters, cloudInit })]);
+  await server.apply([
+    template('os', [script('use', '', { with: { script: text, env }, onFailure })], { parameters, cloudInit }),
+  ]);
 });
 afterAll(() => server.stop());
 
@@ -58,7 +62,15 @@ test('markers on the disks, in the seed and in the API are gone for the next own
     for (const { path } of [system, data]) seen[path] = readFileSync(path, 'latin1');
     return Object.keys(seen).filter((place) => seen[place].includes('crimson'));
   };
-  expect(await places()).toHaveLength(paths.length + 6);
+  expect(await places()).toEqual([
+    ...paths,
+    'logs of broken',
+    'logs of working',
+    'user-data',
+    'vendor-data',
+    system.path,
+    data.path,
+  ]);
 
   await red.ok('DELETE', '/claims/reds?confirm=true');
   await reaches(server, 'n1', 'available');
@@ -68,7 +80,7 @@ test('markers on the disks, in the seed and in the API are gone for the next own
   expect(stored).toEqual(Array(2).fill({ plan: null, secrets: {} }));
   expect((await blue.ok('GET', '/workflows/broken')).status).toMatchObject({
     ...{ state: 'failed', message: '"use" failed', startedBy: 'red', template: { name: 'os', revision: 1 } },
-    actions: [{ attempts: [{ exitCode: 3, startedAt: expect.any(String) }] }],
+    actions: [{ attempts: [{ exitCode: 3, startedAt: expect.any(String) }] }, { name: 'tidy', state: 'failed' }],
   });
 
   // The file that made a workflow still applies as it did.

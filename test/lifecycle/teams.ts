@@ -40,7 +40,7 @@ export function diskFile(server: TestServer, serial: string, device = '/dev/sda'
 }
 
 /** `expect.poll` serves only one test at a time. */
-const until = (holds: () => Promise<boolean>) => vi.waitUntil(holds, { timeout: 60_000, interval: 100 });
+export const until = (holds: () => Promise<unknown>) => vi.waitUntil(holds, { timeout: 60_000, interval: 100 });
 
 export async function reaches(server: TestServer, name: string, phase: string) {
   await until(async () => (await statusOf(server, name)).phase !== 'wiping');

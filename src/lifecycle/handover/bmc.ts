@@ -1,7 +1,7 @@
 import type { Bmcs } from '../../bmc/bmcs.ts';
 import type { Database, Transaction } from '../../db/database.ts';
 import type { HardwareRow } from '../../hardware/kind.ts';
-import { lockHardware, type Move, storeMove } from '../../hardware/moves.ts';
+import { lockHardware, type Move, storeMove, storeMoves } from '../../hardware/moves.ts';
 import type { BmcCheck } from '../../schema/bmc.ts';
 import { IngotError, messageOf } from '../../schema/errors.ts';
 import { every } from '../../system/every.ts';
@@ -31,6 +31,10 @@ const DUE = `
 export const trustHint = (name: string): string =>
   `If the last owner cannot use it, an admin runs: ingot hardware trust-bmc ${name}`;
 
+interface Change {
+  secrets: { password: string };
+}
+
 interface Attempt {
   row: HardwareRow;
   password: string;
@@ -40,24 +44,35 @@ interface Attempt {
 async function begin(tx: Transaction, id: string, leaseMs: number): Promise<Attempt | undefined> {
   const [row] = await lockHardware(tx, [id]);
   if (!row || (await tx.query(`${DUE} and h.id = $1`, [id])).length === 0) return undefined;
-  const [change] = await tx.query<{ secrets: { password: string } }>(
+  // Systems that share a login must not give it two passwords.
+  const sharers = (await lockLoginSharers(tx, row)).map((other) => other.id);
+  const [begun] = await tx.query<Change>(
+    'select secrets from bmc_password_changes where hardware_id = any($1) limit 1',
+    [sharers],
+  );
+  const [change] = await tx.query<Change>(
     `insert into bmc_password_changes (hardware_id, secrets, due_at) values ($1, $2, now() + $3 * interval '1 ms')
      on conflict (hardware_id) do update set due_at = excluded.due_at returning secrets`,
-    [id, JSON.stringify(tx.seal({ password: newBmcPassword() })), leaseMs],
+    [id, JSON.stringify(tx.seal({ password: begun?.secrets.password ?? newBmcPassword() })), leaseMs],
   );
   return change && { row, password: change.secrets.password };
 }
 
 async function succeeded(tx: Transaction, row: HardwareRow, password: string): Promise<void> {
-  await tx.query('delete from bmc_password_changes where hardware_id = $1', [row.id]);
-  const ownerChanges = compact({ ...row.status.ownerChanges, bmcPassword: undefined });
-  const move: Move = {
-    ...storedPassword(row, password),
-    message: 'its BMC has a new random password, because the last owner could know the old one',
-    status: { ownerChanges, ...resumedWipe(row.status) },
-  };
-  await storeMove(tx, row, move);
-  for (const other of await lockLoginSharers(tx, row)) await storeMove(tx, other, storedPassword(other, password));
+  const rows = [row, ...(await lockLoginSharers(tx, row))];
+  await tx.query('delete from bmc_password_changes where hardware_id = any($1)', [rows.map(({ id }) => id)]);
+  const move = (each: HardwareRow): Move => ({
+    ...storedPassword(each, password),
+    message: `its BMC has a new random password, because the last owner of ${row.name} could know the old one`,
+    status: {
+      ownerChanges: compact({ ...each.status.ownerChanges, bmcPassword: undefined }),
+      ...resumedWipe(each.status),
+    },
+  });
+  await storeMoves(
+    tx,
+    rows.map((each) => [each, move(each)]),
+  );
 }
 
 async function failed(tx: Transaction, row: HardwareRow, check: BmcCheck, pauseMs: number): Promise<void> {
@@ -78,19 +93,19 @@ async function failed(tx: Transaction, row: HardwareRow, check: BmcCheck, pauseM
 
 async function sweep(db: Database, bmcs: Bmcs): Promise<void> {
   const { timeoutMs } = bmcs.settings;
-  const change = async (id: string): Promise<void> => {
-    const attempt = await db.transaction((tx) => begin(tx, id, 5 * timeoutMs));
-    if (!attempt) return;
+  const change = async (attempt: Attempt): Promise<void> => {
     const check = await setBmcPassword(bmcs, attempt.row, attempt.password);
     await db.transaction(async (tx) => {
-      const [row] = await lockHardware(tx, [id]);
+      const [row] = await lockHardware(tx, [attempt.row.id]);
       // With another address the record now means a BMC that was not asked.
       if (!row || row.spec.bmc?.address !== attempt.row.spec.bmc?.address) return;
       await (check.result === 'ok' ? succeeded(tx, row, attempt.password) : failed(tx, row, check, timeoutMs / 6));
     });
   };
   const due = await db.query<{ id: string }>(`${DUE} order by h.phase = 'quarantined', random() limit ${MAX_AT_ONCE}`);
-  for (const ending of await Promise.allSettled(due.map(({ id }) => change(id))))
+  const attempts: (Attempt | undefined)[] = [];
+  for (const { id } of due) attempts.push(await db.transaction((tx) => begin(tx, id, 5 * timeoutMs)));
+  for (const ending of await Promise.allSettled(attempts.map((attempt) => attempt && change(attempt))))
     if (ending.status === 'rejected') throw ending.reason;
 }
 
