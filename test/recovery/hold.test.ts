@@ -81,7 +81,8 @@ it('notices a dump that was restored behind its back, and leaves every machine a
   expect((await statusOf(server, 'dirty')).phase).toBe('quarantined');
   expect((await server.ok('POST', '/hardware/dirty/adopt')).status.phase).toBe('in-use');
   await server.ok('POST', '/hardware/resume', { selector: 'rack' });
-  await expect.poll(() => node.isOn).toBe(false);
+  await expect.poll(async () => (await statusOf(server, 'spare')).power?.failure).toContain('left on');
+  expect(node.isOn).toBe(true);
   expect((await statusOf(server, 'dirty')).heldAt).toBeDefined();
   expect((await server.ok('GET', '/workflows')).items).toHaveLength(2);
 });
