@@ -1,13 +1,17 @@
 import type { Queryable } from '../db/database.ts';
 import { type Kind, ROW_COLUMNS } from '../records/kind.ts';
+import { reveal } from '../records/private.ts';
+import { findRow } from '../records/store.ts';
 import { IngotError } from '../schema/errors.ts';
 import type { SecretSpec } from '../schema/secret.ts';
+import { templateKind } from '../templates/kind.ts';
 import { type ClaimRow, observeClaims } from './claims/status.ts';
 import { workOfClaim } from './claims/work.ts';
 import type { Workshop } from './jobs.ts';
 import { type Needs, needsOf } from './needs.ts';
 import { observeRollouts, type RolloutRow } from './rollouts/advance.ts';
 import { approvedWorkshop, workOf } from './rollouts/approval.ts';
+import { isUnfinished, UNFINISHED_STATES } from './rollouts/progress.ts';
 
 // Nothing that unfinished work needs can be deleted. A workflow has its own copy of most things, so the kinds
 // themselves answer for workflows. This file answers for the work that has yet to create its workflows.
@@ -42,14 +46,13 @@ async function uses(user: User, { kind, name, id, key }: Doomed): Promise<boolea
 }
 
 async function unfinishedRollouts(db: Queryable, workshop: Workshop): Promise<User[]> {
-  const unfinished = ['running', 'paused', 'stopped'];
   const rows = await db.query<RolloutRow>(`select ${ROW_COLUMNS} from rollouts where state = any($1) order by name`, [
-    unfinished,
+    UNFINISHED_STATES,
   ]);
   const statuses = await observeRollouts(db, rows);
   return rows.flatMap((row, at) => {
     const { state, template } = statuses[at] ?? row.status;
-    if (!unfinished.includes(state)) return [];
+    if (!isUnfinished(state)) return [];
     return {
       who: `the ${state} rollout ${row.name}`,
       nextStep: `Let it finish, or end it with: ingot rollout cancel ${row.name}`,
@@ -78,6 +81,20 @@ async function unfinishedClaims(db: Queryable, { planning }: Workshop): Promise<
   });
 }
 
+function wiper(db: Queryable, { planning }: Workshop, flag: string, template: string): User {
+  return {
+    who: 'the reconciler',
+    nextStep: `Machines cannot be erased without it. First start the server with another ${flag}`,
+    template,
+    async needs() {
+      const row = await findRow(db, templateKind, template);
+      const work = { source: row && reveal(row), params: {}, machines: async () => [] };
+      // It runs for ever, so a default that it reads could otherwise never be taken back.
+      return { ...(await needsOf(db, planning, work)), defaults: {} };
+    },
+  };
+}
+
 export class DeletionGuard {
   constructor(
     private readonly workshop: Workshop,
@@ -88,11 +105,9 @@ export class DeletionGuard {
   /** The caller has locked what it deletes. */
   async requireUnneeded(tx: Queryable, doomed: Doomed): Promise<void> {
     const users: User[] = [
-      ...Object.entries(this.wipeTemplates).map(([flag, template]) => ({
-        who: 'the reconciler',
-        nextStep: `It erases machines with it. First start the server with another ${flag}`,
-        template,
-      })),
+      ...Object.entries(this.wipeTemplates).flatMap(([flag, name]) =>
+        name ? wiper(tx, this.workshop, flag, name) : [],
+      ),
       ...(await unfinishedRollouts(tx, this.workshop)),
       ...(await unfinishedClaims(tx, this.workshop)),
     ];
@@ -101,7 +116,7 @@ export class DeletionGuard {
       if (await uses(user, doomed)) throw new IngotError('conflict', `${user.who} uses ${what}. ${user.nextStep}`);
   }
 
-  /** The kind, with this check before its own. */
+  /** The kind, with this check beside its own. */
   protect(kind: Kind): Kind {
     const type = (['Template', 'Image', 'Secret', 'PlacementGroup'] as const).find((each) => each === kind.schema.kind);
     if (!type) return kind;
@@ -117,8 +132,10 @@ export class DeletionGuard {
         return admission;
       },
       deleting: async (tx, row, deletion) => {
-        await this.requireUnneeded(tx, { kind: type, id: row.id, name: row.name });
-        await kind.deleting?.(tx, row, deletion);
+        const own = async (): Promise<void> => kind.deleting?.(tx, row, deletion);
+        const shared = (): Promise<void> => this.requireUnneeded(tx, { kind: type, id: row.id, name: row.name });
+        // The longer wait is told first: for a group's members, and otherwise for a whole rollout and not one workflow.
+        for (const check of type === 'PlacementGroup' ? [own, shared] : [shared, own]) await check();
       },
     };
   }

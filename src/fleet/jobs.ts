@@ -25,42 +25,60 @@ interface Outcome {
   state: WorkflowState;
   reason: Reason | null;
   message: string;
+  awaits: boolean;
 }
 
 /** By the workflow's id. */
 export type Outcomes = Map<string, Outcome>;
 
 /** A workflow that failed can be retried by hand, so only success is final. */
-const isFollowed = ({ state, workflowId }: Job): boolean =>
-  workflowId !== undefined && (state === 'running' || state === 'failed');
+const isFollowed = ({ state, workflowId, awaitsConfirmation = false }: Job): boolean =>
+  workflowId !== undefined && (state === 'running' || state === 'failed' || awaitsConfirmation);
 
 export async function outcomesOf(db: Queryable, jobs: Job[]): Promise<Outcomes> {
   const ids = jobs.filter(isFollowed).map(({ workflowId }) => workflowId);
   if (ids.length === 0) return new Map();
   const rows = await db.query<Outcome & { id: string }>(
-    "select id, state, status->>'reason' as reason, status->>'message' as message from workflows where id = any($1)",
+    `select id, state, status->>'reason' as reason, status->>'message' as message,
+       status->'awaitingConfirmation' is not null as awaits from workflows where id = any($1)`,
     [ids],
   );
   return new Map(rows.map((row) => [row.id, row]));
 }
 
+/** A job that gets no workflow until a person confirms it. That is no failure, however long it takes. */
+export const unconfirmed = <J extends Job>(job: J): J => ({
+  ...job,
+  state: 'waiting',
+  awaitsConfirmation: true,
+  message: 'waiting for confirmation: it may be running a system of its own',
+});
+
+export const mayStart = ({ state, awaitsConfirmation }: Job): boolean => state === 'waiting' && !awaitsConfirmation;
+
 /** The job as its workflow stands. `refused` is its state if the machine was protected or installed before it began. */
-export function followed<J extends Job>(job: J, outcomes: Outcomes, refused: 'failed' | 'skipped'): J {
-  if (!isFollowed(job)) return job;
-  const outcome = outcomes.get(job.workflowId ?? '');
-  if (!outcome) return job.state === 'failed' ? job : { ...job, state: 'failed', message: 'its workflow was deleted' };
-  const { state, reason, message } = outcome;
+export function followed<J extends Job>(before: J, outcomes: Outcomes, refused: 'failed' | 'skipped'): J {
+  if (!isFollowed(before)) return before;
+  const outcome = outcomes.get(before.workflowId ?? '');
+  if (!outcome && before.state !== 'running') return before;
+  const job = { ...before, awaitsConfirmation: undefined };
+  if (!outcome) return { ...job, state: 'failed', message: 'its workflow was deleted' };
+  const { state, reason, message, awaits } = outcome;
   if (state === 'success') return { ...job, state, message: undefined };
-  if (!isFinished(state)) return { ...job, state: 'running', message };
+  if (!isFinished(state)) return { ...job, state: 'running', message, awaitsConfirmation: awaits || undefined };
   // A later try that could not start still names the earlier workflow, and has its own reason.
   if (job.state === 'failed') return job;
+  if (reason === 'unconfirmed') return unconfirmed(job);
   return { ...job, state: reason === 'refused' ? refused : 'failed', message };
 }
 
 /** A job from an exported record. Its workflow is history, under another id. */
 export function imported<J extends Job>(job: J, hardwareId: string): J {
-  const cut = job.state === 'running' && { state: 'failed', message: 'it was unfinished when it was exported' };
-  return { ...job, hardwareId, workflowId: undefined, ...cut };
+  const carried = { ...job, hardwareId, workflowId: undefined };
+  if (job.awaitsConfirmation) return unconfirmed(carried);
+  return job.state === 'running'
+    ? { ...carried, state: 'failed', message: 'it was unfinished when it was exported' }
+    : carried;
 }
 
 /** Whether all that is on the machine's disk was put there by one of this job's tries. */

@@ -7,7 +7,7 @@ import { messageOf } from '../schema/errors.ts';
 import type { Log } from '../system/log.ts';
 import { advanceClaim } from './claims/advance.ts';
 import { type ClaimRow, claimTable, observeClaims } from './claims/status.ts';
-import { isSame, type Workshop } from './jobs.ts';
+import { isSame, mayStart, type Workshop } from './jobs.ts';
 import { advanceApproved, advanceRollout, observeRollouts, type RolloutRow, rolloutTable } from './rollouts/advance.ts';
 import { nextTargets } from './rollouts/progress.ts';
 
@@ -82,7 +82,7 @@ export class FleetReconciler {
   private step<Spec, Stored>(
     kind: Kind<Spec, unknown, Stored>,
     id: string,
-    advance: (tx: Transaction, workshop: Workshop, row: Row<Spec, Stored>) => Promise<void>,
+    advance: (tx: Transaction, workshop: Workshop, row: Row<Spec, Stored>) => Promise<unknown>,
   ): Promise<boolean> {
     const work = async (tx: Transaction): Promise<boolean> => {
       const row = await findRow(tx, kind, id, { lock: true });
@@ -121,8 +121,7 @@ export class FleetReconciler {
     for (const [at, now] of statuses.entries()) {
       const { id, revision, spec, status } = rows[at] as ClaimRow;
       const attempt = `${revision} ${pool?.digest}`;
-      const hasWork =
-        now.state === 'pending' ? this.tried.get(id) !== attempt : now.members.some(({ state }) => state === 'waiting');
+      const hasWork = now.state === 'pending' ? this.tried.get(id) !== attempt : now.members.some(mayStart);
       const isDue = (hasWork && !spec.paused) || !isSame(status, now);
       if (!isDue || (await this.step(claimTable, id, advanceClaim))) tried.set(id, attempt);
     }

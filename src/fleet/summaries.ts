@@ -2,6 +2,7 @@ import type { Queryable } from '../db/database.ts';
 import type { Row } from '../records/kind.ts';
 import { type HardwareSpec, macsOf, staticAddress } from '../schema/hardware.ts';
 import type { MachineSummary, WorkSummary } from '../schema/overview.ts';
+import { wipeCaveat } from '../schema/wipes.ts';
 import type { WorkflowStatus } from '../schema/workflow.ts';
 import { liveStatuses } from '../workflows/live-status.ts';
 
@@ -14,7 +15,12 @@ const MACHINES = `
     'connected', nullif(g.stream_id is not null, false), 'power', p.state, 'bmcTrouble', p.trouble,
     'powerFailure', p.failure,
     'product', i.system->'product', 'serial', i.system->'serial', 'cpuThreads', i."cpuThreads", 'memory', i.memory,
-    'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts
+    'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts,
+    case when phase in ('wiping', 'available', 'retired', 'registered') then json_strip_nulls(json_build_object(
+      'wipe', (status->'wipe') - 'disks', 'unwiped', status->'unwiped', 'usedSince', status->'usedSince',
+      'erasures', case when status->'wipe'->'result' is null then status->'erasures' end,
+      'inventory', case when status->'wipe'->'result' is null and status ? 'erasures'
+        then json_build_object('disks', i.disks) end)) end as wiping
   from hardware h left join agents g on g.hardware_id = h.id
     left join power p on p.hardware_id = h.id and p.address = spec->'bmc'->>'address',
     jsonb_to_record(status) as s (address text, "heldAt" text, "adoptedAt" text, claim jsonb, installed jsonb, inventory jsonb),
@@ -33,6 +39,8 @@ const WORK = `
 type MachineRow = Pick<MachineSummary, 'id' | 'name' | 'labels' | 'phase'> & {
   spec: HardwareSpec;
   facts: Partial<MachineSummary>;
+  /** With the disks' own records only for a wipe by an earlier version, which stored no result. */
+  wiping: Omit<Parameters<typeof wipeCaveat>[0], 'phase'> | null;
 };
 type WorkRow = Row<unknown, WorkflowStatus> & { machine: string };
 
@@ -60,7 +68,7 @@ export async function summarizeMachines(db: Queryable, ids?: string[]): Promise<
   const work = new Map(
     workRows.map(({ machine, name, status }, index) => [machine, summarizeWork(name, statuses[index] ?? status)]),
   );
-  const machines = rows.map(({ id, name, labels, phase, spec, facts }) => ({
+  const machines = rows.map(({ id, name, labels, phase, spec, facts, wiping }) => ({
     id,
     name,
     labels,
@@ -71,6 +79,7 @@ export async function summarizeMachines(db: Queryable, ids?: string[]): Promise<
     protected: spec.protected,
     cordoned: spec.cordoned,
     bmc: spec.bmc && true,
+    wipeCaveat: wiping ? wipeCaveat({ ...wiping, phase }) : undefined,
     work: work.get(id),
   }));
   return { machines, workflows: new Map(workRows.map(({ machine, id }) => [machine, id])) };

@@ -54,8 +54,16 @@ export function secretNames(source: StoredTemplateSpec, params: ParameterValues 
   return Object.entries(source.parameters ?? {}).flatMap(([name, parameter]) => (parameter?.secret ? name : []));
 }
 
-/** Checks all that does not depend on the machine, and takes the secrets out. `kept` fills in masked and absent ones. */
-export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promise<CheckedWork> {
+/**
+ * Checks all that does not depend on the machine, and takes the secrets out. `kept` fills in masked and absent ones.
+ * With `warn`, faults in the values go there and are not refused.
+ */
+export async function checkWork(
+  db: Queryable,
+  work: Work,
+  kept: Secrets,
+  warn?: (problem: Problem) => void,
+): Promise<CheckedWork> {
   const row = await requireRow(db, templateKind, work.template, { field: 'spec.template' });
   const template = { id: row.id, name: row.name, revision: work.templateRevision ?? row.revision };
   const { spec: source } = await loadRevision(db, row, template.revision);
@@ -81,6 +89,7 @@ export async function checkWork(db: Queryable, work: Work, kept: Secrets): Promi
     const message = `${row.name} needs a second machine for its worker "${other.worker}", and here each works alone`;
     problems.push({ field: 'spec.template', message, hint: 'Run it with: ingot workflow create' });
   }
-  if (problems.length > 0) throw refusal('invalid', problems);
+  if (warn) problems.forEach(warn);
+  else if (problems.length > 0) throw refusal('invalid', problems);
   return checked;
 }

@@ -26,6 +26,7 @@ const member = jobSchema.extend({
   index: z.int().min(0).describe('From 0. A member keeps it, and a new one gets the lowest that is free.'),
   address: z.string().optional().describe('Its first static address, or else the one at which it was last seen.'),
   providerId: z.string(),
+  confirmed: z.boolean().optional().describe('Its next workflow may cut its power.'),
 });
 export type Member = z.output<typeof member>;
 

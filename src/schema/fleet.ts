@@ -52,6 +52,10 @@ export const jobSchema = z.object({
   workflow: z.string().optional(),
   workflowId: z.string().optional(),
   earlier: z.array(z.string()).optional().describe('The workflows of its earlier tries.'),
+  awaitsConfirmation: z
+    .boolean()
+    .optional()
+    .describe('It may be running a system of its own, and is left alone until the claim or rollout is confirmed.'),
   message: z.string().optional().describe('What it is doing, or why it failed or was skipped.'),
 });
 export type Job = z.output<typeof jobSchema>;
@@ -68,5 +72,13 @@ export const departure = z.strictObject({
   quick: flag.optional().describe('A quick wipe, which leaves their data readable. By default they are fully erased.'),
 });
 export type Departure = z.output<typeof departure>;
+
+export const confirmation = z.strictObject({
+  confirm: flag.optional().describe('Without it, the answer is a refusal that names the machines.'),
+});
+export type Confirmation = z.output<typeof confirmation>;
+
+export const listed = (texts: string[], max = 20): string =>
+  texts.slice(0, max).join(', ') + (texts.length > max ? ` and ${texts.length - max} more` : '');
 
 export const counted = (count: number, one: string, many = `${one}s`): string => `${count} ${count === 1 ? one : many}`;

@@ -19,7 +19,9 @@ const spec = z
       .describe("The preview's `listedAt`. A machine that was installed since is skipped."),
     template: someText.describe('A name or id.'),
     ...workFields,
-    reinstall: flag.optional().describe('The confirmation that work on installed machines needs.'),
+    reinstall: flag
+      .optional()
+      .describe('Confirms work on installed machines, and that the power of running ones may be cut.'),
     canary: z
       .preprocess((value) => (typeof value === 'boolean' ? Number(value) : value), integer(0, MOST_MACHINES))
       .optional()
@@ -63,6 +65,10 @@ const status = z.object({
     .describe('What had changed when it was last resumed or retried. It goes on with the earlier values.'),
   listedAt: timestamp,
   startedBy: z.string().optional().describe('The token that created it.'),
+  confirmed: z
+    .boolean()
+    .optional()
+    .describe('Counts in place of `spec.reinstall`: true after `rollout confirm`, and false after an import.'),
   claimId: z.string().optional(),
   counts: z.record(z.string(), z.number()).describe('The targets, by state.'),
   targets: z.array(target).describe('Frozen when the rollout is created, in the order in which they start.'),
@@ -86,6 +92,7 @@ export const rolloutPreview = z.object({
   images: z.array(image),
   listedAt: timestamp,
   targets: z.array(target),
+  running: z.array(z.string()).describe('The machines that may be running a system, and whose power it would cut.'),
   warnings: z.array(problemSchema),
 });
 export type RolloutPreview = z.output<typeof rolloutPreview>;

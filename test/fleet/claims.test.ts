@@ -1,7 +1,10 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { actionDefinitions } from '../../src/protocol/actions/index.ts';
+import { implement } from '../../worker-agent/src/actions/action.ts';
 import { installed, inventory, setStatus } from '../lifecycle/support.ts';
 import { hardware, script, template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
+import { simulateAgent } from '../support/simulated-agent.ts';
 import { available, Crew, inRacks, namesOf, plain, reaches, record, register, statusOf } from './support.ts';
 
 const SECRET = 'marker-s3cret';
@@ -278,15 +281,18 @@ describe('a cluster', () => {
     expect(head.address).toMatch(/^198\.18\./);
   });
 
-  it('hands bootstrap data on byte for byte', async () => {
+  it('hands bootstrap data on byte for byte', async ({ onTestFinished }) => {
     await available(server, 'k', plain(1));
     const userData =
       '## template: jinja\n#cloud-config\nruncmd:\n  - echo {{ ds.meta_data.local_hostname }} {{claim.name}} <&> é\r\n\n';
-    const [{ workflowId }] = (
-      await claim('k', { template: 'linux-user-data', params: { image: 'http://192.0.2.1/os.raw', userData } })
-    ).members;
-    const [{ plan }] = await server.sql('select plan from workflows where id = $1', [workflowId]);
-    expect(plan.workers.default.cloudInit.userData).toBe(userData);
+    await claim('k', { template: 'linux-user-data', params: { image: 'http://192.0.2.1/os.raw', userData } });
+    const seeds = [];
+    const listening = [...actionDefinitions.values()].map((definition) =>
+      implement(definition, async (_, { machine }) => void seeds.push(machine.seed?.['user-data'])),
+    );
+    const agent = simulateAgent(await server.agentEnv('k-0'), { actions: listening });
+    onTestFinished(() => agent.powerOff());
+    await expect.poll(() => seeds.find(Boolean)).toBe(userData);
   });
 });
 

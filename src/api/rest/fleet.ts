@@ -1,15 +1,21 @@
 import { z } from 'zod';
 import type { Database, Transaction } from '../../db/database.ts';
 import { claimKind } from '../../fleet/claims/kind.ts';
-import { removeMembers, replaceMembers, retryClaim, setClaimPaused } from '../../fleet/claims/verbs.ts';
+import { confirmClaim, removeMembers, replaceMembers, retryClaim, setClaimPaused } from '../../fleet/claims/verbs.ts';
 import type { Workshop } from '../../fleet/jobs.ts';
 import { rolloutKind } from '../../fleet/rollouts/kind.ts';
 import { planRollout } from '../../fleet/rollouts/targets.ts';
-import { cancelRollout, pauseRollout, resumeRollout, retryRollout } from '../../fleet/rollouts/verbs.ts';
+import {
+  cancelRollout,
+  confirmRollout,
+  pauseRollout,
+  resumeRollout,
+  retryRollout,
+} from '../../fleet/rollouts/verbs.ts';
 import { once } from '../../records/idempotency.ts';
 import type { Kind, Row } from '../../records/kind.ts';
 import { getRecord, requireRow } from '../../records/store.ts';
-import { departure } from '../../schema/fleet.ts';
+import { confirmation, departure } from '../../schema/fleet.ts';
 import { recordSchema } from '../../schema/record.ts';
 import { rolloutPreview, rolloutSchema } from '../../schema/rollout.ts';
 import { type Api, idempotencyOf, nameParams, responds } from './api.ts';
@@ -19,7 +25,7 @@ export function fleetRoutes(api: Api, db: Database, workshop: Workshop): void {
     kind: Kind<Spec, unknown, Stored>,
     name: string,
     summary: string,
-    act: (tx: Transaction, workshop: Workshop, row: Row<Spec, Stored>, body: Body) => Promise<void>,
+    act: (tx: Transaction, workshop: Workshop, row: Row<Spec, Stored>, body: Body, actor: string) => Promise<void>,
     body?: z.ZodType<Body>,
   ): void {
     const { plural } = kind.schema;
@@ -29,7 +35,7 @@ export function fleetRoutes(api: Api, db: Database, workshop: Workshop): void {
       const id = await db.transaction((tx) =>
         once(tx, idempotencyOf(request), async () => {
           const row = await requireRow(tx, kind, request.params.name, { lock: true });
-          await act(tx, workshop, row, request.body as Body);
+          await act(tx, workshop, row, request.body as Body, request.caller.name);
           return row.id;
         }),
       );
@@ -41,6 +47,7 @@ export function fleetRoutes(api: Api, db: Database, workshop: Workshop): void {
   verb(claims, 'remove', 'Shrink a claim by these members, and erase them', removeMembers, departure);
   verb(claims, 'replace', 'Erase these members, and take others in their places', replaceMembers, departure);
   verb(claims, 'retry', 'Give the failed members new workflows', retryClaim);
+  verb(claims, 'confirm', 'Let it cut the power of the members that wait for that', confirmClaim, confirmation);
   verb(claims, 'pause', 'Take no machine and start nothing', (tx, _, row) => setClaimPaused(tx, workshop, row, true));
   verb(claims, 'resume', 'Go on after a pause or an import', (tx, _, row) => setClaimPaused(tx, workshop, row, false));
 
@@ -48,6 +55,7 @@ export function fleetRoutes(api: Api, db: Database, workshop: Workshop): void {
   verb(rollouts, 'pause', 'Start no more machines, and let the running ones finish', pauseRollout);
   verb(rollouts, 'resume', 'Go on with the machines that wait', resumeRollout);
   verb(rollouts, 'retry', 'Run the failed machines again, and go on', retryRollout);
+  verb(rollouts, 'confirm', 'Let it cut the power of its machines, and erase them', confirmRollout, confirmation);
   verb(rollouts, 'cancel', 'End a rollout, and cancel its unfinished workflows', cancelRollout);
   api.post(
     '/rollouts/preview',
@@ -60,8 +68,12 @@ export function fleetRoutes(api: Api, db: Database, workshop: Workshop): void {
       },
     },
     async ({ body }) => {
-      const { template, images, listedAt, targets, warnings } = await planRollout(db, workshop.planning, body.spec);
-      return { template, images, listedAt, targets, warnings };
+      const { template, images, listedAt, targets, running, warnings } = await planRollout(
+        db,
+        workshop.planning,
+        body.spec,
+      );
+      return { template, images, listedAt, targets, running, warnings };
     },
   );
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { recordPath } from '../../client/client.ts';
 import { IngotError } from '../../schema/errors.ts';
-import { counted } from '../../schema/fleet.ts';
+import { counted, listed } from '../../schema/fleet.ts';
 import {
   type Rollout,
   type RolloutPreview,
@@ -17,6 +17,7 @@ import {
   parametersOf,
 } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { addConfirmVerb } from '../fleet/confirm.ts';
 import { follow, report, withWait } from '../fleet/follow.ts';
 import { addSelectorOptions, type SelectorOptions, selectorOf, submit, verbsOf } from '../fleet/options.ts';
 import { paceOf, rolloutView } from '../fleet/views.ts';
@@ -51,11 +52,13 @@ async function create(name: string, options: CreateOptions, command: Command): P
   const preview = await client.request<RolloutPreview>('POST', '/rollouts/preview', { body: { spec } });
   const chosen = preview.targets.filter(({ state }) => state === 'waiting');
   const installed = chosen.filter((target) => target.installed).length;
+  const { running } = preview;
   const summary = [
     `This runs ${preview.template.name} on ${counted(chosen.length, 'machine')} and skips ${preview.targets.length - chosen.length}: ${paceOf(pace)}.`,
     ...preview.images.map(({ name, digest }) => `It installs ${name} as that is now (${digest.slice(0, 19)}).`),
     ...(installed > 0 ? [`It may erase ${counted(installed, 'installed system')}.`] : []),
-  ].join(' ');
+    ...(running.length > 0 ? [`It cuts the power of those that are on, with no shutdown: ${listed(running)}.`] : []),
+  ].join('\n');
 
   if (options.dryRun) print(command, preview, preview.targets, listColumns);
   else {
@@ -73,7 +76,7 @@ async function create(name: string, options: CreateOptions, command: Command): P
     hardware: chosen.map(({ hardware }) => hardware),
     approvedAt: preview.listedAt,
     templateRevision: preview.template.revision,
-    reinstall: installed > 0 || undefined,
+    reinstall: installed + running.length > 0 || undefined,
   };
   const body = { metadata: { name }, spec: { ...spec, ...approved } };
   await report(command, client, rolloutView, await submit(client, rolloutSchema, body, { quiet: true }));
@@ -123,6 +126,7 @@ export function addRolloutCommands(program: Command): void {
       await follow(command, client, rolloutView, await client.get(rolloutSchema, name), timeout);
     });
 
+  addConfirmVerb(verb, rolloutView);
   verb('pause <name>', 'Start no more machines, and let the running ones finish.', 'pause rack-1').action(plainVerb);
   withWait(
     verb('resume <name>', 'Go on with the machines that wait, after a pause or a stop.', 'resume rack-1'),

@@ -13,7 +13,7 @@ import { type KindView, printRecords } from '../records.ts';
 const POLL_MS = 500;
 const MOST_LIVE_LINES = 10;
 
-interface Summary {
+export interface Summary {
   state: string;
   message: string;
 }
@@ -50,6 +50,8 @@ class ProgressDisplay {
     }
     const summary = `${state}: ${message}`;
     if (isTTY) {
+      // The live lines are cut to the terminal's width, which would hide the command.
+      if (summary !== this.summary && jobs.some((job) => job.awaitsConfirmation)) console.error(printable(summary));
       const running = jobs.filter((job) => job.state === 'running').slice(0, MOST_LIVE_LINES);
       const lines = [...running.map((job) => `${job.hardware.padEnd(width)}  ${job.message ?? ''}`), summary];
       for (const line of lines) console.error(formatTable([[line]]).slice(0, (columns || 80) - 1));

@@ -1,4 +1,5 @@
 import { type ClaimSpec, type ClaimStatus, claimSchema, claimStates } from '../../schema/claim.ts';
+import type { Job } from '../../schema/fleet.ts';
 import {
   type PlacementGroupSpec,
   type PlacementGroupStatus,
@@ -12,6 +13,12 @@ import type { FleetView } from './follow.ts';
 function page(fields: Record<string, Cell>, headings: string[], rows: Cell[][]): string {
   const head = Object.entries(fields).flatMap(([name, value]) => (value === undefined ? [] : [[`${name}:`, value]]));
   return [formatTable(head), ...(rows.length > 0 ? [formatTable([headings, ...rows])] : [])].join('\n\n');
+}
+
+/** Such a wait has no deadline, so a command does not sit through it. */
+function onlyUnconfirmed(jobs: Job[]): boolean {
+  const waiting = jobs.filter(({ state }) => state === 'waiting');
+  return waiting.length > 0 && waiting.every((job) => job.awaitsConfirmation);
 }
 
 export const claimView: FleetView<ClaimSpec, ClaimStatus> = {
@@ -42,12 +49,13 @@ export const claimView: FleetView<ClaimSpec, ClaimStatus> = {
   outcome({ spec, status: { state, members } }) {
     if (state === 'ready' || (state === 'bound' && !spec.template)) return true;
     const isAtWork = members.some((member) => member.state === 'running');
-    return !isAtWork && (state === 'failed' || spec.paused) ? false : undefined;
+    return !isAtWork && (state === 'failed' || spec.paused || onlyUnconfirmed(members)) ? false : undefined;
   },
-  nextStep: ({ metadata: { name }, spec }) =>
-    spec.paused
-      ? `Go on with: ingot claim resume ${name}`
-      : `Try again with "ingot claim retry ${name}", or take another machine with "ingot claim replace ${name} HARDWARE"`,
+  nextStep({ metadata: { name }, spec, status }) {
+    if (spec.paused) return `Go on with: ingot claim resume ${name}`;
+    if (status.state !== 'failed') return undefined;
+    return `Try again with "ingot claim retry ${name}", or take another machine with "ingot claim replace ${name} HARDWARE"`;
+  },
 };
 
 export const groupView: KindView<PlacementGroupSpec, PlacementGroupStatus> = {
@@ -104,7 +112,8 @@ export const rolloutView: FleetView<RolloutSpec, RolloutStatus> = {
       ]),
     ),
   jobs: ({ targets }) => targets,
-  outcome: ({ status: { state, counts } }) => (state === 'running' || counts.running ? undefined : state === 'success'),
+  outcome: ({ status: { state, counts, targets } }) =>
+    (state === 'running' && !onlyUnconfirmed(targets)) || counts.running ? undefined : state === 'success',
   nextStep({ metadata: { name }, status: { state } }) {
     const [retry, resume] = [`"ingot rollout retry ${name}"`, `"ingot rollout resume ${name}"`];
     const steps: Partial<Record<typeof state, string>> = {

@@ -3,7 +3,7 @@ import { lockHardware } from '../../hardware/moves.ts';
 import { findRow } from '../../records/store.ts';
 import type { Member } from '../../schema/claim.ts';
 import type { IngotError } from '../../schema/errors.ts';
-import { holdsOwnWork, MOST_STARTS, startJob, storeStatus, type Workshop } from '../jobs.ts';
+import { holdsOwnWork, MOST_STARTS, mayStart, startJob, storeStatus, type Workshop } from '../jobs.ts';
 import { unmasked } from '../work.ts';
 import { bind } from './bind.ts';
 import { type ClaimRow, claimTable, observeClaim, type StoredClaim, summarized } from './status.ts';
@@ -27,7 +27,7 @@ async function startMembers(
 ): Promise<StoredClaim> {
   const { name, spec, status } = claim;
   const { template, templateRevision } = spec;
-  const due = status.members.filter(({ state }) => state === 'waiting').slice(0, MOST_STARTS);
+  const due = status.members.filter(mayStart).slice(0, MOST_STARTS);
   if (!template || due.length === 0) return status;
   const obstacle = await awaitedClaim(tx, claim);
   if (obstacle) return { ...status, obstacle };
@@ -40,18 +40,21 @@ async function startMembers(
   for (const member of due) {
     const machine = machines.find(({ id }) => id === member.hardwareId);
     if (!machine) continue;
+    const { installed, adoptedAt } = machine.status;
     const work = {
       template,
       templateRevision,
       params: unmasked(spec.params, claim),
       // An OS that anyone else has put there is not the claim's to erase.
-      reinstall: holdsOwnWork(machine, member) || undefined,
+      reinstall: holdsOwnWork(machine, member) || (member.confirmed && !installed && !adoptedAt) || undefined,
     };
+    // A confirmation is good for one try.
+    const job: Member = { ...member, confirmed: undefined };
     started.set(
       member,
       machine.spec.cordoned
-        ? { ...member, state: 'failed', message: `${machine.name} is cordoned` }
-        : await startJob(tx, workshop, { noun: 'claim', name, startedBy: status.startedBy }, member, work, onRefusal),
+        ? { ...job, state: 'failed', message: `${machine.name} is cordoned` }
+        : await startJob(tx, workshop, { noun: 'claim', name, startedBy: status.startedBy }, job, work, onRefusal),
     );
   }
   return { ...status, obstacle: undefined, members: status.members.map((member) => started.get(member) ?? member) };
@@ -69,10 +72,10 @@ export async function advanceClaim(
   workshop: Workshop,
   row: ClaimRow,
   { change = (status) => status, onRefusal }: Advance = {},
-): Promise<void> {
+): Promise<StoredClaim> {
   let claim = row;
   const store = async (next: StoredClaim): Promise<void> => {
-    const status = summarized(claim.spec, next);
+    const status = summarized(claim, next);
     await storeStatus(tx, claimTable, claim, status);
     claim = { ...claim, status };
   };
@@ -81,4 +84,5 @@ export async function advanceClaim(
   // Templates read the members from the stored status.
   await store(!paused && status.members.length < count ? await bind(tx, claim, status) : status);
   if (!paused && claim.status.state !== 'pending') await store(await startMembers(tx, workshop, claim, onRefusal));
+  return claim.status;
 }

@@ -7,12 +7,13 @@ import { findRow, requireRow } from '../../records/store.ts';
 import { type ClaimSpec, claimSchema, claimStates, type Member, providerId } from '../../schema/claim.ts';
 import { type IngotError, refusal } from '../../schema/errors.ts';
 import { parse } from '../../schema/validate.ts';
+import { mayBeRunning, powerWarnings } from '../confirmation.ts';
 import { groupKind, lockPlacement } from '../groups.ts';
 import { imported, isSame, type Workshop } from '../jobs.ts';
 import { workMerging } from '../merging.ts';
 import { holdNeeds, needsOf } from '../needs.ts';
 import { checkSelector } from '../selection.ts';
-import { checkWork, lostSecrets, secretParams } from '../work.ts';
+import { type CheckedWork, checkWork, lostSecrets, secretParams } from '../work.ts';
 import { advanceClaim } from './advance.ts';
 import { type ClaimKind, type ClaimRow, claimTable, observeClaim, observeClaims, type StoredClaim } from './status.ts';
 import { requireConfirmation } from './verbs.ts';
@@ -29,7 +30,7 @@ async function carriedStatus({ tx, id, name, exportedStatus, warn }: Submitted, 
     const machine = await findRow(tx, hardwareKind, member.hardware, { lock: true });
     const isRepeat = members.some(({ hardwareId, index }) => hardwareId === machine?.id || index === member.index);
     if (machine?.status.takenBy === `claim ${name}` && !isRepeat && members.length < spec.count)
-      members.push({ ...imported(member, machine.id), providerId: providerId(machine.id) });
+      members.push({ ...imported(member, machine.id), providerId: providerId(machine.id), confirmed: undefined });
     else
       warn({ field: 'status.members', message: `${member.hardware} was not exported with ${name}, and is left out` });
   }
@@ -68,6 +69,25 @@ async function withNames(tx: Transaction, spec: ClaimSpec): Promise<ClaimSpec> {
   };
 }
 
+/** An export holds no defaults and no Secret values. A claim from one is paused, and `resume` checks it again. */
+async function admitWork(
+  { tx, id, existing, exportedStatus, warn }: Submitted,
+  spec: ClaimSpec,
+  { planning }: Workshop,
+): Promise<Pick<ClaimSpec, 'template' | 'params'> & Pick<CheckedWork, 'secrets'>> {
+  const { template } = spec;
+  if (!template) return { secrets: {} };
+  const next = await workOfClaim(tx, { id, spec, secrets: {} });
+  await holdNeeds(tx, template, await needsOf(tx, planning, next));
+  const isLenient = spec.paused && (existing ? existing.spec.paused : exportedStatus !== undefined);
+  if (isLenient && !next.source && exportedStatus !== undefined) {
+    warn({ field: 'spec.template', message: `there is no template "${template}", or not that revision of it` });
+    return { secrets: existing?.secrets.params ? { params: secretParams(existing) } : {} };
+  }
+  const work = await checkWork(tx, { ...spec, template }, secretParams(existing), isLenient ? warn : undefined);
+  return { template: work.template.name, params: work.params, secrets: work.secrets };
+}
+
 async function admit(submission: Submitted, workshop: Workshop): Promise<Admission<ClaimSpec, StoredClaim>> {
   const { tx, existing, exportedStatus, actor, warn } = submission;
   const isImport = !existing && exportedStatus !== undefined;
@@ -81,11 +101,8 @@ async function admit(submission: Submitted, workshop: Workshop): Promise<Admissi
   if (stray && !spec.template) throw refusal('invalid', [{ field: `spec.${stray}`, message: 'needs a template' }]);
   await checkChange(submission, spec);
 
-  const work = spec.template
-    ? await checkWork(tx, { ...spec, template: spec.template }, secretParams(existing))
-    : undefined;
-  Object.assign(spec, { template: work?.template.name, params: work?.params });
-  const secrets = work?.secrets ?? {};
+  const { secrets, ...work } = await admitWork(submission, spec, workshop);
+  Object.assign(spec, work);
   const lost = lostSecrets(spec.params, { secrets });
   if (lost.length > 0 && !spec.paused) throw refusal('invalid', lost);
   lost.forEach(warn);
@@ -96,12 +113,15 @@ async function admit(submission: Submitted, workshop: Workshop): Promise<Admissi
   };
   const status = existing?.status ?? (isImport ? await carriedStatus(submission, spec) : EMPTY);
   const stored = async (row: ClaimRow): Promise<void> => {
-    const { planning } = workshop;
-    if (spec.template) await holdNeeds(tx, spec.template, await needsOf(tx, planning, await workOfClaim(tx, row)));
     const grows = existing && spec.count > existing.status.members.length;
-    const message = grows && (await howNewMembersDiffer(tx, planning, row));
+    const message = grows && (await howNewMembersDiffer(tx, workshop.planning, row));
     if (message) warn({ field: 'spec.count', message });
-    await advanceClaim(tx, workshop, row, { onRefusal });
+    const { members } = await advanceClaim(tx, workshop, row, { onRefusal });
+    const known = new Set(status.members.flatMap(({ workflowId }) => workflowId ?? []));
+    const starting = members.filter(
+      ({ state, workflowId = '' }) => state === 'waiting' || (state === 'running' && !known.has(workflowId)),
+    );
+    powerWarnings(await mayBeRunning(tx, starting), `claim confirm ${row.name}`).forEach(warn);
   };
   return { spec, secrets, status: { ...status, startedBy: actor }, stored };
 }

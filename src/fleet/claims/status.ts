@@ -3,6 +3,7 @@ import type { Kind, Row } from '../../records/kind.ts';
 import { type ClaimSpec, type ClaimStatus, claimSchema, type Member } from '../../schema/claim.ts';
 import { counted, countJobs } from '../../schema/fleet.ts';
 import { type HardwareSpec, staticAddress } from '../../schema/hardware.ts';
+import { waitOf } from '../confirmation.ts';
 import { followed, outcomesOf } from '../jobs.ts';
 
 export interface StoredClaim extends ClaimStatus {
@@ -32,12 +33,15 @@ function verdict(spec: ClaimSpec, { members, obstacle }: StoredClaim): Pick<Clai
 }
 
 /** The status with the state and the message that follow from the rest of it. */
-export function summarized(spec: ClaimSpec, status: StoredClaim): StoredClaim {
-  const idle = spec.template ? 'waiting' : 'bound';
+export function summarized({ name, spec }: ClaimRow, status: StoredClaim): StoredClaim {
+  const idle: Partial<Member> = spec.template
+    ? { state: 'waiting' }
+    : { state: 'bound', awaitsConfirmation: undefined, confirmed: undefined, message: undefined };
   const members = status.members
-    .map((member): Member => (/^(bound|waiting)$/.test(member.state) ? { ...member, state: idle } : member))
+    .map((member): Member => (/^(bound|waiting)$/.test(member.state) ? { ...member, ...idle } : member))
     .sort((a, b) => a.index - b.index);
-  return { ...status, members, ...verdict(spec, { ...status, members }) };
+  const { state, message } = verdict(spec, { ...status, members });
+  return { ...status, members, state, message: message + waitOf(members, 'claim', name) };
 }
 
 /** The statuses as the members' records and workflows stand now. A machine that was deleted is no member. */
@@ -51,14 +55,15 @@ export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<St
     db,
     rows.flatMap(({ status }) => status.members),
   );
-  return rows.map(({ id, spec, status }) => {
+  return rows.map((row) => {
+    const { id, status } = row;
     const members = status.members.flatMap((member) => {
       const machine = machines.get(member.hardwareId);
       if (machine?.claim_id !== id) return [];
       const address = staticAddress(machine.spec) ?? machine.seen ?? undefined;
       return { ...followed(member, outcomes, 'failed'), hardware: machine.name, address };
     });
-    return summarized(spec, { ...status, members });
+    return summarized(row, { ...status, members });
   });
 }
 

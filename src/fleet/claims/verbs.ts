@@ -4,12 +4,14 @@ import { disown } from '../../hardware/pool.ts';
 import { requireRow } from '../../records/store.ts';
 import type { Member } from '../../schema/claim.ts';
 import { IngotError, refusal } from '../../schema/errors.ts';
-import type { Departure } from '../../schema/fleet.ts';
+import type { Confirmation, Departure } from '../../schema/fleet.ts';
 import { wipeWords } from '../../schema/wipes.ts';
+import { confirmWorkflows, mayBeRunning, requireConsent } from '../confirmation.ts';
 import { note, storeSpec, type Workshop } from '../jobs.ts';
-import { lostSecrets } from '../work.ts';
+import { checkWork, lostSecrets, unmasked } from '../work.ts';
 import { advanceClaim } from './advance.ts';
 import { type ClaimRow, claimTable, observeClaim } from './status.ts';
+import { howNewMembersDiffer } from './work.ts';
 
 // Each verb is given a locked claim.
 
@@ -74,7 +76,8 @@ export async function replaceMembers(
   request: Departure,
 ): Promise<void> {
   const leaving = await namedMembers(tx, claim, request.hardware);
-  requireConfirmation(`replacing members of ${claim.name}`, leaving, request);
+  const news = request.confirm ? undefined : await howNewMembersDiffer(tx, workshop.planning, claim);
+  requireConfirmation(`replacing members of ${claim.name}${news ? ` (${news})` : ''}`, leaving, request);
   const ids = await dismiss(tx, claim, leaving, 'replaced', request.quick);
   await advanceClaim(tx, workshop, claim, {
     change: (status) => ({ ...status, replaced: [...(status.replaced ?? []), ...ids] }),
@@ -95,6 +98,37 @@ export async function retryClaim(tx: Transaction, workshop: Workshop, claim: Cla
   });
 }
 
+/** Only for the members that wait now, because nobody has seen the machines that it will take later. */
+export async function confirmClaim(
+  tx: Transaction,
+  workshop: Workshop,
+  claim: ClaimRow,
+  request: Confirmation,
+  actor: string | undefined,
+): Promise<void> {
+  const { members: all } = await observeClaim(tx, claim);
+  // A workflow that has yet to ask the BMC does not wait yet, but will.
+  const unfinished = all.filter(({ state }) => state === 'waiting' || state === 'running');
+  const running = new Set(await mayBeRunning(tx, unfinished));
+  const waiting = unfinished.filter((member) => member.awaitsConfirmation || running.has(member.hardware));
+  if (waiting.length === 0) throw new IngotError('conflict', `no member of ${claim.name} waits for confirmation`);
+  requireConsent(
+    claim.name,
+    waiting.map(({ hardware }) => hardware),
+    request.confirm,
+  );
+  await confirmWorkflows(tx, waiting, actor);
+  await note(tx, claimTable, claim, 'confirmed', `${actor ?? 'an operator'} confirmed it for ${namesOf(waiting)}`);
+  const ids = new Set(waiting.map(({ hardwareId }) => hardwareId));
+  const confirmed = (member: Member): Member =>
+    member.state === 'waiting' && ids.has(member.hardwareId)
+      ? { ...member, confirmed: true, awaitsConfirmation: undefined, message: undefined }
+      : member;
+  await advanceClaim(tx, workshop, claim, {
+    change: (status) => ({ ...status, members: status.members.map(confirmed) }),
+  });
+}
+
 export async function setClaimPaused(
   tx: Transaction,
   workshop: Workshop,
@@ -103,6 +137,9 @@ export async function setClaimPaused(
 ): Promise<void> {
   const lost = paused ? [] : lostSecrets(claim.spec.params, claim);
   if (lost.length > 0) throw refusal('conflict', lost);
+  const { template, templateRevision } = claim.spec;
+  if (!paused && template && (await observeClaim(tx, claim)).state !== 'ready')
+    await checkWork(tx, { template, templateRevision, params: unmasked(claim.spec.params, claim) }, {});
   const type = paused ? 'paused' : 'resumed';
   if (paused !== Boolean(claim.spec.paused)) await note(tx, claimTable, claim, type, type);
   await advanceClaim(tx, workshop, await storeSpec(tx, claimTable, claim, { paused: paused || undefined }));

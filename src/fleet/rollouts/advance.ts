@@ -4,11 +4,20 @@ import { lockHardware } from '../../hardware/moves.ts';
 import type { Kind, Row } from '../../records/kind.ts';
 import { type RolloutSpec, type RolloutStatus, rolloutSchema, type Target } from '../../schema/rollout.ts';
 import { busyWith } from '../../workflows/availability.ts';
-import { followed, holdsOwnWork, MOST_STARTS, outcomesOf, startJob, storeStatus, type Workshop } from '../jobs.ts';
+import {
+  followed,
+  holdsOwnWork,
+  MOST_STARTS,
+  outcomesOf,
+  startJob,
+  storeStatus,
+  unconfirmed,
+  type Workshop,
+} from '../jobs.ts';
 import { unmasked } from '../work.ts';
 import { approve, approvedWorkshop, dropApproval } from './approval.ts';
 import { noteDownloads } from './downloads.ts';
-import { nextTargets, summarized } from './progress.ts';
+import { isConfirmed, nextTargets, summarized } from './progress.ts';
 import { installedOn, skipReason } from './targets.ts';
 
 export type RolloutRow = Row<RolloutSpec, RolloutStatus>;
@@ -27,9 +36,10 @@ export async function observeRollouts(db: Queryable, rows: RolloutRow[]): Promis
     db,
     rows.flatMap(({ status }) => status.targets),
   );
-  return rows.map(({ spec, status }) =>
-    summarized(spec, { ...status, targets: status.targets.map((target) => followed(target, outcomes, 'skipped')) }),
-  );
+  return rows.map((row) => {
+    const targets = row.status.targets.map((target) => followed(target, outcomes, 'skipped'));
+    return summarized(row, { ...row.status, targets });
+  });
 }
 
 export async function observeRollout(db: Queryable, row: RolloutRow): Promise<RolloutStatus> {
@@ -55,11 +65,14 @@ async function takeTurn(tx: Transaction, workshop: Workshop, rollout: RolloutRow
   const workflow = (await busyWith(tx, [machine])).get(machine.id);
   const message = skipReason(machine, workflow, status.claimId) ?? newerSystem(status, machine, target);
   if (message) return { ...target, state: 'skipped', message };
+  // Only a retry comes back to a machine that holds this rollout's own work, and a person asks for that.
+  const mayErase = isConfirmed(spec, status) || holdsOwnWork(machine, target);
+  if (installedOn(machine) && !mayErase) return unconfirmed({ ...target, workflowId: undefined });
   return startJob(tx, workshop, { noun: 'rollout', name, startedBy: status.startedBy }, target, {
     template: status.template.id,
     templateRevision: status.template.revision,
     params: unmasked(spec.params, rollout),
-    reinstall: installedOn(machine) ? true : undefined,
+    reinstall: mayErase || undefined,
   });
 }
 
@@ -86,9 +99,9 @@ export async function advanceRollout(
     if (!next) break;
     approved ??= await approvedWorkshop(tx, workshop, rollout.id);
     if (!approved) return advanceApproved(tx, workshop, rollout, status);
-    targets[targets.indexOf(next)] = await takeTurn(tx, approved, rollout, next);
+    targets[targets.indexOf(next)] = await takeTurn(tx, approved, { ...rollout, status }, next);
   }
-  const after = summarized(rollout.spec, { ...status, targets });
+  const after = summarized(rollout, { ...status, targets });
   if (after.state === 'success' || after.state === 'cancelled') await dropApproval(tx, rollout.id);
   await storeStatus(tx, rolloutTable, rollout, after);
 }

@@ -9,9 +9,10 @@ import { workflowKind } from '../../workflows/kind.ts';
 import type { Planning } from '../../workflows/planning.ts';
 import { isSame, type Workshop } from '../jobs.ts';
 import { holdNeeds, type Needs, needsOf, readyImages, sourceOf, type WorkToPlan } from '../needs.ts';
-import { unmasked } from '../work.ts';
+import { checkWork, unmasked } from '../work.ts';
 import type { RolloutRow } from './advance.ts';
 import { type Downloads, noteDownloads, sameDownloads } from './downloads.ts';
+import { isLeft } from './progress.ts';
 
 // A rollout keeps its own copy of all that its workflows read, so that the last machine gets what the first got.
 
@@ -55,7 +56,7 @@ export async function approvedWorkshop(db: Queryable, workshop: Workshop, id: st
 }
 
 export function machinesLeft(db: Queryable, targets: Target[]): Promise<HardwareRow[]> {
-  const left = targets.filter(({ state }) => ['waiting', 'running', 'failed'].includes(state));
+  const left = targets.filter(isLeft);
   return db.query(`select ${ROW_COLUMNS} from hardware where id = any($1)`, [left.map(({ hardwareId }) => hardwareId)]);
 }
 
@@ -92,7 +93,10 @@ export async function approve(
   const now = await needsOf(tx, planning, work);
   const needs = before ? await needsOf(tx, planningWith(tx, planning, before), work) : now;
   const { defaults, secrets } = needs;
-  await holdNeeds(tx, status.template.name, needs);
+  const { name: template, revision: templateRevision } = status.template;
+  await holdNeeds(tx, template, needs);
+  // An export holds no defaults and no Secret values. A rollout of an older version has no `images`, and goes on anyway.
+  if (!before && status.images) await checkWork(tx, { template, templateRevision, params: work.params }, {});
   await tx.query('insert into approvals values ($1, $2) on conflict (rollout_id) do update set secrets = $2', [
     id,
     JSON.stringify(tx.seal({ defaults, secrets })),

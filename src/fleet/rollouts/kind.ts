@@ -3,7 +3,7 @@ import { oneOf } from '../../records/filters.ts';
 import type { Admission, Submission } from '../../records/kind.ts';
 import { findRow } from '../../records/store.ts';
 import { IngotError, refusal } from '../../schema/errors.ts';
-import { counted } from '../../schema/fleet.ts';
+import { counted, listed } from '../../schema/fleet.ts';
 import { MASK } from '../../schema/record.ts';
 import {
   type RolloutSpec,
@@ -16,6 +16,7 @@ import { asStored } from '../../schema/stored.ts';
 import { isMapping, parse } from '../../schema/validate.ts';
 import { templateKind } from '../../templates/kind.ts';
 import { claimTable } from '../claims/status.ts';
+import { mayBeRunning, powerWarnings } from '../confirmation.ts';
 import { imported, isSame, type Workshop } from '../jobs.ts';
 import { workMerging } from '../merging.ts';
 import { lostSecrets, secretNames, secretParams } from '../work.ts';
@@ -28,21 +29,19 @@ import {
   type RolloutRow,
   rolloutTable,
 } from './advance.ts';
-import { summarized } from './progress.ts';
+import { isLeft, isUnfinished, summarized } from './progress.ts';
 import { planRollout } from './targets.ts';
+import { confirmRollout } from './verbs.ts';
 
 type Submitted = Submission<RolloutSpec, RolloutStatus>;
 type Admitted = Admission<RolloutSpec, RolloutStatus>;
 
-const MOST_NAMED = 20;
 const NOBODY = '00000000-0000-0000-0000-000000000000';
 
-function listed(texts: string[]): string {
-  return texts.slice(0, MOST_NAMED).join(', ') + (texts.length > MOST_NAMED ? ', ...' : '');
-}
-
-async function admitNew({ tx, spec: given, actor, warn }: Submitted, workshop: Workshop): Promise<Admitted> {
-  const { template, images, targets, warnings, work, claim, listedAt } = await planRollout(
+async function admitNew(submission: Submitted, workshop: Workshop): Promise<Admitted> {
+  const { tx, name, spec: given, actor, warn } = submission;
+  const confirmed = given.reinstall || submission.confirmed;
+  const { template, images, targets, running, warnings, work, claim, listedAt } = await planRollout(
     tx,
     workshop.planning,
     given,
@@ -55,31 +54,40 @@ async function admitNew({ tx, spec: given, actor, warn }: Submitted, workshop: W
   if (waiting.length === 0)
     throw refusal('conflict', [{ field, message: `every machine would be skipped: ${listed(skipped)}` }]);
   const installed = waiting.filter((target) => target.installed).map(({ hardware }) => hardware);
-  if (installed.length > 0 && !given.reinstall) {
+  if (installed.length > 0 && !confirmed) {
     const message = `this may erase ${counted(installed.length, 'installed machine')}: ${listed(installed)}`;
-    throw refusal('confirmation_required', [{ field, message, hint: 'To confirm, set reinstall: true' }]);
+    throw refusal('confirmation_required', [
+      { field, message, hint: 'To confirm, pass --yes, or set reinstall: true' },
+    ]);
   }
-  warnings.forEach(warn);
+  [...warnings, ...powerWarnings(running, confirmed ? undefined : `rollout confirm ${name}`)].forEach(warn);
   if (skipped.length > 0) warn({ field, message: `skipping ${listed(skipped)}` });
 
   const spec = { ...given, template: template.name, claim: claim?.name, params: work.params };
   spec.paused ||= undefined;
-  const status = summarized(spec, {
-    state: 'running',
-    message: '',
-    counts: {},
-    template,
-    images,
-    listedAt,
-    startedBy: actor,
-    claimId: claim?.id,
-    targets,
-  });
+  const status = summarized(
+    { name, spec },
+    {
+      state: 'running',
+      message: '',
+      counts: {},
+      template,
+      images,
+      listedAt,
+      startedBy: actor,
+      confirmed: submission.confirmed || undefined,
+      claimId: claim?.id,
+      targets,
+    },
+  );
   return { spec, status, secrets: work.secrets, stored: (row) => advanceApproved(tx, workshop, row) };
 }
 
-/** A rollout that comes with a status was exported. It keeps its list, and starts nothing until it is resumed. */
-async function admitExported({ tx, spec: given, exportedStatus, actor, warn }: Submitted): Promise<Admitted> {
+/**
+ * A rollout that comes with a status was exported. It keeps its list, and starts nothing until it is resumed. Its
+ * confirmation was for the machines as they were then, so it does not count.
+ */
+async function admitExported({ tx, name, spec: given, exportedStatus, actor, warn }: Submitted): Promise<Admitted> {
   const exported = parse(rolloutSchema.status, exportedStatus, ['status']);
   const targets: Target[] = [];
   for (const target of exported.targets) {
@@ -94,13 +102,14 @@ async function admitExported({ tx, spec: given, exportedStatus, actor, warn }: S
     claimId,
     template: { ...exported.template, id: template?.id ?? NOBODY },
     images: exported.images ?? [],
+    confirmed: false,
   };
   const names = template ? secretNames(template.spec, given.params) : [];
   const masked = Object.keys(given.params ?? {}).filter((name) => names.includes(name));
   const { params, secrets } = withSecrets(given, masked, {});
   const spec = { ...given, params, paused: true };
   lostSecrets(params, { secrets }).forEach(warn);
-  return { spec, secrets, status: summarized(spec, { ...status, startedBy: actor, tolerated: undefined }) };
+  return { spec, secrets, status: summarized({ name, spec }, { ...status, startedBy: actor, tolerated: undefined }) };
 }
 
 /** Moves the values of these parameters into the secrets. A mask keeps what is there. */
@@ -119,9 +128,9 @@ function withSecrets(
   return { params, secrets: Object.keys(values).length > 0 ? { params: values } : {} };
 }
 
-/** What was approved stays as it is. Only the pace can change, and a secret that an export lost can be given again. */
+/** What was approved stays as it is. Only the pace and the confirmation can change, and a secret that an export lost can be given again. */
 async function admitAgain(
-  { tx, name, spec: given }: Submitted,
+  { tx, name, spec: given, actor, warn }: Submitted,
   existing: RolloutRow,
   workshop: Workshop,
 ): Promise<Admitted> {
@@ -135,22 +144,27 @@ async function admitAgain(
     claim: given.claim && ((await findRow(tx, claimTable, given.claim))?.name ?? given.claim),
     paused: (given.paused ?? existing.spec.paused) || undefined,
   };
-  const fixed = ({ maxParallel, maxPerDomain, maxFailures, paused, ...rest }: RolloutSpec): object => ({
+  const fixed = ({ maxParallel, maxPerDomain, maxFailures, paused, reinstall, ...rest }: RolloutSpec): object => ({
     params: {},
     ...asStored(rest),
   });
   const changesSecret = Object.entries(kept).some(([key, value]) => secretParams({ secrets })[key] !== value);
   if (changesSecret || !isSame(fixed(spec), fixed(existing.spec))) {
-    const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures and paused can change`;
+    const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures, paused and reinstall can change`;
     throw refusal('conflict', [{ field: 'spec', message, hint: 'Give the new rollout another name' }]);
   }
   const lost = spec.paused ? [] : lostSecrets(params, { secrets });
   if (lost.length > 0) throw refusal('invalid', lost);
-  return {
-    spec: { ...spec, params: existing.spec.params },
-    secrets,
-    stored: (row) => (existing.spec.paused && !spec.paused ? advanceApproved : advanceRollout)(tx, workshop, row),
+  const stored = async (row: RolloutRow): Promise<void> => {
+    // An export that says `reinstall` is stored with it, so applying that again confirms nothing.
+    const { state, targets } = await observeRollout(tx, row);
+    if (spec.reinstall && !existing.spec.reinstall && isUnfinished(state)) {
+      powerWarnings(await mayBeRunning(tx, targets.filter(isLeft)), undefined).forEach(warn);
+      return confirmRollout(tx, workshop, row, { confirm: true }, actor);
+    }
+    await advanceRollout(tx, workshop, row);
   };
+  return { spec: { ...spec, params: existing.spec.params }, secrets, stored };
 }
 
 export function rolloutKind(workshop: Workshop): RolloutKind {

@@ -1,7 +1,19 @@
 import { counted, countJobs } from '../../schema/fleet.ts';
 import type { RolloutSpec, RolloutStatus, Target } from '../../schema/rollout.ts';
+import { waitOf } from '../confirmation.ts';
+import { mayStart } from '../jobs.ts';
 
 // A rollout's decisions. They read nothing but its spec and its status.
+
+export const UNFINISHED_STATES: RolloutStatus['state'][] = ['running', 'paused', 'stopped'];
+export const isUnfinished = (state: RolloutStatus['state']): boolean => UNFINISHED_STATES.includes(state);
+
+/** Whether it may yet get a workflow, or has one that is unfinished. */
+export const isLeft = ({ state }: Target): boolean => ['waiting', 'running', 'failed'].includes(state);
+
+/** Whether a person has agreed that it may erase installed machines, and cut the power of running ones. */
+export const isConfirmed = (spec: RolloutSpec, status: RolloutStatus): boolean =>
+  status.confirmed ?? spec.reinstall ?? false;
 
 const inCanary = ({ canary = 0 }: RolloutSpec, { targets }: RolloutStatus): boolean =>
   countJobs(targets).success < canary;
@@ -23,7 +35,7 @@ function stateOf(spec: RolloutSpec, status: RolloutStatus): RolloutStatus['state
 }
 
 /** The status with the state, the counts and the message that follow from its targets. */
-export function summarized(spec: RolloutSpec, status: RolloutStatus): RolloutStatus {
+export function summarized({ name, spec }: { name: string; spec: RolloutSpec }, status: RolloutStatus): RolloutStatus {
   const { bound: _, ...counts } = countJobs(status.targets);
   const state = stateOf(spec, status);
   const others = (['running', 'waiting', 'failed', 'skipped', 'cancelled'] as const)
@@ -31,7 +43,8 @@ export function summarized(spec: RolloutSpec, status: RolloutStatus): RolloutSta
     .map((each) => `${counts[each]} ${each}`);
   const tally = [`${counts.success} of ${status.targets.length - counts.skipped} succeeded`, ...others].join(', ');
   const why = state === 'stopped' && stopReason(spec, status);
-  return { ...status, state, counts, message: why ? `${why}: ${tally}` : tally };
+  const message = (why ? `${why}: ${tally}` : tally) + waitOf(status.targets, 'rollout', name);
+  return { ...status, state, counts, message };
 }
 
 /** The waiting targets that may start now, all together. */
@@ -46,7 +59,7 @@ export function nextTargets(spec: RolloutSpec, status: RolloutStatus): Target[] 
   const next: Target[] = [];
   for (const target of status.targets) {
     if (next.length >= room) break;
-    if (target.state !== 'waiting' || (topologyKey && (load.get(target.domain) ?? 0) >= maxPerDomain)) continue;
+    if (!mayStart(target) || (topologyKey && (load.get(target.domain) ?? 0) >= maxPerDomain)) continue;
     next.push(target);
     add(target);
   }

@@ -11,6 +11,7 @@ import { busyWith } from '../../workflows/availability.ts';
 import type { Planning } from '../../workflows/planning.ts';
 import { previewWorkflow } from '../../workflows/preview.ts';
 import { claimTable } from '../claims/status.ts';
+import { mayBeRunning } from '../confirmation.ts';
 import { needsOf, readyImages } from '../needs.ts';
 import { checkSelector, inventoryColumn, labelCondition, meetsInventory } from '../selection.ts';
 import { shortfallOf } from '../shortfall.ts';
@@ -152,6 +153,7 @@ export async function planRollout(db: Queryable, planning: Planning, spec: Rollo
     template: work.template,
     images: await readyImages(db, needs.images),
     targets,
+    running: await mayBeRunning(db, waiting),
     warnings: await rehearse(db, planning, work, waiting),
     work,
     claim,

@@ -1,17 +1,20 @@
 import type { Transaction } from '../../db/database.ts';
 import { IngotError, refusal } from '../../schema/errors.ts';
+import type { Confirmation } from '../../schema/fleet.ts';
 import type { RolloutStatus, Target } from '../../schema/rollout.ts';
 import { lockRuns, saveRuns } from '../../workflows/runs.ts';
 import { cancel } from '../../workflows/state/control.ts';
+import { confirmWorkflows, mayBeRunning, requireConsent } from '../confirmation.ts';
 import { note, storeSpec, type Workshop } from '../jobs.ts';
 import { lostSecrets } from '../work.ts';
 import { advanceApproved, advanceRollout, observeRollout, type RolloutRow, rolloutTable } from './advance.ts';
+import { isLeft, isUnfinished } from './progress.ts';
 
 // Each verb is given a locked rollout.
 
 async function requireUnfinished(tx: Transaction, rollout: RolloutRow): Promise<RolloutStatus> {
   const status = await observeRollout(tx, rollout);
-  if (['running', 'paused', 'stopped'].includes(status.state)) return status;
+  if (isUnfinished(status.state)) return status;
   const next =
     status.state === 'failed' ? `. To run its failed machines again: ingot rollout retry ${rollout.name}` : '';
   throw new IngotError('conflict', `${rollout.name} has already ended as "${status.state}"${next}`);
@@ -48,6 +51,27 @@ export async function retryRollout(tx: Transaction, workshop: Workshop, rollout:
   await goOn(tx, workshop, rollout, { ...status, targets, tolerated: undefined });
 }
 
+/** For all the machines that are left, and not only those that wait now. */
+export async function confirmRollout(
+  tx: Transaction,
+  workshop: Workshop,
+  rollout: RolloutRow,
+  request: Confirmation,
+  actor: string | undefined,
+): Promise<void> {
+  const { targets: before } = await requireUnfinished(tx, rollout);
+  const left = before.filter(isLeft);
+  const known = left.filter((each) => each.installed || each.awaitsConfirmation).map(({ hardware }) => hardware);
+  requireConsent(rollout.name, [...new Set([...known, ...(await mayBeRunning(tx, left))])], request.confirm);
+  await confirmWorkflows(tx, left, actor);
+  await note(tx, rolloutTable, rollout, 'confirmed', `${actor ?? 'an operator'} confirmed it`);
+  const status = await observeRollout(tx, rollout);
+  const targets = status.targets.map((target) =>
+    target.awaitsConfirmation ? { ...target, awaitsConfirmation: undefined, message: undefined } : target,
+  );
+  await advanceRollout(tx, workshop, rollout, { ...status, targets, confirmed: true });
+}
+
 /** Also cancels its unfinished workflows. */
 export async function cancelRollout(tx: Transaction, workshop: Workshop, rollout: RolloutRow): Promise<void> {
   const { targets: before } = await requireUnfinished(tx, rollout);
@@ -61,7 +85,9 @@ export async function cancelRollout(tx: Transaction, workshop: Workshop, rollout
   const status = await observeRollout(tx, rollout);
   const targets = status.targets.map((target): Target => {
     const message = cancelled.get(target.workflowId ?? '');
-    return message || target.state === 'waiting' ? { ...target, state: 'cancelled', message } : target;
+    return message || target.state === 'waiting'
+      ? { ...target, state: 'cancelled', message, awaitsConfirmation: undefined }
+      : target;
   });
   await advanceRollout(tx, workshop, rollout, { ...status, state: 'cancelled', targets });
 }
