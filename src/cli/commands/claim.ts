@@ -12,6 +12,7 @@ import {
   parametersOf,
 } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { addConfirmVerb } from '../fleet/confirm.ts';
 import { follow, report, withWait } from '../fleet/follow.ts';
 import { addSelectorOptions, type SelectorOptions, selectorOf, submit, verbsOf } from '../fleet/options.ts';
 import { claimView, groupView } from '../fleet/views.ts';
@@ -135,6 +136,7 @@ export function addClaimCommands(program: Command): void {
   withWait(verb('retry <name>', 'Give the failed members new workflows, from the start.', 'retry db')).action(
     plainVerb,
   );
+  addConfirmVerb(verb, claimView);
   verb('pause <name>', 'Have a claim take no machine and start no workflow.', 'pause db').action(plainVerb);
   withWait(verb('resume <name>', 'Let a claim go on after a pause or an import.', 'resume db')).action(plainVerb);
 }
