@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { installationSchema, pinsSchema } from '../schema/hardware.ts';
 import { lifeSchema } from '../schema/lifecycle.ts';
 import { parse } from '../schema/validate.ts';
+import { abandonedWipe } from '../schema/wipes.ts';
 import type { StoredStatus } from './kind.ts';
 
 const exported = z.object({
@@ -20,7 +21,6 @@ export function carriedStatus(exportedStatus: unknown): StoredStatus {
     ...rest,
     standing: standing === 'accepted' ? undefined : standing,
     takenBy: claim ? `claim ${claim.name}` : takenBy,
-    wipe:
-      wipe?.state === 'due' ? { ...wipe, state: 'failed', message: 'it was unfinished when it was exported' } : wipe,
+    wipe: abandonedWipe(wipe, 'it was unfinished when it was exported'),
   };
 }

@@ -166,7 +166,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     if (isWiping(machine, quick)) return `is being wiped already (${wipeWords(wipe?.quick)})`;
     requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
     requireErasable(machine);
-    const bmcUser = wipe?.state === 'done' || machine.spec.bmc ? undefined : wipe?.bmcUser;
+    const bmcUser = wipe?.state === 'due' ? wipe.bmcUser : undefined;
     const status = dueForWipe(machine, 'wipe', { quick, bmcUser });
     return { type: 'wipe-requested', message: `to be wiped ${wipePromise(machine, quick)}`, status };
   },

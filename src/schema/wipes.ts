@@ -26,6 +26,17 @@ export const wipeWords = (quick: boolean | undefined): string =>
 /** Whether a wipe ends an owner's use. Those that earlier versions stored have only their reason. */
 export const isHandover = ({ handover, reason }: Wipe): boolean => Boolean(handover) || reason === 'release';
 
+/** A wipe from a backup or an export. If it was not done, it is not taken up again: the machine may be in use by now. */
+export function abandonedWipe(wipe: Wipe | undefined, message: string): Wipe | undefined {
+  if (!wipe || wipe.state === 'done') return wipe;
+  return {
+    ...wipe,
+    state: 'failed',
+    result: undefined,
+    message: wipe.state === 'due' || wipe.result ? message : wipe.message,
+  };
+}
+
 /** The records that the machine's last wipe made. */
 export const erasuresOfWipe = ({ wipe, erasures = [] }: Status): Erasure[] =>
   erasures.filter(({ workflow }) => workflow === wipe?.workflow).sort((a, b) => a.device.localeCompare(b.device));

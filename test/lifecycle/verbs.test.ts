@@ -133,3 +133,12 @@ test('an exported status keeps a machine safe, and puts none in the pool', async
     'quarantined',
   ]);
 });
+
+test('a wipe that waited for its BMC when it was exported is not taken up again', async () => {
+  const wipe = { id: '1', reason: 'release', state: 'failed', result: 'full', requestedAt: installed.at };
+  await server.apply([hardware('waited', {}, {}, { wipe, ownerChanges: { bmcPassword: true } })]);
+  expect((await verb('waited', 'trust-bmc')).body.status).toMatchObject({
+    phase: 'quarantined',
+    wipe: { state: 'failed' },
+  });
+});
