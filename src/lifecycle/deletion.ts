@@ -14,10 +14,9 @@ import { freeLeases } from './wipes.ts';
 export const hardwareWithLifecycle: typeof hardwareKind = {
   ...hardwareKind,
   async admit(submission) {
-    const { tx, existing, actor, origin } = submission;
+    const { tx, existing, actor, isSheet = false } = submission;
     const admission = await hardwareKind.admit(submission);
     if (!existing || actor === undefined) return admission;
-    const isSheet = /\.(csv|xlsx)$/i.test(origin.file ?? '');
     return {
       ...admission,
       async stored(row) {

@@ -91,6 +91,7 @@ interface Prepared {
   merged: MergedDocument;
   existing: Row | undefined;
   memory: Memory | undefined;
+  isSheet: boolean;
 }
 
 /** Locks the records that the documents name, merges each document into its record, and validates the result. */
@@ -119,7 +120,7 @@ async function prepare(
       const { value: document, problems } = checkDocument(given, merged);
       if (problems) findings.refuse('invalid', problems, merged.origin);
       for (const warning of merged.warnings) findings.warn(warning, merged.origin);
-      if (document) prepared.push({ document, merged, existing, memory });
+      if (document) prepared.push({ document, merged, existing, memory, isSheet: given.headings !== undefined });
     });
   }
   return prepared;
@@ -144,7 +145,7 @@ async function applyKind(
     applied.push({ kind: kind.schema.kind, name, id, revision, result, changes, diff });
   };
 
-  for (const { document, merged, existing, memory } of prepared) {
+  for (const { document, merged, existing, memory, isSheet } of prepared) {
     const { name, spec, status: exportedStatus, origin, revision } = document;
     await findings.gather(origin, async () => {
       if (!existing && options.only === 'update') await requireRow(tx, kind, name);
@@ -163,6 +164,7 @@ async function applyKind(
         existing,
         origin,
         actor,
+        isSheet,
         confirmed: options.confirm,
         warn,
       });

@@ -33,6 +33,8 @@ export interface Submission<Spec, Stored> {
   origin: Origin;
   /** The name of the token behind the request. Absent for what the server does by itself. */
   actor: string | undefined;
+  /** Whether it is a row of a spreadsheet. */
+  isSheet?: boolean;
   /** Whether the request came with a person's confirmation, such as `--yes`. */
   confirmed?: boolean;
   warn(problem: Problem): void;

@@ -74,14 +74,3 @@ export async function storeMemories(tx: Transaction, changes: MemoryChange[]): P
     [JSON.stringify(rows)],
   );
 }
-
-/** By record: the labels that the site's files and spreadsheets last gave it. */
-export async function labelsFromFiles(db: Queryable, ids: string[]): Promise<Map<string, Labels>> {
-  const rows = await db.query<MemoryRow>('select record_id, said from applied where record_id = any($1)', [ids]);
-  return new Map(
-    rows.map(({ record_id, said }) => [
-      record_id,
-      Object.assign({}, ...said.filter(({ source }) => source !== EXPORT).map(({ labels }) => labels)),
-    ]),
-  );
-}

@@ -3,6 +3,7 @@ import type { HardwareRow } from '../hardware/kind.ts';
 import { type Move, storeMoves } from '../hardware/moves.ts';
 import { addEvents } from '../records/events.ts';
 import { ROW_COLUMNS } from '../records/kind.ts';
+import { abandonedWipe } from '../schema/wipes.ts';
 import { lockRuns, saveRuns } from '../workflows/runs.ts';
 import { finish } from '../workflows/state/steps.ts';
 
@@ -12,7 +13,7 @@ function hold({ name, status: { wipe } }: HardwareRow, sign: string, heldAt: str
   return {
     type: 'held',
     message: `held, because ${sign}. Check it, and run: ingot hardware resume ${name}`,
-    status: { heldAt, wipe: wipe?.state === 'due' ? { ...wipe, state: 'failed', message } : wipe },
+    status: { heldAt, wipe: abandonedWipe(wipe, message) },
   };
 }
 
