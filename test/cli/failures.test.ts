@@ -64,6 +64,17 @@ test('a wait that runs out is told from a workflow that fails, and both still pr
   });
 });
 
+test('a claim and a rollout that do not get there have their codes', async () => {
+  await server.apply([hardware('member', {}, { job: 'roll' })]);
+  await server.startAgent('member');
+  expect((await server.cli('rollout create rolling -l job=roll -t failing --yes'.split(' '))).code).toBe(0);
+  expect(await failure('rollout wait rolling')).toMatchObject({ exit: 1, error: { code: 'rollout_stopped' } });
+  await server.ok('POST', '/claims', { metadata: { name: 'wanting' }, spec: { template: 'hello' } });
+  expect(await failure('claim wait wanting --timeout 100ms')).toMatchObject({ error: { code: 'wait_timeout' } });
+  await server.apply([{ kind: 'Claim', metadata: { name: 'wanting' }, spec: { template: 'hello', paused: true } }]);
+  expect(await failure('claim wait wanting')).toMatchObject({ exit: 1, error: { code: 'claim_stopped' } });
+});
+
 test('with -o yaml the error is YAML', async () => {
   const { code, stdout, stderr } = await server.cli(['workflow', 'get', 'absent', '-o', 'yaml']);
   expect([code, stdout, load(stderr)]).toMatchObject([1, '', { code: 'not_found' }]);

@@ -73,6 +73,15 @@ describe('a machine that Tinkerbell has installed', () => {
     await server().ok('POST', '/workflows/live/cancel', {});
   });
 
+  test('waits for a confirmation if it is running, also when its files do not say so', async () => {
+    const { simulator, box: _, ...parts } = await bmcOf('silent');
+    await apply({ ...parts, h: machine('silent', { bmcRef: { name: 'silent' } }), install, w: workflow('silent') });
+    const waiting = server().launchCli(['workflow', 'wait', 'silent', '-o', 'json']);
+    await expect.poll(() => waiting.printed.stderr).toMatch(/ingot workflow confirm silent\nIt waits until /);
+    expect(simulator.chassis.commands).toEqual([]);
+    await server().ok('POST', '/workflows/silent/cancel', {});
+  });
+
   const toggle = { bootOptions: { toggleAllowNetboot: true } };
   test.each([
     ['in-use', { about: { state: 'in_use' } }],
@@ -196,6 +205,19 @@ test('uefi: false is BIOS, and what is assumed for a missing field is said', asy
     ...['allowPXE', 'arch', 'authSecretRef', 'bootMode', 'gateway', 'global_timeout', 'hostname', 'name_servers'],
     ...['netmask', 'preferredOrder', 'timeout', 'uefi'],
   ]);
+});
+
+test("a template gets the Network's gateway and name servers where the Hardware has none", async () => {
+  const spec = { cidr: '198.51.100.0/24', gateway: '198.51.100.1', nameservers: ['192.0.2.53'], dhcp: { mode: 'external' } };
+  await server().apply([{ kind: 'Network', metadata: { name: 'rack' }, spec }]);
+  const command = ['{{ with (index .Hardware.Interfaces 0).DHCP }}{{ .IP.Gateway }} {{ .NameServers }}{{ end }}'];
+  await apply({
+    h: machine('routed', { dhcp: { ip: { address: '198.51.100.9', netmask: '255.255.255.0' } } }),
+    t: templateOf('routed', [{ image: 'r.example/a', command }]),
+  });
+  const { tasks, cloudInit } = await server().ok('POST', '/templates/routed/render', { hardware: 'routed' });
+  expect(tasks[0].actions[0].with.command).toEqual(['198.51.100.1 [192.0.2.53]']);
+  expect(cloudInit.networkConfig).toContain('via: 198.51.100.1');
 });
 
 test("a fleet's files give each warning once", async () => {

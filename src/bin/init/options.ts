@@ -42,7 +42,7 @@ export function asker(command: Command): Ask {
         if (answer && (choices?.includes(answer) ?? true)) return answer;
       }
     } catch {
-      throw new IngotError('failed', 'stopped; nothing was changed');
+      throw new IngotError('confirmation_required', 'stopped; nothing was changed');
     } finally {
       terminal.close();
     }

@@ -18,12 +18,22 @@ class ProgressDisplay {
   private activity = '';
   private activityAt = 0;
 
+  constructor(private readonly isQuiet: boolean) {}
+
   clear(): void {
     if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
   }
 
   update({ status }: Workflow): void {
     this.clear();
+    // Always and whole, since it needs a person and ends with the command to run.
+    if (status.awaitingConfirmation) {
+      if (status.message !== this.activity)
+        console.error(printable(`${status.message}\nIt waits until ${formatTime(status.awaitingConfirmation.until)}.`));
+      this.activity = status.message;
+      return;
+    }
+    if (this.isQuiet) return;
     const actions = status.actions.filter(isWorthShowing);
     const width = Math.max(...actions.map(({ name }) => name.length));
     for (const action of actions) {
@@ -39,14 +49,6 @@ class ProgressDisplay {
       console.error(printable(line.join('  ').trimEnd()));
     }
     if (isFinished(status.state)) return;
-
-    // Whole, since it ends with the command to run.
-    if (status.awaitingConfirmation) {
-      if (status.message !== this.activity)
-        console.error(printable(`${status.message}\nIt waits until ${formatTime(status.awaitingConfirmation.until)}.`));
-      this.activity = status.message;
-      return;
-    }
 
     const progress = actions.flatMap(({ attempts }) => attempts).find(({ state }) => state === 'running')?.progress;
     const line = printable(status.message + (progress ? `: ${formatProgress(progress)}` : ''));
@@ -65,20 +67,20 @@ export async function waitFor(command: Command, client: Client, workflow: Workfl
   const signal = signalAfter(timeoutMs);
   const watch = () =>
     client.lines<WatchEvent<Workflow>>(recordPath(workflowSchema, id), { query: { watch: true }, signal });
-  const display = showsProgress(command) ? new ProgressDisplay() : undefined;
+  const display = new ProgressDisplay(!showsProgress(command));
   let latest = workflow;
-  display?.update(latest);
+  display.update(latest);
   // A watch also ends when the server may have missed a change.
   while (!isFinished(latest.status.state) && !signal?.aborted) {
     for await (const event of resuming(watch, signal)) {
       if (event.type === 'delete') throw new IngotError('not_found', `${name} was deleted`);
       if (event.type !== 'put') continue;
       latest = event.record;
-      display?.update(latest);
+      display.update(latest);
       if (isFinished(latest.status.state)) break;
     }
   }
-  display?.clear();
+  display.clear();
 
   const { state, message, startedAt = '', finishedAt = '', actions } = latest.status;
   if (display) printWarnings(actionWarnings(latest.status));
