@@ -7,7 +7,7 @@ import type { Upload } from '../schema/apply.ts';
 import { IngotError } from '../schema/errors.ts';
 import type { ParameterValues } from '../schema/template.ts';
 import type { RenderRequest } from '../schema/workflow.ts';
-import { decodeText, readYamlMapping } from '../schema/yaml.ts';
+import { decodeText, readParameters } from '../schema/yaml.ts';
 
 export function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
@@ -122,7 +122,7 @@ export async function parametersOf({
   paramsFile,
   revision,
 }: ParameterOptions): Promise<Pick<RenderRequest, 'templateRevision' | 'params'>> {
-  const fromFile = paramsFile ? readYamlMapping(decodeText(await readInput(paramsFile), paramsFile), paramsFile) : {};
+  const fromFile = paramsFile ? readParameters(decodeText(await readInput(paramsFile), paramsFile), paramsFile) : {};
   const params = { ...fromFile, ...(await readPairs(param)) };
   return {
     templateRevision: revision,

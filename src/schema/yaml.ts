@@ -1,6 +1,7 @@
 import {
   boolCoreTag,
   constructFromEvents,
+  DUMP_SCHEMA,
   defineScalarTag,
   dump,
   EVENT_ID,
@@ -14,6 +15,7 @@ import {
   YAMLException,
 } from 'js-yaml';
 import { type IngotError, type Problem, refusal } from './errors.ts';
+import { isPlain, isTyped, type Plain, withBooleans } from './plain-scalars.ts';
 import { asStored } from './stored.ts';
 import { fieldName, isMapping } from './validate.ts';
 
@@ -36,6 +38,73 @@ const schema = FAILSAFE_SCHEMA.withTags(
   exactNumber('int', /^-?\d+$/),
   exactNumber('float', /^-?\d+\.\d+$/),
 );
+
+/** Stands before each scalar that YAML 1.1 would not read as text. It is random, so that no file can hold it. */
+const MARK = `${Math.random()}${Math.random()}:`;
+
+const marking = schema.withTags(
+  defineScalarTag('!marked', {
+    implicit: true,
+    resolve: (source) => (isTyped(source) ? MARK + source : NOT_RESOLVED),
+    identify: () => false,
+  }),
+);
+
+// A scalar is written bare only if the first tag that would read it is its own.
+const dumping = FAILSAFE_SCHEMA.withTags(
+  defineScalarTag<Plain>('!plain', {
+    implicit: true,
+    resolve: (source) => (isTyped(source) ? { $plain: source } : NOT_RESOLVED),
+    identify: isPlain,
+    represent: ({ $plain }: Plain) => $plain,
+  }),
+  ...DUMP_SCHEMA.tags,
+);
+
+/** Puts `Plain` scalars into a document's value, where they belong. `marked` is the same document, read with marks. */
+type Keeping = (value: unknown, marked: unknown) => unknown;
+
+const unmarked = (text: string): string => text.replace(MARK, '');
+
+function withPlain(marked: unknown): unknown {
+  if (typeof marked === 'string') return marked.startsWith(MARK) ? { $plain: unmarked(marked) } : marked;
+  if (Array.isArray(marked)) return marked.map(withPlain);
+  if (!isMapping(marked)) return marked;
+  // A literal and a reference to a Secret are Ingot's own to read.
+  const isOwn = /^(literal|key,secret)$/.test(Object.keys(marked).sort().join());
+  return Object.fromEntries(
+    Object.entries(marked).map(([key, item]) => [
+      unmarked(key),
+      isOwn && typeof item === 'string' ? unmarked(item) : withPlain(item),
+    ]),
+  );
+}
+
+/** A lone scalar is read as its parameter's type says. */
+const inCollection: Keeping = (value, marked) => (typeof value === 'object' ? withPlain(marked) : value);
+
+/** Applies each rule to the field of its name, and `*` to every field or item. */
+function within(rules: Record<string, Keeping>): Keeping {
+  return (value, marked) => {
+    if (typeof value !== 'object' || value === null) return value;
+    const twins = new Map(Object.entries(Object(marked)).map(([key, item]) => [unmarked(key), item]));
+    const entries = Object.entries(value).map(([key, item]) => {
+      const rule = Object.hasOwn(rules, key) ? rules[key] : rules['*'];
+      return [key, rule ? rule(item, twins.get(key)) : item];
+    });
+    return Array.isArray(value) ? entries.map(([, item]) => item) : Object.fromEntries(entries);
+  };
+}
+
+const inParameters = within({ '*': inCollection });
+const inSpec = within({
+  cloudInit: within({ '*': (value, marked) => withBooleans(inCollection(value, marked)) }),
+  parameters: within({ '*': within({ default: inCollection }) }),
+  params: inParameters,
+});
+const inList = within({ '*': within({ spec: inSpec }) });
+const inRecords: Keeping = (value, marked) =>
+  (Array.isArray(value) ? inList : within({ spec: inSpec, items: inList }))(value, marked);
 
 export interface YamlDocument {
   value: unknown;
@@ -123,8 +192,7 @@ function syntaxError({ reason, mark }: YAMLException, source: string, file?: str
   return refusal('invalid', [problem]);
 }
 
-/** The documents of a YAML or JSON text, without the empty ones. */
-export function readYaml(source: string, file?: string): YamlDocument[] {
+function readDocuments(source: string, file: string | undefined, keeping: Keeping | undefined): YamlDocument[] {
   if (/^\s*\/[/*]/.test(source))
     throw refusal('invalid', [
       { file, line: 1, message: 'JSON has no comments', hint: 'Remove it, or start it with #' },
@@ -134,22 +202,41 @@ export function readYaml(source: string, file?: string): YamlDocument[] {
     const lines = fieldLines(source, events);
     const values = constructFromEvents(events, { source, schema });
     refuseExplosion(values, file);
+    const marked = keeping ? constructFromEvents(events, { source, schema: marking }) : [];
     return values
-      .map((value, index) => ({ value, lines: lines[index] ?? {} }))
+      .map((value, index) => ({ value: keeping ? keeping(value, marked[index]) : value, lines: lines[index] ?? {} }))
       .filter(({ value }) => value !== null && value !== '');
   } catch (error) {
     throw error instanceof YAMLException ? syntaxError(error, source, file) : error;
   }
 }
 
-/** A text that holds one mapping, such as a file of parameters. */
+/** The documents of a YAML or JSON text, without the empty ones. */
+export function readYaml(source: string, file?: string): YamlDocument[] {
+  // A large inventory has none of these words, and is spared a second reading.
+  return readDocuments(source, file, /cloudInit|param/.test(source) ? inRecords : undefined);
+}
+
+/** The value of a list or map parameter. */
+export function readParameter(source: string): unknown {
+  return readDocuments(source, undefined, inCollection)[0]?.value;
+}
+
+export function readParameters(source: string, file?: string): Record<string, unknown> {
+  return oneMapping(readDocuments(source, file, inParameters), file);
+}
+
+/** A text that holds one mapping. */
 export function readYamlMapping(source: string, file?: string): Record<string, unknown> {
-  const [first, ...more] = readYaml(source, file);
+  return oneMapping(readDocuments(source, file, undefined), file);
+}
+
+function oneMapping([first, ...more]: YamlDocument[], file?: string): Record<string, unknown> {
   if (isMapping(first?.value) && more.length === 0) return first.value;
   throw refusal('invalid', [{ file, message: 'must hold one mapping of names to values' }]);
 }
 
 /** Quotes what a YAML 1.1 reader, such as cloud-init's, would take for something else: MACs, 0644, yes, dates. */
 export function toYaml(value: unknown): string {
-  return dump(asStored(value), { lineWidth: -1 });
+  return dump(asStored(value), { lineWidth: -1, schema: dumping });
 }

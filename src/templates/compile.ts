@@ -1,5 +1,6 @@
 import { actionDefinitions } from '../protocol/actions/index.ts';
 import type { Problem } from '../schema/errors.ts';
+import { asSpelt } from '../schema/plain-scalars.ts';
 import { MASK } from '../schema/record.ts';
 import { DEFAULT_WORKER, type ParameterValues, type TemplateAction, type TemplateSpec } from '../schema/template.ts';
 import { fieldName, type Path } from '../schema/validate.ts';
@@ -42,10 +43,12 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
         root === 'secrets' ||
         (root === 'params' && (name === undefined ? secretNames.length > 0 : secretNames.includes(name))),
     );
+  // Only cloud-init tells an unquoted `no` or `0644` from a quoted one.
+  const spelt = asSpelt({ values, params });
   // Each text is checked with the real secrets and shown with masks.
-  const scopes = (worker: string): { real: Scope; masked: Scope } => ({
-    real: { ...cluster, ...scopeOf(workflow, machines, worker, values, {}) },
-    masked: { ...cluster, ...scopeOf(workflow, machines, worker, params, {}) },
+  const scopes = (worker: string, given = spelt): { real: Scope; masked: Scope } => ({
+    real: { ...cluster, ...scopeOf(workflow, machines, worker, given.values, {}) },
+    masked: { ...cluster, ...scopeOf(workflow, machines, worker, given.params, {}) },
   });
 
   const compileAction = (action: TemplateAction, worker: string, at: Path): PlanAction => {
@@ -109,7 +112,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
   });
   const uses: Plan['uses'] = {};
   const workers = Object.entries(machines).map(([worker, machine]) => {
-    const { real, masked } = scopes(worker);
+    const { real, masked } = scopes(worker, { values, params });
     const subject = { machine, workflowId: workflow.id, waits: namesOutput };
     // Another worker's machine need not suit cloud-init files that it never gets.
     const seeded = tasks.some(

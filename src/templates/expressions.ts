@@ -1,6 +1,7 @@
 import Handlebars from 'handlebars';
 import { LRUCache } from 'lru-cache';
 import { messageOf } from '../schema/errors.ts';
+import { asSpelt, isPlain } from '../schema/plain-scalars.ts';
 import { didYouMean } from '../schema/suggest.ts';
 import { helpers } from './helpers.ts';
 import { ExpressionError, parseText, type Reference } from './syntax.ts';
@@ -105,14 +106,14 @@ engine.registerHelper('$emit', (value: unknown, helper: string, options: Handleb
     rendering.whole.value = value;
     return '';
   }
-  if (typeof value === 'object' && value !== null) {
+  if (typeof value === 'object' && value !== null && !isPlain(value)) {
     throw new ExpressionError(
       'a list or a mapping cannot stand inside a text',
       'Use join, json or #each',
       lineOf(options),
     );
   }
-  const text = String(value ?? '');
+  const text = String(asSpelt(value) ?? '');
   spend(rendering, text.length, 0);
   return rendering.emit?.(text, helper) ?? text;
 });

@@ -1,6 +1,8 @@
 import { withoutPrefix } from '../schema/addresses.ts';
+import { asJson, isPlain } from '../schema/plain-scalars.ts';
 
 function asText(value: unknown): string {
+  if (isPlain(value)) return value.$plain;
   if (typeof value === 'object' && value !== null) throw new Error('needs a text, not a list or a mapping');
   return String(value ?? '');
 }
@@ -44,7 +46,7 @@ export const helpers: Record<string, Helper> = {
       return list.map(asText).join(asText(separator));
     },
   },
-  json: { apply: (value) => JSON.stringify(value) },
+  json: { apply: (value) => JSON.stringify(asJson(value)) },
   base64: { apply: (value) => Buffer.from(asText(value)).toString('base64') },
   quote: { apply: (value) => `'${asText(value).replaceAll("'", "'\\''")}'` },
   indent: {

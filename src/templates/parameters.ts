@@ -4,11 +4,11 @@ import type { Problem } from '../schema/errors.ts';
 import { closest, didYouMean } from '../schema/suggest.ts';
 import type { Parameter, ParameterValues } from '../schema/template.ts';
 import { validate } from '../schema/validate.ts';
-import { readYaml } from '../schema/yaml.ts';
+import { readParameter } from '../schema/yaml.ts';
 
 function fromYaml(text: string): unknown {
   try {
-    return readYaml(text)[0]?.value;
+    return readParameter(text);
   } catch {
     return text;
   }

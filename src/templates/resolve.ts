@@ -1,4 +1,5 @@
 import { formatProblem, type Problem } from '../schema/errors.ts';
+import { asSpelt } from '../schema/plain-scalars.ts';
 import { MASK } from '../schema/record.ts';
 import type { ParameterValues } from '../schema/template.ts';
 import { renderCloudInit } from './cloud-init/render.ts';
@@ -59,8 +60,8 @@ export class Resolver {
     private readonly outputs: () => Outputs,
   ) {}
 
-  private scope(): Scope {
-    const { workflow, workers, params, cluster } = this.plan;
+  private scope(params = asSpelt(this.plan.params)): Scope {
+    const { workflow, workers, cluster } = this.plan;
     const machines = Object.fromEntries(Object.entries(workers).map(([name, { machine }]) => [name, machine]));
     return {
       ...cluster,
@@ -97,7 +98,7 @@ export class Resolver {
     const { workers, deferredCloudInit, workflow } = this.plan;
     const { machine, cloudInit } = workers[this.step.worker] as Plan['workers'][string];
     if (!deferredCloudInit) return cloudInit;
-    const subject = { machine, workflowId: workflow.id, scope: this.scope(), waits: () => false };
+    const subject = { machine, workflowId: workflow.id, scope: this.scope(this.plan.params), waits: () => false };
     return this.checked(renderCloudInit(deferredCloudInit, subject, this.problems));
   }
 }

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { FAILSAFE_SCHEMA, load, YAMLException } from 'js-yaml';
 import { completeInterfaces } from '../../networks/interfaces/complete.ts';
 import type { Problem } from '../../schema/errors.ts';
+import { isPlain, withBooleans } from '../../schema/plain-scalars.ts';
 import type { TemplateCloudInit } from '../../schema/template.ts';
 import { isMapping, type Path } from '../../schema/validate.ts';
 import { toYaml } from '../../schema/yaml.ts';
@@ -58,7 +59,7 @@ export function renderCloudInit(
     return mapTexts(source[name], (text, path) =>
       attempt([...at, ...path], problems, () => {
         if (waits(text)) return text;
-        const value = renderText(text, scope);
+        const value = withBooleans(renderText(text, scope));
         if (path.length > 0 || typeof value !== 'string') return value;
         if (name === 'userData' && !/^(## *template:.*\n)?#cloud-config\s/.test(value)) return value;
         if (hasExpression(text)) checkPasting(text, scope, value);
@@ -78,7 +79,8 @@ export function renderCloudInit(
   const file = (name: keyof TemplateCloudInit, header: string, fallback: unknown): string => {
     const value = render(name) || fallback;
     if (typeof value === 'string') return value;
-    if (!isMapping(value)) problems.push({ field: `spec.cloudInit.${name}`, message: 'must give a mapping or a text' });
+    if (!isMapping(value) || isPlain(value))
+      problems.push({ field: `spec.cloudInit.${name}`, message: 'must give a mapping or a text' });
     return header + toYaml(value);
   };
   return {
