@@ -1,11 +1,13 @@
 import type { Queryable } from '../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
 import { completeInterfaces } from '../networks/interfaces/complete.ts';
+import { interfaceProblems } from '../networks/interfaces/problems.ts';
 import { allNetworks, type NetworkRow } from '../networks/kind.ts';
 import { place } from '../records/files/origin.ts';
 import { requireRow } from '../records/store.ts';
 import { IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { macsOf, staticAddress } from '../schema/hardware.ts';
+import { asSpelt } from '../schema/plain-scalars.ts';
 import { didYouMean } from '../schema/suggest.ts';
 import { DEFAULT_WORKER, type TemplateSpec } from '../schema/template.ts';
 import type { RenderRequest, WorkflowStatus } from '../schema/workflow.ts';
@@ -125,6 +127,7 @@ export async function planWorkflow(
 
   const { spec } = source;
   const origin = { ...source.origin, file: source.origin.file ?? `template ${row.name}` };
+  const networks = await allNetworks(db);
   let compiled: Compiled;
   if ('source' in spec) {
     const machine = machines[DEFAULT_WORKER];
@@ -133,7 +136,16 @@ export async function planWorkflow(
       problems.push({ field: 'spec.workers', message: 'this template names its own workers', hint });
     }
     if (!machine || problems.length > 0) throw refusal('invalid', problems);
-    const given = { db, site, source: spec.source, origin, workflow, machine, params: request.params ?? {}, lock };
+    const given = {
+      db,
+      site,
+      source: spec.source,
+      origin,
+      workflow,
+      machine,
+      params: asSpelt(request.params ?? {}),
+      lock,
+    };
     compiled = await formatNamed(formats, spec.format).compile(given);
   } else {
     const stored = await readStoredSecrets(site, spec, request.params ?? {});
@@ -149,7 +161,6 @@ export async function planWorkflow(
     );
     if (problems.length > 0) throw refusal('invalid', problems);
     const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
-    const networks = await allNetworks(db);
     const native = withinBudget(() =>
       compile({
         spec,
@@ -178,5 +189,11 @@ export async function planWorkflow(
   const objections = reviews.flatMap((review) => review.problems);
   if (objections.length > 0) throw refusal('invalid', objections.map(inTemplate));
   const warnings = reviews.flatMap((review) => review.warnings).map(inTemplate);
+  // A record that was stored before the rules for interfaces may break them.
+  for (const [worker, { name, spec }] of Object.entries(compiled.machines)) {
+    if (plan.uses?.[worker]?.includes('network') === false) continue;
+    for (const { message, hint } of interfaceProblems(spec, networks))
+      warnings.push({ message: `the network of ${name} may not work: ${message}`, hint });
+  }
   return { plan, secrets, machines: compiled.machines, warnings, template: { id: row.id, name: row.name, revision } };
 }

@@ -18,12 +18,8 @@ export function addInitCommand(program: Command): void {
       new Option('--mode <mode>', 'by default proxy if a DHCP server answers there, else managed').choices(dhcpModes),
     )
     .option('--range <first,last>', 'the pool, in managed mode')
-    .option('--gateway <address>', "in managed mode; by default this host's own on that interface, if any")
-    .option(
-      '--nameserver <address>',
-      "in managed mode; by default this host's, if there is a gateway; repeatable",
-      collect,
-    )
+    .option('--gateway <address>', "by default this host's own on that interface, if any")
+    .option('--nameserver <address>', "by default this host's, if there is a gateway; repeatable", collect)
     .option('--discovery', 'boot every unknown machine into the agent, which reports its inventory and writes no disk')
     .option('--name <name>', "the Network's name", 'provisioning')
     .option('--ssh-key <file>', 'public keys for the systems that it installs; by default yours in ~/.ssh')

@@ -84,15 +84,16 @@ export async function planNetwork(options: InitOptions, ask: Ask): Promise<Netwo
   const spec: NetworkSpec = { cidr, interface: link.name, ...named, dhcp: { mode } };
   if (options.discovery) spec.discovery = { enabled: true };
 
+  // In every mode, since a machine with a static address takes them from the Network.
+  const router = await defaultGateway(link.name);
+  spec.gateway = options.gateway ?? (router && contains(subnetOf(cidr), router) ? router : undefined);
+  spec.nameservers = options.nameserver ?? (spec.gateway ? await hostNameservers() : undefined);
   if (mode === 'managed') {
-    const router = await defaultGateway(link.name);
-    spec.gateway = options.gateway ?? (router && contains(subnetOf(cidr), router) ? router : undefined);
-    spec.nameservers = options.nameserver ?? (spec.gateway ? await hostNameservers() : undefined);
     const pool = proposePool(cidr, [address, ...own, spec.gateway ?? address]);
     const question = { text: 'The addresses to hand out', flag: '--range', proposal: pool && formatRange(pool) };
     spec.dhcp.range = options.range ?? (await ask(question));
-  } else if (options.range || options.gateway || options.nameserver) {
-    throw new IngotError('invalid', `--range, --gateway and --nameserver are for managed mode, and this is ${mode}`);
+  } else if (options.range) {
+    throw new IngotError('invalid', `--range is for managed mode, and this is ${mode}`);
   }
   const checked = withDefaults(parse(networkSchema.spec, spec));
   const problems = [...ownProblems({ ...checked, address })];

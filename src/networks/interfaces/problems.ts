@@ -59,9 +59,16 @@ function routerFault(via: string, nic: NetworkInterface, all: NetworkInterface[]
   if (isLinkLocal6(via) || isOnSubnet(via, own)) return undefined;
   const other = all.find((each) => isOnSubnet(via, addressesOf(each)));
   if (other) return [`${via} is on the subnet of ${other.name ?? other.mac}`, 'Write it on that interface'];
-  if (!isIpv6(via) && own.every(isIpv6) && !usesDhcp(nic, all))
-    return [`${via} cannot be reached from an interface with no IPv4 address`, 'Give it an address, or dhcp: true'];
   return undefined;
+}
+
+function familyFault(target: string, nic: NetworkInterface, all: NetworkInterface[]): [string, string?] | undefined {
+  const ipv6 = isIpv6(target);
+  if (addressesOf(nic).some((own) => isIpv6(own) === ipv6) || (ipv6 ? nic.dhcp6 : usesDhcp(nic, all))) return undefined;
+  return [
+    `${target} cannot be reached from an interface with no IPv${ipv6 ? 6 : 4} address`,
+    `Give it one, or ${ipv6 ? 'dhcp6' : 'dhcp'}: true`,
+  ];
 }
 
 function* linkFaults(nic: NetworkInterface, all: NetworkInterface[]): Generator<Fault> {
@@ -125,12 +132,13 @@ function* faults(machine: Wiring, networks: SiteNetwork[]): Generator<Fault> {
     if (fault) yield [path, ...fault];
   }
   for (const [index, nic] of all.entries()) {
-    const routers: [Path, string | undefined][] = [
-      [['gateway'], nic.gateway],
-      ...(nic.routes ?? []).map(({ via }, at): [Path, string | undefined] => [['routes', at, 'via'], via]),
+    const routes: [Path, { to?: string; via?: string }][] = [
+      [['gateway'], { via: nic.gateway === 'none' ? undefined : nic.gateway }],
+      ...(nic.routes ?? []).map((route, at): [Path, typeof route] => [['routes', at], route]),
     ];
-    for (const [path, via] of routers) {
-      const fault = via && via !== 'none' && !bondOf(nic, all) && routerFault(via, nic, all);
+    for (const [path, { to, via }] of bondOf(nic, all) ? [] : routes) {
+      const target = via ?? to;
+      const fault = (via && routerFault(via, nic, all)) || (target && familyFault(target, nic, all));
       if (fault) yield [[index, ...path], ...fault];
     }
     for (const [path, ...rest] of linkFaults(nic, all)) yield [[index, ...path], ...rest];

@@ -78,9 +78,9 @@ export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
     const competes = (route: Route): boolean => isDefault(route) && isIpv6(route.to) === ipv6;
     const written = all.flatMap((each) => each.written).filter(competes);
     const inherited = all.flatMap((each) => each.inherited).filter(competes);
-    // An IPv6 route is never sure to be alone: a router may advertise another on any link.
-    const isAlone = !ipv6 && written.length + inherited.length + asking.length === 1;
-    if (isAlone) continue;
+    // A router may advertise an IPv6 route on any other link.
+    const rivals = ipv6 && drafts.length > 1 ? 1 : asking.length;
+    if (written.length + inherited.length + rivals === 1) continue;
     const taken = new Set<number>();
     const numbered = written.filter(({ metric }) => metric !== undefined);
     const unnumbered = written.filter(({ metric }) => metric === undefined);

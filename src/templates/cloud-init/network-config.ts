@@ -1,5 +1,6 @@
-import { type CompleteInterface, completeInterfaces } from '../../networks/interfaces/complete.ts';
-import type { NetworkInterface } from '../../schema/interfaces.ts';
+import type { CompleteInterface } from '../../networks/interfaces/complete.ts';
+import { isDefault, type Route } from '../../networks/interfaces/routes.ts';
+import { isIpv6 } from '../../schema/addresses.ts';
 
 type Stanza = Record<string, unknown>;
 
@@ -14,8 +15,19 @@ function dhcpOverrides({ dhcpMetric, dhcpIgnores }: CompleteInterface): Stanza |
   };
 }
 
+/**
+ * cloud-init 25.1 writes no files for NetworkManager if the first route of an interface's second family is a default
+ * route with a metric. A route to that router, which says nothing new, then goes before it.
+ */
+function convertibleRoutes({ dhcp4, dhcp6, addresses, routes }: CompleteInterface): Route[] {
+  const startsWithIpv6 = !dhcp4 && (dhcp6 || isIpv6(addresses[0] ?? ''));
+  const first = routes.find(({ to }) => isIpv6(to) !== startsWithIpv6);
+  if (!first?.via || !isDefault(first) || first.metric === undefined) return routes;
+  return [{ to: `${first.via}/${isIpv6(first.via) ? 128 : 32}` }, ...routes];
+}
+
 function addressing(nic: CompleteInterface): Stanza {
-  const { dhcp4, dhcp6, addresses, routes, nameservers, search } = nic;
+  const { dhcp4, dhcp6, addresses, nameservers, search } = nic;
   return {
     dhcp4,
     dhcp6: dhcp6 || undefined,
@@ -26,7 +38,7 @@ function addressing(nic: CompleteInterface): Stanza {
     'accept-ra': nic.acceptRa,
     addresses: nonEmpty(addresses),
     routes: nonEmpty(
-      routes.map(({ to, via, metric, onLink }) => ({
+      convertibleRoutes(nic).map(({ to, via, metric, onLink }) => ({
         to,
         via,
         metric,
@@ -71,6 +83,3 @@ export function networkConfigOf(interfaces: CompleteInterface[]): Stanza {
   }
   return { version: 2, ...sections };
 }
-
-export const networkConfig = (interfaces: NetworkInterface[]): Stanza =>
-  networkConfigOf(completeInterfaces({ interfaces }, []));
