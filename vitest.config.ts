@@ -11,6 +11,8 @@ const slow = [
   'test/{images,recovery,secrets,upgrade}/*.test.ts',
   'test/jobs/*.test.ts',
   'test/fleet/restart.test.ts',
+  'test/networks/bring-up.test.ts',
+  'test/templates/cloud-init-scalars.test.ts',
   'test/server/service.test.ts',
 ];
 const hour = 3_600_000;

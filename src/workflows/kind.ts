@@ -6,6 +6,7 @@ import { oneOf } from '../records/filters.ts';
 import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
 import { findRow, requireRow } from '../records/store.ts';
 import { IngotError, refusal } from '../schema/errors.ts';
+import { asSpelt } from '../schema/plain-scalars.ts';
 import { MASK } from '../schema/record.ts';
 import { asStored } from '../schema/stored.ts';
 import { DEFAULT_WORKER } from '../schema/template.ts';
@@ -146,7 +147,7 @@ async function admitAgain({ tx, name, spec }: Submitted, existing: WorkflowRow):
   };
   // A release has removed the stored parameters, so there are none to compare.
   if (existing.status.clearedAt) given.params = undefined;
-  if (isDeepStrictEqual(asStored(given), existing.spec)) return { spec: existing.spec };
+  if (isDeepStrictEqual(asSpelt(asStored(given)), asSpelt(existing.spec))) return { spec: existing.spec };
   const hint = 'Give the new workflow another name';
   throw refusal('conflict', [
     { field: 'spec', message: `workflow "${name}" exists with another spec, and a spec never changes`, hint },

@@ -4,6 +4,7 @@ import type { Admission, Submission } from '../../records/kind.ts';
 import { findRow } from '../../records/store.ts';
 import { IngotError, refusal } from '../../schema/errors.ts';
 import { counted, listed } from '../../schema/fleet.ts';
+import { asSpelt } from '../../schema/plain-scalars.ts';
 import { MASK } from '../../schema/record.ts';
 import {
   type RolloutSpec,
@@ -149,7 +150,7 @@ async function admitAgain(
     ...asStored(rest),
   });
   const changesSecret = Object.entries(kept).some(([key, value]) => secretParams({ secrets })[key] !== value);
-  if (changesSecret || !isSame(fixed(spec), fixed(existing.spec))) {
+  if (changesSecret || !isSame(asSpelt(fixed(spec)), asSpelt(fixed(existing.spec)))) {
     const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures, paused and reinstall can change`;
     throw refusal('conflict', [{ field: 'spec', message, hint: 'Give the new rollout another name' }]);
   }
