@@ -174,6 +174,21 @@ describe('a device name', () => {
     expect(await warningsFor(action, disks)).toMatch(warning);
   });
 
+  test("that Tinkerbell's template joins together gets one too", async () => {
+    const environment = { DEST_DISK: '{{ index .Hardware.Disks 0 }}1' };
+    const actions = [{ name: 'own', image: 'registry.example/own:1', timeout: 60, environment }];
+    const tasks = [{ name: 'main', worker: '{{.device_1}}', actions }];
+    const source = JSON.stringify({ version: '0.1', name: 'joined', global_timeout: 600, tasks });
+    const machine = hardware('joined', { disks: ['/dev/nvme0n1'] });
+    const params = { device_1: machine.spec.interfaces[0].mac };
+    const { warnings } = await server.apply([
+      machine,
+      { kind: 'Template', metadata: { name: 'joined' }, spec: { format: 'tinkerbell', source } },
+      workflow('joined', { template: 'joined', hardware: 'joined', params }),
+    ]);
+    expect(warnings).toContainEqual(expect.objectContaining({ hint: 'Write /dev/nvme0n1p1' }));
+  });
+
   test('of a real partition or an eleventh namespace gets none', async () => {
     const found = ['/dev/nvme0n1', '/dev/nvme0n11'];
     expect(await warningsFor(script('a', 'ls /dev/nvme0n11 /dev/nvme0n1p1 /dev/nvme0n11p2'), { found })).toBe('');
