@@ -64,6 +64,17 @@ describe("Ingot's own output", () => {
     expect(await site.server.ok('GET', '/hardware')).toEqual(before);
   });
 
+  it('as CSV keeps the second port, the disks and the BMC of a machine in a Network', async () => {
+    const { file, macs, ip, bmc, spec } = plain();
+    const network = { cidr: `${ip(0)}/24`, dhcp: { mode: 'external' } };
+    await site.server.apply([{ kind: 'Network', metadata: { name: 'lan' }, spec: network }]);
+    const interfaces = [{ mac: macs[0], address: `${ip(5)}/24` }, { mac: macs[1] }];
+    await site.apply(file({ interfaces, disks: ['/dev/sda'], bmc: { address: `ipmi://${bmc}` } }, { only: 'this' }));
+    const before = await spec();
+    const { stdout } = await site.server.cli(['hardware', 'list', '-l', 'only=this', '-o', 'csv']);
+    expect([await site.apply(stdout), await spec()]).toEqual(['unchanged', before]);
+  });
+
   it('as an edited CSV changes the edited cells alone', async () => {
     const { name, macs, ip, act, before, spec, labels } = await bonded();
     await act('label', { set: { old: 'x', later: 'y' } });
@@ -129,6 +140,19 @@ describe('a spreadsheet', () => {
       { name: 'nic0', mac: macs[0], dhcp: false },
       { name: 'nic0.30', vlan: { id: 30, link: 'nic0' }, address, gateway: 'none' },
     ]);
+  });
+
+  it("says that it replaces a discovered machine, and refuses to lose that one's BMC", async () => {
+    const { name, macs, bmc, sheet } = plain();
+    const metadata = { name: 'found' };
+    const spec = { interfaces: [{ mac: macs[0] }] };
+    await site.server.apply([{ kind: 'Hardware', metadata, spec, status: { standing: 'discovered' } }]);
+    const { warnings } = await site.server.ok('POST', '/apply?dryRun=true', `name,mac\n${name},${macs[0]}`);
+    expect(warnings).toMatchObject([{ message: `${name} replaces found, whose record is deleted` }]);
+    await site.server.ok('POST', '/hardware/found/set-bmc', { address: `ipmi://${bmc}`, password: 'only-copy' });
+    await expect(sheet('rack', 'r1')).rejects.toThrow(`register found --name ${name}`);
+    await site.server.ok('POST', '/hardware/found/register', { name });
+    expect(await sheet('rack', 'r1')).toBe('updated');
   });
 
   it('means the label that a record has, whatever the case of its heading', async () => {

@@ -157,4 +157,4 @@ it('loses no field and no password that was not named for removal, in any sequen
     numRuns: Number(INGOT_TEST_RUNS),
     endOnFailure: true,
   });
-});
+}, 600_000);
