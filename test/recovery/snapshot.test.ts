@@ -58,22 +58,25 @@ it("notices such a start from an agent's credential, once, and not after a plain
     env.NODE_OPTIONS = ahead(minutes);
     await server.restart();
   };
-  const connect = async (credentials: Record<string, string>) => {
-    const agent = await server.startAgent('other', [], credentials);
-    await expect.poll(async () => (await statusOf(server, '/hardware/other')).agent?.connected).toBe(true);
-    await agent.kill();
-    await expect.poll(async () => (await statusOf(server, '/hardware/other')).agent.connected).toBe(false);
+  /** Asks for a part of an image, as an agent does, and says whether the machines are then held. */
+  const holdsAfter = async ({ INGOT_AGENT_TOKEN: token }: Record<string, string>) => {
+    await fetch(`${server.bootUrl}/images/blobs/sha256:${'0'.repeat(64)}`, {
+      headers: { authorization: `Bearer ${token}` },
+    });
     return (await statusOf(server, '/hardware/node')).heldAt !== undefined;
   };
   const snapshot = join(server.directory, 'snapshot');
   const early = await server.agentEnv('other');
   await restartAt(10, () => execFileSync('cp', ['-a', server.dataDir, snapshot]));
   const late = await server.agentEnv('other');
-  expect([await connect(early), await connect(late)]).toEqual([false, false]);
+  expect([await holdsAfter(early), await holdsAfter(late)]).toEqual([false, false]);
 
   await restartAt(20, () => execFileSync('sh', ['-c', 'rm -r "$1" && mv "$0" "$1"', snapshot, server.dataDir]));
-  expect([await connect(early), await connect(late)]).toEqual([false, true]);
+  const unsigned = { INGOT_AGENT_TOKEN: late.INGOT_AGENT_TOKEN.slice(0, -1) };
+  expect([await holdsAfter(early), await holdsAfter(unsigned)]).toEqual([false, false]);
+  await server.startAgent('other', [], late);
+  await expect.poll(async () => (await statusOf(server, '/hardware/node')).heldAt).toBeDefined();
   expect((await statusOf(server, '/workflows/w')).reason).toBe('restored');
   await server.ok('POST', '/hardware/resume', { hardware: ['node', 'other'] });
-  expect(await connect(late)).toBe(false);
+  expect(await holdsAfter(late)).toBe(false);
 });
