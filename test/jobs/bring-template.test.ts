@@ -89,6 +89,8 @@ test('the preview shows no secret, and names what Ingot does not do itself', asy
   expect(stdout).not.toContain(btoa(PASSWORD));
   expect(stderr.trimEnd().split('\n')).toEqual(
     [
+      /template\.yaml:\d+: .*timeout: is not given, so the action may take an hour \(and in 4 more places\)/,
+      /template\.yaml:\d+: .*it has no UID, GID, MODE, DIRMODE/,
       /template\.yaml:\d+: .*on-failure is not run/,
       /template\.yaml:\d+: .*syslinux runs as a container, because Ingot has no such action/,
       /template\.yaml:\d+: .*docker\.sock is left out/,
