@@ -104,6 +104,9 @@ test('write-artifact writes a layer from a private registry, and nothing without
   const image = `${host}/os:raw.gz`;
   await expect(run('write-artifact', { image, ca: access.ca })).rejects.toThrow('refuses access');
   expect(seen.wrote).toBe(false);
-  expect(await run('write-artifact', { image, ...access })).toEqual({ outputs: { digest: layers[0].digest } });
+  expect(await run('write-artifact', { image, ...access })).toEqual({
+    outputs: { digest: layers[0].digest },
+    warnings: [expect.stringContaining('no partition table')],
+  });
   expect(readFileSync(disk).subarray(0, content.length).equals(content)).toBe(true);
 });
