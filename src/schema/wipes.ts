@@ -120,7 +120,9 @@ export function diskStates(status: Status): DiskState[] {
   const { inventory, installed, adoptedAt, usedSince, wipe, erasures = [] } = status;
   const uses = [installed?.at, adoptedAt, usedSince].filter((time) => time !== undefined);
   const isCurrent = ({ at, workflow }: Erasure): boolean =>
-    workflow === wipe?.workflow ? uses.length === 0 : [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
+    wipe?.state === 'done' && workflow === wipe.workflow
+      ? uses.length === 0
+      : [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
   const current = erasures.filter((erasure) => erasure.error || isCurrent(erasure));
   const untried = disksNotAmong(inventory?.disks ?? [], current)
     .filter(({ size }) => size > 0)
