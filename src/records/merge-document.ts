@@ -87,7 +87,7 @@ export function mergeDocument(
   const stays = (why: string) => (field: string) => ({
     field,
     message: `stays in ${name} although it is left out${why}`,
-    hint: 'To remove it, give it the value null',
+    hint: `To remove it, give it the value ${document.headings ? '(remove)' : 'null'}`,
   });
   const stayed = [
     ...notes.kept.map(stays('')),

@@ -77,11 +77,11 @@ describe("Ingot's own output", () => {
 
   it('as an edited CSV changes the edited cells alone', async () => {
     const { name, macs, ip, act, before, spec, labels } = await bonded();
-    await act('label', { set: { old: 'x', later: 'y' } });
-    const cells = [name, macs[0], ip(6), 'registered', '', '', '"rack=r2,old-"'];
+    await act('label', { set: { old: 'x', later: 'y', odd: 'a,b=c' } });
+    const cells = [name, macs[0], ip(6), 'registered', '', '', '"rack=r2 row=1,odd=a,b=c,old-"'];
     await site.apply(`name,mac,address,phase,power,workflow,labels\n${cells}`);
     before.interfaces[3].addresses[0] = `${ip(6)}/25`;
-    expect([await spec(), await labels()]).toEqual([before, { rack: 'r2', later: 'y' }]);
+    expect([await spec(), await labels()]).toEqual([before, { rack: 'r2', row: '1', later: 'y', odd: 'a,b=c' }]);
   });
 });
 

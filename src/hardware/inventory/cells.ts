@@ -192,7 +192,7 @@ export class RowReader {
   labels(): Record<string, string> {
     const pairs = this.entries('labels').flatMap((entry) =>
       entry.text
-        .split(this.sheet.isListing ? /,\s*(?=[a-z\d][\w./-]*(?:=|-(?:,|$)))/i : /[|,;\n]|\s+(?=[\w./-]+=)/)
+        .split(this.sheet.isListing ? /[|,;\s]+(?=[a-z\d][\w./-]*(?:=|-(?:[|,;\s]|$)))/i : /[|,;\n]|\s+(?=[\w./-]+=)/)
         .filter((pair) => pair.trim())
         .flatMap((pair) => {
           const [key = '', ...value] = pair.split(pair.includes('=') ? '=' : ':').map((part) => part.trim());

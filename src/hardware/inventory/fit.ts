@@ -7,6 +7,7 @@ import { type Problem, refusal } from '../../schema/errors.ts';
 import type { Hardware, HardwareSpec } from '../../schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../schema/interfaces.ts';
 import { valueAt } from '../../schema/private-fields.ts';
+import type { Labels } from '../../schema/record.ts';
 import { asStored } from '../../schema/stored.ts';
 import type { Field } from './columns.ts';
 import {
@@ -30,8 +31,8 @@ export interface RowFacts {
   /** Its BMC's address, if that has no scheme, and the login of a row with no such address. */
   bmcHost?: string;
   login?: { username?: string; password?: string };
-  /** For a row that `hardware list -o csv` printed: its cell of labels. */
-  listedLabels?: string;
+  /** For a row that `hardware list -o csv` printed: what its labels say beyond the stored ones. */
+  editedLabels?(stored: Labels): { labels: Labels; removed: Field[] };
   heading(field: Field): string | undefined;
   origin: Origin;
 }
@@ -121,10 +122,9 @@ function disksOf({ removed, heading }: RowFacts, given: HardwareSpec['disks'], s
   throw refusal('invalid', [{ field: heading(column), message, hint: 'Name the new system disk instead' }]);
 }
 
-function labelsOf({ removed, listedLabels, heading }: RowFacts, given: Mapping, stored: Mapping) {
-  const listing = Object.entries(stored).map((pair) => pair.join('='));
-  // A value may hold what looks like further labels.
-  if (listedLabels === listing.join(',')) return {};
+function labelsOf(row: RowFacts, all: Labels, stored: Labels) {
+  const { heading } = row;
+  const { labels: given, removed } = row.editedLabels?.(stored) ?? { labels: all, removed: row.removed };
   const gone = removed.flatMap((field) => (field.startsWith('label.') ? [[field.slice(6), null] as const] : []));
   // Case does not count in a heading, so its column means the label that the record has, in whichever case.
   const spelling = (key: string): string =>
@@ -155,7 +155,7 @@ export function fitRow(row: RowFacts, value: Mapping, record: StoredRecord | und
   const { removed, heading } = row;
   const warnings: Problem[] = [];
   const wiring = { ...row.wiring };
-  const isListing = row.listedLabels !== undefined;
+  const isListing = row.editedLabels !== undefined;
   // For a machine that has no static address, a listing shows the one that DHCP gave it.
   if (isListing && record && wiring.address?.includes('/') === false && !stored.interfaces.some(isStatic)) {
     if (wiring.address !== valueAt(record.status, ['address'])) {

@@ -1,18 +1,30 @@
 import type { SourceDocument } from '../../records/files/origin.ts';
 import type { Problem } from '../../schema/errors.ts';
 import type { NetworkInterface } from '../../schema/interfaces.ts';
-import { API_VERSION, recordName } from '../../schema/record.ts';
+import { API_VERSION, type Labels, recordName } from '../../schema/record.ts';
 import { asStored } from '../../schema/stored.ts';
 import { RowReader, type Sheet } from './cells.ts';
 import type { Field } from './columns.ts';
 import { fitRow, type RowFacts } from './fit.ts';
-import type { TableRow } from './table.ts';
+import type { Cell, TableRow } from './table.ts';
 import { onVlan } from './vlan.ts';
 
 export interface InventoryRow extends SourceDocument {
   problems: Problem[];
   /** What no other row may have, by its column. */
   unique: [heading: string | undefined, value: string][];
+}
+
+/** A listing prints values as they are, and one may look like several labels. So the stored ones are not read. */
+function editedLabels(sheet: Sheet, cells: Cell[], stored: Labels): { labels: Labels; removed: Field[] } {
+  const pairs = Object.entries(stored).map((pair) => pair.join('='));
+  const without = (text: string, pair: string): string =>
+    text.replace(`,${pair},`, ',').replace(`,${pair.trimEnd()},`, ',');
+  const rest = cells.map((cell, at) =>
+    sheet.columns[at]?.field === 'labels' ? { text: pairs.reduce(without, `,${cell.text},`).slice(1, -1) } : cell,
+  );
+  const row = new RowReader(sheet, rest);
+  return { labels: row.labels(), removed: row.removed };
 }
 
 /** A row as a Hardware document. Its problems name the columns. */
@@ -98,7 +110,7 @@ export function readRow(sheet: Sheet, { line, cells }: TableRow): InventoryRow {
     removed: hostname && hostname !== named && hostname.text === name ? [...row.removed, 'hostname'] : row.removed,
     bmcHost,
     login: !bmc.address && (bmc.username ?? bmc.password) ? bmc : undefined,
-    listedLabels: isListing ? (cells[columns.findIndex(({ field }) => field === 'labels')]?.text ?? '') : undefined,
+    editedLabels: isListing ? (stored) => editedLabels(sheet, cells, stored) : undefined,
     heading: (field) => row.heading(field),
     origin,
   };
