@@ -119,10 +119,11 @@ export interface DiskState extends Partial<Erasure> {
 export function diskStates(status: Status): DiskState[] {
   const { inventory, installed, adoptedAt, usedSince, wipe, erasures = [] } = status;
   const uses = [installed?.at, adoptedAt, usedSince].filter((time) => time !== undefined);
-  const isCurrent = ({ at, workflow }: Erasure): boolean =>
-    wipe?.state === 'done' && workflow === wipe.workflow
-      ? uses.length === 0
-      : [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
+  // The end of a wipe clears all three, so after it no clocks need to be compared.
+  const isCurrent = ({ at, workflow }: Erasure): boolean => {
+    if (workflow !== wipe?.workflow) return [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
+    return wipe.state !== 'done' || uses.length === 0;
+  };
   const current = erasures.filter((erasure) => erasure.error || isCurrent(erasure));
   const untried = disksNotAmong(inventory?.disks ?? [], current)
     .filter(({ size }) => size > 0)
