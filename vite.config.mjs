@@ -13,12 +13,12 @@ const dropUnusedSchemas = {
   enforce: 'post',
   transform(code, id) {
     if (!SCHEMA_FOLDERS.some((folder) => id.startsWith(folder))) return undefined;
-    const calls = this.parse(code)
+    const values = this.parse(code)
       .body.flatMap((statement) => (statement.declaration ?? statement).declarations ?? [])
-      .flatMap(({ init }) => (init?.type === 'CallExpression' ? init : []));
-    return calls.reduceRight(
+      .flatMap(({ init }) => (/^(Call|Object|Array|Member)Expression$/.test(init?.type) ? init : []));
+    return values.reduceRight(
       (text, { start, end }) =>
-        `${text.slice(0, start)}/* @__PURE__ */ (() => ${text.slice(start, end)})()${text.slice(end)}`,
+        `${text.slice(0, start)}/* @__PURE__ */ (() => (${text.slice(start, end)}))()${text.slice(end)}`,
       code,
     );
   },
