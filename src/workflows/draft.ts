@@ -15,6 +15,7 @@ function applyDraft(db: Database, draft: string, { formats }: Planning, options:
   return applyDocuments(db, [kind], readFiles([{ data: Buffer.from(draft) }]), {
     ...options,
     kind,
+    replace: true,
     async inspect(tx, items) {
       if (items.length !== 1) throw new IngotError('invalid', 'the draft must hold exactly one template');
       await options.inspect?.(tx, items);

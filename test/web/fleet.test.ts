@@ -105,7 +105,8 @@ it('accepts discovered machines under new names, and a real agent wipes one', as
   await button('Erase 2 machines').click();
   await textOf(card('Waiting for a decision')).toContain('No machine is waiting');
   await go('?q=pool');
-  await site.server.startAgent('pool-01', [`/dev/sda=${diskFile(8)},serial=P1`]);
+  const disks = inventoryOf(100).disks.map(({ device, serial }) => `${device}=${diskFile(8)},serial=${serial}`);
+  await site.server.startAgent('pool-01', disks);
   await textOf(row('pool-01')).toContain('Available');
   await textOf(row('pool-02')).toContain('Wiping');
 });

@@ -10,8 +10,8 @@ beforeAll(() => site.server.apply([hardware('node-01'), hardware('node-02')]));
 const stored = (name: string) => site.server.ok('GET', `/templates/${name}`);
 const version = (name: string, description: string) => template(name, [script('a', 'true')], { description });
 
-async function openEditor(name: string) {
-  await site.server.apply([version(name, 'first')]);
+async function openEditor(name: string, labels = {}) {
+  await site.server.apply([{ ...version(name, 'first'), metadata: { name, labels } }]);
   const profile = await site.signedIn(`templates/${name}`);
   const area = profile.page.getByLabel('Template as YAML');
   await area.waitFor();
@@ -51,12 +51,13 @@ it.each([
 });
 
 it('removes what was taken out of the text, and says that comments are not kept', async () => {
-  const { page, area, button } = await openEditor('shorter');
+  const { page, area, button } = await openEditor('shorter', { team: 'a' });
   await area.fill(`# a note\n${JSON.stringify(template('shorter', [script('a', 'true')]))}`);
   await textOf(page.getByRole('list', { name: 'Problems' })).toContain('does not keep comments');
   await button('Save').click();
   await textOf(page.locator('.heading')).toContain('Revision 2');
-  expect((await stored('shorter')).spec.description).toBeUndefined();
+  const { metadata, spec } = await stored('shorter');
+  expect([metadata.labels, spec.description]).toEqual([{}, undefined]);
 });
 
 it('keeps the text of a template that is deleted, and saves it again', async () => {
@@ -204,4 +205,26 @@ it('puts nothing in the place of a template, machine or revision that does not e
   await button('Review node-01').click({ trial: true });
   await go('templates/hello?tab=revisions&from=9');
   await textOf(page.getByRole('alert')).toBe('No such revision: 9.');
+});
+
+it('does not cut a key into parameters where a template takes NAME=VALUE lines', async () => {
+  const data = `version: "0.1"
+name: free
+global_timeout: 60
+tasks:
+  - name: main
+    worker: "{{.device_1}}"
+    actions:
+      - name: reboot
+        image: quay.io/tinkerbell/actions/reboot:latest
+        timeout: 30
+`;
+  await site.server.apply([
+    { apiVersion: 'tinkerbell.org/v1alpha1', kind: 'Template', metadata: { name: 'free' }, spec: { data } },
+  ]);
+  const { page, button } = await site.signedIn('install?template=free&machines=node-01');
+  await button('Review node-01').click({ trial: true });
+  await page.getByRole('textbox', { name: 'Parameters' }).fill('key=-----BEGIN KEY-----\nMIGHAgEA\n-----END KEY-----');
+  await textOf(page.locator('small.wrong')).toContain('Line 2 is not NAME=VALUE');
+  expect(await button('Review node-01').isDisabled()).toBe(true);
 });

@@ -3,13 +3,37 @@ import type { AuditEntry } from '../../schema/access.ts';
 import type { Page as Listed } from '../../schema/record.ts';
 import { useGet, useSettled } from '../state/query.ts';
 import { changeView, useView } from '../state/route.ts';
+import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { Search } from '../ui/fields.tsx';
 import { pairs, some } from '../ui/format.ts';
 import { Await, Empty, Page } from '../ui/layout.tsx';
-import { ExactTime } from '../ui/status.tsx';
+import { ExactTime, toneOf } from '../ui/status.tsx';
 import { ServerPages, Table } from '../ui/table.tsx';
+import { type MachineResult, ResultTable, summarizeResults } from './machine/power-results.tsx';
 
-function Result({ status }: { status?: number }): VNode {
+/** For a power action, which goes on after its request was answered. */
+function powerResults({ path, records }: AuditEntry): MachineResult[] {
+  if (!path.endsWith('/power')) return [];
+  return records.flatMap(({ name, result, message }) => (result ? { name, state: result, message } : []));
+}
+
+function Result({ entry }: { entry: AuditEntry }): VNode {
+  const { status } = entry;
+  const results = powerResults(entry);
+  if (results.length > 0) {
+    const worst = ['failed', 'pending'].find((state) => results.some((each) => each.state === state)) ?? 'done';
+    const show = (): void =>
+      openDialog(
+        <Dialog title="The result for each machine">
+          <ResultTable results={results} />
+        </Dialog>,
+      );
+    return (
+      <button type="button" class="link" onClick={show}>
+        <span class={`dot ${toneOf(worst)}`}>{summarizeResults(results)}</span>
+      </button>
+    );
+  }
   if (status === undefined) return <span class="badge notice">No answer</span>;
   return status < 400 ? (
     <span class="badge good">Done</span>
@@ -69,11 +93,13 @@ export function AuditPage(): VNode {
                     class: 'wide wrap',
                     cell: ({ records }) =>
                       some(
-                        records.map((record) => record.name),
+                        records
+                          .toSorted((a, b) => Number(b.result === 'failed') - Number(a.result === 'failed'))
+                          .map(({ name, result }) => (result === 'failed' ? `${name} (failed)` : name)),
                         3,
                       ),
                   },
-                  { title: 'Result', cell: ({ status }) => <Result status={status} /> },
+                  { title: 'Result', cell: (entry) => <Result entry={entry} /> },
                   { title: 'From', class: 'widest', cell: ({ address }) => <code>{address}</code> },
                 ]}
               />

@@ -5,6 +5,7 @@ import { randomId, request } from '../state/api.ts';
 import { discardDraft, readDraft, useDraft } from '../state/drafts.ts';
 import { useLoad, useSettled, useTask } from '../state/query.ts';
 import { go, href } from '../state/route.ts';
+import { Changes } from '../ui/changes.tsx';
 import { announce } from '../ui/dialog.tsx';
 import { Field } from '../ui/fields.tsx';
 import { count, tally } from '../ui/format.ts';
@@ -68,9 +69,9 @@ function Review({ upload, map }: { upload: Upload; map: string }): VNode {
             <PagedTable
               rows={items}
               columns={[
-                { title: 'Machine', cell: ({ name }) => name },
-                { title: 'Would be', cell: ({ result }) => <Badge state={result} /> },
-                { title: 'Changes', class: 'wrap', cell: ({ changes }) => <code>{changes?.join(', ')}</code> },
+                { title: 'Machine', class: 'tight', cell: ({ name }) => name },
+                { title: 'Would be', class: 'tight', cell: ({ result }) => <Badge state={result} /> },
+                { title: 'Changes', class: 'wrap', cell: ({ diff = [] }) => <Changes of={diff} /> },
               ]}
             />
           </>

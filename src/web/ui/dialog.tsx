@@ -18,6 +18,10 @@ export function openDialog(content: VNode): void {
   dialog.set(content);
 }
 
+export function closeDialog(): void {
+  document.querySelector('dialog')?.close();
+}
+
 export function announce(message: string): void {
   toast.set(message);
   clearTimeout(toastTimer);
@@ -39,13 +43,13 @@ export function Overlays(): VNode {
 
 interface DialogProps {
   title: string;
-  /** The text of the button that does it. */
-  action: string;
+  /** The text of the button that does it. Without one the dialog only informs. */
+  action?: string;
   /** The focus then starts on the way out, and Enter in a field does nothing. */
   danger?: boolean;
   disabled?: boolean;
-  /** Resolves to what is announced. If it fails, the dialog stays and says why. */
-  submit(): Promise<string>;
+  /** Resolves to what is announced, or to nothing if the dialog is to stay. If it fails, the dialog says why. */
+  submit?(): Promise<string | undefined>;
   /** What is typed in it. Closing then asks first, and a success discards it. */
   draft?: Pick<Draft<unknown>, 'isTyped' | 'discard'>;
   children?: ComponentChildren;
@@ -67,7 +71,13 @@ export function Dialog({ title, action, danger, disabled, submit, draft, childre
   };
   const run = (event: Event): void => {
     event.preventDefault();
-    if (!disabled) task.run(() => submit().then(announce).then(finish));
+    if (disabled || !submit) return;
+    task.run(async () => {
+      const message = await submit();
+      if (message === undefined) return;
+      announce(message);
+      finish();
+    });
   };
   return (
     <dialog ref={element} aria-labelledby="dialog-title" onCancel={leave} onClose={() => dialog.set(undefined)}>
@@ -92,15 +102,17 @@ export function Dialog({ title, action, danger, disabled, submit, draft, childre
             <button key="first" type="button" onClick={leave} autofocus={danger}>
               Close
             </button>
-            <button
-              key="action"
-              type={danger ? 'button' : 'submit'}
-              class={danger ? 'danger' : 'primary'}
-              disabled={disabled || task.busy}
-              onClick={danger ? run : undefined}
-            >
-              {action}
-            </button>
+            {action && (
+              <button
+                key="action"
+                type={danger ? 'button' : 'submit'}
+                class={danger ? 'danger' : 'primary'}
+                disabled={disabled || task.busy}
+                onClick={danger ? run : undefined}
+              >
+                {action}
+              </button>
+            )}
           </footer>
         )}
       </form>

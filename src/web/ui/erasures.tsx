@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import type { Preview } from '../../schema/preview.ts';
 import { fleet } from '../state/live.ts';
+import { Check } from './fields.tsx';
 import { Notice } from './problems.tsx';
 
 export interface Erasure {
@@ -24,12 +25,27 @@ export function withContents(writes: Preview['writes']): Erasure[] {
   });
 }
 
+const FATES = {
+  write: 'Data on these disks will be overwritten.',
+  full: 'Full erase: nothing on these disks stays readable. It can take hours.',
+  quick: 'Quick wipe: these disks lose their partition tables and signatures, but the data stays readable.',
+};
+export type Fate = keyof typeof FATES;
+
+export function QuickCheck({ quick, set }: { quick: boolean; set(quick: boolean): void }): VNode {
+  return (
+    <Check checked={quick} set={set}>
+      Quick wipe only. It takes seconds, and whoever gets a machine next can read its data.
+    </Check>
+  );
+}
+
 /** Names every machine and disk, however many there are. */
-export function Erasures({ of }: { of: Erasure[] }): VNode | null {
+export function Erasures({ of, fate = 'write' }: { of: Erasure[]; fate?: Fate }): VNode | null {
   if (of.length === 0) return null;
   return (
     <>
-      <Notice tone="bad">Data on these disks will be overwritten. This cannot be undone.</Notice>
+      <Notice tone="bad">{FATES[fate]} This cannot be undone.</Notice>
       <dl class="erasures">
         {of.map(({ hardware, disks, contents }) => (
           <div key={hardware}>

@@ -2,10 +2,10 @@ import type { VNode } from 'preact';
 import type { Labels as LabelMap } from '../../schema/record.ts';
 import { useNow } from '../state/query.ts';
 import { href } from '../state/route.ts';
-import { title } from './format.ts';
+import { capital, title } from './format.ts';
 
 const TONES = {
-  good: ['available', 'success', 'ready', 'served', 'created', 'on'],
+  good: ['available', 'success', 'ready', 'served', 'created', 'on', 'done'],
   settled: ['in-use', 'bound', 'updated'],
   busy: ['wiping', 'running', 'importing', 'changing'],
   notice: ['discovered', 'pending', 'paused', 'offered', 'awaiting-upload', 'interrupted'],
@@ -25,6 +25,16 @@ export function toneOf(state: string): Tone {
 
 export function Badge({ state }: { state: string }): VNode {
   return <span class={`badge ${toneOf(state)}`}>{title(state)}</span>;
+}
+
+/** With a word beside it if the machine is less clean than its phase suggests. */
+export function PhaseBadge({ phase, wipeCaveat }: { phase: string; wipeCaveat?: string }): VNode {
+  return (
+    <span class="chips">
+      <Badge state={phase} />
+      {wipeCaveat && <span class="badge notice">{capital(wipeCaveat)}</span>}
+    </span>
+  );
 }
 
 export function Meter({ part, label, tone = 'busy' }: { part: number; label: string; tone?: Tone }): VNode {

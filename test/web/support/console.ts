@@ -5,7 +5,7 @@ import { TestServer } from '../../support/server.ts';
 import { launchBrowser, openProfile, PATIENCE_MS } from './browser.ts';
 
 /** A server and a browser for the tests of one file. */
-export function useConsole() {
+export function useConsole(options?: Parameters<typeof TestServer.start>[0]) {
   let browser: Browser;
   const site = {
     server: undefined as unknown as TestServer,
@@ -35,7 +35,7 @@ export function useConsole() {
     },
   };
   beforeAll(async () => {
-    [site.server, browser] = await Promise.all([TestServer.start(), launchBrowser()]);
+    [site.server, browser] = await Promise.all([TestServer.start(options), launchBrowser()]);
   });
   afterAll(() => Promise.all([site.server?.stop(), browser?.close()]));
   return site;

@@ -43,6 +43,19 @@ function ofMachines(machines: MachineSummary[]): Concern[] {
     const subject = `${count(troubled.length, 'BMC')} in trouble`;
     concerns.push({ tone: 'bad', subject, detail: `on ${some(troubled)}`, link: href([], { only: 'bmc-trouble' }) });
   }
+  const unmoved = machines
+    .filter(({ powerFailure, bmcTrouble }) => powerFailure && !bmcTrouble)
+    .map(({ name }) => name);
+  if (unmoved.length > 0) {
+    const subject = `${count(unmoved.length, 'power request')} failed`;
+    concerns.push({ tone: 'bad', subject, detail: `on ${some(unmoved)}`, link: href([], { only: 'power-failed' }) });
+  }
+  const waiting = machines.filter(({ work }) => work?.awaitsConfirmation).map(({ name }) => name);
+  if (waiting.length > 0) {
+    const subject = `Work on ${count(waiting.length, 'machine')} needs confirmation`;
+    const detail = `to cut the power of ${some(waiting)}`;
+    concerns.push({ tone: 'notice', subject, detail, link: href([], { only: 'unconfirmed' }) });
+  }
   const found = machines.filter(({ phase }) => phase === 'discovered').length;
   if (found > 0) {
     const subject = `${count(found, 'machine')} discovered`;

@@ -6,7 +6,7 @@ import { Choice, Options, Search } from '../../ui/fields.tsx';
 import { capital, count, diskSizes, size, title } from '../../ui/format.ts';
 import { Icon } from '../../ui/icon.tsx';
 import { Empty, RecordLink } from '../../ui/layout.tsx';
-import { Badge, Labels, labelTerm, Meter } from '../../ui/status.tsx';
+import { Labels, labelTerm, Meter, PhaseBadge } from '../../ui/status.tsx';
 import { type Column, PagedTable } from '../../ui/table.tsx';
 import { MachineActions } from '../machine/actions.tsx';
 import { PowerMark } from '../machine/power.tsx';
@@ -35,7 +35,8 @@ function Activity({ machine }: { machine: MachineSummary }): VNode {
         {claim ? `Claim ${claim}` : installed ? `Installed with ${installed}` : connected && 'Agent idle'}
       </span>
     );
-  const text = work.state === 'pending' ? 'Waiting to boot' : capital(work.action ?? work.template);
+  const step = work.state === 'pending' ? 'Waiting to boot' : capital(work.action ?? work.template);
+  const text = work.awaitsConfirmation ? 'Needs confirmation' : step;
   return (
     <a class="activity" href={href(['workflows', work.name])} title={work.message}>
       {work.state === 'running' && <Meter part={work.done} label={`Progress of ${work.name}`} />}
@@ -64,7 +65,7 @@ function columnsFor(view: View): Column<MachineSummary>[] {
   const choose = (term: string): string => href([], { ...view, q: withTerm(view, term), page: undefined });
   return [
     sortable({ title: 'Name', cell: (machine) => <Name machine={machine} /> }),
-    sortable({ title: 'Phase', cell: ({ phase }) => <Badge state={phase} /> }),
+    sortable({ title: 'Phase', cell: (machine) => <PhaseBadge {...machine} /> }),
     sortable({ title: 'Power', class: 'wide', cell: (machine) => <PowerMark machine={machine} /> }),
     sortable({ title: 'Activity', cell: (machine) => <Activity machine={machine} /> }),
     sortable({ title: 'Address', class: 'wide', cell: ({ address, macs }) => <code>{address ?? macs[0]}</code> }),

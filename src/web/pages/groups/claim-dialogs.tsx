@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
 import type { Claim, Member } from '../../../schema/claim.ts';
 import type { Hardware } from '../../../schema/hardware.ts';
 import type { PlacementGroup } from '../../../schema/placement-group.ts';
@@ -7,11 +8,12 @@ import { useDraft } from '../../state/drafts.ts';
 import { useList, useLoad } from '../../state/query.ts';
 import { go } from '../../state/route.ts';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
-import { type Erasure, Erasures } from '../../ui/erasures.tsx';
+import { type Erasure, Erasures, QuickCheck } from '../../ui/erasures.tsx';
 import { binder, Field } from '../../ui/fields.tsx';
 import { count, size } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
+import { atRisk, PowerCuts } from '../workflows/confirmation.tsx';
 
 export function NewClaimDialog(): VNode {
   const empty = { name: '', count: '1', selector: '', placementGroup: '' };
@@ -70,17 +72,18 @@ interface DepartureProps {
 /** A machine that leaves a claim is wiped. */
 export function DepartureDialog({ claim: { metadata }, verb, members }: DepartureProps): VNode {
   const stakes = useLoad(metadata.id, (signal) => atStake(members, signal), { once: true });
+  const [quick, setQuick] = useState(false);
   const hardware = members.map(({ hardwareId }) => hardwareId);
   const submit = async (): Promise<string> => {
     const path = pathOf('claims', metadata.id);
     if (verb !== 'delete') {
-      const { status } = await request<Claim>('POST', `${path}/${verb}`, { body: { hardware, confirm: true } });
+      const { status } = await request<Claim>('POST', `${path}/${verb}`, { body: { hardware, confirm: true, quick } });
       return `${metadata.name}: ${status.message}.`;
     }
     const { status } = await request<Claim>('GET', path);
     if (status.members.some(({ hardwareId }) => !hardware.includes(hardwareId)))
       throw new Error('The claim has taken other machines since this opened. Close it and look again');
-    await request('DELETE', path, { query: { confirm: members.length > 0 } });
+    await request('DELETE', path, { query: { confirm: members.length > 0, quick } });
     go(['claims']);
     return `Deleted ${metadata.name}.`;
   };
@@ -90,7 +93,7 @@ export function DepartureDialog({ claim: { metadata }, verb, members }: Departur
   return (
     <Dialog
       title={`${titles[verb]} ${metadata.name}?`}
-      action={erased ? `Erase ${count(erased, 'machine')}` : 'Go ahead'}
+      action={erased ? `${quick ? 'Quick-wipe' : 'Erase'} ${count(erased, 'machine')}` : 'Go ahead'}
       danger
       disabled={!stakes.data}
       submit={submit}
@@ -103,7 +106,9 @@ export function DepartureDialog({ claim: { metadata }, verb, members }: Departur
       <Await loaded={stakes}>
         {({ erased, spared }) => (
           <>
-            <Erasures of={erased} />
+            {erased.length > 0 && <QuickCheck quick={quick} set={setQuick} />}
+            <Erasures of={erased} fate={quick ? 'quick' : 'full'} />
+            <PowerCuts of={atRisk(erased.map((each) => each.hardware))} />
             {spared.length > 0 && <Notice tone="notice">Protected, and so not wiped: {spared.join(', ')}.</Notice>}
           </>
         )}

@@ -12,7 +12,7 @@ import { Events } from '../../ui/records.tsx';
 import { Badge } from '../../ui/status.tsx';
 import { type Column, PagedTable } from '../../ui/table.tsx';
 import { DepartureDialog, NewClaimDialog } from './claim-dialogs.tsx';
-import { describeSelector, inState, JOB_COLUMNS, type Start, StepButton } from './jobs.tsx';
+import { AwaitingJobs, describeSelector, inState, JOB_COLUMNS, type Start, StepButton } from './jobs.tsx';
 import { Placement } from './placement.tsx';
 
 const FRESH = { kinds: ['Claim', 'PlacementGroup', 'Hardware', 'Workflow'] };
@@ -100,12 +100,15 @@ function Group({ id }: { id: string }): VNode {
   return <Await loaded={loaded}>{(group) => <Placement group={group} />}</Await>;
 }
 
+function startOn({ spec, status }: Claim, ...states: Member['state'][]): Start | undefined {
+  const { template, templateRevision, params } = spec;
+  return template ? { template, templateRevision, params, jobs: inState(status.members, ...states) } : undefined;
+}
+
 function Steering({ claim }: { claim: Claim }): VNode {
   const { members } = claim.status;
   const own = { plural: 'claims', name: claim.metadata.name };
-  const { template, templateRevision, params } = claim.spec;
-  const on = (...states: Member['state'][]): Start | undefined =>
-    template ? { template, templateRevision, params, jobs: inState(members, ...states) } : undefined;
+  const { template } = claim.spec;
   return (
     <>
       {inState(members, 'failed').length > 0 && (
@@ -113,7 +116,7 @@ function Steering({ claim }: { claim: Claim }): VNode {
           {...own}
           verb="retry"
           meaning="The failed members get new workflows."
-          starts={on('failed', 'waiting')}
+          starts={startOn(claim, 'failed', 'waiting')}
         />
       )}
       {claim.spec.paused ? (
@@ -121,7 +124,7 @@ function Steering({ claim }: { claim: Claim }): VNode {
           {...own}
           verb="resume"
           meaning={`It takes any machines that it lacks from the wiped ones in the pool${template ? `, and runs ${template} on them` : ''}.`}
-          starts={on('waiting')}
+          starts={startOn(claim, 'waiting')}
         />
       ) : (
         <StepButton {...own} verb="pause" meaning="It takes no machine and starts nothing." />
@@ -140,6 +143,12 @@ function Details({ claim }: { claim: Claim }): VNode {
   const { metadata, spec, status } = claim;
   return (
     <>
+      <AwaitingJobs
+        plural="claims"
+        name={metadata.name}
+        meaning="It covers the present members, and none that the claim takes later."
+        starts={startOn(claim, 'waiting', 'running')}
+      />
       <div class="card strip">
         <Facts
           of={{

@@ -7,10 +7,11 @@ import { href, useView } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { capital } from '../../ui/format.ts';
 import { Await, Card, Empty, Facts, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
+import { Notice } from '../../ui/problems.tsx';
 import { askToDelete, Events } from '../../ui/records.tsx';
 import { Badge, Time } from '../../ui/status.tsx';
 import { type Column, PagedTable, ServerPages, Table } from '../../ui/table.tsx';
-import { describeSelector, inState, JOB_COLUMNS, Shares, type Start, StepButton } from './jobs.tsx';
+import { AwaitingJobs, describeSelector, inState, JOB_COLUMNS, Shares, type Start, StepButton } from './jobs.tsx';
 
 const FRESH = { kinds: ['Rollout', 'Workflow'] };
 
@@ -62,15 +63,19 @@ export function RolloutsPage(): VNode {
   );
 }
 
-function Steering({ rollout: { metadata, spec, status } }: { rollout: Rollout }): VNode {
-  const { state, targets, counts } = status;
-  const own = { plural: 'rollouts', name: metadata.name };
-  const on = (...states: Target['state'][]): Start => ({
-    template: status.template.id,
-    templateRevision: status.template.revision,
+function startOn({ spec, status }: Rollout, ...states: Target['state'][]): Start {
+  const { template, targets } = status;
+  return {
+    template: template.id,
+    templateRevision: template.revision,
     params: spec.params,
     jobs: inState(targets, ...states),
-  });
+  };
+}
+
+function Steering({ rollout }: { rollout: Rollout }): VNode {
+  const { state, counts } = rollout.status;
+  const own = { plural: 'rollouts', name: rollout.metadata.name };
   const remove = (): void =>
     askToDelete({ ...own, back: ['rollouts'], consequence: 'Its machines and workflows stay as they are.' });
   return (
@@ -79,14 +84,19 @@ function Steering({ rollout: { metadata, spec, status } }: { rollout: Rollout })
         <StepButton {...own} verb="pause" meaning="No more machines start. The running ones finish." />
       )}
       {['paused', 'stopped'].includes(state) && (
-        <StepButton {...own} verb="resume" meaning="It goes on with the machines that wait." starts={on('waiting')} />
+        <StepButton
+          {...own}
+          verb="resume"
+          meaning="It goes on with the machines that wait."
+          starts={startOn(rollout, 'waiting')}
+        />
       )}
       {Boolean(counts.failed) && state !== 'cancelled' && (
         <StepButton
           {...own}
           verb="retry"
           meaning="The failed machines run again, and it goes on."
-          starts={on('failed', 'waiting')}
+          starts={startOn(rollout, 'failed', 'waiting')}
         />
       )}
       {['running', 'paused', 'stopped'].includes(state) ? (
@@ -112,6 +122,17 @@ function Details({ rollout }: { rollout: Rollout }): VNode {
   const perDomain = spec.topologyKey ? `, ${spec.maxPerDomain ?? 1} in each ${spec.topologyKey}` : '';
   return (
     <>
+      <AwaitingJobs
+        plural="rollouts"
+        name={metadata.name}
+        meaning="It covers all the machines that are left, and not only those that wait now."
+        starts={startOn(rollout, 'waiting', 'running', 'failed')}
+      />
+      {status.changedSince && (
+        <Notice tone="notice">
+          It goes on with what it was approved with. Changed since then: {status.changedSince.join(', ')}.
+        </Notice>
+      )}
       <div class="card strip">
         <Facts
           of={{
@@ -121,6 +142,7 @@ function Details({ rollout }: { rollout: Rollout }): VNode {
                 <RecordLink page="templates" name={status.template.name} /> revision {status.template.revision}
               </>
             ),
+            Images: status.images?.map(({ name, digest }) => `${name} (${digest.slice(7, 19)})`).join(', '),
             Selector: spec.selector && describeSelector(spec.selector),
             Claim: spec.claim && <RecordLink page="claims" name={spec.claim} />,
             Canaries: spec.canary,

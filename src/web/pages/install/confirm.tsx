@@ -14,7 +14,8 @@ import { some } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Problems, problemsOf } from '../../ui/problems.tsx';
 import { subjectOf } from '../machine/verb-dialog.tsx';
-import { renderEach } from '../workflows/writes.ts';
+import { atRisk, confirmWorkflows, PowerCuts } from '../workflows/confirmation.tsx';
+import { fewAtOnce } from '../workflows/writes.ts';
 import type { Pace } from './pace.tsx';
 import type { Values } from './parameters.tsx';
 import { render } from './preview.tsx';
@@ -34,6 +35,8 @@ interface Review {
   warnings: Problem[];
   /** The machines that are installed now. No other is confirmed, so one that is installed meanwhile is refused. */
   installed: Set<string>;
+  /** The machines that may be running, and whose power the dialog says will be cut. */
+  cut: string[];
 }
 
 function rolloutSpec({ template: { metadata }, machines, values, pace }: Order): object {
@@ -57,7 +60,7 @@ async function review(order: Order, signal: AbortSignal): Promise<Review> {
   const skipped = rollout?.targets.filter(({ state }) => state === 'skipped') ?? [];
   const machines = order.machines.filter(({ id }) => !skipped.some(({ hardwareId }) => hardwareId === id));
   const problems: Problem[] = [];
-  const rendered = await renderEach(machines, ({ id, name }) =>
+  const rendered = await fewAtOnce(machines, ({ id, name }) =>
     render(template, id, values, signal).catch((error: unknown) => {
       if (!hasCode(error, 'invalid')) throw error;
       problems.push(...problemsOf(error).map(({ message, hint }) => ({ field: name, message, hint })));
@@ -73,6 +76,7 @@ async function review(order: Order, signal: AbortSignal): Promise<Review> {
     approvedAt: rollout?.listedAt,
     erasures: withContents(previews.flatMap(({ writes }) => writes)),
     machines,
+    cut: rollout?.running ?? atRisk(previews.flatMap(({ tasks }) => tasks.map(({ hardware }) => hardware))),
     warnings: [
       ...skipped.map(({ hardware, message }) => ({ message: `${hardware} is skipped: ${message}` })),
       ...warnings.values(),
@@ -82,7 +86,11 @@ async function review(order: Order, signal: AbortSignal): Promise<Review> {
 }
 
 /** All the workflows are created, or none. `batch` makes their names, so sending this twice creates nothing more. */
-async function start({ template, machines, values }: Order, { installed }: Review, batch: string): Promise<string> {
+async function start(
+  { template, machines, values }: Order,
+  { installed, cut }: Review,
+  batch: string,
+): Promise<string> {
   const { name: templateName, revision } = template.metadata;
   const workers = Object.values(values.workers ?? {});
   const body = machines.map(({ id, name }) => ({
@@ -98,18 +106,28 @@ async function start({ template, machines, values }: Order, { installed }: Revie
     },
   }));
   await request('POST', '/apply', { body });
+  // Apart from `reinstall`, which would also confirm work on a machine that was installed meanwhile.
+  const named = new Set(cut);
+  const cutting = body.filter(
+    ({ spec }, index) => !spec.reinstall && [machines[index]?.name, ...workers].some((name) => named.has(name ?? '')),
+  );
+  await confirmWorkflows(cutting.map(({ metadata }) => metadata.name));
   const [only, another] = body;
   if (only && !another) go(['workflows', only.metadata.name]);
   else go(['workflows'], { selector: `batch=${batch}` });
   return `Started ${templateName} on ${subjectOf(machines)}.`;
 }
 
-async function startRollout(order: Order, { machines, installed, approvedAt }: Review, batch: string): Promise<string> {
+async function startRollout(
+  order: Order,
+  { machines, installed, cut, approvedAt }: Review,
+  batch: string,
+): Promise<string> {
   const name = `${order.template.metadata.name.slice(0, 60)}-${batch}`;
   const spec = {
     ...rolloutSpec({ ...order, machines }),
     approvedAt,
-    reinstall: machines.some((each) => installed.has(each.name)),
+    reinstall: cut.length > 0 || machines.some((each) => installed.has(each.name)),
   };
   await request('POST', '/rollouts', { body: { metadata: { name }, spec }, headers: { 'idempotency-key': name } });
   go(['rollouts', name]);
@@ -131,18 +149,19 @@ export function InstallDialog({ order, started }: { order: Order; started(): voi
     <Dialog
       title={`Run ${order.template.metadata.name} on ${subjectOf(machines)}?`}
       action={erases ? `Erase and install ${subjectOf(machines)}` : 'Start'}
-      danger={erases}
+      danger={erases || reviewed.data?.cut.length !== 0}
       disabled={!reviewed.data || machines.length === 0}
       submit={submit}
     >
       <Await loaded={reviewed}>
-        {({ erasures, warnings }) => (
+        {({ erasures, warnings, cut }) => (
           <>
             {erases ? (
               <Erasures of={erasures} />
             ) : (
               <p>It writes to no disk. A machine is restarted to boot the agent.</p>
             )}
+            <PowerCuts of={cut} />
             <Problems tone="notice" problems={warnings} />
             {byHand.length > 0 && <p>Then netboot these yourself, because they have no BMC: {some(byHand)}.</p>}
           </>

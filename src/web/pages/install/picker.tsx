@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import type { MachineSummary } from '../../../schema/overview.ts';
 import { Check, Search } from '../../ui/fields.tsx';
 import { Card, Empty } from '../../ui/layout.tsx';
-import { Badge } from '../../ui/status.tsx';
+import { PhaseBadge } from '../../ui/status.tsx';
 import { searchFor } from '../fleet/view.ts';
 import { takesWorkflow } from '../machine/verbs.ts';
 
@@ -43,7 +43,7 @@ export function MachinePicker({ machines, names, choose }: PickerProps): VNode {
         </Empty>
       )}
       <ul class="picker">
-        {listed.map(({ id, name, phase }) => (
+        {listed.map(({ id, name, phase, wipeCaveat }) => (
           <li key={id}>
             <Check
               checked={chosen.has(name)}
@@ -51,7 +51,7 @@ export function MachinePicker({ machines, names, choose }: PickerProps): VNode {
             >
               {name}
             </Check>
-            <Badge state={phase} />
+            <PhaseBadge phase={phase} wipeCaveat={wipeCaveat} />
           </li>
         ))}
         {found.length > listed.length && <li class="hint">and {found.length - listed.length} more; search for them</li>}

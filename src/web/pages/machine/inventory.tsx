@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import type { Hardware } from '../../../schema/hardware.ts';
 import type { NetworkInterface } from '../../../schema/interfaces.ts';
-import { pairs, size } from '../../ui/format.ts';
+import { type DiskState, diskKey, diskStates, wipeWords } from '../../../schema/wipes.ts';
+import { capital, pairs, size } from '../../ui/format.ts';
 import { Card, Empty, Facts } from '../../ui/layout.tsx';
 import { Time } from '../../ui/status.tsx';
 import { Table } from '../../ui/table.tsx';
@@ -25,19 +26,24 @@ export function System({ machine: { spec, status } }: { machine: Hardware }): VN
   );
 }
 
+function Erased({ state: { result, method, verified, error, at } }: { state: DiskState }): VNode {
+  if (result === 'failed') return <span class="wrong">Erase failed: {error}</span>;
+  if (result === 'not-erased') return <span class="hint">Not erased{error && `: ${error}`}</span>;
+  return (
+    <span>
+      {result === 'cleared' ? capital(wipeWords(true)) : `Erased (${method}${verified ? ', verified' : ''})`}
+      {at && (
+        <>
+          , <Time at={at} />
+        </>
+      )}
+    </span>
+  );
+}
+
 export function Disks({ machine: { metadata, spec, status } }: { machine: Hardware }): VNode {
   const systemDisk = spec.disks?.[0] ? pairs(spec.disks[0]) : 'the only fixed disk';
-  const erasure = (serial: string, device: string): VNode | undefined => {
-    const last = status.erasures?.find((each) => (serial ? each.serial === serial : each.device === device));
-    if (last?.error) return <span class="wrong">{last.error}</span>;
-    return (
-      last && (
-        <span>
-          {last.method}, <Time at={last.at} />
-        </span>
-      )
-    );
-  };
+  const states = new Map(diskStates(status).map((state) => [diskKey(state as Required<DiskState>), state]));
   return (
     <Card title="Disks" aside={<span class="hint">System disk: {systemDisk}</span>} flush>
       <Table
@@ -58,7 +64,14 @@ export function Disks({ machine: { metadata, spec, status } }: { machine: Hardwa
           { title: 'Model', class: 'wide', cell: ({ model }) => model },
           { title: 'Serial', cell: ({ serial }) => <code>{serial}</code> },
           { title: 'WWN', class: 'widest', cell: ({ wwn }) => <code>{wwn}</code> },
-          { title: 'Last wipe', class: 'wide wrap', cell: ({ serial, device }) => erasure(serial, device) },
+          {
+            title: 'Data',
+            class: 'wide wrap',
+            cell: (disk) => {
+              const state = states.get(diskKey(disk));
+              return state && <Erased state={state} />;
+            },
+          },
         ]}
       />
     </Card>

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import type { Hardware, HardwareStatus } from '../../../schema/hardware.ts';
 import type { MachineSummary } from '../../../schema/overview.ts';
+import { lastWipeOf, WIPE_RESULT_WORDS, wipeCaveat, wipeWords } from '../../../schema/wipes.ts';
 import { pathOf } from '../../state/api.ts';
 import { fleet } from '../../state/live.ts';
 import { useGet } from '../../state/query.ts';
@@ -10,8 +11,9 @@ import { useStore } from '../../state/store.ts';
 import { capital } from '../../ui/format.ts';
 import { Await, Card, Facts, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
 import { askToDelete, Events } from '../../ui/records.tsx';
-import { Badge, Labels, Meter, Time, toneOf } from '../../ui/status.tsx';
+import { Badge, Labels, Meter, PhaseBadge, Time, toneOf } from '../../ui/status.tsx';
 import { isBroken, isWorking } from '../fleet/view.ts';
+import { AwaitingConfirmation } from '../workflows/confirmation.tsx';
 import { WorkflowList } from '../workflows/list.tsx';
 import { MachineActions } from './actions.tsx';
 import { BootLog, BootStages, useExplanation } from './boot.tsx';
@@ -43,6 +45,8 @@ function Installed({ installed }: { installed: NonNullable<HardwareStatus['insta
 
 function State({ machine: { metadata, spec, status } }: { machine: Hardware }): VNode {
   const { agent, installed, claim, wipe, adoptedAt } = status;
+  const result = lastWipeOf(status);
+  const wiped = result ? WIPE_RESULT_WORDS[result] : (wipe?.message ?? `${wipe?.state} (${wipeWords(wipe?.quick)})`);
   return (
     <Card title="State">
       <Facts
@@ -52,7 +56,7 @@ function State({ machine: { metadata, spec, status } }: { machine: Hardware }): 
           Claim: claim && <RecordLink page="claims" name={claim.name} />,
           'Last wipe': wipe && (
             <span class={wipe.state === 'failed' ? 'wrong' : undefined}>
-              {capital(wipe.message ?? wipe.state)}, <Time at={wipe.finishedAt ?? wipe.requestedAt} />
+              {capital(wiped)}, <Time at={wipe.finishedAt ?? wipe.requestedAt} />
             </span>
           ),
           Agent: agent ? (
@@ -74,6 +78,7 @@ function State({ machine: { metadata, spec, status } }: { machine: Hardware }): 
 function Summary({ machine, summary }: { machine: Hardware; summary?: MachineSummary }): VNode {
   return (
     <>
+      {summary?.work && <AwaitingConfirmation workflow={summary.work.name} />}
       {summary?.work && <Work work={summary.work} />}
       <Card title="Latest boot">
         <Await loaded={useExplanation(machine.metadata.id)}>
@@ -103,17 +108,19 @@ export function MachinePage({ name }: { name: string }): VNode {
   const loaded = useGet<Hardware>(pathOf('hardware', name), { kinds: ['Hardware'] });
   const { metadata, spec, status } = loaded.data ?? {};
   const summary = useStore(fleet)?.find(({ id }) => id === metadata?.id);
-  const states = [
-    status?.phase,
-    spec?.protected && 'protected',
-    spec?.cordoned && 'cordoned',
-    status?.heldAt && 'held',
-  ];
+  const states = [spec?.protected && 'protected', spec?.cordoned && 'cordoned', status?.heldAt && 'held'];
   return (
     <Page
       title={metadata?.name ?? name}
       parent={['Fleet', href([])]}
-      badges={states.map((state) => state && <Badge key={state} state={state} />)}
+      badges={
+        status && (
+          <>
+            <PhaseBadge phase={status.phase} wipeCaveat={wipeCaveat(status)} />
+            {states.map((state) => state && <Badge key={state} state={state} />)}
+          </>
+        )
+      }
       actions={summary && may('POST /hardware/label') && <Actions summary={summary} />}
     >
       <Await loaded={loaded}>

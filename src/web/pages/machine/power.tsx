@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import type { BmcCheck, PowerOptions, PowerRequestView } from '../../../schema/bmc.ts';
+import { useState } from 'preact/hooks';
+import type { BmcCheck, PowerOptions, PowerRequestView, PowerResults } from '../../../schema/bmc.ts';
 import type { Hardware } from '../../../schema/hardware.ts';
 import type { MachineSummary } from '../../../schema/overview.ts';
 import type { Page } from '../../../schema/record.ts';
@@ -7,12 +8,13 @@ import { pathOf, randomId, request } from '../../state/api.ts';
 import { useGet, useTask } from '../../state/query.ts';
 import { may } from '../../state/session.ts';
 import { announce, Dialog, openDialog } from '../../ui/dialog.tsx';
-import { capital, some, title } from '../../ui/format.ts';
+import { capital, title } from '../../ui/format.ts';
 import { Icon } from '../../ui/icon.tsx';
 import { Card, Facts } from '../../ui/layout.tsx';
 import { Menu } from '../../ui/menu.tsx';
-import { Failure, Notice, problemsOf } from '../../ui/problems.tsx';
+import { Failure, Notice } from '../../ui/problems.tsx';
 import { Badge, Time, toneOf } from '../../ui/status.tsx';
+import { FollowedResults } from './power-results.tsx';
 import { LeftOut, subjectOf } from './verb-dialog.tsx';
 
 type Operation = PowerOptions['operation'];
@@ -28,47 +30,50 @@ const OPERATIONS: Record<Operation, { title: string; meaning: string; interrupts
 const suits = (machine: MachineSummary, operation: Operation): boolean =>
   Boolean(machine.bmc) && !(machine.protected && OPERATIONS[operation].interrupts);
 
-function askPower(operation: Operation, selected: MachineSummary[]): void {
+function PowerDialog({ operation, selected }: { operation: Operation; selected: MachineSummary[] }): VNode {
   const { title, meaning, interrupts } = OPERATIONS[operation];
   const machines = selected.filter((machine) => suits(machine, operation));
-  // Trying again after a refusal must not cycle the others a second time.
-  const key = randomId(16);
-  const submit = async (): Promise<string> => {
-    const refusals: string[] = [];
-    for (const { id, name } of machines) {
-      const options = { body: { operation }, headers: { 'idempotency-key': `${key}-${id}` } };
-      await request('POST', pathOf('hardware', id, 'power'), options).catch((error: unknown) =>
-        refusals.push(`${name} (${problemsOf(error)[0]?.message})`),
-      );
-    }
-    if (refusals.length > 0)
-      throw new Error(`Sent for ${machines.length - refusals.length}, but not for ${some(refusals)}`);
-    return `${title}: sent for ${subjectOf(machines)}.`;
+  // Trying again after a lost answer must not cycle the machines a second time.
+  const [key] = useState(() => randomId(16));
+  const [results, setResults] = useState<PowerResults>();
+  const submit = async (): Promise<undefined> => {
+    const body = { operation, hardware: machines.map(({ id }) => id), confirm: true };
+    setResults(await request('POST', '/hardware/power', { body, headers: { 'idempotency-key': key } }));
   };
-  openDialog(
-    <Dialog title={`${title}: ${subjectOf(machines)}`} action={title} danger={interrupts} submit={submit}>
-      <p>{meaning}</p>
-      {machines.length > 1 && <p>{machines.map(({ name }) => name).join(', ')}</p>}
+  return (
+    <Dialog title={`${title}: ${subjectOf(machines)}`} danger={interrupts} {...(!results && { action: title, submit })}>
+      {results ? (
+        <FollowedResults first={results} />
+      ) : (
+        <>
+          <p>{meaning}</p>
+          {machines.length > 1 && <p>{machines.map(({ name }) => name).join(', ')}</p>}
+        </>
+      )}
       <LeftOut
         machines={selected.filter((machine) => !suits(machine, operation))}
         why="because they are protected or have no BMC"
       />
-    </Dialog>,
+    </Dialog>
   );
 }
 
 export function PowerMenu({ machines }: { machines: MachineSummary[] }): VNode {
   const items = (Object.keys(OPERATIONS) as Operation[])
     .filter((operation) => machines.some((machine) => suits(machine, operation)))
-    .map((operation) => ({ title: OPERATIONS[operation].title, choose: () => askPower(operation, machines) }));
+    .map((operation) => ({
+      title: OPERATIONS[operation].title,
+      choose: () => openDialog(<PowerDialog operation={operation} selected={machines} />),
+    }));
   return <Menu title="Power" items={items} />;
 }
 
-export function PowerMark({ machine: { power, bmcTrouble } }: { machine: MachineSummary }): VNode | null {
+export function PowerMark({ machine: { power, bmcTrouble, powerFailure } }: { machine: MachineSummary }): VNode | null {
   if (!power) return null;
+  const fault = bmcTrouble ?? (powerFailure && `${power}, request failed`);
   return (
-    <span class={`power ${bmcTrouble ? 'bad' : toneOf(power)}`}>
-      <Icon name={bmcTrouble ? 'alert' : 'power'} /> {title(bmcTrouble ?? power)}
+    <span class={`power ${fault ? 'bad' : toneOf(power)}`} title={powerFailure}>
+      <Icon name={fault ? 'alert' : 'power'} /> {title(fault ?? power)}
     </span>
   );
 }
@@ -96,6 +101,13 @@ export function Power({ machine: { metadata, spec, status } }: { machine: Hardwa
     <Card title="Power" aside={checking}>
       <Failure error={task.error} />
       {power?.trouble && <Notice tone="bad">{capital(power.message ?? power.trouble)}</Notice>}
+      {!power?.trouble && power?.failure && <Notice tone="bad">{capital(power.failure)}</Notice>}
+      {status.reportedBmc && status.reportedBmc === spec.bmc?.address && (
+        <Notice tone="notice">
+          The machine itself reported this address. <code>ingot hardware set-bmc</code> asks you to confirm it before a
+          password of yours is sent there.
+        </Notice>
+      )}
       <Facts
         of={{
           State: (

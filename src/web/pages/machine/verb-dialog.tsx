@@ -3,21 +3,28 @@ import { useState } from 'preact/hooks';
 import type { Outcome } from '../../../schema/lifecycle.ts';
 import type { MachineSummary } from '../../../schema/overview.ts';
 import type { Page } from '../../../schema/record.ts';
+import { wipeWords } from '../../../schema/wipes.ts';
 import { request } from '../../state/api.ts';
 import { type Draft, useDraft } from '../../state/drafts.ts';
 import { useLoad, useSettled } from '../../state/query.ts';
 import { replace, route } from '../../state/route.ts';
+import { Changes } from '../../ui/changes.tsx';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
-import { Erasures } from '../../ui/erasures.tsx';
+import { Erasures, QuickCheck } from '../../ui/erasures.tsx';
 import { binder, Check, Field } from '../../ui/fields.tsx';
 import { capital, count, some } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
 import { PagedTable } from '../../ui/table.tsx';
+import { atRisk, PowerCuts } from '../workflows/confirmation.tsx';
 import { OFFERS, type Offer, type OfferedVerb } from './verbs.ts';
 
 const NO_INPUT = { name: '', address: '', gateway: '', disk: '', labels: '', remove: '' };
 type Input = typeof NO_INPUT;
+
+/** Never kept with the typed text, so that each dialog opens on the full erase. */
+const FULL_ERASE = { wipe: true, quick: false };
+type Wiping = typeof FULL_ERASE;
 
 const listIn = (text: string): string[] => text.split(',').flatMap((item) => item.trim() || []);
 
@@ -30,11 +37,12 @@ function labelsIn(text: string): Record<string, string> {
   );
 }
 
-function optionsOf(verb: OfferedVerb, { labels, remove, ...naming }: Input, wipe: boolean): object {
+function optionsOf(verb: OfferedVerb, { labels, remove, ...naming }: Input, { wipe, quick }: Wiping): object {
   if (verb === 'label') return { set: labelsIn(labels), remove: listIn(remove) };
-  if (!('names' in OFFERS[verb])) return {};
+  const speed = 'quick' in OFFERS[verb] && wipe && { quick };
+  if (!('names' in OFFERS[verb])) return { ...speed };
   const given = Object.entries(naming).flatMap(([key, value]) => (value.trim() ? [[key, value.trim()]] : []));
-  return { ...Object.fromEntries(given), labels: labelsIn(labels), ...(verb === 'accept' && { wipe }) };
+  return { ...Object.fromEntries(given), labels: labelsIn(labels), ...(verb === 'accept' && { wipe }), ...speed };
 }
 
 function Inputs({ verb, draft }: { verb: OfferedVerb; draft: Draft<Input> }): VNode | null {
@@ -95,14 +103,25 @@ function Outcomes({ outcomes, machines }: { outcomes: Outcome[]; machines: Machi
   const erasures = outcomes.flatMap((each) =>
     each.erases ? { hardware: nameOf(each), disks: [capital(each.erases)] } : [],
   );
-  if (erasures.length > 0) return <Erasures of={erasures} />;
+  const isQuick = outcomes.every(({ erases, wipe }) => !erases || wipe === 'quick');
+  const isFull = outcomes.every(({ wipe }) => wipe !== 'quick');
+  if (erasures.length > 0) return <Erasures of={erasures} fate={isQuick ? 'quick' : isFull ? 'full' : 'write'} />;
   return (
     <div class="card">
       <PagedTable
         rows={outcomes}
         columns={[
           { title: 'Machine', cell: nameOf },
-          { title: 'Outcome', class: 'wrap', cell: ({ message }) => capital(message) },
+          {
+            title: 'Outcome',
+            class: 'wrap',
+            cell: ({ message, diff = [] }) => (
+              <>
+                {capital(message)}
+                <Changes of={diff} />
+              </>
+            ),
+          },
         ]}
       />
     </div>
@@ -118,21 +137,30 @@ function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSu
     title,
     open: () => askVerb(verb, selected),
   });
-  const [wipe, setWipe] = useState(true);
-  const typed = JSON.stringify(optionsOf(verb, draft.value, wipe));
+  const [wiping, setWiping] = useState(FULL_ERASE);
+  const typed = JSON.stringify(optionsOf(verb, draft.value, wiping));
   const options = useSettled(typed);
   const send = async (consent: object, signal?: AbortSignal): Promise<Outcome[]> => {
     const body = { ...JSON.parse(options), ...consent, hardware: machines.map(({ id }) => id) };
     const { items } = await request<Page<Outcome>>('POST', `/hardware/${verb}`, { body, signal });
     // Lifting a hold asks for no wipe, but lets one start that was due already.
-    const due = new Set(machines.flatMap(({ id, phase }) => (verb === 'resume' && phase === 'wiping' ? id : [])));
-    return items.map((item) => (due.has(item.id) ? { erases: `all disks of ${item.name}`, ...item } : item));
+    const due = new Map(
+      machines
+        .filter(({ phase }) => verb === 'resume' && phase === 'wiping')
+        .map(({ id, wipeCaveat }) => [id, wipeCaveat === 'quick']),
+    );
+    return items.map((item): Outcome => {
+      const quick = due.get(item.id);
+      if (quick === undefined) return item;
+      return { erases: `all disks of ${item.name} (${wipeWords(quick)})`, wipe: quick ? 'quick' : 'full', ...item };
+    });
   };
   const trial = useLoad(options, (signal) => send({ dryRun: true }, signal), { once: true });
   const erases = trial.data?.some((outcome) => outcome.erases) ?? Boolean(offer.erases);
   const submit = async (): Promise<string> => {
     const [first, ...others] = await send({ confirm: erases });
-    if (!first || others.length > 0) return `${offer.title}: done for ${subjectOf(machines)}.`;
+    if (!first || others.length > 0)
+      return `${offer.title}: ${erases ? 'begun' : 'done'} for ${subjectOf(machines)}${first?.wipe ? ` (${wipeWords(first.wipe === 'quick')})` : ''}.`;
     if (route.value.path[0] === 'machines') replace(['machines', first.name], route.value.view);
     return `${first.name}: ${first.message}.`;
   };
@@ -140,7 +168,7 @@ function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSu
     <Dialog
       title={title}
       draft={draft}
-      action={erases ? `Erase ${subjectOf(machines)}` : offer.title}
+      action={erases ? `${wiping.quick ? 'Quick-wipe' : 'Erase'} ${subjectOf(machines)}` : offer.title}
       danger={erases}
       disabled={typed !== options || !trial.data?.some(({ result }) => result === 'changed')}
       submit={submit}
@@ -149,11 +177,15 @@ function VerbDialog({ verb, selected }: { verb: OfferedVerb; selected: MachineSu
       <LeftOut machines={selected.filter((machine) => !offer.suits(machine))} why="because it does not apply to them" />
       <Inputs verb={verb} draft={draft} />
       {verb === 'accept' && (
-        <Check checked={wipe} set={setWipe}>
-          Erase all disks first. Without this, they count as clean as they are.
+        <Check checked={wiping.wipe} set={(wipe) => setWiping({ wipe, quick: false })}>
+          Erase all disks first. Without this, their data stays, and the machine shows as not wiped.
         </Check>
       )}
+      {offer.quick && wiping.wipe && (
+        <QuickCheck quick={wiping.quick} set={(quick) => setWiping({ ...wiping, quick })} />
+      )}
       <Await loaded={trial}>{(outcomes) => <Outcomes outcomes={outcomes} machines={machines} />}</Await>
+      {erases && <PowerCuts of={atRisk(machines.map(({ name }) => name))} />}
     </Dialog>
   );
 }

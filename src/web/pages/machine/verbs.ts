@@ -9,6 +9,8 @@ export interface Offer {
   meaning: string;
   suits(machine: MachineSummary): unknown;
   erases?: boolean;
+  /** Whether it can make do with a quick wipe. */
+  quick?: boolean;
   /** Whether it can give names and addresses. */
   names?: boolean;
 }
@@ -34,6 +36,7 @@ export const OFFERS = {
     title: 'Accept',
     meaning: 'An accepted machine is in the pool, where Ingot may wipe it, power it and give it to a claim.',
     suits: (machine) => inPhase(machine, 'discovered', 'rejected', 'registered', 'retired') && !isWorking(machine),
+    quick: true,
     names: true,
   },
   register: {
@@ -76,15 +79,18 @@ export const OFFERS = {
   },
   release: {
     title: 'Release',
-    meaning: 'A released machine is erased, and goes into the pool.',
+    meaning:
+      "A released machine is erased, and goes into the pool. Its owner's credentials, parameters and labels end.",
     suits: (machine) => inPhase(machine, 'in-use') && isErasable(machine),
     erases: true,
+    quick: true,
   },
   wipe: {
     title: 'Wipe',
-    meaning: 'All its disks are erased.',
+    meaning: 'It covers every fixed disk.',
     suits: (machine) => inPhase(machine, 'registered', 'available', 'in-use', 'quarantined') && isErasable(machine),
     erases: true,
+    quick: true,
   },
   retire: {
     title: 'Retire',

@@ -8,6 +8,7 @@ import { discardDraft, drafts, keepDraft, readDraft } from '../../state/drafts.t
 import { useLoad, useSettled, useTask } from '../../state/query.ts';
 import { go, replace, route } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
+import { Changes } from '../../ui/changes.tsx';
 import { announce, askToDiscard } from '../../ui/dialog.tsx';
 import { Card } from '../../ui/layout.tsx';
 import { Failure, Notice, problemsOf } from '../../ui/problems.tsx';
@@ -121,6 +122,7 @@ export function Draft({ name, template }: DraftProps): VNode {
       ? [{ message: `Someone saved revision ${theirs.metadata.revision}. Resolve the conflict above` }]
       : [];
   const comments: Problem[] = hasComments(settled) ? [{ message: 'Saving does not keep comments' }] : [];
+  const changes = check.data?.items[0]?.diff ?? [];
   const buttons = (
     <div class="buttons">
       {edit && (
@@ -147,15 +149,22 @@ export function Draft({ name, template }: DraftProps): VNode {
       )}
       {theirs && <Conflict theirs={theirs} mine={edit?.text} opened={stored} accept={accept} />}
       <div class="columns top editing">
-        <Card title="Source" aside={buttons} flush>
-          <Failure error={theirs ? undefined : task.error} />
-          <Editor
-            text={text}
-            set={type}
-            problems={[...conflicts, ...problemsOf(check.error)]}
-            warnings={[...(check.data?.warnings ?? []), ...comments]}
-          />
-        </Card>
+        <div class="stack">
+          <Card title="Source" aside={buttons} flush>
+            <Failure error={theirs ? undefined : task.error} />
+            <Editor
+              text={text}
+              set={type}
+              problems={[...conflicts, ...problemsOf(check.error)]}
+              warnings={[...(check.data?.warnings ?? []), ...comments]}
+            />
+          </Card>
+          {edit && template && changes.length > 0 && (
+            <Card title="What saving changes">
+              <Changes of={changes} />
+            </Card>
+          )}
+        </div>
         <Trial name={name} text={text} saved={edit || !template ? undefined : base} isBroken={Boolean(check.error)} />
       </div>
     </>

@@ -10,6 +10,7 @@ import { Check } from '../../ui/fields.tsx';
 import { capital } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
+import { atRisk, confirmWorkflows, PowerCuts } from './confirmation.tsx';
 import { writesOf } from './writes.ts';
 
 export function CancelDialog({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
@@ -48,6 +49,7 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
   const erasures = useLoad(metadata.id, (signal) => writesOfWorkflow(workflow, signal).then(withContents), {
     once: true,
   });
+  const [cut] = useState(() => atRisk(Object.values(status.workers).map(({ hardware }) => hardware)));
   const submit = async (): Promise<string> => {
     // Confirms only what the dialog has shown: a machine that was installed meanwhile is refused.
     const reinstall = erasures.data?.length === 0 || erasures.data?.some(({ contents }) => contents);
@@ -55,6 +57,7 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
       body: { fromStart, reinstall },
       headers: { 'idempotency-key': `${key}-${fromStart}` },
     });
+    if (!reinstall && cut.length > 0) await confirmWorkflows([metadata.id]);
     return `${metadata.name} runs again.`;
   };
   const resumes = status.actions[0]?.state === 'success';
@@ -62,12 +65,12 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
     <Dialog
       title={`Retry ${metadata.name}?`}
       action="Retry"
-      danger={erasures.data?.length !== 0}
+      danger={erasures.data?.length !== 0 || cut.length > 0}
       disabled={!erasures.data}
       submit={submit}
     >
       <p>
-        It runs the same plan, with revision {status.template.revision} of its template
+        It runs again with revision {status.template.revision} of its template
         {resumes && ', from the action that did not succeed'}.
       </p>
       {resumes && (
@@ -76,6 +79,7 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
         </Check>
       )}
       <Await loaded={erasures}>{(all) => <Erasures of={all} />}</Await>
+      <PowerCuts of={cut} />
     </Dialog>
   );
 }

@@ -13,6 +13,7 @@ import { Notice, Problems } from '../../ui/problems.tsx';
 import { Events } from '../../ui/records.tsx';
 import { Badge, Time } from '../../ui/status.tsx';
 import { BootStages, useExplanation } from '../machine/boot.tsx';
+import { AwaitingConfirmation } from './confirmation.tsx';
 import { CancelDialog, RetryDialog } from './dialogs.tsx';
 import { Duration } from './list.tsx';
 import { Logs } from './logs.tsx';
@@ -32,7 +33,7 @@ function Boot({ machine, failed }: { machine: string; failed: boolean }): VNode 
 
 function Outline({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
   const { template, startedAt, finishedAt, workers } = status;
-  const deadline = finishedAt ? undefined : (status.startBy ?? status.finishBy);
+  const deadline = finishedAt ? undefined : (status.awaitingConfirmation?.until ?? status.startBy ?? status.finishBy);
   return (
     <div class="card strip">
       <Facts
@@ -63,12 +64,21 @@ function Run({ workflow }: { workflow: Workflow }): VNode {
   const onBoot = status.actions.some(
     ({ uses, state }) => uses === 'await-boot' && ['running', 'timeout'].includes(state),
   );
-  const showsBoot = machine && (onBoot || status.state === 'pending' || status.reason === 'start-timeout');
+  const showsBoot =
+    machine &&
+    !status.awaitingConfirmation &&
+    (onBoot || status.state === 'pending' || status.reason === 'start-timeout');
   return (
     <>
       {hasFailed(workflow) && (
         <Notice tone="bad">
           <p class="lines">{capital(showsBoot ? (status.message.split('\n')[0] ?? '') : status.message)}</p>
+        </Notice>
+      )}
+      <AwaitingConfirmation workflow={metadata.name} />
+      {status.clearedAt && (
+        <Notice tone="notice">
+          Its machine has been released since, so its parameters and output are gone, and it cannot run again.
         </Notice>
       )}
       <Problems tone="notice" problems={status.warnings} />
@@ -101,14 +111,14 @@ function Parameters({ values }: { values: Record<string, unknown> }): VNode {
   return (
     <Card title="Parameters">
       {shown.length > 0 && !may('POST /workflows') && <p class="hint">Their values take the operator role.</p>}
-      {shown.length > 0 ? <Facts of={Object.fromEntries(shown)} /> : <p class="hint">None were given.</p>}
+      {shown.length > 0 ? <Facts of={Object.fromEntries(shown)} /> : <p class="hint">None are stored.</p>}
     </Card>
   );
 }
 
 function Steering({ workflow }: { workflow: Workflow }): VNode | null {
-  const { state, finishedAt, reason } = workflow.status;
-  if (state === 'success' || reason === 'imported') return null;
+  const { state, finishedAt, reason, clearedAt } = workflow.status;
+  if (state === 'success' || reason === 'imported' || clearedAt) return null;
   return finishedAt ? (
     <button type="button" class="primary" onClick={() => openDialog(<RetryDialog workflow={workflow} />)}>
       Retry

@@ -2,19 +2,16 @@ import type { Preview } from '../../../schema/preview.ts';
 import type { RenderRequest } from '../../../schema/workflow.ts';
 import { hasCode, isUnreachable, pathOf, request } from '../../state/api.ts';
 
-const RENDERS_AT_ONCE = 3;
+const REQUESTS_AT_ONCE = 3;
 
 /** A few at a time, with the results in the order of `items`. */
-export async function renderEach<Item, Result>(
-  items: Item[],
-  render: (item: Item) => Promise<Result>,
-): Promise<Result[]> {
+export async function fewAtOnce<Item, Result>(items: Item[], send: (item: Item) => Promise<Result>): Promise<Result[]> {
   const results: Result[] = [];
   const waiting = items.entries();
   const work = async (): Promise<void> => {
-    for (const [index, item] of waiting) results[index] = await render(item);
+    for (const [index, item] of waiting) results[index] = await send(item);
   };
-  await Promise.all(Array.from({ length: RENDERS_AT_ONCE }, work));
+  await Promise.all(Array.from({ length: REQUESTS_AT_ONCE }, work));
   return results;
 }
 
