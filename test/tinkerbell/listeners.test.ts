@@ -111,6 +111,16 @@ describe('metadata', () => {
     expect(await ask('127.0.8.21', '/2009-04-04/user-data')).toBe('');
     expect(await ask('127.0.8.21', '/2009-04-04/meta-data/instance-id')).toBe('web-01-a');
   });
+
+  test('/metadata keeps the root password and user-data from a system that is installed', async () => {
+    const instance = { hostname: 'kept', userdata: 'join-token', crypted_root_password: 'root-hash' };
+    const interfaces = [{ dhcp: { mac: newMac(), ip: { address: '127.0.8.41', netmask: '255.255.255.0' } } }];
+    await applyFiles(server(), { a: resource('Hardware', 'kept', { interfaces, metadata: { instance } }) });
+    const served = async () => JSON.parse(await ask('127.0.8.41', '/metadata')).metadata.instance;
+    expect(await served()).toEqual(instance);
+    await server().ok('POST', '/hardware/kept/adopt');
+    expect(await served()).toEqual({ hostname: 'kept' });
+  });
 });
 
 describe("Tinkerbell's agent", () => {

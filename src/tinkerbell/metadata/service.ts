@@ -105,8 +105,16 @@ export async function answerMetadata(db: Queryable, from: string, path: string):
   const machine = await callerAt(db, from);
   const [root, ...rest] = path.split('/').filter(Boolean);
   const { spec } = resourceOf(machine);
-  if (root === 'metadata' && rest.length === 0) return { id: machine.id, metadata: spec.metadata ?? {} };
   const isDue = await needsUserData(db, machine);
+  if (root === 'metadata' && rest.length === 0) {
+    const { metadata = {} } = spec;
+    const instance = metadata.instance && {
+      ...metadata.instance,
+      userdata: undefined,
+      crypted_root_password: undefined,
+    };
+    return { id: machine.id, metadata: isDue ? metadata : { ...metadata, instance } };
+  }
   // Empty and not missing, because cloud-init asks at every boot and takes a failure for a new instance.
   const files = { ...(await cloudInitOf(db, machine)), ...(!isDue && { userData: '' }) };
   const noCloud = {
