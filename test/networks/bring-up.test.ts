@@ -52,14 +52,16 @@ const mac = (last: number) => `52:54:00:00:00:0${last}`;
 test('ordinary machines come up with the routes that they should have', async () => {
   const { cidr, gateway, nameservers, domain } = networks.plain;
   await applyNetworks({ plain: { cidr, gateway, nameservers, domain } });
-  const [far, silent, mixed] = await bringUp([
+  const [far, silent, mixed, twins] = await bringUp([
     await render([{ mac: mac(1), address: '172.16.0.7/32', gateway: '203.0.113.1' }]),
     await render([{ mac: mac(1), address: '192.0.2.11/24' }]),
     await render([{ mac: mac(1) }, { mac: mac(2) }]),
+    await render([1, 2].map((n) => ({ mac: mac(n), address: `2001:db8:f::1${n}/64`, gateway: '2001:db8:f::1' }))),
   ]);
   expect.soft(defaults(far.routes[4])).toMatchObject([{ gateway: '203.0.113.1', flags: ['onlink'] }]);
   expect.soft(defaults(silent.routes[4])).toMatchObject([{ gateway: '192.0.2.1' }]);
   expect.soft(silent.files['10-netplan-ingot-port0.network']).toMatch(/DNS=192.0.2.2\nDomains=lab.example/);
+  expect.soft(defaults(twins.routes[6])).toMatchObject([{ dev: 'ingot-port0' }, { dev: 'ingot-port1' }]);
   expect.soft(defaults(mixed.routes[4])).toMatchObject([
     { dev: 'ingot-port0', metric: 100 },
     { dev: 'ingot-port1', metric: 101 },

@@ -9,7 +9,7 @@ export interface Route {
   /** Absent if the subnet is on the link itself. */
   via?: string;
   metric?: number;
-  /** `via` is in none of the interface's subnets, so the kernel must be told that it is a neighbour. */
+  /** The system must be told that `via` is a neighbour, because the interface's subnets do not show it. */
   onLink?: boolean;
 }
 
@@ -49,6 +49,13 @@ function inheritedRoutes({ gateway, networks, addresses }: Draft, written: Route
     else if (isNarrow && !written.some(({ to }) => to === network.cidr)) routes.push({ to: network.cidr });
   }
   return routes;
+}
+
+function needsOnLink(via: string, draft: Draft, drafts: Draft[]): boolean {
+  if (isLinkLocal6(via)) return false;
+  if (!isOnSubnet(via, draft.addresses)) return true;
+  // Of two interfaces in one IPv6 subnet, systemd-networkd finds the router on only one, and waits for ever on the other.
+  return isIpv6(via) && drafts.some((other) => other !== draft && isOnSubnet(via, other.addresses));
 }
 
 /** The lowest free metric from `wanted` on, which is then taken. */
@@ -97,8 +104,7 @@ export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
   return new Map(
     all.map(({ draft, written, inherited }) => {
       const routes = [...written, ...inherited];
-      for (const route of routes)
-        if (route.via && !isLinkLocal6(route.via) && !isOnSubnet(route.via, draft.addresses)) route.onLink = true;
+      for (const route of routes) if (route.via && needsOnLink(route.via, draft, drafts)) route.onLink = true;
       return [draft, { routes, dhcpMetric: dhcpMetrics.get(draft) }];
     }),
   );

@@ -59,6 +59,13 @@ def namespace():
         yield holder.pid, ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
 
 
+def is_done(stanza, state):
+    # A link that is to get no address waits for one for ever.
+    if not (stanza["dhcp4"] or "dhcp6" in stanza or "addresses" in stanza):
+        return state.get("CARRIER_STATE") == "carrier"
+    return state.get("ADMIN_STATE") == "configured" and state["has_lease"] == stanza["dhcp4"]
+
+
 def bring_up(home, text, files):
     """What the kernel holds once systemd-networkd has finished with every link, or has given up."""
     config = yaml.safe_load(text)
@@ -89,17 +96,12 @@ def bring_up(home, text, files):
             stderr=open(f"{home}/log", "w"), env={**os.environ, "SYSTEMD_LOG_TARGET": "console"}))
 
         def unfinished():
-            """The links that should get an address and are not done. The others wait for one for ever."""
             states = {}
             for path in glob.glob(f"{home}/run/netif/links/[0-9]*"):
                 state = dict(re.findall(r"(?m)^(\w+)=(.*)$", open(path).read()))
-                has_lease = os.path.exists(path.replace("/links/", "/leases/"))
-                states[os.path.basename(state.get("NETWORK_FILE", ""))] = (state.get("ADMIN_STATE"), has_lease)
-            return [
-                name for name, stanza in stanzas.items()
-                if (stanza["dhcp4"] or "dhcp6" in stanza or "addresses" in stanza)
-                and states.get(f"{name}.network") != ("configured", stanza["dhcp4"])
-            ]
+                state["has_lease"] = os.path.exists(path.replace("/links/", "/leases/"))
+                states[os.path.basename(state.get("NETWORK_FILE", ""))] = state
+            return [name for name, stanza in stanzas.items() if not is_done(stanza, states.get(f"{name}.network", {}))]
 
         deadline = time.time() + DEADLINE_SECONDS
         while unfinished() and time.time() < deadline and not re.search(r"(?m): Failed$", open(f"{home}/log").read()):
