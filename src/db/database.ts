@@ -58,7 +58,7 @@ export class Database implements Queryable {
 
   constructor(url: string, log: Log) {
     this.pool = new pg.Pool({
-      // The migration 016_private_fields.sql knows a replica of version 0.1.0 by the name `ingot`.
+      // The migration 014_private_fields.sql knows a replica of version 0.1.0 by the name `ingot`.
       connectionString: url.replace(/(?<=[?&]application_name=)ingot(?=&|$)/, APPLICATION_NAME),
       application_name: APPLICATION_NAME,
       max: 12,

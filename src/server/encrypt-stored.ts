@@ -6,7 +6,7 @@ import { defaultParameters, setDefaultParameters } from '../templates/defaults.t
 import type { Plan } from '../templates/plan.ts';
 import { concealPlan } from '../workflows/stored-plan.ts';
 
-// The second half of the migration 016_private_fields.sql. Until it has run, a row that is in clear reads as any other.
+// The second half of the migration 014_private_fields.sql. Until it has run, a row that is in clear reads as any other.
 
 const SETTING = 'private-fields-encrypted';
 const BATCH_ROWS = 200;

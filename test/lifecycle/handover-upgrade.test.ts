@@ -56,7 +56,7 @@ beforeAll(async () => {
     update tokens set revoked_at = now() where name = 'gone';
     drop table process_credentials, bmc_password_changes;
     alter table boot_credentials drop released_at;
-    ${readFileSync(packagePath('migrations/010_handover.sql'), 'utf8')}`);
+    ${readFileSync(packagePath('migrations/009_handover.sql'), 'utf8')}`);
   await server.restart();
 });
 afterAll(() => server.stop());

@@ -5,7 +5,7 @@ import { knownMigrations } from '../../src/db/migrate.ts';
 import { packagePath } from '../../src/system/package.ts';
 import { createDatabase, sql } from '../support/database.ts';
 
-const MIGRATION = '012_power.sql';
+const MIGRATION = '011_power.sql';
 
 test('old rows keep what a person confirmed and no more, and their duplicate BMCs open', async () => {
   const url = await createDatabase({ migrated: false });

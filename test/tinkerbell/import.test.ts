@@ -122,7 +122,7 @@ describe('a machine that Tinkerbell has installed', () => {
   test('is found among the records that an earlier version stored', async () => {
     await apply({ a: machine('old-used', { about: { state: 'provisioned' } }), b: machine('old-new') });
     await server().sql("update hardware set status = status - 'adoptedAt' where name = 'old-used'");
-    await server().sql(readFileSync(packagePath('migrations/014_tinkerbell_in_use.sql'), 'utf8'));
+    await server().sql(readFileSync(packagePath('migrations/012_tinkerbell_in_use.sql'), 'utf8'));
     expect((await hardware('old-used')).status).toMatchObject({
       phase: 'in-use',
       adoptedAt: expect.stringMatching(/Z$/),

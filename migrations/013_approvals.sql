@@ -15,7 +15,7 @@ create table approved_images (
 );
 create index on approved_images (content_id);
 
--- Contents that are in this view are not collected, also by a replica of the version before.
+-- Contents that are in this view are not collected.
 create or replace view live_image_uses as
 select * from image_uses u where exists (select from assignments a where a.workflow_id = u.workflow_id)
 union all
