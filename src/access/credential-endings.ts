@@ -41,7 +41,7 @@ export async function endingsOf(db: Queryable, credentials: Credential[]): Promi
     if (isProcess && Date.now() - issuedAt > PROCESS_MS) return `this credential has expired. ${next}`;
     if (released) return `this credential ${RELEASED}. ${next}`;
     return orphaned
-      ? `this credential ended with the token that asked for it, or with its Hardware record. ${next}`
+      ? `this credential ended with the token that asked for it, or with its machine's wipe or Hardware record. ${next}`
       : undefined;
   });
 }
@@ -81,4 +81,14 @@ export async function endCredentials(tx: Transaction, hardwareId: string): Promi
     [hardwareId],
   );
   tx.changed(CREDENTIAL_TOPIC, hardwareId);
+}
+
+/** Ends the credentials that operators got from `agent-env`. Those of a netboot and of admins go on. */
+export async function endOperatorsCredentials(tx: Transaction, hardwareId: string): Promise<void> {
+  const ended = await tx.query(
+    `update process_credentials set token_id = null
+     where hardware_id = $1 and token_id in (select id from tokens where role <> 'admin') returning 1`,
+    [hardwareId],
+  );
+  if (ended.length > 0) tx.changed(CREDENTIAL_TOPIC, hardwareId);
 }

@@ -20,7 +20,8 @@ export interface BmcOwner extends BmcUser {
 /** A host, and every address that it is known to resolve to. */
 export type Aliases = (host: string) => string[];
 
-// One BMC serves IPMI and Redfish on these. On any other port there is a simulator or a forward, one for each machine.
+// One BMC serves IPMI and Redfish on these. On any other port there is a simulator or a forward, one for each machine,
+// unless the host also answers IPMI on its own port: it is then a BMC whose web port was moved.
 const STANDARD_PORTS = [623, 443, 80];
 
 /** One spelling for each host. An http URL's parser reads `0xc0.0.2.33` and `127.1` as the system's resolver does. */
@@ -30,12 +31,13 @@ export function canonicalHost(host: string): string {
 }
 
 /** Undefined for a webhook, which is told the machine's name, and for Wake-on-LAN. Both may be shared. */
-function placeOf(address: string | null): { host: string; port: string; system: string } | undefined {
+function placeOf(address: string | null): { host: string; port: string; system: string; isIpmi: boolean } | undefined {
   const parsed = address && choosesBoot({ address }) ? parseBmcAddress(address) : undefined;
   if (!parsed) return undefined;
   const system = /\/Systems\/+([^/?]+)/i.exec(parsed.path)?.[1] ?? '';
   return {
     host: canonicalHost(parsed.host),
+    isIpmi: parsed.scheme === 'ipmi',
     port: STANDARD_PORTS.includes(parsed.port) ? 'standard' : String(parsed.port),
     system: system.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))).toLowerCase(),
   };
@@ -64,11 +66,13 @@ export function ownerFinder(users: BmcUser[], aliases: Aliases): (machine: BmcUs
     const hosts = place ? aliases(place.host) : [];
     for (const host of hosts) {
       add(`${host} ${place?.port} any`, user);
+      add(place?.isIpmi ? `${host} ${place.port} ipmi` : `${host} redfish`, user);
       add(`${host} ${place?.port} system ${place?.system}`, user);
     }
     // Where its record names the same BMC, the record says which of its systems is meant.
     const reported = user.reported && canonicalHost(user.reported);
-    if (reported && !(place?.port === 'standard' && hosts.includes(reported))) add(`${reported} reported`, user);
+    if (reported && !((place?.port === 'standard' || !place?.isIpmi) && hosts.includes(reported)))
+      add(`${reported} reported`, user);
   }
 
   return ({ id, address, reported }) => {
@@ -80,11 +84,13 @@ export function ownerFinder(users: BmcUser[], aliases: Aliases): (machine: BmcUs
         keys.flatMap((key) => index.get(`${host} ${key}`)?.find((user) => user.id !== id) ?? []),
       )[0];
     // An address with no system in it means whichever system is there.
-    const { port, system } = place;
-    const byRecord = system ? find(`${port} system ${system}`, `${port} system `) : find(`${port} any`);
+    const { port, system, isIpmi } = place;
+    const samePort = system ? [`${port} system ${system}`, `${port} system `] : [`${port} any`];
+    const otherProtocol = isIpmi ? (port === 'standard' ? ['redfish'] : []) : ['standard ipmi'];
+    const byRecord = find(...samePort, ...otherProtocol);
     if (byRecord) return { ...byRecord, evidence: 'record' };
     const isOwnReport = reported !== null && hosts.includes(canonicalHost(reported));
-    const byInventory = port === 'standard' && !isOwnReport ? find('reported') : undefined;
+    const byInventory = (port === 'standard' || !isIpmi) && !isOwnReport ? find('reported') : undefined;
     return byInventory && { ...byInventory, evidence: 'inventory' };
   };
 }

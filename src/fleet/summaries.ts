@@ -6,6 +6,10 @@ import { wipeCaveat } from '../schema/wipes.ts';
 import type { WorkflowStatus } from '../schema/workflow.ts';
 import { liveStatuses } from '../workflows/live-status.ts';
 
+/** Whether the wipe's stored result alone does not tell how clean the machine is. */
+const NEEDS_DISKS = `status ? 'erasures' and
+  (status->'wipe'->'result' is null or i.disks @? '$[*] ? (@.removable == true)')`;
+
 // An inventory is kilobytes, so PostgreSQL takes out the few values that a table shows.
 const MACHINES = `
   select id, name, labels, phase, spec, json_strip_nulls(json_build_object(
@@ -18,9 +22,8 @@ const MACHINES = `
     'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts,
     case when phase in ('wiping', 'available', 'retired', 'registered') then json_strip_nulls(json_build_object(
       'wipe', (status->'wipe') - 'disks', 'unwiped', status->'unwiped', 'usedSince', status->'usedSince',
-      'erasures', case when status->'wipe'->'result' is null then status->'erasures' end,
-      'inventory', case when status->'wipe'->'result' is null and status ? 'erasures'
-        then json_build_object('disks', i.disks) end)) end as wiping
+      'erasures', case when ${NEEDS_DISKS} then status->'erasures' end,
+      'inventory', case when ${NEEDS_DISKS} and i.disks is not null then json_build_object('disks', i.disks) end)) end as wiping
   from hardware h left join agents g on g.hardware_id = h.id
     left join power p on p.hardware_id = h.id and p.address = spec->'bmc'->>'address',
     jsonb_to_record(status) as s (address text, "heldAt" text, "adoptedAt" text, claim jsonb, installed jsonb, inventory jsonb),

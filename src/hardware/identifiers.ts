@@ -18,7 +18,7 @@ export async function holderOf(db: Queryable, spelling: string): Promise<string 
   return row?.hardware_id;
 }
 
-type Absorbed = Pick<Row<HardwareSpec>, 'id' | 'name' | 'spec'>;
+type Absorbed = Pick<Row<HardwareSpec>, 'id' | 'name' | 'spec' | 'secrets'>;
 
 /**
  * Takes the record's MACs and addresses, or refuses and names their holders. Of two racers the first to commit wins.
@@ -38,7 +38,7 @@ export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>):
   // A new NIC or board shows up as a discovered machine, which gives way when its MAC is entered where it belongs.
   const absorbed = await tx.query<Absorbed>(
     `delete from hardware where phase = 'discovered' and id <> $2
-     and id in (select hardware_id from hardware_identifiers where value = any($1) and type = 'mac') returning id, name, spec`,
+     and id in (select hardware_id from hardware_identifiers where value = any($1) and type = 'mac') returning id, name, spec, secrets`,
     [values, id],
   );
   if (absorbed.length > 0) {

@@ -4,7 +4,7 @@ import { oneOf } from '../records/filters.ts';
 import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
 import { normalizeIp, normalizeMac } from '../schema/addresses.ts';
 import { IngotError, type Problem, refusal } from '../schema/errors.ts';
-import { type HardwareSpec, type HardwareStatus, hardwareSchema, staticAddress } from '../schema/hardware.ts';
+import { type HardwareSpec, type HardwareStatus, hardwareSchema, macsOf, staticAddress } from '../schema/hardware.ts';
 import { phaseOf, phases } from '../schema/lifecycle.ts';
 import { MASK } from '../schema/record.ts';
 import { hasSecret, lacking } from '../secrets/kind.ts';
@@ -28,11 +28,15 @@ function* virtualMediaProblems(spec: HardwareSpec): Generator<Problem> {
 }
 
 /** The warning that a discovered machine gives way to the record that has its MAC. It refuses if a BMC would be lost. */
-function replacedDiscovery(gone: Pick<HardwareRow, 'name' | 'spec'>, { name, spec }: HardwareRow): Problem {
+function replacedDiscovery(
+  gone: Pick<HardwareRow, 'name' | 'spec' | 'secrets'>,
+  { name, spec, secrets }: HardwareRow,
+): Problem {
   const field = 'spec.interfaces';
-  if (!gone.spec.bmc || spec.bmc) return { field, message: `${name} replaces ${gone.name}, whose record is deleted` };
+  const keepsLogin = spec.bmc && (gone.secrets.bmcPassword ?? secrets.bmcPassword) === secrets.bmcPassword;
+  if (!gone.spec.bmc || keepsLogin) return { field, message: `${name} replaces ${gone.name}, whose record is deleted` };
   const message = `this MAC is that of ${gone.name}, whose BMC and password would be lost`;
-  const hint = `Name the BMC here too, or first run: ingot hardware register ${gone.name} --name ${name}`;
+  const hint = `Name the BMC and that password here too, or first run: ingot hardware register ${gone.name} --name ${name}`;
   throw refusal('conflict', [{ field, message, hint }]);
 }
 
@@ -62,7 +66,18 @@ async function admit(
     spec.bmc = { ...spec.bmc, password: bmcPassword ? MASK : undefined };
   }
 
-  if (existing) await dismissAgentOfLostMacs(tx, existing, spec);
+  if (existing) {
+    await dismissAgentOfLostMacs(tx, existing, spec);
+    const [before, now] = [macsOf(existing.spec), macsOf(spec)];
+    const [lost, added] = [before.filter((mac) => !now.includes(mac)), now.filter((mac) => !before.includes(mac))];
+    // An installed machine gets a warning about its seed, which names the MAC too.
+    if (lost.length > 0 && added.length > 0 && !existing.status.installed)
+      warn({
+        field: 'spec.interfaces',
+        message: `${added.join(', ')} replaces the port ${lost.join(', ')} of ${existing.name}`,
+        hint: 'If the machine has both, name both',
+      });
+  }
 
   let status: StoredStatus | undefined;
   if (!existing) status = carriedStatus(exportedStatus);

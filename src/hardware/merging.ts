@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { isOnSubnet } from '../networks/subnets.ts';
 import { flag } from '../protocol/scalars.ts';
 import { type ListRules, type Mapping, type MergedItem, type MergeRules, rivals } from '../records/merge.ts';
 import type { WriteOnlyFields } from '../records/write-only.ts';
-import { normalizeIp, normalizeMac, withoutPrefix } from '../schema/addresses.ts';
+import { normalizeIp, normalizeMac, normalizePrefixed, withoutPrefix } from '../schema/addresses.ts';
 import type { NetworkInterface } from '../schema/interfaces.ts';
 import { MASK } from '../schema/record.ts';
 import { isMapping } from '../schema/validate.ts';
@@ -18,6 +19,17 @@ const sameName = (a: Mapping, b: Mapping): boolean => Boolean(a.name) && a.name 
 export const isDefaultRoute = (route: unknown): boolean =>
   isMapping(route) && ['default', '0.0.0.0/0', '::/0'].includes(String(route.to));
 
+const prefixedOf = ({ address, addresses }: Mapping): string[] =>
+  [address, addresses].flat().flatMap((each) => (each && normalizePrefixed(String(each))) || []) as string[];
+
+/** Whether an interface moves to another subnet than its gateway's, which would then be marked on-link and lead nowhere. */
+export function leavesGateway(before: Mapping, after: Mapping): boolean {
+  const gateway = normalizeIp(String(before.gateway));
+  const moved = prefixedOf(after).filter((each) => !hostsOf(before).includes(withoutPrefix(each)));
+  if (!gateway || moved.length === 0) return false;
+  return isOnSubnet(gateway, prefixedOf(before)) && !isOnSubnet(gateway, prefixedOf(after));
+}
+
 function displacedInInterface(given: Mapping, stored: Mapping): string[] {
   const turnsToDhcp = flag.safeParse(given.dhcp).data && !stored.dhcp;
   const turnsStatic = hostsOf(given).length > 0 && hostsOf(stored).length === 0;
@@ -27,7 +39,7 @@ function displacedInInterface(given: Mapping, stored: Mapping): string[] {
     ...rivals(given, stored, 'address', 'addresses'),
     ...(turnsToDhcp ? ['address', 'addresses', 'gateway'] : []),
     ...(turnsStatic && stored.dhcp ? ['dhcp'] : []),
-    ...(routesByDefault ? ['gateway'] : []),
+    ...(routesByDefault || leavesGateway(stored, given) ? ['gateway'] : []),
   ];
 }
 

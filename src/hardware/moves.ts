@@ -3,7 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Queryable, Transaction } from '../db/database.ts';
 import { addEvents } from '../records/events.ts';
 import { ROW_COLUMNS } from '../records/kind.ts';
+import { rememberReplaced } from '../records/memory.ts';
 import { conceal } from '../records/private.ts';
+import { ifReadable } from '../records/readable.ts';
 import type { HardwareSpec } from '../schema/hardware.ts';
 import { fixedDisks } from '../schema/inventory.ts';
 import { phaseOf, type Wipe } from '../schema/lifecycle.ts';
@@ -59,6 +61,14 @@ export async function storeMoves(tx: Transaction, moves: [HardwareRow, Move][]):
       type,
       message,
     })),
+  );
+  await rememberReplaced(
+    tx,
+    moves.flatMap(([{ id, secrets }, move]) => {
+      const after = move.secrets?.bmcPassword;
+      const before = after && ifReadable(() => secrets.bmcPassword);
+      return before ? { id, field: 'bmc.password', before, after } : [];
+    }),
   );
   const rewired = rows.filter((_, index) => moves[index]?.[1].spec?.interfaces);
   if (rewired.length > 0)

@@ -4,9 +4,9 @@ import { BmcError } from '../bmc/driver.ts';
 import type { Database } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
 import type { Move } from '../hardware/moves.ts';
-import type { Role } from '../schema/access.ts';
 import type { BmcCheck } from '../schema/bmc.ts';
 import { MASK } from '../schema/record.ts';
+import type { Changer } from './handover/owner-changes.ts';
 import { checkBmc } from './power/operator.ts';
 import { lockLoginSharers } from './shared-login.ts';
 import { applyVerb } from './targets.ts';
@@ -47,7 +47,7 @@ export async function changeBmcPassword(
   bmcs: Bmcs,
   machine: HardwareRow,
   password: string,
-  caller?: { role: Role },
+  caller?: Changer,
 ): Promise<BmcCheck> {
   const check = await setBmcPassword(bmcs, machine, password);
   if (check.result !== 'ok') return check;

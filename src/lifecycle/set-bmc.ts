@@ -4,7 +4,6 @@ import { findOwnersForUpdate } from '../bmc/owners.ts';
 import type { Transaction } from '../db/database.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
 import { afterMove, type Move } from '../hardware/moves.ts';
-import type { Role } from '../schema/access.ts';
 import { isIpv6 } from '../schema/addresses.ts';
 import { bmcSchema, choosesBoot, parseBmcAddress } from '../schema/bmc.ts';
 import { type Problem, refusal } from '../schema/errors.ts';
@@ -13,6 +12,7 @@ import type { SetBmcOptions } from '../schema/power.ts';
 import { MASK } from '../schema/record.ts';
 import { parse } from '../schema/validate.ts';
 import { unvouched, unvouchedBmc } from './bmc-rules.ts';
+import type { Changer } from './handover/owner-changes.ts';
 import { applyVerb } from './targets.ts';
 import { refuse } from './verbs.ts';
 
@@ -61,7 +61,7 @@ export async function setBmc(
   tx: Transaction,
   names: BmcNames,
   request: Targets & Consent & SetBmcOptions,
-  caller: { role: Role },
+  caller: Changer,
 ): Promise<Outcome[]> {
   const { address, password, within = [], confirm, hardware, dryRun } = request;
   const places = [...(names.allowed ?? []), ...within];

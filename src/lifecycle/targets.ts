@@ -8,13 +8,12 @@ import { formatBytes } from '../protocol/scalars.ts';
 import { diffRecords } from '../records/changes.ts';
 import { parseSelector, selectorSql } from '../records/selector.ts';
 import { requireRow } from '../records/store.ts';
-import type { Role } from '../schema/access.ts';
 import { formatError, IngotError, type Problem, refusal } from '../schema/errors.ts';
 import { identifiersOf } from '../schema/interfaces.ts';
 import { fixedDisks } from '../schema/inventory.ts';
 import type { Consent, Outcome, Targets } from '../schema/lifecycle.ts';
 import { busyWith } from '../workflows/availability.ts';
-import { withOwnerChanges } from './handover/owner-changes.ts';
+import { type Changer, withOwnerChanges } from './handover/owner-changes.ts';
 import type { Rule, Subject } from './verbs.ts';
 
 /** Locks the machines that a request names, and gives them in its order; a selector's are in the order of their names. */
@@ -114,7 +113,7 @@ export async function applyVerb<Options>(
   tx: Transaction,
   rule: Rule<Options>,
   request: Targets & Consent & Options,
-  caller?: { role: Role },
+  caller?: Changer,
 ): Promise<Outcome[]> {
   const moves: [Subject, Move][] = [];
   const outcomes = await eachTarget(tx, request, async (machine) => {

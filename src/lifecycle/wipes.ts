@@ -1,3 +1,4 @@
+import { endOperatorsCredentials } from '../access/credential-endings.ts';
 import type { Transaction } from '../db/database.ts';
 import { MissingKey } from '../db/sealing.ts';
 import type { HardwareRow } from '../hardware/kind.ts';
@@ -194,6 +195,7 @@ async function finish(tx: Transaction, row: HardwareRow, wipe: Wipe, now: Date):
   await storeMove(tx, row, held ?? finished(row, wipe, now));
   if (held) return;
   if (isHandover(wipe)) await endAccess(tx, row);
+  else if (wipe.reason !== 'accept') await endOperatorsCredentials(tx, row.id);
   if (wipe.reason !== 'retire') return;
   await freeLeases(tx, row.id);
   if (row.spec.bmc) await addRequest(tx, row.id, { by: 'wipe', operation: 'off', key: wipe.id });

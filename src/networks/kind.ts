@@ -1,8 +1,10 @@
 import type { Queryable } from '../db/database.ts';
 import type { Admission, Kind, Row, Submission } from '../records/kind.ts';
 import { refusal } from '../schema/errors.ts';
+import { listed } from '../schema/fleet.ts';
 import { type NetworkSpec, type NetworkStatus, networkSchema } from '../schema/network.ts';
 import { machinesInTheWay, NETWORKS_LOCK } from './interfaces/admission.ts';
+import { machinesAffected } from './interfaces/dependants.ts';
 import { networkMerging } from './merging.ts';
 import { poolUse, resizePool } from './pool.ts';
 import { freshReports, NOT_TAKEN_UP } from './reports.ts';
@@ -34,6 +36,13 @@ async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admi
       await refuseClashes(tx, row);
       const misfits = await machinesInTheWay(tx, name, existing?.spec, spec);
       if (misfits.length > 0) throw refusal('conflict', misfits);
+      const affected = existing ? await machinesAffected(tx, existing.spec, spec) : [];
+      const installed = affected.filter(({ isInstalled }) => isInstalled).map((machine) => machine.name);
+      if (installed.length > 0)
+        warn({
+          message: `installed systems keep the old settings of ${name}: ${listed(installed)}`,
+          hint: 'Change them in those systems too, or reinstall them',
+        });
       await resizePool(tx, row.id, poolOf(spec));
     },
   };
@@ -55,6 +64,12 @@ export const networkKind: Kind<NetworkSpec, NetworkStatus> = {
   table: 'networks',
   merging: networkMerging,
   admit,
+  async deleting(tx, { name, spec }, { confirm }) {
+    const names = confirm ? [] : (await machinesAffected(tx, spec)).map((machine) => machine.name);
+    if (names.length === 0) return;
+    const message = `these machines take network settings from ${name}, and would be installed without them: ${listed(names)}`;
+    throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
+  },
   async statuses(db, rows) {
     const statuses: NetworkStatus[] = [];
     for (const row of rows) statuses.push(await statusOf(db, row));

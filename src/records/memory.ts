@@ -3,7 +3,7 @@ import type { Queryable, Transaction } from '../db/database.ts';
 import type { Labels } from '../schema/record.ts';
 import { asStored } from '../schema/stored.ts';
 import { ifReadable } from './readable.ts';
-import { digestOfSecret, type GivenSecrets } from './write-only.ts';
+import { digestOfSecret, type GivenSecrets, MAX_REMEMBERED } from './write-only.ts';
 
 /** What a document last said of a record. `source` tells the documents of one record apart. */
 export interface Said {
@@ -15,7 +15,7 @@ export interface Said {
 
 /** The source of records in Ingot's own format, from whichever file. */
 export const OWN_FILE = 'file';
-/** The source of what `get` or `export` printed. */
+/** The source of what `get` or `export` printed. It names fields of every origin, so it is not remembered. */
 export const EXPORT = 'export';
 
 export interface Memory {
@@ -73,4 +73,35 @@ export async function storeMemories(tx: Transaction, changes: MemoryChange[]): P
      on conflict (record_id) do update set (said, secrets) = (excluded.said, excluded.secrets)`,
     [JSON.stringify(rows)],
   );
+}
+
+/** The source of a value that a command has set, and another has replaced. */
+const COMMAND = 'command';
+
+export interface Replacement {
+  id: string;
+  field: string;
+  before: unknown;
+  after: unknown;
+}
+
+/** Notes write-only values that a command replaces, so that no file puts one back. The caller has locked the records. */
+export async function rememberReplaced(tx: Transaction, replacements: Replacement[]): Promise<void> {
+  const memories = await loadMemories(
+    tx,
+    replacements.map(({ id }) => id),
+  );
+  // A record with no memory takes the first value that a file gives for an old one anyway.
+  const changes = replacements.flatMap(({ id, field, before: old, after: current }) => {
+    const before = memories.get(id);
+    if (!before) return [];
+    const [digest, now] = [digestOfSecret(old), digestOfSecret(current)];
+    const past = (before.given[field] ?? []).filter((each) => each.source !== COMMAND || each.digest !== now);
+    const isKnown = digest === now || past.some((each) => each.digest === digest);
+    const all = isKnown ? past : [...past, { source: COMMAND, digest }];
+    // The first values are the factory's, which a vendor's spreadsheet has.
+    const given = { ...before.given, [field]: all.slice(0, MAX_REMEMBERED) };
+    return { id, before, after: { ...before, given } };
+  });
+  await storeMemories(tx, changes);
 }

@@ -6,7 +6,7 @@ import type { NamedDocument } from './documents.ts';
 import type { Origin } from './files/origin.ts';
 import type { Row } from './kind.ts';
 import { EXPORT, type Memory, OWN_FILE } from './memory.ts';
-import { type Mapping, type MergeNotes, merge, namedPart } from './merge.ts';
+import { type Mapping, type MergeNotes, type MergeRules, merge, namedPart } from './merge.ts';
 import { guardSecrets, type SecretSides } from './write-only.ts';
 
 /** Each set of a spreadsheet's columns is a source, so there is no other bound on their number. */
@@ -36,6 +36,20 @@ function readingOf({ value, source }: NamedDocument, existing: Row | undefined, 
   return { extent, source: source ?? (isExport ? EXPORT : OWN_FILE) };
 }
 
+/** Whether a null stands at a field that merges. What a single value holds is its own business. */
+function hasNull(rules: MergeRules | undefined, given: unknown): boolean {
+  if (given === null) return true;
+  if (!rules || rules.whole || typeof given !== 'object') return false;
+  if (Array.isArray(given)) return given.some((item) => rules.list && hasNull(rules.list.item, item));
+  return Object.entries(given).some(([key, field]) => hasNull(rules.fields?.[key] ?? rules.values ?? {}, field));
+}
+
+/** A file that removes a field with null, or could not make the record, is a patch and no new version of its file. */
+function isPatch({ kind, value: { metadata, spec } }: NamedDocument): boolean {
+  if (hasNull({}, Object(metadata).labels ?? {})) return true;
+  return kind.merging !== undefined && (hasNull(kind.merging, spec) || !kind.schema.spec.safeParse(spec).success);
+}
+
 export interface MergeOptions {
   /** Each document stands for its whole record, as with PUT. */
   replace?: boolean;
@@ -50,20 +64,21 @@ export function mergeDocument(
   memory: Memory | undefined,
   { replace = false, unremembered = replace }: MergeOptions,
 ): MergedDocument {
-  const { kind, name, partial, yielding } = document;
-  const reading = readingOf(document, existing, replace && !yielding && !partial);
+  const { kind, name, yielding } = document;
+  const reading = readingOf(document, existing, replace && !yielding && !document.partial);
   const { extent } = reading;
   const source = unremembered ? 'request' : reading.source;
+  const partial = document.partial || source === EXPORT || (source === OWN_FILE && existing && isPatch(document));
   const others = memory?.said.filter((each) => each.source !== source) ?? [];
   const last = partial ? undefined : memory?.said.find((each) => each.source === source);
-  const spared = yielding ? others.filter((each) => !each.yielding && each.source !== EXPORT) : [];
+  const spared = yielding ? others.filter((each) => !each.yielding) : [];
   const sparedSpecs = spared.map((each) => each.spec);
   const fitted = document.fit?.(document.value, existing, { said: last?.spec, spared: sparedSpecs });
   const { value, origin } = fitted ?? document;
   const stored = { labels: existing?.labels, spec: fitted?.stored ?? existing?.spec };
   const said = extent === 'fields' ? last : existing;
 
-  const notes: MergeNotes = { kept: [], stayed: [], moved: {} };
+  const notes: MergeNotes = { kept: [], stayed: [], removed: [], moved: {} };
   const metadata = isMapping(value.metadata) ? value.metadata : undefined;
   // `labels:` with nothing below it is what is left when the last label is taken out.
   const labels = merge(
@@ -93,10 +108,14 @@ export function mergeDocument(
     ...notes.kept.map(stays('')),
     ...notes.stayed.map(stays(', because part of it was set in another way')),
   ];
+  const removed =
+    source === OWN_FILE && notes.removed.length > 0
+      ? [{ message: `${name} loses what its file no longer names: ${notes.removed.join(', ')}` }]
+      : [];
   return {
     value: { ...value, ...(metadata && { metadata: { ...metadata, labels: labels.value } }), spec: spec.value },
     origin: stored.spec && kind.merging ? { ...origin, moved: notes.moved } : origin,
-    warnings: [...(fitted?.warnings ?? []), ...stayed],
+    warnings: [...(fitted?.warnings ?? []), ...stayed, ...removed],
     outdated: secrets?.outdated ?? [],
     memory(row) {
       const now = asStored({

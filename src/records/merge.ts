@@ -59,6 +59,8 @@ export interface MergeNotes {
   /** The fields that were taken out and stay all the same, by the rules `kept` and `staysWhole`. */
   kept: string[];
   stayed: string[];
+  /** The fields that go because they were taken out. */
+  removed: string[];
   /** By the field of each item of a merged list: its field in the document. */
   moved: Record<string, string>;
 }
@@ -98,7 +100,7 @@ function byStoredItem(said: unknown, stored: unknown[], { matchers }: ListRules)
 
 /**
  * For each given item, the index of the stored one that it is or replaces. A new item replaces one that the document
- * has dropped. It replaces the one in its place if nothing is known of the document's past, or none of its items is.
+ * has dropped. It replaces the one in its place if none of the document's items is a stored one.
  */
 export function pairItems(
   rules: ListRules,
@@ -110,7 +112,8 @@ export function pairItems(
   const placesOf = (items: unknown[]): number[] =>
     items.flatMap((item, at) => (isMapping(item) && rules.replaceable(item) ? at : []));
   const [givenPlaces, storedPlaces] = [placesOf(given), placesOf(stored)];
-  const isStranger = said === undefined || givenPlaces.every((index) => partners[index] === undefined);
+  const isStranger =
+    (rules.positional && said === undefined) || givenPlaces.every((index) => partners[index] === undefined);
   const past = byStoredItem(said, stored, rules);
   for (const [rank, index] of givenPlaces.entries()) {
     if (partners[index] !== undefined) continue;
@@ -143,6 +146,7 @@ function mergeList(rules: ListRules, sides: Sides, path: Path, notes: MergeNotes
     if (partners.includes(at))
       items.push(...waiting.splice(0, waiting.findIndex(({ index }) => partners[index] !== undefined) + 1));
     else if (past[at] === undefined || sparedAt(at).length > 0) items.push({ value, stored: value });
+    else notes.removed.push(fieldName([...path, at]));
   }
   items.push(...waiting);
   for (const [at, { index }] of items.entries())
@@ -191,7 +195,13 @@ function remainder(rules: MergeRules, sides: Sides, path: Path, notes: MergeNote
 }
 
 export function merge(rules: MergeRules, sides: Sides, path: Path, notes: MergeNotes): Merged {
-  if (sides.given === undefined) return { value: remainder(rules, sides, path, notes) };
+  if (sides.given === undefined) {
+    const earlier = notes.removed.length;
+    const value = remainder(rules, sides, path, notes);
+    if (value === sides.stored) notes.removed.splice(earlier);
+    else if (value === undefined) notes.removed.splice(earlier, Infinity, fieldName(path));
+    return { value };
+  }
   // Free-form data may hold a null of its own, which `get` then prints.
   if (sides.given === null) return { value: sides.stored === null ? null : undefined };
   const given = rules.expand?.(sides.given) ?? sides.given;

@@ -32,7 +32,7 @@ export interface GivenSecret {
 /** By field, oldest first. */
 export type GivenSecrets = Record<string, GivenSecret[]>;
 
-const MAX_REMEMBERED = 32;
+export const MAX_REMEMBERED = 32;
 
 export function digestOfSecret(value: unknown): string {
   const text = isMapping(value) ? JSON.stringify([value.secret, value.key]) : String(value);

@@ -86,6 +86,7 @@ const status = z.object({
         error: z.string().optional(),
         at: timestamp,
         workflow: z.string(),
+        usedAt: timestamp.optional().describe('When an action that may write to a disk first ran after that.'),
       }),
     )
     .optional()

@@ -48,6 +48,16 @@ const ownerChanges = z.object({
     .array(z.object({ key: z.string(), before: z.string().optional() }))
     .optional()
     .describe('The labels that they set or removed, each with the value that it had before.'),
+  fields: z
+    .array(z.object({ field: z.string(), before: z.unknown().optional() }))
+    .optional()
+    .describe('Likewise the host name, what it netboots, and SSH keys.'),
+  passwordSetBy: z
+    .string()
+    .optional()
+    .describe(
+      "The operator's token that set its BMC's password while it was free. That counts if it takes the machine.",
+    ),
   bmcPassword: z.boolean().optional().describe('Whether they could read or set the password of its BMC.'),
   bmcUsers: z.array(z.string()).optional().describe('Other accounts that their workflows made on its BMC.'),
 });

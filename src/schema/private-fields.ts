@@ -1,5 +1,5 @@
-import type { HardwareSpec } from './hardware.ts';
-import { type IngotRecord, MASK } from './record.ts';
+import type { HardwareSpec, HardwareStatus } from './hardware.ts';
+import { MASK } from './record.ts';
 import { secretReference } from './secret.ts';
 import type { ParameterValues, StoredTemplateSpec } from './template.ts';
 import { isMapping, type Path } from './validate.ts';
@@ -69,6 +69,13 @@ export function maskUrls(text: string): string {
     });
 }
 
+/** Masks what a message quotes from parameters or user-data: a download's path, a program's complaint, cloud-init's errors. */
+export function maskQuotes(message: string): string {
+  return message
+    .replace(/(\shttps?:\/\/[^\s/]+\/)\S*[^\s:.,]/g, `$1${MASK}`)
+    .replace(/(exited with code \d+: |cloud-init reported: ).*/s, `$1${MASK}`);
+}
+
 function hardwareForViewer(spec: HardwareSpec): HardwareSpec {
   const { tinkerbell, netboot } = spec;
   return {
@@ -103,11 +110,14 @@ function withoutOutputs(status: WorkflowStatus): WorkflowStatus {
   return { ...status, actions };
 }
 
-export function recordForViewer(record: IngotRecord): IngotRecord {
-  const { kind, spec, status } = record;
-  return {
-    ...record,
-    spec: specForViewer(kind, spec),
-    status: kind === 'Workflow' ? withoutOutputs(status as WorkflowStatus) : status,
-  };
+/** The values that a release will put back may be an iPXE script or kernel arguments. */
+function withoutEarlierValues(status: HardwareStatus): HardwareStatus {
+  const { ownerChanges } = status;
+  const fields = ownerChanges?.fields?.map(({ field }) => ({ field }));
+  return fields ? { ...status, ownerChanges: { ...ownerChanges, fields } } : status;
+}
+
+export function statusForViewer(kind: string, status: unknown): unknown {
+  if (kind === 'Hardware') return withoutEarlierValues(status as HardwareStatus);
+  return kind === 'Workflow' ? withoutOutputs(status as WorkflowStatus) : status;
 }

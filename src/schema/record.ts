@@ -62,7 +62,11 @@ export interface Page<Item> {
 }
 
 export const deletion = z.strictObject({
-  confirm: flag.optional().describe('The confirmation that a deletion needs if it has machines erased.'),
+  confirm: flag
+    .optional()
+    .describe(
+      'The confirmation that a deletion needs if it has machines erased, or takes their network settings away.',
+    ),
   force: flag.optional().describe('For hardware: delete it as it is, though it is in use or busy.'),
   quick: flag.optional().describe("For a claim: a quick wipe, which leaves its machines' data readable."),
 });

@@ -69,6 +69,7 @@ const status = z.object({
     .boolean()
     .optional()
     .describe('Counts in place of `spec.reinstall`: true after `rollout confirm`, and false after an import.'),
+  clearedAt: timestamp.optional().describe('When the release of its last machine removed its parameters.'),
   claimId: z.string().optional(),
   counts: z.record(z.string(), z.number()).describe('The targets, by state.'),
   targets: z.array(target).describe('Frozen when the rollout is created, in the order in which they start.'),

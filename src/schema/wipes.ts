@@ -87,7 +87,9 @@ export function wipeCaveat(status: Status & Pick<HardwareStatus, 'phase'>): stri
   if (phase !== 'available' && phase !== 'retired' && phase !== 'registered') return undefined;
   const result = unwiped || usedSince ? undefined : lastWipeOf(status);
   if (!result) return phase === 'registered' ? undefined : 'not wiped';
-  return result === 'full' ? undefined : WIPE_RESULT_WORDS[result];
+  if (result !== 'full') return WIPE_RESULT_WORDS[result];
+  const removable = (status.inventory?.disks ?? []).filter((disk) => disk.removable && disk.size > 0);
+  return disksNotAmong(removable, erasuresOfWipe(status)).length > 0 ? 'removable disk not erased' : undefined;
 }
 
 /** What a release does to the labels that the machine's owner has changed. Undefined if it does nothing. */
@@ -99,10 +101,18 @@ export function labelsUndone({ labels, status }: { labels: Labels; status: Life 
   return changes.length > 0 ? `of the labels that operators changed during its use, ${changes.join(', ')}` : undefined;
 }
 
+/** Likewise for the fields of its spec. */
+export function fieldsUndone({ ownerChanges }: Life): string | undefined {
+  const fields = (ownerChanges?.fields ?? []).map(({ field }) => `spec.${field}`);
+  return fields.length > 0 ? `its owner's changes to ${fields.join(', ')} are undone` : undefined;
+}
+
 /** What is said of a machine that is to be wiped: how, and what its owner loses that they may not expect. */
 export function wipePromise(machine: { labels: Labels; status: Life }, quick: boolean | undefined): string {
   const password = machine.status.ownerChanges?.bmcPassword && 'its BMC gets a new random password';
-  return [`(${wipeWords(quick)})`, labelsUndone(machine), password].filter(Boolean).join('; ');
+  return [`(${wipeWords(quick)})`, labelsUndone(machine), fieldsUndone(machine.status), password]
+    .filter(Boolean)
+    .join('; ');
 }
 
 /** Whether the machine has been wiped since this workflow ended. Nothing from before a wipe runs again. */
@@ -120,8 +130,8 @@ export function diskStates(status: Status): DiskState[] {
   const { inventory, installed, adoptedAt, usedSince, wipe, erasures = [] } = status;
   const uses = [installed?.at, adoptedAt, usedSince].filter((time) => time !== undefined);
   // The end of a wipe clears all three, so after it no clocks need to be compared.
-  const isCurrent = ({ at, workflow }: Erasure): boolean => {
-    if (workflow !== wipe?.workflow) return [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
+  const isCurrent = ({ at, workflow, usedAt }: Erasure): boolean => {
+    if (workflow !== wipe?.workflow) return !usedAt && [...uses, wipe?.requestedAt ?? ''].every((time) => at >= time);
     return wipe.state !== 'done' || uses.length === 0;
   };
   const current = erasures.filter((erasure) => erasure.error || isCurrent(erasure));

@@ -20,6 +20,8 @@ function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
       return installed && installed.workflowId !== run.id
         ? { ...status, installed: { damagedBy: run.name, ...installed } }
         : status;
+    case 'writing':
+      return { ...status, erasures: status.erasures?.map((erasure) => ({ usedAt: run.time(), ...erasure })) };
     case 'untouched':
       return installed?.damagedBy === run.name
         ? { ...status, installed: { ...installed, damagedBy: undefined } }

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Queryable } from '../db/database.ts';
 import { hardwareKind } from '../hardware/kind.ts';
+import { notePasswordAccess } from '../hardware/password-access.ts';
 import { oneOf } from '../records/filters.ts';
 import type { Admission, Filter, Kind, Row, Submission } from '../records/kind.ts';
 import { findRow, requireRow } from '../records/store.ts';
@@ -97,6 +98,7 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
     },
     async stored() {
       await assign(tx, run);
+      await notePasswordAccess(tx, Object.values(machines), actor, { runsWork: true });
       for (const check of planning.checks) await check.stored?.(tx, plan);
       await announce(tx, [run]);
     },
@@ -132,7 +134,7 @@ async function admitHistory({ tx, spec, exportedStatus }: Submitted): Promise<Ad
 }
 
 /** Applying the same workflow again changes nothing, however its machines are spelt and whether or not it is masked. */
-async function admitAgain({ tx, name, spec }: Submitted, existing: WorkflowRow): Promise<Admitted> {
+async function admitAgain({ tx, name, spec, warn }: Submitted, existing: WorkflowRow): Promise<Admitted> {
   const { params: secrets = {} } = existing.secrets as Partial<WorkflowSecrets>;
   const machineName = async (reference: string): Promise<string> =>
     (await findRow(tx, hardwareKind, reference))?.name ?? reference;
@@ -147,8 +149,10 @@ async function admitAgain({ tx, name, spec }: Submitted, existing: WorkflowRow):
   };
   // A release has removed the stored parameters, so there are none to compare.
   if (existing.status.clearedAt) given.params = undefined;
+  const { awaitingConfirmation: waits, message } = existing.status;
+  if (waits) warn({ message: `${name} is ${message}` });
   if (isDeepStrictEqual(asSpelt(asStored(given)), asSpelt(existing.spec))) return { spec: existing.spec };
-  const hint = 'Give the new workflow another name';
+  const hint = waits ? `To confirm it, run: ingot workflow confirm ${name}` : 'Give the new workflow another name';
   throw refusal('conflict', [
     { field: 'spec', message: `workflow "${name}" exists with another spec, and a spec never changes`, hint },
   ]);

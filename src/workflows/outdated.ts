@@ -76,12 +76,14 @@ const outdatedWorkOf = deferredBatch(async (tx: Transaction, ids: string[]) => {
 });
 
 function outdatedSeed({ name, spec: before, status }: HardwareRow, spec: HardwareSpec): Problem | undefined {
-  if (!status.installed || isDeepStrictEqual(before.interfaces, asStored(spec.interfaces))) return undefined;
+  const seeded = ({ interfaces, hostname, netboot }: HardwareSpec): unknown =>
+    asStored([interfaces, hostname, netboot?.vlan]);
+  if (!status.installed || isDeepStrictEqual(seeded(before), seeded(spec))) return undefined;
   const lost = macsOf(before).filter((mac) => !macsOf(spec).includes(mac));
   const message =
     lost.length > 0
       ? `${name} is installed, and its seed has the old MAC ${lost.join(', ')}, so its system will not set up a new port`
-      : `${name} is installed, and its seed has the old interfaces`;
+      : `${name} is installed, and its seed has the old ${before.hostname === spec.hostname ? 'interfaces' : 'host name'}`;
   const hint = `Change the network settings in that system too, or run: ingot hardware reinstall ${name}`;
   return { field: 'spec.interfaces', message, hint };
 }

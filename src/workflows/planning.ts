@@ -1,7 +1,7 @@
 import type { Queryable } from '../db/database.ts';
 import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
 import { completeInterfaces } from '../networks/interfaces/complete.ts';
-import { interfaceProblems } from '../networks/interfaces/problems.ts';
+import { interfaceProblems, lacksDefaultRoute } from '../networks/interfaces/problems.ts';
 import { allNetworks, type NetworkRow } from '../networks/kind.ts';
 import { place } from '../records/files/origin.ts';
 import { requireRow } from '../records/store.ts';
@@ -194,6 +194,11 @@ export async function planWorkflow(
     if (plan.uses?.[worker]?.includes('network') === false) continue;
     for (const { message, hint } of interfaceProblems(spec, networks))
       warnings.push({ message: `the network of ${name} may not work: ${message}`, hint });
+    if (plan.uses?.[worker] && lacksDefaultRoute(spec, networks))
+      warnings.push({
+        message: `${name} gets no default route, because neither its record nor its Network has a gateway`,
+        hint: 'Give one of them a `gateway`. If it should have none, write `gateway: none` in its record',
+      });
   }
   return { plan, secrets, machines: compiled.machines, warnings, template: { id: row.id, name: row.name, revision } };
 }

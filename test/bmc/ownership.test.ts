@@ -23,6 +23,8 @@ test.for([
   ['ipmi://0300.0.2.5', 'ipmi://192.0.2.5'],
   ['ipmi://[2001:DB8:0:0::06]', 'redfish://[2001:db8::6]:443'],
   ['redfish://192.0.2.7/redfish/v1/Systems/Node1/', 'redfish://192.0.2.7/redfish/v1/systems/node%31'],
+  ['ipmi://192.0.2.8', 'redfish://192.0.2.8:8443'],
+  ['redfish://192.0.2.9:8443', 'ipmi://192.0.2.9'],
   ['ipmi://LocalHost:6238', 'ipmi://127.0.0.1:6238'],
   ['ipmi://127.0.0.1:6239', 'ipmi://localhost:6239'],
 ])('%s is the same BMC as %s', async ([first = '', second = '']) => {

@@ -42,6 +42,21 @@ async function waits({ expect }: TestContext, { name, commands }: { name: string
 }
 
 describe.concurrent('a workflow for a machine that is running', () => {
+  test('names the command when it is a rescue, and when it is applied again', async (t) => {
+    await running(t, 'hung');
+    await server.ok('PATCH', '/defaults', { sshKeys: ['ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA test'] });
+    const rescue = server.launchCli(['hardware', 'rescue', 'hung']);
+    await t.expect
+      .poll(() => rescue.printed.stderr)
+      .toMatch(/waiting for confirmation.*ingot workflow confirm rescue-hung/);
+    await rescue.kill();
+
+    const machine = await running(t, 'twice');
+    await server.apply([workflowFor('twice')]);
+    await waits(t, machine);
+    t.expect((await apply(workflowFor('twice'), '--yes')).stderr).toContain('ingot workflow confirm twice');
+  });
+
   test('leaves it alone, says so everywhere, and goes on once it is confirmed', async (t) => {
     const machine = await running(t, 'db');
     const preview = await apply(workflowFor('db'), '--dry-run');

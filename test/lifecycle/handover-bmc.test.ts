@@ -110,6 +110,34 @@ describe.concurrent('at a release', () => {
     t.expect(node.bmc.login.password).toBe(password);
   });
 
+  test.for([
+    ['red', true],
+    ['blue', false],
+  ])('a password that %s set before red claimed the machine is changed: %s', async ([setter, isChanged], t) => {
+    const name = `before-${setter}`;
+    const node = await addNode(server, name, { power: 'on' });
+    addAccountService(node.bmc);
+    t.onTestFinished(() => node.close());
+    node.startAgent();
+    await server.ok('POST', `/hardware/${name}/accept`, { wipe: false, labels: { name } });
+    await change(name, setter === 'red' ? red : await team(server, 'blue'));
+    await red.ok('POST', '/claims', { metadata: { name }, spec: { selector: { name } } });
+    await release(name);
+    await reaches(server, name, 'available');
+    t.expect(node.bmc.login.password !== 'known-to-Red-1').toBe(isChanged);
+  });
+
+  test('the question says that a password from a Secret will be replaced', async (t) => {
+    await server.apply([hardware('asked', { bmc: { address: 'ipmi://127.0.0.1:9' } }, {}, { installed })]);
+    await fromSecret('asked');
+    await red.ok('POST', '/workflows', {
+      metadata: { name: 'asked' },
+      spec: { template: 'hello', hardware: 'asked', reinstall: true },
+    });
+    await red.ok('POST', '/workflows/asked/cancel');
+    t.expect((await red.cli('hardware', 'release', 'asked')).stderr).toContain('its BMC gets a new random password');
+  });
+
   test('a password that cannot be changed holds the machine, until Ingot has a working one', async (t) => {
     const node = await claimed(t, 'locked-out');
     await red.ok('POST', '/hardware/locked-out/set-bmc', { password: login.password });

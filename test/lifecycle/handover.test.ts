@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { script, template, workflow } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { hardware, installed, newMac, statusOf } from './support.ts';
-import { diskFile, ends, eventText, reaches, team } from './teams.ts';
+import { diskFile, ends, eventText, reaches, team, until } from './teams.ts';
 
 let server: TestServer;
 let [red, blue]: Awaited<ReturnType<typeof team>>[] = [];
@@ -207,3 +207,84 @@ test.for(['revoked', 'expired'])(
     await (await server.startAgent(fate)).said(/connected to/);
   },
 );
+
+test("a release undoes the owner's host name and iPXE script, and clears their finished rollout", async () => {
+  const site = { kernelArgs: ['console=ttyS1'] };
+  const disk = await pooled('n6', {}, { netboot: site });
+  await server.startAgent('n6', [disk.flag]);
+  const rollout = {
+    apiVersion: 'ingot/v1',
+    kind: 'Rollout',
+    metadata: { name: 'reds' },
+    spec: { selector: { name: 'n6' }, template: 'os', params: paramsOf('maroon') },
+  };
+  await red.ok('POST', '/apply', [rollout]);
+  await until(async () => (await server.ok('GET', '/rollouts/reds')).status.state === 'success');
+  const { metadata, spec } = await red.ok('GET', '/hardware/n6');
+  const netboot = { script: '#!ipxe\nchain maroon', kernelArgs: ['token=maroon'] };
+  await red.ok('PUT', '/hardware/n6', { metadata, spec: { ...spec, hostname: 'maroon', netboot } });
+  expect((await blue.api('GET', '/rollouts/reds')).text).toContain('maroon');
+  expect((await red.cli('hardware', 'release', 'n6')).stderr).toContain('spec.hostname, spec.netboot.script');
+
+  await red.cli('hardware', 'release', 'n6', '--yes');
+  await reaches(server, 'n6', 'available');
+  expect((await blue.ok('GET', '/hardware/n6')).spec).toEqual(spec);
+  expect((await blue.api('GET', '/rollouts/reds')).text).not.toContain('maroon');
+  expect(await server.sql("select secrets from rollouts where name = 'reds'")).toEqual([{ secrets: {} }]);
+  expect((await red.ok('POST', '/apply', [rollout])).items).toMatchObject([{ result: 'unchanged' }]);
+});
+
+test('a rollout is not retried on a machine that has been wiped since it failed', async () => {
+  await server.apply([hardware('n7', {}, { name: 'n7' }), hardware('n7-other', {}, { name: 'n7' })]);
+  await server.startAgent('n7', [diskFile(server, 'n7').flag]);
+  const params = { ...paramsOf('cerise'), status: '1' };
+  await red.ok('POST', '/rollouts', {
+    metadata: { name: 'n7' },
+    spec: { selector: { name: 'n7' }, template: 'os', params },
+  });
+  const first = async () => (await server.ok('GET', '/rollouts/n7')).status.targets[0];
+  await until(async () => (await first()).state === 'failed');
+  await server.ok('POST', '/hardware/n7/accept', { confirm: true });
+  await reaches(server, 'n7', 'available');
+  await red.ok('POST', '/rollouts/n7/retry');
+  expect(await first()).toMatchObject({ state: 'skipped', message: 'wiped since the list was made' });
+});
+
+test("a wipe ends an operator's credential, though the machine was in nobody's use", async () => {
+  const disk = await pooled('n8');
+  const agent = await server.startAgent('n8', [disk.flag], await red.ok('POST', '/hardware/n8/agent-env'));
+  await red.ok('POST', '/hardware/n8/wipe', { confirm: true });
+  await reaches(server, 'n8', 'available');
+  expect((await agent.exited).stderr).toContain("its machine's wipe");
+});
+
+test('a removable disk is erased if a workflow has used it, and is pointed out if it is left', async () => {
+  const [system, used, stick] = [
+    await pooled('n9'),
+    ...['b', 'c'].map((x) => diskFile(server, `n9-${x}`, `/dev/sd${x}`)),
+  ];
+  await server.startAgent('n9', [system.flag, ...[used, stick].map(({ flag }) => `${flag},removable=true`)]);
+  await server.apply([template('clear', [{ name: 'a', uses: 'wipe', with: { disk: '/dev/sdb' } }])]);
+  await red.ok('POST', '/workflows', workflow('n9', { template: 'clear', hardware: 'n9' }));
+  expect(await ends(server, 'n9')).toBe('success');
+  for (const disk of [used, stick]) disk.mark('ochre');
+  await red.cli('hardware', 'release', 'n9', '--yes');
+  await reaches(server, 'n9', 'available');
+  expect([used.holds('ochre'), stick.holds('ochre')]).toEqual([false, true]);
+  expect((await red.cli('hardware', 'get', 'n9')).stdout).toContain('available (removable disk not erased)');
+  for await (const { machines } of server.client.lines('/overview')) {
+    expect(machines.find(({ name }) => name === 'n9').wipeCaveat).toBe('removable disk not erased');
+    break;
+  }
+});
+
+test('a disk no longer counts as erased once a workflow may have written to it', async () => {
+  await server.apply([hardware('n10'), template('zero', [{ name: 'a', uses: 'wipe', with: { method: 'zero' } }])]);
+  await server.startAgent('n10', [diskFile(server, 'n10').flag]);
+  await red.ok('POST', '/workflows', workflow('n10', { template: 'zero', hardware: 'n10' }));
+  await ends(server, 'n10');
+  const listed = async () => (await red.cli('hardware', 'erasures', 'n10')).stdout;
+  expect(await listed()).not.toContain('not-erased');
+  await run(red, 'n10-again', 'n10', paramsOf('umber'));
+  expect(await listed()).toContain('not-erased');
+});

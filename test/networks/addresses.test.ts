@@ -146,3 +146,39 @@ test('a record that was stored before the rule stays usable, and its export open
   await site.client.request('DELETE', '/hardware/old');
   expect(await applyFile(exported)).toEqual({ code: 0, output: expect.stringContaining('192.0.2.201/16 is wider') });
 });
+
+test("a BMC's address, and a prefix that covers another subnet's Network, are refused", async () => {
+  await site.apply(hardware('managed', { bmc: { address: 'ipmi://192.0.2.222' } }));
+  expect(await refusalOf(machine('taker', port({ address: '192.0.2.222/24' })))).toContain('the BMC of managed');
+  expect(await refusalOf(machine('wide', port({ address: '192.0.3.12/16' })))).toContain('wider than the network lan');
+});
+
+test('a machine is told when it would lose what it takes from its Network, or gets no default route', async () => {
+  const { server } = site;
+  const far = { cidr: '172.20.0.0/24', gateway: '172.20.0.1' };
+  const installed = {
+    at: new Date().toISOString(),
+    workflow: 'w',
+    workflowId: 'w',
+    template: 't',
+    templateRevision: 1,
+  };
+  await site.apply(network('far', far), {
+    ...machine('heir', port({ address: '172.20.0.5/24' })),
+    status: { installed },
+  });
+  const params = ['-p', 'image=https://images.example/os.raw', '-p', 'userData=#cloud-config'];
+  const warningsOfInstall = async () =>
+    (await server.cli(['template', 'render', 'linux-user-data', '-r', 'heir', ...params])).stderr;
+  expect(await warningsOfInstall()).not.toContain('default route');
+  expect((await applyFile([network('far', { ...far, gateway: '172.20.0.2' })])).output).toContain(
+    'keep the old settings of far: heir',
+  );
+
+  expect(await server.cli(['network', 'delete', 'far'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('heir'),
+  });
+  expect((await server.cli(['network', 'delete', 'far', '--yes'])).code).toBe(0);
+  expect(await warningsOfInstall()).toContain('heir gets no default route');
+});

@@ -239,3 +239,67 @@ describe('other kinds', () => {
     expect([metadata.labels, spec.description, spec.tasks[0].actions.length]).toEqual([{ own: 'x' }, undefined, 1]);
   });
 });
+
+describe('another document for the same record', () => {
+  const full = ({ file, macs, ip }) =>
+    file(
+      { hostname: 'h', interfaces: [{ mac: macs[0], address: `${ip(5)}/24`, gateway: ip(1), mtu: 9000 }] },
+      { a: 1, b: 2 },
+    );
+
+  it('is a patch if it has a null, or could not make the record', async () => {
+    const machine = site.machine();
+    const { file, macs, ip, spec, labels } = machine;
+    await site.apply(full(machine));
+    for (const _ of [1, 2]) await site.apply(file({ interfaces: [{ mac: macs[0], mtu: null }] }, { b: null }));
+    await site.apply(file({ firmware: 'bios' }, { c: 3 }));
+    expect(await labels()).toEqual({ a: '1', c: '3' });
+    const interfaces = [{ mac: macs[0], address: `${ip(5)}/24`, gateway: ip(1) }];
+    expect(await spec()).toEqual({ arch: 'x86_64', firmware: 'bios', hostname: 'h', interfaces });
+  });
+
+  it('is a new version otherwise, and the apply names what goes', async () => {
+    const machine = site.machine();
+    await site.apply(full(machine));
+    const { warnings } = await site.server.ok(
+      'POST',
+      '/apply',
+      machine.file({ interfaces: [{ mac: machine.macs[0] }] }, { a: 1 }),
+    );
+    expect(warnings[0].message).toMatch(
+      /no longer names: metadata.labels.b, spec.interfaces\[0\].address, .*spec.hostname$/,
+    );
+  });
+
+  it('removes nothing if it is an old export without its revision', async () => {
+    const machine = site.machine();
+    await site.apply(full(machine));
+    const old = await machine.get();
+    await machine.act('label', { set: { team: 'x' } });
+    await site.apply(await machine.get());
+    expect(await site.apply({ ...old, metadata: { ...old.metadata, revision: undefined } })).toBe('unchanged');
+  });
+
+  it.each(['a file', 'a spreadsheet'])("leaves the old subnet's gateway behind, as %s", async (form) => {
+    const machine = site.machine();
+    const { name, file, macs, spec } = machine;
+    await site.server.ok('POST', '/hardware', full(machine));
+    const address = `172.16.${name.split('-')[1]}.5/24`;
+    await site.apply(
+      form === 'a file'
+        ? file({ interfaces: [{ mac: macs[0], address }] })
+        : `name,mac,ip\n${name},${macs[0]},${address}`,
+    );
+    expect((await spec()).interfaces).toEqual([{ mac: macs[0], address, mtu: 9000 }]);
+  });
+
+  it('adds a port beside one that it knows, and says so when it replaces the only one that it could mean', async () => {
+    const { name, file, macs, spec } = site.machine();
+    const ports = (...indexes: number[]) => indexes.map((index) => ({ mac: macs[index] }));
+    await site.server.ok('POST', '/hardware', file({ interfaces: ports(0, 1) }));
+    await site.apply(file({ interfaces: ports(0, 2) }));
+    expect((await spec()).interfaces).toEqual(ports(0, 1, 2));
+    const { warnings } = await site.server.ok('POST', '/apply', `name,mac\n${name},${macs[3]}`);
+    expect(warnings[0].message).toBe(`${macs[3]} replaces the port ${macs[0]} of ${name}`);
+  });
+});

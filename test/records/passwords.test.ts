@@ -134,3 +134,25 @@ it('remembers no secret in clear, and goes on remembering under a new key', asyn
   expect(items.filter(({ values }) => values > 0)).toMatchObject([{ state: 'current' }]);
   expect(await site.apply(document)).toBe('unchanged');
 });
+
+it("a vendor's spreadsheet does not put back the factory password that set-bmc once gave", async () => {
+  const machine = site.machine();
+  const login = { address: `ipmi://${machine.bmc}`, username: 'admin', password: 'factory' };
+  await site.apply(machine.file({ interfaces: [{ mac: machine.macs[0] }] }));
+  await machine.act('set-bmc', login);
+  await machine.act('set-bmc', { password: 'changed' });
+  await site.apply(formats['a spreadsheet'](machine, login));
+  expect(await machine.password()).toBe('changed');
+});
+
+it('a spreadsheet does not replace a discovered machine whose BMC has another password', async () => {
+  const [found, listed] = [site.machine(), site.machine()];
+  const login = { address: `ipmi://${found.bmc}`, username: 'admin', password: 'changed' };
+  await site.apply({
+    ...found.file({ interfaces: [{ mac: found.macs[0] }], bmc: login }),
+    status: { standing: 'discovered' },
+  });
+  const sheet = formats['a spreadsheet']({ ...listed, macs: found.macs }, { ...login, password: 'factory' });
+  await expect(site.apply(sheet)).rejects.toThrow(`register ${found.name} --name ${listed.name}`);
+  expect(await found.password()).toBe('changed');
+});

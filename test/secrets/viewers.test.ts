@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { findPostgres } from '../../src/db/postgres-programs.ts';
+import { diskFile } from '../lifecycle/teams.ts';
 import { hardware, macFor, script, template, workflow } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 
@@ -18,7 +19,7 @@ const ENCRYPTED = [
   'claimed',
   'rolled',
 ];
-const HIDDEN = ['text', 'output', 'query', 'path', 'signature', 'ipxe', 'argument'];
+const HIDDEN = ['text', 'output', 'query', 'path', 'signature', 'ipxe', 'argument', 'download'];
 const marker = (name: string) => `mark-${name}-9f3`;
 const markersIn = (text: string) => [...new Set(text.match(/(?<=mark-)\w+(?=-9f3)/g))].sort();
 
@@ -44,7 +45,7 @@ beforeAll(async () => {
     actions: [{ name: 'a', image: 'registry.example/a', timeout: 60, environment: { A: marker('source') } }],
   };
   await server.apply([
-    ...['n1', 'n2', 'n3'].map((name) => hardware(name, {}, { role: name })),
+    ...['n1', 'n2', 'n3', 'n6'].map((name) => hardware(name, {}, { role: name })),
     hardware('n4', {
       bmc: { address: `webhook+http://127.0.0.1:9/${marker('path')}?t=${marker('query')}` },
       netboot: { script: `#!ipxe\nchain ${marker('ipxe')}`, kernelArgs: [`a=${marker('argument')}`] },
@@ -78,13 +79,20 @@ beforeAll(async () => {
       hardware: 'n2',
       params: { image: 'https://images.example/os.raw', userData: `#cloud-config\nruncmd: [${marker('given')}]\n` },
     }),
+    // Its failure quotes the parameter.
+    workflow('failed', {
+      template: 'linux-user-data',
+      hardware: 'n6',
+      params: { image: `${server.bootUrl}/${marker('download')}/os.raw`, userData: '#cloud-config' },
+    }),
     workflow('converted', { template: 'theirs', hardware: 'n5' }),
     record('Claim', 'claim', { count: 1, template: 'ours', params: { word: marker('claimed') } }),
     record('Rollout', 'rollout', { selector: { role: 'n3' }, template: 'ours', params: { word: marker('rolled') } }),
   ]);
   await server.ok('POST', '/hardware/n4/set-bmc', { username: 'other' });
   await server.startAgent('n1');
-  await server.cli(['workflow', 'wait', 'ran']);
+  await server.startAgent('n6', [diskFile(server, 'n6').flag]);
+  for (const name of ['ran', 'failed']) await server.cli(['workflow', 'wait', name]);
 });
 afterAll(() => server.stop());
 
@@ -115,6 +123,7 @@ async function readEverything(token: string) {
 
 it('shows an operator all that was stored, and a viewer none of it, on any route', async () => {
   expect(markersIn(await readEverything(server.token))).toEqual([...ENCRYPTED, ...HIDDEN].sort());
+  expect((await server.ok('GET', '/workflows/failed')).status.message).toContain(marker('download'));
   expect(markersIn(await readEverything(viewer))).toEqual([]);
   expect((await asViewer('POST', '/templates/ours/render', { hardware: 'n1' })).status).toBe(403);
 });
@@ -146,6 +155,10 @@ it('keeps the stored values when what a viewer saw is applied, and takes no mask
   const paths = ['hardware/n4', 'hardware/n5', 'images/signed', 'workflows/seeded', 'claims/claim', 'rollouts/rollout'];
   const seen = await Promise.all(paths.map(async (path) => (await asViewer('GET', `/${path}`)).body));
   expect((await server.apply(seen)).items.map(({ result }) => result)).toEqual(paths.map(() => 'unchanged'));
+
+  const exported = await server.cli(['export'], { env: { INGOT_TOKEN: viewer } });
+  expect(exported.stderr).toContain('has no templates');
+  expect(await server.cli(['diff', '-f', '-'], { input: exported.stdout })).toMatchObject({ code: 0 });
 
   const copy = hardware('copy', { tinkerbell: seen[1].spec.tinkerbell });
   await expect(server.apply([copy])).rejects.toThrow(/spec\.tinkerbell\.spec.*is masked/);

@@ -208,7 +208,12 @@ test('uefi: false is BIOS, and what is assumed for a missing field is said', asy
 });
 
 test("a template gets the Network's gateway and name servers where the Hardware has none", async () => {
-  const spec = { cidr: '198.51.100.0/24', gateway: '198.51.100.1', nameservers: ['192.0.2.53'], dhcp: { mode: 'external' } };
+  const spec = {
+    cidr: '198.51.100.0/24',
+    gateway: '198.51.100.1',
+    nameservers: ['192.0.2.53'],
+    dhcp: { mode: 'external' },
+  };
   await server().apply([{ kind: 'Network', metadata: { name: 'rack' }, spec }]);
   const command = ['{{ with (index .Hardware.Interfaces 0).DHCP }}{{ .IP.Gateway }} {{ .NameServers }}{{ end }}'];
   await apply({

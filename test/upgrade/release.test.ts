@@ -177,6 +177,17 @@ describe("the release's data directory", () => {
     expect(await server.ok('POST', '/hardware/managed/check-bmc')).toMatchObject({ result: 'ok', power: 'off' });
   });
 
+  it("erases in full with the release's agent", async () => {
+    const disk = dirtyDisk(16 * MiB);
+    await server.apply([hardware('dirty')]);
+    const agent = launch(release.agent, ['--disk', `/dev/sda=${disk}`], { env: await server.agentEnv('dirty') });
+    onTestFinished(() => agent.kill());
+    await server.ok('POST', '/hardware/dirty/accept', { confirm: true });
+    const status = async () => (await server.ok('GET', '/hardware/dirty')).status;
+    await expect.poll(status).toMatchObject({ phase: 'available', wipe: { result: 'full' } });
+    expect(readFileSync(disk).equals(Buffer.alloc(16 * MiB))).toBe(true);
+  });
+
   it('removes nothing at the first apply of a file that names less', async () => {
     const { spec } = before.records.get('Hardware managed');
     const { items } = await server.apply([record('Hardware', 'managed', { interfaces: spec.interfaces })]);

@@ -30,16 +30,19 @@ export function exportRoute(api: Api, db: Database, kinds: Kind[]): void {
     {
       schema: {
         tags: ['records'],
-        summary: 'Every record of every kind, as JSON lines',
+        summary: 'Every record of every kind, as JSON lines. A viewer gets no templates',
         querystring,
         response: responds(z.unknown()),
       },
     },
-    ({ query }, reply) =>
+    ({ query, caller }, reply) =>
       sendLines(reply, () =>
         allRecords(
           db,
-          kinds.filter(({ table }) => query.workflows || table !== 'workflows'),
+          kinds
+            .filter(({ table }) => query.workflows || table !== 'workflows')
+            // A template without its text could not be applied.
+            .filter(({ table }) => caller.role !== 'viewer' || table !== 'templates'),
         ),
       ),
   );

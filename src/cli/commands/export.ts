@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
+import type { Identity } from '../../schema/access.ts';
 import type { IngotRecord } from '../../schema/record.ts';
 import { toYaml } from '../../schema/yaml.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
-import { globals, printData } from '../output.ts';
+import { globals, printData, printWarnings } from '../output.ts';
 
 export function addExportCommand(program: Command): void {
   program
@@ -14,8 +15,11 @@ export function addExportCommand(program: Command): void {
     .action(async (query: { workflows: boolean }, command: Command) => {
       const { output } = globals(command);
       if (output === 'csv') command.error('error: an export is YAML or JSON');
+      const client = connect();
+      if ((await client.request<Identity>('GET', '/whoami')).role === 'viewer')
+        printWarnings([{ message: "a viewer's export has no templates, and masks user-data and parameters" }]);
       const items: IngotRecord[] = [];
-      for await (const record of connect().lines<IngotRecord>('/export', { query })) {
+      for await (const record of client.lines<IngotRecord>('/export', { query })) {
         if (output === 'json') items.push(record);
         else process.stdout.write(`---\n${toYaml(record)}`);
       }

@@ -1,15 +1,16 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
-import { recordPath } from '../../client/client.ts';
+import { type Client, recordPath } from '../../client/client.ts';
 import { RESCUE_READY } from '../../protocol/actions/rescue.ts';
 import { formatBytes } from '../../protocol/scalars.ts';
-import { IngotError, messageOf } from '../../schema/errors.ts';
+import { IngotError, messageOf, type Problem } from '../../schema/errors.ts';
 import { hardwareSchema } from '../../schema/hardware.ts';
-import { type LogEntry, workflowSchema } from '../../schema/workflow.ts';
+import type { WatchEvent } from '../../schema/record.ts';
+import { type LogEntry, type Workflow, workflowSchema } from '../../schema/workflow.ts';
 import { examples, parametersOf } from '../arguments.ts';
 import { connect, resuming } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
-import { confirmed, printable, printData } from '../output.ts';
+import { confirmed, printable, printData, printWarnings } from '../output.ts';
 
 async function saveIso(reference: string, { file }: { file?: string }): Promise<void> {
   const client = connect();
@@ -26,16 +27,34 @@ async function saveIso(reference: string, { file }: { file?: string }): Promise<
   );
 }
 
+/** A machine that hangs is on, so its rescue may wait for a confirmation, which the logs would not show. */
+async function untilStarted(client: Client, id: string): Promise<void> {
+  const watch = () => client.lines<WatchEvent<Workflow>>(recordPath(workflowSchema, id), { query: { watch: true } });
+  let told = false;
+  for await (const event of resuming(watch)) {
+    if (event.type === 'delete') return;
+    if (event.type !== 'put') continue;
+    const { state, message, awaitingConfirmation } = event.record.status;
+    if (state !== 'pending') return;
+    if (awaitingConfirmation && !told) console.error(printable(message));
+    told ||= Boolean(awaitingConfirmation);
+  }
+}
+
 async function rescue(hardware: string, { sshKey }: { sshKey?: string }, command: Command): Promise<void> {
   const client = connect();
   const { params } = await parametersOf({ param: sshKey ? [['sshKeys', `@${sshKey}`]] : [] });
-  const { id, name } = (
-    await confirmed(command, (reinstall) =>
-      client.create(workflowSchema, { spec: { template: 'rescue', hardware, params, reinstall } }),
-    )
-  ).metadata;
+  const { metadata, warnings } = await confirmed(command, (reinstall) =>
+    client.request<Workflow & { warnings?: Problem[] }>('POST', '/workflows', {
+      body: { spec: { template: 'rescue', hardware, params, reinstall } },
+    }),
+  );
+  const { id, name } = metadata;
+  printWarnings(warnings);
   const isStarted = (await client.get(hardwareSchema, hardware)).spec.bmc;
   console.error(printable(`${name}: ${isStarted ? 'starting the machine' : 'netboot the machine now'}`));
+
+  await untilStarted(client, id);
 
   let output = '';
   let after: string | undefined;

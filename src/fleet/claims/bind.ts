@@ -1,6 +1,7 @@
 import type { Queryable, Transaction } from '../../db/database.ts';
 import { Parameters } from '../../db/parameters.ts';
 import { lockHardware } from '../../hardware/moves.ts';
+import { notePasswordAccess } from '../../hardware/password-access.ts';
 import { CLAIMABLE, own } from '../../hardware/pool.ts';
 import { reveal } from '../../records/private.ts';
 import { findRow } from '../../records/store.ts';
@@ -23,7 +24,7 @@ interface Free extends Candidate {
   addressed: boolean;
 }
 
-/** The machines that match and can be taken, by name. */
+/** The machines that match and can be taken: the fully erased ones first, and then by name. */
 async function freeMachines(db: Queryable, { spec }: ClaimRow, needsAddress: boolean, key = ''): Promise<Free[]> {
   const { selector, prefer = [] } = spec;
   const sql = new Parameters();
@@ -33,7 +34,8 @@ async function freeMachines(db: Queryable, { spec }: ClaimRow, needsAddress: boo
     `select id, xmin, labels->>${sql.bind(key)} as domain, array[${preferred}]::boolean[] as preferred,
        ${needsAddress ? addressed : 'true'} as addressed,
        ${inventoryColumn([selector, ...prefer.map((preference) => preference.selector)])}
-     from hardware where ${CLAIMABLE} and ${labelCondition(selector, sql)} order by name`,
+     from hardware where ${CLAIMABLE} and ${labelCondition(selector, sql)}
+     order by status->'wipe'->>'result' is distinct from 'full', name`,
     sql.values,
   );
   return rows
@@ -63,6 +65,7 @@ async function enlist(tx: Transaction, claim: ClaimRow, members: Member[], chose
   const ids = chosen.map(({ id }) => id);
   const rank = new Map(ids.map((id, at) => [id, at]));
   const machines = (await own(tx, ids, claim)).sort((a, b) => (rank.get(a.id) ?? 0) - (rank.get(b.id) ?? 0));
+  await notePasswordAccess(tx, machines, claim.status.startedBy, { runsWork: false });
   const taken = new Set(members.map(({ index }) => index));
   let next = 0;
   return machines.map(({ id, name, spec, status }) => {

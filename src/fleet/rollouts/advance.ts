@@ -3,6 +3,7 @@ import type { HardwareRow } from '../../hardware/kind.ts';
 import { lockHardware } from '../../hardware/moves.ts';
 import type { Kind, Row } from '../../records/kind.ts';
 import { type RolloutSpec, type RolloutStatus, rolloutSchema, type Target } from '../../schema/rollout.ts';
+import { isHandover } from '../../schema/wipes.ts';
 import { busyWith } from '../../workflows/availability.ts';
 import {
   followed,
@@ -50,7 +51,8 @@ export async function observeRollout(db: Queryable, row: RolloutRow): Promise<Ro
 function newerSystem({ listedAt }: RolloutStatus, machine: HardwareRow, target: Target): string | undefined {
   const { installed, wipe } = machine.status;
   // Whoever has it now did not ask for this rollout's parameters.
-  if (wipe && wipe.reason !== 'accept' && wipe.requestedAt > listedAt) return 'wiped since the list was made';
+  if (wipe && (wipe.reason !== 'accept' || isHandover(wipe)) && wipe.requestedAt > listedAt)
+    return 'wiped since the list was made';
   if (!installedOn(machine) || holdsOwnWork(machine, target)) return undefined;
   const isNewer = !target.installed || (installed && installed.at > listedAt);
   return isNewer

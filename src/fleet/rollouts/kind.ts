@@ -135,6 +135,8 @@ async function admitAgain(
   existing: RolloutRow,
   workshop: Workshop,
 ): Promise<Admitted> {
+  // A release has removed the stored parameters, so there are none to compare.
+  if (existing.status.clearedAt) given.params = undefined;
   const kept = secretParams(existing);
   const masked = Object.keys(existing.spec.params ?? {}).filter((key) => existing.spec.params?.[key] === MASK);
   const { params, secrets } = withSecrets(given, masked, kept);
@@ -156,6 +158,13 @@ async function admitAgain(
   }
   const lost = spec.paused ? [] : lostSecrets(params, { secrets });
   if (lost.length > 0) throw refusal('invalid', lost);
+  if (!spec.reinstall) {
+    const waiting = (await observeRollout(tx, existing)).targets.filter((target) => target.awaitsConfirmation);
+    powerWarnings(
+      waiting.map(({ hardware }) => hardware),
+      `rollout confirm ${name}`,
+    ).forEach(warn);
+  }
   const stored = async (row: RolloutRow): Promise<void> => {
     // An export that says `reinstall` is stored with it, so applying that again confirms nothing.
     const { state, targets } = await observeRollout(tx, row);

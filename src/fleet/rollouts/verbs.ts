@@ -43,6 +43,11 @@ export async function retryRollout(tx: Transaction, workshop: Workshop, rollout:
   const status = await observeRollout(tx, rollout);
   if (status.state === 'cancelled')
     throw new IngotError('conflict', `${rollout.name} was cancelled. Create a new rollout`);
+  if (status.clearedAt)
+    throw new IngotError(
+      'conflict',
+      `the machines of ${rollout.name} have been wiped since it ran. Create a new rollout`,
+    );
   if (!status.counts.failed) throw new IngotError('conflict', `no machine of ${rollout.name} has failed`);
   const targets = status.targets.map(
     (target): Target => (target.state === 'failed' ? { ...target, state: 'waiting', message: undefined } : target),

@@ -9,6 +9,7 @@ import { addressesOf, type NetworkInterface } from '../../schema/interfaces.ts';
 import { valueAt } from '../../schema/private-fields.ts';
 import type { Labels } from '../../schema/record.ts';
 import { asStored } from '../../schema/stored.ts';
+import { leavesGateway } from '../merging.ts';
 import type { Field } from './columns.ts';
 import {
   baseOf,
@@ -70,7 +71,9 @@ function rewire(nics: NetworkInterface[], row: Wiring, given: NetworkInterface[]
   if (row.vlan !== undefined || isVlanTakenOut(carrier, past)) carrier = retag(nics, carrier, row.vlan ?? null);
   const base = baseOf(nics, carrier);
   const address = row.address && withPrefix(row.address, nics, given);
+  const before = { ...carrier };
   if (address !== undefined) setAddress(nics, carrier, address);
+  if (leavesGateway(before, carrier)) carrier.gateway = undefined;
   const gateway = isStatic(carrier) || row.gateway === 'none' ? row.gateway : undefined;
   if (gateway !== undefined) setGateway(carrier, gateway);
   if (row.nameservers !== undefined) carrier.nameservers = row.nameservers ?? undefined;

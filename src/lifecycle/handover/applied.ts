@@ -34,14 +34,14 @@ export async function rememberApply(
   { actor, isSheet }: { actor: string; isSheet: boolean },
 ): Promise<void> {
   const isInUse = phaseOf(before.status) === 'in-use';
-  if (!isInUse && !before.status.ownerChanges) return;
+  if (!isInUse && !before.status.ownerChanges && before.status.standing !== 'accepted') return;
   const password = ({ secrets }: HardwareRow): Record<string, unknown> =>
     'bmcPassword' in secrets ? { bmcPassword: secrets.bmcPassword } : {};
   const change = changeBetween(before, after, !sameSecrets(password(before), password(after)));
   const role = await roleOf(tx, actor);
-  const mayBeOwners = isInUse && role !== 'admin' && !isSheet && change.labels.length > 0;
-  const labelsAreSites = !(mayBeOwners && (await uses(tx, before, actor)));
-  const { ownerChanges, wipe } = remember(before, { ...change, labelsAreSites }, role);
+  const mayBeOwners = isInUse && role !== 'admin' && !isSheet && change.labels.length + change.fields.length > 0;
+  const isSites = !(mayBeOwners && (await uses(tx, before, actor)));
+  const { ownerChanges, wipe } = remember(before, { ...change, isSites }, { name: actor, role });
   if (ownerChanges || before.status.ownerChanges)
     await learn(tx, before.id, { ownerChanges: ownerChanges ?? null, wipe });
 }

@@ -5,11 +5,13 @@ import type { HardwareRow } from '../../hardware/kind.ts';
 import type { Move } from '../../hardware/moves.ts';
 import { reveal } from '../../records/private.ts';
 import { counted } from '../../schema/fleet.ts';
-import { hardwareSchema } from '../../schema/hardware.ts';
+import { type HardwareSpec, hardwareSchema } from '../../schema/hardware.ts';
 import type { OwnerChanges, Wipe } from '../../schema/lifecycle.ts';
 import { encryptedFields, valueAt, withValueAt } from '../../schema/private-fields.ts';
-import { isHandover, labelsUndone } from '../../schema/wipes.ts';
-import { compact, siteLabels } from './owner-changes.ts';
+import type { Path } from '../../schema/validate.ts';
+import { fieldsUndone, isHandover, labelsUndone } from '../../schema/wipes.ts';
+import { compact, siteLabels, withSiteFields } from './owner-changes.ts';
+import { clearRollouts } from './rollouts.ts';
 import { bmcUsersOf, clearWorkflows, isOperator, type OwnersWorkflow, ownersWorkflows } from './workflows.ts';
 
 // All that a release ends of what a machine's last owner had, by whatever route its wipe was asked for:
@@ -21,13 +23,17 @@ const ANNOTATIONS = ['tinkerbell', 'metadata', 'annotations'];
 const KUBECTL_COPY = [...ANNOTATIONS, 'kubectl.kubernetes.io/last-applied-configuration'];
 
 /** Every field that is stored encrypted is the owner's, except the annotations other than kubectl's copy of the record. */
-function withoutUserData(row: HardwareRow): Move['spec'] {
-  const spec = reveal(row);
+function userDataOf(spec: HardwareSpec): Path[] {
   const fields = encryptedFields(hardwareSchema.kind, spec).filter((path) => !isDeepStrictEqual(path, ANNOTATIONS));
-  if (valueAt(spec, KUBECTL_COPY) !== undefined) fields.push(KUBECTL_COPY);
-  if (fields.length === 0) return undefined;
-  const cleared = fields.reduce((rest, path) => withValueAt(rest, path, undefined), spec);
-  return Object.fromEntries(Object.entries(cleared).filter(([name]) => fields.some(([root]) => root === name)));
+  return valueAt(spec, KUBECTL_COPY) === undefined ? fields : [...fields, KUBECTL_COPY];
+}
+
+/** The fields of the spec that change when all that is the owner's leaves it. */
+function withoutOwner(row: HardwareRow): Move['spec'] {
+  const spec = reveal(row);
+  const restored = withSiteFields(spec, row.status);
+  const cleared = userDataOf(spec).reduce((rest, path) => withValueAt(rest, path, undefined), restored);
+  return Object.fromEntries(Object.entries(cleared).filter(([name, value]) => value !== Reflect.get(spec, name)));
 }
 
 /** Adds what the owner's workflows could reach to what the owner changed. An operator's template can read any Secret. */
@@ -60,11 +66,16 @@ export async function endUse(tx: Transaction, row: HardwareRow, wipe: Wipe): Pro
   const ownerChanges = compact(await bmcAccess(tx, row, workflows));
   const ended = workflows.filter(({ isShared }) => !isShared);
   await clearWorkflows(tx, row.id, ended);
-  const spec = withoutUserData(row);
+  await clearRollouts(
+    tx,
+    ended.map(({ id }) => id),
+  );
+  const spec = withoutOwner(row);
   const said = [
     ended.length > 0 && `removed the parameters, secrets and logs of ${counted(ended.length, 'earlier workflow')}`,
-    spec && 'removed its user-data',
+    userDataOf(reveal(row)).length > 0 && 'removed its user-data',
     labelsUndone(row),
+    fieldsUndone(row.status),
   ];
   const message = said.filter(Boolean).join('; ');
   return { message, labels: siteLabels(row), spec, status: { ownerChanges } };

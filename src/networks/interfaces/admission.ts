@@ -93,9 +93,29 @@ function leaseVerdict(change: Rewiring, leases: Map<string, HeldLease>): Verdict
   return verdict;
 }
 
+/** By address: the machine whose BMC has it. A webhook's host, and a port of a simulator's, are no BMCs. */
+async function bmcHolders(tx: Queryable, addresses: string[]): Promise<Map<string, string>> {
+  if (addresses.length === 0) return new Map();
+  const rows = await tx.query<{ address: string; name: string }>(
+    "select bmc_ipv4 as address, name from hardware where bmc_ipv4 = any($1) and bmc ~* '^(ipmi|redfish)[^/]*//[^/:]*(/|$)'",
+    [addresses],
+  );
+  return new Map(rows.map(({ address, name }) => [address, name]));
+}
+
+function bmcProblems(change: Rewiring, holders: Map<string, string>): Problem[] {
+  return addedAddresses(change)
+    .filter(({ value }) => holders.has(value))
+    .map(({ value, path }) => ({
+      field: fieldName(['spec', 'interfaces', ...path]),
+      message: `${value} is the address of the BMC of ${holders.get(value)}`,
+      hint: 'Give the machine another address',
+    }));
+}
+
 const wiringOf = ({ interfaces, netboot }: Wiring): unknown => asStored([interfaces, netboot?.vlan]);
 
-/** What stands against each change to a machine's interfaces, in three queries for any number of machines. */
+/** What stands against each change to a machine's interfaces, in four queries for any number of machines. */
 export async function judgeRewirings(tx: Queryable, changes: Rewiring[]): Promise<Verdict[]> {
   const real = new Set(
     changes.filter(({ before, after }) => !before || !isDeepStrictEqual(wiringOf(before), wiringOf(after))),
@@ -103,16 +123,15 @@ export async function judgeRewirings(tx: Queryable, changes: Rewiring[]): Promis
   if (real.size === 0) return changes.map(() => ({ problems: [], warnings: [] }));
   await tx.query(`select pg_advisory_xact_lock_shared(${NETWORKS_LOCK})`);
   const networks = await siteNetworks(tx);
-  const leases = await heldLeases(
-    tx,
-    [...real].flatMap(addedAddresses).map(({ value }) => value),
-  );
+  const added = [...real].flatMap(addedAddresses).map(({ value }) => value);
+  const leases = await heldLeases(tx, added);
+  const bmcs = await bmcHolders(tx, added);
   return changes.map((change) => {
     if (!real.has(change)) return { problems: [], warnings: [] };
     const { before, after } = change;
     const own = newProblems(before ? interfaceProblems(before, networks) : [], interfaceProblems(after, networks));
     const { problems, warnings } = leaseVerdict(change, leases);
-    return { problems: [...own, ...problems], warnings };
+    return { problems: [...own, ...problems, ...bmcProblems(change, bmcs)], warnings };
   });
 }
 

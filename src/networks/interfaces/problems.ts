@@ -6,7 +6,8 @@ import type { NetworkSpec } from '../../schema/network.ts';
 import { fieldName, type Path } from '../../schema/validate.ts';
 import { MIN_IPV6_MTU } from '../rules.ts';
 import { cidrOf, contains, hostsOf, isLinkLocal6, isOnSubnet, subnetOf, toNumber } from '../subnets.ts';
-import { completeInterfaces, type Wiring } from './complete.ts';
+import { type CompleteInterface, completeInterfaces, type Wiring } from './complete.ts';
+import { isDefault } from './routes.ts';
 import { bondOf, holds, usesDhcp } from './tagging.ts';
 
 // These rules are not in the schema, so that a stored record which breaks one can still be read and applied unchanged.
@@ -45,9 +46,14 @@ function addressFault(prefixed: string, networks: SiteNetwork[]): [string, strin
     if (address === spec.address || servers.includes(address))
       return [`${address} is the Ingot server's own address for the network ${name}`, hint];
   }
-  const wanted = network ? subnetOf(network.spec.cidr).prefix : 0;
-  if (!network || prefix >= wanted) return undefined;
-  return [`${prefixed} is wider than the network ${network.name}, ${network.spec.cidr}`, `Write ${address}/${wanted}`];
+  const isInside = ({ spec }: SiteNetwork): boolean =>
+    prefix < subnetOf(spec.cidr).prefix && isOnSubnet(withoutPrefix(spec.cidr), [prefixed]);
+  const inner = network ? isInside(network) && network : networks.find(isInside);
+  if (!inner) return undefined;
+  return [
+    `${prefixed} is wider than the network ${inner.name}, ${inner.spec.cidr}`,
+    network ? `Write ${address}/${subnetOf(inner.spec.cidr).prefix}` : "Give its own subnet's prefix length",
+  ];
 }
 
 function routerFault(via: string, nic: NetworkInterface, all: NetworkInterface[]): [string, string?] | undefined {
@@ -153,6 +159,14 @@ export function interfaceProblems(machine: Wiring, networks: SiteNetwork[]): Pro
     message,
     hint,
   }));
+}
+
+/** Only the site knows its router, so this is no fault of the record. Without one, a system reaches just its own subnet. */
+export function lacksDefaultRoute(machine: Wiring, networks: SiteNetwork[]): boolean {
+  const isMeant = machine.interfaces.some(({ gateway }) => gateway === 'none');
+  const leadsOut = ({ dhcp4, dhcp6, acceptRa, routes }: CompleteInterface): boolean =>
+    dhcp4 || dhcp6 || acceptRa === true || routes.some(isDefault);
+  return !isMeant && !completeInterfaces(machine, networks).some(leadsOut);
 }
 
 /** Those of `after` that `before` lacks. What was stored already stands in the way of no other change. */

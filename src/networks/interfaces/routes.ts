@@ -86,7 +86,8 @@ export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
     const written = all.flatMap((each) => each.written).filter(competes);
     const inherited = all.flatMap((each) => each.inherited).filter(competes);
     // A router may advertise an IPv6 route on any other link.
-    const rivals = ipv6 && drafts.length > 1 ? 1 : asking.length;
+    // NetworkManager takes DHCP's route even where the record says `gateway: none`.
+    const rivals = ipv6 && drafts.length > 1 ? 1 : drafts.filter(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6).length;
     if (written.length + inherited.length + rivals === 1) continue;
     const taken = new Set<number>();
     const numbered = written.filter(({ metric }) => metric !== undefined);

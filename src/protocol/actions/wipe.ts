@@ -26,7 +26,7 @@ export const wipe = defineAction({
       disk: diskChoice.optional().describe('By default the system disk.'),
       all: flag
         .default(false)
-        .describe("Erase every fixed disk, and the removable ones in the Hardware's `spec.disks`, all at once."),
+        .describe("Erase every fixed disk, and the removable ones that are the machine's own, all at once."),
       keep: z.array(diskChoice).default([]).describe('Disks to leave alone. Each entry must match at least one.'),
       method: z
         .enum(['quick', 'zero', 'secure'])

@@ -40,7 +40,8 @@ function addressing(nic: CompleteInterface): Stanza {
     routes: nonEmpty(
       convertibleRoutes(nic).map(({ to, via, metric, onLink }) => ({
         to,
-        via,
+        // cloud-init's converters for ifcfg and ifupdown fail on a route with no `via`. These addresses mean none.
+        via: via ?? (isIpv6(to) ? '::' : '0.0.0.0'),
         metric,
         'on-link': onLink,
         scope: via ? undefined : 'link',

@@ -95,6 +95,7 @@ function addInterface(nic: Interface, index: number, conversion: Conversion): vo
     name: (!isTaken && iface_name) || undefined,
     mac: normalizeMac(mac) ?? mac,
     address,
+    untagged: vlan_id === '0' || undefined,
     gateway: (address && ip.gateway) || undefined,
     nameservers: nameservers.length > 0 ? nameservers : undefined,
     search: domain_name ? [domain_name] : undefined,
@@ -174,6 +175,10 @@ function addMachineFields({ interfaces = [], metadata }: ResourceSpec, name: str
   else warnings.push(assumed(archField, 'x86_64 is assumed'));
 
   const uefi = interfaces.map(({ dhcp }) => dhcp?.uefi);
+  if (uefi.includes(true) && uefi.includes(false))
+    warnings.push(
+      unhonoured(at(uefi.indexOf(false), 'uefi'), 'another interface says true, and a machine has one firmware'),
+    );
   if (uefi.includes(true)) spec.firmware = 'uefi';
   else if (!uefi.includes(false))
     warnings.push(assumed(at(0, 'uefi'), 'UEFI is assumed until the first netboot shows which firmware it has'));

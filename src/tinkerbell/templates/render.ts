@@ -44,9 +44,10 @@ export function mentions(source: string, name: string): boolean {
 
 /** A variable that the template has no use for, beside a like one that it did without: its default would be installed. */
 function misspelling(source: string, data: Dict, asked: Set<string>): TemplateError | undefined {
-  const stem = (name: string): string => name.replace(/\d+/g, '');
+  // `disk_a` and `disk_b` are siblings, and any two short names look alike.
+  const stem = (name: string): string => name.replace(/\d+|_.$/g, '');
   const unused = [...data.keys()].filter((name) => !asked.has(name) && !ROOTS.test(name) && !mentions(source, name));
-  for (const key of [...asked].filter((each) => !data.has(each)).slice(0, 200)) {
+  for (const key of [...asked].filter((each) => each.length > 3 && !data.has(each)).slice(0, 200)) {
     const given = closest(
       key,
       unused.filter((name) => stem(name) !== stem(key) && Math.abs(name.length - key.length) < 3),

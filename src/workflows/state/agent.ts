@@ -151,6 +151,7 @@ export function dispatch(run: Run, machine: Machine): Action | undefined {
     Object.assign(worker, { started: true, leftBootId: undefined });
     if (parts.seed) worker.firstBoot = undefined;
     if (effectOnSystem(step, parts.input, view)) run.findings.push({ type: 'overwriting', hardwareId });
+    if (step.definition.writesDisk && step.action.uses !== 'wipe') run.findings.push({ type: 'writing', hardwareId });
   }
   const neededMs = step.definition.timeFor?.(parts.input, machine.diskSizes ?? []);
   const attempt = turn.attempt ?? startAttempt(run, turn, bootId, neededMs);

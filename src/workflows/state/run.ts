@@ -20,7 +20,7 @@ export interface Frozen {
 /** What a transition has learnt about a machine. It is stored in the same transaction. */
 export type Finding = { hardwareId: string } & (
   | { type: 'installed'; installation: Installation }
-  | { type: 'erased' | 'overwriting' | 'untouched' }
+  | { type: 'erased' | 'overwriting' | 'writing' | 'untouched' }
   | { type: 'pins'; pins: DiskPin[] }
   | { type: 'erasures'; erasures: Erasure[] }
 );

@@ -35,6 +35,8 @@ def generate(home, text):
     os.makedirs(home)
     open(f"{home}/config", "w").write(text)
     convert(home, "network-manager", "rocky")
+    convert(home, "eni", "debian")
+    convert(home, "sysconfig", "rocky")
     convert(home, "netplan", "debian")
     done = subprocess.run(["/usr/libexec/netplan/generate", "--root-dir", f"{home}/netplan"], capture_output=True, text=True)
     files = {os.path.basename(path): open(path).read() for path in glob.glob(f"{home}/netplan/run/systemd/network/*")}

@@ -6,6 +6,8 @@ export interface LocalDisk extends Disk {
   /** What to open: `device` itself in the boot image, else the file or loop device that `--disk` maps to it. */
   path: string;
   kind: 'real' | 'loop' | 'file';
+  /** On a SATA port. The kernel marks a disk in a hot-swap bay as removable, but it is the machine's own. */
+  isOnSata?: boolean;
 }
 
 export interface Disks {

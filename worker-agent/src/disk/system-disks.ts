@@ -49,6 +49,7 @@ async function readDisk(directory: string, name: string, writable: boolean): Pro
     rotational: (await read('queue/rotational')) === '1',
     // Virtual media and many USB drives claim to be fixed.
     removable: (await read('removable')) === '1' || /\/usb\d+\//.test(hardware),
+    isOnSata: /\/ata\d+\//.test(hardware) || undefined,
     sectorSize: Number(await read('queue/logical_block_size')) || 512,
   };
 }

@@ -19,7 +19,7 @@ async function unitsOfTarget({ path }: LocalDisk): Promise<number> {
 export async function findDriveErases(disk: LocalDisk, chosen: number, drive: Drive): Promise<DriveErase[]> {
   if (disk.kind !== 'real') throw new Error('it is a mapped file');
   // USB bridges time out or drop these commands half way, which can leave the drive locked.
-  if (disk.removable) throw new Error('it is removable');
+  if (disk.removable && !disk.isOnSata) throw new Error('it is removable');
   if (disk.device.startsWith('/dev/nvme')) return nvmeErases(drive, chosen);
   if (!disk.device.startsWith('/dev/sd')) throw new Error('it is no NVMe, ATA or SCSI drive');
   return (await ataErases(drive)) ?? scsiErases(drive, await unitsOfTarget(disk));

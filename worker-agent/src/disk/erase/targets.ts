@@ -28,16 +28,17 @@ function byDrive(disks: LocalDisk[]): LocalDisk[][] {
 }
 
 /**
- * A removable disk may be a technician's stick or a BMC's virtual media, so it is the machine's own only if its record
- * says so beyond doubt. A bare path does not, unless it meant this very disk before.
+ * A removable disk may be a technician's stick or a BMC's virtual media. So it is the machine's own only if it is in a
+ * drive bay, a workflow has used this very disk, or its record names it by more than a bare path.
  */
 function isOwn(disk: LocalDisk, { disks, pins }: MachineContext): boolean {
-  if (!disk.removable) return true;
-  const isPinned = (path: string): boolean =>
-    pins.some(({ device, serial, wwn }) => device === path && serial === disk.serial && wwn === disk.wwn);
+  if (!disk.removable || disk.isOnSata) return true;
+  const pinned = pins.filter(({ serial, wwn }) => serial === disk.serial && wwn === disk.wwn);
+  if (pinned.length > 0 && (disk.serial || disk.wwn)) return true;
   return disks.some((selector) => {
     const { serial, wwn, device = '' } = selector;
-    return matches(disk, selector) && Boolean(serial || wwn || device.startsWith('/dev/disk/') || isPinned(device));
+    const isPinned = pinned.some((pin) => pin.device === device);
+    return matches(disk, selector) && Boolean(serial || wwn || device.startsWith('/dev/disk/') || isPinned);
   });
 }
 
