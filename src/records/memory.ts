@@ -8,6 +8,8 @@ import { digestOfSecret, type GivenSecrets, MAX_REMEMBERED } from './write-only.
 /** What a document last said of a record. `source` tells the documents of one record apart. */
 export interface Said {
   source: string;
+  /** The name of its file, or for an export the `updatedAt` that it was printed with. */
+  edition?: string;
   yielding?: boolean;
   labels: Labels;
   spec?: unknown;
@@ -15,7 +17,7 @@ export interface Said {
 
 /** The source of records in Ingot's own format, from whichever file. */
 export const OWN_FILE = 'file';
-/** The source of what `get` or `export` printed. It names fields of every origin, so it is not remembered. */
+/** The source of what `get` or `export` printed. */
 export const EXPORT = 'export';
 
 export interface Memory {

@@ -44,10 +44,10 @@ function hasNull(rules: MergeRules | undefined, given: unknown): boolean {
   return Object.entries(given).some(([key, field]) => hasNull(rules.fields?.[key] ?? rules.values ?? {}, field));
 }
 
-/** A file that removes a field with null, or could not make the record, is a patch and no new version of its file. */
-function isPatch({ kind, value: { metadata, spec } }: NamedDocument): boolean {
-  if (hasNull({}, Object(metadata).labels ?? {})) return true;
-  return kind.merging !== undefined && (hasNull(kind.merging, spec) || !kind.schema.spec.safeParse(spec).success);
+/** Whether a document is no new version of the record's file: it could not make the record, or is another file with a null. */
+function isPatch({ kind, value: { metadata, spec } }: NamedDocument, isOtherFile: boolean): boolean {
+  if (isOtherFile && (hasNull({}, Object(metadata).labels ?? {}) || hasNull(kind.merging, spec))) return true;
+  return kind.merging !== undefined && !hasNull(kind.merging, spec) && !kind.schema.spec.safeParse(spec).success;
 }
 
 export interface MergeOptions {
@@ -68,10 +68,15 @@ export function mergeDocument(
   const reading = readingOf(document, existing, replace && !yielding && !document.partial);
   const { extent } = reading;
   const source = unremembered ? 'request' : reading.source;
-  const partial = document.partial || source === EXPORT || (source === OWN_FILE && existing && isPatch(document));
   const others = memory?.said.filter((each) => each.source !== source) ?? [];
-  const last = partial ? undefined : memory?.said.find((each) => each.source === source);
-  const spared = yielding ? others.filter((each) => !each.yielding) : [];
+  const earlier = memory?.said.find((each) => each.source === source);
+  const edition =
+    source === EXPORT ? Object(document.value.metadata).updatedAt : document.origin.file?.split('/').at(-1);
+  const isOther = earlier?.edition !== edition;
+  const partial = document.partial || (source === OWN_FILE && earlier && isPatch(document, isOther));
+  // Two exports are two files: one may name a field that came after the other was printed.
+  const last = partial || (source === EXPORT && isOther) ? undefined : earlier;
+  const spared = yielding ? others.filter((each) => !each.yielding && each.source !== EXPORT) : [];
   const sparedSpecs = spared.map((each) => each.spec);
   const fitted = document.fit?.(document.value, existing, { said: last?.spec, spared: sparedSpecs });
   const { value, origin } = fitted ?? document;
@@ -120,6 +125,7 @@ export function mergeDocument(
     memory(row) {
       const now = asStored({
         source,
+        edition,
         yielding,
         labels: namedPart(row.labels, labels.named) as Labels,
         spec: spec.named && namedPart(row.spec, spec.named),

@@ -247,11 +247,12 @@ describe('another document for the same record', () => {
       { a: 1, b: 2 },
     );
 
-  it('is a patch if it has a null, or could not make the record', async () => {
+  it('is a patch if it is another file with a null, or could not make the record', async () => {
     const machine = site.machine();
     const { file, macs, ip, spec, labels } = machine;
     await site.apply(full(machine));
-    for (const _ of [1, 2]) await site.apply(file({ interfaces: [{ mac: macs[0], mtu: null }] }, { b: null }));
+    const patch = await site.save('patch.json', file({ interfaces: [{ mac: macs[0], mtu: null }] }, { b: null }));
+    for (const _ of [1, 2]) expect((await site.server.cli(['apply', '-f', patch])).code).toBe(0);
     await site.apply(file({ firmware: 'bios' }, { c: 3 }));
     expect(await labels()).toEqual({ a: '1', c: '3' });
     const interfaces = [{ mac: macs[0], address: `${ip(5)}/24`, gateway: ip(1) }];

@@ -78,7 +78,9 @@ export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
   });
   const asking = drafts
     .filter(({ dhcp4, dhcp6, gateway }) => (dhcp4 || dhcp6) && gateway !== 'none')
-    .sort((a, b) => Number(Boolean(b.dhcp || b.dhcp6)) - Number(Boolean(a.dhcp || a.dhcp6)));
+    .sort((a, b) => Number(Boolean(b.dhcp || b.dhcp6)) - Number(Boolean(a.dhcp || a.dhcp6)))
+    // With DHCPv6 an advertised route comes whatever the record says, so it goes last.
+    .concat(drafts.filter(({ dhcp6, gateway }) => dhcp6 && gateway === 'none'));
 
   const used = new Set<number>();
   for (const ipv6 of [false, true]) {

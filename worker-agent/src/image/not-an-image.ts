@@ -63,7 +63,8 @@ export function otherFormatOf(head: Buffer): string | undefined {
   if (known) return known.what;
   const start = head.toString('utf8', 0, SECTOR).trimStart();
   if (/^<(!doctype html|html)/i.test(start)) return 'a web page';
-  if (isFill(head)) return undefined;
+  const hasBootSignature = sector.endsWith('55aa') && head.length >= SECTOR;
+  if (hasBootSignature || isFill(head)) return undefined;
   if (!isText(head.subarray(0, HEAD))) return head.length < SECTOR ? 'shorter than one sector' : undefined;
   if (start.startsWith('version https://git-lfs')) return 'a Git LFS pointer';
   if (start.startsWith('<')) return 'XML or a web page';
