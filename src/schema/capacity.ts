@@ -32,7 +32,9 @@ export function excess(field: string, found: number, value: string): number {
       return found - (parseSize(value.replace(/([kmgtp])b\s*$/i, '$1iB')) ?? 0);
     case 'inventory.nicSpeed':
       // It is reported in Mbit/s, and 10G is 10,000 of those.
-      return found - (hasUnit(value) ? (parseSize(value.replace(/i?b?\s*$/i, 'B')) ?? 0) / 1e6 : (parseSize(value) ?? 0));
+      return (
+        found - (hasUnit(value) ? (parseSize(value.replace(/i?b?\s*$/i, 'B')) ?? 0) / 1e6 : (parseSize(value) ?? 0))
+      );
     case 'inventory.storage':
     case 'inventory.largestDisk': {
       const wanted = parseSize(value) ?? 0;

@@ -75,7 +75,11 @@ const makers: Record<Filesystem, Maker> = {
   xfs(volume, args, signal) {
     // The boot image's mkfs.xfs turns on large extent counts, which a kernel before 5.19 cannot mount.
     const isChosen = args.some((arg) => arg.includes('nrext64'));
-    return onBlockDevice('mkfs.xfs')(volume, volume.isDevice && !isChosen ? ['-i', 'nrext64=0', ...args] : args, signal);
+    return onBlockDevice('mkfs.xfs')(
+      volume,
+      volume.isDevice && !isChosen ? ['-i', 'nrext64=0', ...args] : args,
+      signal,
+    );
   },
   btrfs: onBlockDevice('mkfs.btrfs'),
 };
