@@ -54,7 +54,8 @@ async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): P
   const machine = await lab.addMachine({ firmware, bmc: true });
   await stages.run('Start the server, create the records', async () => {
     await lab.startServer();
-    await lab.register(machine);
+    // The lab has no route out.
+    await lab.register(machine, {}, { gateway: 'none' });
     await lab.install(machine, workflow, image);
     note(`Hardware ${machine.name} at ${machine.address}; Workflow ${workflow} from the template linux`);
   });

@@ -192,10 +192,12 @@ export async function planWorkflow(
   // A record that was stored before the rules for interfaces may break them.
   for (const [worker, { name, spec }] of Object.entries(compiled.machines)) {
     if (plan.uses?.[worker]?.includes('network') === false) continue;
+    const field = workerField(worker);
     for (const { message, hint } of interfaceProblems(spec, networks))
-      warnings.push({ message: `the network of ${name} may not work: ${message}`, hint });
+      warnings.push({ field, message: `the network of ${name} may not work: ${message}`, hint });
     if (plan.uses?.[worker] && lacksDefaultRoute(spec, networks))
       warnings.push({
+        field,
         message: `${name} gets no default route, because neither its record nor its Network has a gateway`,
         hint: 'Give one of them a `gateway`. If it should have none, write `gateway: none` in its record',
       });
