@@ -27,10 +27,10 @@ const only = (from, allowed) => ({
 const src = (folders) => folders.map((folder) => `src/${folder}`);
 const base = src(['system', 'schema', 'protocol']);
 const beside = {
-  bin: ['src/cli', 'src/client', 'worker-agent/os'],
-  lab: ['src/client', 'worker-agent/os'],
+  bin: ['src/apps/cli', 'src/apps/client', 'worker-agent/os'],
+  lab: ['src/apps/client', 'worker-agent/os'],
   // The library decodes images with the agent's own code.
-  images: ['worker-agent/src/image', 'worker-agent/src/http'],
+  images: ['src/imaging', 'src/imaging/http'],
 };
 
 module.exports = {
@@ -38,10 +38,10 @@ module.exports = {
     ...rows.flatMap((row, index) =>
       row.map((folder) => only(`src/${folder}`, [...src(rows.slice(index + 1).flat()), ...(beside[folder] ?? [])])),
     ),
-    only('src/cli', ['src/client', ...base]),
-    only('src/web', src(['client', 'schema', 'protocol'])),
-    only('src/client', src(['schema', 'protocol'])),
-    only('worker-agent/src', ['src/protocol']),
+    only('src/apps/cli', ['src/apps/client', ...base]),
+    only('src/apps/web', src(['client', 'schema', 'protocol'])),
+    only('src/apps/client', src(['schema', 'protocol'])),
+    only('worker-agent/src', ['src/contract/protocol']),
     only('worker-agent/os', base),
     {
       name: 'pure-folders-do-no-io',

@@ -1,7 +1,7 @@
 version: v2
 plugins:
   - local: protoc-gen-ts_proto
-    out: src/protocol/generated
+    out: src/contract/protocol/generated
     opt:
       - outputServices=grpc-js
       - esModuleInterop=true

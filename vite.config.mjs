@@ -1,7 +1,9 @@
 // The console. `npx vite` serves it with live reload, in front of the server at INGOT_URL.
 import { fileURLToPath } from 'node:url';
 
-const SCHEMA_FOLDERS = ['src/schema/', 'src/protocol/'].map((path) => fileURLToPath(new URL(path, import.meta.url)));
+const SCHEMA_FOLDERS = ['src/contract/schema/', 'src/contract/protocol/'].map((path) =>
+  fileURLToPath(new URL(path, import.meta.url)),
+);
 
 /**
  * The console takes functions from files that also define schemas. This lets the bundler leave out the constants of
@@ -25,13 +27,13 @@ const dropUnusedSchemas = {
 };
 
 export default {
-  root: fileURLToPath(new URL('src/web', import.meta.url)),
+  root: fileURLToPath(new URL('src/apps/web', import.meta.url)),
   // Relative, so that it also works below a path of a proxy.
   base: './',
   server: { proxy: { '/api': process.env.INGOT_URL || 'http://127.0.0.1:42114' } },
   plugins: [dropUnusedSchemas],
   build: {
-    outDir: '../../dist/web',
+    outDir: '../../../dist/web',
     emptyOutDir: true,
     assetsInlineLimit: 0,
     modulePreload: { polyfill: false },

@@ -8,12 +8,12 @@ const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { 
 const sideBySide = { ...patient, globalSetup, maxWorkers: Math.min(availableParallelism() * 2, 8) };
 // Kept apart so that `npm test` stays short. CI runs both.
 const slow = [
-  'test/{images,recovery,secrets,upgrade}/*.test.ts',
-  'test/jobs/*.test.ts',
-  'test/fleet/restart.test.ts',
-  'test/networks/bring-up.test.ts',
-  'test/templates/cloud-init-scalars.test.ts',
-  'test/server/service.test.ts',
+  'test/{features/images,features/recovery,platform/secrets,upgrade}/*.test.ts',
+  'test/scenarios/*.test.ts',
+  'test/features/rollouts/restart.test.ts',
+  'test/features/networks/bring-up.test.ts',
+  'test/features/templates/cloud-init-scalars.test.ts',
+  'test/apps/server/service.test.ts',
 ];
 const hour = 3_600_000;
 const vm = { globalSetup, fileParallelism: false, testTimeout: hour, hookTimeout: hour };
@@ -25,12 +25,12 @@ export default defineConfig({
         test: {
           name: 'unit',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/vm/**', 'test/web/**', 'test/package/**', ...slow],
+          exclude: ['test/vm/**', 'test/apps/web/**', 'test/package/**', ...slow],
           ...sideBySide,
         },
       },
       { test: { ...sideBySide, name: 'slow', include: slow } },
-      { test: { ...patient, name: 'web', include: ['test/web/*.test.ts'], globalSetup, fileParallelism: false } },
+      { test: { ...patient, name: 'web', include: ['test/apps/web/*.test.ts'], globalSetup, fileParallelism: false } },
       { test: { ...vm, globalSetup: [], name: 'package', include: ['test/package/*.test.ts'] } },
       { test: { ...vm, name: 'vm', include: ['test/vm/*.test.ts'] } },
       { test: { ...vm, name: 'vm-extended', include: ['test/vm/extended/**/*.test.ts'] } },

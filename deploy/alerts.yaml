@@ -1,4 +1,4 @@
-# Example alerts for Prometheus. They assume a scrape job named "ingot" that has every server copy as a target.
+# Example alerts for Prometheus. They assume a scrape job named "ingot" that has every replica as a target.
 groups:
   - name: ingot
     rules:

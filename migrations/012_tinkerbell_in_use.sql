@@ -1,5 +1,5 @@
 -- Machines that were imported while their Tinkerbell Hardware said that they are in use. The same rule as statedUse in
--- src/tinkerbell/files/in-use.ts.
+-- src/integrations/tinkerbell/files/in-use.ts.
 update hardware set status = status || jsonb_build_object('adoptedAt', to_char(now() at time zone 'utc', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"'))
 where phase = 'registered' and not status ? 'wipe' and spec->'tinkerbell' is not null and (
   lower(spec #>> '{tinkerbell,spec,metadata,state}') in ('provisioned', 'in_use', 'active')

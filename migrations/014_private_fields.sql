@@ -12,7 +12,7 @@ begin
   if not exists (select from servers where seen_at > now() - interval '1 min') then return; end if;
   create function refuse_old_replica() returns trigger language plpgsql as $body$
   begin
-    raise 'a newer Ingot has upgraded it. Upgrade this copy too' using errcode = 'object_not_in_prerequisite_state';
+    raise 'a newer Ingot has upgraded it. Upgrade this replica too' using errcode = 'object_not_in_prerequisite_state';
   end $body$;
   foreach fenced in array array[
     'agents', 'assignments', 'audit', 'bmcs', 'claims', 'hardware', 'images', 'power_requests', 'rollouts', 'servers', 'workflows'

@@ -29,7 +29,7 @@ await Promise.all([
   buildPages({ configFile: `${root}vite.config.mjs`, configLoader: 'native', logLevel: 'warn' }),
   build({
     ...common,
-    entryPoints: ['src/bin/ingot.ts'],
+    entryPoints: { ingot: 'src/apps/ingot/main.ts' },
     outdir: 'dist',
     format: 'esm',
     external: Object.keys(dependencies).filter((name) => !bundled.includes(name)),
@@ -42,7 +42,7 @@ await Promise.all([
   }),
   build({
     ...common,
-    entryPoints: ['src/client/index.ts'],
+    entryPoints: ['src/apps/client/index.ts'],
     outfile: 'dist/client.js',
     format: 'esm',
     packages: 'external',

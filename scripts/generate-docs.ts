@@ -1,6 +1,6 @@
 // Writes docs/reference from the code. With --check it writes nothing, and fails if a page is out of date.
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { packagePath } from '../src/system/package.ts';
+import { packagePath } from '../src/platform/system/package.ts';
 import { actionsPage, allKinds, cliPage, editorSchema, recordsPage } from './docs/pages.ts';
 
 const kinds = await allKinds();

@@ -2,10 +2,10 @@ import { readdirSync } from 'node:fs';
 import type { Command } from 'commander';
 import { dump } from 'js-yaml';
 import { z } from 'zod';
-import { createProgram } from '../../src/bin/program.ts';
-import { actionDefinitions } from '../../src/protocol/actions/index.ts';
-import { documentSchema, type KindSchema } from '../../src/schema/record.ts';
-import { packagePath } from '../../src/system/package.ts';
+import { createProgram } from '../../src/apps/ingot/program.ts';
+import { actionDefinitions } from '../../src/contract/protocol/actions/index.ts';
+import { documentSchema, type KindSchema } from '../../src/contract/schema/record.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 import { fieldTable, jsonSchemaOf } from './fields.ts';
 
 const fenced = (language: string, text: string): string => `\`\`\`${language}\n${text.trimEnd()}\n\`\`\``;
@@ -61,8 +61,10 @@ export function actionsPage(): string {
 }
 
 export async function allKinds(): Promise<KindSchema[]> {
-  const files = readdirSync(packagePath('src/schema')).filter((file) => file.endsWith('.ts'));
-  const modules: object[] = await Promise.all(files.sort().map((file) => import(packagePath(`src/schema/${file}`))));
+  const files = readdirSync(packagePath('src/contract/schema')).filter((file) => file.endsWith('.ts'));
+  const modules: object[] = await Promise.all(
+    files.sort().map((file) => import(packagePath(`src/contract/schema/${file}`))),
+  );
   return modules.flatMap(Object.values).filter((value) => value?.kind && value.plural && value.spec);
 }
 

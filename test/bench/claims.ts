@@ -1,4 +1,4 @@
-import { inventory } from '../lifecycle/support.ts';
+import { inventory } from '../features/lifecycle/support.ts';
 import { hardware } from '../support/records.ts';
 import { Site } from './engine/site.ts';
 import { percentile, timed } from './engine/usage.ts';

@@ -1,8 +1,8 @@
 // npm run bench -- image [speed|memory] [SOURCE...]
 import { mkdtemp, rm } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
-import { formatTable } from '../../src/cli/output.ts';
-import { formatBytes } from '../../src/protocol/scalars.ts';
+import { formatTable } from '../../src/apps/cli/output.ts';
+import { formatBytes } from '../../src/contract/protocol/scalars.ts';
 import { run as exec, requirePackages } from '../../worker-agent/os/command.ts';
 import { AGENT } from '../support/processes.ts';
 import { TestServer } from '../support/server.ts';
@@ -11,7 +11,7 @@ import { extractData, install, seconds, webServer, withDisk } from './image/rig.
 
 const ROUNDS = 3;
 const COPIES = 10;
-const MOST_MEMORY = 150e6;
+const MAX_MEMORY = 150e6;
 const MiB = 2 ** 20;
 
 const dd = 'dd of="$DISK" bs=4M iflag=fullblock conv=fsync';
@@ -102,7 +102,7 @@ async function memory({ scratch, server, url, directory, rawPath, size }, names:
     // Past the page cache, which would otherwise hold the large disk twice.
     return withDisk(scratch, copies * size, write, ['--direct-io=on']);
   };
-  const rows = [['Source', 'Peak memory', `${COPIES} times the size`, `Under ${MOST_MEMORY / 1e6} MB`]];
+  const rows = [['Source', 'Peak memory', `${COPIES} times the size`, `Under ${MAX_MEMORY / 1e6} MB`]];
   try {
     for (const name of names) {
       const { file } = SOURCES[name];
@@ -119,7 +119,7 @@ async function memory({ scratch, server, url, directory, rawPath, size }, names:
         if (name === 'library') await addToLibrary(server, 'os', source);
         peaks.push(await peakOf(name === 'library' ? 'os' : source, copies));
       }
-      const met = Math.max(...peaks) < MOST_MEMORY ? 'yes' : 'no';
+      const met = Math.max(...peaks) < MAX_MEMORY ? 'yes' : 'no';
       rows.push([name, ...peaks.map((peak) => `${Math.round(peak / 1e6)} MB`), met]);
       await rm(to);
     }

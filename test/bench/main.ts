@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
-import { packagePath } from '../../src/system/package.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 
 const names = readdirSync(packagePath('test/bench'))
   .filter((file) => file.endsWith('.ts') && file !== 'main.ts')

@@ -1,7 +1,7 @@
-import type { Namespace } from '../netboot/support/namespace.ts';
-import type { Site } from '../netboot/support/site.ts';
+import type { Namespace } from '../features/netboot/support/namespace.ts';
+import type { Site } from '../features/netboot/support/site.ts';
 import { memoryBytes } from './engine/usage.ts';
-import { LONGEST_SECONDS, perfdhcp } from './netboot/perfdhcp.ts';
+import { MAX_SECONDS, perfdhcp } from './netboot/perfdhcp.ts';
 import { against, type Contender, dnsmasq, ingot, KNOWN, kea, POOL } from './netboot/servers.ts';
 
 const contenders: Record<string, Contender> = {
@@ -22,7 +22,7 @@ const report = (title: string, figure: string) => console.log(`  ${title.padEnd(
 /** All ask at once, and again with a growing pause, until each has its lease. */
 async function powerOn(clients: Namespace, site?: Site) {
   const { seconds, acks, output } = await perfdhcp(clients, 0, `--scenario avalanche -R ${KNOWN}`);
-  const outcome = acks >= KNOWN ? `all in ${seconds.toFixed(1)} s` : `${count(acks)} in ${LONGEST_SECONDS} s`;
+  const outcome = acks >= KNOWN ? `all in ${seconds.toFixed(1)} s` : `${count(acks)} in ${MAX_SECONDS} s`;
   const resent = Number(/Requests resent: (\d+)/.exec(output)?.[1]);
   report(`${count(KNOWN)} known machines power on`, `${outcome}; ${count(resent)} requests repeated`);
   if (!site) return;

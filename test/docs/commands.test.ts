@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { createProgram } from '../../src/bin/program.ts';
+import { createProgram } from '../../src/apps/ingot/program.ts';
 import { blocksIn, pages, read } from './pages.ts';
 
 const WORD = /(?:'[^']*'|"[^"]*"|\$\([^)]*\)|[^\s'"])+/g;

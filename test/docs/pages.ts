@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { packagePath } from '../../src/system/package.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 
 export const files = [
   'README.md',

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isFinished, workflowSchema } from '../../src/schema/workflow.ts';
+import { isFinished, workflowSchema } from '../../src/contract/schema/workflow.ts';
 import { type Random, seeded } from '../support/random.ts';
 import { hardware } from '../support/records.ts';
 import { Ledger, ledgerTemplate } from './ledger.ts';
@@ -36,7 +36,7 @@ class Campaign {
     this.random = seeded(`${settings.seed} clients`);
   }
 
-  /** As a careful script would: the same request to any copy, until one of them answers. */
+  /** As a careful script would: the same request to any replica, until one of them answers. */
   private async insist(method: string, path: string, body?: object, headers?: Record<string, string>) {
     for (const giveUp = Date.now() + STUCK_MS; Date.now() < giveUp; await sleep(100)) {
       const response = await this.random

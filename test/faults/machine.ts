@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { reboot } from '../../src/protocol/actions/reboot.ts';
-import { run } from '../../src/protocol/actions/run.ts';
-import { Outcome } from '../../src/protocol/wire.ts';
+import { reboot } from '../../src/contract/protocol/actions/reboot.ts';
+import { run } from '../../src/contract/protocol/actions/run.ts';
+import { Outcome } from '../../src/contract/protocol/wire.ts';
 import { implement } from '../../worker-agent/src/actions/action.ts';
 import type { Dial, Stream } from '../../worker-agent/src/loop/stream.ts';
 import type { Random } from '../support/random.ts';

@@ -2,10 +2,10 @@ import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { PrivateCluster } from '../../src/db/private-cluster.ts';
+import { PrivateCluster } from '../../src/platform/db/private-cluster.ts';
 import { TestServer } from '../support/server.ts';
 
-/** Two server copies on a PostgreSQL of their own, and the ways to break them. Each way ends with the repair. */
+/** Two replicas on a PostgreSQL of their own, and the ways to break them. Each way ends with the repair. */
 export class Site {
   private constructor(
     private readonly directory: string,

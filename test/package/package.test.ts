@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
-import { packagePath, version } from '../../src/system/package.ts';
+import { packagePath, version } from '../../src/platform/system/package.ts';
 import { launch } from '../support/processes.ts';
 import { hardware, template } from '../support/records.ts';
 

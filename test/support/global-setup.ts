@@ -3,8 +3,8 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
-import { migrate } from '../../src/db/migrate.ts';
-import { PrivateCluster } from '../../src/db/private-cluster.ts';
+import { migrate } from '../../src/platform/db/migrate.ts';
+import { PrivateCluster } from '../../src/platform/db/private-cluster.ts';
 
 /** Builds the programs, and starts one PostgreSQL with a migrated database that tests clone. */
 export default async function setup() {

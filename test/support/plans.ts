@@ -1,12 +1,12 @@
-import { formatProblem } from '../../src/schema/errors.ts';
-import { hardwareSchema } from '../../src/schema/hardware.ts';
-import { templateSchema } from '../../src/schema/template.ts';
-import { parse } from '../../src/schema/validate.ts';
-import { checkTemplate } from '../../src/templates/check.ts';
-import { compile } from '../../src/templates/compile.ts';
-import { resolveParameters } from '../../src/templates/parameters.ts';
-import { reviewPlan } from '../../src/templates/review.ts';
-import { machineView } from '../../src/workflows/planning.ts';
+import { formatProblem } from '../../src/contract/schema/errors.ts';
+import { hardwareSchema } from '../../src/contract/schema/hardware.ts';
+import { templateSchema } from '../../src/contract/schema/template.ts';
+import { parse } from '../../src/contract/schema/validate.ts';
+import { checkTemplate } from '../../src/features/templates/check.ts';
+import { compile } from '../../src/features/templates/compile.ts';
+import { resolveParameters } from '../../src/features/templates/parameters.ts';
+import { reviewPlan } from '../../src/features/templates/review.ts';
+import { machineView } from '../../src/features/workflows/planning.ts';
 
 export function view(name: string, spec: object = {}) {
   const parsed = parse(hardwareSchema.spec, { interfaces: [{ mac: '52:54:00:12:34:56' }], ...spec });

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { packagePath } from '../../src/system/package.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 
 export const INGOT = packagePath('dist/ingot.js');
 export const AGENT = packagePath('dist/ingot-agent.cjs');

@@ -1,7 +1,7 @@
 import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Client } from '../../src/client/client.ts';
+import { Client } from '../../src/apps/client/client.ts';
 import { createDatabase, sql } from './database.ts';
 import { AGENT, INGOT, type Launch, type Launched, launch } from './processes.ts';
 

@@ -1,4 +1,4 @@
-import { noop } from '../../src/protocol/actions/noop.ts';
+import { noop } from '../../src/contract/protocol/actions/noop.ts';
 import { type Action, implement } from '../../worker-agent/src/actions/action.ts';
 import { mappedDisks } from '../../worker-agent/src/disk/mapped-disks.ts';
 import { type AgentOptions, runAgent } from '../../worker-agent/src/loop/agent.ts';

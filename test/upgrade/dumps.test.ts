@@ -2,10 +2,10 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import * as client from '../../src/client/index.ts';
-import { findPostgres } from '../../src/db/postgres-programs.ts';
-import { recordSchema } from '../../src/schema/record.ts';
-import { packagePath } from '../../src/system/package.ts';
+import * as client from '../../src/apps/client/index.ts';
+import { recordSchema } from '../../src/contract/schema/record.ts';
+import { findPostgres } from '../../src/platform/db/postgres-programs.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 import { createDatabase, sql } from '../support/database.ts';
 import { TestServer } from '../support/server.ts';
 

@@ -4,9 +4,9 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { findPostgres } from '../../src/db/postgres-programs.ts';
-import { PrivateCluster } from '../../src/db/private-cluster.ts';
-import { packagePath, version } from '../../src/system/package.ts';
+import { findPostgres } from '../../src/platform/db/postgres-programs.ts';
+import { PrivateCluster } from '../../src/platform/db/private-cluster.ts';
+import { packagePath, version } from '../../src/platform/system/package.ts';
 import { hardware, script, template, workflow } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 

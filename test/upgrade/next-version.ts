@@ -1,6 +1,6 @@
 import { cpSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { packagePath } from '../../src/system/package.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 
 /** This version, with a migration that takes the busiest tables' locks in the order opposite to the engine's. */
 export function nextVersion(directory: string) {

@@ -4,11 +4,11 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { findPostgres } from '../../src/db/postgres-programs.ts';
-import { Chassis } from '../../src/lab/bmc/chassis.ts';
-import { RedfishSimulator } from '../../src/lab/bmc/redfish.ts';
-import type { IngotRecord } from '../../src/schema/record.ts';
-import { packagePath } from '../../src/system/package.ts';
+import { Chassis } from '../../src/apps/lab/bmc/chassis.ts';
+import { RedfishSimulator } from '../../src/apps/lab/bmc/redfish.ts';
+import type { IngotRecord } from '../../src/contract/schema/record.ts';
+import { findPostgres } from '../../src/platform/db/postgres-programs.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 import { createDatabase } from '../support/database.ts';
 import { dirtyDisk, MiB } from '../support/image-files.ts';
 import { INGOT, launch } from '../support/processes.ts';
@@ -240,7 +240,7 @@ it('stops a replica of the release from taking work, and goes on with its workfl
   onTestFinished(() => upgraded.stop());
   expect(await old.api('POST', '/apply', [hardware('late')])).toMatchObject({
     status: 503,
-    text: expect.stringContaining('Upgrade this copy too'),
+    text: expect.stringContaining('Upgrade this replica too'),
   });
   run.open();
   await old.process.kill();

@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
-import { packagePath } from '../../src/system/package.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 
 /** Version 0.1.0, whose stored format every later version must open. */
 const RELEASE = '5ed4a00';

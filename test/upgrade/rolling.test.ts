@@ -1,14 +1,14 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
-import { workflows } from '../../src/client/index.ts';
+import { workflows } from '../../src/apps/client/index.ts';
 import { INGOT } from '../support/processes.ts';
 import { hardware, template } from '../support/records.ts';
 import { TestServer } from '../support/server.ts';
 import { simulateAgent } from '../support/simulated-agent.ts';
 import { nextVersion } from './next-version.ts';
 
-it('upgrades two copies one after the other under load, and loses no workflow', async () => {
+it('upgrades two replicas one after the other under load, and loses no workflow', async () => {
   const first = await TestServer.start();
   const servers = [first, await TestServer.start({ databaseUrl: first.databaseUrl })];
   const names = Array.from({ length: 8 }, (_, index) => `node-${index}`);

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { bootFiles, bootManifest } from '../../src/schema/boot-image.ts';
+import { bootFiles, bootManifest } from '../../src/contract/schema/boot-image.ts';
 import { scratchDirectory } from '../worker-agent/os/scratch.ts';
 
 function build() {

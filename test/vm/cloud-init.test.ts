@@ -2,7 +2,7 @@
 import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { debianImage } from '../../src/lab/images/debian.ts';
+import { debianImage } from '../../src/apps/lab/images/debian.ts';
 import { run } from '../../worker-agent/os/command.ts';
 import { TestServer } from '../support/server.ts';
 

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { debianImage } from '../../src/lab/images/debian.ts';
-import { marker, markerImage } from '../../src/lab/images/marker.ts';
-import type { Machine } from '../../src/lab/machine.ts';
+import { debianImage } from '../../src/apps/lab/images/debian.ts';
+import { marker, markerImage } from '../../src/apps/lab/images/marker.ts';
+import type { Machine } from '../../src/apps/lab/machine.ts';
 import { useLab } from './support.ts';
 
 const sizeGiB = 8;

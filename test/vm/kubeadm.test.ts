@@ -2,9 +2,9 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { debianImage } from '../../src/lab/images/debian.ts';
+import { debianImage } from '../../src/apps/lab/images/debian.ts';
 import { run } from '../../worker-agent/os/command.ts';
-import { applyExample, userDataOf } from '../fleet/kubeadm-site.ts';
+import { applyExample, userDataOf } from '../features/claims/kubeadm-site.ts';
 import { TestServer } from '../support/server.ts';
 
 const CHECK = `mount -o ro,noload,loop,offset=16M "$0" root

@@ -1,4 +1,4 @@
-import type { ArchitectureName, LoaderName } from '../../src/schema/boot-image.ts';
+import type { ArchitectureName, LoaderName } from '../../src/contract/schema/boot-image.ts';
 
 /** All that differs between the boot images of two processor families. */
 export interface Architecture {

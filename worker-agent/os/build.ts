@@ -9,9 +9,9 @@ import {
   type BootManifest,
   bootManifest,
   type SiteAdditions,
-} from '../../src/schema/boot-image.ts';
-import { IngotError, messageOf } from '../../src/schema/errors.ts';
-import { packagePath } from '../../src/system/package.ts';
+} from '../../src/contract/schema/boot-image.ts';
+import { IngotError, messageOf } from '../../src/contract/schema/errors.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 import { type Architecture, architectures } from './architectures.ts';
 import { cached } from './cache.ts';
 import { requirePackages, run } from './command.ts';

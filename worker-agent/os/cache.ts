@@ -2,7 +2,7 @@ import { createHash, type Hash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { chmod, mkdir, mkdtemp, readdir, rename, stat, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
-import { cacheDir } from '../../src/system/directories.ts';
+import { cacheDir } from '../../src/platform/system/directories.ts';
 import { run } from './command.ts';
 
 const unusedLifetime = 30 * 24 * 3_600_000;

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
-import { IngotError } from '../../src/schema/errors.ts';
-import { packagePath } from '../../src/system/package.ts';
+import { IngotError } from '../../src/contract/schema/errors.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 
 export interface CommandOptions {
   cwd?: string;

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { BootManifest } from '../../src/schema/boot-image.ts';
+import type { BootManifest } from '../../src/contract/schema/boot-image.ts';
 import { lines, run } from './command.ts';
 
 type Package = NonNullable<BootManifest['packages']>[number];

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { IngotError } from '../../src/schema/errors.ts';
+import { IngotError } from '../../src/contract/schema/errors.ts';
 import { lines, run } from './command.ts';
 
 export const firmwarePackages = ['bnx2', 'bnx2x', 'qlogic', 'realtek', 'misc-nonfree', 'intel-misc'].map(

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { copyFile, cp, lstat, mkdir, readdir, readFile, readlink, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, relative, resolve } from 'node:path';
-import { IngotError } from '../../src/schema/errors.ts';
-import { packagePath } from '../../src/system/package.ts';
+import { IngotError } from '../../src/contract/schema/errors.ts';
+import { packagePath } from '../../src/platform/system/package.ts';
 import type { Architecture } from './architectures.ts';
 import { run } from './command.ts';
 import { linkUsr } from './debian.ts';

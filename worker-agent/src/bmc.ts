@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
-import type { Bmc } from '../../src/protocol/wire.ts';
+import type { Bmc } from '../../src/contract/protocol/wire.ts';
 import { tryProgram } from './disk/program.ts';
 import { withScratchDirectory } from './disk/scratch.ts';
 

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { cpus, machine, networkInterfaces } from 'node:os';
-import type { Bmc, Inventory, Nic, System } from '../../src/protocol/wire.ts';
+import type { Bmc, Inventory, Nic, System } from '../../src/contract/protocol/wire.ts';
 import { findLan, openBmc } from './bmc.ts';
 import type { Host } from './host.ts';
 import { hearNeighbour } from './lldp.ts';

@@ -1,6 +1,6 @@
-import type { MachineContext } from '../../src/protocol/machine.ts';
-import { formatBytes } from '../../src/protocol/scalars.ts';
-import { Action, Outcome } from '../../src/protocol/wire.ts';
+import type { MachineContext } from '../../src/contract/protocol/machine.ts';
+import { formatBytes } from '../../src/contract/protocol/scalars.ts';
+import { Action, Outcome } from '../../src/contract/protocol/wire.ts';
 import { actions } from './actions/index.ts';
 import type { Host } from './host.ts';
 import { execute } from './loop/execution.ts';

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { RELEASED } from '../../src/protocol/released.ts';
-import { formatDuration } from '../../src/protocol/scalars.ts';
-import type { Welcome } from '../../src/protocol/wire.ts';
+import { RELEASED } from '../../src/contract/protocol/released.ts';
+import { formatDuration } from '../../src/contract/protocol/scalars.ts';
+import type { Welcome } from '../../src/contract/protocol/wire.ts';
 import { actions } from './actions/index.ts';
 import { runProgram } from './disk/program.ts';
 import type { Host } from './host.ts';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { until } from '../../../src/lab/until.ts';
-import { noop } from '../../../src/protocol/actions/noop.ts';
+import { until } from '../../../src/apps/lab/until.ts';
+import { noop } from '../../../src/contract/protocol/actions/noop.ts';
 import { implement } from '../../../worker-agent/src/actions/action.ts';
 import { template } from '../../support/records.ts';
 import type { Site } from './site.ts';

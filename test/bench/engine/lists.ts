@@ -1,4 +1,4 @@
-import { until } from '../../../src/lab/until.ts';
+import { until } from '../../../src/apps/lab/until.ts';
 import { seeded } from '../../support/random.ts';
 import { macFor, template } from '../../support/records.ts';
 import type { Site } from './site.ts';

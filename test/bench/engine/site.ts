@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { PrivateCluster } from '../../../src/db/private-cluster.ts';
+import { PrivateCluster } from '../../../src/platform/db/private-cluster.ts';
 import { hardware } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { type Simulation, simulateAgent } from '../../support/simulated-agent.ts';

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { debianImage } from '../../../src/lab/images/debian.ts';
+import { debianImage } from '../../../src/apps/lab/images/debian.ts';
 import { cached } from '../../../worker-agent/os/cache.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 

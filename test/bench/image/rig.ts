@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { closeSync, openSync, readFileSync, readSync, writeSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
 import { type AddressInfo, createServer } from 'node:net';
-import { until } from '../../../src/lab/until.ts';
+import { until } from '../../../src/apps/lab/until.ts';
 import { run, systemPath } from '../../../worker-agent/os/command.ts';
 import type { TestServer } from '../../support/server.ts';
 

@@ -1,8 +1,8 @@
-import type { Namespace } from '../../netboot/support/namespace.ts';
-import { pxeOptions, simulatedMac } from '../../netboot/support/packets.ts';
+import type { Namespace } from '../../features/netboot/support/namespace.ts';
+import { pxeOptions, simulatedMac } from '../../features/netboot/support/packets.ts';
 import { lan } from './servers.ts';
 
-export const LONGEST_SECONDS = 30;
+export const MAX_SECONDS = 30;
 
 /** ISC's load generator, as the relay of netbooting clients whose MACs count up from `simulatedMac(first)`. */
 export async function perfdhcp(net: Namespace, first: number, flags: string) {
@@ -20,7 +20,7 @@ export async function perfdhcp(net: Namespace, first: number, flags: string) {
     ...flags.split(' '),
   ];
   const started = performance.now();
-  const { output } = await net.start(['timeout', '-s', 'INT', String(LONGEST_SECONDS), ...command, lan.server]).exited;
+  const { output } = await net.start(['timeout', '-s', 'INT', String(MAX_SECONDS), ...command, lan.server]).exited;
   const seconds = (performance.now() - started) / 1000;
   const figures = (name: string) =>
     [...output.matchAll(new RegExp(`^${name}: (\\d+)`, 'gm'))].map(([, n]) => Number(n));

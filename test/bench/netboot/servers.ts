@@ -1,10 +1,10 @@
 import { chmod, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { PrivateCluster } from '../../../src/db/private-cluster.ts';
-import { toAddress, toNumber } from '../../../src/networks/subnets.ts';
-import { Namespace } from '../../netboot/support/namespace.ts';
-import { simulatedMac } from '../../netboot/support/packets.ts';
-import { Site } from '../../netboot/support/site.ts';
+import { toAddress, toNumber } from '../../../src/features/networks/subnets.ts';
+import { PrivateCluster } from '../../../src/platform/db/private-cluster.ts';
+import { Namespace } from '../../features/netboot/support/namespace.ts';
+import { simulatedMac } from '../../features/netboot/support/packets.ts';
+import { Site } from '../../features/netboot/support/site.ts';
 
 export const KNOWN = 10_000;
 export const POOL = 16_384;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
-import type { Machine } from '../../../src/lab/machine.ts';
+import type { Machine } from '../../../src/apps/lab/machine.ts';
 import { actionPrograms } from '../../../worker-agent/os/programs.ts';
 import { useLab } from '../support.ts';
 

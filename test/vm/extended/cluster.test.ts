@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { subnet } from '../../../src/lab/network.ts';
-import type { Claim } from '../../../src/schema/claim.ts';
+import { subnet } from '../../../src/apps/lab/network.ts';
+import type { Claim } from '../../../src/contract/schema/claim.ts';
 import { useLab } from '../support.ts';
 import { scriptedImage } from './scripted-image.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { subnet } from '../../../src/lab/network.ts';
+import { subnet } from '../../../src/apps/lab/network.ts';
 import { busyboxTree } from '../../worker-agent/disk/fixtures.ts';
 import { ociLayout } from '../../worker-agent/oci/images.ts';
 import { privateRegistry } from '../../worker-agent/oci/private-registry.ts';

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { onTestFinished } from 'vitest';
-import { Lab } from '../../../src/lab/lab.ts';
-import type { Machine } from '../../../src/lab/machine.ts';
+import { Lab } from '../../../src/apps/lab/lab.ts';
+import type { Machine } from '../../../src/apps/lab/machine.ts';
 
 /** A lab whose server has the templates of docs/examples, until the test ends. */
 export async function labWithExamples(...names: string[]) {

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { marker as booted, markerImage } from '../../../src/lab/images/marker.ts';
-import { ingotProgram } from '../../../src/lab/server.ts';
-import { until } from '../../../src/lab/until.ts';
-import type { Hardware } from '../../../src/schema/hardware.ts';
+import { marker as booted, markerImage } from '../../../src/apps/lab/images/marker.ts';
+import { ingotProgram } from '../../../src/apps/lab/server.ts';
+import { until } from '../../../src/apps/lab/until.ts';
+import type { Hardware } from '../../../src/contract/schema/hardware.ts';
 import { useLab } from '../support.ts';
 
 const lab = useLab();

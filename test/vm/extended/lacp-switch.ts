@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Lab } from '../../../src/lab/lab.ts';
-import type { Machine } from '../../../src/lab/machine.ts';
-import { subnet } from '../../../src/lab/network.ts';
-import { until } from '../../../src/lab/until.ts';
+import type { Lab } from '../../../src/apps/lab/lab.ts';
+import type { Machine } from '../../../src/apps/lab/machine.ts';
+import { subnet } from '../../../src/apps/lab/network.ts';
+import { until } from '../../../src/apps/lab/until.ts';
 import { requirePackages } from '../../../worker-agent/os/command.ts';
 
 /** For QEMU. LACP needs a link's speed, and a switch in user space needs whole frames with their checksums. */

@@ -1,8 +1,8 @@
 import { open, writeFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
-import { marker, markerImage } from '../../../src/lab/images/marker.ts';
-import { until } from '../../../src/lab/until.ts';
-import type { Hardware } from '../../../src/schema/hardware.ts';
+import { marker, markerImage } from '../../../src/apps/lab/images/marker.ts';
+import { until } from '../../../src/apps/lab/until.ts';
+import type { Hardware } from '../../../src/contract/schema/hardware.ts';
 import { useLab } from '../support.ts';
 
 const lab = useLab();

@@ -2,9 +2,9 @@ import { createHash, randomBytes } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
-import { debianImage } from '../../../src/lab/images/debian.ts';
-import { marker, markerImage } from '../../../src/lab/images/marker.ts';
-import { subnet } from '../../../src/lab/network.ts';
+import { debianImage } from '../../../src/apps/lab/images/debian.ts';
+import { marker, markerImage } from '../../../src/apps/lab/images/marker.ts';
+import { subnet } from '../../../src/apps/lab/network.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 import { labWithExamples, runActions } from './examples.ts';
 

@@ -1,8 +1,8 @@
 import { copyFile, mkdir, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { grubPackages, writeBootableDisk } from '../../../src/lab/images/bootable-disk.ts';
-import { writeInitramfs } from '../../../src/lab/images/disk-image.ts';
+import { grubPackages, writeBootableDisk } from '../../../src/apps/lab/images/bootable-disk.ts';
+import { writeInitramfs } from '../../../src/apps/lab/images/disk-image.ts';
 import { cached } from '../../../worker-agent/os/cache.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 import { extractPackages } from '../../../worker-agent/os/debian.ts';

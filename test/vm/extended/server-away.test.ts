@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { debianImage } from '../../../src/lab/images/debian.ts';
+import { debianImage } from '../../../src/apps/lab/images/debian.ts';
 import { useLab } from '../support.ts';
 
 describe.each(['bios', 'uefi'] as const)('%s firmware, network first', (firmware) => {

@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { marker, markerImage } from '../../../src/lab/images/marker.ts';
-import type { Explanation } from '../../../src/schema/explain.ts';
-import { Namespace } from '../../netboot/support/namespace.ts';
+import { marker, markerImage } from '../../../src/apps/lab/images/marker.ts';
+import type { Explanation } from '../../../src/contract/schema/explain.ts';
+import { Namespace } from '../../features/netboot/support/namespace.ts';
 import { useLab } from '../support.ts';
 
 // Under UEFI, OVMF's own PXE stack asks first, as a server's does. Under BIOS it is the iPXE in the NIC's ROM.

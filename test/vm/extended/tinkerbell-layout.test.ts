@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { templateOf } from '../../tinkerbell/support.ts';
+import { templateOf } from '../../integrations/tinkerbell/support.ts';
 import { partitionsOf, tool } from '../../worker-agent/disk/fixtures.ts';
 import { labWithExamples, runTemplate } from './examples.ts';
 import { rootArchive } from './root-archive.ts';

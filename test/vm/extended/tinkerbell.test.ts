@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { debianImage } from '../../../src/lab/images/debian.ts';
-import { subnet } from '../../../src/lab/network.ts';
+import { debianImage } from '../../../src/apps/lab/images/debian.ts';
+import { subnet } from '../../../src/apps/lab/network.ts';
 import { useLab } from '../support.ts';
 
 const lab = useLab();

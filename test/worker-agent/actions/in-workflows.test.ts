@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { plannedWorkflow } from '../../images/support.ts';
+import { plannedWorkflow } from '../../features/images/support.ts';
 import {
   compressed,
   dirtyDisk,

@@ -4,8 +4,8 @@ import { chmodSync, mkdirSync, mkdtempSync, readFileSync, rmSync, truncateSync, 
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished, test, vi } from 'vitest';
-import type { MachineContext } from '../../../src/protocol/machine.ts';
-import type { Erasure } from '../../../src/protocol/wire.ts';
+import type { MachineContext } from '../../../src/contract/protocol/machine.ts';
+import type { Erasure } from '../../../src/contract/protocol/wire.ts';
 import type { ActionContext } from '../../../worker-agent/src/actions/action.ts';
 import { actions } from '../../../worker-agent/src/actions/index.ts';
 import { mappedDisks } from '../../../worker-agent/src/disk/mapped-disks.ts';

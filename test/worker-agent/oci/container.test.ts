@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { container } from '../../../src/protocol/actions/container.ts';
+import { container } from '../../../src/contract/protocol/actions/container.ts';
 import { prepareBundle } from '../../../worker-agent/src/oci/bundle.ts';
 import { agentWith, diskFile, rootTest, scratch, tree } from '../disk/fixtures.ts';
 import { serve } from '../disk/serve.ts';

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { addSettings, checkSite, normalizeSite, placeModules } from '../../../worker-agent/os/site.ts';
-import { certificate } from '../../bmc/support.ts';
+import { certificate } from '../../features/bmc/support.ts';
 import { scratchDirectory } from './scratch.ts';
 
 function tree(files: Record<string, string | Buffer>) {

@@ -1,6 +1,6 @@
-import type { ActionDefinition } from '../../../src/protocol/actions/definition.ts';
-import type { MachineContext } from '../../../src/protocol/machine.ts';
-import type { DiskPin, Erasure } from '../../../src/protocol/wire.ts';
+import type { ActionDefinition } from '../../../src/contract/protocol/actions/definition.ts';
+import type { MachineContext } from '../../../src/contract/protocol/machine.ts';
+import type { DiskPin, Erasure } from '../../../src/contract/protocol/wire.ts';
 import type { Host } from '../host.ts';
 
 export interface ActionContext {

@@ -1,4 +1,4 @@
-import { bmcUser } from '../../../src/protocol/actions/bmc-user.ts';
+import { bmcUser } from '../../../src/contract/protocol/actions/bmc-user.ts';
 import { findLan, openBmc, setUser } from '../bmc.ts';
 import { implement } from './action.ts';
 

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { bootEntry } from '../../../src/protocol/actions/boot-entry.ts';
+import { bootEntry } from '../../../src/contract/protocol/actions/boot-entry.ts';
 import { bootedByUefi, findEsp, findLoader, type NewEntry, setBootEntries } from '../disk/boot/uefi.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { withMountTree } from '../disk/files/mount.ts';

@@ -1,6 +1,6 @@
-import { cloudInit } from '../../../src/protocol/actions/cloud-init.ts';
-import { partitionTypes } from '../../../src/protocol/actions/partition.ts';
-import type { CloudInitSeed } from '../../../src/protocol/machine.ts';
+import { cloudInit } from '../../../src/contract/protocol/actions/cloud-init.ts';
+import { partitionTypes } from '../../../src/contract/protocol/actions/partition.ts';
+import type { CloudInitSeed } from '../../../src/contract/protocol/machine.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { findRoot, findRootOn } from '../disk/files/installed-system.ts';
 import { writeFiles } from '../disk/files/write.ts';

@@ -1,4 +1,4 @@
-import { container } from '../../../src/protocol/actions/container.ts';
+import { container } from '../../../src/contract/protocol/actions/container.ts';
 import { resolveInRoot } from '../disk/files/mount.ts';
 import { assertRoot } from '../disk/loop.ts';
 import { withScratchDirectory } from '../disk/scratch.ts';

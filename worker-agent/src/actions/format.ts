@@ -1,5 +1,5 @@
-import { format } from '../../../src/protocol/actions/format.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { format } from '../../../src/contract/protocol/actions/format.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import { makeFilesystem } from '../disk/mkfs.ts';
 import { assertUnpartitioned, findUnusedVolume, probe } from '../disk/volume.ts';
 import { implement } from './action.ts';

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { fstab } from '../../../src/protocol/actions/fstab.ts';
+import { fstab } from '../../../src/contract/protocol/actions/fstab.ts';
 import { type FstabEntry, formatFstab } from '../disk/files/fstab.ts';
 import { withInstalledSystem } from '../disk/files/installed-system.ts';
 import { type FoundMount, findMounts } from '../disk/files/mount-list.ts';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
-import { installGrub } from '../../../src/protocol/actions/install-grub.ts';
-import { partitionTypes } from '../../../src/protocol/actions/partition.ts';
-import type { DiskSelector } from '../../../src/protocol/machine.ts';
+import { installGrub } from '../../../src/contract/protocol/actions/install-grub.ts';
+import { partitionTypes } from '../../../src/contract/protocol/actions/partition.ts';
+import type { DiskSelector } from '../../../src/contract/protocol/machine.ts';
 import { bootedByUefi, findEsp } from '../disk/boot/uefi.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { tryInChroot, withChroot } from '../disk/files/chroot.ts';

@@ -1,5 +1,5 @@
-import { lvm } from '../../../src/protocol/actions/lvm.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { lvm } from '../../../src/contract/protocol/actions/lvm.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import { runProgram } from '../disk/program.ts';
 import { clearEnds, MiB } from '../disk/raw.ts';
 import { divide } from '../disk/shares.ts';

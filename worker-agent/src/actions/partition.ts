@@ -1,5 +1,5 @@
-import { partition, typeCode } from '../../../src/protocol/actions/partition.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { partition, typeCode } from '../../../src/contract/protocol/actions/partition.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import { clearDisk } from '../disk/erase/quick.ts';
 import { type NewPartition, rereadPartitionTable, usableEnd, writePartitionTable } from '../disk/partition-table.ts';
 import { clearEnds, MiB } from '../disk/raw.ts';

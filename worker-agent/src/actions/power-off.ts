@@ -1,4 +1,4 @@
-import { powerOff } from '../../../src/protocol/actions/power-off.ts';
+import { powerOff } from '../../../src/contract/protocol/actions/power-off.ts';
 import { runProgram } from '../disk/program.ts';
 import { implement } from './action.ts';
 

@@ -1,5 +1,5 @@
-import { raid } from '../../../src/protocol/actions/raid.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { raid } from '../../../src/contract/protocol/actions/raid.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import { runProgram } from '../disk/program.ts';
 import { clearEnds } from '../disk/raw.ts';
 import { assertBootImage, findMembers, WITHOUT_UDEV } from '../disk/stack.ts';

@@ -1,4 +1,4 @@
-import { reboot } from '../../../src/protocol/actions/reboot.ts';
+import { reboot } from '../../../src/contract/protocol/actions/reboot.ts';
 import { runProgram } from '../disk/program.ts';
 import { implement } from './action.ts';
 

@@ -1,6 +1,6 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { networkInterfaces } from 'node:os';
-import { RESCUE_READY, rescue } from '../../../src/protocol/actions/rescue.ts';
+import { RESCUE_READY, rescue } from '../../../src/contract/protocol/actions/rescue.ts';
 import { runProgram, tryProgram } from '../disk/program.ts';
 import { withScratchDirectory } from '../disk/scratch.ts';
 import { assertBootImage } from '../disk/stack.ts';

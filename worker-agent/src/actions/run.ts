@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import type { InputOf } from '../../../src/protocol/actions/definition.ts';
-import { run } from '../../../src/protocol/actions/run.ts';
+import type { InputOf } from '../../../src/contract/protocol/actions/definition.ts';
+import { run } from '../../../src/contract/protocol/actions/run.ts';
 import { tryInChroot, withChroot } from '../disk/files/chroot.ts';
 import { findRoot } from '../disk/files/installed-system.ts';
 import { withMountTree } from '../disk/files/mount.ts';

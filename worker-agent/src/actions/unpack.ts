@@ -1,13 +1,13 @@
 import { mkdir } from 'node:fs/promises';
-import { unpack } from '../../../src/protocol/actions/unpack.ts';
-import { displayUrl } from '../../../src/protocol/image.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { unpack } from '../../../src/contract/protocol/actions/unpack.ts';
+import { displayUrl } from '../../../src/contract/protocol/image.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
+import { Digests, expectedChecksum } from '../../../src/imaging/checksum.ts';
+import { unpacked } from '../../../src/imaging/decompress.ts';
+import { download } from '../../../src/imaging/http/download.ts';
 import { extractTar } from '../disk/files/extract.ts';
 import { withMountTree } from '../disk/files/mount.ts';
 import { findMounts } from '../disk/files/mount-list.ts';
-import { download } from '../http/download.ts';
-import { Digests, expectedChecksum } from '../image/checksum.ts';
-import { unpacked } from '../image/decompress.ts';
 import { implement } from './action.ts';
 import { withHttp } from './with-http.ts';
 

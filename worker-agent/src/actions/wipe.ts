@@ -1,4 +1,4 @@
-import { wipe } from '../../../src/protocol/actions/wipe.ts';
+import { wipe } from '../../../src/contract/protocol/actions/wipe.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { FullErase } from '../disk/erase/full.ts';
 import { clearDisk } from '../disk/erase/quick.ts';

@@ -1,4 +1,4 @@
-import type { HttpOptions } from '../http/download.ts';
+import type { HttpOptions } from '../../../src/imaging/http/download.ts';
 import type { ActionContext } from './action.ts';
 
 /** Lends an action's download settings, and closes any download that it leaves unread. */

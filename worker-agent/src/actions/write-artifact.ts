@@ -1,7 +1,7 @@
-import { writeArtifact } from '../../../src/protocol/actions/write-artifact.ts';
-import { parseChecksum } from '../../../src/protocol/image.ts';
-import { download } from '../http/download.ts';
-import { decodeImage, type ImageFile } from '../image/decode.ts';
+import { writeArtifact } from '../../../src/contract/protocol/actions/write-artifact.ts';
+import { parseChecksum } from '../../../src/contract/protocol/image.ts';
+import { decodeImage, type ImageFile } from '../../../src/imaging/decode.ts';
+import { download } from '../../../src/imaging/http/download.ts';
 import { artifactLayer } from '../oci/pull.ts';
 import { openRepository } from '../oci/registry.ts';
 import { implement } from './action.ts';

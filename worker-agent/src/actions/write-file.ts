@@ -1,4 +1,4 @@
-import { writeFile } from '../../../src/protocol/actions/write-file.ts';
+import { writeFile } from '../../../src/contract/protocol/actions/write-file.ts';
 import { findRoot } from '../disk/files/installed-system.ts';
 import { writeFiles } from '../disk/files/write.ts';
 import { implement } from './action.ts';

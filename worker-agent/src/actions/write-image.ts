@@ -1,17 +1,17 @@
-import type { InputOf } from '../../../src/protocol/actions/definition.ts';
-import { writeImage } from '../../../src/protocol/actions/write-image.ts';
-import { displayUrl, isHttpUrl } from '../../../src/protocol/image.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
+import type { InputOf } from '../../../src/contract/protocol/actions/definition.ts';
+import { writeImage } from '../../../src/contract/protocol/actions/write-image.ts';
+import { displayUrl, isHttpUrl } from '../../../src/contract/protocol/image.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
+import { expectedChecksum } from '../../../src/imaging/checksum.ts';
+import { decodeImage } from '../../../src/imaging/decode.ts';
+import { keepHeapSmall } from '../../../src/imaging/garbage.ts';
+import { download } from '../../../src/imaging/http/download.ts';
+import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
 import { growIntoFreeRoom } from '../disk/grow.ts';
 import { moveBackupGpt, rereadPartitionTable } from '../disk/partition-table.ts';
 import { MiB, writeZeros } from '../disk/raw.ts';
-import { download } from '../http/download.ts';
-import { expectedChecksum } from '../image/checksum.ts';
-import { decodeImage } from '../image/decode.ts';
 import { DiskWriter } from '../image/disk-writer.ts';
-import { keepHeapSmall } from '../image/garbage.ts';
 import { copyFromLibrary } from '../image/library.ts';
-import type { DecodedImage, ImageSink } from '../image/sink.ts';
 import { type ActionContext, type ActionResult, implement } from './action.ts';
 
 type Input = InputOf<typeof writeImage>;

@@ -1,5 +1,5 @@
-import type { DiskSelector } from '../../../src/protocol/machine.ts';
-import type { Disk } from '../../../src/protocol/wire.ts';
+import type { DiskSelector } from '../../../src/contract/protocol/machine.ts';
+import type { Disk } from '../../../src/contract/protocol/wire.ts';
 import type { ActionContext } from '../actions/action.ts';
 
 export interface LocalDisk extends Disk {

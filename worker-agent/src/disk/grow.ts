@@ -1,5 +1,5 @@
-import { partitionTypes } from '../../../src/protocol/actions/partition.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
+import { partitionTypes } from '../../../src/contract/protocol/actions/partition.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import type { ActionContext } from '../actions/action.ts';
 import type { LocalDisk } from './disks.ts';
 import { findRootOn } from './files/installed-system.ts';

@@ -2,7 +2,7 @@ import { realpathSync, type Stats, statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { z } from 'zod';
-import { flag } from '../../../src/protocol/scalars.ts';
+import { flag } from '../../../src/contract/protocol/scalars.ts';
 import type { Disks, LocalDisk } from './disks.ts';
 import { syncFile } from './raw.ts';
 import { selectable } from './selection.ts';

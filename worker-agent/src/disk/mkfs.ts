@@ -1,4 +1,4 @@
-import type { Filesystem } from '../../../src/protocol/actions/format.ts';
+import type { Filesystem } from '../../../src/contract/protocol/actions/format.ts';
 import { assertRoot } from './loop.ts';
 import { runProgram } from './program.ts';
 import { clearEnds, withFile } from './raw.ts';

@@ -1,7 +1,7 @@
-import { matches } from '../../../src/protocol/disk-match.ts';
-import type { DiskSelector } from '../../../src/protocol/machine.ts';
-import { formatBytes } from '../../../src/protocol/scalars.ts';
-import type { Disk } from '../../../src/protocol/wire.ts';
+import { matches } from '../../../src/contract/protocol/disk-match.ts';
+import type { DiskSelector } from '../../../src/contract/protocol/machine.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
+import type { Disk } from '../../../src/contract/protocol/wire.ts';
 import type { ActionContext } from '../actions/action.ts';
 import type { Disks, LocalDisk } from './disks.ts';
 import { assertUnused } from './in-use.ts';

@@ -1,5 +1,5 @@
-import { parsePercent } from '../../../src/protocol/actions/share.ts';
-import { bytes, formatBytes } from '../../../src/protocol/scalars.ts';
+import { parsePercent } from '../../../src/contract/protocol/actions/share.ts';
+import { bytes, formatBytes } from '../../../src/contract/protocol/scalars.ts';
 
 /** Bytes for each share of `space`, in whole units: sizes round up, percentages down. Throws if they do not fit. */
 export function divide(shares: string[], space: number, unit: number, place: string): number[] {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { realpath, rm, rmdir } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
-import type { VolumeSelector } from '../../../src/protocol/actions/volume.ts';
+import type { VolumeSelector } from '../../../src/contract/protocol/actions/volume.ts';
 import type { ActionContext } from '../actions/action.ts';
 import type { LocalDisk } from './disks.ts';
 import { assertUnused } from './in-use.ts';

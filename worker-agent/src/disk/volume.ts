@@ -1,6 +1,6 @@
 import { realpath, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { splitDevice, type VolumeSelector } from '../../../src/protocol/actions/volume.ts';
+import { splitDevice, type VolumeSelector } from '../../../src/contract/protocol/actions/volume.ts';
 import type { ActionContext } from '../actions/action.ts';
 import type { LocalDisk } from './disks.ts';
 import { assertUnused } from './in-use.ts';

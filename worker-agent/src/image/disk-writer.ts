@@ -1,9 +1,9 @@
-import { formatBytes } from '../../../src/protocol/scalars.ts';
-import { alignedBuffer, Device, ZEROS } from './device.ts';
-import { assertWhole, HEAD, type Layout, layoutOf } from './layout.ts';
-import { assertImage } from './not-an-image.ts';
-import type { ImageSink, Lane } from './sink.ts';
-import { SLAB, slabLane } from './slabs.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
+import { alignedBuffer, Device, ZEROS } from '../../../src/imaging/device.ts';
+import { assertWhole, HEAD, type Layout, layoutOf } from '../../../src/imaging/layout.ts';
+import { assertImage } from '../../../src/imaging/not-an-image.ts';
+import type { ImageSink, Lane } from '../../../src/imaging/sink.ts';
+import { SLAB, slabLane } from '../../../src/imaging/slabs.ts';
 
 export interface Target {
   /** The name in messages. */

@@ -1,6 +1,6 @@
-import { decompress } from './decompress.ts';
-import { HEAD } from './layout.ts';
-import type { ImageSink, Lane } from './sink.ts';
+import { decompress } from '../../../src/imaging/decompress.ts';
+import { HEAD } from '../../../src/imaging/layout.ts';
+import type { ImageSink, Lane } from '../../../src/imaging/sink.ts';
 
 /** Compressed data that stands alone, so that it can be decompressed apart from the rest of its image. */
 export interface Frame {

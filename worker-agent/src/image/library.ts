@@ -1,12 +1,12 @@
 import { availableParallelism } from 'node:os';
-import { BLOB_PATH, type Chunk, imageIndex } from '../../../src/protocol/image.ts';
-import { download, HttpError, type HttpOptions } from '../http/download.ts';
-import { Digests } from './checksum.ts';
-import type { DecodeContext } from './decode.ts';
-import { MiB } from './device.ts';
+import { BLOB_PATH, type Chunk, imageIndex } from '../../../src/contract/protocol/image.ts';
+import { Digests } from '../../../src/imaging/checksum.ts';
+import type { DecodeContext } from '../../../src/imaging/decode.ts';
+import { MiB } from '../../../src/imaging/device.ts';
+import { discarded } from '../../../src/imaging/garbage.ts';
+import { download, HttpError, type HttpOptions } from '../../../src/imaging/http/download.ts';
+import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
 import { type Frame, writeFramesInParallel } from './frames.ts';
-import { discarded } from './garbage.ts';
-import type { DecodedImage, ImageSink } from './sink.ts';
 
 export interface LibraryImage {
   name: string;
@@ -15,13 +15,13 @@ export interface LibraryImage {
   server: { bootUrl: string; token: string };
 }
 
-const LONGEST_BLOB = 64 * MiB;
+const MAX_BLOB_BYTES = 64 * MiB;
 /** Each decompresses about 1 GB/s. */
 const PROCESSES = Math.min(3, availableParallelism());
-const FETCHING_AT_ONCE = 3;
+const MAX_PARALLEL_FETCHES = 3;
 /** Long enough for a server to restart. */
 const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_000, 30_000];
-const MOST_FETCHES = 3;
+const MAX_FETCHES = 3;
 
 interface Received {
   data: Buffer;
@@ -34,7 +34,7 @@ async function receive(url: string, http: HttpOptions, room: Buffer): Promise<Re
   let [length, kept] = [0, 0];
   for await (const part of (await download(url, http)).body) {
     length += part.length;
-    if (length > LONGEST_BLOB) throw new Error(`${url} is longer than any chunk or index`);
+    if (length > MAX_BLOB_BYTES) throw new Error(`${url} is longer than any chunk or index`);
     digests.update(part);
     kept += part.copy(room, kept);
     discarded(part.length);
@@ -50,7 +50,7 @@ async function fetchBlob(image: LibraryImage, digest: string, room: Buffer, cont
     const http = { signal, log, headers, proxy: false as const, retryDelaysMs: RETRY_DELAYS_MS };
     const { bootUrl } = image.server;
     const received = await receive(bootUrl + BLOB_PATH + digest, http, room).catch((error: unknown) => {
-      // The agent has moved to another server copy meanwhile.
+      // The agent has moved to another replica meanwhile.
       if (image.server.bootUrl !== bootUrl) return undefined;
       if (!(error instanceof HttpError && error.status === 404)) throw error;
       throw new Error(`The image "${image.name}" has left the library since this workflow was created. Create another`);
@@ -59,7 +59,7 @@ async function fetchBlob(image: LibraryImage, digest: string, room: Buffer, cont
     const { data, actual } = received;
     if (actual === digest) return data;
     const message = `Checksum mismatch for a chunk of "${image.name}": expected ${digest}, actual ${actual}`;
-    if (fetches === MOST_FETCHES) throw new Error(message);
+    if (fetches === MAX_FETCHES) throw new Error(message);
     log(`${message}; fetching it again`);
     // The server then passes over its cached copy, which may be the damaged one.
     headers['cache-control'] = 'no-cache';
@@ -72,7 +72,7 @@ export async function copyFromLibrary(
   sink: ImageSink,
   context: DecodeContext,
 ): Promise<DecodedImage> {
-  const text = await fetchBlob(image, image.index, Buffer.allocUnsafeSlow(LONGEST_BLOB), context);
+  const text = await fetchBlob(image, image.index, Buffer.allocUnsafeSlow(MAX_BLOB_BYTES), context);
   const { size, digest, chunks } = imageIndex.parse(JSON.parse(text.toString()));
   sink.expect(size);
 
@@ -89,7 +89,7 @@ export async function copyFromLibrary(
     let started = 0;
     let fetched = 0;
     for (const { extents } of chunks) {
-      while (ahead.length < FETCHING_AT_ONCE && started < chunks.length) {
+      while (ahead.length < MAX_PARALLEL_FETCHES && started < chunks.length) {
         const { digest } = chunks[started++] as Chunk;
         const room = spare.pop() ?? Buffer.allocUnsafeSlow(longest);
         const fetching = fetchBlob(image, digest, room, { ...context, signal });

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Hello, Inventory, Peer, Welcome } from '../../../src/protocol/wire.ts';
+import type { Hello, Inventory, Peer, Welcome } from '../../../src/contract/protocol/wire.ts';
 import type { Dial, Stream, StreamEnd } from './stream.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
 const HANDSHAKE_MS = 30_000;
 const FIRST_RETRY_MS = 200;
-const LONGEST_RETRY_MS = 5000;
+const MAX_RETRY_MS = 5000;
 
 export interface AgentOptions extends Pick<WorkerOptions, 'host' | 'actions' | 'say'> {
-  /** Where to begin. The server names its other copies, and any of them will do. */
+  /** Where to begin. The server names its other replicas, and any of them will do. */
   servers: string[];
   dial: Dial;
   version: string;
@@ -71,7 +71,7 @@ class Agent {
     await this.leave?.();
   }
 
-  /** The copy to try next, going round those that it was given and those that it has heard of. */
+  /** The replica to try next, going round those that it was given and those that it has heard of. */
   private after(last?: Peer): Peer {
     const given = this.options.servers.map((address) => ({ address, bootUrl: this.hello.bootUrl }));
     const all = [...given, ...this.peers.filter(({ address }) => !this.options.servers.includes(address))];
@@ -80,7 +80,7 @@ class Agent {
 
   /** Jittered, and for a large fleet spread as widely as the server asked. An agent with work comes back sooner. */
   private pause(): number {
-    const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.failures, LONGEST_RETRY_MS);
+    const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.failures, MAX_RETRY_MS);
     const spread = this.worker.isBusy ? this.reconnectMs / 2 : this.reconnectMs;
     // The first pause decides an agent's place in the crowd; later ones keep the crowd's rate even.
     const share = this.failures++ === 0 ? Math.random() : 0.75 + Math.random() / 4;

@@ -7,12 +7,12 @@ import {
   Outcome,
   REBUILD_BOOT_IMAGE,
   Result,
-} from '../../../src/protocol/wire.ts';
+} from '../../../src/contract/protocol/wire.ts';
 import { type Action, type ActionContext, type ActionResult, ExitError } from '../actions/action.ts';
 import type { Host } from '../host.ts';
 import { Redactor } from './redactor.ts';
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export interface Observer {
   output(data: Buffer): void;
@@ -63,7 +63,7 @@ export async function execute(
   const abort = new AbortController();
   const timer = setTimeout(
     () => abort.abort(new Error('it ran out of time')),
-    Math.min(dispatch.timeoutMs, LONGEST_TIMER_MS),
+    Math.min(dispatch.timeoutMs, MAX_TIMER_MS),
   );
   stop.addEventListener('abort', () => abort.abort(new Error('it was stopped')), { once: true });
   const write = (data: Buffer): void => observer.output(redactor.push(data));

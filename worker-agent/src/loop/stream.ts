@@ -1,6 +1,6 @@
 import { type ChannelCredentials, credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
-import { AgentServiceClient, LARGEST_MESSAGE, SERVER_TLS_NAME } from '../../../src/protocol/service.ts';
-import { AgentMessage, type ServerMessage } from '../../../src/protocol/wire.ts';
+import { AgentServiceClient, MAX_MESSAGE_BYTES, SERVER_TLS_NAME } from '../../../src/contract/protocol/service.ts';
+import { AgentMessage, type ServerMessage } from '../../../src/contract/protocol/wire.ts';
 
 export interface StreamEnd {
   reason: string;
@@ -35,7 +35,7 @@ export function grpcDialer(caBase64: string, token: string): Dial {
       // A proxy in the environment is for images, not for the server.
       'grpc.enable_http_proxy': 0,
       'grpc.service_config_disable_resolution': 1,
-      'grpc.max_receive_message_length': LARGEST_MESSAGE,
+      'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
     });
     const call = client.work(metadata);
     let open = true;

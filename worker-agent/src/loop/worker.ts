@@ -1,11 +1,11 @@
-import { formatDuration } from '../../../src/protocol/scalars.ts';
+import { formatDuration } from '../../../src/contract/protocol/scalars.ts';
 import {
   type AgentMessage,
   type Action as Dispatch,
   Outcome,
   type Progress,
   type ServerMessage,
-} from '../../../src/protocol/wire.ts';
+} from '../../../src/contract/protocol/wire.ts';
 import type { Action } from '../actions/action.ts';
 import type { Host } from '../host.ts';
 import { type Ending, execute } from './execution.ts';

@@ -1,6 +1,6 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
-import type { container } from '../../../src/protocol/actions/container.ts';
-import type { InputOf } from '../../../src/protocol/actions/definition.ts';
+import type { container } from '../../../src/contract/protocol/actions/container.ts';
+import type { InputOf } from '../../../src/contract/protocol/actions/definition.ts';
 import type { ActionContext } from '../actions/action.ts';
 import { actionVariables } from '../actions/variables.ts';
 import { withHttp } from '../actions/with-http.ts';

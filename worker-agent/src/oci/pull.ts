@@ -1,10 +1,10 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { z } from 'zod';
-import { parseChecksum } from '../../../src/protocol/image.ts';
+import { parseChecksum } from '../../../src/contract/protocol/image.ts';
+import { Digests } from '../../../src/imaging/checksum.ts';
+import { unpacked } from '../../../src/imaging/decompress.ts';
+import { download, downloadBytes } from '../../../src/imaging/http/download.ts';
 import { extractTar } from '../disk/files/extract.ts';
-import { download, downloadBytes } from '../http/download.ts';
-import { Digests } from '../image/checksum.ts';
-import { unpacked } from '../image/decompress.ts';
 import { applyLayer } from './layers.ts';
 import { parseDocument, type Repository } from './registry.ts';
 
@@ -14,7 +14,7 @@ const MANIFEST_TYPES = [
   'application/vnd.docker.distribution.manifest.list.v2+json',
   'application/vnd.docker.distribution.manifest.v2+json',
 ].join(', ');
-const LONGEST_DOCUMENT = 4 * 1024 * 1024;
+const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
 const ARCHITECTURE = process.arch === 'x64' ? 'amd64' : process.arch;
 
 const descriptor = z.object({
@@ -52,7 +52,7 @@ async function getDocument<T>(
 ): Promise<{ document: T; digest: string }> {
   const accept = kind === 'manifests' ? MANIFEST_TYPES : '*/*';
   const body = await repository.get(`${kind}/${version}`, accept, (url, http) =>
-    downloadBytes(url, http, LONGEST_DOCUMENT),
+    downloadBytes(url, http, MAX_DOCUMENT_BYTES),
   );
   const what = `the image's ${kind === 'manifests' ? 'manifest' : 'configuration'}`;
   const digests = new Digests(version.includes(':') ? parseChecksum(version) : undefined);

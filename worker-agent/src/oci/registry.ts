@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { parseReference, type RegistryImage } from '../../../src/protocol/actions/container.ts';
-import { downloadBytes, HttpError, type HttpOptions } from '../http/download.ts';
+import { parseReference, type RegistryImage } from '../../../src/contract/protocol/actions/container.ts';
+import { downloadBytes, HttpError, type HttpOptions } from '../../../src/imaging/http/download.ts';
 
 export interface Login {
   username: string;
@@ -8,7 +8,7 @@ export interface Login {
 }
 
 const tokenAnswer = z.object({ token: z.string().optional(), access_token: z.string().optional() });
-const LONGEST_TOKEN_ANSWER = 1024 * 1024;
+const MAX_TOKEN_RESPONSE_BYTES = 1024 * 1024;
 
 /** One repository of a registry, which logs in when asked to (the OCI distribution specification). */
 export class Repository {
@@ -52,7 +52,7 @@ export class Repository {
     if (parameter('service')) realm.searchParams.set('service', parameter('service'));
     realm.searchParams.set('scope', parameter('scope') || `repository:${this.name}:pull`);
     const headers = basic ? { authorization: basic } : undefined;
-    const body = await downloadBytes(realm.href, { ...this.http, headers }, LONGEST_TOKEN_ANSWER);
+    const body = await downloadBytes(realm.href, { ...this.http, headers }, MAX_TOKEN_RESPONSE_BYTES);
     const { token, access_token } = parseDocument(tokenAnswer, body, `the token from ${realm.origin}`);
     return `Bearer ${token ?? access_token}`;
   }

@@ -1,6 +1,6 @@
 import { mkdir, readFile, realpath } from 'node:fs/promises';
-import type { container } from '../../../src/protocol/actions/container.ts';
-import type { InputOf } from '../../../src/protocol/actions/definition.ts';
+import type { container } from '../../../src/contract/protocol/actions/container.ts';
+import type { InputOf } from '../../../src/contract/protocol/actions/definition.ts';
 import { resolveInRoot } from '../disk/files/mount.ts';
 import { SYSTEM_PATH } from '../disk/program.ts';
 import type { Host } from '../host.ts';

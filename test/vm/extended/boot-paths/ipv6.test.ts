@@ -1,9 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { debianImage } from '../../../../src/lab/images/debian.ts';
-import { marker, markerImage } from '../../../../src/lab/images/marker.ts';
-import { subnet6 } from '../../../../src/lab/network.ts';
+import { debianImage } from '../../../../src/apps/lab/images/debian.ts';
+import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
+import { subnet6 } from '../../../../src/apps/lab/network.ts';
 import { requirePackages } from '../../../../worker-agent/os/command.ts';
 import { blocksIn } from '../../../docs/pages.ts';
 import { useLab } from '../../support.ts';

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { Chassis } from '../../../../src/lab/bmc/chassis.ts';
-import { RedfishSimulator } from '../../../../src/lab/bmc/redfish.ts';
-import { marker, markerImage } from '../../../../src/lab/images/marker.ts';
-import type { Machine } from '../../../../src/lab/machine.ts';
+import { Chassis } from '../../../../src/apps/lab/bmc/chassis.ts';
+import { RedfishSimulator } from '../../../../src/apps/lab/bmc/redfish.ts';
+import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
+import type { Machine } from '../../../../src/apps/lab/machine.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { useLab } from '../../support.ts';
 import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';

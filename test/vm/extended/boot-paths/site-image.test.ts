@@ -1,10 +1,10 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { marker, markerImage } from '../../../../src/lab/images/marker.ts';
-import { ingotProgram } from '../../../../src/lab/server.ts';
+import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
+import { ingotProgram } from '../../../../src/apps/lab/server.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
-import { certificate } from '../../../bmc/support.ts';
+import { certificate } from '../../../features/bmc/support.ts';
 import { useLab } from '../../support.ts';
 import { machineIn } from './support.ts';
 

@@ -1,9 +1,9 @@
 import { copyFile, mkdir, readFile, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { Lab } from '../../../../src/lab/lab.ts';
-import type { Machine, MachineOptions } from '../../../../src/lab/machine.ts';
-import { efiSuffix } from '../../../../src/schema/boot-image.ts';
+import type { Lab } from '../../../../src/apps/lab/lab.ts';
+import type { Machine, MachineOptions } from '../../../../src/apps/lab/machine.ts';
+import { efiSuffix } from '../../../../src/contract/schema/boot-image.ts';
 import { bootDirectory } from '../../../../worker-agent/os/build.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { cpioArchive } from '../../../../worker-agent/os/cpio.ts';

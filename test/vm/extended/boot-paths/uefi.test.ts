@@ -1,6 +1,6 @@
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { marker, markerImage } from '../../../../src/lab/images/marker.ts';
-import { ingotProgram } from '../../../../src/lab/server.ts';
+import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
+import { ingotProgram } from '../../../../src/apps/lab/server.ts';
 import { requirePackages, run } from '../../../../worker-agent/os/command.ts';
 import { useLab } from '../../support.ts';
 import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';

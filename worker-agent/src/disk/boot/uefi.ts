@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { partitionTypes } from '../../../../src/protocol/actions/partition.ts';
+import { partitionTypes } from '../../../../src/contract/protocol/actions/partition.ts';
 import type { LocalDisk } from '../disks.ts';
 import { entries } from '../sysfs.ts';
 import { type Volume, volumesOn } from '../volume.ts';

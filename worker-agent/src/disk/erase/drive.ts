@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { FullMethod } from '../../../../src/protocol/erasure.ts';
+import type { FullMethod } from '../../../../src/contract/protocol/erasure.ts';
 
 /** The means to talk to one drive. */
 export interface Drive {

@@ -1,4 +1,4 @@
-import type { FullMethod } from '../../../../src/protocol/erasure.ts';
+import type { FullMethod } from '../../../../src/contract/protocol/erasure.ts';
 import type { ActionContext } from '../../actions/action.ts';
 import type { LocalDisk } from '../disks.ts';
 import { runProgram } from '../program.ts';

@@ -1,7 +1,7 @@
-import type { InputOf } from '../../../../src/protocol/actions/definition.ts';
-import type { wipe } from '../../../../src/protocol/actions/wipe.ts';
-import { matches } from '../../../../src/protocol/disk-match.ts';
-import type { MachineContext } from '../../../../src/protocol/machine.ts';
+import type { InputOf } from '../../../../src/contract/protocol/actions/definition.ts';
+import type { wipe } from '../../../../src/contract/protocol/actions/wipe.ts';
+import { matches } from '../../../../src/contract/protocol/disk-match.ts';
+import type { MachineContext } from '../../../../src/contract/protocol/machine.ts';
 import type { ActionContext } from '../../actions/action.ts';
 import type { LocalDisk } from '../disks.ts';
 import { describeDisk, describeSelector } from '../selection.ts';

@@ -1,4 +1,4 @@
-import { Device, ZEROS } from '../../image/device.ts';
+import { Device, ZEROS } from '../../../../src/imaging/device.ts';
 import type { LocalDisk } from '../disks.ts';
 import { tryProgram } from '../program.ts';
 import { MiB } from '../raw.ts';

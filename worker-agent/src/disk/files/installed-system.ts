@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import type { VolumeSelector } from '../../../../src/protocol/actions/volume.ts';
+import type { VolumeSelector } from '../../../../src/contract/protocol/actions/volume.ts';
 import type { ActionContext } from '../../actions/action.ts';
 import type { LocalDisk } from '../disks.ts';
 import { tryProgram } from '../program.ts';

@@ -1,4 +1,4 @@
-import type { MountSelector } from '../../../../src/protocol/actions/volume.ts';
+import type { MountSelector } from '../../../../src/contract/protocol/actions/volume.ts';
 import type { ActionContext } from '../../actions/action.ts';
 import { findVolume, probe, type Volume } from '../volume.ts';
 import { inMountOrder } from './fstab.ts';

@@ -1,0 +1,158 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Claim, claimSchema } from '../../../contract/schema/claim.ts';
+import { placementGroupSchema, policies } from '../../../contract/schema/placement-group.ts';
+import { recordPath } from '../../client/client.ts';
+import {
+  addParameterOptions,
+  collectPair,
+  countArgument,
+  durationArgument,
+  type Pair,
+  type ParameterOptions,
+  parametersOf,
+} from '../arguments.ts';
+import { connect } from '../connect.ts';
+import { addConfirmVerb } from '../fleet/confirm.ts';
+import { follow, report, withWait } from '../fleet/follow.ts';
+import { addSelectorOptions, type SelectorOptions, selectorOf, submit, verbsOf } from '../fleet/options.ts';
+import { claimView, groupView } from '../fleet/views.ts';
+import { withQuick } from '../hardware/verbs.ts';
+import { confirmed } from '../output.ts';
+import { addKindCommand, printRecords } from '../records.ts';
+
+interface Preference {
+  weight: number;
+  selector: string;
+}
+
+interface CreateOptions extends SelectorOptions, ParameterOptions {
+  count?: number;
+  prefer?: Preference[];
+  placementGroup?: string;
+  template?: string;
+  claim?: Pair[];
+}
+
+function collectPreference(text: string, earlier: Preference[] = []): Preference[] {
+  const [, weight = '1', selector] = /^(?:(\d+):)?(.+)$/.exec(text) ?? [];
+  if (!selector) throw new InvalidArgumentError('Write WEIGHT:LABELS, such as 10:disk=nvme.');
+  return [...earlier, { weight: Number(weight), selector }];
+}
+
+async function create(name: string, options: CreateOptions, command: Command): Promise<void> {
+  const { count, prefer, placementGroup, template, claim } = options;
+  const client = connect();
+  const spec = {
+    ...{ count, selector: selectorOf(options), prefer, placementGroup, template },
+    ...(await parametersOf(options)),
+    claims: claim && Object.fromEntries(claim),
+  };
+  await report(command, client, claimView, await submit(client, claimSchema, { metadata: { name }, spec }));
+}
+
+async function grow(name: string, count: number, _: unknown, command: Command): Promise<void> {
+  const client = connect();
+  const { metadata, spec } = await client.get(claimSchema, name);
+  const path = recordPath(claimSchema, metadata.id);
+  await report(
+    command,
+    client,
+    claimView,
+    await submit(client, claimSchema, { metadata, spec: { ...spec, count } }, { path }),
+  );
+}
+
+async function dismiss(
+  name: string,
+  hardware: string[],
+  { quick }: { quick?: boolean },
+  command: Command,
+): Promise<void> {
+  const client = connect();
+  const path = recordPath(claimSchema, name, command.name());
+  const claim = await confirmed(command, (confirm) =>
+    client.request<Claim>('POST', path, { body: { hardware, confirm, quick } }),
+  );
+  await report(command, client, claimView, claim);
+}
+
+async function plainVerb(name: string, _: unknown, command: Command): Promise<void> {
+  const client = connect();
+  const claim = await client.request<Claim>('POST', recordPath(claimSchema, name, command.name()));
+  await report(command, client, claimView, claim);
+}
+
+export function addClaimCommands(program: Command): void {
+  const parent = addKindCommand(program, claimView);
+  const deleting = parent.commands.find((command) => command.name() === 'delete');
+  if (deleting)
+    withQuick(deleting).description('Delete claims, and release their machines to be fully erased. This asks first.');
+  const verb = verbsOf(parent);
+
+  const creating = verb(
+    'create <name>',
+    'Take machines from the available ones, or wait until there are enough.',
+    "create db --count 3 -l role=storage --match 'memory>=64GiB' --placement-group spread",
+    'create web --count 5 -t linux -p image=debian-13 -p sshKeys=@key.pub --wait',
+  ).option('-n, --count <count>', 'how many machines, by default 1', countArgument);
+  addSelectorOptions(creating)
+    .option('--prefer <weight:labels>', 'such as 10:disk=nvme; repeatable, and the weights add up', collectPreference)
+    .option('--placement-group <group>', 'a name or id')
+    .option('-t, --template <template>', 'each member gets a workflow of it')
+    .option('--claim <key=claim>', 'another claim, which the template sees as claims.KEY; repeatable', collectPair);
+  withWait(addParameterOptions(creating)).action(create);
+
+  verb(
+    'wait <name>',
+    'Show progress until a claim is ready, or bound if it has no template. Exits 0 then alone.',
+    'wait db',
+  )
+    .option('--timeout <duration>', 'stop waiting after this long; the claim stays', durationArgument)
+    .action(async (name: string, { timeout }: { timeout?: number }, command: Command) => {
+      const client = connect();
+      await follow(command, client, claimView, await client.get(claimSchema, name), timeout);
+    });
+
+  withWait(verb('grow', 'Raise the count of a claim.', 'grow db 5'))
+    .argument('<name>')
+    .argument('<count>', 'the new count', countArgument)
+    .action(grow);
+  withQuick(
+    verb(
+      'remove <name> <hardware...>',
+      'Shrink a claim by these members, and fully erase them. This asks first.',
+      'remove db node-03',
+    ),
+  ).action(dismiss);
+  withWait(
+    withQuick(
+      verb(
+        'replace <name> <hardware...>',
+        'Fully erase these members, and take others in their places. This asks first.',
+        'replace db node-03',
+      ),
+    ),
+  ).action(dismiss);
+  withWait(verb('retry <name>', 'Give the failed members new workflows, from the start.', 'retry db')).action(
+    plainVerb,
+  );
+  addConfirmVerb(verb, claimView);
+  verb('pause <name>', 'Have a claim take no machine and start no workflow.', 'pause db').action(plainVerb);
+  withWait(verb('resume <name>', 'Let a claim go on after a pause or an import.', 'resume db')).action(plainVerb);
+}
+
+export function addPlacementGroupCommands(program: Command): void {
+  verbsOf(addKindCommand(program, groupView))(
+    'create <name>',
+    'Make a group for claims to join.',
+    'create spread --policy anti-affinity --topology-key rack',
+  )
+    .addOption(
+      new Option('--policy <policy>', 'a soft one only ranks machines').choices(policies).makeOptionMandatory(),
+    )
+    .requiredOption('--topology-key <label>', 'the label whose values are the domains, such as rack')
+    .option('--max-per-domain <count>', 'for anti-affinity, by default 1', countArgument)
+    .action(async (name: string, spec: object, command: Command) =>
+      printRecords(command, groupView, [await submit(connect(), placementGroupSchema, { metadata: { name }, spec })]),
+    );
+}

@@ -1,0 +1,79 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isLoopback, isWildcard } from '../../contract/schema/addresses.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import { defaultDataDir, localServerLink } from '../../platform/system/directories.ts';
+import { Client } from '../client/client.ts';
+import { type Context, contextNamed, readContexts } from './contexts.ts';
+
+const DEFAULT_URL = 'http://127.0.0.1:42114';
+const PATIENCE_MS = 300_000;
+
+/** The admin token of a server on this host. It is never sent to another. */
+function localToken({ hostname, port }: URL): string | undefined {
+  if (!isLoopback(hostname) && !isWildcard(hostname)) return undefined;
+  for (const directory of [process.env.INGOT_DATA_DIR, localServerLink(Number(port)), defaultDataDir()]) {
+    try {
+      if (directory) return readFileSync(join(directory, 'admin.token'), 'utf8');
+    } catch {
+      // The next place may have it, and the server says what to do if none has.
+    }
+  }
+  return undefined;
+}
+
+export function serverUrl(address: string, source: string): string {
+  const given = address.replace(/(\/api\/v1)?\/*$/, '');
+  const url = given.includes('://') ? given : `http://${given}`;
+  if (!/^https?:/.test(url) || !URL.canParse(url))
+    throw new IngotError('invalid', `${source} must look like ${DEFAULT_URL}`);
+  return url;
+}
+
+export function clientFor({ url, token, ca }: Partial<Context> & { url: string }): Client {
+  if (token && /[^!-~]/.test(token))
+    throw new IngotError('invalid', 'a token, as in INGOT_TOKEN, must be one line, like that of admin.token');
+  if (!ca) return new Client(url, token);
+  const loaded = import('undici').then(({ Agent, fetch }) => ({ fetch, dispatcher: new Agent({ connect: { ca } }) }));
+  return new Client(url, token, async (address, init) => {
+    const { fetch, dispatcher } = await loaded;
+    return (await fetch(address, { ...(init as object), dispatcher })) as Response;
+  });
+}
+
+/** A client for INGOT_CONTEXT, else INGOT_URL, else the current context, else the server on this host. */
+export function connect(): Client {
+  const { INGOT_CONTEXT: chosen, INGOT_URL: address, INGOT_TOKEN: given } = process.env;
+  const saved = readContexts();
+  if (chosen) return clientFor(contextNamed(saved, chosen));
+  const current = saved.contexts.find(({ name }) => name === saved.current);
+  const url = address ? serverUrl(address, 'INGOT_URL') : (current?.url ?? DEFAULT_URL);
+  // A saved token goes only to the server that it was saved for.
+  const context = [current, ...saved.contexts].find((each) => each?.url === url);
+  return clientFor({ url, ca: context?.ca, token: (given || context?.token || localToken(new URL(url)))?.trim() });
+}
+
+/** Reads a stream to its end, opening it again whenever the server is away, as it is during a restart. */
+export async function* resuming<T>(open: () => AsyncIterable<T>, signal?: AbortSignal): AsyncGenerator<T> {
+  let lostAt: number | undefined;
+  while (!signal?.aborted) {
+    const openedAt = Date.now();
+    try {
+      for await (const item of open()) {
+        lostAt = undefined;
+        yield item;
+      }
+      return;
+    } catch (error) {
+      if (signal?.aborted) return;
+      if (!(error instanceof IngotError && error.code === 'unavailable')) throw error;
+      // A stream that stayed open was quiet, not away.
+      if (Date.now() - openedAt > 60_000) lostAt = undefined;
+      else if (lostAt === undefined) console.error('Lost the server; trying again.');
+      lostAt ??= Date.now();
+      if (Date.now() - lostAt > PATIENCE_MS) throw error;
+      await sleep(500);
+    }
+  }
+}

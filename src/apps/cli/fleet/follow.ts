@@ -1,0 +1,120 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import { formatDuration } from '../../../contract/protocol/scalars.ts';
+import type { Job } from '../../../contract/schema/fleet.ts';
+import type { IngotRecord } from '../../../contract/schema/record.ts';
+import type { Client } from '../../client/client.ts';
+import { signalAfter } from '../arguments.ts';
+import { resuming } from '../connect.ts';
+import { CommandFailure } from '../failure.ts';
+import { formatTable, globals, printable, printData, showsProgress } from '../output.ts';
+import { type KindView, printRecords } from '../records.ts';
+
+const POLL_MS = 500;
+const MAX_LIVE_LINES = 10;
+
+export interface Summary {
+  state: string;
+  message: string;
+}
+
+export interface FleetView<Spec, Status extends Summary> extends KindView<Spec, Status> {
+  jobs(status: Status): Job[];
+  /** Undefined while there is something to wait for; else whether it went well. */
+  outcome(record: IngotRecord<Spec, Status>): boolean | undefined;
+  /** What to do about a state that is not the wanted one. */
+  nextStep(record: IngotRecord<Spec, Status>): string | undefined;
+}
+
+/** On stderr: a line for each machine that starts or ends, and on a terminal the running ones below them. */
+class ProgressDisplay {
+  private readonly told = new Map<string, string>();
+  private summary = '';
+  private liveLines = 0;
+
+  clear(): void {
+    if (this.liveLines > 0) process.stderr.write(`\x1b[${this.liveLines}F\x1b[J`);
+    this.liveLines = 0;
+  }
+
+  update({ state, message }: Summary, jobs: Job[]): void {
+    const { isTTY, columns } = process.stderr;
+    this.clear();
+    const width = Math.max(0, ...jobs.map(({ hardware }) => hardware.length));
+    for (const job of jobs) {
+      const isQuiet = job.state === 'waiting' || (isTTY && job.state === 'running');
+      const detail = job.state === 'running' ? job.workflow : job.message;
+      if (!isQuiet && this.told.get(job.hardwareId) !== job.state)
+        console.error(printable(`${job.hardware.padEnd(width)}  ${job.state.padEnd(9)}  ${detail ?? ''}`.trimEnd()));
+      this.told.set(job.hardwareId, job.state);
+    }
+    const summary = `${state}: ${message}`;
+    if (isTTY) {
+      // The live lines are cut to the terminal's width, which would hide the command.
+      if (summary !== this.summary && jobs.some((job) => job.awaitsConfirmation)) console.error(printable(summary));
+      const running = jobs.filter((job) => job.state === 'running').slice(0, MAX_LIVE_LINES);
+      const lines = [...running.map((job) => `${job.hardware.padEnd(width)}  ${job.message ?? ''}`), summary];
+      for (const line of lines) console.error(formatTable([[line]]).slice(0, (columns || 80) - 1));
+      this.liveLines = lines.length;
+    } else if (summary !== this.summary) console.error(printable(summary));
+    this.summary = summary;
+  }
+}
+
+/** Shows progress until there is nothing to wait for, through restarts of the server. Throws unless it went well. */
+export async function follow<Spec, Status extends Summary>(
+  command: Command,
+  client: Client,
+  view: FleetView<Spec, Status>,
+  record: IngotRecord<Spec, Status>,
+  timeoutMs?: number,
+): Promise<void> {
+  const signal = signalAfter(timeoutMs);
+  const display = showsProgress(command) ? new ProgressDisplay() : undefined;
+  let latest = record;
+  // A watch would send the whole list of machines at each of their steps.
+  async function* poll(): AsyncGenerator<typeof latest> {
+    while (view.outcome(latest) === undefined) {
+      await sleep(POLL_MS, undefined, { signal });
+      yield await client.get(view.schema, record.metadata.id);
+    }
+  }
+  display?.update(latest.status, view.jobs(latest.status));
+  for await (latest of resuming(poll, signal)) display?.update(latest.status, view.jobs(latest.status));
+  display?.clear();
+
+  const { name } = latest.metadata;
+  const { state, message } = latest.status;
+  const outcome = view.outcome(latest);
+  const printed = printData(command, latest);
+  if (outcome === undefined)
+    throw new CommandFailure(
+      'wait_timeout',
+      `${name} is still ${state} after ${formatDuration(timeoutMs ?? 0)}: ${message}`,
+    );
+  if (!outcome)
+    throw new CommandFailure(
+      view.schema.kind === 'Claim' ? 'claim_stopped' : 'rollout_stopped',
+      [`${name}: ${state}; ${message}`, view.nextStep(latest)].filter(Boolean).join('\n'),
+    );
+  if (!printed) console.log(printable(`${name}: ${state}; ${message}`));
+}
+
+/** What a verb prints: the record, or with --wait its progress. */
+export async function report<Spec, Status extends Summary>(
+  command: Command,
+  client: Client,
+  view: FleetView<Spec, Status>,
+  record: IngotRecord<Spec, Status>,
+): Promise<void> {
+  const { metadata, status } = record;
+  if (command.opts().wait) await follow(command, client, view, record);
+  else if ((globals(command).output ?? 'table') !== 'table') printRecords(command, view, [record]);
+  else {
+    console.log(printable(`${metadata.name}: ${status.state}; ${status.message}`));
+    if (view.outcome(record) === undefined)
+      console.error(`Follow it with: ingot ${view.schema.noun} wait ${metadata.name}`);
+  }
+}
+
+export const withWait = (command: Command): Command => command.option('-w, --wait', 'show its progress until it ends');

@@ -1,0 +1,99 @@
+import { writeFile } from 'node:fs/promises';
+import type { Command } from 'commander';
+import { RESCUE_READY } from '../../../contract/protocol/actions/rescue.ts';
+import { formatBytes } from '../../../contract/protocol/scalars.ts';
+import { IngotError, messageOf, type Problem } from '../../../contract/schema/errors.ts';
+import { hardwareSchema } from '../../../contract/schema/hardware.ts';
+import type { WatchEvent } from '../../../contract/schema/record.ts';
+import { type LogEntry, type Workflow, workflowSchema } from '../../../contract/schema/workflow.ts';
+import { type Client, recordPath } from '../../client/client.ts';
+import { examples, parametersOf } from '../arguments.ts';
+import { connect, resuming } from '../connect.ts';
+import { CommandFailure } from '../failure.ts';
+import { confirmed, printable, printData, printWarnings } from '../output.ts';
+
+async function saveIso(reference: string, { file }: { file?: string }): Promise<void> {
+  const client = connect();
+  const { id, name } = (await client.get(hardwareSchema, reference)).metadata;
+  const iso = await client.bytes(recordPath(hardwareSchema, id, 'iso'));
+  const path = file ?? `${name}.iso`;
+  // Never over what is there: the path might be a disk.
+  await writeFile(path, iso, { flag: 'wx' }).catch((error: NodeJS.ErrnoException) => {
+    const cause = error.code === 'EEXIST' ? 'it exists already' : messageOf(error);
+    throw new IngotError('failed', `cannot write ${path}: ${cause}. Name another file with --file`);
+  });
+  console.log(
+    printable(`Wrote ${path} (${formatBytes(iso.length)}). Mount it as a CD, or copy it onto a USB stick with dd`),
+  );
+}
+
+/** A machine that hangs is on, so its rescue may wait for a confirmation, which the logs would not show. */
+async function untilStarted(client: Client, id: string): Promise<void> {
+  const watch = () => client.lines<WatchEvent<Workflow>>(recordPath(workflowSchema, id), { query: { watch: true } });
+  let told = false;
+  for await (const event of resuming(watch)) {
+    if (event.type === 'delete') return;
+    if (event.type !== 'put') continue;
+    const { state, message, awaitingConfirmation } = event.record.status;
+    if (state !== 'pending') return;
+    if (awaitingConfirmation && !told) console.error(printable(message));
+    told ||= Boolean(awaitingConfirmation);
+  }
+}
+
+async function rescue(hardware: string, { sshKey }: { sshKey?: string }, command: Command): Promise<void> {
+  const client = connect();
+  const { params } = await parametersOf({ param: sshKey ? [['sshKeys', `@${sshKey}`]] : [] });
+  const { metadata, warnings } = await confirmed(command, (reinstall) =>
+    client.request<Workflow & { warnings?: Problem[] }>('POST', '/workflows', {
+      body: { spec: { template: 'rescue', hardware, params, reinstall } },
+    }),
+  );
+  const { id, name } = metadata;
+  printWarnings(warnings);
+  const isStarted = (await client.get(hardwareSchema, hardware)).spec.bmc;
+  console.error(printable(`${name}: ${isStarted ? 'starting the machine' : 'netboot the machine now'}`));
+
+  await untilStarted(client, id);
+
+  let output = '';
+  let after: string | undefined;
+  const follow = () =>
+    client.lines<LogEntry>(recordPath(workflowSchema, id, 'logs'), { query: { follow: true, after } });
+  for await (const { text, cursor } of resuming(follow)) {
+    output += text;
+    after = cursor;
+    const lines = output.split('\n').slice(0, -1);
+    const login = lines.find((line) => line.startsWith(RESCUE_READY));
+    if (!login) continue;
+    const hostKey = /SHA256:\S+/.exec(output)?.[0];
+    if (printData(command, { workflow: name, address: login.slice(RESCUE_READY.length), hostKey })) return;
+    console.log(
+      printable(
+        `${login}\nIts host key is ${hostKey}\nType reboot there to leave, or run: ingot workflow cancel ${name}`,
+      ),
+    );
+    return;
+  }
+  const { state, message } = (await client.get(workflowSchema, id)).status;
+  throw new CommandFailure('workflow_failed', `${name} ended as "${state}": ${message}`);
+}
+
+export function addBootCommands(hardware: Command): void {
+  hardware
+    .command('iso <name>')
+    .description("Save the machine's own small ISO, with which it netboots from its static address and needs no DHCP.")
+    .option('-f, --file <file>', 'by default NAME.iso')
+    .addHelpText('after', examples('ingot hardware iso node-01'))
+    .action(saveIso);
+
+  hardware
+    .command('rescue <name>')
+    .description('Boot a machine into memory and print how to log in to it. This touches no disk.')
+    .option('--ssh-key <file>', "the public keys that may log in; by default the site's sshKeys")
+    .addHelpText(
+      'after',
+      examples('ingot hardware rescue node-17', 'ingot hardware rescue node-17 --ssh-key ~/.ssh/id_ed25519.pub'),
+    )
+    .action(rescue);
+}

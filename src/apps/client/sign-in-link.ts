@@ -1,0 +1,12 @@
+import type { SignInCode } from '../../contract/schema/access.ts';
+import type { Client } from './client.ts';
+
+/** The code is in the fragment, which a browser sends to no server and so to no log. */
+export function linkWith(serverUrl: string, code: string): string {
+  return `${serverUrl}/#/sign-in?code=${code}`;
+}
+
+export async function signInLink(client: Client): Promise<{ url: string; expiresAt: string }> {
+  const { code, expiresAt } = await client.request<SignInCode>('POST', '/sign-in-codes');
+  return { url: linkWith(client.url, code), expiresAt };
+}

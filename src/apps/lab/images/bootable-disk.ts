@@ -1,0 +1,102 @@
+import { mkdir, open, readFile, truncate, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { run } from '../../../../worker-agent/os/command.ts';
+
+export const grubPackages = ['grub-common', 'grub-pc-bin', 'grub-efi-amd64-bin'];
+
+const sector = 512;
+const mebibyte = 2 ** 20;
+// Numbered as in Debian's own cloud images. The root partition comes last, so that it can grow.
+const biosBoot = { number: 14, start: mebibyte, size: mebibyte };
+const efiSystem = { number: 15, start: 2 * mebibyte, size: 14 * mebibyte };
+const rootStart = 16 * mebibyte;
+
+export interface DiskContents {
+  /** Becomes the root filesystem; holds the kernel and its initramfs in /boot. */
+  root: string;
+  /** A system with `grubPackages` in it. */
+  tools: string;
+  kernelVersion: string;
+  sizeMiB: number;
+}
+
+async function writeAt(file: string, offset: number, data: Buffer): Promise<void> {
+  const handle = await open(file, 'r+');
+  await handle.write(data, 0, data.length, offset).finally(() => handle.close());
+}
+
+async function grubImage(tools: string, format: string, modules: string[]): Promise<string> {
+  const output = `/tmp/grub-${format}`;
+  const all = ['part_gpt', 'ext2', 'normal', 'linux', ...modules];
+  await run('chroot', [tools, 'grub-mkimage', '-O', format, '-o', output, '-p', '(,gpt1)/boot/grub', ...all]);
+  return join(tools, output);
+}
+
+/** What grub-bios-setup does, without a block device: each stage is told the sector of the next. */
+async function installBiosGrub(disk: string, tools: string): Promise<void> {
+  const boot = await readFile(join(tools, 'usr/lib/grub/i386-pc/boot.img'));
+  const core = await readFile(await grubImage(tools, 'i386-pc', ['biosdisk']));
+  boot.writeBigUInt64LE(BigInt(biosBoot.start / sector), 0x5c);
+  core.writeBigUInt64LE(BigInt(biosBoot.start / sector + 1), 0x1f4);
+  // The partition table follows the first 440 bytes.
+  await writeAt(disk, 0, boot.subarray(0, 440));
+  await writeAt(disk, biosBoot.start, core);
+}
+
+async function installEfiGrub(disk: string, tools: string): Promise<void> {
+  const filesystem = join(tools, 'tmp/efi.fat');
+  await run('mkfs.fat', ['-n', 'EFI', '-C', filesystem, String(efiSystem.size / 1024)]);
+  const volume = ['-i', filesystem];
+  await run('mmd', [...volume, '::EFI', '::EFI/BOOT']);
+  await run('mcopy', [...volume, await grubImage(tools, 'x86_64-efi', []), '::EFI/BOOT/BOOTX64.EFI']);
+  await writeAt(disk, efiSystem.start, await readFile(filesystem));
+}
+
+function grubConfig(version: string): string {
+  // What these turn off costs seconds under emulation, and guards nothing in a lab.
+  const shortcuts = 'mitigations=off norandmaps cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0';
+  // QEMU 7.2's emulation now and then gives the kernel a double fault, and the next boot goes well.
+  const recovery = 'panic=5';
+  return `set timeout=0
+menuentry 'Linux ${version}' {
+  linux /boot/vmlinuz-${version} root=LABEL=root rw console=ttyS0,115200 quiet ${shortcuts} ${recovery}
+  initrd /boot/initrd.img-${version}
+}
+`;
+}
+
+/** Writes a GPT disk image that boots under both BIOS and UEFI. Nothing is mounted. */
+export async function writeBootableDisk(disk: string, contents: DiskContents): Promise<void> {
+  const { root, tools, kernelVersion, sizeMiB } = contents;
+  const rootSize = (sizeMiB - 1) * mebibyte - rootStart;
+  await mkdir(join(root, 'boot/grub'), { recursive: true });
+  await writeFile(join(root, 'boot/grub/grub.cfg'), grubConfig(kernelVersion));
+  await writeFile(disk, '');
+  await truncate(disk, sizeMiB * mebibyte);
+  const partitions = [
+    { number: 1, start: rootStart, size: rootSize, type: '4F68BCE3-E8CD-4DB1-96E7-FBCAF984B709' },
+    { ...biosBoot, type: '21686148-6449-6E6F-744E-656564454649' },
+    { ...efiSystem, type: 'C12A7328-F81F-11D2-BA4B-00A0C93EC93B' },
+  ].map(
+    ({ number, start, size, type }) => `${disk}${number}: start=${start / sector}, size=${size / sector}, type=${type}`,
+  );
+  await run('sfdisk', ['--no-tell-kernel', disk], { input: ['label: gpt', ...partitions, ''].join('\n') });
+  const extended = `offset=${rootStart},nodiscard,lazy_journal_init`;
+  await run('mke2fs', [
+    '-Fq',
+    '-t',
+    'ext4',
+    '-b',
+    '4096',
+    '-L',
+    'root',
+    '-E',
+    extended,
+    '-d',
+    root,
+    disk,
+    `${rootSize / 1024}k`,
+  ]);
+  await installBiosGrub(disk, tools);
+  await installEfiGrub(disk, tools);
+}

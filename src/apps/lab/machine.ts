@@ -1,0 +1,207 @@
+import type { ChildProcess } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { appendFileSync } from 'node:fs';
+import { copyFile, mkdir, truncate, writeFile } from 'node:fs/promises';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
+import type { BootDevice } from '../../contract/protocol/actions/power.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import type { Accelerator } from './accelerator.ts';
+import { Chassis, type Powered } from './bmc/chassis.ts';
+import { IpmiSimulator } from './bmc/ipmi.ts';
+import { isRunning, type PrivateNetwork, stop, subnet } from './network.ts';
+import {
+  type Disk,
+  firmwareOf,
+  LAST_BOOT_INDEX,
+  mediaArguments,
+  type Nic,
+  qemuArguments,
+  type VirtualHardware,
+} from './qemu.ts';
+import { until } from './until.ts';
+
+export interface MachineOptions
+  extends Partial<Pick<VirtualHardware, 'arch' | 'firmware' | 'secureBoot' | 'netbootsBy'>> {
+  /** `node-01` and so on by default. */
+  name?: string;
+  memoryMiB?: number;
+  /** With a BMC, which speaks IPMI, its disks come first in its boot order. */
+  bmc?: boolean;
+  /** The first one netboots. One virtio NIC by default. */
+  nics?: Nic['model'][];
+  /** Blank, with the serial numbers `disk0`, `disk1` and so on. One virtio disk of 4 GiB by default. */
+  disks?: { bus?: Disk['bus']; sizeGiB?: number; serial?: string }[];
+}
+
+export interface Site {
+  network: PrivateNetwork;
+  directory: string;
+  accelerator: Accelerator;
+}
+
+/** A terminal's output without its control sequences. */
+export function plainText(output: string): string {
+  return stripVTControlCharacters(output).replaceAll('\r', '');
+}
+
+/** A QEMU machine plugged into the lab's network. */
+export class Machine implements Powered {
+  bmc?: IpmiSimulator;
+  private qemu?: ChildProcess;
+  private output = '';
+  private unread = 0;
+
+  private constructor(
+    readonly name: string,
+    /** The address that its Hardware record gives it. */
+    readonly address: string,
+    readonly hardware: VirtualHardware,
+    /** The serial console's output from every power-on. */
+    readonly consolePath: string,
+    private readonly network: PrivateNetwork,
+  ) {}
+
+  /** `number` counts from 1, and makes its MACs and address unique. */
+  static async create(
+    { network, directory, accelerator }: Site,
+    number: number,
+    options: MachineOptions,
+  ): Promise<Machine> {
+    const twoDigits = (value: number): string => String(value).padStart(2, '0');
+    const { name = `node-${twoDigits(number)}`, firmware = 'bios', memoryMiB = 512 } = options;
+    const { arch = 'x86_64', secureBoot = false, netbootsBy = 'pxe' } = options;
+    const file = (fileName: string): string => join(directory, name, fileName);
+    await mkdir(join(directory, name), { mode: 0o700 });
+
+    const nics = (options.nics ?? ['virtio']).map((model, index) => ({
+      model,
+      mac: `52:54:00:00:${twoDigits(number)}:${twoDigits(index)}`,
+      tap: `tap${number}-${index}`,
+    }));
+    for (const { tap } of nics)
+      await network.ip(`tuntap add ${tap} mode tap`, `link set ${tap} master ${subnet.bridge} up`);
+    const disks: Disk[] = [];
+    for (const [index, { bus = 'virtio', sizeGiB = 4, serial = `disk${index}` }] of (options.disks ?? [{}]).entries()) {
+      const path = file(`disk${index}.raw`);
+      await writeFile(path, '');
+      await truncate(path, sizeGiB * 2 ** 30);
+      disks.push({ bus, serial, path });
+    }
+    const [nvramPath, monitorPath] = [file('nvram.fd'), file('monitor')];
+    if (firmware === 'uefi') await copyFile(firmwareOf({ arch, secureBoot }).variables, nvramPath);
+    const bmc = options.bmc ? { host: `192.0.2.${200 + number}`, port: 9002 } : undefined;
+    const hardware = {
+      arch,
+      secureBoot,
+      netbootsBy,
+      firmware,
+      memoryMiB,
+      nics,
+      disks,
+      accelerator,
+      nvramPath,
+      monitorPath,
+      bmc,
+    };
+    const machine = new Machine(name, `${network.subnet.base}${100 + number}`, hardware, file('console.log'), network);
+    if (bmc) {
+      await network.ip(`address add ${bmc.host}/32 dev lo`);
+      machine.bmc = await IpmiSimulator.start(new Chassis(machine), {
+        ...{ directory: file('bmc'), host: bmc.host, port: 623, inBandPort: bmc.port },
+        ...{ username: 'admin', password: randomBytes(8).toString('hex') },
+        spawn: (...command) => network.spawn(...command),
+      });
+    }
+    return machine;
+  }
+
+  /** What the serial console has shown since the last power-on. */
+  get console(): string {
+    return plainText(this.output);
+  }
+
+  get isOn(): boolean {
+    return this.qemu !== undefined && isRunning(this.qemu);
+  }
+
+  /** `extra` is added to QEMU's arguments. */
+  powerOn(extra: string[] = [], netboots = !this.bmc): void {
+    if (this.isOn) throw new IngotError('conflict', `${this.name} is on already`);
+    this.output = '';
+    this.unread = 0;
+    this.qemu = this.network.spawn(`qemu-system-${this.hardware.arch}`, [
+      ...qemuArguments(this.hardware, netboots),
+      ...extra,
+    ]);
+    for (const stream of [this.qemu.stdout, this.qemu.stderr]) {
+      stream?.setEncoding('utf8').on('data', (text: string) => {
+        this.output += text;
+        appendFileSync(this.consolePath, text);
+      });
+    }
+  }
+
+  /** As its BMC starts it. */
+  start(once: BootDevice | undefined, disc?: string): void {
+    if (once === 'cd' && disc) this.startFrom(disc, 'cd');
+    else {
+      this.powerOn([], once === 'network');
+      if (once === 'network') this.putLastNextTime('nic0', LAST_BOOT_INDEX);
+    }
+  }
+
+  /** As when an ISO is chosen in the boot menu, for this boot alone. */
+  startFrom(iso: string, as: 'cd' | 'usb-stick'): void {
+    this.powerOn(mediaArguments(iso, as), false);
+    this.putLastNextTime('iso', LAST_BOOT_INDEX + 1);
+  }
+
+  /** The firmware has its boot order before it prints anything, and gets the changed one at the next reset. */
+  private putLastNextTime(device: string, index: number): void {
+    const change = (): Promise<unknown> => this.monitor(`qom-set ${device} bootindex ${index}`).catch(() => undefined);
+    this.qemu?.stdout?.once('data', change);
+  }
+
+  shutDown(): Promise<string> {
+    return this.monitor('system_powerdown');
+  }
+
+  /** Cuts the power, with no warning to the guest. */
+  async powerOff(): Promise<void> {
+    if (this.qemu) await stop(this.qemu);
+  }
+
+  /** Waits for text on the console, later than the text that the last call found. Returns the rest of its line. */
+  waitForConsole(text: string, timeoutSeconds = 600): Promise<string> {
+    return until(`"${text}" on the console of ${this.name}`, timeoutSeconds, () => {
+      const shown = this.console;
+      const start = shown.indexOf(text, this.unread);
+      const end = start < 0 ? -1 : shown.indexOf('\n', start);
+      if (end < 0 && (!this.isOn || shown.includes('end Kernel panic'))) {
+        throw new IngotError('failed', `${this.name} has stopped:\n${shown.slice(-2000)}`);
+      }
+      if (end < 0) return undefined;
+      this.unread = end;
+      return shown.slice(start + text.length, end);
+    });
+  }
+
+  /** Types a line on the serial console. */
+  type(line: string): void {
+    this.qemu?.stdin?.write(`${line}\n`);
+  }
+
+  /** Runs a command of QEMU's monitor, such as `system_reset` or `set_link nic0 off`, and returns what it printed. */
+  async monitor(command: string): Promise<string> {
+    const socket = connect(this.hardware.monitorPath).setEncoding('utf8');
+    socket.write(`${command}\n`);
+    let output = '';
+    for await (const text of socket) {
+      output += text;
+      if (output.split('(qemu) ').length > 2) break;
+    }
+    return output.split('\r\n').slice(2, -1).join('\n');
+  }
+}

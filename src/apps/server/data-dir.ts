@@ -1,0 +1,54 @@
+import { mkdir, readFile, readlink, rm, symlink, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { localServerLink } from '../../platform/system/directories.ts';
+
+export async function ensureDataDir(dataDir: string): Promise<void> {
+  await mkdir(dataDir, { recursive: true, mode: 0o711 }).catch((error: unknown) => {
+    throw new IngotError(
+      'failed',
+      `cannot use the data directory: ${messageOf(error)}. Choose another with --data-dir`,
+    );
+  });
+}
+
+/** Tells a live process from a dead one, and from a later one that got the same id. */
+async function identityOf(pid: number): Promise<string | undefined> {
+  const stat = await readFile(`/proc/${pid}/stat`, 'utf8').catch(() => '');
+  const [state, ...fields] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  const startTime = fields[18];
+  return startTime && state !== 'Z' ? `${pid} ${startTime}` : undefined;
+}
+
+/** Only one server may run the private database. Returns the function that gives the lock up. */
+export async function lockDataDir(dataDir: string): Promise<() => Promise<void>> {
+  const path = join(dataDir, 'server.pid');
+  const holder = (await readFile(path, 'utf8').catch(() => undefined))?.trim();
+  const pid = Number.parseInt(holder ?? '', 10);
+  const taken = new IngotError(
+    'failed',
+    `another server${pid ? ` (process ${pid})` : ''} is using ${dataDir}. Stop it, or choose another --data-dir`,
+  );
+  if (holder && holder === (await identityOf(pid))) throw taken;
+  if (holder !== undefined) await rm(path, { force: true });
+  await writeFile(path, `${(await identityOf(process.pid)) ?? process.pid}\n`, { flag: 'wx' }).catch(
+    (error: NodeJS.ErrnoException) => {
+      throw error.code === 'EEXIST'
+        ? taken
+        : new IngotError('failed', `cannot use the data directory: ${error.message}. Choose another with --data-dir`);
+    },
+  );
+  return () => rm(path, { force: true });
+}
+
+/** Lets this user's CLI find the admin token from the port alone. A server with no home directory does without. */
+export async function advertiseDataDir(dataDir: string, apiPort: number): Promise<() => Promise<void>> {
+  const link = localServerLink(apiPort);
+  await mkdir(dirname(link), { recursive: true })
+    .then(() => rm(link, { force: true }))
+    .then(() => symlink(dataDir, link))
+    .catch(() => undefined);
+  return async () => {
+    if ((await readlink(link).catch(() => undefined)) === dataDir) await rm(link, { force: true });
+  };
+}

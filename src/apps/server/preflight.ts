@@ -1,0 +1,49 @@
+import pg from 'pg';
+import { type Endpoint, formatEndpoint } from '../../contract/schema/addresses.ts';
+import { type Finding, failed, ok } from '../../contract/schema/checkup.ts';
+import { messageOf } from '../../contract/schema/errors.ts';
+import { checkBootFiles, checkPrivileges } from '../../features/netboot/checkup/host.ts';
+import { findPostgres } from '../../platform/db/postgres-programs.ts';
+import { tryPort } from '../../platform/http/bind.ts';
+import type { ServerConfig } from './config.ts';
+
+async function checkDatabase(url: string | undefined): Promise<Finding> {
+  try {
+    if (!url) return ok('database', `a private one will run, with the programs in ${findPostgres()}`);
+    const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: 10_000 });
+    await client.on('error', () => undefined).connect();
+    const { rows } = await client.query('show server_version').finally(() => client.end());
+    return ok('database', `PostgreSQL ${rows[0].server_version} answers at DATABASE_URL`);
+  } catch (error) {
+    if (!url) return failed('database', messageOf(error));
+    return failed('database', `cannot use DATABASE_URL: ${messageOf(error)}`, 'Correct it, or start that PostgreSQL');
+  }
+}
+
+async function checkPort([name, address]: [string, Endpoint]): Promise<Finding> {
+  const place = `--${name}-addr ${formatEndpoint(address)}`;
+  try {
+    await tryPort(address);
+    return ok('ports', `${place} is free`);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code !== 'EADDRINUSE') return failed('ports', `cannot listen on ${place}: ${code}`, 'Choose another address');
+    return failed(
+      'ports',
+      `${place} is in use`,
+      `Choose another, or see by what with: ss -tlpn sport = :${address.port}`,
+    );
+  }
+}
+
+/** What can be told of a server that is not running, as if this process were to become it. */
+export async function preflight(
+  config: Pick<ServerConfig, 'dataDir' | 'databaseUrl' | 'addresses'>,
+): Promise<Finding[]> {
+  return [
+    await checkDatabase(config.databaseUrl),
+    ...(await Promise.all(Object.entries(config.addresses).map(checkPort))),
+    await checkPrivileges(false),
+    ...(await checkBootFiles(config.dataDir)),
+  ];
+}

@@ -1,0 +1,98 @@
+import type { VNode } from 'preact';
+import type { Sighting } from '../../../contract/schema/explain.ts';
+import type { MachineSummary } from '../../../contract/schema/overview.ts';
+import type { Page as Listed } from '../../../contract/schema/record.ts';
+import { fleet } from '../state/live.ts';
+import { useGet } from '../state/query.ts';
+import { may } from '../state/session.ts';
+import { useStore } from '../state/store.ts';
+import { capital, diskSizes, size } from '../ui/format.ts';
+import { Await, Card, Empty, Page, RecordLink } from '../ui/layout.tsx';
+import { Time } from '../ui/status.tsx';
+import { type Column, PagedTable } from '../ui/table.tsx';
+import { useSelection } from './fleet/selection.tsx';
+import { askVerb } from './machine/verb-dialog.tsx';
+import { OFFERS } from './machine/verbs.ts';
+
+const COLUMNS: Column<MachineSummary>[] = [
+  { title: 'Name', cell: ({ name }) => <RecordLink page="machines" name={name} /> },
+  { title: 'Model', class: 'wrap', cell: ({ product }) => product },
+  { title: 'Serial', class: 'wide', cell: ({ serial }) => <code>{serial}</code> },
+  { title: 'MAC', class: 'wide', cell: ({ macs }) => <code>{macs[0]}</code> },
+  { title: 'Address', class: 'widest', cell: ({ address }) => <code>{address}</code> },
+  { title: 'CPUs', class: 'wide end', cell: ({ cpuThreads }) => cpuThreads },
+  { title: 'Memory', class: 'wide end', cell: ({ memory }) => memory && size(memory) },
+  { title: 'Disks', class: 'widest', cell: ({ disks = [] }) => diskSizes(disks) },
+];
+
+function Arrivals({ machines }: { machines: MachineSummary[] }): VNode {
+  const { chosen, column } = useSelection(machines);
+  const mayDecide = may('POST /hardware/accept');
+  const buttons = (['reject', 'adopt', 'register', 'accept'] as const).map((verb) => (
+    <button
+      key={verb}
+      type="button"
+      class={verb === 'accept' ? 'primary' : undefined}
+      title={OFFERS[verb].meaning}
+      disabled={chosen.length === 0}
+      onClick={() => askVerb(verb, chosen)}
+    >
+      {OFFERS[verb].title}
+    </button>
+  ));
+  return (
+    <Card
+      title="Waiting for a decision"
+      aside={mayDecide && machines.length > 0 && <div class="buttons">{buttons}</div>}
+      flush
+    >
+      <PagedTable
+        rows={machines}
+        keyOf={({ id }) => id}
+        columns={mayDecide ? [column, ...COLUMNS] : COLUMNS}
+        empty={
+          <Empty title="No machine is waiting">
+            Turn discovery on for a network (<code>discovery: true</code> in its spec), and netboot a machine there that
+            has no record. It sends its inventory, and nothing on it is changed.
+          </Empty>
+        }
+      />
+    </Card>
+  );
+}
+
+function Strangers(): VNode {
+  const sightings = useGet<Listed<Sighting>>('/sightings', { everyMs: 5000 }, { unknown: true, limit: 200 });
+  return (
+    <Card title="MACs that have no record" flush>
+      <Await loaded={sightings}>
+        {({ items }) => (
+          <PagedTable
+            rows={items}
+            empty={
+              <Empty title="None has been heard">
+                A mistyped MAC in a record shows here when the machine netboots.
+              </Empty>
+            }
+            columns={[
+              { title: 'MAC', class: 'tight', cell: ({ mac }) => <code>{mac}</code> },
+              { title: 'Heard', class: 'wide tight', cell: ({ at }) => <Time at={at} /> },
+              { title: 'Network', class: 'wide', cell: ({ network }) => network },
+              { title: 'What happened', class: 'wrap', cell: ({ message }) => capital(message) },
+            ]}
+          />
+        )}
+      </Await>
+    </Card>
+  );
+}
+
+export function DiscoveredPage(): VNode {
+  const machines = useStore(fleet)?.filter(({ phase }) => phase === 'discovered');
+  return (
+    <Page title="Discovered" lead="Machines that netbooted and that Ingot did not know.">
+      <Await loaded={{ data: machines }}>{(found) => <Arrivals machines={found} />}</Await>
+      <Strangers />
+    </Page>
+  );
+}

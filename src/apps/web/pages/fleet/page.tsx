@@ -1,0 +1,91 @@
+import type { VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
+import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import { fleet } from '../../state/live.ts';
+import { changeView, href, useView } from '../../state/route.ts';
+import { may } from '../../state/session.ts';
+import { useStore } from '../../state/store.ts';
+import { count, tally, title } from '../../ui/format.ts';
+import { Await, Empty, Page } from '../../ui/layout.tsx';
+import { toneOf } from '../../ui/status.tsx';
+import { Attention } from './attention.tsx';
+import { Racks } from './racks.tsx';
+import { MachineTable } from './table.tsx';
+import { applyView, isWorking, labelValues, PHASES } from './view.ts';
+
+function PhaseCounts({ machines }: { machines: MachineSummary[] }): VNode {
+  const { phase: chosen } = useView();
+  const counts = tally<string>(machines.map(({ phase }) => phase));
+  const rare = ['rejected', 'retired'];
+  return (
+    <section class="tiles" aria-label="Machines by phase">
+      {Object.entries(PHASES)
+        .filter(([phase]) => counts.has(phase) || phase === chosen || !rare.includes(phase))
+        .map(([phase, meaning]) => (
+          <button
+            key={phase}
+            type="button"
+            class={counts.has(phase) ? toneOf(phase) : 'faint'}
+            title={meaning}
+            aria-pressed={phase === chosen}
+            onClick={() => changeView({ phase: phase === chosen ? undefined : phase, page: undefined })}
+          >
+            <span class="dot">{title(phase)}</span> <strong>{(counts.get(phase) ?? 0).toLocaleString('en')}</strong>
+          </button>
+        ))}
+    </section>
+  );
+}
+
+function Fleet({ machines }: { machines: MachineSummary[] }): VNode {
+  const view = useView();
+  const shown = useMemo(() => applyView(machines, view), [machines, view.q, view.phase, view.only, view.sort]);
+  const labels = useMemo(() => labelValues(machines), [machines]);
+  return (
+    <>
+      <PhaseCounts machines={machines} />
+      <div class="overview">
+        <Racks machines={machines} shown={shown} keys={[...labels.keys()]} />
+        <Attention machines={machines} />
+      </div>
+      <MachineTable shown={shown} labels={labels} />
+    </>
+  );
+}
+
+export function FleetPage(): VNode {
+  const machines = useStore(fleet);
+  const working = machines?.filter(isWorking).length;
+  const importing = may('POST /apply') && (
+    <a class={machines?.length ? 'button' : 'button primary'} href={href(['import'])}>
+      Import machines
+    </a>
+  );
+  const installing = may('POST /workflows') && (
+    <a class="button primary" href={href(['install'])}>
+      Install
+    </a>
+  );
+  return (
+    <Page
+      title="Fleet"
+      lead={machines?.length ? `${count(machines.length, 'machine')}, ${working || 'none'} with a workflow` : undefined}
+      actions={machines?.length ? [importing, installing] : undefined}
+    >
+      <Await loaded={{ data: machines }}>
+        {(all) =>
+          all.length > 0 ? (
+            <Fleet machines={all} />
+          ) : (
+            <div class="card">
+              <Empty title="No machines yet" command="ingot init" action={importing}>
+                Import your machines from a spreadsheet or a YAML file. So that they can netboot, run this once on the
+                server's host:
+              </Empty>
+            </div>
+          )
+        }
+      </Await>
+    </Page>
+  );
+}

@@ -1,0 +1,67 @@
+import type { VNode } from 'preact';
+import type { Preview } from '../../../../contract/schema/preview.ts';
+import type { Template } from '../../../../contract/schema/template.ts';
+import { pathOf, request } from '../../state/api.ts';
+import type { Loaded } from '../../state/query.ts';
+import { Await, Empty } from '../../ui/layout.tsx';
+import { Problems, problemsOf } from '../../ui/problems.tsx';
+import { type Form, otherProblems, type Values } from './parameters.tsx';
+
+const FILES = { userData: 'user-data', metaData: 'meta-data', networkConfig: 'network-config' } as const;
+
+export function render(
+  { metadata }: Template,
+  hardware: string,
+  values: Values,
+  signal: AbortSignal,
+): Promise<Preview> {
+  const body = { ...values, hardware, templateRevision: metadata.revision };
+  return request('POST', pathOf('templates', metadata.id, 'render'), { body, signal });
+}
+
+function inputsOf(inputs: Record<string, unknown>): string {
+  return Object.entries(inputs)
+    .filter(([, value]) => value !== '')
+    .map(([key, value]) => `${key}: ${typeof value === 'string' ? value.trimEnd() : JSON.stringify(value)}`)
+    .join('\n');
+}
+
+function Plan({ preview: { tasks, cloudInit, warnings } }: { preview: Preview }): VNode {
+  const actions = tasks.flatMap(({ name: task, hardware, actions }) =>
+    actions.map((action) => ({ ...action, task, hardware })),
+  );
+  const hasWorkers = new Set(tasks.map(({ hardware }) => hardware)).size > 1;
+  return (
+    <>
+      <Problems tone="notice" problems={warnings} />
+      <ol class="plan">
+        {actions.map(({ task, hardware, name, uses, from, with: inputs, if: test, onFailure }) => (
+          <li key={`${task}\n${name}`}>
+            <strong>{name}</strong>{' '}
+            <span class="hint">
+              {[uses, from && `for ${from}`, hasWorkers && `on ${hardware}`, test !== undefined && `if ${test}`]
+                .filter(Boolean)
+                .join(' · ')}
+              {onFailure && ` · on failure: ${onFailure.map((each) => each.name).join(', ')}`}
+            </span>
+            {inputsOf(inputs) && <pre>{inputsOf(inputs)}</pre>}
+          </li>
+        ))}
+      </ol>
+      {actions.some(({ uses }) => uses === 'cloud-init') &&
+        Object.entries(FILES).map(([key, file]) => (
+          <details key={key} open={key === 'userData'}>
+            <summary>{file}</summary>
+            <pre class="block">{cloudInit[key as keyof typeof FILES]}</pre>
+          </details>
+        ))}
+    </>
+  );
+}
+
+export function PreviewPane({ loaded, form }: { loaded: Loaded<Preview | undefined>; form: Form }): VNode {
+  if (!loaded.error) return <Await loaded={loaded}>{(preview) => preview && <Plan preview={preview} />}</Await>;
+  const problems = otherProblems(problemsOf(loaded.error), form);
+  if (problems.length > 0) return <Problems tone="bad" problems={problems} />;
+  return <Empty title="Fill in the parameters">The actions and the cloud-init data then show here.</Empty>;
+}

@@ -1,0 +1,146 @@
+import type { VNode } from 'preact';
+import type { Hardware, HardwareStatus } from '../../../../contract/schema/hardware.ts';
+import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import { lastWipeOf, WIPE_RESULT_WORDS, wipeCaveat, wipeWords } from '../../../../contract/schema/wipes.ts';
+import { pathOf } from '../../state/api.ts';
+import { fleet } from '../../state/live.ts';
+import { useGet } from '../../state/query.ts';
+import { href } from '../../state/route.ts';
+import { may } from '../../state/session.ts';
+import { useStore } from '../../state/store.ts';
+import { capital } from '../../ui/format.ts';
+import { Await, Card, Facts, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
+import { askToDelete, Events } from '../../ui/records.tsx';
+import { Badge, Labels, Meter, PhaseBadge, Time, toneOf } from '../../ui/status.tsx';
+import { isBroken, isWorking } from '../fleet/view.ts';
+import { AwaitingConfirmation } from '../workflows/confirmation.tsx';
+import { WorkflowList } from '../workflows/list.tsx';
+import { MachineActions } from './actions.tsx';
+import { BootLog, BootStages, useExplanation } from './boot.tsx';
+import { Disks, Interfaces, System } from './inventory.tsx';
+import { Power } from './power.tsx';
+
+function Work({ work }: { work: NonNullable<MachineSummary['work']> }): VNode {
+  return (
+    <a class={`work ${toneOf(work.state)}`} href={href(['workflows', work.name])}>
+      <Badge state={work.state} />
+      <strong>{work.name}</strong>
+      <span>{capital(work.message.split('\n')[0] ?? '')}</span>
+      {work.state === 'running' && <Meter part={work.done} label="Progress" />}
+    </a>
+  );
+}
+
+function Installed({ installed }: { installed: NonNullable<HardwareStatus['installed']> }): VNode {
+  return (
+    <>
+      <RecordLink page="templates" name={installed.template} /> revision {installed.templateRevision},{' '}
+      <a href={href(['workflows', installed.workflow])}>
+        <Time at={installed.at} />
+      </a>
+      {installed.damagedBy && <div class="wrong">Partly overwritten by {installed.damagedBy}</div>}
+    </>
+  );
+}
+
+function State({ machine: { metadata, spec, status } }: { machine: Hardware }): VNode {
+  const { agent, installed, claim, wipe, adoptedAt } = status;
+  const result = lastWipeOf(status);
+  const wiped = result ? WIPE_RESULT_WORDS[result] : (wipe?.message ?? `${wipe?.state} (${wipeWords(wipe?.quick)})`);
+  return (
+    <Card title="State">
+      <Facts
+        of={{
+          Installed: installed ? <Installed installed={installed} /> : 'Nothing that Ingot knows of',
+          Adopted: adoptedAt && <Time at={adoptedAt} />,
+          Claim: claim && <RecordLink page="claims" name={claim.name} />,
+          'Last wipe': wipe && (
+            <span class={wipe.state === 'failed' ? 'wrong' : undefined}>
+              {capital(wiped)}, <Time at={wipe.finishedAt ?? wipe.requestedAt} />
+            </span>
+          ),
+          Agent: agent ? (
+            <>
+              {agent.connected ? 'Connected' : 'Last heard'} <Time at={agent.since} />
+            </>
+          ) : (
+            'Never connected'
+          ),
+          'Seen at': status.address && <code>{status.address}</code>,
+          BMC: !spec.bmc && 'None, so power it by hand',
+          Labels: Object.keys(metadata.labels).length > 0 && <Labels labels={metadata.labels} />,
+        }}
+      />
+    </Card>
+  );
+}
+
+function Summary({ machine, summary }: { machine: Hardware; summary?: MachineSummary }): VNode {
+  return (
+    <>
+      {summary?.work && <AwaitingConfirmation workflow={summary.work.name} />}
+      {summary?.work && <Work work={summary.work} />}
+      <Card title="Latest boot">
+        <Await loaded={useExplanation(machine.metadata.id)}>
+          {(explanation) => <BootStages explanation={explanation} failed={Boolean(summary && isBroken(summary))} />}
+        </Await>
+      </Card>
+      <div class="columns narrow">
+        <State machine={machine} />
+        <System machine={machine} />
+        {machine.spec.bmc && <Power machine={machine} />}
+      </div>
+      <Disks machine={machine} />
+      <Interfaces machine={machine} />
+    </>
+  );
+}
+
+function Actions({ summary }: { summary: MachineSummary }): VNode {
+  const { name, phase } = summary;
+  const consequence = 'Ingot forgets the machine. Its disks stay as they are.';
+  const choose = (): void => askToDelete({ plural: 'hardware', name, back: [], consequence });
+  const isDeletable = !['in-use', 'wiping', 'quarantined'].includes(phase) && !summary.protected && !isWorking(summary);
+  return <MachineActions machines={[summary]} more={isDeletable ? [{ title: 'Delete', danger: true, choose }] : []} />;
+}
+
+export function MachinePage({ name }: { name: string }): VNode {
+  const loaded = useGet<Hardware>(pathOf('hardware', name), { kinds: ['Hardware'] });
+  const { metadata, spec, status } = loaded.data ?? {};
+  const summary = useStore(fleet)?.find(({ id }) => id === metadata?.id);
+  const states = [spec?.protected && 'protected', spec?.cordoned && 'cordoned', status?.heldAt && 'held'];
+  return (
+    <Page
+      title={metadata?.name ?? name}
+      parent={['Fleet', href([])]}
+      badges={
+        status && (
+          <>
+            <PhaseBadge phase={status.phase} wipeCaveat={wipeCaveat(status)} />
+            {states.map((state) => state && <Badge key={state} state={state} />)}
+          </>
+        )
+      }
+      actions={summary && may('POST /hardware/label') && <Actions summary={summary} />}
+    >
+      <Await loaded={loaded}>
+        {(machine) => (
+          <Tabs
+            tabs={{
+              summary: () => <Summary machine={machine} summary={summary} />,
+              'boot-timeline': () => <BootLog machine={machine.metadata.id} />,
+              history: () => (
+                <>
+                  <Card title="Workflows" flush>
+                    <WorkflowList filters={{ hardware: machine.metadata.id }} />
+                  </Card>
+                  <Events kind="Hardware" name={machine.metadata.id} />
+                </>
+              ),
+            }}
+          />
+        )}
+      </Await>
+    </Page>
+  );
+}

@@ -1,0 +1,85 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Preview } from '../../../../contract/schema/preview.ts';
+import type { Workflow } from '../../../../contract/schema/workflow.ts';
+import { pathOf, randomId, request } from '../../state/api.ts';
+import { useLoad } from '../../state/query.ts';
+import { Dialog } from '../../ui/dialog.tsx';
+import { Erasures, withContents } from '../../ui/erasures.tsx';
+import { Check } from '../../ui/fields.tsx';
+import { capital } from '../../ui/format.ts';
+import { Await } from '../../ui/layout.tsx';
+import { Notice } from '../../ui/problems.tsx';
+import { atRisk, confirmWorkflows, PowerCuts } from './confirmation.tsx';
+import { writesOf } from './writes.ts';
+
+export function CancelDialog({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
+  const submit = async (): Promise<string> => {
+    const cancelled = await request<Workflow>('POST', pathOf('workflows', metadata.id, 'cancel'));
+    return `${capital(cancelled.status.message)}.`;
+  };
+  return (
+    <Dialog title={`Cancel ${metadata.name}?`} action="Cancel the workflow" danger submit={submit}>
+      <p>The running action is stopped, and the machine no longer netboots the agent for it.</p>
+      {status.diskWritten && <Notice tone="notice">A disk may be partly written, and then will not boot.</Notice>}
+    </Dialog>
+  );
+}
+
+/** A workflow keeps its plan to itself, so this renders its revision again. */
+function writesOfWorkflow(
+  { spec: { params }, status: { template, workers } }: Workflow,
+  signal: AbortSignal,
+): Promise<Preview['writes']> {
+  const ids = Object.entries(workers).map(([worker, { hardwareId }]) => [worker, hardwareId]);
+  const { default: hardware, ...others } = Object.fromEntries(ids);
+  const body = { hardware, workers: ids.length > 1 ? others : undefined, params, templateRevision: template.revision };
+  return writesOf(
+    template.id,
+    body,
+    Object.values(workers).map((worker) => worker.hardware),
+    signal,
+  );
+}
+
+export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
+  const { metadata, status } = workflow;
+  const [fromStart, setFromStart] = useState(false);
+  const [key] = useState(() => randomId(16));
+  const erasures = useLoad(metadata.id, (signal) => writesOfWorkflow(workflow, signal).then(withContents), {
+    once: true,
+  });
+  const [cut] = useState(() => atRisk(Object.values(status.workers).map(({ hardware }) => hardware)));
+  const submit = async (): Promise<string> => {
+    // Confirms only what the dialog has shown: a machine that was installed meanwhile is refused.
+    const reinstall = erasures.data?.length === 0 || erasures.data?.some(({ contents }) => contents);
+    await request('POST', pathOf('workflows', metadata.id, 'retry'), {
+      body: { fromStart, reinstall },
+      headers: { 'idempotency-key': `${key}-${fromStart}` },
+    });
+    if (!reinstall && cut.length > 0) await confirmWorkflows([metadata.id]);
+    return `${metadata.name} runs again.`;
+  };
+  const resumes = status.actions[0]?.state === 'success';
+  return (
+    <Dialog
+      title={`Retry ${metadata.name}?`}
+      action="Retry"
+      danger={erasures.data?.length !== 0 || cut.length > 0}
+      disabled={!erasures.data}
+      submit={submit}
+    >
+      <p>
+        It runs again with revision {status.template.revision} of its template
+        {resumes && ', from the action that did not succeed'}.
+      </p>
+      {resumes && (
+        <Check checked={fromStart} set={setFromStart}>
+          Run every action again, from the first
+        </Check>
+      )}
+      <Await loaded={erasures}>{(all) => <Erasures of={all} />}</Await>
+      <PowerCuts of={cut} />
+    </Dialog>
+  );
+}

@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { diskChoice } from '../protocol/machine.ts';
+import { flag, text } from '../protocol/scalars.ts';
+import { withoutPrefix } from './addresses.ts';
+import { bmcSchema, powerStatusSchema } from './bmc.ts';
+import { architectureNames } from './boot-image.ts';
+import { addressesOf, interfacesSchema } from './interfaces.ts';
+import { diskIdentity, inventorySchema } from './inventory.ts';
+import { lifecycleSchema, phases } from './lifecycle.ts';
+import { netbootSettings } from './netboot.ts';
+import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
+
+const firmware = z.enum(['uefi', 'bios']);
+
+const spec = z.strictObject({
+  arch: z.enum(architectureNames).default('x86_64'),
+  firmware: firmware.optional().describe('If absent, learnt at the first netboot.'),
+  hostname: text(z.string().regex(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/i, 'must be a host name'))
+    .optional()
+    .describe("By default the record's name."),
+  interfaces: interfacesSchema,
+  disks: z
+    .array(diskChoice)
+    .optional()
+    .describe('The first is the system disk. If absent, the system disk is the only fixed disk.'),
+  bmc: bmcSchema.optional(),
+  netboot: netbootSettings.optional(),
+  tinkerbell: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("The `metadata` and `spec` of its Tinkerbell Hardware, for Tinkerbell's templates and metadata routes."),
+  protected: flag
+    .optional()
+    .describe('A protected machine refuses workflows, wipes and resets. Left out, it stays; false lifts it.'),
+  cordoned: flag
+    .optional()
+    .describe('Claims, rollouts and the reconciler leave it alone. Left out, the stored value is kept.'),
+  power: z
+    .enum(['on', 'off'])
+    .optional()
+    .describe('The state in which the reconciler keeps a machine of the pool. Left out, the stored value is kept.'),
+});
+export type HardwareSpec = z.output<typeof spec>;
+
+export const installationSchema = z.object({
+  at: timestamp,
+  workflow: z.string(),
+  workflowId: z.string(),
+  template: z.string(),
+  templateRevision: z.number(),
+  imageDigest: z.string().optional(),
+  startedBy: z.string().optional().describe('The token that started its workflow.'),
+  damagedBy: z.string().optional().describe('A later workflow that began to overwrite it and did not finish.'),
+});
+export type Installation = z.output<typeof installationSchema>;
+
+export const pinsSchema = z.array(z.object(diskIdentity));
+
+const status = z.object({
+  phase: z.enum(phases),
+  ...lifecycleSchema.shape,
+  installed: installationSchema.optional(),
+  workflow: z.string().optional().describe('Its unfinished workflow.'),
+  firmware: firmware.optional().describe('As seen at the last netboot.'),
+  address: z.string().optional().describe('The address at which it was last seen.'),
+  agent: z.object({ connected: z.boolean(), since: timestamp, version: z.string(), bootId: z.string() }).optional(),
+  discovery: z
+    .object({
+      network: z.string(),
+      reviewed: z.boolean().optional().describe("Whether the Network's rules have seen its inventory."),
+      resembles: z.string().optional().describe('A known machine that has one of its ports or disks.'),
+    })
+    .optional(),
+  power: powerStatusSchema.optional().describe('What its BMC last said.'),
+  inventory: inventorySchema.optional(),
+  pins: pinsSchema.optional().describe('Which disk each device path meant at its first use.'),
+  erasures: z
+    .array(
+      z.object({
+        ...diskIdentity,
+        method: z.string().describe("`quick` leaves the data; `zero` is an overwrite; the others are the drive's own."),
+        verified: z
+          .boolean()
+          .optional()
+          .describe('Whether reads from all over the disk showed that its data was gone.'),
+        error: z.string().optional(),
+        at: timestamp,
+        workflow: z.string(),
+        usedAt: timestamp.optional().describe('When an action that may write to a disk first ran after that.'),
+      }),
+    )
+    .optional()
+    .describe('The last wipe of each disk.'),
+});
+export type HardwareStatus = z.output<typeof status>;
+
+export type Hardware = IngotRecord<HardwareSpec, HardwareStatus>;
+
+export const hardwareSchema: KindSchema<HardwareSpec, HardwareStatus> = {
+  kind: 'Hardware',
+  plural: 'hardware',
+  noun: 'hardware',
+  description: 'A machine: its interfaces, its disks and its BMC.',
+  spec,
+  status,
+};
+
+/** Its first static address, with no prefix length. */
+export function staticAddress({ interfaces }: HardwareSpec): string | undefined {
+  return interfaces.flatMap(addressesOf).map(withoutPrefix)[0];
+}
+
+export function macsOf({ interfaces }: HardwareSpec): string[] {
+  return interfaces.flatMap(({ mac }) => mac ?? []);
+}

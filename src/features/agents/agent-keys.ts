@@ -1,0 +1,76 @@
+import { randomBytes } from 'node:crypto';
+import { IngotError } from '../../contract/schema/errors.ts';
+import type { Database } from '../../platform/db/database.ts';
+import { MissingKey } from '../../platform/db/sealing.ts';
+import { type AgentTls, createAuthority, issueCertificate } from './certificates.ts';
+
+interface Stored {
+  ca: string;
+  secrets: { keys: { authority: string; credentials: string } };
+}
+
+interface Held {
+  tls: AgentTls;
+  credentialKey: Buffer;
+}
+
+/** The agents' authority, and the key that signs their credentials. All replicas share them, encrypted. */
+export class AgentKeys {
+  private held: Held | undefined;
+  private lack = 'this replica is starting';
+
+  constructor(private readonly db: Database) {}
+
+  /** Makes them if there are none, and takes up new ones. Of replicas that start together, the first to store wins. */
+  async refresh(): Promise<void> {
+    try {
+      const { ca, secrets } = (await this.stored()) ?? (await this.create());
+      if (ca === this.held?.tls.ca) return;
+      const { authority, credentials } = secrets.keys;
+      const tls = await issueCertificate({ certificate: ca, key: authority });
+      this.held = { tls, credentialKey: Buffer.from(credentials, 'base64') };
+    } catch (error) {
+      if (!(error instanceof MissingKey)) throw error;
+      this.held = undefined;
+      this.lack = error.message;
+    }
+  }
+
+  private async stored(): Promise<Stored | undefined> {
+    return (await this.db.query<Stored>('select ca, secrets from agent_keys'))[0];
+  }
+
+  private async create(): Promise<Stored> {
+    const { certificate, key } = await createAuthority();
+    const keys = { authority: key, credentials: randomBytes(32).toString('base64') };
+    await this.db.transaction((tx) =>
+      tx.query('insert into agent_keys (ca, secrets) values ($1, $2) on conflict do nothing', [
+        certificate,
+        JSON.stringify(tx.seal({ keys })),
+      ]),
+    );
+    return (await this.stored()) ?? this.create();
+  }
+
+  private require(): Held {
+    if (!this.held) throw new IngotError('unavailable', this.lack);
+    return this.held;
+  }
+
+  /** What an operator must do, while this replica cannot read them. */
+  get problem(): string | undefined {
+    return this.held ? undefined : this.lack;
+  }
+
+  get tls(): AgentTls | undefined {
+    return this.held?.tls;
+  }
+
+  get ca(): string {
+    return this.require().tls.ca;
+  }
+
+  get credentialKey(): Buffer {
+    return this.require().credentialKey;
+  }
+}

@@ -1,0 +1,102 @@
+import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { IngotError } from '../../contract/schema/errors.ts';
+import { type Database, prepared } from '../../platform/db/database.ts';
+import { addEvents } from '../../platform/records/events.ts';
+import type { AgentKeys } from './agent-keys.ts';
+import { type Credential, revocationsOf } from './credential-endings.ts';
+
+const BOOT_MS = 30 * 60_000;
+const QUIET_MS = 10 * 60_000;
+
+// Only a newer credential that is still fresh can take the place of the one that is bound.
+const BIND = prepared(`
+  insert into boot_credentials as c select id, $2, $3 from hardware where id = $1
+  on conflict (hardware_id) do update set (issued_at, holder) = (excluded.issued_at, excluded.holder)
+  where c.issued_at < excluded.issued_at`);
+const BOUND = prepared(`
+  select name, issued_at::float8, holder from hardware left join boot_credentials on hardware_id = id where id = $1`);
+
+interface Binding {
+  name: string;
+  issued_at: number | null;
+  holder: Buffer | null;
+}
+
+/**
+ * Signed bearer tokens that each speak for one machine: `ID.TYPE.TIME.SIGNATURE`. The agent adds `~` and a random
+ * value that lasts as long as its boot, and a boot credential belongs to the first such value that it is seen with.
+ */
+export class MachineCredentials {
+  /** Hears the date of each credential with a good signature, before anything else is checked. */
+  onSigned?: (issuedAt: number) => Promise<void>;
+  private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: QUIET_MS });
+
+  constructor(
+    readonly db: Database,
+    private readonly keys: AgentKeys,
+  ) {}
+
+  private sign(hardwareId: string, type: string, time: number): string {
+    const claim = `${hardwareId}.${type}.${time.toString(36)}`;
+    return `${claim}.${createHmac('sha256', this.keys.credentialKey).update(claim).digest('base64url')}`;
+  }
+
+  /** For a kernel command line. It must be used within half an hour, and then lasts as long as that boot. */
+  issue(hardwareId: string, now = Date.now()): string {
+    return this.sign(hardwareId, 'b', now);
+  }
+
+  /** For an agent that an operator runs, and restarts, as a plain process. `now` is what `bindToToken` gave. */
+  issueToProcess(hardwareId: string, now = Date.now()): string {
+    return this.sign(hardwareId, 'p', now);
+  }
+
+  /** The id of the machine that an `Authorization` header speaks for. `from` is the client's address. */
+  async verify(authorization: string | undefined, from: string): Promise<string> {
+    return (await this.admit(authorization, from)).hardwareId;
+  }
+
+  /** As `verify`, for a stream, which must be ended if its credential ends. */
+  async admit(authorization: string | undefined, from: string): Promise<Credential> {
+    const [token = '', boot = ''] = (bearerToken(authorization) ?? '').split('~');
+    const [hardwareId = '', type = '', time = ''] = token.split('.');
+    const issuedAt = Number.parseInt(time, 36);
+    if (!sameSecret(token, this.sign(hardwareId, type, issuedAt)))
+      throw new IngotError('unauthenticated', 'this server did not issue that credential');
+    await this.onSigned?.(issuedAt);
+    const credential = { hardwareId, issuedAt, isProcess: type !== 'b' };
+    const [ending] = await revocationsOf(this.db, [credential]);
+    if (ending) throw new IngotError('unauthenticated', ending);
+    if (type === 'b') await this.bind(hardwareId, issuedAt, createHash('sha256').update(boot).digest(), from);
+    return credential;
+  }
+
+  private async bind(hardwareId: string, issuedAt: number, holder: Buffer, from: string): Promise<void> {
+    if (Date.now() - issuedAt < BOOT_MS) await this.db.query(BIND, [hardwareId, issuedAt, holder]);
+    const [bound] = await this.db.query<Binding>(BOUND, [hardwareId]);
+    if (!bound) throw new IngotError('unauthenticated', "this credential's Hardware record is gone");
+    if (bound.issued_at === issuedAt && bound.holder?.equals(holder)) return;
+    let fault = 'was not used within 30 minutes. Netboot the machine again';
+    if (bound.issued_at === issuedAt) fault = 'is in use by another boot. One of the two is not this machine';
+    if ((bound.issued_at ?? 0) > issuedAt) fault = 'has been replaced by that of a later boot';
+    await this.report(hardwareId, bound.name, `refused an agent at ${from}: its boot credential ${fault}`);
+    throw new IngotError('unauthenticated', `this boot credential ${fault}`);
+  }
+
+  /** A refused agent tries again every few seconds. */
+  private async report(hardwareId: string, name: string, message: string): Promise<void> {
+    if (this.reported.has(hardwareId + message)) return;
+    this.reported.set(hardwareId + message, true);
+    await addEvents(this.db, [{ kind: 'Hardware', recordId: hardwareId, name, type: 'credential-refused', message }]);
+  }
+}
+
+export function bearerToken(authorization: string | undefined): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
+}
+
+export function sameSecret(given: string, expected: string): boolean {
+  const [a, b] = [Buffer.from(given), Buffer.from(expected)];
+  return a.length === b.length && timingSafeEqual(a, b);
+}

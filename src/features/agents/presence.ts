@@ -1,0 +1,182 @@
+import type { Hello } from '../../contract/protocol/wire.ts';
+import { normalizeIp } from '../../contract/schema/addresses.ts';
+import type { Inventory } from '../../contract/schema/inventory.ts';
+import { transactionBatcher } from '../../platform/db/batches.ts';
+import { type Database, prepared, type Transaction } from '../../platform/db/database.ts';
+import { addEvents } from '../../platform/records/events.ts';
+import type { Batcher } from '../../platform/system/batcher.ts';
+import type { StoredStatus } from '../hardware/kind.ts';
+import type { ReplicaAddresses } from './peers.ts';
+import { storable, storableList } from './storable.ts';
+
+export interface Arrival {
+  hardwareId: string;
+  streamId: string;
+  hello: Hello;
+}
+
+export interface Departure {
+  hardwareId: string;
+  streamId: string;
+  silentMs: number;
+}
+
+/** The machine's name, or why its agent is turned away. */
+export type Admittance = { name: string } | 'unknown' | 'replaced';
+
+// The select sees the table as it was before the insert.
+const BEAT = prepared(`
+  with beat as (
+    insert into servers (id, whereabouts) values ($1, $2) on conflict (id) do update set whereabouts = $2, seen_at = now()
+  ) select id, whereabouts from servers order by id`);
+
+function learntFrom({ inventory }: Hello, earlier: Inventory['nics'] | null): StoredStatus {
+  if (!inventory) return {};
+  const { arch, firmware, cpuModel, cpuThreads, cpuCores, memory, disks, nics, system, bmc } = inventory;
+  // The agent listens for its switches only at discovery.
+  const cabled = nics.map((nic) => {
+    const heard = nic.switch ? nic : earlier?.find(({ mac }) => mac === nic.mac);
+    return { ...nic, switch: heard?.switch, port: heard?.port };
+  });
+  return {
+    firmware: firmware === 'uefi' || firmware === 'bios' ? firmware : undefined,
+    inventory: {
+      arch: storable(arch),
+      cpuModel: storable(cpuModel),
+      cpuThreads,
+      memory,
+      disks: storableList(disks),
+      nics: storableList(cabled),
+      cpuCores,
+      system: system && storableList([system])[0],
+      bmc: bmc && normalizeIp(bmc.address) ? storableList([bmc])[0] : undefined,
+    },
+  };
+}
+
+async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): Promise<Admittance[]> {
+  const rows = await tx.query<{
+    id: string;
+    name: string;
+    boot_id: string | null;
+    past_boot_ids: string[] | null;
+    nics: Inventory['nics'] | null;
+  }>(
+    `select h.id, h.name, g.boot_id, g.past_boot_ids, h.status->'inventory'->'nics' as nics
+     from hardware h left join agents g on g.hardware_id = h.id
+     where h.id = any($1) order by h.id for no key update of h`,
+    [arrivals.map(({ hardwareId }) => hardwareId)],
+  );
+  const machines = new Map(rows.map((row) => [row.id, row]));
+  const agents = new Map<string, object>();
+  const boots = new Map<string, { id: string; name: string; version: string; learnt: StoredStatus }>();
+  const admittances = arrivals.map(({ hardwareId: id, streamId, hello }): Admittance => {
+    const machine = machines.get(id);
+    if (!machine) return 'unknown';
+    if (machine.past_boot_ids?.includes(hello.bootId)) return 'replaced';
+    const version = storable(hello.version);
+    if (machine.boot_id !== hello.bootId) {
+      machine.past_boot_ids = [...(machine.past_boot_ids ?? []), ...(machine.boot_id ? [machine.boot_id] : [])].slice(
+        -8,
+      );
+      machine.boot_id = hello.bootId;
+      boots.set(id, { id, name: machine.name, version, learnt: learntFrom(hello, machine.nics) });
+    }
+    agents.set(id, {
+      hardware_id: id,
+      boot_id: hello.bootId,
+      past_boot_ids: machine.past_boot_ids,
+      version,
+      stream_id: streamId,
+    });
+    tx.changed('Hardware', id);
+    return { name: machine.name };
+  });
+  await tx.query(
+    `insert into agents (hardware_id, boot_id, past_boot_ids, version, stream_id, server_id)
+     select hardware_id, boot_id, past_boot_ids, version, stream_id, $2 from json_populate_recordset(null::agents, $1)
+     on conflict (hardware_id) do update set (boot_id, past_boot_ids, version, stream_id, server_id, since) =
+       (excluded.boot_id, excluded.past_boot_ids, excluded.version, excluded.stream_id, excluded.server_id, now())`,
+    [JSON.stringify([...agents.values()]), serverId],
+  );
+  if (boots.size === 0) return admittances;
+  await tx.query(
+    `update hardware h set status = h.status || b.learnt, updated_at = now()
+     from json_to_recordset($1) as b (id uuid, learnt jsonb) where h.id = b.id and h.id = any($2)`,
+    [JSON.stringify([...boots.values()]), [...boots.keys()]],
+  );
+  const events = [...boots.values()].map(({ id, name, version }) => ({
+    kind: 'Hardware',
+    recordId: id,
+    name,
+    type: 'agent-started',
+    message: `agent ${version} connected`,
+  }));
+  await addEvents(tx, events);
+  return admittances;
+}
+
+async function depart(tx: Transaction, departures: Departure[]): Promise<undefined[]> {
+  await tx.query(
+    `update agents g set server_id = null, stream_id = null, since = now() - d."silentMs" * interval '1 ms'
+     from json_to_recordset($1) as d ("hardwareId" uuid, "streamId" uuid, "silentMs" float8)
+     where g.hardware_id = d."hardwareId" and g.stream_id = d."streamId" and g.hardware_id = any($2)`,
+    [JSON.stringify(departures), departures.map(({ hardwareId }) => hardwareId)],
+  );
+  for (const { hardwareId } of departures) tx.changed('Hardware', hardwareId);
+  return [];
+}
+
+/** Records which agents are connected to which replica. Heartbeats never reach the database. */
+export class Presence {
+  private readonly arrivals: Batcher<Arrival, Admittance>;
+  private readonly departures: Batcher<Departure, undefined>;
+  private unrecorded: Departure[] = [];
+
+  constructor(
+    private readonly db: Database,
+    private readonly serverId: string,
+  ) {
+    this.arrivals = transactionBatcher(db, 1, (tx, items) => arrive(tx, serverId, items));
+    this.departures = transactionBatcher(db, 1, depart);
+  }
+
+  arrived(arrival: Arrival): Promise<Admittance> {
+    return this.arrivals.add(arrival);
+  }
+
+  departed(departure: Departure): void {
+    this.departures.add(departure).catch(() => this.unrecorded.push(departure));
+  }
+
+  /** Says that this replica is alive, and where. `known` is false if it is new, or was given up for dead. */
+  async beat(own: ReplicaAddresses): Promise<{ known: boolean; others: ReplicaAddresses[] }> {
+    for (const departure of this.unrecorded.splice(0)) this.departed(departure);
+    const rows = await this.db.query<{ id: string; whereabouts: ReplicaAddresses }>(BEAT, [this.serverId, own]);
+    const others = rows.filter(({ id }) => id !== this.serverId).map(({ whereabouts }) => whereabouts);
+    return { known: others.length < rows.length, others };
+  }
+
+  /** Marks as gone the agents of replicas that have not beaten for `deadMs`. */
+  async buryDeadCopies(deadMs: number): Promise<void> {
+    const buried = await this.remove("seen_at < now() - $1 * interval '1 ms'", deadMs);
+    // A replica may have died between a commit and its hint.
+    if (buried) this.db.changes.publishGap();
+  }
+
+  async leave(): Promise<void> {
+    await Promise.all([this.arrivals.idle(), this.departures.idle()]);
+    if (await this.remove('id = $1', this.serverId)) this.db.changes.publishGap();
+  }
+
+  private async remove(condition: string, value: unknown): Promise<boolean> {
+    const [row] = await this.db.query<{ any: boolean }>(
+      `with gone as (delete from servers where ${condition} returning id),
+         orphans as (update agents set server_id = null, stream_id = null, since = now()
+                     where exists (select from gone) and server_id in (select id from gone))
+       select exists (select from gone) as any`,
+      [value],
+    );
+    return Boolean(row?.any);
+  }
+}

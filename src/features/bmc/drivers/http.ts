@@ -1,0 +1,132 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { TLSSocket } from 'node:tls';
+import { buildConnector, Client, type Dispatcher } from 'undici';
+import { formatEndpoint } from '../../../contract/schema/addresses.ts';
+import { messageOf } from '../../../contract/schema/errors.ts';
+import { BmcError, type Target } from '../driver.ts';
+
+export interface Reply {
+  status: number;
+  header(name: string): string | undefined;
+  text: string;
+  /** Undefined unless the body is JSON. */
+  json: unknown;
+}
+
+const MAX_BODY_BYTES = 4 * 1024 * 1024;
+const bare = (fingerprint: string): string => fingerprint.replaceAll(':', '').toLowerCase();
+
+/** Why this certificate will not do. With `pinFirst`, the first one that the BMC shows is the one from then on. */
+function distrust(socket: TLSSocket, { tls, memory, machine }: Target, pinFirst: boolean): string | undefined {
+  const shown = bare(socket.getPeerCertificate().fingerprint256 ?? '');
+  if (tls?.fingerprint)
+    return shown === bare(tls.fingerprint)
+      ? undefined
+      : `its certificate is ${shown}, not that of spec.bmc.tls.fingerprint`;
+  if (tls?.ca || !pinFirst)
+    return socket.authorized
+      ? undefined
+      : `its certificate ${shown} is not trusted (${socket.authorizationError}). Check spec.bmc.tls`;
+  memory.fingerprint ??= shown;
+  if (memory.fingerprint === shown) return undefined;
+  return `its certificate has changed, to ${shown}. If that is right, run: ingot hardware check-bmc ${machine.name} --trust-certificate`;
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** One connection to one origin. The certificate is checked before a byte of a request is sent. */
+export class Http {
+  private readonly client: Client;
+
+  constructor(
+    private readonly target: Target,
+    pinFirst: boolean,
+  ) {
+    const secure = !target.scheme.endsWith('+http');
+    // A resumed session would show no certificate.
+    const open = buildConnector({
+      ca: target.tls?.ca,
+      rejectUnauthorized: false,
+      maxCachedSessions: 0,
+      timeout: target.timeoutMs / 3,
+    });
+    this.client = new Client(`${secure ? 'https' : 'http'}://${formatEndpoint(target)}`, {
+      maxResponseSize: MAX_BODY_BYTES,
+      connect: (options, done) =>
+        open(options, (...[error, socket]) => {
+          if (error) return done(error, null);
+          const reason = secure && distrust(socket as TLSSocket, target, pinFirst);
+          if (!reason) return done(null, socket);
+          socket.destroy();
+          done(new BmcError('certificate', reason), null);
+        }),
+    });
+  }
+
+  private async once(method: Dispatcher.HttpMethod, path: string, headers: object, body?: object): Promise<Reply> {
+    const { timeoutMs } = this.target;
+    const stop = new AbortController();
+    const abort = (): void => stop.abort(new Error('it did not answer in time'));
+    const timer = setTimeout(abort, timeoutMs);
+    this.target.signal.addEventListener('abort', abort);
+    try {
+      this.target.signal.throwIfAborted();
+      const response = await this.client.request({
+        method,
+        path,
+        signal: stop.signal,
+        headers: { accept: 'application/json', ...(body && { 'content-type': 'application/json' }), ...headers },
+        body: body && JSON.stringify(body),
+      });
+      const text = await response.body.text();
+      const header = (name: string): string | undefined => [response.headers[name]].flat()[0];
+      return { status: response.statusCode, header, text, json: parseJson(text) };
+    } catch (error) {
+      if (error instanceof BmcError) throw error;
+      const isTls = /^ERR_(SSL|TLS)/.test((error as NodeJS.ErrnoException).code ?? '');
+      const reason = (error as { reason?: string }).reason ?? messageOf(error);
+      throw isTls
+        ? new BmcError('certificate', `TLS failed: ${reason}`)
+        : new BmcError('unreachable', messageOf(error));
+    } finally {
+      clearTimeout(timer);
+      this.target.signal.removeEventListener('abort', abort);
+    }
+  }
+
+  /** With `harmless`, a server's error is tried twice more at once. */
+  async send(request: {
+    method: Dispatcher.HttpMethod;
+    path: string;
+    headers: object;
+    body?: object;
+    harmless: boolean;
+  }): Promise<Reply> {
+    for (let tries = 1; ; tries++) {
+      const reply = await this.once(request.method, request.path, request.headers, request.body);
+      if (reply.status === 401) throw new BmcError('wrong-password', 'it refuses the user name or the password');
+      if (reply.status < 500 || !request.harmless || tries === 3) return reply;
+      await this.pause(this.target.timeoutMs / 100);
+    }
+  }
+
+  pause(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.target.signal }).catch(() => undefined);
+  }
+
+  close(): Promise<void> {
+    return this.client.destroy();
+  }
+}
+
+export function basicAuthorization({ username = '', password = '' }: Pick<Target, 'username' | 'password'>): string {
+  return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
+}
+
+export const isTemporary = ({ status }: Reply): boolean => status >= 500 || [408, 409, 412, 429].includes(status);

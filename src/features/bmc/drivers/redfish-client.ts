@@ -1,0 +1,111 @@
+import { z } from 'zod';
+import { BmcError, type Target } from '../driver.ts';
+import { basicAuthorization, Http, isTemporary, type Reply } from './http.ts';
+
+export const ROOT = '/redfish/v1/';
+
+// Dell's, HPE's, and those of DMTF's registry.
+const TEMPORARY = /SYS518|InvalidOperationForSystemState|DuringSystemPOST|NodeBusy|ResourceInUse|ResetInProgress/;
+
+export const link = z.object({ '@odata.id': z.string() }).transform((value) => value['@odata.id']);
+export const collection = z.object({ Members: z.array(link) });
+
+const message = z.object({ MessageId: z.string().optional(), Message: z.string().optional() });
+// iDRAC has been seen to send one item in place of a list.
+const messages = z.union([z.array(message), message.transform((one) => [one])]).optional();
+const errorBody = z.object({ error: z.object({ message: z.string().optional(), '@Message.ExtendedInfo': messages }) });
+const task = z.object({ TaskState: z.string().optional(), Messages: messages });
+
+const words = (list: z.output<typeof messages> = []): string =>
+  list.map(({ MessageId, Message }) => [MessageId, Message].filter(Boolean).join(': ')).join('; ');
+
+export class RedfishError extends BmcError {
+  constructor(
+    request: string,
+    readonly reply: Reply,
+  ) {
+    const { error } = errorBody.safeParse(reply.json).data ?? {};
+    const said = words(error?.['@Message.ExtendedInfo']) || error?.message;
+    super(
+      isTemporary(reply) || TEMPORARY.test(reply.text) ? 'busy' : 'refused',
+      `${request} was answered with HTTP ${reply.status}${said ? `: ${said}` : ''}`,
+      { needsOff: reply.text.includes('UnableToModifyDuringSystemPOST') },
+    );
+  }
+}
+
+export interface Resource<T> {
+  path: string;
+  etag: string | undefined;
+  body: T;
+}
+
+/** A link as a path on this BMC. Whatever host it names, the password goes to no other. */
+function localPath(href: string): string {
+  if (!URL.canParse(href, 'http://bmc'))
+    throw new BmcError('refused', `it gave the link "${href}", which is not a URL`);
+  const { pathname, search } = new URL(href, 'http://bmc');
+  return pathname + search;
+}
+
+/** Redfish's protocol (DSP0266), with Basic login: that needs no session, so a server that dies leaves none open. */
+export class RedfishClient {
+  readonly http: Http;
+
+  constructor(private readonly target: Target) {
+    this.http = new Http(target, true);
+  }
+
+  private async send(method: 'GET' | 'POST' | 'PATCH', href: string, body?: object, extra?: object): Promise<Reply> {
+    let path = localPath(href);
+    for (let hops = 0; ; hops++) {
+      const login = path === ROOT ? {} : { authorization: basicAuthorization(this.target) };
+      const headers = { 'odata-version': '4.0', ...login, ...extra };
+      const reply = await this.http.send({ method, path, headers, body, harmless: method === 'GET' });
+      if (reply.status < 300) return reply;
+      const location = reply.status < 400 && reply.header('location');
+      if (!location || hops === 3) throw new RedfishError(`${method} ${path}`, reply);
+      path = localPath(location);
+    }
+  }
+
+  async get<T>(path: string, schema: z.ZodType<T>): Promise<Resource<T>> {
+    const reply = await this.send('GET', path);
+    const { data: body } = schema.safeParse(reply.json);
+    if (!body) throw new BmcError('refused', `${path} is not the Redfish resource that was expected`);
+    const etag = reply.header('etag') || (reply.json as { '@odata.etag'?: string })['@odata.etag'];
+    return { path, body, etag: typeof etag === 'string' && etag && etag !== '""' ? etag : undefined };
+  }
+
+  /** A 202 is followed until its task has ended. */
+  private async finish(accepted: Reply): Promise<void> {
+    const monitor = accepted.status === 202 && accepted.header('location');
+    const deadline = performance.now() + this.target.timeoutMs;
+    for (let reply = accepted; monitor; reply = await this.send('GET', monitor)) {
+      const { TaskState = '', Messages } = task.safeParse(reply.json).data ?? {};
+      if (['Exception', 'Killed', 'Cancelled'].includes(TaskState))
+        throw new BmcError('refused', `its task ended as ${TaskState}: ${words(Messages)}`);
+      if (TaskState === 'Completed' || (reply.status !== 202 && !TaskState)) return;
+      const wait = Number(reply.header('retry-after')) * 1000 || this.target.timeoutMs / 30;
+      // What became of it shows when the setting is read back.
+      if (performance.now() + wait > deadline) return;
+      await this.http.pause(wait);
+    }
+  }
+
+  async post(path: string, body: object): Promise<void> {
+    await this.finish(await this.send('POST', path, body));
+  }
+
+  /** Some BMCs refuse their own weak ETag, and some every ETag. */
+  async patch({ path, etag }: Pick<Resource<unknown>, 'path' | 'etag'>, body: object): Promise<void> {
+    const tags = [...new Set([etag, etag?.replace(/^W\//, ''), undefined])];
+    for (const tag of tags) {
+      try {
+        return await this.finish(await this.send('PATCH', path, body, tag ? { 'if-match': tag } : {}));
+      } catch (error) {
+        if (!tag || !(error instanceof RedfishError) || error.reply.status !== 412) throw error;
+      }
+    }
+  }
+}

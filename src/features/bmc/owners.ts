@@ -1,0 +1,39 @@
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
+import { type BmcOwner, type BmcUser, bmcHostsOf, ownerFinder } from './identity.ts';
+import type { BmcNames } from './names.ts';
+
+const OTHER_NAMES_MAX_AGE_MS = 300_000;
+const CLAIM_LOCK = 0x626d63;
+
+// A retired machine has given its addresses up. A discovered one can be anybody's, and can report any address.
+const CANDIDATES = `
+  select id, name, bmc as address, case when phase <> 'discovered' then inventory_bmc end as reported from hardware
+  where phase <> 'retired' and (bmc_ipv4 = any($1) or bmc_ipv4 = '' or inventory_bmc = any($1)) order by name`;
+
+/** For each machine, another to which its BMC belongs. The given addresses count in place of the stored ones. */
+export async function findOwners(
+  db: Queryable,
+  names: BmcNames,
+  machines: BmcUser[],
+): Promise<(BmcOwner | undefined)[]> {
+  const hosts = bmcHostsOf(machines);
+  if (hosts.length === 0) return machines.map(() => undefined);
+  await names.refresh(hosts, 0);
+  const ids = new Set(machines.map(({ id }) => id));
+  const stored = await db.query<BmcUser>(CANDIDATES, [hosts.flatMap((host) => names.aliases(host))]);
+  const others = stored.filter(({ id }) => !ids.has(id));
+  await names.refresh(bmcHostsOf(others), OTHER_NAMES_MAX_AGE_MS);
+  const reports = new Map(stored.map(({ id, reported }) => [id, reported]));
+  const given = machines.map((machine) => ({ ...machine, reported: reports.get(machine.id) ?? null }));
+  return machines.map(ownerFinder([...others, ...given], (host) => names.aliases(host)));
+}
+
+/** The same for addresses that this transaction stores. Of two that race for one BMC, the second sees the first. */
+export async function findOwnersForUpdate(
+  tx: Transaction,
+  names: BmcNames,
+  machines: BmcUser[],
+): Promise<(BmcOwner | undefined)[]> {
+  if (bmcHostsOf(machines).length > 0) await tx.query('select pg_advisory_xact_lock($1)', [CLAIM_LOCK]);
+  return findOwners(tx, names, machines);
+}

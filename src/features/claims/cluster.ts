@@ -1,0 +1,48 @@
+import { providerId } from '../../contract/schema/claim.ts';
+import type { StoredTemplateSpec } from '../../contract/schema/template.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { ROW_COLUMNS } from '../../platform/records/kind.ts';
+import { findRow } from '../../platform/records/store.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import type { Plan } from '../templates/plan.ts';
+import { machineView } from '../workflows/planning.ts';
+import { type ClaimRow, claimTable } from './status.ts';
+
+/** Whether the members learn of each other, and so need addresses that no DHCP server can change. */
+export const namesPeers = (template: StoredTemplateSpec): boolean =>
+  /\bclaim\.(members|peers)\b/.test(JSON.stringify(template));
+
+interface ClaimView {
+  id: string;
+  name: string;
+  members: { id: string; index: number }[];
+  anyReady: boolean;
+}
+
+async function viewOf(db: Queryable, { id, name, status }: ClaimRow): Promise<ClaimView> {
+  const rows = await db.query<HardwareRow>(`select ${ROW_COLUMNS} from hardware where claim_id = $1`, [id]);
+  const machines = new Map(rows.map((row) => [row.id, row]));
+  const members = status.members.flatMap(({ hardwareId, index }) => {
+    const row = machines.get(hardwareId);
+    if (!row) return [];
+    const { id, name, hostname, labels, mac, address } = machineView(row);
+    return { index, id, name, hostname, labels, mac, address, providerId: providerId(id) };
+  });
+  return { id, name, members, anyReady: status.members.some(({ state }) => state === 'success') };
+}
+
+/** `claim` and `claims` for a template that names them. The others' plans are spared a copy of every member. */
+export async function clusterOf(db: Queryable, machine: HardwareRow, template: object): Promise<Plan['cluster']> {
+  const owner = machine.status.claim;
+  const row = owner && /\bclaims?\b/.test(JSON.stringify(template)) && (await findRow(db, claimTable, owner.id));
+  if (!row) return undefined;
+  const own = await viewOf(db, row);
+  const claims: [string, ClaimView][] = [];
+  for (const [key, reference] of Object.entries(row.spec.claims ?? {})) {
+    const other = await findRow(db, claimTable, reference);
+    if (other) claims.push([key, await viewOf(db, other)]);
+  }
+  const index = own.members.find(({ id }) => id === machine.id)?.index;
+  const peers = own.members.filter(({ id }) => id !== machine.id);
+  return { claim: { ...own, index, providerId: providerId(machine.id), peers }, claims: Object.fromEntries(claims) };
+}

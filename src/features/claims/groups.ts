@@ -1,0 +1,79 @@
+import { isDeepStrictEqual } from 'node:util';
+import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import {
+  type PlacementGroupSpec,
+  type PlacementGroupStatus,
+  placementGroupSchema,
+} from '../../contract/schema/placement-group.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
+import type { Kind } from '../../platform/records/kind.ts';
+import { breaches, byDomain, type Occupancy } from './placement.ts';
+
+const PLACEMENT_LOCK = 0x706c616365;
+
+/**
+ * Claims choose one at a time across all replicas, so each sees what the one before it took. Take it after the
+ * row of the claim or group, and before any machine's.
+ */
+export async function lockPlacement(tx: Transaction): Promise<void> {
+  await tx.query('select pg_advisory_xact_lock($1)', [PLACEMENT_LOCK]);
+}
+
+interface GroupMember {
+  group: string;
+  hardware: string;
+  claim: string;
+  domain?: string;
+}
+
+export async function membersOf(db: Queryable, groupIds: string[]): Promise<GroupMember[]> {
+  const rows = await db.query<GroupMember>(
+    `select g.id as "group", h.name as hardware, c.name as claim, h.labels->>(g.spec->>'topologyKey') as domain
+     from placement_groups g join claims c on c.placement_group_id = g.id join hardware h on h.claim_id = c.id
+     where g.id = any($1) order by domain, h.name`,
+    [groupIds],
+  );
+  return rows.map((row) => ({ ...row, domain: row.domain ?? undefined }));
+}
+
+export function occupancyOf(members: GroupMember[]): Occupancy {
+  return new Map([...byDomain(members)].map(([domain, { length }]) => [domain, length]));
+}
+
+export const groupKind: Kind<PlacementGroupSpec, PlacementGroupStatus> = {
+  schema: placementGroupSchema,
+  table: 'placement_groups',
+
+  async admit({ name, spec, existing }) {
+    if (!existing) return { spec };
+    if (isDeepStrictEqual({ maxPerDomain: 1, ...existing.spec }, { maxPerDomain: 1, ...spec }))
+      return { spec: existing.spec };
+    const message = `placement-group "${name}" exists with another policy, and a policy never changes`;
+    throw refusal('conflict', [{ field: 'spec', message, hint: 'Give the new group another name' }]);
+  },
+
+  async statuses(db, rows) {
+    const all = await membersOf(
+      db,
+      rows.map(({ id }) => id),
+    );
+    return rows.map(({ id, spec }) => {
+      const members = all.filter(({ group }) => group === id);
+      return {
+        members: members.length,
+        domains: [...byDomain(members)].map(([domain, inside]) => ({
+          domain,
+          members: inside.map(({ hardware, claim }) => ({ hardware, claim })),
+        })),
+        breaches: breaches(spec, occupancyOf(members)),
+      };
+    });
+  },
+
+  async deleting(tx, { id, name }) {
+    await lockPlacement(tx);
+    const claims = new Set((await membersOf(tx, [id])).map(({ claim }) => claim));
+    if (claims.size > 0)
+      throw new IngotError('conflict', `${name} has members. First delete their claims: ${[...claims].join(', ')}`);
+  },
+};

@@ -1,0 +1,142 @@
+import { counted } from '../../contract/schema/fleet.ts';
+import type { PlacementGroupSpec } from '../../contract/schema/placement-group.ts';
+
+export interface Candidate {
+  /** Its value of the group's label. */
+  domain: string | undefined;
+  /** The sum of the preferences that it meets. */
+  score: number;
+}
+
+/** How many members a group has in each domain. */
+export type Occupancy = Map<string | undefined, number>;
+
+type Domains<C> = Map<string | undefined, C[]>;
+
+const byScore = (a: Candidate, b: Candidate): number => b.score - a.score;
+const total = (candidates: Candidate[]): number => candidates.reduce((sum, { score }) => sum + score, 0);
+const heldDomains = (held: Occupancy): string[] => [...held.keys()].filter((domain) => domain !== undefined);
+
+export function byDomain<C extends { domain?: string }>(items: C[]): Domains<C> {
+  const domains: Domains<C> = new Map();
+  for (const item of items) {
+    const others = domains.get(item.domain);
+    if (others) others.push(item);
+    else domains.set(item.domain, [item]);
+  }
+  return domains;
+}
+
+/** Each candidate with the number of members that its domain would have before it, if all better ones there were taken. */
+function withDepth<C extends Candidate>(ranked: C[], held: Occupancy): { candidate: C; depth: number }[] {
+  const depths = new Map(held);
+  return ranked.map((candidate) => {
+    const depth = depths.get(candidate.domain) ?? 0;
+    depths.set(candidate.domain, depth + 1);
+    return { candidate, depth };
+  });
+}
+
+/** Of the domains that hold `count`, the one whose best score highest; then the smallest, to leave room for others. */
+function bestFit<C extends Candidate>(domains: C[][], count: number): C[] | undefined {
+  return domains
+    .filter(({ length }) => length >= count)
+    .map((all) => ({ all, score: total(all.slice(0, count)) }))
+    .sort((a, b) => b.score - a.score || a.all.length - b.all.length)[0]?.all;
+}
+
+/** Adds as few domains as can be: those with members first, and then the largest until one holds the rest. */
+function gather<C extends Candidate>(ranked: C[], count: number, held: Occupancy): C[] {
+  const chosen = ranked
+    .filter(({ domain }) => held.has(domain))
+    .sort((a, b) => (held.get(b.domain) ?? 0) - (held.get(a.domain) ?? 0));
+  const others = [...byDomain(ranked.filter(({ domain }) => !held.has(domain))).values()].sort(
+    (a, b) => b.length - a.length,
+  );
+  for (const [index, largest] of others.entries()) {
+    const missing = count - chosen.length;
+    if (missing <= 0) break;
+    chosen.push(...((largest.length >= missing && bestFit(others.slice(index), missing)) || largest));
+  }
+  return chosen;
+}
+
+/** The candidates that the policy lets the group take together, best first. */
+function order<C extends Candidate>(ranked: C[], count: number, group: PlacementGroupSpec, held: Occupancy): C[] {
+  const labelled = ranked.filter(({ domain }) => domain !== undefined);
+  const unlabelled = ranked.filter(({ domain }) => domain === undefined);
+  switch (group.policy) {
+    // Limits on disjoint sets make a matroid, so taking the best that is still allowed is optimal.
+    case 'anti-affinity':
+      return withDepth(labelled, held)
+        .filter(({ depth }) => depth < (group.maxPerDomain ?? 1))
+        .sort((a, b) => byScore(a.candidate, b.candidate) || a.depth - b.depth)
+        .map(({ candidate }) => candidate);
+    case 'soft-anti-affinity':
+      return withDepth(labelled, held)
+        .sort((a, b) => a.depth - b.depth)
+        .map(({ candidate }) => candidate)
+        .concat(unlabelled);
+    case 'affinity': {
+      const homes = heldDomains(held);
+      const allowed = labelled.filter(({ domain }) => homes.every((home) => home === domain));
+      return bestFit([...byDomain(allowed).values()], count) ?? [];
+    }
+    case 'soft-affinity':
+      return gather(labelled, count, held).concat(unlabelled);
+  }
+}
+
+/** The best `count` candidates, or nothing if no choice keeps the policy. Ties go to the earlier candidate. */
+export function place<C extends Candidate>(
+  candidates: C[],
+  count: number,
+  group?: PlacementGroupSpec,
+  held: Occupancy = new Map(),
+): C[] | undefined {
+  const ranked = candidates.toSorted(byScore);
+  const allowed = group ? order(ranked, count, group, held) : ranked;
+  return allowed.length >= count ? allowed.slice(0, count) : undefined;
+}
+
+function domainCount(count: number, key: string): string {
+  if (!/^[a-z]+$/i.test(key)) return `${counted(count, 'value')} of ${key}`;
+  return counted(count, key, key.endsWith('is') ? key : /(s|x|ch|sh)$/.test(key) ? `${key}es` : `${key}s`);
+}
+
+/** Why a hard policy leaves too few of these candidates, as the clauses that follow "4 are free". */
+export function obstacles(candidates: Candidate[], group: PlacementGroupSpec, held: Occupancy): string[] {
+  const { policy, topologyKey: key, maxPerDomain = 1 } = group;
+  const domains = byDomain(candidates);
+  const unlabelled = domains.get(undefined)?.length ?? 0;
+  domains.delete(undefined);
+  const clauses = unlabelled > 0 ? [`${counted(unlabelled, 'has', 'have')} no ${key} label`] : [];
+  if (domains.size === 0) return clauses;
+  if (policy === 'anti-affinity') {
+    const room = order(candidates, candidates.length, group, held).length;
+    const limit = `with room for ${room} at ${maxPerDomain} in each`;
+    return [...clauses, `in only ${domainCount(domains.size, key)}`, ...(room === domains.size ? [] : [limit])];
+  }
+  const [home, ...others] = heldDomains(held);
+  if (others.length > 0) return [`but the group's members are in ${domainCount(others.length + 1, key)} already`];
+  if (home !== undefined) return [...clauses, `${domains.get(home)?.length ?? 0} in the group's ${key} ${home}`];
+  return [...clauses, `at most ${Math.max(...[...domains.values()].map(({ length }) => length))} in one ${key}`];
+}
+
+/** How the members as they are labelled now break a hard policy. */
+export function breaches(
+  { policy, topologyKey: key, maxPerDomain = 1 }: PlacementGroupSpec,
+  held: Occupancy,
+): string[] {
+  if (policy.startsWith('soft')) return [];
+  const homes = heldDomains(held).sort();
+  const unlabelled = held.get(undefined);
+  const found = unlabelled ? [`${counted(unlabelled, 'member has', 'members have')} no ${key} label`] : [];
+  if (policy === 'affinity')
+    return homes.length > 1 ? [...found, `the members are in ${domainCount(homes.length, key)}`] : found;
+  const crowded = homes.filter((domain) => (held.get(domain) ?? 0) > maxPerDomain);
+  return [
+    ...found,
+    ...crowded.map((domain) => `${key} ${domain} has ${held.get(domain)} members, and the limit is ${maxPerDomain}`),
+  ];
+}

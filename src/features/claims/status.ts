@@ -1,0 +1,72 @@
+import { type ClaimSpec, type ClaimStatus, claimSchema, type Member } from '../../contract/schema/claim.ts';
+import { counted, countJobs } from '../../contract/schema/fleet.ts';
+import { type HardwareSpec, staticAddress } from '../../contract/schema/hardware.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import type { Kind, Row } from '../../platform/records/kind.ts';
+import { waitOf } from '../jobs/confirmation.ts';
+import { followed, outcomesOf } from '../jobs/jobs.ts';
+
+export interface StoredClaim extends ClaimStatus {
+  /** Why the last try to take machines or to start their workflows got no further. */
+  obstacle?: string;
+}
+export type ClaimRow = Row<ClaimSpec, StoredClaim>;
+export type ClaimKind = Kind<ClaimSpec, ClaimStatus, StoredClaim>;
+
+/** Enough of the kind to find and store its rows. */
+export const claimTable: ClaimKind = { schema: claimSchema, table: 'claims', admit: async ({ spec }) => ({ spec }) };
+
+function verdict(spec: ClaimSpec, { members, obstacle }: StoredClaim): Pick<ClaimStatus, 'state' | 'message'> {
+  const { waiting, success, failed } = countJobs(members);
+  const missing = spec.count - members.length;
+  const why = spec.paused ? 'it is paused' : obstacle;
+  if (missing > 0) {
+    const wanted = counted(missing, members.length > 0 ? 'more machine' : 'machine');
+    return { state: 'pending', message: `needs ${wanted}${why ? `: ${why}` : ''}` };
+  }
+  const first = members.find(({ state }) => state === 'failed');
+  if (first)
+    return { state: 'failed', message: `${failed} of ${spec.count} failed; ${first.hardware}: ${first.message}` };
+  if (!spec.template) return { state: 'bound', message: `has its ${counted(spec.count, 'machine')}` };
+  const message = `${success} of ${spec.count} succeeded${waiting > 0 && why ? `; ${why}` : ''}`;
+  return { state: success === spec.count ? 'ready' : 'bound', message };
+}
+
+/** The status with the state and the message that follow from the rest of it. */
+export function summarized({ name, spec }: ClaimRow, status: StoredClaim): StoredClaim {
+  const idle: Partial<Member> = spec.template
+    ? { state: 'waiting' }
+    : { state: 'bound', awaitsConfirmation: undefined, confirmed: undefined, message: undefined };
+  const members = status.members
+    .map((member): Member => (/^(bound|waiting)$/.test(member.state) ? { ...member, ...idle } : member))
+    .sort((a, b) => a.index - b.index);
+  const { state, message } = verdict(spec, { ...status, members });
+  return { ...status, members, state, message: message + waitOf(members, 'claim', name) };
+}
+
+/** The statuses as the members' records and workflows stand now. A machine that was deleted is no member. */
+export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<StoredClaim[]> {
+  const owned = await db.query<{ id: string; name: string; claim_id: string; spec: HardwareSpec; seen: string | null }>(
+    "select id, name, claim_id, spec, status->>'address' as seen from hardware where claim_id = any($1)",
+    [rows.map(({ id }) => id)],
+  );
+  const machines = new Map(owned.map((machine) => [machine.id, machine]));
+  const outcomes = await outcomesOf(
+    db,
+    rows.flatMap(({ status }) => status.members),
+  );
+  return rows.map((row) => {
+    const { id, status } = row;
+    const members = status.members.flatMap((member) => {
+      const machine = machines.get(member.hardwareId);
+      if (machine?.claim_id !== id) return [];
+      const address = staticAddress(machine.spec) ?? machine.seen ?? undefined;
+      return { ...followed(member, outcomes, 'failed'), hardware: machine.name, address };
+    });
+    return summarized(row, { ...status, members });
+  });
+}
+
+export async function observeClaim(db: Queryable, row: ClaimRow): Promise<StoredClaim> {
+  return (await observeClaims(db, [row]))[0] as StoredClaim;
+}

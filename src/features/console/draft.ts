@@ -1,0 +1,80 @@
+import type { ApplyResult } from '../../contract/schema/apply.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import type { Preview } from '../../contract/schema/preview.ts';
+import type { RenderRequest } from '../../contract/schema/workflow.ts';
+import type { Database } from '../../platform/db/database.ts';
+import { type ApplyOptions, applyDocuments } from '../../platform/records/apply.ts';
+import { readFiles } from '../../platform/records/files/read.ts';
+import { templateKindWith } from '../templates/kind.ts';
+import type { Planning } from '../workflows/planning.ts';
+import { previewWorkflow } from '../workflows/preview.ts';
+
+/** Applies the YAML of a template. The text is the whole record, so what it leaves out is removed. */
+function applyDraft(db: Database, draft: string, { formats }: Planning, options: ApplyOptions): Promise<ApplyResult> {
+  const kind = templateKindWith(formats);
+  return applyDocuments(db, [kind], readFiles([{ data: Buffer.from(draft) }]), {
+    ...options,
+    kind,
+    replace: true,
+    async inspect(tx, items) {
+      if (items.length !== 1) throw new IngotError('invalid', 'the draft must hold exactly one template');
+      await options.inspect?.(tx, items);
+    },
+  });
+}
+
+export function checkDraft(
+  db: Database,
+  draft: string,
+  planning: Planning,
+  options: ApplyOptions,
+): Promise<ApplyResult> {
+  return applyDraft(db, draft, planning, { ...options, dryRun: true });
+}
+
+/** The stored template that an editor began with. */
+export interface DraftBase {
+  name: string;
+  id: string;
+  revision: number;
+}
+
+/** Stores a new template, or replaces `base` unless someone else has changed it. Returns the template's id. */
+export async function saveDraft(
+  db: Database,
+  draft: string,
+  base: DraftBase | undefined,
+  planning: Planning,
+  actor: string,
+): Promise<string> {
+  const { items } = await applyDraft(db, draft, planning, {
+    actor,
+    name: base?.name,
+    only: base ? 'update' : 'create',
+    async inspect(_, [saved]) {
+      if (!base || saved?.result !== 'updated') return;
+      if (saved.id === base.id && saved.revision === base.revision + 1) return;
+      throw new IngotError(
+        'conflict',
+        `someone changed the template "${base.name}" after revision ${base.revision}, so nothing was stored. Compare it with your text first`,
+      );
+    },
+  });
+  return items[0]?.id as string;
+}
+
+/** Renders it inside that dry run, and so just as it would be once saved. */
+export async function previewDraft(
+  db: Database,
+  draft: string,
+  request: RenderRequest,
+  planning: Planning,
+): Promise<Preview> {
+  let preview: Preview | undefined;
+  await checkDraft(db, draft, planning, {
+    async inspect(tx, [template]) {
+      if (template) preview = await previewWorkflow(tx, template.id, request, planning);
+    },
+  });
+  return preview as Preview;
+}

@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { applyResultSchema } from '../../contract/schema/apply.ts';
+import { overviewSchema } from '../../contract/schema/overview.ts';
+import { previewSchema } from '../../contract/schema/preview.ts';
+import { recordSchema } from '../../contract/schema/record.ts';
+import { templateSchema } from '../../contract/schema/template.ts';
+import { renderRequest } from '../../contract/schema/workflow.ts';
+import type { Database } from '../../platform/db/database.ts';
+import { type Api, responds } from '../../platform/http/api.ts';
+import { sendLines } from '../../platform/http/stream.ts';
+import type { Kind } from '../../platform/records/kind.ts';
+import { getRecord } from '../../platform/records/store.ts';
+import { templateKind } from '../templates/kind.ts';
+import type { Planning } from '../workflows/planning.ts';
+import { checkDraft, previewDraft, saveDraft } from './draft.ts';
+import { watchOverview } from './overview.ts';
+
+/** What the console needs beyond the routes that the CLI uses. */
+export function consoleRoutes(api: Api, db: Database, kinds: Kind[], planning: Planning): void {
+  const names = kinds.map(({ schema }) => schema.kind);
+  api.get(
+    '/overview',
+    {
+      schema: {
+        tags: ['hardware'],
+        summary: 'A summary of every machine, and then each change, as JSON lines',
+        description: 'A line comes every few seconds at least. When the stream ends, open it again and start over.',
+        response: responds(overviewSchema),
+      },
+    },
+    (_, reply) => sendLines(reply, (signal) => watchOverview(db, names, signal)),
+  );
+
+  // An editor calls these two at every pause in the typing, so they stay out of the audit log.
+  const config = { audited: false };
+  const draft = z.string().describe('A Template record, as YAML.');
+  api.post(
+    '/templates/check',
+    {
+      config,
+      schema: {
+        tags: ['templates'],
+        summary: 'Check a template that is not saved, and store nothing',
+        body: z.strictObject({ draft, replaces: z.string().optional().describe('Its name, unless it is new.') }),
+        response: responds(applyResultSchema),
+      },
+    },
+    ({ body: { draft, replaces } }) =>
+      checkDraft(db, draft, planning, { name: replaces, only: replaces ? 'update' : 'create' }),
+  );
+  api.post(
+    '/templates/preview',
+    {
+      config,
+      schema: {
+        tags: ['templates'],
+        summary: 'Show what a template that is not saved would run, and store nothing',
+        body: renderRequest.omit({ templateRevision: true }).extend({ draft }),
+        response: responds(previewSchema),
+      },
+    },
+    ({ body: { draft, ...request } }) => previewDraft(db, draft, request, planning),
+  );
+
+  const base = z.strictObject({ name: z.string(), id: z.string(), revision: z.int() });
+  api.post(
+    '/templates/save',
+    {
+      schema: {
+        tags: ['templates'],
+        summary: 'Store a template from an editor, unless someone else has changed it',
+        body: z.strictObject({
+          draft,
+          replaces: base.optional().describe('The template as the editor opened it, unless it is new.'),
+        }),
+        response: responds(recordSchema(templateSchema)),
+      },
+    },
+    async ({ body, caller }) =>
+      getRecord(db, templateKind, await saveDraft(db, body.draft, body.replaces, planning, caller.name)),
+  );
+}

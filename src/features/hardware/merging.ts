@@ -1,0 +1,131 @@
+import { isDeepStrictEqual } from 'node:util';
+import { flag } from '../../contract/protocol/scalars.ts';
+import { normalizeIp, normalizeMac, normalizePrefixed, withoutPrefix } from '../../contract/schema/addresses.ts';
+import type { NetworkInterface } from '../../contract/schema/interfaces.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import { isMapping } from '../../contract/schema/validate.ts';
+import {
+  type ListRules,
+  type Mapping,
+  type MergedItem,
+  type MergeRules,
+  rivals,
+} from '../../platform/records/merge.ts';
+import type { WriteOnlyFields } from '../../platform/records/write-only.ts';
+import { isOnSubnet } from '../networks/subnets.ts';
+
+// How a document merges into a stored machine. Documents are unchecked here, so any field may hold anything.
+
+const hostOf = (address: unknown): string | undefined => normalizeIp(withoutPrefix(String(address)));
+const hostsOf = ({ address, addresses }: Mapping): string[] =>
+  [address, addresses].flat().flatMap((each) => (each && hostOf(each)) || []) as string[];
+const isPort = ({ mac }: Mapping): boolean => Boolean(mac);
+const sameName = (a: Mapping, b: Mapping): boolean => Boolean(a.name) && a.name === b.name;
+
+export const isDefaultRoute = (route: unknown): boolean =>
+  isMapping(route) && ['default', '0.0.0.0/0', '::/0'].includes(String(route.to));
+
+const prefixedOf = ({ address, addresses }: Mapping): string[] =>
+  [address, addresses].flat().flatMap((each) => (each && normalizePrefixed(String(each))) || []) as string[];
+
+/** Whether an interface moves to another subnet than its gateway's, which would then be marked on-link and lead nowhere. */
+export function leavesGateway(before: Mapping, after: Mapping): boolean {
+  const gateway = normalizeIp(String(before.gateway));
+  const moved = prefixedOf(after).filter((each) => !hostsOf(before).includes(withoutPrefix(each)));
+  if (!gateway || moved.length === 0) return false;
+  return isOnSubnet(gateway, prefixedOf(before)) && !isOnSubnet(gateway, prefixedOf(after));
+}
+
+function displacedInInterface(given: Mapping, stored: Mapping): string[] {
+  const turnsToDhcp = flag.safeParse(given.dhcp).data && !stored.dhcp;
+  const turnsStatic = hostsOf(given).length > 0 && hostsOf(stored).length === 0;
+  const routesByDefault = [given.routes].flat().some(isDefaultRoute) && ![stored.routes].flat().some(isDefaultRoute);
+  return [
+    ...rivals(given, stored, 'mac', 'bond', 'vlan'),
+    ...rivals(given, stored, 'address', 'addresses'),
+    ...(turnsToDhcp ? ['address', 'addresses', 'gateway'] : []),
+    ...(turnsStatic && stored.dhcp ? ['dhcp'] : []),
+    ...(routesByDefault || leavesGateway(stored, given) ? ['gateway'] : []),
+  ];
+}
+
+/** An address that the document gives to one interface leaves the others, and bonds and VLANs follow a new name. */
+function settleInterfaces(items: MergedItem[]): unknown[] {
+  const named = new Set(items.flatMap(({ given }) => (isMapping(given) ? hostsOf(given) : [])));
+  const names = new Map(items.map(({ stored, value }) => [Object(stored).name, Object(value).name]));
+  const renamed = (name: string): string => names.get(name) ?? name;
+  return items.map(({ value, given: unchecked, stored }) => {
+    if (!isMapping(value) || !isMapping(stored)) return value;
+    const given = isMapping(unchecked) ? unchecked : {};
+    const nic = { ...value } as NetworkInterface;
+    const isTaken = (address: string): boolean => named.has(hostOf(address) ?? '');
+    if (!given.address && nic.address && isTaken(nic.address)) nic.address = undefined;
+    if (!given.addresses && nic.addresses?.some(isTaken))
+      nic.addresses = nic.addresses.filter((each) => !isTaken(each));
+    if (!given.gateway && hostsOf(value).length > 0 && hostsOf(nic).length === 0) nic.gateway = undefined;
+    // A gateway takes the place of the default route of its address family.
+    if (given.gateway && !stored.gateway && !given.routes && nic.routes) {
+      const isRival = (route: { via?: string }): boolean =>
+        isDefaultRoute(route) && String(route.via).includes(':') === String(given.gateway).includes(':');
+      nic.routes = nic.routes.every(isRival) ? undefined : nic.routes.filter((route) => !isRival(route));
+    }
+    if (nic.vlan && !given.vlan) nic.vlan = { ...nic.vlan, link: renamed(nic.vlan.link) };
+    if (nic.bond && !given.bond) nic.bond = { ...nic.bond, members: nic.bond.members.map(renamed) };
+    return Object.fromEntries(
+      Object.entries(nic).filter(([key, field]) => field !== undefined || field === value[key]),
+    );
+  });
+}
+
+export const interfaceList: ListRules = {
+  item: {
+    expand: (nic) => (isMapping(nic) && nic.mac ? { ...nic, mac: normalizeMac(String(nic.mac)) ?? nic.mac } : nic),
+    displaced: displacedInInterface,
+  },
+  matchers: [
+    (a, b) => (isPort(a) && isPort(b) ? a.mac === b.mac : sameName(a, b)),
+    sameName,
+    (a, b) => isPort(a) === isPort(b) && hostsOf(a).some((host) => hostsOf(b).includes(host)),
+  ],
+  replaceable: isPort,
+  settle: settleInterfaces,
+};
+
+/** Two choices are of one disk if they share a serial, WWN or path, and differ in none. Others are never mixed. */
+function isSameDisk(a: Mapping, b: Mapping): boolean {
+  const shared = ['serial', 'wwn', 'device'].filter((key) => a[key] && b[key]);
+  return shared.length > 0 ? shared.every((key) => String(a[key]) === b[key]) : isDeepStrictEqual(a, b);
+}
+
+const diskList: ListRules = {
+  item: { values: {}, expand: (disk) => (typeof disk === 'string' ? { device: disk } : disk) },
+  matchers: [isSameDisk],
+  replaceable: () => true,
+  positional: true,
+};
+
+const always = (): boolean => true;
+
+export const hardwareMerging: MergeRules = {
+  fields: {
+    interfaces: { list: interfaceList },
+    // A data disk must not become the system disk by being all that is left.
+    disks: { list: diskList, staysWhole: (rest, stored) => Object(rest)[0] !== Object(stored)[0] },
+    bmc: {
+      fields: { password: { whole: true, kept: (stored) => stored === MASK }, tls: { whole: true } },
+      staysWhole: always,
+    },
+    netboot: { displaced: (given, stored) => rivals(given, stored, 'script', 'scriptUrl') },
+    protected: { kept: always },
+    cordoned: { kept: always },
+    power: { kept: always },
+  },
+};
+
+export const bmcPasswordField: WriteOnlyFields = {
+  paths: () => [['bmc', 'password']],
+  slot: () => 'bmcPassword',
+  companion: 'username',
+  setByIngot: true,
+  hint: 'Take it out of the file, or set it with: ingot hardware set-bmc',
+};

@@ -1,0 +1,32 @@
+import { messageOf, refusal } from '../../contract/schema/errors.ts';
+import { inFull, type Selector } from '../../contract/schema/fleet.ts';
+import { type Inventory, passes } from '../../contract/schema/inventory.ts';
+import { Parameters } from '../../platform/db/parameters.ts';
+import { parseSelector, selectorSql } from '../../platform/records/selector.ts';
+
+// A selector's labels are tested in SQL, and its demands on the inventory here.
+
+/** A condition on the hardware table. */
+export function labelCondition(selector: Selector | undefined, { bind }: Parameters): string {
+  const { labels = {} } = inFull(selector);
+  if (typeof labels === 'string') return selectorSql(parseSelector(labels), bind).join(' and ');
+  return `labels @> ${bind(JSON.stringify(labels))}`;
+}
+
+/** The column that `meetsInventory` needs. Reading 10,000 inventories takes longer than all the rest of a claim. */
+export function inventoryColumn(selectors: (Selector | undefined)[]): string {
+  return `${selectors.some((each) => inFull(each).match?.length) ? "status->'inventory'" : 'null'} as inventory`;
+}
+
+export function meetsInventory(selector: Selector | undefined, inventory: Inventory | null): boolean {
+  return inFull(selector).match?.every((test) => passes(inventory ?? undefined, test)) ?? true;
+}
+
+/** A selector that is written as text is checked by parsing it. */
+export function checkSelector(selector: Selector | undefined, field: string): void {
+  try {
+    labelCondition(selector, new Parameters());
+  } catch (error) {
+    throw refusal('invalid', [{ field, message: messageOf(error) }]);
+  }
+}

@@ -1,0 +1,99 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { digestOf } from '../../imaging/checksum.ts';
+import { prepared, type Queryable } from '../../platform/db/database.ts';
+import type { Log } from '../../platform/system/log.ts';
+
+const READ_BYTES = 1024 * 1024;
+/** No file takes this long to write, so one that no blob accounts for by then is litter. */
+const WRITING_MS = 60_000;
+
+const WANTED = prepared(`
+  select from assignments join image_uses using (workflow_id) join image_blobs using (content_id)
+  where hardware_id = $1 and digest = $2`);
+
+/** Chunks and indexes by digest. The database has them all, and each replica caches them as files. */
+export class Blobs {
+  private readonly loading = new Map<string, Promise<Buffer>>();
+
+  constructor(
+    private readonly db: Queryable,
+    readonly directory: string,
+    private readonly log: Log,
+  ) {}
+
+  /** Returns the digest. */
+  async put(contentId: string, data: Buffer): Promise<string> {
+    const digest = digestOf(data);
+    await this.db.query('insert into image_blobs values ($1, $2, $3) on conflict do nothing', [
+      contentId,
+      digest,
+      data,
+    ]);
+    await this.cache(digest, data);
+    return digest;
+  }
+
+  /** Whether the machine's unfinished workflow installs an image that has this blob. */
+  async isWantedBy(hardwareId: string, digest: string): Promise<boolean> {
+    return (await this.db.query(WANTED, [hardwareId, digest])).length > 0;
+  }
+
+  /** `afresh` replaces the cached copy, for a reader that found it damaged. */
+  async read(digest: string, afresh: boolean): Promise<{ length: number; body: Readable }> {
+    const file = afresh ? undefined : await open(this.pathOf(digest)).catch(() => undefined);
+    if (file) {
+      const { size } = await file.stat();
+      // Told where the file ends, the stream allocates no buffer to find that out.
+      return { length: size, body: file.createReadStream({ highWaterMark: READ_BYTES, end: Math.max(0, size - 1) }) };
+    }
+    // A rack that starts together asks for the same chunk at the same time.
+    const loading = this.loading.get(digest) ?? this.load(digest).finally(() => this.loading.delete(digest));
+    this.loading.set(digest, loading);
+    const data = await loading;
+    return { length: data.length, body: Readable.from([data]) };
+  }
+
+  /** Drops the cached copies of what the database no longer has. */
+  async prune(): Promise<void> {
+    const names = await readdir(this.directory).catch(() => []);
+    const gone = await this.db.query<{ name: string }>(
+      `select name from unnest($1::text[]) name where not exists (select from image_blobs where digest = 'sha256:' || name)`,
+      [names],
+    );
+    for (const { name } of gone) {
+      const path = join(this.directory, name);
+      const writtenAt = name.endsWith('.part') ? (await stat(path).catch(() => undefined))?.mtimeMs : 0;
+      if (Date.now() - (writtenAt ?? 0) > WRITING_MS) await rm(path, { force: true });
+    }
+  }
+
+  private pathOf(digest: string): string {
+    return join(this.directory, digest.replace('sha256:', ''));
+  }
+
+  private async load(digest: string): Promise<Buffer> {
+    const [row] = await this.db.query<{ data: Buffer }>('select data from image_blobs where digest = $1 limit 1', [
+      digest,
+    ]);
+    if (!row) throw new IngotError('not_found', `the library has no ${digest}`);
+    await this.cache(digest, row.data);
+    return row.data;
+  }
+
+  /** A full disk makes a replica slower, and no more. */
+  private async cache(digest: string, data: Buffer): Promise<void> {
+    const partial = join(this.directory, `${randomUUID()}.part`);
+    try {
+      await mkdir(this.directory, { recursive: true, mode: 0o700 });
+      await writeFile(partial, data);
+      await rename(partial, this.pathOf(digest));
+    } catch (error) {
+      this.log.warn({ error: messageOf(error) }, 'cannot cache a chunk of an image');
+      await rm(partial, { force: true }).catch(() => undefined);
+    }
+  }
+}

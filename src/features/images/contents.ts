@@ -1,0 +1,88 @@
+import { randomUUID } from 'node:crypto';
+import { displayUrl, type ImageIndex } from '../../contract/protocol/image.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import type { ImageSpec, ImageSummary } from '../../contract/schema/image.ts';
+import { expectedChecksum } from '../../imaging/checksum.ts';
+import { type DecodeContext, decodeImage, type ImageFile } from '../../imaging/decode.ts';
+import { download } from '../../imaging/http/download.ts';
+import { assertWhole, layoutOf } from '../../imaging/layout.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import type { Blobs } from './blobs.ts';
+import { Chunker } from './chunker.ts';
+import { locate, sourceKey } from './source.ts';
+
+const LEASE = `now() + interval '30 seconds'`;
+
+/** Starts an empty content. It lasts while its lease is renewed, and then while something refers to it. */
+export async function startContent(db: Queryable, spec: ImageSpec): Promise<string> {
+  const id = randomUUID();
+  await db.query(`insert into image_contents (id, source, lease_until) values ($1, $2, ${LEASE})`, [
+    id,
+    sourceKey(spec),
+  ]);
+  return id;
+}
+
+export async function renewLease(db: Queryable, id: string): Promise<void> {
+  await db.query(`update image_contents set lease_until = ${LEASE} where id = $1 and lease_until is not null`, [id]);
+}
+
+/** Ends the lease. The same transaction must give the content to an image. */
+export async function finishContent(tx: Queryable, id: string, summary: ImageSummary): Promise<void> {
+  const rows = await tx.query('update image_contents set lease_until = null, summary = $2 where id = $1 returning id', [
+    id,
+    JSON.stringify(summary),
+  ]);
+  if (rows.length === 0) throw new IngotError('unavailable', 'the import stalled for too long. Try again');
+}
+
+export async function dropUnfinished(db: Queryable, id: string): Promise<void> {
+  await db.query('delete from image_contents where id = $1 and lease_until is not null', [id]);
+}
+
+/** Deletes what dead importers left, and what no image and no unfinished workflow needs. */
+export async function collectContents(db: Queryable): Promise<void> {
+  await db.query(`
+    delete from image_contents c where lease_until < now() or (lease_until is null
+      and not exists (select from images where content_id = c.id)
+      and not exists (select from live_image_uses where content_id = c.id))`);
+}
+
+/** Reads the file that `spec` means, or else `upload`, verifies it and stores its chunks and their index. */
+export async function fillContent(
+  blobs: Blobs,
+  id: string,
+  spec: ImageSpec,
+  context: DecodeContext,
+  upload?: ImageFile['open'],
+): Promise<ImageSummary> {
+  const { url = '', checksum } = locate(spec);
+  const http = { signal: context.signal, log: context.log, ca: spec.ca, proxy: spec.proxy };
+  const expected = await expectedChecksum(checksum, spec.file ?? url, http);
+  const open: ImageFile['open'] = upload ?? ((signal) => download(url, { ...http, signal }));
+  const chunker = new Chunker((frame) => blobs.put(id, frame), context.signal);
+  try {
+    const { size, digest } = await decodeImage(
+      { name: spec.file ?? displayUrl(url), expected, open },
+      chunker,
+      context,
+    );
+    const layout = layoutOf(chunker.head);
+    assertWhole(layout, size);
+    const chunks = await chunker.finish(size);
+    const index: ImageIndex = { version: 1, size, digest, chunks };
+    return {
+      digest,
+      checksum: expected && `${expected.algorithm}:${expected.hex}`,
+      index: await blobs.put(id, Buffer.from(JSON.stringify(index))),
+      size: Math.max(size, layout?.diskSize ?? 0),
+      dataBytes: chunks.flatMap(({ extents }) => extents).reduce((sum, [, length]) => sum + length, 0),
+      storedBytes: chunks.reduce((sum, { length }) => sum + length, 0),
+      table: layout?.table,
+      sectorSize: layout?.sectorSize,
+      importedAt: new Date().toISOString(),
+    };
+  } finally {
+    await chunker.settle();
+  }
+}

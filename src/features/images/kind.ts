@@ -1,0 +1,58 @@
+import { IngotError } from '../../contract/schema/errors.ts';
+import { type ImageSpec, type ImageStatus, type ImageSummary, imageSchema } from '../../contract/schema/image.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import type { Kind, Row } from '../../platform/records/kind.ts';
+import { imageMerging } from './merging.ts';
+import { hidePasswords, sourceKey } from './source.ts';
+
+export type ImportStatus = Pick<ImageStatus, 'state' | 'message' | 'progress'>;
+export type ImageRow = Row<ImageSpec, ImportStatus>;
+
+/** Whether the image holds what `spec` asks for, as it does when only labels changed or a slip is taken back. */
+async function holdsSource(db: Queryable, id: string, spec: ImageSpec): Promise<boolean> {
+  const rows = await db.query(
+    'select from images i join image_contents c on c.id = i.content_id where i.id = $1 and c.source = $2',
+    [id, sourceKey(spec)],
+  );
+  return rows.length > 0;
+}
+
+export const imageKind: Kind<ImageSpec, ImageStatus, ImportStatus> = {
+  schema: imageSchema,
+  table: 'images',
+  merging: imageMerging,
+
+  async admit({ tx, id, name, spec: given, existing }) {
+    const { spec, secrets } = hidePasswords(given, existing);
+    const lacking: ImportStatus = spec.file
+      ? { state: 'awaiting-upload', message: `upload it with: ingot image add ${name} FILE` }
+      : { state: 'importing' };
+    const status = (await holdsSource(tx, id, spec)) ? { state: 'ready' as const } : lacking;
+    // An import under way ends when it sees that it is no longer wanted.
+    return { spec, secrets, status, columns: { import_id: null } };
+  },
+
+  async deleting(tx, { id, name }) {
+    const users = await tx.query<{ name: string }>(
+      'select name from live_image_uses join workflows on id = workflow_id where image_id = $1 order by seq',
+      [id],
+    );
+    if (users.length === 0) return;
+    const some = users.slice(0, 3).map((user) => user.name);
+    const more = users.length > some.length ? ` and ${users.length - some.length} more` : '';
+    throw new IngotError('conflict', `${name} is in use by ${some.join(', ')}${more}. Wait for that, or cancel it`);
+  },
+
+  async statuses(db, rows) {
+    const facts = await db.query<{ id: string; summary: ImageSummary | null; uses: number }>(
+      `select i.id, c.summary, (select count(*)::int from live_image_uses where image_id = i.id) as uses
+       from images i left join image_contents c on c.id = i.content_id where i.id = any($1)`,
+      [rows.map(({ id }) => id)],
+    );
+    const byId = new Map(facts.map((fact) => [fact.id, fact]));
+    return rows.map(({ id, status }) => {
+      const { summary, uses = 0 } = byId.get(id) ?? {};
+      return { ...status, ...(status.state === 'ready' && summary), inUseBy: uses };
+    });
+  },
+};

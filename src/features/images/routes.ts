@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { FastifyReply } from 'fastify';
+import { z } from 'zod';
+import { checksum } from '../../contract/protocol/image.ts';
+import { flag, someText } from '../../contract/protocol/scalars.ts';
+import { errorSchema, messageOf } from '../../contract/schema/errors.ts';
+import { type ImportLine, type ImportProgress, imageArch, imageSchema } from '../../contract/schema/image.ts';
+import { recordName, recordSchema } from '../../contract/schema/record.ts';
+import { type Api, nameParams, responds } from '../../platform/http/api.ts';
+import { sendLines } from '../../platform/http/stream.ts';
+import type { ImportWork, Library } from './library.ts';
+import { Upload } from './upload.ts';
+
+const PROGRESS_MS = 250;
+
+const tags = ['images'];
+const params = z.object({ name: recordName });
+const replace = flag.optional().describe('Lets an image of that name lose its content.');
+const streamed = {
+  description:
+    'The answer is JSON lines of {progress} and {note}, and then {image} or {error}. ' +
+    'A failure, or closing the connection, changes nothing.',
+  response: { 200: z.unknown(), default: errorSchema },
+};
+
+function sendImport(reply: FastifyReply, work: ImportWork): Promise<never> {
+  return sendLines(reply, async function* (signal): AsyncGenerator<ImportLine> {
+    const notes: ImportLine[] = [];
+    let progress: ImportProgress = { bytes: 0 };
+    const ending = work({
+      signal,
+      log: (note) => notes.push({ note }),
+      progress(bytes, totalBytes) {
+        progress = { bytes, totalBytes };
+      },
+    }).then(
+      (image): ImportLine => ({ image }),
+      (error): ImportLine => ({ error: messageOf(error) }),
+    );
+    for (;;) {
+      const last = await Promise.race([ending, sleep(PROGRESS_MS)]);
+      if (last && signal.aborted) return;
+      yield* notes.splice(0);
+      yield last ?? { progress };
+      if (last) return;
+    }
+  });
+}
+
+function uploadRoute(api: Api, library: Library): void {
+  // The body stays a stream.
+  api.removeAllContentTypeParsers();
+  api.addContentTypeParser('*', (_, __, done) => done(null));
+  const querystring = z.strictObject({
+    file: someText.describe("The file's name, which a checksum list knows it by."),
+    checksum: checksum.optional(),
+    arch: imageArch.optional(),
+    replace,
+  });
+  const summary = 'Store the file that is the body as an image';
+  api.post(
+    '/images/:name/upload',
+    { schema: { tags, summary, params, querystring, response: responds(recordSchema(imageSchema)) } },
+    async ({ params: { name }, query: { replace, ...spec }, raw }, reply) => {
+      const gone = new AbortController();
+      reply.raw.once('close', () => gone.abort());
+      const upload = new Upload(raw.iterator({ destroyOnReturn: false }), library.blobs.directory);
+      try {
+        const work = await library.add({ name, spec, replace, upload: upload.open });
+        return await work({ signal: gone.signal, log: () => undefined, progress: () => undefined });
+      } finally {
+        // A client that is still sending reads the refusal only if its bytes are taken.
+        raw.on('data', () => undefined).resume();
+        await upload.close();
+      }
+    },
+  );
+}
+
+export function imageRoutes(api: Api, library: Library): void {
+  const body = z.strictObject({
+    spec: imageSchema.spec.refine(({ file }) => !file, 'a file goes to /upload'),
+    replace,
+  });
+  api.post(
+    '/images/:name/add',
+    { schema: { tags, summary: 'Fetch an image, and store it once it is verified', params, body, ...streamed } },
+    async (request, reply) => sendImport(reply, await library.add({ ...request.params, ...request.body })),
+  );
+  api.post(
+    '/images/:name/refresh',
+    { schema: { tags, summary: 'Fetch an image again from where it came', params: nameParams, ...streamed } },
+    async (request, reply) => sendImport(reply, await library.refresh(request.params.name)),
+  );
+  void api.register(async (scope) => uploadRoute(scope, library));
+}

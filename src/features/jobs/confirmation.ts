@@ -1,0 +1,55 @@
+import { type Problem, refusal } from '../../contract/schema/errors.ts';
+import { counted, type Job, listed } from '../../contract/schema/fleet.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { powerOutlook } from '../workflows/power-outlook.ts';
+import { lockRuns, saveRuns } from '../workflows/runs.ts';
+import { confirm, expire } from '../workflows/state/control.ts';
+
+// Each workflow decides whether it must wait before it cuts a machine's power. Claims and rollouts show that wait, and
+// pass on a confirmation that a person has given.
+
+/** The end of a status message, if some machines wait. */
+export function waitOf(jobs: Job[], noun: 'claim' | 'rollout', name: string): string {
+  const names = jobs.filter((job) => job.awaitsConfirmation).map(({ hardware }) => hardware);
+  if (names.length === 0) return '';
+  const who = `${listed(names, 3)} ${names.length === 1 ? 'waits' : 'wait'} for confirmation`;
+  return `; ${who}. To cut the power and go on, run: ingot ${noun} confirm ${name}`;
+}
+
+/** The names of those of these machines that may be running a system of their own, and whose power can be cut. */
+export async function mayBeRunning(db: Queryable, jobs: Job[]): Promise<string[]> {
+  if (jobs.length === 0) return [];
+  const machines = await db.query<HardwareRow>(
+    `select id, name, spec, status - 'inventory' as status from hardware where id = any($1) order by name`,
+    [jobs.map(({ hardwareId }) => hardwareId)],
+  );
+  return (await powerOutlook(db, machines, true)).cycled;
+}
+
+const describe = (names: string[]): string =>
+  `${counted(names.length, 'machine')} that may be running a system of ${names.length === 1 ? 'its' : 'their'} own: ${listed(names)}`;
+
+/** For whoever applies a record, also in a dry run. With no `command` the work is confirmed. */
+export function powerWarnings(names: string[], command: string | undefined): Problem[] {
+  if (names.length === 0) return [];
+  if (!command) return [{ message: `this cuts the power of ${describe(names)}` }];
+  const message = `this waits for confirmation before it cuts the power of ${describe(names)}`;
+  return [{ message, hint: `To confirm, run: ingot ${command}` }];
+}
+
+export function requireConsent(name: string, names: string[], given: boolean | undefined): void {
+  if (given || names.length === 0) return;
+  const message = `${name} will cut the power of, and may erase, ${describe(names)}`;
+  throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
+}
+
+export async function confirmWorkflows(tx: Transaction, jobs: Job[], actor: string | undefined): Promise<void> {
+  const ids = jobs.flatMap(({ state, workflowId }) => (state === 'running' && workflowId) || []);
+  const runs = await lockRuns(tx, ids);
+  for (const run of runs) {
+    expire(run);
+    confirm(run, actor);
+  }
+  await saveRuns(tx, runs);
+}

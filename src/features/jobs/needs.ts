@@ -1,0 +1,126 @@
+import { isHttpUrl } from '../../contract/protocol/image.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import type { ApprovedImage } from '../../contract/schema/rollout.ts';
+import {
+  DEFAULT_WORKER,
+  type ParameterValues,
+  type StoredTemplateSpec,
+  type TemplateSpec,
+} from '../../contract/schema/template.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { type Concealed, reveal } from '../../platform/records/private.ts';
+import { findRow } from '../../platform/records/store.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { imageKind } from '../images/kind.ts';
+import { referencesIn, renderText } from '../templates/expressions.ts';
+import { formatNamed } from '../templates/format.ts';
+import { resolveParameters } from '../templates/parameters.ts';
+import { type Secrets, scopeOf } from '../templates/resolve.ts';
+import { currentValues, type SiteValues } from '../templates/site-values.ts';
+import { attempt, mapTexts } from '../templates/values.ts';
+import { machineView, type Planning } from '../workflows/planning.ts';
+import { readStoredSecrets } from '../workflows/stored-secrets.ts';
+
+/** What some work reads from outside its own record and its template. Whatever does not exist is left out. */
+export interface Needs {
+  defaults: ParameterValues;
+  /** By `NAME/KEY`. */
+  secrets: Secrets;
+  /** The names of library images. */
+  images: string[];
+}
+
+export interface WorkToPlan {
+  /** Undefined if the template, or that revision of it, is gone. */
+  source: StoredTemplateSpec | undefined;
+  params: ParameterValues | undefined;
+  /** The machines that it may yet run on. Asked only if the name of an image depends on the machine. */
+  machines(): Promise<HardwareRow[]>;
+}
+
+export async function sourceOf(db: Queryable, id: string, revision: number): Promise<StoredTemplateSpec | undefined> {
+  const sql = 'select spec, secrets from template_revisions where template_id = $1 and revision = $2';
+  const [row] = await db.query<Concealed<StoredTemplateSpec>>(sql, [id, revision]);
+  return row && reveal(row);
+}
+
+function recording(site: SiteValues, given: ParameterValues, needs: Needs): SiteValues {
+  return {
+    async defaults(names) {
+      const values = await site.defaults(names.filter((name) => (given[name] ?? undefined) === undefined));
+      Object.assign(needs.defaults, values);
+      return values;
+    },
+    async secret(reference, field) {
+      try {
+        const value = await site.secret(reference, field);
+        needs.secrets[`${reference.secret}/${reference.key}`] = value;
+        return value;
+      } catch (error) {
+        if (error instanceof IngotError && error.problems.length > 0) return '';
+        throw error;
+      }
+    },
+  };
+}
+
+/** The `image` of each write-image action, rendered. This needs no machine unless that text names one. */
+async function imageReferences(spec: TemplateSpec, values: ParameterValues, work: WorkToPlan): Promise<Set<string>> {
+  const inputs = spec.tasks
+    .flatMap(({ actions }) => actions.flatMap((action) => [action, ...(action.onFailure ?? [])]))
+    .flatMap((action) => (action.uses === 'write-image' ? [action.with?.image] : []));
+  const byMachine = inputs.some(
+    (input) =>
+      typeof input === 'string' &&
+      referencesIn(input).some(({ parts: [root] }) => /^(hardware|workers)$/.test(root ?? '')),
+  );
+  const workers = byMachine ? (await work.machines()).map((row) => ({ [DEFAULT_WORKER]: machineView(row) })) : [{}];
+  const references = new Set<string>();
+  for (const machines of workers) {
+    const scope = scopeOf({ id: '', name: '' }, machines, DEFAULT_WORKER, values, {});
+    for (const input of inputs)
+      references.add(String(mapTexts(input, (text) => attempt([], [], () => renderText(text, scope))) ?? ''));
+  }
+  return references;
+}
+
+/** Unlike planning, this also works for a claim that has no machine yet, and for work that would be refused. */
+export async function needsOf(db: Queryable, planning: Planning, work: WorkToPlan): Promise<Needs> {
+  const { source, params = {} } = work;
+  const needs: Needs = { defaults: {}, secrets: {}, images: [] };
+  if (!source) return needs;
+  const site = recording(planning.site ?? currentValues(db), params, needs);
+  if ('source' in source) {
+    await formatNamed(planning.formats, source.format).readSiteValues(site, params);
+    return needs;
+  }
+  const declared = source.parameters ?? {};
+  const stored = await readStoredSecrets(site, source, params);
+  const { values } = resolveParameters(declared, stored.params, await site.defaults(Object.keys(declared)));
+  for (const reference of await imageReferences(source, { ...values, ...stored.named }, work)) {
+    const image = reference && !isHttpUrl(reference) && (await findRow(db, imageKind, reference));
+    if (image) needs.images.push(image.name);
+  }
+  return needs;
+}
+
+/** What these images hold now. */
+export function readyImages(db: Queryable, names: string[]): Promise<ApprovedImage[]> {
+  return db.query(
+    `select name, summary->>'digest' as digest from images join image_contents c on c.id = content_id
+     where name = any($1) and status->>'state' = 'ready' order by name`,
+    [names],
+  );
+}
+
+/** Holds off their deletion until the transaction ends. By then the work is stored, and the deletion sees it. */
+export async function holdNeeds(tx: Queryable, template: string, { defaults, secrets, images }: Needs): Promise<void> {
+  const names = {
+    secrets: Object.keys(secrets).map((path) => path.split('/')[0]),
+    images,
+    templates: [template],
+    default_parameters: Object.keys(defaults),
+  };
+  for (const [table, held] of Object.entries(names))
+    if (held.length > 0) await tx.query(`select from ${table} where name = any($1) order by name for share`, [held]);
+}

@@ -1,0 +1,118 @@
+import type { BmcCheck } from '../../../contract/schema/bmc.ts';
+import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
+import type { Database, Transaction } from '../../../platform/db/database.ts';
+import { every } from '../../../platform/system/every.ts';
+import type { Log } from '../../../platform/system/log.ts';
+import type { Bmcs } from '../../bmc/bmcs.ts';
+import type { HardwareRow } from '../../hardware/kind.ts';
+import { lockHardware, storeTransition, storeTransitions, type Transition } from '../../hardware/moves.ts';
+import { newBmcPassword, setBmcPassword, storedPassword } from '../bmc-password.ts';
+import { lockLoginSharers } from '../shared-login.ts';
+import { quarantined } from '../wipe-results.ts';
+import { compact, resumedWipe } from './owner-changes.ts';
+
+// Changes a BMC password that a machine's last owner could know, once its disks are done and before it is free.
+
+const PAUSE_MS = 1000;
+const MAX_AT_ONCE = 32;
+const FAILURES_BEFORE_QUARANTINE = 3;
+const MAX_PAUSE_MS = 600_000;
+/** These may pass. The BMC may also have the new password already, so they are tried again even in quarantine. */
+const PASSING: BmcCheck['result'][] = ['unreachable', 'busy'];
+
+/** SQL on `hardware h`: whether its wipe waits for a new BMC password. */
+export const AWAITS_PASSWORD = `h.status->'wipe'->'result' is not null and h.status->'ownerChanges'->'bmcPassword' is not null`;
+
+const DUE = `
+  select h.id from hardware h left join bmc_password_changes c on c.hardware_id = h.id
+  where h.phase in ('wiping', 'quarantined') and ${AWAITS_PASSWORD} and h.status->'heldAt' is null
+    and coalesce(c.due_at <= now(), h.phase = 'wiping')`;
+
+export const trustHint = (name: string): string =>
+  `If the last owner cannot use it, an admin runs: ingot hardware trust-bmc ${name}`;
+
+interface Change {
+  secrets: { password: string };
+}
+
+interface Attempt {
+  row: HardwareRow;
+  password: string;
+}
+
+/** Keeps other replicas away for `leaseMs`. Every try sends the same password, since an earlier one may have set it. */
+async function begin(tx: Transaction, id: string, leaseMs: number): Promise<Attempt | undefined> {
+  const [row] = await lockHardware(tx, [id]);
+  if (!row || (await tx.query(`${DUE} and h.id = $1`, [id])).length === 0) return undefined;
+  // Systems that share a login must not give it two passwords.
+  const sharers = (await lockLoginSharers(tx, row)).map((other) => other.id);
+  const [begun] = await tx.query<Change>(
+    'select secrets from bmc_password_changes where hardware_id = any($1) limit 1',
+    [sharers],
+  );
+  const [change] = await tx.query<Change>(
+    `insert into bmc_password_changes (hardware_id, secrets, due_at) values ($1, $2, now() + $3 * interval '1 ms')
+     on conflict (hardware_id) do update set due_at = excluded.due_at returning secrets`,
+    [id, JSON.stringify(tx.seal({ password: begun?.secrets.password ?? newBmcPassword() })), leaseMs],
+  );
+  return change && { row, password: change.secrets.password };
+}
+
+async function succeeded(tx: Transaction, row: HardwareRow, password: string): Promise<void> {
+  const rows = [row, ...(await lockLoginSharers(tx, row))];
+  await tx.query('delete from bmc_password_changes where hardware_id = any($1)', [rows.map(({ id }) => id)]);
+  const move = (each: HardwareRow): Transition => ({
+    ...storedPassword(each, password),
+    message: `its BMC has a new random password, because the last owner of ${row.name} could know the old one`,
+    status: {
+      ownerChanges: compact({ ...each.status.ownerChanges, bmcPassword: undefined }),
+      ...resumedWipe(each.status),
+    },
+  });
+  await storeTransitions(
+    tx,
+    rows.map((each) => [each, move(each)]),
+  );
+}
+
+async function failed(tx: Transaction, row: HardwareRow, check: BmcCheck, pauseMs: number): Promise<void> {
+  const mayPass = PASSING.includes(check.result);
+  const [{ failures = 0 } = {}] = await tx.query<{ failures?: number }>(
+    `update bmc_password_changes set failures = failures + 1,
+       due_at = case when $2 then now() + least($3 * 2 ^ least(failures, 20), ${MAX_PAUSE_MS}) * interval '1 ms' end
+     where hardware_id = $1 returning failures`,
+    [row.id, mayPass, pauseMs],
+  );
+  const { wipe, ownerChanges } = row.status;
+  if (wipe?.state !== 'due' || !wipe.result || !ownerChanges?.bmcPassword) return;
+  if (mayPass && failures < FAILURES_BEFORE_QUARANTINE) return;
+  const next = mayPass ? 'Ingot keeps trying' : `Give Ingot a working login with: ingot hardware set-bmc ${row.name}`;
+  const message = `its disks are done, but the BMC password that its last owner could know is not changed: ${check.message ?? 'it has no BMC in its record'}. ${next}. ${trustHint(row.name)}`;
+  await storeTransition(tx, row, quarantined(wipe, message));
+}
+
+async function sweep(db: Database, bmcs: Bmcs): Promise<void> {
+  const { timeoutMs } = bmcs.settings;
+  const change = async (attempt: Attempt): Promise<void> => {
+    const check = await setBmcPassword(bmcs, attempt.row, attempt.password);
+    await db.transaction(async (tx) => {
+      const [row] = await lockHardware(tx, [attempt.row.id]);
+      // With another address the record now means a BMC that was not asked.
+      if (!row || row.spec.bmc?.address !== attempt.row.spec.bmc?.address) return;
+      await (check.result === 'ok' ? succeeded(tx, row, attempt.password) : failed(tx, row, check, timeoutMs / 6));
+    });
+  };
+  const due = await db.query<{ id: string }>(`${DUE} order by h.phase = 'quarantined', random() limit ${MAX_AT_ONCE}`);
+  const attempts: (Attempt | undefined)[] = [];
+  for (const { id } of due) attempts.push(await db.transaction((tx) => begin(tx, id, 5 * timeoutMs)));
+  for (const ending of await Promise.allSettled(attempts.map((attempt) => attempt && change(attempt))))
+    if (ending.status === 'rejected') throw ending.reason;
+}
+
+/** Every replica runs this. Returns the function that stops it. */
+export function changeOwnersPasswords(db: Database, bmcs: Bmcs, log: Log): () => Promise<void> {
+  // An IngotError here is an outage or a missing key, which is reported elsewhere.
+  const report = (error: unknown): void =>
+    log[error instanceof IngotError ? 'debug' : 'error']({ error: messageOf(error) }, 'cannot change a BMC password');
+  return every(PAUSE_MS, () => sweep(db, bmcs), report);
+}

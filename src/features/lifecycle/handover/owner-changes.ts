@@ -1,0 +1,136 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Role } from '../../../contract/schema/access.ts';
+import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
+import { type OwnerChanges, phaseOf } from '../../../contract/schema/lifecycle.ts';
+import { valueAt, withValueAt } from '../../../contract/schema/private-fields.ts';
+import type { Labels } from '../../../contract/schema/record.ts';
+import { isHandover } from '../../../contract/schema/wipes.ts';
+import type { HardwareRow, StoredStatus } from '../../hardware/kind.ts';
+import { afterTransition, type Transition } from '../../hardware/moves.ts';
+
+// Whose a change to a machine is. While a machine is in use, what an operator changes is its owner's, and a release
+// ends it. What an admin changes, and all that changes at other times, is the site's and stays. No I/O.
+
+/** The fields of the spec that would carry an owner's name, code or keys to the next one. */
+const OWNERS_FIELDS = [
+  'hostname',
+  'netboot.script',
+  'netboot.scriptUrl',
+  'netboot.agentScriptUrl',
+  'netboot.kernelArgs',
+  'tinkerbell.spec.metadata.instance.ssh_keys',
+];
+const fieldOf = (spec: unknown, field: string): unknown => valueAt(spec, field.split('.'));
+
+export interface Change {
+  /** The labels that it sets or removes. */
+  labels: string[];
+  /** Those of OWNERS_FIELDS that it changes. */
+  fields: string[];
+  /** Whether the labels and fields come from the site, as those of a sheet do, whoever brings them. */
+  isSites?: boolean;
+  setsPassword: boolean;
+  /** Whether it changes where the password is sent, or as whom. */
+  redirectsBmc: boolean;
+}
+
+const labelOf = (labels: Labels, key: string): string | undefined =>
+  Object.hasOwn(labels, key) ? labels[key] : undefined;
+
+export function changeBetween(before: HardwareRow, after: HardwareRow, hasNewPassword: boolean): Change {
+  const { password: was, ...from } = before.spec.bmc ?? {};
+  const { password: is, ...to } = after.spec.bmc ?? {};
+  return {
+    labels: Object.keys({ ...before.labels, ...after.labels }).filter(
+      (key) => labelOf(before.labels, key) !== labelOf(after.labels, key),
+    ),
+    fields: OWNERS_FIELDS.filter(
+      (field) => !isDeepStrictEqual(fieldOf(before.spec, field), fieldOf(after.spec, field)),
+    ),
+    setsPassword: is !== undefined && (hasNewPassword || !isDeepStrictEqual(was, is)),
+    redirectsBmc: was !== undefined && !isDeepStrictEqual(from, to),
+  };
+}
+
+/** Without empty parts, and undefined if nothing is left. */
+export function compact({
+  labels,
+  fields,
+  passwordSetBy,
+  bmcPassword,
+  bmcUsers,
+}: OwnerChanges): OwnerChanges | undefined {
+  const rest = {
+    ...(labels?.length && { labels }),
+    ...(fields?.length && { fields }),
+    ...(passwordSetBy && { passwordSetBy }),
+    ...(bmcPassword && { bmcPassword }),
+    ...(bmcUsers?.length && { bmcUsers }),
+  };
+  return Object.keys(rest).length > 0 ? rest : undefined;
+}
+
+/** A machine whose disks are done, and that is quarantined only because of its BMC, has its wipe looked at again. */
+export function resumedWipe({ wipe }: StoredStatus): Pick<StoredStatus, 'wipe'> {
+  const waitsForBmc = wipe?.state === 'failed' && wipe.result;
+  return waitsForBmc ? { wipe: { ...wipe, state: 'due', message: undefined, finishedAt: undefined } } : {};
+}
+
+/** Who makes a change. */
+export interface Changer {
+  name: string;
+  role: Role;
+}
+
+/** The fields of the status that remember a change. */
+export function remember(
+  { labels, spec, status }: HardwareRow,
+  change: Change,
+  { name, role }: Changer,
+): Pick<StoredStatus, 'ownerChanges' | 'wipe'> {
+  const { labels: known = [], fields = [], passwordSetBy, bmcPassword, bmcUsers } = status.ownerChanges ?? {};
+  const phase = phaseOf(status);
+  const isOwner = role !== 'admin' && phase === 'in-use';
+  const isOwners = isOwner && !change.isSites;
+  // A full erase takes hours, and the last owner's token works all that time.
+  const isLeaving = role !== 'admin' && phase === 'wiping' && status.wipe && isHandover(status.wipe);
+  const setter = role !== 'admin' && status.standing === 'accepted' && !isOwner ? name : undefined;
+  const touchesBmc = change.setsPassword || change.redirectsBmc;
+  const freshLabels = change.labels.filter((key) => !known.some((each) => each.key === key));
+  const freshFields = change.fields.filter((field) => !fields.some((each) => each.field === field));
+  const ownerChanges = compact({
+    labels: isOwners
+      ? [...known, ...freshLabels.map((key) => ({ key, before: labelOf(labels, key) }))]
+      : known.filter(({ key }) => !change.labels.includes(key)),
+    fields: isOwners
+      ? [...fields, ...freshFields.map((field) => ({ field, before: fieldOf(spec, field) }))]
+      : fields.filter(({ field }) => !change.fields.includes(field)),
+    passwordSetBy: change.setsPassword ? setter : passwordSetBy,
+    bmcPassword: ((isOwner || isLeaving) && touchesBmc) || (bmcPassword && !(role === 'admin' && change.setsPassword)),
+    bmcUsers,
+  });
+  return { ownerChanges, ...(touchesBmc && resumedWipe(status)) };
+}
+
+/** A move, with what a release must know of it. */
+export function withOwnerChanges(row: HardwareRow, move: Transition, by: Changer): Transition {
+  const after = afterTransition(row, { ...move, secrets: undefined });
+  const change = changeBetween(row, after, move.secrets?.bmcPassword !== undefined);
+  return { ...move, status: { ...remember(row, change, by), ...move.status } };
+}
+
+/** The machine's labels as they were before its owner changed them. */
+export function siteLabels({ labels, status }: HardwareRow): Labels {
+  const changed = new Map(status.ownerChanges?.labels?.map(({ key, before }) => [key, before]));
+  const entries = [...Object.entries(labels).filter(([key]) => !changed.has(key)), ...changed];
+  return Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== undefined));
+}
+
+/** This spec with the fields that its owner changed as they were before. */
+export function withSiteFields(spec: HardwareSpec, { ownerChanges }: StoredStatus): HardwareSpec {
+  const restored = (ownerChanges?.fields ?? [])
+    .filter(({ field, before }) => !isDeepStrictEqual(fieldOf(spec, field), before))
+    .reduce((rest, { field, before }) => withValueAt(rest, field.split('.'), before), spec);
+  const hasNetboot = Object.values(restored.netboot ?? {}).some((value) => value !== undefined);
+  return hasNetboot || restored.netboot === spec.netboot ? restored : { ...restored, netboot: undefined };
+}

@@ -1,0 +1,222 @@
+import { isDeepStrictEqual } from 'node:util';
+import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import {
+  type HardwareVerb,
+  heldProblem,
+  type Phase,
+  phaseOf,
+  type VerbOptions,
+} from '../../contract/schema/lifecycle.ts';
+import { wipeCaveat, wipePromise, wipeWords } from '../../contract/schema/wipes.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { dueForWipe, type Transition } from '../hardware/moves.ts';
+import { withoutPowerOff } from '../hardware/pool.ts';
+import { compact, resumedWipe } from './handover/owner-changes.ts';
+import { named } from './naming.ts';
+
+// What each verb does to one machine: a move, the reason why there is nothing to do, or a refusal. No I/O.
+
+export interface Subject extends HardwareRow {
+  /** Its unfinished workflow. */
+  workflow?: string;
+}
+
+export type Rule<Options> = (machine: Subject, options: Options, index: number) => Transition | string;
+
+export function refuse(message: string, hint?: string): never {
+  throw refusal('conflict', [{ message, hint }]);
+}
+
+const WAY_OUT: Record<Phase, string> = {
+  discovered: 'It can be accepted, registered, adopted or rejected',
+  rejected: 'It can be accepted or registered',
+  registered: 'It can be accepted, adopted, wiped or retired',
+  wiping: 'Wait until the wipe has ended',
+  available: 'It can be claimed, installed, wiped or retired',
+  'in-use': 'It can be released or retired',
+  quarantined: 'It can be wiped or retired',
+  retired: 'It can be accepted, registered or deleted',
+};
+
+function requirePhase({ name, status }: Subject, ...allowed: Phase[]): void {
+  const phase = phaseOf(status);
+  if (!allowed.includes(phase)) refuse(`${name} is ${phase}`, WAY_OUT[phase]);
+}
+
+function requireIdle({ name, workflow, status }: Subject): void {
+  if (workflow && workflow !== status.wipe?.workflow)
+    refuse(`${name} has an unfinished workflow, ${workflow}`, `Wait for it, or run: ingot workflow cancel ${workflow}`);
+}
+
+export function requireUnprotected({ name, spec }: HardwareRow): void {
+  if (spec.protected) refuse(`${name} is protected`, `First run: ingot hardware unprotect ${name}`);
+}
+
+function requireErasable(machine: Subject): void {
+  const { name, status } = machine;
+  requireUnprotected(machine);
+  if (status.heldAt) throw refusal('conflict', [heldProblem(name)]);
+  if (status.claim) refuse(`${name} belongs to the claim ${status.claim.name}`, 'Take it out of the claim first');
+  requireIdle(machine);
+}
+
+const toBeWiped = (machine: Subject, quick: boolean | undefined): string =>
+  `to be wiped${machine.spec.cordoned ? ' once it is uncordoned' : ''} ${wipePromise(machine, quick)}`;
+
+/** A full erase takes the place of a quick wipe that is under way. */
+const isWiping = ({ status }: Subject, quick: boolean | undefined): boolean =>
+  phaseOf(status) === 'wiping' && (Boolean(quick) || !status.wipe?.quick);
+
+function toggle(field: 'protected' | 'cordoned', wanted: boolean, message: string): Rule<unknown> {
+  return ({ spec }) =>
+    Boolean(spec[field]) === wanted
+      ? `is ${wanted ? `${field} already` : `not ${field}`}`
+      : { type: wanted ? field : `un${field}`, message, spec: { [field]: wanted || undefined } };
+}
+
+export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
+  accept(machine, options, index) {
+    if (machine.status.standing === 'accepted') return 'is accepted already';
+    requirePhase(
+      machine,
+      'discovered',
+      'rejected',
+      'registered',
+      'retired',
+      ...(options.wipe ? [] : ['in-use' as const]),
+    );
+    const { name, spec, status } = machine;
+    const { bmcUser, quick } = options;
+    if (quick && !options.wipe) throw new IngotError('invalid', 'give either --quick or --no-wipe, not both');
+    if (
+      !options.wipe &&
+      phaseOf(status) !== 'in-use' &&
+      (status.ownerChanges?.bmcPassword || status.ownerChanges?.bmcUsers)
+    )
+      refuse(
+        `the last owner of ${name} may still be able to use its BMC`,
+        `Accept it with a wipe, or have an admin run: ingot hardware trust-bmc ${name}`,
+      );
+    if (status.standing === 'discovered' && status.discovery) {
+      const { reviewed, resembles } = status.discovery;
+      if (!reviewed && options.wipe)
+        refuse(`${name} has not sent its inventory yet`, 'Wait until its agent has started');
+      if (resembles)
+        refuse(
+          `${name} may be ${resembles}, which has one of its ports or disks`,
+          `If so, add its MAC to ${resembles}. If not, register it and then accept it`,
+        );
+    }
+    if (bmcUser && (!options.wipe || spec.bmc || !status.inventory?.bmc))
+      refuse(`no BMC user can be made for ${name}`, 'That takes a wipe, a BMC in the inventory, and none in the spec');
+    if (options.wipe) requireErasable(machine);
+    else requireIdle(machine);
+    return named(machine, options, index, {
+      type: 'accepted',
+      spec: withoutPowerOff(machine),
+      message: `accepted, ${options.wipe ? toBeWiped(machine, quick) : 'with its disks as they are (not wiped)'}`,
+      status: {
+        ...(options.wipe ? dueForWipe(machine, 'accept', { bmcUser, quick }) : { unwiped: true }),
+        standing: 'accepted',
+      },
+    });
+  },
+
+  register(machine, options, index) {
+    if (phaseOf(machine.status) === 'registered') return 'is registered already';
+    requirePhase(machine, 'discovered', 'rejected', 'retired');
+    return named(machine, options, index, {
+      type: 'registered',
+      message: 'registered',
+      status: { standing: undefined },
+    });
+  },
+
+  reject(machine) {
+    if (machine.status.standing === 'rejected') return 'is rejected already';
+    requirePhase(machine, 'discovered');
+    return { type: 'rejected', message: 'rejected', status: { standing: 'rejected' } };
+  },
+
+  adopt(machine, options, index) {
+    const { adoptedAt, standing, heldAt, wipe } = machine.status;
+    if (adoptedAt && machine.spec.protected) return 'is adopted already';
+    // After a restore a machine may be in production although its record says otherwise.
+    if (!heldAt) requirePhase(machine, 'discovered', 'registered', 'in-use');
+    requireIdle(machine);
+    return named(machine, options, index, {
+      type: 'adopted',
+      message: 'adopted and protected',
+      spec: { protected: true },
+      status: {
+        wipe: wipe?.state === 'done' ? wipe : undefined,
+        adoptedAt: adoptedAt ?? new Date().toISOString(),
+        standing: standing === 'accepted' ? standing : undefined,
+      },
+    });
+  },
+
+  release(machine, { quick }) {
+    const { status } = machine;
+    if (phaseOf(status) === 'available')
+      return ['is not in use', wipeCaveat({ ...status, phase: 'available' })].filter(Boolean).join('; ');
+    if (isWiping(machine, quick)) return `is not in use, and is being wiped (${wipeWords(status.wipe?.quick)})`;
+    requirePhase(machine, 'in-use', 'wiping');
+    requireErasable(machine);
+    const due = { ...dueForWipe(machine, 'release', { quick }), standing: 'accepted' as const };
+    return { type: 'released', message: `released, ${toBeWiped(machine, quick)}`, status: due };
+  },
+
+  wipe(machine, { quick }) {
+    const { wipe } = machine.status;
+    if (isWiping(machine, quick)) return `is being wiped already (${wipeWords(wipe?.quick)})`;
+    requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
+    requireErasable(machine);
+    const bmcUser = wipe?.state === 'due' ? wipe.bmcUser : undefined;
+    const status = dueForWipe(machine, 'wipe', { quick, bmcUser });
+    return { type: 'wipe-requested', message: `to be wiped ${wipePromise(machine, quick)}`, status };
+  },
+
+  retire(machine) {
+    const phase = phaseOf(machine.status);
+    if (phase === 'retired') return 'is retired already';
+    if (phase === 'wiping' && machine.status.wipe?.reason === 'retire') return 'is being retired already';
+    requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
+    requireErasable(machine);
+    const status = { ...dueForWipe(machine, 'retire'), standing: undefined };
+    return { type: 'retiring', message: 'to be fully erased and retired', status };
+  },
+
+  protect: toggle('protected', true, 'refuses workflows, wipes and resets'),
+  unprotect: toggle('protected', false, 'takes workflows, wipes and resets again'),
+  cordon: toggle('cordoned', true, 'left alone by claims, rollouts and the reconciler'),
+  uncordon: toggle('cordoned', false, 'open to claims, rollouts and the reconciler again'),
+
+  resume: ({ status }) =>
+    status.heldAt
+      ? { type: 'resumed', message: `resumed as ${phaseOf(status)}`, status: { heldAt: undefined } }
+      : 'is not held',
+
+  label(machine, { set, remove }) {
+    const labels = Object.fromEntries(
+      Object.entries({ ...machine.labels, ...set }).filter(([key]) => !remove.includes(key)),
+    );
+    if (isDeepStrictEqual(labels, machine.labels)) return 'has these labels already';
+    const changes = [...Object.entries(set).map((pair) => pair.join('=')), ...remove.map((key) => `no ${key}`)];
+    return { type: 'labelled', message: `labelled ${changes.join(', ')}`, labels };
+  },
+
+  unpin({ status: { pins = [] } }) {
+    if (pins.length === 0) return 'has no pinned disks';
+    const message = `forgot the disks at ${pins.map(({ device }) => device).join(', ')}`;
+    return { type: 'unpinned', message, status: { pins: undefined } };
+  },
+};
+
+/** For admins alone. */
+export const trustBmc: Rule<unknown> = ({ status }) => {
+  const { labels, bmcPassword, bmcUsers } = status.ownerChanges ?? {};
+  if (!bmcPassword && !bmcUsers) return 'has no BMC login that an owner could know';
+  const message = 'its BMC is trusted as it is';
+  return { type: 'bmc-trusted', message, status: { ownerChanges: compact({ labels }), ...resumedWipe(status) } };
+};

@@ -1,0 +1,92 @@
+import { createHash } from 'node:crypto';
+import { createReadStream, statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { type BootFile, type BootManifest, bootFiles, bootManifest } from '../../contract/schema/boot-image.ts';
+
+export interface BootImage {
+  directory: string;
+  /** Absent if no image was built, or its manifest cannot be read. */
+  manifest?: BootManifest;
+  /** What is wrong with each file that does not match the manifest, by name. */
+  damage: Map<string, string>;
+  /** How each file stood when it was checked, by path. */
+  stamps: Map<string, string>;
+}
+
+async function damageOf(path: string, { name, size, sha256 }: BootFile): Promise<string | undefined> {
+  const hash = createHash('sha256');
+  const stream = createReadStream(path, { highWaterMark: 1 << 20 });
+  try {
+    await pipeline(stream, hash);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    return code === 'ENOENT' ? `${name} is missing` : `${name} cannot be read (${code})`;
+  }
+  if (stream.bytesRead !== size) return `${name} has ${stream.bytesRead} bytes instead of ${size}`;
+  const found = hash.digest('hex');
+  return found === sha256 ? undefined : `${name} has the SHA-256 digest ${found} instead of ${sha256}`;
+}
+
+function stampOf(path: string): string {
+  try {
+    const { ino, size, ctimeMs } = statSync(path);
+    return `${ino} ${size} ${ctimeMs}`;
+  } catch {
+    return '';
+  }
+}
+
+/** Reads every file of an image and compares it with the manifest. */
+export async function checkBootImage(dataDir: string, arch: string): Promise<BootImage> {
+  const directory = join(dataDir, 'boot', arch);
+  const stamps = new Map<string, string>();
+  // Stamped before it is read, so that a change during the check brings another check.
+  const stamped = (name: string): string => {
+    const path = join(directory, name);
+    stamps.set(path, stampOf(path));
+    return path;
+  };
+  const manifest = await readFile(stamped('manifest.json'), 'utf8')
+    .then((text) => bootManifest.parse(JSON.parse(text)))
+    .catch(() => undefined);
+  const damage = new Map<string, string>();
+  for (const file of manifest ? bootFiles(manifest) : []) {
+    const problem = await damageOf(stamped(file.name), file);
+    if (problem) damage.set(file.name, problem);
+  }
+  return { directory, manifest, damage, stamps };
+}
+
+/** The boot images in the data directory. Digests are checked again whenever a file has changed. */
+export class BootImages {
+  private readonly checked = new Map<string, BootImage>();
+  private readonly looking = new Map<string, Promise<BootImage>>();
+  private readonly loaders = new WeakMap<BootFile, Promise<Buffer>>();
+
+  constructor(private readonly dataDir: string) {}
+
+  /** A burst of requests shares one look at the files. */
+  get(arch: string): Promise<BootImage> {
+    const image = this.looking.get(arch) ?? this.look(arch).finally(() => this.looking.delete(arch));
+    this.looking.set(arch, image);
+    return image;
+  }
+
+  private async look(arch: string): Promise<BootImage> {
+    const last = this.checked.get(arch);
+    if (last && [...last.stamps].every(([path, stamp]) => stampOf(path) === stamp)) return last;
+    const image = await checkBootImage(this.dataDir, arch);
+    this.checked.set(arch, image);
+    return image;
+  }
+
+  /** A loader is small, and all its transfers share one copy. */
+  loader({ directory }: BootImage, file: BootFile): Promise<Buffer> {
+    const content = this.loaders.get(file) ?? readFile(join(directory, file.name));
+    this.loaders.set(file, content);
+    content.catch(() => this.loaders.delete(file));
+    return content;
+  }
+}

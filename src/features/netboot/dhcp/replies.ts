@@ -1,0 +1,135 @@
+import { type Endpoint, netmaskOf } from '../../../contract/schema/addresses.ts';
+import type { NetworkSpec } from '../../../contract/schema/network.ts';
+import { leaseSeconds, MTU_OPTION, optionBytes } from '../../networks/rules.ts';
+import type { BootOffer } from '../offer.ts';
+import { BROADCAST } from '../sockets/udp.ts';
+import {
+  addressBytes,
+  CLIENT_PORT,
+  encodedSize,
+  NO_ADDRESS,
+  Option,
+  type Options,
+  optionSize,
+  type Packet,
+  SERVER_PORT,
+  Type,
+  typeOf,
+  uint32,
+} from './packet.ts';
+
+const PXE_CLIENT = Buffer.from('PXEClient');
+const HTTP_CLIENT = Buffer.from('HTTPClient');
+// PXE sub-option 6 with bit 3: boot the named file, with no menu and no search for a boot server.
+const SKIP_DISCOVERY = Buffer.of(6, 1, 8, 255);
+const IP_AND_UDP_HEADERS = 28;
+
+/** What a machine's Hardware record says of the interface that asks. It goes before the Network's settings. */
+export interface HostSettings {
+  hostname?: string;
+  gateway?: string;
+  nameservers?: string[];
+}
+
+export interface ReplyContent {
+  type: number;
+  /** The server's address that was asked. */
+  server: string;
+  address?: string;
+  boot?: BootOffer;
+  /** Sent whatever their size. */
+  options?: [number, Buffer][];
+  /** Sent as far as they fit. */
+  settings?: Options;
+}
+
+export function leaseOptions(spec: NetworkSpec): [number, Buffer][] {
+  const seconds = leaseSeconds(spec);
+  return [
+    [Option.leaseTime, uint32(seconds)],
+    [Option.renewalTime, uint32(Math.floor(seconds / 2))],
+    [Option.rebindingTime, uint32(Math.floor((seconds * 7) / 8))],
+  ];
+}
+
+export function subnetSettings(spec: NetworkSpec, host: HostSettings = {}): Options {
+  const { gateway = spec.gateway, nameservers = spec.nameservers, hostname } = host;
+  const options: Options = new Map([[Option.subnetMask, addressBytes(netmaskOf(Number(spec.cidr.split('/')[1])))]]);
+  if (gateway) options.set(Option.router, addressBytes(gateway));
+  if (nameservers?.length) options.set(Option.nameservers, addressBytes(...nameservers));
+  if (hostname) options.set(Option.hostname, Buffer.from(hostname));
+  if (spec.domain) options.set(Option.domain, Buffer.from(spec.domain));
+  if (spec.mtu) options.set(MTU_OPTION, optionBytes({ code: MTU_OPTION, uint16: spec.mtu }));
+  if (spec.ntpServers?.length) options.set(Option.ntpServers, addressBytes(...spec.ntpServers));
+  for (const option of spec.dhcp.options ?? []) options.set(option.code, optionBytes(option));
+  return options;
+}
+
+/**
+ * What marks a reply as a proxy's. UEFI firmware often ignores a proxy offer that skips discovery, and asks port 4011
+ * when it does not. A managed reply carries neither option, or firmware would take it for a proxy's as well.
+ */
+export function proxyOptions(firmware: 'bios' | 'uefi'): [number, Buffer][] {
+  const marker: [number, Buffer] = [Option.vendorClass, PXE_CLIENT];
+  return firmware === 'bios' ? [marker, [Option.vendorSpecific, SKIP_DISCOVERY]] : [marker];
+}
+
+/** A client takes 576 bytes unless it says more (RFC 2131 2). What it asked for goes in first. */
+function addSettings(options: Options, settings: Options, request: Packet): void {
+  const said = request.options.get(Option.maxSize);
+  const limit = Math.min(1500, Math.max(576, said?.length === 2 ? said.readUInt16BE() : 0));
+  let room = limit - IP_AND_UDP_HEADERS - encodedSize(options);
+  const asked = request.options.get(Option.parameterList) ?? [];
+  for (const code of [Option.subnetMask, Option.router, ...asked, ...settings.keys()]) {
+    const value = settings.get(code);
+    if (!value || options.has(code) || optionSize(value) > room) continue;
+    options.set(code, value);
+    room -= optionSize(value);
+  }
+}
+
+export function replyTo(request: Packet, content: ReplyContent): Packet {
+  const { type, server, address = NO_ADDRESS, boot } = content;
+  const bootFile = boot?.file ?? '';
+  const options: Options = new Map([
+    [Option.messageType, Buffer.of(type)],
+    [Option.serverId, addressBytes(server)],
+    ...(content.options ?? []),
+  ]);
+  if (boot?.file) {
+    // Firmware that boots over HTTP takes no other answer (UEFI 2.10, 24.7.2.1).
+    if (boot.client.speaks === 'http') options.set(Option.vendorClass, HTTP_CLIENT);
+    // Some PXE ROMs read past the end of a name that has no NUL.
+    options.set(Option.tftpServer, Buffer.from(`${server}\0`)).set(Option.bootFile, Buffer.from(`${bootFile}\0`));
+    const uuid = request.options.get(Option.uuid);
+    if (uuid?.length === 17) options.set(Option.uuid, uuid);
+  }
+  // RFC 6842.
+  const clientId = request.options.get(Option.clientId);
+  if (clientId && clientId.length <= 255) options.set(Option.clientId, clientId);
+  if (content.settings) addSettings(options, content.settings, request);
+  // Whole and last (RFC 3046 2.2). The relay takes it out again, so it does not count against the client's limit.
+  const relayInformation = request.options.get(Option.relayInformation);
+  if (relayInformation) options.set(Option.relayInformation, relayInformation);
+  return {
+    reply: true,
+    hops: 0,
+    xid: request.xid,
+    // With no address in the reply, a relay has nowhere to send it but to everyone.
+    broadcast: request.broadcast || type === Type.nak || (address === NO_ADDRESS && request.ciaddr === NO_ADDRESS),
+    ciaddr: type === Type.ack ? request.ciaddr : NO_ADDRESS,
+    yiaddr: address,
+    siaddr: bootFile ? server : NO_ADDRESS,
+    giaddr: request.giaddr,
+    mac: request.mac,
+    file: bootFile,
+    options,
+  };
+}
+
+/** RFC 2131 4.1. A client with no address cannot answer ARP, so it gets the broadcast that the RFC allows instead. */
+export function destinationOf(reply: Packet): Endpoint {
+  if (reply.giaddr !== NO_ADDRESS) return { host: reply.giaddr, port: SERVER_PORT };
+  const direct = reply.ciaddr !== NO_ADDRESS && typeOf(reply) !== Type.nak;
+  return { host: direct ? reply.ciaddr : BROADCAST, port: CLIENT_PORT };
+}

@@ -1,0 +1,37 @@
+import { normalizeMac } from '../../../contract/schema/addresses.ts';
+import { bytesOf } from '../../networks/subnets.ts';
+import { clientOfType, type NetbootClient } from '../offer.ts';
+import { type Message, Option, option } from './packet.ts';
+
+const ETHERNET = 1;
+/** By a DUID's type, where it has its MAC: after the time in DUID-LLT, and at once in DUID-LL. */
+const MAC_IN_DUID: Record<number, number> = { 1: 8, 3: 4 };
+
+const macFrom = (bytes: Buffer): string | undefined => normalizeMac(bytes.toString('hex'));
+
+/** RFC 4291, appendix A. */
+function macInLinkLocal(address: string): string | undefined {
+  const bytes = bytesOf(address);
+  if (bytes.readUInt16BE() !== 0xfe80 || bytes.readUInt16BE(11) !== 0xfffe) return undefined;
+  return macFrom(Buffer.of(bytes.readUInt8(8) ^ 2, ...bytes.subarray(9, 11), ...bytes.subarray(13)));
+}
+
+/**
+ * DHCPv6 has no field for a MAC. A relay may add it (RFC 6939), firmware and Linux put it in their link-local address,
+ * and some DUIDs hold one. A DUID comes last, because a machine has one for all its ports.
+ */
+export function macOf({ options, hops }: Message, sender: string): string | undefined {
+  const nearest = hops.at(-1);
+  const told = nearest && option(nearest.options, Option.clientMac);
+  if (told?.length === 8 && told.readUInt16BE() === ETHERNET) return macFrom(told.subarray(2));
+  const duid = option(options, Option.clientId);
+  const at = duid && duid.length >= 10 && duid.readUInt16BE(2) === ETHERNET && MAC_IN_DUID[duid.readUInt16BE()];
+  return macInLinkLocal(nearest?.peer ?? sender) ?? (at ? macFrom(duid.subarray(at)) : undefined);
+}
+
+/** What is asking to netboot; a description if Ingot cannot boot its kind; undefined if it only wants an address. */
+export function netbootClientOf({ options }: Message): NetbootClient | string | undefined {
+  const type = option(options, Option.architecture);
+  if (!type || type.length < 2) return undefined;
+  return clientOfType(type.readUInt16BE(), option(options, Option.userClass)?.includes('iPXE') ?? false);
+}

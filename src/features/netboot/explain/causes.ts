@@ -1,0 +1,212 @@
+import { buildCommand } from '../../../contract/schema/boot-image.ts';
+import type { Explanation } from '../../../contract/schema/explain.ts';
+import type { Outcome } from '../timeline.ts';
+import type { Facts } from './facts.ts';
+
+export type Cause = Explanation['causes'][number];
+
+const cause = (cause: string, remedy: string): Cause => ({ cause, remedy });
+
+/** What to do when the server itself turned a request down. Its reason is the cause. */
+export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, network = 'NAME'): string | undefined {
+  const build = `Run "${buildCommand(arch ?? 'x86_64')}" on the server, and restart the machine`;
+  const remedies: Partial<Record<Outcome, string>> = {
+    'unknown-machine': hardware
+      ? 'Restart it: the MAC has been registered since'
+      : `Add ${macs[0]} to a Hardware record, apply it with "ingot apply -f FILE", and restart the machine`,
+    'power-failed': `Run "ingot hardware check-bmc ${hardware}", or power the machine on by hand`,
+    'netboot-disabled': `Take netboot.enabled out of the record of ${hardware}, and restart it`,
+    'wrong-architecture': 'Correct spec.arch in its record',
+    'no-boot-image': arch ? build : 'Run that command on the server, and restart the machine',
+    'damaged-boot-image': build,
+    'unsupported-client': 'In its firmware, choose PXE or HTTP boot as 64-bit UEFI, or PXE as BIOS',
+    'pool-full': `Widen dhcp.range, or give the machine a static address. See the holders with "ingot network leases ${network}"`,
+    'address-in-use': `Give the machine another address, or wait for that lease to end. See "ingot network leases ${network}"`,
+    refused: 'Restart it. A client asks afresh after a refusal, so one that does not has hung',
+    declined: 'Find the other host with arping, and move it or take its address out of dhcp.range',
+    'other-server': 'Stop that server, or set dhcp.mode to proxy. "ingot doctor" looks for other DHCP servers',
+    'unknown-relay': "Add the relay's address to spec.relays of its subnet's Network",
+    'no-network': 'Apply a Network for that subnet, and check that no NAT lies between it and the server',
+    malformed: "Update the NIC's firmware. Capture its packets with: tcpdump -vvn udp port 67 or udp port 69",
+    'no-such-file': `Correct the file name in the DHCP server that named it. See "ingot network config ${network}"`,
+    'credential-refused':
+      'Restart it. If another host took its credential, find that host and change the secrets of its workflow',
+    'not-wanted': 'Create a workflow for it, and restart it',
+    'not-answered': 'Run "ingot doctor", and read the server\'s log',
+  };
+  return remedies[outcome as Outcome];
+}
+
+const restart = cause(
+  'It has not been switched on or restarted since',
+  'Power it on, or restart it. A workflow waits for the next netboot',
+);
+const bootOrder = cause(
+  'Its firmware does not try the network first, or not on this NIC',
+  'Enable PXE or HTTP boot for the NIC and put it first in the boot order',
+);
+const watchConsole = 'Watch its console (screen, or serial at 115200 baud)';
+const secureBoot = cause('Secure Boot refused iPXE, which is not signed', 'Set netboot.secureBoot: true in its record');
+const selfTest = cause('It is still in its self-test, which can take ten minutes, or has stopped there', watchConsole);
+
+export function silence({ networks, strangers }: Facts, poweredOn: boolean): Cause[] {
+  if (networks.length === 0) return [cause('There is no Network, so nothing answers DHCP', 'Run "ingot init"')];
+  const port = [...new Set(networks.map(({ ipv6 }) => (ipv6 ? 547 : 67)))].join(' or ');
+  return [
+    ...networks.flatMap(({ name, problem }) =>
+      problem
+        ? cause(`The network ${name} is not served: ${problem}`, `Put that right, and see "ingot network get ${name}"`)
+        : [],
+    ),
+    ...(strangers.length > 0
+      ? [
+          cause(
+            `Its record may have the wrong MAC: ${strangers.join(', ')} asked to netboot and is in no record`,
+            'Compare them, and correct the record',
+          ),
+        ]
+      : []),
+    poweredOn ? selfTest : restart,
+    bootOrder,
+    ...networks.flatMap(({ name, mode }) =>
+      mode === 'external'
+        ? cause(
+            `The DHCP server of ${name} does not point at Ingot`,
+            `Compare its settings with "ingot network config ${name}"`,
+          )
+        : [],
+    ),
+    cause(
+      `Its requests do not reach the server: a cable, a VLAN, a relay, a slow switch port, or a firewall on UDP port ${port}`,
+      `On the server, watch for them with: tcpdump -eni any udp port ${port}`,
+    ),
+  ];
+}
+
+/** For a machine that boots from its ISO, and has not asked for its script. */
+export function isoSilent(facts: Facts, wasRead: boolean): Cause[] {
+  if (!wasRead) {
+    const firewall = `Let it reach TCP port ${facts.ports.boot} of the server, or start the server with --media-url`;
+    return [cause('Its BMC cannot reach the URL of the ISO', firewall), selfTest];
+  }
+  return [
+    selfTest,
+    secureBoot,
+    cause('The address, gateway, VLAN or MAC in its record is wrong', `${watchConsole} for what the ISO tries`),
+    ...noHttp(facts),
+  ];
+}
+
+/** Over IPv6 a lease is of no use without them. */
+export const noAdvertisements = cause(
+  'No router advertises the subnet, so the machine has an address and no route',
+  'Have the router, or radvd on the server, advertise the prefix with the managed flag',
+);
+
+export const notNetbooting: Cause[] = [
+  bootOrder,
+  cause('It is still running an installed system', 'Restart it. A workflow waits for the next netboot'),
+];
+
+export function offerNotTaken(proxy: boolean): Cause[] {
+  return [
+    ...(proxy
+      ? [
+          cause(
+            "The site's DHCP server gave it no address, or a boot file of its own",
+            "Read that server's log, and take out its boot options",
+          ),
+          cause('A firewall blocks UDP port 4011 or 69', 'Open both on the server'),
+        ]
+      : [cause('Another DHCP server answered first', 'Run "ingot doctor", which looks for one')]),
+    cause(
+      "The offer did not reach it: a switch's DHCP snooping, or no route back to the relay",
+      "Make the server's switch port a trusted one, and check the route",
+    ),
+  ];
+}
+
+export const plainHttp = cause('Its firmware boots only over HTTPS', 'Allow plain HTTP boot there, or use PXE');
+
+export const noTftp: Cause[] = [
+  cause('A firewall blocks TFTP', 'Open UDP port 69 on the server, and let the replies from its high ports through'),
+  cause('The machine has no route to the server', "Check the Network's gateway"),
+];
+
+export const brokenTftp: Cause[] = [
+  cause(
+    "A firewall drops TFTP's data, which uses a high port of the server",
+    "Allow that UDP traffic, or load the firewall's TFTP helper",
+  ),
+  cause('The link loses packets, or its MTU is below 1500', 'Check the error counters and the MTU of its switch port'),
+];
+
+export const loaderSilent: Cause[] = [
+  secureBoot,
+  cause('iPXE started, and got no link or no address', `${watchConsole}. Set its switch port to edge (portfast)`),
+];
+
+export function signedSilent(facts: Facts): Cause[] {
+  return [
+    cause(
+      "Its firmware does not trust Microsoft's third-party UEFI authority, which signs shim, or has revoked this shim or GRUB",
+      `${watchConsole}. Allow that authority in the firmware, or run "${buildCommand(facts.arch ?? 'x86_64')} --refresh"`,
+    ),
+    ...noHttp(facts),
+  ];
+}
+
+export function noHttp({ ports }: Facts): Cause[] {
+  return [
+    cause(`A firewall blocks TCP port ${ports.boot}`, 'Open it on the server'),
+    cause(
+      "The server's --boot-addr is not an address that the machine can reach",
+      'Start the server without that flag',
+    ),
+  ];
+}
+
+export const noKernel: Cause[] = [
+  cause(
+    'The link drops long downloads: an MTU mismatch, a proxy or a firewall',
+    `${watchConsole} for the loader's error`,
+  ),
+  cause('It has too little memory for the boot image', 'Give it at least 512 MB'),
+];
+
+export const kernelRefused: Cause[] = [
+  cause(
+    'The loader could not download or start the kernel',
+    'Look an error number of iPXE up at https://ipxe.org/err/, and run "ingot doctor"',
+  ),
+  ...noKernel,
+];
+
+export function noAgent({ ports }: Facts, hasAddress: boolean): Cause[] {
+  const blocked = cause(
+    `The agent cannot reach TCP port ${ports.agent}: a firewall, or the server's --agent-addr`,
+    'Open the port. The agent prints the address that it tries on the console',
+  );
+  if (hasAddress) return [blocked];
+  return [
+    cause('The kernel hung or ran out of memory', `${watchConsole}. Add "debug" to netboot.kernelArgs for more`),
+    cause(
+      'The boot image has no driver for its NIC, or the port needs a VLAN tag',
+      `${watchConsole} for the NICs it found. Check the Network's vlan`,
+    ),
+    blocked,
+  ];
+}
+
+export function noFirstBoot({ ports }: Facts, hasAddress: boolean, looping: boolean): Cause[] {
+  const unbootable = cause(
+    'The disk does not boot: the image is not made for its firmware (BIOS or UEFI), or another disk comes first',
+    `${watchConsole}. Try netboot.fallThrough: exit`,
+  );
+  const mute = cause(
+    `The new system is up, and cloud-init is missing or cannot reach TCP port ${ports.boot} of the server`,
+    'Log in and run "cloud-init status --long", or give await-boot a port to probe',
+  );
+  if (looping) return [unbootable];
+  return hasAddress ? [mute] : [unbootable, mute];
+}

@@ -1,0 +1,145 @@
+import { isIpv6, normalizeMac } from '../../../contract/schema/addresses.ts';
+import type { ArchitectureName } from '../../../contract/schema/boot-image.ts';
+import type { TimelineEntry } from '../../../contract/schema/explain.ts';
+import { macsOf } from '../../../contract/schema/hardware.ts';
+import type { DhcpMode } from '../../../contract/schema/network.ts';
+import type { Attempt, WorkflowStatus } from '../../../contract/schema/workflow.ts';
+import { findRow, requireRow } from '../../../platform/records/store.ts';
+import { hardwareKind } from '../../hardware/kind.ts';
+import { allNetworks } from '../../networks/kind.ts';
+import { freshReports } from '../../networks/reports.ts';
+import type { NetbootContext } from '../context.ts';
+import { decideBoot, type NoBoot, withLoaderOf } from '../decision.ts';
+import { notesOf } from '../timeline.ts';
+
+/** All that is known about one machine's booting. */
+export interface Facts {
+  /** Absent for a MAC that no record has. */
+  hardware?: string;
+  macs: string[];
+  /** From its record. */
+  arch?: ArchitectureName;
+  virtualMedia?: boolean;
+  /** Oldest first. */
+  timeline: TimelineEntry[];
+  /** Its latest workflow. */
+  workflow?: {
+    name: string;
+    state: WorkflowStatus['state'];
+    /** When it was created, or last retried. */
+    since: string;
+    finishedAt?: string;
+    /** It found this machine running, and nobody has confirmed that the power may be cut. */
+    unconfirmed?: boolean;
+  };
+  /** What would keep it from booting if it asked now. */
+  obstacle?: NoBoot;
+  networks: { name: string; mode: DhcpMode; ipv6: boolean; problem?: string }[];
+  /** MACs that no record has, and that have asked to netboot since the workflow began. */
+  strangers: string[];
+  ports: { boot: number; agent: number };
+}
+
+interface EventRow {
+  at: Date;
+  type: string;
+  message: string;
+}
+
+interface WorkflowRow {
+  name: string;
+  status: WorkflowStatus;
+  since: Date;
+}
+
+const LATEST_WORKFLOW = `
+  select name, status,
+    greatest(created_at, (select max(at) from events where record_id = w.id and type = 'retried')) as since
+  from workflows w where hardware_ids @> array[$1::uuid] and plan is not null order by seq desc limit 1`;
+
+const REFUSED_AGENTS = `
+  select at, type, message from events where record_id = $1 and type = 'credential-refused' order by id desc limit 10`;
+
+const MACHINE_EVENTS = `
+  select at, type, message from events where record_id = $1 and type = 'agent-started' order by id desc limit 20`;
+
+const POWER_EVENTS = `
+  select at, type, message from events
+  where record_id = $1 and type in ('powered', 'powered-on', 'power-failed') order by id desc limit 20`;
+
+const STRANGERS = `
+  select mac from boot_timeline
+  where not known and outcome = 'unknown-machine' and at >= $1 and not exists (select from hardware_identifiers where value = mac)
+  group by mac order by max(id) desc limit 3`;
+
+const ENDED: Record<Attempt['state'], string> = {
+  running: 'is running',
+  success: 'succeeded',
+  failed: 'failed',
+  timeout: 'timed out',
+  cancelled: 'was cancelled',
+  interrupted: 'was interrupted',
+};
+
+function* workflowEntries({ status }: WorkflowRow, hardwareId: string): Generator<TimelineEntry> {
+  for (const { name, uses, worker, attempts } of status.actions) {
+    // A power action has an event of its own.
+    if (status.workers[worker]?.hardwareId !== hardwareId || uses === 'power') continue;
+    const stage = uses === 'await-boot' ? 'first-boot' : 'action';
+    for (const { state, startedAt, finishedAt, message } of attempts) {
+      yield { at: startedAt, stage, outcome: stage === 'action' ? 'started' : 'awaited', message: `${name} started` };
+      const detail = message ? `: ${message}` : '';
+      if (finishedAt) yield { at: finishedAt, stage, outcome: state, message: `${name} ${ENDED[state]}${detail}` };
+    }
+  }
+}
+
+async function networksOf({ db }: NetbootContext): Promise<Facts['networks']> {
+  const networks: Facts['networks'] = [];
+  for (const { id, name, spec } of await allNetworks(db)) {
+    const reports = await freshReports(db, id);
+    const problem = reports.every((report) => report.problem)
+      ? (reports[0]?.problem ?? 'no server serves it')
+      : undefined;
+    networks.push({ name, mode: spec.dhcp.mode, ipv6: isIpv6(spec.cidr), problem });
+  }
+  return networks;
+}
+
+/** `reference` is whatever a Hardware record is known by, or any MAC. */
+export async function gatherFacts(context: NetbootContext, reference: string): Promise<Facts> {
+  const { db, addresses, images } = context;
+  await context.timeline.flush();
+  const mac = normalizeMac(reference);
+  const row = await (mac ? findRow : requireRow)(db, hardwareKind, reference);
+  const macs = row ? macsOf(row.spec) : [mac as string];
+  const timeline = await notesOf(db, macs);
+  const ports = { boot: addresses.boot.port, agent: addresses.agent.port };
+  const facts: Facts = { macs, timeline, ports, networks: await networksOf(context), strangers: [] };
+  if (!row) return facts;
+
+  Object.assign(facts, { hardware: row.name, arch: row.spec.arch, virtualMedia: row.spec.netboot?.virtualMedia });
+  for (const { at, message } of await db.query<EventRow>(MACHINE_EVENTS, [row.id]))
+    timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'connected', message });
+  for (const { at, message } of await db.query<EventRow>(REFUSED_AGENTS, [row.id]))
+    timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'credential-refused', message });
+  for (const { at, type, message } of await db.query<EventRow>(POWER_EVENTS, [row.id]))
+    timeline.push({ at: at.toISOString(), stage: 'power', outcome: type, message });
+  const [workflow] = await db.query<WorkflowRow>(LATEST_WORKFLOW, [row.id]);
+  if (workflow) {
+    const { name, status, since } = workflow;
+    facts.workflow = { name, state: status.state, since: since.toISOString(), finishedAt: status.finishedAt };
+    const own = Object.values(status.workers).find(({ hardwareId }) => hardwareId === row.id);
+    facts.workflow.unconfirmed =
+      status.awaitingConfirmation?.hardware.includes(own?.hardware ?? '') || status.reason === 'unconfirmed';
+    timeline.push(...workflowEntries(workflow, row.id));
+    facts.strangers = (await db.query<{ mac: string }>(STRANGERS, [since])).map((stranger) => stranger.mac);
+  }
+  timeline.sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+
+  const { arch, firmware = row.status.firmware ?? 'uefi' } = row.spec;
+  const machine = macs[0] ? await context.findMachine(macs[0]) : undefined;
+  const decision = machine && decideBoot(machine, withLoaderOf({ arch, firmware }, machine), await images.get(arch));
+  if (decision?.boot === 'nothing' && decision.outcome !== 'no-offer') facts.obstacle = decision;
+  return facts;
+}

@@ -1,0 +1,127 @@
+import { LRUCache } from 'lru-cache';
+import { type BmcAddress, parseBmcAddress } from '../../../contract/schema/bmc.ts';
+import { buildCommand, efiSuffix, type LoaderName } from '../../../contract/schema/boot-image.ts';
+import { IngotError } from '../../../contract/schema/errors.ts';
+import { macsOf } from '../../../contract/schema/hardware.ts';
+import type { HardwareRow } from '../../hardware/kind.ts';
+import { servingAddress } from '../../networks/reports.ts';
+import type { BootImage } from '../boot-images.ts';
+import { bootUrlAt, type NetbootContext } from '../context.ts';
+import { withLoaderOf } from '../decision.ts';
+import { reservationOf, vlanOf } from '../machines.ts';
+import { isoPath } from '../paths.ts';
+import type { IsoBoot } from '../scripts/agent-boot.ts';
+import { grub, ISO_MARK } from '../scripts/grub.ts';
+import { ipxe } from '../scripts/ipxe.ts';
+import { sourceAddress } from '../sockets/host.ts';
+import { type IsoContents, makeIso } from './image.ts';
+
+type Subject = Pick<HardwareRow, 'id' | 'name' | 'spec'>;
+type Recipe = { boot: IsoBoot; signed: boolean; image: BootImage };
+
+const ISOLINUX = 'default ipxe\nlabel ipxe\n  kernel /ipxe.lkrn\n  initrd /boot.ipxe\n';
+const NOTE_EVERY_MS = 60_000;
+
+/**
+ * Each machine's ISO: a loader that sets the machine's static address and asks the server what to boot.
+ * It holds no credential and no decision, so one that is lost or left in a drive does no harm.
+ */
+export class BootMedia {
+  private readonly made = new LRUCache<string, Buffer, Recipe>({
+    maxSize: 128 << 20,
+    sizeCalculation: (iso) => iso.length,
+    ttl: 600_000,
+    ttlAutopurge: true,
+    ignoreFetchAbort: true,
+    fetchMethod: (_key, _stale, { context: recipe }) => this.inTurn(async () => makeIso(await this.contentsOf(recipe))),
+  });
+  private readonly noted = new LRUCache<string, true>({ max: 10_000, ttl: NOTE_EVERY_MS });
+  private queue: Promise<unknown> = Promise.resolve();
+
+  /** `mediaUrl` is where BMCs reach the boot address, if that cannot be told from the route to them. */
+  constructor(
+    private readonly context: NetbootContext,
+    private readonly mediaUrl?: string,
+  ) {}
+
+  async isoOf(machine: Subject): Promise<Buffer> {
+    const recipe = await this.recipeOf(machine);
+    const key = JSON.stringify([recipe.boot, recipe.signed, recipe.image.manifest?.loaders]);
+    return this.made.forceFetch(key, { context: recipe });
+  }
+
+  /** Where its BMC can read it. Fails now if it cannot be made, since a BMC would not say why. */
+  async urlFor(machine: Subject): Promise<string> {
+    await this.isoOf(machine);
+    if (this.mediaUrl) return this.mediaUrl + isoPath(machine.id);
+    const { host } = parseBmcAddress(machine.spec.bmc?.address ?? '') as BmcAddress;
+    const address = await sourceAddress(host);
+    if (!address) throw new IngotError('failed', `this server has no route to ${host}. Start it with --media-url`);
+    return bootUrlAt(this.context, address) + isoPath(machine.id);
+  }
+
+  noteRead({ id, spec }: Subject, from: string): void {
+    const [mac] = macsOf(spec);
+    if (!mac || this.noted.has(id)) return;
+    this.noted.set(id, true);
+    const message = `its ISO was read from ${from}`;
+    this.context.timeline.note({ mac, known: true, stage: 'boot-file', outcome: 'iso-read', message });
+  }
+
+  /** A rack that starts at once must not start hundreds of programs. */
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.queue.then(work);
+    this.queue = result.catch(() => undefined);
+    return result;
+  }
+
+  private async recipeOf({ name, spec }: Subject): Promise<Recipe> {
+    const { db, networks, images } = this.context;
+    const { arch, firmware = 'uefi' } = spec;
+    for (const mac of macsOf(spec)) {
+      for (const network of networks.all) {
+        const reservation = reservationOf(spec, mac, network);
+        if (!reservation) continue;
+        const bootUrl = bootUrlAt(this.context, await servingAddress(db, network));
+        return {
+          boot: { name, mac, arch, bootUrl, reservation, vlan: vlanOf(spec, network, reservation) },
+          signed: Boolean(withLoaderOf({ arch, firmware }, { spec }, network).signed),
+          image: await images.get(arch),
+        };
+      }
+    }
+    const next = 'Give an interface an address, and apply a Network for its subnet with dhcp.mode: external';
+    throw new IngotError('failed', `${name} has no static address on any Network, and its ISO needs one. ${next}`);
+  }
+
+  private async contentsOf({ boot, signed, image }: Recipe): Promise<IsoContents> {
+    const part = (name: LoaderName): Promise<Buffer> => {
+      const file = image.manifest?.loaders[name];
+      const problem = file ? image.damage.get(file.name) : `there is no boot image for ${boot.arch}`;
+      if (!file || problem)
+        throw new IngotError('failed', `${problem}. Run "${buildCommand(boot.arch)}" on the server`);
+      return this.context.images.loader(image, file);
+    };
+    const suffix = efiSuffix[boot.arch];
+    const first = `EFI/BOOT/BOOT${suffix.toUpperCase()}.EFI`;
+    if (signed) {
+      // GRUB looks on the disc when it was started from one, and on the partition when from a stick.
+      const disc = { 'grub/grub.cfg': grub.iso(boot), [ISO_MARK]: boot.name };
+      return {
+        disc,
+        esp: { [first]: await part('shim'), [`EFI/BOOT/grub${suffix}.efi`]: await part('grub'), ...disc },
+      };
+    }
+    const script = ipxe.iso(boot);
+    const esp = { [first]: await part('isoUefi'), 'autoexec.ipxe': script };
+    if (boot.arch !== 'x86_64') return { esp, disc: { 'boot.ipxe': script } };
+    const disc = {
+      'boot.ipxe': script,
+      'ipxe.lkrn': await part('isoBios'),
+      'isolinux/isolinux.bin': await part('isolinux'),
+      'isolinux/ldlinux.c32': await part('ldlinux'),
+      'isolinux/isolinux.cfg': ISOLINUX,
+    };
+    return { esp, disc, hybridMbr: await part('hybridMbr') };
+  }
+}

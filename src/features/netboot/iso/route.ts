@@ -1,0 +1,35 @@
+import type { FastifyInstance } from 'fastify';
+import { peerAddress } from '../../../contract/schema/addresses.ts';
+import { IngotError } from '../../../contract/schema/errors.ts';
+import type { Queryable } from '../../../platform/db/database.ts';
+import { findRow } from '../../../platform/records/store.ts';
+import { hardwareKind } from '../../hardware/kind.ts';
+import type { BootMedia } from './media.ts';
+
+/** First and last byte of one range (RFC 9110, 14.1.2). Any other form of the header may be ignored. */
+function rangeOf(header: string | undefined, size: number): [number, number] | undefined {
+  const [, from, to] = /^bytes=(\d*)-(\d*)$/.exec(header ?? '') ?? [];
+  if (!from) return to ? [Math.max(0, size - Number(to)), size - 1] : undefined;
+  return [Number(from), Math.min(to ? Number(to) : size, size - 1)];
+}
+
+/** For BMCs, which are on no Network and have no credential. They are told the record's id, which nobody can guess. */
+export function mediaRoute(boot: FastifyInstance, db: Queryable, media: BootMedia): void {
+  boot.get<{ Params: { file: string } }>('/media/:file', async ({ params, headers, method, ip }, reply) => {
+    const id = /^([\da-f-]{36})\.iso$/.exec(params.file)?.[1];
+    const machine = id ? await findRow(db, hardwareKind, id) : undefined;
+    if (!machine?.spec.netboot?.virtualMedia || machine.id !== id)
+      throw new IngotError('not_found', 'no machine boots this through virtual media');
+    const iso = await media.isoOf(machine);
+    if (method === 'GET') media.noteRead(machine, peerAddress(ip));
+    reply.type('application/octet-stream').header('accept-ranges', 'bytes');
+    const range = rangeOf(headers.range, iso.length);
+    if (!range) return reply.send(iso);
+    const [first, last] = range;
+    if (first > last) return reply.code(416).header('content-range', `bytes */${iso.length}`).send();
+    return reply
+      .code(206)
+      .header('content-range', `bytes ${first}-${last}/${iso.length}`)
+      .send(iso.subarray(first, last + 1));
+  });
+}

@@ -1,0 +1,57 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isIpv6 } from '../../contract/schema/addresses.ts';
+import type { NetworkRow } from '../networks/kind.ts';
+import { contains, type Subnet, subnetOf } from '../networks/subnets.ts';
+
+export interface KnownNetwork extends NetworkRow {
+  subnet: Subnet;
+}
+
+/** Where a packet came in: the server's address, and the interface if the socket is tied to one. */
+export interface Arrival {
+  address: string;
+  device?: string;
+}
+
+/** Tells which Network a request belongs to. A Network answers on its own interface and for its own relays only. */
+export class NetworkDirectory {
+  /** The addresses of all replicas. A client that turns to one of them has not left Ingot. */
+  copies: ReadonlySet<string> = new Set();
+  private networks: KnownNetwork[] = [];
+
+  get all(): readonly KnownNetwork[] {
+    return this.networks;
+  }
+
+  /** A Network that has not changed stays the same object, and so keeps its queues. */
+  replace(rows: NetworkRow[]): void {
+    this.networks = rows.map(
+      (row) =>
+        this.networks.find(({ id, spec }) => id === row.id && isDeepStrictEqual(spec, row.spec)) ?? {
+          ...row,
+          subnet: subnetOf(row.spec.cidr),
+        },
+    );
+  }
+
+  /** An interface may have one Network of each family. */
+  attached({ address, device }: Arrival): KnownNetwork | undefined {
+    return this.networks.find(
+      ({ spec }) => device && spec.interface === device && isIpv6(spec.cidr) === isIpv6(address),
+    );
+  }
+
+  behind(relay: string, arrival: Arrival): KnownNetwork | undefined {
+    return this.networks.find((network) => network.spec.relays?.includes(relay) && isServedAt(network, arrival));
+  }
+
+  /** The Network of a client that has an address. Without `arrival`, wherever it came in. */
+  holding(client: string, arrival?: Arrival): KnownNetwork | undefined {
+    const network = this.networks.find(({ subnet }) => contains(subnet, client));
+    return network && (!arrival || isServedAt(network, arrival)) ? network : undefined;
+  }
+}
+
+function isServedAt({ spec }: KnownNetwork, { address, device }: Arrival): boolean {
+  return spec.interface ? spec.interface === device : (spec.address ?? address) === address;
+}

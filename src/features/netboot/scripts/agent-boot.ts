@@ -1,0 +1,79 @@
+import type { BootManifest } from '../../../contract/schema/boot-image.ts';
+import type { NetbootSettings } from '../../../contract/schema/netboot.ts';
+import type { BootClient } from '../decision.ts';
+import type { Reservation } from '../machines.ts';
+import type { ScriptName } from '../paths.ts';
+
+const CONSOLES = {
+  x86_64: ['console=tty0', 'console=ttyS0,115200'],
+  aarch64: ['console=tty0', 'console=ttyAMA0,115200'],
+};
+
+/** All that a script needs to start the agent. */
+export interface AgentBoot {
+  name: string;
+  mac: string;
+  arch: BootClient['arch'];
+  manifest: BootManifest;
+  /** The URL of this machine's script and files. */
+  base: string;
+  script: ScriptName;
+  bootUrl: string;
+  /** The gRPC address. */
+  server: string;
+  token: string;
+  ca: string;
+  vlan?: number;
+  /** In place of DHCP. */
+  reservation?: Reservation;
+  kernelArgs?: string[];
+}
+
+/** What a machine's ISO tells its loader. */
+export interface IsoBoot {
+  name: string;
+  mac: string;
+  arch: BootClient['arch'];
+  bootUrl: string;
+  reservation: Reservation;
+  vlan?: number;
+}
+
+export type FallThrough = NetbootSettings['fallThrough'];
+
+/** The scripts of one loader. */
+export interface Language {
+  agent(boot: AgentBoot): string;
+  disk(client: BootClient, reason: string, how: FallThrough, fromIso: boolean): string;
+  iso(boot: IsoBoot): string;
+}
+
+/** Words for the console. Whatever a loader could read as syntax is left out. */
+export const announcement = (text: string): string => `Ingot: ${text.replace(/[^\w .,:/()-]/g, '')}`;
+
+function staticArguments({ address, prefix, gateway, nameservers }: Reservation): string[] {
+  return [
+    `ingot.address=${address}/${prefix}`,
+    ...(gateway ? [`ingot.gateway=${gateway}`] : []),
+    // The resolver reads no more.
+    ...(nameservers?.length ? [`ingot.dns=${nameservers.slice(0, 3).join()}`] : []),
+  ];
+}
+
+export function kernelArguments(boot: AgentBoot): string[] {
+  const { vlan, reservation, kernelArgs = [] } = boot;
+  return [
+    ...(kernelArgs.some((argument) => argument.startsWith('console=')) ? [] : CONSOLES[boot.arch]),
+    'quiet',
+    // After a panic the machine netboots again, once there has been time to read the console.
+    'panic=30',
+    `ingot.server=${boot.server}`,
+    `ingot.boot_url=${boot.bootUrl}`,
+    `ingot.mac=${boot.mac}`,
+    ...(vlan ? [`ingot.vlan=${vlan}`] : []),
+    ...(reservation ? staticArguments(reservation) : []),
+    `ingot.token=${boot.token}`,
+    `ingot.ca=${boot.ca}`,
+    ...kernelArgs,
+  ];
+}

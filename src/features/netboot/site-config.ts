@@ -1,0 +1,128 @@
+import { isIpv6, netmaskOf } from '../../contract/schema/addresses.ts';
+import type { DhcpServerName } from '../../contract/schema/network.ts';
+import { subnetOf, toAddress } from '../networks/subnets.ts';
+import { CLIENT_TYPES } from './offer.ts';
+import { ENTRY_SCRIPT, HTTP_ROOT, loaderPath } from './paths.ts';
+
+/** What the site's own DHCP server must hand out on one subnet. */
+export interface SiteTarget {
+  name: string;
+  cidr: string;
+  /** Ingot's address, for TFTP. */
+  address: string;
+  bootUrl: string;
+}
+
+/** One kind of firmware. That which boots over HTTP takes an answer only if it names the vendor class HTTPClient. */
+interface Offer {
+  type: number;
+  file: string;
+  overHttp: boolean;
+}
+
+function offersOf({ address, bootUrl }: SiteTarget): Offer[] {
+  return Object.entries(CLIENT_TYPES).map(([type, client]) => {
+    const overHttp = client.speaks === 'http';
+    const root = overHttp ? `${bootUrl}${HTTP_ROOT}/` : isIpv6(address) ? `tftp://[${address}]/` : '';
+    return { type: Number(type), file: root + loaderPath(client), overHttp };
+  });
+}
+
+const hex4 = (code: number): string => code.toString(16).padStart(4, '0');
+const colons = (hex: string): string => hex.replace(/..(?!$)/g, '$&:');
+// DHCPv6 puts an enterprise number and a length before the vendor class.
+const HTTP_CLIENT_6 = `00000157000a${Buffer.from('HTTPClient').toString('hex')}`;
+
+function dnsmasq(target: SiteTarget): string[] {
+  const { name, cidr, address, bootUrl } = target;
+  const v6 = isIpv6(cidr);
+  const boot = (tags: string, file: string): string =>
+    v6 ? `dhcp-option=${tags},option6:bootfile-url,"${file}"` : `dhcp-boot=${tags},${file},,${address}`;
+  return [
+    `# Ingot, network ${name}. Add this to dnsmasq.conf, beside the dhcp-range for ${cidr}.`,
+    "# If dnsmasq serves other subnets too, put that range's tag on each line that has a tag: already.",
+    'dhcp-userclass=set:ingot-ipxe,iPXE',
+    ...offersOf(target).flatMap(({ type, file, overHttp }) => {
+      const tags = `tag:ingot-${type},tag:!ingot-ipxe`;
+      // dnsmasq puts a length before each text, so a first one of two letters fills the enterprise number's place.
+      const vendorClass = v6 ? 'option6:16,00,HTTPClient' : '60,HTTPClient';
+      return [
+        `dhcp-match=set:ingot-${type},${v6 ? `option6:61,${colons(hex4(type))}` : `option:client-arch,${type}`}`,
+        boot(tags, file),
+        ...(overHttp ? [`dhcp-option-force=${tags},${vendorClass}`] : []),
+      ];
+    }),
+    boot('tag:ingot-ipxe', bootUrl + ENTRY_SCRIPT),
+  ];
+}
+
+function kea(target: SiteTarget): string[] {
+  const { name, cidr, address, bootUrl } = target;
+  const v6 = isIpv6(cidr);
+  const isIpxe = v6 ? "substring(option[15].hex, 2, 4) == 'iPXE'" : "substring(option[77].hex, 0, 4) == 'iPXE'";
+  const vendorClass = v6
+    ? { code: 16, 'csv-format': false, data: HTTP_CLIENT_6, 'always-send': true }
+    : { name: 'vendor-class-identifier', data: 'HTTPClient', 'always-send': true };
+  const kind = (label: string | number, test: string, file: string, overHttp = false): object => ({
+    name: `ingot-${name}-${label}`,
+    test,
+    ...(!v6 && { 'next-server': address, 'boot-file-name': file }),
+    'option-data': [...(v6 ? [{ name: 'bootfile-url', data: file }] : []), ...(overHttp ? [vendorClass] : [])],
+  });
+  const classes = [
+    kind('ipxe', isIpxe, bootUrl + ENTRY_SCRIPT),
+    ...offersOf(target).map(({ type, file, overHttp }) =>
+      kind(type, `not (${isIpxe}) and option[${v6 ? 61 : 93}].hex == 0x${hex4(type)}`, file, overHttp),
+    ),
+  ];
+  const version = v6 ? 6 : 4;
+  return [
+    `// Ingot, network ${name}. Add this to "Dhcp${version}" in kea-dhcp${version}.conf.`,
+    `// Classes hold for every subnet. To keep them to ${cidr}, mark them "only-if-required" and require them there.`,
+    `"client-classes": ${JSON.stringify(classes, null, 2)}`,
+  ];
+}
+
+function isc4(target: SiteTarget): string[] {
+  const { name, cidr, address, bootUrl } = target;
+  const { first, prefix } = subnetOf(cidr);
+  return [
+    `# Ingot, network ${name}. Add the first line to dhcpd.conf, and the rest to your declaration of this subnet.`,
+    'option ingot-arch code 93 = unsigned integer 16;',
+    `subnet ${toAddress(first)} netmask ${netmaskOf(prefix)} {`,
+    `  next-server ${address};`,
+    '  if exists user-class and option user-class = "iPXE" {',
+    `    filename "${bootUrl}${ENTRY_SCRIPT}";`,
+    ...offersOf(target).flatMap(({ type, file, overHttp }) => [
+      `  } elsif option ingot-arch = ${colons(hex4(type))} {`,
+      `    filename "${file}";`,
+      ...(overHttp ? ['    option vendor-class-identifier "HTTPClient";'] : []),
+    ]),
+    '  }',
+    '}',
+  ];
+}
+
+function isc6(target: SiteTarget): string[] {
+  const { name, cidr, bootUrl } = target;
+  return [
+    `# Ingot, network ${name}. Add the first two lines to dhcpd6.conf, and the rest to your declaration of this subnet.`,
+    'option dhcp6.ingot-user-class code 15 = string;',
+    'option dhcp6.ingot-vendor-class code 16 = string;',
+    `subnet6 ${cidr} {`,
+    '  if substring(option dhcp6.ingot-user-class, 2, 4) = "iPXE" {',
+    `    option dhcp6.bootfile-url "${bootUrl}${ENTRY_SCRIPT}";`,
+    ...offersOf(target).flatMap(({ type, file, overHttp }) => [
+      `  } elsif option dhcp6.client-arch-type = ${colons(hex4(type))} {`,
+      `    option dhcp6.bootfile-url "${file}";`,
+      ...(overHttp ? [`    option dhcp6.ingot-vendor-class ${colons(HTTP_CLIENT_6)};`] : []),
+    ]),
+    '  }',
+    '}',
+  ];
+}
+
+/** Settings that make the site's DHCP server send netbooting machines to Ingot. */
+export function siteConfig(server: DhcpServerName, target: SiteTarget): string {
+  return `${{ dnsmasq, kea, isc: isIpv6(target.cidr) ? isc6 : isc4 }[server](target).join('\n')}\n`;
+}

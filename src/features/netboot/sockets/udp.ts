@@ -1,0 +1,75 @@
+import { createSocket, type Socket } from 'node:dgram';
+import { closeSync } from 'node:fs';
+import { getSystemErrorName } from 'node:util';
+import { isIpv6 } from '../../../contract/schema/addresses.ts';
+import { IngotError } from '../../../contract/schema/errors.ts';
+import { bytesOf } from '../../networks/subnets.ts';
+import { AF, loadLibc, SO, SOCK_DGRAM_CLOEXEC, SOL_SOCKET } from './libc.ts';
+
+// Room for the first packets of some ten thousand machines that are powered on together.
+const RECEIVE_BUFFER = 8 << 20;
+
+export const BROADCAST = '255.255.255.255';
+
+export interface UdpBinding {
+  address: string;
+  port: number;
+  /** Hear and send on this interface only. */
+  device?: string;
+  /** Bind even beside a socket that has the port already and allows it. */
+  shared?: boolean;
+}
+
+function failure(errno: number, { address, port, device }: UdpBinding): IngotError {
+  const name = getSystemErrorName(-errno);
+  const place = `UDP port ${port} on ${device ?? address}`;
+  const messages: Record<string, string> = {
+    EADDRINUSE: `${place} is in use; see by what with: ss -ulpn sport = :${port}`,
+    EACCES: `opening ${place} takes root or CAP_NET_BIND_SERVICE`,
+    EPERM: `opening ${place} takes root or CAP_NET_RAW`,
+  };
+  return new IngotError('unavailable', messages[name] ?? `cannot open ${place}: ${name}`);
+}
+
+/** A sockaddr_in or sockaddr_in6. A link-scoped address takes its interface from SO_BINDTODEVICE. */
+function socketAddress({ address, port }: UdpBinding): Buffer {
+  const [family, size, at] = isIpv6(address) ? [AF.INET6, 28, 8] : [AF.INET, 16, 4];
+  const bytes = Buffer.alloc(size);
+  bytes.set(new Uint8Array(Uint16Array.of(family).buffer));
+  bytes.writeUInt16BE(port, 2);
+  bytes.set(bytesOf(address), at);
+  return bytes;
+}
+
+/**
+ * Node can neither tie a socket to an interface nor tell on which one a broadcast came in. So the socket is made
+ * through libc and then handed to Node, and it is the kernel that keeps a Network off the host's other interfaces.
+ */
+export async function openUdp(binding: UdpBinding): Promise<Socket> {
+  const libc = await loadLibc();
+  const fd = libc.socket(isIpv6(binding.address) ? AF.INET6 : AF.INET, SOCK_DGRAM_CLOEXEC, 0);
+  if (fd < 0) throw failure(libc.errno(), binding);
+  const check = (result: number): void => {
+    if (result === 0) return;
+    const error = failure(libc.errno(), binding);
+    closeSync(fd);
+    throw error;
+  };
+  const set = (option: number, value: number | string): number => {
+    const bytes = typeof value === 'string' ? Buffer.from(value) : Buffer.from(Int32Array.of(value).buffer);
+    return libc.setsockopt(fd, SOL_SOCKET, option, bytes, bytes.length);
+  };
+  if (binding.device) check(set(SO.BINDTODEVICE, binding.device));
+  check(set(SO.BROADCAST, 1));
+  // Without CAP_NET_ADMIN the size is capped at net.core.rmem_max.
+  if (set(SO.RCVBUFFORCE, RECEIVE_BUFFER) !== 0) check(set(SO.RCVBUF, RECEIVE_BUFFER));
+  if (binding.shared) check(set(SO.REUSEADDR, 1));
+  const address = socketAddress(binding);
+  check(libc.bind(fd, address, address.length));
+  // Set only now, it lets a later `shared` socket in without having hidden a port that was taken.
+  check(set(SO.REUSEADDR, 1));
+  return new Promise((resolve, reject) => {
+    const socket = createSocket(isIpv6(binding.address) ? 'udp6' : 'udp4').once('error', reject);
+    socket.bind({ fd }, () => resolve(socket));
+  });
+}

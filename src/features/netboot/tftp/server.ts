@@ -1,0 +1,71 @@
+import { setMaxListeners } from 'node:events';
+import { peerAddress } from '../../../contract/schema/addresses.ts';
+import { messageOf } from '../../../contract/schema/errors.ts';
+import type { NetbootContext } from '../context.ts';
+import type { Datagram } from '../listeners.ts';
+import { findLoader } from '../loaders.ts';
+import { decode, ErrorCode, encode, type TftpPacket } from './packet.ts';
+import { transfer } from './transfer.ts';
+
+// Each transfer holds a socket. A client that is turned away asks again.
+const MAX_TRANSFERS = { all: 1000, perAddress: 8 };
+
+type Request = Extract<TftpPacket, { path: string }>;
+
+/** Serves the loaders, and nothing else, to clients on a Network. */
+export class TftpServer {
+  /** The ports of each client address that have a request in hand. */
+  private readonly active = new Map<string, Set<number>>();
+  private count = 0;
+  private readonly stopping = new AbortController();
+
+  constructor(private readonly context: NetbootContext) {
+    setMaxListeners(0, this.stopping.signal);
+  }
+
+  /** Never rejects. */
+  async receive(datagram: Datagram): Promise<void> {
+    const request = decode(datagram.data);
+    if (!request || !('path' in request)) return;
+    const { address, port } = datagram.from;
+    const ports = this.active.get(address) ?? new Set();
+    // A request that is repeated while its first answer is on the way must not start a second transfer.
+    if (ports.has(port) || ports.size >= MAX_TRANSFERS.perAddress || this.count >= MAX_TRANSFERS.all) return;
+    this.active.set(address, ports.add(port));
+    this.count++;
+    try {
+      await this.serve(request, datagram);
+    } catch (error) {
+      this.context.log.debug({ from: address, error: messageOf(error) }, 'cannot answer a TFTP request');
+    } finally {
+      this.count--;
+      ports.delete(port);
+      if (ports.size === 0) this.active.delete(address);
+    }
+  }
+
+  close(): void {
+    this.stopping.abort();
+  }
+
+  private async serve({ type, path, mode, options }: Request, datagram: Datagram): Promise<void> {
+    const to = { host: datagram.from.address, port: datagram.from.port };
+    const from = peerAddress(to.host);
+    const network = this.context.networks.holding(from, datagram);
+    const flaw =
+      type === 'write' ? 'nothing can be written' : mode === 'octet' ? undefined : 'only octet mode is served';
+    const loader = await findLoader(this.context, { path, from, asked: datagram.address, network }, flaw);
+    if (!network) return;
+    if (typeof loader === 'string') {
+      const code = type === 'write' ? ErrorCode.denied : flaw ? ErrorCode.illegal : ErrorCode.notFound;
+      return datagram.reply(encode({ type: 'error', code, message: loader }), to, !network.spec.interface);
+    }
+
+    const { content } = loader;
+    const { signal } = this.stopping;
+    if (signal.aborted) return;
+    const result = await transfer({ from: datagram.address, to, content, options, signal });
+    if (result.end === 'done') loader.ended();
+    if (result.end === 'broken') loader.ended(`after ${result.sent} of ${content.length} bytes, ${result.why}`);
+  }
+}

@@ -1,0 +1,167 @@
+import type { Sighting, Stage, TimelineEntry } from '../../contract/schema/explain.ts';
+import { type Database, prepared, type Queryable } from '../../platform/db/database.ts';
+import type { BootRefusal } from './decision.ts';
+
+export const KEPT = { perMachineMac: 100, unknown: 5000, days: 30 };
+const MAX_WAITING = { known: 50_000, unknown: 500 };
+
+export type Outcome =
+  | BootRefusal
+  // power
+  | 'power-failed'
+  // dhcp
+  | 'loader-offered'
+  | 'loader-accepted'
+  | 'url-accepted'
+  | 'script-offered'
+  | 'address-offered'
+  | 'address-leased'
+  | 'released'
+  | 'site-lease'
+  | 'not-netbooting'
+  | 'unsupported-client'
+  | 'pool-full'
+  | 'address-in-use'
+  | 'refused'
+  | 'declined'
+  | 'other-server'
+  | 'unknown-relay'
+  | 'malformed'
+  // boot-file and kernel
+  | 'sent'
+  | 'signed-sent'
+  | 'iso-read'
+  | 'loaded'
+  | 'interrupted'
+  | 'no-such-file'
+  | 'not-wanted'
+  | 'not-started'
+  // script
+  | 'agent'
+  | 'disk'
+  | 'custom'
+  // agent
+  | 'credential-refused'
+  // any stage
+  | 'no-network'
+  | 'not-answered';
+
+export interface Note {
+  mac: string;
+  /** Whether a Hardware record has the MAC. Unknown ones share one allowance. */
+  known: boolean;
+  stage: Stage;
+  outcome: Outcome;
+  message: string;
+  network?: string;
+  relay?: string;
+  /** By default now. */
+  at?: number;
+}
+
+const INSERT = prepared(`
+  insert into boot_timeline (mac, known, at, stage, outcome, message, network, relay)
+  select mac, known, to_timestamp(at / 1000), stage, outcome, message, network, relay from json_to_recordset($1)
+    as n (mac text, known boolean, at float8, stage text, outcome text, message text, network text, relay text)`);
+
+const TRIM_UNKNOWN = `
+  delete from boot_timeline where not known
+    and id <= (select id from boot_timeline where not known order by id desc offset ${KEPT.unknown} limit 1)`;
+
+const TRIM_KNOWN = `
+  delete from boot_timeline t using unnest($1::text[]) as m,
+    lateral (select id from boot_timeline where mac = m order by id desc offset ${KEPT.perMachineMac} limit 1) as cut
+  where t.mac = m and t.id <= cut.id`;
+
+const COLUMNS = 't.at, t.stage, t.outcome, t.message, t.mac, t.network, t.relay';
+
+/** Text from a packet, made safe to store and to print on a terminal. */
+export function quoted(text: string): string {
+  return `"${text.slice(0, 120).replace(/[^ -~]/g, '?')}"`;
+}
+
+/** A path names a machine, but any host may ask for it. So each note says who did, unless its words do already. */
+export function namingCaller(message: string, from: string): string {
+  const isNamed = message.endsWith(` to ${from}`) || message.includes(`came from ${from},`);
+  return isNamed ? message : `${message} (asked from ${from})`;
+}
+
+/** Takes notes without making a reply wait for them, and stores them in batches. */
+export class Timeline {
+  private notes: Note[] = [];
+  private waiting = { known: 0, unknown: 0 };
+  private readonly untrimmed = new Set<string>();
+  private flushing: Promise<void> = Promise.resolve();
+
+  constructor(private readonly db: Database) {}
+
+  note(note: Note): void {
+    const group = note.known ? 'known' : 'unknown';
+    if (this.waiting[group]++ < MAX_WAITING[group]) this.notes.push({ ...note, at: note.at ?? Date.now() });
+  }
+
+  /** Resolves once all that was noted so far is stored. */
+  flush(): Promise<void> {
+    const store = (): Promise<void> => this.store();
+    this.flushing = this.flushing.then(store, store);
+    return this.flushing;
+  }
+
+  private async store(): Promise<void> {
+    const { notes, waiting } = this;
+    if (notes.length === 0) return;
+    this.notes = [];
+    this.waiting = { known: 0, unknown: 0 };
+    await this.db.query(INSERT, [JSON.stringify(notes)]);
+    if (waiting.unknown > 0) await this.db.query(TRIM_UNKNOWN);
+    // One machine that asks without pause must not outrun the sweep.
+    const counts = new Map<string, number>();
+    for (const { mac, known } of notes) if (known) counts.set(mac, (counts.get(mac) ?? 0) + 1);
+    for (const mac of counts.keys()) this.untrimmed.add(mac);
+    const noisy = [...counts].filter(([, count]) => count > 20).map(([mac]) => mac);
+    if (noisy.length > 0) await this.db.query(TRIM_KNOWN, [noisy]);
+  }
+
+  async sweep(): Promise<void> {
+    const macs = [...this.untrimmed];
+    this.untrimmed.clear();
+    if (macs.length > 0) await this.db.query(TRIM_KNOWN, [macs]);
+  }
+
+  /** Takes care of MACs that are no longer heard, such as those of deleted machines. */
+  async expire(): Promise<void> {
+    await this.db.query(`delete from boot_timeline where at < now() - interval '${KEPT.days} days'`);
+  }
+}
+
+function present<Entry>(row: Record<string, unknown>): Entry {
+  const fields = Object.entries({ ...row, at: (row.at as Date).toISOString() });
+  return Object.fromEntries(fields.filter(([, value]) => value !== null)) as Entry;
+}
+
+/** Oldest first. */
+export async function notesOf(db: Queryable, macs: string[]): Promise<TimelineEntry[]> {
+  const sql = `select ${COLUMNS} from boot_timeline t where mac = any($1) order by at desc, id desc limit $2`;
+  return (await db.query<Record<string, unknown>>(sql, [macs, KEPT.perMachineMac]))
+    .reverse()
+    .map(present<TimelineEntry>);
+}
+
+export interface SightingQuery {
+  network?: string;
+  unknown?: boolean;
+  limit: number;
+}
+
+/** The last that was heard of each MAC, newest first. */
+export async function listSightings(db: Queryable, { network, unknown, limit }: SightingQuery): Promise<Sighting[]> {
+  const rows = await db.query<Record<string, unknown>>(
+    `select ${COLUMNS}, h.name as hardware
+     from (select max(id) as id, mac from boot_timeline where $1::text is null or network = $1 group by mac) last
+       join boot_timeline t using (mac, id)
+       left join hardware_identifiers i on i.value = t.mac left join hardware h on h.id = i.hardware_id
+     where h.id is null or not $2 order by t.id desc limit $3`,
+    [network, unknown ?? false, limit],
+  );
+  return rows.map(present<Sighting>);
+}

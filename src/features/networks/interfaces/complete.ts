@@ -1,0 +1,75 @@
+import { isIpv6 } from '../../../contract/schema/addresses.ts';
+import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
+import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
+import type { NetworkSpec } from '../../../contract/schema/network.ts';
+import { asStored } from '../../../contract/schema/stored.ts';
+import { mtusOf } from './mtu.ts';
+import { type Route, routingOf } from './routes.ts';
+import { type Draft, draftsOf } from './tagging.ts';
+
+/** An interface as the installed system must set it up, in no program's syntax. */
+export interface CompleteInterface extends Pick<NetworkInterface, 'name' | 'mac' | 'bond' | 'vlan' | 'acceptRa'> {
+  /** With their prefix lengths. */
+  addresses: string[];
+  dhcp4: boolean;
+  dhcp6: boolean;
+  /** For the routes that DHCP brings, if another default route competes with them. */
+  dhcpMetric?: number;
+  /** What it must not take from DHCP, because its record says "none". */
+  dhcpIgnores?: ('routes' | 'nameservers')[];
+  routes: Route[];
+  nameservers: string[];
+  search: string[];
+  mtu?: number;
+  /** Whether a boot goes on without it. */
+  optional: boolean;
+}
+
+export type Wiring = Pick<HardwareSpec, 'interfaces' | 'netboot'>;
+
+const distinct = <T>(list: T[]): T[] => [...new Set(list)];
+
+function ignoredOf({ gateway, nameservers, dhcp4, dhcp6 }: Draft): CompleteInterface['dhcpIgnores'] {
+  const ignored: CompleteInterface['dhcpIgnores'] = [];
+  if (gateway === 'none') ignored.push('routes');
+  if (nameservers?.length === 0) ignored.push('nameservers');
+  return (dhcp4 || dhcp6) && ignored.length > 0 ? ignored : undefined;
+}
+
+/** The one DHCP interface that a boot waits for. A port with no cable or no server would hold it up for two minutes. */
+function awaitedOf(drafts: Draft[]): Draft | undefined {
+  if (drafts.some(({ addresses }) => addresses.length > 0)) return undefined;
+  const asking = drafts.filter(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6);
+  return asking.find(({ added }) => added) ?? asking.find(({ dhcp, dhcp6 }) => dhcp || dhcp6) ?? asking[0];
+}
+
+/**
+ * A machine's interfaces, with all that its record leaves out taken from the Networks that hold its addresses.
+ * The record's own come first and in their order; the VLANs that Networks call for follow.
+ */
+export function completeInterfaces(machine: Wiring, networks: readonly { spec: NetworkSpec }[]): CompleteInterface[] {
+  const drafts = draftsOf(
+    machine,
+    networks.map(({ spec }) => spec),
+  );
+  const routing = routingOf(drafts);
+  const mtus = mtusOf(drafts);
+  const awaited = awaitedOf(drafts);
+  return asStored(
+    drafts.map((draft): CompleteInterface => {
+      const { name, mac, bond, vlan, acceptRa, addresses, dhcp4, dhcp6, nameservers, search } = draft;
+      // IPv4 first, since a resolver reads only three servers.
+      const own = draft.networks.toSorted((a, b) => Number(isIpv6(a.cidr)) - Number(isIpv6(b.cidr)));
+      return {
+        ...{ name, mac, bond, vlan, addresses, dhcp4, dhcp6, acceptRa },
+        dhcpIgnores: ignoredOf(draft),
+        routes: [],
+        ...routing.get(draft),
+        nameservers: distinct(nameservers ?? own.flatMap((network) => network.nameservers ?? [])),
+        search: distinct(search ?? own.flatMap(({ domain }) => domain ?? [])),
+        mtu: mtus.get(draft),
+        optional: addresses.length === 0 && draft !== awaited,
+      };
+    }),
+  );
+}

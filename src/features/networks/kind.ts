@@ -1,0 +1,78 @@
+import { refusal } from '../../contract/schema/errors.ts';
+import { listed } from '../../contract/schema/fleet.ts';
+import { type NetworkSpec, type NetworkStatus, networkSchema } from '../../contract/schema/network.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import type { Admission, Kind, Row, Submission } from '../../platform/records/kind.ts';
+import { conflictingMachines, NETWORKS_LOCK } from './interfaces/admission.ts';
+import { machinesAffected } from './interfaces/dependants.ts';
+import { networkMerging } from './merging.ts';
+import { poolUse, resizePool } from './pool.ts';
+import { freshReports, NOT_TAKEN_UP } from './reports.ts';
+import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
+
+export type NetworkRow = Pick<Row<NetworkSpec>, 'id' | 'name' | 'spec'>;
+
+export function allNetworks(db: Queryable): Promise<NetworkRow[]> {
+  return db.query('select id, name, spec from networks order by name');
+}
+
+async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<void> {
+  // Of two requests that race, the second waits here and then sees the first.
+  await tx.query(`select pg_advisory_xact_lock(${NETWORKS_LOCK})`);
+  const others = (await allNetworks(tx)).filter((other) => other.id !== id);
+  const problems = others.flatMap((other) => [...clashes(spec, other.name, other.spec)]);
+  if (problems.length > 0) throw refusal('conflict', problems);
+}
+
+async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admission<NetworkSpec, unknown>> {
+  const { tx, name, existing, warn } = submission;
+  const spec = withDefaults(submission.spec);
+  const problems = [...ownProblems(spec), ...(existing ? changeProblems(name, existing.spec, spec) : [])];
+  if (problems.length > 0) throw refusal('invalid', problems);
+  for (const problem of unusedFields(spec)) warn(problem);
+  return {
+    spec,
+    async stored(row) {
+      await refuseClashes(tx, row);
+      const misfits = await conflictingMachines(tx, name, existing?.spec, spec);
+      if (misfits.length > 0) throw refusal('conflict', misfits);
+      const affected = existing ? await machinesAffected(tx, existing.spec, spec) : [];
+      const installed = affected.filter(({ isInstalled }) => isInstalled).map((machine) => machine.name);
+      if (installed.length > 0)
+        warn({
+          message: `installed systems keep the old settings of ${name}: ${listed(installed)}`,
+          hint: 'Change them in those systems too, or reinstall them',
+        });
+      await resizePool(tx, row.id, poolOf(spec));
+    },
+  };
+}
+
+export async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise<NetworkStatus> {
+  const servers = await freshReports(db, id);
+  const served = servers.some(({ problem }) => !problem);
+  return {
+    served,
+    reason: served ? undefined : (servers[0]?.problem ?? NOT_TAKEN_UP),
+    servers,
+    pool: poolOf(spec) && (await poolUse(db, id)),
+  };
+}
+
+export const networkKind: Kind<NetworkSpec, NetworkStatus> = {
+  schema: networkSchema,
+  table: 'networks',
+  merging: networkMerging,
+  admit,
+  async deleting(tx, { name, spec }, { confirm }) {
+    const names = confirm ? [] : (await machinesAffected(tx, spec)).map((machine) => machine.name);
+    if (names.length === 0) return;
+    const message = `these machines take network settings from ${name}, and would be installed without them: ${listed(names)}`;
+    throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
+  },
+  async statuses(db, rows) {
+    const statuses: NetworkStatus[] = [];
+    for (const row of rows) statuses.push(await statusOf(db, row));
+    return statuses;
+  },
+};

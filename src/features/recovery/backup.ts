@@ -1,0 +1,208 @@
+import { existsSync } from 'node:fs';
+import { chmod, mkdtemp, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import type pg from 'pg';
+import { z } from 'zod';
+import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { APPLICATION_NAME } from '../../platform/db/database.ts';
+import { connect, knownMigrations } from '../../platform/db/migrate.ts';
+import { addKeys, formatKeys, readKeys } from '../../platform/secrets/key-file.ts';
+import { KEY_SETTING, type KeySetting } from '../../platform/secrets/keyring.ts';
+import { version } from '../../platform/system/package.ts';
+import { flush, writePrivateFile } from '../../platform/system/private-file.ts';
+import { markRestored } from './continuity.ts';
+import { postgresClient, tar } from './programs.ts';
+
+export const BACKUP_SETTING = 'last-backup';
+
+/** Where an installation keeps its state. */
+export interface Installation {
+  url: string;
+  dataDir: string;
+  keyFile: string;
+}
+
+const manifestSchema = z.object({ version: z.string(), createdAt: z.string(), migrations: z.array(z.string()) });
+export type Manifest = z.output<typeof manifestSchema>;
+
+const MEMBERS = { manifest: 'manifest.json', keys: 'encryption.key', token: 'admin.token', dump: 'database.dump' };
+
+async function withScratch<T>(parent: string, work: (directory: string) => Promise<T>): Promise<T> {
+  const directory = await mkdtemp(join(parent, '.ingot-')).catch((error: NodeJS.ErrnoException) => {
+    throw new IngotError(
+      'failed',
+      `cannot write in ${parent}: ${error.code === 'ENOENT' ? 'there is no such directory' : error.message}`,
+    );
+  });
+  return work(directory).finally(() => rm(directory, { recursive: true, force: true }));
+}
+
+async function withConnection<T>(
+  url: string,
+  work: (client: pg.Client, majorVersion: number) => Promise<T>,
+): Promise<T> {
+  const client = await connect(url);
+  try {
+    const { rows } = await client.query("select current_setting('server_version_num')::int / 10000 as major");
+    return await work(client, rows[0].major);
+  } finally {
+    await client.end();
+  }
+}
+
+async function tablesOf(client: pg.Client): Promise<string[]> {
+  const { rows } = await client.query('select tablename from pg_tables where schemaname = current_schema()');
+  return rows.map(({ tablename }) => tablename);
+}
+
+const isIngots = (tables: string[]): boolean => tables.includes('record_columns');
+
+/** A tar file with one consistent dump, images included, and the keys. Servers go on working meanwhile. */
+export function backUp({ url, dataDir, keyFile }: Installation, file: string): Promise<{ bytes: number }> {
+  return withConnection(url, (client, major) =>
+    withScratch(dirname(file), async (scratch) => {
+      if (!isIngots(await tablesOf(client)))
+        throw new IngotError('failed', `the database ${client.database} holds no Ingot. Check DATABASE_URL`);
+      const { rows: migrations } = await client.query('select name from knex_migrations order by name');
+      const manifest = { version, createdAt: new Date().toISOString(), migrations: migrations.map(({ name }) => name) };
+      await postgresClient(
+        'pg_dump',
+        major,
+        ['--format=custom', '--compress=1', `--file=${join(scratch, MEMBERS.dump)}`],
+        url,
+      ).ended;
+
+      // After the dump, so that a rotation during it leaves no key out.
+      const { rows } = await client.query<{ value: KeySetting }>('select value from settings where name = $1', [
+        KEY_SETTING,
+      ]);
+      const keys = readKeys(keyFile);
+      const setting = rows[0]?.value;
+      if (setting && !keys.has(setting.current)) {
+        throw new IngotError(
+          'failed',
+          `${keyFile} lacks the key ${setting.current}, so the backup's secrets could not be read. Give the server's --data-dir or --key-file; the key was made in ${setting.file} on ${setting.host}`,
+        );
+      }
+      await writePrivateFile(join(scratch, MEMBERS.keys), formatKeys(keys));
+      await writePrivateFile(
+        join(scratch, MEMBERS.token),
+        await readFile(join(dataDir, MEMBERS.token), 'utf8').catch(() => ''),
+      );
+      await writeFile(join(scratch, MEMBERS.manifest), `${JSON.stringify(manifest, null, 2)}\n`);
+
+      const draft = join(scratch, 'backup.tar');
+      await tar('--create', '--file', draft, '--directory', scratch, ...Object.values(MEMBERS));
+      await chmod(draft, 0o600);
+      await flush(draft);
+      await rename(draft, file);
+      await flush(dirname(file));
+      await client.query('insert into settings values ($1, $2) on conflict (name) do update set value = $2', [
+        BACKUP_SETTING,
+        JSON.stringify(manifest.createdAt),
+      ]);
+      return { bytes: (await stat(file)).size };
+    }),
+  );
+}
+
+async function unpack(file: string, scratch: string): Promise<Manifest> {
+  if (!existsSync(file)) throw new IngotError('invalid', `cannot read ${file}: there is no such file`);
+  let manifest: Manifest;
+  try {
+    await tar('--extract', '--no-same-owner', '--file', file, '--directory', scratch, ...Object.values(MEMBERS));
+    manifest = manifestSchema.parse(JSON.parse(await readFile(join(scratch, MEMBERS.manifest), 'utf8')));
+  } catch (error) {
+    throw new IngotError(
+      'invalid',
+      `${file} is not a whole file from "ingot backup", and nothing was changed: ${messageOf(error).split('\n')[0]}`,
+    );
+  }
+  const known = await knownMigrations();
+  if (manifest.migrations.some((name) => !known.includes(name)))
+    throw new IngotError(
+      'failed',
+      `${file} is from Ingot ${manifest.version}, whose database is newer than this version knows. Upgrade first`,
+    );
+  return manifest;
+}
+
+/** In one transaction, which is committed only when the whole dump has been read. */
+async function load(url: string, major: number, dump: string, before: string): Promise<void> {
+  const psql = postgresClient(
+    'psql',
+    major,
+    ['--no-psqlrc', '--quiet', '--set=ON_ERROR_STOP=1', '--output=/dev/null'],
+    url,
+  );
+  const script = postgresClient('pg_restore', major, [
+    '--no-owner',
+    '--no-privileges',
+    '--no-comments',
+    '--file=-',
+    dump,
+  ]);
+  psql.input.write(`begin; set client_min_messages = error; ${before}\n`);
+  const failure = await pipeline(script.output, psql.input, { end: false })
+    .then(() => script.ended)
+    .catch((error: unknown) => error);
+  script.output.destroy();
+  psql.input.end(failure ? '' : 'commit;\n');
+  const refusal = await psql.ended.catch((error: unknown) => error);
+  if (!failure && !refusal) return;
+  const causes = [await script.ended.catch((error: unknown) => error), refusal].filter(Boolean).map(messageOf);
+  throw new IngotError('failed', `the restore failed, and the database is as it was:\n${causes.join('\n')}`);
+}
+
+/** For a database that was put back by other means, together with the data directory. */
+export function restoreSnapshot({ url }: Installation): Promise<void> {
+  return withConnection(url, async (client) => {
+    if (!isIngots(await tablesOf(client)) || !(await markRestored(client)))
+      throw new IngotError('failed', `the database ${client.database} holds no Ingot. Check DATABASE_URL`);
+  });
+}
+
+/** `confirm` is asked before a database that is in use is replaced. */
+export function restore(
+  { url, dataDir, keyFile }: Installation,
+  file: string,
+  confirm: (question: string) => Promise<boolean>,
+): Promise<Manifest> {
+  return withConnection(url, (client, major) =>
+    withScratch(dataDir, async (scratch) => {
+      const manifest = await unpack(file, scratch);
+      const tables = await tablesOf(client);
+      if (tables.length > 0 && !isIngots(tables))
+        throw new IngotError(
+          'conflict',
+          `the database ${client.database} holds tables that are not Ingot's. Restore into an empty one`,
+        );
+      const servers = await client.query(
+        "select from pg_stat_activity where datname = current_database() and application_name in ('ingot', $1)",
+        [APPLICATION_NAME],
+      );
+      if (servers.rowCount)
+        throw new IngotError('conflict', 'a server is using this database. Stop every replica first');
+      if (
+        tables.length > 0 &&
+        !(await confirm(`Replace all that is in the database with the backup of ${manifest.createdAt}?`))
+      )
+        throw new IngotError(
+          'confirmation_required',
+          'the database is not empty, and nothing was changed. To replace all that it holds, pass --yes',
+        );
+
+      await addKeys(keyFile, readKeys(join(scratch, MEMBERS.keys)));
+      await load(
+        url,
+        major,
+        join(scratch, MEMBERS.dump),
+        tables.length > 0 ? 'drop schema public cascade; create schema public;' : '',
+      );
+      const token = await readFile(join(scratch, MEMBERS.token), 'utf8');
+      if (token) await writePrivateFile(join(dataDir, MEMBERS.token), token);
+      return manifest;
+    }),
+  );
+}

@@ -1,0 +1,120 @@
+import { type RolloutSpec, type RolloutStatus, rolloutSchema, type Target } from '../../contract/schema/rollout.ts';
+import { isHandover } from '../../contract/schema/wipes.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
+import type { Kind, Row } from '../../platform/records/kind.ts';
+import type { HardwareRow } from '../hardware/kind.ts';
+import { lockHardware } from '../hardware/moves.ts';
+import {
+  followed,
+  holdsOwnWork,
+  MAX_STARTS,
+  outcomesOf,
+  startJob,
+  storeStatus,
+  unconfirmed,
+  type Workshop,
+} from '../jobs/jobs.ts';
+import { unmasked } from '../jobs/work.ts';
+import { unfinishedWorkflows } from '../workflows/availability.ts';
+import { approve, approvedWorkshop, dropApproval } from './approval.ts';
+import { noteDownloads } from './downloads.ts';
+import { isConfirmed, nextTargets, summarized } from './progress.ts';
+import { installedOn, skipReason } from './targets.ts';
+
+export type RolloutRow = Row<RolloutSpec, RolloutStatus>;
+export type RolloutKind = Kind<RolloutSpec, RolloutStatus, RolloutStatus>;
+
+/** Enough of the kind to find and store its rows. */
+export const rolloutTable: RolloutKind = {
+  schema: rolloutSchema,
+  table: 'rollouts',
+  admit: async ({ spec }) => ({ spec }),
+};
+
+/** The statuses as their workflows stand now. */
+export async function observeRollouts(db: Queryable, rows: RolloutRow[]): Promise<RolloutStatus[]> {
+  const outcomes = await outcomesOf(
+    db,
+    rows.flatMap(({ status }) => status.targets),
+  );
+  return rows.map((row) => {
+    const targets = row.status.targets.map((target) => followed(target, outcomes, 'skipped'));
+    return summarized(row, { ...row.status, targets });
+  });
+}
+
+export async function observeRollout(db: Queryable, row: RolloutRow): Promise<RolloutStatus> {
+  return (await observeRollouts(db, [row]))[0] as RolloutStatus;
+}
+
+/** The operator agreed to erase what the machine held when the list was made, and nothing newer. */
+function newerSystem({ listedAt }: RolloutStatus, machine: HardwareRow, target: Target): string | undefined {
+  const { installed, wipe } = machine.status;
+  // Whoever has it now did not ask for this rollout's parameters.
+  if (wipe && (wipe.reason !== 'accept' || isHandover(wipe)) && wipe.requestedAt > listedAt)
+    return 'wiped since the list was made';
+  if (!installedOn(machine) || holdsOwnWork(machine, target)) return undefined;
+  const isNewer = !target.installed || (installed && installed.at > listedAt);
+  return isNewer
+    ? `${installed ? `installed by ${installed.workflow}` : 'adopted'} since the list was made`
+    : undefined;
+}
+
+async function takeTurn(tx: Transaction, workshop: Workshop, rollout: RolloutRow, target: Target): Promise<Target> {
+  const { name, spec, status } = rollout;
+  const [machine] = await lockHardware(tx, [target.hardwareId]);
+  if (!machine) return { ...target, state: 'skipped', message: 'deleted' };
+  const workflow = (await unfinishedWorkflows(tx, [machine])).get(machine.id);
+  const message = skipReason(machine, workflow, status.claimId) ?? newerSystem(status, machine, target);
+  if (message) return { ...target, state: 'skipped', message };
+  // Only a retry comes back to a machine that holds this rollout's own work, and a person asks for that.
+  const mayErase = isConfirmed(spec, status) || holdsOwnWork(machine, target);
+  if (installedOn(machine) && !mayErase) return unconfirmed({ ...target, workflowId: undefined });
+  return startJob(tx, workshop, { noun: 'rollout', name, startedBy: status.startedBy }, target, {
+    template: status.template.id,
+    templateRevision: status.template.revision,
+    params: unmasked(spec.params, rollout),
+    reinstall: mayErase || undefined,
+  });
+}
+
+/**
+ * Starts what the limits allow. The rollout is locked, and its workflows are created in the transaction that notes
+ * them, so neither a second replica nor a crash can make one more. `from` is the status after a verb's change.
+ */
+export async function advanceRollout(
+  tx: Transaction,
+  workshop: Workshop,
+  rollout: RolloutRow,
+  from?: RolloutStatus,
+): Promise<void> {
+  const status = from ?? (await observeRollout(tx, rollout));
+  const targets = [...status.targets];
+  const succeeded = targets.filter(
+    ({ state }, at) => state === 'success' && rollout.status.targets[at]?.state !== state,
+  );
+  await noteDownloads(tx, rollout.id, succeeded);
+  let approved: Workshop | undefined;
+  // One at a time, because a skip frees a place and a refusal may stop the rollout.
+  for (let turns = 0; turns < MAX_STARTS; turns++) {
+    const [next] = nextTargets(rollout.spec, { ...status, targets });
+    if (!next) break;
+    approved ??= await approvedWorkshop(tx, workshop, rollout.id);
+    if (!approved) return advanceApproved(tx, workshop, rollout, status);
+    targets[targets.indexOf(next)] = await takeTurn(tx, approved, { ...rollout, status }, next);
+  }
+  const after = summarized(rollout, { ...status, targets });
+  if (after.state === 'success' || after.state === 'cancelled') await dropApproval(tx, rollout.id);
+  await storeStatus(tx, rolloutTable, rollout, after);
+}
+
+/** For a rollout that begins or goes on. It first gets a copy of what its workflows read, where it lacks one. */
+export async function advanceApproved(
+  tx: Transaction,
+  workshop: Workshop,
+  rollout: RolloutRow,
+  from?: RolloutStatus,
+): Promise<void> {
+  const status = await approve(tx, workshop.planning, rollout, from ?? (await observeRollout(tx, rollout)));
+  await advanceRollout(tx, workshop, rollout, status);
+}

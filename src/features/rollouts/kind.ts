@@ -1,0 +1,200 @@
+import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import { counted, listed } from '../../contract/schema/fleet.ts';
+import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import {
+  type RolloutSpec,
+  type RolloutStatus,
+  rolloutSchema,
+  rolloutStates,
+  type Target,
+} from '../../contract/schema/rollout.ts';
+import { asStored } from '../../contract/schema/stored.ts';
+import { isMapping, parse } from '../../contract/schema/validate.ts';
+import { oneOf } from '../../platform/records/filters.ts';
+import type { Admission, Submission } from '../../platform/records/kind.ts';
+import { findRow } from '../../platform/records/store.ts';
+import { claimTable } from '../claims/status.ts';
+import { hardwareKind } from '../hardware/kind.ts';
+import { mayBeRunning, powerWarnings } from '../jobs/confirmation.ts';
+import { imported, isSame, type Workshop } from '../jobs/jobs.ts';
+import { workMerging } from '../jobs/merging.ts';
+import { lostSecrets, secretNames, secretParams } from '../jobs/work.ts';
+import { templateKind } from '../templates/kind.ts';
+import {
+  advanceApproved,
+  advanceRollout,
+  observeRollout,
+  observeRollouts,
+  type RolloutKind,
+  type RolloutRow,
+  rolloutTable,
+} from './advance.ts';
+import { isLeft, isUnfinished, summarized } from './progress.ts';
+import { planRollout } from './targets.ts';
+import { confirmRollout } from './verbs.ts';
+
+type Submitted = Submission<RolloutSpec, RolloutStatus>;
+type Admitted = Admission<RolloutSpec, RolloutStatus>;
+
+const NOBODY = '00000000-0000-0000-0000-000000000000';
+
+async function admitNew(submission: Submitted, workshop: Workshop): Promise<Admitted> {
+  const { tx, name, spec: given, actor, warn } = submission;
+  const confirmed = given.reinstall || submission.confirmed;
+  const { template, images, targets, running, warnings, work, claim, listedAt } = await planRollout(
+    tx,
+    workshop.planning,
+    given,
+  );
+  const waiting = targets.filter(({ state }) => state === 'waiting');
+  const skipped = targets
+    .filter(({ state }) => state === 'skipped')
+    .map((each) => `${each.hardware} (${each.message})`);
+  const field = 'spec.selector';
+  if (waiting.length === 0)
+    throw refusal('conflict', [{ field, message: `every machine would be skipped: ${listed(skipped)}` }]);
+  const installed = waiting.filter((target) => target.installed).map(({ hardware }) => hardware);
+  if (installed.length > 0 && !confirmed) {
+    const message = `this may erase ${counted(installed.length, 'installed machine')}: ${listed(installed)}`;
+    throw refusal('confirmation_required', [
+      { field, message, hint: 'To confirm, pass --yes, or set reinstall: true' },
+    ]);
+  }
+  [...warnings, ...powerWarnings(running, confirmed ? undefined : `rollout confirm ${name}`)].forEach(warn);
+  if (skipped.length > 0) warn({ field, message: `skipping ${listed(skipped)}` });
+
+  const spec = { ...given, template: template.name, claim: claim?.name, params: work.params };
+  spec.paused ||= undefined;
+  const status = summarized(
+    { name, spec },
+    {
+      state: 'running',
+      message: '',
+      counts: {},
+      template,
+      images,
+      listedAt,
+      startedBy: actor,
+      confirmed: submission.confirmed || undefined,
+      claimId: claim?.id,
+      targets,
+    },
+  );
+  return { spec, status, secrets: work.secrets, stored: (row) => advanceApproved(tx, workshop, row) };
+}
+
+/**
+ * A rollout that comes with a status was exported. It keeps its list, and starts nothing until it is resumed. Its
+ * confirmation was for the machines as they were then, so it does not count.
+ */
+async function admitExported({ tx, name, spec: given, exportedStatus, actor, warn }: Submitted): Promise<Admitted> {
+  const exported = parse(rolloutSchema.status, exportedStatus, ['status']);
+  const targets: Target[] = [];
+  for (const target of exported.targets) {
+    const machine = await findRow(tx, hardwareKind, target.hardware);
+    targets.push(imported(target, machine?.id ?? NOBODY));
+  }
+  const template = await findRow(tx, templateKind, exported.template.name);
+  const claimId = given.claim && ((await findRow(tx, claimTable, given.claim))?.id ?? NOBODY);
+  const status = {
+    ...exported,
+    targets,
+    claimId,
+    template: { ...exported.template, id: template?.id ?? NOBODY },
+    images: exported.images ?? [],
+    confirmed: false,
+  };
+  const names = template ? secretNames(template.spec, given.params) : [];
+  const masked = Object.keys(given.params ?? {}).filter((name) => names.includes(name));
+  const { params, secrets } = withSecrets(given, masked, {});
+  const spec = { ...given, params, paused: true };
+  lostSecrets(params, { secrets }).forEach(warn);
+  return { spec, secrets, status: summarized({ name, spec }, { ...status, startedBy: actor, tolerated: undefined }) };
+}
+
+/** Moves the values of these parameters into the secrets. A mask keeps what is there. */
+function withSecrets(
+  spec: RolloutSpec,
+  names: string[],
+  kept: Record<string, string>,
+): Pick<RolloutSpec, 'params'> & Pick<RolloutRow, 'secrets'> {
+  if (names.length === 0) return { params: spec.params, secrets: {} };
+  const params = { ...spec.params };
+  const values = { ...kept };
+  for (const name of names.filter((each) => !isMapping(params[each]))) {
+    if ((params[name] ?? MASK) !== MASK) values[name] = String(params[name]);
+    params[name] = MASK;
+  }
+  return { params, secrets: Object.keys(values).length > 0 ? { params: values } : {} };
+}
+
+/** What was approved stays as it is. Only the pace and the confirmation can change, and a secret that an export lost can be given again. */
+async function admitAgain(
+  { tx, name, spec: given, actor, warn }: Submitted,
+  existing: RolloutRow,
+  workshop: Workshop,
+): Promise<Admitted> {
+  // A release has removed the stored parameters, so there are none to compare.
+  if (existing.status.clearedAt) given.params = undefined;
+  const kept = secretParams(existing);
+  const masked = Object.keys(existing.spec.params ?? {}).filter((key) => existing.spec.params?.[key] === MASK);
+  const { params, secrets } = withSecrets(given, masked, kept);
+  const spec = {
+    ...given,
+    params,
+    template: (await findRow(tx, templateKind, given.template))?.name ?? given.template,
+    claim: given.claim && ((await findRow(tx, claimTable, given.claim))?.name ?? given.claim),
+    paused: (given.paused ?? existing.spec.paused) || undefined,
+  };
+  const fixed = ({ maxParallel, maxPerDomain, maxFailures, paused, reinstall, ...rest }: RolloutSpec): object => ({
+    params: {},
+    ...asStored(rest),
+  });
+  const changesSecret = Object.entries(kept).some(([key, value]) => secretParams({ secrets })[key] !== value);
+  if (changesSecret || !isSame(asSpelt(fixed(spec)), asSpelt(fixed(existing.spec)))) {
+    const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures, paused and reinstall can change`;
+    throw refusal('conflict', [{ field: 'spec', message, hint: 'Give the new rollout another name' }]);
+  }
+  const lost = spec.paused ? [] : lostSecrets(params, { secrets });
+  if (lost.length > 0) throw refusal('invalid', lost);
+  if (!spec.reinstall) {
+    const waiting = (await observeRollout(tx, existing)).targets.filter((target) => target.awaitsConfirmation);
+    powerWarnings(
+      waiting.map(({ hardware }) => hardware),
+      `rollout confirm ${name}`,
+    ).forEach(warn);
+  }
+  const stored = async (row: RolloutRow): Promise<void> => {
+    // An export that says `reinstall` is stored with it, so applying that again confirms nothing.
+    const { state, targets } = await observeRollout(tx, row);
+    if (spec.reinstall && !existing.spec.reinstall && isUnfinished(state)) {
+      powerWarnings(await mayBeRunning(tx, targets.filter(isLeft)), undefined).forEach(warn);
+      return confirmRollout(tx, workshop, row, { confirm: true }, actor);
+    }
+    await advanceRollout(tx, workshop, row);
+  };
+  return { spec: { ...spec, params: existing.spec.params }, secrets, stored };
+}
+
+export function rolloutKind(workshop: Workshop): RolloutKind {
+  return {
+    ...rolloutTable,
+    merging: workMerging,
+    dependent: true,
+    filters: { state: oneOf('state', rolloutStates) },
+    statuses: observeRollouts,
+    admit(submission) {
+      if (submission.existing) return admitAgain(submission, submission.existing, workshop);
+      return submission.exportedStatus === undefined ? admitNew(submission, workshop) : admitExported(submission);
+    },
+    async deleting(tx, row) {
+      const { state, counts } = await observeRollout(tx, row);
+      if (state === 'running' || counts.running)
+        throw new IngotError(
+          'conflict',
+          `${row.name} is still at work. End it first: ingot rollout cancel ${row.name}`,
+        );
+    },
+  };
+}

@@ -1,0 +1,180 @@
+import ipaddr from 'ipaddr.js';
+import { isIpv6, normalizeMac, normalizePrefixed } from '../../contract/schema/addresses.ts';
+import { type IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import type { Hardware } from '../../contract/schema/hardware.ts';
+import type { Transaction } from '../../platform/db/database.ts';
+import type { FileFormat, ReadOptions, SourceFile } from '../../platform/records/files/format.ts';
+import type { SourceDocument } from '../../platform/records/files/origin.ts';
+import {
+  bestOf,
+  type Column,
+  type ColumnMap,
+  findHeader,
+  type Header,
+  hasMac,
+  isListing,
+  isStatusColumn,
+  LISTS,
+  parseMap,
+  squash,
+} from './columns.ts';
+import { decodeTable, readCsv, SEPARATORS } from './csv.ts';
+import { readRow } from './row.ts';
+import type { Table, TableRow } from './table.ts';
+import { readXlsx } from './xlsx.ts';
+
+const LOOKS_LIKE_RECORDS = /^[ \t]*[{[][ \t]*(["{\]}]|$)|^[ -]*"?(apiVersion|kind|metadata|spec|tasks|items)"? *:/m;
+const SAMPLE_CHARACTERS = 65_536;
+
+/** The separator is the one under which the top of the file has the best header. */
+function readSeparated({ name, data }: SourceFile, map: ColumnMap): Table[] | undefined {
+  const isNamedSo = /\.(csv|tsv|tab|xlsx)$/i.test(name ?? '');
+  const { text, isGuessed } = decodeTable(data);
+  const top = text.slice(0, SAMPLE_CHARACTERS);
+  if (!text.trim() || LOOKS_LIKE_RECORDS.test(top) || /\.(ya?ml|json)$/i.test(name ?? '')) return undefined;
+  const headers = SEPARATORS.map((separator) => {
+    const rows = top
+      .split(/\r\n?|\n/, 50)
+      .map((row, line) => ({ line, cells: row.split(separator, 256).map((cell) => ({ text: cell })) }));
+    return { separator, header: findHeader({ rows }, map) };
+  });
+  const separator = bestOf(headers, ({ header }) => header)?.separator;
+  if (!separator) return isNamedSo ? [] : undefined;
+  return [{ ...readCsv(text, separator, name), isGuessed }];
+}
+
+function tablesOf(file: SourceFile, map: ColumnMap): Table[] | undefined {
+  const magic = Buffer.from(file.data.subarray(0, 4)).toString('hex');
+  if (magic === 'd0cf11e0') {
+    const message = 'this is an xls workbook, or one with a password';
+    throw refusal('invalid', [{ file: file.name, message, hint: 'Save it as xlsx or CSV, with no password' }]);
+  }
+  return magic === '504b0304' ? readXlsx(file.data, file.name) : readSeparated(file, map);
+}
+
+function reviewHeader({ columns }: Header, rows: TableRow[]): Pick<SourceDocument, 'problems' | 'warnings'> {
+  const problems = columns.flatMap(({ field, heading }, index): Problem[] => {
+    const earlier = columns.slice(0, index).find((other) => other.field === field);
+    if (!field || !earlier || LISTS.includes(field)) return [];
+    return [
+      {
+        message: `both "${earlier.heading}" and "${heading}" look like the ${field}`,
+        hint: `Leave one out with --map '${heading}=ignore'`,
+      },
+    ];
+  });
+  const isUnknown = (column: Column): boolean => !column.field && !(isListing(columns) && isStatusColumn(column));
+  const unused = columns.flatMap((column, index) =>
+    isUnknown(column) && rows.some(({ cells }) => cells[index]?.text.trim())
+      ? `"${column.heading || `column ${index + 1}`}"`
+      : [],
+  );
+  const hint = "To use one, add --map 'COLUMN=FIELD' or --map 'COLUMN=label.KEY'";
+  return { problems, warnings: unused.length > 0 ? [{ message: `not imported: ${unused.join(', ')}`, hint }] : [] };
+}
+
+/** A section's title or a total. A machine with a missing MAC is not one, and must not be passed over. */
+function isRemark(texts: string[]): boolean {
+  if (texts.some((text) => normalizeMac(text))) return false;
+  return (
+    (texts.length === 1 && /\s/.test(texts.join()) && !/[,;\t|]/.test(texts.join())) ||
+    /^(grand |sub)?(total|sum|count)s?\b(?![-_.])/i.test(texts.join(' '))
+  );
+}
+
+function readTable(
+  table: Table,
+  header: Header,
+  file: string | undefined,
+  seen: Map<string, string>,
+): SourceDocument[] {
+  const at = (line: number) => ({ value: undefined, origin: { file, lines: { '': line } } });
+  const rows = table.rows.slice(header.at + 1);
+  const review = { ...at(table.rows[header.at]?.line ?? 1), ...reviewHeader(header, rows) };
+  if (review.problems?.length) return [review];
+  const headings = header.columns
+    .map(({ heading }) => squash(heading))
+    .filter(Boolean)
+    .join();
+  const sheet = {
+    columns: header.columns,
+    file,
+    isGuessed: table.isGuessed ?? false,
+    isListing: isListing(header.columns),
+  };
+  const documents = rows.flatMap((row): SourceDocument[] => {
+    const texts = row.cells.map(({ text }) => text.trim()).filter(Boolean);
+    const isEmpty = texts.every((text) => /^[-=:`\s]*$/.test(text));
+    if (isEmpty || texts.map(squash).filter(Boolean).join() === headings) return [];
+    if (/^#(\s|[a-z][^!?/]*$)/i.test(row.cells[0]?.text ?? '') || isRemark(texts))
+      return [{ ...at(row.line), warnings: [{ message: 'this row is a remark, not a machine, and is not imported' }] }];
+    const { unique, ...document } = readRow(sheet, row);
+    for (const [field, value] of unique) {
+      const earlier = seen.get(value);
+      if (earlier) document.problems.push({ field, message: `${value} is also in ${earlier}` });
+      else seen.set(value, `row ${row.line}${table.sheet ? ` of ${table.sheet}` : ''}`);
+    }
+    return [document];
+  });
+  return [review, ...documents];
+}
+
+function read(file: SourceFile, options: ReadOptions): SourceDocument[] | undefined {
+  const map = parseMap(options.map);
+  const tables = tablesOf(file, map)?.map((table) => ({ table, header: findHeader(table, map) }));
+  if (!tables) return undefined;
+  const refuse = (message: string, hint?: string): IngotError =>
+    refusal('invalid', [{ file: file.name, message, hint }]);
+  const headings = tables.flatMap(({ header }) => header?.columns.map(({ heading }) => heading) ?? []).filter(Boolean);
+  const found =
+    headings.length > 0
+      ? `The columns are: ${headings.join(', ')}`
+      : 'A row of headings must come first, or after a title';
+  const absent = [...map].find(([word]) => !headings.some((heading) => squash(heading) === word));
+  if (absent) throw refuse(`--map names the column "${absent[1].column}", which is not there`, found);
+  if (!tables.some(({ header }) => header && hasMac(header)))
+    throw refuse('no column is headed MAC', `${found}. Name the one with the MACs: --map 'COLUMN=mac'`);
+
+  const seen = new Map<string, string>();
+  const documents = tables.flatMap(({ table, header }) => {
+    const name = tables.length > 1 ? `${file.name ?? 'the workbook'} (${table.sheet})` : file.name;
+    if (header && hasMac(header)) return readTable(table, header, name, seen);
+    const warnings = table.rows.length > 0 ? [{ message: 'this sheet has no MAC column, and is not imported' }] : [];
+    return { value: undefined, origin: { file: name, lines: {} }, warnings };
+  });
+  if (documents.every(({ value, problems }) => value === undefined && !problems?.length))
+    throw refuse('has a header, but no machines');
+  return documents;
+}
+
+/** An address with no netmask takes that of the Network that holds it. */
+async function completeAddresses(tx: Transaction, documents: SourceDocument[]): Promise<void> {
+  const bare = documents.flatMap((document) => {
+    const nic =
+      document.headings &&
+      (document.value as Hardware).spec.interfaces.find(({ address }) => address && !address.includes('/'));
+    return nic && !document.problems?.length ? nic : [];
+  });
+  if (bare.length === 0) return;
+  const stored = await tx.query<{ cidr: string }>("select spec->>'cidr' as cidr from networks");
+  const given = documents.map(({ value }) => Object(value)).filter(({ kind }) => kind === 'Network');
+  const cidrs = [...given.map(({ spec }) => String(spec?.cidr)), ...stored.map(({ cidr }) => cidr)].flatMap(
+    (cidr) => normalizePrefixed(cidr) ?? [],
+  );
+  for (const nic of bare) {
+    const address = nic.address as string;
+    const cidr = cidrs.find(
+      (each) => isIpv6(each) === isIpv6(address) && ipaddr.parse(address).match(ipaddr.parseCIDR(each)),
+    );
+    if (cidr) nic.address = `${address}/${cidr.split('/')[1]}`;
+  }
+}
+
+/** Tables of machines: CSV, TSV and xlsx. */
+export const inventoryFiles: FileFormat = {
+  read,
+  async convert(tx, documents) {
+    await completeAddresses(tx, documents);
+    return { documents, items: [] };
+  },
+};

@@ -1,0 +1,96 @@
+import { isDeepStrictEqual } from 'node:util';
+import { FAILSAFE_SCHEMA, load, YAMLException } from 'js-yaml';
+import type { Problem } from '../../../contract/schema/errors.ts';
+import { isPlain, withBooleans } from '../../../contract/schema/plain-scalars.ts';
+import type { TemplateCloudInit } from '../../../contract/schema/template.ts';
+import { isMapping, type Path } from '../../../contract/schema/validate.ts';
+import { toYaml } from '../../../contract/schema/yaml.ts';
+import { completeInterfaces } from '../../networks/interfaces/complete.ts';
+import { hasExpression, renderText, type Scope } from '../expressions.ts';
+import type { CloudInitFiles, MachineView } from '../plan.ts';
+import { ExpressionError, isJinja } from '../syntax.ts';
+import { attempt, mapTexts } from '../values.ts';
+import { networkConfigOf } from './network-config.ts';
+
+/** The structure of a YAML text, with every scalar as text. */
+export function structureOf(text: string): unknown {
+  try {
+    return load(text, { schema: FAILSAFE_SCHEMA, json: true, maxAliases: 100 });
+  } catch (error) {
+    if (error instanceof YAMLException) return error;
+    throw error;
+  }
+}
+
+/** A value pasted into YAML text must read back as that value, in its place. `json` and `indent` are the author's own quoting. */
+function checkPasting(source: string, scope: Scope, rendered: string): void {
+  const pasted: string[] = [];
+  const outline = renderText(source, scope, (text, helper) =>
+    /^(json|indent)$/.test(helper) || /^[\w./-]*$/.test(text) ? text : `ingot-value-${pasted.push(text) - 1}-end`,
+  );
+  const structure = structureOf(String(outline));
+  if (pasted.length === 0 || structure instanceof YAMLException) return;
+  const filled = JSON.stringify(structure).replace(/ingot-value-(\d+)-end/g, (_, index) =>
+    JSON.stringify(pasted[Number(index)] ?? '').slice(1, -1),
+  );
+  if (isDeepStrictEqual(JSON.parse(filled), structureOf(rendered))) return;
+  throw new ExpressionError(
+    'a value would change the structure of this YAML text',
+    'Write the text as a mapping, or paste the value with {{json ...}}',
+  );
+}
+
+export interface CloudInitSubject {
+  machine: MachineView;
+  workflowId: string;
+  scope: Scope;
+  /** Whether a text must stay as it is for now, because it names an output. */
+  waits(source: string): boolean;
+}
+
+export function renderCloudInit(
+  source: TemplateCloudInit,
+  subject: CloudInitSubject,
+  problems: Problem[],
+): CloudInitFiles {
+  const { machine, workflowId, scope, waits } = subject;
+  const render = (name: keyof TemplateCloudInit): unknown => {
+    const at: Path = ['spec', 'cloudInit', name];
+    return mapTexts(source[name], (text, path) =>
+      attempt([...at, ...path], problems, () => {
+        if (waits(text)) return text;
+        const value = withBooleans(renderText(text, scope));
+        if (path.length > 0 || typeof value !== 'string') return value;
+        if (name === 'userData' && !/^(## *template:.*\n)?#cloud-config\s/.test(value)) return value;
+        if (hasExpression(text)) checkPasting(text, scope, value);
+        const structure = isJinja(value) || !/^[^#\s]/m.test(value) ? undefined : structureOf(value);
+        // A tag such as !!binary is cloud-init's business.
+        if (structure instanceof YAMLException && !structure.reason.includes('tag')) {
+          throw new ExpressionError(
+            `is not valid YAML once rendered: ${structure.reason}`,
+            undefined,
+            (structure.mark?.line ?? 0) + 1,
+          );
+        }
+        return value;
+      }),
+    );
+  };
+  const file = (name: keyof TemplateCloudInit, header: string, fallback: unknown): string => {
+    const value = render(name) || fallback;
+    if (typeof value === 'string') return value;
+    if (!isMapping(value) || isPlain(value))
+      problems.push({ field: `spec.cloudInit.${name}`, message: 'must give a mapping or a text' });
+    return header + toYaml(value);
+  };
+  return {
+    userData: file('userData', '#cloud-config\n', {}),
+    // One id for each installation: cloud-init runs its first-boot steps again whenever the id changes.
+    metaData: toYaml({
+      'instance-id': `ingot-${workflowId}`,
+      'local-hostname': machine.hostname,
+      ...Object(render('metaData')),
+    }),
+    networkConfig: file('networkConfig', '', networkConfigOf(machine.network ?? completeInterfaces(machine, []))),
+  };
+}

@@ -1,0 +1,54 @@
+import { IngotError } from '../../contract/schema/errors.ts';
+import { canHoldSecret } from '../../contract/schema/private-fields.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import type { ParameterValues } from '../../contract/schema/template.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
+import { MissingKey, type SecretValues } from '../../platform/db/sealing.ts';
+
+/** Site-wide values for any template that declares a parameter of that name. Each is decrypted when it is read. */
+export async function defaultParameters(db: Queryable): Promise<ParameterValues> {
+  const rows = await db.query<{ name: string; value: unknown; secrets: SecretValues }>(
+    'select name, value, secrets from default_parameters order by name',
+  );
+  const values: ParameterValues = {};
+  for (const { name, value, secrets } of rows)
+    Object.defineProperty(values, name, { enumerable: true, get: () => secrets.value ?? value });
+  return values;
+}
+
+/** With the mask for one whose key is missing. */
+export async function shownDefaults(db: Queryable): Promise<ParameterValues> {
+  const values = await defaultParameters(db);
+  const shown = (name: string): unknown => {
+    try {
+      return values[name];
+    } catch (error) {
+      if (error instanceof MissingKey) return MASK;
+      throw error;
+    }
+  };
+  return Object.fromEntries(Object.keys(values).map((name) => [name, shown(name)]));
+}
+
+export async function setDefaultParameters(tx: Transaction, values: ParameterValues): Promise<void> {
+  const rows = Object.entries(values).map(([name, value]) =>
+    canHoldSecret(value) ? { name, value: MASK, secrets: tx.seal({ value }) } : { name, value, secrets: {} },
+  );
+  await tx.query(
+    `insert into default_parameters (name, value, secrets)
+     select r->>'name', r->'value', r->'secrets' from json_array_elements($1) r
+     on conflict (name) do update set value = excluded.value, secrets = excluded.secrets`,
+    [JSON.stringify(rows)],
+  );
+}
+
+/** Waits for the claims and rollouts that are being created with it. */
+export async function lockDefaultParameter(tx: Transaction, name: string): Promise<void> {
+  await tx.query('select from default_parameters where name = $1 for update', [name]);
+}
+
+export async function unsetDefaultParameter(db: Queryable, name: string): Promise<void> {
+  const removed = await db.query('delete from default_parameters where name = $1 returning name', [name]);
+  if (removed.length === 0)
+    throw new IngotError('not_found', `there is no default for "${name}". See them with: ingot defaults list`);
+}

@@ -1,0 +1,26 @@
+import type { ActionDefinition } from '../../contract/protocol/actions/definition.ts';
+import type { Problem } from '../../contract/schema/errors.ts';
+import { fieldName, type Path, type Validated, validate } from '../../contract/schema/validate.ts';
+
+/** Checks an action's `with` as far as can be known while the texts at `unrendered` still hold expressions. */
+export function checkInput(
+  definition: ActionDefinition,
+  input: unknown,
+  at: Path,
+  unrendered: Path[] = [],
+): Validated<unknown> {
+  let checked: Validated<unknown>;
+  try {
+    checked = validate(definition.input, input, at);
+  } catch (error) {
+    // A rule across fields can trip over a size or a duration that is still an expression.
+    if (unrendered.length === 0 || !(error instanceof RangeError)) throw error;
+    return { value: undefined };
+  }
+  if (unrendered.length === 0) return checked;
+  const open = unrendered.map((path) => fieldName([...at, ...path]));
+  const isCertain = ({ field = '', message }: Problem): boolean =>
+    message === 'unknown field' || (message === 'is required' && !open.some((name) => field.startsWith(name)));
+  const problems = checked.problems?.filter(isCertain) ?? [];
+  return problems.length > 0 ? { problems } : { value: undefined };
+}

@@ -1,0 +1,104 @@
+import { formatProblem, type Problem } from '../../contract/schema/errors.ts';
+import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import type { ParameterValues } from '../../contract/schema/template.ts';
+import { renderCloudInit } from './cloud-init/render.ts';
+import { renderText, type Scope } from './expressions.ts';
+import { isTrue } from './helpers.ts';
+import { checkInput } from './inputs.ts';
+import type { CloudInitFiles, MachineView, Plan, Step } from './plan.ts';
+import { attempt } from './values.ts';
+
+/** The values of secret parameters by name, and those from Secret records by `NAME/KEY`. */
+export type Secrets = Record<string, string>;
+/** By the name of the action that gave them. */
+export type Outputs = Record<string, Record<string, string>>;
+
+export function scopeOf(
+  workflow: Plan['workflow'],
+  machines: Record<string, MachineView>,
+  worker: string,
+  params: ParameterValues,
+  outputs: Outputs,
+): Scope {
+  const own: ParameterValues = {};
+  const secrets: Record<string, ParameterValues> = {};
+  for (const [path, value] of Object.entries(params)) {
+    const [name = '', key] = path.split('/');
+    if (key === undefined) own[name] = value;
+    else secrets[name] = { ...secrets[name], [key]: value };
+  }
+  return { params: own, secrets, hardware: machines[worker], workers: machines, workflow, outputs };
+}
+
+/** The truth of an `if`. Outputs are text, so the usual spellings of false count too. */
+export function holds(value: unknown): boolean {
+  return typeof value === 'string' ? !/^(false|no|0|)$/i.test(value.trim()) : isTrue(value);
+}
+
+export function scrub(text: string, secrets: Secrets): string {
+  // One that was read from a file ends in a line break that its uses may lack, and one may be a part of another.
+  return Object.values(secrets)
+    .flatMap((secret) => [secret, secret.trim()])
+    .filter(Boolean)
+    .sort((a, b) => b.length - a.length)
+    .reduce((clean, secret) => clean.replaceAll(secret, MASK), text);
+}
+
+/** A step whose deferred parts do not render, or render to something that the action does not take. */
+export class Unresolvable extends Error {}
+
+/** Fills in what a plan left for dispatch. Each text is rendered from its source, so no value is rendered twice. */
+export class Resolver {
+  private readonly problems: Problem[] = [];
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly step: Step,
+    /** Asked only when needed, because it takes the encryption key. */
+    private readonly secrets: () => Secrets,
+    private readonly outputs: () => Outputs,
+  ) {}
+
+  private scope(params = asSpelt(this.plan.params)): Scope {
+    const { workflow, workers, cluster } = this.plan;
+    const machines = Object.fromEntries(Object.entries(workers).map(([name, { machine }]) => [name, machine]));
+    return {
+      ...cluster,
+      ...scopeOf(workflow, machines, this.step.worker, { ...params, ...this.secrets() }, this.outputs()),
+    };
+  }
+
+  private checked<T>(value: T): T {
+    if (this.problems.length === 0) return value;
+    throw new Unresolvable(scrub(this.problems.map(formatProblem).join('; '), this.secrets()));
+  }
+
+  condition(): boolean {
+    const { if: test = true } = this.step.action;
+    return typeof test === 'boolean'
+      ? test
+      : this.checked(holds(attempt(['if'], this.problems, () => renderText(test, this.scope()))));
+  }
+
+  /** The action's input, parsed by its schema. */
+  input(): unknown {
+    const { action, definition } = this.step;
+    const input = action.deferred.length > 0 ? structuredClone(action.with) : action.with;
+    for (const { path, source } of action.deferred) {
+      const holder = path.slice(0, -1).reduce<Record<PropertyKey, unknown>>((value, key) => Object(value[key]), input);
+      holder[path.at(-1) ?? ''] = attempt(['with', ...path], this.problems, () => renderText(source, this.scope()));
+    }
+    const { value, problems = [] } = checkInput(definition, this.checked(input), ['with']);
+    this.problems.push(...problems);
+    return this.checked(value);
+  }
+
+  cloudInit(): CloudInitFiles {
+    const { workers, deferredCloudInit, workflow } = this.plan;
+    const { machine, cloudInit } = workers[this.step.worker] as Plan['workers'][string];
+    if (!deferredCloudInit) return cloudInit;
+    const subject = { machine, workflowId: workflow.id, scope: this.scope(this.plan.params), waits: () => false };
+    return this.checked(renderCloudInit(deferredCloudInit, subject, this.problems));
+  }
+}

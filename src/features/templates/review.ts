@@ -1,0 +1,127 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { DiskSelector } from '../../contract/protocol/machine.ts';
+import type { Disk } from '../../contract/protocol/wire.ts';
+import { choosesBoot } from '../../contract/schema/bmc.ts';
+import type { Problem } from '../../contract/schema/errors.ts';
+import { mayAllowLogin } from './cloud-init/login.ts';
+import { reviewDiskNames } from './disk-names.ts';
+import { checkInput } from './inputs.ts';
+import { type MachineView, type Plan, type Step, stepsOf } from './plan.ts';
+
+export interface Review {
+  problems: Problem[];
+  warnings: Problem[];
+}
+
+/** A step's parsed input, unless part of it is known only at dispatch. */
+function knownInput({ definition, action }: Step): unknown {
+  const unrendered = action.deferred.map(({ path }) => path);
+  return checkInput(definition, action.with, [], unrendered).value;
+}
+
+/** What the step does to the machine's operating system. Erasing another disk does nothing to it. */
+export function effectOnSystem(
+  { definition }: Step,
+  input: unknown,
+  machine: MachineView,
+): 'installs' | 'erases' | undefined {
+  const effect = definition.effect?.(input);
+  const isSystemDisk = (disk: DiskSelector | undefined): boolean =>
+    disk === undefined || isDeepStrictEqual(disk, machine.disks[0]);
+  return effect === 'erases' && definition.disks?.(input).some(isSystemDisk) === false ? undefined : effect;
+}
+
+function reviewWorker(
+  steps: Step[],
+  { machine, cloudInit }: Plan['workers'][string],
+  { diskCount, found }: { diskCount: number; found: Disk[] },
+  isNative: boolean,
+  review: Review,
+): void {
+  let seeded = false;
+  let gone = false;
+  let install: Step | undefined;
+  const barePaths = new Set<string>();
+  for (const [index, step] of steps.entries()) {
+    const { definition, action } = step;
+    const { field } = action;
+    const input = knownInput(step);
+    const refuse = (message: string, hint: string): void => void review.problems.push({ field, message, hint });
+
+    if (action.uses === 'power') {
+      if (!machine.bmc) refuse(`${machine.name} has no BMC`, 'Give it one, or use the action reboot or power-off');
+      else if (action.with.boot && !choosesBoot(machine.bmc))
+        refuse(`${machine.bmc.address} cannot choose what boots`, 'Leave `boot` out');
+      gone ||= action.with.state !== 'on';
+    }
+    if (action.uses === 'await-boot' && action.with.port === undefined) {
+      if (!seeded)
+        refuse('nothing would report this boot', 'Put a cloud-init action before it, or give a port to probe');
+      else if (!gone) refuse('the machine would still be running the agent', 'Put a reboot before it');
+      seeded = false;
+    }
+    seeded ||= Boolean(definition.needsSeed);
+    if (!definition.onServer) gone = Boolean(definition.leaves);
+    const chosen = (input === undefined ? [] : (definition.disks?.(input) ?? [])).map(
+      (disk) => disk ?? machine.disks[0],
+    );
+    for (const warning of reviewDiskNames(
+      step,
+      chosen.filter((disk) => disk !== undefined),
+      machine,
+      found,
+    ))
+      if (!review.warnings.some(({ message }) => message === warning.message)) review.warnings.push(warning);
+    if (input === undefined) continue;
+
+    const target = definition.leaves?.(input);
+    const agentIsNext = steps[index + 1]?.definition.onServer !== true && index + 1 < steps.length;
+    if (target === 'agent' && !agentIsNext)
+      refuse('it boots the agent, which then has nothing to do', 'Add an action after it, or leave `into` out');
+    if (target === 'disk' && agentIsNext)
+      refuse('the agent is gone after it, but has more to do', 'Make it the last action, or follow it with await-boot');
+    if (definition.effect?.(input) === 'installs') install ??= step;
+    for (const named of chosen) {
+      const { device, serial, wwn } = named ?? {};
+      if (!device || serial || wwn || diskCount < 2 || barePaths.has(device)) continue;
+      barePaths.add(device);
+      const message = `${machine.name} has ${diskCount} disks, and ${device} can mean another one at each boot`;
+      review.warnings.push({ field, message, hint: 'Name the disk by its serial or wwn' });
+    }
+  }
+  const lastWrite = steps.findLast(({ definition }) => definition.writesDisk)?.action;
+  if (isNative && !install && lastWrite?.uses === 'wipe' && lastWrite.with.method === undefined)
+    review.warnings.push({
+      field: lastWrite.field,
+      message: 'a wipe that names no method is quick, and leaves the data readable',
+      hint: 'To erase it, set method: secure and fallback: zero. If quick is meant, set method: quick',
+    });
+  if (!install || !isNative) return;
+  const getsSeed = steps.some(({ definition }) => definition.needsSeed);
+  if (getsSeed && mayAllowLogin(cloudInit)) return;
+  review.warnings.push({
+    field: getsSeed ? 'spec.cloudInit.userData' : install.action.field,
+    message: `this install sets no SSH key and no password, so nobody can log in to ${machine.name} unless the image has its own`,
+    hint: getsSeed ? 'Give it ssh_authorized_keys' : 'Add a cloud-init action, and user-data with ssh_authorized_keys',
+  });
+}
+
+/** What is wrong with a plan's order of actions, and what its author would want to know. Disks are by worker. */
+export function reviewPlan(
+  plan: Plan,
+  diskCounts: Record<string, number>,
+  inventories: Record<string, Disk[]> = {},
+): Review {
+  const review: Review = { problems: [], warnings: [] };
+  const steps = stepsOf(plan).filter(({ action, cleanup }) => action.if !== false && !cleanup);
+  for (const [name, worker] of Object.entries(plan.workers)) {
+    reviewWorker(
+      steps.filter((step) => step.worker === name),
+      worker,
+      { diskCount: diskCounts[name] ?? 0, found: inventories[name] ?? [] },
+      !plan.format,
+      review,
+    );
+  }
+  return review;
+}

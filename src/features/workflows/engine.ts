@@ -1,0 +1,143 @@
+import type { Action, DiskPin, Result } from '../../contract/protocol/wire.ts';
+import type { Installation } from '../../contract/schema/hardware.ts';
+import { isFinished, type Progress } from '../../contract/schema/workflow.ts';
+import { transactionBatcher } from '../../platform/db/batches.ts';
+import { type Database, prepared, type Transaction } from '../../platform/db/database.ts';
+import type { Batcher } from '../../platform/system/batcher.ts';
+import { refuseOutdated } from './outdated.ts';
+import { lockRuns, saveRuns, workflowIdOf } from './runs.ts';
+import { type AgentMachine, dispatch, findAttempt, noticeBoot, recordPins, recordResult } from './state/agent.ts';
+import { expire } from './state/control.ts';
+import type { Run } from './state/run.ts';
+
+/** What an agent has to say. */
+export interface Contact {
+  hardwareId: string;
+  bootId: string;
+  actions?: AgentMachine['actions'];
+  reportUrls: AgentMachine['reportUrls'];
+  ready: boolean;
+  running?: string;
+  result?: Result;
+  progress?: Progress;
+  pins?: DiskPin[];
+}
+
+export interface Answer {
+  /** A later boot of this machine has connected, or its record is gone. */
+  replaced?: boolean;
+  stop?: string;
+  action?: Action;
+}
+
+interface Change {
+  workflowId: string;
+  apply(run: Run): void;
+  /** Why the machine did not boot, in case a deadline has passed. */
+  explanation?: string;
+}
+
+interface MachineRow {
+  id: string;
+  boot_id: string;
+  protected: boolean;
+  /** Its power may be cut at any moment. */
+  held: boolean;
+  installed: Installation | null;
+  pins: DiskPin[] | null;
+  disks: AgentMachine['disks'] | null;
+  disk_sizes: number[] | null;
+}
+
+const MACHINES = prepared(`
+  select h.id, g.boot_id, h.spec->>'protected' is not null as protected, h.status->'installed' as installed, h.status->'pins' as pins,
+    h.spec->'disks' as disks, jsonb_path_query_array(h.status, '$.inventory.disks[*].size') as disk_sizes,
+    exists (select from power_requests r where r.hardware_id = h.id and r.holds) as held
+  from hardware h join agents g on g.hardware_id = h.id where h.id = any($1) and g.hardware_id = any($1)`);
+
+function answer(
+  contact: Contact,
+  row: MachineRow | undefined,
+  runs: Map<string, Run>,
+  active: Run | undefined,
+): Answer {
+  const { hardwareId, bootId, actions, reportUrls, result, running, pins } = contact;
+  if (row?.boot_id !== bootId) return { replaced: true };
+  const machine: AgentMachine = {
+    hardwareId,
+    bootId,
+    actions,
+    reportUrls,
+    protected: row.protected,
+    installed: row.installed ?? undefined,
+    pins: row.pins ?? [],
+    disks: row.disks ?? [],
+    diskSizes: row.disk_sizes ?? [],
+  };
+  const runOf = (attemptId: string): Run | undefined => runs.get(workflowIdOf(attemptId) ?? '');
+
+  if (active) noticeBoot(active, machine);
+  const mentioned = result?.attemptId ?? running;
+  const run = mentioned ? runOf(mentioned) : undefined;
+  if (run && pins) recordPins(run, hardwareId, pins);
+  if (run && result) recordResult(run, hardwareId, result, contact.progress);
+  // With a result, `stop` keeps the agent from the reboot of an attempt that was cancelled in the meantime.
+  const state = run && mentioned && findAttempt(run, hardwareId, mentioned)?.attempt.state;
+  return {
+    stop: state === 'running' || state === 'success' ? undefined : mentioned,
+    action: contact.ready && active && !row.held ? dispatch(active, machine) : undefined,
+  };
+}
+
+async function transition(tx: Transaction, items: (Contact | Change)[]): Promise<Answer[]> {
+  const contacts = items.filter((item) => 'hardwareId' in item);
+  const changes = items.filter((item) => 'workflowId' in item);
+  const hardwareIds = contacts.map(({ hardwareId }) => hardwareId);
+  const mentioned = contacts.flatMap(({ result, running }) => workflowIdOf(result?.attemptId ?? running ?? '') ?? []);
+  const locked = await lockRuns(tx, [...changes.map(({ workflowId }) => workflowId), ...mentioned], hardwareIds);
+  // Read after the locks, so that a boot id is never older than an attempt that was given to a later boot.
+  const rows = hardwareIds.length > 0 ? await tx.query<MachineRow>(MACHINES, [hardwareIds]) : [];
+  const machines = new Map(rows.map((row) => [row.id, row]));
+
+  const runs = new Map(locked.map((run) => [run.id, run]));
+  const active = new Map<string, Run>();
+  for (const run of locked) {
+    expire(run, changes.find(({ workflowId, explanation }) => explanation && workflowId === run.id)?.explanation);
+    if (!isFinished(run.status.state))
+      for (const { hardwareId } of Object.values(run.status.workers)) active.set(hardwareId, run);
+  }
+  // Changes first, so that no action is dispatched in the same instant as its workflow's cancellation.
+  for (const { workflowId, apply } of changes) {
+    const run = runs.get(workflowId);
+    if (run) apply(run);
+  }
+  const ready = contacts.filter((contact) => contact.ready).map(({ hardwareId }) => hardwareId);
+  await refuseOutdated(tx, ready, active);
+  const answers = items.map((item) =>
+    'hardwareId' in item ? answer(item, machines.get(item.hardwareId), runs, active.get(item.hardwareId)) : {},
+  );
+  await saveRuns(tx, locked, new Set(hardwareIds));
+  return answers;
+}
+
+/** Applies transitions to workflows. Nothing is answered before it is committed, and no state lives outside PostgreSQL. */
+export class Engine {
+  private readonly batcher: Batcher<Contact | Change, Answer>;
+
+  constructor(db: Database) {
+    this.batcher = transactionBatcher(db, 2, transition);
+  }
+
+  contact(contact: Contact): Promise<Answer> {
+    return this.batcher.add(contact);
+  }
+
+  /** `apply` may run more than once. It does not run for a workflow that is gone, or is imported history. */
+  async change(workflowId: string, apply: Change['apply'], explanation?: string): Promise<void> {
+    await this.batcher.add({ workflowId, apply, explanation });
+  }
+
+  idle(): Promise<void> {
+    return this.batcher.idle();
+  }
+}

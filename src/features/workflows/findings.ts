@@ -1,0 +1,65 @@
+import type { Transaction } from '../../platform/db/database.ts';
+import type { StoredStatus } from '../hardware/kind.ts';
+import { learn } from '../hardware/status.ts';
+import type { Finding, Run } from './state/run.ts';
+
+function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
+  const { installed, pins = [], erasures = [] } = status;
+  switch (finding.type) {
+    case 'installed': {
+      const earlier = installed?.workflowId === run.id ? installed.imageDigest : undefined;
+      return {
+        ...status,
+        installed: { ...finding.installation, imageDigest: finding.installation.imageDigest ?? earlier },
+      };
+    }
+    case 'erased':
+      return { ...status, installed: undefined };
+    // Half an OS still counts as installed, so the next workflow needs a confirmation too.
+    case 'overwriting':
+      return installed && installed.workflowId !== run.id
+        ? { ...status, installed: { damagedBy: run.name, ...installed } }
+        : status;
+    case 'writing':
+      return { ...status, erasures: status.erasures?.map((erasure) => ({ usedAt: run.time(), ...erasure })) };
+    case 'untouched':
+      return installed?.damagedBy === run.name
+        ? { ...status, installed: { ...installed, damagedBy: undefined } }
+        : status;
+    case 'pins': {
+      // Other ways to name a disk are pinned for one workflow alone, so that a disk can be replaced between two.
+      const fresh = finding.pins.filter(
+        ({ device }) => device.startsWith('/dev/') && !pins.some((pin) => pin.device === device),
+      );
+      return fresh.length > 0 ? { ...status, pins: [...pins, ...fresh] } : status;
+    }
+    case 'erasures': {
+      const fresh = finding.erasures.map((erasure) => ({
+        ...erasure,
+        error: erasure.error || undefined,
+        at: run.time(),
+        workflow: run.name,
+      }));
+      // The namespaces of an NVMe drive share its serial.
+      const key = ({ serial, wwn, device }: (typeof erasures)[number]): string => serial + wwn || device;
+      return {
+        ...status,
+        erasures: [...erasures.filter((old) => !fresh.some((each) => key(each) === key(old))), ...fresh],
+      };
+    }
+  }
+}
+
+/** Stores on the Hardware records what a run has learnt about them. */
+export async function storeFindings(tx: Transaction, run: Run): Promise<void> {
+  for (const id of new Set(run.findings.map(({ hardwareId }) => hardwareId))) {
+    const [row] = await tx.query<{ status: StoredStatus }>(
+      'select status from hardware where id = $1 for no key update',
+      [id],
+    );
+    if (!row) continue;
+    const own = run.findings.filter(({ hardwareId }) => hardwareId === id);
+    const { installed, pins, erasures } = own.reduce((status, finding) => fold(status, finding, run), row.status);
+    await learn(tx, id, { installed: installed ?? null, pins, erasures });
+  }
+}

@@ -1,0 +1,173 @@
+import { randomUUID } from 'node:crypto';
+import type {
+  AgentMessage,
+  Hello,
+  Output,
+  Progress as ProgressMessage,
+  ServerMessage,
+} from '../../../contract/protocol/wire.ts';
+import { type ErrorCode, messageOf } from '../../../contract/schema/errors.ts';
+import type { Progress } from '../../../contract/schema/workflow.ts';
+import { storableList, storableResult } from '../../agents/storable.ts';
+import type { Contact } from '../engine.ts';
+import type { Gateway } from './gateway.ts';
+
+/** An agent's stream, whatever carries it. */
+export interface Link {
+  send(message: ServerMessage): void;
+  close(code: ErrorCode, reason: string): void;
+}
+
+const MAX_QUEUED = 200;
+const REPLACED = 'a later boot of this machine has connected, or its Hardware record is gone or has other MACs now';
+
+/** One stream of one agent. It remembers only what spares the database a question; losing it loses nothing. */
+export class Session {
+  readonly streamId = randomUUID();
+  lastHeard = performance.now();
+  /** The agent has asked for an action and has not been given one. */
+  ready = false;
+  /** The attempt that the agent was given or says that it runs. */
+  running: string | undefined;
+  private greeting: { bootId: string; bootUrl: string; actions: string[]; name: string } | undefined;
+  private progress: { attemptId: string; value: Progress; at: number } | undefined;
+  private ownAttempt: string | undefined;
+  private queue: Promise<void> = Promise.resolve();
+  private queued = 0;
+  private polling = false;
+  private closed = false;
+
+  constructor(
+    private readonly gateway: Gateway,
+    readonly hardwareId: string,
+    private readonly link: Link,
+  ) {}
+
+  receive(message: AgentMessage): void {
+    this.lastHeard = performance.now();
+    if (this.queued > MAX_QUEUED) this.close('unavailable', 'the server is behind with this stream');
+    else this.enqueue(() => this.handle(message));
+  }
+
+  /** Asks the engine whether there is something to take or to stop. */
+  poll(): void {
+    if (this.polling) return;
+    this.polling = true;
+    this.enqueue(async () => {
+      this.polling = false;
+      if (this.ready || this.running) await this.contact({});
+    });
+  }
+
+  close(code: ErrorCode, reason: string): void {
+    if (this.closed) return;
+    this.closed = true;
+    this.link.close(code, reason);
+    // After a hello that is still being stored.
+    this.queue = this.queue.then(() => this.gateway.forget(this));
+  }
+
+  private enqueue(work: () => Promise<void>): void {
+    this.queued++;
+    this.queue = this.queue.then(async () => {
+      try {
+        if (!this.closed) await work();
+      } catch (error) {
+        // The agent repeats what got no answer, and the sweep repeats a poll.
+        this.gateway.report(error);
+        if (!this.greeting) this.close('unavailable', messageOf(error));
+      }
+      this.queued--;
+    });
+  }
+
+  private send(message: Partial<ServerMessage>): void {
+    if (!this.closed) this.link.send({ stored: '', stop: '', ...message });
+  }
+
+  welcome(): void {
+    if (this.greeting) this.send({ welcome: this.gateway.welcome(this.greeting.name, this.greeting.bootUrl) });
+  }
+
+  private async greet(hello: Hello | undefined): Promise<void> {
+    if (!hello || !/^[\w-]{1,64}$/.test(hello.bootId))
+      return this.close('invalid', 'a stream starts with a hello that has a boot id');
+    const admittance = await this.gateway.presence.arrived({
+      hardwareId: this.hardwareId,
+      streamId: this.streamId,
+      hello,
+    });
+    if (admittance === 'unknown') return this.close('unauthenticated', "this credential's Hardware record is gone");
+    if (admittance === 'replaced') return this.close('conflict', REPLACED);
+    this.greeting = {
+      bootId: hello.bootId,
+      bootUrl: hello.bootUrl,
+      actions: hello.actions,
+      name: admittance.name,
+    };
+    this.gateway.admit(this);
+    this.welcome();
+  }
+
+  private async handle({ hello, output, progress, result, ready, running, heartbeat }: AgentMessage): Promise<void> {
+    const first = !this.greeting;
+    if (first) await this.greet(hello);
+    if (this.closed) return;
+    if (heartbeat) this.welcome();
+    if (output) await this.store(output);
+    if (progress) this.noteProgress(progress);
+
+    const pins = progress?.pins.length ? storableList(progress.pins) : undefined;
+    const isNews = first || result || pins || (ready && !this.ready) || (running && running !== this.running);
+    if (!isNews) return;
+    this.ready = ready;
+    this.running = running || undefined;
+    const last =
+      result && this.progress?.attemptId === result.attemptId
+        ? { ...this.progress.value, bytesPerSecond: undefined }
+        : undefined;
+    await this.contact({ result: result && storableResult(result), pins, progress: last });
+  }
+
+  private async contact(news: Pick<Contact, 'result' | 'pins' | 'progress'>): Promise<void> {
+    const { hardwareId, ready, running, greeting } = this;
+    if (!greeting) return;
+    const { bootId, bootUrl, actions } = greeting;
+    // If this fails, a poll must not ask for the next action as though the result were stored.
+    if (news.result) this.ready = false;
+    const { replaced, stop, action } = await this.gateway.engine.contact({
+      hardwareId,
+      bootId,
+      actions,
+      reportUrls: () => this.gateway.reportUrls(bootUrl),
+      ready,
+      running,
+      ...news,
+    });
+    if (replaced) return this.close('conflict', REPLACED);
+    this.ready = ready && !action;
+    if (action) this.running = this.ownAttempt = action.attemptId;
+    if (stop || action || news.result) this.send({ stop: stop ?? '', stored: news.result?.attemptId ?? '', action });
+  }
+
+  private async store(output: Output): Promise<void> {
+    const { attemptId, offset, data } = output;
+    if (attemptId === this.ownAttempt || (await this.gateway.owns(this.hardwareId, attemptId))) {
+      this.ownAttempt = attemptId;
+      await this.gateway.output.add(output);
+    }
+    this.send({ outputStored: { attemptId, offset: offset + data.length } });
+  }
+
+  private noteProgress({ attemptId, bytes, totalBytes }: ProgressMessage): void {
+    if (bytes === 0 && totalBytes === 0) return;
+    const at = performance.now();
+    const before = this.progress?.attemptId === attemptId ? this.progress : undefined;
+    const measurable = before && at - before.at > 100 && bytes >= before.value.bytes;
+    const bytesPerSecond = measurable
+      ? Math.round(((bytes - before.value.bytes) * 1000) / (at - before.at))
+      : before?.value.bytesPerSecond;
+    this.progress = { attemptId, at, value: { bytes, totalBytes: totalBytes || undefined, bytesPerSecond } };
+    this.gateway.noteProgress(this.hardwareId, attemptId, this.progress.value);
+  }
+}

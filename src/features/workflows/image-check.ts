@@ -1,0 +1,118 @@
+import { isHttpUrl, isLoopback, parseChecksum } from '../../contract/protocol/image.ts';
+import { IngotError, type Problem } from '../../contract/schema/errors.ts';
+import type { Image, ImageSummary } from '../../contract/schema/image.ts';
+import { isOfficial } from '../../contract/schema/official-images.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { getRecord, requireRow } from '../../platform/records/store.ts';
+import { imageKind } from '../images/kind.ts';
+import { type Plan, type PlanAction, type Step, stepsOf } from '../templates/plan.ts';
+import type { Review } from '../templates/review.ts';
+import type { PlanCheck } from './planning.ts';
+
+/** The text of an input, unless it is known only at dispatch. */
+function known({ with: input, deferred }: PlanAction, key: string): string {
+  return deferred.some(({ path }) => path[0] === key) ? '' : String(input[key] ?? '');
+}
+
+function imageSteps(plan: Plan): { action: PlanAction; worker: string; image: string }[] {
+  return stepsOf(plan)
+    .filter(({ action }) => action.uses === 'write-image')
+    .map(({ action, worker }) => ({ action, worker, image: known(action, 'image') }))
+    .filter(({ image }) => image !== '');
+}
+
+/** The ids of contents to install in place of the present ones, by the name of their image. */
+type Contents = Record<string, string>;
+
+async function lookUp(db: Queryable, name: string, field: string, contents: Contents): Promise<Image | Problem[]> {
+  try {
+    const { id } = await requireRow(db, imageKind, name, { field });
+    // Holds off a delete or a replacement until the workflow's use is stored.
+    await db.query('select from images where id = $1 for share', [id]);
+    const image = await getRecord(db, imageKind, id);
+    if (!Object.hasOwn(contents, image.metadata.name)) return image;
+    const [content] = await db.query<{ summary: ImageSummary }>('select summary from image_contents where id = $1', [
+      contents[image.metadata.name],
+    ]);
+    return { ...image, status: { ...content?.summary, state: 'ready', inUseBy: image.status.inUseBy } };
+  } catch (error) {
+    if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+    const hint = `Fetch it with: ingot image add ${name}`;
+    return error.problems.map((problem) => ({ ...problem, field, ...(isOfficial(name) && { hint }) }));
+  }
+}
+
+function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: string, review: Review): void {
+  const { name } = metadata;
+  const refuse = (key: string, message: string, hint?: string): void =>
+    void review.problems.push({ field: `${action.field}.with.${key}`, message, hint });
+  if (status.state !== 'ready') {
+    const verb = status.state === 'importing' ? 'wait' : 'get';
+    refuse('image', `image "${name}" is not ready: its state is ${status.state}`, `See: ingot image ${verb} ${name}`);
+    return;
+  }
+  const madeFor = spec.arch ?? (spec.official && 'x86_64');
+  if (madeFor && madeFor !== arch) refuse('image', `image "${name}" is for ${madeFor}, and the machine is ${arch}`);
+
+  const given = known(action, 'checksum');
+  const sum = parseChecksum(given);
+  if (sum && ![status.digest, status.checksum].includes(`${sum.algorithm}:${sum.hex}`)) {
+    refuse('checksum', `image "${name}" was made from ${status.digest}`, 'Give that digest, or leave the checksum out');
+  } else if (!sum && action.with.checksum) {
+    const message = `this is not read for an image in the library; "${name}" was made from ${status.digest}`;
+    review.warnings.push({ field: `${action.field}.with.checksum`, message });
+  }
+}
+
+/** Pins each library image that a plan names to one content, and keeps that until the workflow ends. */
+export const imageCheckWith = (contents: Contents): PlanCheck => ({
+  async review(db, plan) {
+    const review: Review = { problems: [], warnings: [] };
+    for (const { action, worker, image } of imageSteps(plan)) {
+      const field = `${action.field}.with.image`;
+      if (isHttpUrl(image)) {
+        const url = new URL(image);
+        const message = `${url.hostname} is loopback, so a netbooted machine will refuse it`;
+        const hint = 'Give an address that the machine can reach, or use: ingot image add';
+        if (isLoopback(url)) review.warnings.push({ field, message, hint });
+        continue;
+      }
+      const found = await lookUp(db, image, field, contents);
+      if (Array.isArray(found)) {
+        review.problems.push(...found);
+        continue;
+      }
+      reviewUse(found, action, plan.workers[worker]?.machine.arch ?? '', review);
+      action.with = { ...action.with, image: found.metadata.name, index: found.status.index };
+    }
+    return review;
+  },
+
+  async stored(tx, plan) {
+    const names = imageSteps(plan).flatMap(({ image }) => (isHttpUrl(image) ? [] : [image]));
+    if (names.length === 0) return;
+    await tx.query(
+      'insert into image_uses select $1, id, coalesce(($3::jsonb->>name)::uuid, content_id) from images where name = any($2)',
+      [plan.workflow.id, names, JSON.stringify(contents)],
+    );
+  },
+});
+
+export const imageCheck = imageCheckWith({});
+
+/** For a retry. The library does not keep the content of a finished workflow once its image has another. */
+export async function requireContents(tx: Queryable, { id, name }: Plan['workflow'], steps: Step[]): Promise<void> {
+  const pinned = steps.flatMap(({ action }) =>
+    action.uses === 'write-image' && action.with.index ? [action.with] : [],
+  );
+  if (pinned.length === 0) return;
+  const kept = await tx.query<{ index: string }>(
+    `select summary->>'index' as index from image_uses join image_contents c on c.id = content_id
+     where workflow_id = $1 for key share of c`,
+    [id],
+  );
+  const lost = pinned.find((input) => !kept.some(({ index }) => index === input.index));
+  if (!lost) return;
+  const message = `the image ${lost.image} has been changed or deleted since ${name} was created. Create a new workflow`;
+  throw new IngotError('conflict', message);
+}

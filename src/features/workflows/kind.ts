@@ -1,0 +1,210 @@
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import { asStored } from '../../contract/schema/stored.ts';
+import { DEFAULT_WORKER } from '../../contract/schema/template.ts';
+import { isMapping, parse } from '../../contract/schema/validate.ts';
+import {
+  isFinished,
+  type WorkflowSpec,
+  type WorkflowStatus,
+  workflowSchema,
+  workflowStates,
+} from '../../contract/schema/workflow.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { oneOf } from '../../platform/records/filters.ts';
+import type { Admission, Filter, Kind, Row, Submission } from '../../platform/records/kind.ts';
+import { findRow, requireRow } from '../../platform/records/store.ts';
+import { hardwareKind } from '../hardware/kind.ts';
+import { notePasswordAccess } from '../hardware/password-access.ts';
+import { templateKind } from '../templates/kind.ts';
+import { stepsOf } from '../templates/plan.ts';
+import { requireAvailable } from './availability.ts';
+import { liveStatuses } from './live-status.ts';
+import { type Planning, planWorkflow } from './planning.ts';
+import { lastConditions, powerWarnings } from './power-outlook.ts';
+import { announce, assign, newRun } from './runs.ts';
+import { initialStatus, open } from './state/control.ts';
+import { isOpen, type WorkflowSecrets } from './state/run.ts';
+import { concealPlan } from './stored-plan.ts';
+
+export type WorkflowRow = Row<WorkflowSpec, WorkflowStatus>;
+export type WorkflowKind = Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus>;
+type Submitted = Submission<WorkflowSpec, WorkflowStatus>;
+type Admitted = Admission<WorkflowSpec, WorkflowStatus>;
+
+const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
+
+async function admitNew(submission: Submitted, planning: Planning): Promise<Admitted> {
+  const { tx, id, name, spec, actor, warn } = submission;
+  const masked = Object.keys(spec.params ?? {}).filter((key) => spec.params?.[key] === MASK);
+  if (masked.length > 0)
+    throw refusal(
+      'invalid',
+      masked.map((key) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' })),
+    );
+  const {
+    plan,
+    secrets: params,
+    template,
+    machines,
+    warnings,
+  } = await planWorkflow(tx, spec, { id, name }, planning, true);
+  const steps = stepsOf(plan);
+  const mayErase = steps.some(({ definition }) => definition.writesDisk);
+  const confirmed = spec.reinstall === true || submission.confirmed === true;
+  const conditions = await lastConditions(tx, Object.values(machines));
+  const now = await requireAvailable(tx, name, machines, () => confirmed, mayErase);
+  [...warnings, ...powerWarnings(plan, machines, conditions, confirmed)].forEach(warn);
+  if (spec.timeout) Object.assign(plan, { timeout: spec.timeout, timeoutIsFixed: true });
+  plan.startTimeout = spec.startTimeout ?? plan.startTimeout;
+
+  const secrets = {
+    params,
+    reportTokens: mapValues(machines, () => randomBytes(24).toString('base64url')),
+  } satisfies WorkflowSecrets;
+  const run = newRun({ plan, steps, secrets }, initialStatus(plan, template), now);
+  const { status } = run;
+  status.startedBy = actor;
+  if (warnings.length > 0) status.warnings = warnings;
+  if (confirmed) status.confirmed = { at: run.time(), by: actor };
+  for (const worker of Object.values(status.workers)) {
+    worker.reinstall = confirmed || undefined;
+    worker.vacant = conditions.get(worker.hardwareId)?.isClean || undefined;
+  }
+  open(run);
+  const concealed = concealPlan(plan, secrets);
+  return {
+    spec: {
+      ...spec,
+      template: template.name,
+      hardware: machines[DEFAULT_WORKER]?.name ?? spec.hardware,
+      workers: spec.workers && mapValues(spec.workers, (reference, worker) => machines[worker]?.name ?? reference),
+      params:
+        spec.params &&
+        mapValues(spec.params, (value, key) => (Object.hasOwn(params, key) && !isMapping(value) ? MASK : value)),
+    },
+    status,
+    secrets: concealed.secrets,
+    columns: {
+      state: status.state,
+      template_id: template.id,
+      template_revision: template.revision,
+      hardware_ids: Object.values(machines).map((machine) => machine.id),
+      plan: JSON.stringify(concealed.plan),
+    },
+    async stored() {
+      await assign(tx, run);
+      await notePasswordAccess(tx, Object.values(machines), actor, { runsWork: true });
+      for (const check of planning.checks) await check.stored?.(tx, plan);
+      await announce(tx, [run]);
+    },
+  };
+}
+
+/** A workflow that comes with a status was exported. It is kept as history and starts nothing. */
+async function admitHistory({ tx, spec, exportedStatus }: Submitted): Promise<Admitted> {
+  const status = parse(workflowSchema.status, exportedStatus, ['status']);
+  if (!isFinished(status.state)) {
+    Object.assign(status, {
+      state: 'cancelled',
+      reason: 'imported',
+      message: 'it was unfinished when it was exported',
+      startBy: undefined,
+      finishBy: undefined,
+      awaitingConfirmation: undefined,
+    });
+    for (const action of status.actions.filter(isOpen))
+      action.state = action.state === 'running' ? 'cancelled' : 'skipped';
+    for (const attempt of status.actions.flatMap(({ attempts }) => attempts))
+      if (attempt.state === 'running') attempt.state = 'cancelled';
+  }
+  status.template.latestRevision = undefined;
+  const hardwareIds: string[] = [];
+  for (const worker of Object.values(status.workers)) {
+    const machine = await findRow(tx, hardwareKind, worker.hardware);
+    if (machine) hardwareIds.push(machine.id);
+    worker.hardwareId = machine?.id ?? worker.hardwareId;
+  }
+  const template = await findRow(tx, templateKind, status.template.name);
+  return { spec, status, columns: { state: status.state, hardware_ids: hardwareIds, template_id: template?.id } };
+}
+
+/** Applying the same workflow again changes nothing, however its machines are spelt and whether or not it is masked. */
+async function admitAgain({ tx, name, spec, warn }: Submitted, existing: WorkflowRow): Promise<Admitted> {
+  const { params: secrets = {} } = existing.secrets as Partial<WorkflowSecrets>;
+  const machineName = async (reference: string): Promise<string> =>
+    (await findRow(tx, hardwareKind, reference))?.name ?? reference;
+  const workers = { ...spec.workers };
+  for (const [worker, reference] of Object.entries(workers)) workers[worker] = await machineName(reference);
+  const given = {
+    ...spec,
+    template: (await findRow(tx, templateKind, spec.template))?.name ?? spec.template,
+    hardware: await machineName(spec.hardware),
+    workers: spec.workers && workers,
+    params: spec.params && mapValues(spec.params, (value, key) => (secrets[key] === String(value) ? MASK : value)),
+  };
+  // A release has removed the stored parameters, so there are none to compare.
+  if (existing.status.clearedAt) given.params = undefined;
+  const { awaitingConfirmation: waits, message } = existing.status;
+  if (waits) warn({ message: `${name} is ${message}` });
+  if (isDeepStrictEqual(asSpelt(asStored(given)), asSpelt(existing.spec))) return { spec: existing.spec };
+  const hint = waits ? `To confirm it, run: ingot workflow confirm ${name}` : 'Give the new workflow another name';
+  throw refusal('conflict', [
+    { field: 'spec', message: `workflow "${name}" exists with another spec, and a spec never changes`, hint },
+  ]);
+}
+
+const idOf = async (db: Queryable, kind: Kind, reference: string): Promise<string> =>
+  (await requireRow(db, kind, reference)).id;
+
+const filters: Record<string, Filter> = {
+  state: oneOf('state', workflowStates),
+  hardware: {
+    description: 'Those that ran on this machine.',
+    // The subquery keeps the planner from walking all workflows in order of age to find one machine's few.
+    where: async (value, bind, db) =>
+      `id = any(array(select id from workflows where hardware_ids @> ${bind([await idOf(db, hardwareKind, value)])}))`,
+  },
+  template: {
+    description: 'Those made from this template.',
+    where: async (value, bind, db) => `template_id = ${bind(await idOf(db, templateKind, value))}`,
+  },
+};
+
+export function workflowKind(planning: Planning): WorkflowKind {
+  return {
+    schema: workflowSchema,
+    table: 'workflows',
+    dependent: true,
+    newestFirst: true,
+    filters,
+    statuses: liveStatuses,
+    generateName: ({ template, hardware }) =>
+      `${
+        `${template}-${hardware}`
+          // `tink`'s scripts give ids, of which the start is enough.
+          .replace(/\b([\da-f]{8})(-[\da-f]{4}){3}-[\da-f]{12}\b/g, '$1')
+          .replace(/[^\w.-]+/g, '')
+          .replace(/^[_.-]+/, '')
+          .slice(0, 180) || 'workflow'
+      }-${randomBytes(4).toString('hex')}`,
+    admit(submission) {
+      if (submission.existing) return admitAgain(submission, submission.existing);
+      return submission.exportedStatus === undefined ? admitNew(submission, planning) : admitHistory(submission);
+    },
+    async deleting(tx, { id, name, status }) {
+      // One that has run nothing can simply go; that also disarms the netboot.
+      if (status.state === 'running')
+        throw new IngotError('conflict', `${name} is running. End it first: ingot workflow cancel ${name}`);
+      const freed = await tx.query<{ hardware_id: string }>(
+        'delete from assignments where workflow_id = $1 returning hardware_id',
+        [id],
+      );
+      for (const { hardware_id } of freed) tx.changed('Hardware', hardware_id);
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import { isFinished, type Progress, type WorkflowStatus } from '../../contract/schema/workflow.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import type { Row } from '../../platform/records/kind.ts';
+
+interface Live {
+  workflow_id: string;
+  hardware_id: string;
+  attempt_id: string | null;
+  progress: Progress | null;
+  silent_since: Date | null;
+}
+
+/** The stored statuses with what changes too often to store in them: progress, a lost agent, a newer template. */
+export async function liveStatuses(db: Queryable, rows: Row<unknown, WorkflowStatus>[]): Promise<WorkflowStatus[]> {
+  const unfinished = rows.filter(({ status }) => !isFinished(status.state)).map(({ id }) => id);
+  const live =
+    unfinished.length === 0
+      ? []
+      : await db.query<Live>(
+          `select a.workflow_id, a.hardware_id, a.attempt_id, a.progress, case when g.stream_id is null then g.since end as silent_since
+           from assignments a join agents g using (hardware_id) where a.workflow_id = any($1) and a.expects_agent`,
+          [unfinished],
+        );
+  const liveOf = new Map(live.map((row) => [row.workflow_id, row]));
+  const templates = await db.query<{ id: string; revision: number }>(
+    'select id::text, revision from templates where name = any($1)',
+    [[...new Set(rows.map(({ status }) => status.template.name))]],
+  );
+
+  return rows.map(({ id, status }) => {
+    const latest = templates.find((template) => template.id === status.template.id)?.revision ?? 0;
+    if (latest > status.template.revision) status.template.latestRevision = latest;
+    const { attempt_id, progress, silent_since } = liveOf.get(id) ?? {};
+    const attempt =
+      progress && status.actions.flatMap(({ attempts }) => attempts).find((each) => each.id === attempt_id);
+    if (attempt) attempt.progress = progress;
+    if (silent_since) status.message += `; the agent has been silent since ${silent_since.toISOString()}`;
+    return status;
+  });
+}

@@ -1,0 +1,206 @@
+import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import { macsOf, staticAddress } from '../../contract/schema/hardware.ts';
+import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { didYouMean } from '../../contract/schema/suggest.ts';
+import { DEFAULT_WORKER, type TemplateSpec } from '../../contract/schema/template.ts';
+import type { RenderRequest, WorkflowStatus } from '../../contract/schema/workflow.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { place } from '../../platform/records/files/origin.ts';
+import { requireRow } from '../../platform/records/store.ts';
+import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
+import { completeInterfaces } from '../networks/interfaces/complete.ts';
+import { interfaceProblems, lacksDefaultRoute } from '../networks/interfaces/problems.ts';
+import { allNetworks, type NetworkRow } from '../networks/kind.ts';
+import { compile } from '../templates/compile.ts';
+import { withinBudget } from '../templates/expressions.ts';
+import { type Compiled, formatNamed, type TemplateFormat } from '../templates/format.ts';
+import { loadRevision, templateKind } from '../templates/kind.ts';
+import { resolveParameters } from '../templates/parameters.ts';
+import type { MachineView, Plan } from '../templates/plan.ts';
+import type { Secrets } from '../templates/resolve.ts';
+import { type Review, reviewPlan } from '../templates/review.ts';
+import { currentValues, type SiteValues } from '../templates/site-values.ts';
+import { readStoredSecrets } from './stored-secrets.ts';
+
+/** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
+export interface PlanCheck {
+  /** Runs for previews too. It may change an action's `with`, to pin what a name means today. */
+  review(db: Queryable, plan: Plan): Promise<Review>;
+  /** Runs in the transaction that stores the workflow, after its row is written. */
+  stored?(tx: Queryable, plan: Plan): Promise<void>;
+}
+
+/** What the other parts of the server add to planning. */
+export interface Planning {
+  checks: PlanCheck[];
+  formats: TemplateFormat[];
+  /** By default as they are now. */
+  site?: SiteValues;
+  /** What this template sees of the claim that owns the machine. */
+  clusterOf?(db: Queryable, machine: HardwareRow, spec: TemplateSpec): Promise<Plan['cluster']>;
+}
+
+export interface Planned {
+  plan: Plan;
+  secrets: Secrets;
+  template: WorkflowStatus['template'];
+  /** By worker. */
+  machines: Record<string, HardwareRow>;
+  warnings: Problem[];
+}
+
+/** Without `networks`, its `network` holds only what its record says. */
+export function machineView({ id, name, labels, spec, status }: HardwareRow, networks: NetworkRow[] = []): MachineView {
+  return {
+    id,
+    name,
+    // A record's name may hold an underscore, and a host name may not.
+    hostname: spec.hostname ?? name.replaceAll('_', '-'),
+    labels,
+    arch: spec.arch,
+    firmware: spec.firmware ?? status.firmware,
+    interfaces: spec.interfaces,
+    network: completeInterfaces(spec, networks),
+    disks: spec.disks ?? [],
+    mac: macsOf(spec)[0],
+    address: staticAddress(spec),
+    bmc: spec.bmc && { address: spec.bmc.address },
+  };
+}
+
+export const workerField = (worker: string): string =>
+  worker === DEFAULT_WORKER ? 'spec.hardware' : `spec.workers.${worker}`;
+
+const byWorker = <T>(machines: Record<string, HardwareRow>, value: (row: HardwareRow) => T): Record<string, T> =>
+  Object.fromEntries(Object.entries(machines).map(([worker, machine]) => [worker, value(machine)]));
+
+function checkWorkers({ tasks }: TemplateSpec, given: string[]): Problem[] {
+  const used = [...new Set(tasks.map(({ worker }) => worker ?? DEFAULT_WORKER))].filter(
+    (worker) => worker !== DEFAULT_WORKER,
+  );
+  return [
+    ...given
+      .filter((worker) => !used.includes(worker))
+      .map((worker) => ({
+        field: `spec.workers.${worker}`,
+        message: `no task names the worker "${worker}"`,
+        hint: didYouMean(worker, used),
+      })),
+    ...used
+      .filter((worker) => !given.includes(worker))
+      .map((worker) => ({
+        field: 'spec.workers',
+        message: `the template needs a machine for the worker "${worker}"`,
+        hint: `Give it with --worker ${worker}=HARDWARE`,
+      })),
+  ];
+}
+
+/** Template + Hardware + parameters -> Plan, or every problem at once. With `lock` the machines stay locked. */
+export async function planWorkflow(
+  db: Queryable,
+  request: RenderRequest & { template: string },
+  workflow: Plan['workflow'],
+  { checks, formats, clusterOf, site = currentValues(db) }: Planning,
+  lock: boolean,
+): Promise<Planned> {
+  const problems: Problem[] = [];
+  const noting = <T>(lookup: Promise<T>): Promise<T | undefined> =>
+    lookup.catch((error: unknown) => {
+      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+      problems.push(...error.problems);
+      return undefined;
+    });
+
+  const machines: Record<string, HardwareRow> = {};
+  for (const [worker, reference] of Object.entries({ [DEFAULT_WORKER]: request.hardware, ...request.workers })) {
+    const field = workerField(worker);
+    const row = await noting(requireRow(db, hardwareKind, reference, { field, lock }));
+    if (row && Object.values(machines).some(({ id }) => id === row.id))
+      problems.push({ field, message: `${row.name} cannot be two workers` });
+    if (row) machines[worker] = row;
+  }
+  const row = await noting(requireRow(db, templateKind, request.template, { field: 'spec.template' }));
+  const revision = request.templateRevision ?? row?.revision ?? 0;
+  const source = row && (await noting(loadRevision(db, row, revision)));
+  if (!row || !source) throw refusal('invalid', problems);
+
+  const { spec } = source;
+  const origin = { ...source.origin, file: source.origin.file ?? `template ${row.name}` };
+  const networks = await allNetworks(db);
+  let compiled: Compiled;
+  if ('source' in spec) {
+    const machine = machines[DEFAULT_WORKER];
+    if (request.workers) {
+      const hint = 'Give their MACs as the parameters that its `worker` fields use';
+      problems.push({ field: 'spec.workers', message: 'this template names its own workers', hint });
+    }
+    if (!machine || problems.length > 0) throw refusal('invalid', problems);
+    const given = {
+      db,
+      site,
+      source: spec.source,
+      origin,
+      workflow,
+      machine,
+      params: asSpelt(request.params ?? {}),
+      lock,
+    };
+    compiled = await formatNamed(formats, spec.format).compile(given);
+  } else {
+    const stored = await readStoredSecrets(site, spec, request.params ?? {});
+    const parameters = resolveParameters(
+      spec.parameters ?? {},
+      stored.params,
+      await site.defaults(Object.keys(spec.parameters ?? {})),
+    );
+    problems.push(
+      ...stored.problems,
+      ...parameters.problems,
+      ...checkWorkers(spec, Object.keys(request.workers ?? {})),
+    );
+    if (problems.length > 0) throw refusal('invalid', problems);
+    const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
+    const native = withinBudget(() =>
+      compile({
+        spec,
+        workflow,
+        cluster,
+        machines: byWorker(machines, (machine) => machineView(machine, networks)),
+        values: { ...parameters.values, ...stored.named },
+      }),
+    );
+    if (native.problems.length > 0)
+      throw refusal(
+        'invalid',
+        native.problems.map((problem) => place(problem, origin)),
+      );
+    compiled = { ...native, machines, origin, warnings: [] };
+  }
+  const { plan, secrets } = compiled;
+  const inTemplate = (problem: Problem): Problem => place(problem, compiled.origin);
+
+  const diskCounts = byWorker(compiled.machines, ({ spec, status }) =>
+    Math.max(spec.disks?.length ?? 0, status.inventory?.disks.length ?? 0),
+  );
+  const found = byWorker(compiled.machines, ({ status }) => status.inventory?.disks ?? []);
+  const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(plan, diskCounts, found)];
+  for (const check of checks) reviews.push(await check.review(db, plan));
+  const objections = reviews.flatMap((review) => review.problems);
+  if (objections.length > 0) throw refusal('invalid', objections.map(inTemplate));
+  const warnings = reviews.flatMap((review) => review.warnings).map(inTemplate);
+  // A record that was stored before the rules for interfaces may break them.
+  for (const [worker, { name, spec }] of Object.entries(compiled.machines)) {
+    if (plan.uses?.[worker]?.includes('network') === false) continue;
+    const field = workerField(worker);
+    for (const { message, hint } of interfaceProblems(spec, networks))
+      warnings.push({ field, message: `the network of ${name} may not work: ${message}`, hint });
+    if (plan.uses?.[worker] && lacksDefaultRoute(spec, networks))
+      warnings.push({
+        field,
+        message: `${name} gets no default route, because neither its record nor its Network has a gateway`,
+        hint: 'Give one of them a `gateway`. If it should have none, write `gateway: none` in its record',
+      });
+  }
+  return { plan, secrets, machines: compiled.machines, warnings, template: { id: row.id, name: row.name, revision } };
+}

@@ -1,0 +1,81 @@
+import { choosesBoot } from '../../contract/schema/bmc.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import { isWipedSince } from '../../contract/schema/wipes.ts';
+import { isFinished, type RetryRequest } from '../../contract/schema/workflow.ts';
+import type { Transaction } from '../../platform/db/database.ts';
+import { findRow } from '../../platform/records/store.ts';
+import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
+import { allNetworks } from '../networks/kind.ts';
+import { changeSincePlan } from '../templates/outdated.ts';
+import { requireAvailable } from './availability.ts';
+import { requireContents } from './image-check.ts';
+import type { WorkflowRow } from './kind.ts';
+import { outdatedMessage } from './outdated.ts';
+import { machineView } from './planning.ts';
+import { assign, lockRuns, saveRuns } from './runs.ts';
+import { staleDisks } from './state/agent.ts';
+import { resumePoint, retry } from './state/control.ts';
+import type { Run } from './state/run.ts';
+
+/** Going on from the middle trusts that the earlier actions' work is still there. */
+async function refuseIfOvertaken(tx: Transaction, run: Run): Promise<void> {
+  const [later] = await tx.query<{ name: string }>(
+    `select name from workflows where hardware_ids && $2 and id <> $1
+     and status->>'diskWritten' = 'true' and status->>'finishedAt' > $3 limit 1`,
+    [run.id, Object.values(run.status.workers).map(({ hardwareId }) => hardwareId), run.status.finishedAt],
+  );
+  if (later)
+    throw new IngotError(
+      'conflict',
+      `${later.name} has written to this machine since ${run.name} ended. Retry with --from-start`,
+    );
+}
+
+/** Opens a finished workflow again. It is checked as a new one would be, because its machines may have moved on. */
+export async function retryWorkflow(
+  tx: Transaction,
+  { id, name, status }: WorkflowRow,
+  { fromStart, reinstall }: RetryRequest,
+): Promise<void> {
+  const wipedSince = (hardware: string): IngotError =>
+    new IngotError('conflict', `${hardware} has been wiped since ${name} ran. Create a new workflow`);
+  if (status.clearedAt) throw wipedSince('its machine');
+  const [run] = await lockRuns(tx, [id]);
+  if (!run) throw new IngotError('conflict', `${name} is imported history and cannot run. Create a new workflow`);
+  const { state, workers } = run.status;
+  if (!isFinished(state))
+    throw new IngotError('conflict', `${name} is still ${state}. Wait for it, or cancel it first`);
+  if (state === 'success') throw new IngotError('conflict', `${name} succeeded. To do it again, create a new workflow`);
+
+  const networks = await allNetworks(tx);
+  const machines: Record<string, HardwareRow> = {};
+  for (const [worker, { hardware, hardwareId }] of Object.entries(workers)) {
+    const row = await findRow(tx, hardwareKind, hardwareId, { lock: true });
+    if (!row) throw new IngotError('conflict', `${hardware} has been deleted since ${name} ran. Create a new workflow`);
+    if (isWipedSince(row.status, run.status)) throw wipedSince(hardware);
+    const stale = staleDisks(run, worker, row.spec.disks);
+    if (stale) throw new IngotError('conflict', stale);
+    const now = machineView(row, networks);
+    const planned = run.frozen.plan.workers[worker]?.machine;
+    // The plan says whether a BMC is asked to start the machine, and to choose what it boots.
+    const isDrivenAlike =
+      Boolean(planned?.bmc) === Boolean(now.bmc) && choosesBoot(planned?.bmc) === choosesBoot(now.bmc);
+    const change = changeSincePlan(run.frozen.plan, worker, now) ?? (isDrivenAlike ? undefined : 'its BMC');
+    if (change) throw new IngotError('conflict', outdatedMessage(row.name, change, name));
+    machines[worker] = row;
+  }
+  const from = fromStart ? 0 : resumePoint(run);
+  if (from > 0) await refuseIfOvertaken(tx, run);
+  await requireContents(tx, run, run.frozen.steps.slice(from));
+  await requireAvailable(
+    tx,
+    name,
+    machines,
+    (installed) => reinstall === true || (installed?.workflowId === id ? from > 0 : installed?.damagedBy === name),
+  );
+
+  for (const worker of Object.values(workers)) worker.reinstall = true;
+  retry(run, from);
+  await assign(tx, run);
+  await saveRuns(tx, [run]);
+}

@@ -1,0 +1,106 @@
+import { randomUUID } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { isFinished, type WorkflowStatus } from '../../contract/schema/workflow.ts';
+import { prepared, type Transaction } from '../../platform/db/database.ts';
+import { addEvents } from '../../platform/records/events.ts';
+import { isUuid } from '../../platform/records/store.ts';
+import { stepsOf } from '../templates/plan.ts';
+import { storeFindings } from './findings.ts';
+import { assignmentsOf } from './state/assignments.ts';
+import { type Frozen, Run, type WorkflowSecrets } from './state/run.ts';
+import { revealPlan, type StoredPlan } from './stored-plan.ts';
+
+/** The topic of hints that a machine's agent has something to take or to stop. */
+export const WORK_TOPIC = 'work';
+
+const LOCK = prepared(`
+  select id, status, clock_timestamp() as now from workflows
+  where id = any($1::uuid[] || array(select workflow_id from assignments where hardware_id = any($2))) and plan is not null
+  order by id for no key update`);
+
+const SAVE = prepared(`
+  with saved as (
+    update workflows w set state = s.state, status = s.status, updated_at = now()
+    from json_to_recordset($1) as s (id uuid, state text, status json) where w.id = s.id and w.id = any($2)
+  ), ended as (
+    delete from assignments where workflow_id = any($3)
+  )
+  update assignments a
+  set (boots_agent, wanted, expects_agent, attempt_id, probe, due_at, power) =
+      (n.boots_agent, n.wanted, n.expects_agent, n.attempt_id, n.probe, n.due_at, n.power),
+    progress = case when a.attempt_id = n.attempt_id then a.progress end
+  from json_populate_recordset(null::assignments, $4) n where a.hardware_id = n.hardware_id and a.workflow_id = any($2)`);
+
+const frozenParts = new LRUCache<string, Frozen>({ maxSize: 32 * 1024 * 1024 });
+
+export function newRun(frozen: Frozen, status: WorkflowStatus, now: Date): Run {
+  return new Run(frozen, status, now.getTime(), () => `${frozen.plan.workflow.id}.${randomUUID().slice(-12)}`);
+}
+
+/** The workflow that an attempt belongs to. */
+export function workflowIdOf(attemptId: string): string | undefined {
+  const [id = ''] = attemptId.split('.');
+  return isUuid(id) ? id : undefined;
+}
+
+/**
+ * Locks these workflows, and the unfinished ones of these machines. Time is the database's, so that replicas
+ * whose clocks differ agree on every deadline.
+ */
+export async function lockRuns(tx: Transaction, workflowIds: string[], hardwareIds: string[] = []): Promise<Run[]> {
+  const rows = await tx.query<{ id: string; status: WorkflowStatus; now: Date }>(LOCK, [workflowIds, hardwareIds]);
+  const frozen = new Map(rows.map(({ id }) => [id, frozenParts.get(id)]));
+  const missing = rows.map(({ id }) => id).filter((id) => !frozen.get(id));
+  if (missing.length > 0) {
+    const sql =
+      'select id, plan, secrets, length(plan::text) + length(secrets::text) as size from workflows where id = any($1)';
+    for (const row of await tx.query<StoredPlan & { id: string; secrets: WorkflowSecrets; size: number }>(sql, [
+      missing,
+    ])) {
+      const plan = revealPlan(row);
+      const parts = { plan, steps: stepsOf(plan), secrets: row.secrets };
+      frozen.set(row.id, parts);
+      frozenParts.set(row.id, parts, { size: row.size });
+    }
+  }
+  // Each row reads the clock anew. With one time for all, no workflow starts before the report that let it.
+  const now = new Date(rows.reduce((latest, row) => Math.max(latest, row.now.getTime()), 0));
+  return rows.map(({ id, status }) => newRun(frozen.get(id) as Frozen, status, now));
+}
+
+/** Gives the machines to a workflow that is new or retried. The caller has locked them and found them free. */
+export async function assign(tx: Transaction, run: Run): Promise<void> {
+  const assignments = assignmentsOf(run);
+  await tx.query('insert into assignments select * from json_populate_recordset(null::assignments, $1)', [
+    JSON.stringify(assignments),
+  ]);
+  for (const { hardware_id } of assignments) tx.changed('Hardware', hardware_id);
+}
+
+/** Stores what follows from runs whose status is stored. Agents in `answered` get their news in a reply, not by a hint. */
+export async function announce(tx: Transaction, runs: Run[], answered?: Set<string>): Promise<void> {
+  await addEvents(
+    tx,
+    runs.flatMap(({ id, name, events }) => events.map((event) => ({ kind: 'Workflow', recordId: id, name, ...event }))),
+  );
+  for (const run of runs) {
+    await storeFindings(tx, run);
+    tx.changed('Workflow', run.id);
+    for (const { hardwareId } of Object.values(run.status.workers)) {
+      if (!answered?.has(hardwareId)) tx.changed(WORK_TOPIC, hardwareId);
+      if (isFinished(run.status.state)) tx.changed('Hardware', hardwareId);
+    }
+  }
+}
+
+export async function saveRuns(tx: Transaction, runs: Run[], answered?: Set<string>): Promise<void> {
+  const changed = runs.filter((run) => run.changed);
+  if (changed.length === 0) return;
+  await tx.query(SAVE, [
+    JSON.stringify(changed.map(({ id, status }) => ({ id, state: status.state, status }))),
+    changed.map(({ id }) => id),
+    changed.filter(({ status }) => isFinished(status.state)).map(({ id }) => id),
+    JSON.stringify(changed.flatMap(assignmentsOf)),
+  ]);
+  await announce(tx, changed, answered);
+}

@@ -1,0 +1,238 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { CloudInitSeed, MachineContext } from '../../../contract/protocol/machine.ts';
+import { type Action, type DiskPin, Outcome, type Result } from '../../../contract/protocol/wire.ts';
+import { choosesBoot } from '../../../contract/schema/bmc.ts';
+import type { Installation } from '../../../contract/schema/hardware.ts';
+import type { Attempt, Progress } from '../../../contract/schema/workflow.ts';
+import { reportingVendorData } from '../../templates/cloud-init/report.ts';
+import type { MachineView } from '../../templates/plan.ts';
+import { effectOnSystem } from '../../templates/review.ts';
+import { isFirstWrite, lackingActions, laterActions } from './abilities.ts';
+import { waitsForBmc } from './power.ts';
+import type { Run, Turn } from './run.ts';
+import {
+  cancelMessage,
+  endAttempt,
+  failAttempt,
+  finish,
+  giveUp,
+  label,
+  limitOf,
+  markInstalled,
+  recountDiskWrites,
+  resolved,
+  settle,
+  startAttempt,
+  succeed,
+} from './steps.ts';
+
+// The transitions that agents cause. Each is safe to apply twice.
+
+/** An action that keeps crashing its machine must not loop until the workflow's deadline. */
+const MAX_INTERRUPTIONS = 3;
+
+/** A machine and its agent as they are now, which may not be as they were when the workflow was created. */
+export interface AgentMachine {
+  hardwareId: string;
+  bootId: string;
+  /** The actions that its agent can run. Tinkerbell's agent names none, and is given only containers. */
+  actions?: string[];
+  protected: boolean;
+  installed?: Installation;
+  pins: DiskPin[];
+  disks: MachineView['disks'];
+  /** From its agent's inventory. */
+  diskSizes?: number[];
+  /** Where its installed OS can reach the server. */
+  reportUrls(): string[];
+}
+
+const viewOf = (run: Run, { step }: Turn): MachineView => run.frozen.plan.workers[step.worker]?.machine as MachineView;
+
+function agentTurn(run: Run, hardwareId: string): Turn | undefined {
+  const turn = run.current();
+  return turn?.worker.hardwareId === hardwareId && !turn.step.definition.onServer ? turn : undefined;
+}
+
+export function findAttempt(
+  run: Run,
+  hardwareId: string,
+  attemptId: string,
+): { turn: Turn; attempt: Attempt } | undefined {
+  for (const [index, action] of run.status.actions.entries()) {
+    const attempt = action.attempts.find(({ id, bootId }) => id === attemptId && bootId);
+    const turn = attempt && run.turnAt(index);
+    if (attempt && turn?.worker.hardwareId === hardwareId) return { turn, attempt };
+  }
+  return undefined;
+}
+
+/** An attempt that was given to an earlier boot will never report. */
+export function noticeBoot(run: Run, { hardwareId, bootId }: AgentMachine): void {
+  const turn = agentTurn(run, hardwareId);
+  if (!turn?.attempt || turn.attempt.bootId === bootId) return;
+  endAttempt(run, turn, 'interrupted', 'the machine restarted');
+  const { attempts } = turn.action;
+  const inARow = attempts.length - 1 - attempts.findLastIndex(({ state }) => state !== 'interrupted');
+  if (turn.step.action.repeatable && inARow <= MAX_INTERRUPTIONS) {
+    run.note('action-interrupted', `${label(turn)} runs again, because the machine restarted in the middle of it`);
+  } else {
+    const message = turn.step.action.repeatable
+      ? `the machine restarted in the middle of it ${inARow} times`
+      : 'the machine restarted in the middle of it, and it is not repeatable. If it is safe to run again, retry the workflow';
+    giveUp(run, turn, { state: 'failed', reason: 'machine-restarted', message });
+  }
+  settle(run);
+}
+
+export function recordPins(run: Run, hardwareId: string, pins: DiskPin[]): void {
+  const worker = Object.values(run.status.workers).find((each) => each.hardwareId === hardwareId);
+  const fresh = pins.filter(({ device }) => !worker?.pins?.some((pin) => pin.device === device));
+  if (!worker || fresh.length === 0) return;
+  worker.pins = [...(worker.pins ?? []), ...fresh];
+  run.changed = true;
+  run.findings.push({ type: 'pins', hardwareId, pins: fresh });
+}
+
+function seedFor(run: Run, turn: Turn, machine: AgentMachine): CloudInitSeed {
+  const { worker } = turn.step;
+  const { userData, metaData, networkConfig } = run.resolver(turn).cloudInit();
+  const awaited = run.frozen.steps.some(
+    (step) => step.worker === worker && step.action.uses === 'await-boot' && step.action.with.port === undefined,
+  );
+  const urls = machine.reportUrls().map((url) => `${url}/first-boot/${run.id}/${worker}`);
+  return {
+    'user-data': userData,
+    'meta-data': metaData,
+    'network-config': networkConfig,
+    'vendor-data': awaited ? reportingVendorData(urls, run.frozen.secrets.reportTokens[worker] ?? '') : undefined,
+  };
+}
+
+/** Why this machine may not begin, although it could when the workflow was created. */
+function objection(run: Run, { worker }: Turn, machine: AgentMachine): string | undefined {
+  if (machine.protected) return `${worker.hardware} has been protected since this workflow was created`;
+  const { installed } = machine;
+  if (!installed || installed.workflowId === run.id || worker.reinstall) return undefined;
+  return `${worker.hardware} has been installed since this workflow was created, by ${installed.workflow}`;
+}
+
+/** A plan keeps the disks that its machine's record named then. If those were corrected since, it means the wrong ones. */
+export function staleDisks(run: Run, worker: string, disks: AgentMachine['disks'] = []): string | undefined {
+  const planned = run.frozen.plan.workers[worker]?.machine;
+  if (!planned || isDeepStrictEqual(planned.disks, disks)) return undefined;
+  return `spec.disks of ${planned.name} has changed since ${run.name} was created. Create a new workflow`;
+}
+
+/** The action for an agent that is ready. Asked again, it gives the same attempt again. */
+export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
+  const { hardwareId, bootId } = machine;
+  const turn = agentTurn(run, hardwareId);
+  if (!turn || turn.action.retryAt || turn.worker.leftBootId === bootId) return undefined;
+  const { step, worker } = turn;
+  const actions = machine.actions?.length && isFirstWrite(run, turn, bootId) ? machine.actions : undefined;
+  const refusal =
+    (worker.started ? undefined : objection(run, turn, machine)) ??
+    (step.definition.writesDisk && !turn.attempt ? staleDisks(run, step.worker, machine.disks) : undefined) ??
+    (actions && !turn.attempt ? lackingActions(run, turn, actions) : undefined);
+  if (refusal) return void finish(run, 'failed', 'refused', refusal);
+  if (waitsForBmc(run, step.worker)) return void settle(run);
+
+  const parts = resolved(run, turn, () => ({
+    input: run.resolver(turn).input(),
+    seed: step.definition.needsSeed ? seedFor(run, turn, machine) : undefined,
+  }));
+  if (!parts) {
+    settle(run);
+    return dispatch(run, machine);
+  }
+  const view = viewOf(run, turn);
+  if (!turn.attempt) {
+    Object.assign(worker, { started: true, leftBootId: undefined });
+    if (parts.seed) worker.firstBoot = undefined;
+    if (effectOnSystem(step, parts.input, view)) run.findings.push({ type: 'overwriting', hardwareId });
+    if (step.definition.writesDisk && step.action.uses !== 'wipe') run.findings.push({ type: 'writing', hardwareId });
+  }
+  const neededMs = step.definition.timeFor?.(parts.input, machine.diskSizes ?? []);
+  const attempt = turn.attempt ?? startAttempt(run, turn, bootId, neededMs);
+  settle(run);
+
+  const pins = [
+    ...(worker.pins ?? []),
+    ...machine.pins.filter(({ device }) => !worker.pins?.some((pin) => pin.device === device)),
+  ];
+  const context: MachineContext = {
+    name: view.name,
+    disks: view.disks,
+    pins,
+    hasBmc: choosesBoot(view.bmc),
+    seed: parts.seed,
+  };
+  return {
+    attemptId: attempt.id,
+    workflow: run.name,
+    name: step.action.name,
+    uses: step.action.uses,
+    input: JSON.stringify(parts.input),
+    machine: JSON.stringify(context),
+    timeoutMs: Math.min(Date.parse(attempt.deadline), Date.parse(run.status.finishBy ?? attempt.deadline)) - run.now,
+    secrets: Object.values(run.frozen.secrets.params),
+    later: actions ? laterActions(run, turn) : [],
+  };
+}
+
+/** They replace those of the action's earlier runs. Unlike a plan's warnings, they name no field. */
+function recordWarnings(run: Run, turn: Turn, warnings: string[]): void {
+  const prefix = `${label(turn)}: `;
+  const others = run.status.warnings?.filter(({ message }) => !message.startsWith(prefix)) ?? [];
+  const all = [...others, ...warnings.map((warning) => ({ message: prefix + warning }))];
+  run.status.warnings = all.length > 0 ? all : undefined;
+  for (const warning of warnings) run.note('action-warning', prefix + warning);
+}
+
+function recordSuccess(run: Run, turn: Turn, { outputs, warnings }: Result): void {
+  const { step, action, worker, attempt } = turn;
+  const effect = step.definition.effect && effectOnSystem(step, run.resolver(turn).input(), viewOf(run, turn));
+  if (effect === 'installs') markInstalled(run, turn, outputs.digest);
+  if (effect === 'erases') run.findings.push({ type: 'erased', hardwareId: worker.hardwareId });
+  if (step.definition.leaves) worker.leftBootId = attempt?.bootId;
+  if (Object.keys(outputs).length > 0) action.outputs = outputs;
+  recordWarnings(run, turn, warnings);
+  succeed(run, turn);
+}
+
+export function recordResult(run: Run, hardwareId: string, result: Result, progress?: Progress): void {
+  const found = findAttempt(run, hardwareId, result.attemptId);
+  if (!found || found.attempt.reported) return;
+  const { turn, attempt } = found;
+  const { outcome, message, exitCode, erasures } = result;
+  Object.assign(attempt, { reported: true, exitCode, progress, durationMs: Math.round(result.durationMs) });
+  recordPins(run, hardwareId, result.pins);
+  if (erasures.length > 0) run.findings.push({ type: 'erasures', hardwareId, erasures });
+  if (result.disksUntouched && attempt.diskWritten) {
+    attempt.diskWritten = false;
+    recountDiskWrites(run);
+    if (!turn.worker.diskWritten) run.findings.push({ type: 'untouched', hardwareId });
+  }
+
+  if (attempt.state !== 'running') {
+    const word = Outcome[outcome]?.replace('OUTCOME_', '').toLowerCase() ?? 'unknown';
+    attempt.lateReport = { at: run.time(), outcome: word, message: message || undefined };
+    run.note('late-report', `${label(turn)} reported "${word}" after it had ended as "${attempt.state}"`);
+    if (run.status.reason === 'cancelled') {
+      run.status.message = cancelMessage(run);
+      if (attempt.state === 'cancelled') attempt.message = run.status.message;
+    }
+  } else if (outcome === Outcome.OUTCOME_SUCCESS) {
+    recordSuccess(run, turn, result);
+  } else if (outcome === Outcome.OUTCOME_TIMEOUT) {
+    failAttempt(run, turn, {
+      state: 'timeout',
+      reason: 'action-timeout',
+      message: `it took more than ${limitOf(turn.step.action.timeout, attempt.startedAt, attempt.deadline)}`,
+    });
+  } else {
+    failAttempt(run, turn, { state: 'failed', reason: 'action-failed', message: message || 'it gave no reason' });
+  }
+  settle(run);
+}

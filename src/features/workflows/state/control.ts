@@ -1,0 +1,148 @@
+import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
+import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
+import { type Plan, stepsOf } from '../../templates/plan.ts';
+import { describeRunning, grantConfirmation } from './confirmation.ts';
+import type { Run, Turn } from './run.ts';
+import { cancelMessage, failAttempt, finish, label, limitOf, settle, succeed } from './steps.ts';
+
+// The transitions that operators, the clock and installed systems cause. Those that agents cause are in agent.ts.
+
+export function initialStatus(plan: Plan, template: WorkflowStatus['template']): WorkflowStatus {
+  const workers = Object.entries(plan.workers).map(([name, { machine }]) => [
+    name,
+    { hardware: machine.name, hardwareId: machine.id, diskWritten: false },
+  ]);
+  return {
+    state: 'pending',
+    message: '',
+    diskWritten: false,
+    template,
+    workers: Object.fromEntries(workers),
+    actions: stepsOf(plan).map(({ task, worker, action: { name, uses }, cleanup }) => ({
+      task,
+      name,
+      uses,
+      worker,
+      cleanup: cleanup || undefined,
+      state: 'pending',
+      attempts: [],
+    })),
+  };
+}
+
+/** Starts the wait for the first action. */
+export function open(run: Run): void {
+  run.status.startBy = run.time(milliseconds(run.frozen.plan.startTimeout));
+  settle(run);
+}
+
+/** Applies the deadlines that have passed. It comes first in every transition, so no late report can win a race with it. */
+export function expire(run: Run, explanation?: string): void {
+  const { status } = run;
+  const { plan } = run.frozen;
+  const turn = run.current();
+  if (!turn) return;
+  const wait = status.awaitingConfirmation;
+  if (wait && run.hasPassed(wait.until)) {
+    const message = `nobody confirmed it in time: ${describeRunning(wait.hardware)}. To cut the power and go on, run: ingot workflow retry ${run.name} --yes`;
+    finish(run, 'timeout', 'unconfirmed', message);
+    return;
+  }
+  const { action, attempt, step } = turn;
+  const because = explanation ? `: ${explanation}` : '';
+  const actionIsFirst = attempt && attempt.deadline < (status.finishBy ?? '');
+  if (actionIsFirst && run.hasPassed(attempt.deadline)) {
+    failAttempt(run, turn, {
+      state: 'timeout',
+      reason: 'action-timeout',
+      message: `it took more than ${limitOf(step.action.timeout, attempt.startedAt, attempt.deadline)}${because}`,
+    });
+  } else if (action.retryAt && run.hasPassed(action.retryAt)) {
+    action.retryAt = undefined;
+    run.changed = true;
+  }
+  if (run.hasPassed(status.startBy)) {
+    const why = because || `: no agent on ${turn.worker.hardware} asked for work`;
+    finish(run, 'timeout', 'start-timeout', `it did not start within ${plan.startTimeout}${why}`);
+  } else if (run.hasPassed(status.finishBy) && run.current()) {
+    const earlier = status.failure ? `; before that, ${status.failure.message}` : '';
+    finish(
+      run,
+      'timeout',
+      'workflow-timeout',
+      `it took more than ${limitOf(plan.timeout, status.startedAt, status.finishBy)}, and was at ${label(turn)}${because}${earlier}`,
+    );
+  }
+  settle(run);
+}
+
+/** Whether the turn's agent should be connected now. One that has yet to boot has only the workflow's deadlines. */
+export function expectsAgent({ step, worker }: Turn): boolean {
+  return !step.definition.onServer && !step.action.silent && Boolean(worker.started) && !worker.leftBootId;
+}
+
+export function agentFellSilent(run: Run, hardwareId: string, silenceMs: number): void {
+  const turn = run.current();
+  if (turn?.worker.hardwareId !== hardwareId || !expectsAgent(turn)) return;
+  const message = `the agent on ${turn.worker.hardware} was silent for ${formatDuration(silenceMs)} at "${turn.action.name}". Check the machine's power, link and console`;
+  finish(run, 'timeout', 'agent-silent', message);
+}
+
+export function confirm(run: Run, by: string | undefined): void {
+  grantConfirmation(run, by);
+  settle(run);
+}
+
+export function cancel(run: Run): void {
+  if (!isFinished(run.status.state)) finish(run, 'cancelled', 'cancelled', cancelMessage(run));
+}
+
+/** The index of the first action that did not get done. */
+export function resumePoint({ status }: Run): number {
+  const lastDone = status.actions.findLastIndex(({ state, cleanup }) => state === 'success' && !cleanup);
+  return status.actions.findIndex(({ cleanup }, index) => index > lastDone && !cleanup);
+}
+
+/** Opens a finished workflow again from the action at `from`. Earlier attempts stay on record; a confirmation does not. */
+export function retry(run: Run, from: number): void {
+  const { status } = run;
+  for (const action of status.actions.slice(from))
+    Object.assign(action, { state: 'pending', failures: undefined, outputs: undefined });
+  for (const worker of Object.values(status.workers)) {
+    Object.assign(worker, { started: undefined, powered: undefined, vacant: undefined });
+    if (from === 0) Object.assign(worker, { firstBoot: undefined, pins: undefined });
+  }
+  Object.assign(status, {
+    state: 'pending',
+    reason: undefined,
+    failure: undefined,
+    confirmed: undefined,
+    startedAt: undefined,
+    finishedAt: undefined,
+  });
+  run.note('retried', from === 0 ? 'retried from the start' : `retried from "${status.actions[from]?.name}"`);
+  open(run);
+}
+
+/** The installed OS has finished its first boot. A report that comes before its await-boot, or too late, is kept. */
+export function firstBootReported(run: Run, workerName: string, errors: string[]): void {
+  const { workers, actions } = run.status;
+  const worker = workers[workerName];
+  const own = actions.filter((action) => action.worker === workerName);
+  const isAwaited = own.some(
+    ({ uses, state, cleanup }) => uses === 'await-boot' && state !== 'success' && state !== 'failed' && !cleanup,
+  );
+  if (!worker || worker.firstBoot || !isAwaited) return;
+  const ok = errors.length === 0;
+  const message = ok ? 'cloud-init finished' : `cloud-init reported: ${errors.join('; ')}`;
+  worker.firstBoot = { at: run.time(), ok, message };
+  run.note(isFinished(run.status.state) ? 'late-report' : 'first-boot', `${worker.hardware} booted: ${message}`);
+  settle(run);
+}
+
+export function portAnswered(run: Run, attemptId: string, endpoint: string): void {
+  const turn = run.current();
+  if (turn?.attempt?.id !== attemptId) return;
+  succeed(run, turn, `${endpoint} accepts connections`);
+  settle(run);
+}

@@ -1,0 +1,99 @@
+import type { DiskPin, Erasure } from '../../../contract/protocol/wire.ts';
+import type { Installation } from '../../../contract/schema/hardware.ts';
+import type { ActionStatus, Attempt, WorkerStatus, WorkflowStatus } from '../../../contract/schema/workflow.ts';
+import type { Plan, Step } from '../../templates/plan.ts';
+import { type Outputs, Resolver, type Secrets } from '../../templates/resolve.ts';
+
+export interface WorkflowSecrets {
+  params: Secrets;
+  /** By worker: what its new OS presents when it reports its first boot. */
+  reportTokens: Record<string, string>;
+}
+
+/** The parts of a workflow that never change. */
+export interface Frozen {
+  plan: Plan;
+  steps: Step[];
+  secrets: WorkflowSecrets;
+}
+
+/** What a transition has learnt about a machine. It is stored in the same transaction. */
+export type Finding = { hardwareId: string } & (
+  | { type: 'installed'; installation: Installation }
+  | { type: 'erased' | 'overwriting' | 'writing' | 'untouched' }
+  | { type: 'pins'; pins: DiskPin[] }
+  | { type: 'erasures'; erasures: Erasure[] }
+);
+
+/** One action of a run, with all that belongs to it. */
+export interface Turn {
+  index: number;
+  step: Step;
+  action: ActionStatus;
+  worker: WorkerStatus;
+  /** The attempt that is running. */
+  attempt: Attempt | undefined;
+}
+
+/**
+ * A workflow at one instant. The functions in this folder change its status and note what follows from that; they do
+ * no I/O and read no clock, so the same inputs always give the same result.
+ */
+export class Run {
+  readonly events: { type: string; message: string }[] = [];
+  readonly findings: Finding[] = [];
+  changed = false;
+
+  constructor(
+    readonly frozen: Frozen,
+    readonly status: WorkflowStatus,
+    readonly now: number,
+    /** Must never repeat, not even after the database was restored from a backup. */
+    readonly newAttemptId: () => string,
+  ) {}
+
+  get id(): string {
+    return this.frozen.plan.workflow.id;
+  }
+
+  get name(): string {
+    return this.frozen.plan.workflow.name;
+  }
+
+  time(afterMs = 0): string {
+    return new Date(this.now + afterMs).toISOString();
+  }
+
+  hasPassed(time: string | undefined): boolean {
+    return time !== undefined && Date.parse(time) <= this.now;
+  }
+
+  note(type: string, message: string): void {
+    this.changed = true;
+    this.events.push({ type, message });
+  }
+
+  turnAt(index: number): Turn {
+    const step = this.frozen.steps[index] as Step;
+    const action = this.status.actions[index] as ActionStatus;
+    const last = action.attempts.at(-1);
+    const worker = this.status.workers[step.worker] as WorkerStatus;
+    return { index, step, action, worker, attempt: last?.state === 'running' ? last : undefined };
+  }
+
+  /** The action that runs or is next. A finished workflow has none. */
+  current(): Turn | undefined {
+    const index = this.status.actions.findIndex(isOpen);
+    return index < 0 ? undefined : this.turnAt(index);
+  }
+
+  resolver({ index, step }: Turn): Resolver {
+    const outputs = (): Outputs =>
+      Object.fromEntries(this.status.actions.slice(0, index).map((action) => [action.name, action.outputs ?? {}]));
+    return new Resolver(this.frozen.plan, step, () => this.frozen.secrets.params, outputs);
+  }
+}
+
+export function isOpen({ state }: ActionStatus): boolean {
+  return state === 'pending' || state === 'running';
+}

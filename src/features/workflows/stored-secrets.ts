@@ -1,0 +1,50 @@
+import { IngotError, type Problem } from '../../contract/schema/errors.ts';
+import { type SecretReference, secretReference } from '../../contract/schema/secret.ts';
+import type { ParameterValues, TemplateSpec } from '../../contract/schema/template.ts';
+import { referencesIn } from '../templates/expressions.ts';
+import type { Secrets } from '../templates/resolve.ts';
+import type { SiteValues } from '../templates/site-values.ts';
+import { mapTexts } from '../templates/values.ts';
+
+export interface StoredSecrets {
+  /** The given parameters, with each `{secret, key}` replaced by its value. */
+  params: ParameterValues;
+  /** What the template names as `secrets.NAME.KEY`, by `NAME/KEY`. */
+  named: Secrets;
+  problems: Problem[];
+}
+
+/** Reads what a workflow takes from Secret records. It keeps its own copy, so that a dispatch needs no query. */
+export async function readStoredSecrets(
+  site: SiteValues,
+  spec: TemplateSpec,
+  given: ParameterValues,
+): Promise<StoredSecrets> {
+  const found: StoredSecrets = { params: { ...given }, named: {}, problems: [] };
+  const read = (reference: SecretReference, field: string): Promise<string> =>
+    site.secret(reference, field).catch((error: unknown) => {
+      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+      found.problems.push(...error.problems);
+      return '';
+    });
+
+  for (const [name, value] of Object.entries(given)) {
+    const reference = spec.parameters?.[name]?.secret && secretReference.safeParse(value).data;
+    if (reference) found.params[name] = await read(reference, `spec.params.${name}`);
+  }
+
+  const references = new Map<string, SecretReference>();
+  const collect = (source: string): void => {
+    if (!source.includes('secrets')) return;
+    for (const {
+      parts: [root, secret, key],
+    } of referencesIn(source))
+      if (root === 'secrets' && secret && key) references.set(`${secret}/${key}`, { secret, key });
+  };
+  for (const action of spec.tasks.flatMap(({ actions }) => actions))
+    for (const each of [action, ...(action.onFailure ?? [])])
+      for (const part of [each.if, each.with]) mapTexts(part, collect);
+  mapTexts(spec.cloudInit, collect);
+  for (const [path, reference] of references) found.named[path] = await read(reference, 'spec.template');
+  return found;
+}

@@ -1,0 +1,88 @@
+import { createHash, type Hash } from 'node:crypto';
+import { posix } from 'node:path';
+import { unescape as percentDecode } from 'node:querystring';
+import { type Checksum, displayUrl, isHttpUrl, parseChecksum } from '../contract/protocol/image.ts';
+import { downloadBytes, type HttpOptions } from './http/download.ts';
+
+const MAX_LIST_LENGTH = 8 * 1024 * 1024;
+
+/** Reads the two forms that sha256sum writes, `HEX  NAME` and `SHA256 (NAME) = HEX`, and skips all else. */
+function parseList(list: string): { name: string; checksum: Checksum }[] {
+  return list.split(/[\r\n]/).flatMap((line) => {
+    const tagged = /^SHA(?:2-)?(?:256|512) ?\((?<name>.+)\) ?= ?(?<hex>\w+)$/;
+    const plain = /^(?<hex>[\w:]+)(?:\s+\*?(?<name>.+))?$/;
+    const { name = '', hex = '' } = (tagged.exec(line.trim()) ?? plain.exec(line.trim()))?.groups ?? {};
+    const checksum = parseChecksum(hex);
+    return checksum ? [{ name, checksum }] : [];
+  });
+}
+
+/** The checksum that a list gives for the file at `path`. `origin` names the list in errors. */
+export function findInList(list: string, path: string, origin: string): Checksum {
+  const entries = parseList(list);
+  const file = posix.basename(path);
+  const [only] = entries;
+  if (only && entries.length === 1 && ['', '-'].includes(only.name)) return only.checksum;
+
+  const named = entries.filter(({ name }) => posix.basename(name) === file);
+  const placed = named.filter(({ name }) => `/${path}`.endsWith(posix.join('/', name)));
+  const [first, ...others] = (placed.length ? placed : named).map(({ checksum }) => checksum);
+  if (!first) {
+    const names = entries.slice(0, 5).map(({ name }) => name);
+    const has = names.length ? `It names ${names.join(', ')}${entries.length > 5 ? ' and more' : ''}` : undefined;
+    throw new Error(`${origin} has no checksum for ${file}. ${has ?? 'It holds no SHA-256 or SHA-512 line'}`);
+  }
+  if (others.some(({ algorithm, hex }) => algorithm === first.algorithm && hex !== first.hex)) {
+    throw new Error(`${origin} has several checksums for ${file}. Give the right one as sha256:HEX`);
+  }
+  return first;
+}
+
+/** What `spelling` (a checksum, the URL of a list, or nothing) expects of a file, given by URL or by name. */
+export async function expectedChecksum(
+  spelling: string | undefined,
+  file: string,
+  http: HttpOptions,
+): Promise<Checksum | undefined> {
+  if (!spelling) return undefined;
+  if (isHttpUrl(spelling)) {
+    const list = await downloadBytes(spelling, http, MAX_LIST_LENGTH);
+    const path = isHttpUrl(file) ? percentDecode(new URL(file).pathname) : file;
+    // Windows PowerShell's > writes UTF-16.
+    const text = list.toString(list[0] === 0xff && list[1] === 0xfe ? 'utf16le' : 'utf8');
+    return findInList(text, path, displayUrl(spelling));
+  }
+  const checksum = parseChecksum(spelling);
+  if (!checksum) throw new Error(`"${spelling}" is not a checksum. Give sha256:HEX or the URL of a list`);
+  return checksum;
+}
+
+/** Hashes a file as it passes. SHA-256 names it, whatever its publisher chose. */
+export class Digests {
+  private readonly sha256 = createHash('sha256');
+  private readonly sha512?: Hash;
+
+  constructor(private readonly expected?: Checksum) {
+    if (expected?.algorithm === 'sha512') this.sha512 = createHash('sha512');
+  }
+
+  update(data: Buffer): void {
+    this.sha256.update(data);
+    this.sha512?.update(data);
+  }
+
+  /** Returns `sha256:HEX`, or throws if the file, which `what` names, is not the expected one. */
+  verify(what: string): string {
+    const sha256 = this.sha256.digest('hex');
+    const actual = this.sha512?.digest('hex') ?? sha256;
+    if (this.expected && actual !== this.expected.hex) {
+      const { algorithm, hex } = this.expected;
+      throw new Error(`Checksum mismatch for ${what}: expected ${algorithm}:${hex}, actual ${algorithm}:${actual}`);
+    }
+    return `sha256:${sha256}`;
+  }
+}
+
+export function digestOf(data: Buffer): string {
+  return `sha256:${createHash('sha256').update(data).digest('hex')}`;
+}

@@ -1,0 +1,107 @@
+import type { Checksum } from '../contract/protocol/image.ts';
+import { Digests } from './checksum.ts';
+import { decompress, unpacked } from './decompress.ts';
+import { compressionOf, isQcow2, peek } from './format.ts';
+import { discarded } from './garbage.ts';
+import { assertImage, otherFormatOf, peekContent } from './not-an-image.ts';
+import { parseHeader } from './qcow2/header.ts';
+import { Qcow2Reader } from './qcow2/reader.ts';
+import type { DecodedImage, ImageSink, Lane } from './sink.ts';
+import { contentHead, hasSmallBlocks, writeBlocks } from './xz/blocks.ts';
+import { declaredSize } from './zstd.ts';
+
+/** Enough of an xz file to decompress the start of its content. */
+const OUTER_HEAD_BYTES = 4096;
+
+export interface ImageFile {
+  /** The name in messages. */
+  name: string;
+  expected?: Checksum;
+  /** Reads the file from its start. The signal ends the reading. */
+  open(signal: AbortSignal): Promise<{ size?: number; body: AsyncIterable<Buffer> }>;
+}
+
+export interface DecodeContext {
+  signal: AbortSignal;
+  log(line: string): void;
+  /** In bytes of the file. */
+  progress(bytes: number, totalBytes?: number): void;
+}
+
+/** Reads the file once from end to end through `use`, and returns its digest. */
+async function readOnce(
+  file: ImageFile,
+  context: DecodeContext,
+  use: (body: AsyncIterable<Buffer>, signal: AbortSignal, size?: number) => Promise<void>,
+): Promise<string> {
+  const done = new AbortController();
+  const signal = AbortSignal.any([context.signal, done.signal]);
+  try {
+    const { size, body } = await file.open(signal);
+    const digests = new Digests(file.expected);
+    async function* counted(): AsyncGenerator<Buffer> {
+      let bytes = 0;
+      for await (const data of body) {
+        digests.update(data);
+        bytes += data.length;
+        context.progress(bytes, size);
+        yield data;
+        discarded(data.length);
+      }
+    }
+    await use(counted(), signal, size);
+    return digests.verify(file.name);
+  } finally {
+    done.abort();
+  }
+}
+
+/** Returns the offset after the last byte. */
+async function writeRaw(content: AsyncIterable<Buffer>, start: number, lane: Lane): Promise<number> {
+  let offset = start;
+  for await (const data of content) {
+    await lane.write(offset, data);
+    offset += data.length;
+  }
+  return offset;
+}
+
+async function isRawInBlocks(head: Buffer, signal: AbortSignal): Promise<boolean> {
+  if (compressionOf(head) !== 'xz' || !hasSmallBlocks(head)) return false;
+  const content = await contentHead(head, signal);
+  return !isQcow2(content) && !otherFormatOf(content);
+}
+
+/** Streams an image file of any known format into `sink`, and verifies it. */
+export async function decodeImage(file: ImageFile, sink: ImageSink, context: DecodeContext): Promise<DecodedImage> {
+  const lane = sink.lane();
+  let size = 0;
+  let qcow2: Qcow2Reader | undefined;
+  const digest = await readOnce(file, context, async (body, signal, fileSize = 0) => {
+    const outer = await peek(body, OUTER_HEAD_BYTES);
+    if (await isRawInBlocks(outer.head, signal)) {
+      const { size: done, rest } = await writeBlocks(outer.all, sink, signal);
+      size = rest ? await writeRaw(decompress('xz', rest, signal), done, lane) : done;
+      return;
+    }
+    const { head, all } = await peekContent(unpacked(outer.all, signal));
+    if (isQcow2(head)) {
+      const header = parseHeader(head);
+      size = header.size;
+      sink.expect(size);
+      qcow2 = new Qcow2Reader(header);
+      return qcow2.pass(all, lane, signal);
+    }
+    assertImage(file.name, head);
+    sink.expect(compressionOf(outer.head) ? declaredSize(outer.head) : fileSize);
+    size = await writeRaw(all, 0, lane);
+  });
+  while (qcow2 && !qcow2.finished) {
+    const reader = qcow2;
+    context.log('Reading the image again: some of its data lies before its tables. `qemu-img convert` avoids this');
+    const again = await readOnce(file, context, (body, signal) => reader.pass(unpacked(body, signal), lane, signal));
+    if (again !== digest) throw new Error(`${file.name} changed while it was read, from ${digest} to ${again}`);
+  }
+  await lane.end();
+  return { size, digest };
+}

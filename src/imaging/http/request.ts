@@ -1,0 +1,113 @@
+import type { ClientRequest, IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { isIP } from 'node:net';
+import { connect, rootCertificates } from 'node:tls';
+import { urlToHttpOptions } from 'node:url';
+import { displayUrl, isLoopback } from '../../contract/protocol/image.ts';
+import { proxyFromEnvironment, toProxy, transportOf, tunnel } from './proxy.ts';
+
+export interface HttpOptions {
+  signal: AbortSignal;
+  headers?: Record<string, string>;
+  /** PEM certificates to trust besides the public ones. */
+  ca?: string;
+  /** A URL, or false for none. Unset or empty leaves it to the environment. */
+  proxy?: string | false;
+  /** Set in the boot image, where nothing listens on loopback. */
+  refuseLoopback?: boolean;
+  log?(line: string): void;
+  /** The pause before each further try. Progress starts the list again. */
+  retryDelaysMs?: number[];
+  /** How long a server may stay silent. */
+  idleTimeoutMs?: number;
+}
+
+/** A failure that trying again will not cure. */
+export class PermanentError extends Error {}
+
+export class HttpError extends Error {
+  constructor(
+    message: string,
+    readonly status: number,
+    readonly headers: IncomingHttpHeaders = {},
+  ) {
+    super(message);
+  }
+}
+
+export const IDLE_TIMEOUT_MS = 60_000;
+const MAX_REDIRECTS = 10;
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+
+const ignore = (): void => {};
+
+async function start(url: URL, headers: Record<string, string>, options: HttpOptions): Promise<ClientRequest> {
+  const ca = options.ca ? [...rootCertificates, options.ca] : undefined;
+  const common = { signal: options.signal, ca, timeout: options.idleTimeoutMs ?? IDLE_TIMEOUT_MS };
+  const proxy = options.proxy ? new URL(options.proxy) : options.proxy !== false && proxyFromEnvironment(url);
+  if (!proxy) return transportOf(url).request(url, { ...common, headers });
+
+  const { auth, hostname } = urlToHttpOptions(url);
+  if (url.protocol === 'http:') {
+    // Proxies commonly allow CONNECT to port 443 only, and can cache only what they are asked for in the clear.
+    const path = url.origin + url.pathname + url.search;
+    return transportOf(proxy).request({ ...common, ...toProxy(proxy, { ...headers, host: url.host }), path, auth });
+  }
+  const { status, socket } = await tunnel(proxy, url, common);
+  if (status !== 200) {
+    socket.destroy();
+    throw new HttpError(`the proxy ${proxy.host} answered ${status} when asked for ${url.host}`, status);
+  }
+  const host = hostname ?? '';
+  const createConnection = () => connect({ socket, host, servername: isIP(host) ? undefined : host, ca });
+  return https.request(url, { ...common, headers: { ...headers, host: url.host }, createConnection });
+}
+
+async function exchange(url: URL, headers: Record<string, string>, options: HttpOptions): Promise<IncomingMessage> {
+  if (options.refuseLoopback && isLoopback(url)) {
+    throw new PermanentError(
+      `${url.hostname} is this machine's own loopback address, where nothing is served. ` +
+        'Give an address that the machine can reach, or put the image in the library with `ingot image add`',
+    );
+  }
+  const request = await start(url, headers, options);
+  return new Promise((resolve, reject) => {
+    const giveUp = () => request.destroy(new Error('the server does not answer'));
+    request.on('timeout', giveUp).on('error', reject);
+    // An abort just as the body has arrived fails the socket after the request has stopped listening to it.
+    request.on('socket', (socket) => socket.off('error', ignore).on('error', ignore));
+    request.on('response', (response) => {
+      // From here on silence may be our own doing, as when the disk is slow; the body's reader keeps the time.
+      request.off('timeout', giveUp);
+      resolve(response.on('error', ignore));
+    });
+    request.end();
+  });
+}
+
+/**
+ * One GET, with its redirects followed. It uses node:http and not undici, whose code and WebAssembly parser
+ * would take memory that the decompressors need.
+ */
+export async function get(address: string, options: HttpOptions): Promise<IncomingMessage> {
+  const headers: Record<string, string> = { 'user-agent': 'ingot', 'accept-encoding': 'identity' };
+  for (const [name, value] of Object.entries(options.headers ?? {})) headers[name.toLowerCase()] = value;
+  let url = new URL(address);
+  for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
+    const response = await exchange(url, headers, options);
+    const { statusCode = 0, statusMessage, headers: answer } = response;
+    if (statusCode === 200 || statusCode === 206) return response;
+    response.destroy();
+    if (!REDIRECTS.has(statusCode) || !answer.location || !URL.canParse(answer.location, url.href)) {
+      const who = hops ? displayUrl(url) : 'the server';
+      throw new HttpError(`${who} answered ${statusCode} ${statusMessage}`.trim(), statusCode, answer);
+    }
+    const next = new URL(answer.location, url);
+    if (next.protocol !== 'https:' && next.protocol !== url.protocol) {
+      throw new PermanentError(`it redirects from ${url.protocol} to ${next.protocol}, which is not followed`);
+    }
+    if (next.origin !== url.origin) delete headers.authorization;
+    url = next;
+  }
+  throw new PermanentError(`it redirects more than ${MAX_REDIRECTS} times`);
+}

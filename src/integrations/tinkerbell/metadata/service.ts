@@ -1,0 +1,129 @@
+import { FAILSAFE_SCHEMA, load } from 'js-yaml';
+import { normalizeIp, peerAddress } from '../../../contract/schema/addresses.ts';
+import { IngotError } from '../../../contract/schema/errors.ts';
+import { type HardwareRow, hardwareKind } from '../../../features/hardware/kind.ts';
+import { allNetworks } from '../../../features/networks/kind.ts';
+import type { CloudInitFiles } from '../../../features/templates/plan.ts';
+import { revealPlan, type StoredPlan } from '../../../features/workflows/stored-plan.ts';
+import type { Queryable } from '../../../platform/db/database.ts';
+import { findRow } from '../../../platform/records/store.ts';
+import type { Address } from '../hardware/resource.ts';
+import { resourceOf } from '../hardware/view.ts';
+import { seedOf } from './seed.ts';
+
+interface Tree {
+  [name: string]: string | Tree;
+}
+
+/** The first parts of the paths that `answerMetadata` knows. */
+export const METADATA_ROOTS = ['2009-04-04', 'latest', 'metadata', 'nocloud'];
+
+// An address that was only seen once may be another machine's by now, so only the record and a live lease count.
+const CALLER = `
+  select hardware_id from hardware_identifiers where value = $1 and type = 'ip'
+  union all
+  select i.hardware_id from networks n join leases l on l.network_id = n.id and l.address = $2::inet
+    join hardware_identifiers i on i.value = l.mac where l.state = 'bound' and l.expires_at > now()
+  limit 1`;
+
+async function callerAt(db: Queryable, from: string): Promise<HardwareRow> {
+  const address = normalizeIp(peerAddress(from));
+  const [found] = address ? await db.query<{ hardware_id: string }>(CALLER, [address, address]) : [];
+  const row = found && (await findRow(db, hardwareKind, found.hardware_id));
+  if (!row)
+    throw new IngotError('not_found', `no hardware has the address ${address ?? from}, in its record or by a lease`);
+  return row;
+}
+
+/** Those of the machine's unfinished workflow or else of the one that installed it. A Tinkerbell template has none. */
+async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudInitFiles> {
+  const [stored] = await db.query<StoredPlan>(
+    'select plan, secrets from workflows where plan is not null and id = coalesce((select workflow_id from assignments where hardware_id = $1), $2::uuid)',
+    [machine.id, machine.status.installed?.workflowId.match(/^[\da-f-]{36}$/)?.[0] ?? null],
+  );
+  const plan = stored && revealPlan(stored);
+  const own = seedOf(machine, await allNetworks(db));
+  const planned = plan?.format
+    ? undefined
+    : Object.values(plan?.workers ?? {}).find((each) => each.machine.id === machine.id);
+  if (!planned || (own.userData && planned.cloudInit.userData === '#cloud-config\n{}\n')) return own;
+  if (plan?.deferredCloudInit)
+    throw new IngotError(
+      'forbidden',
+      "this machine's cloud-init files hold a secret or an output, so only the cloud-init action delivers them",
+    );
+  return planned.cloudInit;
+}
+
+/** Any process on a running system can ask, so its user-data is served only until an hour after its last workflow. */
+async function needsUserData(db: Queryable, { id, status }: HardwareRow): Promise<boolean> {
+  const [last] = await db.query<{ recent: boolean }>(
+    `select bool_or(state in ('pending', 'running') or plan is not null and updated_at > now() - interval '1 hour') as recent
+     from workflows where hardware_ids @> array[$1::uuid]`,
+    [id],
+  );
+  return last?.recent ?? !(status.installed || status.adoptedAt);
+}
+
+function ec2Tree(machine: HardwareRow, { userData, metaData }: CloudInitFiles): Tree {
+  const { instance = {}, facility = {} } = resourceOf(machine).spec.metadata ?? {};
+  const { slug = '', distro = '', version = '', image_tag = '' } = instance.operating_system ?? {};
+  const ip = (fits: (ip: Address) => boolean | undefined): string => instance.ips?.find(fits)?.address ?? '';
+  const { 'instance-id': id = '', 'local-hostname': hostname = '' } = load(metaData, {
+    schema: FAILSAFE_SCHEMA,
+  }) as Tree;
+  return {
+    'user-data': userData,
+    'meta-data': {
+      'instance-id': id,
+      hostname,
+      'local-hostname': hostname,
+      iqn: '',
+      plan: facility.plan_slug ?? '',
+      facility: facility.facility_code ?? '',
+      tags: instance.tags?.join('\n') ?? '',
+      'public-ipv4': ip((each) => each.family === 4 && each.public),
+      'local-ipv4': ip((each) => each.family === 4 && !each.public),
+      'public-ipv6': ip((each) => each.family === 6),
+      // Tinkerbell's ssh_keys open the serial console. Serving them would let them into the installed system too.
+      'public-keys': '',
+      'operating-system': { slug, distro, version, image_tag, license_activation: { state: '' } },
+    },
+  };
+}
+
+function lookUp(tree: Tree, path: string[]): string | undefined {
+  let node: string | Tree | undefined = tree;
+  for (const name of path) node = typeof node === 'object' && Object.hasOwn(node, name) ? node[name] : undefined;
+  if (typeof node !== 'object') return node;
+  const names = Object.entries(node).map(([name, child]) => (typeof child === 'object' ? `${name}/` : name));
+  return names.sort().join('\n');
+}
+
+/** Answers the machine at the address `from` about itself. Nothing in a request can name another machine. */
+export async function answerMetadata(db: Queryable, from: string, path: string): Promise<string | object> {
+  const machine = await callerAt(db, from);
+  const [root, ...rest] = path.split('/').filter(Boolean);
+  const { spec } = resourceOf(machine);
+  const isDue = await needsUserData(db, machine);
+  if (root === 'metadata' && rest.length === 0) {
+    const { metadata = {} } = spec;
+    const instance = metadata.instance && {
+      ...metadata.instance,
+      userdata: undefined,
+      crypted_root_password: undefined,
+    };
+    return { id: machine.id, metadata: isDue ? metadata : { ...metadata, instance } };
+  }
+  // Empty and not missing, because cloud-init asks at every boot and takes a failure for a new instance.
+  const files = { ...(await cloudInitOf(db, machine)), ...(!isDue && { userData: '' }) };
+  const noCloud = {
+    'meta-data': files.metaData,
+    'user-data': files.userData,
+    'vendor-data': (isDue && spec.vendorData) || '',
+    'network-config': files.networkConfig,
+  };
+  const text = root === 'metadata' ? undefined : lookUp(root === 'nocloud' ? noCloud : ec2Tree(machine, files), rest);
+  if (text === undefined) throw new IngotError('not_found', `there is no ${path}`);
+  return text;
+}

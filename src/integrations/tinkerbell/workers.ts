@@ -1,0 +1,20 @@
+import { type HardwareRow, hardwareKind } from '../../features/hardware/kind.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { findRow } from '../../platform/records/store.ts';
+import { AGENT_LABEL } from './hardware/resource.ts';
+
+/** The machine that a task's `worker` or an agent's id means: by MAC, address, name, id or `agentID`. */
+export async function findWorker(db: Queryable, worker: string, lock = false): Promise<HardwareRow | undefined> {
+  if (worker.includes('\0')) return undefined;
+  const known = await findRow(db, hardwareKind, worker, { lock });
+  if (known) return known;
+  const [only, ...more] = await db.query<{ id: string }>(
+    "select id from hardware where spec #>> '{tinkerbell,spec,agentID}' = $1 limit 2",
+    [worker],
+  );
+  return only && more.length === 0 ? findRow(db, hardwareKind, only.id, { lock }) : undefined;
+}
+
+export function usesTinkerbellAgent({ labels }: Pick<HardwareRow, 'labels'>): boolean {
+  return labels[AGENT_LABEL] === 'true';
+}

@@ -1,0 +1,105 @@
+import type { AuditEntry } from '../../contract/schema/access.ts';
+import type { Page } from '../../contract/schema/record.ts';
+import { prepared, type Queryable } from '../db/database.ts';
+import { isUuid } from '../records/store.ts';
+import { Batcher } from '../system/batcher.ts';
+
+export type Intent = Pick<AuditEntry, 'actor' | 'role' | 'address' | 'requestId' | 'method' | 'path'>;
+export type Ending = Pick<AuditEntry, 'id' | 'status' | 'options' | 'records'>;
+
+export interface AuditQuery {
+  actor?: string;
+  kind?: string;
+  name?: string;
+  since?: string;
+  until?: string;
+  after?: number;
+  limit: number;
+}
+
+// An entry needs no fsync of its own: the change's commit comes later in the write-ahead log and flushes it too.
+const NO_FSYNC = "set_config('synchronous_commit', 'off', true)";
+
+const BEGIN = prepared(`
+  insert into audit (actor, role, address, request_id, method, path) select $1, $2, $3, $4, $5, $6 from ${NO_FSYNC}
+  returning id`);
+
+const END = `
+  update audit a set (status, options, records) = (e.status, e.options, e.records)
+  from json_to_recordset($1) as e (id bigint, status smallint, options json, records jsonb), ${NO_FSYNC}
+  where a.id = e.id and a.id = any($2)`;
+
+/** A request may address a machine by its id, and the log is searched by name. */
+async function withNames(db: Queryable, endings: Ending[]): Promise<Ending[]> {
+  const ids = endings.flatMap(({ records }) => records.map(({ name }) => name)).filter(isUuid);
+  if (ids.length === 0) return endings;
+  const rows = await db.query<{ id: string; name: string }>('select id, name from hardware where id = any($1)', [ids]);
+  const names = new Map(rows.map(({ id, name }) => [id, name]));
+  return endings.map((ending) => ({
+    ...ending,
+    records: ending.records.map((record) => ({ ...record, name: names.get(record.name) ?? record.name })),
+  }));
+}
+
+/** By entry. A power action goes on after its request has ended, so its results are stored apart. */
+async function powerOutcomes(db: Queryable, ids: string[]): Promise<Map<string, AuditEntry['records']>> {
+  const rows = await db.query<Pick<AuditEntry, 'records'> & { id: string }>(
+    `select audit_id as id, json_agg(json_build_object('kind', 'Hardware', 'name', name, 'result', state, 'message', message)
+       order by state = 'done', name) as records
+     from power_outcomes where audit_id = any($1) group by audit_id`,
+    [ids],
+  );
+  return new Map(rows.map(({ id, records }) => [id, records]));
+}
+
+/** Who changed what. An entry is stored before its request runs, so that no crash leaves a change without one. */
+export class AuditLog {
+  private readonly endings: Batcher<Ending, undefined>;
+
+  constructor(private readonly db: Queryable) {
+    this.endings = new Batcher({
+      run: async (items) => db.query(END, [JSON.stringify(await withNames(db, items)), items.map(({ id }) => id)]),
+      largest: 200,
+      concurrency: 1,
+      mayBeOneItem: () => true,
+    });
+  }
+
+  async begin({ actor, role, address, requestId, method, path }: Intent): Promise<number> {
+    const [row] = await this.db.query<{ id: string }>(BEGIN, [actor, role, address, requestId, method, path]);
+    return Number(row?.id);
+  }
+
+  end(ending: Ending): Promise<undefined> {
+    return this.endings.add(ending);
+  }
+
+  idle(): Promise<void> {
+    return this.endings.idle();
+  }
+
+  /** Newest first. */
+  async list({ actor, kind, name, since, until, after, limit }: AuditQuery): Promise<Page<AuditEntry>> {
+    const record = kind || name ? JSON.stringify([{ kind, name }]) : undefined;
+    const rows = await this.db.query<Omit<AuditEntry, 'id' | 'at'> & { id: string; at: Date }>(
+      `select id, at, actor, role, address, request_id as "requestId", method, path, status, options, records from audit
+       where ($1::text is null or actor = $1) and ($2::jsonb is null or records @> $2)
+       and ($3::timestamptz is null or at >= $3) and ($4::timestamptz is null or at < $4)
+       and ($5::bigint is null or id < $5) order by id desc limit $6`,
+      [actor, record, since, until, after, limit + 1],
+    );
+    const page = rows.slice(0, limit);
+    const outcomes = await powerOutcomes(
+      this.db,
+      page.map(({ id }) => id),
+    );
+    const items = page.map((row) => ({
+      ...row,
+      id: Number(row.id),
+      at: row.at.toISOString(),
+      status: row.status ?? undefined,
+      records: outcomes.get(row.id) ?? row.records,
+    }));
+    return { items, next: rows.length > limit ? rows[limit - 1]?.id : undefined };
+  }
+}

@@ -1,0 +1,78 @@
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { AuditEntry } from '../../contract/schema/access.ts';
+import { messageOf } from '../../contract/schema/errors.ts';
+import type { KindSchema } from '../../contract/schema/record.ts';
+import { isMapping } from '../../contract/schema/validate.ts';
+import type { AuditLog } from './audit.ts';
+import { isReading, roleFor } from './guard.ts';
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** Whether calls go into the audit log. By default those do that are not a GET and that a viewer may not make. */
+    audited?: boolean;
+  }
+  interface FastifyRequest {
+    /** The id of its entry in the audit log. Unset on a route that is not audited. */
+    auditId: number;
+  }
+}
+
+/** Besides switches, the fields that say what was asked for and cannot hold a secret. */
+const TELLING = new Set(['selector', 'phase', 'operation', 'boot', 'role', 'expires']);
+
+function optionsOf({ query, body }: FastifyRequest): AuditEntry['options'] {
+  const fields = [query, body].flatMap((part) =>
+    isMapping(part) && !Buffer.isBuffer(part) ? Object.entries(part) : [],
+  );
+  const kept = fields.flatMap(([name, value]): [string, unknown][] => {
+    if (!/^\w{1,40}$/.test(name)) return [];
+    if ([true, false, 'true', 'false'].includes(value as string)) return [[name, String(value) === 'true']];
+    return TELLING.has(name) && typeof value === 'string' && /^[ -~]{1,500}$/.test(value) ? [[name, value]] : [];
+  });
+  return Object.fromEntries(kept.slice(0, 20));
+}
+
+/** The records that an answer names: itself, or its `items`. */
+function recordsIn(answer: unknown, routeKind: string | undefined): AuditEntry['records'] {
+  if (!isMapping(answer)) return [];
+  return (Array.isArray(answer.items) ? answer.items : [answer]).filter(isMapping).flatMap((item) => {
+    const { kind = routeKind, metadata, result } = item;
+    const { name } = isMapping(metadata) ? metadata : item;
+    if (typeof kind !== 'string' || typeof name !== 'string' || result === 'unchanged') return [];
+    return { kind, name, result: typeof result === 'string' ? result : undefined };
+  });
+}
+
+/** Puts every changing request of this scope on record, with the records that its answer names. */
+export function auditRoutes(api: FastifyInstance, audit: AuditLog, kinds: KindSchema[]): void {
+  const kindOf = new Map([...kinds, { plural: 'tokens', kind: 'Token' }].map(({ plural, kind }) => [plural, kind]));
+  const answers = new WeakMap<FastifyRequest, unknown>();
+
+  api.decorateRequest('auditId');
+  api.addHook('preSerialization', (request, _, payload, done) => {
+    if (!isReading(request.method)) answers.set(request, payload);
+    done(null, payload);
+  });
+
+  api.addHook('onRequest', async (request, reply) => {
+    const { caller, method, routeOptions } = request;
+    const { audited = !isReading(method) && roleFor(method, routeOptions.config) !== 'viewer' } = routeOptions.config;
+    if (!caller || !audited) return;
+    const path = request.url.split('?')[0]?.slice(0, 500) ?? '';
+    const { name: actor, role } = caller;
+    const id = await audit.begin({ actor, role, address: request.ip ?? '', requestId: request.id, method, path });
+    request.auditId = id;
+    reply.raw.once('close', () => {
+      const kind = kindOf.get(routeOptions.url?.split('/')[3] ?? '');
+      const options = optionsOf(request);
+      const named = recordsIn(answers.get(request), kind);
+      const { name } = request.params as { name?: string };
+      const addressed = kind && name && /^[ -~]+$/.test(name) ? [{ kind, name }] : [];
+      const records = options.dryRun ? [] : named.length > 0 ? named : addressed;
+      audit
+        .end({ id, status: reply.raw.headersSent ? reply.raw.statusCode : undefined, options, records })
+        .catch((error: unknown) => request.log.warn({ error: messageOf(error) }, 'cannot complete an audit entry'));
+    });
+  });
+  api.addHook('onClose', () => audit.idle());
+}

@@ -1,0 +1,98 @@
+import type { ServerResponse } from 'node:http';
+import type { FastifyContextConfig, FastifyInstance } from 'fastify';
+import { type Role, suffices } from '../../contract/schema/access.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import type { Database } from '../db/database.ts';
+import { shownTo } from '../http/viewers.ts';
+import { every } from '../system/every.ts';
+import { authenticate, type Caller, stillValid, TOKEN_TOPIC } from './tokens.ts';
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** The least role that may call the route. By default a viewer may GET, and all else takes an operator. */
+    role?: Role | 'anyone';
+  }
+  interface FastifyRequest {
+    /** Unset on a route that anyone may call. */
+    caller: Caller;
+  }
+}
+
+/** For a GET that gives user-data, parameters or a template's text. */
+export const forOperators = { role: 'operator' } as const;
+
+const MAX_OPEN_PER_TOKEN = 10_000;
+const RECHECK_MS = 5000;
+
+export const isReading = (method: string): boolean => method === 'GET' || method === 'HEAD';
+
+export function roleFor(method: string, config: FastifyContextConfig | undefined): Role | 'anyone' {
+  return config?.role ?? (isReading(method) ? 'viewer' : 'operator');
+}
+
+/** Keeps count of each token's open requests, and cuts them when it is revoked or expires. A watch may last for days. */
+function openRequests(api: FastifyInstance, db: Database): (caller: Caller, response: ServerResponse) => void {
+  const byToken = new Map<string, Set<ServerResponse>>();
+  const recheck = async (): Promise<void> => {
+    const ids = [...byToken.keys()];
+    const valid = ids.length > 0 ? await stillValid(db, ids) : new Set();
+    for (const id of ids.filter((each) => !valid.has(each)))
+      for (const response of byToken.get(id) ?? [])
+        if (response.headersSent && !response.writableEnded) response.destroy();
+  };
+  // While the database is away a stream has nothing to send.
+  const ignore = (): void => undefined;
+  db.changes.subscribe(TOKEN_TOPIC, () => void recheck().catch(ignore));
+  const stop = every(RECHECK_MS, recheck, ignore);
+  api.addHook('onClose', () => stop());
+
+  return ({ id, name }, response) => {
+    if (response.closed) return;
+    const open = byToken.get(id) ?? new Set();
+    if (open.size >= MAX_OPEN_PER_TOKEN)
+      throw new IngotError('rate_limited', `the token "${name}" has ${open.size} requests open. Close some watches`);
+    byToken.set(id, open.add(response));
+    response.once('close', () => {
+      open.delete(response);
+      if (open.size === 0) byToken.delete(id);
+    });
+  };
+}
+
+/** Closes every route of this scope. The result lists the routes that a role may call. */
+export function guardRoutes(
+  api: FastifyInstance,
+  db: Database,
+  audit: (scope: FastifyInstance) => void,
+): (role: Role) => string[] {
+  const routes: [route: string, role: Role][] = [];
+  api.addHook('onRoute', (route) => {
+    for (const method of [route.method].flat().filter((each) => each !== 'HEAD')) {
+      const role = roleFor(method, route.config);
+      const described = role === 'anyone' ? { security: [] } : { 'x-role': role };
+      route.schema = { ...route.schema, ...described };
+      const path = route.url.replace(/^\/api\/v1/, '').replace(/:(\w+)/g, '{$1}');
+      if (role !== 'anyone') routes.push([`${method} ${path}`, role]);
+    }
+  });
+
+  const track = openRequests(api, db);
+  api.decorateRequest('caller');
+  api.addHook('onRequest', async (request, reply) => {
+    if (request.routeOptions.config.role === 'anyone') return;
+    request.caller = await authenticate(db, request.headers.authorization);
+    track(request.caller, reply.raw);
+  });
+  // Between the two, so that a refused attempt is on record too.
+  audit(api);
+  api.addHook('onRequest', async ({ caller, method, routeOptions }) => {
+    const needed = roleFor(method, routeOptions.config);
+    if (needed === 'anyone' || suffices(caller.role, needed)) return;
+    throw new IngotError(
+      'forbidden',
+      `this takes the role ${needed}, and the token "${caller.name}" has the role ${caller.role}. Ask an admin for another token`,
+    );
+  });
+  api.addHook('preSerialization', async (request, _, payload) => shownTo(request, payload));
+  return (held) => routes.filter(([, needed]) => suffices(held, needed)).map(([route]) => route);
+}

@@ -1,0 +1,188 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { parseDuration } from '../../contract/protocol/scalars.ts';
+import type { IssuedToken, Role, SignInCode, Token, TokenRequest } from '../../contract/schema/access.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
+import { bearerToken } from '../../features/agents/machine-credentials.ts';
+import { type Database, prepared, type Queryable } from '../db/database.ts';
+import { createPrivateFile } from '../system/private-file.ts';
+
+/** The topic of hints that a token was revoked. */
+export const TOKEN_TOPIC = 'token';
+
+/** Who makes a request. */
+export interface Caller {
+  id: string;
+  name: string;
+  role: Role;
+  session: boolean;
+  expiresAt: Date | null;
+}
+
+interface TokenRow {
+  id: string;
+  type: 'token' | 'code' | 'session';
+  name: string;
+  role: Role;
+  state: Token['state'];
+  created_by: string | null;
+  created_at: Date;
+  expires_at: Date | null;
+  used_at: Date | null;
+}
+
+const STATE =
+  "case when revoked_at is not null then 'revoked' when expires_at <= now() then 'expired' else 'valid' end";
+const COLUMNS = `id, type, name, role, created_by, created_at, expires_at, used_at, ${STATE} as state`;
+const FIND = prepared(`select ${COLUMNS} from tokens where sha256 = $1 and type <> 'code'`);
+
+// 256 random bits cannot be guessed, so a slow hash would add nothing.
+const digest = (token: string): Buffer => createHash('sha256').update(token).digest();
+const newToken = (): string => `ingot_${randomBytes(32).toString('base64url')}`;
+
+const shown = (row: TokenRow): Token => ({
+  name: row.name,
+  role: row.role,
+  state: row.state,
+  createdBy: row.created_by ?? undefined,
+  createdAt: row.created_at.toISOString(),
+  expiresAt: row.expires_at?.toISOString(),
+  usedAt: row.used_at?.toISOString(),
+});
+
+const callerOf = ({ id, name, role, type, expires_at }: TokenRow): Caller => ({
+  id,
+  name,
+  role,
+  session: type === 'session',
+  expiresAt: expires_at,
+});
+
+/** Makes sure that the database knows `admin.token` in the data directory. Returns its path. */
+export async function ensureAdminToken(db: Queryable, dataDir: string): Promise<string> {
+  const path = join(dataDir, 'admin.token');
+  await createPrivateFile(path, `${newToken()}\n`);
+  const sha256 = digest((await readFile(path, 'utf8')).trim());
+  await db.query("insert into tokens (name, role, sha256) values ($1, 'admin', $2) on conflict do nothing", [
+    `admin-${sha256.toString('hex', 0, 4)}`,
+    sha256,
+  ]);
+  return path;
+}
+
+/** The operator whose token is in an `Authorization` header. */
+export async function authenticate(db: Queryable, authorization: string | undefined): Promise<Caller> {
+  const token = bearerToken(authorization);
+  const [row] = token ? await db.query<TokenRow>(FIND, [digest(token)]) : [];
+  if (!row) {
+    const fault = authorization ? 'the token is not valid' : 'the request has no token';
+    throw new IngotError(
+      'unauthenticated',
+      `${fault}. Run "ingot login", set INGOT_TOKEN or send "Authorization: Bearer". The first token is admin.token in the server's data directory`,
+    );
+  }
+  if (row.state !== 'valid') {
+    const next = row.type === 'session' ? 'Sign in again' : 'An admin makes another with: ingot token create';
+    const fate = row.state === 'expired' ? 'has expired' : 'was revoked';
+    throw new IngotError('unauthenticated', `the ${row.type} "${row.name}" ${fate}. ${next}`);
+  }
+  if (Date.now() - (row.used_at?.getTime() ?? 0) > 60_000)
+    await db.query(
+      "update tokens set used_at = now() where id = $1 and (used_at > now() - interval '1 min') is not true",
+      [row.id],
+    );
+  return callerOf(row);
+}
+
+/** Which of these tokens are still good. */
+export async function stillValid(db: Queryable, ids: string[]): Promise<Set<string>> {
+  const rows = await db.query<{ id: string }>(`select id from tokens where id = any($1) and ${STATE} = 'valid'`, [ids]);
+  return new Set(rows.map(({ id }) => id));
+}
+
+export async function createToken(
+  db: Queryable,
+  by: Caller,
+  { name, role, expires }: TokenRequest,
+): Promise<IssuedToken> {
+  const token = newToken();
+  await db.query("delete from tokens where name = $1 and type = 'token' and expires_at <= now()", [name]);
+  const [row] = await db.query<TokenRow>(
+    `insert into tokens (name, role, sha256, created_by, expires_at) values ($1, $2, $3, $4, now() + $5 * interval '1 ms')
+     on conflict do nothing returning ${COLUMNS}`,
+    [name, role, digest(token), by.name, expires === 'never' ? null : parseDuration(expires)],
+  );
+  if (!row)
+    throw new IngotError(
+      'conflict',
+      `the token "${name}" exists already. Choose another name, or run: ingot token revoke ${name}`,
+    );
+  return { ...shown(row), token };
+}
+
+export async function listTokens(db: Queryable): Promise<Token[]> {
+  return (await db.query<TokenRow>(`select ${COLUMNS} from tokens where type = 'token' order by name, created_at`)).map(
+    shown,
+  );
+}
+
+/** Its console sessions end with it. */
+export function revokeToken(db: Database, name: string): Promise<Token> {
+  return db.transaction(async (tx) => {
+    const live = await tx.query<TokenRow>(
+      `select ${COLUMNS} from tokens where type = 'token' and revoked_at is null and (name = $1 or role = 'admin')
+       order by id for update`,
+      [name],
+    );
+    const row = live.find((each) => each.name === name);
+    if (!row)
+      throw new IngotError('not_found', `there is no token "${name}". See what there is with: ingot token list`);
+    if (!live.some((other) => other !== row && other.state === 'valid'))
+      throw new IngotError(
+        'conflict',
+        `"${name}" is the last admin token. First make another: ingot token create NAME --role admin`,
+      );
+    await tx.query('update tokens set revoked_at = now() where $1 in (id, parent_id)', [row.id]);
+    tx.changed(TOKEN_TOPIC, row.id);
+    return shown({ ...row, state: 'revoked' });
+  });
+}
+
+/** A code for a link, which is worthless in a browser's history once it has been used. */
+export async function createSignInCode(db: Queryable, by: Caller): Promise<SignInCode> {
+  // Or a session could prolong itself for ever.
+  if (by.session) throw new IngotError('forbidden', 'a console session cannot make a sign-in code. Run: ingot console');
+  const code = randomBytes(24).toString('base64url');
+  await db.query("delete from tokens where type <> 'token' and expires_at < now() - interval '1 day'");
+  const [row] = await db.query<TokenRow>(
+    `insert into tokens (type, parent_id, name, role, sha256, expires_at)
+     select 'code', id, name, role, $2, least(expires_at, now() + interval '15 min') from tokens
+     where id = $1 and revoked_at is null for share returning expires_at`,
+    [by.id, digest(code)],
+  );
+  if (!row?.expires_at) throw new IngotError('unauthenticated', `the token "${by.name}" was revoked`);
+  return { code, expiresAt: row.expires_at.toISOString() };
+}
+
+export async function startSession(db: Queryable, code: string): Promise<{ token: string; caller: Caller }> {
+  const token = newToken();
+  const [row] = await db.query<TokenRow>(
+    `update tokens t set type = 'session', sha256 = $2,
+       expires_at = least(now() + interval '12 hours', (select expires_at from tokens where id = t.parent_id))
+     where sha256 = $1 and type = 'code' and ${STATE} = 'valid' returning ${COLUMNS}`,
+    [digest(code), digest(token)],
+  );
+  if (!row)
+    throw new IngotError(
+      'unauthenticated',
+      'this sign-in link was used or has expired. Get another with: ingot console',
+    );
+  return { token, caller: callerOf(row) };
+}
+
+/** A token that is not a session is left alone. */
+export async function endSession(db: Database, { id }: Caller): Promise<void> {
+  await db.query("update tokens set revoked_at = now() where id = $1 and type = 'session'", [id]);
+  db.changes.publish(TOKEN_TOPIC, id);
+}

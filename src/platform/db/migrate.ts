@@ -1,0 +1,87 @@
+import { readdir, readFile } from 'node:fs/promises';
+import knex, { type Knex } from 'knex';
+import pg from 'pg';
+import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { packagePath } from '../system/package.ts';
+import { DEADLOCK } from './database.ts';
+
+const MAX_TRIES = 20;
+const MIGRATION_LOCK = 0x696e676f74;
+
+export async function knownMigrations(): Promise<string[]> {
+  return (await readdir(packagePath('migrations'))).filter((name) => name.endsWith('.sql')).sort();
+}
+
+const source: Knex.MigrationSource<string> = {
+  getMigrations: knownMigrations,
+  getMigrationName: (name) => name,
+  getMigration: async (name) => ({
+    // knex reads a bare ? as a placeholder, and jsonb has operators of that name.
+    up: async (db) => db.raw((await readFile(packagePath('migrations', name), 'utf8')).replaceAll('?', '\\?')),
+    down: () => Promise.reject(new Error('migrations only go forward; restore a backup instead')),
+  }),
+};
+
+export async function connect(url: string): Promise<pg.Client> {
+  if (!/^(postgres(ql)?|socket):/.test(url)) {
+    throw new IngotError('invalid', 'DATABASE_URL must look like postgres://USER:PASSWORD@HOST/DATABASE');
+  }
+  const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: 15_000 });
+  client.on('error', () => undefined);
+  try {
+    await client.connect();
+    return client;
+  } catch (error) {
+    const next =
+      error instanceof pg.DatabaseError && error.code === '3D000'
+        ? `Create it with: createdb ${client.database}`
+        : 'Check DATABASE_URL, or unset it to use a private database in the data directory';
+    throw new IngotError(
+      'unavailable',
+      `cannot use PostgreSQL at ${client.host}:${client.port}: ${messageOf(error)}. ${next}`,
+    );
+  }
+}
+
+async function refuseNewerSchema(client: pg.Client): Promise<void> {
+  const { rows: tables } = await client.query("select to_regclass('knex_migrations') as name");
+  if (!tables[0].name) return;
+  const known = await knownMigrations();
+  const { rows } = await client.query('select name from knex_migrations where name <> all($1)', [known]);
+  if (rows.length === 0) return;
+  throw new IngotError(
+    'failed',
+    `a newer Ingot has upgraded this database (migration ${rows[0].name}). Upgrade this replica too`,
+  );
+}
+
+/** Brings the schema up to date. Copies that start together take turns. */
+export async function migrate(url: string): Promise<void> {
+  const client = await connect(url);
+  const db = knex({
+    client: 'pg',
+    connection: url,
+    pool: { min: 0, max: 2 },
+    log: { error: () => undefined, warn: () => undefined },
+  });
+  try {
+    await client.query('select pg_advisory_lock($1)', [MIGRATION_LOCK]);
+    await refuseNewerSchema(client);
+    // Older replicas go on working, and PostgreSQL may end a deadlock with one of them at the migration's expense.
+    for (let tries = 1, done = false; !done; tries++) {
+      done = await db.migrate.latest({ migrationSource: source }).then(Boolean, (error: { code?: string }) => {
+        if (error.code !== DEADLOCK || tries === MAX_TRIES) throw error;
+        return false;
+      });
+    }
+  } catch (error) {
+    if (!(error instanceof pg.DatabaseError) || error.code !== '42501') throw error;
+    throw new IngotError(
+      'failed',
+      `the user ${client.user} may not create tables in ${client.database}. Make it the database's owner`,
+    );
+  } finally {
+    await db.destroy();
+    await client.end();
+  }
+}

@@ -1,0 +1,157 @@
+import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { appendFile, chmod, chown, lstat, mkdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { findPostgres } from './postgres-programs.ts';
+
+const execute = promisify(execFile);
+
+// A unix socket's path holds 107 bytes, and PostgreSQL adds `/.s.PGSQL.5432`.
+const MAX_SOCKET_DIRECTORY_LENGTH = 90;
+
+const SETTINGS = `
+listen_addresses = ''
+shared_buffers = 256MB
+max_wal_size = 2GB
+random_page_cost = 1.1
+jit = off
+`;
+
+interface Owner {
+  uid: number;
+  gid: number;
+}
+
+/** PostgreSQL refuses to run as root. */
+async function unprivilegedOwner(): Promise<Owner | undefined> {
+  if (process.getuid?.() !== 0) return undefined;
+  for (const user of ['postgres', 'nobody']) {
+    const entry = await execute('getent', ['passwd', user]).catch(() => undefined);
+    const [, , uid, gid] = entry?.stdout.split(':') ?? [];
+    if (uid && gid) return { uid: Number(uid), gid: Number(gid) };
+  }
+  throw new IngotError(
+    'failed',
+    'PostgreSQL will not run as root, and there is no user named postgres. Add one, or set DATABASE_URL',
+  );
+}
+
+/** A PostgreSQL cluster in the data directory, reached only through a private unix socket. */
+export class PrivateCluster {
+  private constructor(
+    private readonly home: string,
+    private readonly socketDirectory: string,
+    private readonly bin: string,
+    private readonly owner: Owner | undefined,
+  ) {}
+
+  /** Creates it if need be and starts it. The caller has the data directory to itself. */
+  static async open(dataDir: string): Promise<PrivateCluster> {
+    const home = join(dataDir, 'postgres');
+    const version = await readFile(join(home, 'data/PG_VERSION'), 'utf8').then(Number, () => undefined);
+    // pg_ctl hands its options to a shell, so an unusual path is kept out of them too.
+    const plain = home.length <= MAX_SOCKET_DIRECTORY_LENGTH && /^[\w./-]+$/.test(home);
+    const socketDirectory = plain ? home : `/tmp/ingot-${createHash('sha256').update(home).digest('hex').slice(0, 16)}`;
+    const cluster = new PrivateCluster(home, socketDirectory, findPostgres(version), await unprivilegedOwner());
+    await cluster.prepareDirectories(dataDir);
+    if (version === undefined) await cluster.create();
+    await cluster.start();
+    return cluster;
+  }
+
+  get url(): string {
+    return `postgres://ingot@localhost/postgres?host=${encodeURIComponent(this.socketDirectory)}&port=5432&sslmode=disable`;
+  }
+
+  private get data(): string {
+    return join(this.home, 'data');
+  }
+
+  private async prepareDirectories(dataDir: string): Promise<void> {
+    const self = process.getuid?.();
+    for (const directory of new Set([this.home, this.socketDirectory])) {
+      await mkdir(directory, { recursive: true, mode: 0o700 });
+      const { uid } = await lstat(directory);
+      if (uid !== self && uid !== this.owner?.uid) {
+        throw new IngotError(
+          'failed',
+          `${directory} belongs to another user. Run the server as that user, or use another --data-dir`,
+        );
+      }
+      if (this.owner) await chown(directory, this.owner.uid, this.owner.gid);
+    }
+    if (this.owner) await chmod(dataDir, (await stat(dataDir)).mode | 0o001);
+  }
+
+  private async run(program: string, args: string[]): Promise<void> {
+    const command = [join(this.bin, program), ...args];
+    const options = { cwd: '/', env: { PATH: process.env.PATH, LC_ALL: 'C' } };
+    if (!this.owner) return void (await execute(command[0] as string, args, options));
+    const reachable = await execute('test', ['-x', this.home], { ...options, ...this.owner }).then(
+      Boolean,
+      () => false,
+    );
+    if (reachable) return void (await execute(command[0] as string, args, { ...options, ...this.owner }));
+    // The data directory lies under a closed one, such as /root. One capability lets PostgreSQL pass through it,
+    // which opens less than changing that directory's mode for everyone would.
+    const identity = [`--reuid=${this.owner.uid}`, `--regid=${this.owner.gid}`, '--clear-groups'];
+    const passage = ['--inh-caps=+dac_read_search', '--ambient-caps=+dac_read_search'];
+    await execute('setpriv', [...identity, ...passage, ...command], options);
+  }
+
+  private async create(): Promise<void> {
+    // Made aside and renamed, so that a crash leaves no half of a cluster.
+    const fresh = `${this.data}.new`;
+    await rm(fresh, { recursive: true, force: true });
+    await this.run('initdb', ['-D', fresh, '-U', 'ingot', '-A', 'trust', '-E', 'UTF8', '--locale=C']).catch(
+      (error: unknown) => {
+        throw new IngotError('failed', `cannot create the database in ${this.home}: ${messageOf(error).trim()}`);
+      },
+    );
+    await appendFile(join(fresh, 'postgresql.conf'), SETTINGS);
+    await rename(fresh, this.data);
+  }
+
+  private isRunning(): Promise<boolean> {
+    return this.run('pg_isready', ['-h', this.socketDirectory, '-U', 'ingot', '-d', 'postgres']).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** Does nothing when it is running, as it still is after the server was killed. */
+  async start(): Promise<void> {
+    if (await this.isRunning()) return;
+    await this.stop();
+    const log = join(this.home, 'postgres.log');
+    await this.run('pg_ctl', [
+      'start',
+      '-w',
+      '-t',
+      '600',
+      '-D',
+      this.data,
+      '-l',
+      log,
+      '-o',
+      `-k ${this.socketDirectory}`,
+    ]).catch(async () => {
+      const lastLines = (await readFile(log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n');
+      throw new IngotError('failed', `the private PostgreSQL did not start. The end of ${log}:\n${lastLines}`);
+    });
+  }
+
+  async stop(): Promise<void> {
+    if (await this.hasPostmaster()) await this.run('pg_ctl', ['stop', '-w', '-m', 'fast', '-D', this.data]);
+  }
+
+  async hasPostmaster(): Promise<boolean> {
+    const pid = Number.parseInt(await readFile(join(this.data, 'postmaster.pid'), 'utf8').catch(() => ''), 10);
+    if (!existsSync('/proc/self')) return pid > 0;
+    // After a power cut that id may be another process's, which must not get pg_ctl's signal.
+    return (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '')).includes(this.data);
+  }
+}

@@ -1,0 +1,43 @@
+import { createHash } from 'node:crypto';
+import type {
+  FastifyBaseLogger,
+  FastifyInstance,
+  FastifyRequest,
+  RawReplyDefaultExpression,
+  RawRequestDefaultExpression,
+  RawServerDefault,
+} from 'fastify';
+import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import { z } from 'zod';
+import { errorSchema, IngotError } from '../../contract/schema/errors.ts';
+import type { IdempotencyKey } from '../records/idempotency.ts';
+
+/** Where routes under /api/v1 are added. They all need a token; guard.ts says of which role. */
+export type Api = FastifyInstance<
+  RawServerDefault,
+  RawRequestDefaultExpression,
+  RawReplyDefaultExpression,
+  FastifyBaseLogger,
+  ZodTypeProvider
+>;
+
+export const nameParams = z.object({
+  name: z.string().describe('A name or an id. For hardware, also a MAC or an address.'),
+});
+
+/** A route's `response`: this on success, else the one error shape. */
+export function responds(schema: z.ZodType): { 200: z.ZodType; default: z.ZodType } {
+  return { 200: schema, default: errorSchema };
+}
+
+export function idempotencyOf(request: FastifyRequest): IdempotencyKey | undefined {
+  const key = request.headers['idempotency-key'];
+  if (typeof key !== 'string') return undefined;
+  if (key.length < 1 || key.length > 255)
+    throw new IngotError('invalid', 'Idempotency-Key must have 1 to 255 characters');
+  const body = Buffer.isBuffer(request.body) ? request.body : JSON.stringify(request.body ?? null);
+  return {
+    key,
+    fingerprint: createHash('sha256').update(`${request.method} ${request.url}\n`).update(body).digest('hex'),
+  };
+}

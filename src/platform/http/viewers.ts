@@ -1,0 +1,28 @@
+import type { FastifyRequest } from 'fastify';
+import { suffices } from '../../contract/schema/access.ts';
+import { maskQuotes, maskUrls, specForViewer, statusForViewer } from '../../contract/schema/private-fields.ts';
+import { API_VERSION, type IngotRecord } from '../../contract/schema/record.ts';
+
+const isRecord = (value: object): value is IngotRecord =>
+  Reflect.get(value, 'apiVersion') === API_VERSION && 'spec' in value;
+
+const maskMessage = (text: string): string => maskQuotes(maskUrls(text));
+
+function forViewer(value: unknown, mask = maskMessage): unknown {
+  if (typeof value === 'string') return mask(value);
+  if (Array.isArray(value)) return value.map((item) => forViewer(item, mask));
+  if (typeof value !== 'object' || value === null || value instanceof Date) return value;
+  if (!isRecord(value))
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, forViewer(item, mask)]));
+  const { kind, spec, status } = value;
+  return {
+    ...value,
+    spec: forViewer(specForViewer(kind, spec), maskUrls),
+    status: forViewer(statusForViewer(kind, status)),
+  };
+}
+
+/** Every answer and every line of a stream passes through here, so that a new route cannot forget it. */
+export function shownTo({ caller }: FastifyRequest, value: unknown): unknown {
+  return !caller || suffices(caller.role, 'operator') ? value : forViewer(value);
+}

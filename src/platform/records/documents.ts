@@ -1,0 +1,121 @@
+import type { z } from 'zod';
+import type { Problem } from '../../contract/schema/errors.ts';
+import { API_VERSION, documentSchema, type Labels, recordName } from '../../contract/schema/record.ts';
+import { closest, didYouMean } from '../../contract/schema/suggest.ts';
+import { isMapping, respelt, type Validated, validate } from '../../contract/schema/validate.ts';
+import type { Origin, SourceDocument } from './files/origin.ts';
+import type { Kind } from './kind.ts';
+
+/** A document of a known kind, otherwise unchecked. */
+export interface NamedDocument extends SourceDocument {
+  value: Record<string, unknown>;
+  kind: Kind;
+  /** Undefined if it has no valid name, which its schema will say. */
+  name: string | undefined;
+}
+
+/** A whole record that has passed its kind's schema. */
+export interface CheckedDocument {
+  kind: Kind;
+  id: string | undefined;
+  name: string;
+  labels: Labels;
+  revision: number | undefined;
+  spec: unknown;
+  status: unknown;
+  origin: Origin;
+  /** It had unknown fields, and goes on only so that its other problems are found. */
+  flawed: boolean;
+}
+
+/** What the route or the command already says about its documents. */
+export interface Expectation {
+  kind?: Kind;
+  name?: string;
+  /** Whether a kind that can may name a nameless document. Never in an apply, where each repeat would add a record. */
+  generateName?: boolean;
+}
+
+const schemas = new WeakMap<Kind, ReturnType<typeof documentSchema>>();
+
+function schemaOf(kind: Kind): ReturnType<typeof documentSchema> {
+  const schema = schemas.get(kind) ?? documentSchema(kind.schema);
+  schemas.set(kind, schema);
+  return schema;
+}
+
+function kindOf(value: Record<string, unknown>, kinds: Kind[], expected: Kind | undefined): Kind | Problem {
+  const names = kinds.map(({ schema }) => schema.kind);
+  if (value.kind === undefined) {
+    if (expected) return expected;
+    const misspelt = closest('kind', Object.keys(value));
+    if (misspelt) return { field: misspelt, message: 'unknown field', hint: 'Did you mean "kind"?' };
+    return { field: 'kind', message: 'is required', hint: didYouMean('', names) };
+  }
+  const kind = kinds.find(({ schema }) => schema.kind === value.kind);
+  if (!kind)
+    return {
+      field: 'kind',
+      message: `unknown kind ${JSON.stringify(value.kind)}`,
+      hint: didYouMean(String(value.kind), names),
+    };
+  if (!expected || kind === expected) return kind;
+  const message = `this is a ${kind.schema.kind}, not a ${expected.schema.kind}`;
+  return { field: 'kind', message, hint: 'For a file of several kinds use: ingot apply -f FILE' };
+}
+
+function withImpliedFields(value: Record<string, unknown>, kind: Kind, expected: Expectation): Record<string, unknown> {
+  const metadata = value.metadata ?? {};
+  if (!expected.kind || !isMapping(metadata)) return value;
+  let name = metadata.name ?? expected.name;
+  if (name === undefined && expected.generateName && kind.generateName) {
+    const spec: z.ZodSafeParseResult<unknown> = kind.schema.spec.safeParse(value.spec);
+    name = spec.success ? kind.generateName(spec.data) : 'unnamed';
+  }
+  return { apiVersion: API_VERSION, kind: kind.schema.kind, ...value, metadata: { ...metadata, name } };
+}
+
+/** Finds out which record a document is about. */
+export function nameDocument(document: SourceDocument, kinds: Kind[], expected: Expectation): Validated<NamedDocument> {
+  if (!isMapping(document.value))
+    return { problems: [{ message: 'a record must be a mapping with apiVersion, kind, metadata and spec' }] };
+  const kind = kindOf(document.value, kinds, expected.kind);
+  if ('message' in kind) return { problems: [kind] };
+  const value = withImpliedFields(document.value, kind, expected);
+  const name = recordName.safeParse(isMapping(value.metadata) ? value.metadata.name : undefined).data;
+  if (name !== undefined && name !== (expected.name ?? name))
+    return { problems: [{ field: 'metadata.name', message: `is "${name}", but "${expected.name}" is being updated` }] };
+  return { value: { ...document, value, kind, name } };
+}
+
+/**
+ * Validates `merged`, the whole record that a document leads to. With problems there is still a value if they are all
+ * unknown fields, so that those hide no other problem.
+ */
+export function checkDocument(
+  { kind, id, value: given }: NamedDocument,
+  { value: merged, origin }: Pick<NamedDocument, 'value' | 'origin'>,
+): { value?: CheckedDocument; problems?: Problem[] } {
+  const schema = schemaOf(kind);
+  const { problems, value: document = schema.safeParse(respelt(schema, merged)).data } = validate(schema, merged);
+  if (!document) {
+    const hint = 'The stored record has fields that the file does not name. Remove those in the way with null';
+    const isSoundAlone = schema.safeParse(given).success;
+    return { problems: problems?.map((problem) => (isSoundAlone ? { ...problem, hint } : problem)) };
+  }
+  const { name, labels, revision } = document.metadata;
+  return {
+    problems,
+    value: {
+      flawed: problems !== undefined,
+      kind,
+      id,
+      name,
+      labels: labels ?? {},
+      revision,
+      spec: document.spec,
+      status: document.status ?? undefined,
+      origin,
+    },
+  };
+}

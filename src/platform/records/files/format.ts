@@ -1,0 +1,31 @@
+import type { ApplyResult } from '../../../contract/schema/apply.ts';
+import type { Transaction } from '../../db/database.ts';
+import type { SourceDocument } from './origin.ts';
+
+export interface SourceFile {
+  name?: string;
+  data: Uint8Array;
+}
+
+export interface ReadOptions {
+  /** Which field each odd column of a table holds, as `COLUMN=FIELD`. */
+  map?: string[];
+}
+
+export interface Converted {
+  documents: SourceDocument[];
+  /** What the format has stored for itself. */
+  items: ApplyResult['items'];
+}
+
+/** Files that are not Ingot's own records. The server hands these in, and what they give is applied like any record. */
+export interface FileFormat {
+  /** The documents of a file that is in this format; undefined for any other file. */
+  read?(file: SourceFile, options: ReadOptions): SourceDocument[] | undefined;
+  /** Turns its own documents into records and passes the others on. It runs in the transaction of the apply. */
+  convert?(
+    tx: Transaction,
+    documents: SourceDocument[],
+    expected: { kind?: string; name?: string },
+  ): Promise<Converted>;
+}

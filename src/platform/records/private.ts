@@ -1,0 +1,110 @@
+import { refusal } from '../../contract/schema/errors.ts';
+import {
+  encryptedFields,
+  hasEncryptedFields,
+  maskUrls,
+  specForViewer,
+  valueAt,
+  withValueAt,
+} from '../../contract/schema/private-fields.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
+import { MissingKey, pickSecrets, type SecretValues } from '../db/sealing.ts';
+import type { Admission, Kind, Submission } from './kind.ts';
+
+// A row's `spec` has the mask in place of each private field, and its `secrets` column has the value. So a row can be
+// read, changed and written without the key, and whoever needs a real value calls `reveal`.
+
+const SLOT = 'private:';
+const slotOf = (path: Path): string => SLOT + JSON.stringify(path);
+
+export interface Concealed<Spec> {
+  spec: Spec;
+  secrets: SecretValues;
+}
+
+/** The spec with its real values. Without the key it throws, unless `orMasked` says to leave the mask. */
+export function reveal<Spec>({ spec, secrets }: Concealed<Spec>, { orMasked = false } = {}): Spec {
+  let revealed = spec;
+  for (const slot of Object.keys(secrets).filter((name) => name.startsWith(SLOT))) {
+    const path: Path = JSON.parse(slot.slice(SLOT.length));
+    try {
+      if (valueAt(spec, path) === MASK) revealed = withValueAt(revealed, path, secrets[slot]);
+    } catch (error) {
+      if (!(orMasked && error instanceof MissingKey)) throw error;
+    }
+  }
+  return revealed;
+}
+
+/** What to store. A field that is masked keeps its value from `before`, and one that is gone loses it. */
+export function conceal<Spec>(
+  kind: string,
+  { spec, secrets }: Concealed<Spec>,
+  before: SecretValues = secrets,
+): Concealed<Spec> {
+  if (!hasEncryptedFields(kind)) return { spec, secrets };
+  const fields = encryptedFields(kind, spec);
+  const masked = new Set(fields.filter((path) => valueAt(spec, path) === MASK).map(slotOf));
+  const given = fields.filter((path) => !masked.has(slotOf(path)));
+  return {
+    spec: given.reduce((hidden, path) => withValueAt(hidden, path, MASK), spec),
+    secrets: pickSecrets(
+      [secrets, (name) => !name.startsWith(SLOT)],
+      [before, (name) => masked.has(name)],
+      [Object.fromEntries(given.map((path) => [slotOf(path), valueAt(spec, path)])), () => true],
+    ),
+  };
+}
+
+/** Puts the `real` value wherever `given` has the mask that stands for it, in a row or in what a viewer was `shown`. */
+function unmask(given: unknown, real: unknown, shown: unknown): unknown {
+  if (typeof given === 'string') {
+    const isMask = given === MASK || (typeof shown === 'string' && given.includes(MASK) && given === maskUrls(shown));
+    return isMask && real !== undefined ? real : given;
+  }
+  if (typeof real !== 'object' || real === null) return given;
+  const inner = (value: unknown, key: string | number): unknown =>
+    Object.hasOwn(real, key) ? unmask(value, Reflect.get(real, key), Reflect.get(Object(shown), key)) : value;
+  if (Array.isArray(given)) return given.map(inner);
+  if (!isMapping(given)) return given;
+  return Object.fromEntries(Object.entries(given).map(([key, value]) => [key, inner(value, key)]));
+}
+
+/** The paths of the texts that hold the mask. */
+function masksIn(value: unknown, path: Path): Path[] {
+  if (typeof value === 'string') return value.endsWith(MASK) ? [path] : [];
+  if (typeof value !== 'object' || value === null) return [];
+  return Object.entries(value).flatMap(([key, item]) => masksIn(item, [...path, Array.isArray(value) ? +key : key]));
+}
+
+/** A machine would boot with these as they stand. Parameters are checked where they are used. */
+function refuseMasks(kind: string, spec: unknown, existing: unknown): void {
+  if (kind !== 'Hardware') return;
+  const masks = [['tinkerbell'], ['netboot'], ['bmc', 'address']]
+    .flatMap((path) => masksIn(valueAt(spec, path), path))
+    // One that the stored record has too stands for a value whose key this replica lacks.
+    .filter((path) => valueAt(existing, path) !== MASK);
+  if (masks.length === 0) return;
+  const problem = { message: 'is masked, and no value is stored', hint: 'Give the real value' };
+  throw refusal(
+    'invalid',
+    masks.map((path) => ({ field: fieldName(['spec', ...path]), ...problem })),
+  );
+}
+
+/** `kind.admit`, which sees real values and need not know that some are stored encrypted. */
+export async function admitPrivately(
+  kind: Kind,
+  submission: Submission<unknown, unknown>,
+): Promise<Admission<unknown, unknown>> {
+  const name = kind.schema.kind;
+  const stored = submission.existing;
+  const existing = stored && { ...stored, spec: reveal(stored, { orMasked: true }) };
+  const spec = existing ? unmask(submission.spec, existing.spec, specForViewer(name, existing.spec)) : submission.spec;
+  refuseMasks(name, spec, existing?.spec);
+  const admission = await kind.admit({ ...submission, spec, existing });
+  if (!hasEncryptedFields(name)) return admission;
+  const secrets = admission.secrets ?? stored?.secrets ?? {};
+  return { ...admission, ...conceal(name, { spec: admission.spec, secrets }, stored?.secrets ?? {}) };
+}

@@ -1,0 +1,140 @@
+import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import { API_VERSION, type Deletion, type IngotRecord, type Page } from '../../contract/schema/record.ts';
+import { closest } from '../../contract/schema/suggest.ts';
+import type { Database, Queryable } from '../db/database.ts';
+import { Parameters } from '../db/parameters.ts';
+import { addEvents } from './events.ts';
+import { type Kind, ROW_COLUMNS, type Row } from './kind.ts';
+import { reveal } from './private.ts';
+import { parseSelector, selectorSql } from './selector.ts';
+
+export function isUuid(text: string): boolean {
+  return /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(text);
+}
+
+interface Lookup {
+  /** Lock the row until the transaction ends. */
+  lock?: boolean;
+  /** The field of the document that holds the reference. A miss is then that document's fault. */
+  field?: string;
+}
+
+/** By name, id, or whatever else the kind is known by. */
+export async function findRow<Spec, Stored>(
+  db: Queryable,
+  kind: Kind<Spec, unknown, Stored>,
+  reference: string,
+  { lock }: Lookup = {},
+): Promise<Row<Spec, Stored> | undefined> {
+  const by = async (column: string, value: string): Promise<Row<Spec, Stored> | undefined> => {
+    const sql = `select ${ROW_COLUMNS} from ${kind.table} where ${column} = $1 ${lock ? 'for no key update' : ''}`;
+    return (await db.query<Row<Spec, Stored>>(sql, [value]))[0];
+  };
+  const named = await by('name', reference);
+  if (named) return named;
+  const id = isUuid(reference) ? reference : await kind.locate?.(db, reference);
+  return id ? by('id', id) : undefined;
+}
+
+export async function requireRow<Spec, Stored>(
+  db: Queryable,
+  kind: Kind<Spec, unknown, Stored>,
+  reference: string,
+  lookup: Lookup = {},
+): Promise<Row<Spec, Stored>> {
+  const row = await findRow(db, kind, reference, lookup);
+  if (row) return row;
+  // A misspelling sorts near the intended name, and looking only there keeps a miss cheap in a large table.
+  const near = await db.query<{ name: string }>(
+    `(select name from ${kind.table} where name < $1 order by name desc limit 200)
+     union all (select name from ${kind.table} where name > $1 order by name limit 200)`,
+    [reference],
+  );
+  const guess = closest(
+    reference,
+    near.map(({ name }) => name),
+  );
+  const { noun } = kind.schema;
+  const hint = guess ? `Did you mean "${guess}"?` : `See what there is with: ingot ${noun} list`;
+  const { field } = lookup;
+  throw refusal(field ? 'invalid' : 'not_found', [{ field, message: `there is no ${noun} "${reference}"`, hint }]);
+}
+
+export async function present<Spec, Status, Stored>(
+  db: Queryable,
+  kind: Kind<Spec, Status, Stored>,
+  rows: Row<Spec, Stored>[],
+): Promise<IngotRecord<Spec, Status>[]> {
+  const statuses = rows.length > 0 ? await kind.statuses?.(db, rows) : [];
+  return rows.map(({ id, name, labels, revision, spec, secrets, status, created_at, updated_at }, index) => ({
+    apiVersion: API_VERSION,
+    kind: kind.schema.kind,
+    metadata: { name, id, labels, revision, createdAt: created_at.toISOString(), updatedAt: updated_at.toISOString() },
+    spec: reveal({ spec, secrets }, { orMasked: true }),
+    status: statuses?.[index] ?? (status as unknown as Status),
+  }));
+}
+
+export async function getRecord<Spec, Status, Stored>(
+  db: Queryable,
+  kind: Kind<Spec, Status, Stored>,
+  reference: string,
+): Promise<IngotRecord<Spec, Status>> {
+  const [record] = await present(db, kind, [await requireRow(db, kind, reference)]);
+  return record as IngotRecord<Spec, Status>;
+}
+
+export interface ListQuery {
+  selector?: string;
+  filters?: Record<string, string | undefined>;
+  ids?: string[];
+  limit?: number;
+  after?: string;
+}
+
+export async function listRecords<Spec, Status, Stored>(
+  db: Queryable,
+  kind: Kind<Spec, Status, Stored>,
+  { selector, filters = {}, ids, limit = 100, after }: ListQuery,
+): Promise<Page<IngotRecord<Spec, Status>>> {
+  const { values, bind } = new Parameters();
+  const conditions = selector ? selectorSql(parseSelector(selector), bind) : [];
+  for (const [name, filter] of Object.entries(kind.filters ?? {})) {
+    const value = filters[name];
+    if (value !== undefined) conditions.push(await filter.where(value, bind, db));
+  }
+  if (ids) conditions.push(`id = any(${bind(ids)})`);
+  const [column, beyond, direction] = kind.newestFirst ? ['seq', '<', 'desc'] : ['name', '>', 'asc'];
+  if (after !== undefined) {
+    if (kind.newestFirst && !/^\d{1,18}$/.test(after))
+      throw new IngotError('invalid', '`after` must be the `next` of a page');
+    conditions.push(`${column} ${beyond} ${bind(after)}`);
+  }
+  const rows = await db.query<Row<Spec, Stored> & { cursor: string }>(
+    `select ${ROW_COLUMNS}, ${column} as cursor from ${kind.table}
+     where ${conditions.join(' and ') || 'true'} order by ${column} ${direction} limit ${bind(limit + 1)}`,
+    values,
+  );
+  const next = rows.length > limit ? rows[limit - 1]?.cursor : undefined;
+  return { items: await present(db, kind, rows.slice(0, limit)), next };
+}
+
+/** Returns the record as it was. */
+export function deleteRecord(
+  db: Database,
+  kind: Kind,
+  reference: string,
+  deletion: Deletion = {},
+): Promise<IngotRecord> {
+  return db.transaction(async (tx) => {
+    const row = await requireRow(tx, kind, reference, { lock: true });
+    const [record] = await present(tx, kind, [row]);
+    await kind.deleting?.(tx, row, deletion);
+    await tx.query(`delete from ${kind.table} where id = $1`, [row.id]);
+    await addEvents(tx, [
+      { kind: kind.schema.kind, recordId: row.id, name: row.name, type: 'deleted', message: 'deleted' },
+    ]);
+    tx.changed(kind.schema.kind, row.id);
+    return record as IngotRecord;
+  });
+}

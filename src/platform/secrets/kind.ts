@@ -1,0 +1,67 @@
+import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import {
+  type SecretReference,
+  type SecretSpec,
+  type SecretStatus,
+  secretSchema,
+} from '../../contract/schema/secret.ts';
+import type { Queryable } from '../db/database.ts';
+import type { Kind } from '../records/kind.ts';
+import { findRow } from '../records/store.ts';
+import { secretMerging, secretValues } from './merging.ts';
+
+// A prefix keeps users' keys apart from the names that mean something in a `secrets` column.
+const slot = (key: string): string => `data.${key}`;
+
+export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
+  schema: secretSchema,
+  table: 'secrets',
+  merging: secretMerging,
+  writeOnly: secretValues,
+
+  async admit({ spec, existing, warn }) {
+    const entries = Object.entries(spec.data);
+    const kept = existing?.secrets ?? {};
+    const missing = entries.filter(([key, value]) => value === MASK && !(slot(key) in kept)).map(([key]) => key);
+    for (const key of missing)
+      warn({
+        field: `spec.data.${key}`,
+        message: 'is masked, and no value is stored',
+        hint: 'Apply the record with the real value',
+      });
+    return {
+      spec: { data: Object.fromEntries(entries.map(([key]) => [key, MASK])) },
+      status: missing.length > 0 ? { missing } : {},
+      secrets: Object.fromEntries(entries.map(([key, value]) => [slot(key), value === MASK ? kept[slot(key)] : value])),
+    };
+  },
+
+  async deleting(tx, { name }) {
+    const [user] = await tx.query<{ name: string }>(
+      "select name from hardware where spec#>>'{bmc,password,secret}' = $1 order by name limit 1",
+      [name],
+    );
+    if (user)
+      throw new IngotError('conflict', `${name} holds the BMC password of ${user.name}. Change that record first`);
+  },
+};
+
+export function lacking({ secret, key }: SecretReference): Problem {
+  return {
+    message: `no secret "${secret}" has a value for "${key}"`,
+    hint: `Store it with: ingot secret set ${secret} ${key}=@FILE`,
+  };
+}
+
+/** Needs no key. */
+export async function hasSecret(db: Queryable, { secret, key }: SecretReference): Promise<boolean> {
+  return slot(key) in ((await findRow(db, secretKind, secret))?.secrets ?? {});
+}
+
+/** `field` is where the reference stands, for the refusal. */
+export async function readSecret(db: Queryable, reference: SecretReference, field?: string): Promise<string> {
+  const value = (await findRow(db, secretKind, reference.secret))?.secrets[slot(reference.key)];
+  if (typeof value === 'string') return value;
+  throw refusal('invalid', [{ field, ...lacking(reference) }]);
+}

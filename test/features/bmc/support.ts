@@ -1,0 +1,78 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { X509Certificate } from 'node:crypto';
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Chassis, type Powered } from '../../../src/apps/lab/bmc/chassis.ts';
+import { IpmiSimulator } from '../../../src/apps/lab/bmc/ipmi.ts';
+import { RedfishSimulator } from '../../../src/apps/lab/bmc/redfish.ts';
+import { type BmcAddress, parseBmcAddress } from '../../../src/contract/schema/bmc.ts';
+import type { Target } from '../../../src/features/bmc/driver.ts';
+
+export const login = { username: 'admin', password: 'marker-Pw-7391' };
+
+/** A machine that only remembers what each of its starts was asked to boot. */
+export class Box implements Powered {
+  readonly boots: (string | undefined)[] = [];
+  constructor(public isOn = false) {}
+  start(device: string | undefined) {
+    this.isOn = true;
+    this.boots.push(device);
+  }
+  powerOff() {
+    this.isOn = false;
+  }
+  shutDown() {
+    this.powerOff();
+    return undefined;
+  }
+}
+
+export function certificate(subjectAltName = 'IP:127.0.0.1') {
+  const flags = '-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bmc -keyout -'.split(' ');
+  const pem = execFileSync('openssl', ['req', ...flags, '-addext', `subjectAltName=${subjectAltName}`], {
+    stdio: 'pipe',
+  }).toString();
+  const cert = pem.slice(pem.indexOf('-----BEGIN CERTIFICATE'));
+  return { key: pem, cert, fingerprint: new X509Certificate(cert).fingerprint256 };
+}
+
+export const redfish = (machine: Powered = new Box(), tls?: { key: string; cert: string }) =>
+  new RedfishSimulator(new Chassis(machine), { ...login }, tls).listen();
+
+export async function udpSocket() {
+  const socket = createSocket('udp4');
+  await once(socket.bind(0, '127.0.0.1'), 'listening');
+  return socket;
+}
+
+export async function ipmi(machine: Powered = new Box()) {
+  const probe = await udpSocket();
+  const { port } = probe.address();
+  await once(probe.close(), 'close');
+  const directory = mkdtempSync(join(tmpdir(), 'ingot-bmc-'));
+  const simulator = await IpmiSimulator.start(new Chassis(machine), {
+    directory,
+    host: '127.0.0.1',
+    port,
+    ...login,
+    spawn,
+  });
+  return {
+    spec: simulator.spec,
+    chassis: simulator.chassis,
+    close: () => simulator.close().finally(() => rmSync(directory, { recursive: true })),
+  };
+}
+
+export const target = (address: string, fields: Partial<Target> = {}): Target => ({
+  ...(parseBmcAddress(address) as BmcAddress),
+  ...login,
+  machine: { id: 'id-1', name: 'node-01', macs: ['52:54:00:12:34:56'] },
+  memory: {},
+  timeoutMs: 30_000,
+  signal: new AbortController().signal,
+  ...fields,
+});

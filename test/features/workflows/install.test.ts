@@ -1,0 +1,216 @@
+import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { load } from 'js-yaml';
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { serveFiles } from '../../support/image-server.ts';
+import { hardware } from '../../support/records.ts';
+import { TestServer } from '../../support/server.ts';
+import { scenario } from '../../support/workflows.ts';
+import { digest, diskFile, fatFile, MiB, makeExt4, partitionOf, tree } from '../../worker-agent/disk/fixtures.ts';
+
+let server: TestServer;
+beforeAll(async () => {
+  server = await TestServer.start();
+});
+afterAll(() => server.stop());
+
+const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA+/= <a&b> "c"';
+
+/** A machine with one disk, and the shipped template's way from a blank disk to the wait for its first boot. */
+async function machine(name) {
+  const image = diskFile(12, 'label: gpt\nstart=1M, size=8M');
+  makeExt4(image, 1, tree({ 'etc/os-release': 'ID=test\n' }));
+  const { url } = await serveFiles({ '/os.raw': readFileSync(image) });
+  const disk = diskFile(64);
+  await server.apply([hardware(name, { disks: [{ device: '/dev/sda' }] })]);
+  const create = (workflow, params = {}, more = {}) =>
+    server.api('POST', '/workflows', {
+      metadata: { name: workflow },
+      spec: {
+        template: 'linux',
+        hardware: name,
+        params: { image: `${url}/os.raw`, sshKeys: [KEY], ...params },
+        ...more,
+      },
+    });
+  const boot = (serial = 'A1', copy = server) => copy.startAgent(name, [`/dev/sda=${disk},serial=${serial}`]);
+  return {
+    disk,
+    url,
+    create,
+    boot,
+    status: async () => (await server.ok('GET', `/hardware/${name}`)).status,
+    async install(workflow, more = {}) {
+      expect((await create(workflow, {}, more)).status).toBe(201);
+      expect((await (await boot()).exited).code).toBe(0);
+    },
+  };
+}
+
+const statusOf = async (workflow) => (await server.ok('GET', `/workflows/${workflow}`)).status;
+
+async function ended(workflow) {
+  await expect.poll(async () => (await statusOf(workflow)).finishedAt).toBeDefined();
+  return statusOf(workflow);
+}
+
+/** Runs the reporter that the seed holds, as the new system would after cloud-init, with /run somewhere else. */
+function firstBoot(vendorData, errors = []) {
+  const run = tree({ 'cloud-init/result.json': JSON.stringify({ v1: { errors } }) });
+  const [, program] = /<<'END'\n(.*)\nEND\n/s.exec(vendorData);
+  const env = { PATH: process.env.PATH };
+  expect(spawnSync('python3', ['-c', program.replaceAll('/run/', `${run}/`)], { env }).status).toBe(0);
+}
+
+it('installs, waits for the new system to report, and then wants a confirmation', async () => {
+  const node = await machine('node-01');
+  await node.install('first');
+  expect(load(fatFile(node.disk, 2, 'user-data'))).toEqual({ hostname: 'node-01', ssh_authorized_keys: [KEY] });
+  expect(partitionOf(node.disk, 1).bytes).toBeGreaterThan(50 * MiB);
+  expect(await statusOf('first')).toMatchObject({
+    state: 'running',
+    diskWritten: true,
+    message: expect.stringContaining('to boot its operating system'),
+  });
+  const firstReport = fatFile(node.disk, 2, 'vendor-data');
+  firstBoot(firstReport);
+  expect((await ended('first')).state).toBe('success');
+  expect(await node.status()).toMatchObject({
+    phase: 'in-use',
+    installed: { workflow: 'first', imageDigest: expect.stringMatching(/^sha256:/) },
+  });
+
+  const unconfirmed = await server.cli(['workflow', 'create', '-t', 'hello', '-r', 'node-01']);
+  expect(unconfirmed).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/node-01 is installed \(by first.*--yes/s),
+  });
+  await node.install('second', { reinstall: true });
+  // The earlier system's token says nothing of this install.
+  firstBoot(firstReport);
+  expect((await statusOf('second')).state).toBe('running');
+  firstBoot(fatFile(node.disk, 2, 'vendor-data'), ['runcmd failed']);
+  expect(await ended('second')).toMatchObject({
+    state: 'failed',
+    message: expect.stringContaining('cloud-init reported: runcmd failed'),
+  });
+});
+
+it('hears of the first boot though the replica that ran the install is gone', async () => {
+  const other = await TestServer.start({ databaseUrl: server.databaseUrl });
+  onTestFinished(() => other.stop());
+  const node = await machine('node-05');
+  await node.create('orphaned');
+  await (await node.boot('A1', other)).exited;
+  await other.process.kill();
+  firstBoot(fatFile(node.disk, 2, 'vendor-data'));
+  expect((await ended('orphaned')).state).toBe('success');
+});
+
+it('holds up no boot while the server is dead, and reports once it is back', async () => {
+  const node = await machine('node-08');
+  await node.install('patient');
+  await server.process.kill('SIGKILL');
+  const run = tree({ 'cloud-init/result.json': JSON.stringify({ v1: { errors: [] } }) });
+  // It must make no unit in the host's systemd.
+  const script = fatFile(node.disk, 2, 'vendor-data').replaceAll('/run/', `${run}/`).replaceAll('systemd-run', 'false');
+  const { status } = spawnSync('sh', ['-c', script], { env: { PATH: process.env.PATH }, timeout: 30_000 });
+  await server.restart();
+  expect([status, (await ended('patient')).state]).toEqual([0, 'success']);
+});
+
+it('takes no first-boot report without the token of the install', async () => {
+  const node = await machine('node-02');
+  await node.install('guarded');
+  const { id } = (await server.ok('GET', '/workflows/guarded')).metadata;
+  const report = await fetch(`${server.bootUrl}/first-boot/${id}/default`, {
+    method: 'POST',
+    headers: { authorization: 'Bearer wrong' },
+  });
+  expect([report.status, (await statusOf('guarded')).state]).toEqual([401, 'running']);
+});
+
+it('tells a failure that left the old system whole from one that did not', async () => {
+  const node = await machine('node-03');
+  await node.install('whole');
+  await server.ok('POST', '/workflows/whole/cancel');
+  const before = digest(node.disk);
+  await node.boot();
+
+  await node.create('missing', { image: `${node.url}/none.raw` }, { reinstall: true });
+  expect(await ended('missing')).toMatchObject({
+    state: 'failed',
+    diskWritten: false,
+    message: expect.stringContaining('404'),
+  });
+  expect([digest(node.disk), (await node.status()).installed.damagedBy]).toEqual([before, undefined]);
+
+  await node.create('corrupt', { checksum: `sha256:${'0'.repeat(64)}` }, { reinstall: true });
+  expect(await ended('corrupt')).toMatchObject({ state: 'failed', diskWritten: true });
+  expect((await node.status()).installed).toMatchObject({ workflow: 'whole', damagedBy: 'corrupt' });
+});
+
+it('writes nothing when a device path has come to mean another disk, until the operator says so', async () => {
+  const node = await machine('node-04');
+  await node.install('pinned');
+  await server.ok('POST', '/workflows/pinned/cancel');
+  const before = digest(node.disk);
+  await node.create('swapped', {}, { reinstall: true });
+  const agent = await node.boot('B2');
+  expect(await ended('swapped')).toMatchObject({
+    state: 'failed',
+    diskWritten: false,
+    message: expect.stringContaining('A1'),
+  });
+  expect(digest(node.disk)).toBe(before);
+
+  await server.ok('POST', '/hardware/node-04/unpin');
+  await server.ok('POST', '/workflows/swapped/retry', { fromStart: true, reinstall: true });
+  await agent.exited;
+  expect((await statusOf('swapped')).actions[0].state).toBe('success');
+});
+
+it('writes no disk that the record has stopped naming since the workflow was created', async () => {
+  const node = await machine('node-06');
+  const before = digest(node.disk);
+  await node.create('stale');
+  const { spec } = await server.ok('GET', '/hardware/node-06');
+  await server.ok('PUT', '/hardware/node-06', { spec: { ...spec, disks: [{ serial: 'B2' }] } });
+  await node.boot();
+  const words = expect.stringContaining('spec.disks of node-06 has changed');
+  expect(await ended('stale')).toMatchObject({ state: 'failed', reason: 'refused', message: words });
+  expect((await server.api('POST', '/workflows/stale/retry')).body.message).toEqual(words);
+  expect(digest(node.disk)).toBe(before);
+});
+
+it('gives no work to an agent whose MAC has moved to another record', async () => {
+  const node = await machine('node-07');
+  const before = digest(node.disk);
+  const agent = await node.boot();
+  await agent.said(/connected/);
+  const { interfaces } = (await server.ok('GET', '/hardware/node-07')).spec;
+  await server.apply([hardware('node-07'), hardware('precious', { interfaces, protected: true })]);
+  await node.create('misled');
+  expect((await agent.exited).stderr).toContain('turned this agent away');
+  expect([(await statusOf('misled')).state, digest(node.disk)]).toEqual(['pending', before]);
+
+  await (await node.boot()).exited;
+  const again = await server.api('POST', '/apply', hardware('node-07'));
+  expect(again.body.message).toMatch(/node-07 cannot give up .* while misled runs on it/);
+});
+
+it('waits for a TCP port instead, if asked', async () => {
+  const listener = createServer((socket) => socket.end());
+  onTestFinished(() => void listener.close());
+  await once(listener.listen(0, '127.0.0.1'), 'listening');
+  const { port } = listener.address();
+  const open = await scenario(server, [{ name: 'up', uses: 'await-boot', with: { host: '127.0.0.1', port } }]);
+  expect((await open.ended()).state).toBe('success');
+  await once(listener.close(), 'close');
+  const closed = await scenario(server, [
+    { name: 'up', uses: 'await-boot', timeout: '3s', with: { host: '127.0.0.1', port } },
+  ]);
+  expect(await closed.ended()).toMatchObject({ state: 'timeout', reason: 'action-timeout' });
+});
