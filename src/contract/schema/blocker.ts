@@ -1,0 +1,42 @@
+// The one answer to "may this be done to this machine now?". The server's queries and the console use the same table.
+import type { Phase } from './lifecycle.ts';
+
+/** What can stand in the way, besides the phase. All but `busy` are in the `blockers` column of the hardware table. */
+const FLAGS = ['protected', 'cordoned', 'held', 'claimed', 'switchingOff', 'busy'] as const;
+export type Flag = (typeof FLAGS)[number];
+export type Blocker = Flag | Phase;
+
+/** A flag is set if its value is truthy. `busy` means that the machine has an unfinished workflow. */
+export type Availability = { phase: Phase } & { [F in Flag]?: unknown };
+
+const OUT_OF_SERVICE = ['discovered', 'rejected', 'wiping', 'quarantined', 'retired'] as const;
+
+/** What blocks each intent. The first that applies is the one that is reported. */
+export const BLOCKERS = {
+  claim: ['protected', 'cordoned', 'held', 'switchingOff', 'registered', 'in-use', ...OUT_OF_SERVICE],
+  'install-member': ['cordoned'],
+  rollout: ['protected', 'cordoned', 'held', 'claimed', ...OUT_OF_SERVICE, 'busy'],
+  'create-workflow': ['protected', 'held', ...OUT_OF_SERVICE, 'busy'],
+  'create-wipe-workflow': ['protected', 'held', 'busy'],
+  'start-workflow': ['protected'],
+  'run-action': ['switchingOff'],
+  'request-wipe': ['protected', 'held', 'claimed', 'busy'],
+  // An operator's own `wipe` or `retire` goes ahead on a cordoned machine. The wipe after an accept or a release waits.
+  'run-requested-wipe': ['held'],
+  'run-automatic-wipe': ['held', 'cordoned'],
+  'netboot-when-idle': ['held'],
+  'power-on': ['held'],
+  'control-power': ['held', 'protected'],
+  'maintain-power': ['held', 'protected', 'cordoned'],
+  delete: ['busy', 'protected', 'in-use', 'wiping', 'quarantined'],
+  // A record that is applied again would no longer say that the machine is protected.
+  'force-delete': ['protected'],
+} as const satisfies Record<string, Blocker[]>;
+export type Intent = keyof typeof BLOCKERS;
+
+export const isFlag = (blocker: Blocker): blocker is Flag => FLAGS.includes(blocker as Flag);
+
+/** Undefined if nothing stands in the way. */
+export function blocker(machine: Availability, intent: Intent): Blocker | undefined {
+  return BLOCKERS[intent].find((each) => (isFlag(each) ? machine[each] : machine.phase === each));
+}
