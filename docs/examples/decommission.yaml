@@ -1,4 +1,4 @@
-# Erases every fixed disk, by the drive's own erase where it has one, and switches the machine off.
+# Erases every fixed disk, by the drive's built-in erase where it has one, and switches the machine off.
 apiVersion: ingot/v1
 kind: Template
 metadata:

@@ -1,4 +1,4 @@
-# A Kubernetes cluster on Debian or Ubuntu. docs/claims.md says what to fill in, and what of this was never run.
+# A Kubernetes cluster on Debian or Ubuntu. docs/claims.md says what to fill in. No cluster has been started from it.
 apiVersion: ingot/v1
 kind: Template
 metadata:
@@ -67,7 +67,7 @@ spec:
             options = { SystemdCgroup = true }
         - path: /etc/kubeadm.yaml
           permissions: "0600"
-          # A member that replaces the first one must join the cluster, and not found another.
+          # A member that replaces the first one must join the cluster, and not start a new one.
           content: |
             apiVersion: kubeadm.k8s.io/v1beta4
             nodeRegistration:

@@ -7,7 +7,7 @@ spec:
   # The template erases these two and opens no other disk for writing.
   disks: [{ serial: S64FNE0R }, { serial: S64FNE0T }]
   interfaces:
-    # It netboots from the bond's first member, untagged. The switch must let a lone port through (LACP fallback).
+    # It netboots from the bond's first member, untagged. The switch must accept a single port (LACP fallback).
     - { name: port0, mac: "52:54:00:00:01:00" }
     - { name: port1, mac: "52:54:00:00:01:01" }
     - name: bond0

@@ -73,7 +73,7 @@ it("runs the client's example", async ({ onTestFinished }) => {
   const own = await TestServer.start();
   onTestFinished(() => own.stop());
   await own.apply([hardware('node-01')]);
-  const [example] = blocksIn('docs/operations.md', 'ts');
+  const [example] = blocksIn('docs/api.md', 'ts');
   const script = join(own.directory, 'example.mjs');
   writeFileSync(
     script,
