@@ -4,8 +4,10 @@ import { defineConfig } from 'vitest/config';
 const globalSetup = ['test/support/global-setup.ts'];
 // Deadlines only end a hung test; no test asserts on speed.
 const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 60_000, interval: 25 } } };
+// A worker keeps its libraries and its runners (test/support/runners.ts) from one file to the next.
+const warm = { ...patient, globalSetup, isolate: false, setupFiles: ['test/support/file-setup.ts'] };
 // These tests wait about as much as they compute.
-const sideBySide = { ...patient, globalSetup, maxWorkers: Math.min(availableParallelism() * 2, 8) };
+const sideBySide = { ...warm, maxWorkers: Math.min(availableParallelism() * 2, 8) };
 // Kept apart so that `npm test` stays short. CI runs both.
 const slow = [
   'test/{features/images,features/recovery,platform/secrets,upgrade}/*.test.ts',
@@ -30,7 +32,7 @@ export default defineConfig({
         },
       },
       { test: { ...sideBySide, name: 'slow', include: slow } },
-      { test: { ...patient, name: 'web', include: ['test/apps/web/*.test.ts'], globalSetup, fileParallelism: false } },
+      { test: { ...warm, name: 'web', include: ['test/apps/web/*.test.ts'], fileParallelism: false } },
       { test: { ...vm, globalSetup: [], name: 'package', include: ['test/package/*.test.ts'] } },
       { test: { ...vm, name: 'vm', include: ['test/vm/*.test.ts'] } },
       { test: { ...vm, name: 'vm-extended', include: ['test/vm/extended/**/*.test.ts'] } },

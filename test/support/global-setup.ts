@@ -1,30 +1,43 @@
-import { execFileSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import pg from 'pg';
+import { promisify } from 'node:util';
 import { migrate } from '../../src/platform/db/migrate.ts';
 import { PrivateCluster } from '../../src/platform/db/private-cluster.ts';
+import { sql } from './database.ts';
+
+// This cluster never outlives a run, so it need not survive a power cut. Tests of crashes start their own.
+const SETTINGS = { fsync: 'off', full_page_writes: 'off', autovacuum: 'off', max_connections: 500 };
+
+async function prepare(cluster: PrivateCluster) {
+  for (const [name, value] of Object.entries(SETTINGS)) await sql(cluster.url, `alter system set ${name} = ${value}`);
+  await cluster.stop();
+  await cluster.start();
+  await sql(cluster.url, 'create database migrated');
+  await migrate(cluster.url.replace('/postgres?', '/migrated?'));
+}
 
 /** Builds the programs, and starts one PostgreSQL with a migrated database that tests clone. */
 export default async function setup() {
-  execFileSync(process.execPath, ['scripts/build.mjs'], { stdio: 'inherit' });
   const directory = await mkdtemp(join(tmpdir(), 'ingot-test-pg-'));
-  const cluster = await PrivateCluster.open(directory);
+  const opening = PrivateCluster.open(directory);
   const teardown = async () => {
-    await cluster.stop();
+    await opening.then(
+      (cluster) => cluster.stop(),
+      () => {},
+    );
     await rm(directory, { recursive: true, force: true });
   };
-  try {
-    const client = new pg.Client(cluster.url);
-    await client.connect();
-    await client.query('create database migrated');
-    await client.end();
-    await migrate(cluster.url.replace('/postgres?', '/migrated?'));
-  } catch (error) {
+  const steps = await Promise.allSettled([
+    opening.then(prepare),
+    promisify(execFile)(process.execPath, ['scripts/build.mjs']).then(({ stderr }) => process.stderr.write(stderr)),
+  ]);
+  const failure = steps.find((step) => step.status === 'rejected');
+  if (failure) {
     await teardown();
-    throw error;
+    throw failure.reason;
   }
-  process.env.INGOT_TEST_POSTGRES = cluster.url;
+  process.env.INGOT_TEST_POSTGRES = (await opening).url;
   return teardown;
 }

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { packagePath } from '../../src/platform/system/package.ts';
 
 export const INGOT = packagePath('dist/ingot.js');
@@ -20,23 +20,28 @@ const inherited = Object.fromEntries(
 // Records in tests may name any BMC, and none but a simulator may be called.
 const onlyLocalBmcs = { INGOT_BMC_ALLOW: '127.0.0.0/8' };
 
-/** Starts one of the built programs and gathers what it prints. */
+export function programEnvironment(env: Launch['env']): Record<string, string> {
+  const all = { ...inherited, ...onlyLocalBmcs, XDG_CONFIG_HOME: '/nonexistent', ...env };
+  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+}
+
+/** Starts one of the built programs in a new process. */
 export function launch(script: string, args: string[], { env, input = '', cwd, prefix = [] }: Launch = {}) {
   const [program, ...rest] = [...prefix, process.execPath, script, ...args];
-  const child = spawn(program as string, rest, {
-    env: { ...inherited, ...onlyLocalBmcs, XDG_CONFIG_HOME: '/nonexistent', ...env },
-    cwd,
-  });
+  const child = spawn(program as string, rest, { env: programEnvironment(env), cwd });
+  child.stdin.on('error', () => {}).end(input);
+  return watch(child, new Promise((resolve) => child.once('close', resolve)));
+}
+
+/** Gathers what a program prints until it has `ended` with an exit code. */
+export function watch(child: Pick<ChildProcess, 'pid' | 'kill' | 'stdout' | 'stderr'>, ended: Promise<number | null>) {
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'] as const) {
     child[name].setEncoding('utf8').on('data', (text) => {
       printed[name] += text;
     });
   }
-  child.stdin.on('error', () => {}).end(input);
-  const exited = new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) => {
-    child.once('close', (code) => resolve({ code, ...printed }));
-  });
+  const exited = ended.then((code) => ({ code, ...printed }));
   return {
     child,
     printed,
@@ -52,9 +57,10 @@ export function launch(script: string, args: string[], { env, input = '', cwd, p
         };
         child.stdout.on('data', check);
         check();
-        void exited.then(({ code, stderr }) =>
-          reject(new Error(`it exited with ${code} before it said ${pattern}:\n${stderr}`)),
-        );
+        void exited.then(({ code, stderr }) => {
+          child.stdout.off('data', check);
+          reject(new Error(`it exited with ${code} before it said ${pattern}:\n${stderr}`));
+        });
       }),
     kill(signal: NodeJS.Signals = 'SIGTERM') {
       child.kill(signal);
@@ -63,4 +69,4 @@ export function launch(script: string, args: string[], { env, input = '', cwd, p
   };
 }
 
-export type Launched = ReturnType<typeof launch>;
+export type Launched = ReturnType<typeof watch>;

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Client } from '../../src/apps/client/client.ts';
 import { createDatabase, sql } from './database.ts';
 import { AGENT, INGOT, type Launch, type Launched, launch } from './processes.ts';
+import { launchWarm } from './runners.ts';
 
 export interface ServerOptions extends Pick<Launch, 'env' | 'prefix'> {
   /** By default a new database. With null the server runs its private cluster. */
@@ -15,6 +16,8 @@ export interface ServerOptions extends Pick<Launch, 'env' | 'prefix'> {
   args?: string[];
   /** Where all three ports listen. */
   host?: string;
+  /** Starts a new process for the server, each command and each agent, for a test of the processes themselves. */
+  newProcesses?: boolean;
 }
 
 let loopbackHosts = 0;
@@ -68,10 +71,12 @@ export class TestServer {
     const { args = [], env, prefix } = this.options;
     const flags = Object.entries(this.addresses).flatMap(([name, address]) => [`--${name}-addr`, address]);
     if (this.options.host) flags.push('--behind-proxy');
-    this.process = launch(this.program, ['server', '--data-dir', this.dataDir, ...flags, ...args], {
-      prefix,
-      env: { DATABASE_URL: this.databaseUrl, XDG_STATE_HOME: join(this.directory, 'state'), ...env },
-    });
+    this.process = this.launch(
+      this.program,
+      ['server', '--data-dir', this.dataDir, ...flags, ...args],
+      { prefix, env: { DATABASE_URL: this.databaseUrl, XDG_STATE_HOME: join(this.directory, 'state'), ...env } },
+      this.databaseUrl ?? this.dataDir,
+    );
     const [, api, agent, boot] = await this.process.said(
       /API +https?:\/\/(\S+).*Agents +(\S+).*Boot files +http:\/\/(\S+).*token/s,
     );
@@ -119,6 +124,10 @@ export class TestServer {
     return sql(this.databaseUrl, text, values);
   }
 
+  private get launch(): typeof launchWarm {
+    return this.options.newProcesses ? launch : launchWarm;
+  }
+
   private adopt(child: Launched) {
     this.children.push(child);
     return child;
@@ -128,7 +137,7 @@ export class TestServer {
   launchCli(args: string[], { env, ...options }: Launch = {}) {
     const own = { INGOT_URL: this.url, INGOT_TOKEN: this.token, XDG_STATE_HOME: join(this.directory, 'state') };
     return this.adopt(
-      launch(this.program, args, {
+      this.launch(this.program, args, {
         cwd: this.directory,
         prefix: this.options.prefix,
         ...options,
@@ -149,7 +158,7 @@ export class TestServer {
   async startAgent(hardware: string, disks: string[] = [], env: Launch['env'] = {}) {
     const args = disks.flatMap((disk) => ['--disk', disk]);
     return this.adopt(
-      launch(AGENT, args, { cwd: this.directory, env: { ...(await this.agentEnv(hardware)), ...env } }),
+      this.launch(AGENT, args, { cwd: this.directory, env: { ...(await this.agentEnv(hardware)), ...env } }),
     );
   }
 

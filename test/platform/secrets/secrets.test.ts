@@ -49,7 +49,7 @@ function commandLines(pids: unknown[]): string[] {
 
 it('delivers secrets to an action, and shows them in no output, log, dump or process argument', async () => {
   const marker = `marker${Math.random().toString(36).slice(2)}`;
-  const server = await start({ args: ['--log-level', 'debug'] });
+  const server = await start({ args: ['--log-level', 'debug'], newProcesses: true });
   const seen: unknown[] = [
     await server.cli(['secret', 'set', 'site', 'token=@-', '-o', 'yaml'], { input: `${marker}-a\n` }),
   ];
