@@ -2,9 +2,11 @@ import { createHash, type Hash } from 'node:crypto';
 import { posix } from 'node:path';
 import { unescape as percentDecode } from 'node:querystring';
 import { type Checksum, displayUrl, isHttpUrl, parseChecksum } from '../contract/protocol/image.ts';
+import { MiB } from '../contract/protocol/scalars.ts';
 import { downloadBytes, type HttpOptions } from './http/download.ts';
+import { countGarbage } from './streams/garbage.ts';
 
-const MAX_LIST_LENGTH = 8 * 1024 * 1024;
+const MAX_LIST_LENGTH = 8 * MiB;
 
 /** Reads the two forms that sha256sum writes, `HEX  NAME` and `SHA256 (NAME) = HEX`, and skips all else. */
 function parseList(list: string): { name: string; checksum: Checksum }[] {
@@ -59,6 +61,7 @@ export async function expectedChecksum(
 
 /** Hashes a file as it passes. SHA-256 names it, whatever its publisher chose. */
 export class Digests {
+  bytes = 0;
   private readonly sha256 = createHash('sha256');
   private readonly sha512?: Hash;
 
@@ -67,8 +70,19 @@ export class Digests {
   }
 
   update(data: Buffer): void {
+    this.bytes += data.length;
     this.sha256.update(data);
     this.sha512?.update(data);
+  }
+
+  /** Passes a stream through, hashing it. `progress` is told how many bytes have been read so far. */
+  async *read(stream: AsyncIterable<Buffer>, progress?: (bytes: number) => void): AsyncGenerator<Buffer> {
+    for await (const data of stream) {
+      this.update(data);
+      progress?.(this.bytes);
+      yield data;
+      countGarbage(data.length);
+    }
   }
 
   /** Returns `sha256:HEX`, or throws if the file, which `what` names, is not the expected one. */

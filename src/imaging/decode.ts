@@ -1,14 +1,13 @@
 import type { Checksum } from '../contract/protocol/image.ts';
 import { Digests } from './checksum.ts';
-import { decompress, unpacked } from './decompress.ts';
+import { decompress, unpacked } from './compression/decompress.ts';
+import { declaredSize } from './compression/zstd.ts';
 import { compressionOf, isQcow2, peek } from './format.ts';
-import { discarded } from './garbage.ts';
 import { assertImage, otherFormatOf, peekContent } from './not-an-image.ts';
 import { parseHeader } from './qcow2/header.ts';
 import { Qcow2Reader } from './qcow2/reader.ts';
 import type { DecodedImage, ImageSink, Lane } from './sink.ts';
 import { contentHead, hasSmallBlocks, writeBlocks } from './xz/blocks.ts';
-import { declaredSize } from './zstd.ts';
 
 /** Enough of an xz file to decompress the start of its content. */
 const OUTER_HEAD_BYTES = 4096;
@@ -39,17 +38,8 @@ async function readOnce(
   try {
     const { size, body } = await file.open(signal);
     const digests = new Digests(file.expected);
-    async function* counted(): AsyncGenerator<Buffer> {
-      let bytes = 0;
-      for await (const data of body) {
-        digests.update(data);
-        bytes += data.length;
-        context.progress(bytes, size);
-        yield data;
-        discarded(data.length);
-      }
-    }
-    await use(counted(), signal, size);
+    const hashed = digests.read(body, (bytes) => context.progress(bytes, size));
+    await use(hashed, signal, size);
     return digests.verify(file.name);
   } finally {
     done.abort();

@@ -1,5 +1,7 @@
+import { MiB } from '../contract/protocol/scalars.ts';
+
 /** How much of a disk's start holds its partition table and boot code. */
-export const HEAD = 1024 * 1024;
+export const HEAD = MiB;
 
 /** What an image's partition table says of the disk that it was made for. */
 export interface Layout {

@@ -1,8 +1,10 @@
-import { MiB, ZEROS } from './device.ts';
+import { MiB } from '../contract/protocol/scalars.ts';
 import type { Lane } from './sink.ts';
 
 /** Data is gathered, tested for zeros and passed on in pieces that never cross a multiple of this. */
 export const SLAB = MiB;
+
+const ZEROS = Buffer.alloc(SLAB);
 
 export function isZeros(data: Buffer): boolean {
   return data.equals(ZEROS.subarray(0, data.length));

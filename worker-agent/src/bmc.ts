@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import type { Bmc } from '../../src/contract/protocol/wire.ts';
-import { tryProgram } from './disk/program.ts';
-import { withScratchDirectory } from './disk/scratch.ts';
+import { tryProgram } from './system/program.ts';
+import { withScratchDirectory } from './system/scratch.ts';
 
 /** Sends one IPMI request and gives the response's data; undefined if the BMC refuses it. */
 export type Ask = (...request: number[]) => Promise<number[] | undefined>;

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { cpus, machine, networkInterfaces } from 'node:os';
 import type { Bmc, Inventory, Nic, System } from '../../src/contract/protocol/wire.ts';
 import { findLan, openBmc } from './bmc.ts';
+import { bootedByUefi } from './disk/boot/uefi.ts';
 import type { Host } from './host.ts';
 import { hearNeighbour } from './lldp.ts';
 import { installedMemory } from './memory.ts';
@@ -65,7 +66,7 @@ export async function takeInventory({ disks, inBootImage }: Host): Promise<Inven
   const [nics, ownBmc] = inBootImage ? await Promise.all([physicalNics(listen), bmc().catch(() => undefined)]) : [[]];
   return {
     arch: machine(),
-    firmware: inBootImage ? (existsSync('/sys/firmware/efi') ? 'uefi' : 'bios') : '',
+    firmware: inBootImage ? (bootedByUefi() ? 'uefi' : 'bios') : '',
     cpuModel: processors[0]?.model.trim() ?? '',
     cpuCores: new Set(cores).size,
     cpuThreads: processors.length,

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { tryProgram } from './disk/program.ts';
-import { withScratchDirectory } from './disk/scratch.ts';
+import { tryProgram } from './system/program.ts';
+import { withScratchDirectory } from './system/scratch.ts';
 
-export interface Neighbour {
+interface Neighbour {
   switch: string;
   port: string;
 }

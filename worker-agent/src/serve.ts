@@ -5,11 +5,11 @@ import { RELEASED } from '../../src/contract/protocol/released.ts';
 import { formatDuration } from '../../src/contract/protocol/scalars.ts';
 import type { Welcome } from '../../src/contract/protocol/wire.ts';
 import { actions } from './actions/index.ts';
-import { runProgram } from './disk/program.ts';
 import type { Host } from './host.ts';
 import { takeInventory } from './inventory.ts';
 import { runAgent } from './loop/agent.ts';
 import { grpcDialer } from './loop/stream.ts';
+import { runProgram } from './system/program.ts';
 
 const TOLERATED_SKEW_MS = 60_000;
 

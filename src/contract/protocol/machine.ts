@@ -24,6 +24,8 @@ export const diskChoice: z.ZodType<DiskSelector, unknown> = z.preprocess(
   diskSelector,
 );
 
+export const diskOrSystemDisk = diskChoice.optional().describe('By default the system disk.');
+
 /** The files of a NoCloud seed, under the names that cloud-init reads. */
 export interface CloudInitSeed {
   'meta-data': string;

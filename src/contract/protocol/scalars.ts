@@ -65,6 +65,8 @@ export function formatDuration(ms: number): string {
   return parts.map(([amount, unit]) => (amount ? `${amount}${unit}` : '')).join('');
 }
 
+export const MiB = 1024 * 1024;
+
 /** Bytes in `512MiB`, `512M` (both binary, as in fdisk), `500GB` (decimal, as on the label) or `4096`. */
 export function parseSize(spelling: string): number | undefined {
   const match = /^(\d+(?:\.\d+)?) ?(?:([kmgtp])(i?b?)|b)?$/i.exec(spelling.trim());

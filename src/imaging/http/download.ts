@@ -6,7 +6,7 @@ import { get, HttpError, type HttpOptions, IDLE_TIMEOUT_MS, PermanentError } fro
 
 export { HttpError, type HttpOptions };
 
-export interface Download {
+interface Download {
   size?: number;
   headers: IncomingHttpHeaders;
   /** Every byte once and in order, however often the connection breaks. Read it, or abort the signal. */

@@ -1,17 +1,18 @@
 import { promisify } from 'node:util';
 import { inflateRaw } from 'node:zlib';
-import { type Frame, writeFrames } from '../../../worker-agent/src/image/frames.ts';
-import { discarded } from '../garbage.ts';
+import { MiB } from '../../contract/protocol/scalars.ts';
+import { type Frame, writeFrames } from '../compression/frames.ts';
+import { firstFrame, storedFrame } from '../compression/zstd.ts';
 import type { Lane } from '../sink.ts';
-import { Window } from '../window.ts';
-import { firstFrame, storedFrame } from '../zstd.ts';
+import { countGarbage } from '../streams/garbage.ts';
+import { Window } from '../streams/window.ts';
 import { corrupt, type Qcow2Header } from './header.ts';
 import { l1Pieces, l2Pieces, MAX_RUN_BYTES, type Piece, rootPieces } from './tables.ts';
 
 /** About 80 MB of heap. An image that `qemu-img convert` wrote needs some thousands. */
 const MAX_PIECES = 1_000_000;
 /** Enough clusters at once to keep zlib's threads busy. */
-const INFLATING_BYTES = 1024 * 1024;
+const INFLATING_BYTES = MiB;
 
 type Content = AsyncIterable<{ piece: Piece; data: Buffer }>;
 
@@ -93,7 +94,7 @@ export class Qcow2Reader {
         const data = await cluster;
         if (data?.length !== clusterSize) throw corrupt(`the cluster at byte ${piece.position} does not inflate`);
         await write(piece.offset, data);
-        discarded(clusterSize);
+        countGarbage(clusterSize);
       }
     };
     for await (const { piece, data } of content) {

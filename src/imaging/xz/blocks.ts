@@ -1,11 +1,12 @@
-import { type Frame, writeFramesInParallel } from '../../../worker-agent/src/image/frames.ts';
-import { decompress } from '../decompress.ts';
-import { MiB, ZEROS } from '../device.ts';
-import { discarded } from '../garbage.ts';
+import { MiB } from '../../contract/protocol/scalars.ts';
+import { decompress } from '../compression/decompress.ts';
+import { type Frame, writeFramesInParallel } from '../compression/frames.ts';
 import { peekContent } from '../not-an-image.ts';
 import type { ImageSink } from '../sink.ts';
 import { isZeros } from '../slabs.ts';
-import { Window } from '../window.ts';
+import { countGarbage } from '../streams/garbage.ts';
+import { Queue } from '../streams/queue.ts';
+import { Window } from '../streams/window.ts';
 import {
   type BlockSizes,
   blockHeaderBytes,
@@ -14,7 +15,6 @@ import {
   streamEnd,
   withSmallDictionary,
 } from './container.ts';
-import { Queue } from './queue.ts';
 
 const PROCESSES = 2;
 /** A process's dictionary is no larger than its block, which has 24 MiB at xz's default level. */
@@ -22,6 +22,7 @@ const MAX_BLOCK_BYTES = 32 * MiB;
 const PAGE = 64 * 1024;
 /** The second process can start only once the rest of the first one's block is held somewhere. */
 const PAGES = (12 * MiB) / PAGE;
+const PADDING = Buffer.alloc(PAGE);
 
 const damaged = (detail: string): Error => new Error(`The xz data is truncated or corrupt (${detail})`);
 
@@ -113,14 +114,14 @@ class Splitter {
       }
       yield streamEnd(header, [block]);
       // xz waits until its input buffer is full. Padding pushes the block through, as another may be waiting for it.
-      yield ZEROS.subarray(0, PAGE);
+      yield PADDING;
     }
     this.frames.put({ parts: parts(), extents: [[this.size, block.size]] });
     for (let left = block.length; left > 0; left -= PAGE) {
       const page = (await pages.take()) as Buffer;
       filled.put({ page, length: (await this.read(Math.min(left, PAGE))).copy(page) });
       // The window joins what wraps around its end in a new buffer.
-      discarded(PAGE);
+      countGarbage(PAGE);
     }
     filled.end();
   }

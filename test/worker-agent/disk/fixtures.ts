@@ -6,10 +6,10 @@ import { dirname, join } from 'node:path';
 import { onTestFinished, test, vi } from 'vitest';
 import type { MachineContext } from '../../../src/contract/protocol/machine.ts';
 import type { Erasure } from '../../../src/contract/protocol/wire.ts';
-import type { ActionContext } from '../../../worker-agent/src/actions/action.ts';
 import { actions } from '../../../worker-agent/src/actions/index.ts';
+import type { ActionContext } from '../../../worker-agent/src/context.ts';
 import { mappedDisks } from '../../../worker-agent/src/disk/mapped-disks.ts';
-import { SYSTEM_PATH } from '../../../worker-agent/src/disk/program.ts';
+import { SYSTEM_PATH } from '../../../worker-agent/src/system/program.ts';
 
 export const MiB = 2 ** 20;
 const isRoot = process.getuid?.() === 0;

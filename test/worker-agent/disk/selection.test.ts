@@ -1,6 +1,7 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { mappedDisks } from '../../../worker-agent/src/disk/mapped-disks.ts';
+import { findUnusedDisk } from '../../../worker-agent/src/disk/selection.ts';
 import { readDisks } from '../../../worker-agent/src/disk/system-disks.ts';
 import {
   agentWith,
@@ -39,7 +40,7 @@ describe('choosing a disk', () => {
     [{ device: '/dev/disk/by-id/scsi-35000c500a1b2c3d4' }, '/dev/sda'],
   ])('%j is %s', async (selector, device) => {
     const { context } = threeDisks();
-    expect((await context.host.disks.choose(selector, context)).device).toBe(device);
+    expect((await findUnusedDisk(selector, context)).device).toBe(device);
   });
 
   test.each([

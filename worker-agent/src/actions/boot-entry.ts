@@ -3,8 +3,9 @@ import { bootEntry } from '../../../src/contract/protocol/actions/boot-entry.ts'
 import { bootedByUefi, findEsp, findLoader, type NewEntry, setBootEntries } from '../disk/boot/uefi.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { withMountTree } from '../disk/files/mount.ts';
-import { runProgram } from '../disk/program.ts';
+import { findDisk } from '../disk/selection.ts';
 import { probe } from '../disk/volume.ts';
+import { runProgram } from '../system/program.ts';
 import { implement } from './action.ts';
 
 async function entryFor(
@@ -32,7 +33,7 @@ export const bootEntryAction = implement(bootEntry, async (input, context) => {
   }
   const wanted: NewEntry[] = [];
   for (const selector of input.disks ?? [undefined]) {
-    const disk = await host.disks.identify(selector, context);
+    const disk = await findDisk(selector, context);
     const entry = await entryFor(disk, input.loader, signal);
     if (!entry && input.loader) throw new Error(`${disk.device} has no EFI system partition with ${input.loader}`);
     context.log(entry ? `${disk.device} boots ${entry.loader}` : `${disk.device} has no EFI loader and gets no entry`);
@@ -42,5 +43,4 @@ export const bootEntryAction = implement(bootEntry, async (input, context) => {
   context.willWrite();
   const order = await setBootEntries(wanted, !machine.hasBmc, (args) => runProgram('efibootmgr', args, { signal }));
   context.log(`the boot order is ${order.join()}`);
-  return undefined;
 });

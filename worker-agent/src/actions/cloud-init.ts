@@ -1,6 +1,8 @@
 import { cloudInit } from '../../../src/contract/protocol/actions/cloud-init.ts';
 import { partitionTypes } from '../../../src/contract/protocol/actions/partition.ts';
 import type { CloudInitSeed } from '../../../src/contract/protocol/machine.ts';
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
+import type { ActionContext } from '../context.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { findRoot, findRootOn } from '../disk/files/installed-system.ts';
 import { writeFiles } from '../disk/files/write.ts';
@@ -16,9 +18,9 @@ import {
   rereadPartitionTable,
   usableEnd,
 } from '../disk/partition-table.ts';
-import { MiB } from '../disk/raw.ts';
+import { findUnusedDisk } from '../disk/selection.ts';
 import { partitionVolume, probe, type Volume, volumesOn } from '../disk/volume.ts';
-import { type ActionContext, implement } from './action.ts';
+import { implement } from './action.ts';
 
 const LABEL = 'CIDATA';
 const SEED_DIRECTORY = '/var/lib/cloud/seed/nocloud';
@@ -77,7 +79,7 @@ export const cloudInitAction = implement(cloudInit, async (input, context) => {
     return { warnings: await otherSeeds(undefined, context) };
   }
 
-  const disk = await context.host.disks.choose(input.disk, context);
+  const disk = await findUnusedDisk(input.disk, context);
   const warnings = await otherSeeds(disk, context);
   const table = await readPartitionTable(disk, signal);
   await rereadPartitionTable(disk, signal);

@@ -1,11 +1,11 @@
 import { container } from '../../../src/contract/protocol/actions/container.ts';
 import { resolveInRoot } from '../disk/files/mount.ts';
-import { assertRoot } from '../disk/loop.ts';
-import { withScratchDirectory } from '../disk/scratch.ts';
 import { OUTPUT, prepareBundle } from '../oci/bundle.ts';
 import { runBundle } from '../oci/crun.ts';
+import { readOutputs } from '../script-variables.ts';
+import { assertRoot } from '../system/program.ts';
+import { withScratchDirectory } from '../system/scratch.ts';
 import { implement } from './action.ts';
-import { readOutputs } from './variables.ts';
 
 export const containerAction = implement(container, async (input, context) => {
   assertRoot('running a container');

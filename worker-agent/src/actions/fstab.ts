@@ -1,14 +1,15 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { fstab } from '../../../src/contract/protocol/actions/fstab.ts';
+import type { ActionContext } from '../context.ts';
 import { type FstabEntry, formatFstab } from '../disk/files/fstab.ts';
 import { withInstalledSystem } from '../disk/files/installed-system.ts';
 import { type FoundMount, findMounts } from '../disk/files/mount-list.ts';
 import { writeFiles, writeInRoot } from '../disk/files/write.ts';
-import { runProgram } from '../disk/program.ts';
 import { layersOf, WITHOUT_UDEV } from '../disk/stack.ts';
 import type { Volume } from '../disk/volume.ts';
-import { type ActionContext, implement } from './action.ts';
+import { runProgram } from '../system/program.ts';
+import { implement } from './action.ts';
 
 function entryOf({ path, type, uuid, options }: FoundMount): FstabEntry {
   // FAT has no modes, and a boot loader's files should not be everyone's to read.
@@ -52,5 +53,4 @@ export const fstabAction = implement(fstab, async (input, context) => {
   await writeFiles(root, [{ path: '/etc/fstab', content, mode: 0o644 }], context);
   context.log(`/etc/fstab:\n${content.trimEnd()}`);
   if (context.host.inBootImage) await listArrays(root, mounts, context);
-  return undefined;
 });

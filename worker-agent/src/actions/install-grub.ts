@@ -3,27 +3,28 @@ import { basename } from 'node:path';
 import { installGrub } from '../../../src/contract/protocol/actions/install-grub.ts';
 import { partitionTypes } from '../../../src/contract/protocol/actions/partition.ts';
 import type { DiskSelector } from '../../../src/contract/protocol/machine.ts';
+import { type ActionContext, assertBootImage } from '../context.ts';
 import { bootedByUefi, findEsp } from '../disk/boot/uefi.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { tryInChroot, withChroot } from '../disk/files/chroot.ts';
 import { findRoot } from '../disk/files/installed-system.ts';
 import type { MountTree } from '../disk/files/mount.ts';
 import { readPartitionTable } from '../disk/partition-table.ts';
-import { SYSTEM_PATH } from '../disk/program.ts';
-import { assertBootImage, layersOf, WITHOUT_UDEV } from '../disk/stack.ts';
-import { holders } from '../disk/sysfs.ts';
+import { findDisk } from '../disk/selection.ts';
+import { layersOf, WITHOUT_UDEV } from '../disk/stack.ts';
 import { deviceVolume, type Volume } from '../disk/volume.ts';
-import { type ActionContext, ExitError, implement } from './action.ts';
+import { ExitError, SYSTEM_PATH } from '../system/program.ts';
+import { holders } from '../system/sysfs.ts';
+import { implement } from './action.ts';
 
 async function bootDisks(
   root: Volume,
   given: DiskSelector[] | undefined,
   context: ActionContext,
 ): Promise<LocalDisk[]> {
-  const { disks } = context.host;
-  if (given) return Promise.all(given.map((selector) => disks.identify(selector, context)));
+  if (given) return Promise.all(given.map((selector) => findDisk(selector, context)));
   const layers = await layersOf(root.path);
-  return (await disks.list()).filter(({ path }) => layers.includes(basename(path)));
+  return (await context.host.disks.list()).filter(({ path }) => layers.includes(basename(path)));
 }
 
 /** The disk's EFI system partition, or the mirror that it is part of. */
@@ -65,10 +66,10 @@ export const installGrubAction = implement(installGrub, async (input, context) =
   context.willWrite();
   await withChroot(root, context, async (tree) => {
     const grub = await grubName(tree);
+    const options = { signal, env: WITHOUT_UDEV, onOutput: context.write };
     const run = async (...command: string[]): Promise<void> => {
       context.log(command.join(' '));
-      const onOutput = (data: Buffer): void => context.write(data);
-      const { exitCode, stderr } = await tryInChroot(tree, command, { signal, env: WITHOUT_UDEV, onOutput });
+      const { exitCode, stderr } = await tryInChroot(tree, command, options);
       if (exitCode !== 0) throw new ExitError(`${command[0]} failed: ${stderr.split('\n').at(-1)}`, exitCode);
     };
     for (const disk of uefi ? [] : disks) await run(`${grub}-install`, '--target=i386-pc', disk.path);
@@ -83,5 +84,4 @@ export const installGrubAction = implement(installGrub, async (input, context) =
     }
     await run(`${grub}-mkconfig`, '-o', `/boot/${grub}/grub.cfg`);
   });
-  return undefined;
 });

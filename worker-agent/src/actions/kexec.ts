@@ -6,10 +6,10 @@ import { defaultEntry, type MenuEntry } from '../disk/boot/grub-menu.ts';
 import { initrdOf, menuArguments, newestKernel } from '../disk/boot/kernel.ts';
 import { findRoot, withInstalledSystem } from '../disk/files/installed-system.ts';
 import type { MountTree } from '../disk/files/mount.ts';
-import { runProgram } from '../disk/program.ts';
-import { withScratchDirectory } from '../disk/scratch.ts';
-import { attribute } from '../disk/sysfs.ts';
 import { probe, type Volume } from '../disk/volume.ts';
+import { runProgram } from '../system/program.ts';
+import { withScratchDirectory } from '../system/scratch.ts';
+import { attribute } from '../system/sysfs.ts';
 import { implement } from './action.ts';
 
 async function rootArgument(root: Volume, hasInitrd: boolean, signal: AbortSignal): Promise<string> {

@@ -1,10 +1,11 @@
 import { lvm } from '../../../src/contract/protocol/actions/lvm.ts';
-import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
-import { runProgram } from '../disk/program.ts';
-import { clearEnds, MiB } from '../disk/raw.ts';
+import { formatBytes, MiB } from '../../../src/contract/protocol/scalars.ts';
+import { assertBootImage } from '../context.ts';
+import { clearEnds } from '../disk/raw.ts';
 import { divide } from '../disk/shares.ts';
-import { assertBootImage, findMembers, WITHOUT_UDEV } from '../disk/stack.ts';
-import { entries } from '../disk/sysfs.ts';
+import { findMembers, WITHOUT_UDEV } from '../disk/stack.ts';
+import { runProgram } from '../system/program.ts';
+import { entries } from '../system/sysfs.ts';
 import { implement } from './action.ts';
 
 const EXTENT = 4 * MiB;
@@ -18,8 +19,8 @@ export const lvmAction = implement(lvm, async ({ group, members: selectors, volu
     throw new Error(`/dev/${group} exists already. Wipe its disks, or choose another name`);
   }
   const space = members.reduce((sum, { size }) => sum + Math.floor((size - METADATA) / EXTENT) * EXTENT, 0);
-  const shares = volumes.map(({ size }) => size);
-  divide(shares, space, EXTENT, `the group ${group}`);
+  // Throws before the first write if the volumes cannot fit.
+  divide(volumes, space, EXTENT, `the group ${group}`);
 
   const paths = members.map(({ path }) => path);
   // LVM sees only the members, so a group of the same name on another disk is neither in the way nor touched.
@@ -33,11 +34,10 @@ export const lvmAction = implement(lvm, async ({ group, members: selectors, volu
   await run('vgcreate', '--yes', `--physicalextentsize=${EXTENT}b`, group, ...paths);
   // On a striped array LVM aligns its data further in than the estimate above.
   const free = Number(await run('vgs', '--noheadings', '--options=vg_free_count', group)) * EXTENT;
-  const sizes = divide(shares, free, EXTENT, `the group ${group}`);
+  const sizes = divide(volumes, free, EXTENT, `the group ${group}`);
   for (const [index, { name }] of volumes.entries()) {
     const size = sizes[index] ?? 0;
     await run('lvcreate', '--yes', '--wipesignatures=y', `--name=${name}`, `--extents=${size / EXTENT}`, group);
     context.log(`/dev/${group}/${name}  ${formatBytes(size)}`);
   }
-  return undefined;
 });

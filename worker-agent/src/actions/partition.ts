@@ -1,17 +1,17 @@
 import { partition, typeCode } from '../../../src/contract/protocol/actions/partition.ts';
-import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
+import { formatBytes, MiB } from '../../../src/contract/protocol/scalars.ts';
 import { clearDisk } from '../disk/erase/quick.ts';
 import { type NewPartition, rereadPartitionTable, usableEnd, writePartitionTable } from '../disk/partition-table.ts';
-import { clearEnds, MiB } from '../disk/raw.ts';
+import { clearEnds } from '../disk/raw.ts';
+import { findUnusedDisk } from '../disk/selection.ts';
 import { divide } from '../disk/shares.ts';
 import { partitionVolume } from '../disk/volume.ts';
 import { implement } from './action.ts';
 
 export const partitionAction = implement(partition, async (input, context) => {
   const { signal } = context;
-  const disk = await context.host.disks.choose(input.disk, context);
-  const shares = input.partitions.map(({ size }) => size);
-  const sizes = divide(shares, usableEnd(disk, input.table) - MiB, MiB, disk.device);
+  const disk = await findUnusedDisk(input.disk, context);
+  const sizes = divide(input.partitions, usableEnd(disk, input.table) - MiB, MiB, disk.device);
   const partitions = input.partitions.map(
     ({ name, type, bootable }, index): NewPartition => ({
       number: index + 1,
@@ -32,5 +32,4 @@ export const partitionAction = implement(partition, async (input, context) => {
   for (const made of partitions) {
     context.log([partitionVolume(disk, made).name, formatBytes(made.size), made.name].filter(Boolean).join('  '));
   }
-  return undefined;
 });

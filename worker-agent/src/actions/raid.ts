@@ -1,9 +1,10 @@
 import { raid } from '../../../src/contract/protocol/actions/raid.ts';
 import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
-import { runProgram } from '../disk/program.ts';
+import { assertBootImage } from '../context.ts';
 import { clearEnds } from '../disk/raw.ts';
-import { assertBootImage, findMembers, WITHOUT_UDEV } from '../disk/stack.ts';
+import { findMembers, WITHOUT_UDEV } from '../disk/stack.ts';
 import { deviceVolume, findVolume } from '../disk/volume.ts';
+import { runProgram } from '../system/program.ts';
 import { implement } from './action.ts';
 
 export const raidAction = implement(raid, async ({ name, level, members: selectors, spares, metadata }, context) => {
@@ -25,5 +26,4 @@ export const raidAction = implement(raid, async ({ name, level, members: selecto
   context.log(
     `${device}: RAID ${level}, ${formatBytes(array.size)}, on ${members.map((member) => member.name).join(', ')}`,
   );
-  return undefined;
 });

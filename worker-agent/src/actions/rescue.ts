@@ -1,10 +1,10 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { networkInterfaces } from 'node:os';
 import { RESCUE_READY, rescue } from '../../../src/contract/protocol/actions/rescue.ts';
-import { runProgram, tryProgram } from '../disk/program.ts';
-import { withScratchDirectory } from '../disk/scratch.ts';
-import { assertBootImage } from '../disk/stack.ts';
-import { ExitError, implement } from './action.ts';
+import { assertBootImage } from '../context.ts';
+import { ExitError, runProgram, tryProgram } from '../system/program.ts';
+import { withScratchDirectory } from '../system/scratch.ts';
+import { implement } from './action.ts';
 
 // In namespaces of its own, every session and every mount ends with the action, and `reboot` there only ends it:
 // it sends TERM to this shell, or with -f has the kernel kill the shell with HUP.
@@ -30,7 +30,7 @@ function ownAddress(): string | undefined {
 export const rescueAction = implement(rescue, async ({ sshKeys }, context) => {
   assertBootImage(context, 'rescue');
   const { signal } = context;
-  return withScratchDirectory(async (directory) => {
+  await withScratchDirectory(async (directory) => {
     await mkdir(`${directory}/home/.ssh`, { recursive: true, mode: 0o700 });
     await writeFile(`${directory}/home/.ssh/authorized_keys`, `${sshKeys.join('\n')}\n`, { mode: 0o600 });
     await writeFile(`${directory}/home/.profile`, WELCOME);
@@ -38,9 +38,8 @@ export const rescueAction = implement(rescue, async ({ sshKeys }, context) => {
     const ready = `Its host key is ${/SHA256:\S+/.exec(made)?.[0]}\n${RESCUE_READY}${ownAddress()}`;
     const { exitCode } = await tryProgram('unshare', [...NAMESPACES, 'sh', '-c', SERVER, directory, ready], {
       signal,
-      onOutput: (data) => context.write(data),
+      onOutput: context.write,
     });
     if (exitCode !== 0 && exitCode !== KILLED_BY_HUP) throw new ExitError('the SSH server has stopped', exitCode);
-    return undefined;
   });
 });

@@ -2,13 +2,14 @@ import { writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import type { InputOf } from '../../../src/contract/protocol/actions/definition.ts';
 import { run } from '../../../src/contract/protocol/actions/run.ts';
+import type { ActionContext, ActionResult } from '../context.ts';
 import { tryInChroot, withChroot } from '../disk/files/chroot.ts';
 import { findRoot } from '../disk/files/installed-system.ts';
 import { withMountTree } from '../disk/files/mount.ts';
-import { type ProgramOptions, type ProgramResult, tryProgram } from '../disk/program.ts';
-import { withScratchDirectory } from '../disk/scratch.ts';
-import { type ActionContext, type ActionResult, ExitError, implement } from './action.ts';
-import { actionVariables, readOutputs } from './variables.ts';
+import { actionVariables, readOutputs } from '../script-variables.ts';
+import { ExitError, type ProgramOptions, type ProgramResult, tryProgram } from '../system/program.ts';
+import { withScratchDirectory } from '../system/scratch.ts';
+import { implement } from './action.ts';
 
 interface Place {
   /** A directory for the script and its outputs, as the agent sees it and as the script does. */
@@ -32,7 +33,7 @@ async function runScript(
   const { exitCode } = await place.start([...shell, `${place.inside}/ingot-script`], {
     signal: context.signal,
     env: { ...ours, ...env },
-    onOutput: (data) => context.write(data),
+    onOutput: context.write,
   });
   if (exitCode !== 0) throw new ExitError(`the script exited with code ${exitCode}`, exitCode);
   return { outputs: await readOutputs(`${place.outside}/ingot-output`) };

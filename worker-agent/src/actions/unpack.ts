@@ -3,13 +3,13 @@ import { unpack } from '../../../src/contract/protocol/actions/unpack.ts';
 import { displayUrl } from '../../../src/contract/protocol/image.ts';
 import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import { Digests, expectedChecksum } from '../../../src/imaging/checksum.ts';
-import { unpacked } from '../../../src/imaging/decompress.ts';
+import { unpacked } from '../../../src/imaging/compression/decompress.ts';
 import { download } from '../../../src/imaging/http/download.ts';
 import { extractTar } from '../disk/files/extract.ts';
 import { withMountTree } from '../disk/files/mount.ts';
 import { findMounts } from '../disk/files/mount-list.ts';
+import { withHttp } from '../with-http.ts';
 import { implement } from './action.ts';
-import { withHttp } from './with-http.ts';
 
 export const unpackAction = implement(unpack, (input, context) =>
   withHttp(input, context, async (http) => {
@@ -18,22 +18,9 @@ export const unpackAction = implement(unpack, (input, context) =>
     const mounts = await findMounts(input.mounts, context);
     const digests = new Digests(await expectedChecksum(input.checksum, input.archive, http));
     const { size, body } = await download(input.archive, http);
-    let received = 0;
-    async function* counted(): AsyncGenerator<Buffer> {
-      for await (const data of body) {
-        digests.update(data);
-        received += data.length;
-        context.progress(received, size);
-        yield data;
-      }
-    }
+    const archive = digests.read(body, (bytes) => context.progress(bytes, size));
     const tarDigests = input.tarChecksum && new Digests(await expectedChecksum(input.tarChecksum, input.archive, http));
-    async function* tar(): AsyncGenerator<Buffer> {
-      for await (const data of unpacked(counted(), signal)) {
-        if (tarDigests) tarDigests.update(data);
-        yield data;
-      }
-    }
+    const tar = unpacked(archive, signal);
     await withMountTree(signal, async (tree) => {
       context.willWrite();
       for (const { path, volume, options } of mounts) {
@@ -41,12 +28,12 @@ export const unpackAction = implement(unpack, (input, context) =>
       }
       const target = await tree.resolve(input.directory ?? '/');
       await mkdir(target, { recursive: true });
-      await extractTar(tar(), target, signal);
+      await extractTar(tarDigests ? tarDigests.read(tar) : tar, target, signal);
     });
-    if (received === 0) throw new Error(`${name} is empty`);
+    if (digests.bytes === 0) throw new Error(`${name} is empty`);
     const digest = digests.verify(name);
     if (tarDigests) tarDigests.verify(`the tar archive in ${name}`);
-    context.log(`unpacked ${name}: ${formatBytes(received)}, ${digest}`);
+    context.log(`unpacked ${name}: ${formatBytes(digests.bytes)}, ${digest}`);
     return { outputs: { digest } };
   }),
 );

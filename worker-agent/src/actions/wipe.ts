@@ -1,4 +1,5 @@
 import { wipe } from '../../../src/contract/protocol/actions/wipe.ts';
+import type { ActionContext } from '../context.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { FullErase } from '../disk/erase/full.ts';
 import { clearDisk } from '../disk/erase/quick.ts';
@@ -8,7 +9,7 @@ import { rereadPartitionTable } from '../disk/partition-table.ts';
 import { syncFile } from '../disk/raw.ts';
 import { describeDisk } from '../disk/selection.ts';
 import { takeApart } from '../disk/stack.ts';
-import { type ActionContext, implement } from './action.ts';
+import { implement } from './action.ts';
 
 const READ_ONLY = 'it is read-only. Replace it, or turn its write protection off';
 

@@ -10,5 +10,4 @@ export const writeFileAction = implement(writeFile, async (input, context) => {
   const directoryMode = input.directoryMode === undefined ? undefined : Number.parseInt(input.directoryMode, 8);
   await writeFiles(volume, [{ path, content, mode: Number.parseInt(input.mode, 8), directoryMode, uid, gid }], context);
   context.log(`wrote ${content.length} bytes to ${path} on ${volume.name}`);
-  return undefined;
 });

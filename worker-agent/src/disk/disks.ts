@@ -1,6 +1,4 @@
-import type { DiskSelector } from '../../../src/contract/protocol/machine.ts';
 import type { Disk } from '../../../src/contract/protocol/wire.ts';
-import type { ActionContext } from '../actions/action.ts';
 
 export interface LocalDisk extends Disk {
   /** What to open: `device` itself in the boot image, else the file or loop device that `--disk` maps to it. */
@@ -14,13 +12,6 @@ export interface Disks {
   list(): Promise<LocalDisk[]>;
   /** The disks that `list` leaves out: those that are read-only or report no size. */
   listUnwritable(): Promise<LocalDisk[]>;
-  /**
-   * The one disk that `selector` means (undefined: the system disk), checked against its pin.
-   * Throws with the list of candidates otherwise.
-   */
-  identify(selector: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk>;
-  /** Like `identify`, and nothing uses any part of the disk. */
-  choose(selector: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk>;
   /** Makes every write so far durable. */
   flush(): Promise<void>;
 }

@@ -1,10 +1,9 @@
 import { partitionTypes } from '../../../src/contract/protocol/actions/partition.ts';
-import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
-import type { ActionContext } from '../actions/action.ts';
+import { formatBytes, MiB } from '../../../src/contract/protocol/scalars.ts';
+import type { ActionContext } from '../context.ts';
 import type { LocalDisk } from './disks.ts';
 import { findRootOn } from './files/installed-system.ts';
 import { endOf, growLastPartition, lastPartition, readPartitionTable, usableEnd } from './partition-table.ts';
-import { MiB } from './raw.ts';
 import { partitionVolume, probe, type Volume } from './volume.ts';
 
 // Nothing would use the room in these, and an array's metadata may lie at its partition's end.
@@ -19,18 +18,19 @@ async function fixedKind(volume: Volume, signal: AbortSignal): Promise<string | 
 }
 
 /**
- * Gives the disk's free room, up to `end`, to the partition that lies last, because not every image has growpart.
+ * Gives the disk's free room, up to `limit`, to the partition that lies last, because not every image has growpart.
  * Returns warnings if the root filesystem does not get it. The kernel must know the partitions.
  */
 export async function growIntoFreeRoom(
   disk: LocalDisk,
   { signal, log }: ActionContext,
-  end?: number,
+  limit?: number,
 ): Promise<string[]> {
   const table = await readPartitionTable(disk, signal);
   const last = table && lastPartition(table);
   if (!table || !last) return [];
-  const room = (end ?? usableEnd(disk, table.kind)) - endOf(last);
+  const end = limit ?? usableEnd(disk, table.kind);
+  const room = end - endOf(last);
   if (room <= 0) return [];
   const volume = partitionVolume(disk, last);
   const advice = 'Use an image whose root lies last, or set grow: false if this is meant';
@@ -43,7 +43,7 @@ export async function growIntoFreeRoom(
   // A root that cannot be found may be a logical volume, inside this very partition.
   const root = await findRootOn(disk, signal).catch(() => signal.throwIfAborted());
   const isContainer = /^(LVM2_member|crypto_LUKS)$/.test((await probe(volume, signal)).type ?? '');
-  await growLastPartition(disk, signal, end);
+  await growLastPartition(disk, table, last, end, signal);
   log(`grew ${volume.name} to ${formatBytes(last.size + room)}`);
   const warnings: string[] = [];
   if (root && root.name !== volume.name && !isContainer)

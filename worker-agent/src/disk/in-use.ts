@@ -1,7 +1,7 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { attribute, entries, holders, kernelPartitions } from './sysfs.ts';
+import { attribute, entries, holders, kernelPartitions } from '../system/sysfs.ts';
 
 /** Linux refuses an exclusive open of a block device while it, or a partition of it, is mounted or held. */
 async function isClaimed(device: string): Promise<boolean> {

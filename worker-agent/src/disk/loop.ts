@@ -1,14 +1,8 @@
-import { runProgram } from './program.ts';
+import { runProgram } from '../system/program.ts';
+import type { Region } from './raw.ts';
 
-export interface Extent {
-  path: string;
-  offset: number;
-  size: number;
+export interface Extent extends Region {
   sectorSize: number;
-}
-
-export function assertRoot(purpose: string): void {
-  if (process.getuid?.() !== 0) throw new Error(`${purpose} needs root. Run the agent as root`);
 }
 
 /** Lends a block device for a stretch of a mapped disk, for the programs that take no offset or sector size. */

@@ -3,10 +3,9 @@ import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { z } from 'zod';
 import { flag } from '../../../src/contract/protocol/scalars.ts';
+import { geometryOf } from '../system/sysfs.ts';
 import type { Disks, LocalDisk } from './disks.ts';
 import { syncFile } from './raw.ts';
-import { selectable } from './selection.ts';
-import { attribute } from './sysfs.ts';
 
 const LOOP_MAJOR = 7;
 const USAGE = '/dev/sda=FILE[,serial=S,wwn=W,model=M,rotational=true,sectorSize=4096]';
@@ -46,12 +45,7 @@ function parseMapping(mapping: string): Mapping {
 
 async function measure(mapping: Mapping): Promise<LocalDisk> {
   if (mapping.kind === 'file') return { ...mapping, size: (await stat(mapping.path)).size };
-  const directory = `/sys/class/block/${basename(mapping.path)}`;
-  return {
-    ...mapping,
-    size: Number(await attribute(`${directory}/size`)) * 512,
-    sectorSize: Number(await attribute(`${directory}/queue/logical_block_size`)) || 512,
-  };
+  return { ...mapping, ...(await geometryOf(`/sys/class/block/${basename(mapping.path)}`)) };
 }
 
 /** The disks of an agent that runs as a plain process: the files and loop devices given with `--disk`, and no others. */
@@ -61,12 +55,12 @@ export function mappedDisks(mappings: string[]): Disks {
     const twice = disks.find((disk, index) => disks.findIndex((other) => other[key] === disk[key]) < index);
     if (twice) throw new Error(`--disk names ${twice[key]} twice`);
   }
-  return selectable({
+  return {
     list: () => Promise.all(disks.map(measure)),
     // A mapping that takes no write fails when it is written to.
     listUnwritable: async () => [],
     async flush() {
       await Promise.all(disks.map((disk) => syncFile(disk.path)));
     },
-  });
+  };
 }

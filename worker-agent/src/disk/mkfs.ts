@@ -1,11 +1,10 @@
 import type { Filesystem } from '../../../src/contract/protocol/actions/format.ts';
-import { assertRoot } from './loop.ts';
-import { runProgram } from './program.ts';
+import { assertRoot, runProgram } from '../system/program.ts';
+import { withScratchDirectory } from '../system/scratch.ts';
 import { clearEnds, withFile } from './raw.ts';
-import { withScratchDirectory } from './scratch.ts';
 import { type Volume, withBlockDevice } from './volume.ts';
 
-export interface FilesystemRequest {
+interface FilesystemRequest {
   filesystem: Filesystem;
   label?: string;
   options?: string[];
@@ -31,22 +30,12 @@ const makeExt =
   (type: string): Maker =>
   ({ path, offset, size, isDevice }, args, signal) => {
     // The boot image's mke2fs is newer than many installed systems, whose GRUB or e2fsck refuse these two features.
-    const place = isDevice ? ['-O', '^orphan_file,^metadata_csum_seed'] : [];
+    const compatible = isDevice ? ['-O', '^orphan_file,^metadata_csum_seed'] : [];
     // mke2fs heeds only its last -E, so the offset joins any that the user gave.
     const extended = args.flatMap((arg, index) => (args[index - 1] === '-E' ? arg : (/^-E(.+)/.exec(arg)?.[1] ?? [])));
-    const all = [
-      '-q',
-      '-F',
-      '-t',
-      type,
-      '-b',
-      '4096',
-      ...place,
-      ...args,
-      '-E',
-      [...extended, `offset=${offset}`].join(),
-    ];
-    return runProgram('mke2fs', [...all, path, `${Math.floor(size / 1024)}k`], { signal });
+    const options = [...compatible, ...args, '-E', [...extended, `offset=${offset}`].join()];
+    const kibibytes = `${Math.floor(size / 1024)}k`;
+    return runProgram('mke2fs', ['-q', '-F', '-t', type, '-b', '4096', ...options, path, kibibytes], { signal });
   };
 
 const makers: Record<Filesystem, Maker> = {

@@ -1,9 +1,9 @@
 import { basename } from 'node:path';
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
+import { assertRoot, runProgram, tryProgram } from '../system/program.ts';
+import { kernelPartitions } from '../system/sysfs.ts';
 import type { LocalDisk } from './disks.ts';
-import { assertRoot, withLoopDevice } from './loop.ts';
-import { runProgram, tryProgram } from './program.ts';
-import { MiB } from './raw.ts';
-import { kernelPartitions } from './sysfs.ts';
+import { withLoopDevice } from './loop.ts';
 
 /** Positions are in bytes. */
 export interface Partition {
@@ -120,27 +120,19 @@ export async function moveBackupGpt(disk: LocalDisk, signal: AbortSignal): Promi
   await sfdisk(disk, ['--relocate', 'gpt-bak-std'], '', signal);
 }
 
-/**
- * Grows the partition that lies last, though not its filesystem, up to `end` or else as far as the disk allows.
- * Returns it, or undefined if nothing grew. The backup GPT must be in its place.
- */
+/** Grows the last partition, though not its filesystem, up to `end`. The backup GPT must be at the end of the disk. */
 export async function growLastPartition(
   disk: LocalDisk,
+  table: PartitionTable,
+  last: Partition,
+  end: number,
   signal: AbortSignal,
-  end?: number,
-): Promise<Partition | undefined> {
-  const table = await readPartitionTable(disk, signal);
-  const last = table && lastPartition(table);
-  if (!table || !last) return undefined;
-  const newEnd = end ?? usableEnd(disk, table.kind);
-  if (newEnd <= endOf(last)) return undefined;
+): Promise<void> {
   // A logical partition can only grow after the extended one around it.
   const around = table.partitions.filter((partition) => last.number > 4 && isExtended(partition));
   for (const { number, offset } of [...around, last]) {
-    const size = `size=${(newEnd - offset) / disk.sectorSize}\n`;
-    await sfdisk(disk, ['--wipe=never', '-N', String(number)], size, signal);
+    await sfdisk(disk, ['--wipe=never', '-N', String(number)], `size=${(end - offset) / disk.sectorSize}\n`, signal);
   }
-  return { ...last, size: newEnd - last.offset };
 }
 
 /** Makes the kernel's partition devices match the table. Partitions of mapped disks are reached by offset instead. */

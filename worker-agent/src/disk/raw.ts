@@ -1,6 +1,12 @@
 import { type FileHandle, open } from 'node:fs/promises';
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
 
-export const MiB = 1024 * 1024;
+/** A range of bytes in a file or block device. */
+export interface Region {
+  path: string;
+  offset: number;
+  size: number;
+}
 
 export async function withFile<T>(
   path: string,
@@ -34,7 +40,7 @@ export async function writeZeros(path: string, offset: number, length: number): 
  * Clears where signatures live. At the head, LUKS2's second header is the furthest in, at 4 MiB. At the tail are the
  * backup GPT, RAID metadata 0.9 and 1.0, firmware RAID and ZFS's last two labels.
  */
-export async function clearEnds({ path, offset, size }: { path: string; offset: number; size: number }): Promise<void> {
+export async function clearEnds({ path, offset, size }: Region): Promise<void> {
   const tail = Math.min(size, MiB);
   await writeZeros(path, offset, Math.min(size, 5 * MiB));
   await writeZeros(path, offset + size - tail, tail);

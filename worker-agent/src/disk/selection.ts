@@ -2,8 +2,8 @@ import { matches } from '../../../src/contract/protocol/disk-match.ts';
 import type { DiskSelector } from '../../../src/contract/protocol/machine.ts';
 import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import type { Disk } from '../../../src/contract/protocol/wire.ts';
-import type { ActionContext } from '../actions/action.ts';
-import type { Disks, LocalDisk } from './disks.ts';
+import type { ActionContext } from '../context.ts';
+import type { LocalDisk } from './disks.ts';
 import { assertUnused } from './in-use.ts';
 
 export function describeSelector(selector: DiskSelector): string {
@@ -18,7 +18,7 @@ export function describeDisk({ device, size, serial, wwn, model, rotational, rem
 }
 
 /** The one disk that matches; with no selector, the only fixed disk. */
-function selectDisk<D extends Disk>(disks: D[], selector: DiskSelector | undefined): D {
+function selectDisk(disks: LocalDisk[], selector: DiskSelector | undefined): LocalDisk {
   const found = disks.filter((disk) => matches(disk, selector ?? {}));
   const [first] = found;
   if (first && found.length === 1) return first;
@@ -48,28 +48,26 @@ function checkPin(disk: Disk, selector: DiskSelector | undefined, context: Actio
   }
 }
 
-/** Applies the selection rules to a source of disks. */
-export function selectable(source: Pick<Disks, 'list' | 'listUnwritable' | 'flush'>): Disks {
-  const identify: Disks['identify'] = async (given, context) => {
-    const selector = given ?? context.machine.disks[0];
-    const disk: LocalDisk = selectDisk(await source.list(), selector);
-    checkPin(disk, selector, context);
-    return disk;
-  };
-  return {
-    ...source,
-    identify,
-    async choose(selector, context) {
-      const disk = await identify(selector, context);
-      await assertUnused(disk.device, disk.path);
-      return disk;
-    },
-  };
+/**
+ * The one disk that `given` means (undefined: the system disk), checked against its pin. If no disk or several
+ * disks match, the error lists the candidates.
+ */
+export async function findDisk(given: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk> {
+  const selector = given ?? context.machine.disks[0];
+  const disk = selectDisk(await context.host.disks.list(), selector);
+  checkPin(disk, selector, context);
+  return disk;
+}
+
+/** Like `findDisk`, for a disk that is about to be overwritten: no part of it may be in use. */
+export async function findUnusedDisk(selector: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk> {
+  const disk = await findDisk(selector, context);
+  await assertUnused(disk.device, disk.path);
+  return disk;
 }
 
 /** For actions that may well need no disk, so that an unclear system disk is no error. One that has changed still is. */
 export async function systemDiskIfClear(context: ActionContext): Promise<LocalDisk | undefined> {
-  const { disks } = context.host;
-  const found = (await disks.list()).filter((disk) => matches(disk, context.machine.disks[0] ?? {}));
-  return found.length === 1 ? disks.identify(undefined, context) : undefined;
+  const found = (await context.host.disks.list()).filter((disk) => matches(disk, context.machine.disks[0] ?? {}));
+  return found.length === 1 ? findDisk(undefined, context) : undefined;
 }

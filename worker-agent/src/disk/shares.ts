@@ -2,7 +2,8 @@ import { parsePercent } from '../../../src/contract/protocol/actions/share.ts';
 import { bytes, formatBytes } from '../../../src/contract/protocol/scalars.ts';
 
 /** Bytes for each share of `space`, in whole units: sizes round up, percentages down. Throws if they do not fit. */
-export function divide(shares: string[], space: number, unit: number, place: string): number[] {
+export function divide(items: { size: string }[], space: number, unit: number, place: string): number[] {
+  const shares = items.map(({ size }) => size);
   const units = Math.max(0, Math.floor(space / unit));
   const counts = shares.map((share) => {
     if (share === 'rest') return 1;

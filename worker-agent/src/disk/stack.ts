@@ -2,21 +2,17 @@ import { existsSync } from 'node:fs';
 import { realpath, rm, rmdir } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import type { VolumeSelector } from '../../../src/contract/protocol/actions/volume.ts';
-import type { ActionContext } from '../actions/action.ts';
+import type { ActionContext } from '../context.ts';
+import { runProgram } from '../system/program.ts';
+import { attribute, entries, holders } from '../system/sysfs.ts';
 import type { LocalDisk } from './disks.ts';
 import { assertUnused } from './in-use.ts';
-import { runProgram } from './program.ts';
-import { attribute, entries, holders } from './sysfs.ts';
 import { assertUnpartitioned, findUnusedVolume, type Volume } from './volume.ts';
 
 // RAID arrays and logical volumes, which the kernel stacks on disks.
 
 /** Makes mdadm, LVM and dmsetup manage /dev themselves. */
 export const WITHOUT_UDEV = { MDADM_NO_UDEV: '1', DM_DISABLE_UDEV: '1', LVM_SUPPRESS_FD_WARNINGS: '1' };
-
-export function assertBootImage({ host }: ActionContext, action: string): void {
-  if (!host.inBootImage) throw new Error(`${action} needs the boot image; this agent runs as a plain process`);
-}
 
 /** The volumes of a new array or group: each free, and no two the same however they were named. */
 export async function findMembers(selectors: VolumeSelector[], context: ActionContext): Promise<Volume[]> {

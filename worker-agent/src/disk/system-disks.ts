@@ -1,9 +1,8 @@
 import { readFile, realpath } from 'node:fs/promises';
+import { runProgram } from '../system/program.ts';
+import { attribute, entries, geometryOf } from '../system/sysfs.ts';
 import type { Disks, LocalDisk } from './disks.ts';
-import { runProgram } from './program.ts';
 import { syncFile } from './raw.ts';
-import { selectable } from './selection.ts';
-import { attribute, entries } from './sysfs.ts';
 
 const NOT_DISKS = /^(sr\d+|fd\d+|mmcblk\d+(boot\d+|rpmb))$/;
 
@@ -29,8 +28,7 @@ async function readDisk(directory: string, name: string, writable: boolean): Pro
   // Loop, RAID and device-mapper devices have no hardware behind them.
   const hardware = await realpath(`${directory}/device`).catch(() => undefined);
   if (!hardware || NOT_DISKS.test(name)) return undefined;
-  // sysfs counts in 512 bytes whatever the sector size.
-  const size = Number(await read('size')) * 512;
+  const { size, sectorSize } = await geometryOf(directory);
   if ((await read('hidden')) === '1' || writable !== (size > 0 && (await read('ro')) !== '1')) return undefined;
   const wwid = (await read('wwid')) || (await read('device/wwid'));
   const device = `/dev/${name.replaceAll('!', '/')}`;
@@ -50,7 +48,7 @@ async function readDisk(directory: string, name: string, writable: boolean): Pro
     // Virtual media and many USB drives claim to be fixed.
     removable: (await read('removable')) === '1' || /\/usb\d+\//.test(hardware),
     isOnSata: /\/ata\d+\//.test(hardware) || undefined,
-    sectorSize: Number(await read('queue/logical_block_size')) || 512,
+    sectorSize,
   };
 }
 
@@ -63,12 +61,12 @@ export async function readDisks(block: string, { writable = true } = {}): Promis
 /** The machine's real disks. For the boot image only. */
 export function systemDisks(): Disks {
   const list = (): Promise<LocalDisk[]> => readDisks('/sys/block');
-  return selectable({
+  return {
     list,
     listUnwritable: () => readDisks('/sys/block', { writable: false }),
     async flush() {
       await runProgram('sync', []);
       await Promise.all((await list()).map((disk) => syncFile(disk.path)));
     },
-  });
+  };
 }

@@ -1,13 +1,14 @@
 import { realpath, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { splitDevice, type VolumeSelector } from '../../../src/contract/protocol/actions/volume.ts';
-import type { ActionContext } from '../actions/action.ts';
+import type { ActionContext } from '../context.ts';
+import { assertRoot, tryProgram } from '../system/program.ts';
+import { geometryOf } from '../system/sysfs.ts';
 import type { LocalDisk } from './disks.ts';
 import { assertUnused } from './in-use.ts';
-import { assertRoot, type Extent, withLoopDevice } from './loop.ts';
+import { type Extent, withLoopDevice } from './loop.ts';
 import { isExtended, type Partition, readPartitionTable } from './partition-table.ts';
-import { tryProgram } from './program.ts';
-import { attribute } from './sysfs.ts';
+import { findDisk } from './selection.ts';
 
 /** A place for a filesystem. */
 export interface Volume extends Extent {
@@ -21,13 +22,13 @@ export interface Volume extends Extent {
 }
 
 /** What blkid finds on a volume. */
-export interface Signature {
+interface Signature {
   type?: string;
   label?: string;
   uuid?: string;
 }
 
-export function wholeDisk(disk: LocalDisk): Volume {
+function wholeDisk(disk: LocalDisk): Volume {
   const { device, path, size, sectorSize } = disk;
   return { name: device, path, offset: 0, size, sectorSize, isDevice: disk.kind === 'real', disk };
 }
@@ -53,9 +54,7 @@ export async function deviceVolume(name: string): Promise<Volume | undefined> {
   const directory = await realpath(
     `/sys/dev/block/${(rdev >> 8) & 0xfff}:${(rdev & 0xff) | ((rdev >>> 12) & 0xfff00)}`,
   );
-  const size = Number(await attribute(`${directory}/size`)) * 512;
-  const sectorSize = Number(await attribute(`${directory}/queue/logical_block_size`)) || 512;
-  return { name, path: `/dev/${basename(directory)}`, offset: 0, size, sectorSize, isDevice: true };
+  return { name, path: `/dev/${basename(directory)}`, offset: 0, isDevice: true, ...(await geometryOf(directory)) };
 }
 
 async function stackedVolume(device: string, { host }: ActionContext): Promise<Volume> {
@@ -68,7 +67,7 @@ async function stackedVolume(device: string, { host }: ActionContext): Promise<V
 export async function findVolume(selector: VolumeSelector, context: ActionContext): Promise<Volume> {
   const { disk: wanted, partition, device } = splitDevice(selector);
   if (device) return stackedVolume(device, context);
-  const disk = await context.host.disks.identify(wanted, context);
+  const disk = await findDisk(wanted, context);
   if (partition === undefined) return wholeDisk(disk);
   const all = (await volumesOn(disk, context.signal)).flatMap((volume) => volume.partition ?? []);
   const [found, ...others] = all.filter(({ number, name }) => String(number) === partition || name === partition);

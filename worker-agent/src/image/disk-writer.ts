@@ -1,17 +1,10 @@
 import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
-import { alignedBuffer, Device, ZEROS } from '../../../src/imaging/device.ts';
 import { assertWhole, HEAD, type Layout, layoutOf } from '../../../src/imaging/layout.ts';
 import { assertImage } from '../../../src/imaging/not-an-image.ts';
 import type { ImageSink, Lane } from '../../../src/imaging/sink.ts';
 import { SLAB, slabLane } from '../../../src/imaging/slabs.ts';
-
-export interface Target {
-  /** The name in messages. */
-  device: string;
-  path: string;
-  size: number;
-  sectorSize: number;
-}
+import { alignedBuffer, Device, ZEROS } from '../disk/device.ts';
+import type { LocalDisk } from '../disk/disks.ts';
 
 /** Bounds both the memory and the writes in flight. */
 const SLABS = 8;
@@ -37,7 +30,7 @@ export class DiskWriter implements ImageSink {
 
   private constructor(
     private readonly device: Device,
-    private readonly target: Target,
+    private readonly disk: LocalDisk,
     private readonly signal: AbortSignal,
     private readonly willWrite: () => void,
   ) {
@@ -45,12 +38,12 @@ export class DiskWriter implements ImageSink {
     this.free = Array.from({ length: SLABS }, (_, index) => memory.subarray(index * SLAB, (index + 1) * SLAB));
   }
 
-  static async open(target: Target, signal: AbortSignal, willWrite: () => void): Promise<DiskWriter> {
-    return new DiskWriter(await Device.open(target.path, target.sectorSize), target, signal, willWrite);
+  static async open(disk: LocalDisk, signal: AbortSignal, willWrite: () => void): Promise<DiskWriter> {
+    return new DiskWriter(await Device.open(disk.path, disk.sectorSize), disk, signal, willWrite);
   }
 
   expect(size: number): void {
-    const { device, size: room } = this.target;
+    const { device, size: room } = this.disk;
     if (size <= room) return;
     const exactly = (bytes: number) => `${formatBytes(bytes)} (${bytes} bytes)`;
     throw new Error(
@@ -102,7 +95,7 @@ export class DiskWriter implements ImageSink {
 
   private checkLayout(): Layout | undefined {
     const layout = layoutOf(this.head);
-    const { device, sectorSize } = this.target;
+    const { device, sectorSize } = this.disk;
     if (layout && layout.sectorSize !== sectorSize) {
       throw new Error(
         `The image's partition table counts ${layout.sectorSize}-byte sectors, but ${device} has ${sectorSize}-byte ` +
@@ -121,7 +114,7 @@ export class DiskWriter implements ImageSink {
       this.checkLayout();
       this.throwIfStopped();
       this.willWrite();
-      await this.device.write(0, ZEROS.subarray(0, Math.min(HEAD, this.target.size)));
+      await this.device.write(0, ZEROS.subarray(0, Math.min(HEAD, this.disk.size)));
       await this.device.flush();
     })();
     return this.cleared;

@@ -1,14 +1,13 @@
 import { availableParallelism } from 'node:os';
 import { BLOB_PATH, type Chunk, imageIndex } from '../../../src/contract/protocol/image.ts';
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import { Digests } from '../../../src/imaging/checksum.ts';
+import { type Frame, writeFramesInParallel } from '../../../src/imaging/compression/frames.ts';
 import type { DecodeContext } from '../../../src/imaging/decode.ts';
-import { MiB } from '../../../src/imaging/device.ts';
-import { discarded } from '../../../src/imaging/garbage.ts';
 import { download, HttpError, type HttpOptions } from '../../../src/imaging/http/download.ts';
 import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
-import { type Frame, writeFramesInParallel } from './frames.ts';
 
-export interface LibraryImage {
+interface LibraryImage {
   name: string;
   /** The digest of its index. It came over TLS, and vouches for all that is fetched here in the clear. */
   index: string;
@@ -23,21 +22,13 @@ const MAX_PARALLEL_FETCHES = 3;
 const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_000, 30_000];
 const MAX_FETCHES = 3;
 
-interface Received {
-  data: Buffer;
-  actual: string;
-}
-
 /** What does not fit in `room` counts in the digest alone, which then cannot be the right one. */
-async function receive(url: string, http: HttpOptions, room: Buffer): Promise<Received> {
+async function receive(url: string, http: HttpOptions, room: Buffer): Promise<{ data: Buffer; actual: string }> {
   const digests = new Digests();
-  let [length, kept] = [0, 0];
-  for await (const part of (await download(url, http)).body) {
-    length += part.length;
-    if (length > MAX_BLOB_BYTES) throw new Error(`${url} is longer than any chunk or index`);
-    digests.update(part);
+  let kept = 0;
+  for await (const part of digests.read((await download(url, http)).body)) {
+    if (digests.bytes > MAX_BLOB_BYTES) throw new Error(`${url} is longer than any chunk or index`);
     kept += part.copy(room, kept);
-    discarded(part.length);
   }
   return { data: room.subarray(0, kept), actual: digests.verify(url) };
 }

@@ -8,13 +8,15 @@ import {
   REBUILD_BOOT_IMAGE,
   Result,
 } from '../../../src/contract/protocol/wire.ts';
-import { type Action, type ActionContext, type ActionResult, ExitError } from '../actions/action.ts';
+import type { Action } from '../actions/action.ts';
+import type { ActionContext, ActionResult } from '../context.ts';
 import type { Host } from '../host.ts';
+import { ExitError } from '../system/program.ts';
 import { Redactor } from './redactor.ts';
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-export interface Observer {
+interface Observer {
   output(data: Buffer): void;
   progress(bytes: number, totalBytes: number): void;
   pinned(pins: DiskPin[]): void;

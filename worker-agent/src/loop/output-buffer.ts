@@ -1,6 +1,8 @@
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
+
 const CHUNK = 64 * 1024;
 /** How much unsent output is held from each end. The machine's RAM is small, and the server may be away. */
-const HELD = 4 * 1024 * 1024;
+const HELD = 4 * MiB;
 
 interface Chunk {
   offset: number;

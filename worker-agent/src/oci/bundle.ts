@@ -1,24 +1,17 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import type { container } from '../../../src/contract/protocol/actions/container.ts';
 import type { InputOf } from '../../../src/contract/protocol/actions/definition.ts';
-import type { ActionContext } from '../actions/action.ts';
-import { actionVariables } from '../actions/variables.ts';
-import { withHttp } from '../actions/with-http.ts';
+import type { ActionContext } from '../context.ts';
 import { resolveInRoot } from '../disk/files/mount.ts';
 import { writeInRoot } from '../disk/files/write.ts';
-import { type PulledImage, pullImage } from './pull.ts';
+import { actionVariables } from '../script-variables.ts';
+import { withHttp } from '../with-http.ts';
+import { pullImage } from './pull.ts';
 import { openRepository } from './registry.ts';
 import { runtimeSpec } from './spec.ts';
 
 /** The container's `$INGOT_OUTPUT`. */
 export const OUTPUT = '/.ingot-output';
-
-function pull(input: InputOf<typeof container>, bundle: string, context: ActionContext): Promise<PulledImage> {
-  return withHttp(input, context, (http) => {
-    const { repository, version } = openRepository(input, http);
-    return pullImage(repository, version, bundle, context);
-  });
-}
 
 /** Fills the directory `bundle` with all that a runtime needs: `rootfs` and `config.json`. */
 export async function prepareBundle(
@@ -28,7 +21,9 @@ export async function prepareBundle(
 ): Promise<void> {
   const rootfs = `${bundle}/rootfs`;
   const variables = await actionVariables(context, OUTPUT, 'device');
-  const { digest, settings } = await pull(input, bundle, context);
+  const { digest, settings } = await withHttp(input, context, (http) =>
+    pullImage(openRepository(input, http), bundle, context),
+  );
   context.log(`pulled ${input.image}, ${digest}`);
   await writeInRoot(rootfs, { path: OUTPUT, content: '', mode: 0o666 });
   await mkdir(await resolveInRoot(rootfs, settings.WorkingDir || '/'), { recursive: true });

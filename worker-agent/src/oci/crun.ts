@@ -1,9 +1,9 @@
 import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ActionContext, ExitError } from '../actions/action.ts';
-import { tryProgram } from '../disk/program.ts';
-import { attribute, entries } from '../disk/sysfs.ts';
+import type { ActionContext } from '../context.ts';
+import { ExitError, tryProgram } from '../system/program.ts';
+import { attribute, entries } from '../system/sysfs.ts';
 
 /**
  * A container leaves crun's process group, and with the host's PID namespace nothing ends its children with it.
@@ -32,7 +32,7 @@ export async function runBundle(bundle: string, context: ActionContext): Promise
   const settings = [`--root=${bundle}/state`, `--log=${bundle}/log`, '--cgroup-manager=disabled'];
   const { exitCode } = await tryProgram('crun', [...settings, 'run', `--bundle=${bundle}`, basename(bundle)], {
     signal: context.signal,
-    onOutput: (data) => context.write(data),
+    onOutput: context.write,
   }).finally(() => endProcessesIn(`${bundle}/rootfs`));
   if (exitCode === 0) return;
   // The log holds only crun's own complaints, each after a time stamp.

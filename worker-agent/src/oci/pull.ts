@@ -1,9 +1,11 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { z } from 'zod';
 import { parseChecksum } from '../../../src/contract/protocol/image.ts';
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import { Digests } from '../../../src/imaging/checksum.ts';
-import { unpacked } from '../../../src/imaging/decompress.ts';
+import { unpacked } from '../../../src/imaging/compression/decompress.ts';
 import { download, downloadBytes } from '../../../src/imaging/http/download.ts';
+import type { ActionContext } from '../context.ts';
 import { extractTar } from '../disk/files/extract.ts';
 import { applyLayer } from './layers.ts';
 import { parseDocument, type Repository } from './registry.ts';
@@ -14,7 +16,7 @@ const MANIFEST_TYPES = [
   'application/vnd.docker.distribution.manifest.list.v2+json',
   'application/vnd.docker.distribution.manifest.v2+json',
 ].join(', ');
-const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
+const MAX_DOCUMENT_BYTES = 4 * MiB;
 const ARCHITECTURE = process.arch === 'x64' ? 'amd64' : process.arch;
 
 const descriptor = z.object({
@@ -37,7 +39,7 @@ const configuration = z.object({ architecture: z.string().optional(), config: ru
 
 export type RunSettings = z.output<typeof runSettings>;
 
-export interface PulledImage {
+interface PulledImage {
   /** Of the manifest or index that the reference named. */
   digest: string;
   settings: RunSettings;
@@ -60,21 +62,19 @@ async function getDocument<T>(
   return { digest: digests.verify(what), document: parseDocument(schema, body, what) };
 }
 
-async function manifestForThisMachine(
-  repository: Repository,
-  document: z.output<typeof manifestOrIndex>,
-): Promise<z.output<typeof manifest>> {
-  if ('layers' in document) return document;
+/** The manifest for this machine's architecture, and the digest of the manifest or index that the reference names. */
+async function getManifest(repository: Repository): Promise<z.output<typeof manifest> & { digest: string }> {
+  const { document, digest } = await getDocument(repository, 'manifests', repository.version, manifestOrIndex);
+  if ('layers' in document) return { ...document, digest };
   const platforms = document.manifests.map(({ platform }) => `${platform?.os}/${platform?.architecture}`);
   const ours = document.manifests[platforms.indexOf(`linux/${ARCHITECTURE}`)];
   if (!ours) throw new Error(`the image is not built for linux/${ARCHITECTURE}, only for ${platforms.join(', ')}`);
-  return (await getDocument(repository, 'manifests', ours.digest, manifest)).document;
+  return { ...(await getDocument(repository, 'manifests', ours.digest, manifest)).document, digest };
 }
 
 /** The digest of an artifact's content: its only layer, or the only one of the type that ORAS gives a plain file. */
-export async function artifactLayer(repository: Repository, version: string): Promise<string> {
-  const named = await getDocument(repository, 'manifests', version, manifestOrIndex);
-  const { layers } = await manifestForThisMachine(repository, named.document);
+export async function artifactLayer(repository: Repository): Promise<string> {
+  const { layers } = await getManifest(repository);
   const [layer, ...others] =
     layers.length > 1
       ? layers.filter(({ mediaType }) => mediaType === 'application/vnd.oci.image.layer.v1.tar')
@@ -87,12 +87,10 @@ export async function artifactLayer(repository: Repository, version: string): Pr
 /** Builds the image's filesystem in `<bundle>/rootfs`. No layer is kept beside it, since all of this is in RAM. */
 export async function pullImage(
   repository: Repository,
-  version: string,
   bundle: string,
-  { signal, progress }: { signal: AbortSignal; progress(bytes: number, total: number): void },
+  { signal, progress }: ActionContext,
 ): Promise<PulledImage> {
-  const named = await getDocument(repository, 'manifests', version, manifestOrIndex);
-  const { config, layers } = await manifestForThisMachine(repository, named.document);
+  const { config, layers, digest } = await getManifest(repository);
   const { document } = await getDocument(repository, 'blobs', config.digest, configuration);
   if (document.architecture && document.architecture !== ARCHITECTURE) {
     throw new Error(`the image is built for ${document.architecture}, and this machine is ${ARCHITECTURE}`);
@@ -102,20 +100,17 @@ export async function pullImage(
   let received = 0;
   async function* blob(digest: string): AsyncGenerator<Buffer> {
     const digests = new Digests(parseChecksum(digest));
-    for await (const data of (await repository.get(`blobs/${digest}`, '*/*', download)).body) {
-      digests.update(data);
-      received += data.length;
-      progress(received, total);
-      yield data;
-    }
+    const { body } = await repository.get(`blobs/${digest}`, '*/*', download);
+    yield* digests.read(body, (bytes) => progress(received + bytes, total));
+    received += digests.bytes;
     digests.verify('a layer of the image');
   }
   await mkdir(`${bundle}/rootfs`);
-  for (const { digest } of layers) {
+  for (const layer of layers) {
     await mkdir(`${bundle}/layer`);
-    await extractTar(unpacked(blob(digest), signal), `${bundle}/layer`, signal);
+    await extractTar(unpacked(blob(layer.digest), signal), `${bundle}/layer`, signal);
     await applyLayer(`${bundle}/layer`, `${bundle}/rootfs`);
     await rm(`${bundle}/layer`, { recursive: true });
   }
-  return { digest: named.digest, settings: document.config ?? {} };
+  return { digest, settings: document.config ?? {} };
 }

@@ -1,14 +1,15 @@
 import { z } from 'zod';
 import { parseReference, type RegistryImage } from '../../../src/contract/protocol/actions/container.ts';
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import { downloadBytes, HttpError, type HttpOptions } from '../../../src/imaging/http/download.ts';
 
-export interface Login {
+interface Login {
   username: string;
   password: string;
 }
 
 const tokenAnswer = z.object({ token: z.string().optional(), access_token: z.string().optional() });
-const MAX_TOKEN_RESPONSE_BYTES = 1024 * 1024;
+const MAX_TOKEN_RESPONSE_BYTES = MiB;
 
 /** One repository of a registry, which logs in when asked to (the OCI distribution specification). */
 export class Repository {
@@ -17,6 +18,8 @@ export class Repository {
   constructor(
     private readonly origin: string,
     private readonly name: string,
+    /** The tag or digest of the wanted image. */
+    readonly version: string,
     private readonly http: HttpOptions,
     private readonly login?: Login,
   ) {}
@@ -58,7 +61,7 @@ export class Repository {
   }
 }
 
-export function openRepository(input: RegistryImage, http: HttpOptions): { repository: Repository; version: string } {
+export function openRepository(input: RegistryImage, http: HttpOptions): Repository {
   const { image, mirror, plainHttp, username, password } = input;
   const reference = parseReference(image);
   if (!reference) throw new Error(`${image} is not an image reference`);
@@ -67,7 +70,7 @@ export function openRepository(input: RegistryImage, http: HttpOptions): { repos
   // By Docker's convention, which mirrors follow, a bare name lives in library/.
   const parts = [...pathname.split('/'), !registry && !repository.includes('/') && 'library', repository];
   const login = username && password ? { username, password } : undefined;
-  return { repository: new Repository(origin, parts.filter(Boolean).join('/'), http, login), version };
+  return new Repository(origin, parts.filter(Boolean).join('/'), version, http, login);
 }
 
 export function parseDocument<T>(schema: z.ZodType<T>, body: Buffer, what: string): T {

@@ -2,8 +2,8 @@ import { mkdir, readFile, realpath } from 'node:fs/promises';
 import type { container } from '../../../src/contract/protocol/actions/container.ts';
 import type { InputOf } from '../../../src/contract/protocol/actions/definition.ts';
 import { resolveInRoot } from '../disk/files/mount.ts';
-import { SYSTEM_PATH } from '../disk/program.ts';
 import type { Host } from '../host.ts';
+import { SYSTEM_PATH } from '../system/program.ts';
 import type { RunSettings } from './pull.ts';
 
 type Input = InputOf<typeof container>;

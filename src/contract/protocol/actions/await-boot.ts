@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { integer, someText } from '../scalars.ts';
-import { defineAction } from './definition.ts';
+import { defineServerAction } from './definition.ts';
 
-export const awaitBoot = defineAction({
+export const awaitBoot = defineServerAction({
   name: 'await-boot',
   description:
     'Runs on the server. Succeeds when the installed OS reports that cloud-init has finished, and fails when it ' +
@@ -15,5 +15,4 @@ export const awaitBoot = defineAction({
   defaultTimeout: '20m',
   repeatable: true,
   writesDisk: false,
-  onServer: true,
 });

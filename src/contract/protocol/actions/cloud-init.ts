@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { diskChoice } from '../machine.ts';
+import { diskOrSystemDisk } from '../machine.ts';
 import { flag } from '../scalars.ts';
 import { defineAction } from './definition.ts';
 import { disksOf, volumeChoice } from './volume.ts';
@@ -11,7 +11,7 @@ export const cloudInit = defineAction({
     'the disk or, with no room for one, in the root filesystem.',
   input: z
     .strictObject({
-      disk: diskChoice.optional().describe('By default the system disk.'),
+      disk: diskOrSystemDisk,
       grow: flag
         .default(true)
         .describe('Grow the last partition up to the seed. cloud-init then grows the root filesystem at first boot.'),

@@ -5,7 +5,7 @@ import { defineAction } from './definition.ts';
 import { argument, environment } from './environment.ts';
 import { refuse } from './volume.ts';
 
-export interface ImageReference {
+interface ImageReference {
   registry?: string;
   repository: string;
   /** A tag or a digest. */

@@ -36,4 +36,11 @@ export function defineAction<Input>(definition: ActionDefinition<Input>): Action
   return definition;
 }
 
+/** Defines an action that the server runs, so the agent needs no implementation of it. */
+export function defineServerAction<Input>(
+  definition: ActionDefinition<Input>,
+): ActionDefinition<Input> & { onServer: true } {
+  return { ...definition, onServer: true };
+}
+
 export type InputOf<D> = D extends ActionDefinition<infer Input> ? Input : never;

@@ -30,17 +30,9 @@ export const lvm = defineAction({
         refuse(context, ['group'], `is taken: /dev/${group} belongs to the system`);
       }
       refuseRepeats(context, 'members', members.map(splitDevice), 'volume');
-      refuseRepeats(
-        context,
-        'volumes',
-        volumes.map((volume) => volume.name),
-        'name',
-      );
-      checkShares(
-        context,
-        'volumes',
-        volumes.map(({ size }) => size),
-      );
+      const names = volumes.map((volume) => volume.name);
+      refuseRepeats(context, 'volumes', names, 'name');
+      checkShares(context, 'volumes', volumes);
       volumes.forEach((volume, index) => {
         if (RESERVED_VOLUME.test(volume.name)) refuse(context, ['volumes', index, 'name'], 'is reserved by LVM');
       });

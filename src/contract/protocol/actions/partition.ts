@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { diskChoice } from '../machine.ts';
+import { diskOrSystemDisk } from '../machine.ts';
 import { flag, formatBytes, parseSize, text } from '../scalars.ts';
 import { defineAction } from './definition.ts';
-import { checkShares, fixedBytes, share } from './share.ts';
+import { checkShares, share } from './share.ts';
 import { refuse, refuseRepeats } from './volume.ts';
 
 export const partitionTypes = {
@@ -40,7 +40,7 @@ const entry = z.strictObject({
 
 const input = z
   .strictObject({
-    disk: diskChoice.optional().describe('By default the system disk.'),
+    disk: diskOrSystemDisk,
     table: z.enum(['gpt', 'mbr']).default('gpt'),
     partitions: z
       .array(entry)
@@ -51,20 +51,11 @@ const input = z
       ),
   })
   .superRefine(({ disk, table, partitions }, context) => {
-    const sizes = partitions.map(({ size }) => size);
-    checkShares(context, 'partitions', sizes);
-    refuseRepeats(
-      context,
-      'partitions',
-      partitions.map(({ name }) => name),
-      'name',
-    );
-    refuseRepeats(
-      context,
-      'partitions',
-      partitions.map(({ bootable }) => bootable || undefined),
-      'bootable flag',
-    );
+    checkShares(context, 'partitions', partitions);
+    const names = partitions.map(({ name }) => name);
+    refuseRepeats(context, 'partitions', names, 'name');
+    const bootFlags = partitions.map(({ bootable }) => bootable || undefined);
+    refuseRepeats(context, 'partitions', bootFlags, 'bootable flag');
     partitions.forEach(({ name, type, bootable }, index) => {
       const at = (field: string): (string | number)[] => ['partitions', index, field];
       if (!typeCode(type, table)) {
@@ -77,7 +68,7 @@ const input = z
     if (table === 'mbr' && partitions.length > 4) {
       refuse(context, ['partitions'], 'an MBR holds at most 4 partitions. Use table: gpt');
     }
-    const needed = fixedBytes(sizes);
+    const needed = partitions.reduce((sum, { size }) => sum + (parseSize(size) ?? 0), 0);
     if (table === 'mbr' && needed >= 2 ** 41) refuse(context, ['partitions'], 'an MBR ends at 2 TiB. Use table: gpt');
     if (needed > (parseSize(disk?.maxSize ?? '') ?? Number.POSITIVE_INFINITY)) {
       refuse(context, ['partitions'], `need ${formatBytes(needed)}, more than the disk's maxSize`);

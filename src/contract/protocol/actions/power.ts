@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { defineAction } from './definition.ts';
+import { defineServerAction } from './definition.ts';
 
 export const powerOperation = z.enum(['on', 'off', 'soft-off', 'cycle']);
 export type PowerOperation = z.output<typeof powerOperation>;
@@ -7,7 +7,7 @@ export type PowerOperation = z.output<typeof powerOperation>;
 export const bootDevice = z.enum(['network', 'disk', 'cd', 'setup']);
 export type BootDevice = z.output<typeof bootDevice>;
 
-export const power = defineAction({
+export const power = defineServerAction({
   name: 'power',
   description:
     "Runs on the server. Switches the machine through its BMC, and succeeds when the BMC shows the new state. The agent's earlier results are stored by then.",
@@ -26,5 +26,4 @@ export const power = defineAction({
   defaultTimeout: '15m',
   repeatable: true,
   writesDisk: false,
-  onServer: true,
 });

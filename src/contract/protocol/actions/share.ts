@@ -18,12 +18,9 @@ export const share = text(
   z.string().refine(isShare, 'must be a size of at least 1MiB (such as 512MiB or 20GB), a percentage or "rest"'),
 ).describe('Such as `512MiB`, `20GB`, `25%` or `rest`.');
 
-export function fixedBytes(shares: string[]): number {
-  return shares.reduce((sum, spelling) => sum + (parseSize(spelling) ?? 0), 0);
-}
-
 /** Refuses shares that no disk could hold, however large. */
-export function checkShares(context: z.RefinementCtx, field: string, shares: string[]): void {
+export function checkShares(context: z.RefinementCtx, field: string, items: { size: string }[]): void {
+  const shares = items.map(({ size }) => size);
   const second = shares.indexOf('rest', shares.indexOf('rest') + 1);
   if (second >= 0) refuse(context, [field, second, 'size'], 'only one size can be "rest"');
   const percents = shares.map(parsePercent).filter((percent) => percent !== undefined);

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { type DiskSelector, devicePath, diskChoice } from '../machine.ts';
+import { type DiskSelector, devicePath, diskOrSystemDisk } from '../machine.ts';
 import { someText, text } from '../scalars.ts';
 
 /** How an action names a place for a filesystem: a partition, a whole disk, a RAID array or a logical volume. */
 export const volumeFields = {
-  disk: diskChoice.optional().describe('By default the system disk.'),
+  disk: diskOrSystemDisk,
   partition: someText.optional().describe('A partition of that disk, by its number or its GPT name.'),
   device: devicePath
     .optional()

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { diskChoice } from '../machine.ts';
+import { diskChoice, diskOrSystemDisk } from '../machine.ts';
 import { flag } from '../scalars.ts';
 import { defineAction } from './definition.ts';
 import { refuse } from './volume.ts';
@@ -23,7 +23,7 @@ export const wipe = defineAction({
     "With `zero` and `secure`, the timeout follows the disks' size.",
   input: z
     .strictObject({
-      disk: diskChoice.optional().describe('By default the system disk.'),
+      disk: diskOrSystemDisk,
       all: flag
         .default(false)
         .describe("Erase every fixed disk, and the removable ones that are the machine's own, all at once."),

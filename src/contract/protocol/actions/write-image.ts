@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { checksum, digest, downloadFields, isHttpUrl } from '../image.ts';
-import { diskChoice } from '../machine.ts';
+import { diskOrSystemDisk } from '../machine.ts';
 import { flag, someText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
 
@@ -18,7 +18,7 @@ export const writeImage = defineAction({
       )
       .describe('An HTTP(S) URL, or the name of an image in the library.'),
     checksum: checksum.optional(),
-    disk: diskChoice.optional().describe('By default the system disk.'),
+    disk: diskOrSystemDisk,
     grow: flag.optional().describe('Extends the partition that lies last to the end of the disk.'),
     ...downloadFields,
     index: digest.optional().describe('Set by the server at submission: it pins the content of a library image.'),

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { entries } from '../../system/sysfs.ts';
 import { resolveInRoot } from '../files/mount.ts';
-import { entries } from '../sysfs.ts';
 
 // Paths here are the installed system's own; `root` is where it is mounted.
 

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { partitionTypes } from '../../../../src/contract/protocol/actions/partition.ts';
+import { entries } from '../../system/sysfs.ts';
 import type { LocalDisk } from '../disks.ts';
-import { entries } from '../sysfs.ts';
 import { type Volume, volumesOn } from '../volume.ts';
 
 /** Marks the entries that are ours to remove. */
@@ -22,7 +22,7 @@ interface Nvram {
 }
 
 /** Runs efibootmgr and returns what it prints. */
-export type Efibootmgr = (args: string[]) => Promise<string>;
+type Efibootmgr = (args: string[]) => Promise<string>;
 
 export function bootedByUefi(): boolean {
   return existsSync('/sys/firmware/efi');

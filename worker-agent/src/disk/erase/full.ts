@@ -1,7 +1,7 @@
 import type { FullMethod } from '../../../../src/contract/protocol/erasure.ts';
-import type { ActionContext } from '../../actions/action.ts';
+import type { ActionContext } from '../../context.ts';
+import { runProgram } from '../../system/program.ts';
 import type { LocalDisk } from '../disks.ts';
-import { runProgram } from '../program.ts';
 import { clearEnds, syncFile } from '../raw.ts';
 import type { Drive, DriveErase } from './drive.ts';
 import { Markers } from './markers.ts';
@@ -9,7 +9,7 @@ import { clearDisk } from './quick.ts';
 import { findDriveErases } from './secure.ts';
 import { zeroDisk } from './zero.ts';
 
-export interface Means {
+interface Means {
   driveErase: boolean;
   overwrite: boolean;
 }

@@ -1,17 +1,12 @@
 import type { FileHandle } from 'node:fs/promises';
-import { withFile } from '../raw.ts';
+import { MiB } from '../../../../src/contract/protocol/scalars.ts';
+import { type Region, withFile } from '../raw.ts';
 
 // Reads where logical volumes lie from LVM's metadata on the disk. LVM's own tools would need root and a block device,
 // and would have to activate whatever the last owner left. The format is that of lib/format_text in LVM's source.
 
-export interface Region {
-  path: string;
-  offset: number;
-  size: number;
-}
-
 const SECTOR = 512;
-const MAX_METADATA_BYTES = 16 * 1024 * 1024;
+const MAX_METADATA_BYTES = 16 * MiB;
 
 interface Section {
   [key: string]: Section | string[];

@@ -1,6 +1,6 @@
 import { randomFillSync } from 'node:crypto';
 import { constants } from 'node:fs';
-import { alignedBuffer, Device } from '../../../../src/imaging/device.ts';
+import { alignedBuffer, Device } from '../device.ts';
 import type { LocalDisk } from '../disks.ts';
 import { withFile } from '../raw.ts';
 

@@ -1,8 +1,9 @@
-import type { ActionContext } from '../../actions/action.ts';
+import { MiB } from '../../../../src/contract/protocol/scalars.ts';
+import type { ActionContext } from '../../context.ts';
 import type { LocalDisk } from '../disks.ts';
 import { readPartitionTable } from '../partition-table.ts';
-import { clearEnds, MiB, writeZeros } from '../raw.ts';
-import { placesInLogicalVolumes, type Region } from './lvm-layout.ts';
+import { clearEnds, type Region, writeZeros } from '../raw.ts';
+import { placesInLogicalVolumes } from './lvm-layout.ts';
 
 /** Ceph refuses a device that has any copy of a BlueStore label. These are `bdev_label_positions` in its source. */
 const CEPH_LABELS = [0, 1, 10, 100, 1000].map((gibibytes) => gibibytes * 1024 * MiB);

@@ -1,7 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
+import { entries } from '../../system/sysfs.ts';
 import type { LocalDisk } from '../disks.ts';
-import { entries } from '../sysfs.ts';
 import { ataErases } from './ata.ts';
 import type { Drive, DriveErase } from './drive.ts';
 import { nvmeErases } from './nvme.ts';

@@ -2,11 +2,11 @@ import type { InputOf } from '../../../../src/contract/protocol/actions/definiti
 import type { wipe } from '../../../../src/contract/protocol/actions/wipe.ts';
 import { matches } from '../../../../src/contract/protocol/disk-match.ts';
 import type { MachineContext } from '../../../../src/contract/protocol/machine.ts';
-import type { ActionContext } from '../../actions/action.ts';
+import type { ActionContext } from '../../context.ts';
 import type { LocalDisk } from '../disks.ts';
-import { describeDisk, describeSelector } from '../selection.ts';
+import { describeDisk, describeSelector, findDisk } from '../selection.ts';
 
-export interface Targets {
+interface Targets {
   /** The devices to erase, by the drive that they are on. */
   drives: LocalDisk[][];
   /** Fixed disks that should be erased, and take no write. */
@@ -58,12 +58,12 @@ export async function chooseTargets(
         `keep: no disk matches ${describeSelector(selector)}, so nothing is erased. The agent sees ${seen}`,
       );
     }
-    if (selector.device) await disks.identify(selector, context);
+    if (selector.device) await findDisk(selector, context);
   }
   const kept = present.filter((candidate) => keep.some((selector) => matches(candidate, selector)));
   const isKept = (candidate: LocalDisk): boolean => kept.some((other) => isSameDisk(candidate, other));
   if (!all) {
-    const named = await disks.identify(disk, context);
+    const named = await findDisk(disk, context);
     if (isKept(named)) throw new Error(`${named.device} is both the disk to erase and one to keep`);
     return { drives: [[named]], readOnly: [], left: [] };
   }

@@ -1,7 +1,7 @@
-import { Device, ZEROS } from '../../../../src/imaging/device.ts';
+import { MiB } from '../../../../src/contract/protocol/scalars.ts';
+import { tryProgram } from '../../system/program.ts';
+import { Device, ZEROS } from '../device.ts';
 import type { LocalDisk } from '../disks.ts';
-import { tryProgram } from '../program.ts';
-import { MiB } from '../raw.ts';
 
 // The kernel cannot be interrupted within one request, so this is what a cancel may wait for: seconds on a hard disk.
 const STEP = 1024 * MiB;

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import type { ActionContext } from '../../actions/action.ts';
-import { type ProgramOptions, type ProgramResult, SYSTEM_PATH, tryProgram } from '../program.ts';
+import type { ActionContext } from '../../context.ts';
+import { type ProgramOptions, type ProgramResult, SYSTEM_PATH, tryProgram } from '../../system/program.ts';
 import { deviceVolume, probe, type Volume } from '../volume.ts';
 import { withInstalledSystem } from './installed-system.ts';
 import type { MountTree } from './mount.ts';

@@ -1,6 +1,5 @@
-import { assertRoot } from '../loop.ts';
-import { tryProgram } from '../program.ts';
-import { withScratchDirectory } from '../scratch.ts';
+import { assertRoot, tryProgram } from '../../system/program.ts';
+import { withScratchDirectory } from '../../system/scratch.ts';
 
 // tar follows the symbolic links that it finds in its target, wherever they lead. So it runs in a root of its own,
 // where all but the target is read-only. The mounts exist only in its namespace.

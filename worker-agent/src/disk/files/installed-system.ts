@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { VolumeSelector } from '../../../../src/contract/protocol/actions/volume.ts';
-import type { ActionContext } from '../../actions/action.ts';
+import type { ActionContext } from '../../context.ts';
+import { tryProgram } from '../../system/program.ts';
 import type { LocalDisk } from '../disks.ts';
-import { tryProgram } from '../program.ts';
 import { deviceVolume, findVolume, probe, type Volume, volumesOn } from '../volume.ts';
 import { type FstabEntry, inMountOrder, parseFstab } from './fstab.ts';
 import { canMount, type MountTree, withMountTree } from './mount.ts';
@@ -66,7 +66,7 @@ async function findSource({ source }: FstabEntry, root: Volume, signal: AbortSig
   return device && others.length === 0 ? deviceVolume(device) : undefined;
 }
 
-export interface SystemMount {
+interface SystemMount {
   root: Volume;
   readOnly?: boolean;
   /** Mount only the filesystems that this path passes through. */

@@ -1,5 +1,5 @@
 import type { MountSelector } from '../../../../src/contract/protocol/actions/volume.ts';
-import type { ActionContext } from '../../actions/action.ts';
+import type { ActionContext } from '../../context.ts';
 import { findVolume, probe, type Volume } from '../volume.ts';
 import { inMountOrder } from './fstab.ts';
 

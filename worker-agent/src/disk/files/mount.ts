@@ -1,9 +1,8 @@
 import { mkdir, mkdtemp, readlink, rmdir } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { assertRoot } from '../loop.ts';
-import { runProgram, tryProgram } from '../program.ts';
-import { attribute } from '../sysfs.ts';
+import { assertRoot, runProgram, tryProgram } from '../../system/program.ts';
+import { attribute } from '../../system/sysfs.ts';
 import { probe, type Volume } from '../volume.ts';
 
 const MAX_LINKS = 40;

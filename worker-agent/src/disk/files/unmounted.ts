@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { basename, dirname, normalize } from 'node:path';
-import { type ProgramResult, runProgram, tryProgram } from '../program.ts';
-import { withScratchDirectory } from '../scratch.ts';
+import { type ProgramResult, runProgram, tryProgram } from '../../system/program.ts';
+import { withScratchDirectory } from '../../system/scratch.ts';
 import type { Volume } from '../volume.ts';
 
 // For an agent that runs as a plain process and cannot mount: it is not root, or its kernel lacks the filesystem.

@@ -1,6 +1,6 @@
 import { chmod, chown, mkdir, stat, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import type { ActionContext } from '../../actions/action.ts';
+import type { ActionContext } from '../../context.ts';
 import { probe, type Volume } from '../volume.ts';
 import { withInstalledSystem } from './installed-system.ts';
 import { canMount, resolveInRoot } from './mount.ts';

@@ -1,7 +1,8 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
+import { MiB } from '../../contract/protocol/scalars.ts';
 
-const BETWEEN_COLLECTIONS = 4 * 1024 * 1024;
+const BETWEEN_COLLECTIONS = 4 * MiB;
 const FULL_EVERY = 64;
 
 let collect: ((options?: { type: 'minor' }) => void) | undefined;
@@ -13,7 +14,7 @@ let frugal = false;
  * Tells of a buffer that will soon be garbage. V8 lets tens of megabytes of them pile up, since they lie outside
  * its heap; collecting the young generation early takes a fraction of a millisecond and keeps the same pages in use.
  */
-export function discarded(bytes: number): void {
+export function countGarbage(bytes: number): void {
   allocated += bytes;
   if (allocated < BETWEEN_COLLECTIONS) return;
   allocated = 0;

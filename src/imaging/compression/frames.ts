@@ -1,10 +1,11 @@
-import { decompress } from '../../../src/imaging/decompress.ts';
-import { HEAD } from '../../../src/imaging/layout.ts';
-import type { ImageSink, Lane } from '../../../src/imaging/sink.ts';
+import { HEAD } from '../layout.ts';
+import type { ImageSink, Lane } from '../sink.ts';
+import type { Buffers } from '../streams/child-process.ts';
+import { decompress } from './decompress.ts';
 
 /** Compressed data that stands alone, so that it can be decompressed apart from the rest of its image. */
 export interface Frame {
-  parts: Iterable<Buffer> | AsyncIterable<Buffer>;
+  parts: Buffers;
   /** Where its content goes, in order. */
   extents: [offset: number, length: number][];
 }

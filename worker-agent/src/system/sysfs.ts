@@ -10,6 +10,14 @@ export async function entries(directory: string): Promise<string[]> {
   return names.sort((a, b) => a.length - b.length || (a < b ? -1 : 1));
 }
 
+/** A block device's size and sector size, from its directory. sysfs counts in 512 bytes whatever the sector size. */
+export async function geometryOf(directory: string): Promise<{ size: number; sectorSize: number }> {
+  return {
+    size: Number(await attribute(`${directory}/size`)) * 512,
+    sectorSize: Number(await attribute(`${directory}/queue/logical_block_size`)) || 512,
+  };
+}
+
 /** The kernel's names for a block device's partitions. */
 export async function kernelPartitions(name: string): Promise<string[]> {
   return (await entries(`/sys/class/block/${name}`)).filter((entry) => entry.startsWith(name));

@@ -1,6 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
-import { systemDiskIfClear } from '../disk/selection.ts';
-import type { ActionContext } from './action.ts';
+import type { ActionContext } from './context.ts';
+import { systemDiskIfClear } from './disk/selection.ts';
 
 const MAX_BYTES = 64 * 1024;
 

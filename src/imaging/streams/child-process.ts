@@ -3,10 +3,25 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { connect, createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { Writable } from 'node:stream';
 
 const BUFFER_BYTES = 256 * 1024;
 
-export interface OutputSocket {
+export type Buffers = Iterable<Buffer> | AsyncIterable<Buffer>;
+
+/**
+ * Writes one buffer at a time, because the source may reuse it. If the child stops reading, this returns with no
+ * error: the child's exit code tells why.
+ */
+export async function feed(stdin: Writable, input: Buffers): Promise<void> {
+  stdin.on('error', () => {});
+  for await (const data of input) {
+    if (await new Promise((resolve) => stdin.write(data, resolve))) return;
+  }
+  stdin.end();
+}
+
+interface OutputSocket {
   /** To hand to a child as its stdout, and then to destroy. */
   childEnd: Socket;
   /** Each buffer is overwritten once the next has been asked for. */

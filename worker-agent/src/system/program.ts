@@ -3,15 +3,14 @@ import { once } from 'node:events';
 import { closeSync, constants as fileConstants, openSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { constants } from 'node:os';
-import type { Writable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { ExitError } from '../actions/action.ts';
+import { feed } from '../../../src/imaging/streams/child-process.ts';
 import { withScratchDirectory } from './scratch.ts';
 
 export interface ProgramOptions {
   /** Left out only for clean-up, which must also run after a cancel. */
   signal?: AbortSignal;
-  input?: string | AsyncIterable<Uint8Array>;
+  input?: string | AsyncIterable<Buffer>;
   /** Added to a bare environment: the agent's own holds its credential. */
   env?: Record<string, string>;
   /** Takes stdout and stderr as they come, in place of collecting stdout. */
@@ -25,17 +24,22 @@ export interface ProgramResult {
   stderr: string;
 }
 
+/** A failure that has a program's exit code. */
+export class ExitError extends Error {
+  constructor(
+    message: string,
+    readonly exitCode: number,
+  ) {
+    super(message);
+  }
+}
+
 export const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 const STDERR_KEPT = 2000;
 const DRAIN_MS = 2000;
 
-/** One buffer at a time, since a source may reuse it. A program that stops reading explains itself by its exit code. */
-async function feed(stdin: Writable, input: string | AsyncIterable<Uint8Array>): Promise<void> {
-  stdin.on('error', () => undefined);
-  for await (const data of typeof input === 'string' ? [input] : input) {
-    if (await new Promise((resolve) => stdin.write(data, resolve))) return;
-  }
-  stdin.end();
+export function assertRoot(purpose: string): void {
+  if (process.getuid?.() !== 0) throw new Error(`${purpose} needs root. Run the agent as root`);
 }
 
 /** Node gives a child sockets, which `> /dev/stderr` cannot open, and two of them would not keep lines in order. */
@@ -77,7 +81,7 @@ export async function tryProgram(
   });
   let inputError: unknown;
   if (input && child.stdin) {
-    feed(child.stdin, input).catch((error) => {
+    feed(child.stdin, typeof input === 'string' ? [Buffer.from(input)] : input).catch((error) => {
       inputError = error;
       stop();
     });

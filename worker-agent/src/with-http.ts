@@ -1,5 +1,5 @@
-import type { HttpOptions } from '../../../src/imaging/http/download.ts';
-import type { ActionContext } from './action.ts';
+import type { HttpOptions } from '../../src/imaging/http/download.ts';
+import type { ActionContext } from './context.ts';
 
 /** Lends an action's download settings, and closes any download that it leaves unread. */
 export async function withHttp<T>(
@@ -10,7 +10,7 @@ export async function withHttp<T>(
   const done = new AbortController();
   const signal = AbortSignal.any([context.signal, done.signal]);
   try {
-    return await use({ signal, ca, proxy, log: (line) => context.log(line), refuseLoopback: context.host.inBootImage });
+    return await use({ signal, ca, proxy, log: context.log, refuseLoopback: context.host.inBootImage });
   } finally {
     done.abort();
   }

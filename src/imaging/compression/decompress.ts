@@ -2,11 +2,8 @@ import { spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { delimiter, join } from 'node:path';
-import type { Writable } from 'node:stream';
-import { type Compression, compressionOf, peek } from './format.ts';
-import { outputSocket } from './output-socket.ts';
-
-type Input = Iterable<Buffer> | AsyncIterable<Buffer>;
+import { type Compression, compressionOf, peek } from '../format.ts';
+import { type Buffers, feed, outputSocket } from '../streams/child-process.ts';
 
 /** For each format, the fastest program first. */
 const PROGRAMS: Record<Compression, [string, ...string[]][]> = {
@@ -23,17 +20,12 @@ function programFor(compression: Compression): [string, ...string[]] {
   return found;
 }
 
-/** Returns early, without an error, if the program stops reading: its exit status tells why. */
-async function feed(input: Input, stdin: Writable): Promise<void> {
-  stdin.on('error', () => {});
-  for await (const data of input) {
-    if (await new Promise((resolve) => stdin.write(data, resolve))) return;
-  }
-  stdin.end();
-}
-
 /** Decompresses in a child process. Each buffer is overwritten once the next has been asked for. */
-export async function* decompress(compression: Compression, input: Input, signal: AbortSignal): AsyncGenerator<Buffer> {
+export async function* decompress(
+  compression: Compression,
+  input: Buffers,
+  signal: AbortSignal,
+): AsyncGenerator<Buffer> {
   const [program, ...options] = programFor(compression);
   const { childEnd, output, close } = await outputSocket();
   const child = spawn(program, ['-d', '-c', ...options], { stdio: ['pipe', childEnd, 'pipe'], signal });
@@ -45,7 +37,7 @@ export async function* decompress(compression: Compression, input: Input, signal
   child.on('error', (error) => (complaint ||= error.message));
   const exit = new Promise((resolve) => child.on('close', (code, killer) => resolve(killer ?? code)));
   let inputError: unknown;
-  const feeding = feed(input, child.stdin).catch((error) => {
+  const feeding = feed(child.stdin, input).catch((error) => {
     inputError = error;
     child.kill('SIGKILL');
   });

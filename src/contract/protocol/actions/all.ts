@@ -1,0 +1,24 @@
+// One line for each action. The agent does not compile until it implements each one that the server does not run.
+export { awaitBoot } from './await-boot.ts';
+export { bmcUser } from './bmc-user.ts';
+export { bootEntry } from './boot-entry.ts';
+export { cloudInit } from './cloud-init.ts';
+export { container } from './container.ts';
+export { format } from './format.ts';
+export { fstab } from './fstab.ts';
+export { installGrub } from './install-grub.ts';
+export { kexec } from './kexec.ts';
+export { lvm } from './lvm.ts';
+export { noop } from './noop.ts';
+export { partition } from './partition.ts';
+export { power } from './power.ts';
+export { powerOff } from './power-off.ts';
+export { raid } from './raid.ts';
+export { reboot } from './reboot.ts';
+export { rescue } from './rescue.ts';
+export { run } from './run.ts';
+export { unpack } from './unpack.ts';
+export { wipe } from './wipe.ts';
+export { writeArtifact } from './write-artifact.ts';
+export { writeFile } from './write-file.ts';
+export { writeImage } from './write-image.ts';
