@@ -6,7 +6,7 @@ import { MiB } from '../contract/protocol/scalars.ts';
 import { downloadBytes, type HttpOptions } from './http/download.ts';
 import { countGarbage } from './streams/garbage.ts';
 
-const MAX_LIST_LENGTH = 8 * MiB;
+const MAX_LIST_BYTES = 8 * MiB;
 
 /** Reads the two forms that sha256sum writes, `HEX  NAME` and `SHA256 (NAME) = HEX`, and skips all else. */
 function parseList(list: string): { name: string; checksum: Checksum }[] {
@@ -40,26 +40,26 @@ export function findInList(list: string, path: string, origin: string): Checksum
   return first;
 }
 
-/** What `spelling` (a checksum, the URL of a list, or nothing) expects of a file, given by URL or by name. */
+/** The checksum that `source` (a checksum, the URL of a list, or nothing) gives for `file` (a URL or a name). */
 export async function expectedChecksum(
-  spelling: string | undefined,
+  source: string | undefined,
   file: string,
   http: HttpOptions,
 ): Promise<Checksum | undefined> {
-  if (!spelling) return undefined;
-  if (isHttpUrl(spelling)) {
-    const list = await downloadBytes(spelling, http, MAX_LIST_LENGTH);
+  if (!source) return undefined;
+  if (isHttpUrl(source)) {
+    const list = await downloadBytes(source, http, MAX_LIST_BYTES);
     const path = isHttpUrl(file) ? percentDecode(new URL(file).pathname) : file;
     // Windows PowerShell's > writes UTF-16.
     const text = list.toString(list[0] === 0xff && list[1] === 0xfe ? 'utf16le' : 'utf8');
-    return findInList(text, path, displayUrl(spelling));
+    return findInList(text, path, displayUrl(source));
   }
-  const checksum = parseChecksum(spelling);
-  if (!checksum) throw new Error(`"${spelling}" is not a checksum. Give sha256:HEX or the URL of a list`);
+  const checksum = parseChecksum(source);
+  if (!checksum) throw new Error(`"${source}" is not a checksum. Give sha256:HEX or the URL of a list`);
   return checksum;
 }
 
-/** Hashes a file as it passes. SHA-256 names it, whatever its publisher chose. */
+/** Hashes a file as it is read. Its digest is always SHA-256, also if the expected checksum is SHA-512. */
 export class Digests {
   bytes = 0;
   private readonly sha256 = createHash('sha256');
@@ -75,7 +75,7 @@ export class Digests {
     this.sha512?.update(data);
   }
 
-  /** Passes a stream through, hashing it. `progress` is told how many bytes have been read so far. */
+  /** Passes a stream through, hashing it. `progress` gets the number of bytes read so far. */
   async *read(stream: AsyncIterable<Buffer>, progress?: (bytes: number) => void): AsyncGenerator<Buffer> {
     for await (const data of stream) {
       this.update(data);

@@ -23,7 +23,7 @@ export interface ImageFile {
 export interface DecodeContext {
   signal: AbortSignal;
   log(line: string): void;
-  /** In bytes of the file. */
+  /** Counts bytes of the file, not of the disk inside it. */
   progress(bytes: number, totalBytes?: number): void;
 }
 
@@ -62,7 +62,10 @@ async function isRawInBlocks(head: Buffer, signal: AbortSignal): Promise<boolean
   return !isQcow2(content) && !otherFormatOf(content);
 }
 
-/** Streams an image file of any known format into `sink`, and verifies it. */
+/**
+ * Streams an image file into `sink` and verifies it. The server's import and the agent's write both work this way:
+ * `http/` downloads the file, `checksum.ts` hashes it, and `compression/`, `xz/` and `qcow2/` decode it.
+ */
 export async function decodeImage(file: ImageFile, sink: ImageSink, context: DecodeContext): Promise<DecodedImage> {
   const lane = sink.lane();
   let size = 0;

@@ -7,7 +7,7 @@ export const HEAD = MiB;
 export interface Layout {
   table: 'gpt' | 'mbr';
   sectorSize: number;
-  /** The byte after the partition that lies last. */
+  /** The offset just after the last partition on the disk. */
   end: number;
   /** The size of that disk, as far as the table tells. */
   diskSize: number;
@@ -16,7 +16,7 @@ export interface Layout {
 const GPT_SIGNATURE = 'EFI PART';
 const PROTECTIVE = 0xee;
 
-/** UEFI 2.10, 5.3: the header is in the second sector, so where it lies gives the sector size away. */
+/** UEFI 2.10, 5.3: the header is in the second sector, so its position shows the sector size. */
 function gptLayout(head: Buffer, sectorSize: number): Layout | undefined {
   if (head.toString('latin1', sectorSize, sectorSize + 8) !== GPT_SIGNATURE) return undefined;
   const first = Number(head.readBigUInt64LE(sectorSize + 72)) * sectorSize;

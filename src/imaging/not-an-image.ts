@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { compressionOf, peek } from './format.ts';
 import { HEAD, layoutOf } from './layout.ts';
 
-// A raw image has no magic number, so what is mistaken for one is told apart here, before it replaces a system.
+// A raw image has no magic number. So other kinds of file are recognised here, before one of them overwrites a system.
 
 const SECTOR = 512;
 const hex = (text: string): string => Buffer.from(text, 'latin1').toString('hex');
@@ -46,14 +46,14 @@ function isText(data: Buffer): boolean {
   return isUtf8(data) || data.filter((byte) => byte < 128).length > data.length * 0.75;
 }
 
-/** A short pattern over and over, with no line break, as is written to test a disk. */
+/** A short repeated pattern with no line break, such as a disk test writes. */
 function isFill(data: Buffer): boolean {
   for (let period = 1; period <= Math.min(16, Math.ceil(data.length / 2)); period++)
     if (data.subarray(period).equals(data.subarray(0, -period))) return !data.subarray(0, period).includes('\n');
   return false;
 }
 
-/** What the content is, if it is plainly no disk image. `head` is its start, as `peekContent` reads it. */
+/** What the content is, if it is clearly not a disk image. `head` is its start, as `peekContent` reads it. */
 export function otherFormatOf(head: Buffer): string | undefined {
   if (head.length === 0) return 'empty';
   if (head.length >= SECTOR && layoutOf(Buffer.concat([head], Math.max(head.length, 16 * SECTOR)))) return undefined;
@@ -79,7 +79,7 @@ export function assertImage(name: string, head: Buffer): void {
   );
 }
 
-/** Reads a sector, and on while it is all text: an image may begin with text, but has more than that in its first MiB. */
+/** Reads one sector, and more while it is all text. An image may begin with text, but not with a whole MiB of it. */
 export async function peekContent(content: AsyncIterable<Buffer>): ReturnType<typeof peek> {
   let peeked = await peek(content, SECTOR);
   for (let length = SECTOR; length < HEAD && peeked.head.length >= length && isText(peeked.head); ) {

@@ -1,13 +1,13 @@
-/** Takes an image's data in any order, each byte at most once. What it is never given is zeros. */
+/** Receives an image's data in any order, each byte at most once. Bytes that it never receives are zeros. */
 export interface ImageSink {
-  /** Announces the image's size as soon as it is known, so that a disk that is too small is refused untouched. */
+  /** Called as soon as the image's size is known, so that a disk that is too small is refused before any write. */
   expect(size: number): void;
   /** Each concurrent producer has a lane of its own. */
   lane(): Lane;
 }
 
 export interface Lane {
-  /** Has copied `data` by the time it resolves. Consecutive writes are merged. */
+  /** The caller may reuse `data` once this resolves. Consecutive writes are merged. */
   write(offset: number, data: Buffer): Promise<void>;
   end(): Promise<void>;
 }

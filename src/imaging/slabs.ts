@@ -11,8 +11,8 @@ export function isZeros(data: Buffer): boolean {
 }
 
 /**
- * A lane that gathers consecutive writes in slabs from `take`, aligned there as they are on the disk.
- * `submit` gets each slab back, with the part of it that holds data, which is empty if it was all zeros.
+ * A lane that gathers consecutive writes in buffers (slabs) from `take`. A byte's position in its slab is its disk
+ * offset modulo `SLAB`. `submit` gets each slab back with the part that holds data, which is empty if it was all zeros.
  */
 export function slabLane(
   take: () => Promise<Buffer>,

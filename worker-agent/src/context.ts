@@ -14,7 +14,7 @@ export interface ActionContext {
   write(data: Buffer): void;
   /** Cheap to call often. */
   progress(bytes: number, totalBytes?: number): void;
-  /** Called before the first write to any disk, so that a failure before it is known to have changed nothing. */
+  /** Call this before the first write to any disk. A failure before the call is reported as having changed nothing. */
   willWrite(): void;
   pin(pin: DiskPin): void;
   erased(erasure: Erasure): void;

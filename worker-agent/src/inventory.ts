@@ -4,11 +4,11 @@ import type { Bmc, Inventory, Nic, System } from '../../src/contract/protocol/wi
 import { findLan, openBmc } from './bmc.ts';
 import { bootedByUefi } from './disk/boot/uefi.ts';
 import type { Host } from './host.ts';
-import { hearNeighbour } from './lldp.ts';
+import { listenForNeighbour } from './lldp.ts';
 import { installedMemory } from './memory.ts';
 
 // A BMC that hangs must not keep the agent from its work.
-const BMC_MS = 20_000;
+const BMC_TIMEOUT_MS = 20_000;
 const PLACEHOLDER =
   /^(to be filled by o\.?e\.?m\.?|default string|not (specified|applicable)|system serial number|none|n\/a|0123456789|0+)$/i;
 
@@ -28,7 +28,7 @@ function physicalNics(listen: boolean): Promise<Nic[]> {
     existsSync(`/sys/class/net/${name}/device`) &&
     (name in configured || !realpathSync(`/sys/class/net/${name}`).includes('/usb'));
   const describe = async (name: string): Promise<Nic> => ({
-    ...((listen && (await hearNeighbour(name))) || { switch: '', port: '' }),
+    ...((listen && (await listenForNeighbour(name))) || { switch: '', port: '' }),
     name,
     mac: read(`/sys/class/net/${name}/address`),
     addresses: configured[name]?.flatMap(({ cidr }) => cidr ?? []) ?? [],
@@ -50,8 +50,8 @@ function system(): System {
 }
 
 async function bmc(): Promise<Bmc | undefined> {
-  const ask = await openBmc(AbortSignal.timeout(BMC_MS));
-  const lan = ask && (await findLan(ask));
+  const send = await openBmc(AbortSignal.timeout(BMC_TIMEOUT_MS));
+  const lan = send && (await findLan(send));
   return lan && { address: lan.address, mac: lan.mac };
 }
 
@@ -61,7 +61,7 @@ export async function takeInventory({ disks, inBootImage }: Host): Promise<Inven
   const cores = processors.map(
     (_, index) => read(`/sys/devices/system/cpu/cpu${index}/topology/thread_siblings_list`) || index,
   );
-  // Waiting for the switches is worth it only at discovery.
+  // Listening for LLDP takes up to 35 s, so it is done only at discovery.
   const listen = inBootImage && read('/proc/cmdline').split(' ').includes('ingot.lldp=1');
   const [nics, ownBmc] = inBootImage ? await Promise.all([physicalNics(listen), bmc().catch(() => undefined)]) : [[]];
   return {

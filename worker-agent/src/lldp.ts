@@ -8,7 +8,7 @@ interface Neighbour {
   port: string;
 }
 
-// A switch speaks every 30 s (IEEE 802.1AB, msgTxInterval).
+// A switch sends an LLDP frame every 30 s (IEEE 802.1AB, msgTxInterval).
 const LISTEN_MS = 35_000;
 const LINK_MS = 10_000;
 // The file's header, the packet's, and Ethernet's.
@@ -37,8 +37,8 @@ export function parseLldp(payload: Buffer): Neighbour | undefined {
   };
 }
 
-/** Brings the port up and waits for its switch to speak. It sends nothing. */
-export function hearNeighbour(nic: string): Promise<Neighbour | undefined> {
+/** Brings the port up and waits for an LLDP frame from its switch. It sends nothing. */
+export function listenForNeighbour(nic: string): Promise<Neighbour | undefined> {
   return withScratchDirectory(async (directory) => {
     await tryProgram('ip', ['link', 'set', nic, 'up']);
     const stop = new AbortController();

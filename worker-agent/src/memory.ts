@@ -35,15 +35,15 @@ export function memoryIn(table: Buffer, usable: number): number {
   const arrays = structures
     .filter((each) => each[0] === MEMORY_ARRAY && each[5] === USED_AS_SYSTEM_MEMORY)
     .map((array) => array.readUInt16LE(2));
-  const fitted = structures
+  const installed = structures
     .filter((each) => each[0] === MEMORY_DEVICE && each.length >= 0x15)
     .filter((device) => arrays.includes(device.readUInt16LE(4)) && !(device.readUInt16LE(0x13) & NON_VOLATILE))
     .reduce((sum, device) => sum + sizeOf(device), 0);
-  // With half of it disabled or mirrored, a claim for the fitted size would not get what it asks for.
-  return fitted >= usable && fitted < 2 * usable ? fitted : usable;
+  // If half of the memory is disabled or mirrored, a claim for the installed size would not get what it asks for.
+  return installed >= usable && installed < 2 * usable ? installed : usable;
 }
 
-/** What is fitted. The kernel's total is less, and stands in where the firmware does not say. */
+/** The size of the memory modules. If the firmware does not list them, the kernel's total, which is a little less. */
 export function installedMemory(): number {
   try {
     return memoryIn(readFileSync('/sys/firmware/dmi/tables/DMI'), totalmem());

@@ -4,14 +4,14 @@ import { systemDiskIfClear } from './disk/selection.ts';
 
 const MAX_BYTES = 64 * 1024;
 
-/** What scripts and containers are told. A container sees a mapped disk under its `device`, a script at its `path`. */
+/** The environment of a script or container. A container sees a mapped disk as its `device`, a script at its `path`. */
 export async function actionVariables(
   context: ActionContext,
   output: string,
   diskAs: 'device' | 'path',
 ): Promise<Record<string, string>> {
   const disk = await systemDiskIfClear(context);
-  // The boot image's own proxy. A plain process's environment is its operator's, and is not handed on.
+  // Only the boot image's proxy is passed on. A plain process's environment belongs to its operator.
   const proxy = context.host.inBootImage
     ? Object.entries(process.env).filter(([name]) => /^(https?|no)_proxy$/.test(name))
     : [];

@@ -34,7 +34,7 @@ function variable(name: string): string {
   return value;
 }
 
-/** Works for the server that the environment names. */
+/** Runs the actions of the server that the environment names. */
 export async function serve(local: Host, version: string, signal: AbortSignal): Promise<void> {
   const servers = variable('INGOT_AGENT_SERVER').split(',');
   // The server binds a boot credential to this value, which outlasts a restart of the agent in its boot image.
@@ -42,7 +42,7 @@ export async function serve(local: Host, version: string, signal: AbortSignal): 
   const token = `${variable('INGOT_AGENT_TOKEN')}~${boot}`;
   const host = { ...local, server: { bootUrl: variable('INGOT_AGENT_BOOT_URL'), token } };
   const dial = grpcDialer(variable('INGOT_AGENT_CA'), token);
-  // No program that an action starts has any business with the credential.
+  // No program that an action starts may see the credential.
   delete process.env.INGOT_AGENT_TOKEN;
   say(`version ${version}, connecting to ${servers.join(' or ')}`);
   const inventory = await takeInventory(host);

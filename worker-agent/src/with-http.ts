@@ -1,7 +1,7 @@
 import type { HttpOptions } from '../../src/imaging/http/download.ts';
 import type { ActionContext } from './context.ts';
 
-/** Lends an action's download settings, and closes any download that it leaves unread. */
+/** Calls `use` with an action's download settings, and then closes any download that is still open. */
 export async function withHttp<T>(
   { ca, proxy }: { ca?: string; proxy?: string },
   context: ActionContext,

@@ -2,12 +2,12 @@ import type { DiskSelector } from './machine.ts';
 import { bytes } from './scalars.ts';
 import type { Disk } from './wire.ts';
 
-/** sysfs says `naa.5000c5…`, lsblk `0x5000c5…` and the label `5000C5…`. */
+/** sysfs writes `naa.5000c5…`, lsblk `0x5000c5…` and the drive's label `5000C5…`. */
 function bareWwn(wwn: string): string {
   return wwn.toLowerCase().replace(/^(naa\.|eui\.|0x)|[:-]/g, '');
 }
 
-/** udev spells a space as an underscore. */
+/** udev writes a space as an underscore. */
 function bareText(text: string): string {
   return text.trim().replace(/[\s_]+/g, '_');
 }

@@ -17,7 +17,7 @@ export type FullMethod = (typeof FULL_METHODS)[number];
 /** `erased`: nothing readable is left. `cleared`: a quick wipe, which leaves the data. `failed`: assume that all is left. */
 export type ErasureResult = 'erased' | 'cleared' | 'failed';
 
-/** What a disk's erasure record says about its data. A method that is not known here is never taken for a full one. */
+/** What a disk's erasure record says about its data. An unknown method never counts as a full erase. */
 export function erasureResult({ method, error }: { method: string; error?: string }): ErasureResult {
   if (error) return 'failed';
   return FULL_METHODS.some((full) => full === method) ? 'erased' : 'cleared';

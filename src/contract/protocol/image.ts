@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { anyText, text } from './scalars.ts';
 
-export function isHttpUrl(spelling: string): boolean {
-  return /^https?:\/\/\S+$/i.test(spelling) && URL.canParse(spelling);
+export function isHttpUrl(written: string): boolean {
+  return /^https?:\/\/\S+$/i.test(written) && URL.canParse(written);
 }
 
 /** Whether the URL means "this machine" to whoever opens it. The URL parser has normalised `127.1` and the like. */
@@ -10,7 +10,7 @@ export function isLoopback({ hostname }: URL): boolean {
   return /^(127(\.\d+){3}|0\.0\.0\.0|\[::1?\]|\[::ffff:7f..:.*\]|(.*\.)?localhost\.?)$/.test(hostname);
 }
 
-/** A URL fit for a log: passwords and signed queries stay out. */
+/** A URL that is safe to log: it has no password and no query, which may hold a signature. */
 export function displayUrl(url: URL | string): string {
   const { origin, pathname } = new URL(url);
   return origin + pathname;
@@ -22,8 +22,8 @@ export interface Checksum {
 }
 
 /** `sha256:HEX`, `sha512:HEX`, or bare digits, whose count tells the algorithm. */
-export function parseChecksum(spelling: string): Checksum | undefined {
-  const match = /^(?:(?:sha256:)?([\da-f]{64})|(?:sha512:)?([\da-f]{128}))$/.exec(spelling.trim().toLowerCase());
+export function parseChecksum(written: string): Checksum | undefined {
+  const match = /^(?:(?:sha256:)?([\da-f]{64})|(?:sha512:)?([\da-f]{128}))$/.exec(written.trim().toLowerCase());
   if (match?.[1]) return { algorithm: 'sha256', hex: match[1] };
   return match?.[2] ? { algorithm: 'sha512', hex: match[2] } : undefined;
 }
@@ -56,9 +56,9 @@ export const digest = z.string().regex(/^sha256:[\da-f]{64}$/, 'must be sha256: 
 /** The content of a library image. What no chunk covers is zeros. */
 export const imageIndex = z.object({
   version: z.literal(1),
-  /** Of the disk. */
+  /** The size of the disk. */
   size: z.int(),
-  /** Of the file that it was made from. */
+  /** The digest of the file that the image was made from. */
   digest,
   /** Each is one zstd frame. The first holds the disk's first MiB. */
   chunks: z.array(
@@ -73,5 +73,5 @@ export const imageIndex = z.object({
 export type ImageIndex = z.output<typeof imageIndex>;
 export type Chunk = ImageIndex['chunks'][number];
 
-/** Under the server's boot address. Indexes and chunks are both found by their digest. */
+/** A path under the server's boot address, where indexes and chunks are served by their digest. */
 export const BLOB_PATH = '/images/blobs/';

@@ -1,8 +1,10 @@
 import { z } from 'zod';
 
-// Files and command lines carry most values as text, so every scalar here also accepts its spelling.
+// Files and command lines carry most values as text, so every scalar here also accepts its text form.
 
-/** Text, which YAML may have read as a number or a boolean. The reader only does so when no spelling is lost. */
+/**
+ * Text, which YAML may have read as a number or a boolean. Our reader does that only if `String` gives the text back.
+ */
 export function text<S extends z.ZodType>(schema: S): z.ZodType<z.output<S>, unknown> {
   return z.preprocess(
     (value) => (typeof value === 'number' || typeof value === 'boolean' ? String(value) : value),
@@ -31,8 +33,8 @@ const MILLISECONDS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const TEN_YEARS = 3650 * MILLISECONDS.d;
 
 /** Milliseconds in `90s`, `1h30m` or `45` (seconds); undefined for anything else. */
-export function parseDuration(spelling: string): number | undefined {
-  const compact = spelling.replaceAll(' ', '').replace(/^[\d.]+$/, '$&s');
+export function parseDuration(written: string): number | undefined {
+  const compact = written.replaceAll(' ', '').replace(/^[\d.]+$/, '$&s');
   if (!/^(\d+(\.\d+)?(ms|s|m|h|d))+$/.test(compact)) return undefined;
   let total = 0;
   for (const [, amount, unit] of compact.matchAll(/([\d.]+)(ms|s|m|h|d)/g)) {
@@ -41,7 +43,7 @@ export function parseDuration(spelling: string): number | undefined {
   return total <= TEN_YEARS ? Math.round(total) : undefined;
 }
 
-/** A duration, kept as it was spelt; `milliseconds` gives its value. */
+/** A duration, kept as it was written; `milliseconds` gives its value. */
 export const duration = text(
   z.string().refine((value) => (parseDuration(value) ?? 0) > 0, 'must be a duration such as 90s, 10m or 1h30m'),
 );
@@ -68,8 +70,8 @@ export function formatDuration(ms: number): string {
 export const MiB = 1024 * 1024;
 
 /** Bytes in `512MiB`, `512M` (both binary, as in fdisk), `500GB` (decimal, as on the label) or `4096`. */
-export function parseSize(spelling: string): number | undefined {
-  const match = /^(\d+(?:\.\d+)?) ?(?:([kmgtp])(i?b?)|b)?$/i.exec(spelling.trim());
+export function parseSize(written: string): number | undefined {
+  const match = /^(\d+(?:\.\d+)?) ?(?:([kmgtp])(i?b?)|b)?$/i.exec(written.trim());
   if (!match) return undefined;
   const [, amount, prefix, suffix] = match;
   const power = prefix ? 'kmgtp'.indexOf(prefix.toLowerCase()) + 1 : 0;
@@ -77,7 +79,7 @@ export function parseSize(spelling: string): number | undefined {
   return Number.isSafeInteger(bytes) ? bytes : undefined;
 }
 
-/** A size, kept as it was spelt; `bytes` gives its value. */
+/** A size, kept as it was written; `bytes` gives its value. */
 export const size = text(
   z.string().refine((value) => parseSize(value) !== undefined, 'must be a size such as 512MiB, 20GiB or 500GB'),
 );

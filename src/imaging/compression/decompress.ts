@@ -30,11 +30,11 @@ export async function* decompress(
   const { childEnd, output, close } = await outputSocket();
   const child = spawn(program, ['-d', '-c', ...options], { stdio: ['pipe', childEnd, 'pipe'], signal });
   childEnd.destroy();
-  // The reader may be gone without having ended this generator.
+  // The caller may stop reading without ending this generator.
   signal.addEventListener('abort', close);
-  let complaint = '';
-  child.stderr.on('data', (data) => (complaint = (complaint + data).slice(-500)));
-  child.on('error', (error) => (complaint ||= error.message));
+  let stderr = '';
+  child.stderr.on('data', (data) => (stderr = (stderr + data).slice(-500)));
+  child.on('error', (error) => (stderr ||= error.message));
   const exit = new Promise((resolve) => child.on('close', (code, killer) => resolve(killer ?? code)));
   let inputError: unknown;
   const feeding = feed(child.stdin, input).catch((error) => {
@@ -47,9 +47,9 @@ export async function* decompress(
     signal.throwIfAborted();
     if (status === 0) await feeding;
     if (inputError) throw inputError;
-    if (status === 'SIGKILL') throw new Error(`${program} was killed, most likely for want of memory`);
+    if (status === 'SIGKILL') throw new Error(`${program} was killed, most likely because memory ran out`);
     if (status !== 0) {
-      const detail = complaint.trim().replace(/\s+/g, ' ') || `${program} ended with ${status}`;
+      const detail = stderr.trim().replace(/\s+/g, ' ') || `${program} ended with ${status}`;
       throw new Error(`The ${compression} data is truncated or corrupt (${detail})`);
     }
   } finally {

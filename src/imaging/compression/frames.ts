@@ -3,7 +3,7 @@ import type { ImageSink, Lane } from '../sink.ts';
 import type { Buffers } from '../streams/child-process.ts';
 import { decompress } from './decompress.ts';
 
-/** Compressed data that stands alone, so that it can be decompressed apart from the rest of its image. */
+/** A self-contained piece of compressed data, which can be decompressed without the rest of its image. */
 export interface Frame {
   parts: Buffers;
   /** Where its content goes, in order. */
@@ -12,7 +12,7 @@ export interface Frame {
 
 type Framing = 'zstd' | 'xz';
 
-/** Runs the frames through one process and writes each where it belongs. */
+/** Decompresses the frames in one child process and writes the content of each to its extents. */
 export async function writeFrames(
   framing: Framing,
   frames: AsyncIterator<Frame>,
@@ -21,31 +21,31 @@ export async function writeFrames(
 ): Promise<void> {
   const first = await frames.next();
   if (first.done) return;
-  const awaited: { offset: number; left: number }[] = [];
+  const pending: { offset: number; left: number }[] = [];
   async function* input(): AsyncGenerator<Buffer> {
     for (let next: IteratorResult<Frame> = first; !next.done; next = await frames.next()) {
-      for (const [offset, left] of next.value.extents) awaited.push({ offset, left });
+      for (const [offset, left] of next.value.extents) pending.push({ offset, left });
       yield* next.value.parts;
     }
   }
   for await (const data of decompress(framing, input(), signal)) {
     for (let done = 0; done < data.length; ) {
-      const [extent] = awaited;
+      const [extent] = pending;
       if (!extent) throw new Error(`The image is corrupt: a part of its ${framing} data holds more than it should`);
       const length = Math.min(extent.left, data.length - done);
       await write(extent.offset, data.subarray(done, done + length));
       done += length;
       extent.offset += length;
       extent.left -= length;
-      if (extent.left === 0) awaited.shift();
+      if (extent.left === 0) pending.shift();
     }
   }
-  if (awaited.length) throw new Error(`The image is corrupt: a part of its ${framing} data holds less than it should`);
+  if (pending.length) throw new Error(`The image is corrupt: a part of its ${framing} data holds less than it should`);
 }
 
 /**
- * Shares frames out among several processes. The first frame starts the disk, and no other is written ahead of the
- * disk's head, so that a partition table that does not suit the disk is still refused before any write.
+ * Decompresses the frames in several child processes. The first frame holds the disk's head, and the others wait until
+ * the sink has it, so that a partition table that does not suit the disk is refused before any write.
  */
 export async function writeFramesInParallel(
   framing: Framing,
@@ -57,20 +57,20 @@ export async function writeFramesInParallel(
   const failed = new AbortController();
   const signal = AbortSignal.any([caller, failed.signal]);
   const frames = source(signal);
-  let headIsIn = (): void => {};
-  const head = new Promise<void>((resolve) => (headIsIn = resolve));
+  let markHeadWritten = (): void => {};
+  const headWritten = new Promise<void>((resolve) => (markHeadWritten = resolve));
   const run = async (_: unknown, index: number): Promise<void> => {
     const lane = sink.lane();
     const write: Lane['write'] = async (offset, data) => {
-      if (index > 0) await head;
+      if (index > 0) await headWritten;
       signal.throwIfAborted();
       await lane.write(offset, data);
-      if (offset + data.length >= HEAD) headIsIn();
+      if (offset + data.length >= HEAD) markHeadWritten();
     };
     await writeFrames(framing, frames, write, signal)
       .then(() => lane.end())
       .catch((error) => failed.abort(error));
-    if (index === 0) headIsIn();
+    if (index === 0) markHeadWritten();
   };
   await Promise.all(Array.from({ length: processes }, run));
   signal.throwIfAborted();

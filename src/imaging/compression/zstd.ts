@@ -15,7 +15,7 @@ function frameHeader(data: Buffer): { length: number; contentSize?: number; chec
   return { length, contentSize, checksum: (descriptor & 4) !== 0 };
 }
 
-/** What the first frame says that it holds, which a file holds at least; 0 if it does not say or is tiny. */
+/** The content size in the first frame's header: a lower bound for the whole file. 0 if it is absent or tiny. */
 export function declaredSize(head: Buffer): number {
   return frameHeader(head)?.contentSize ?? 0;
 }
@@ -33,7 +33,7 @@ export function firstFrame(data: Buffer): Buffer | undefined {
   return undefined;
 }
 
-/** Wraps plain data in a frame, so that it keeps its place among compressed ones. */
+/** Wraps uncompressed data in a frame, so that it can go through zstd in order with the compressed frames. */
 export function storedFrame(data: Buffer): Buffer {
   const parts: Buffer[] = [Buffer.from('28b52ffd0038', 'hex')];
   for (let at = 0; at < data.length; at += MAX_BLOCK_BYTES) {

@@ -9,13 +9,13 @@ export { HttpError, type HttpOptions };
 interface Download {
   size?: number;
   headers: IncomingHttpHeaders;
-  /** Every byte once and in order, however often the connection breaks. Read it, or abort the signal. */
+  /** Every byte once and in order, even if the connection breaks. The caller must read it or abort the signal. */
   body: AsyncIterable<Buffer>;
 }
 
 const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000];
 const MAX_RETRY_AFTER_MS = 60_000;
-const PASSING_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
+const TEMPORARY_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 
 function reasonOf(error: unknown): string {
   if (error instanceof AggregateError) return reasonOf(error.errors[0]);
@@ -46,14 +46,14 @@ class Retries {
     }
     if (/SELF_SIGNED|UNABLE_TO_/.test(code)) throw new Error(`${message}. Give its authority's certificate as \`ca\``);
     const answer = error instanceof HttpError ? error : undefined;
-    const lasting = answer ? !PASSING_STATUSES.has(answer.status) : /CERT|^EPROTO$|^ERR_INVALID/.test(code);
+    const permanent = answer ? !TEMPORARY_STATUSES.has(answer.status) : /CERT|^EPROTO$|^ERR_INVALID/.test(code);
     const delay = retryDelaysMs[this.failures++];
-    if (lasting || error instanceof PermanentError || delay === undefined) {
+    if (permanent || error instanceof PermanentError || delay === undefined) {
       const final = this.failures > 1 ? `${message} (tried ${this.failures} times)` : message;
       throw answer ? new HttpError(final, answer.status, answer.headers) : new Error(final, { cause: error });
     }
-    const asked = Math.min(Number(answer?.headers['retry-after']) * 1000 || 0, MAX_RETRY_AFTER_MS);
-    const pause = Math.max(delay, asked);
+    const retryAfter = Math.min(Number(answer?.headers['retry-after']) * 1000 || 0, MAX_RETRY_AFTER_MS);
+    const pause = Math.max(delay, retryAfter);
     log?.(`${message}; trying again in ${formatDuration(pause)}`);
     await sleep(pause, undefined, { signal });
   }
@@ -67,7 +67,7 @@ function spanOf({ statusCode, headers }: IncomingMessage): { start: number; size
   return { start: number(start) ?? Number.POSITIVE_INFINITY, size: number(size) };
 }
 
-/** Mirrors behind one redirector give one file different tags, so either validator may vouch for it. */
+/** Mirrors behind one redirector give one file different ETags, so between servers either validator is enough. */
 function sameFile(first: IncomingMessage, next: IncomingMessage): boolean {
   const [before, now] = [spanOf(first).size, spanOf(next).size];
   if (before !== undefined && now !== undefined && before !== now) return false;
@@ -79,8 +79,8 @@ function sameFile(first: IncomingMessage, next: IncomingMessage): boolean {
   return !strongest || validators.some((name) => first.headers[name] === next.headers[name]);
 }
 
-/** The body, failing when the server is silent while we wait for it. */
-async function* watched(response: IncomingMessage, idleMs: number): AsyncGenerator<Buffer> {
+/** The body. It fails if the server sends nothing for `idleMs` while we are waiting for data. */
+async function* withIdleTimeout(response: IncomingMessage, idleMs: number): AsyncGenerator<Buffer> {
   let waiting = true;
   const timer = setTimeout(() => waiting && response.destroy(new Error('the server went silent')), idleMs);
   try {
@@ -95,7 +95,7 @@ async function* watched(response: IncomingMessage, idleMs: number): AsyncGenerat
   }
 }
 
-async function* resuming(url: string, first: IncomingMessage, options: HttpOptions): AsyncGenerator<Buffer> {
+async function* resumingBody(url: string, first: IncomingMessage, options: HttpOptions): AsyncGenerator<Buffer> {
   const { size } = spanOf(first);
   const retries = new Retries(url, options);
   let received = 0;
@@ -103,10 +103,10 @@ async function* resuming(url: string, first: IncomingMessage, options: HttpOptio
     try {
       response ??= await get(url, { ...options, headers: { ...options.headers, range: `bytes=${received}-` } });
       if (!sameFile(first, response)) throw new PermanentError('the file changed on the server');
-      // A server that ignores ranges starts again from the top.
+      // A server that ignores ranges sends the file from its start.
       let position = spanOf(response).start;
       if (position > received) throw new PermanentError('the server sent another range than was asked for');
-      for await (const data of watched(response, options.idleTimeoutMs ?? IDLE_TIMEOUT_MS)) {
+      for await (const data of withIdleTimeout(response, options.idleTimeoutMs ?? IDLE_TIMEOUT_MS)) {
         position += data.length;
         if (position <= received) continue;
         const fresh = data.subarray(data.length - (position - received));
@@ -124,20 +124,20 @@ async function* resuming(url: string, first: IncomingMessage, options: HttpOptio
   }
 }
 
-/** Starts a download that follows redirects, waits out passing faults and resumes where it was cut. */
+/** Starts a download that follows redirects, retries after temporary errors, and resumes after a broken connection. */
 export async function download(url: string, options: HttpOptions): Promise<Download> {
   const retries = new Retries(url, options);
   for (;;) {
     try {
       const response = await get(url, options);
-      return { size: spanOf(response).size, headers: response.headers, body: resuming(url, response, options) };
+      return { size: spanOf(response).size, headers: response.headers, body: resumingBody(url, response, options) };
     } catch (error) {
       await retries.after(error);
     }
   }
 }
 
-/** A whole small file. */
+/** Downloads a small file into memory. */
 export async function downloadBytes(url: string, options: HttpOptions, limit: number): Promise<Buffer> {
   const parts: Buffer[] = [];
   let length = 0;

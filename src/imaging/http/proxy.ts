@@ -10,16 +10,16 @@ function exempts(entry: string, url: URL): boolean {
   const host = urlToHttpOptions(url).hostname ?? '';
   const [network = '', bits] = entry.split('/');
   if (isIP(network) && isIP(host)) {
-    const longest = isIP(network) === 6 ? 128 : 32;
+    const maxBits = isIP(network) === 6 ? 128 : 32;
     const list = new BlockList();
-    list.addSubnet(network, Math.min(Number(bits) || longest, longest), family(network));
+    list.addSubnet(network, Math.min(Number(bits) || maxBits, maxBits), family(network));
     return list.check(host, family(host));
   }
   const domain = entry.replace(/^\*?\./, '');
   return entry === '*' || [host, url.host].some((name) => `.${name}`.endsWith(`.${domain}`));
 }
 
-/** The proxy that the usual variables choose for `url`. */
+/** The proxy that `http_proxy`, `https_proxy` and `no_proxy` choose for `url`. `no_proxy` may list CIDR ranges. */
 export function proxyFromEnvironment(url: URL, env: NodeJS.ProcessEnv = process.env): URL | undefined {
   const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
   const proxy = variable(url.protocol === 'https:' ? 'https_proxy' : 'http_proxy');

@@ -16,13 +16,13 @@ export interface HttpOptions {
   /** Set in the boot image, where nothing listens on loopback. */
   refuseLoopback?: boolean;
   log?(line: string): void;
-  /** The pause before each further try. Progress starts the list again. */
+  /** The pause before each retry. The list starts again whenever data arrives. */
   retryDelaysMs?: number[];
   /** How long a server may stay silent. */
   idleTimeoutMs?: number;
 }
 
-/** A failure that trying again will not cure. */
+/** A failure that a retry cannot fix. */
 export class PermanentError extends Error {}
 
 export class HttpError extends Error {
@@ -49,7 +49,7 @@ async function start(url: URL, headers: Record<string, string>, options: HttpOpt
 
   const { auth, hostname } = urlToHttpOptions(url);
   if (url.protocol === 'http:') {
-    // Proxies commonly allow CONNECT to port 443 only, and can cache only what they are asked for in the clear.
+    // No tunnel: proxies commonly allow CONNECT to port 443 only, and can cache only plain requests.
     const path = url.origin + url.pathname + url.search;
     return transportOf(proxy).request({ ...common, ...toProxy(proxy, { ...headers, host: url.host }), path, auth });
   }
@@ -74,10 +74,10 @@ async function exchange(url: URL, headers: Record<string, string>, options: Http
   return new Promise((resolve, reject) => {
     const giveUp = () => request.destroy(new Error('the server does not answer'));
     request.on('timeout', giveUp).on('error', reject);
-    // An abort just as the body has arrived fails the socket after the request has stopped listening to it.
+    // An abort just after the body has arrived raises an error on the socket when the request no longer listens.
     request.on('socket', (socket) => socket.off('error', ignore).on('error', ignore));
     request.on('response', (response) => {
-      // From here on silence may be our own doing, as when the disk is slow; the body's reader keeps the time.
+      // From here on, a slow disk can make the socket idle too, so the reader of the body applies the timeout.
       request.off('timeout', giveUp);
       resolve(response.on('error', ignore));
     });

@@ -3,7 +3,7 @@
 export interface Qcow2Header {
   clusterBits: number;
   clusterSize: number;
-  /** Of the disk inside. */
+  /** The size of the disk that the image holds. */
   size: number;
   l1Offset: number;
   l1Entries: number;
@@ -30,7 +30,7 @@ export function parseHeader(head: Buffer): Qcow2Header {
 
   // A dirty image has stale reference counts, which a reader never uses.
   const features = version === 3 ? head.readBigUInt64BE(72) & ~FEATURES.dirty : 0n;
-  if (features & FEATURES.corrupt) throw corrupt('QEMU has marked it so');
+  if (features & FEATURES.corrupt) throw corrupt('QEMU has marked it as corrupt');
   if (features & FEATURES.dataFile) throw unsupported('keeps its data in another file');
   if (features & FEATURES.extendedL2) throw unsupported('has extended L2 entries');
   const zstd = features === FEATURES.compressionType && head[104] === 1;
@@ -41,7 +41,7 @@ export function parseHeader(head: Buffer): Qcow2Header {
   const clusterSize = 2 ** clusterBits;
   const size = Number(head.readBigUInt64BE(24));
   const l1Entries = Math.ceil(size / (clusterSize * (clusterSize / 8)));
-  if (size === 0) throw corrupt('it holds a disk of no size');
+  if (size === 0) throw corrupt('its disk size is 0');
   if (l1Entries > head.readUInt32BE(36)) throw corrupt('its L1 table is too short for its size');
   const l1Offset = Number(head.readBigUInt64BE(40));
   return { clusterBits, clusterSize, size, l1Offset, l1Entries, compression: zstd ? 'zstd' : 'deflate' };

@@ -20,9 +20,9 @@ const inflate = promisify(inflateRaw);
 const lastFirst = (a: Piece, b: Piece): number => b.position - a.position;
 
 /**
- * Reads a qcow2 image as a stream, so that it needs no room, no range requests and no second download for its
- * checksum. `qemu-img convert` puts each table before its data, and one pass is enough. Whatever has gone by when
- * its table arrives waits for another pass; with two levels of tables there are at most three.
+ * Reads a qcow2 image as a stream, so it needs no temporary file, no range requests and no second download for the
+ * checksum. `qemu-img convert` puts each table before its data, and then one pass is enough. Data that comes before its
+ * table is read in a later pass. With two levels of tables there are at most three passes.
  */
 export class Qcow2Reader {
   private missed: Piece[];
@@ -35,7 +35,7 @@ export class Qcow2Reader {
     return this.missed.length === 0;
   }
 
-  /** Takes the file from its start and writes all that can be placed. */
+  /** Reads the file from its start, and writes all the data whose place on the disk is known in time. */
   async pass(file: AsyncIterable<Buffer>, lane: Lane, signal: AbortSignal): Promise<void> {
     const content = this.content(file);
     // A compressed cluster is always whole, even where the disk ends inside it.
@@ -79,14 +79,14 @@ export class Qcow2Reader {
     for await (const { piece, data } of content) {
       const plain = piece.kind === 'data';
       const frame = plain ? storedFrame(data) : firstFrame(data);
-      if (!frame) throw corrupt(`the cluster at byte ${piece.position} is no zstd frame`);
+      if (!frame) throw corrupt(`the cluster at byte ${piece.position} is not a zstd frame`);
       yield { parts: [frame], extents: [[piece.offset, plain ? data.length : this.header.clusterSize]] };
     }
   }
 
   private async writeDeflated(content: Content, write: Lane['write']): Promise<void> {
     const { clusterSize } = this.header;
-    // One byte of room to spare keeps zlib from allocating a second buffer to learn that it is done.
+    // One spare byte keeps zlib from allocating a second buffer just to find the end of the data.
     const options = { chunkSize: clusterSize + 1, maxOutputLength: clusterSize };
     const queue: { piece: Piece; cluster: Promise<Buffer | undefined> }[] = [];
     const writeDownTo = async (length: number): Promise<void> => {

@@ -1,6 +1,6 @@
 import { corrupt, type Qcow2Header } from './header.ts';
 
-/** A stretch of the file that is needed. */
+/** A range of the file that the reader needs. */
 export interface Piece {
   kind: 'l1' | 'l2' | 'data' | 'compressed';
   position: number;

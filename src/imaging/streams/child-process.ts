@@ -22,7 +22,7 @@ export async function feed(stdin: Writable, input: Buffers): Promise<void> {
 }
 
 interface OutputSocket {
-  /** To hand to a child as its stdout, and then to destroy. */
+  /** Give this to the child as its stdout, and then destroy it. */
   childEnd: Socket;
   /** Each buffer is overwritten once the next has been asked for. */
   output: AsyncIterable<Buffer>;
@@ -30,8 +30,9 @@ interface OutputSocket {
 }
 
 /**
- * A channel for a child's output that is read into two reused buffers. A child's ordinary stdout allocates for
- * every 64 KiB, which for gigabytes costs more than decompressing them; only a socket of our own takes `onread`.
+ * A channel for a child's output that is read into two reused buffers. A child's ordinary stdout allocates a buffer for
+ * every 64 KiB, which for gigabytes costs more than decompressing them. Node accepts `onread` only for a socket that we
+ * create.
  */
 export async function outputSocket(): Promise<OutputSocket> {
   const buffers = [Buffer.allocUnsafeSlow(BUFFER_BYTES), Buffer.allocUnsafeSlow(BUFFER_BYTES)];
@@ -42,7 +43,7 @@ export async function outputSocket(): Promise<OutputSocket> {
     buffer: () => buffers[turn++ % 2] as Buffer,
     callback(length: number, buffer: Uint8Array): boolean {
       unread = (buffer as Buffer).subarray(0, length);
-      // A reader that is not waiting still holds the other buffer, so reading must pause.
+      // If the consumer is not waiting, it is still using the other buffer, so reading must pause.
       const waiting = wake;
       wake = undefined;
       waiting?.();

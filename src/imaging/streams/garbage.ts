@@ -2,27 +2,28 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { MiB } from '../../contract/protocol/scalars.ts';
 
-const BETWEEN_COLLECTIONS = 4 * MiB;
-const FULL_EVERY = 64;
+const BYTES_PER_COLLECTION = 4 * MiB;
+const COLLECTIONS_PER_FULL = 64;
 
 let collect: ((options?: { type: 'minor' }) => void) | undefined;
 let allocated = 0;
 let collections = 0;
-let frugal = false;
+let collectsFully = false;
 
 /**
- * Tells of a buffer that will soon be garbage. V8 lets tens of megabytes of them pile up, since they lie outside
- * its heap; collecting the young generation early takes a fraction of a millisecond and keeps the same pages in use.
+ * Counts a buffer that will soon be garbage, and collects after every few megabytes. V8 would let tens of megabytes
+ * pile up, because buffers are outside its heap. Collecting the young generation early takes a fraction of a
+ * millisecond and keeps the same pages in use.
  */
 export function countGarbage(bytes: number): void {
   allocated += bytes;
-  if (allocated < BETWEEN_COLLECTIONS) return;
+  if (allocated < BYTES_PER_COLLECTION) return;
   allocated = 0;
   if (!collect) {
     setFlagsFromString('--expose-gc');
     collect = runInNewContext('gc');
   }
-  if (frugal && ++collections % FULL_EVERY === 0) collect?.();
+  if (collectsFully && ++collections % COLLECTIONS_PER_FULL === 0) collect?.();
   else collect?.({ type: 'minor' });
 }
 
@@ -31,6 +32,6 @@ export function countGarbage(bytes: number): void {
  * the agent alone: a full collection of a server's heap would stall it.
  */
 export function keepHeapSmall(): void {
-  frugal = true;
+  collectsFully = true;
   setFlagsFromString('--semi-space-growth-factor=1');
 }

@@ -1,4 +1,4 @@
-/** An unbounded queue from one task to one other. */
+/** An unbounded queue with one producer and one consumer. */
 export class Queue<T> {
   private readonly items: T[] = [];
   private ended = false;
@@ -16,7 +16,7 @@ export class Queue<T> {
     this.wake();
   }
 
-  /** Undefined after the last. */
+  /** Waits for an item. Returns undefined once the queue has ended and is empty. */
   async take(): Promise<T | undefined> {
     if (this.items.length === 0 && !this.ended && !this.signal.aborted) {
       await new Promise<void>((resolve) => {

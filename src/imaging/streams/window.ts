@@ -1,4 +1,4 @@
-/** Reads a stream at rising positions, and can look a little way back. */
+/** Reads a stream at increasing positions, and keeps the last `capacity` bytes so that a read can go back a little. */
 export class Window {
   private readonly iterator: AsyncIterator<Buffer>;
   private readonly ring: Buffer;
@@ -14,7 +14,7 @@ export class Window {
     return position < this.end - this.ring.length;
   }
 
-  /** Short only where the stream ends. Valid until the next read. */
+  /** The result is shorter than `length` only at the end of the stream. It is valid until the next read. */
   async read(position: number, length: number): Promise<Buffer> {
     const { ring } = this;
     while (this.end < position + length) {
@@ -40,7 +40,7 @@ export class Window {
     yield* { [Symbol.asyncIterator]: () => this.iterator };
   }
 
-  /** The whole file counts in its checksum, also the parts that nothing points to. */
+  /** Reads to the end, because the checksum covers the whole file. */
   async drain(): Promise<void> {
     while (!(await this.iterator.next()).done);
   }

@@ -20,19 +20,19 @@ const PROCESSES = 2;
 /** A process's dictionary is no larger than its block, which has 24 MiB at xz's default level. */
 const MAX_BLOCK_BYTES = 32 * MiB;
 const PAGE = 64 * 1024;
-/** The second process can start only once the rest of the first one's block is held somewhere. */
+/** The second process can start only once the rest of the first one's block is buffered in these pages. */
 const PAGES = (12 * MiB) / PAGE;
 const PADDING = Buffer.alloc(PAGE);
 
 const damaged = (detail: string): Error => new Error(`The xz data is truncated or corrupt (${detail})`);
 
-/** Whether a file that starts with `head` is in blocks that are worth sharing out. */
+/** Whether a file that starts with `head` has blocks of a size that suits parallel decompression. */
 export function hasSmallBlocks(head: Buffer): boolean {
   const { size = 0 } = blockSizes(head, head.subarray(STREAM_HEADER_BYTES)) ?? {};
   return size >= MiB && size <= MAX_BLOCK_BYTES;
 }
 
-/** The start of the content, from the start of the file. Empty if that is too little to tell. */
+/** Decompresses the start of a file. The result is empty if `head` is too short for that. */
 export async function contentHead(head: Buffer, signal: AbortSignal): Promise<Buffer> {
   const output = await peekContent(decompress('xz', [head], signal)).catch(() => undefined);
   for await (const _ of output?.all ?? []) break;
@@ -61,8 +61,8 @@ class Splitter {
   async split(): Promise<AsyncIterable<Buffer> | undefined> {
     for (;;) {
       // Streams may be concatenated, with zeros between them.
-      while ((await this.look(4)).equals(Buffer.alloc(4))) this.position += 4;
-      const head = await this.look(PAGE);
+      while ((await this.peek(4)).equals(Buffer.alloc(4))) this.position += 4;
+      const head = await this.peek(PAGE);
       if (head.length === 0) return undefined;
       if (!hasSmallBlocks(head)) return this.window.rest(this.position);
       await this.splitStream();
@@ -72,8 +72,8 @@ class Splitter {
   private async splitStream(): Promise<void> {
     const header = Buffer.from(await this.read(STREAM_HEADER_BYTES));
     const blocks: BlockSizes[] = [];
-    for (let [first] = await this.look(1); first; [first] = await this.look(1)) {
-      const block = blockSizes(header, await this.look(blockHeaderBytes(first)));
+    for (let [first] = await this.peek(1); first; [first] = await this.peek(1)) {
+      const block = blockSizes(header, await this.peek(blockHeaderBytes(first)));
       if (!block) throw damaged(`no block header at byte ${this.position}`);
       blocks.push(block);
       if (block.size > 0 && !(await this.holdsZeros(header, block))) await this.send(header, block);
@@ -90,13 +90,13 @@ class Splitter {
   /** The blocks of an image's free space are all alike, so only the first needs decompressing. */
   private async holdsZeros(header: Buffer, block: BlockSizes): Promise<boolean> {
     if (block.length > Math.min(PAGE, block.size / 1000)) return false;
-    const bytes = Buffer.from(await this.look(block.length));
+    const bytes = Buffer.from(await this.peek(block.length));
     if (this.zeroBlock?.equals(bytes)) return true;
     const stream = [header, withSmallDictionary(bytes), streamEnd(header, [block])];
     try {
       for await (const data of decompress('xz', stream, this.signal)) if (!isZeros(data)) return false;
     } catch {
-      // It goes the way of other blocks, which tells a real fault.
+      // Treat it as an ordinary block: if it is really damaged, that is reported then.
       return false;
     }
     this.zeroBlock = bytes;
@@ -113,25 +113,25 @@ class Splitter {
         pages.put(next.page);
       }
       yield streamEnd(header, [block]);
-      // xz waits until its input buffer is full. Padding pushes the block through, as another may be waiting for it.
+      // xz waits until its input buffer is full. Padding makes it finish this block, which another may be waiting for.
       yield PADDING;
     }
     this.frames.put({ parts: parts(), extents: [[this.size, block.size]] });
     for (let left = block.length; left > 0; left -= PAGE) {
       const page = (await pages.take()) as Buffer;
       filled.put({ page, length: (await this.read(Math.min(left, PAGE))).copy(page) });
-      // The window joins what wraps around its end in a new buffer.
+      // The window allocates a new buffer for a read that wraps around the end of its ring.
       countGarbage(PAGE);
     }
     filled.end();
   }
 
-  private look(length: number): Promise<Buffer> {
+  private peek(length: number): Promise<Buffer> {
     return this.window.read(this.position, length);
   }
 
   private async read(length: number): Promise<Buffer> {
-    const data = await this.look(length);
+    const data = await this.peek(length);
     if (data.length < length) throw damaged('it ends too early');
     this.position += length;
     return data;
@@ -139,8 +139,9 @@ class Splitter {
 }
 
 /**
- * Decompresses a raw image's blocks side by side, each straight to its place. `xz -T2` keeps its output in order,
- * for which it takes 150 MB; this takes 35. Returns the size so far, and the part of the file that it cannot split.
+ * Decompresses a raw image's blocks in parallel, and writes each directly to its offset. This takes 35 MB; `xz -T2`
+ * takes 150 MB, because it keeps its output in order. Returns the size so far, and any part of the file that cannot be
+ * split.
  */
 export async function writeBlocks(
   file: AsyncIterable<Buffer>,

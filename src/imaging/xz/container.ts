@@ -8,11 +8,11 @@ const LZMA2 = 0x21;
 const DICTIONARY_OF_256_KIB = 12;
 
 export interface BlockSizes {
-  /** In the file: header, data, padding and check. */
+  /** The block's length in the file: header, data, padding and check. */
   length: number;
   /** The same without the padding, as the index records it. */
   unpadded: number;
-  /** Of its content. */
+  /** The size of its content, decompressed. */
   size: number;
 }
 
@@ -36,12 +36,12 @@ function uint32(value: number): Buffer {
   return bytes;
 }
 
-/** From a block's first byte. */
+/** The length of a block's header, from the header's first byte. */
 export function blockHeaderBytes(first: number): number {
   return (first + 1) * 4;
 }
 
-/** Undefined unless `block` starts with a sound header that states its sizes, as `xz -T` writes them. */
+/** Undefined unless `block` starts with a valid header that states its sizes, as `xz -T` writes them. */
 export function blockSizes(streamHeader: Buffer, block: Buffer): BlockSizes | undefined {
   const headerBytes = blockHeaderBytes(block[0] ?? 0);
   if (!block[0] || block.length < headerBytes || (block.readUInt8(1) & HAS_BOTH_SIZES) !== HAS_BOTH_SIZES) return;
@@ -53,7 +53,7 @@ export function blockSizes(streamHeader: Buffer, block: Buffer): BlockSizes | un
   return { length: padded(unpadded), unpadded, size };
 }
 
-/** The block with a header that asks for little memory. It then decompresses to the same content, or not at all. */
+/** The block with a header that asks for little memory. It then decompresses to the same content, or fails. */
 export function withSmallDictionary(block: Buffer): Buffer {
   const copy = Buffer.from(block);
   const [, filterAt] = readNumber(copy, readNumber(copy, 2)[1]);

@@ -6,7 +6,7 @@ import type { ActionContext } from '../context.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { findRoot, findRootOn } from '../disk/files/installed-system.ts';
 import { writeFiles } from '../disk/files/write.ts';
-import { growIntoFreeRoom } from '../disk/grow.ts';
+import { growIntoFreeSpace } from '../disk/grow.ts';
 import { makeFilesystem } from '../disk/mkfs.ts';
 import {
   addPartition,
@@ -30,7 +30,7 @@ function seedFiles(seed: CloudInitSeed, directory: string): Parameters<typeof wr
 }
 
 async function seedRoot(root: Volume, seed: CloudInitSeed, context: ActionContext): Promise<void> {
-  // Empty files take the place of any that an earlier seed had.
+  // Empty files replace any that an earlier seed left.
   await writeFiles(root, seedFiles({ 'vendor-data': '', 'network-config': '', ...seed }, SEED_DIRECTORY), context);
   context.log(`wrote the seed to ${SEED_DIRECTORY} on ${root.name}`);
 }
@@ -50,7 +50,7 @@ async function findSeedPartition(disk: LocalDisk, signal: AbortSignal): Promise<
   return undefined;
 }
 
-/** Undefined if the table is full or the partitions reach too far. */
+/** Where the seed partition goes. Undefined if the table is full or the end of the disk is not free. */
 function placeSeed(disk: LocalDisk, { kind, partitions }: PartitionTable, seed: CloudInitSeed): Partition | undefined {
   const size = (8 + Math.floor(Buffer.byteLength(Object.values(seed).join('')) / MiB)) * MiB;
   const offset = usableEnd(disk, kind) - size;
@@ -60,12 +60,12 @@ function placeSeed(disk: LocalDisk, { kind, partitions }: PartitionTable, seed: 
   return { number, offset, size, type: partitionTypes.fat[kind], name: kind === 'gpt' ? LABEL : undefined };
 }
 
-/** cloud-init takes any volume with the label, such as the seed of an earlier install on another disk. */
+/** Warns of other seeds. cloud-init reads any volume with the label, such as an earlier install's on another disk. */
 async function otherSeeds(disk: LocalDisk | undefined, { host, signal }: ActionContext): Promise<string[]> {
   const warnings: string[] = [];
   for (const other of await host.disks.list()) {
     const volume = other.path !== disk?.path && (await findSeedPartition(other, signal).catch(() => undefined));
-    if (volume) warnings.push(`${volume.name} holds a seed too, and cloud-init may take that one. Wipe or remove it`);
+    if (volume) warnings.push(`${volume.name} holds a seed too, and cloud-init may use that one. Wipe or remove it`);
   }
   return warnings;
 }
@@ -91,12 +91,12 @@ export const cloudInitAction = implement(cloudInit, async (input, context) => {
   }
 
   const place = table && placeSeed(disk, table, seed);
-  if (table && !place) context.log(`${disk.device} has no room for a seed partition`);
+  if (table && !place) context.log(`${disk.device} has no space for a seed partition`);
   if (!place) await seedRoot(await findRootOn(disk, signal), seed, context);
   if (!table) return { warnings };
   context.willWrite();
   await moveBackupGpt(disk, signal);
-  if (input.grow) warnings.push(...(await growIntoFreeRoom(disk, context, place?.offset)));
+  if (input.grow) warnings.push(...(await growIntoFreeSpace(disk, context, place?.offset)));
   if (place) await addPartition(disk, place, signal);
   await rereadPartitionTable(disk, signal);
   if (place) await seedPartition(partitionVolume(disk, place), seed, context);

@@ -12,7 +12,7 @@ import { runProgram } from '../system/program.ts';
 import { implement } from './action.ts';
 
 function entryOf({ path, type, uuid, options }: FoundMount): FstabEntry {
-  // FAT has no modes, and a boot loader's files should not be everyone's to read.
+  // FAT has no file modes, and a boot loader's files should not be readable by everyone.
   const defaults = [type === 'vfat' ? 'umask=0077' : 'defaults'];
   return {
     source: `UUID=${uuid}`,

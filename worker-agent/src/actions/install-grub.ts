@@ -35,14 +35,14 @@ async function espOf(disk: LocalDisk, signal: AbortSignal): Promise<Volume> {
   return (mirror && (await deviceVolume(`/dev/${mirror}`))) || esp;
 }
 
-async function assertRoomForCore(disk: LocalDisk, signal: AbortSignal): Promise<void> {
+async function assertBiosBootPartition(disk: LocalDisk, signal: AbortSignal): Promise<void> {
   const table = await readPartitionTable(disk, signal);
   if (table?.kind === 'gpt' && !table.partitions.some(({ type }) => type === partitionTypes['bios-boot'].gpt)) {
     throw new Error(`${disk.device} needs a 1MiB partition of type bios-boot, because this machine boots by BIOS`);
   }
 }
 
-/** Debian says grub-install and /boot/grub; Red Hat and SUSE say grub2. */
+/** Debian has grub-install and /boot/grub; Red Hat and SUSE have grub2-install and /boot/grub2. */
 async function grubName(tree: MountTree): Promise<string> {
   for (const name of ['grub', 'grub2']) {
     for (const directory of SYSTEM_PATH.split(':')) {
@@ -61,7 +61,7 @@ export const installGrubAction = implement(installGrub, async (input, context) =
   const disks = await bootDisks(root, input.disks, context);
   const uefi = bootedByUefi();
   const esps = uefi ? await Promise.all(disks.map((disk) => espOf(disk, signal))) : [];
-  if (!uefi) await Promise.all(disks.map((disk) => assertRoomForCore(disk, signal)));
+  if (!uefi) await Promise.all(disks.map((disk) => assertBiosBootPartition(disk, signal)));
 
   context.willWrite();
   await withChroot(root, context, async (tree) => {

@@ -13,7 +13,7 @@ import { attribute } from '../system/sysfs.ts';
 import { implement } from './action.ts';
 
 async function rootArgument(root: Volume, hasInitrd: boolean, signal: AbortSignal): Promise<string> {
-  // An initramfs activates a logical volume only if root= names it, and the kernel alone knows no filesystem UUID.
+  // An initramfs activates a logical volume only if root= names it. Without an initramfs, root=UUID= does not work.
   const mapping = root.isDevice && (await attribute(`/sys/class/block/${basename(root.path)}/dm/name`));
   if (mapping) return `root=/dev/mapper/${mapping}`;
   if (!hasInitrd && root.partition?.uuid) return `root=PARTUUID=${root.partition.uuid}`;
@@ -27,7 +27,7 @@ async function readMenu(tree: MountTree, path: string, root: Volume): Promise<Me
 }
 
 /** kexec takes one initrd. The kernel reads archives one after another, each from a multiple of four bytes. */
-async function joined(initrds: string[], directory: string): Promise<string | undefined> {
+async function joinInitrds(initrds: string[], directory: string): Promise<string | undefined> {
   if (initrds.length < 2) return initrds[0];
   for (const path of initrds) {
     const data = await readFile(path);
@@ -56,7 +56,7 @@ export const kexecAction = implement(kexec, async (input, context) => {
     if (!host.inBootImage) return;
     // Loaded now, so that a bad kernel fails the action; only the jump waits for the server.
     await withScratchDirectory(async (directory) => {
-      const initrd = await joined(await Promise.all(initrds.map((path) => tree.resolve(path))), directory);
+      const initrd = await joinInitrds(await Promise.all(initrds.map((path) => tree.resolve(path))), directory);
       const files = [await tree.resolve(kernel), ...(initrd ? [`--initrd=${initrd}`] : [])];
       await runProgram('kexec', ['--kexec-syscall-auto', '--load', ...files, `--command-line=${cmdline}`], { signal });
     });

@@ -23,7 +23,7 @@ export const lvmAction = implement(lvm, async ({ group, members: selectors, volu
   divide(volumes, space, EXTENT, `the group ${group}`);
 
   const paths = members.map(({ path }) => path);
-  // LVM sees only the members, so a group of the same name on another disk is neither in the way nor touched.
+  // LVM sees only the members, so a group of the same name on another disk does not conflict and is not touched.
   const run = (command: string, ...args: string[]): Promise<string> =>
     runProgram('lvm', [command, '--config', CONFIG, '--devices', paths.join(), ...args], {
       signal: context.signal,
@@ -32,7 +32,7 @@ export const lvmAction = implement(lvm, async ({ group, members: selectors, volu
   context.willWrite();
   for (const member of members) await clearEnds(member);
   await run('vgcreate', '--yes', `--physicalextentsize=${EXTENT}b`, group, ...paths);
-  // On a striped array LVM aligns its data further in than the estimate above.
+  // On a striped array LVM's data starts later than the estimate above assumes.
   const free = Number(await run('vgs', '--noheadings', '--options=vg_free_count', group)) * EXTENT;
   const sizes = divide(volumes, free, EXTENT, `the group ${group}`);
   for (const [index, { name }] of volumes.entries()) {

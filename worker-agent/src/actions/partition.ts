@@ -25,7 +25,7 @@ export const partitionAction = implement(partition, async (input, context) => {
 
   context.willWrite();
   await clearDisk(disk, context);
-  // An old RAID or LVM label would come back to life in a partition that starts where its own did.
+  // An old RAID or LVM label would become valid again in a new partition that starts at the same offset.
   for (const { offset, size } of partitions) await clearEnds({ path: disk.path, offset, size });
   await writePartitionTable(disk, input.table, partitions, signal);
   await rereadPartitionTable(disk, signal);

@@ -17,11 +17,11 @@ export const raidAction = implement(raid, async ({ name, level, members: selecto
   for (const member of members) await clearEnds(member);
   const shape = [`--level=${level}`, `--raid-devices=${members.length - spares}`, `--metadata=${metadata}`];
   if (spares > 0) shape.push(`--spare-devices=${spares}`);
-  // With the agent's host name in it, the installed system would take the array for a stranger's and call it md127.
+  // If the array had the agent's host name, the installed system would treat it as foreign and call it md127.
   const args = ['--create', device, '--run', '--homehost=any', ...shape, ...members.map(({ path }) => path)];
   await runProgram('mdadm', args, { signal: context.signal, env: WITHOUT_UDEV });
   const array = await findVolume({ device }, context);
-  // An earlier array of the same shape shows through with its contents.
+  // A new array with the same layout as an earlier one still has that array's contents.
   await clearEnds(array);
   context.log(
     `${device}: RAID ${level}, ${formatBytes(array.size)}, on ${members.map((member) => member.name).join(', ')}`,

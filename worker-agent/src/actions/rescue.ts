@@ -6,8 +6,8 @@ import { ExitError, runProgram, tryProgram } from '../system/program.ts';
 import { withScratchDirectory } from '../system/scratch.ts';
 import { implement } from './action.ts';
 
-// In namespaces of its own, every session and every mount ends with the action, and `reboot` there only ends it:
-// it sends TERM to this shell, or with -f has the kernel kill the shell with HUP.
+// The server has its own namespaces, so every session and mount ends with the action. There `reboot` only ends the
+// action: it sends TERM to this shell, and `reboot -f` makes the kernel kill the shell with HUP.
 const NAMESPACES = ['--pid', '--mount-proc', '--fork', '--kill-child'];
 const SERVER = `trap 'exit 0' TERM
 mount --bind "$0/home" /root

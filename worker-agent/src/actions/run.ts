@@ -25,7 +25,7 @@ async function runScript(
 ): Promise<ActionResult> {
   await writeFile(`${place.outside}/ingot-script`, script, { mode: 0o600 });
   await writeFile(`${place.outside}/ingot-output`, '');
-  // Read here as the kernel would, because the directory may be mounted noexec.
+  // The #! line is parsed here and not by the kernel, because the directory may be mounted noexec.
   const [, interpreter, argument] = /^#![ \t]*(\S+)[ \t]*(.*?)\s*$/m.exec(script.split('\n', 1).join()) ?? [];
   const shell = interpreter ? [interpreter, ...(argument ? [argument] : [])] : ['/bin/sh', '-e'];
   const ours = await actionVariables(context, `${place.inside}/ingot-output`, 'path');

@@ -38,7 +38,7 @@ export const unpackAction = implement(unpack, (input, context) =>
   }),
 );
 
-/** The rest, such as `ro` and `noexec`, are for the installed system. */
+/** Other mount options, such as `ro` and `noexec`, are meant for the installed system. */
 function isForInstalling(option: string): boolean {
   return /^(subvol|compress)/.test(option);
 }

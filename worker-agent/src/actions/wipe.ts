@@ -8,28 +8,28 @@ import { assertUnused } from '../disk/in-use.ts';
 import { rereadPartitionTable } from '../disk/partition-table.ts';
 import { syncFile } from '../disk/raw.ts';
 import { describeDisk } from '../disk/selection.ts';
-import { takeApart } from '../disk/stack.ts';
+import { stopArraysAndVolumes } from '../disk/stack.ts';
 import { implement } from './action.ts';
 
 const READ_ONLY = 'it is read-only. Replace it, or turn its write protection off';
 
-/** Reports the disks' shares as one count of bytes. */
-function progressOf(disks: LocalDisk[], context: ActionContext): (disk: LocalDisk, share: number) => void {
-  const shares = new Map<LocalDisk, number>();
+/** Reports the progress of all the disks, each from 0 to 1, as one count of bytes. */
+function progressOf(disks: LocalDisk[], context: ActionContext): (disk: LocalDisk, fraction: number) => void {
+  const fractions = new Map<LocalDisk, number>();
   const total = disks.reduce((sum, { size }) => sum + size, 0);
-  return (disk, share) => {
-    shares.set(disk, share);
+  return (disk, fraction) => {
+    fractions.set(disk, fraction);
     context.progress(
-      disks.reduce((sum, each) => sum + each.size * (shares.get(each) ?? 0), 0),
+      disks.reduce((sum, each) => sum + each.size * (fractions.get(each) ?? 0), 0),
       total,
     );
   };
 }
 
 export const wipeAction = implement(wipe, async (input, context) => {
-  const { drives, readOnly, left } = await chooseTargets(input, context);
+  const { drives, readOnly, skipped } = await chooseTargets(input, context);
   const targets = drives.flat();
-  for (const disk of targets) await takeApart(disk, context);
+  for (const disk of targets) await stopArraysAndVolumes(disk, context);
   for (const disk of targets) await assertUnused(disk.device, disk.path);
 
   const isQuick = input.method === 'quick';
@@ -45,7 +45,7 @@ export const wipeAction = implement(wipe, async (input, context) => {
     if (full) progress(disk, 0);
     else context.willWrite();
     const method = full
-      ? await full.erase(disk, (share) => progress(disk, share))
+      ? await full.erase(disk, (fraction) => progress(disk, fraction))
       : await clearDisk(disk, context).then(() => 'quick');
     await syncFile(disk.path);
     await rereadPartitionTable(disk, context.signal);
@@ -59,26 +59,26 @@ export const wipeAction = implement(wipe, async (input, context) => {
     );
   }
 
-  const means = {
+  const allowed = {
     driveErase: input.method === 'secure',
     overwrite: input.method === 'zero' || Boolean(input.fallback),
   };
-  // One bad disk does not save the others from being erased.
+  // If one disk fails, the others are still erased.
   await Promise.all(
     drives.map(async (disks) => {
-      const full = isQuick ? undefined : new FullErase(disks, means, context);
+      const full = isQuick ? undefined : new FullErase(disks, allowed, context);
       for (const disk of disks)
         await eraseDisk(disk, full).catch((cause) =>
           fail(disk, (cause instanceof Error && cause.message) || 'stopped'),
         );
     }),
   );
-  // A quick wipe makes room for an install, and promises nothing about the data.
+  // A quick wipe only prepares an install and promises nothing about the data, so a read-only disk is just a warning.
   for (const disk of readOnly) {
-    if (isQuick) left.push(`${describeDisk(disk)} is not erased: ${READ_ONLY}`);
+    if (isQuick) skipped.push(`${describeDisk(disk)} is not erased: ${READ_ONLY}`);
     else fail(disk, READ_ONLY);
   }
   context.signal.throwIfAborted();
-  if (failures.length > 0) throw new Error([...failures, ...left].join('; '));
-  return { warnings: left };
+  if (failures.length > 0) throw new Error([...failures, ...skipped].join('; '));
+  return { warnings: skipped };
 });

@@ -21,8 +21,8 @@ export const ZEROS = alignedBuffer(MiB);
 /** A block device or a file that stands for one, open for writing. */
 export class Device {
   /**
-   * Both promise zeros on reading, which a discard does not. Punching a hole lets the device unmap and fails if it
-   * cannot do so quickly; zeroing a range falls back to the kernel's own writes.
+   * After either mode the range reads as zeros, which a discard does not guarantee. Punching a hole lets the device
+   * unmap the range, and fails if it cannot do so quickly. Zeroing a range falls back to the kernel's own writes.
    */
   private readonly zeroingModes = ['--punch-hole', '--zero-range'];
 
@@ -33,14 +33,14 @@ export class Device {
     readonly alignment: number,
   ) {}
 
-  /** A block device is written past the page cache, which saves a copy and keeps a small machine's RAM free. */
+  /** Writes to a block device bypass the page cache, which saves a copy and keeps a small machine's RAM free. */
   static async open(path: string, sectorSize: number): Promise<Device> {
     const direct = (await stat(path)).isBlockDevice();
     const handle = await open(path, constants.O_WRONLY | (direct ? constants.O_DIRECT : 0));
     return new Device(path, handle, direct ? sectorSize : 1);
   }
 
-  /** `data` lies in an `alignedBuffer`. */
+  /** `data` must be part of an `alignedBuffer`. */
   async write(offset: number, data: Buffer): Promise<void> {
     let done = 0;
     try {
@@ -69,7 +69,7 @@ export class Device {
         await promisify(execFile)('fallocate', [mode, '-o', String(offset), '-l', String(length), '--', this.path]);
         return true;
       } catch {
-        // A device that is failing, rather than lacking the feature, fails the plain write too.
+        // This hides no fault: a broken device also fails the plain write that follows.
         if (this.zeroingModes[0] === mode) this.zeroingModes.shift();
       }
     }

@@ -6,7 +6,7 @@ import { findRootOn } from './files/installed-system.ts';
 import { endOf, growLastPartition, lastPartition, readPartitionTable, usableEnd } from './partition-table.ts';
 import { partitionVolume, probe, type Volume } from './volume.ts';
 
-// Nothing would use the room in these, and an array's metadata may lie at its partition's end.
+// Nothing would use more space in these, and a RAID array's metadata may be at the end of its partition.
 const FIXED_TYPES = ['swap', 'efi', 'bios-boot', 'raid'] as const;
 const FIXED_CONTENTS = ['swap', 'vfat', 'linux_raid_member'];
 
@@ -18,10 +18,10 @@ async function fixedKind(volume: Volume, signal: AbortSignal): Promise<string | 
 }
 
 /**
- * Gives the disk's free room, up to `limit`, to the partition that lies last, because not every image has growpart.
- * Returns warnings if the root filesystem does not get it. The kernel must know the partitions.
+ * Adds the disk's free space, up to `limit`, to the last partition, because not every image has growpart. Returns
+ * warnings if the root filesystem does not get the space. The kernel must already know the partitions.
  */
-export async function growIntoFreeRoom(
+export async function growIntoFreeSpace(
   disk: LocalDisk,
   { signal, log }: ActionContext,
   limit?: number,
@@ -30,24 +30,26 @@ export async function growIntoFreeRoom(
   const last = table && lastPartition(table);
   if (!table || !last) return [];
   const end = limit ?? usableEnd(disk, table.kind);
-  const room = end - endOf(last);
-  if (room <= 0) return [];
+  const free = end - endOf(last);
+  if (free <= 0) return [];
   const volume = partitionVolume(disk, last);
-  const advice = 'Use an image whose root lies last, or set grow: false if this is meant';
+  const advice = 'Use an image whose root lies last, or set grow: false if this is intended';
   const kind = await fixedKind(volume, signal);
   if (kind) {
-    const problem = `root cannot grow, because ${volume.name} (${kind}) lies last. ${formatBytes(room)} stay unused`;
-    return room > MiB ? [`${problem}. ${advice}`] : [];
+    const problem = `root cannot grow, because ${volume.name} (${kind}) lies last. ${formatBytes(free)} stay unused`;
+    return free > MiB ? [`${problem}. ${advice}`] : [];
   }
 
-  // A root that cannot be found may be a logical volume, inside this very partition.
+  // If no root is found, it may be a logical volume inside this partition.
   const root = await findRootOn(disk, signal).catch(() => signal.throwIfAborted());
   const isContainer = /^(LVM2_member|crypto_LUKS)$/.test((await probe(volume, signal)).type ?? '');
   await growLastPartition(disk, table, last, end, signal);
-  log(`grew ${volume.name} to ${formatBytes(last.size + room)}`);
+  log(`grew ${volume.name} to ${formatBytes(last.size + free)}`);
   const warnings: string[] = [];
   if (root && root.name !== volume.name && !isContainer)
-    warnings.push(`root (${root.name}) cannot grow, because ${volume.name} lies last and got the room. ${advice}`);
+    warnings.push(
+      `root (${root.name}) cannot grow, because ${volume.name} lies last and got the free space. ${advice}`,
+    );
   const beyondTable = usableEnd(disk, 'gpt') - usableEnd(disk, table.kind);
   if (beyondTable > 0)
     warnings.push(

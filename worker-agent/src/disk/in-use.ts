@@ -3,8 +3,8 @@ import { open } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { attribute, entries, holders, kernelPartitions } from '../system/sysfs.ts';
 
-/** Linux refuses an exclusive open of a block device while it, or a partition of it, is mounted or held. */
-async function isClaimed(device: string): Promise<boolean> {
+/** Linux refuses an exclusive open of a block device while it, or a partition of it, is in use. */
+async function isBusy(device: string): Promise<boolean> {
   try {
     await (await open(device, constants.O_RDONLY | constants.O_EXCL)).close();
     return false;
@@ -15,8 +15,8 @@ async function isClaimed(device: string): Promise<boolean> {
 
 async function describeUse(device: string): Promise<string> {
   const name = basename(device);
-  const held = await holders(name);
-  if (held.length > 0) return `it is part of ${held.join(' and ')}. The wipe action takes RAID and LVM apart`;
+  const users = await holders(name);
+  if (users.length > 0) return `it is part of ${users.join(' and ')}. The wipe action takes RAID and LVM apart`;
   const sources = [name, ...(await kernelPartitions(name))].map((part) => `/dev/${part}`);
   const mounts = (await attribute('/proc/mounts')).split('\n').map((line) => line.split(' '));
   const mount = mounts.find(([source = '']) => sources.includes(source));
@@ -31,9 +31,9 @@ async function loopsBackedBy(path: string): Promise<string[]> {
   return loops;
 }
 
-/** Throws if the block device or file at `path`, or a loop device on top of it, is mounted or held. */
+/** Throws if the block device or file at `path`, or a loop device on top of it, is in use. */
 export async function assertUnused(name: string, path: string): Promise<void> {
   for (const device of [path, ...(await loopsBackedBy(path))]) {
-    if (await isClaimed(device)) throw new Error(`${name} is in use: ${await describeUse(device)}`);
+    if (await isBusy(device)) throw new Error(`${name} is in use: ${await describeUse(device)}`);
   }
 }

@@ -5,7 +5,7 @@ export interface Extent extends Region {
   sectorSize: number;
 }
 
-/** Lends a block device for a stretch of a mapped disk, for the programs that take no offset or sector size. */
+/** Calls `use` with a loop device for part of a mapped disk, for programs that accept no offset or sector size. */
 export async function withLoopDevice<T>(
   { path, offset, size, sectorSize }: Extent,
   use: (device: string) => Promise<T>,

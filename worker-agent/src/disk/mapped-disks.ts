@@ -57,7 +57,7 @@ export function mappedDisks(mappings: string[]): Disks {
   }
   return {
     list: () => Promise.all(disks.map(measure)),
-    // A mapping that takes no write fails when it is written to.
+    // A read-only mapping is listed like any other, and fails at the first write.
     listUnwritable: async () => [],
     async flush() {
       await Promise.all(disks.map((disk) => syncFile(disk.path)));

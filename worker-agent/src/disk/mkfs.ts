@@ -31,7 +31,7 @@ const makeExt =
   ({ path, offset, size, isDevice }, args, signal) => {
     // The boot image's mke2fs is newer than many installed systems, whose GRUB or e2fsck refuse these two features.
     const compatible = isDevice ? ['-O', '^orphan_file,^metadata_csum_seed'] : [];
-    // mke2fs heeds only its last -E, so the offset joins any that the user gave.
+    // mke2fs uses only its last -E, so the offset is combined with any that the user gave.
     const extended = args.flatMap((arg, index) => (args[index - 1] === '-E' ? arg : (/^-E(.+)/.exec(arg)?.[1] ?? [])));
     const options = [...compatible, ...args, '-E', [...extended, `offset=${offset}`].join()];
     const kibibytes = `${Math.floor(size / 1024)}k`;

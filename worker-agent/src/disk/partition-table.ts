@@ -35,7 +35,7 @@ interface SfdiskDump {
 const QUIETLY = ['--quiet', '--no-reread', '--no-tell-kernel', '--wipe-partitions=never'];
 const GPT_ENTRIES_BYTES = 128 * 128;
 
-/** sfdisk takes every file to have 512-byte sectors. */
+/** sfdisk assumes 512-byte sectors in a file, so a file with other sectors needs a loop device. */
 function withDevice<T>(disk: LocalDisk, use: (path: string) => Promise<T>): Promise<T> {
   if (disk.kind !== 'file' || disk.sectorSize === 512) return use(disk.path);
   assertRoot('a partition table on a file with 4096-byte sectors');
@@ -62,7 +62,7 @@ export function usableEnd(disk: Pick<LocalDisk, 'size' | 'sectorSize'>, kind: Pa
   return Math.floor(end / MiB) * MiB;
 }
 
-/** The partition that lies last, whatever its number: cloud images put partition 1 after 14 and 15. */
+/** The last partition by position, not by number: cloud images put partition 1 after 14 and 15. */
 export function lastPartition({ partitions }: PartitionTable): Partition | undefined {
   return partitions.toSorted((a, b) => a.offset - b.offset).at(-1);
 }

@@ -37,8 +37,8 @@ export async function writeZeros(path: string, offset: number, length: number): 
 }
 
 /**
- * Clears where signatures live. At the head, LUKS2's second header is the furthest in, at 4 MiB. At the tail are the
- * backup GPT, RAID metadata 0.9 and 1.0, firmware RAID and ZFS's last two labels.
+ * Zeroes both ends of a region, where signatures are stored. At the start, the last signature is LUKS2's second header,
+ * at 4 MiB. At the end are the backup GPT, RAID metadata 0.9 and 1.0, firmware RAID and ZFS's last two labels.
  */
 export async function clearEnds({ path, offset, size }: Region): Promise<void> {
   const tail = Math.min(size, MiB);

@@ -33,7 +33,7 @@ function selectDisk(disks: LocalDisk[], selector: DiskSelector | undefined): Loc
   );
 }
 
-/** A serial or WWN names one disk for good. Any other way to name one is tied to the disk that it meant first. */
+/** A serial or WWN always names the same disk. Any other selector is pinned to the disk that it first matched. */
 function checkPin(disk: Disk, selector: DiskSelector | undefined, context: ActionContext): void {
   if (selector?.serial ?? selector?.wwn) return;
   const device = selector ? (selector.device ?? describeSelector(selector)) : 'the system disk';
@@ -66,7 +66,9 @@ export async function findUnusedDisk(selector: DiskSelector | undefined, context
   return disk;
 }
 
-/** For actions that may well need no disk, so that an unclear system disk is no error. One that has changed still is. */
+/**
+ * For actions that may need no disk: an ambiguous system disk is not an error, but one that differs from its pin is.
+ */
 export async function systemDiskIfClear(context: ActionContext): Promise<LocalDisk | undefined> {
   const found = (await context.host.disks.list()).filter((disk) => matches(disk, context.machine.disks[0] ?? {}));
   return found.length === 1 ? findDisk(undefined, context) : undefined;

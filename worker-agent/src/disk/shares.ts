@@ -14,7 +14,7 @@ export function divide(items: { size: string }[], space: number, unit: number, p
   if (needed > units) {
     const short = formatBytes((needed - units) * unit);
     throw new Error(
-      `${place} is ${short} too small for ${shares.join(' + ')}: it has ${formatBytes(units * unit)} to give`,
+      `${place} is ${short} too small for ${shares.join(' + ')}: it has ${formatBytes(units * unit)} available`,
     );
   }
   return counts.map((count, index) => (shares[index] === 'rest' ? count + units - needed : count) * unit);

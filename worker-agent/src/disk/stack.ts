@@ -14,7 +14,7 @@ import { assertUnpartitioned, findUnusedVolume, type Volume } from './volume.ts'
 /** Makes mdadm, LVM and dmsetup manage /dev themselves. */
 export const WITHOUT_UDEV = { MDADM_NO_UDEV: '1', DM_DISABLE_UDEV: '1', LVM_SUPPRESS_FD_WARNINGS: '1' };
 
-/** The volumes of a new array or group: each free, and no two the same however they were named. */
+/** The volumes of a new array or group. Each must be unused, and no volume may be named twice. */
 export async function findMembers(selectors: VolumeSelector[], context: ActionContext): Promise<Volume[]> {
   const members: Volume[] = [];
   for (const selector of selectors) {
@@ -36,14 +36,15 @@ export async function layersOf(device: string): Promise<string[]> {
 async function stopHolders(name: string, context: ActionContext): Promise<void> {
   const options = { signal: context.signal, env: WITHOUT_UDEV };
   for (const holder of await holders(name)) {
-    // One branch of the stack may have taken it down already.
+    // It may have been stopped already through another of its members.
     if (!existsSync(`/sys/class/block/${holder}`)) continue;
     await stopHolders(holder, context);
     const mapping = await attribute(`/sys/class/block/${holder}/dm/name`);
     await assertUnused(mapping || holder, `/dev/${holder}`);
     if (mapping) await runProgram('dmsetup', ['remove', mapping], options);
     else await runProgram('mdadm', ['--stop', `/dev/${holder}`], options);
-    // LVM's link, which would lead to whichever volume gets that number next. It doubles the dashes within a name.
+    // Remove LVM's link, or it would point to the next volume with this device number. In a mapping's name, the dashes
+    // of the group's and the volume's names are doubled.
     const [group, volume] = mapping.split(/(?<!-)-(?!-)/).map((part) => part.replaceAll('--', '-'));
     if (volume) {
       await rm(`/dev/${group}/${volume}`, { force: true });
@@ -55,6 +56,6 @@ async function stopHolders(name: string, context: ActionContext): Promise<void> 
 }
 
 /** Stops, from the top down, the arrays and volumes that hold any part of a disk. It erases none of them. */
-export async function takeApart(disk: LocalDisk, context: ActionContext): Promise<void> {
+export async function stopArraysAndVolumes(disk: LocalDisk, context: ActionContext): Promise<void> {
   if (disk.kind === 'real') await stopHolders(basename(disk.path), context);
 }

@@ -52,7 +52,7 @@ async function readDisk(directory: string, name: string, writable: boolean): Pro
   };
 }
 
-/** The writable disks that a sysfs `block` directory describes, or else the others. */
+/** The disks in a sysfs `block` directory: the writable ones, or with `writable: false` the others. */
 export async function readDisks(block: string, { writable = true } = {}): Promise<LocalDisk[]> {
   const disks = await Promise.all((await entries(block)).map((name) => readDisk(`${block}/${name}`, name, writable)));
   return disks.filter((disk) => disk !== undefined);

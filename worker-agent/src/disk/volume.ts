@@ -46,7 +46,7 @@ export async function volumesOn(disk: LocalDisk, signal: AbortSignal): Promise<V
   return partitions.filter((partition) => !isExtended(partition)).map((partition) => partitionVolume(disk, partition));
 }
 
-/** A block device of the boot image's kernel. With no udev, LVM's nodes are not links, so it goes by device number. */
+/** A block device in the boot image. It is found by device number, because with no udev LVM's nodes are not links. */
 export async function deviceVolume(name: string): Promise<Volume | undefined> {
   const stats = await stat(name).catch(() => undefined);
   if (!stats?.isBlockDevice()) return undefined;
@@ -85,7 +85,7 @@ export async function findUnusedVolume(selector: VolumeSelector, context: Action
   return volume;
 }
 
-/** A whole disk that has partitions is more likely a forgotten `partition` than a wish to lose them all. */
+/** If a whole disk is named and it has partitions, the user probably forgot `partition` and would lose them all. */
 export async function assertUnpartitioned({ name, disk, partition }: Volume, signal: AbortSignal): Promise<void> {
   if (disk && !partition && (await readPartitionTable(disk, signal))?.partitions.length) {
     throw new Error(`${name} has partitions. Name one, or wipe the disk first to use all of it`);

@@ -8,13 +8,13 @@ import type { LocalDisk } from '../disk/disks.ts';
 
 /** Bounds both the memory and the writes in flight. */
 const SLABS = 8;
-const FLUSH_EVERY = 32 * SLAB;
+const BYTES_PER_FLUSH = 32 * SLAB;
 
 type Range = [start: number, end: number];
 
 /**
- * Puts an image on a disk so that it can boot only once it is whole: the disk's head is cleared before any other
- * write, and the image's head stays in memory until `commit`.
+ * Writes an image so that the disk can boot only once the image is complete: the disk's head is cleared before any
+ * other write, and the image's head stays in memory until `commit`.
  */
 export class DiskWriter implements ImageSink {
   private readonly head = alignedBuffer(HEAD);
@@ -43,11 +43,11 @@ export class DiskWriter implements ImageSink {
   }
 
   expect(size: number): void {
-    const { device, size: room } = this.disk;
-    if (size <= room) return;
+    const { device, size: capacity } = this.disk;
+    if (size <= capacity) return;
     const exactly = (bytes: number) => `${formatBytes(bytes)} (${bytes} bytes)`;
     throw new Error(
-      `${device} is too small: it holds ${exactly(room)} and the image needs at least ${exactly(size)}. ` +
+      `${device} is too small: it holds ${exactly(capacity)} and the image needs at least ${exactly(size)}. ` +
         'Choose a larger disk or a smaller image',
     );
   }
@@ -109,7 +109,7 @@ export class DiskWriter implements ImageSink {
 
   private clearHead(size = HEAD): Promise<void> {
     this.cleared ??= (async () => {
-      // For what did not pass `decodeImage` as it is: a qcow2's content, or an earlier version's import.
+      // `decodeImage` has not checked the content of a qcow2 file, or a library image that an older version imported.
       assertImage('The image', this.head.subarray(0, size));
       this.checkLayout();
       this.throwIfStopped();
@@ -163,7 +163,7 @@ export class DiskWriter implements ImageSink {
   /** Empties the device's cache while more data arrives, so that little is left for the last flush. */
   private flushBehind(bytes: number): void {
     this.unflushed += bytes;
-    if (this.flushing || this.unflushed < FLUSH_EVERY) return;
+    if (this.flushing || this.unflushed < BYTES_PER_FLUSH) return;
     [this.flushing, this.unflushed] = [true, 0];
     this.track(this.device.flush().finally(() => (this.flushing = false)));
   }

@@ -9,7 +9,7 @@ import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
 
 interface LibraryImage {
   name: string;
-  /** The digest of its index. It came over TLS, and vouches for all that is fetched here in the clear. */
+  /** The digest of its index. It came over TLS, so it verifies everything that is fetched here over plain HTTP. */
   index: string;
   server: { bootUrl: string; token: string };
 }
@@ -20,44 +20,46 @@ const PROCESSES = Math.min(3, availableParallelism());
 const MAX_PARALLEL_FETCHES = 3;
 /** Long enough for a server to restart. */
 const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_000, 30_000];
-const MAX_FETCHES = 3;
+const MAX_ATTEMPTS = 3;
 
-/** What does not fit in `room` counts in the digest alone, which then cannot be the right one. */
-async function receive(url: string, http: HttpOptions, room: Buffer): Promise<{ data: Buffer; actual: string }> {
+/** Data that does not fit in `buffer` is still hashed, so an oversized blob fails the digest check. */
+async function receive(url: string, http: HttpOptions, buffer: Buffer): Promise<{ data: Buffer; actual: string }> {
   const digests = new Digests();
   let kept = 0;
   for await (const part of digests.read((await download(url, http)).body)) {
     if (digests.bytes > MAX_BLOB_BYTES) throw new Error(`${url} is longer than any chunk or index`);
-    kept += part.copy(room, kept);
+    kept += part.copy(buffer, kept);
   }
-  return { data: room.subarray(0, kept), actual: digests.verify(url) };
+  return { data: buffer.subarray(0, kept), actual: digests.verify(url) };
 }
 
-async function fetchBlob(image: LibraryImage, digest: string, room: Buffer, context: DecodeContext): Promise<Buffer> {
+async function fetchBlob(image: LibraryImage, digest: string, buffer: Buffer, context: DecodeContext): Promise<Buffer> {
   const { token } = image.server;
   const headers: Record<string, string> = { authorization: `Bearer ${token}` };
   const { signal, log } = context;
-  for (let fetches = 1; ; fetches++) {
+  for (let attempts = 1; ; attempts++) {
     const http = { signal, log, headers, proxy: false as const, retryDelaysMs: RETRY_DELAYS_MS };
     const { bootUrl } = image.server;
-    const received = await receive(bootUrl + BLOB_PATH + digest, http, room).catch((error: unknown) => {
+    const received = await receive(bootUrl + BLOB_PATH + digest, http, buffer).catch((error: unknown) => {
       // The agent has moved to another replica meanwhile.
       if (image.server.bootUrl !== bootUrl) return undefined;
       if (!(error instanceof HttpError && error.status === 404)) throw error;
-      throw new Error(`The image "${image.name}" has left the library since this workflow was created. Create another`);
+      throw new Error(
+        `The image "${image.name}" was removed from the library after this workflow was created. Create a new workflow`,
+      );
     });
-    if (!received) return fetchBlob(image, digest, room, context);
+    if (!received) return fetchBlob(image, digest, buffer, context);
     const { data, actual } = received;
     if (actual === digest) return data;
     const message = `Checksum mismatch for a chunk of "${image.name}": expected ${digest}, actual ${actual}`;
-    if (fetches === MAX_FETCHES) throw new Error(message);
+    if (attempts === MAX_ATTEMPTS) throw new Error(message);
     log(`${message}; fetching it again`);
-    // The server then passes over its cached copy, which may be the damaged one.
+    // The server then bypasses its cache, which may hold the damaged data.
     headers['cache-control'] = 'no-cache';
   }
 }
 
-/** Fetches, verifies and writes a library image, several chunks at a time. A fault costs one chunk at most. */
+/** Fetches, verifies and writes a library image, several chunks at a time. After a fault only one chunk is repeated. */
 export async function copyFromLibrary(
   image: LibraryImage,
   sink: ImageSink,
@@ -68,10 +70,10 @@ export async function copyFromLibrary(
   sink.expect(size);
 
   const total = chunks.reduce((sum, { length }) => sum + length, 0);
-  const longest = chunks.reduce((most, { length }) => Math.max(most, length), 0);
+  const maxLength = chunks.reduce((max, { length }) => Math.max(max, length), 0);
   // A new buffer for each chunk would outlive the young generation, and keep the full collector busy.
   const spare: Buffer[] = [];
-  function* lent(frame: Buffer): Generator<Buffer> {
+  function* yieldThenReuse(frame: Buffer): Generator<Buffer> {
     yield frame;
     spare.push(Buffer.from(frame.buffer));
   }
@@ -82,16 +84,16 @@ export async function copyFromLibrary(
     for (const { extents } of chunks) {
       while (ahead.length < MAX_PARALLEL_FETCHES && started < chunks.length) {
         const { digest } = chunks[started++] as Chunk;
-        const room = spare.pop() ?? Buffer.allocUnsafeSlow(longest);
-        const fetching = fetchBlob(image, digest, room, { ...context, signal });
-        // Its failure is met when its turn comes.
+        const buffer = spare.pop() ?? Buffer.allocUnsafeSlow(maxLength);
+        const fetching = fetchBlob(image, digest, buffer, { ...context, signal });
+        // Its error is thrown below, when the chunk's turn comes.
         fetching.catch(() => undefined);
         ahead.push(fetching);
       }
       const frame = await (ahead.shift() as Promise<Buffer>);
       fetched += frame.length;
       context.progress(fetched, total);
-      yield { parts: lent(frame), extents };
+      yield { parts: yieldThenReuse(frame), extents };
     }
   }
   await writeFramesInParallel('zstd', frames, PROCESSES, sink, context.signal);

@@ -3,7 +3,7 @@ import { formatBytes, MiB } from '../../../src/contract/protocol/scalars.ts';
 import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
 import { keepHeapSmall } from '../../../src/imaging/streams/garbage.ts';
 import type { ActionContext, ActionResult } from '../context.ts';
-import { growIntoFreeRoom } from '../disk/grow.ts';
+import { growIntoFreeSpace } from '../disk/grow.ts';
 import { moveBackupGpt, rereadPartitionTable } from '../disk/partition-table.ts';
 import { writeZeros } from '../disk/raw.ts';
 import { findUnusedDisk } from '../disk/selection.ts';
@@ -33,7 +33,7 @@ export async function writeToDisk(
   await rereadPartitionTable(disk, signal);
   const warnings = layout ? [] : [`${name} has no partition table, so ${disk.device} will probably not boot`];
   if (layout && input.grow) {
-    warnings.push(...(await growIntoFreeRoom(disk, context)));
+    warnings.push(...(await growIntoFreeSpace(disk, context)));
     await rereadPartitionTable(disk, signal);
   }
   return { outputs: { digest }, warnings };

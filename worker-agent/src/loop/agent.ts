@@ -4,17 +4,17 @@ import type { Hello, Inventory, Peer, Welcome } from '../../../src/contract/prot
 import type { Dial, Stream, StreamEnd } from './stream.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
-const HANDSHAKE_MS = 30_000;
+const HANDSHAKE_TIMEOUT_MS = 30_000;
 const FIRST_RETRY_MS = 200;
 const MAX_RETRY_MS = 5000;
 
 export interface AgentOptions extends Pick<WorkerOptions, 'host' | 'actions' | 'say'> {
-  /** Where to begin. The server names its other replicas, and any of them will do. */
+  /** The addresses to try first. The server then lists its other replicas, and the agent may use any of them. */
   servers: string[];
   dial: Dial;
   version: string;
   inventory: Inventory | undefined;
-  /** Hears the server's time whenever a stream opens. */
+  /** Called whenever a stream opens. */
   onWelcome?(welcome: Welcome): void;
   signal: AbortSignal;
 }
@@ -55,12 +55,12 @@ class Agent {
     const stop = (): void => this.stream?.close('stopping');
     signal.addEventListener('abort', stop);
     try {
-      for (let copy = this.after(); !signal.aborted; copy = this.after(copy)) {
-        const { address } = copy;
-        const { reason, final } = await this.converse(copy);
+      for (let replica = this.nextReplica(); !signal.aborted; replica = this.nextReplica(replica)) {
+        const { address } = replica;
+        const { reason, final } = await this.runStream(replica);
         if (this.leave || signal.aborted) break;
         if (final) throw new Error(`${address} turned this agent away: ${reason}`);
-        const pause = this.pause();
+        const pause = this.retryDelay();
         say(`no link to ${address}: ${reason}; trying again in ${(pause / 1000).toFixed(1)}s`);
         await sleep(pause, undefined, { signal }).catch(() => undefined);
       }
@@ -71,25 +71,25 @@ class Agent {
     await this.leave?.();
   }
 
-  /** The replica to try next, going round those that it was given and those that it has heard of. */
-  private after(last?: Peer): Peer {
+  /** The replica to try next, in rotation over the configured addresses and those that the server has listed. */
+  private nextReplica(last?: Peer): Peer {
     const given = this.options.servers.map((address) => ({ address, bootUrl: this.hello.bootUrl }));
     const all = [...given, ...this.peers.filter(({ address }) => !this.options.servers.includes(address))];
     return all[(all.findIndex(({ address }) => address === last?.address) + 1) % all.length] as Peer;
   }
 
-  /** Jittered, and for a large fleet spread as widely as the server asked. An agent with work comes back sooner. */
-  private pause(): number {
+  /** The delay before reconnecting. It is random, and spread as widely as the server asks. A busy agent waits less. */
+  private retryDelay(): number {
     const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.failures, MAX_RETRY_MS);
     const spread = this.worker.isBusy ? this.reconnectMs / 2 : this.reconnectMs;
-    // The first pause decides an agent's place in the crowd; later ones keep the crowd's rate even.
+    // The first delay spreads the agents out. Later delays vary little, which keeps the rate of reconnects even.
     const share = this.failures++ === 0 ? Math.random() : 0.75 + Math.random() / 4;
     return Math.max(backoff, spread) * share;
   }
 
-  private async converse({ address, bootUrl }: Peer): Promise<StreamEnd> {
+  private async runStream({ address, bootUrl }: Peer): Promise<StreamEnd> {
     const { dial, host, say, onWelcome } = this.options;
-    let silence = setTimeout(() => stream.close('it did not answer'), HANDSHAKE_MS);
+    let idleTimer = setTimeout(() => stream.close('it did not answer'), HANDSHAKE_TIMEOUT_MS);
     let heartbeat: NodeJS.Timeout | undefined;
     const stream = dial(address, (message) => {
       const { welcome } = message;
@@ -100,8 +100,8 @@ class Agent {
       if (welcome && !heartbeat) {
         if (host.server) host.server.bootUrl = bootUrl;
         this.failures = 0;
-        clearTimeout(silence);
-        silence = setTimeout(() => stream.close('it has gone silent'), 3 * welcome.heartbeatMs);
+        clearTimeout(idleTimer);
+        idleTimer = setTimeout(() => stream.close('it stopped answering'), 3 * welcome.heartbeatMs);
         heartbeat = setInterval(
           () => stream.send({ ...this.worker.state(), heartbeat: true }),
           welcome.heartbeatMs * (0.9 + Math.random() / 10),
@@ -109,20 +109,20 @@ class Agent {
         say(`connected to ${address} as ${welcome.hardware}`);
         onWelcome?.(welcome);
       }
-      if (heartbeat) silence.refresh();
+      if (heartbeat) idleTimer.refresh();
       this.worker.receive(message);
     });
     this.stream = stream;
     stream.send({ hello: { ...this.hello, bootUrl }, ...this.worker.state() });
     const end = await stream.ended;
-    clearTimeout(silence);
+    clearTimeout(idleTimer);
     clearInterval(heartbeat);
     this.stream = undefined;
     return end;
   }
 }
 
-/** Ends after a reboot action or when `signal` aborts. Throws when the server will not have this agent. */
+/** Ends after a reboot action or when `signal` aborts. Throws if the server refuses this agent permanently. */
 export function runAgent(options: AgentOptions): Promise<void> {
   return new Agent(options).run();
 }

@@ -32,7 +32,7 @@ function explain(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The server has checked the input, so what this agent refuses is newer than the agent. */
+/** The server has validated the input, so if this agent refuses it, the agent is too old. */
 function assertCanRun({ name, uses, input, incomplete }: LaterAction, actions: ReadonlyMap<string, Action>): void {
   const schema = actions.get(uses)?.definition.input;
   if (!schema) throw new Error(`this agent does not know the action "${uses}" of "${name}". ${REBUILD_BOOT_IMAGE}`);
@@ -40,7 +40,7 @@ function assertCanRun({ name, uses, input, incomplete }: LaterAction, actions: R
   try {
     issues = schema.safeParse(JSON.parse(input)).error?.issues ?? [];
   } catch (error) {
-    // A rule across fields can trip over a size that is still an expression.
+    // A rule across fields can throw on a size that is still an expression.
     if (!incomplete) throw error;
   }
   const certain = issues.filter(({ code }) => !incomplete || code === 'unrecognized_keys');

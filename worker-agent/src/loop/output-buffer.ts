@@ -1,15 +1,15 @@
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
 
-const CHUNK = 64 * 1024;
-/** How much unsent output is held from each end. The machine's RAM is small, and the server may be away. */
-const HELD = 4 * MiB;
+const CHUNK_BYTES = 64 * 1024;
+/** How much unsent output is kept from each end. The machine's RAM is small, and the server may be unreachable. */
+const KEPT_BYTES = 4 * MiB;
 
 interface Chunk {
   offset: number;
   data: Buffer;
 }
 
-/** An attempt's output until the server has stored it. Past its bound it drops from the middle. */
+/** Holds an attempt's output until the server has stored it. When it is full, it drops output from the middle. */
 export class OutputBuffer {
   private chunks: Chunk[] = [];
   private end = 0;
@@ -25,13 +25,13 @@ export class OutputBuffer {
   append(data: Buffer): void {
     for (let rest = data; rest.length > 0; ) {
       const last = this.chunks.at(-1);
-      const room = last ? CHUNK - last.data.length : 0;
-      const part = rest.subarray(0, room || CHUNK);
-      if (last && room > 0) last.data = Buffer.concat([last.data, part]);
+      const free = last ? CHUNK_BYTES - last.data.length : 0;
+      const part = rest.subarray(0, free || CHUNK_BYTES);
+      if (last && free > 0) last.data = Buffer.concat([last.data, part]);
       else this.chunks.push({ offset: this.end, data: Buffer.from(part) });
       this.end += part.length;
       rest = rest.subarray(part.length);
-      if (this.chunks.length > (2 * HELD) / CHUNK) this.chunks.splice(HELD / CHUNK, 1);
+      if (this.chunks.length > (2 * KEPT_BYTES) / CHUNK_BYTES) this.chunks.splice(KEPT_BYTES / CHUNK_BYTES, 1);
     }
   }
 
@@ -41,7 +41,7 @@ export class OutputBuffer {
     return first && { ...first };
   }
 
-  /** Whether that moved anything: an acknowledgement can arrive twice. */
+  /** Drops the output before `offset`. Returns whether there was any: an acknowledgement can arrive twice. */
   stored(offset: number): boolean {
     const [first] = this.chunks;
     if (!first || offset <= first.offset) return false;

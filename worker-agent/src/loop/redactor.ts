@@ -1,13 +1,13 @@
 const MASK = '********';
 
-/** Masks secrets in a stream of output, also one that is split between two writes. */
+/** Masks secrets in a stream of output, even a secret that is split between two writes. */
 export class Redactor {
   // Latin-1 maps bytes to characters one to one, so output that is not UTF-8 passes unchanged.
   private readonly secrets: string[];
-  private held = '';
+  private pending = '';
 
   constructor(secrets: string[]) {
-    // A secret that was read from a file ends in a line break that its uses may lack.
+    // A secret that was read from a file ends in a line break, which may be missing where the secret is printed.
     this.secrets = secrets
       .map((secret) => Buffer.from(secret.trim()).toString('latin1'))
       .filter(Boolean)
@@ -18,19 +18,19 @@ export class Redactor {
     return this.secrets.reduce((clean, secret) => clean.replaceAll(secret, MASK), bytes);
   }
 
-  /** What can be shown so far. An end that may be the start of a secret is held back. */
+  /** Returns the output that is safe to show. A tail that may be the start of a secret waits for the next call. */
   push(data: Buffer): Buffer {
     const [longest] = this.secrets;
     if (!longest) return data;
-    const clean = this.mask(this.held + data.toString('latin1'));
+    const clean = this.mask(this.pending + data.toString('latin1'));
     let cut = Math.max(0, clean.length - longest.length + 1);
     while (cut < clean.length && !this.secrets.some((secret) => secret.startsWith(clean.slice(cut)))) cut++;
-    this.held = clean.slice(cut);
+    this.pending = clean.slice(cut);
     return Buffer.from(clean.slice(0, cut), 'latin1');
   }
 
   end(): Buffer {
-    return Buffer.from(this.held, 'latin1');
+    return Buffer.from(this.pending, 'latin1');
   }
 
   text(text: string): string {

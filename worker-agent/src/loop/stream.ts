@@ -4,7 +4,7 @@ import { AgentMessage, type ServerMessage } from '../../../src/contract/protocol
 
 export interface StreamEnd {
   reason: string;
-  /** The server will never take this boot back. */
+  /** The server has refused this boot permanently, so there is no point in reconnecting. */
   final: boolean;
 }
 
@@ -16,14 +16,14 @@ export interface Stream {
 
 export type Dial = (address: string, receive: (message: ServerMessage) => void) => Stream;
 
-function trust(caBase64: string): ChannelCredentials {
+function trustOnly(caBase64: string): ChannelCredentials {
   const body = caBase64.replace(/.{64}(?!$)/g, '$&\n');
   return credentials.createSsl(Buffer.from(`-----BEGIN CERTIFICATE-----\n${body}\n-----END CERTIFICATE-----\n`));
 }
 
 /** Streams over gRPC and TLS, each on a connection of its own, so that a dead one is never tried again. */
 export function grpcDialer(caBase64: string, token: string): Dial {
-  const channelCredentials = trust(caBase64);
+  const channelCredentials = trustOnly(caBase64);
   const metadata = new Metadata();
   metadata.set('authorization', `Bearer ${token}`);
   return (address, receive) => {

@@ -12,7 +12,7 @@ import { type Ending, execute } from './execution.ts';
 import { OutputBuffer } from './output-buffer.ts';
 
 const REPORT_MS = 500;
-const REPEAT_MS = 3000;
+const RESEND_MS = 3000;
 const REMEMBERED_ATTEMPTS = 1000;
 
 export interface WorkerOptions {
@@ -20,18 +20,18 @@ export interface WorkerOptions {
   actions: ReadonlyMap<string, Action>;
   /** A line for the machine's console. */
   say(line: string): void;
-  /** Does nothing while there is no stream; `state` then says it all again on the next. */
+  /** Does nothing while there is no stream. The next stream starts with the whole `state`. */
   send(message: Partial<AgentMessage>): void;
-  /** The server has stored the result of an action after which the agent goes. */
+  /** Called when the server has stored the result of an action that ends the agent. */
   leave(leave: () => Promise<void>): void;
 }
 
-interface Current {
+interface Attempt {
   attemptId: string;
   stop: AbortController;
   output: OutputBuffer;
   progress: Progress;
-  progressIsNew: boolean;
+  progressChanged: boolean;
   /** When the output or the result that awaits its acknowledgement was sent. */
   awaitingSince?: number;
   ending?: Ending;
@@ -41,8 +41,8 @@ interface Current {
 
 /** Runs one action at a time, each once, and holds its result until the server has stored it. It outlives streams. */
 export class Worker {
-  private current: Current | undefined;
-  private readonly taken = new Set<string>();
+  private current: Attempt | undefined;
+  private readonly startedAttempts = new Set<string>();
   private isDone = false;
 
   constructor(private readonly options: WorkerOptions) {}
@@ -58,10 +58,10 @@ export class Worker {
     const { attemptId, ending, progress } = current;
     const chunk = current.output.next();
     if (chunk || ending) current.awaitingSince = performance.now();
-    current.progressIsNew = false;
+    current.progressChanged = false;
     const hasProgress = progress.bytes > 0 || progress.totalBytes > 0 || progress.pins.length > 0;
     const known = { progress: hasProgress ? progress : undefined };
-    // The result waits for the output, so that whoever sees the one can read all of the other.
+    // The result is sent after the output, so that anyone who sees the result can read all the output.
     if (chunk || !ending) return { ...known, output: chunk && { attemptId, ...chunk }, running: attemptId };
     return { ...known, result: ending.result, ready: !ending.leave && !this.isDone };
   }
@@ -74,7 +74,7 @@ export class Worker {
       if (current.ending || current.output.hasFullChunk) this.report();
     }
     if (current?.ending && stored === current.attemptId) this.release(current, current.ending);
-    if (action && !this.current && !this.isDone && !this.taken.has(action.attemptId)) this.start(action);
+    if (action && !this.current && !this.isDone && !this.startedAttempts.has(action.attemptId)) this.start(action);
   }
 
   /** Stops the running action and takes no other. */
@@ -89,7 +89,7 @@ export class Worker {
     this.options.send(this.state());
   }
 
-  private release({ timer, stop }: Current, { leave }: Ending): void {
+  private release({ timer, stop }: Attempt, { leave }: Ending): void {
     clearInterval(timer);
     this.current = undefined;
     if (!leave) return;
@@ -99,25 +99,28 @@ export class Worker {
     else this.options.leave(leave);
   }
 
-  private tick(current: Current): void {
-    const { awaitingSince, progressIsNew, output } = current;
-    if (awaitingSince === undefined ? progressIsNew || !output.isEmpty : performance.now() - awaitingSince > REPEAT_MS)
+  private tick(current: Attempt): void {
+    const { awaitingSince, progressChanged, output } = current;
+    if (
+      awaitingSince === undefined ? progressChanged || !output.isEmpty : performance.now() - awaitingSince > RESEND_MS
+    )
       this.report();
   }
 
   private start(dispatch: Dispatch): void {
     const { attemptId, workflow, name, uses } = dispatch;
     const { host, actions, say } = this.options;
-    this.taken.add(attemptId);
-    if (this.taken.size > REMEMBERED_ATTEMPTS) this.taken.delete(this.taken.values().next().value as string);
+    this.startedAttempts.add(attemptId);
+    if (this.startedAttempts.size > REMEMBERED_ATTEMPTS)
+      this.startedAttempts.delete(this.startedAttempts.values().next().value as string);
     say(`${workflow}: running "${name}" (${uses})`);
 
-    const current: Current = {
+    const current: Attempt = {
       attemptId,
       stop: new AbortController(),
       output: new OutputBuffer(),
       progress: { attemptId, bytes: 0, totalBytes: 0, pins: [] },
-      progressIsNew: false,
+      progressChanged: false,
       settled: Promise.resolve(),
       timer: setInterval(() => this.tick(current), REPORT_MS),
     };
@@ -126,7 +129,7 @@ export class Worker {
       output: (data) => current.output.append(data),
       progress(bytes, totalBytes) {
         Object.assign(current.progress, { bytes: Math.floor(bytes), totalBytes: Math.floor(totalBytes) });
-        current.progressIsNew = true;
+        current.progressChanged = true;
       },
       pinned: (pins) => {
         current.progress.pins = pins;

@@ -6,8 +6,8 @@ import { ExitError, tryProgram } from '../system/program.ts';
 import { attribute, entries } from '../system/sysfs.ts';
 
 /**
- * A container leaves crun's process group, and with the host's PID namespace nothing ends its children with it.
- * They are known by their root directory, which no other process has.
+ * A container leaves crun's process group, and in the host's PID namespace its children outlive it. They are found by
+ * their root directory, which no other process has.
  */
 async function endProcessesIn(rootfs: string): Promise<void> {
   const { dev, ino } = await stat(rootfs);
@@ -35,13 +35,13 @@ export async function runBundle(bundle: string, context: ActionContext): Promise
     onOutput: context.write,
   }).finally(() => endProcessesIn(`${bundle}/rootfs`));
   if (exitCode === 0) return;
-  // The log holds only crun's own complaints, each after a time stamp.
-  const complaint = (await attribute(`${bundle}/log`))
+  // The log holds only crun's own errors, each after a time stamp.
+  const problem = (await attribute(`${bundle}/log`))
     .split('\n')
     .at(-1)
     ?.replace(/^\S+Z: /, '');
   throw new ExitError(
-    `the container exited with code ${exitCode}${complaint ? `. crun says: ${complaint}` : ''}`,
+    `the container exited with code ${exitCode}${problem ? `. crun says: ${problem}` : ''}`,
     exitCode,
   );
 }

@@ -84,7 +84,7 @@ export async function artifactLayer(repository: Repository): Promise<string> {
   return layer.digest;
 }
 
-/** Builds the image's filesystem in `<bundle>/rootfs`. No layer is kept beside it, since all of this is in RAM. */
+/** Builds the image's filesystem in `<bundle>/rootfs`. Each layer is deleted once applied, because all is in RAM. */
 export async function pullImage(
   repository: Repository,
   bundle: string,

@@ -8,7 +8,7 @@ interface Login {
   password: string;
 }
 
-const tokenAnswer = z.object({ token: z.string().optional(), access_token: z.string().optional() });
+const tokenResponse = z.object({ token: z.string().optional(), access_token: z.string().optional() });
 const MAX_TOKEN_RESPONSE_BYTES = MiB;
 
 /** One repository of a registry, which logs in when asked to (the OCI distribution specification). */
@@ -33,7 +33,7 @@ export class Repository {
     try {
       return await attempt().catch(async (error) => {
         if (!(error instanceof HttpError && error.status === 401)) throw error;
-        this.authorization = await this.answer(error.headers['www-authenticate'] ?? '');
+        this.authorization = await this.authorize(error.headers['www-authenticate'] ?? '');
         return attempt();
       });
     } catch (error) {
@@ -43,7 +43,7 @@ export class Repository {
     }
   }
 
-  private async answer(challenge: string): Promise<string | undefined> {
+  private async authorize(challenge: string): Promise<string | undefined> {
     const basic =
       this.login && `Basic ${Buffer.from(`${this.login.username}:${this.login.password}`).toString('base64')}`;
     if (!/^bearer\b/i.test(challenge)) return basic;
@@ -56,7 +56,7 @@ export class Repository {
     realm.searchParams.set('scope', parameter('scope') || `repository:${this.name}:pull`);
     const headers = basic ? { authorization: basic } : undefined;
     const body = await downloadBytes(realm.href, { ...this.http, headers }, MAX_TOKEN_RESPONSE_BYTES);
-    const { token, access_token } = parseDocument(tokenAnswer, body, `the token from ${realm.origin}`);
+    const { token, access_token } = parseDocument(tokenResponse, body, `the token from ${realm.origin}`);
     return `Bearer ${token ?? access_token}`;
   }
 }

@@ -15,7 +15,7 @@ interface Mount {
   options: string[];
 }
 
-/** Those that reach no further than the container's own files and processes. */
+/** The capabilities that affect only the container's own files and processes. */
 const CONFINED = 'CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP SETFCAP SYS_CHROOT AUDIT_WRITE';
 const PRIVILEGED = `${CONFINED} DAC_READ_SEARCH LINUX_IMMUTABLE NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW
   IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME
@@ -30,7 +30,7 @@ function kernelMount(type: string, destination: string, ...options: string[]): M
   return { destination, type, source: type, options };
 }
 
-/** A plain process shows a container the mapped disks and none of the host's. */
+/** When the agent is a plain process, a container sees the mapped disks and none of the host's. */
 async function systemMounts({ inBootImage, disks }: Host): Promise<Mount[]> {
   if (inBootImage) return [kernelMount('proc', '/proc'), bind('/sys', '/sys', 'rbind'), bind('/dev', '/dev', 'rbind')];
   return [
@@ -59,7 +59,7 @@ async function volumeMounts(volumes: string[], { inBootImage }: Host): Promise<M
 }
 
 /** `USER[:GROUP]`, each a number or a name in the image's own files. */
-async function userOf(spelling: string, rootfs: string): Promise<{ uid: number; gid: number }> {
+async function userOf(userAndGroup: string, rootfs: string): Promise<{ uid: number; gid: number }> {
   const lookUp = async (file: string, key: string): Promise<string[]> => {
     const text = await readFile(await resolveInRoot(rootfs, file), 'utf8').catch(() => '');
     const row = text
@@ -68,9 +68,9 @@ async function userOf(spelling: string, rootfs: string): Promise<{ uid: number; 
       .find(([name, , id]) => name === key || id === key);
     if (row) return row.slice(2);
     if (/^\d+$/.test(key) || key === 'root') return [key === 'root' ? '0' : key, '0'];
-    throw new Error(`the image runs as ${spelling}, but its ${file} has no ${key}`);
+    throw new Error(`the image runs as ${userAndGroup}, but its ${file} has no ${key}`);
   };
-  const [user, group] = spelling.split(':');
+  const [user, group] = userAndGroup.split(':');
   const [uid, primary] = await lookUp('/etc/passwd', user || '0');
   return { uid: Number(uid), gid: Number(group ? (await lookUp('/etc/group', group))[0] : primary) };
 }
@@ -90,7 +90,7 @@ export async function runtimeSpec(
   );
   const user = await userOf(settings.User ?? '', rootfs);
   const bounding = (host.inBootImage ? PRIVILEGED : CONFINED).split(/\s+/).map((name) => `CAP_${name}`);
-  const held = user.uid === 0 ? bounding : [];
+  const granted = user.uid === 0 ? bounding : [];
   return {
     ociVersion: '1.0.2',
     root: { path: rootfs },
@@ -99,7 +99,7 @@ export async function runtimeSpec(
       user,
       env: [...env.values()],
       cwd: settings.WorkingDir || '/',
-      capabilities: { bounding, effective: held, permitted: held },
+      capabilities: { bounding, effective: granted, permitted: granted },
     },
     mounts: [...(await systemMounts(host)), ...(await volumeMounts(input.volumes, host))],
     linux: { namespaces: ['mount', 'ipc', 'uts', ...(input.pid ? [] : ['pid'])].map((type) => ({ type })) },

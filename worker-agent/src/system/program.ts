@@ -11,7 +11,7 @@ export interface ProgramOptions {
   /** Left out only for clean-up, which must also run after a cancel. */
   signal?: AbortSignal;
   input?: string | AsyncIterable<Buffer>;
-  /** Added to a bare environment: the agent's own holds its credential. */
+  /** Added to a minimal environment. The agent's own is not passed on, because it may hold its credential. */
   env?: Record<string, string>;
   /** Takes stdout and stderr as they come, in place of collecting stdout. */
   onOutput?(data: Buffer): void;
@@ -20,7 +20,7 @@ export interface ProgramOptions {
 export interface ProgramResult {
   exitCode: number;
   stdout: string;
-  /** The end of it; with `onOutput`, of both streams. */
+  /** The end of stderr; with `onOutput`, the end of both streams. */
   stderr: string;
 }
 
@@ -35,14 +35,17 @@ export class ExitError extends Error {
 }
 
 export const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
-const STDERR_KEPT = 2000;
+const MAX_STDERR_LENGTH = 2000;
 const DRAIN_MS = 2000;
 
 export function assertRoot(purpose: string): void {
   if (process.getuid?.() !== 0) throw new Error(`${purpose} needs root. Run the agent as root`);
 }
 
-/** Node gives a child sockets, which `> /dev/stderr` cannot open, and two of them would not keep lines in order. */
+/**
+ * One real pipe for stdout and stderr. Node would give the child two sockets, which `> /dev/stderr` cannot open and
+ * which would not keep lines in order.
+ */
 function openPipe(): Promise<{ reader: Socket; writer: number }> {
   return withScratchDirectory(async (directory) => {
     const path = `${directory}/pipe`;
@@ -52,7 +55,7 @@ function openPipe(): Promise<{ reader: Socket; writer: number }> {
   });
 }
 
-/** Runs a program in a process group of its own, which does not outlive it. Any exit code is a result. */
+/** Runs a program in its own process group, which is killed when the program exits. No exit code is an error. */
 export async function tryProgram(
   command: string,
   args: string[],
@@ -76,7 +79,7 @@ export async function tryProgram(
   let stderr = '';
   child.stdout?.on('data', (data: Buffer) => stdout.push(data));
   (pipe?.reader ?? child.stderr)?.on('data', (data: Buffer) => {
-    stderr = (stderr + data.toString()).slice(-STDERR_KEPT);
+    stderr = (stderr + data.toString()).slice(-MAX_STDERR_LENGTH);
     onOutput?.(data);
   });
   let inputError: unknown;
@@ -116,10 +119,10 @@ async function drain(reader: Socket): Promise<void> {
   if (!reader.closed) await once(reader, 'close', { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => nextTurn());
 }
 
-/** Like `tryProgram`, but returns stdout and throws the program's complaint unless it exits with 0. */
+/** Like `tryProgram`, but returns stdout, and throws with the end of stderr unless the program exits with 0. */
 export async function runProgram(command: string, args: string[], options: ProgramOptions = {}): Promise<string> {
   const { exitCode, stdout, stderr } = await tryProgram(command, args, options);
   if (exitCode === 0) return stdout;
-  const complaint = stderr.split('\n').filter(Boolean).slice(-4).join('; ');
-  throw new ExitError(`${command} exited with code ${exitCode}${complaint && `: ${complaint}`}`, exitCode);
+  const problem = stderr.split('\n').filter(Boolean).slice(-4).join('; ');
+  throw new ExitError(`${command} exited with code ${exitCode}${problem && `: ${problem}`}`, exitCode);
 }

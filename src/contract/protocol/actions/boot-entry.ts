@@ -17,7 +17,7 @@ export const bootEntry = defineAction({
   examples: [{ disks: [{ serial: 'S64FNE0R' }, { serial: 'S64FNE0T' }] }],
   defaultTimeout: '5m',
   repeatable: true,
-  // It changes what the machine boots, which deserves the same confirmation.
+  // It changes what the machine boots, so it needs the same confirmation as a write to the disk.
   writesDisk: true,
   disks: ({ disks }) => disks ?? [undefined],
 });

@@ -8,7 +8,7 @@ export const cloudInit = defineAction({
   name: 'cloud-init',
   description:
     "Puts the worker's cloud-init files on the disk as a NoCloud seed: in a small CIDATA partition at the end of " +
-    'the disk or, with no room for one, in the root filesystem.',
+    'the disk or, if there is no space for one, in the root filesystem.',
   input: z
     .strictObject({
       disk: diskOrSystemDisk,

@@ -13,9 +13,9 @@ interface ImageReference {
 }
 
 /** `[HOST[:PORT]/]PATH[:TAG][@DIGEST]`. A first part is a host if it has a dot or a port, or is localhost. */
-export function parseReference(spelling: string): ImageReference | undefined {
+export function parseReference(written: string): ImageReference | undefined {
   const [, registry, rest = ''] =
-    /^(?:(localhost|[\w-]+[.:][\w.:-]+|\[[\da-f:]+\](?::\d+)?)\/)?(.*)$/i.exec(spelling) ?? [];
+    /^(?:(localhost|[\w-]+[.:][\w.:-]+|\[[\da-f:]+\](?::\d+)?)\/)?(.*)$/i.exec(written) ?? [];
   const [, repository, tag = 'latest', digest] =
     /^([a-z\d][a-z\d._-]*(?:\/[a-z\d][a-z\d._-]*)*)(?::(\w[\w.-]{0,127}))?(?:@(sha256:[\da-f]{64}))?$/.exec(rest) ?? [];
   if (!repository || (registry && !URL.canParse(`https://${registry}`))) return undefined;

@@ -15,7 +15,7 @@ export const partitionTypes = {
   fat: { gpt: 'EBD0A0A2-B9E5-4433-87C0-68B6B72699C7', mbr: 'c' },
 } as const;
 
-/** The type as sfdisk spells it; undefined if that kind of table has no such type. */
+/** The type as sfdisk writes it; undefined if that kind of table has no such type. */
 export function typeCode(type: string, table: 'gpt' | 'mbr'): string | undefined {
   if (Object.hasOwn(partitionTypes, type)) return partitionTypes[type as keyof typeof partitionTypes][table];
   if (table === 'mbr') return /^(?:0x)?(?!0[05f]|85)([\da-f]{2})$/i.exec(type)?.[1];

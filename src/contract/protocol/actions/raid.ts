@@ -13,19 +13,21 @@ export const raid = defineAction({
       name: text(z.string().regex(/^[a-z][\w-]{0,26}$/i, 'must be a letter and up to 26 letters, digits, - or _')),
       level: integer(0, 10).describe('0, 1, 5, 6 or 10.'),
       members: z.array(volumeChoice).describe('Each is `{disk, partition}` or a device path.'),
-      spares: integer(0, 64).default(0).describe('How many of the members, from the last, stand by.'),
+      spares: integer(0, 64)
+        .default(0)
+        .describe('How many of the members are spares, counted from the end of the list.'),
       metadata: text(z.enum(['1.0', '1.2']))
         .default('1.2')
-        .describe('`"1.0"` lies at the end of each member, so that firmware can read a mirrored EFI partition.'),
+        .describe('`"1.0"` puts it at the end of each member, so that firmware can read a mirrored EFI partition.'),
     })
     .superRefine(({ level, members, spares }, context) => {
-      const fewest = MIN_MEMBERS[level];
-      if (fewest === undefined) refuse(context, ['level'], 'must be 0, 1, 5, 6 or 10');
-      else if (members.length - spares < fewest) {
+      const minimum = MIN_MEMBERS[level];
+      if (minimum === undefined) refuse(context, ['level'], 'must be 0, 1, 5, 6 or 10');
+      else if (members.length - spares < minimum) {
         refuse(
           context,
           ['members'],
-          `RAID ${level} needs at least ${fewest} members${spares ? ' besides the spares' : ''}`,
+          `RAID ${level} needs at least ${minimum} members${spares ? ' besides the spares' : ''}`,
         );
       }
       if (level === 0 && spares > 0) refuse(context, ['spares'], 'RAID 0 cannot be rebuilt, so it takes no spares');

@@ -2,15 +2,15 @@ import { z } from 'zod';
 import { parseSize, text } from '../scalars.ts';
 import { refuse } from './volume.ts';
 
-/** The percentage in `25%`; undefined for any other spelling. */
-export function parsePercent(spelling: string): number | undefined {
-  return /^\d+(\.\d+)?%$/.test(spelling) ? Number.parseFloat(spelling) : undefined;
+/** The percentage in `25%`; undefined for any other text. */
+export function parsePercent(written: string): number | undefined {
+  return /^\d+(\.\d+)?%$/.test(written) ? Number.parseFloat(written) : undefined;
 }
 
-function isShare(spelling: string): boolean {
-  const percent = parsePercent(spelling);
+function isShare(written: string): boolean {
+  const percent = parsePercent(written);
   if (percent !== undefined) return percent > 0 && percent <= 100;
-  return spelling === 'rest' || (parseSize(spelling) ?? 0) >= 2 ** 20;
+  return written === 'rest' || (parseSize(written) ?? 0) >= 2 ** 20;
 }
 
 /** A part of a disk or of a volume group. */

@@ -21,12 +21,12 @@ export function refuse(context: z.RefinementCtx, path: (string | number)[], mess
   context.addIssue({ code: 'custom', path, message });
 }
 
-/** Refuses each item of the list `field` whose key an earlier one has. */
+/** Refuses each item of the list `field` that has the same key as an earlier item. */
 export function refuseRepeats(context: z.RefinementCtx, field: string, keys: unknown[], what: string): void {
-  const spellings = keys.map((key) => JSON.stringify(key));
-  spellings.forEach((spelling, index) => {
-    if (spelling !== undefined && spellings.indexOf(spelling) < index) {
-      refuse(context, [field, index], `repeats the ${what} of ${field}[${spellings.indexOf(spelling)}]`);
+  const jsons = keys.map((key) => JSON.stringify(key));
+  jsons.forEach((json, index) => {
+    if (json !== undefined && jsons.indexOf(json) < index) {
+      refuse(context, [field, index], `repeats the ${what} of ${field}[${jsons.indexOf(json)}]`);
     }
   });
 }
@@ -35,7 +35,7 @@ export function checkVolume({ disk, partition, device }: VolumeSelector, context
   if (device && (disk || partition)) refuse(context, ['device'], 'cannot be combined with disk or partition');
 }
 
-/** For where leaving everything out would mean the whole system disk, which nobody should get by omission. */
+/** Also refuses an empty selector. It would mean the whole system disk, and nobody should get that by omission. */
 export function checkNamedVolume(volume: VolumeSelector, context: z.RefinementCtx): void {
   checkVolume(volume, context);
   if (!(volume.disk ?? volume.partition ?? volume.device)) refuse(context, [], 'must give a partition, device or disk');
@@ -64,7 +64,7 @@ const DISK_PATHS = [
   /^(\/dev\/disk\/by-id\/.+?)(?:-part(\d+))?$/,
 ];
 
-/** Respells the path of a disk or partition as `disk` and `partition`. Arrays and logical volumes keep `device`. */
+/** Turns the path of a disk or partition into `disk` and `partition`. Arrays and logical volumes keep `device`. */
 export function splitDevice({ disk, partition, device }: VolumeSelector): VolumeSelector {
   if (!device) return { disk, partition };
   const [, path, number] = DISK_PATHS.map((pattern) => pattern.exec(device)).find(Boolean) ?? [];

@@ -5,7 +5,7 @@ import { defineAction } from './definition.ts';
 import { refuse } from './volume.ts';
 
 const MINUTE_MS = 60_000;
-// In bytes a millisecond. Slow enough for eMMC, and for a hard disk whose own erase fails and is followed by an overwrite.
+// In bytes per millisecond. Slow enough for eMMC, and for a hard disk that is overwritten after its own erase fails.
 const SLOWEST_DISK = 25_000;
 // Many disks share one controller.
 const SLOWEST_MACHINE = 500_000;
@@ -49,7 +49,7 @@ export const wipe = defineAction({
   timeFor: ({ method }, sizes) => (method === 'quick' ? undefined : timeToErase(sizes)),
   repeatable: true,
   writesDisk: true,
-  // Where the system disk may have been spared, the machine still counts as installed and keeps that protection.
+  // If the system disk may have been kept, the machine still counts as installed and stays protected.
   effect: ({ all, keep }) => (all && keep.length > 0 ? undefined : 'erases'),
   disks: ({ disk, all, keep }) => (all ? [undefined, ...keep] : [disk]),
 });

@@ -16,7 +16,7 @@ export const writeFile = defineAction({
       ...volumeFields,
       path: absolutePath,
       content: anyText,
-      encoding: z.enum(['text', 'base64']).default('text').describe('How `content` is spelt.'),
+      encoding: z.enum(['text', 'base64']).default('text').describe('How `content` is encoded.'),
       mode: mode.default('0644'),
       directoryMode: mode
         .optional()

@@ -19,7 +19,7 @@ export const writeImage = defineAction({
       .describe('An HTTP(S) URL, or the name of an image in the library.'),
     checksum: checksum.optional(),
     disk: diskOrSystemDisk,
-    grow: flag.optional().describe('Extends the partition that lies last to the end of the disk.'),
+    grow: flag.optional().describe('Extends the last partition to the end of the disk.'),
     ...downloadFields,
     index: digest.optional().describe('Set by the server at submission: it pins the content of a library image.'),
   }),

@@ -10,7 +10,7 @@ export function defaultEntry(menu: string): MenuEntry | undefined {
   const entries = menu.split(/^[ \t]*menuentry[ \t]/m).slice(1);
   const titled = entries.find((entry) => entry.split('\n', 1).join().split(/["']/).includes(chosen));
   const entry = (/^\d+$/.test(chosen) ? entries[Number(chosen)] : titled) ?? entries[0] ?? '';
-  // Only GRUB knows its variables, and a path may start with one, or with a device: ($root)/vmlinuz.
+  // Drops words with variables, which only GRUB can expand, and a device before a path, as in ($root)/vmlinuz.
   const words = (command: string): string[] =>
     (new RegExp(`^[ \\t]*${command}(?:efi|16)?[ \\t]+(.*)$`, 'm').exec(entry)?.[1] ?? '')
       .split(/\s+/)

@@ -37,7 +37,7 @@ export async function menuArguments(root: string, kernel: string): Promise<strin
     const line = lines.find(([, path = '']) => basename(path) === name);
     if (!line) continue;
     const words = (/^options[ \t]+(.*)$/m.exec(text)?.[1] ?? line[2] ?? '').trim().split(/\s+/);
-    // Only GRUB knows its variables.
+    // Only GRUB can expand its variables.
     return words.filter((word) => !word.includes('$')).join(' ');
   }
   return undefined;

@@ -4,7 +4,7 @@ import { entries } from '../../system/sysfs.ts';
 import type { LocalDisk } from '../disks.ts';
 import { type Volume, volumesOn } from '../volume.ts';
 
-/** Marks the entries that are ours to remove. */
+/** Marks the entries that Ingot made and may remove. */
 const OUR_PREFIX = 'Ingot: ';
 const NETWORK_PATH = /\b(MAC|IPv4|IPv6|Uri)\(/;
 
@@ -65,14 +65,14 @@ function ourIds({ entries }: Nvram): string[] {
 }
 
 /**
- * Network first means: up to the entry that booted the agent, and then ours. Firmware otherwise tries PXE over IPv6
- * and HTTP boot on every port before it gets to a disk, which takes minutes.
+ * With `networkFirst`, our entries follow the network entry that booted the agent, not the last network entry.
+ * Otherwise the firmware tries PXE over IPv6 and HTTP boot on every port before it tries a disk, which takes minutes.
  */
 function bootOrder(nvram: Nvram, networkFirst: boolean): string[] {
   const ours = ourIds(nvram);
   const others = nvram.order.filter((id) => !ours.includes(id) && nvram.entries.some((entry) => entry.id === id));
   const textOf = (id: string): string => nvram.entries.find((entry) => entry.id === id)?.text ?? '';
-  // Some vendors give their network entries a private device path, so the one that booted us counts unless it is a disk.
+  // Some vendors' network entries have a private device path, so the current entry counts too, unless it is a disk.
   const network = others.filter(
     (id) => NETWORK_PATH.test(textOf(id)) || (id === nvram.current && !/\bHD\(/.test(textOf(id))),
   );

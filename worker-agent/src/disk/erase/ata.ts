@@ -1,6 +1,6 @@
 import { awaitSanitize, type Drive, type DriveErase, type SanitizeState } from './drive.ts';
 
-/** A security erase needs a password, which it then clears. The manual gives this one. */
+/** A security erase needs a password, which it then clears. Ingot's documentation names this password. */
 const PASSWORD = 'ingot';
 const SANITIZES = [
   { method: 'ata-sanitize-crypto-erase', feature: 'CRYPTO_SCRAMBLE_EXT command', option: '--sanitize-crypto-scramble' },
@@ -14,7 +14,7 @@ async function sanitizeState({ path, run }: Drive): Promise<SanitizeState> {
   // In the failed state the drive answers the question with an error.
   const status = await run('hdparm', ['--sanitize-status', path]).catch(() => 'SD3');
   if (status.includes('SD2'))
-    return { state: 'running', share: Number(/Progress: (0x\w+)/.exec(status)?.[1] ?? 0) / 65_536 };
+    return { state: 'running', fraction: Number(/Progress: (0x\w+)/.exec(status)?.[1] ?? 0) / 65_536 };
   return { state: status.includes('SD3') ? 'failed' : 'idle' };
 }
 
@@ -26,7 +26,7 @@ async function sanitize(drive: Drive, option: string): Promise<void> {
 
 async function securityErase(drive: Drive, command: string, minutes: number): Promise<void> {
   await withPassword(drive, '--security-set-pass');
-  // The drive says nothing until it has finished, so its own estimate stands in for progress.
+  // The drive reports nothing until it has finished, so progress is computed from its own time estimate.
   const startedAt = performance.now();
   const estimate = (): void => drive.progress(Math.min(0.99, (performance.now() - startedAt) / (minutes * 60_000)));
   const timer = minutes > 0 ? setInterval(estimate, 5000) : undefined;
@@ -41,7 +41,7 @@ async function securityErase(drive: Drive, command: string, minutes: number): Pr
   }
 }
 
-/** The erases that the drive offers, best first. Undefined if it is no ATA drive. */
+/** The erases that the drive offers, best first. Undefined if it is not an ATA drive. */
 export async function ataErases(drive: Drive): Promise<DriveErase[] | undefined> {
   const identity = await drive.run('hdparm', ['-I', drive.path]).catch(() => '');
   if (!identity.includes('Model Number:')) return undefined;

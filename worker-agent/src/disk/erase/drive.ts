@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { FullMethod } from '../../../../src/contract/protocol/erasure.ts';
 
-/** The means to talk to one drive. */
+/** What the NVMe, ATA and SCSI erases need to work with one drive. */
 export interface Drive {
   path: string;
   /** Runs a program and returns what it prints. A cancel does not end it: a drive cannot be stopped once it has begun. */
   run(program: string, args: string[]): Promise<string>;
-  /** Ends the wait for a drive that works on by itself. */
+  /** Ends the wait for an erase. The drive itself continues. */
   signal: AbortSignal;
   log(line: string): void;
   /** From 0 to 1. */
-  progress(share: number): void;
+  progress(fraction: number): void;
 }
 
 /** An erase that the drive carries out itself. */
@@ -21,16 +21,18 @@ export interface DriveErase {
   start(): Promise<unknown>;
 }
 
-export type SanitizeState = { state: 'running'; share: number } | { state: 'idle' | 'failed' };
+export type SanitizeState = { state: 'running'; fraction: number } | { state: 'idle' | 'failed' };
 
 const MAX_POLL_MS = 5000;
 
-/** Waits until no sanitize runs. A drive goes on with one after a power cut, and refuses reads and writes meanwhile. */
+/**
+ * Waits until no sanitize is running. A drive resumes one after a power cut, and refuses reads and writes meanwhile.
+ */
 export async function awaitSanitize(drive: Drive, read: () => Promise<SanitizeState>): Promise<'idle' | 'failed'> {
   for (let pause = 50; ; pause = Math.min(2 * pause, MAX_POLL_MS)) {
     const status = await read();
     if (status.state !== 'running') return status.state;
-    drive.progress(status.share);
+    drive.progress(status.fraction);
     await sleep(pause, undefined, { signal: drive.signal });
   }
 }

@@ -9,7 +9,7 @@ import { clearDisk } from './quick.ts';
 import { findDriveErases } from './secure.ts';
 import { zeroDisk } from './zero.ts';
 
-interface Means {
+interface AllowedMethods {
   driveErase: boolean;
   overwrite: boolean;
 }
@@ -24,20 +24,20 @@ export class FullErase {
 
   constructor(
     private readonly disks: LocalDisk[],
-    private readonly means: Means,
+    private readonly allowed: AllowedMethods,
     private readonly context: ActionContext,
     private readonly findErases = findDriveErases,
   ) {}
 
-  /** Returns the method that the reads afterwards bore out. */
+  /** Returns the method that erased the disk, once reads have confirmed the erase. */
   async erase(disk: LocalDisk, progress: Drive['progress']): Promise<FullMethod> {
     const later = this.disks.slice(this.disks.indexOf(disk) + 1);
     let method = this.reached.get(disk);
-    // Some cheap drives share one WWN, so this is checked and not assumed.
+    // Some cheap drives share one WWN, so a device that should have been erased already is checked.
     if (!method || (await this.findRemains(disk, method)) !== undefined) {
       const marked: LocalDisk[] = [];
-      const done = await this.eraseByBestMeans(disk, progress, async () => {
-        // A device that cannot be marked has its own turn, and reports its error then.
+      const done = await this.eraseByBestMethod(disk, progress, async () => {
+        // A device that cannot be marked is erased separately later, and reports its error then.
         for (const other of later)
           await this.markers.write(other).then(
             () => marked.push(other),
@@ -48,7 +48,7 @@ export class FullErase {
       for (const other of marked)
         if (done.reachesAllNamespaces || (other.wwn && other.wwn === disk.wwn)) this.reached.set(other, method);
     }
-    // Noise could pass for a signature.
+    // A drive's own erase may leave random bytes, which could look like a signature.
     if (method !== 'zero') await clearEnds({ ...disk, offset: 0 });
     return method;
   }
@@ -57,12 +57,12 @@ export class FullErase {
     return this.markers.findRemains(disk, method === 'zero' ? 'zeros' : 'anything else');
   }
 
-  private async eraseByBestMeans(
+  private async eraseByBestMethod(
     disk: LocalDisk,
     progress: Drive['progress'],
     markOthers: () => Promise<void>,
   ): Promise<Done> {
-    const { context, means, markers } = this;
+    const { context, allowed, markers } = this;
     const { signal } = context;
     const log = (line: string): void => context.log(`${disk.device}: ${line}`);
     const problems: string[] = [];
@@ -76,14 +76,14 @@ export class FullErase {
     let erases: DriveErase[] = [];
     try {
       const drive = { path: disk.path, run: runProgram, signal, log, progress };
-      if (means.driveErase) erases = await this.findErases(disk, this.disks.length, drive);
+      if (allowed.driveErase) erases = await this.findErases(disk, this.disks.length, drive);
     } catch (error) {
       note(`no secure erase: ${(error as Error).message}`);
     }
-    if (erases.length === 0 && !means.overwrite) throw refusal();
+    if (erases.length === 0 && !allowed.overwrite) throw refusal();
 
     context.willWrite();
-    // First, so that an erase that is cut short leaves nothing that boots or assembles.
+    // Signatures go first, so that an interrupted erase leaves nothing that boots or assembles as an array.
     await clearDisk(disk, context);
     await markOthers();
     for (const erase of erases) {
@@ -99,7 +99,7 @@ export class FullErase {
         note(`${erase.method} failed: ${(error as Error).message}`);
       }
     }
-    if (!means.overwrite) throw refusal();
+    if (!allowed.overwrite) throw refusal();
 
     log('overwriting it with zeros');
     for (const how of ['fastest', 'writes'] as const) {

@@ -18,7 +18,7 @@ async function read(file: FileHandle, offset: number, length: number): Promise<B
 
 const u64 = (data: Buffer, at: number): number => Number(data.readBigUInt64LE(at));
 
-/** The physical volume's id and its group's metadata. Undefined if the region is no physical volume. */
+/** The physical volume's id and its group's metadata. Undefined if the region is not a physical volume. */
 async function readMetadata(file: FileHandle, start: number): Promise<{ id: string; text: string } | undefined> {
   const head = await read(file, start, 4 * SECTOR);
   const label = [0, 1, 2, 3].map((n) => n * SECTOR).find((at) => head.toString('latin1', at, at + 8) === 'LABELONE');
@@ -31,7 +31,7 @@ async function readMetadata(file: FileHandle, start: number): Promise<{ id: stri
   if (area === 0) return undefined;
   const areaHeader = await read(file, start + area, SECTOR);
   const [offset, size] = [u64(areaHeader, 40), Math.min(u64(areaHeader, 48), MAX_METADATA_BYTES)];
-  // The area is a ring, which goes on after its header.
+  // The area is a ring buffer, which wraps around to just after its header.
   const first = await read(file, start + area + offset, Math.min(size, areaSize - offset));
   const rest = await read(file, start + area + SECTOR, size - first.length);
   return { id: head.toString('latin1', header, header + 32), text: Buffer.concat([first, rest]).toString('latin1') };
@@ -68,7 +68,7 @@ const sections = (parent: Section[string] | undefined): [string, Section][] =>
 const list = (section: Section, key: string): string[] => (Array.isArray(section[key]) ? section[key] : []);
 const number = (section: Section, key: string): number => Number(list(section, key)[0] ?? 0);
 
-/** Where byte `position` of a logical volume lies among the extents of the physical volume `name`, if it lies there. */
+/** The offset of a logical volume's byte `position` in the extents of the physical volume `name`, if it is there. */
 function locate(segment: Section, extentSize: number, name: string, position: number): number | undefined {
   const within = position - number(segment, 'start_extent') * extentSize;
   if (within < 0 || within >= number(segment, 'extent_count') * extentSize) return undefined;
@@ -82,7 +82,7 @@ function locate(segment: Section, extentSize: number, name: string, position: nu
   return Number(firstExtent) * extentSize + Math.floor(chunk / count) * chunkSize + (within % chunkSize);
 }
 
-/** Where in `region` the given bytes of each of its logical volumes lie. Empty if it is no physical volume. */
+/** The offsets in `region` of the given bytes of each logical volume. Empty if the region is not a physical volume. */
 export async function placesInLogicalVolumes(region: Region, positions: number[]): Promise<number[]> {
   const metadata = await withFile(region.path, 'r', (file) => readMetadata(file, region.offset));
   if (!metadata) return [];

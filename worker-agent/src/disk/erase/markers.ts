@@ -9,15 +9,15 @@ const BLOCK = 4096;
 const PLACES = 256;
 
 /**
- * Verifies an erase by blocks of known content, which are written all over the disk beforehand. Looking for zeros
- * would not do: a cryptographic erase leaves noise, and unused blocks are zeros whether or not the drive did anything.
+ * Verifies an erase with blocks of known content, written all over the disk before it. Looking for zeros is not enough:
+ * a cryptographic erase leaves random bytes, and unused blocks are zeros even if the drive did nothing.
  */
 export class Markers {
   private readonly memory = alignedBuffer(2 * BLOCK);
   private readonly marker = randomFillSync(this.memory.subarray(0, BLOCK));
   private readonly shifts = Array.from({ length: PLACES }, Math.random);
 
-  /** The first block, the last, and a random one in each of many equal stretches. */
+  /** The first block, the last, and a random one in each of `PLACES` equal ranges. */
   private offsets({ size, sectorSize }: LocalDisk): number[] {
     const blocks = Math.floor(size / BLOCK);
     if (blocks === 0) return [];
@@ -36,7 +36,7 @@ export class Markers {
     }
   }
 
-  /** Reads past the page cache. Returns the offset of the first place that is not erased, if there is one. */
+  /** Bypasses the page cache. Returns the offset of the first place that is not erased, if there is one. */
   findRemains(disk: LocalDisk, expected: 'zeros' | 'anything else'): Promise<number | undefined> {
     const block = this.memory.subarray(BLOCK);
     const zeros = Buffer.alloc(BLOCK);

@@ -10,7 +10,7 @@ const SANITIZES = [
   { method: 'nvme-sanitize-block-erase', capability: 0b10, action: 2 },
 ] as const;
 const EXIT_FAILURE_MODE = 1;
-/** nvme-cli's own 10 minutes are too few for a large drive. */
+/** nvme-cli's default of 10 minutes is too short for a large drive. */
 const FORMAT_TIMEOUT_MS = 4 * 3_600_000;
 
 async function identify<Field extends string>({ path, run }: Drive, what: string): Promise<Record<Field, number>> {
@@ -21,7 +21,7 @@ async function sanitizeState({ path, run }: Drive): Promise<SanitizeState> {
   const log = await run('nvme', ['sanitize-log', path]);
   const field = (name: string): number => Number(new RegExp(`\\(${name}\\) *: *(\\w+)`).exec(log)?.[1]);
   const status = field('SSTAT') & 0b111;
-  if (status === 2) return { state: 'running', share: field('SPROG') / 65_536 };
+  if (status === 2) return { state: 'running', fraction: field('SPROG') / 65_536 };
   return { state: status === 3 ? 'failed' : 'idle' };
 }
 
@@ -34,7 +34,7 @@ async function sanitize(drive: Drive, action: number): Promise<void> {
   throw new Error('the drive reports that it failed');
 }
 
-/** A format also sets the sector size and the protection information, so it is told the present ones. */
+/** A format also sets the sector size and the protection information, so this passes the current settings. */
 async function format(drive: Drive, secureEraseSetting: number): Promise<void> {
   const { flbas, dps } = await identify<'flbas' | 'dps'>(drive, 'id-ns');
   await drive.run('nvme', [
@@ -51,8 +51,8 @@ async function format(drive: Drive, secureEraseSetting: number): Promise<void> {
 }
 
 /**
- * The erases that may be used, best first. `chosen` is how many of the drive's namespaces are to be erased. A sanitize
- * reaches them all, as does some drives' format, also those that are kept or that another host has attached.
+ * The erases that may be used, best first. `chosen` is how many of the drive's namespaces are to be erased. A sanitize,
+ * and on some drives a format, erases every namespace, including those to keep and those of another host.
  */
 export async function nvmeErases(drive: Drive, chosen: number): Promise<DriveErase[]> {
   const { oacs, fna, sanicap } = await identify<'oacs' | 'fna' | 'sanicap'>(drive, 'id-ctrl');

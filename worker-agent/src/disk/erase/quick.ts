@@ -10,12 +10,13 @@ const CEPH_LABELS = [0, 1, 10, 100, 1000].map((gibibytes) => gibibytes * 1024 * 
 const CEPH_LABEL_BYTES = 4096;
 
 async function clearCephLabels(region: Region, log: ActionContext['log']): Promise<void> {
-  // Ruined metadata must not make a disk impossible to clear.
+  // Corrupt metadata must not make a disk impossible to clear.
   const inVolumes = await placesInLogicalVolumes(region, CEPH_LABELS).catch((error: Error) => {
     log(`cannot read the LVM metadata at byte ${region.offset}: ${error.message}`);
     return [];
   });
-  // A first partition or volume starts at 1 MiB. Its labels outlive another tool's wipe, and count again in the next one.
+  // A first partition or volume starts at 1 MiB. Its labels survive another tool's wipe, and would be valid in the next
+  // one that starts there.
   const orphaned = CEPH_LABELS.map((position) => position + MiB);
   for (const position of new Set([...CEPH_LABELS, ...orphaned, ...inVolumes])) {
     if (position >= 0 && position + CEPH_LABEL_BYTES <= region.size)
@@ -23,9 +24,9 @@ async function clearCephLabels(region: Region, log: ActionContext['log']): Promi
   }
 }
 
-/** Clears the signatures of volumes, then of partitions, then of the disk: the other way round they could not be found. */
+/** Clears the signatures of volumes, then partitions, then the disk: each layer's metadata locates the layer above. */
 export async function clearDisk(disk: LocalDisk, { signal, log }: ActionContext): Promise<void> {
-  // Nor must a ruined table.
+  // A corrupt table must not make a disk impossible to clear.
   const table = await readPartitionTable(disk, signal).catch((error: Error) => {
     signal.throwIfAborted();
     log(error.message);

@@ -5,17 +5,17 @@ const SANITIZES = [
   { method: 'scsi-sanitize-block-erase', serviceAction: 2, option: '--block' },
 ] as const;
 
-/** A failed sanitize shows in the reads that follow it. */
+/** This never reports a failure. The reads that verify the erase find one. */
 async function sanitizeState({ path, run }: Drive): Promise<SanitizeState> {
   const percent = /Progress indication: ([\d.]+)%/.exec(await run('sg_requests', ['--progress', path]))?.[1];
-  return percent ? { state: 'running', share: Number(percent) / 100 } : { state: 'idle' };
+  return percent ? { state: 'running', fraction: Number(percent) / 100 } : { state: 'idle' };
 }
 
 async function sanitize(drive: Drive, option: string): Promise<void> {
   const { path, run } = drive;
   await run('sg_sanitize', [option, '--ause', '--quick', '--early', path]);
   await awaitSanitize(drive, () => sanitizeState(drive));
-  // After a failure this lets the drive take the overwrite. After a success it does nothing.
+  // After a failure this makes the drive accept writes again. After a success it does nothing.
   await run('sg_sanitize', ['--fail', '--quick', '--early', path]).catch(() => undefined);
 }
 

@@ -13,14 +13,14 @@ async function unitsOfTarget({ path }: LocalDisk): Promise<number> {
 }
 
 /**
- * The drive's own erases, best first, or an error that says why it has none. `chosen` is how many of the drive's
- * devices are to be erased. It changes no data.
+ * The drive's own erases, best first. If it has none, the error says why. `chosen` is how many of the drive's devices
+ * are to be erased. This changes no data.
  */
 export async function findDriveErases(disk: LocalDisk, chosen: number, drive: Drive): Promise<DriveErase[]> {
   if (disk.kind !== 'real') throw new Error('it is a mapped file');
   // USB bridges time out or drop these commands half way, which can leave the drive locked.
   if (disk.removable && !disk.isOnSata) throw new Error('it is removable');
   if (disk.device.startsWith('/dev/nvme')) return nvmeErases(drive, chosen);
-  if (!disk.device.startsWith('/dev/sd')) throw new Error('it is no NVMe, ATA or SCSI drive');
+  if (!disk.device.startsWith('/dev/sd')) throw new Error('it is not an NVMe, ATA or SCSI drive');
   return (await ataErases(drive)) ?? scsiErases(drive, await unitsOfTarget(disk));
 }

@@ -9,10 +9,10 @@ import { describeDisk, describeSelector, findDisk } from '../selection.ts';
 interface Targets {
   /** The devices to erase, by the drive that they are on. */
   drives: LocalDisk[][];
-  /** Fixed disks that should be erased, and take no write. */
+  /** Disks that should be erased, but are read-only. */
   readOnly: LocalDisk[];
   /** A line for each disk that `all` leaves alone. */
-  left: string[];
+  skipped: string[];
 }
 
 /** A drive with two paths to it, as in a SAS shelf or a SAN, shows as two devices with one WWN. */
@@ -51,7 +51,7 @@ export async function chooseTargets(
   const unwritable = await disks.listUnwritable();
   const present = [...writable, ...unwritable];
   for (const selector of keep) {
-    // A slip in a serial would otherwise erase the very disk that it was to save.
+    // A typing error in a serial would otherwise erase the disk that it was meant to keep.
     if (!present.some((candidate) => matches(candidate, selector))) {
       const seen = present.map(describeDisk).join('; ');
       throw new Error(
@@ -65,24 +65,24 @@ export async function chooseTargets(
   if (!all) {
     const named = await findDisk(disk, context);
     if (isKept(named)) throw new Error(`${named.device} is both the disk to erase and one to keep`);
-    return { drives: [[named]], readOnly: [], left: [] };
+    return { drives: [[named]], readOnly: [], skipped: [] };
   }
 
-  // With no disk in sight a driver is probably missing, and success would pass a dirty machine as clean.
+  // If no disk is visible, a driver is probably missing, and success would report a machine with data as erased.
   if (!writable.some((candidate) => isOwn(candidate, context.machine)))
     throw new Error('the agent sees no fixed disk to erase');
-  const whyLeft = (candidate: LocalDisk): string | undefined => {
+  const whySkipped = (candidate: LocalDisk): string | undefined => {
     if (isKept(candidate)) return '`keep` names it';
     if (!isOwn(candidate, context.machine))
       return "it is removable. To have it erased, name it by its serial in the Hardware's spec.disks";
     return candidate.size === 0 ? 'it reports no size. It may have failed' : undefined;
   };
-  // An empty card reader is no disk.
+  // An empty card reader is not a disk.
   const candidates = present.filter(({ size, removable }) => size > 0 || !removable);
-  const chosen = candidates.filter((candidate) => !whyLeft(candidate));
+  const chosen = candidates.filter((candidate) => !whySkipped(candidate));
   return {
     drives: byDrive(chosen.filter((candidate) => writable.includes(candidate))),
     readOnly: chosen.filter((candidate) => unwritable.includes(candidate)),
-    left: candidates.filter(whyLeft).map((other) => `${describeDisk(other)} is not erased: ${whyLeft(other)}`),
+    skipped: candidates.filter(whySkipped).map((other) => `${describeDisk(other)} is not erased: ${whySkipped(other)}`),
   };
 }

@@ -3,8 +3,8 @@ import { tryProgram } from '../../system/program.ts';
 import { Device, ZEROS } from '../device.ts';
 import type { LocalDisk } from '../disks.ts';
 
-// The kernel cannot be interrupted within one request, so this is what a cancel may wait for: seconds on a hard disk.
-const STEP = 1024 * MiB;
+// One request to the kernel cannot be interrupted, so a cancel may wait for this much: seconds on a hard disk.
+const STEP_BYTES = 1024 * MiB;
 
 /** Lets the device or the host's filesystem make the zeros. A plain discard would promise nothing about later reads. */
 async function offload(disk: LocalDisk, offset: number, length: number, signal: AbortSignal): Promise<boolean> {
@@ -26,15 +26,15 @@ async function writeOut(disk: LocalDisk, start: number, length: number, signal: 
   }
 }
 
-/** `writes` sends every zero to the disk, for one whose own command for zeroing is not to be trusted. */
+/** With `writes`, every zero is written. That is for a disk whose own zeroing command does not work. */
 export async function zeroDisk(
   disk: LocalDisk,
   how: 'fastest' | 'writes',
   signal: AbortSignal,
-  progress: (share: number) => void,
+  progress: (fraction: number) => void,
 ): Promise<void> {
-  for (let offset = 0; offset < disk.size; offset += STEP) {
-    const length = Math.min(STEP, disk.size - offset);
+  for (let offset = 0; offset < disk.size; offset += STEP_BYTES) {
+    const length = Math.min(STEP_BYTES, disk.size - offset);
     // Plain writes either work or give the real error.
     if (how === 'writes' || !(await offload(disk, offset, length, signal)))
       await writeOut(disk, offset, length, signal);

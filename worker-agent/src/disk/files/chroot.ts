@@ -7,7 +7,7 @@ import { deviceVolume, probe, type Volume } from '../volume.ts';
 import { withInstalledSystem } from './installed-system.ts';
 import type { MountTree } from './mount.ts';
 
-/** With no /dev/disk/by-uuid, which is udev's work, grub-mkconfig writes today's device name into root=. */
+/** udev would make /dev/disk/by-uuid. Without it, grub-mkconfig writes the current device name into root=. */
 async function linkByUuid(tree: MountTree, signal: AbortSignal): Promise<void> {
   await mkdir('/dev/disk/by-uuid', { recursive: true });
   for (const line of (await readFile('/proc/mounts', 'utf8')).split('\n')) {
@@ -20,13 +20,13 @@ async function linkByUuid(tree: MountTree, signal: AbortSignal): Promise<void> {
   }
 }
 
-/** Lends the agent's name servers without changing the installed system's own setting. */
-async function lendResolver(tree: MountTree): Promise<void> {
+/** Gives the chroot the agent's name servers, without changing the installed system's own setting. */
+async function shareResolver(tree: MountTree): Promise<void> {
   if (!existsSync('/etc/resolv.conf')) return;
   const target = await tree.resolve('/etc/resolv.conf');
   const copy = await tree.resolve('/run/ingot-resolv.conf');
   await writeFile(copy, await readFile('/etc/resolv.conf'));
-  // systemd-resolved's link leads into /run, which is ours and empty.
+  // systemd-resolved's link points into /run, which here is an empty tmpfs.
   if (target.startsWith(`${dirname(copy)}/`)) {
     await mkdir(dirname(target), { recursive: true });
     await writeFile(target, '');
@@ -46,7 +46,7 @@ export function withChroot<T>(root: Volume, context: ActionContext, use: (tree: 
         if (existsSync(path)) await tree.mount(['--bind', path], path);
       }
     } else {
-      // A plain process shows a script none of the host's disks.
+      // When the agent is a plain process, a script must not see the host's disks.
       await tree.mount(['-t', 'tmpfs', '-o', 'mode=755', 'tmpfs'], '/dev');
       await symlink('/proc/self/fd', await tree.resolve('/dev/fd'));
       for (const path of ['/dev/null', '/dev/zero', '/dev/random', '/dev/urandom']) {
@@ -54,7 +54,7 @@ export function withChroot<T>(root: Volume, context: ActionContext, use: (tree: 
         await tree.mount(['--bind', path], path);
       }
     }
-    await lendResolver(tree);
+    await shareResolver(tree);
     return use(tree);
   });
 }

@@ -55,8 +55,8 @@ async function findSource({ source }: FstabEntry, root: Volume, signal: AbortSig
   for (const volume of root.disk ? await volumesOn(root.disk, signal) : []) {
     const { uuid, label } = await probe(volume, signal);
     const tags = { UUID: uuid, LABEL: label, PARTUUID: volume.partition?.uuid, PARTLABEL: volume.partition?.name };
-    const spellings = Object.entries(tags).map(([tag, value]) => value && `${tag}=${value}`.toLowerCase());
-    if (spellings.includes(source.toLowerCase())) return volume;
+    const sources = Object.entries(tags).map(([tag, value]) => value && `${tag}=${value}`.toLowerCase());
+    if (sources.includes(source.toLowerCase())) return volume;
   }
   if (!root.isDevice) return undefined;
   // A name such as /dev/sdb1 may mean another disk here than in the installed system.
@@ -97,7 +97,7 @@ export function withInstalledSystem<T>(
       if (volume && (type === 'auto' || (await canMount(volume, type)))) {
         await tree.mountVolume(volume, path, [...access, ...options.filter((option) => option.startsWith('subvol'))]);
       } else {
-        const problem = `${path} is not mounted: ${volume ? `this kernel has no ${type}` : `no one volume is ${source}`}`;
+        const problem = `${path} is not mounted: ${volume ? `this kernel has no ${type}` : `no single volume matches ${source}`}`;
         if (toward) throw new Error(`${problem}. Name its partition instead`);
         log(problem);
       }

@@ -52,7 +52,7 @@ export class MountTree {
     await this.mount(['-t', type, '-o', ['rw', ...loop, ...options].join(), volume.path], path);
   }
 
-  /** `args` are those of mount(8), less the target. */
+  /** `args` are those of mount(8), without the target. */
   async mount(args: string[], path: string): Promise<void> {
     const target = await this.resolve(path);
     // What exists already may be a file, for a bind mount.
@@ -60,21 +60,22 @@ export class MountTree {
       if (error.code !== 'EEXIST') throw error;
     });
     this.signal.throwIfAborted();
-    // Not interruptible, or a mount might succeed unrecorded. Private, so that nothing spreads to a bind's source.
+    // No signal, or a mount might succeed without being recorded. Private, so that later mounts under a bind mount do
+    // not propagate to its source.
     await runProgram('mount', ['--make-private', ...args, target]);
     this.targets.push(target);
   }
 
-  /** Returns the first complaint, after detaching whatever was busy. */
+  /** Returns the first error message. A filesystem that is busy is detached lazily. */
   async unmountAll(): Promise<string | undefined> {
-    let complaint: string | undefined;
+    let problem: string | undefined;
     for (const target of this.targets.splice(0).reverse()) {
       const { exitCode, stderr } = await tryProgram('umount', [target]);
       if (exitCode === 0) continue;
-      complaint ??= stderr;
+      problem ??= stderr;
       await tryProgram('umount', ['--lazy', target]);
     }
-    return complaint;
+    return problem;
   }
 }
 
@@ -83,8 +84,8 @@ export async function withMountTree<T>(signal: AbortSignal, use: (tree: MountTre
   const tree = new MountTree(await mkdtemp(join(tmpdir(), 'ingot-mount-')), signal);
   try {
     const result = await use(tree);
-    const complaint = await tree.unmountAll();
-    if (complaint) throw new Error(complaint);
+    const problem = await tree.unmountAll();
+    if (problem) throw new Error(problem);
     return result;
   } finally {
     await tree.unmountAll();

@@ -44,8 +44,8 @@ export async function writeToExt(volume: Volume, file: NewFile, signal: AbortSig
   const path = normalize(file.path);
   const change = async (commands: string[]): Promise<void> => {
     // debugfs exits with 0 whatever happens. Its first line on stderr is its version.
-    const [, complaint] = (await debugfs(volume, ['-w'], commands, signal)).stderr.split('\n');
-    if (complaint) throw new Error(`cannot write ${path} on ${volume.name}: ${complaint.trim()}`);
+    const [, problem] = (await debugfs(volume, ['-w'], commands, signal)).stderr.split('\n');
+    if (problem) throw new Error(`cannot write ${path} on ${volume.name}: ${problem.trim()}`);
   };
   const own = (name: string, mode: number): string[] =>
     Object.entries({ mode: `0${mode.toString(8)}`, uid: file.uid ?? 0, gid: file.gid ?? 0 }).map(

@@ -6,8 +6,8 @@ import { withInstalledSystem } from './installed-system.ts';
 import { canMount, resolveInRoot } from './mount.ts';
 import { type NewFile, writeToExt, writeToFat } from './unmounted.ts';
 
-/** FAT has no owners or modes, and refuses to be given any. */
-function ignoreRefusal(error: NodeJS.ErrnoException): void {
+/** FAT has no owners or modes, so chown and chmod fail with EPERM. */
+function ignoreEperm(error: NodeJS.ErrnoException): void {
   if (error.code !== 'EPERM') throw error;
 }
 
@@ -20,14 +20,14 @@ export async function writeInRoot(root: string, file: NewFile): Promise<void> {
     const topmost = await mkdir(dirname(target), { recursive: true, mode: 0o755 });
     if (topmost && directoryMode !== undefined) {
       for (let made = dirname(target); made.startsWith(topmost); made = dirname(made)) {
-        await chown(made, uid, gid).catch(ignoreRefusal);
-        await chmod(made, directoryMode).catch(ignoreRefusal);
+        await chown(made, uid, gid).catch(ignoreEperm);
+        await chmod(made, directoryMode).catch(ignoreEperm);
       }
     }
     await writeFile(target, content, { mode });
     // In this order, because chown clears the set-id bits.
-    await chown(target, uid, gid).catch(ignoreRefusal);
-    await chmod(target, mode).catch(ignoreRefusal);
+    await chown(target, uid, gid).catch(ignoreEperm);
+    await chmod(target, mode).catch(ignoreEperm);
   } catch (error) {
     throw new Error(`cannot write ${path}: ${(error as Error).message.replaceAll(root, '')}`, { cause: error });
   }
@@ -37,7 +37,8 @@ export async function writeInRoot(root: string, file: NewFile): Promise<void> {
 export async function writeFiles(volume: Volume, files: NewFile[], context: ActionContext): Promise<void> {
   const { type } = await probe(volume, context.signal);
   if (!type) throw new Error(`${volume.name} has no filesystem. Format it first`);
-  if (!/^(ext[234]|xfs|btrfs|vfat)$/.test(type)) throw new Error(`${volume.name} holds ${type}, which takes no files`);
+  if (!/^(ext[234]|xfs|btrfs|vfat)$/.test(type))
+    throw new Error(`${volume.name} holds ${type}, to which Ingot cannot write files`);
   const unmounted = type === 'vfat' ? writeToFat : type.startsWith('ext') && writeToExt;
   context.willWrite();
   if (unmounted && !(await canMount(volume, type))) {

@@ -25,11 +25,11 @@ export interface AgentMessage {
   progress?:
     | Progress
     | undefined;
-  /** Repeated until `stored` names the attempt. */
+  /** Sent again until the server's `stored` names the attempt. */
   result?:
     | Result
     | undefined;
-  /** The agent runs nothing and asks for an action. */
+  /** The agent is idle and asks for an action. */
   ready: boolean;
   /** The attempt that the agent is running. */
   running: string;
@@ -69,9 +69,9 @@ export interface Welcome {
   /** Each side sends something at least this often, and drops a stream that is silent three times as long. */
   heartbeatMs: number;
   hardware: string;
-  /** Over how long to spread reconnecting, so that a large fleet does not come back all at once. */
+  /** The time over which agents spread their reconnects, so that a large fleet does not reconnect all at once. */
   reconnectMs: number;
-  /** The other replicas, for when this one is away. */
+  /** The other replicas, for when this one is unreachable. */
   peers: Peer[];
 }
 
@@ -141,11 +141,11 @@ export interface Action {
   input: string;
   /** A MachineContext (src/contract/protocol/machine.ts), as JSON. */
   machine: string;
-  /** The agent stops the action by itself after this long, also with no server to tell it. */
+  /** The agent stops the action by itself after this long, even if the server is unreachable. */
   timeoutMs: number;
   /** Texts that must not appear in the output. */
   secrets: string[];
-  /** Sent with the first action that writes to a disk, which the agent refuses unless it could run all of these too. */
+  /** Sent with the first action that writes to a disk. The agent refuses that action unless it can run all of these. */
   later: LaterAction[];
 }
 
@@ -176,11 +176,11 @@ export interface Progress {
   bytes: number;
   /** 0 when unknown. */
   totalBytes: number;
-  /** Also sent here so that a pin outlives a machine that dies in mid-write. */
+  /** Also sent here so that the server has the pin even if the machine dies while it writes. */
   pins: DiskPin[];
 }
 
-/** Which disk a device path, or another way to name a disk, meant when it was first used. */
+/** The disk that a device path, or another selector, matched when it was first used. */
 export interface DiskPin {
   device: string;
   serial: string;
