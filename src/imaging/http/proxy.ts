@@ -8,11 +8,11 @@ const family = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv
 
 function exempts(entry: string, url: URL): boolean {
   const host = urlToHttpOptions(url).hostname ?? '';
-  const [network = '', bits] = entry.split('/');
+  const [network = '', bits = ''] = entry.split('/');
   if (isIP(network) && isIP(host)) {
     const maxBits = isIP(network) === 6 ? 128 : 32;
     const list = new BlockList();
-    list.addSubnet(network, Math.min(Number(bits) || maxBits, maxBits), family(network));
+    list.addSubnet(network, /^\d+$/.test(bits) ? Math.min(Number(bits), maxBits) : maxBits, family(network));
     return list.check(host, family(host));
   }
   const domain = entry.replace(/^\*?\./, '');
