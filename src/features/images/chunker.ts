@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import type { Chunk } from '../../contract/protocol/image.ts';
-import { MiB } from '../../imaging/device.ts';
+import { MiB } from '../../contract/protocol/scalars.ts';
 import { HEAD } from '../../imaging/layout.ts';
 import type { ImageSink, Lane } from '../../imaging/sink.ts';
 import { SLAB, slabLane } from '../../imaging/slabs.ts';
