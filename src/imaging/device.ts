@@ -1,1 +1,0 @@
-export { MiB } from '../contract/protocol/scalars.ts';
