@@ -3,9 +3,16 @@ import { defineConfig } from 'vitest/config';
 
 const globalSetup = ['test/support/global-setup.ts'];
 // Deadlines only end a hung test; no test asserts on speed.
-const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 60_000, interval: 25 } } };
-// A worker keeps its libraries and its runners (test/support/runners.ts) from one file to the next.
-const warm = { ...patient, globalSetup, isolate: false, setupFiles: ['test/support/file-setup.ts'] };
+const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 60_000, interval: 50 } } };
+// A worker keeps its modules and its runners (test/support/runners.ts) from one file to the next.
+const warm = {
+  ...patient,
+  globalSetup,
+  isolate: false,
+  setupFiles: ['test/support/file-setup.ts'],
+  // With a file named here, each new Node process parses every root certificate before it runs a line.
+  env: { NODE_EXTRA_CA_CERTS: '' },
+};
 // These tests wait about as much as they compute.
 const sideBySide = { ...warm, maxWorkers: Math.min(availableParallelism() * 2, 8) };
 // Kept apart so that `npm test` stays short. CI runs both.

@@ -8,6 +8,7 @@ import {
   expectOnDisk,
   expectUnbootable,
   expectUntouched,
+  holds,
   loopDevice,
   MiB,
   partitionedImage,
@@ -70,7 +71,7 @@ test.each([
 ])('a file %s never boots', async (_, served) => {
   const disk = dirtyDisk(20 * MiB);
   await expect(writeImageTo(disk, { image: await urlOf(served()) })).rejects.toThrow('truncated or corrupt');
-  expect(readFileSync(disk).includes('boot code')).toBe(false);
+  expect(holds(disk, 'boot code')).toBe(false);
 });
 
 test('a disk that does not suit the partition table is refused before any block is written', async () => {

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { serveFiles } from '../support/image-server.ts';
-import { launch } from '../support/processes.ts';
+import { launchWarm } from '../support/runners.ts';
 import { nextVersion } from '../upgrade/next-version.ts';
 import { digest } from '../worker-agent/disk/fixtures.ts';
 import { startRack, systemImage } from './rack.ts';
@@ -10,7 +10,7 @@ it("upgrades, restores last night's backup, and replays no wipe on a rack that r
   const [, released, reinstalled] = machines;
   const onHost = async (...args: string[]) => {
     const options = { env: { DATABASE_URL: server.databaseUrl }, cwd: server.directory };
-    const { code, stderr } = await launch(server.program, [...args, '--data-dir', server.dataDir], options).exited;
+    const { code, stderr } = await launchWarm(server.program, [...args, '--data-dir', server.dataDir], options).exited;
     expect(code, stderr).toBe(0);
   };
   const restartRack = async () => {

@@ -1,4 +1,6 @@
-let count = 0;
+import { counter } from './per-file.ts';
+
+const nextMachine = counter();
 
 export function macFor(index: number) {
   return `52:54:${index
@@ -12,7 +14,7 @@ export function hardware(name: string, spec: object = {}, labels?: Record<string
     apiVersion: 'ingot/v1',
     kind: 'Hardware',
     metadata: { name, labels },
-    spec: { interfaces: [{ mac: macFor(++count) }], ...spec },
+    spec: { interfaces: [{ mac: macFor(nextMachine()) }], ...spec },
   };
 }
 

@@ -1,14 +1,26 @@
 // Runs a built program again and again in one process, one run at a time. See runners.ts, which starts it.
+import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { dirname } from 'node:path';
 import { Readable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
+import { compileFunction } from 'node:vm';
 
 // What a program leaves open at `process.exit` gets this long to close. Then the process really ends.
 const CLOSING_MS = 500;
 
-const require = createRequire(import.meta.url);
 const exit = process.exit.bind(process);
 let runs = 0;
+let compiled;
+
+/** Evaluates the entry file anew. All that it imports stays loaded. */
+async function evaluate(script) {
+  if (!script.endsWith('.cjs')) return import(`${pathToFileURL(script)}?run=${++runs}`);
+  const parameters = ['require', 'module', 'exports', '__filename', '__dirname'];
+  compiled ??= compileFunction(readFileSync(script, 'utf8'), parameters, { filename: script });
+  const module = { exports: {} };
+  compiled(createRequire(script), module, module.exports, script, dirname(script));
+}
 
 function run({ script, args, env, cwd, input, endMark }) {
   for (const name of Object.keys(process.env)) delete process.env[name];
@@ -35,10 +47,7 @@ function run({ script, args, env, cwd, input, endMark }) {
     for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners('error').write(endMark);
   });
 
-  // The entry file is evaluated anew, and all that it imports stays loaded.
-  delete require.cache[script];
-  const loading = script.endsWith('.cjs') ? require(script) : import(`${pathToFileURL(script)}?run=${++runs}`);
-  void Promise.resolve(loading).then(() => {
+  void evaluate(script).then(() => {
     isEvaluated = true;
   });
 }

@@ -1,9 +1,11 @@
 // Starting Node and loading a program costs far more than most runs of it do, so tests take turns in processes that
 // have it loaded already. A run has its own arguments, environment, directory, output and exit code, and gets real
 // signals. One that is killed, crashes or leaves something open takes its process with it.
+
 import { type ChildProcess, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
+import { afterEachFile } from './per-file.ts';
 import { type Launch, type Launched, launch, programEnvironment, watch } from './processes.ts';
 
 const RUNNER = fileURLToPath(new URL('runner.mjs', import.meta.url));
@@ -19,37 +21,38 @@ interface Runner {
   databases: Set<string>;
 }
 
-// Outlives this module, which is loaded anew for each test file. Benchmarks and VM tests do not set it.
-const shared = globalThis as { idleRunners?: Set<Runner> };
+const idleRunners = new Set<Runner>();
+let isEnabled = false;
 
+/** Benchmarks and VM tests do not call this, so they get new processes. */
 export function enableRunners() {
-  shared.idleRunners ??= new Set();
+  isEnabled = true;
 }
 
-export function endNamespaceRunners() {
-  for (const runner of shared.idleRunners) if (runner.isInNamespace) end(runner);
-}
+afterEachFile(() => {
+  for (const runner of idleRunners) if (runner.isInNamespace) end(runner);
+});
 
 function end(runner: Runner) {
-  shared.idleRunners.delete(runner);
+  idleRunners.delete(runner);
   runner.process.kill('SIGKILL');
 }
 
 function keep(runner: Runner) {
-  const [longestIdle] = shared.idleRunners.add(runner);
-  if (shared.idleRunners.size > MAX_IDLE) end(longestIdle);
+  const [longestIdle] = idleRunners.add(runner);
+  if (idleRunners.size > MAX_IDLE) end(longestIdle);
 }
 
 function take(script: string, env: Record<string, string>, prefix: string[], database?: string): Runner {
   const readAtStart = Object.entries(env).filter(([name]) => name.startsWith('NODE_'));
   const purpose = JSON.stringify([script, prefix, readAtStart, database !== undefined]);
-  const idle = [...shared.idleRunners].findLast((each) => each.purpose === purpose && !each.databases.has(database));
-  if (shared.idleRunners.delete(idle)) return idle;
+  const idle = [...idleRunners].findLast((each) => each.purpose === purpose && !each.databases.has(database));
+  if (idleRunners.delete(idle)) return idle;
   const [program, ...args] = [...prefix, process.execPath, RUNNER];
   const child = spawn(program, args, { env, stdio: ['ignore', 'pipe', 'pipe', 'ipc'] });
   const runner = { process: child, purpose, isInNamespace: prefix.length > 0, databases: new Set<string>() };
   // Sending fails only if it has died, which 'close' reports.
-  child.on('error', () => {}).once('exit', () => shared.idleRunners.delete(runner));
+  child.on('error', () => {}).once('exit', () => idleRunners.delete(runner));
   return runner;
 }
 
@@ -58,7 +61,7 @@ function take(script: string, env: Record<string, string>, prefix: string[], dat
  * that nothing in memory survives a restart or is shared between replicas.
  */
 export function launchWarm(script: string, args: string[], options: Launch = {}, database?: string): Launched {
-  if (!shared.idleRunners) return launch(script, args, options);
+  if (!isEnabled) return launch(script, args, options);
   const { input = '', cwd = process.cwd(), prefix = [] } = options;
   const env = programEnvironment(options.env);
   const runner = take(script, env, prefix, database);

@@ -162,8 +162,13 @@ export class TestServer {
     );
   }
 
+  /** Ends its agents and commands, which frees their processes for the next test. */
+  async stopClients() {
+    await Promise.all(this.children.splice(0).map((child) => child.kill()));
+  }
+
   async stop() {
-    await Promise.all(this.children.map((child) => child.kill()));
+    await this.stopClients();
     await this.process.kill();
     await rm(this.directory, { recursive: true, force: true });
   }

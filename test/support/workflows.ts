@@ -1,10 +1,11 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { counter } from './per-file.ts';
 import { hardware, template, workflow } from './records.ts';
 import type { TestServer } from './server.ts';
 
-let count = 0;
+const nextCase = counter();
 
 /** A machine, a template and a workflow of one name. Its scripts find a scratch file at `$SCRATCH.anything`. */
 export async function scenario(
@@ -12,7 +13,7 @@ export async function scenario(
   actions: object[],
   more: { template?: object; workflow?: object; hardware?: object } = {},
 ) {
-  const name = `case-${++count}`;
+  const name = `case-${nextCase()}`;
   const scratch = join(server.directory, name);
   await server.apply([
     hardware(name, more.hardware),

@@ -6,8 +6,9 @@ import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { findPostgres } from '../../../src/platform/db/postgres-programs.ts';
 import { createDatabase, sql } from '../../support/database.ts';
-import { INGOT, launch } from '../../support/processes.ts';
+import { INGOT } from '../../support/processes.ts';
 import { hardware } from '../../support/records.ts';
+import { launchWarm } from '../../support/runners.ts';
 import { TestServer } from '../../support/server.ts';
 
 function scratch() {
@@ -26,9 +27,8 @@ const ANY_PORTS = { INGOT_API_ADDR: '127.0.0.1:0', INGOT_AGENT_ADDR: '127.0.0.1:
 
 async function failedStart(env) {
   const directory = scratch();
-  const { code, stderr } = await launch(INGOT, ['server'], {
-    env: { INGOT_DATA_DIR: directory, XDG_STATE_HOME: directory, ...ANY_PORTS, ...env },
-  }).exited;
+  const options = { env: { INGOT_DATA_DIR: directory, XDG_STATE_HOME: directory, ...ANY_PORTS, ...env } };
+  const { code, stderr } = await launchWarm(INGOT, ['server'], options, directory).exited;
   expect(code).toBe(1);
   expect(stderr.trim().split('\n')).toHaveLength(1);
   return stderr;
@@ -113,7 +113,7 @@ it('lets two replicas start together on an empty database', async () => {
 });
 
 it('stops on SIGTERM while clients hold connections and say nothing', async () => {
-  const server = await start({});
+  const server = await start({ newProcesses: true });
   const [host, port] = server.addresses.agent.split(':');
   await once(
     connect(Number(port), host).on('error', () => {}),

@@ -1,12 +1,14 @@
 import { expect, onTestFinished } from 'vitest';
 import { dirtyDisk, MiB } from '../../support/image-files.ts';
+import { counter } from '../../support/per-file.ts';
 import type { TestServer } from '../../support/server.ts';
 
-let count = 0;
+const nextMachine = counter();
 
 /** A new machine with a pending workflow of these actions. `run` lets the agent do it. */
 export async function plannedWorkflow(server: TestServer, actions: object[], spec: object = {}) {
-  const name = `node-${++count}`;
+  const count = nextMachine();
+  const name = `node-${count}`;
   const mac = `52:54:00:00:00:${count.toString(16).padStart(2, '0')}`;
   const tasks = [{ name: 'install', actions: actions.map((action, at) => ({ name: `step ${at + 1}`, ...action })) }];
   const { warnings } = await server.apply([

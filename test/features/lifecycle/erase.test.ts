@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { template } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { hardware, installed, statusOf } from './support.ts';
@@ -24,6 +24,7 @@ describe('with the stock template', () => {
   beforeAll(async () => {
     server = await TestServer.start();
   });
+  afterEach(() => server.stopClients());
   afterAll(() => server.stop());
   const ingot = (line: string) => server.cli(line.split(' '));
 
@@ -44,7 +45,7 @@ describe('with the stock template', () => {
     },
   };
 
-  test.concurrent.for(Object.keys(routes))('%s leaves nothing readable, and says so', async (route, { expect }) => {
+  test.for(Object.keys(routes))('%s leaves nothing readable, and says so', async (route) => {
     const name = `full-${route}`;
     const { readable } = await marked(server, name);
     const command = await routes[route](name);
@@ -58,7 +59,7 @@ describe('with the stock template', () => {
     expect((await ingot(`hardware get ${name}`)).stdout).toMatch(/Phase +available\n.*Last wipe +fully erased/s);
   });
 
-  test.concurrent.for(Object.keys(routes))('%s --quick leaves the data, and says so', async (route, { expect }) => {
+  test.for(Object.keys(routes))('%s --quick leaves the data, and says so', async (route) => {
     const name = `fast-${route}`;
     const { readable } = await marked(server, name);
     const command = `${await routes[route](name)} --quick`;
@@ -120,6 +121,7 @@ describe("with a site's own template", () => {
   beforeAll(async () => {
     server = await TestServer.start({ args: ['--wipe-template', 'ours'] });
   });
+  afterEach(() => server.stopClients());
   afterAll(() => server.stop());
 
   const cases = {

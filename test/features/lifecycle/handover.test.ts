@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { script, template, workflow } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { hardware, installed, newMac, statusOf } from './support.ts';
@@ -21,6 +21,7 @@ beforeAll(async () => {
     template('os', [script('use', '', { with: { script: text, env }, onFailure })], { parameters, cloudInit }),
   ]);
 });
+afterEach(() => server.stopClients());
 afterAll(() => server.stop());
 
 const received = () => readFileSync(join(server.directory, 'received'), 'utf8');

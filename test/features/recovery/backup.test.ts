@@ -5,8 +5,9 @@ import { join } from 'node:path';
 import { afterAll, expect, it, onTestFinished } from 'vitest';
 import { postgresClient } from '../../../src/features/recovery/programs.ts';
 import { createDatabase, sql } from '../../support/database.ts';
-import { INGOT, launch } from '../../support/processes.ts';
+import { INGOT } from '../../support/processes.ts';
 import { hardware, script, template, workflow } from '../../support/records.ts';
+import { launchWarm } from '../../support/runners.ts';
 import { type ServerOptions, TestServer } from '../../support/server.ts';
 
 const directory = mkdtempSync(join(tmpdir(), 'ingot-test-'));
@@ -18,7 +19,7 @@ async function start(options?: ServerOptions) {
   return server;
 }
 
-const ingot = (args: string[], DATABASE_URL?: string) => launch(INGOT, args, { env: { DATABASE_URL } }).exited;
+const ingot = (args: string[], DATABASE_URL?: string) => launchWarm(INGOT, args, { env: { DATABASE_URL } }).exited;
 const exported = async (server: TestServer) => JSON.parse((await server.cli(['export', '-o', 'json'])).stdout).items;
 const essence = ({ kind, metadata: { name, labels }, spec }) => ({ kind, name, labels, spec });
 

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
 import { dirtyDisk, MiB, sampleImage, scratchFile, sha256 } from '../../support/image-files.ts';
 import { sendFile, serveFiles } from '../../support/image-server.ts';
 import { script, template } from '../../support/records.ts';
@@ -15,6 +15,7 @@ beforeAll(async () => {
   server = await TestServer.start();
   await server.apply([template('image', [write], { parameters: { image: { required: true } } })]);
 });
+afterEach(() => server.stopClients());
 afterAll(() => server.stop());
 
 const ingot = async (...args: string[]) => {

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, it } from 'vitest';
 import { hardware, script, template, workflow } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { GATE, scenario, states } from '../../support/workflows.ts';
@@ -7,6 +7,7 @@ let server: TestServer;
 beforeAll(async () => {
   server = await TestServer.start({ args: ['--output-limit', '256KiB'] });
 });
+afterEach(() => server.stopClients());
 afterAll(() => server.stop());
 
 const mark = (name, more) => script(name, `echo ${name} >> $SCRATCH.ran`, more);

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
 import { noop } from '../../../src/contract/protocol/actions/noop.ts';
 import { wipe } from '../../../src/contract/protocol/actions/wipe.ts';
 import { AgentMessage, Outcome, Result } from '../../../src/contract/protocol/wire.ts';
@@ -13,6 +13,7 @@ let server: TestServer;
 beforeAll(async () => {
   server = await TestServer.start();
 });
+afterEach(() => server.stopClients());
 afterAll(() => server.stop());
 
 const held = (more) => script('held', `echo start >> $SCRATCH.ran; echo before; ${GATE}; echo after`, more);

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
 import { bootWork } from '../../../src/features/workflows/boot-work.ts';
 import { Database } from '../../../src/platform/db/database.ts';
 import { createLog } from '../../../src/platform/system/log.ts';
@@ -10,6 +10,7 @@ let server: TestServer;
 beforeAll(async () => {
   server = await TestServer.start();
 });
+afterEach(() => server.stopClients());
 afterAll(() => server.stop());
 
 const held = (more) => script('held', `echo start >> $SCRATCH.ran; ${GATE}; echo end >> $SCRATCH.ran`, more);

@@ -1,5 +1,5 @@
 import { readFileSync, truncateSync } from 'node:fs';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { noop } from '../../../src/contract/protocol/actions/noop.ts';
 import { wipe } from '../../../src/contract/protocol/actions/wipe.ts';
@@ -17,6 +17,7 @@ let server: TestServer;
 beforeAll(async () => {
   server = await TestServer.start();
 });
+afterEach(() => server.stopClients());
 afterAll(() => server.stop());
 
 const HOUR = 3_600_000;

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { load } from 'js-yaml';
-import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { serveFiles } from '../../support/image-server.ts';
 import { hardware } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
@@ -14,6 +14,7 @@ let server: TestServer;
 beforeAll(async () => {
   server = await TestServer.start();
 });
+afterEach(() => server.stopClients());
 afterAll(() => server.stop());
 
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA+/= <a&b> "c"';

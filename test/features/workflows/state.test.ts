@@ -53,6 +53,33 @@ const event = fc.oneof(
 );
 const events = fc.array(event, { maxLength: 60, size: 'max' });
 
+// Every test meets the same shapes, and compiling one takes longer than its history does.
+const plans = new Map<string, object>();
+
+function planOf(shape) {
+  const key = JSON.stringify(shape);
+  if (!plans.has(key)) plans.set(key, compileShape(shape));
+  return plans.get(key);
+}
+
+function compileShape(shape) {
+  const named = (name, { cleanups = 0, ...more }) => ({
+    name,
+    ...more,
+    with: more.uses === 'run' ? { script: 'true' } : undefined,
+    ...(cleanups > 0 && {
+      onFailure: Array.from({ length: cleanups }, (_, index) => named(`${name} tidy ${index}`, { uses: 'run' })),
+    }),
+  });
+  const source = shape.map((actions, task) => ({
+    name: `task ${task}`,
+    worker: task === 1 ? 'other' : undefined,
+    actions: actions.map((each, index) => named(`${task}.${index}`, each)),
+  }));
+  const machines = Object.fromEntries(WORKERS.slice(0, shape.length).map((name) => [name, view(name)]));
+  return plan({ tasks: source, timeout: '10m', startTimeout: '10m' }, { machines }).plan;
+}
+
 /** A workflow driven as the engine drives it: read from its stored form, and stored again only if it says it changed. */
 class World {
   now = 0;
@@ -63,21 +90,7 @@ class World {
   readonly frozen;
 
   constructor(shape) {
-    const named = (name, { cleanups = 0, ...more }) => ({
-      name,
-      ...more,
-      with: more.uses === 'run' ? { script: 'true' } : undefined,
-      ...(cleanups > 0 && {
-        onFailure: Array.from({ length: cleanups }, (_, index) => named(`${name} tidy ${index}`, { uses: 'run' })),
-      }),
-    });
-    const source = shape.map((actions, task) => ({
-      name: `task ${task}`,
-      worker: task === 1 ? 'other' : undefined,
-      actions: actions.map((each, index) => named(`${task}.${index}`, each)),
-    }));
-    const machines = Object.fromEntries(WORKERS.slice(0, shape.length).map((name) => [name, view(name)]));
-    const compiled = plan({ tasks: source, timeout: '10m', startTimeout: '10m' }, { machines }).plan;
+    const compiled = planOf(shape);
     this.frozen = { plan: compiled, steps: stepsOf(compiled), secrets: { params: {}, reportTokens: {} } };
     const run = this.run(initialStatus(compiled, { id: 't', name: 't', revision: 1 }));
     open(run);
@@ -130,10 +143,12 @@ class World {
 function always(holds, history = events) {
   const property = fc.property(tasks, history, (shape, events) => {
     const world = new World(shape);
+    let after = world.status;
     for (const event of events) {
-      const before = world.status;
+      const [before, stored] = [after, world.stored];
       const run = world.apply(event);
-      holds({ world, event, before, after: world.status, run });
+      if (world.stored !== stored) after = world.status;
+      holds({ world, event, before, after, run });
     }
   });
   fc.assert(property, settings);
@@ -230,7 +245,7 @@ it('holds its machines with a deadline ahead until it ends, and ends with nothin
     const assignments = assignmentsOf(world.run());
     expect(assignments).toHaveLength(isFinished(after.state) ? 0 : Object.keys(after.workers).length);
     for (const { due_at } of assignments) expect(Date.parse(due_at)).toBeGreaterThan(world.now);
-    const later = new Run(world.frozen, after, world.now + 600_000, () => 'late');
+    const later = new Run(world.frozen, world.status, world.now + 600_000, () => 'late');
     expire(later);
     expect(isFinished(later.status.state)).toBe(true);
   });

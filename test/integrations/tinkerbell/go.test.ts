@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { load } from 'js-yaml';
-import { expect, test } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { TemplateError } from '../../../src/integrations/tinkerbell/go/budget.ts';
 import { execute } from '../../../src/integrations/tinkerbell/go/execute.ts';
 import { quote } from '../../../src/integrations/tinkerbell/go/fmt.ts';
@@ -10,6 +10,7 @@ import { fromData } from '../../../src/integrations/tinkerbell/go/values.ts';
 import { sample } from './support.ts';
 
 fc.configureGlobal({ seed: Number(process.env.INGOT_TEST_SEED ?? 8), numRuns: 1000 });
+afterAll(() => fc.resetConfigureGlobal());
 
 const run = (source: string, data: unknown = {}) =>
   execute(parseTemplate(source, functions), functions, fromData(data));

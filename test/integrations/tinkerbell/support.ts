@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll } from 'vitest';
 import { formatProblem } from '../../../src/contract/schema/errors.ts';
 import { packagePath } from '../../../src/platform/system/package.ts';
+import { counter } from '../../support/per-file.ts';
 import { type ServerOptions, TestServer } from '../../support/server.ts';
 
 export const sample = (path: string) => readFileSync(packagePath('test/integrations/tinkerbell/samples', path), 'utf8');
@@ -40,8 +41,8 @@ export const resource = (kind: string, name: string, spec: object, more: object 
   ...more,
 });
 
-let macs = 0;
-export const newMac = () => `52:54:00:ee:00:${(++macs).toString(16).padStart(2, '0')}`;
+const nextMac = counter();
+export const newMac = () => `52:54:00:ee:00:${nextMac().toString(16).padStart(2, '0')}`;
 
 /** A template of one task for `device_1`, as JSON, which is YAML too. */
 export function templateOf(name: string, actions: object[]) {

@@ -10,6 +10,7 @@ import {
   expectOnDisk,
   expectUnbootable,
   expectUntouched,
+  holds,
   loopDevice,
   MiB,
   partitionedImage,
@@ -109,7 +110,7 @@ describe('a bad image never boots', () => {
     const disk = dirtyDisk(20 * MiB);
     const cut = files[format].subarray(0, -3);
     await expect(writeImageTo(disk, { image: await urlOf(cut) })).rejects.toThrow('truncated or corrupt');
-    expect(readFileSync(disk).includes('boot code')).toBe(false);
+    expect(holds(disk, 'boot code')).toBe(false);
   });
 
   test.each(COMPRESSORS)('%s with a flipped byte, with no checksum', async (format) => {
@@ -117,7 +118,7 @@ describe('a bad image never boots', () => {
     const damaged = Buffer.from(files[format]);
     damaged[damaged.length - 100_000] ^= 0x10;
     await expect(writeImageTo(disk, { image: await urlOf(damaged) })).rejects.toThrow('truncated or corrupt');
-    expect(readFileSync(disk).includes('boot code')).toBe(false);
+    expect(holds(disk, 'boot code')).toBe(false);
   });
 
   test('a truncated raw image is given away by its partition table', async () => {
@@ -137,7 +138,7 @@ describe('a bad image never boots', () => {
     });
     const writing = writeImageTo(disk, { image: url });
     // A cut before the first write would leave the disk untouched.
-    await expect.poll(() => readFileSync(disk).includes('a file system')).toBe(true);
+    await expect.poll(() => holds(disk, 'a file system')).toBe(true);
     first?.destroy();
     await expect(writing).rejects.toThrow(/Cannot download .*404.* after /);
     expectUnbootable(disk);
@@ -151,7 +152,7 @@ describe('a bad image never boots', () => {
       response.on('close', () => (connected = false)).write(files[format].subarray(0, -1000)),
     );
     const writing = writeImageTo(disk, { image: url }, { signal: cancel.signal });
-    await expect.poll(() => readFileSync(disk).includes('a file system')).toBe(true);
+    await expect.poll(() => holds(disk, 'a file system')).toBe(true);
     cancel.abort(new Error('cancelled'));
     await expect(writing).rejects.toThrow('cancelled');
     await expect.poll(() => connected).toBe(false);
@@ -300,7 +301,7 @@ describe('the partition table afterwards', () => {
     const disk = dirtyDisk(size * MiB);
     tool('sgdisk', ['-o', disk]);
     await writeImageTo(disk, { image: await urlOf(readFileSync(source)) });
-    expect(readFileSync(disk).includes('EFI PART')).toBe(false);
+    expect(holds(disk, 'EFI PART')).toBe(false);
     expectBytes(readFileSync(disk).subarray(0, 4 * MiB), readFileSync(source));
   });
 
