@@ -1,14 +1,14 @@
 import type { FunctionComponent, VNode } from 'preact';
 import { AuditPage } from './pages/audit.tsx';
+import { ClaimPage, ClaimsPage } from './pages/claims/page.tsx';
 import { DiscoveredPage } from './pages/discovered.tsx';
 import { FleetPage } from './pages/fleet/page.tsx';
-import { ClaimPage, ClaimsPage } from './pages/groups/claims.tsx';
-import { RolloutPage, RolloutsPage } from './pages/groups/rollouts.tsx';
 import { ImagesPage } from './pages/images.tsx';
 import { ImportPage } from './pages/import.tsx';
 import { InstallPage } from './pages/install/page.tsx';
 import { MachinePage } from './pages/machine/page.tsx';
 import { NetworkPage, NetworksPage } from './pages/networks.tsx';
+import { RolloutPage, RolloutsPage } from './pages/rollouts.tsx';
 import { TemplatesPage } from './pages/templates/list.tsx';
 import { NewTemplatePage, TemplatePage } from './pages/templates/page.tsx';
 import { WorkflowsPage } from './pages/workflows/list.tsx';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Identity } from '../../contract/schema/access.ts';
-import { isWorking } from './pages/fleet/view.ts';
+import { isWorking } from './pages/fleet/filters.ts';
 import { Brand } from './pages/sign-in.tsx';
 import { isOpen, PageAt, PLACES } from './routes.tsx';
 import { drafts, unsaved } from './state/drafts.ts';

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import type { AuditEntry } from '../../../contract/schema/access.ts';
 import type { Page as Listed } from '../../../contract/schema/record.ts';
-import { useGet, useSettled } from '../state/query.ts';
+import { type MachineResult, ResultTable, summarizeResults } from '../shared/machines/power-results.tsx';
+import { useGet, useSettled } from '../state/hooks.ts';
 import { changeView, useView } from '../state/route.ts';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { Search } from '../ui/fields.tsx';
@@ -9,7 +10,6 @@ import { pairs, some } from '../ui/format.ts';
 import { Await, Empty, Page } from '../ui/layout.tsx';
 import { ExactTime, toneOf } from '../ui/status.tsx';
 import { ServerPages, Table } from '../ui/table.tsx';
-import { type MachineResult, ResultTable, summarizeResults } from './machine/power-results.tsx';
 
 /** For a power action, which goes on after its request was answered. */
 function powerResults({ path, records }: AuditEntry): MachineResult[] {

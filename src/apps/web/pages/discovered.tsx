@@ -2,17 +2,17 @@ import type { VNode } from 'preact';
 import type { Sighting } from '../../../contract/schema/explain.ts';
 import type { MachineSummary } from '../../../contract/schema/overview.ts';
 import type { Page as Listed } from '../../../contract/schema/record.ts';
+import { useSelection } from '../shared/machines/selection.tsx';
+import { askVerb } from '../shared/machines/verb-dialog.tsx';
+import { OFFERS } from '../shared/machines/verbs.ts';
+import { useGet } from '../state/hooks.ts';
 import { fleet } from '../state/live.ts';
-import { useGet } from '../state/query.ts';
 import { may } from '../state/session.ts';
 import { useStore } from '../state/store.ts';
 import { capital, diskSizes, size } from '../ui/format.ts';
 import { Await, Card, Empty, Page, RecordLink } from '../ui/layout.tsx';
 import { Time } from '../ui/status.tsx';
 import { type Column, PagedTable } from '../ui/table.tsx';
-import { useSelection } from './fleet/selection.tsx';
-import { askVerb } from './machine/verb-dialog.tsx';
-import { OFFERS } from './machine/verbs.ts';
 
 const COLUMNS: Column<MachineSummary>[] = [
   { title: 'Name', cell: ({ name }) => <RecordLink page="machines" name={name} /> },

@@ -3,7 +3,7 @@ import type { Image } from '../../../contract/schema/image.ts';
 import { officialNames } from '../../../contract/schema/official-images.ts';
 import { request } from '../state/api.ts';
 import { useDraft } from '../state/drafts.ts';
-import { useList } from '../state/query.ts';
+import { useList } from '../state/hooks.ts';
 import { may } from '../state/session.ts';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { binder, Field } from '../ui/fields.tsx';

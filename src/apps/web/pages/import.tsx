@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import type { ApplyResult, Upload } from '../../../contract/schema/apply.ts';
 import { randomId, request } from '../state/api.ts';
 import { discardDraft, readDraft, useDraft } from '../state/drafts.ts';
-import { useLoad, useSettled, useTask } from '../state/query.ts';
+import { useLoad, useSettled, useTask } from '../state/hooks.ts';
 import { go, href } from '../state/route.ts';
 import { Changes } from '../ui/changes.tsx';
 import { announce } from '../ui/dialog.tsx';

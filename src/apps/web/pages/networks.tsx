@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { Lease, Network, NetworkStatus } from '../../../contract/schema/network.ts';
 import { pathOf } from '../state/api.ts';
-import { useGet, useList } from '../state/query.ts';
+import { useGet, useList } from '../state/hooks.ts';
 import { changeView, href, useView } from '../state/route.ts';
 import { Choice, Search } from '../ui/fields.tsx';
 import { capital, title } from '../ui/format.ts';

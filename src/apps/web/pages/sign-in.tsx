@@ -3,7 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import logo from '../logo.svg';
 import { hasCode, setToken } from '../state/api.ts';
 import { unsaved } from '../state/drafts.ts';
-import { useTask } from '../state/query.ts';
+import { useTask } from '../state/hooks.ts';
 import { replace } from '../state/route.ts';
 import { changeUser, nameOfTabUser, signInWithCode, signInWithToken } from '../state/session.ts';
 import { Field } from '../ui/fields.tsx';

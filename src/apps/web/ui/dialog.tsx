@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Draft } from '../state/drafts.ts';
-import { useTask } from '../state/query.ts';
+import { useTask } from '../state/hooks.ts';
 import { route } from '../state/route.ts';
 import { Store, useStore } from '../state/store.ts';
 import { Failure } from './problems.tsx';

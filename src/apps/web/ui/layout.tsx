@@ -1,8 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
-import type { Loaded } from '../state/query.ts';
+import type { Loaded } from '../state/hooks.ts';
 import { href, route, useView } from '../state/route.ts';
-import { title as titleOf } from './format.ts';
 import { Failure } from './problems.tsx';
 
 interface PageProps {

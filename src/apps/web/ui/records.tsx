@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { RecordEvent } from '../../../contract/schema/record.ts';
 import { pathOf, request } from '../state/api.ts';
-import { useList } from '../state/query.ts';
+import { useList } from '../state/hooks.ts';
 import { go } from '../state/route.ts';
 import { Dialog, openDialog } from './dialog.tsx';
 import { capital, title } from './format.ts';

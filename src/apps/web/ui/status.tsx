@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Labels as LabelMap } from '../../../contract/schema/record.ts';
-import { useNow } from '../state/query.ts';
+import { useNow } from '../state/hooks.ts';
 import { href } from '../state/route.ts';
 import { capital, title } from './format.ts';
 

@@ -3,11 +3,11 @@ import type { Claim } from '../../../../contract/schema/claim.ts';
 import type { Network } from '../../../../contract/schema/network.ts';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
 import type { Rollout } from '../../../../contract/schema/rollout.ts';
-import { useList } from '../../state/query.ts';
+import { useList } from '../../state/hooks.ts';
 import { href } from '../../state/route.ts';
 import { capital, count, some } from '../../ui/format.ts';
 import { Card, Empty } from '../../ui/layout.tsx';
-import { isBroken } from './view.ts';
+import { isBroken } from './filters.ts';
 
 const MAX_MACHINES = 4;
 

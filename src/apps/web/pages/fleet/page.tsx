@@ -9,9 +9,9 @@ import { count, tally, title } from '../../ui/format.ts';
 import { Await, Empty, Page } from '../../ui/layout.tsx';
 import { toneOf } from '../../ui/status.tsx';
 import { Attention } from './attention.tsx';
+import { applyView, isWorking, labelValues, PHASES } from './filters.ts';
 import { Racks } from './racks.tsx';
 import { MachineTable } from './table.tsx';
-import { applyView, isWorking, labelValues, PHASES } from './view.ts';
 
 function PhaseCounts({ machines }: { machines: MachineSummary[] }): VNode {
   const { phase: chosen } = useView();

@@ -7,7 +7,7 @@ import { Choice } from '../../ui/fields.tsx';
 import { count, tally, title } from '../../ui/format.ts';
 import { Card } from '../../ui/layout.tsx';
 import { labelTerm, toneOf } from '../../ui/status.tsx';
-import { stateOf } from './view.ts';
+import { stateOf } from './filters.ts';
 
 /** More are drawn on request. Each slot is an element, and 10,000 would take the browser a second. */
 const MAX_PARALLEL_SLOTS = 600;

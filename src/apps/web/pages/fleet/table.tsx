@@ -1,5 +1,7 @@
 import type { VNode } from 'preact';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import { MachineActions } from '../../shared/machines/actions.tsx';
+import { useSelection } from '../../shared/machines/selection.tsx';
 import { changeView, href, replace, useView, type View } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { Choice, Options, Search } from '../../ui/fields.tsx';
@@ -8,10 +10,8 @@ import { Icon } from '../../ui/icon.tsx';
 import { Empty, RecordLink } from '../../ui/layout.tsx';
 import { Labels, labelTerm, Meter, PhaseBadge } from '../../ui/status.tsx';
 import { type Column, PagedTable } from '../../ui/table.tsx';
-import { MachineActions } from '../machine/actions.tsx';
 import { PowerMark } from '../machine/power.tsx';
-import { useSelection } from './selection.tsx';
-import { CONDITIONS, hasFailed, termsOf } from './view.ts';
+import { CONDITIONS, hasFailed, termsOf } from './filters.ts';
 
 /** A label with more values than this, such as an asset tag, is no filter. It can still be typed. */
 const MAX_VALUES = 300;

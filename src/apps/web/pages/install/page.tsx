@@ -1,9 +1,20 @@
 import type { VNode } from 'preact';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
 import type { Template } from '../../../../contract/schema/template.ts';
+import { LeftOut, subjectOf } from '../../shared/machines/verb-dialog.tsx';
+import { takesWorkflow } from '../../shared/machines/verbs.ts';
+import {
+  type Answers,
+  formOf,
+  NO_FORM,
+  ParameterForm,
+  strayLine,
+  valuesOf,
+} from '../../shared/workflows/parameters.tsx';
+import { PreviewPane, render } from '../../shared/workflows/preview.tsx';
 import { useDraft } from '../../state/drafts.ts';
+import { useList, useLoad, useSettled } from '../../state/hooks.ts';
 import { fleet } from '../../state/live.ts';
-import { useList, useLoad, useSettled } from '../../state/query.ts';
 import { changeView, href, useView } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
 import { askToDiscard, openDialog } from '../../ui/dialog.tsx';
@@ -11,14 +22,10 @@ import { Choice, Field } from '../../ui/fields.tsx';
 import { some } from '../../ui/format.ts';
 import { Await, Card, Empty, Page } from '../../ui/layout.tsx';
 import { Notice, problemsOf } from '../../ui/problems.tsx';
-import { labelValues } from '../fleet/view.ts';
-import { LeftOut, subjectOf } from '../machine/verb-dialog.tsx';
-import { takesWorkflow } from '../machine/verbs.ts';
-import { InstallDialog } from './confirm.tsx';
+import { labelValues } from '../fleet/filters.ts';
 import { GENTLE, type Pace, PaceForm } from './pace.tsx';
-import { type Answers, formOf, NO_FORM, ParameterForm, strayLine, valuesOf } from './parameters.tsx';
 import { MachinePicker } from './picker.tsx';
-import { PreviewPane, render } from './preview.tsx';
+import { InstallDialog } from './review-dialog.tsx';
 
 interface InstallProps {
   all: MachineSummary[];

@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import { takesWorkflow } from '../../shared/machines/verbs.ts';
 import { Check, Search } from '../../ui/fields.tsx';
 import { Card, Empty } from '../../ui/layout.tsx';
 import { PhaseBadge } from '../../ui/status.tsx';
-import { searchFor } from '../fleet/view.ts';
-import { takesWorkflow } from '../machine/verbs.ts';
+import { searchFor } from '../fleet/filters.ts';
 
 const MAX_LISTED = 100;
 

@@ -4,8 +4,10 @@ import type { BmcCheck, PowerOptions, PowerRequestView, PowerResults } from '../
 import type { Hardware } from '../../../../contract/schema/hardware.ts';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
 import type { Page } from '../../../../contract/schema/record.ts';
+import { FollowedResults } from '../../shared/machines/power-results.tsx';
+import { LeftOut, subjectOf } from '../../shared/machines/verb-dialog.tsx';
 import { pathOf, randomId, request } from '../../state/api.ts';
-import { useGet, useTask } from '../../state/query.ts';
+import { useGet, useTask } from '../../state/hooks.ts';
 import { may } from '../../state/session.ts';
 import { announce, Dialog, openDialog } from '../../ui/dialog.tsx';
 import { capital, title } from '../../ui/format.ts';
@@ -14,8 +16,6 @@ import { Card, Facts } from '../../ui/layout.tsx';
 import { Menu } from '../../ui/menu.tsx';
 import { Failure, Notice } from '../../ui/problems.tsx';
 import { Badge, Time, toneOf } from '../../ui/status.tsx';
-import { FollowedResults } from './power-results.tsx';
-import { LeftOut, subjectOf } from './verb-dialog.tsx';
 
 type Operation = PowerOptions['operation'];
 

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Template } from '../../../../contract/schema/template.ts';
-import { useList } from '../../state/query.ts';
+import { useList } from '../../state/hooks.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { Await, Empty, Page, RecordLink } from '../../ui/layout.tsx';

@@ -3,20 +3,20 @@ import { useRef } from 'preact/hooks';
 import type { Template } from '../../../../contract/schema/template.ts';
 import { hasCode, pathOf } from '../../state/api.ts';
 import { drafts } from '../../state/drafts.ts';
-import { type Loaded, useGet, useLoad } from '../../state/query.ts';
+import { type Loaded, useGet, useLoad } from '../../state/hooks.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
 import { Await, Card, ForOperators, Page, Tabs } from '../../ui/layout.tsx';
 import { askToDelete } from '../../ui/records.tsx';
 import { WorkflowList } from '../workflows/list.tsx';
-import { draftKeyOf } from './editing.ts';
+import { draftKeyOf } from './draft.ts';
 
 const parent: [string, string] = ['Templates', href(['templates'])];
 
-function useTools(): Loaded<typeof import('./tools.ts')> {
+function useTools(): Loaded<typeof import('./lazy.ts')> {
   return useLoad('tools', () =>
-    import('./tools.ts').catch(() => {
+    import('./lazy.ts').catch(() => {
       throw new Error('The editor did not load. Load the page again');
     }),
   );

@@ -3,12 +3,12 @@ import type { Page } from '../../../../contract/schema/record.ts';
 import type { Template, TemplateRevision } from '../../../../contract/schema/template.ts';
 import { toYaml } from '../../../../contract/schema/yaml.ts';
 import { pathOf } from '../../state/api.ts';
-import { useGet } from '../../state/query.ts';
+import { useGet } from '../../state/hooks.ts';
 import { changeView, useView } from '../../state/route.ts';
 import { Choice } from '../../ui/fields.tsx';
 import { Await, Card, Empty } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
-import { Difference } from './difference.tsx';
+import { Difference } from './diff.tsx';
 
 function Comparison({ revisions }: { revisions: TemplateRevision[] }): VNode {
   const view = useView();

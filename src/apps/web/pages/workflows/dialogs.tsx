@@ -2,16 +2,16 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Preview } from '../../../../contract/schema/preview.ts';
 import type { Workflow } from '../../../../contract/schema/workflow.ts';
+import { Erasures, withContents } from '../../shared/machines/erasures.tsx';
+import { atRisk, confirmWorkflows, PowerCuts } from '../../shared/machines/power-cuts.tsx';
+import { writesOf } from '../../shared/workflows/render.ts';
 import { pathOf, randomId, request } from '../../state/api.ts';
-import { useLoad } from '../../state/query.ts';
+import { useLoad } from '../../state/hooks.ts';
 import { Dialog } from '../../ui/dialog.tsx';
-import { Erasures, withContents } from '../../ui/erasures.tsx';
 import { Check } from '../../ui/fields.tsx';
 import { capital } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
-import { atRisk, confirmWorkflows, PowerCuts } from './confirmation.tsx';
-import { writesOf } from './writes.ts';
 
 export function CancelDialog({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
   const submit = async (): Promise<string> => {

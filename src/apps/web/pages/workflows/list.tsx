@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { Page as Listed } from '../../../../contract/schema/record.ts';
 import type { Workflow, WorkflowState } from '../../../../contract/schema/workflow.ts';
-import { useGet, useNow } from '../../state/query.ts';
+import { useGet, useNow } from '../../state/hooks.ts';
 import { changeView, href, useView, type View } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { capital, elapsed } from '../../ui/format.ts';

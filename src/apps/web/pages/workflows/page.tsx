@@ -1,8 +1,10 @@
 import type { VNode } from 'preact';
 import type { Workflow } from '../../../../contract/schema/workflow.ts';
+import { BootStages, useExplanation } from '../../shared/machines/boot.tsx';
+import { AwaitingConfirmation } from '../../shared/machines/power-cuts.tsx';
 import { pathOf } from '../../state/api.ts';
+import { useGet } from '../../state/hooks.ts';
 import { fleet } from '../../state/live.ts';
-import { useGet } from '../../state/query.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
@@ -12,8 +14,6 @@ import { Await, Card, Facts, ForOperators, Page, RecordLink, Tabs } from '../../
 import { Notice, Problems } from '../../ui/problems.tsx';
 import { Events } from '../../ui/records.tsx';
 import { Badge, Time } from '../../ui/status.tsx';
-import { BootStages, useExplanation } from '../machine/boot.tsx';
-import { AwaitingConfirmation } from './confirmation.tsx';
 import { CancelDialog, RetryDialog } from './dialogs.tsx';
 import { Duration } from './list.tsx';
 import { Logs } from './logs.tsx';

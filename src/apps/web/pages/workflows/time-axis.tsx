@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { formatDuration } from '../../../../contract/protocol/scalars.ts';
 import type { ActionStatus, Attempt, Progress, WorkflowStatus } from '../../../../contract/schema/workflow.ts';
-import { useNow } from '../../state/query.ts';
+import { useNow } from '../../state/hooks.ts';
 import { capital, elapsed, size, title } from '../../ui/format.ts';
 import { Badge, Meter, toneOf } from '../../ui/status.tsx';
 

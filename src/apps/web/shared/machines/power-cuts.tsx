@@ -7,7 +7,7 @@ import { useStore } from '../../state/store.ts';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
 import { count, some } from '../../ui/format.ts';
 import { Notice } from '../../ui/problems.tsx';
-import { fewAtOnce } from './writes.ts';
+import { fewAtOnce } from '../workflows/render.ts';
 
 // Nothing cuts the power of a machine that may be running a system of its own until a person has confirmed that.
 

@@ -4,21 +4,21 @@ import { IngotError, type Problem } from '../../../../contract/schema/errors.ts'
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
 import type { RolloutPreview } from '../../../../contract/schema/rollout.ts';
 import type { Template } from '../../../../contract/schema/template.ts';
+import { type Erasure, Erasures, withContents } from '../../shared/machines/erasures.tsx';
+import { atRisk, confirmWorkflows, PowerCuts } from '../../shared/machines/power-cuts.tsx';
+import { subjectOf } from '../../shared/machines/verb-dialog.tsx';
+import type { Values } from '../../shared/workflows/parameters.tsx';
+import { render } from '../../shared/workflows/preview.tsx';
+import { fewAtOnce } from '../../shared/workflows/render.ts';
 import { hasCode, randomId, request } from '../../state/api.ts';
+import { useLoad } from '../../state/hooks.ts';
 import { fleet } from '../../state/live.ts';
-import { useLoad } from '../../state/query.ts';
 import { go } from '../../state/route.ts';
 import { Dialog } from '../../ui/dialog.tsx';
-import { type Erasure, Erasures, withContents } from '../../ui/erasures.tsx';
 import { some } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Problems, problemsOf } from '../../ui/problems.tsx';
-import { subjectOf } from '../machine/verb-dialog.tsx';
-import { atRisk, confirmWorkflows, PowerCuts } from '../workflows/confirmation.tsx';
-import { fewAtOnce } from '../workflows/writes.ts';
 import type { Pace } from './pace.tsx';
-import type { Values } from './parameters.tsx';
-import { render } from './preview.tsx';
 
 export interface Order {
   template: Template;

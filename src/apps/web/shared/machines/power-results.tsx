@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { PowerResults } from '../../../../contract/schema/bmc.ts';
 import { pathOf, request } from '../../state/api.ts';
-import { useLoad } from '../../state/query.ts';
+import { useLoad } from '../../state/hooks.ts';
 import { announce, closeDialog } from '../../ui/dialog.tsx';
 import { capital, tally } from '../../ui/format.ts';
 import { RecordLink } from '../../ui/layout.tsx';

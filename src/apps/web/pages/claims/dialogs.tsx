@@ -3,17 +3,17 @@ import { useState } from 'preact/hooks';
 import type { Claim, Member } from '../../../../contract/schema/claim.ts';
 import type { Hardware } from '../../../../contract/schema/hardware.ts';
 import type { PlacementGroup } from '../../../../contract/schema/placement-group.ts';
+import { type Erasure, Erasures, QuickCheck } from '../../shared/machines/erasures.tsx';
+import { atRisk, PowerCuts } from '../../shared/machines/power-cuts.tsx';
 import { pathOf, request } from '../../state/api.ts';
 import { useDraft } from '../../state/drafts.ts';
-import { useList, useLoad } from '../../state/query.ts';
+import { useList, useLoad } from '../../state/hooks.ts';
 import { go } from '../../state/route.ts';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
-import { type Erasure, Erasures, QuickCheck } from '../../ui/erasures.tsx';
 import { binder, Field } from '../../ui/fields.tsx';
 import { count, size } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
-import { atRisk, PowerCuts } from '../workflows/confirmation.tsx';
 
 export function NewClaimDialog(): VNode {
   const empty = { name: '', count: '1', selector: '', placementGroup: '' };

@@ -4,10 +4,10 @@ import type { Problem } from '../../../../contract/schema/errors.ts';
 import type { Image } from '../../../../contract/schema/image.ts';
 import type { Parameter, ParameterValues, StoredTemplateSpec } from '../../../../contract/schema/template.ts';
 import type { RenderRequest } from '../../../../contract/schema/workflow.ts';
-import { useGet, useList } from '../../state/query.ts';
-import { ExactField } from '../../ui/exact-text.tsx';
+import { useGet, useList } from '../../state/hooks.ts';
 import { type Binding, Field } from '../../ui/fields.tsx';
 import { capital } from '../../ui/format.ts';
+import { ExactField } from '../../ui/verbatim-field.tsx';
 
 /** What has been typed, by the field of a workflow that it fills, such as `params.image` or `workers.storage`. */
 export type Answers = Record<string, { text: string; secret?: boolean }>;

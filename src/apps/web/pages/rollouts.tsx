@@ -1,17 +1,25 @@
 import type { VNode } from 'preact';
-import type { Page as Listed } from '../../../../contract/schema/record.ts';
-import type { Rollout, Target } from '../../../../contract/schema/rollout.ts';
-import { pathOf } from '../../state/api.ts';
-import { useGet } from '../../state/query.ts';
-import { href, useView } from '../../state/route.ts';
-import { may } from '../../state/session.ts';
-import { capital } from '../../ui/format.ts';
-import { Await, Card, Empty, Facts, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
-import { Notice } from '../../ui/problems.tsx';
-import { askToDelete, Events } from '../../ui/records.tsx';
-import { Badge, Time } from '../../ui/status.tsx';
-import { type Column, PagedTable, ServerPages, Table } from '../../ui/table.tsx';
-import { AwaitingJobs, describeSelector, inState, JOB_COLUMNS, Shares, type Start, StepButton } from './jobs.tsx';
+import type { Page as Listed } from '../../../contract/schema/record.ts';
+import type { Rollout, Target } from '../../../contract/schema/rollout.ts';
+import {
+  AwaitingJobs,
+  describeSelector,
+  inState,
+  JOB_COLUMNS,
+  Shares,
+  type Start,
+  StepButton,
+} from '../shared/workflows/jobs.tsx';
+import { pathOf } from '../state/api.ts';
+import { useGet } from '../state/hooks.ts';
+import { href, useView } from '../state/route.ts';
+import { may } from '../state/session.ts';
+import { capital } from '../ui/format.ts';
+import { Await, Card, Empty, Facts, Page, RecordLink, Tabs } from '../ui/layout.tsx';
+import { Notice } from '../ui/problems.tsx';
+import { askToDelete, Events } from '../ui/records.tsx';
+import { Badge, Time } from '../ui/status.tsx';
+import { type Column, PagedTable, ServerPages, Table } from '../ui/table.tsx';
 
 const FRESH = { kinds: ['Rollout', 'Workflow'] };
 

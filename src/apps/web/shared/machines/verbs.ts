@@ -1,6 +1,6 @@
 import type { HardwareVerb, Phase } from '../../../../contract/schema/lifecycle.ts';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
-import { isWorking } from '../fleet/view.ts';
+import { isWorking } from '../../pages/fleet/filters.ts';
 
 // Which verbs are worth offering. The server has the last word, in a dry run that the dialog shows.
 

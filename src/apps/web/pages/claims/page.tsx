@@ -1,8 +1,16 @@
 import type { VNode } from 'preact';
 import type { Claim, Member } from '../../../../contract/schema/claim.ts';
 import type { PlacementGroup } from '../../../../contract/schema/placement-group.ts';
+import {
+  AwaitingJobs,
+  describeSelector,
+  inState,
+  JOB_COLUMNS,
+  type Start,
+  StepButton,
+} from '../../shared/workflows/jobs.tsx';
 import { pathOf } from '../../state/api.ts';
-import { useGet, useList } from '../../state/query.ts';
+import { useGet, useList } from '../../state/hooks.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { openDialog } from '../../ui/dialog.tsx';
@@ -11,8 +19,7 @@ import { Await, Card, Empty, Facts, Page, RecordLink, Tabs } from '../../ui/layo
 import { Events } from '../../ui/records.tsx';
 import { Badge } from '../../ui/status.tsx';
 import { type Column, PagedTable } from '../../ui/table.tsx';
-import { DepartureDialog, NewClaimDialog } from './claim-dialogs.tsx';
-import { AwaitingJobs, describeSelector, inState, JOB_COLUMNS, type Start, StepButton } from './jobs.tsx';
+import { DepartureDialog, NewClaimDialog } from './dialogs.tsx';
 import { Placement } from './placement.tsx';
 
 const FRESH = { kinds: ['Claim', 'PlacementGroup', 'Hardware', 'Workflow'] };

@@ -1,6 +1,6 @@
 import type { Template } from '../../../../contract/schema/template.ts';
 import { readYaml, toYaml } from '../../../../contract/schema/yaml.ts';
-import { type Form, formOf } from '../install/parameters.tsx';
+import { type Form, formOf } from '../../shared/workflows/parameters.tsx';
 
 export const STARTER = `apiVersion: ingot/v1
 kind: Template

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import { PowerMenu } from '../../pages/machine/power.tsx';
 import { href } from '../../state/route.ts';
 import { Menu, type MenuItem } from '../../ui/menu.tsx';
-import { askToConfirm } from '../workflows/confirmation.tsx';
-import { PowerMenu } from './power.tsx';
+import { askToConfirm } from './power-cuts.tsx';
 import { askVerb } from './verb-dialog.tsx';
 import { OFFERS, type Offer, type OfferedVerb, takesWorkflow } from './verbs.ts';
 

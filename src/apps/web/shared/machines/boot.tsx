@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { Explanation, Stage } from '../../../../contract/schema/explain.ts';
 import { pathOf } from '../../state/api.ts';
-import { type Loaded, useGet } from '../../state/query.ts';
+import { type Loaded, useGet } from '../../state/hooks.ts';
 import { capital } from '../../ui/format.ts';
 import { Icon } from '../../ui/icon.tsx';
 import { Await, Card, Empty } from '../../ui/layout.tsx';

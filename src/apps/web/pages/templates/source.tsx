@@ -5,18 +5,18 @@ import type { Problem } from '../../../../contract/schema/errors.ts';
 import type { Template } from '../../../../contract/schema/template.ts';
 import { request } from '../../state/api.ts';
 import { discardDraft, drafts, keepDraft, readDraft } from '../../state/drafts.ts';
-import { useLoad, useSettled, useTask } from '../../state/query.ts';
+import { useLoad, useSettled, useTask } from '../../state/hooks.ts';
 import { go, replace, route } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
 import { Changes } from '../../ui/changes.tsx';
 import { announce, askToDiscard } from '../../ui/dialog.tsx';
 import { Card } from '../../ui/layout.tsx';
 import { Failure, Notice, problemsOf } from '../../ui/problems.tsx';
-import { Difference } from './difference.tsx';
-import { draftKeyOf, type Edit } from './editing.ts';
+import { Difference } from './diff.tsx';
+import { draftKeyOf, type Edit } from './draft.ts';
 import { Editor } from './editor.tsx';
-import { hasComments, STARTER, textOf } from './text.ts';
-import { Trial } from './trial.tsx';
+import { Trial } from './preview.tsx';
+import { hasComments, STARTER, textOf } from './yaml.ts';
 
 function keep(edit: Edit): void {
   const name = edit.base?.metadata.name;

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
-import type { Preview } from '../../../contract/schema/preview.ts';
-import { fleet } from '../state/live.ts';
-import { Check } from './fields.tsx';
-import { Notice } from './problems.tsx';
+import type { Preview } from '../../../../contract/schema/preview.ts';
+import { fleet } from '../../state/live.ts';
+import { Check } from '../../ui/fields.tsx';
+import { Notice } from '../../ui/problems.tsx';
 
 export interface Erasure {
   hardware: string;

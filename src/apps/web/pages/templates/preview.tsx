@@ -2,18 +2,18 @@ import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import type { Preview } from '../../../../contract/schema/preview.ts';
 import type { Template } from '../../../../contract/schema/template.ts';
+import { type Answers, NO_FORM, ParameterForm, valuesOf } from '../../shared/workflows/parameters.tsx';
+import { PreviewPane, render } from '../../shared/workflows/preview.tsx';
 import { request } from '../../state/api.ts';
 import { useDraft } from '../../state/drafts.ts';
+import { useLoad, useSettled } from '../../state/hooks.ts';
 import { fleet } from '../../state/live.ts';
-import { useLoad, useSettled } from '../../state/query.ts';
 import { changeView, useView } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
 import { Field } from '../../ui/fields.tsx';
 import { Card, Empty } from '../../ui/layout.tsx';
 import { problemsOf } from '../../ui/problems.tsx';
-import { type Answers, NO_FORM, ParameterForm, valuesOf } from '../install/parameters.tsx';
-import { PreviewPane, render } from '../install/preview.tsx';
-import { formIn } from './text.ts';
+import { formIn } from './yaml.ts';
 
 interface TrialProps {
   /** Absent for a new template. */

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { Preview } from '../../../../contract/schema/preview.ts';
 import type { Template } from '../../../../contract/schema/template.ts';
 import { pathOf, request } from '../../state/api.ts';
-import type { Loaded } from '../../state/query.ts';
+import type { Loaded } from '../../state/hooks.ts';
 import { Await, Empty } from '../../ui/layout.tsx';
 import { Problems, problemsOf } from '../../ui/problems.tsx';
 import { type Form, otherProblems, type Values } from './parameters.tsx';

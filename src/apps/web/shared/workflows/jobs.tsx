@@ -3,16 +3,16 @@ import { useState } from 'preact/hooks';
 import { type FullSelector, type Job, OPERATOR_SIGNS, type Selector } from '../../../../contract/schema/fleet.ts';
 import type { RenderRequest } from '../../../../contract/schema/workflow.ts';
 import { pathOf, randomId, request } from '../../state/api.ts';
-import { useLoad } from '../../state/query.ts';
+import { useLoad } from '../../state/hooks.ts';
 import { href } from '../../state/route.ts';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
-import { type Erasure, Erasures, withContents } from '../../ui/erasures.tsx';
 import { capital, pairs } from '../../ui/format.ts';
 import { Await, RecordLink } from '../../ui/layout.tsx';
 import { Badge, toneOf } from '../../ui/status.tsx';
 import type { Column } from '../../ui/table.tsx';
-import { atRisk, ConfirmationNotice, PowerCuts } from '../workflows/confirmation.tsx';
-import { fewAtOnce, writesOf } from '../workflows/writes.ts';
+import { type Erasure, Erasures, withContents } from '../machines/erasures.tsx';
+import { atRisk, ConfirmationNotice, PowerCuts } from '../machines/power-cuts.tsx';
+import { fewAtOnce, writesOf } from './render.ts';
 
 // What rollouts and claims share.
 
