@@ -6,8 +6,9 @@ const SCHEMA_FOLDERS = ['src/contract/schema/', 'src/contract/protocol/'].map((p
 );
 
 /**
- * The console takes functions from files that also define schemas. This lets the bundler leave out the constants of
- * those files that nothing uses, and so zod. It goes by file and never by a function's name, which a library may share.
+ * The console imports functions from files that also define schemas. This plugin marks those files' constants as pure,
+ * so that the bundler drops the unused ones, and zod with them. It selects by file, because a library may have a
+ * function with the same name as one of zod's.
  */
 const dropUnusedSchemas = {
   name: 'drop-unused-schemas',
@@ -28,7 +29,7 @@ const dropUnusedSchemas = {
 
 export default {
   root: fileURLToPath(new URL('src/apps/web', import.meta.url)),
-  // Relative, so that it also works below a path of a proxy.
+  // Relative, so that the console also works under a proxy's path prefix.
   base: './',
   server: { proxy: { '/api': process.env.INGOT_URL || 'http://127.0.0.1:42114' } },
   plugins: [dropUnusedSchemas],

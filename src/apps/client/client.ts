@@ -16,7 +16,7 @@ export interface RequestOptions {
   query?: Query;
   /** Sent as JSON. */
   body?: unknown;
-  /** Sent as it is, instead of `body`. */
+  /** Sent unchanged, instead of `body`. */
   raw?: RequestInit['body'];
   headers?: Record<string, string>;
   signal?: AbortSignal;
@@ -24,7 +24,7 @@ export interface RequestOptions {
 
 /** The route of a record, or of one of its verbs, below /api/v1. */
 export function recordPath({ plural }: KindSchema, name: string, verb?: string): string {
-  // URLs give these a meaning that no escaping takes away.
+  // In a URL, an empty segment, "." and ".." select another path, even when they are escaped.
   if (/^\.{0,2}$/.test(name)) throw new IngotError('not_found', `"${name}" is not a record's name`);
   return `/${plural}/${encodeURIComponent(name)}${verb ? `/${verb}` : ''}`;
 }
@@ -34,21 +34,21 @@ export class Client {
   constructor(
     readonly url: string,
     private readonly token: string | undefined,
-    /** Stands in for `fetch`, as for a private certificate authority. */
+    /** Replaces `fetch`, for example to trust a private certificate authority. */
     private readonly transport: (url: URL, init: RequestInit) => Promise<Response> = (url, init) => fetch(url, init),
   ) {}
 
-  private unreachable(error: unknown): IngotError {
+  private readonly throwUnreachable = (error: unknown): never => {
     const cause = messageOf(error instanceof Error ? (error.cause ?? error) : error);
     if (/certificate/i.test(cause)) {
       const next = 'Use the name in its certificate, and for a private authority: ingot login URL --ca FILE';
-      return new IngotError('failed', `cannot trust the server at ${this.url}: ${cause}. ${next}`);
+      throw new IngotError('failed', `cannot trust the server at ${this.url}: ${cause}. ${next}`);
     }
-    return new IngotError(
+    throw new IngotError(
       'unavailable',
       `cannot reach the server at ${this.url}: ${cause}. Start it with "ingot server", or set INGOT_URL`,
     );
-  }
+  };
 
   private async send(
     method: string,
@@ -63,18 +63,16 @@ export class Client {
       signal,
       body: raw ?? (body === undefined ? undefined : JSON.stringify(body)),
       duplex: 'half',
-      // A request that may be redirected is kept whole in memory, to be sent again.
+      // If redirects are allowed, `fetch` keeps the whole body in memory in order to send it again.
       redirect: 'error',
       headers: {
         ...(this.token ? { authorization: `Bearer ${this.token}` } : {}),
         ...(body === undefined ? {} : { 'content-type': 'application/json' }),
         ...headers,
       },
-    }).catch((error: unknown) => {
-      throw this.unreachable(error);
-    });
+    }).catch(this.throwUnreachable);
     if (response.ok) return response;
-    // Checked by hand, to keep zod out of the console's bundle.
+    // Checked without a schema, to keep zod out of the console's bundle.
     const data = (await response.json().catch(() => undefined)) as IngotError | undefined;
     if (data && errorCodes.includes(data.code) && Array.isArray(data.problems))
       throw new IngotError(data.code, data.message, data.problems);
@@ -86,21 +84,15 @@ export class Client {
 
   async request<T>(method: string, path: string, options: RequestOptions = {}): Promise<T> {
     const response = await this.send(method, path, options);
-    return (await response.json().catch((error: unknown) => {
-      throw this.unreachable(error);
-    })) as T;
+    return (await response.json().catch(this.throwUnreachable)) as T;
   }
 
   async bytes(path: string): Promise<Uint8Array> {
     const response = await this.send('GET', path, {});
-    return new Uint8Array(
-      await response.arrayBuffer().catch((error: unknown) => {
-        throw this.unreachable(error);
-      }),
-    );
+    return new Uint8Array(await response.arrayBuffer().catch(this.throwUnreachable));
   }
 
-  /** A response of JSON lines. */
+  /** Reads a response that has one JSON value on each line. */
   async *lines<T>(path: string, options: RequestOptions = {}, method = 'GET'): AsyncGenerator<T> {
     const { body } = await this.send(method, path, options);
     if (!body) return;
@@ -114,7 +106,7 @@ export class Client {
         for (const line of lines) yield JSON.parse(line);
       }
     } catch (error) {
-      throw this.unreachable(error);
+      this.throwUnreachable(error);
     } finally {
       await reader.cancel().catch(() => undefined);
     }
@@ -124,27 +116,27 @@ export class Client {
     return this.request('GET', recordPath(kind, name));
   }
 
-  /** Every page of a list, or its first `most` items. */
-  async pages<Item>(path: string, query: Query = {}, most = Infinity): Promise<Page<Item>> {
+  /** Every page of a list, or its first `maxItems` items. */
+  async pages<Item>(path: string, query: Query = {}, maxItems = Infinity, signal?: AbortSignal): Promise<Page<Item>> {
     const all: Page<Item> = { items: [] };
     do {
-      const limit = Math.min(1000, most - all.items.length);
-      const page = await this.request<typeof all>('GET', path, { query: { ...query, limit, after: all.next } });
+      const limit = Math.min(1000, maxItems - all.items.length);
+      const page = await this.request<typeof all>('GET', path, { query: { ...query, limit, after: all.next }, signal });
       all.items.push(...page.items);
       all.next = page.next;
-    } while (all.next !== undefined && all.items.length < most);
+    } while (all.next !== undefined && all.items.length < maxItems);
     return all;
   }
 
   list<Spec, Status>(
     kind: KindSchema<Spec, Status>,
     query?: Query,
-    most?: number,
+    maxItems?: number,
   ): Promise<Page<IngotRecord<Spec, Status>>> {
-    return this.pages(`/${kind.plural}`, query, most);
+    return this.pages(`/${kind.plural}`, query, maxItems);
   }
 
-  /** Refuses a name that is taken. A Workflow may have none. */
+  /** Fails if the name is in use. A Workflow may be created without a name. */
   create<Spec, Status>(
     kind: KindSchema<Spec, Status>,
     draft: Draft<Spec>,
@@ -163,7 +155,7 @@ export class Client {
     return this.request('PUT', recordPath(kind, name), { body: draft });
   }
 
-  /** A verb that answers with its record, such as `cancel` or `cordon`. */
+  /** Calls a verb that returns its record, such as `cancel` or `cordon`. */
   act<Spec, Status>(
     kind: KindSchema<Spec, Status>,
     name: string,
@@ -173,7 +165,7 @@ export class Client {
     return this.request('POST', recordPath(kind, name, verb), { body });
   }
 
-  /** The records as they are, `synced`, and then each change. When it ends or throws, start over. */
+  /** Yields the current records, then `synced`, and then each change. Call it again when it ends or throws. */
   watch<Spec, Status>(
     kind: KindSchema<Spec, Status>,
     query: Query = {},

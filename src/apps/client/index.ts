@@ -1,4 +1,4 @@
-// What `import ... from 'ingot'` gives.
+// The exports of the `ingot` package.
 export type { AuditEntry, Identity, IssuedToken, Role, Token } from '../../contract/schema/access.ts';
 export type { ApplyResult } from '../../contract/schema/apply.ts';
 export { type Claim, claimSchema as claims } from '../../contract/schema/claim.ts';

@@ -1,7 +1,7 @@
 import type { SignInCode } from '../../contract/schema/access.ts';
 import type { Client } from './client.ts';
 
-/** The code is in the fragment, which a browser sends to no server and so to no log. */
+/** The code is in the URL's fragment. Browsers do not send the fragment, so the code reaches no server's log. */
 export function linkWith(serverUrl: string, code: string): string {
   return `${serverUrl}/#/sign-in?code=${code}`;
 }

@@ -5,23 +5,23 @@ import { OtherUser, SignIn } from './pages/sign-in.tsx';
 import { Shell } from './shell.tsx';
 import { token } from './state/api.ts';
 import { useLoad } from './state/hooks.ts';
-import { goLive } from './state/live.ts';
+import { startLiveUpdates } from './state/live.ts';
 import { route } from './state/route.ts';
-import { admit, identity } from './state/session.ts';
+import { identity, startSession } from './state/session.ts';
 import { useStore } from './state/store.ts';
 import { Await } from './ui/layout.tsx';
 
-function Admission({ secret }: { secret: string }): VNode {
-  const other = useLoad(secret, (signal) => admit(secret, signal), { everyMs: 2000 });
+function SessionCheck({ secret }: { secret: string }): VNode {
+  const otherUser = useLoad(secret, (signal) => startSession(secret, signal), { everyMs: 2000 });
   return (
     <main class="sign-in">
-      <Await loaded={other}>{(user) => user && <OtherUser name={user.name} />}</Await>
+      <Await loaded={otherUser}>{(user) => user && <OtherUser name={user.name} />}</Await>
     </main>
   );
 }
 
 function SignedIn({ user }: { user: Identity }): VNode {
-  useEffect(goLive, []);
+  useEffect(startLiveUpdates, []);
   return <Shell identity={user} />;
 }
 
@@ -31,5 +31,5 @@ export function App(): VNode {
   const user = useStore(identity);
   const code = path[0] === 'sign-in' ? view.code : undefined;
   if (!secret || code) return <SignIn code={code} />;
-  return user ? <SignedIn user={user} /> : <Admission secret={secret} />;
+  return user ? <SignedIn user={user} /> : <SessionCheck secret={secret} />;
 }

@@ -1,6 +1,7 @@
 import type { FunctionComponent, VNode } from 'preact';
 import { AuditPage } from './pages/audit.tsx';
-import { ClaimPage, ClaimsPage } from './pages/claims/page.tsx';
+import { ClaimsPage } from './pages/claims/list.tsx';
+import { ClaimPage } from './pages/claims/page.tsx';
 import { DiscoveredPage } from './pages/discovered.tsx';
 import { FleetPage } from './pages/fleet/page.tsx';
 import { ImagesPage } from './pages/images.tsx';
@@ -16,20 +17,20 @@ import { WorkflowPage } from './pages/workflows/page.tsx';
 import { href } from './state/route.ts';
 import { may } from './state/session.ts';
 import type { IconName } from './ui/icon.tsx';
-import { Empty, Page } from './ui/layout.tsx';
+import { EmptyCard, Page } from './ui/layout.tsx';
 
-interface Place {
-  /** The page at #/PLACE. */
+interface Section {
+  /** The page at #/SECTION. */
   page: FunctionComponent;
-  /** The page at #/PLACE/NAME. */
+  /** The page at #/SECTION/NAME. */
   record?: FunctionComponent<{ name: string }>;
-  /** The API route without which it is of no use. */
+  /** The API route that the user's role must be allowed to call. */
   needs?: string;
-  /** Its entry in the navigation, or else the place whose entry is marked while it is shown. */
+  /** The section's entry in the navigation, or the name of another section whose entry is highlighted instead. */
   entry: [title: string, icon: IconName] | string;
 }
 
-export const PLACES = new Map<string, Place>([
+export const SECTIONS = new Map<string, Section>([
   ['', { page: FleetPage, entry: ['Fleet', 'fleet'] }],
   ['machines', { page: FleetPage, record: MachinePage, entry: '' }],
   ['import', { page: ImportPage, needs: 'POST /apply', entry: '' }],
@@ -42,26 +43,24 @@ export const PLACES = new Map<string, Place>([
   ['new-template', { page: NewTemplatePage, needs: 'POST /templates', entry: 'templates' }],
   ['images', { page: ImagesPage, entry: ['Images', 'images'] }],
   ['networks', { page: NetworksPage, record: NetworkPage, entry: ['Networks', 'networks'] }],
-  ['audit', { page: AuditPage, needs: 'GET /audit', entry: ['Audit log', 'audit'] }],
+  ['audit', { page: AuditPage, needs: 'GET /audit', entry: ['Audit log', 'clock'] }],
 ]);
 
-export function isOpen({ needs }: Place): boolean {
+export function isAllowed({ needs }: Section): boolean {
   return !needs || may(needs);
 }
 
 export function PageAt({ path: [first = '', name] }: { path: string[] }): VNode {
-  const place = PLACES.get(first);
-  if (place && isOpen(place)) return name && place.record ? <place.record name={name} /> : <place.page />;
+  const section = SECTIONS.get(first);
+  if (section && isAllowed(section)) return name && section.record ? <section.record name={name} /> : <section.page />;
   return (
-    <Page title={place ? 'Not allowed' : 'Not found'}>
-      <div class="card">
-        <Empty
-          title={place ? 'Your role may not use this page' : 'There is no such page'}
-          action={<a href={href([])}>Go to the fleet</a>}
-        >
-          {place && `It takes the ${first === 'audit' ? 'admin' : 'operator'} role.`}
-        </Empty>
-      </div>
+    <Page title={section ? 'Not allowed' : 'Not found'}>
+      <EmptyCard
+        title={section ? 'Your role may not use this page' : 'There is no such page'}
+        action={<a href={href([])}>Go to the fleet</a>}
+      >
+        {section && `It needs the ${first === 'audit' ? 'admin' : 'operator'} role.`}
+      </EmptyCard>
     </Page>
   );
 }

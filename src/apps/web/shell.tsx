@@ -1,37 +1,41 @@
 import type { VNode } from 'preact';
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Identity } from '../../contract/schema/access.ts';
-import { isWorking } from './pages/fleet/filters.ts';
-import { Brand } from './pages/sign-in.tsx';
-import { isOpen, PageAt, PLACES } from './routes.tsx';
-import { drafts, unsaved } from './state/drafts.ts';
-import { connection, fleet } from './state/live.ts';
+import { isAllowed, PageAt, SECTIONS } from './routes.tsx';
+import { isWorking } from './shared/machines/conditions.ts';
+import { drafts, unsavedDrafts } from './state/drafts.ts';
+import { fleet, isConnectionLost } from './state/live.ts';
 import { href, route } from './state/route.ts';
 import { signOut } from './state/session.ts';
 import { useStore } from './state/store.ts';
 import { chooseTheme, type Theme, theme, themes } from './state/theme.ts';
+import { Brand } from './ui/brand.tsx';
 import { Dialog, Overlays, openDialog } from './ui/dialog.tsx';
 import { Choice } from './ui/fields.tsx';
-import { title } from './ui/format.ts';
+import { humanize } from './ui/format.ts';
 import { Icon } from './ui/icon.tsx';
-import { Failure } from './ui/problems.tsx';
+import { ErrorNotice } from './ui/problems.tsx';
 
-function Navigation({ place }: { place: string }): VNode {
+function Navigation({ current }: { current: string }): VNode {
   const machines = useStore(fleet) ?? [];
   const counts: Record<string, number> = {
     discovered: machines.filter(({ phase }) => phase === 'discovered').length,
     workflows: new Set(machines.filter(isWorking).map(({ work }) => work?.name)).size,
   };
-  const marked = PLACES.get(place)?.entry;
+  const highlighted = SECTIONS.get(current)?.entry;
   return (
     <nav aria-label="Pages">
-      {[...PLACES].map(
-        ([name, each]) =>
-          typeof each.entry !== 'string' &&
-          isOpen(each) && (
-            <a key={name} href={href([name])} aria-current={name === place || name === marked ? 'page' : undefined}>
-              <Icon name={each.entry[1]} />
-              {each.entry[0]}
+      {[...SECTIONS].map(
+        ([name, section]) =>
+          typeof section.entry !== 'string' &&
+          isAllowed(section) && (
+            <a
+              key={name}
+              href={href([name])}
+              aria-current={name === current || name === highlighted ? 'page' : undefined}
+            >
+              <Icon name={section.entry[1]} />
+              {section.entry[0]}
               {counts[name] ? <span class="count"> {counts[name]}</span> : undefined}
             </a>
           ),
@@ -42,11 +46,11 @@ function Navigation({ place }: { place: string }): VNode {
 
 function Unsaved(): VNode | null {
   useStore(drafts);
-  if (unsaved().length === 0) return null;
+  if (unsavedDrafts().length === 0) return null;
   return (
     <section class="unsaved" aria-label="Not saved">
       <h2 class="dot notice">Not saved</h2>
-      {unsaved().map(({ key, title }) => (
+      {unsavedDrafts().map(([key, { title }]) => (
         <button key={key} type="button" class="link" onClick={() => drafts.value.get(key)?.open?.()}>
           {title}
         </button>
@@ -56,7 +60,7 @@ function Unsaved(): VNode | null {
 }
 
 function askToSignOut(): void {
-  const titles = unsaved().map(({ title }) => title);
+  const titles = unsavedDrafts().map(([, { title }]) => title);
   if (titles.length === 0) return void signOut();
   openDialog(
     <Dialog title="Sign out?" action="Discard and sign out" danger submit={() => signOut().then(() => '')}>
@@ -72,11 +76,11 @@ function Account({ identity: { name, role } }: { identity: Identity }): VNode {
         label="Theme"
         value={useStore(theme)}
         set={(choice) => chooseTheme(choice as Theme)}
-        options={themes.map((each) => [each, `${title(each)} theme`])}
+        options={themes.map((section) => [section, `${humanize(section)} theme`])}
       />
       <div class="account">
         <div>
-          <strong title={name}>{name}</strong> <span class="hint">{title(role)}</span>
+          <strong title={name}>{name}</strong> <span class="hint">{humanize(role)}</span>
         </div>
         <button type="button" class="link" onClick={askToSignOut}>
           Sign out
@@ -93,15 +97,15 @@ function focusSearch(event: KeyboardEvent): void {
   document.querySelector<HTMLElement>('input[type=search]')?.focus();
 }
 
-/** A page that breaks leaves the navigation working. */
-function Guarded({ path }: { path: string[] }): VNode {
+/** An error boundary, so that the navigation still works when a page throws. */
+function ErrorBoundary({ path }: { path: string[] }): VNode {
   const [error] = useErrorBoundary();
-  return error ? <Failure error={error} /> : <PageAt path={path} />;
+  return error ? <ErrorNotice error={error} /> : <PageAt path={path} />;
 }
 
 export function Shell({ identity }: { identity: Identity }): VNode {
   const { path } = useStore(route);
-  const isLost = useStore(connection) === 'lost';
+  const isLost = useStore(isConnectionLost);
   const [isMenuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);
   const page = path.join('/');
@@ -126,7 +130,7 @@ export function Shell({ identity }: { identity: Identity }): VNode {
             <Icon name="menu" />
           </button>
         </header>
-        <Navigation place={path[0] ?? ''} />
+        <Navigation current={path[0] ?? ''} />
         <Unsaved />
         <Account identity={identity} />
       </aside>
@@ -136,7 +140,7 @@ export function Shell({ identity }: { identity: Identity }): VNode {
             <Icon name="alert" /> The connection to the server is lost, so this page may be out of date. Trying again…
           </p>
         )}
-        <Guarded key={page} path={path} />
+        <ErrorBoundary key={page} path={path} />
       </main>
       <Overlays />
     </div>

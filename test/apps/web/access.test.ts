@@ -55,7 +55,7 @@ it('signs a viewer in by token, offers no change, and signs out when the token i
     const offers = page.locator('.page-head :is(button, .button), .primary, [type=checkbox]');
     expect(await offers.count(), route).toBe(0);
   }
-  await textOf(page.getByRole('main')).toContain("A template's text takes the operator role");
+  await textOf(page.getByRole('main')).toContain("A template's text needs the operator role");
   await textOf(page.getByRole('navigation', { name: 'Pages' })).not.toContain('Audit');
   await go('install');
   await textOf(page.getByRole('main')).toContain('Your role may not');

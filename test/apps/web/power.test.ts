@@ -2,6 +2,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { Box, login, redfish } from '../../features/bmc/support.ts';
 import { hardware, workflow } from '../../support/records.ts';
 import { textOf, useConsole } from './support/console.ts';
+import { mergeStatuses } from './support/machines.ts';
 
 const site = useConsole({ env: { INGOT_BMC_TIMEOUT: '1s' } });
 
@@ -71,4 +72,16 @@ it.each(['at-once', 'rollout'])('names the power cut before an install, and so c
   await textOf(dialog).toContain(`with no shutdown: ${pace}`);
   await button('Start').click();
   await expect.poll(() => box.boots).toEqual(['network']);
+});
+
+it('leaves a machine that is held after a restore out of a power action', async () => {
+  const boxes = [await addMachine('h-1', new Box(false)), await addMachine('h-2', new Box(false))];
+  await mergeStatuses(site.server, { 'h-2': { heldAt: new Date().toISOString() } });
+  const { page, button, dialog } = await site.signedIn('?q=h-');
+  await page.getByLabel('Select all 2').check();
+  await page.locator('summary', { hasText: 'Power' }).click();
+  await button('Power on').click();
+  await textOf(dialog).toMatch(/Power on: h-1.*Left out.*held since a restore.*h-2/s);
+  await button('Power on', dialog).click();
+  await expect.poll(() => boxes.map(({ isOn }) => isOn)).toEqual([true, false]);
 });

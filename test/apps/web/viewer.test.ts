@@ -24,12 +24,12 @@ it('shows a viewer every page of a busy site, and asks for nothing that is refus
     const text = await page.getByRole('main').innerText();
     expect(text, route).not.toMatch(/undefined|NaN|\[object/);
     if (/^(import|install|new-template|templates\/|workflows\/)/.test(route))
-      expect(text, route).toContain('takes the operator role');
+      expect(text, route).toContain('needs the operator role');
   }
   expect(refused).toEqual([]);
 });
 
-it("tells a viewer that parameters' values take an operator", async () => {
+it("tells a viewer that parameters' values need an operator", async () => {
   const actions = [{ name: 'a', uses: 'run', with: { script: 'true', env: { A: '{{params.join}}' } } }];
   const { name } = await scenario(site.server, actions, {
     template: { parameters: { join: {} } },
@@ -37,6 +37,6 @@ it("tells a viewer that parameters' values take an operator", async () => {
   });
   const { page, go, card } = await asViewer('victor');
   await go(`workflows/${name}?tab=parameters`);
-  await textOf(card('Parameters')).toMatch(/take the operator role.*join/s);
+  await textOf(card('Parameters')).toMatch(/need the operator role.*join/s);
   expect(await page.content()).not.toContain('abcdef.0123');
 });

@@ -1,17 +1,17 @@
 import type { VNode } from 'preact';
 import type { AuditEntry } from '../../../contract/schema/access.ts';
-import type { Page as Listed } from '../../../contract/schema/record.ts';
-import { type MachineResult, ResultTable, summarizeResults } from '../shared/machines/power-results.tsx';
-import { useGet, useSettled } from '../state/hooks.ts';
-import { changeView, useView } from '../state/route.ts';
+import { type MachineResult, ResultTable, summarizeResults, worstFirst } from '../shared/machines/power-results.tsx';
+import { useDebounced } from '../state/hooks.ts';
+import { changeFilter, useView } from '../state/route.ts';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { Search } from '../ui/fields.tsx';
-import { pairs, some } from '../ui/format.ts';
-import { Await, Empty, Page } from '../ui/layout.tsx';
-import { ExactTime, toneOf } from '../ui/status.tsx';
-import { ServerPages, Table } from '../ui/table.tsx';
+import { pairsText, shortList } from '../ui/format.ts';
+import { Empty, Page } from '../ui/layout.tsx';
+import { toneOf } from '../ui/status.tsx';
+import { ServerTable } from '../ui/table.tsx';
+import { ExactTime } from '../ui/time.tsx';
 
-/** For a power action, which goes on after its request was answered. */
+/** A power action continues after its request is answered, so its entry has a result for each machine. */
 function powerResults({ path, records }: AuditEntry): MachineResult[] {
   if (!path.endsWith('/power')) return [];
   return records.flatMap(({ name, result, message }) => (result ? { name, state: result, message } : []));
@@ -21,7 +21,6 @@ function Result({ entry }: { entry: AuditEntry }): VNode {
   const { status } = entry;
   const results = powerResults(entry);
   if (results.length > 0) {
-    const worst = ['failed', 'pending'].find((state) => results.some((each) => each.state === state)) ?? 'done';
     const show = (): void =>
       openDialog(
         <Dialog title="The result for each machine">
@@ -30,7 +29,7 @@ function Result({ entry }: { entry: AuditEntry }): VNode {
       );
     return (
       <button type="button" class="link" onClick={show}>
-        <span class={`dot ${toneOf(worst)}`}>{summarizeResults(results)}</span>
+        <span class={`dot ${toneOf(worstFirst(results)[0]?.state ?? 'done')}`}>{summarizeResults(results)}</span>
       </button>
     );
   }
@@ -48,7 +47,7 @@ function Call({ entry: { at, actor, method, path, options } }: { entry: AuditEnt
   return (
     <>
       <code>
-        {method} {path.replace('/api/v1', '')} <span class="hint">{pairs(options)}</span>
+        {method} {path.replace('/api/v1', '')} <span class="hint">{pairsText(options)}</span>
       </code>
       <div class="on-phone hint">
         <ExactTime at={at} /> · {actor}
@@ -57,56 +56,39 @@ function Call({ entry: { at, actor, method, path, options } }: { entry: AuditEnt
   );
 }
 
+function describeRecords({ records }: AuditEntry): string {
+  const failed = records.filter(({ result }) => result === 'failed').map(({ name }) => `${name} (failed)`);
+  const others = records.filter(({ result }) => result !== 'failed').map(({ name }) => name);
+  return shortList([...failed, ...others], 3);
+}
+
 export function AuditPage(): VNode {
-  const { actor = '', name = '', after } = useView();
-  const query = {
-    actor: useSettled(actor).trim() || undefined,
-    name: useSettled(name).trim() || undefined,
-    after,
-    limit: 50,
-  };
-  const page = useGet<Listed<AuditEntry>>('/audit', { everyMs: 5000 }, query);
+  const { actor = '', name = '' } = useView();
+  const query = { actor: useDebounced(actor).trim() || undefined, name: useDebounced(name).trim() || undefined };
   return (
     <Page title="Audit log" lead="Who changed what, and who was refused.">
       <div class="card">
         <header class="toolbar">
-          <Search label="A token's name" value={actor} set={(actor) => changeView({ actor, after: undefined })} />
-          <Search label="A record's name" value={name} set={(name) => changeView({ name, after: undefined })} />
+          <Search label="A token's name" value={actor} set={(actor) => changeFilter({ actor })} />
+          <Search label="A record's name" value={name} set={(name) => changeFilter({ name })} />
         </header>
-        <Await loaded={page}>
-          {({ items, next }) => (
-            <>
-              <Table
-                rows={items}
-                keyOf={({ id }) => id}
-                empty={
-                  <Empty title="No entries">
-                    Each request that changes something shows here. Names must match in full.
-                  </Empty>
-                }
-                columns={[
-                  { title: 'Time', class: 'wide tight', cell: ({ at }) => <ExactTime at={at} /> },
-                  { title: 'Who', class: 'wide', cell: (entry) => <span title={entry.role}>{entry.actor}</span> },
-                  { title: 'Request', class: 'wrap', cell: (entry) => <Call entry={entry} /> },
-                  {
-                    title: 'Records',
-                    class: 'wide wrap',
-                    cell: ({ records }) =>
-                      some(
-                        records
-                          .toSorted((a, b) => Number(b.result === 'failed') - Number(a.result === 'failed'))
-                          .map(({ name, result }) => (result === 'failed' ? `${name} (failed)` : name)),
-                        3,
-                      ),
-                  },
-                  { title: 'Result', cell: (entry) => <Result entry={entry} /> },
-                  { title: 'From', class: 'widest', cell: ({ address }) => <code>{address}</code> },
-                ]}
-              />
-              <ServerPages next={next} />
-            </>
-          )}
-        </Await>
+        <ServerTable<AuditEntry>
+          path="/audit"
+          refresh={{ everyMs: 5000 }}
+          query={query}
+          keyOf={({ id }) => id}
+          empty={
+            <Empty title="No entries">Each request that changes something shows here. Names must match in full.</Empty>
+          }
+          columns={[
+            { title: 'Time', class: 'wide tight', cell: ({ at }) => <ExactTime at={at} /> },
+            { title: 'Who', class: 'wide', cell: (entry) => <span title={entry.role}>{entry.actor}</span> },
+            { title: 'Request', class: 'wrap', cell: (entry) => <Call entry={entry} /> },
+            { title: 'Records', class: 'wide wrap', cell: describeRecords },
+            { title: 'Result', cell: (entry) => <Result entry={entry} /> },
+            { title: 'From', class: 'widest', cell: ({ address }) => <code>{address}</code> },
+          ]}
+        />
       </div>
     </Page>
   );

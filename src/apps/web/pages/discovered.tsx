@@ -1,18 +1,18 @@
 import type { VNode } from 'preact';
 import type { Sighting } from '../../../contract/schema/explain.ts';
 import type { MachineSummary } from '../../../contract/schema/overview.ts';
-import type { Page as Listed } from '../../../contract/schema/record.ts';
+import type { Page as ListPage } from '../../../contract/schema/record.ts';
 import { useSelection } from '../shared/machines/selection.tsx';
-import { askVerb } from '../shared/machines/verb-dialog.tsx';
-import { OFFERS } from '../shared/machines/verbs.ts';
+import { openVerbDialog } from '../shared/machines/verb-dialog.tsx';
+import { VERBS } from '../shared/machines/verbs.ts';
 import { useGet } from '../state/hooks.ts';
 import { fleet } from '../state/live.ts';
 import { may } from '../state/session.ts';
 import { useStore } from '../state/store.ts';
-import { capital, diskSizes, size } from '../ui/format.ts';
+import { capitalize, diskSizesText, formatSize } from '../ui/format.ts';
 import { Await, Card, Empty, Page, RecordLink } from '../ui/layout.tsx';
-import { Time } from '../ui/status.tsx';
-import { type Column, PagedTable } from '../ui/table.tsx';
+import { type Column, LoadedTable, PagedTable } from '../ui/table.tsx';
+import { Time } from '../ui/time.tsx';
 
 const COLUMNS: Column<MachineSummary>[] = [
   { title: 'Name', cell: ({ name }) => <RecordLink page="machines" name={name} /> },
@@ -21,11 +21,11 @@ const COLUMNS: Column<MachineSummary>[] = [
   { title: 'MAC', class: 'wide', cell: ({ macs }) => <code>{macs[0]}</code> },
   { title: 'Address', class: 'widest', cell: ({ address }) => <code>{address}</code> },
   { title: 'CPUs', class: 'wide end', cell: ({ cpuThreads }) => cpuThreads },
-  { title: 'Memory', class: 'wide end', cell: ({ memory }) => memory && size(memory) },
-  { title: 'Disks', class: 'widest', cell: ({ disks = [] }) => diskSizes(disks) },
+  { title: 'Memory', class: 'wide end', cell: ({ memory }) => memory && formatSize(memory) },
+  { title: 'Disks', class: 'widest', cell: ({ disks = [] }) => diskSizesText(disks) },
 ];
 
-function Arrivals({ machines }: { machines: MachineSummary[] }): VNode {
+function DiscoveredMachines({ machines }: { machines: MachineSummary[] }): VNode {
   const { chosen, column } = useSelection(machines);
   const mayDecide = may('POST /hardware/accept');
   const buttons = (['reject', 'adopt', 'register', 'accept'] as const).map((verb) => (
@@ -33,11 +33,11 @@ function Arrivals({ machines }: { machines: MachineSummary[] }): VNode {
       key={verb}
       type="button"
       class={verb === 'accept' ? 'primary' : undefined}
-      title={OFFERS[verb].meaning}
+      title={VERBS[verb].meaning}
       disabled={chosen.length === 0}
-      onClick={() => askVerb(verb, chosen)}
+      onClick={() => openVerbDialog(verb, chosen)}
     >
-      {OFFERS[verb].title}
+      {VERBS[verb].title}
     </button>
   ));
   return (
@@ -61,28 +61,24 @@ function Arrivals({ machines }: { machines: MachineSummary[] }): VNode {
   );
 }
 
-function Strangers(): VNode {
-  const sightings = useGet<Listed<Sighting>>('/sightings', { everyMs: 5000 }, { unknown: true, limit: 200 });
+function UnknownMacs(): VNode {
+  const { data, error } = useGet<ListPage<Sighting>>('/sightings', { everyMs: 5000 }, { unknown: true, limit: 200 });
   return (
     <Card title="MACs that have no record" flush>
-      <Await loaded={sightings}>
-        {({ items }) => (
-          <PagedTable
-            rows={items}
-            empty={
-              <Empty title="None has been heard">
-                A mistyped MAC in a record shows here when the machine netboots.
-              </Empty>
-            }
-            columns={[
-              { title: 'MAC', class: 'tight', cell: ({ mac }) => <code>{mac}</code> },
-              { title: 'Heard', class: 'wide tight', cell: ({ at }) => <Time at={at} /> },
-              { title: 'Network', class: 'wide', cell: ({ network }) => network },
-              { title: 'What happened', class: 'wrap', cell: ({ message }) => capital(message) },
-            ]}
-          />
-        )}
-      </Await>
+      <LoadedTable
+        loaded={{ data: data?.items, error }}
+        empty={
+          <Empty title="No unknown MAC has been seen">
+            A mistyped MAC in a record shows here when the machine netboots.
+          </Empty>
+        }
+        columns={[
+          { title: 'MAC', class: 'tight', cell: ({ mac }) => <code>{mac}</code> },
+          { title: 'Seen', class: 'wide tight', cell: ({ at }) => <Time at={at} /> },
+          { title: 'Network', class: 'wide', cell: ({ network }) => network },
+          { title: 'What happened', class: 'wrap', cell: ({ message }) => capitalize(message) },
+        ]}
+      />
     </Card>
   );
 }
@@ -91,8 +87,8 @@ export function DiscoveredPage(): VNode {
   const machines = useStore(fleet)?.filter(({ phase }) => phase === 'discovered');
   return (
     <Page title="Discovered" lead="Machines that netbooted and that Ingot did not know.">
-      <Await loaded={{ data: machines }}>{(found) => <Arrivals machines={found} />}</Await>
-      <Strangers />
+      <Await loaded={{ data: machines }}>{(found) => <DiscoveredMachines machines={found} />}</Await>
+      <UnknownMacs />
     </Page>
   );
 }

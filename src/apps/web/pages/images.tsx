@@ -5,18 +5,19 @@ import { request } from '../state/api.ts';
 import { useDraft } from '../state/drafts.ts';
 import { useList } from '../state/hooks.ts';
 import { may } from '../state/session.ts';
-import { Dialog, openDialog } from '../ui/dialog.tsx';
-import { binder, Field } from '../ui/fields.tsx';
-import { capital, count, size } from '../ui/format.ts';
-import { Await, Empty, Page } from '../ui/layout.tsx';
-import { askToDelete } from '../ui/records.tsx';
-import { Badge, Meter, Time } from '../ui/status.tsx';
-import { type Column, PagedTable } from '../ui/table.tsx';
+import { Dialog, DialogButton, openDialog } from '../ui/dialog.tsx';
+import { bindFields, Field } from '../ui/fields.tsx';
+import { capitalize, countText, formatSize, shortDigest } from '../ui/format.ts';
+import { Empty, Page } from '../ui/layout.tsx';
+import { columnFor, DeleteDialog, idOf } from '../ui/records.tsx';
+import { Meter } from '../ui/status.tsx';
+import { type Column, LoadedTable } from '../ui/table.tsx';
+import { Time } from '../ui/time.tsx';
 
 function AddDialog(): VNode {
   const empty = { official: '', name: '', url: '', checksum: '' };
   const draft = useDraft('image', empty, { title: 'A new image', open: () => openDialog(<AddDialog />) });
-  const bind = binder(draft);
+  const bind = bindFields(draft);
   const { official, url, checksum } = draft.value;
   const name = draft.value.name.trim() || official;
   const submit = async (): Promise<string> => {
@@ -41,75 +42,59 @@ function AddDialog(): VNode {
   );
 }
 
-function Detail({ image: { spec, status } }: { image: Image }): VNode {
+function Source({ image: { spec, status } }: { image: Image }): VNode {
   const { state, message, progress } = status;
   if (state === 'importing' && progress) {
     return (
       <span class="activity">
         {progress.totalBytes ? <Meter part={progress.bytes / progress.totalBytes} label="Fetched" /> : undefined}
-        {size(progress.bytes)}
+        {formatSize(progress.bytes)}
       </span>
     );
   }
-  if (message) return <span class={state === 'failed' ? 'wrong' : undefined}>{capital(message)}</span>;
+  if (message) return <span class={state === 'failed' ? 'wrong' : undefined}>{capitalize(message)}</span>;
   return <span class="hint">{spec.official ?? spec.url ?? spec.file}</span>;
 }
 
 const COLUMNS: Column<Image>[] = [
   { title: 'Name', cell: ({ metadata }) => <strong>{metadata.name}</strong> },
-  { title: 'State', cell: ({ status }) => <Badge state={status.state} /> },
-  { title: 'Source', class: 'wrap', cell: (image) => <Detail image={image} /> },
-  { title: 'Needs a disk of', class: 'wide end', cell: ({ status }) => status.size && size(status.size) },
-  { title: 'Download', class: 'wide end', cell: ({ status }) => status.storedBytes && size(status.storedBytes) },
+  columnFor.state,
+  { title: 'Source', class: 'wrap', cell: (image) => <Source image={image} /> },
+  { title: 'Needs a disk of', class: 'wide end', cell: ({ status }) => status.size && formatSize(status.size) },
+  { title: 'Download', class: 'wide end', cell: ({ status }) => status.storedBytes && formatSize(status.storedBytes) },
   {
     title: 'Digest',
     class: 'widest',
-    cell: ({ status }) => <code title={status.digest}>{status.digest?.slice(7, 19)}</code>,
+    cell: ({ status }) => <code title={status.digest}>{shortDigest(status.digest ?? '')}</code>,
   },
   { title: 'Added', class: 'widest', cell: ({ status }) => status.importedAt && <Time at={status.importedAt} /> },
 ];
 
-function Deletion({ image: { metadata, status } }: { image: Image }): VNode {
-  if (status.inUseBy > 0) return <span class="hint">In {count(status.inUseBy, 'workflow')}</span>;
+function Usage({ image: { metadata, status } }: { image: Image }): VNode {
+  if (status.inUseBy > 0) return <span class="hint">In {countText(status.inUseBy, 'workflow')}</span>;
   const consequence = 'Machines that were installed from it stay as they are.';
-  return (
-    <button
-      type="button"
-      class="link"
-      aria-label={`Delete ${metadata.name}`}
-      onClick={() => askToDelete({ plural: 'images', name: metadata.name, consequence })}
-    >
-      Delete
-    </button>
-  );
+  const dialog = <DeleteDialog plural="images" name={metadata.name} consequence={consequence} />;
+  return <DialogButton class="link" label="Delete" aria-label={`Delete ${metadata.name}`} dialog={dialog} />;
 }
 
 export function ImagesPage(): VNode {
   const images = useList<Image>('/images', { kinds: ['Image'], everyMs: 5000 });
   const mayChange = may('POST /images');
-  const deleting: Column<Image> = { title: 'Use', class: 'end wrap', cell: (image) => <Deletion image={image} /> };
-  const add = (
-    <button type="button" class="primary" onClick={() => openDialog(<AddDialog />)}>
-      Add an image
-    </button>
-  );
+  const usageColumn: Column<Image> = { title: 'Use', class: 'end wrap', cell: (image) => <Usage image={image} /> };
+  const add = <DialogButton class="primary" label="Add an image" dialog={<AddDialog />} />;
   return (
     <Page title="Images" lead="Fetched once, verified, and served to machines by name." actions={mayChange && add}>
       <div class="card">
-        <Await loaded={images}>
-          {(rows) => (
-            <PagedTable
-              rows={rows}
-              keyOf={({ metadata }) => metadata.id}
-              columns={mayChange ? [...COLUMNS, deleting] : COLUMNS}
-              empty={
-                <Empty title="No images yet" command="ingot image add debian-13">
-                  Add a distribution's cloud image or your own. An install can also take a URL.
-                </Empty>
-              }
-            />
-          )}
-        </Await>
+        <LoadedTable
+          loaded={images}
+          keyOf={idOf}
+          columns={mayChange ? [...COLUMNS, usageColumn] : COLUMNS}
+          empty={
+            <Empty title="No images yet" command="ingot image add debian-13">
+              Add a distribution's cloud image or your own. An install can also take a URL.
+            </Empty>
+          }
+        />
       </div>
     </Page>
   );

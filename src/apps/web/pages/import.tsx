@@ -3,15 +3,15 @@ import { useState } from 'preact/hooks';
 import type { ApplyResult, Upload } from '../../../contract/schema/apply.ts';
 import { randomId, request } from '../state/api.ts';
 import { discardDraft, readDraft, useDraft } from '../state/drafts.ts';
-import { useLoad, useSettled, useTask } from '../state/hooks.ts';
-import { go, href } from '../state/route.ts';
+import { useDebounced, useLoad, useTask } from '../state/hooks.ts';
+import { go } from '../state/route.ts';
 import { Changes } from '../ui/changes.tsx';
-import { announce } from '../ui/dialog.tsx';
+import { showToast } from '../ui/dialog.tsx';
 import { Field } from '../ui/fields.tsx';
-import { count, tally } from '../ui/format.ts';
+import { countText, tallyText } from '../ui/format.ts';
 import { Icon } from '../ui/icon.tsx';
 import { Await, Card, Page } from '../ui/layout.tsx';
-import { Failure, Problems } from '../ui/problems.tsx';
+import { ErrorNotice, Problems } from '../ui/problems.tsx';
 import { Badge } from '../ui/status.tsx';
 import { PagedTable } from '../ui/table.tsx';
 
@@ -20,7 +20,7 @@ const MAP_DRAFT = 'import';
 const EXAMPLE = `name,mac,address,gateway,rack
 node-01,52:54:00:12:34:56,192.0.2.11/24,192.0.2.1,r1`;
 
-/** The bytes as they are, because the server tells their encoding and format. */
+/** Sends the bytes unchanged, because the server detects the encoding and the format. */
 function encode(file: File): Promise<Upload['files'][number]> {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
@@ -31,38 +31,38 @@ function encode(file: File): Promise<Upload['files'][number]> {
 }
 
 function summarize({ items }: ApplyResult): string {
-  return [...tally(items.map(({ result }) => result))].map(([result, amount]) => `${amount} ${result}`).join(', ');
+  return tallyText(items.map(({ result }) => result));
 }
 
 function Review({ upload, map }: { upload: Upload; map: string }): VNode {
-  // Hardware alone: storing it touches no machine, while a Workflow in the file would start with no question asked.
+  // Only Hardware records, because storing them touches no machine. A Workflow would start without confirmation.
   const apply = (dryRun: boolean, signal?: AbortSignal): Promise<ApplyResult> =>
     request('POST', '/apply', {
       body: upload,
       query: { kind: 'Hardware', map: map.trim() || undefined, dryRun },
       signal,
     });
-  const trial = useLoad(map, (signal) => apply(true, signal));
+  const preview = useLoad(map, (signal) => apply(true, signal));
   const task = useTask();
-  const changes = trial.data?.items.filter(({ result }) => result !== 'unchanged').length ?? 0;
+  const changes = preview.data?.items.filter(({ result }) => result !== 'unchanged').length ?? 0;
   const store = async (): Promise<void> => {
     const result = await apply(false);
     if (readDraft(MAP_DRAFT) === map) discardDraft(MAP_DRAFT);
     go([]);
-    announce(`Imported: ${summarize(result)}.`);
+    showToast(`Imported: ${summarize(result)}.`);
   };
-  const button = trial.data && (
+  const button = preview.data && (
     <div class="buttons">
-      <span class="hint">If imported: {summarize(trial.data)}</span>
+      <span class="hint">If imported: {summarize(preview.data)}</span>
       <button type="button" class="primary" disabled={changes === 0 || task.busy} onClick={() => task.run(store)}>
-        Import {count(changes, 'machine')}
+        Import {countText(changes, 'machine')}
       </button>
     </div>
   );
   return (
     <Card title="Preview" aside={button} flush>
-      <Failure error={task.error} />
-      <Await loaded={trial}>
+      <ErrorNotice error={task.error} />
+      <Await loaded={preview}>
         {({ items, warnings }) => (
           <>
             <Problems tone="notice" problems={warnings} />
@@ -84,21 +84,17 @@ function Review({ upload, map }: { upload: Upload; map: string }): VNode {
 export function ImportPage(): VNode {
   const [chosen, setChosen] = useState<{ id: string; upload: Upload }>();
   const { value: map, set: setMap } = useDraft(MAP_DRAFT, '', { title: 'Headings for an import' });
-  const settledMap = useSettled(map, 600);
+  const debouncedMap = useDebounced(map, 600);
   const reading = useTask();
   const choose = (input: HTMLInputElement): void => {
     const files = [...(input.files ?? [])];
-    // So that the same file can be chosen again once it is mended.
+    // So that the same file can be chosen again after it is fixed.
     input.value = '';
     if (files.length === 0) return;
     reading.run(async () => setChosen({ id: randomId(4), upload: { files: await Promise.all(files.map(encode)) } }));
   };
   return (
-    <Page
-      title="Import machines"
-      parent={['Fleet', href([])]}
-      lead="All rows are stored or none. No machine is touched."
-    >
+    <Page title="Import machines" parent={['Fleet', '']} lead="All rows are stored or none. No machine is touched.">
       <div class="columns">
         <label class="drop">
           <Icon name="upload" />
@@ -118,8 +114,8 @@ export function ImportPage(): VNode {
           />
         </Card>
       </div>
-      <Failure error={reading.error} />
-      {chosen && <Review key={chosen.id} upload={chosen.upload} map={settledMap} />}
+      <ErrorNotice error={reading.error} />
+      {chosen && <Review key={chosen.id} upload={chosen.upload} map={debouncedMap} />}
     </Page>
   );
 }

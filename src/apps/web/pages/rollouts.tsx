@@ -1,77 +1,74 @@
 import type { VNode } from 'preact';
-import type { Page as Listed } from '../../../contract/schema/record.ts';
 import type { Rollout, Target } from '../../../contract/schema/rollout.ts';
 import {
-  AwaitingJobs,
   describeSelector,
   inState,
   JOB_COLUMNS,
-  Shares,
-  type Start,
-  StepButton,
+  JobConfirmation,
+  type PlannedJobs,
+  VerbButton,
 } from '../shared/workflows/jobs.tsx';
 import { pathOf } from '../state/api.ts';
 import { useGet } from '../state/hooks.ts';
-import { href, useView } from '../state/route.ts';
+import { href } from '../state/route.ts';
 import { may } from '../state/session.ts';
-import { capital } from '../ui/format.ts';
-import { Await, Card, Empty, Facts, Page, RecordLink, Tabs } from '../ui/layout.tsx';
+import { DialogButton } from '../ui/dialog.tsx';
+import { capitalize, shortDigest } from '../ui/format.ts';
+import { Await, Card, Empty, Facts, Page, PrimaryLink, RecordLink, Tabs, TemplateLink } from '../ui/layout.tsx';
 import { Notice } from '../ui/problems.tsx';
-import { askToDelete, Events } from '../ui/records.tsx';
-import { Badge, Time } from '../ui/status.tsx';
-import { type Column, PagedTable, ServerPages, Table } from '../ui/table.tsx';
+import { columnFor, DeleteDialog, Events, idOf } from '../ui/records.tsx';
+import { Badge, toneOf } from '../ui/status.tsx';
+import { type Column, PagedTable, ServerTable } from '../ui/table.tsx';
 
-const FRESH = { kinds: ['Rollout', 'Workflow'] };
+const REFRESH = { kinds: ['Rollout', 'Workflow'] };
 
-function Done({ rollout: { status } }: { rollout: Rollout }): VNode {
+const BAR_ORDER = ['success', 'failed', 'running', 'cancelled', 'waiting'];
+
+/** One bar, divided by the machines' states. Skipped machines are left out. */
+function Progress({ status: { counts, targets } }: { status: Rollout['status'] }): VNode {
+  const states = BAR_ORDER.filter((state) => counts[state]);
+  const text = states.map((state) => `${counts[state]} ${state}`).join(', ');
   return (
     <span class="activity">
-      <Shares counts={status.counts} />
-      {status.counts.success ?? 0} of {status.targets.length - (status.counts.skipped ?? 0)}
+      <span class="shares" role="img" aria-label={text} title={text}>
+        {states.map((state) => (
+          <span key={state} class={toneOf(state)} style={{ flexGrow: counts[state] }} />
+        ))}
+      </span>
+      {counts.success ?? 0} of {targets.length - (counts.skipped ?? 0)}
     </span>
   );
 }
 
 export function RolloutsPage(): VNode {
-  const page = useGet<Listed<Rollout>>('/rollouts', FRESH, { after: useView().after, limit: 50 });
   const create = may('POST /rollouts') && (
-    <a class="button primary" href={href(['install'], { pace: 'rollout' })}>
-      New rollout
-    </a>
+    <PrimaryLink label="New rollout" to={href(['install'], { pace: 'rollout' })} />
   );
   return (
     <Page title="Rollouts" lead="One template over many machines, a few at a time." actions={create}>
       <div class="card">
-        <Await loaded={page}>
-          {({ items, next }) => (
-            <>
-              <Table
-                rows={items}
-                keyOf={({ metadata }) => metadata.id}
-                empty={
-                  <Empty title="No rollouts yet">
-                    Choose machines and a template. A rollout stops when too many fail.
-                  </Empty>
-                }
-                columns={[
-                  { title: 'Name', cell: ({ metadata }) => <RecordLink page="rollouts" name={metadata.name} /> },
-                  { title: 'State', cell: ({ status }) => <Badge state={status.state} /> },
-                  { title: 'Done', class: 'wide', cell: (rollout) => <Done rollout={rollout} /> },
-                  { title: 'Template', class: 'widest', cell: ({ status }) => status.template.name },
-                  { title: 'Message', class: 'wide clip', cell: ({ status }) => capital(status.message) },
-                  { title: 'Created', class: 'wide', cell: ({ metadata }) => <Time at={metadata.createdAt} /> },
-                ]}
-              />
-              <ServerPages next={next} />
-            </>
-          )}
-        </Await>
+        <ServerTable<Rollout>
+          path="/rollouts"
+          refresh={REFRESH}
+          keyOf={idOf}
+          empty={
+            <Empty title="No rollouts yet">Choose machines and a template. A rollout stops when too many fail.</Empty>
+          }
+          columns={[
+            columnFor.name('rollouts'),
+            columnFor.state,
+            { title: 'Done', class: 'wide', cell: ({ status }) => <Progress status={status} /> },
+            { title: 'Template', class: 'widest', cell: ({ status }) => status.template.name },
+            columnFor.message,
+            columnFor.created,
+          ]}
+        />
       </div>
     </Page>
   );
 }
 
-function startOn({ spec, status }: Rollout, ...states: Target['state'][]): Start {
+function plannedJobs({ spec, status }: Rollout, ...states: Target['state'][]): PlannedJobs {
   const { template, targets } = status;
   return {
     template: template.id,
@@ -81,42 +78,42 @@ function startOn({ spec, status }: Rollout, ...states: Target['state'][]): Start
   };
 }
 
-function Steering({ rollout }: { rollout: Rollout }): VNode {
+function Actions({ rollout }: { rollout: Rollout }): VNode {
   const { state, counts } = rollout.status;
-  const own = { plural: 'rollouts', name: rollout.metadata.name };
-  const remove = (): void =>
-    askToDelete({ ...own, back: ['rollouts'], consequence: 'Its machines and workflows stay as they are.' });
+  const record = { plural: 'rollouts', name: rollout.metadata.name };
+  const consequence = 'Its machines and workflows stay as they are.';
   return (
     <>
       {state === 'running' && (
-        <StepButton {...own} verb="pause" meaning="No more machines start. The running ones finish." />
+        <VerbButton {...record} verb="pause" meaning="No more machines start. The running ones finish." />
       )}
       {['paused', 'stopped'].includes(state) && (
-        <StepButton
-          {...own}
+        <VerbButton
+          {...record}
           verb="resume"
-          meaning="It goes on with the machines that wait."
-          starts={startOn(rollout, 'waiting')}
+          meaning="The rollout continues with the waiting machines."
+          starts={plannedJobs(rollout, 'waiting')}
         />
       )}
       {Boolean(counts.failed) && state !== 'cancelled' && (
-        <StepButton
-          {...own}
+        <VerbButton
+          {...record}
           verb="retry"
-          meaning="The failed machines run again, and it goes on."
-          starts={startOn(rollout, 'failed', 'waiting')}
+          meaning="The failed machines run again, and the rollout continues."
+          starts={plannedJobs(rollout, 'failed', 'waiting')}
         />
       )}
       {['running', 'paused', 'stopped'].includes(state) ? (
-        <StepButton
-          {...own}
+        <VerbButton
+          {...record}
           verb="cancel"
           meaning="Its unfinished workflows are cancelled, which can leave a disk partly written."
         />
       ) : (
-        <button type="button" onClick={remove}>
-          Delete
-        </button>
+        <DialogButton
+          label="Delete"
+          dialog={<DeleteDialog {...record} back={['rollouts']} consequence={consequence} />}
+        />
       )}
     </>
   );
@@ -130,35 +127,30 @@ function Details({ rollout }: { rollout: Rollout }): VNode {
   const perDomain = spec.topologyKey ? `, ${spec.maxPerDomain ?? 1} in each ${spec.topologyKey}` : '';
   return (
     <>
-      <AwaitingJobs
+      <JobConfirmation
         plural="rollouts"
         name={metadata.name}
-        meaning="It covers all the machines that are left, and not only those that wait now."
-        starts={startOn(rollout, 'waiting', 'running', 'failed')}
+        meaning="This confirms all remaining machines, not only those that wait now."
+        starts={plannedJobs(rollout, 'waiting', 'running', 'failed')}
       />
       {status.changedSince && (
         <Notice tone="notice">
-          It goes on with what it was approved with. Changed since then: {status.changedSince.join(', ')}.
+          The rollout still uses what was approved. These have changed since then: {status.changedSince.join(', ')}.
         </Notice>
       )}
-      <div class="card strip">
-        <Facts
-          of={{
-            Done: <Done rollout={rollout} />,
-            Template: (
-              <>
-                <RecordLink page="templates" name={status.template.name} /> revision {status.template.revision}
-              </>
-            ),
-            Images: status.images?.map(({ name, digest }) => `${name} (${digest.slice(7, 19)})`).join(', '),
-            Selector: spec.selector && describeSelector(spec.selector),
-            Claim: spec.claim && <RecordLink page="claims" name={spec.claim} />,
-            Canaries: spec.canary,
-            'At a time': `${spec.maxParallel}${perDomain}`,
-            'Failures that stop it': spec.maxFailures || 1,
-          }}
-        />
-      </div>
+      <Facts
+        strip
+        of={{
+          Done: <Progress status={status} />,
+          Template: <TemplateLink {...status.template} />,
+          Images: status.images?.map(({ name, digest }) => `${name} (${shortDigest(digest)})`).join(', '),
+          Selector: spec.selector && describeSelector(spec.selector),
+          Claim: spec.claim && <RecordLink page="claims" name={spec.claim} />,
+          Canaries: spec.canary,
+          'At a time': `${spec.maxParallel}${perDomain}`,
+          'Failures that stop it': spec.maxFailures || 1,
+        }}
+      />
       <Tabs
         tabs={{
           machines: () => (
@@ -174,15 +166,15 @@ function Details({ rollout }: { rollout: Rollout }): VNode {
 }
 
 export function RolloutPage({ name }: { name: string }): VNode {
-  const loaded = useGet<Rollout>(pathOf('rollouts', name), FRESH);
+  const loaded = useGet<Rollout>(pathOf('rollouts', name), REFRESH);
   const rollout = loaded.data;
   return (
     <Page
       title={name}
-      parent={['Rollouts', href(['rollouts'])]}
+      parent={['Rollouts', 'rollouts']}
       badges={rollout && <Badge state={rollout.status.state} />}
-      lead={rollout && capital(rollout.status.message)}
-      actions={rollout && may('POST /rollouts') && <Steering rollout={rollout} />}
+      lead={rollout && capitalize(rollout.status.message)}
+      actions={rollout && may('POST /rollouts') && <Actions rollout={rollout} />}
     >
       <Await loaded={loaded}>{(record) => <Details rollout={record} />}</Await>
     </Page>

@@ -1,22 +1,13 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import logo from '../logo.svg';
 import { hasCode, setToken } from '../state/api.ts';
-import { unsaved } from '../state/drafts.ts';
+import { unsavedDrafts } from '../state/drafts.ts';
 import { useTask } from '../state/hooks.ts';
-import { replace } from '../state/route.ts';
+import { redirect } from '../state/route.ts';
 import { changeUser, nameOfTabUser, signInWithCode, signInWithToken } from '../state/session.ts';
+import { Brand } from '../ui/brand.tsx';
 import { Field } from '../ui/fields.tsx';
-import { Failure, Notice } from '../ui/problems.tsx';
-
-export function Brand(): VNode {
-  return (
-    <span class="brand">
-      <img src={logo} alt="" width={24} height={24} />
-      Ingot
-    </span>
-  );
-}
+import { ErrorNotice, Notice } from '../ui/problems.tsx';
 
 async function submit(typed: string): Promise<void> {
   const token = typed.trim();
@@ -28,16 +19,16 @@ async function submit(typed: string): Promise<void> {
 }
 
 function UnsavedText(): VNode | null {
-  if (unsaved().length === 0) return null;
+  if (unsavedDrafts().length === 0) return null;
   const name = nameOfTabUser();
   return (
     <Notice tone="notice">
-      This tab holds text that {name} has not saved. Sign in as {name} to get it back.
+      This tab has text that {name} has not saved. Sign in as {name} to get it back.
     </Notice>
   );
 }
 
-/** Shown when someone else signs in while this tab holds unsaved text. They never see that text. */
+/** Shown when someone else signs in while this tab has unsaved text. The new user never sees that text. */
 export function OtherUser({ name }: { name: string }): VNode {
   return (
     <form class="card">
@@ -54,13 +45,13 @@ export function OtherUser({ name }: { name: string }): VNode {
   );
 }
 
-/** With a `code`, from a link, it signs in by itself. */
+/** A `code` comes from a sign-in link, and is used without asking. */
 export function SignIn({ code }: { code?: string }): VNode {
   const [typed, setTyped] = useState('');
   const task = useTask();
   useEffect(() => {
     document.title = 'Sign in · Ingot';
-    if (code) task.run(() => signInWithCode(code).finally(() => replace([])));
+    if (code) task.run(() => signInWithCode(code).finally(() => redirect([])));
   }, [code]);
   return (
     <main class="sign-in">
@@ -75,7 +66,7 @@ export function SignIn({ code }: { code?: string }): VNode {
         <h1>Sign in</h1>
         <UnsavedText />
         <Field label="Token" type="password" value={typed} set={setTyped} />
-        <Failure error={task.error} />
+        <ErrorNotice error={task.error} />
         <button type="submit" class="primary" disabled={task.busy}>
           Sign in
         </button>

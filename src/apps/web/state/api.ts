@@ -1,9 +1,10 @@
 import type { Identity } from '../../../contract/schema/access.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
-import { Client, type RequestOptions } from '../../client/client.ts';
+import { Client, type Query, type RequestOptions } from '../../client/client.ts';
 import { Store } from './store.ts';
 
 const KEY = 'ingot.token';
+const MAX_PARALLEL_REQUESTS = 3;
 const SERVER = new URL('.', location.href).href.replace(/\/$/, '');
 
 export const token = new Store(localStorage.getItem(KEY) ?? undefined);
@@ -19,19 +20,19 @@ function readToken(): void {
   if (stored !== token.value) token.set(stored);
 }
 
-// Signing in or out in one tab does so in all, also in one that Back takes out of the browser's page cache.
+// Signing in or out applies to all tabs, including a page that Back restores from the browser's cache.
 addEventListener('storage', readToken);
 addEventListener('pageshow', readToken);
 
-/** The session that is known to belong to this tab's user. Work that one user began never goes on as another. */
-let admitted: string | undefined;
+/** The token that is known to belong to this tab's user. One user's work must never continue as another user. */
+let trustedToken: string | undefined;
 
-export function admitToken(secret: string): void {
-  admitted = secret;
+export function trustToken(secret: string): void {
+  trustedToken = secret;
 }
 
-function session(): string {
-  if (admitted && admitted === token.value) return admitted;
+function sessionToken(): string {
+  if (trustedToken && trustedToken === token.value) return trustedToken;
   throw new IngotError('unauthenticated', 'the session has ended. Sign in again');
 }
 
@@ -47,32 +48,49 @@ export function isUnreachable(error: unknown): boolean {
   return hasCode(error, 'unavailable');
 }
 
-/** Signs out if the server no longer takes the token that a request was sent with. */
-function failed(error: unknown, sentWith: string | undefined): never {
+/** Signs out if the server no longer accepts the token that a request was sent with. */
+function rethrow(error: unknown, sentWith: string | undefined): never {
   if (hasCode(error, 'unauthenticated') && token.value === sentWith) setToken(undefined);
   throw error;
 }
 
+function send<T>(secret: string, call: (client: Client) => Promise<T>): Promise<T> {
+  return call(clientWith(secret)).catch((error: unknown) => rethrow(error, secret));
+}
+
 export function identify(secret: string, signal: AbortSignal): Promise<Identity> {
-  return clientWith(secret)
-    .request<Identity>('GET', '/whoami', { signal })
-    .catch((error: unknown) => failed(error, secret));
+  return send(secret, (client) => client.request('GET', '/whoami', { signal }));
 }
 
 export async function request<T>(method: string, path: string, options?: RequestOptions): Promise<T> {
-  const secret = session();
-  return clientWith(secret)
-    .request<T>(method, path, options)
-    .catch((error: unknown) => failed(error, secret));
+  return send(sessionToken(), (client) => client.request(method, path, options));
 }
 
-export async function* lines<T>(path: string, options?: RequestOptions, method?: string): AsyncGenerator<T> {
-  const secret = session();
+export async function listAll<T>(path: string, query: Query | undefined, signal: AbortSignal): Promise<T[]> {
+  return (await send(sessionToken(), (client) => client.pages<T>(path, query, Infinity, signal))).items;
+}
+
+export async function* lines<T>(path: string, options: RequestOptions): AsyncGenerator<T> {
+  const secret = sessionToken();
   try {
-    yield* clientWith(secret).lines<T>(path, options, method);
+    yield* clientWith(secret).lines<T>(path, options);
   } catch (error) {
-    failed(error, secret);
+    rethrow(error, secret);
   }
+}
+
+/** Sends a request for each item, a few at a time. The results are in the order of `items`. */
+export async function requestEach<Item, Result>(
+  items: Item[],
+  sendOne: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const waiting = items.entries();
+  const work = async (): Promise<void> => {
+    for (const [index, item] of waiting) results[index] = await sendOne(item);
+  };
+  await Promise.all(Array.from({ length: MAX_PARALLEL_REQUESTS }, work));
+  return results;
 }
 
 export function pathOf(...segments: string[]): string {
@@ -81,7 +99,6 @@ export function pathOf(...segments: string[]): string {
 
 /** Hex digits. `crypto.randomUUID` is missing from pages that are served over plain HTTP. */
 export function randomId(bytes: number): string {
-  return Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (byte) => byte.toString(16).padStart(2, '0')).join(
-    '',
-  );
+  const values = crypto.getRandomValues(new Uint8Array(bytes));
+  return Array.from(values, (byte) => byte.toString(16).padStart(2, '0')).join('');
 }

@@ -1,41 +1,40 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { Page } from '../../../contract/schema/record.ts';
 import type { Query } from '../../client/client.ts';
-import { isUnreachable, request } from './api.ts';
+import { isUnreachable, listAll, randomId, request } from './api.ts';
 import { changes, now } from './live.ts';
-import { pause } from './stream.ts';
+import { sleep } from './stream.ts';
 
-const MIN_GAP_MS = 400;
+const MIN_RELOAD_GAP_MS = 400;
 
 export interface Loaded<T> {
   data?: T;
   error?: unknown;
 }
 
-export interface Freshness {
+export interface Refresh {
   /** Load again when a record of one of these kinds changes. */
   kinds?: string[];
-  /** And this often, for what changes without notice. */
+  /** Also load again at this interval, for data that changes without a notification. */
   everyMs?: number;
-  /** Never load again, for what a user is about to confirm. */
+  /** Never load again. What a user is about to confirm must not change while they read it. */
   once?: boolean;
 }
 
 /**
- * What `load` gives, kept fresh. `key` names what it loads. While the server is away the last answer stays.
- * The signal ends its requests when the key changes or the component goes.
+ * The result of `load`, kept up to date. `key` identifies the data. The last result stays while the server is
+ * unreachable. The signal aborts when the key changes or the component unmounts.
  */
 export function useLoad<T>(
   key: string,
   load: (signal: AbortSignal) => Promise<T>,
-  { kinds = [], everyMs, once }: Freshness = {},
+  { kinds = [], everyMs, once }: Refresh = {},
 ): Loaded<T> {
   const [state, setState] = useState<Loaded<T> & { key?: string }>({});
   useEffect(() => {
     const stop = new AbortController();
     const { signal } = stop;
     let [running, stale] = [false, false];
-    const refresh = async (): Promise<void> => {
+    const reload = async (): Promise<void> => {
       stale = true;
       if (running) return;
       running = true;
@@ -47,15 +46,15 @@ export function useLoad<T>(
         } catch (error) {
           if (!signal.aborted) setState((last) => (isUnreachable(error) && last.key === key ? last : { key, error }));
         }
-        await pause(MIN_GAP_MS);
+        await sleep(MIN_RELOAD_GAP_MS);
       }
       running = false;
     };
-    void refresh();
-    const timer = everyMs && setInterval(() => document.hidden || refresh(), everyMs);
+    void reload();
+    const timer = everyMs && setInterval(() => document.hidden || reload(), everyMs);
     const unsubscribe = changes.subscribe((changed) => {
       if (once) return;
-      if (changed === 'all' || changed.some((kind) => kinds.includes(kind))) void refresh();
+      if (changed === 'all' || changed.some((kind) => kinds.includes(kind))) void reload();
     });
     return () => {
       stop.abort();
@@ -66,33 +65,22 @@ export function useLoad<T>(
   return state.key === key ? state : {};
 }
 
-export function useGet<T>(path: string, freshness?: Freshness, query?: Query): Loaded<T> {
-  return useLoad(JSON.stringify([path, query]), (signal) => request<T>('GET', path, { query, signal }), freshness);
-}
-
-async function listAll<T>(path: string, query: Query | undefined, signal: AbortSignal): Promise<T[]> {
-  const items: T[] = [];
-  let after: string | undefined;
-  do {
-    const page = await request<Page<T>>('GET', path, { query: { ...query, limit: 1000, after }, signal });
-    items.push(...page.items);
-    after = page.next;
-  } while (after !== undefined);
-  return items;
+export function useGet<T>(path: string, refreshOptions?: Refresh, query?: Query): Loaded<T> {
+  return useLoad(JSON.stringify([path, query]), (signal) => request<T>('GET', path, { query, signal }), refreshOptions);
 }
 
 /** Every page of a list. */
-export function useList<T>(path: string, freshness?: Freshness, query?: Query): Loaded<T[]> {
-  return useLoad(JSON.stringify([path, query]), (signal) => listAll<T>(path, query, signal), freshness);
+export function useList<T>(path: string, refreshOptions?: Refresh, query?: Query): Loaded<T[]> {
+  return useLoad(JSON.stringify([path, query]), (signal) => listAll<T>(path, query, signal), refreshOptions);
 }
 
-export interface Task {
+interface Task {
   busy: boolean;
   error?: unknown;
   run(work: () => Promise<unknown>): void;
 }
 
-/** Something that the user starts. */
+/** Tracks an operation that the user starts, and runs one at a time. */
 export function useTask(): Task {
   const [state, setState] = useState<Omit<Task, 'run'>>({ busy: false });
   const run = (work: () => Promise<unknown>): void => {
@@ -107,16 +95,16 @@ export function useTask(): Task {
 }
 
 /** The value, once it has stopped changing. */
-export function useSettled(value: string, ms = 350): string {
-  const [settled, setSettled] = useState(value);
+export function useDebounced(value: string, ms = 350): string {
+  const [debounced, setDebounced] = useState(value);
   useEffect(() => {
-    const timer = setTimeout(() => setSettled(value), ms);
+    const timer = setTimeout(() => setDebounced(value), ms);
     return () => clearTimeout(timer);
   }, [value, ms]);
-  return settled;
+  return debounced;
 }
 
-/** The time, with a new render each time that `everyMs` passes. */
+/** The server's time. The component renders again every `everyMs`. */
 export function useNow(everyMs: number | undefined): number {
   const [, tick] = useState(0);
   useEffect(() => {
@@ -124,4 +112,9 @@ export function useNow(everyMs: number | undefined): number {
     return () => clearInterval(timer);
   }, [everyMs]);
   return now();
+}
+
+/** An idempotency key that stays the same while the component is mounted, so that a repeated request has no effect. */
+export function useRequestKey(bytes = 16): string {
+  return useState(() => randomId(bytes))[0];
 }

@@ -1,10 +1,11 @@
 import { Store, useStore } from './store.ts';
 
-// The view is in the URL's fragment, which no server or proxy sees or has to route.
+// The route is in the URL's fragment, which no server or proxy sees or has to route.
 
+/** The query part of the route: a page's filters, sort order and tab. */
 export type View = Record<string, string | undefined>;
 
-export interface Route {
+interface Route {
   path: string[];
   view: View;
 }
@@ -35,14 +36,19 @@ export function go(path: string[], view?: View): void {
   location.hash = href(path, view);
 }
 
-/** Goes there in place of the present entry of the browser's history. */
-export function replace(path: string[], view?: View): void {
+/** Like `go`, but replaces the current entry of the browser's history. */
+export function redirect(path: string[], view?: View): void {
   history.replaceState(null, '', href(path, view));
   route.set(current());
 }
 
 export function changeView(changes: View): void {
-  replace(route.value.path, { ...route.value.view, ...changes });
+  redirect(route.value.path, { ...route.value.view, ...changes });
+}
+
+/** Changes a list's filter or order, and returns to its first page. */
+export function changeFilter(changes: View): void {
+  changeView({ ...changes, page: undefined, after: undefined });
 }
 
 export function useView(): View {

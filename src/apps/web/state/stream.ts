@@ -2,21 +2,18 @@ import { isUnreachable } from './api.ts';
 
 const RETRY_MS = 1000;
 
-export interface Reading {
-  /** Reads the stream once, and says whether that was all. */
-  read(signal: AbortSignal): Promise<boolean>;
-  refused?(error: unknown): void;
-}
-
-export function pause(ms: number): Promise<void> {
+export function sleep(ms: number): Promise<void> {
   return new Promise((done) => setTimeout(done, ms));
 }
 
 /**
- * Reads a stream, and again whenever it breaks, until the returned function is called. A tab that is out of sight
- * lets its streams go, because all tabs share the browser's six connections to the server.
+ * Calls `read` again whenever its stream breaks, until it resolves to true or the returned function is called.
+ * A hidden tab closes its streams, because all tabs share the browser's six connections to the server.
  */
-export function keepReading({ read, refused }: Reading): () => void {
+export function readWithRetry(
+  read: (signal: AbortSignal) => Promise<boolean>,
+  onError?: (error: unknown) => void,
+): () => void {
   let stop = new AbortController();
   const run = async (signal: AbortSignal): Promise<void> => {
     while (!signal.aborted) {
@@ -24,9 +21,9 @@ export function keepReading({ read, refused }: Reading): () => void {
         if (await read(signal)) return;
       } catch (error) {
         if (signal.aborted) return;
-        if (!isUnreachable(error)) return refused?.(error);
+        if (!isUnreachable(error)) return onError?.(error);
       }
-      await pause(RETRY_MS);
+      await sleep(RETRY_MS);
     }
   };
   const restart = (): void => {

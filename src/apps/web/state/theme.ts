@@ -6,13 +6,10 @@ export type Theme = (typeof themes)[number];
 const KEY = 'ingot.theme';
 
 export const theme = new Store<Theme>(themes.find((each) => each === localStorage.getItem(KEY)) ?? 'system');
-
-export function applyTheme(): void {
-  document.documentElement.dataset.theme = theme.value;
-}
+document.documentElement.dataset.theme = theme.value;
 
 export function chooseTheme(choice: Theme): void {
   localStorage.setItem(KEY, choice);
   theme.set(choice);
-  applyTheme();
+  document.documentElement.dataset.theme = choice;
 }

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import type { Change } from '../../../contract/schema/change.ts';
+import { valueText } from './format.ts';
 
-const spell = (value: unknown): string => (typeof value === 'string' && value ? value : JSON.stringify(value));
+const show = (value: unknown): string => valueText(value) || '""';
 
 /** The old and the new value of each field. The server has masked the secrets. */
 export function Changes({ of }: { of: Change[] }): VNode {
@@ -13,9 +14,9 @@ export function Changes({ of }: { of: Change[] }): VNode {
             <code>{change.field}</code>
           </dt>
           <dd>
-            {change.old !== undefined && <del>{spell(change.old)}</del>}
+            {change.old !== undefined && <del>{show(change.old)}</del>}
             {change.old !== undefined && ' → '}
-            {change.new === undefined ? <span class="wrong">removed</span> : <ins>{spell(change.new)}</ins>}
+            {change.new === undefined ? <span class="wrong">removed</span> : <ins>{show(change.new)}</ins>}
           </dd>
         </div>
       ))}

@@ -4,7 +4,7 @@ import type { Draft } from '../state/drafts.ts';
 import { useTask } from '../state/hooks.ts';
 import { route } from '../state/route.ts';
 import { Store, useStore } from '../state/store.ts';
-import { Failure } from './problems.tsx';
+import { ErrorNotice } from './problems.tsx';
 
 const TOAST_MS = 6000;
 
@@ -18,11 +18,20 @@ export function openDialog(content: VNode): void {
   dialog.set(content);
 }
 
+export function DialogButton(props: { label: string; dialog: VNode; class?: string; 'aria-label'?: string }): VNode {
+  const { label, dialog: content, ...attributes } = props;
+  return (
+    <button type="button" {...attributes} onClick={() => openDialog(content)}>
+      {label}
+    </button>
+  );
+}
+
 export function closeDialog(): void {
   document.querySelector('dialog')?.close();
 }
 
-export function announce(message: string): void {
+export function showToast(message: string): void {
   toast.set(message);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => toast.set(''), TOAST_MS);
@@ -43,14 +52,14 @@ export function Overlays(): VNode {
 
 interface DialogProps {
   title: string;
-  /** The text of the button that does it. Without one the dialog only informs. */
+  /** The text of the submit button. Without it, the dialog only shows information. */
   action?: string;
-  /** The focus then starts on the way out, and Enter in a field does nothing. */
+  /** For a destructive action: the focus starts on Close, and Enter in a field does nothing. */
   danger?: boolean;
   disabled?: boolean;
-  /** Resolves to what is announced, or to nothing if the dialog is to stay. If it fails, the dialog says why. */
+  /** Resolves to the text of a toast, or to undefined to keep the dialog open. The dialog shows any error. */
   submit?(): Promise<string | undefined>;
-  /** What is typed in it. Closing then asks first, and a success discards it. */
+  /** The text typed into the dialog. Closing asks before it discards the text, and a successful submit discards it. */
   draft?: Pick<Draft<unknown>, 'isTyped' | 'discard'>;
   children?: ComponentChildren;
 }
@@ -60,11 +69,11 @@ export function Dialog({ title, action, danger, disabled, submit, draft, childre
   const task = useTask();
   const [isAsking, setAsking] = useState(false);
   useLayoutEffect(() => element.current?.showModal(), []);
-  const finish = (): void => {
+  const discardAndClose = (): void => {
     draft?.discard();
     element.current?.close();
   };
-  const leave = (event: Event): void => {
+  const requestClose = (event: Event): void => {
     event.preventDefault();
     if (draft?.isTyped) setAsking(true);
     else element.current?.close();
@@ -75,17 +84,17 @@ export function Dialog({ title, action, danger, disabled, submit, draft, childre
     task.run(async () => {
       const message = await submit();
       if (message === undefined) return;
-      announce(message);
-      finish();
+      showToast(message);
+      discardAndClose();
     });
   };
   return (
-    <dialog ref={element} aria-labelledby="dialog-title" onCancel={leave} onClose={() => dialog.set(undefined)}>
+    <dialog ref={element} aria-labelledby="dialog-title" onCancel={requestClose} onClose={() => dialog.set(undefined)}>
       <form onSubmit={danger || isAsking ? (event) => event.preventDefault() : run} onInput={() => setAsking(false)}>
         <h2 id="dialog-title">{title}</h2>
         <div class="dialog-body" tabIndex={-1}>
           {children}
-          <Failure error={task.error} />
+          <ErrorNotice error={task.error} />
         </div>
         {isAsking ? (
           <footer class="buttons">
@@ -93,13 +102,13 @@ export function Dialog({ title, action, danger, disabled, submit, draft, childre
             <button key="first" type="button" onClick={() => setAsking(false)}>
               Keep it
             </button>
-            <button key="discard" type="button" class="danger" onClick={finish}>
+            <button key="discard" type="button" class="danger" onClick={discardAndClose}>
               Discard
             </button>
           </footer>
         ) : (
           <footer class="buttons">
-            <button key="first" type="button" onClick={leave} autofocus={danger}>
+            <button key="first" type="button" onClick={requestClose} autofocus={danger}>
               Close
             </button>
             {action && (
@@ -127,7 +136,7 @@ export function askToDiscard(what: string, discard: () => void): void {
   };
   openDialog(
     <Dialog title={`Discard ${what}?`} action="Discard" danger submit={submit}>
-      <p>What you typed is not saved, and cannot be brought back.</p>
+      <p>What you typed is not saved, and cannot be recovered.</p>
     </Dialog>,
   );
 }

@@ -1,6 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useId } from 'preact/hooks';
 
+type Option = string | [value: string, text: string];
+
 export interface FieldProps {
   label: string;
   value: string;
@@ -9,63 +11,44 @@ export interface FieldProps {
   problem?: string;
   placeholder?: string;
   required?: boolean;
-  type?: 'text' | 'password' | 'lines';
-  /** Makes it a menu. Each is a value, or a value and its text. */
-  options?: (string | [value: string, text: string])[];
+  type?: 'password' | 'lines';
+  /** Makes the field a drop-down list. */
+  options?: Option[];
   suggestions?: string[];
 }
 
-export function Options({ of }: { of: NonNullable<FieldProps['options']> }): VNode {
-  return (
-    <>
-      {of.map((option) => {
-        const [value, text] = typeof option === 'string' ? [option, option] : option;
-        return (
-          <option key={value} value={value}>
-            {text}
-          </option>
-        );
-      })}
-    </>
-  );
+export const NO_AUTOCORRECT = { spellcheck: false, autocapitalize: 'off', autocomplete: 'off' } as const;
+
+export function optionsOf(options: Option[]): VNode[] {
+  return options.map((option) => {
+    const [value, text] = typeof option === 'string' ? [option, option] : option;
+    return (
+      <option key={value} value={value}>
+        {text}
+      </option>
+    );
+  });
 }
 
-interface Control {
+export interface Control {
   id: string;
   value: string;
-  'aria-required'?: boolean;
-  'aria-invalid': boolean;
-  'aria-describedby': string;
   onInput(event: Event): void;
 }
 
-/** The attributes of a field's input, text area or menu. */
-export function useControl({ value, set, required, problem }: FieldProps): Control {
+/** A field's label, help and suggestions. `children` gets the attributes of the field's control. */
+export function Labelled(props: FieldProps & { children(control: Control): ComponentChildren }): VNode {
+  const { label, value, set, help, problem, required, suggestions, children } = props;
   const id = useId();
-  return {
-    id,
-    value,
-    'aria-required': required,
-    'aria-invalid': Boolean(problem),
-    'aria-describedby': `${id}-help`,
-    onInput: (event) => set((event.currentTarget as HTMLInputElement).value),
-  };
-}
-
-export function Labelled(props: FieldProps & { id: string; children: ComponentChildren }): VNode {
-  const { id, label, help, problem, required, suggestions, children } = props;
+  const aria = { 'aria-required': required, 'aria-invalid': Boolean(problem), 'aria-describedby': `${id}-help` };
   return (
     <div class="field">
       <div>
         <label for={id}>{label}</label>
         {required && <span class="hint"> required</span>}
       </div>
-      {children}
-      {suggestions && (
-        <datalist id={`${id}-list`}>
-          <Options of={suggestions} />
-        </datalist>
-      )}
+      {children({ ...aria, id, value, onInput: (event) => set((event.currentTarget as HTMLInputElement).value) })}
+      {suggestions && <datalist id={`${id}-list`}>{optionsOf(suggestions)}</datalist>}
       <small id={`${id}-help`} class={problem ? 'wrong' : 'hint'}>
         {problem ?? help}
       </small>
@@ -74,38 +57,24 @@ export function Labelled(props: FieldProps & { id: string; children: ComponentCh
 }
 
 export function Field(props: FieldProps): VNode {
-  const { placeholder, type = 'text', options } = props;
-  const common = useControl(props);
-  const typed = { ...common, placeholder, spellcheck: false, autocapitalize: 'off', autocomplete: 'off' } as const;
-  const control = (): VNode => {
-    if (options) {
-      return (
-        <select {...common}>
-          <Options of={options} />
-        </select>
-      );
-    }
-    if (type === 'lines') return <textarea {...typed} rows={3} />;
-    return type === 'password' ? <input {...typed} type="password" /> : <input {...typed} list={`${common.id}-list`} />;
+  const { placeholder, type, options } = props;
+  const input = (control: Control): VNode => {
+    const text = { ...control, ...NO_AUTOCORRECT, placeholder };
+    if (options) return <select {...control}>{optionsOf(options)}</select>;
+    if (type === 'lines') return <textarea {...text} rows={3} />;
+    return type === 'password' ? <input {...text} type="password" /> : <input {...text} list={`${control.id}-list`} />;
   };
-  return (
-    <Labelled {...props} id={common.id}>
-      {control()}
-    </Labelled>
-  );
+  return <Labelled {...props}>{input}</Labelled>;
 }
 
 export type Binding = Pick<FieldProps, 'value' | 'set'>;
 
-/** Gives the `value` and `set` of each field of a form that is kept as one object. */
-export function binder<T extends Record<string, string>>({
-  value,
-  set,
-}: {
+/** For a form whose state is one object. The returned function gives the `value` and `set` of one field. */
+export function bindFields<T extends Record<string, string>>(form: {
   value: T;
   set(value: T): void;
 }): (key: keyof T) => Binding {
-  return (key) => ({ value: value[key] as string, set: (text) => set({ ...value, [key]: text }) });
+  return (key) => ({ value: form.value[key] as string, set: (text) => form.set({ ...form.value, [key]: text }) });
 }
 
 interface CheckProps {
@@ -123,8 +92,8 @@ export function Check({ checked, set, children }: CheckProps): VNode {
   );
 }
 
-/** `/` on the keyboard goes to it. */
-export function Search({ label, value, set }: Pick<FieldProps, 'label' | 'value' | 'set'>): VNode {
+/** The `/` key moves the focus here. */
+export function Search({ label, value, set }: Binding & { label: string }): VNode {
   return (
     <input
       type="search"
@@ -139,15 +108,10 @@ export function Search({ label, value, set }: Pick<FieldProps, 'label' | 'value'
   );
 }
 
-export function Choice({
-  label,
-  value,
-  set,
-  options = [],
-}: Pick<FieldProps, 'label' | 'value' | 'set' | 'options'>): VNode {
+export function Choice({ label, value, set, options }: Binding & { label: string; options: Option[] }): VNode {
   return (
     <select aria-label={label} value={value} onChange={(event) => set(event.currentTarget.value)}>
-      <Options of={options} />
+      {optionsOf(options)}
     </select>
   );
 }

@@ -1,29 +1,30 @@
 import { formatBytes, formatDuration } from '../../../contract/protocol/scalars.ts';
+import { listed } from '../../../contract/schema/fleet.ts';
 
-export function count(amount: number, noun: string): string {
+export function countText(amount: number, noun: string): string {
   return `${amount.toLocaleString('en')} ${noun}${amount === 1 ? '' : 's'}`;
 }
 
-export function capital(text: string): string {
+export function capitalize(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 /** `in-use` as `In use`. */
-export function title(word: string): string {
-  return capital(word.replaceAll('-', ' '));
+export function humanize(word: string): string {
+  return capitalize(word.replaceAll('-', ' '));
 }
 
-export function size(bytes: number): string {
+export function formatSize(bytes: number): string {
   return formatBytes(bytes).replace('.0 ', ' ');
 }
 
-export function elapsed(ms: number): string {
+export function formatElapsed(ms: number): string {
   return formatDuration(Math.max(0, ms < 10_000 ? ms : Math.round(ms / 1000) * 1000));
 }
 
 /** Such as `2 × 894 GiB, 7.3 TiB`. */
-export function diskSizes(sizes: number[]): string {
-  const names = sizes.toSorted((a, b) => a - b).map((bytes) => size(bytes).replace(/(\d\d)\.\d/, '$1'));
+export function diskSizesText(sizes: number[]): string {
+  const names = sizes.toSorted((a, b) => a - b).map((bytes) => formatSize(bytes).replace(/(\d\d)\.\d/, '$1'));
   return [...tally(names)].map(([name, amount]) => (amount > 1 ? `${amount} × ${name}` : name)).join(', ');
 }
 
@@ -33,13 +34,32 @@ export function tally<T>(values: T[]): Map<T, number> {
   return counts;
 }
 
-export function pairs(values: object): string {
+/** Such as `2 created, 1 updated`. */
+export function tallyText(values: string[]): string {
+  return [...tally(values)].map(([value, amount]) => `${amount} ${value}`).join(', ');
+}
+
+/** A string unchanged, and any other value as JSON. */
+export function valueText(value: unknown, indent?: number): string {
+  return typeof value === 'string' ? value : JSON.stringify(value, null, indent);
+}
+
+export function pairsText(values: object): string {
   return Object.entries(values)
-    .map(([key, value]) => `${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`)
+    .map(([key, value]) => `${key}=${valueText(value)}`)
     .join(', ');
 }
 
-/** The first few, and how many more there are. */
-export function some(names: string[], most = 5): string {
-  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${names.length - most} more` : '');
+/** The first few names, and how many more there are. */
+export function shortList(names: string[], max = 5): string {
+  return listed(names, max);
+}
+
+/** The first line of a message, capitalized. */
+export function headline(message: string): string {
+  return capitalize(message.split('\n')[0] ?? '');
+}
+
+export function shortDigest(digest: string): string {
+  return digest.replace('sha256:', '').slice(0, 12);
 }

@@ -2,12 +2,13 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
 import type { Loaded } from '../state/hooks.ts';
 import { href, route, useView } from '../state/route.ts';
-import { Failure } from './problems.tsx';
+import { humanize } from './format.ts';
+import { ErrorNotice } from './problems.tsx';
 
 interface PageProps {
   title: string;
   /** The page above this one. */
-  parent?: [title: string, href: string];
+  parent?: [title: string, section: string];
   badges?: ComponentChildren;
   lead?: ComponentChildren;
   actions?: ComponentChildren;
@@ -24,7 +25,7 @@ export function Page({ title, parent, badges, lead, actions, children }: PagePro
         <div>
           <div class="heading">
             {parent && (
-              <a class="parent" href={parent[1]}>
+              <a class="parent" href={href([parent[1]])}>
                 {parent[0]}
               </a>
             )}
@@ -67,7 +68,7 @@ interface EmptyProps {
   children?: ComponentChildren;
 }
 
-/** Stands where there is nothing yet, and says what to do next. */
+/** Shown instead of missing content. It says what to do next. */
 export function Empty({ title, command, action, children }: EmptyProps): VNode {
   return (
     <div class="empty">
@@ -79,24 +80,28 @@ export function Empty({ title, command, action, children }: EmptyProps): VNode {
   );
 }
 
-/** Stands where a viewer is not shown something. */
-export function ForOperators({ what }: { what: string }): VNode {
+export function EmptyCard(props: EmptyProps): VNode {
   return (
     <div class="card">
-      <Empty title={`${what} takes the operator role`}>It may hold passwords and keys.</Empty>
+      <Empty {...props} />
     </div>
   );
 }
 
-export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children(data: T): ComponentChildren }): VNode {
-  if (loaded.data !== undefined) return <>{children(loaded.data)}</>;
-  return loaded.error ? <Failure error={loaded.error} /> : <p class="loading">Loading…</p>;
+/** Shown to a viewer instead of content that only operators may see. */
+export function ForOperators({ what }: { what: string }): VNode {
+  return <EmptyCard title={`${what} needs the operator role`}>It may contain passwords and keys.</EmptyCard>;
 }
 
-/** Terms and their values. Those with no value are left out. */
-export function Facts({ of }: { of: Record<string, ComponentChildren> }): VNode {
+export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children(data: T): ComponentChildren }): VNode {
+  if (loaded.data !== undefined) return <>{children(loaded.data)}</>;
+  return loaded.error ? <ErrorNotice error={loaded.error} /> : <p class="loading">Loading…</p>;
+}
+
+/** Terms and their values. A term with no value is left out. A `strip` is a card with the terms side by side. */
+export function Facts({ of, strip }: { of: Record<string, ComponentChildren>; strip?: boolean }): VNode {
   return (
-    <dl class="facts">
+    <dl class={strip ? 'facts card strip' : 'facts'}>
       {Object.entries(of)
         .filter(([, value]) => value || value === 0)
         .map(([term, value]) => (
@@ -123,7 +128,7 @@ export function Tabs({ tabs }: { tabs: Record<string, () => ComponentChildren> }
             href={href(route.value.path, { tab: index > 0 ? name : undefined })}
             aria-current={name === chosen ? 'page' : undefined}
           >
-            {titleOf(name)}
+            {humanize(name)}
           </a>
         ))}
       </nav>
@@ -132,6 +137,23 @@ export function Tabs({ tabs }: { tabs: Record<string, () => ComponentChildren> }
   );
 }
 
+/** A page's main action, if that is another page. */
+export function PrimaryLink({ label, to }: { label: string; to: string }): VNode {
+  return (
+    <a class="button primary" href={to}>
+      {label}
+    </a>
+  );
+}
+
 export function RecordLink({ page, name }: { page: string; name: string }): VNode {
   return <a href={href([page, name])}>{name}</a>;
+}
+
+export function TemplateLink({ name, revision }: { name: string; revision: number }): VNode {
+  return (
+    <>
+      <RecordLink page="templates" name={name} /> revision {revision}
+    </>
+  );
 }

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { IngotError, messageOf, type Problem } from '../../../contract/schema/errors.ts';
-import { capital } from './format.ts';
+import { capitalize } from './format.ts';
 import { Icon } from './icon.tsx';
 
 const MAX_SHOWN = 100;
@@ -17,7 +17,7 @@ export function Notice({ tone, children }: { tone: 'bad' | 'notice'; children: C
 export function problemsOf(error: unknown): Problem[] {
   if (!error) return [];
   if (error instanceof IngotError && error.problems.length > 0) return error.problems;
-  // The client's own advice is for the command line.
+  // The client's message gives advice for the command line, which does not help here.
   return [
     { message: messageOf(error).replace(/^cannot reach the server .*/s, 'the server does not answer. Try again') },
   ];
@@ -29,7 +29,7 @@ export function ProblemText({ problem: { file, line, field, message, hint } }: {
     <>
       {place && <code class="place">{place}: </code>}
       {message}
-      {hint && <span class="hint">. {capital(hint)}</span>}
+      {hint && <span class="hint">. {capitalize(hint)}</span>}
     </>
   );
 }
@@ -50,6 +50,6 @@ export function Problems({ problems, tone }: { problems?: Problem[]; tone: 'bad'
   );
 }
 
-export function Failure({ error }: { error: unknown }): VNode {
+export function ErrorNotice({ error }: { error: unknown }): VNode {
   return <Problems tone="bad" problems={problemsOf(error)} />;
 }

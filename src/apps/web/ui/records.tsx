@@ -1,55 +1,70 @@
-import type { ComponentChildren, VNode } from 'preact';
-import type { RecordEvent } from '../../../contract/schema/record.ts';
+import type { VNode } from 'preact';
+import type { IngotRecord, RecordEvent } from '../../../contract/schema/record.ts';
 import { pathOf, request } from '../state/api.ts';
 import { useList } from '../state/hooks.ts';
 import { go } from '../state/route.ts';
-import { Dialog, openDialog } from './dialog.tsx';
-import { capital, title } from './format.ts';
-import { Await, Card, Empty } from './layout.tsx';
-import { ExactTime } from './status.tsx';
-import { PagedTable } from './table.tsx';
+import { Dialog } from './dialog.tsx';
+import { capitalize, humanize } from './format.ts';
+import { Card, Empty, RecordLink } from './layout.tsx';
+import { Badge } from './status.tsx';
+import { type Column, LoadedTable } from './table.tsx';
+import { ExactTime, Time } from './time.tsx';
 
-// What every kind of record has.
+// Columns, events and deletion, which work the same for every kind of record.
+
+type WithStatus = IngotRecord<unknown, { state: string; message?: string }>;
+
+export const idOf = ({ metadata }: IngotRecord): string => metadata.id;
+
+export const columnFor = {
+  name: (page: string): Column<IngotRecord> => ({
+    title: 'Name',
+    cell: ({ metadata }) => <RecordLink page={page} name={metadata.name} />,
+  }),
+  state: { title: 'State', cell: ({ status }: WithStatus) => <Badge state={status.state} /> },
+  message: {
+    title: 'Message',
+    class: 'wide clip',
+    cell: ({ status: { message = '' } }: WithStatus) => <span title={message}>{capitalize(message)}</span>,
+  },
+  created: { title: 'Created', class: 'wide', cell: ({ metadata }: IngotRecord) => <Time at={metadata.createdAt} /> },
+};
 
 export function Events({ kind, name }: { kind: string; name: string }): VNode {
-  const events = useList<RecordEvent>('/events', { kinds: [kind] }, { kind, name });
+  const { data, error } = useList<RecordEvent>('/events', { kinds: [kind] }, { kind, name });
   return (
     <Card title="Events" flush>
-      <Await loaded={events}>
-        {(items) => (
-          <PagedTable
-            rows={items.toReversed()}
-            keyOf={({ id }) => id}
-            empty={<Empty title="No events are kept" />}
-            columns={[
-              { title: 'Time', class: 'tight', cell: ({ at }) => <ExactTime at={at} /> },
-              { title: 'Event', class: 'wide tight', cell: ({ type }) => title(type) },
-              { title: 'Message', class: 'wrap', cell: ({ message }) => capital(message) },
-            ]}
-          />
-        )}
-      </Await>
+      <LoadedTable
+        loaded={{ data: data?.toReversed(), error }}
+        keyOf={({ id }) => id}
+        empty={<Empty title="No events are stored" />}
+        columns={[
+          { title: 'Time', class: 'tight', cell: ({ at }) => <ExactTime at={at} /> },
+          { title: 'Event', class: 'wide tight', cell: ({ type }) => humanize(type) },
+          { title: 'Message', class: 'wrap', cell: ({ message }) => capitalize(message) },
+        ]}
+      />
     </Card>
   );
 }
 
-interface Deletion {
+interface DeleteProps {
   plural: string;
   name: string;
   /** The page to go to afterwards. */
   back?: string[];
-  consequence: ComponentChildren;
+  consequence: string;
 }
 
-export function askToDelete({ plural, name, back, consequence }: Deletion): void {
+export function DeleteDialog({ plural, name, back, consequence }: DeleteProps): VNode {
   const submit = async (): Promise<string> => {
     await request('DELETE', pathOf(plural, name));
     if (back) go(back);
     return `Deleted ${name}.`;
   };
-  openDialog(
+  return (
     <Dialog title={`Delete ${name}?`} action="Delete" danger submit={submit}>
       <p>{consequence}</p>
-    </Dialog>,
+    </Dialog>
   );
 }

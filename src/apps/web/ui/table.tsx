@@ -1,14 +1,18 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Page as ListPage } from '../../../contract/schema/record.ts';
+import type { Query } from '../../client/client.ts';
+import { type Loaded, type Refresh, useGet } from '../state/hooks.ts';
 import { changeView, useView } from '../state/route.ts';
 import { Icon } from './icon.tsx';
+import { Await } from './layout.tsx';
 
 export interface Column<Row> {
   title: string;
   cell(row: Row): ComponentChildren;
-  /** `wide` and `widest` are left out on smaller screens; `wrap` is for sentences; `end` aligns to the right. */
+  /** `wide` and `widest` columns are hidden on smaller screens. `wrap` is for sentences, and `end` aligns right. */
   class?: string;
-  /** Stands in for the title. */
+  /** Shown instead of the title. */
   head?: ComponentChildren;
   sorted?: 'ascending' | 'descending';
 }
@@ -54,18 +58,18 @@ export function Table<Row>({ rows, columns, keyOf, empty }: TableProps<Row>): VN
 const PAGE_SIZE = 50;
 
 interface PagedProps<Row> extends TableProps<Row> {
-  /** Counts from 1. If absent, the table remembers it. */
+  /** Counts from 1. If it is absent, the table keeps the page number in its own state. */
   page?: number;
   turn?(page: number): void;
 }
 
-/** For a list that is all here, and may be long. */
+/** Shows a complete list, one page at a time. */
 export function PagedTable<Row>({ rows, page, turn, ...table }: PagedProps<Row>): VNode {
-  const [own, setOwn] = useState(1);
+  const [ownPage, setOwnPage] = useState(1);
   const last = Math.max(1, Math.ceil(rows.length / PAGE_SIZE));
-  const shown = Math.max(1, Math.min(page ?? own, last));
+  const shown = Math.max(1, Math.min(page ?? ownPage, last));
   const [start, end] = [(shown - 1) * PAGE_SIZE, Math.min(rows.length, shown * PAGE_SIZE)];
-  const turnTo = turn ?? setOwn;
+  const turnTo = turn ?? setOwnPage;
   return (
     <>
       <Table {...table} rows={rows.slice(start, end)} />
@@ -86,18 +90,40 @@ export function PagedTable<Row>({ rows, page, turn, ...table }: PagedProps<Row>)
   );
 }
 
-/** For a list that the server pages. The cursor is `after` in the URL. */
-export function ServerPages({ next }: { next?: string }): VNode | null {
+/** A `PagedTable` of rows that may still be loading. */
+export function LoadedTable<Row>({
+  loaded,
+  ...table
+}: Omit<TableProps<Row>, 'rows'> & { loaded: Loaded<Row[]> }): VNode {
+  return <Await loaded={loaded}>{(rows) => <PagedTable {...table} rows={rows} />}</Await>;
+}
+
+interface ServerTableProps<Row> extends Omit<TableProps<Row>, 'rows'> {
+  path: string;
+  refresh: Refresh;
+  query?: Query;
+}
+
+/** Loads one page of a list at a time from the server. The cursor is `after` in the URL. */
+export function ServerTable<Row>({ path, refresh, query, ...table }: ServerTableProps<Row>): VNode {
   const { after } = useView();
-  if (!next && !after) return null;
   return (
-    <footer class="pager">
-      <button type="button" disabled={!after} onClick={() => changeView({ after: undefined })}>
-        First page
-      </button>
-      <button type="button" disabled={!next} onClick={() => changeView({ after: next })}>
-        Next
-      </button>
-    </footer>
+    <Await loaded={useGet<ListPage<Row>>(path, refresh, { ...query, after, limit: PAGE_SIZE })}>
+      {({ items, next }) => (
+        <>
+          <Table {...table} rows={items} />
+          {(next || after) && (
+            <footer class="pager">
+              <button type="button" disabled={!after} onClick={() => changeView({ after: undefined })}>
+                First page
+              </button>
+              <button type="button" disabled={!next} onClick={() => changeView({ after: next })}>
+                Next
+              </button>
+            </footer>
+          )}
+        </>
+      )}
+    </Await>
   );
 }

@@ -1,23 +1,22 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { type FieldProps, Labelled, useControl } from './fields.tsx';
-import { count } from './format.ts';
+import { type Control, type FieldProps, Labelled, NO_AUTOCORRECT } from './fields.tsx';
+import { countText } from './format.ts';
 
 const LINE_BREAK = /\r\n?|\n/;
 
 function describe(text: string): string {
   const lines = text.split(LINE_BREAK);
   const end = lines.at(-1) === '' ? ', with a line break at the end' : '';
-  return `${count(lines.length - (end ? 1 : 0), 'line')}${end}`;
+  return `${countText(lines.length - (end ? 1 : 0), 'line')}${end}`;
 }
 
 /**
- * A field of one line that keeps the line breaks of what is pasted or dropped into it, where a browser would turn
- * them into spaces. Plain text then shows in a text area. A secret stays hidden, and shows how many lines it has.
+ * A one-line field that keeps the line breaks of pasted or dropped text, which a browser would turn into spaces.
+ * Plain text with line breaks is shown in a text area. A secret stays hidden, and only its number of lines is shown.
  */
-export function ExactField(props: Omit<FieldProps, 'type' | 'options'> & { secret?: boolean }): VNode {
+export function VerbatimField(props: Omit<FieldProps, 'type' | 'options'> & { secret?: boolean }): VNode {
   const { value, set, secret, placeholder } = props;
-  const control = useControl(props);
   const hasLines = LINE_BREAK.test(value);
   const element = useRef<HTMLInputElement & HTMLTextAreaElement>(null);
   // The focus follows when the input becomes a text area, and the other way round.
@@ -32,32 +31,32 @@ export function ExactField(props: Omit<FieldProps, 'type' | 'options'> & { secre
     const { selectionStart, selectionEnd } = event.currentTarget as HTMLInputElement;
     set(hasLines ? text : value.slice(0, selectionStart ?? 0) + text + value.slice(selectionEnd ?? 0));
   };
-  const typed = {
-    ...control,
-    placeholder,
-    ref: element,
-    spellcheck: false,
-    autocapitalize: 'off',
-    autocomplete: 'off',
-  } as const;
   const inserting = {
     onPaste: (event: ClipboardEvent) => insert(event, event.clipboardData?.getData('text/plain')),
     onDrop: (event: DragEvent) => insert(event, event.dataTransfer?.getData('text/plain')),
     onBeforeInput: (event: InputEvent) => insert(event, event.data),
   };
-  return (
-    <Labelled {...props} id={control.id}>
-      {!secret && hasLines && <textarea {...typed} rows={3} />}
-      {!secret && !hasLines && <input {...typed} {...inserting} list={`${control.id}-list`} />}
-      {secret && <input {...typed} {...inserting} type="password" readOnly={hasLines} />}
-      {secret && hasLines && (
-        <small>
-          {describe(value)}.{' '}
-          <button type="button" class="link" onClick={() => set('')}>
-            Clear
-          </button>
-        </small>
-      )}
-    </Labelled>
-  );
+  const input = (control: Control): VNode => {
+    const text = { ...control, ...NO_AUTOCORRECT, placeholder, ref: element };
+    if (!secret)
+      return hasLines ? (
+        <textarea {...text} rows={3} />
+      ) : (
+        <input {...text} {...inserting} list={`${control.id}-list`} />
+      );
+    return (
+      <>
+        <input {...text} {...inserting} type="password" readOnly={hasLines} />
+        {hasLines && (
+          <small>
+            {describe(value)}.{' '}
+            <button type="button" class="link" onClick={() => set('')}>
+              Clear
+            </button>
+          </small>
+        )}
+      </>
+    );
+  };
+  return <Labelled {...props}>{input}</Labelled>;
 }

@@ -1,27 +1,20 @@
 import type { VNode } from 'preact';
 import type { PlacementGroup } from '../../../../contract/schema/placement-group.ts';
 import { href } from '../../state/route.ts';
-import { capital, title } from '../../ui/format.ts';
+import { capitalize } from '../../ui/format.ts';
 import { Card } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
 
-/** Where a group's members stand: a box for each failure domain. */
+/** A placement group's members, with a box for each failure domain. */
 export function Placement({ group: { metadata, spec, status } }: { group: PlacementGroup }): VNode {
   const limit = spec.maxPerDomain ? `, at most ${spec.maxPerDomain} in each` : '';
-  const policy = `${title(spec.policy.replace('soft-', '')).replace(' ', '-')} by ${spec.topologyKey}${limit}`;
+  const policy = `${capitalize(spec.policy.replace('soft-', ''))} by ${spec.topologyKey}${limit}`;
+  const soft = spec.policy.startsWith('soft') ? ', if possible' : '';
   return (
-    <Card
-      title={`Placement group ${metadata.name}`}
-      aside={
-        <span class="hint">
-          {policy}
-          {spec.policy.startsWith('soft') && ', if it can be had'}
-        </span>
-      }
-    >
+    <Card title={`Placement group ${metadata.name}`} aside={<span class="hint">{policy + soft}</span>}>
       {status.breaches.map((breach) => (
         <Notice key={breach} tone="bad">
-          {capital(breach)}
+          {capitalize(breach)}
         </Notice>
       ))}
       {status.members === 0 && <p class="hint">No members. Name this group in a claim's placementGroup.</p>}

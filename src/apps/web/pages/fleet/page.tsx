@@ -1,15 +1,17 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import { isWorking } from '../../shared/machines/conditions.ts';
+import { labelValues } from '../../shared/machines/search.ts';
 import { fleet } from '../../state/live.ts';
-import { changeView, href, useView } from '../../state/route.ts';
+import { changeFilter, href, useView } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
-import { count, tally, title } from '../../ui/format.ts';
-import { Await, Empty, Page } from '../../ui/layout.tsx';
+import { countText, humanize, tally } from '../../ui/format.ts';
+import { Await, EmptyCard, Page, PrimaryLink } from '../../ui/layout.tsx';
 import { toneOf } from '../../ui/status.tsx';
 import { Attention } from './attention.tsx';
-import { applyView, isWorking, labelValues, PHASES } from './filters.ts';
+import { applyView, PHASES } from './filters.ts';
 import { Racks } from './racks.tsx';
 import { MachineTable } from './table.tsx';
 
@@ -28,9 +30,9 @@ function PhaseCounts({ machines }: { machines: MachineSummary[] }): VNode {
             class={counts.has(phase) ? toneOf(phase) : 'faint'}
             title={meaning}
             aria-pressed={phase === chosen}
-            onClick={() => changeView({ phase: phase === chosen ? undefined : phase, page: undefined })}
+            onClick={() => changeFilter({ phase: phase === chosen ? undefined : phase })}
           >
-            <span class="dot">{title(phase)}</span> <strong>{(counts.get(phase) ?? 0).toLocaleString('en')}</strong>
+            <span class="dot">{humanize(phase)}</span> <strong>{(counts.get(phase) ?? 0).toLocaleString('en')}</strong>
           </button>
         ))}
     </section>
@@ -56,33 +58,29 @@ function Fleet({ machines }: { machines: MachineSummary[] }): VNode {
 export function FleetPage(): VNode {
   const machines = useStore(fleet);
   const working = machines?.filter(isWorking).length;
-  const importing = may('POST /apply') && (
+  const importLink = may('POST /apply') && (
     <a class={machines?.length ? 'button' : 'button primary'} href={href(['import'])}>
       Import machines
     </a>
   );
-  const installing = may('POST /workflows') && (
-    <a class="button primary" href={href(['install'])}>
-      Install
-    </a>
-  );
+  const installLink = may('POST /workflows') && <PrimaryLink label="Install" to={href(['install'])} />;
   return (
     <Page
       title="Fleet"
-      lead={machines?.length ? `${count(machines.length, 'machine')}, ${working || 'none'} with a workflow` : undefined}
-      actions={machines?.length ? [importing, installing] : undefined}
+      lead={
+        machines?.length ? `${countText(machines.length, 'machine')}, ${working || 'none'} with a workflow` : undefined
+      }
+      actions={machines?.length ? [importLink, installLink] : undefined}
     >
       <Await loaded={{ data: machines }}>
         {(all) =>
           all.length > 0 ? (
             <Fleet machines={all} />
           ) : (
-            <div class="card">
-              <Empty title="No machines yet" command="ingot init" action={importing}>
-                Import your machines from a spreadsheet or a YAML file. So that they can netboot, run this once on the
-                server's host:
-              </Empty>
-            </div>
+            <EmptyCard title="No machines yet" command="ingot init" action={importLink}>
+              Import your machines from a spreadsheet or a YAML file. So that they can netboot, run this once on the
+              server's host:
+            </EmptyCard>
           )
         }
       </Await>

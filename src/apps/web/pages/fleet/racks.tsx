@@ -1,17 +1,18 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
-import { byText } from '../../state/live.ts';
-import { changeView, href, useView } from '../../state/route.ts';
+import { labelTerm } from '../../shared/machines/search.ts';
+import { compareText } from '../../state/live.ts';
+import { changeFilter, changeView, href, useView } from '../../state/route.ts';
 import { Choice } from '../../ui/fields.tsx';
-import { count, tally, title } from '../../ui/format.ts';
+import { countText, humanize, tally, tallyText } from '../../ui/format.ts';
 import { Card } from '../../ui/layout.tsx';
-import { labelTerm, toneOf } from '../../ui/status.tsx';
+import { toneOf } from '../../ui/status.tsx';
 import { stateOf } from './filters.ts';
 
 /** More are drawn on request. Each slot is an element, and 10,000 would take the browser a second. */
-const MAX_PARALLEL_SLOTS = 600;
-const TALLEST = 21;
+const MAX_SLOTS = 600;
+const MAX_ROWS = 21;
 
 const LEGEND = {
   good: 'Available',
@@ -31,12 +32,12 @@ interface RackProps {
 }
 
 function Rack({ label, value, machines, shown }: RackProps): VNode {
-  const states = [...tally(machines.map(stateOf))].map(([state, amount]) => `${amount} ${state}`).join(', ');
-  const drawn = machines.slice(0, MAX_PARALLEL_SLOTS);
-  const columns = Math.ceil(drawn.length / TALLEST);
+  const states = tallyText(machines.map(stateOf));
+  const drawn = machines.slice(0, MAX_SLOTS);
+  const columns = Math.ceil(drawn.length / MAX_ROWS);
   return (
     <figure class="rack">
-      {/* The table is the keyboard's and the screen reader's way to each machine. */}
+      {/* Keyboard and screen reader users reach each machine through the table. */}
       <div
         role="img"
         aria-label={states}
@@ -50,7 +51,7 @@ function Rack({ label, value, machines, shown }: RackProps): VNode {
             class={`${toneOf(stateOf(machine))}${shown.has(machine) ? '' : ' dim'}`}
             style={machine.work?.state === 'running' ? { '--done': `${machine.work.done * 100}%` } : undefined}
             href={href(['machines', machine.name])}
-            title={`${machine.name}: ${title(stateOf(machine))}`}
+            title={`${machine.name}: ${humanize(stateOf(machine))}`}
             tabIndex={-1}
           />
         ))}
@@ -59,36 +60,32 @@ function Rack({ label, value, machines, shown }: RackProps): VNode {
         {value === undefined ? (
           <span class="hint">No {label}</span>
         ) : (
-          <button
-            type="button"
-            class="link"
-            onClick={() => changeView({ q: labelTerm(label, value), page: undefined })}
-          >
+          <button type="button" class="link" onClick={() => changeFilter({ q: labelTerm(label, value) })}>
             {value}
           </button>
         )}
-        {drawn.length < machines.length && <small class="hint"> (the first {MAX_PARALLEL_SLOTS})</small>}
+        {drawn.length < machines.length && <small class="hint"> (the first {MAX_SLOTS})</small>}
       </figcaption>
     </figure>
   );
 }
 
-/** The machines, stacked by the value of one label. Only racks that hold a machine of `shown` are drawn. */
+/** The machines, stacked by the value of one label. Only racks that contain a machine of `shown` are drawn. */
 export function Racks(props: { machines: MachineSummary[]; shown: MachineSummary[]; keys: string[] }): VNode {
   const { machines, keys } = props;
   const label = useView().group ?? keys.find((key) => /(^|\/)rack$/i.test(key)) ?? 'rack';
-  const [budget, setBudget] = useState(MAX_PARALLEL_SLOTS);
+  const [budget, setBudget] = useState(MAX_SLOTS);
   const shown = new Set(props.shown);
-  const placeOf = ({ labels }: MachineSummary): string | undefined =>
+  const rackOf = ({ labels }: MachineSummary): string | undefined =>
     Object.hasOwn(labels, label) ? labels[label] : undefined;
-  const racks = new Map([...new Set(props.shown.map(placeOf))].map((value) => [value, [] as MachineSummary[]]));
-  for (const machine of machines) racks.get(placeOf(machine))?.push(machine);
+  const racks = new Map([...new Set(props.shown.map(rackOf))].map((value) => [value, [] as MachineSummary[]]));
+  for (const machine of machines) racks.get(rackOf(machine))?.push(machine);
 
-  // The picture keeps its height, or the search box below it would move with each letter.
-  const tallest = Math.min(TALLEST, Math.max(...tally(machines.map(placeOf)).values()));
+  // The picture keeps its height, so that the search box below it does not move while the user types.
+  const tallest = Math.min(MAX_ROWS, Math.max(...tally(machines.map(rackOf)).values()));
   let slots = 0;
   const drawn = [...racks]
-    .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : byText(a, b)))
+    .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : compareText(a, b)))
     .filter(([, members]) => {
       const fits = slots < budget;
       slots += Math.max(members.length, 10);
@@ -109,8 +106,8 @@ export function Racks(props: { machines: MachineSummary[]; shown: MachineSummary
           <Rack key={value ?? 0} label={label} value={value} machines={members} shown={shown} />
         ))}
         {drawn.length < racks.size && (
-          <button type="button" onClick={() => setBudget(budget + 4 * MAX_PARALLEL_SLOTS)}>
-            {count(racks.size - drawn.length, 'more rack')}
+          <button type="button" onClick={() => setBudget(budget + 4 * MAX_SLOTS)}>
+            {countText(racks.size - drawn.length, 'more rack')}
           </button>
         )}
       </div>
@@ -120,7 +117,7 @@ export function Racks(props: { machines: MachineSummary[]; shown: MachineSummary
             {meaning}
           </span>
         ))}
-        {!keys.includes(label) && <span>Give machines a “{label}” label to see them apart.</span>}
+        {!keys.includes(label) && <span>Give machines a “{label}” label to group them.</span>}
       </footer>
     </Card>
   );

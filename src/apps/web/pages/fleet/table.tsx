@@ -1,19 +1,21 @@
 import type { VNode } from 'preact';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
 import { MachineActions } from '../../shared/machines/actions.tsx';
+import { LabelChips, PhaseBadge } from '../../shared/machines/badges.tsx';
+import { isFailure } from '../../shared/machines/conditions.ts';
+import { labelTerm, searchTerms } from '../../shared/machines/search.ts';
 import { useSelection } from '../../shared/machines/selection.tsx';
-import { changeView, href, replace, useView, type View } from '../../state/route.ts';
+import { changeFilter, changeView, href, redirect, useView, type View } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
-import { Choice, Options, Search } from '../../ui/fields.tsx';
-import { capital, count, diskSizes, size, title } from '../../ui/format.ts';
+import { Choice, optionsOf, Search } from '../../ui/fields.tsx';
+import { capitalize, countText, diskSizesText, formatSize, humanize } from '../../ui/format.ts';
 import { Icon } from '../../ui/icon.tsx';
 import { Empty, RecordLink } from '../../ui/layout.tsx';
-import { Labels, labelTerm, Meter, PhaseBadge } from '../../ui/status.tsx';
+import { Meter, toneOf } from '../../ui/status.tsx';
 import { type Column, PagedTable } from '../../ui/table.tsx';
-import { PowerMark } from '../machine/power.tsx';
-import { CONDITIONS, hasFailed, termsOf } from './filters.ts';
+import { CONDITIONS } from './filters.ts';
 
-/** A label with more values than this, such as an asset tag, is no filter. It can still be typed. */
+/** A label with more values than this, such as an asset tag, is not offered as a filter. The search still finds it. */
 const MAX_VALUES = 300;
 
 function Name({ machine }: { machine: MachineSummary }): VNode {
@@ -27,42 +29,51 @@ function Name({ machine }: { machine: MachineSummary }): VNode {
   );
 }
 
-function Activity({ machine }: { machine: MachineSummary }): VNode {
-  const { work, claim, installed, connected } = machine;
+function Activity({ machine: { work, claim, installed, connected } }: { machine: MachineSummary }): VNode {
   if (!work)
     return (
       <span class="hint">
         {claim ? `Claim ${claim}` : installed ? `Installed with ${installed}` : connected && 'Agent idle'}
       </span>
     );
-  const step = work.state === 'pending' ? 'Waiting to boot' : capital(work.action ?? work.template);
+  const step = work.state === 'pending' ? 'Waiting to boot' : capitalize(work.action ?? work.template);
   const text = work.awaitsConfirmation ? 'Needs confirmation' : step;
   return (
     <a class="activity" href={href(['workflows', work.name])} title={work.message}>
       {work.state === 'running' && <Meter part={work.done} label={`Progress of ${work.name}`} />}
-      {hasFailed(machine) ? <span class="wrong">{`${title(work.state)}: ${work.template}`}</span> : <span>{text}</span>}
+      {isFailure(work.state) ? (
+        <span class="wrong">{`${humanize(work.state)}: ${work.template}`}</span>
+      ) : (
+        <span>{text}</span>
+      )}
     </a>
   );
 }
 
-const withTerm = ({ q = '' }: View, term: string): string => [...new Set([...termsOf(q), term])].join(' ');
+function PowerMark({ machine: { power, bmcTrouble, powerFailure } }: { machine: MachineSummary }): VNode | null {
+  if (!power) return null;
+  const fault = bmcTrouble ?? (powerFailure && `${power}, request failed`);
+  return (
+    <span class={`power ${fault ? 'bad' : toneOf(power)}`} title={powerFailure}>
+      <Icon name={fault ? 'alert' : 'power'} /> {humanize(fault ?? power)}
+    </span>
+  );
+}
+
+const withTerm = ({ q = '' }: View, term: string): string => [...new Set([...searchTerms(q), term])].join(' ');
 
 function columnsFor(view: View): Column<MachineSummary>[] {
   const { sort = 'name' } = view;
   const sortable = (column: Column<MachineSummary>): Column<MachineSummary> => {
     const key = column.title.toLowerCase();
     const head = (
-      <button
-        type="button"
-        class="link"
-        onClick={() => changeView({ sort: sort === key ? `-${key}` : key, page: undefined })}
-      >
+      <button type="button" class="link" onClick={() => changeFilter({ sort: sort === key ? `-${key}` : key })}>
         {column.title}
       </button>
     );
     return { ...column, head, sorted: sort === key ? 'ascending' : sort === `-${key}` ? 'descending' : undefined };
   };
-  const choose = (term: string): string => href([], { ...view, q: withTerm(view, term), page: undefined });
+  const linkTo = (term: string): string => href([], { ...view, q: withTerm(view, term), page: undefined });
   return [
     sortable({ title: 'Name', cell: (machine) => <Name machine={machine} /> }),
     sortable({ title: 'Phase', cell: (machine) => <PhaseBadge {...machine} /> }),
@@ -70,9 +81,9 @@ function columnsFor(view: View): Column<MachineSummary>[] {
     sortable({ title: 'Activity', cell: (machine) => <Activity machine={machine} /> }),
     sortable({ title: 'Address', class: 'wide', cell: ({ address, macs }) => <code>{address ?? macs[0]}</code> }),
     sortable({ title: 'CPUs', class: 'widest end', cell: ({ cpuThreads }) => cpuThreads }),
-    sortable({ title: 'Memory', class: 'widest end', cell: ({ memory }) => memory && size(memory) }),
-    sortable({ title: 'Disks', class: 'widest', cell: ({ disks = [] }) => diskSizes(disks) }),
-    { title: 'Labels', class: 'wide', cell: ({ labels }) => <Labels labels={labels} choose={choose} /> },
+    sortable({ title: 'Memory', class: 'widest end', cell: ({ memory }) => memory && formatSize(memory) }),
+    sortable({ title: 'Disks', class: 'widest', cell: ({ disks = [] }) => diskSizesText(disks) }),
+    { title: 'Labels', class: 'wide', cell: ({ labels }) => <LabelChips labels={labels} linkTo={linkTo} /> },
   ];
 }
 
@@ -82,14 +93,14 @@ function LabelFilter({ labels }: { labels: Map<string, string[]> }): VNode {
     <select
       aria-label="Filter by label"
       value=""
-      onChange={({ currentTarget }) => changeView({ q: withTerm(view, currentTarget.value), page: undefined })}
+      onChange={({ currentTarget }) => changeFilter({ q: withTerm(view, currentTarget.value) })}
     >
       <option value="">Add a label filter</option>
       {[...labels]
         .filter(([, values]) => values.length <= MAX_VALUES)
         .map(([key, values]) => (
           <optgroup key={key} label={key}>
-            <Options of={values.map((value) => [labelTerm(key, value), value])} />
+            {optionsOf(values.map((value) => [labelTerm(key, value), value]))}
           </optgroup>
         ))}
     </select>
@@ -104,24 +115,20 @@ export function MachineTable({ shown, labels }: { shown: MachineSummary[]; label
   return (
     <section class="card" aria-label="Machines">
       <header class="toolbar">
-        <Search
-          label="Search name, MAC or label=value"
-          value={view.q ?? ''}
-          set={(q) => changeView({ q, page: undefined })}
-        />
+        <Search label="Search name, MAC or label=value" value={view.q ?? ''} set={(q) => changeFilter({ q })} />
         <LabelFilter labels={labels} />
         <Choice
           label="Show only"
           value={view.only ?? ''}
-          set={(only) => changeView({ only, page: undefined })}
+          set={(only) => changeFilter({ only })}
           options={[['', 'Any state'], ...conditions]}
         />
         {isFiltered && (
-          <button type="button" class="link" onClick={() => replace([], { sort: view.sort, group: view.group })}>
+          <button type="button" class="link" onClick={() => redirect([], { sort: view.sort, group: view.group })}>
             Clear filters
           </button>
         )}
-        <output class="hint">{count(shown.length, 'machine')}</output>
+        <output class="hint">{countText(shown.length, 'machine')}</output>
       </header>
       <PagedTable
         rows={shown}

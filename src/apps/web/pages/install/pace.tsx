@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { changeView } from '../../state/route.ts';
-import { binder, Field } from '../../ui/fields.tsx';
+import { bindFields, Field } from '../../ui/fields.tsx';
 import { Card } from '../../ui/layout.tsx';
 
 /** The fields of a rollout that set its pace, as typed. */
-export const GENTLE = { canary: '1', maxParallel: '5', maxFailures: '1', topologyKey: '' };
-export type Pace = typeof GENTLE;
+export const DEFAULT_PACE = { canary: '1', maxParallel: '5', maxFailures: '1', topologyKey: '' };
+export type Pace = typeof DEFAULT_PACE;
 
 interface PaceProps {
   /** Undefined for all at once. */
@@ -15,7 +15,7 @@ interface PaceProps {
 }
 
 export function PaceForm({ pace, set, labels }: PaceProps): VNode {
-  const bind = binder({ value: pace ?? GENTLE, set });
+  const bind = bindFields({ value: pace ?? DEFAULT_PACE, set });
   return (
     <Card title="Pace">
       <Field

@@ -1,31 +1,32 @@
 import type { VNode } from 'preact';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
 import type { Template } from '../../../../contract/schema/template.ts';
-import { LeftOut, subjectOf } from '../../shared/machines/verb-dialog.tsx';
-import { takesWorkflow } from '../../shared/machines/verbs.ts';
+import { canRunWorkflow } from '../../shared/machines/conditions.ts';
+import { labelValues } from '../../shared/machines/search.ts';
+import { describeMachines, LeftOut } from '../../shared/machines/selection.tsx';
 import {
   type Answers,
+  badLineMessage,
   formOf,
   NO_FORM,
   ParameterForm,
-  strayLine,
   valuesOf,
 } from '../../shared/workflows/parameters.tsx';
-import { PreviewPane, render } from '../../shared/workflows/preview.tsx';
+import { PreviewPane } from '../../shared/workflows/preview.tsx';
+import { renderRevision } from '../../shared/workflows/render.ts';
 import { useDraft } from '../../state/drafts.ts';
-import { useList, useLoad, useSettled } from '../../state/hooks.ts';
+import { useDebounced, useList, useLoad } from '../../state/hooks.ts';
 import { fleet } from '../../state/live.ts';
 import { changeView, href, useView } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
 import { askToDiscard, openDialog } from '../../ui/dialog.tsx';
 import { Choice, Field } from '../../ui/fields.tsx';
-import { some } from '../../ui/format.ts';
+import { shortList } from '../../ui/format.ts';
 import { Await, Card, Empty, Page } from '../../ui/layout.tsx';
 import { Notice, problemsOf } from '../../ui/problems.tsx';
-import { labelValues } from '../fleet/filters.ts';
-import { GENTLE, type Pace, PaceForm } from './pace.tsx';
+import { DEFAULT_PACE, type Pace, PaceForm } from './pace.tsx';
 import { MachinePicker } from './picker.tsx';
-import { InstallDialog } from './review-dialog.tsx';
+import { ReviewDialog } from './review-dialog.tsx';
 
 interface InstallProps {
   all: MachineSummary[];
@@ -39,24 +40,27 @@ function Install({ all, templates }: InstallProps): VNode {
   const named = all.filter(({ name }) => names.has(name));
   const known = new Set(named.map(({ name }) => name));
   const unknown = [...names].filter((name) => !known.has(name));
-  const machines = named.filter(takesWorkflow);
+  const machines = named.filter(canRunWorkflow);
   const sample = machines.find(({ name }) => name === view.preview) ?? machines[0];
 
   // Not in the URL, because a parameter may be a secret.
   const draft = useDraft<{ answers: Answers; limits: Pace }>(
     'install',
-    { answers: {}, limits: GENTLE },
+    { answers: {}, limits: DEFAULT_PACE },
     { title: 'An install' },
   );
   const { answers, limits } = draft.value;
   const pace = view.pace === 'rollout' ? limits : undefined;
   const form = template ? formOf(template.spec) : NO_FORM;
   const values = valuesOf(form, answers);
-  const asked = JSON.stringify([template?.metadata, sample?.id, values]);
-  const settled = useSettled(asked);
-  const preview = useLoad(settled, async (signal) => template && sample && render(template, sample.id, values, signal));
+  const previewKey = JSON.stringify([template?.metadata, sample?.id, values]);
+  const debouncedKey = useDebounced(previewKey);
+  const preview = useLoad(
+    debouncedKey,
+    async (signal) => template && sample && renderRevision(template, sample.id, values, signal),
+  );
 
-  const samples = sample && machines.length > 1 && (
+  const sampleChoice = sample && machines.length > 1 && (
     <Choice
       label="Preview for"
       value={sample.name}
@@ -64,7 +68,7 @@ function Install({ all, templates }: InstallProps): VNode {
       options={machines.slice(0, 200).map(({ name }) => name)}
     />
   );
-  const discarding = draft.isTyped && (
+  const discardButton = draft.isTyped && (
     <button type="button" class="link" onClick={() => askToDiscard('this install', draft.discard)}>
       Discard
     </button>
@@ -79,11 +83,11 @@ function Install({ all, templates }: InstallProps): VNode {
           choose={(chosen) => changeView({ machines: chosen.join(',') })}
         />
         <LeftOut
-          machines={named.filter((machine) => !takesWorkflow(machine))}
-          why="because they are protected, held, busy or in the wrong phase"
+          machines={named.filter((machine) => !canRunWorkflow(machine))}
+          why="because they are protected, held since a restore, busy or in the wrong phase"
         />
-        {unknown.length > 0 && <Notice tone="bad">No such machine: {some(unknown)}.</Notice>}
-        <Card title="Template and parameters" aside={discarding}>
+        {unknown.length > 0 && <Notice tone="bad">No such machine: {shortList(unknown)}.</Notice>}
+        <Card title="Template and parameters" aside={discardButton}>
           {!template && view.template && <Notice tone="bad">No such template: {view.template}. Choose another.</Notice>}
           <Field
             label="Template"
@@ -108,7 +112,7 @@ function Install({ all, templates }: InstallProps): VNode {
         )}
       </div>
       <div class="stack">
-        <Card title="Preview" aside={samples}>
+        <Card title="Preview" aside={sampleChoice}>
           {sample && template ? (
             <PreviewPane loaded={preview} form={form} />
           ) : (
@@ -120,13 +124,13 @@ function Install({ all, templates }: InstallProps): VNode {
           <button
             type="button"
             class="primary"
-            disabled={!preview.data || asked !== settled || Boolean(strayLine(form, answers))}
+            disabled={!preview.data || previewKey !== debouncedKey || Boolean(badLineMessage(form, answers))}
             onClick={() =>
               template &&
-              openDialog(<InstallDialog order={{ template, machines, values, pace }} started={draft.discard} />)
+              openDialog(<ReviewDialog order={{ template, machines, values, pace }} started={draft.discard} />)
             }
           >
-            Review{sample && ` ${subjectOf(machines)}`}
+            Review{sample && ` ${describeMachines(machines)}`}
           </button>
         </div>
       </div>

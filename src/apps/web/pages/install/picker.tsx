@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
-import { takesWorkflow } from '../../shared/machines/verbs.ts';
+import { PhaseBadge } from '../../shared/machines/badges.tsx';
+import { canRunWorkflow } from '../../shared/machines/conditions.ts';
+import { matchesSearch } from '../../shared/machines/search.ts';
 import { Check, Search } from '../../ui/fields.tsx';
 import { Card, Empty } from '../../ui/layout.tsx';
-import { PhaseBadge } from '../../ui/status.tsx';
-import { searchFor } from '../fleet/filters.ts';
 
 const MAX_LISTED = 100;
 
@@ -17,14 +17,14 @@ interface PickerProps {
 
 export function MachinePicker({ machines, names, choose }: PickerProps): VNode {
   const [search, setSearch] = useState('');
-  // Those that the page was opened with stay on top, and nothing jumps when a box is ticked.
+  // The machines that were chosen when the page opened stay on top, so that no row moves when a box is ticked.
   const [first] = useState(() => new Set(names));
   const chosen = new Set(names);
-  const found = machines.filter(takesWorkflow).filter(searchFor(search));
+  const found = machines.filter(canRunWorkflow).filter(matchesSearch(search));
   const listed = found.toSorted((a, b) => Number(first.has(b.name)) - Number(first.has(a.name))).slice(0, MAX_LISTED);
   return (
     <Card title="Machines" aside={<span class="hint">{names.length} chosen</span>} flush>
-      <div class="toolbar">
+      <header class="toolbar">
         <Search label="Search machines" value={search} set={setSearch} />
         <button
           type="button"
@@ -36,9 +36,9 @@ export function MachinePicker({ machines, names, choose }: PickerProps): VNode {
         <button type="button" disabled={names.length === 0} onClick={() => choose([])}>
           None
         </button>
-      </div>
+      </header>
       {found.length === 0 && (
-        <Empty title="No machine here can take a workflow">
+        <Empty title="No machine here can run a workflow">
           It must be registered, available or in use, not protected, and without an unfinished workflow.
         </Empty>
       )}

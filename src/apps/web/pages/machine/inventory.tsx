@@ -2,10 +2,10 @@ import type { VNode } from 'preact';
 import type { Hardware } from '../../../../contract/schema/hardware.ts';
 import type { NetworkInterface } from '../../../../contract/schema/interfaces.ts';
 import { type DiskState, diskKey, diskStates, wipeWords } from '../../../../contract/schema/wipes.ts';
-import { capital, pairs, size } from '../../ui/format.ts';
+import { capitalize, formatSize, pairsText } from '../../ui/format.ts';
 import { Card, Empty, Facts } from '../../ui/layout.tsx';
-import { Time } from '../../ui/status.tsx';
 import { Table } from '../../ui/table.tsx';
+import { Time } from '../../ui/time.tsx';
 
 export function System({ machine: { spec, status } }: { machine: Hardware }): VNode {
   const { system, cpuModel, cpuCores, cpuThreads, memory } = status.inventory ?? {};
@@ -17,7 +17,7 @@ export function System({ machine: { spec, status } }: { machine: Hardware }): VN
           Serial: system?.serial && <code>{system.serial}</code>,
           Processor: cpuModel,
           CPUs: cpuThreads && `${cpuThreads} threads${cpuCores ? ` on ${cpuCores} cores` : ''}`,
-          Memory: memory && size(memory),
+          Memory: memory && formatSize(memory),
           Platform: [spec.arch, (spec.firmware ?? status.firmware)?.toUpperCase()].filter(Boolean).join(', '),
           'Host name': spec.hostname,
         }}
@@ -31,7 +31,7 @@ function Erased({ state: { result, method, verified, error, at } }: { state: Dis
   if (result === 'not-erased') return <span class="hint">Not erased{error && `: ${error}`}</span>;
   return (
     <span>
-      {result === 'cleared' ? capital(wipeWords(true)) : `Erased (${method}${verified ? ', verified' : ''})`}
+      {result === 'cleared' ? capitalize(wipeWords(true)) : `Erased (${method}${verified ? ', verified' : ''})`}
       {at && (
         <>
           , <Time at={at} />
@@ -42,7 +42,7 @@ function Erased({ state: { result, method, verified, error, at } }: { state: Dis
 }
 
 export function Disks({ machine: { metadata, spec, status } }: { machine: Hardware }): VNode {
-  const systemDisk = spec.disks?.[0] ? pairs(spec.disks[0]) : 'the only fixed disk';
+  const systemDisk = spec.disks?.[0] ? pairsText(spec.disks[0]) : 'the only fixed disk';
   const states = new Map(diskStates(status).map((state) => [diskKey(state as Required<DiskState>), state]));
   return (
     <Card title="Disks" aside={<span class="hint">System disk: {systemDisk}</span>} flush>
@@ -55,7 +55,7 @@ export function Disks({ machine: { metadata, spec, status } }: { machine: Hardwa
         }
         columns={[
           { title: 'Device', cell: ({ device }) => <code>{device}</code> },
-          { title: 'Size', class: 'end', cell: (disk) => size(disk.size) },
+          { title: 'Size', class: 'end', cell: (disk) => formatSize(disk.size) },
           {
             title: 'Type',
             class: 'wide',
@@ -83,7 +83,7 @@ function identityOf({ mac, bond, vlan }: NetworkInterface): VNode | string | und
   return vlan ? `VLAN ${vlan.id} on ${vlan.link}` : <code>{mac}</code>;
 }
 
-/** The record's interfaces with what the agent saw of each, and then the ports that the record leaves out. */
+/** The record's interfaces with what the agent reported for each, followed by the ports that are not in the record. */
 export function Interfaces({ machine: { spec, status } }: { machine: Hardware }): VNode {
   const nics = status.inventory?.nics ?? [];
   const unlisted = nics.filter(({ mac }) => !spec.interfaces.some((each) => each.mac === mac));

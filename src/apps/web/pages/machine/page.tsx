@@ -1,31 +1,34 @@
 import type { VNode } from 'preact';
 import type { Hardware, HardwareStatus } from '../../../../contract/schema/hardware.ts';
-import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import type { MachineSummary, WorkSummary } from '../../../../contract/schema/overview.ts';
 import { lastWipeOf, WIPE_RESULT_WORDS, wipeCaveat, wipeWords } from '../../../../contract/schema/wipes.ts';
 import { MachineActions } from '../../shared/machines/actions.tsx';
-import { BootLog, BootStages, useExplanation } from '../../shared/machines/boot.tsx';
-import { AwaitingConfirmation } from '../../shared/machines/power-cuts.tsx';
+import { LabelChips, PhaseBadge } from '../../shared/machines/badges.tsx';
+import { BootCard, BootTimeline } from '../../shared/machines/boot.tsx';
+import { allows, isBroken } from '../../shared/machines/conditions.ts';
+import { WorkflowConfirmation } from '../../shared/machines/power-cuts.tsx';
+import { WorkflowTable } from '../../shared/workflows/table.tsx';
 import { pathOf } from '../../state/api.ts';
 import { useGet } from '../../state/hooks.ts';
 import { fleet } from '../../state/live.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
-import { capital } from '../../ui/format.ts';
-import { Await, Card, Facts, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
-import { askToDelete, Events } from '../../ui/records.tsx';
-import { Badge, Labels, Meter, PhaseBadge, Time, toneOf } from '../../ui/status.tsx';
-import { isBroken, isWorking } from '../fleet/filters.ts';
-import { WorkflowList } from '../workflows/list.tsx';
+import { openDialog } from '../../ui/dialog.tsx';
+import { capitalize, headline } from '../../ui/format.ts';
+import { Await, Card, Facts, Page, RecordLink, Tabs, TemplateLink } from '../../ui/layout.tsx';
+import { DeleteDialog, Events } from '../../ui/records.tsx';
+import { Badge, Meter, toneOf } from '../../ui/status.tsx';
+import { Time } from '../../ui/time.tsx';
 import { Disks, Interfaces, System } from './inventory.tsx';
 import { Power } from './power.tsx';
 
-function Work({ work }: { work: NonNullable<MachineSummary['work']> }): VNode {
+function Work({ work }: { work: WorkSummary }): VNode {
   return (
     <a class={`work ${toneOf(work.state)}`} href={href(['workflows', work.name])}>
       <Badge state={work.state} />
       <strong>{work.name}</strong>
-      <span>{capital(work.message.split('\n')[0] ?? '')}</span>
+      <span>{headline(work.message)}</span>
       {work.state === 'running' && <Meter part={work.done} label="Progress" />}
     </a>
   );
@@ -34,7 +37,7 @@ function Work({ work }: { work: NonNullable<MachineSummary['work']> }): VNode {
 function Installed({ installed }: { installed: NonNullable<HardwareStatus['installed']> }): VNode {
   return (
     <>
-      <RecordLink page="templates" name={installed.template} /> revision {installed.templateRevision},{' '}
+      <TemplateLink name={installed.template} revision={installed.templateRevision} />,{' '}
       <a href={href(['workflows', installed.workflow])}>
         <Time at={installed.at} />
       </a>
@@ -56,19 +59,19 @@ function State({ machine: { metadata, spec, status } }: { machine: Hardware }): 
           Claim: claim && <RecordLink page="claims" name={claim.name} />,
           'Last wipe': wipe && (
             <span class={wipe.state === 'failed' ? 'wrong' : undefined}>
-              {capital(wiped)}, <Time at={wipe.finishedAt ?? wipe.requestedAt} />
+              {capitalize(wiped)}, <Time at={wipe.finishedAt ?? wipe.requestedAt} />
             </span>
           ),
           Agent: agent ? (
             <>
-              {agent.connected ? 'Connected' : 'Last heard'} <Time at={agent.since} />
+              {agent.connected ? 'Connected' : 'Last seen'} <Time at={agent.since} />
             </>
           ) : (
             'Never connected'
           ),
           'Seen at': status.address && <code>{status.address}</code>,
           BMC: !spec.bmc && 'None, so power it by hand',
-          Labels: Object.keys(metadata.labels).length > 0 && <Labels labels={metadata.labels} />,
+          Labels: Object.keys(metadata.labels).length > 0 && <LabelChips labels={metadata.labels} />,
         }}
       />
     </Card>
@@ -78,13 +81,9 @@ function State({ machine: { metadata, spec, status } }: { machine: Hardware }): 
 function Summary({ machine, summary }: { machine: Hardware; summary?: MachineSummary }): VNode {
   return (
     <>
-      {summary?.work && <AwaitingConfirmation workflow={summary.work.name} />}
+      {summary?.work && <WorkflowConfirmation workflow={summary.work.name} />}
       {summary?.work && <Work work={summary.work} />}
-      <Card title="Latest boot">
-        <Await loaded={useExplanation(machine.metadata.id)}>
-          {(explanation) => <BootStages explanation={explanation} failed={Boolean(summary && isBroken(summary))} />}
-        </Await>
-      </Card>
+      <BootCard title="Latest boot" machine={machine.metadata.id} failed={Boolean(summary && isBroken(summary))} />
       <div class="columns narrow">
         <State machine={machine} />
         <System machine={machine} />
@@ -97,11 +96,11 @@ function Summary({ machine, summary }: { machine: Hardware; summary?: MachineSum
 }
 
 function Actions({ summary }: { summary: MachineSummary }): VNode {
-  const { name, phase } = summary;
   const consequence = 'Ingot forgets the machine. Its disks stay as they are.';
-  const choose = (): void => askToDelete({ plural: 'hardware', name, back: [], consequence });
-  const isDeletable = !['in-use', 'wiping', 'quarantined'].includes(phase) && !summary.protected && !isWorking(summary);
-  return <MachineActions machines={[summary]} more={isDeletable ? [{ title: 'Delete', danger: true, choose }] : []} />;
+  const choose = (): void =>
+    openDialog(<DeleteDialog plural="hardware" name={summary.name} back={[]} consequence={consequence} />);
+  const more = allows(summary, 'delete') ? [{ title: 'Delete', danger: true, choose }] : [];
+  return <MachineActions machines={[summary]} more={more} />;
 }
 
 export function MachinePage({ name }: { name: string }): VNode {
@@ -112,7 +111,7 @@ export function MachinePage({ name }: { name: string }): VNode {
   return (
     <Page
       title={metadata?.name ?? name}
-      parent={['Fleet', href([])]}
+      parent={['Fleet', '']}
       badges={
         status && (
           <>
@@ -128,11 +127,11 @@ export function MachinePage({ name }: { name: string }): VNode {
           <Tabs
             tabs={{
               summary: () => <Summary machine={machine} summary={summary} />,
-              'boot-timeline': () => <BootLog machine={machine.metadata.id} />,
+              'boot-timeline': () => <BootTimeline machine={machine.metadata.id} />,
               history: () => (
                 <>
                   <Card title="Workflows" flush>
-                    <WorkflowList filters={{ hardware: machine.metadata.id }} />
+                    <WorkflowTable filters={{ hardware: machine.metadata.id }} />
                   </Card>
                   <Events kind="Hardware" name={machine.metadata.id} />
                 </>

@@ -3,14 +3,14 @@ import { Fragment, type VNode } from 'preact';
 import { Empty } from '../../ui/layout.tsx';
 
 function Line({ text }: { text: string }): VNode {
-  // With no gap, the mark of a removed line reads as YAML's dash.
+  // Without the gap, the minus of a removed line looks like a YAML list item.
   const shown = `${text[0]}  ${text.slice(1)}`;
   if (text.startsWith('+')) return <ins>{shown}</ins>;
   return text.startsWith('-') ? <del>{shown}</del> : <div>{shown}</div>;
 }
 
-/** The lines in which two texts differ. `of` says what the line numbers count in. */
-export function Difference({ from, to, of }: { from: string; to: string; of: string }): VNode {
+/** The lines in which two texts differ. `of` names the text that the line numbers refer to. */
+export function Diff({ from, to, of }: { from: string; to: string; of: string }): VNode {
   const ended = (text: string): string => text.replace(/\n?$/, '\n');
   const { hunks } = structuredPatch('', '', ended(from), ended(to), '', '', { context: 5 });
   if (hunks.length === 0) return <Empty title="There is no difference" />;

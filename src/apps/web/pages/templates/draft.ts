@@ -1,10 +1,10 @@
 import type { Template } from '../../../../contract/schema/template.ts';
 
-/** The unsaved text of a template, and the record that it was begun on. A new template has none. */
+/** The unsaved text of a template, and the revision that the edit started from. A new template has no `base`. */
 export interface Edit {
   text: string;
   base?: Template;
 }
 
-/** By name, so that the text is still found when its template is deleted, or made again. */
+/** The key has the name and not the id, so that the text is still found after the template is deleted or recreated. */
 export const draftKeyOf = (name = ''): string => `template ${name}`;

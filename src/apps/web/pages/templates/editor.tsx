@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import type { Problem } from '../../../../contract/schema/errors.ts';
+import { NO_AUTOCORRECT } from '../../ui/fields.tsx';
 import { ProblemText } from '../../ui/problems.tsx';
 
 /** Captures a comment, a key or an expression, so that `split` leaves them at known places. */
@@ -31,7 +32,7 @@ interface EditorProps {
   warnings: Problem[];
 }
 
-/** A plain textarea, with its own undo and selection, that lies transparent over a coloured copy of its text. */
+/** A transparent textarea over a highlighted copy of its text. The browser's own undo and selection keep working. */
 export function Editor({ text, set, problems, warnings }: EditorProps): VNode {
   const area = useRef<HTMLTextAreaElement>(null);
   const lines = text.split('\n');
@@ -68,9 +69,7 @@ export function Editor({ text, set, problems, warnings }: EditorProps): VNode {
             aria-label="Template as YAML"
             aria-invalid={problems.length > 0}
             value={text}
-            autocomplete="off"
-            spellcheck={false}
-            autocapitalize="off"
+            {...NO_AUTOCORRECT}
             onInput={(event) => set(event.currentTarget.value)}
             onKeyDown={keepIndent}
           />

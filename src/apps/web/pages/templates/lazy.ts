@@ -1,4 +1,4 @@
-// Loaded on demand, because the YAML and diff libraries weigh as much as all other pages together.
+// Loaded on demand, because the YAML and diff libraries are as large as all other pages together.
 
 export { Revisions } from './revisions.tsx';
-export { Draft } from './source.tsx';
+export { TemplateSource } from './source.tsx';

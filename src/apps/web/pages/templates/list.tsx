@@ -3,11 +3,12 @@ import type { Template } from '../../../../contract/schema/template.ts';
 import { useList } from '../../state/hooks.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
-import { Await, Empty, Page, RecordLink } from '../../ui/layout.tsx';
-import { Time } from '../../ui/status.tsx';
-import { type Column, PagedTable } from '../../ui/table.tsx';
+import { Empty, Page, PrimaryLink } from '../../ui/layout.tsx';
+import { columnFor } from '../../ui/records.tsx';
+import { type Column, LoadedTable } from '../../ui/table.tsx';
+import { Time } from '../../ui/time.tsx';
 
-/** A viewer's templates have no tasks to count. */
+/** Hidden from viewers, because the server sends them templates without tasks. */
 const ACTIONS: Column<Template> = {
   title: 'Actions',
   class: 'wide end',
@@ -16,11 +17,7 @@ const ACTIONS: Column<Template> = {
 
 export function TemplatesPage(): VNode {
   const templates = useList<Template>('/templates', { kinds: ['Template'] });
-  const create = may('POST /templates') && (
-    <a class="button primary" href={href(['new-template'])}>
-      New template
-    </a>
-  );
+  const create = may('POST /templates') && <PrimaryLink label="New template" to={href(['new-template'])} />;
   return (
     <Page
       title="Templates"
@@ -28,25 +25,21 @@ export function TemplatesPage(): VNode {
       actions={create}
     >
       <div class="card">
-        <Await loaded={templates}>
-          {(rows) => (
-            <PagedTable
-              rows={rows}
-              empty={
-                <Empty title="No templates" command="ingot apply -f template.yaml">
-                  Write one here, or apply a file.
-                </Empty>
-              }
-              columns={[
-                { title: 'Name', cell: ({ metadata }) => <RecordLink page="templates" name={metadata.name} /> },
-                { title: 'Description', class: 'wrap', cell: ({ spec }) => spec.description },
-                ...(may('POST /templates') ? [ACTIONS] : []),
-                { title: 'Revision', class: 'wide end', cell: ({ metadata }) => metadata.revision },
-                { title: 'Changed', class: 'wide', cell: ({ metadata }) => <Time at={metadata.updatedAt} /> },
-              ]}
-            />
-          )}
-        </Await>
+        <LoadedTable<Template>
+          loaded={templates}
+          empty={
+            <Empty title="No templates" command="ingot apply -f template.yaml">
+              Write one here, or apply a file.
+            </Empty>
+          }
+          columns={[
+            columnFor.name('templates'),
+            { title: 'Description', class: 'wrap', cell: ({ spec }) => spec.description },
+            ...(may('POST /templates') ? [ACTIONS] : []),
+            { title: 'Revision', class: 'wide end', cell: ({ metadata }) => metadata.revision },
+            { title: 'Changed', class: 'wide', cell: ({ metadata }) => <Time at={metadata.updatedAt} /> },
+          ]}
+        />
       </div>
     </Page>
   );

@@ -1,23 +1,24 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import type { Template } from '../../../../contract/schema/template.ts';
+import { WorkflowTable } from '../../shared/workflows/table.tsx';
 import { hasCode, pathOf } from '../../state/api.ts';
 import { drafts } from '../../state/drafts.ts';
 import { type Loaded, useGet, useLoad } from '../../state/hooks.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
+import { DialogButton } from '../../ui/dialog.tsx';
 import { Await, Card, ForOperators, Page, Tabs } from '../../ui/layout.tsx';
-import { askToDelete } from '../../ui/records.tsx';
-import { WorkflowList } from '../workflows/list.tsx';
+import { DeleteDialog } from '../../ui/records.tsx';
 import { draftKeyOf } from './draft.ts';
 
-const parent: [string, string] = ['Templates', href(['templates'])];
+const parent: [string, string] = ['Templates', 'templates'];
 
-function useTools(): Loaded<typeof import('./lazy.ts')> {
-  return useLoad('tools', () =>
+function useEditor(): Loaded<typeof import('./lazy.ts')> {
+  return useLoad('editor', () =>
     import('./lazy.ts').catch(() => {
-      throw new Error('The editor did not load. Load the page again');
+      throw new Error('The editor did not load. Reload the page');
     }),
   );
 }
@@ -25,7 +26,7 @@ function useTools(): Loaded<typeof import('./lazy.ts')> {
 export function NewTemplatePage(): VNode {
   return (
     <Page title="New template" parent={parent}>
-      <Await loaded={useTools()}>{({ Draft }) => <Draft />}</Await>
+      <Await loaded={useEditor()}>{({ TemplateSource }) => <TemplateSource />}</Await>
     </Page>
   );
 }
@@ -34,12 +35,10 @@ function Actions({ name }: { name: string }): VNode {
   const consequence = 'Workflows that ran it keep their record of it.';
   return (
     <>
-      <button
-        type="button"
-        onClick={() => askToDelete({ plural: 'templates', name, back: ['templates'], consequence })}
-      >
-        Delete
-      </button>
+      <DialogButton
+        label="Delete"
+        dialog={<DeleteDialog plural="templates" name={name} back={['templates']} consequence={consequence} />}
+      />
       <a class="button" href={href(['install'], { template: name })}>
         Install with it
       </a>
@@ -49,16 +48,18 @@ function Actions({ name }: { name: string }): VNode {
 
 export function TemplatePage({ name }: { name: string }): VNode {
   const loaded = useGet<Template>(pathOf('templates', name), { kinds: ['Template'] });
-  const tools = useTools();
+  const editor = useEditor();
   const template = loaded.data;
   const { metadata, spec } = template ?? {};
-  // The URL may give the id, which finds no draft once the template is gone.
-  const known = useRef(name);
-  known.current = metadata?.name ?? known.current;
-  const isOrphan = useStore(drafts).has(draftKeyOf(known.current)) && hasCode(loaded.error, 'not_found');
+  // The URL may have the template's id. Drafts are stored by name, so the name is remembered in case of a deletion.
+  const knownName = useRef(name);
+  knownName.current = metadata?.name ?? knownName.current;
+  const isOrphan = useStore(drafts).has(draftKeyOf(knownName.current)) && hasCode(loaded.error, 'not_found');
   const source = (): VNode =>
     may('POST /templates/save') ? (
-      <Await loaded={tools}>{({ Draft }) => <Draft name={known.current} template={template} />}</Await>
+      <Await loaded={editor}>
+        {({ TemplateSource }) => <TemplateSource name={knownName.current} template={template} />}
+      </Await>
     ) : (
       <ForOperators what="A template's text" />
     );
@@ -77,13 +78,13 @@ export function TemplatePage({ name }: { name: string }): VNode {
             ...(template && {
               revisions: () =>
                 may('GET /templates/{name}/revisions') ? (
-                  <Await loaded={tools}>{({ Revisions }) => <Revisions template={template} />}</Await>
+                  <Await loaded={editor}>{({ Revisions }) => <Revisions template={template} />}</Await>
                 ) : (
                   <ForOperators what="A template's text" />
                 ),
               workflows: () => (
                 <Card title="Workflows" flush>
-                  <WorkflowList filters={{ template: template.metadata.id }} />
+                  <WorkflowTable filters={{ template: template.metadata.id }} />
                 </Card>
               ),
             }),

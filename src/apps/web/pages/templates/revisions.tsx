@@ -1,14 +1,14 @@
 import type { VNode } from 'preact';
-import type { Page } from '../../../../contract/schema/record.ts';
+import type { Page as ListPage } from '../../../../contract/schema/record.ts';
 import type { Template, TemplateRevision } from '../../../../contract/schema/template.ts';
 import { toYaml } from '../../../../contract/schema/yaml.ts';
 import { pathOf } from '../../state/api.ts';
 import { useGet } from '../../state/hooks.ts';
 import { changeView, useView } from '../../state/route.ts';
 import { Choice } from '../../ui/fields.tsx';
-import { Await, Card, Empty } from '../../ui/layout.tsx';
+import { Await, Card, EmptyCard } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
-import { Difference } from './diff.tsx';
+import { Diff } from './diff.tsx';
 
 function Comparison({ revisions }: { revisions: TemplateRevision[] }): VNode {
   const view = useView();
@@ -17,13 +17,10 @@ function Comparison({ revisions }: { revisions: TemplateRevision[] }): VNode {
   const missing = [view.from, view.to].find((wanted) => wanted && !numbered(wanted));
   if (missing) return <Notice tone="bad">No such revision: {missing}.</Notice>;
   const [from, to] = [numbered(view.from) ?? revisions[1], numbered(view.to) ?? revisions[0]];
-  if (!from || !to) {
+  if (!from || !to)
     return (
-      <div class="card">
-        <Empty title="There is only one revision">Each save makes another, and you can then compare them here.</Empty>
-      </div>
+      <EmptyCard title="There is only one revision">Each save adds one, and you can then compare them here.</EmptyCard>
     );
-  }
   const options = revisions.map(({ revision, createdAt }): [string, string] => [
     String(revision),
     `Revision ${revision}, ${new Date(createdAt).toLocaleDateString(undefined, { dateStyle: 'medium' })}`,
@@ -37,13 +34,13 @@ function Comparison({ revisions }: { revisions: TemplateRevision[] }): VNode {
   );
   return (
     <Card title="Changes" aside={choices} flush>
-      <Difference from={toYaml(from.spec)} to={toYaml(to.spec)} of="the spec" />
+      <Diff from={toYaml(from.spec)} to={toYaml(to.spec)} of="the spec" />
     </Card>
   );
 }
 
 export function Revisions({ template }: { template: Template }): VNode {
   const path = pathOf('templates', template.metadata.id, 'revisions');
-  const loaded = useGet<Page<TemplateRevision>>(path, { kinds: ['Template'] });
+  const loaded = useGet<ListPage<TemplateRevision>>(path, { kinds: ['Template'] });
   return <Await loaded={loaded}>{({ items }) => <Comparison revisions={items} />}</Await>;
 }

@@ -4,86 +4,87 @@ import type { ApplyResult } from '../../../../contract/schema/apply.ts';
 import type { Problem } from '../../../../contract/schema/errors.ts';
 import type { Template } from '../../../../contract/schema/template.ts';
 import { request } from '../../state/api.ts';
-import { discardDraft, drafts, keepDraft, readDraft } from '../../state/drafts.ts';
-import { useLoad, useSettled, useTask } from '../../state/hooks.ts';
-import { go, replace, route } from '../../state/route.ts';
+import { discardDraft, drafts, readDraft, saveDraft } from '../../state/drafts.ts';
+import { useDebounced, useLoad, useTask } from '../../state/hooks.ts';
+import { go, redirect, route } from '../../state/route.ts';
 import { useStore } from '../../state/store.ts';
 import { Changes } from '../../ui/changes.tsx';
-import { announce, askToDiscard } from '../../ui/dialog.tsx';
+import { askToDiscard, showToast } from '../../ui/dialog.tsx';
 import { Card } from '../../ui/layout.tsx';
-import { Failure, Notice, problemsOf } from '../../ui/problems.tsx';
-import { Difference } from './diff.tsx';
+import { ErrorNotice, Notice, problemsOf } from '../../ui/problems.tsx';
+import { Diff } from './diff.tsx';
 import { draftKeyOf, type Edit } from './draft.ts';
 import { Editor } from './editor.tsx';
-import { Trial } from './preview.tsx';
-import { hasComments, STARTER, textOf } from './yaml.ts';
+import { TemplatePreview } from './preview.tsx';
+import { hasComments, NEW_TEMPLATE, textOf } from './yaml.ts';
 
 function keep(edit: Edit): void {
   const name = edit.base?.metadata.name;
-  keepDraft(draftKeyOf(name), edit, {
+  saveDraft(draftKeyOf(name), edit, {
     title: name ? `The template ${name}` : 'A new template',
     open: () => go(name ? ['templates', name] : ['new-template']),
   });
 }
 
-function isLater({ metadata }: Template, { metadata: base }: Template): boolean {
+function isNewer({ metadata }: Template, { metadata: base }: Template): boolean {
   return metadata.id !== base.id || metadata.revision > base.revision;
 }
 
 interface ConflictProps {
-  theirs: Template;
+  /** The revision that someone else saved. */
+  newer: Template;
   /** Absent if nothing was typed. */
-  mine?: string;
+  typed?: string;
   opened: string;
-  /** Goes on from their revision, with the typed text if there is any. */
+  /** Continues from the newer revision, with the typed text if there is any. */
   accept(): void;
 }
 
-function Conflict({ theirs, mine, opened, accept }: ConflictProps): VNode {
-  const revision = `revision ${theirs.metadata.revision}`;
+function Conflict({ newer, typed, opened, accept }: ConflictProps): VNode {
+  const revision = `revision ${newer.metadata.revision}`;
   const button = (
     <button type="button" onClick={accept}>
-      {mine === undefined ? `Open ${revision}` : 'Keep my text'}
+      {typed === undefined ? `Open ${revision}` : 'Keep my text'}
     </button>
   );
   return (
     <Card title="Conflict" aside={button} flush>
       <Notice tone="notice">
         Someone saved {revision} since you opened this template.{' '}
-        {mine === undefined
-          ? 'This is what they changed.'
+        {typed === undefined
+          ? 'These are the changes.'
           : 'Your text would remove the lines marked − and add those marked +. Copy what should stay, and then choose “Keep my text”.'}
       </Notice>
-      {mine === undefined ? (
-        <Difference from={opened} to={textOf(theirs)} of={revision} />
+      {typed === undefined ? (
+        <Diff from={opened} to={textOf(newer)} of={revision} />
       ) : (
-        <Difference from={textOf(theirs)} to={mine} of="your text" />
+        <Diff from={textOf(newer)} to={typed} of="your text" />
       )}
     </Card>
   );
 }
 
-interface DraftProps {
+interface SourceProps {
   /** Absent for a new template. */
   name?: string;
   /** The record as it is now. Absent for a new template, and for one that was deleted. */
   template?: Template;
 }
 
-/** The editor beside its preview. It stays on the revision that it opened until the user has seen a later one. */
-export function Draft({ name, template }: DraftProps): VNode {
+/** The editor beside its preview. It keeps the revision that it opened until the user accepts a newer one. */
+export function TemplateSource({ name, template }: SourceProps): VNode {
   const key = draftKeyOf(name);
   useStore(drafts);
   const edit = readDraft<Edit>(key);
   const [opened, setOpened] = useState(template);
   const base = edit?.base ?? opened;
-  const stored = base ? textOf(base) : STARTER;
+  const stored = base ? textOf(base) : NEW_TEMPLATE;
   const text = edit?.text ?? stored;
   const task = useTask();
-  // While a save is under way, the later revision may be that save's.
-  const theirs = !task.busy && template && base && isLater(template, base) ? template : undefined;
+  // While a save is under way, the newer revision may come from that save.
+  const newer = !task.busy && template && base && isNewer(template, base) ? template : undefined;
 
-  const type = (typed: string): void => {
+  const onType = (typed: string): void => {
     setOpened(base);
     if (typed === stored && !task.busy && (template || !name)) discardDraft(key);
     else keep({ text: typed, base });
@@ -93,13 +94,13 @@ export function Draft({ name, template }: DraftProps): VNode {
     setOpened(template);
   };
   const accept = (): void => {
-    setOpened(theirs);
-    if (edit) keep({ text, base: theirs });
+    setOpened(newer);
+    if (edit) keep({ text, base: newer });
   };
 
-  const settled = useSettled(text);
-  const check = useLoad(`${template?.metadata.revision} ${settled}`, (signal) => {
-    const body = { draft: settled, replaces: template?.metadata.name };
+  const debounced = useDebounced(text);
+  const check = useLoad(`${template?.metadata.revision} ${debounced}`, (signal) => {
+    const body = { draft: debounced, replaces: template?.metadata.name };
     return request<ApplyResult>('POST', '/templates/check', { body, signal });
   });
   const save = async (): Promise<void> => {
@@ -109,19 +110,17 @@ export function Draft({ name, template }: DraftProps): VNode {
     const { metadata } = saved;
     const latest = readDraft<Edit>(key)?.text ?? text;
     discardDraft(key);
-    // Typed while the save was under way.
+    // Keeps what the user typed during the save.
     if (latest !== text) keep({ text: latest, base: saved });
     setOpened(saved);
-    if (metadata.name !== name && route.value.path.join() === path.join()) replace(['templates', metadata.name]);
+    if (metadata.name !== name && route.value.path.join() === path.join()) redirect(['templates', metadata.name]);
     const isSame = replaces?.revision === metadata.revision;
-    announce(isSame ? `${metadata.name} is unchanged.` : `Saved ${metadata.name} as revision ${metadata.revision}.`);
+    showToast(isSame ? `${metadata.name} is unchanged.` : `Saved ${metadata.name} as revision ${metadata.revision}.`);
   };
 
   const conflicts: Problem[] =
-    theirs && edit
-      ? [{ message: `Someone saved revision ${theirs.metadata.revision}. Resolve the conflict above` }]
-      : [];
-  const comments: Problem[] = hasComments(settled) ? [{ message: 'Saving does not keep comments' }] : [];
+    newer && edit ? [{ message: `Someone saved revision ${newer.metadata.revision}. Resolve the conflict above` }] : [];
+  const comments: Problem[] = hasComments(debounced) ? [{ message: 'Saving does not keep comments' }] : [];
   const changes = check.data?.items[0]?.diff ?? [];
   const buttons = (
     <div class="buttons">
@@ -133,7 +132,7 @@ export function Draft({ name, template }: DraftProps): VNode {
       <button
         type="button"
         class="primary"
-        disabled={(template && !edit) || task.busy || Boolean(theirs || check.error)}
+        disabled={(template && !edit) || task.busy || Boolean(newer || check.error)}
         onClick={() => task.run(save)}
       >
         Save
@@ -144,17 +143,17 @@ export function Draft({ name, template }: DraftProps): VNode {
     <>
       {name && !template && (
         <Notice tone="notice">
-          {name} was deleted. Your text is still here, and saving it makes the template again.
+          {name} was deleted. Your text is still here, and saving it creates the template again.
         </Notice>
       )}
-      {theirs && <Conflict theirs={theirs} mine={edit?.text} opened={stored} accept={accept} />}
+      {newer && <Conflict newer={newer} typed={edit?.text} opened={stored} accept={accept} />}
       <div class="columns top editing">
         <div class="stack">
           <Card title="Source" aside={buttons} flush>
-            <Failure error={theirs ? undefined : task.error} />
+            <ErrorNotice error={newer ? undefined : task.error} />
             <Editor
               text={text}
-              set={type}
+              set={onType}
               problems={[...conflicts, ...problemsOf(check.error)]}
               warnings={[...(check.data?.warnings ?? []), ...comments]}
             />
@@ -165,7 +164,12 @@ export function Draft({ name, template }: DraftProps): VNode {
             </Card>
           )}
         </div>
-        <Trial name={name} text={text} saved={edit || !template ? undefined : base} isBroken={Boolean(check.error)} />
+        <TemplatePreview
+          name={name}
+          text={text}
+          saved={edit || !template ? undefined : base}
+          isBroken={Boolean(check.error)}
+        />
       </div>
     </>
   );

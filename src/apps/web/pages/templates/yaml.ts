@@ -2,7 +2,7 @@ import type { Template } from '../../../../contract/schema/template.ts';
 import { readYaml, toYaml } from '../../../../contract/schema/yaml.ts';
 import { type Form, formOf } from '../../shared/workflows/parameters.tsx';
 
-export const STARTER = `apiVersion: ingot/v1
+export const NEW_TEMPLATE = `apiVersion: ingot/v1
 kind: Template
 metadata:
   name: my-template
@@ -27,8 +27,8 @@ export function textOf({ apiVersion, kind, metadata: { name, labels }, spec }: T
   return toYaml({ apiVersion, kind, metadata, spec });
 }
 
-/** Undefined while the text is too broken to tell. */
-export function formIn(text: string): Form | undefined {
+/** Undefined if the text is not a readable template. */
+export function parseForm(text: string): Form | undefined {
   try {
     const [draft] = readYaml(text);
     return draft && formOf((draft.value as Template).spec);
@@ -37,7 +37,7 @@ export function formIn(text: string): Form | undefined {
   }
 }
 
-/** Whether the text has a `#` that is in none of its values. */
+/** Whether the text has a `#` outside its keys and values. */
 export function hasComments(text: string): boolean {
   try {
     return text.split('#').length > JSON.stringify(readYaml(text).map(({ value }) => value)).split('#').length;

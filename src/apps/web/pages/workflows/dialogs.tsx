@@ -3,20 +3,20 @@ import { useState } from 'preact/hooks';
 import type { Preview } from '../../../../contract/schema/preview.ts';
 import type { Workflow } from '../../../../contract/schema/workflow.ts';
 import { Erasures, withContents } from '../../shared/machines/erasures.tsx';
-import { atRisk, confirmWorkflows, PowerCuts } from '../../shared/machines/power-cuts.tsx';
+import { confirmWorkflows, PowerCuts, possiblyRunning } from '../../shared/machines/power-cuts.tsx';
 import { writesOf } from '../../shared/workflows/render.ts';
-import { pathOf, randomId, request } from '../../state/api.ts';
-import { useLoad } from '../../state/hooks.ts';
+import { pathOf, request } from '../../state/api.ts';
+import { useLoad, useRequestKey } from '../../state/hooks.ts';
 import { Dialog } from '../../ui/dialog.tsx';
 import { Check } from '../../ui/fields.tsx';
-import { capital } from '../../ui/format.ts';
+import { capitalize } from '../../ui/format.ts';
 import { Await } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/problems.tsx';
 
 export function CancelDialog({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
   const submit = async (): Promise<string> => {
     const cancelled = await request<Workflow>('POST', pathOf('workflows', metadata.id, 'cancel'));
-    return `${capital(cancelled.status.message)}.`;
+    return `${capitalize(cancelled.status.message)}.`;
   };
   return (
     <Dialog title={`Cancel ${metadata.name}?`} action="Cancel the workflow" danger submit={submit}>
@@ -26,7 +26,7 @@ export function CancelDialog({ workflow: { metadata, status } }: { workflow: Wor
   );
 }
 
-/** A workflow keeps its plan to itself, so this renders its revision again. */
+/** The API does not return a workflow's plan, so this renders the same template revision again. */
 function writesOfWorkflow(
   { spec: { params }, status: { template, workers } }: Workflow,
   signal: AbortSignal,
@@ -34,22 +34,16 @@ function writesOfWorkflow(
   const ids = Object.entries(workers).map(([worker, { hardwareId }]) => [worker, hardwareId]);
   const { default: hardware, ...others } = Object.fromEntries(ids);
   const body = { hardware, workers: ids.length > 1 ? others : undefined, params, templateRevision: template.revision };
-  return writesOf(
-    template.id,
-    body,
-    Object.values(workers).map((worker) => worker.hardware),
-    signal,
-  );
+  const machines = Object.values(workers).map((worker) => worker.hardware);
+  return writesOf(template.id, body, machines, signal);
 }
 
 export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
   const { metadata, status } = workflow;
   const [fromStart, setFromStart] = useState(false);
-  const [key] = useState(() => randomId(16));
-  const erasures = useLoad(metadata.id, (signal) => writesOfWorkflow(workflow, signal).then(withContents), {
-    once: true,
-  });
-  const [cut] = useState(() => atRisk(Object.values(status.workers).map(({ hardware }) => hardware)));
+  const key = useRequestKey();
+  const erasures = useLoad(key, (signal) => writesOfWorkflow(workflow, signal).then(withContents), { once: true });
+  const [powerCuts] = useState(() => possiblyRunning(Object.values(status.workers).map(({ hardware }) => hardware)));
   const submit = async (): Promise<string> => {
     // Confirms only what the dialog has shown: a machine that was installed meanwhile is refused.
     const reinstall = erasures.data?.length === 0 || erasures.data?.some(({ contents }) => contents);
@@ -57,7 +51,7 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
       body: { fromStart, reinstall },
       headers: { 'idempotency-key': `${key}-${fromStart}` },
     });
-    if (!reinstall && cut.length > 0) await confirmWorkflows([metadata.id]);
+    if (!reinstall && powerCuts.length > 0) await confirmWorkflows([metadata.id]);
     return `${metadata.name} runs again.`;
   };
   const resumes = status.actions[0]?.state === 'success';
@@ -65,12 +59,12 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
     <Dialog
       title={`Retry ${metadata.name}?`}
       action="Retry"
-      danger={erasures.data?.length !== 0 || cut.length > 0}
+      danger={erasures.data?.length !== 0 || powerCuts.length > 0}
       disabled={!erasures.data}
       submit={submit}
     >
       <p>
-        It runs again with revision {status.template.revision} of its template
+        The workflow runs again with revision {status.template.revision} of its template
         {resumes && ', from the action that did not succeed'}.
       </p>
       {resumes && (
@@ -79,7 +73,7 @@ export function RetryDialog({ workflow }: { workflow: Workflow }): VNode {
         </Check>
       )}
       <Await loaded={erasures}>{(all) => <Erasures of={all} />}</Await>
-      <PowerCuts of={cut} />
+      <PowerCuts of={powerCuts} />
     </Dialog>
   );
 }

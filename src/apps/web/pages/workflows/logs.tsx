@@ -2,10 +2,10 @@ import { Fragment, type VNode } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { LogEntry, Workflow } from '../../../../contract/schema/workflow.ts';
 import { lines, pathOf } from '../../state/api.ts';
-import { keepReading } from '../../state/stream.ts';
-import { size } from '../../ui/format.ts';
+import { readWithRetry } from '../../state/stream.ts';
+import { formatSize } from '../../ui/format.ts';
 import { Card } from '../../ui/layout.tsx';
-import { Failure } from '../../ui/problems.tsx';
+import { ErrorNotice } from '../../ui/problems.tsx';
 
 /** The output of one attempt. */
 interface Section {
@@ -16,7 +16,7 @@ interface Section {
 
 function append(sections: Section[], { task, action, attempt, omittedBytes, text }: LogEntry): Section[] {
   const key = JSON.stringify([task, action, attempt]);
-  const added = omittedBytes ? `\n[${size(omittedBytes)} left out]\n${text}` : text;
+  const added = omittedBytes ? `\n[${formatSize(omittedBytes)} left out]\n${text}` : text;
   const last = sections.at(-1);
   if (last?.key === key) return sections.with(-1, { ...last, text: last.text + added });
   return [...sections, { key, heading: attempt > 1 ? `${action}, attempt ${attempt}` : action, text: added }];
@@ -24,7 +24,7 @@ function append(sections: Section[], { task, action, attempt, omittedBytes, text
 
 const TERMINAL_CODE = new RegExp(`${String.fromCharCode(0x1b)}\\[[0-9;?]*[a-zA-Z]`, 'g');
 
-/** As a terminal would leave it: no colour codes, and only the last state of a line that rewrites itself. */
+/** The text as a terminal would show it: no colour codes, and only the last state of a line that rewrites itself. */
 function readable(text: string): string {
   return text
     .replace(TERMINAL_CODE, '')
@@ -45,7 +45,7 @@ export function Logs({ workflow: { metadata, status } }: { workflow: Workflow })
   const [sections, setSections] = useState<Section[]>([]);
   const [error, setError] = useState<unknown>();
   const cursor = useRef<string | undefined>(undefined);
-  // The stream ends with the workflow, and a retry shows as a new attempt.
+  // The stream ends when the workflow ends. A retry adds an attempt, which opens the stream again.
   const attempts = status.actions.reduce((sum, action) => sum + action.attempts.length, 0);
   useEffect(() => {
     const read = async (signal: AbortSignal): Promise<boolean> => {
@@ -57,7 +57,7 @@ export function Logs({ workflow: { metadata, status } }: { workflow: Workflow })
       }
       return true;
     };
-    return keepReading({ read, refused: setError });
+    return readWithRetry(read, setError);
   }, [metadata.id, attempts]);
 
   const pane = useRef<HTMLDivElement>(null);
@@ -72,7 +72,7 @@ export function Logs({ workflow: { metadata, status } }: { workflow: Workflow })
   );
   return (
     <Card title="Output" aside={sections.length > 0 && save} flush>
-      <Failure error={error} />
+      <ErrorNotice error={error} />
       <div
         class="log"
         role="log"
@@ -87,7 +87,7 @@ export function Logs({ workflow: { metadata, status } }: { workflow: Workflow })
             <pre>{readable(text)}</pre>
           </Fragment>
         ))}
-        {sections.length === 0 && <p>{status.finishedAt ? 'No output is kept.' : 'No output yet.'}</p>}
+        {sections.length === 0 && <p>{status.finishedAt ? 'No output is stored.' : 'No output yet.'}</p>}
       </div>
     </Card>
   );

@@ -1,37 +1,26 @@
 import type { VNode } from 'preact';
 import type { Workflow } from '../../../../contract/schema/workflow.ts';
-import { BootStages, useExplanation } from '../../shared/machines/boot.tsx';
-import { AwaitingConfirmation } from '../../shared/machines/power-cuts.tsx';
+import { BootCard } from '../../shared/machines/boot.tsx';
+import { isFailure } from '../../shared/machines/conditions.ts';
+import { WorkflowConfirmation } from '../../shared/machines/power-cuts.tsx';
 import { pathOf } from '../../state/api.ts';
 import { useGet } from '../../state/hooks.ts';
 import { fleet } from '../../state/live.ts';
 import { href } from '../../state/route.ts';
 import { may } from '../../state/session.ts';
 import { useStore } from '../../state/store.ts';
-import { openDialog } from '../../ui/dialog.tsx';
-import { capital } from '../../ui/format.ts';
-import { Await, Card, Facts, ForOperators, Page, RecordLink, Tabs } from '../../ui/layout.tsx';
+import { DialogButton } from '../../ui/dialog.tsx';
+import { capitalize, headline, valueText } from '../../ui/format.ts';
+import { Await, Card, Facts, ForOperators, Page, RecordLink, Tabs, TemplateLink } from '../../ui/layout.tsx';
 import { Notice, Problems } from '../../ui/problems.tsx';
 import { Events } from '../../ui/records.tsx';
-import { Badge, Time } from '../../ui/status.tsx';
+import { Badge } from '../../ui/status.tsx';
+import { Duration, Time } from '../../ui/time.tsx';
 import { CancelDialog, RetryDialog } from './dialogs.tsx';
-import { Duration } from './list.tsx';
 import { Logs } from './logs.tsx';
 import { TimeAxis } from './time-axis.tsx';
 
-const hasFailed = ({ status }: Workflow): boolean => status.state === 'failed' || status.state === 'timeout';
-
-function Boot({ machine, failed }: { machine: string; failed: boolean }): VNode {
-  return (
-    <Card title="Boot" aside={<a href={href(['machines', machine], { tab: 'boot-timeline' })}>Timeline</a>}>
-      <Await loaded={useExplanation(machine)}>
-        {(explanation) => <BootStages explanation={explanation} failed={failed} />}
-      </Await>
-    </Card>
-  );
-}
-
-function Outline({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
+function Summary({ workflow: { metadata, status } }: { workflow: Workflow }): VNode {
   const { template, startedAt, finishedAt, workers } = status;
   const deadline = finishedAt ? undefined : (status.awaitingConfirmation?.until ?? status.startBy ?? status.finishBy);
   return (
@@ -43,7 +32,7 @@ function Outline({ workflow: { metadata, status } }: { workflow: Workflow }): VN
           )),
           Template: (
             <>
-              <RecordLink page="templates" name={template.name} /> revision {template.revision}
+              <TemplateLink {...template} />
               {template.latestRevision && <span class="hint"> (now {template.latestRevision})</span>}
             </>
           ),
@@ -57,33 +46,41 @@ function Outline({ workflow: { metadata, status } }: { workflow: Workflow }): VN
   );
 }
 
-function Run({ workflow }: { workflow: Workflow }): VNode {
+function Details({ workflow }: { workflow: Workflow }): VNode {
   const { metadata, status } = workflow;
+  const failed = isFailure(status.state);
   // A machine's boot is explained for its latest workflow only.
   const machine = useStore(fleet)?.find(({ work }) => work?.name === metadata.name);
-  const onBoot = status.actions.some(
+  const awaitsBoot = status.actions.some(
     ({ uses, state }) => uses === 'await-boot' && ['running', 'timeout'].includes(state),
   );
   const showsBoot =
     machine &&
     !status.awaitingConfirmation &&
-    (onBoot || status.state === 'pending' || status.reason === 'start-timeout');
+    (awaitsBoot || status.state === 'pending' || status.reason === 'start-timeout');
   return (
     <>
-      {hasFailed(workflow) && (
+      {failed && (
         <Notice tone="bad">
-          <p class="lines">{capital(showsBoot ? (status.message.split('\n')[0] ?? '') : status.message)}</p>
+          <p class="lines">{showsBoot ? headline(status.message) : capitalize(status.message)}</p>
         </Notice>
       )}
-      <AwaitingConfirmation workflow={metadata.name} />
+      <WorkflowConfirmation workflow={metadata.name} />
       {status.clearedAt && (
         <Notice tone="notice">
-          Its machine has been released since, so its parameters and output are gone, and it cannot run again.
+          The machine has been released, so this workflow's parameters and output were deleted. It cannot run again.
         </Notice>
       )}
       <Problems tone="notice" problems={status.warnings} />
-      <Outline workflow={workflow} />
-      {showsBoot && <Boot machine={machine.name} failed={hasFailed(workflow)} />}
+      <Summary workflow={workflow} />
+      {showsBoot && (
+        <BootCard
+          title="Boot"
+          aside={<a href={href(['machines', machine.name], { tab: 'boot-timeline' })}>Timeline</a>}
+          machine={machine.name}
+          failed={failed}
+        />
+      )}
       <Card title="Actions" flush>
         <TimeAxis status={status} />
       </Card>
@@ -104,29 +101,22 @@ function Run({ workflow }: { workflow: Workflow }): VNode {
 }
 
 function Parameters({ values }: { values: Record<string, unknown> }): VNode {
-  const shown = Object.entries(values).map(([name, value]) => [
-    name,
-    <pre key={name}>{typeof value === 'string' ? value : JSON.stringify(value, null, 2)}</pre>,
-  ]);
+  const shown = Object.entries(values).map(([name, value]) => [name, <pre key={name}>{valueText(value, 2)}</pre>]);
   return (
     <Card title="Parameters">
-      {shown.length > 0 && !may('POST /workflows') && <p class="hint">Their values take the operator role.</p>}
+      {shown.length > 0 && !may('POST /workflows') && <p class="hint">Their values need the operator role.</p>}
       {shown.length > 0 ? <Facts of={Object.fromEntries(shown)} /> : <p class="hint">None are stored.</p>}
     </Card>
   );
 }
 
-function Steering({ workflow }: { workflow: Workflow }): VNode | null {
+function Actions({ workflow }: { workflow: Workflow }): VNode | null {
   const { state, finishedAt, reason, clearedAt } = workflow.status;
   if (state === 'success' || reason === 'imported' || clearedAt) return null;
   return finishedAt ? (
-    <button type="button" class="primary" onClick={() => openDialog(<RetryDialog workflow={workflow} />)}>
-      Retry
-    </button>
+    <DialogButton class="primary" label="Retry" dialog={<RetryDialog workflow={workflow} />} />
   ) : (
-    <button type="button" onClick={() => openDialog(<CancelDialog workflow={workflow} />)}>
-      Cancel
-    </button>
+    <DialogButton label="Cancel" dialog={<CancelDialog workflow={workflow} />} />
   );
 }
 
@@ -136,12 +126,12 @@ export function WorkflowPage({ name }: { name: string }): VNode {
   return (
     <Page
       title={workflow?.metadata.name ?? name}
-      parent={['Workflows', href(['workflows'])]}
+      parent={['Workflows', 'workflows']}
       badges={workflow && <Badge state={workflow.status.state} />}
-      lead={workflow && !hasFailed(workflow) && capital(workflow.status.message)}
-      actions={workflow && may('POST /workflows/{name}/retry') && <Steering workflow={workflow} />}
+      lead={workflow && !isFailure(workflow.status.state) && capitalize(workflow.status.message)}
+      actions={workflow && may('POST /workflows/{name}/retry') && <Actions workflow={workflow} />}
     >
-      <Await loaded={loaded}>{(record) => <Run workflow={record} />}</Await>
+      <Await loaded={loaded}>{(record) => <Details workflow={record} />}</Await>
     </Page>
   );
 }

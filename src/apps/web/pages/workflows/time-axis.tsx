@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { formatDuration } from '../../../../contract/protocol/scalars.ts';
 import type { ActionStatus, Attempt, Progress, WorkflowStatus } from '../../../../contract/schema/workflow.ts';
 import { useNow } from '../../state/hooks.ts';
-import { capital, elapsed, size, title } from '../../ui/format.ts';
+import { formatElapsed, formatSize, headline, humanize } from '../../ui/format.ts';
 import { Badge, Meter, toneOf } from '../../ui/status.tsx';
 
 const TICK_SECONDS = [
@@ -13,9 +13,9 @@ const MAX_TICKS = 5;
 function Transfer({ progress: { bytes, totalBytes, bytesPerSecond } }: { progress: Progress }): VNode {
   const left = totalBytes && bytesPerSecond && Math.ceil((totalBytes - bytes) / bytesPerSecond) * 1000;
   const parts = [
-    size(bytes) + (totalBytes ? ` of ${size(totalBytes)}` : ''),
-    bytesPerSecond && `${size(bytesPerSecond)}/s`,
-    left && `${elapsed(left)} left`,
+    formatSize(bytes) + (totalBytes ? ` of ${formatSize(totalBytes)}` : ''),
+    bytesPerSecond && `${formatSize(bytesPerSecond)}/s`,
+    left && `${formatElapsed(left)} left`,
   ];
   return (
     <div class="transfer">
@@ -25,14 +25,15 @@ function Transfer({ progress: { bytes, totalBytes, bytesPerSecond } }: { progres
   );
 }
 
-function Remark({ action: { attempts, retryAt, state }, now }: { action: ActionStatus; now: number }): VNode | null {
+function LastAttempt({ action, now }: { action: ActionStatus; now: number }): VNode | null {
+  const { attempts, retryAt, state } = action;
   const last = attempts.at(-1);
   if (last?.state === 'running') return last.progress ? <Transfer progress={last.progress} /> : null;
   if (!last?.message || state === 'success') return null;
-  const again = retryAt && ` Next attempt in ${elapsed(Math.ceil((Date.parse(retryAt) - now) / 1000) * 1000)}.`;
+  const again = retryAt && ` Next attempt in ${formatElapsed(Math.ceil((Date.parse(retryAt) - now) / 1000) * 1000)}.`;
   return (
     <div class="wrong remark">
-      {capital(last.message.split('\n')[0] ?? '')}
+      {headline(last.message)}
       {again}
     </div>
   );
@@ -86,14 +87,15 @@ export function TimeAxis({ status: { actions, finishedAt, workers } }: { status:
                   key={attempt.id}
                   class={toneOf(attempt.state)}
                   style={{ left: percent(Date.parse(attempt.startedAt) - start), width: percent(lengthOf(attempt)) }}
-                  title={`Attempt ${index + 1}: ${title(attempt.state)}, ${elapsed(lengthOf(attempt))}`}
+                  title={`Attempt ${index + 1}: ${humanize(attempt.state)}, ${formatElapsed(lengthOf(attempt))}`}
                 />
               ))}
             </div>
             <span class="took">
-              {action.attempts.length > 0 && elapsed(action.attempts.reduce((sum, each) => sum + lengthOf(each), 0))}
+              {action.attempts.length > 0 &&
+                formatElapsed(action.attempts.reduce((sum, each) => sum + lengthOf(each), 0))}
             </span>
-            <Remark action={action} now={now} />
+            <LastAttempt action={action} now={now} />
           </li>
         ))}
       </ol>

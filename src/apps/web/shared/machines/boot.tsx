@@ -2,11 +2,11 @@ import type { VNode } from 'preact';
 import type { Explanation, Stage } from '../../../../contract/schema/explain.ts';
 import { pathOf } from '../../state/api.ts';
 import { type Loaded, useGet } from '../../state/hooks.ts';
-import { capital } from '../../ui/format.ts';
+import { capitalize } from '../../ui/format.ts';
 import { Icon } from '../../ui/icon.tsx';
 import { Await, Card, Empty } from '../../ui/layout.tsx';
-import { ExactTime } from '../../ui/status.tsx';
-import { PagedTable } from '../../ui/table.tsx';
+import { LoadedTable } from '../../ui/table.tsx';
+import { ExactTime } from '../../ui/time.tsx';
 
 const STAGES: Record<Stage, string> = {
   power: 'Power',
@@ -20,29 +20,19 @@ const STAGES: Record<Stage, string> = {
 };
 const ORDER = Object.keys(STAGES) as Stage[];
 
-export function useExplanation(machine: string): Loaded<Explanation> {
+function useExplanation(machine: string): Loaded<Explanation> {
   return useGet(pathOf('hardware', machine, 'explain'), { everyMs: 2000 });
 }
 
 interface StagesProps {
   explanation: Explanation;
-  /** Whether it is a fault that the expected stage has not come. While a workflow waits, it may be only a matter of time. */
+  /** Whether to show the expected stage as missing. While a workflow waits, the stage may still come. */
   failed: boolean;
 }
 
-export function BootStages({ explanation: { summary, reached, expected, causes }, failed }: StagesProps): VNode {
+function BootStages({ explanation: { summary, reached, expected, causes }, failed }: StagesProps): VNode {
   const passed = reached ? ORDER.indexOf(reached) : -1;
   const tone = failed ? 'bad' : 'notice';
-  const advice = (
-    <dl class="causes">
-      {causes.map(({ cause, remedy }) => (
-        <div key={cause}>
-          <dt>{cause}</dt>
-          <dd>{capital(remedy)}</dd>
-        </div>
-      ))}
-    </dl>
-  );
   return (
     <>
       <ol class="stages">
@@ -56,7 +46,7 @@ export function BootStages({ explanation: { summary, reached, expected, causes }
             >
               <span class="mark">
                 {isPassed && <Icon name="check" label="Passed" />}
-                {isMissing && <Icon name={failed ? 'cross' : 'audit'} label={failed ? 'Missing' : 'Next'} />}
+                {isMissing && <Icon name={failed ? 'cross' : 'clock'} label={failed ? 'Missing' : 'Next'} />}
               </span>
               {STAGES[stage]}
             </li>
@@ -67,31 +57,46 @@ export function BootStages({ explanation: { summary, reached, expected, causes }
       {causes.length > 0 && (
         <details open={failed}>
           <summary>{failed ? 'Likely causes' : 'If you expected more'}</summary>
-          {advice}
+          <dl class="causes">
+            {causes.map(({ cause, remedy }) => (
+              <div key={cause}>
+                <dt>{cause}</dt>
+                <dd>{capitalize(remedy)}</dd>
+              </div>
+            ))}
+          </dl>
         </details>
       )}
     </>
   );
 }
 
-export function BootLog({ machine }: { machine: string }): VNode {
+export function BootCard(props: { title: string; aside?: VNode; machine: string; failed: boolean }): VNode {
+  const { machine, failed, ...card } = props;
+  return (
+    <Card {...card}>
+      <Await loaded={useExplanation(machine)}>
+        {(explanation) => <BootStages explanation={explanation} failed={failed} />}
+      </Await>
+    </Card>
+  );
+}
+
+export function BootTimeline({ machine }: { machine: string }): VNode {
+  const { data, error } = useExplanation(machine);
   return (
     <Card title="Boot timeline" flush>
-      <Await loaded={useExplanation(machine)}>
-        {({ timeline }) => (
-          <PagedTable
-            rows={timeline.toReversed()}
-            empty={<Empty title="Nothing has been heard from it">Netboot the machine, and each step shows here.</Empty>}
-            columns={[
-              { title: 'Time', class: 'tight', cell: ({ at }) => <ExactTime at={at} /> },
-              { title: 'Stage', class: 'wide tight', cell: ({ stage }) => STAGES[stage] },
-              { title: 'Message', class: 'wrap', cell: ({ message }) => capital(message) },
-              { title: 'MAC', class: 'wide', cell: ({ mac }) => <code>{mac}</code> },
-              { title: 'Network', class: 'widest', cell: ({ network }) => network },
-            ]}
-          />
-        )}
-      </Await>
+      <LoadedTable
+        loaded={{ data: data?.timeline.toReversed(), error }}
+        empty={<Empty title="The machine has sent no requests">Netboot the machine, and each step shows here.</Empty>}
+        columns={[
+          { title: 'Time', class: 'tight', cell: ({ at }) => <ExactTime at={at} /> },
+          { title: 'Stage', class: 'wide tight', cell: ({ stage }) => STAGES[stage] },
+          { title: 'Message', class: 'wrap', cell: ({ message }) => capitalize(message) },
+          { title: 'MAC', class: 'wide', cell: ({ mac }) => <code>{mac}</code> },
+          { title: 'Network', class: 'widest', cell: ({ network }) => network },
+        ]}
+      />
     </Card>
   );
 }

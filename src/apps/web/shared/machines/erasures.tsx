@@ -7,7 +7,7 @@ import { Notice } from '../../ui/problems.tsx';
 export interface Erasure {
   hardware: string;
   disks: string[];
-  /** What is on them now. */
+  /** What is on the disks now. */
   contents?: string;
 }
 
@@ -17,35 +17,30 @@ export function withContents(writes: Preview['writes']): Erasure[] {
   return writes.map(({ hardware, disks }) => {
     const { installed, adopted, claim } = machines.get(hardware) ?? {};
     const system = installed ? `Installed with ${installed}` : adopted ? 'Adopted with its own system' : undefined;
-    return {
-      hardware,
-      disks,
-      contents: claim ? `In use by the claim ${claim}` : system,
-    };
+    return { hardware, disks, contents: claim ? `In use by the claim ${claim}` : system };
   });
 }
 
-const FATES = {
+const WARNINGS = {
   write: 'Data on these disks will be overwritten.',
   full: 'Full erase: nothing on these disks stays readable. It can take hours.',
   quick: 'Quick wipe: these disks lose their partition tables and signatures, but the data stays readable.',
 };
-export type Fate = keyof typeof FATES;
 
 export function QuickCheck({ quick, set }: { quick: boolean; set(quick: boolean): void }): VNode {
   return (
     <Check checked={quick} set={set}>
-      Quick wipe only. It takes seconds, and whoever gets a machine next can read its data.
+      Quick wipe only. It takes seconds, and the machine's next user can read its data.
     </Check>
   );
 }
 
 /** Names every machine and disk, however many there are. */
-export function Erasures({ of, fate = 'write' }: { of: Erasure[]; fate?: Fate }): VNode | null {
+export function Erasures({ of, mode = 'write' }: { of: Erasure[]; mode?: keyof typeof WARNINGS }): VNode | null {
   if (of.length === 0) return null;
   return (
     <>
-      <Notice tone="bad">{FATES[fate]} This cannot be undone.</Notice>
+      <Notice tone="bad">{WARNINGS[mode]} This cannot be undone.</Notice>
       <dl class="erasures">
         {of.map(({ hardware, disks, contents }) => (
           <div key={hardware}>

@@ -1,9 +1,12 @@
+import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
+import { countText, shortList } from '../../ui/format.ts';
+import { Notice } from '../../ui/problems.tsx';
 import type { Column } from '../../ui/table.tsx';
 
-export interface Selection {
-  /** Only those that are still listed, so that an action never reaches a machine that a filter has hidden. */
+interface Selection {
+  /** Only the machines that are still listed, so that an action never reaches a machine that a filter has hidden. */
   chosen: MachineSummary[];
   column: Column<MachineSummary>;
   clear(): void;
@@ -35,4 +38,18 @@ export function useSelection(listed: MachineSummary[]): Selection {
     ),
   };
   return { chosen, column, clear: () => setIds(new Set()) };
+}
+
+/** The machine's name if there is only one, and otherwise their number. */
+export function describeMachines(machines: MachineSummary[]): string {
+  return machines.length === 1 ? (machines[0]?.name ?? '') : countText(machines.length, 'machine');
+}
+
+export function LeftOut({ machines, why }: { machines: MachineSummary[]; why: string }): VNode | null {
+  if (machines.length === 0) return null;
+  return (
+    <Notice tone="notice">
+      Left out, {why}: {shortList(machines.map(({ name }) => name))}.
+    </Notice>
+  );
 }

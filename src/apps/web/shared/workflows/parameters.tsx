@@ -6,54 +6,54 @@ import type { Parameter, ParameterValues, StoredTemplateSpec } from '../../../..
 import type { RenderRequest } from '../../../../contract/schema/workflow.ts';
 import { useGet, useList } from '../../state/hooks.ts';
 import { type Binding, Field } from '../../ui/fields.tsx';
-import { capital } from '../../ui/format.ts';
-import { ExactField } from '../../ui/verbatim-field.tsx';
+import { capitalize, valueText } from '../../ui/format.ts';
+import { VerbatimField } from '../../ui/verbatim-field.tsx';
 
-/** What has been typed, by the field of a workflow that it fills, such as `params.image` or `workers.storage`. */
+/** The typed text, keyed by the workflow field that it fills, such as `params.image` or `workers.storage`. */
 export type Answers = Record<string, { text: string; secret?: boolean }>;
 export type Values = Pick<RenderRequest, 'params' | 'workers'>;
 
-/** Holds the NAME=VALUE lines for a template that declares no parameters, as Tinkerbell's do not. */
-const FREE = 'params';
+/** The key of the NAME=VALUE lines. Tinkerbell templates declare no parameters, so their form is one text area. */
+const FREE_FORM_KEY = 'params';
 
 export interface Form {
   parameters: [name: string, parameter: Partial<Parameter>][];
   workers: string[];
-  free: boolean;
+  freeForm: boolean;
 }
 
-export const NO_FORM: Form = { parameters: [], workers: [], free: false };
+export const NO_FORM: Form = { parameters: [], workers: [], freeForm: false };
 
 export function formOf(spec: StoredTemplateSpec): Form {
-  if ('source' in spec) return { parameters: [], workers: [], free: true };
+  if ('source' in spec) return { parameters: [], workers: [], freeForm: true };
   const workers = new Set(spec.tasks.flatMap(({ worker = 'default' }) => (worker === 'default' ? [] : worker)));
-  const parameters = Object.entries(spec.parameters ?? {}).map(([name, each]): Form['parameters'][0] => [
+  const parameters: Form['parameters'] = Object.entries(spec.parameters ?? {}).map(([name, each]) => [
     name,
     each ?? {},
   ]);
-  return { parameters, workers: [...workers], free: false };
+  return { parameters, workers: [...workers], freeForm: false };
 }
 
-/** Without the secrets that this form would show in clear, as after a change of template. */
-function safeIn({ parameters }: Form, answers: Answers): Answers {
+/** Drops each secret that this form would show as plain text, for example after the user chose another template. */
+function withoutExposedSecrets({ parameters }: Form, answers: Answers): Answers {
   const plain = new Set(parameters.flatMap(([name, { secret }]) => (secret ? [] : `params.${name}`)));
   return Object.fromEntries(Object.entries(answers).filter(([key, { secret }]) => !(secret && plain.has(key))));
 }
 
 const PAIR = /^\s*([^=\s][^=]*?) *=(.*)$/;
-const freeLines = (answers: Answers): string[] => answers[FREE]?.text.split('\n') ?? [];
+const freeLines = (answers: Answers): string[] => answers[FREE_FORM_KEY]?.text.split('\n') ?? [];
 
-/** A line that is no pair is most likely a part of a pasted key, which would otherwise be cut short. */
-export function strayLine({ free }: Form, answers: Answers): string | undefined {
+/** A line that is not NAME=VALUE is probably part of a pasted key. Ignoring the line would truncate the key. */
+export function badLineMessage({ freeForm }: Form, answers: Answers): string | undefined {
   const index = freeLines(answers).findIndex((line) => line.trim() && !PAIR.test(line));
-  if (!free || index < 0) return undefined;
+  if (!freeForm || index < 0) return undefined;
   return `Line ${index + 1} is not NAME=VALUE. Give a value of several lines on the command line, with -p NAME=@FILE.`;
 }
 
-/** Every type of parameter takes its spelling, and one that is left empty gets its default. */
+/** Every value is sent as text, which the server converts. An empty field is left out, so it gets its default. */
 export function valuesOf(form: Form, typed: Answers): Values {
-  const { parameters, workers, free } = form;
-  const answers = safeIn(form, typed);
+  const { parameters, workers, freeForm } = form;
+  const answers = withoutExposedSecrets(form, typed);
   const given = (group: string, names: string[]): Record<string, string> =>
     Object.fromEntries(names.map((name) => [name, answers[`${group}.${name}`]?.text]).filter(([, value]) => value));
   const lines = freeLines(answers)
@@ -61,7 +61,7 @@ export function valuesOf(form: Form, typed: Answers): Values {
     .filter((pair) => pair !== null);
   const names = parameters.map(([name]) => name);
   return {
-    params: free
+    params: freeForm
       ? Object.fromEntries(lines.map(([, name, value = '']) => [name, value.trim()]))
       : given('params', names),
     workers: workers.length > 0 ? given('workers', workers) : undefined,
@@ -72,16 +72,16 @@ function fieldOf({ field = '' }: Problem): string | undefined {
   return /^spec\.((?:params|workers)\.[\w-]+)/.exec(field)?.[1];
 }
 
-/** Those that the form does not show at one of its fields. */
+/** The problems that the form does not show at one of its fields. */
 export function otherProblems(problems: Problem[], { parameters, workers }: Form): Problem[] {
   const fields = [...parameters.map(([name]) => `params.${name}`), ...workers.map((name) => `workers.${name}`)];
   return problems.filter((problem) => !fields.includes(fieldOf(problem) ?? ''));
 }
 
-function spell(value: unknown): string | undefined {
+function defaultText(value: unknown): string | undefined {
   if (value === undefined || value === null) return undefined;
   if (Array.isArray(value) && value.every((item) => typeof item === 'string')) return value.join('\n');
-  return typeof value === 'string' ? value : JSON.stringify(value);
+  return valueText(value);
 }
 
 interface ParameterFormProps {
@@ -92,7 +92,7 @@ interface ParameterFormProps {
 }
 
 export function ParameterForm({ form, answers: typed, set, problems }: ParameterFormProps): VNode {
-  const answers = safeIn(form, typed);
+  const answers = withoutExposedSecrets(form, typed);
   useLayoutEffect(() => {
     if (Object.keys(answers).length < Object.keys(typed).length) set(answers);
   });
@@ -106,13 +106,13 @@ export function ParameterForm({ form, answers: typed, set, problems }: Parameter
     return {
       value: answer?.text ?? '',
       set: (text) => set(text ? { ...others, [key]: { text, secret } } : others),
-      problem: problem && [capital(problem.message), problem.hint].filter(Boolean).join('. '),
+      problem: problem && [capitalize(problem.message), problem.hint].filter(Boolean).join('. '),
     };
   };
   return (
     <>
       {form.parameters.map(([name, { type, secret, required, description, default: own }]) => {
-        const fallback = spell(Object.hasOwn(defaults, name) ? defaults[name] : own);
+        const fallback = defaultText(Object.hasOwn(defaults, name) ? defaults[name] : own);
         const isLong = type === 'list' || type === 'map' || /data|script|config|key|cert/i.test(name);
         const field = {
           label: name,
@@ -121,22 +121,22 @@ export function ParameterForm({ form, answers: typed, set, problems }: Parameter
           placeholder: secret ? undefined : fallback,
           ...bind(`params.${name}`, secret),
         };
-        if (secret) return <ExactField key={name} {...field} secret />;
+        if (secret) return <VerbatimField key={name} {...field} secret />;
         if (type === 'boolean')
           return <Field key={name} {...field} options={[['', `Default (${fallback ?? 'false'})`], 'true', 'false']} />;
         if (isLong) return <Field key={name} {...field} type="lines" />;
-        return <ExactField key={name} {...field} suggestions={/image/i.test(name) ? ready : undefined} />;
+        return <VerbatimField key={name} {...field} suggestions={/image/i.test(name) ? ready : undefined} />;
       })}
       {form.workers.map((name) => (
         <Field key={name} label={`Machine for the worker ${name}`} required {...bind(`workers.${name}`)} />
       ))}
-      {form.free && (
+      {form.freeForm && (
         <Field
           label="Parameters"
           type="lines"
           help="NAME=VALUE, one on each line."
-          {...bind(FREE)}
-          problem={strayLine(form, answers)}
+          {...bind(FREE_FORM_KEY)}
+          problem={badLineMessage(form, answers)}
         />
       )}
     </>

@@ -1,28 +1,17 @@
 import type { VNode } from 'preact';
 import type { Preview } from '../../../../contract/schema/preview.ts';
-import type { Template } from '../../../../contract/schema/template.ts';
-import { pathOf, request } from '../../state/api.ts';
 import type { Loaded } from '../../state/hooks.ts';
+import { valueText } from '../../ui/format.ts';
 import { Await, Empty } from '../../ui/layout.tsx';
 import { Problems, problemsOf } from '../../ui/problems.tsx';
-import { type Form, otherProblems, type Values } from './parameters.tsx';
+import { type Form, otherProblems } from './parameters.tsx';
 
 const FILES = { userData: 'user-data', metaData: 'meta-data', networkConfig: 'network-config' } as const;
-
-export function render(
-  { metadata }: Template,
-  hardware: string,
-  values: Values,
-  signal: AbortSignal,
-): Promise<Preview> {
-  const body = { ...values, hardware, templateRevision: metadata.revision };
-  return request('POST', pathOf('templates', metadata.id, 'render'), { body, signal });
-}
 
 function inputsOf(inputs: Record<string, unknown>): string {
   return Object.entries(inputs)
     .filter(([, value]) => value !== '')
-    .map(([key, value]) => `${key}: ${typeof value === 'string' ? value.trimEnd() : JSON.stringify(value)}`)
+    .map(([key, value]) => `${key}: ${valueText(value).trimEnd()}`)
     .join('\n');
 }
 

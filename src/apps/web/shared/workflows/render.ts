@@ -1,32 +1,34 @@
 import type { Preview } from '../../../../contract/schema/preview.ts';
+import type { Template } from '../../../../contract/schema/template.ts';
 import type { RenderRequest } from '../../../../contract/schema/workflow.ts';
 import { hasCode, isUnreachable, pathOf, request } from '../../state/api.ts';
+import type { Values } from './parameters.tsx';
 
-const MAX_PARALLEL_REQUESTS = 3;
-
-/** A few at a time, with the results in the order of `items`. */
-export async function fewAtOnce<Item, Result>(items: Item[], send: (item: Item) => Promise<Result>): Promise<Result[]> {
-  const results: Result[] = [];
-  const waiting = items.entries();
-  const work = async (): Promise<void> => {
-    for (const [index, item] of waiting) results[index] = await send(item);
-  };
-  await Promise.all(Array.from({ length: MAX_PARALLEL_REQUESTS }, work));
-  return results;
+function renderTemplate(template: string, body: RenderRequest, signal: AbortSignal): Promise<Preview> {
+  return request('POST', pathOf('templates', template, 'render'), { body, signal });
 }
 
-/** The disks that a stored template would write. If it does not render now, none of `machines`' is ruled out. */
-export function writesOf(
+/** Renders the revision that the user sees, even if the template has been changed or replaced since. */
+export function renderRevision(
+  { metadata }: Template,
+  hardware: string,
+  values: Values,
+  signal: AbortSignal,
+): Promise<Preview> {
+  return renderTemplate(metadata.id, { ...values, hardware, templateRevision: metadata.revision }, signal);
+}
+
+/** The disks that a stored template would write. If it no longer renders, every disk of `machines` is at risk. */
+export async function writesOf(
   template: string,
   body: RenderRequest,
   machines: string[],
   signal: AbortSignal,
 ): Promise<Preview['writes']> {
-  return request<Preview>('POST', pathOf('templates', template, 'render'), { body, signal }).then(
-    ({ writes }) => writes,
-    (error: unknown) => {
-      if (isUnreachable(error) || hasCode(error, 'unauthenticated')) throw error;
-      return machines.map((hardware) => ({ hardware, disks: ['any of its disks'] }));
-    },
-  );
+  try {
+    return (await renderTemplate(template, body, signal)).writes;
+  } catch (error) {
+    if (isUnreachable(error) || hasCode(error, 'unauthenticated')) throw error;
+    return machines.map((hardware) => ({ hardware, disks: ['any of its disks'] }));
+  }
 }
