@@ -47,7 +47,7 @@ export function collectPair(text: string, earlier: Pair[] = []): Pair[] {
 /** `-` is standard input. */
 export async function readInput(path: string): Promise<Buffer> {
   if (path === '-') return buffer(process.stdin);
-  // A shell leaves the tilde of K=@~/file alone.
+  // A shell does not expand the tilde in K=@~/file.
   return readFile(path.replace(/^~(?=\/)/, homedir())).catch(({ code, message }: NodeJS.ErrnoException) => {
     const known: Record<string, string> = {
       ENOENT: 'there is no such file',

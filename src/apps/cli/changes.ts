@@ -5,8 +5,8 @@ import { printable } from './output.ts';
 
 const isLongText = (value: unknown): boolean => typeof value === 'string' && value.includes('\n');
 
-/** Quoted where a bare text could be misread, as an empty one or one with a space at its end could. */
-const spelt = (value: unknown): string =>
+/** Text is quoted if it is empty, or starts or ends with a space. */
+const formatValue = (value: unknown): string =>
   typeof value === 'string' && /^\S(.*\S)?$/.test(value) ? value : JSON.stringify(value);
 
 function changedLines(before: unknown, after: unknown): string[] {
@@ -21,7 +21,7 @@ function linesOf({ field, old: before, new: after }: Change): string[] {
   const sign = before === undefined ? '+' : after === undefined ? '-' : '~';
   if (isLongText(before) || isLongText(after))
     return [`${sign} ${field}:`, ...changedLines(before, after).map((line) => `    ${line}`)];
-  const values = [before, after].filter((value) => value !== undefined).map(spelt);
+  const values = [before, after].filter((value) => value !== undefined).map(formatValue);
   const isHidden = sign === '~' && before === after && String(before).includes(MASK);
   return [`${sign} ${field}: ${values.join(' -> ')}${isHidden ? ' (changed)' : ''}`];
 }

@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isLoopback, isWildcard } from '../../contract/schema/addresses.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { defaultDataDir, localServerLink } from '../../platform/system/directories.ts';
@@ -8,7 +7,6 @@ import { Client } from '../client/client.ts';
 import { type Context, contextNamed, readContexts } from './contexts.ts';
 
 const DEFAULT_URL = 'http://127.0.0.1:42114';
-const PATIENCE_MS = 300_000;
 
 /** The admin token of a server on this host. It is never sent to another. */
 function localToken({ hostname, port }: URL): string | undefined {
@@ -17,7 +15,7 @@ function localToken({ hostname, port }: URL): string | undefined {
     try {
       if (directory) return readFileSync(join(directory, 'admin.token'), 'utf8');
     } catch {
-      // The next place may have it, and the server says what to do if none has.
+      // The next directory may have it. If none does, the server's refusal says what to do.
     }
   }
   return undefined;
@@ -52,28 +50,4 @@ export function connect(): Client {
   // A saved token goes only to the server that it was saved for.
   const context = [current, ...saved.contexts].find((each) => each?.url === url);
   return clientFor({ url, ca: context?.ca, token: (given || context?.token || localToken(new URL(url)))?.trim() });
-}
-
-/** Reads a stream to its end, opening it again whenever the server is away, as it is during a restart. */
-export async function* resuming<T>(open: () => AsyncIterable<T>, signal?: AbortSignal): AsyncGenerator<T> {
-  let lostAt: number | undefined;
-  while (!signal?.aborted) {
-    const openedAt = Date.now();
-    try {
-      for await (const item of open()) {
-        lostAt = undefined;
-        yield item;
-      }
-      return;
-    } catch (error) {
-      if (signal?.aborted) return;
-      if (!(error instanceof IngotError && error.code === 'unavailable')) throw error;
-      // A stream that stayed open was quiet, not away.
-      if (Date.now() - openedAt > 60_000) lostAt = undefined;
-      else if (lostAt === undefined) console.error('Lost the server; trying again.');
-      lostAt ??= Date.now();
-      if (Date.now() - lostAt > PATIENCE_MS) throw error;
-      await sleep(500);
-    }
-  }
 }

@@ -3,7 +3,7 @@ import { formatError, IngotError, messageOf, type Problem } from '../../contract
 import { toYaml } from '../../contract/schema/yaml.ts';
 import { type GlobalOptions, printable } from './output.ts';
 
-/** A failure that no request had: the server answered, and what the command waited for or checked went wrong. */
+/** Every request succeeded, but what the command waited for or checked did not. */
 export class CommandFailure extends Error {
   constructor(
     readonly code: 'wait_timeout' | 'workflow_failed' | 'rollout_stopped' | 'claim_stopped' | 'check_failed',
@@ -23,7 +23,7 @@ function dataOf(error: unknown): { code: string; message: string; problems: Prob
 
 /**
  * Prints what a command threw, and returns the exit code. It goes to stderr in every format, so that stdout holds
- * results alone, such as the workflow that failed.
+ * only results, such as the workflow that failed.
  */
 export function reportFailure(error: unknown, { output }: GlobalOptions): number {
   const isUsage = error instanceof CommanderError;

@@ -5,7 +5,7 @@ import type { RenderRequest } from '../../contract/schema/workflow.ts';
 import { readYamlMapping } from '../../contract/schema/yaml.ts';
 import { connect } from './connect.ts';
 
-/** Takes `-r '{"device_1": "MAC"}'` apart. A template of Ingot's own gets its other keys as workers or parameters. */
+/** Expands `-r '{"device_1": "MAC"}'`. For a native template, the map's other keys become workers or parameters. */
 export async function expandHardwareMap(request: RenderRequest, template: string): Promise<RenderRequest> {
   if (!request.hardware.trimStart().startsWith('{')) return request;
   const map = readYamlMapping(request.hardware, '--hardware');

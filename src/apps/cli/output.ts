@@ -19,11 +19,14 @@ export function globals(command: Command): GlobalOptions {
   return command.optsWithGlobals<GlobalOptions>();
 }
 
+/** Whether the output is for a person, as it is by default. */
+export const isTable = (command: Command): boolean => (globals(command).output ?? 'table') === 'table';
+
 export type Cell = string | number | undefined;
 /** By heading. */
 export type Columns<Item> = Record<string, (item: Item) => Cell>;
 
-/** Text from a record or a machine must not steer the terminal. */
+/** Replaces control characters, so that text from a record or a machine cannot control the terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, '\ufffd');
 }
@@ -45,6 +48,19 @@ export function formatTable(rows: Cell[][]): string {
     .join('\n');
 }
 
+function cellsOf<Item>(items: Item[], columns: Columns<Item>): Cell[][] {
+  return items.map((item) => Object.values(columns).map((cell) => cell(item)));
+}
+
+export function tableOf<Item>(items: Item[], columns: Columns<Item>): string {
+  return formatTable([Object.keys(columns).map((heading) => heading.toUpperCase()), ...cellsOf(items, columns)]);
+}
+
+/** Erases a line of progress on a terminal. */
+export function clearLine(): void {
+  if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
+}
+
 /** Scripts written for tink read `.data[].id`. */
 function asTinkData(value: unknown): object {
   const { items = [value] } = value as { items?: unknown[] };
@@ -57,7 +73,7 @@ function asTinkData(value: unknown): object {
   };
 }
 
-/** Not to a program that asked for JSON or YAML, which reads stderr for the error. */
+/** A program that asks for JSON or YAML reads the error from stderr, so it gets no progress there. */
 export function showsProgress(command: Command): boolean {
   const { output } = globals(command);
   return Boolean(process.stderr.isTTY) || (output !== 'json' && output !== 'yaml');
@@ -75,12 +91,11 @@ export function printData(command: Command, value: unknown): boolean {
 export function print<Item>(command: Command, value: unknown, items: Item[], columns: Columns<Item>): void {
   if (printData(command, value)) return;
   const { output, headers } = globals(command);
-  const headings = Object.keys(columns);
-  const rows = items.map((item) => Object.values(columns).map((cell) => cell(item)));
-  if (output === 'csv')
-    process.stdout.write(stringify(headers ? [headings, ...rows] : rows, { escape_formulas: true }));
-  else if (headers || rows.length > 0)
-    console.log(formatTable(headers ? [headings.map((heading) => heading.toUpperCase()), ...rows] : rows));
+  if (output === 'csv') {
+    const rows = [...(headers ? [Object.keys(columns)] : []), ...cellsOf(items, columns)];
+    process.stdout.write(stringify(rows, { escape_formulas: true }));
+  } else if (headers) console.log(tableOf(items, columns));
+  else if (items.length > 0) console.log(formatTable(cellsOf(items, columns)));
 }
 
 export function printWarnings(warnings: Problem[] = []): void {

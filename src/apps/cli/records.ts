@@ -5,7 +5,7 @@ import type { Query } from '../client/client.ts';
 import { collect, countArgument, examples, readUpload } from './arguments.ts';
 import { printChanges } from './changes.ts';
 import { connect } from './connect.ts';
-import { type Columns, confirmed, globals, print, printData, printWarnings } from './output.ts';
+import { type Columns, confirmed, globals, isTable, print, printData, printWarnings } from './output.ts';
 
 /** How a kind looks on the command line. */
 export interface KindView<Spec, Status> {
@@ -24,8 +24,7 @@ export function printRecords<Spec, Status>(
   view: KindView<Spec, Status>,
   items: IngotRecord<Spec, Status>[],
 ): void {
-  const { output = 'table' } = globals(command);
-  if (view.describe && output === 'table') console.log(items.map(view.describe).join('\n\n'));
+  if (view.describe && isTable(command)) console.log(items.map(view.describe).join('\n\n'));
   else print(command, items.length === 1 ? items[0] : { items }, items, view.columns);
 }
 
@@ -60,7 +59,7 @@ export function addKindCommand<Spec, Status>(program: Command, view: KindView<Sp
     .description('List records.')
     .option('-l, --selector <labels>', 'only those whose labels match, such as rack=r1,role!=storage')
     .option('--limit <count>', 'at most this many', countArgument)
-    .option('-q, --quiet', 'print ids alone')
+    .option('-q, --quiet', 'print only ids')
     .addHelpText('after', examples(`ingot ${noun} list`, `ingot ${noun} list -l rack=r1 -o csv`))
     .action((options: Query, command: Command) => list(command, options));
   for (const [name, description] of Object.entries(filters)) listCommand.option(`--${name} <${name}>`, description);
@@ -99,7 +98,7 @@ export function addFileOptions(command: Command): Command {
 export function addTableOptions(command: Command): Command {
   return command.option(
     '--map <column=field>',
-    'for CSV or xlsx: what an odd column holds, such as "NIC A=mac"; repeatable',
+    'for CSV or xlsx: the field for a column with an unknown heading, such as "NIC A=mac"; repeatable',
     collect,
   );
 }
@@ -115,11 +114,11 @@ export async function sendFiles(command: Command, query: Query): Promise<ApplyRe
   return result;
 }
 
-/** Applies the files of a command that has `addFileOptions`. `line` words a result for people. */
+/** Applies the files of a command that has `addFileOptions`. `line` formats one result for a person. */
 export async function applyFiles(command: Command, query: Query = {}, line?: (item: Applied) => string): Promise<void> {
   const { dryRun } = command.opts<{ dryRun?: boolean }>();
   const result = await sendFiles(command, { ...query, dryRun });
-  if ((globals(command).output ?? 'table') !== 'table') {
+  if (!isTable(command)) {
     print(command, result, result.items, {
       kind: (item) => item.kind,
       name: (item) => item.name,

@@ -4,7 +4,7 @@ import { reportFailure } from '../cli/failure.ts';
 import { globals } from '../cli/output.ts';
 import { createProgram } from './program.ts';
 
-// As in `ingot hardware list | head`. A server whose terminal has gone must still stop its database.
+// Exit quietly on a closed pipe, as in `ingot hardware list | head`. A server goes on, since it must stop its database.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code === 'EPIPE' && process.listenerCount('SIGTERM') === 0) process.exit();
 });

@@ -2,14 +2,14 @@ import type { Command } from 'commander';
 import { examples } from '../arguments.ts';
 import { printChanges } from '../changes.ts';
 import { reportFailure } from '../failure.ts';
-import { globals, print } from '../output.ts';
+import { globals, isTable, print } from '../output.ts';
 import { addFileOption, addFileOptions, addTableOptions, applyFiles, sendFiles } from '../records.ts';
 
 async function diff(command: Command): Promise<void> {
   const result = await sendFiles(command, { dryRun: true });
   const items = result.items.filter((item) => item.result !== 'unchanged');
   process.exitCode = items.length > 0 ? 1 : 0;
-  if ((globals(command).output ?? 'table') === 'table') {
+  if (isTable(command)) {
     for (const item of items) {
       console.log(`${item.kind} ${item.name} would be ${item.result}`);
       printChanges(item.diff);

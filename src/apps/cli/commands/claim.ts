@@ -6,19 +6,18 @@ import {
   addParameterOptions,
   collectPair,
   countArgument,
-  durationArgument,
   type Pair,
   type ParameterOptions,
   parametersOf,
 } from '../arguments.ts';
 import { connect } from '../connect.ts';
-import { addConfirmVerb } from '../fleet/confirm.ts';
-import { follow, report, withWait } from '../fleet/follow.ts';
-import { addSelectorOptions, type SelectorOptions, selectorOf, submit, verbsOf } from '../fleet/options.ts';
-import { claimView, groupView } from '../fleet/views.ts';
-import { withQuick } from '../hardware/verbs.ts';
-import { confirmed } from '../output.ts';
+import { report } from '../jobs/follow.ts';
+import { addSelectorOptions, type SelectorOptions, selectorOf } from '../jobs/selector.ts';
+import { addConfirmVerb, addWaitVerb, runConfirmed } from '../jobs/verbs.ts';
+import { claimView, groupView } from '../jobs/views.ts';
 import { addKindCommand, printRecords } from '../records.ts';
+import { submit } from '../requests.ts';
+import { verbAdder, withQuick, withWait } from '../verbs.ts';
 
 interface Preference {
   weight: number;
@@ -62,21 +61,16 @@ async function grow(name: string, count: number, _: unknown, command: Command): 
   );
 }
 
-async function dismiss(
+function removeMembers(
   name: string,
   hardware: string[],
   { quick }: { quick?: boolean },
   command: Command,
 ): Promise<void> {
-  const client = connect();
-  const path = recordPath(claimSchema, name, command.name());
-  const claim = await confirmed(command, (confirm) =>
-    client.request<Claim>('POST', path, { body: { hardware, confirm, quick } }),
-  );
-  await report(command, client, claimView, claim);
+  return runConfirmed(command, claimView, name, { hardware, quick });
 }
 
-async function plainVerb(name: string, _: unknown, command: Command): Promise<void> {
+async function runVerb(name: string, _: unknown, command: Command): Promise<void> {
   const client = connect();
   const claim = await client.request<Claim>('POST', recordPath(claimSchema, name, command.name()));
   await report(command, client, claimView, claim);
@@ -84,34 +78,31 @@ async function plainVerb(name: string, _: unknown, command: Command): Promise<vo
 
 export function addClaimCommands(program: Command): void {
   const parent = addKindCommand(program, claimView);
-  const deleting = parent.commands.find((command) => command.name() === 'delete');
-  if (deleting)
-    withQuick(deleting).description('Delete claims, and release their machines to be fully erased. This asks first.');
-  const verb = verbsOf(parent);
+  const deleteCommand = parent.commands.find((command) => command.name() === 'delete');
+  if (deleteCommand)
+    withQuick(deleteCommand).description(
+      'Delete claims, and release their machines to be fully erased. This asks first.',
+    );
+  const verb = verbAdder(parent);
 
-  const creating = verb(
+  const createCommand = verb(
     'create <name>',
     'Take machines from the available ones, or wait until there are enough.',
     "create db --count 3 -l role=storage --match 'memory>=64GiB' --placement-group spread",
     'create web --count 5 -t linux -p image=debian-13 -p sshKeys=@key.pub --wait',
   ).option('-n, --count <count>', 'how many machines, by default 1', countArgument);
-  addSelectorOptions(creating)
+  addSelectorOptions(createCommand)
     .option('--prefer <weight:labels>', 'such as 10:disk=nvme; repeatable, and the weights add up', collectPreference)
     .option('--placement-group <group>', 'a name or id')
     .option('-t, --template <template>', 'each member gets a workflow of it')
     .option('--claim <key=claim>', 'another claim, which the template sees as claims.KEY; repeatable', collectPair);
-  withWait(addParameterOptions(creating)).action(create);
+  withWait(addParameterOptions(createCommand)).action(create);
 
-  verb(
-    'wait <name>',
-    'Show progress until a claim is ready, or bound if it has no template. Exits 0 then alone.',
-    'wait db',
-  )
-    .option('--timeout <duration>', 'stop waiting after this long; the claim stays', durationArgument)
-    .action(async (name: string, { timeout }: { timeout?: number }, command: Command) => {
-      const client = connect();
-      await follow(command, client, claimView, await client.get(claimSchema, name), timeout);
-    });
+  addWaitVerb(
+    verb,
+    claimView,
+    'Show progress until a claim is ready, or bound if it has no template. Exits 0 only then.',
+  );
 
   withWait(verb('grow', 'Raise the count of a claim.', 'grow db 5'))
     .argument('<name>')
@@ -123,7 +114,7 @@ export function addClaimCommands(program: Command): void {
       'Shrink a claim by these members, and fully erase them. This asks first.',
       'remove db node-03',
     ),
-  ).action(dismiss);
+  ).action(removeMembers);
   withWait(
     withQuick(
       verb(
@@ -132,17 +123,15 @@ export function addClaimCommands(program: Command): void {
         'replace db node-03',
       ),
     ),
-  ).action(dismiss);
-  withWait(verb('retry <name>', 'Give the failed members new workflows, from the start.', 'retry db')).action(
-    plainVerb,
-  );
+  ).action(removeMembers);
+  withWait(verb('retry <name>', 'Give the failed members new workflows, from the start.', 'retry db')).action(runVerb);
   addConfirmVerb(verb, claimView);
-  verb('pause <name>', 'Have a claim take no machine and start no workflow.', 'pause db').action(plainVerb);
-  withWait(verb('resume <name>', 'Let a claim go on after a pause or an import.', 'resume db')).action(plainVerb);
+  verb('pause <name>', 'Stop a claim from taking machines and starting workflows.', 'pause db').action(runVerb);
+  withWait(verb('resume <name>', 'Let a claim go on after a pause or an import.', 'resume db')).action(runVerb);
 }
 
 export function addPlacementGroupCommands(program: Command): void {
-  verbsOf(addKindCommand(program, groupView))(
+  verbAdder(addKindCommand(program, groupView))(
     'create <name>',
     'Make a group for claims to join.',
     'create spread --policy anti-affinity --topology-key rack',

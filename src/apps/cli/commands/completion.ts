@@ -20,14 +20,14 @@ end
 complete -c ingot -f -a '(__ingot_complete)'`,
 };
 
-const PATIENCE_MS = 2000;
+const REQUEST_TIMEOUT_MS = 2000;
 
-/** Lists are in the order of names, so the page after the typed part begins with what completes it. */
+/** Most lists are sorted by name, so the matching names are on the page that starts at the typed prefix. */
 async function recordNames(kind: Command | undefined, typed: string): Promise<string[]> {
   if (!kind?.commands.some((verb) => verb.name() === 'get')) return [];
   const plural = kind.alias() ?? kind.name();
   const query = { limit: 200, after: /^(workflows|rollouts)$/.test(plural) ? undefined : typed.slice(0, -1) };
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
   const { items } = await connect().request<Page<IngotRecord>>('GET', `/${plural}`, { query, signal });
   return items.map(({ metadata }) => metadata.name);
 }
@@ -41,8 +41,11 @@ async function candidates(program: Command, before: string[], typed: string): Pr
   const options = path.flatMap((each) => each.options).filter(({ hidden }) => !hidden);
 
   const flag = before.at(-1);
-  const awaiting = options.find(({ short, long, required }) => required && flag && (flag === short || flag === long));
-  if (awaiting) return awaiting.argChoices ?? recordNames(child(program, awaiting.name()), typed);
+  const optionNeedingValue = options.find(
+    ({ short, long, required }) => required && flag && (flag === short || flag === long),
+  );
+  if (optionNeedingValue)
+    return optionNeedingValue.argChoices ?? recordNames(child(program, optionNeedingValue.name()), typed);
   if (typed.startsWith('-')) return [...options.flatMap(({ long }) => long ?? []), '--help'];
   if (command.commands.length > 0)
     return command

@@ -4,7 +4,7 @@ import { hardwareSchema } from '../../../contract/schema/hardware.ts';
 import { recordPath } from '../../client/client.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
-import { formatTime, globals, print, printable } from '../output.ts';
+import { formatTime, isTable, print, printable } from '../output.ts';
 
 const SHOWN = 20;
 
@@ -17,7 +17,7 @@ export function addExplainCommand(hardware: Command): void {
     .action(async (name: string, { all }: { all?: boolean }, command: Command) => {
       const explanation = await connect().request<Explanation>('GET', recordPath(hardwareSchema, name, 'explain'));
       const { timeline, macs } = explanation;
-      const forPeople = (globals(command).output ?? 'table') === 'table';
+      const forPeople = isTable(command);
       if (forPeople) {
         console.log(printable(formatExplanation(explanation)));
         if (timeline.length === 0) return;

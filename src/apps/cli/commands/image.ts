@@ -15,7 +15,7 @@ import { durationArgument, examples, readInput, signalAfter } from '../arguments
 import { connect } from '../connect.ts';
 import { ProgressBar } from '../image/progress-bar.ts';
 import { awaitImage, fetchImage, uploadImage } from '../image/transfer.ts';
-import { formatTable, formatTime, print, printData, printWarnings } from '../output.ts';
+import { clearLine, formatTable, formatTime, print, printData, printWarnings } from '../output.ts';
 import { addKindCommand, type KindView } from '../records.ts';
 import { formatProgress } from '../workflow/view.ts';
 
@@ -58,8 +58,7 @@ const view: KindView<ImageSpec, ImageStatus> = {
 };
 
 async function showImport(command: Command, work: (bar: ProgressBar) => Promise<Image>): Promise<void> {
-  const bar = new ProgressBar();
-  const image = await work(bar).finally(() => bar.clear());
+  const image = await work(new ProgressBar()).finally(clearLine);
   const { digest, checksum, size, storedBytes, table } = image.status;
   if (!table)
     printWarnings([{ message: 'the image has no partition table, so a machine is unlikely to boot from it' }]);

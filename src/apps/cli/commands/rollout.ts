@@ -9,20 +9,16 @@ import {
   type Target,
 } from '../../../contract/schema/rollout.ts';
 import { recordPath } from '../../client/client.ts';
-import {
-  addParameterOptions,
-  countArgument,
-  durationArgument,
-  type ParameterOptions,
-  parametersOf,
-} from '../arguments.ts';
+import { addParameterOptions, countArgument, type ParameterOptions, parametersOf } from '../arguments.ts';
 import { connect } from '../connect.ts';
-import { addConfirmVerb } from '../fleet/confirm.ts';
-import { follow, report, withWait } from '../fleet/follow.ts';
-import { addSelectorOptions, type SelectorOptions, selectorOf, submit, verbsOf } from '../fleet/options.ts';
-import { paceOf, rolloutView } from '../fleet/views.ts';
-import { type Columns, confirm, formatTable, print, printWarnings } from '../output.ts';
+import { report } from '../jobs/follow.ts';
+import { addSelectorOptions, type SelectorOptions, selectorOf } from '../jobs/selector.ts';
+import { addConfirmVerb, addWaitVerb } from '../jobs/verbs.ts';
+import { paceOf, rolloutView } from '../jobs/views.ts';
+import { type Columns, confirm, print, printWarnings, tableOf } from '../output.ts';
 import { addKindCommand } from '../records.ts';
+import { submit } from '../requests.ts';
+import { verbAdder, withWait } from '../verbs.ts';
 
 type Pace = Pick<RolloutSpec, 'maxParallel' | 'topologyKey' | 'maxPerDomain' | 'maxFailures'>;
 
@@ -61,10 +57,7 @@ async function create(name: string, options: CreateOptions, command: Command): P
   ].join('\n');
 
   if (options.dryRun) print(command, preview, preview.targets, listColumns);
-  else {
-    const rows = preview.targets.map((target) => Object.values(listColumns).map((cell) => cell(target)));
-    console.error(formatTable([Object.keys(listColumns).map((heading) => heading.toUpperCase()), ...rows]));
-  }
+  else console.error(tableOf(preview.targets, listColumns));
   printWarnings(preview.warnings);
   if (chosen.length === 0) throw new IngotError('conflict', 'every machine would be skipped');
   console.error(summary);
@@ -82,7 +75,7 @@ async function create(name: string, options: CreateOptions, command: Command): P
   await report(command, client, rolloutView, await submit(client, rolloutSchema, body, { quiet: true }));
 }
 
-async function plainVerb(name: string, _: unknown, command: Command): Promise<void> {
+async function runVerb(name: string, _: unknown, command: Command): Promise<void> {
   const client = connect();
   const rollout = await client.request<Rollout>('POST', recordPath(rolloutSchema, name, command.name()));
   const { changedSince } = rollout.status;
@@ -94,19 +87,19 @@ async function plainVerb(name: string, _: unknown, command: Command): Promise<vo
 }
 
 export function addRolloutCommands(program: Command): void {
-  const verb = verbsOf(addKindCommand(program, rolloutView));
+  const verb = verbAdder(addKindCommand(program, rolloutView));
 
-  const creating = verb(
+  const createCommand = verb(
     'create <name>',
     'Show the machines that a template would run on, ask, and then run it on exactly those.',
     'create rack-1 -l rack=r1 -t linux --params-file site.yaml --canary --max-parallel 5 --max-failures 2',
     'create firmware -l vendor=acme -t flash --max-parallel 20 --topology-key rack --max-per-domain 2 --dry-run',
   ).requiredOption('-t, --template <template>', 'a name or id');
-  addSelectorOptions(creating).option(
+  addSelectorOptions(createCommand).option(
     '--claim <claim>',
     "this claim's members; without it, claimed machines are skipped",
   );
-  withWait(addParameterOptions(creating))
+  withWait(addParameterOptions(createCommand))
     .option('--canary [count]', 'this many, by default 1, must succeed before the others start', countArgument)
     .option('--max-parallel <count>', 'the most at a time, by default 1', countArgument)
     .option('--topology-key <label>', 'the label whose values are the failure domains, such as rack')
@@ -115,26 +108,16 @@ export function addRolloutCommands(program: Command): void {
     .option('--dry-run', 'show the machines, and start nothing')
     .action(create);
 
-  verb(
-    'wait <name>',
-    'Show progress until a rollout ends, stops or is paused. Exits 0 on success alone.',
-    'wait rack-1',
-  )
-    .option('--timeout <duration>', 'stop waiting after this long; the rollout goes on', durationArgument)
-    .action(async (name: string, { timeout }: { timeout?: number }, command: Command) => {
-      const client = connect();
-      await follow(command, client, rolloutView, await client.get(rolloutSchema, name), timeout);
-    });
-
+  addWaitVerb(verb, rolloutView, 'Show progress until a rollout ends, stops or is paused. Exits 0 only on success.');
   addConfirmVerb(verb, rolloutView);
-  verb('pause <name>', 'Start no more machines, and let the running ones finish.', 'pause rack-1').action(plainVerb);
+  verb('pause <name>', 'Start no more machines, and let the running ones finish.', 'pause rack-1').action(runVerb);
   withWait(
     verb('resume <name>', 'Go on with the machines that wait, after a pause or a stop.', 'resume rack-1'),
-  ).action(plainVerb);
+  ).action(runVerb);
   withWait(verb('retry <name>', 'Run the failed machines again from the start, and go on.', 'retry rack-1')).action(
-    plainVerb,
+    runVerb,
   );
   verb('cancel <name>', 'End a rollout for good, and cancel its unfinished workflows.', 'cancel rack-1').action(
-    plainVerb,
+    runVerb,
   );
 }

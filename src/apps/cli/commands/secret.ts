@@ -9,7 +9,7 @@ import { addKindCommand } from '../records.ts';
 
 async function set(name: string, pairs: Pair[], _: unknown, command: Command): Promise<void> {
   const client = connect();
-  // The line break that ends a one-line file is no part of a password.
+  // The line break that ends a one-line file is not part of the password.
   const given = Object.entries(await readPairs(pairs)).map(([key, value]) => [
     key,
     typeof value === 'string' ? value.replace(/^(.*)\r?\n$/, '$1') : value,

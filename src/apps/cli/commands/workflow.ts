@@ -1,20 +1,13 @@
 import type { Command } from 'commander';
-import { IngotError, type Problem } from '../../../contract/schema/errors.ts';
 import { type Workflow, workflowSchema } from '../../../contract/schema/workflow.ts';
 import { type Client, recordPath } from '../../client/client.ts';
-import {
-  addRenderOptions,
-  collectPair,
-  durationArgument,
-  examples,
-  type Pair,
-  type RenderOptions,
-  renderRequestOf,
-} from '../arguments.ts';
+import { addRenderOptions, collectPair, type Pair, type RenderOptions, renderRequestOf } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { expandHardwareMap } from '../hardware-map.ts';
-import { confirmed, globals, print, printable, printWarnings } from '../output.ts';
+import { confirmed, isTable, print, printable } from '../output.ts';
 import { addKindCommand, printRecords } from '../records.ts';
+import { idempotencyHeader, submit } from '../requests.ts';
+import { verbAdder, withTimeout } from '../verbs.ts';
 import { cancel } from '../workflow/cancel.ts';
 import { confirmWorkflows } from '../workflow/confirm.ts';
 import { showEvents, showLogs } from '../workflow/follow.ts';
@@ -27,26 +20,18 @@ interface CreateOptions extends RenderOptions {
   label?: Pair[];
   timeout?: string;
   startTimeout?: string;
-  idempotencyKey?: string;
-  wait?: boolean;
 }
 
 async function report(command: Command, client: Client, workflow: Workflow, headline: string): Promise<void> {
-  const { output = 'table' } = globals(command);
   const { name } = workflow.metadata;
-  if (output === 'table') console.log(headline);
+  if (isTable(command)) console.log(headline);
   if (command.opts().wait) await waitFor(command, client, workflow);
-  else if (output !== 'table') printRecords(command, workflowView, [workflow]);
+  else if (!isTable(command)) printRecords(command, workflowView, [workflow]);
   else console.error(printable(`${name}: ${workflow.status.message}\nFollow it with: ingot workflow wait ${name}`));
 }
 
-/** The lines of a request that this command made up would mean nothing to its user. */
-function dropOwnLines(problems: Problem[] = []): void {
-  for (const problem of problems) if (!problem.file) problem.line = undefined;
-}
-
 async function create(options: CreateOptions, command: Command): Promise<void> {
-  const { template, name, label, timeout, startTimeout, idempotencyKey } = options;
+  const { template, name, label, timeout, startTimeout } = options;
   const client = connect();
   const spec = {
     template,
@@ -55,20 +40,10 @@ async function create(options: CreateOptions, command: Command): Promise<void> {
     startTimeout,
   };
   const metadata = { name, labels: label && Object.fromEntries(label) };
-  const headers = idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) };
-  const { warnings, ...workflow } = await confirmed(command, (reinstall) =>
-    client
-      .request<Workflow & { warnings?: Problem[] }>('POST', '/workflows', {
-        headers,
-        body: { metadata, spec: { ...spec, reinstall } },
-      })
-      .catch((error: unknown) => {
-        if (error instanceof IngotError) dropOwnLines(error.problems);
-        throw error;
-      }),
+  const headers = idempotencyHeader(command);
+  const workflow = await confirmed(command, (reinstall) =>
+    submit(client, workflowSchema, { metadata, spec: { ...spec, reinstall } }, { headers }),
   );
-  dropOwnLines(warnings);
-  printWarnings(warnings);
   await report(command, client, workflow, `Created Workflow:  ${workflow.metadata.id}`);
 }
 
@@ -83,17 +58,12 @@ async function retry(name: string, { fromStart }: { fromStart?: boolean }, comma
 
 async function state(name: string, _: unknown, command: Command): Promise<void> {
   const workflow = await connect().get(workflowSchema, name);
-  if ((globals(command).output ?? 'table') === 'table') printRecords(command, workflowView, [workflow]);
+  if (isTable(command)) printRecords(command, workflowView, [workflow]);
   else print(command, workflow.status, workflow.status.actions, actionColumns);
 }
 
 export function addWorkflowCommands(program: Command): void {
-  const workflow = addKindCommand(program, workflowView);
-  const verb = (usage: string, description: string, ...lines: string[]): Command =>
-    workflow
-      .command(usage)
-      .description(description)
-      .addHelpText('after', examples(...lines.map((line) => `ingot workflow ${line}`)));
+  const verb = verbAdder(addKindCommand(program, workflowView));
 
   addRenderOptions(
     verb(
@@ -117,21 +87,22 @@ export function addWorkflowCommands(program: Command): void {
     'confirm install-node-01',
     'confirm -l rollout=upgrade',
   )
-    .option('-l, --selector <labels>', 'in place of names: those with these labels that wait for confirmation now')
+    .option('-l, --selector <labels>', 'instead of names: those with these labels that wait for confirmation now')
     .action(confirmWorkflows);
 
   verb('state <name>', 'Show where a workflow stands, action by action.', 'state install-node-01').action(state);
 
-  verb(
-    'wait <name>',
-    'Show progress until a workflow ends. Exits 0 on success alone.',
-    'wait install-node-01 --timeout 30m',
-  )
-    .option('--timeout <duration>', 'stop waiting after this long; the workflow goes on', durationArgument)
-    .action(async (name: string, { timeout }: { timeout?: number }, command: Command) => {
-      const client = connect();
-      await waitFor(command, client, await client.get(workflowSchema, name), timeout);
-    });
+  withTimeout(
+    verb(
+      'wait <name>',
+      'Show progress until a workflow ends. Exits 0 only on success.',
+      'wait install-node-01 --timeout 30m',
+    ),
+    'workflow',
+  ).action(async (name: string, { timeout }: { timeout?: number }, command: Command) => {
+    const client = connect();
+    await waitFor(command, client, await client.get(workflowSchema, name), timeout);
+  });
 
   verb('events <name>', 'Show what has happened to a workflow.', 'events install-node-01 -f')
     .option('-f, --follow', 'go on until it ends')
@@ -146,7 +117,7 @@ export function addWorkflowCommands(program: Command): void {
     'cancel install-node-01',
     'cancel -r node-01',
   )
-    .option('-r, --hardware <hardware>', "in place of a name: this machine's unfinished workflow")
+    .option('-r, --hardware <hardware>', "instead of a name: this machine's unfinished workflow")
     .action(cancel);
 
   verb(

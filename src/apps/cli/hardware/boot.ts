@@ -2,22 +2,22 @@ import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { RESCUE_READY } from '../../../contract/protocol/actions/rescue.ts';
 import { formatBytes } from '../../../contract/protocol/scalars.ts';
-import { IngotError, messageOf, type Problem } from '../../../contract/schema/errors.ts';
+import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import { hardwareSchema } from '../../../contract/schema/hardware.ts';
-import type { WatchEvent } from '../../../contract/schema/record.ts';
 import { type LogEntry, type Workflow, workflowSchema } from '../../../contract/schema/workflow.ts';
 import { type Client, recordPath } from '../../client/client.ts';
 import { examples, parametersOf } from '../arguments.ts';
-import { connect, resuming } from '../connect.ts';
+import { connect } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
-import { confirmed, printable, printData, printWarnings } from '../output.ts';
+import { confirmed, printable, printData } from '../output.ts';
+import { reconnecting, submit, watchRecord } from '../requests.ts';
 
 async function saveIso(reference: string, { file }: { file?: string }): Promise<void> {
   const client = connect();
   const { id, name } = (await client.get(hardwareSchema, reference)).metadata;
   const iso = await client.bytes(recordPath(hardwareSchema, id, 'iso'));
   const path = file ?? `${name}.iso`;
-  // Never over what is there: the path might be a disk.
+  // Never overwrite: the path might be a disk.
   await writeFile(path, iso, { flag: 'wx' }).catch((error: NodeJS.ErrnoException) => {
     const cause = error.code === 'EEXIST' ? 'it exists already' : messageOf(error);
     throw new IngotError('failed', `cannot write ${path}: ${cause}. Name another file with --file`);
@@ -27,40 +27,33 @@ async function saveIso(reference: string, { file }: { file?: string }): Promise<
   );
 }
 
-/** A machine that hangs is on, so its rescue may wait for a confirmation, which the logs would not show. */
-async function untilStarted(client: Client, id: string): Promise<void> {
-  const watch = () => client.lines<WatchEvent<Workflow>>(recordPath(workflowSchema, id), { query: { watch: true } });
-  let told = false;
-  for await (const event of resuming(watch)) {
-    if (event.type === 'delete') return;
-    if (event.type !== 'put') continue;
-    const { state, message, awaitingConfirmation } = event.record.status;
-    if (state !== 'pending') return;
-    if (awaitingConfirmation && !told) console.error(printable(message));
-    told ||= Boolean(awaitingConfirmation);
+/** A hung machine is powered on, so its rescue may wait for a confirmation. The logs would not show that. */
+async function untilStarted(client: Client, { metadata }: Workflow): Promise<void> {
+  let isReported = false;
+  for await (const { status } of watchRecord(client, workflowSchema, metadata)) {
+    if (status.state !== 'pending') return;
+    if (status.awaitingConfirmation && !isReported) console.error(printable(status.message));
+    isReported ||= Boolean(status.awaitingConfirmation);
   }
 }
 
 async function rescue(hardware: string, { sshKey }: { sshKey?: string }, command: Command): Promise<void> {
   const client = connect();
   const { params } = await parametersOf({ param: sshKey ? [['sshKeys', `@${sshKey}`]] : [] });
-  const { metadata, warnings } = await confirmed(command, (reinstall) =>
-    client.request<Workflow & { warnings?: Problem[] }>('POST', '/workflows', {
-      body: { spec: { template: 'rescue', hardware, params, reinstall } },
-    }),
+  const workflow = await confirmed(command, (reinstall) =>
+    submit(client, workflowSchema, { spec: { template: 'rescue', hardware, params, reinstall } }),
   );
-  const { id, name } = metadata;
-  printWarnings(warnings);
-  const isStarted = (await client.get(hardwareSchema, hardware)).spec.bmc;
-  console.error(printable(`${name}: ${isStarted ? 'starting the machine' : 'netboot the machine now'}`));
+  const { id, name } = workflow.metadata;
+  const hasBmc = (await client.get(hardwareSchema, hardware)).spec.bmc;
+  console.error(printable(`${name}: ${hasBmc ? 'starting the machine' : 'netboot the machine now'}`));
 
-  await untilStarted(client, id);
+  await untilStarted(client, workflow);
 
   let output = '';
   let after: string | undefined;
   const follow = () =>
     client.lines<LogEntry>(recordPath(workflowSchema, id, 'logs'), { query: { follow: true, after } });
-  for await (const { text, cursor } of resuming(follow)) {
+  for await (const { text, cursor } of reconnecting(follow)) {
     output += text;
     after = cursor;
     const lines = output.split('\n').slice(0, -1);

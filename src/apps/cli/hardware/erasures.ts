@@ -13,7 +13,7 @@ function disksOf({ metadata, status }: Hardware): DiskRecord[] {
   return disks.map((disk) => ({ hardware: metadata.name, phase: status.phase, ...disk }));
 }
 
-/** What a disk's record means, where its result and method do not say it all. */
+/** What the result and the method of a disk's erasure leave out. */
 export function detailOf({ result, error, verified }: DiskState): string | undefined {
   if (result === 'cleared') return wipeWords(true);
   return error ?? (verified ? 'verified by sampled reads' : undefined);

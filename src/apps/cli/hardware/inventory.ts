@@ -12,7 +12,7 @@ function tally(values: string[]): [string, number][] {
   return [...counts].sort(([a, m], [b, n]) => n - m || a.localeCompare(b));
 }
 
-// Rounded, because what the kernel leaves of the memory differs a little between equal machines.
+// Memory is rounded, because the kernel reserves slightly different amounts on identical machines.
 const TRAITS: Record<string, (inventory: Inventory) => string> = {
   cores: ({ cpuCores, cpuThreads }) => String(cpuCores || cpuThreads),
   memory: ({ memory }) => formatBytes(memory < 2 ** 30 ? memory : Math.round(memory / 2 ** 30) * 2 ** 30),
@@ -26,7 +26,7 @@ const TRAITS: Record<string, (inventory: Inventory) => string> = {
 const modelOf = (inventory: Inventory): string => inventory.system?.product ?? '';
 
 /** The traits in which a machine differs from what most machines of its model have. */
-function oddities(machines: Hardware[]): (inventory: Inventory) => string[] {
+function outlierFinder(machines: Hardware[]): (inventory: Inventory) => string[] {
   const all = machines.flatMap(({ status }) => status.inventory ?? []);
   const usual = new Map<string, string | undefined>();
   for (const model of new Set(all.map(modelOf))) {
@@ -48,10 +48,10 @@ export function addInventoryCommand(hardware: Command): void {
   const description = "Compare machines' inventories, and point out those that differ from the rest of their model.";
   addTargetCommand(command, description, ['--phase discovered']).action(async (names: string[]) => {
     const machines = await machinesOf(command, connect(), names, true);
-    const odditiesOf = oddities(machines);
+    const differencesOf = outlierFinder(machines);
     const items = machines.map(({ metadata: { name }, status: { inventory, discovery, phase } }) => {
       const resembles = phase === 'discovered' && discovery?.resembles ? [`may be ${discovery.resembles}`] : [];
-      return { name, inventory, notes: inventory ? [...odditiesOf(inventory), ...resembles] : ['no inventory yet'] };
+      return { name, inventory, notes: inventory ? [...differencesOf(inventory), ...resembles] : ['no inventory yet'] };
     });
     const column = (cell: (inventory: Inventory) => string | undefined) => (item: (typeof items)[number]) =>
       item.inventory && cell(item.inventory);

@@ -15,18 +15,19 @@ import { readPassword } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
 import { confirm, confirmed, globals, print, printable } from '../output.ts';
-import { addTargetCommand, keyHeader, machinesOf, targetsOf } from './targets.ts';
+import { idempotencyHeader } from '../requests.ts';
+import { addTargetCommand, machinesOf, targetsOf } from './targets.ts';
 
-const BATCH_SIZE = 64;
+const MAX_PARALLEL_REQUESTS = 64;
 
-/** In the order of `items`. */
-async function forEach<Item, Result>(items: Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {
+/** The results are in the order of `items`. */
+async function mapConcurrently<Item, Result>(items: Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {
   const results: Result[] = [];
   const queue = items.entries();
-  const lane = async (): Promise<void> => {
+  const worker = async (): Promise<void> => {
     for (const [index, item] of queue) results[index] = await work(item);
   };
-  await Promise.all(Array.from({ length: BATCH_SIZE }, lane));
+  await Promise.all(Array.from({ length: MAX_PARALLEL_REQUESTS }, worker));
   return results;
 }
 
@@ -35,12 +36,12 @@ const dataOf = <Item>(names: string[], items: Item[]): unknown => (names.length 
 async function check(command: Command, names: string[], body: CheckOptions, isStatus: boolean): Promise<void> {
   const client = connect();
   const machines = await machinesOf(command, client, names, !isStatus);
-  const checks = await forEach(machines, ({ metadata }) =>
+  const checks = await mapConcurrently(machines, ({ metadata }) =>
     client.request<BmcCheck>('POST', recordPath(hardwareSchema, metadata.id, 'check-bmc'), { body }),
   );
   const isBad = ({ result }: BmcCheck): boolean => result !== 'ok' && (result !== 'no-bmc' || names.length > 0);
   const bad = checks.filter(isBad).sort((a, b) => a.result.localeCompare(b.result));
-  // Of hundreds of rows, the last stay on the screen.
+  // Failures come last, so that they stay on the screen.
   const rows = isStatus ? checks : [...checks.filter((each) => !isBad(each)), ...bad];
   print(command, dataOf(names, checks), rows, {
     name: ({ name }) => name,
@@ -50,7 +51,7 @@ async function check(command: Command, names: string[], body: CheckOptions, isSt
   });
   if (bad.length === 0) return;
   const counts = [...new Set(bad.map(({ result }) => result))].map(
-    (trouble) => `${bad.filter(({ result }) => result === trouble).length} ${trouble}`,
+    (problem) => `${bad.filter(({ result }) => result === problem).length} ${problem}`,
   );
   throw new CommandFailure('check_failed', `${bad.length} of ${checks.length} could not be read: ${counts.join(', ')}`);
 }
@@ -58,7 +59,7 @@ async function check(command: Command, names: string[], body: CheckOptions, isSt
 async function changePasswords(command: Command, names: string[], file: string): Promise<void> {
   const body = { password: await readPassword(file) };
   const client = connect();
-  const changes = await forEach(await machinesOf(command, client, names), ({ metadata }) =>
+  const changes = await mapConcurrently(await machinesOf(command, client, names), ({ metadata }) =>
     client.request<BmcCheck>('POST', recordPath(hardwareSchema, metadata.id, 'change-bmc-password'), { body }),
   );
   print(command, dataOf(names, changes), changes, {
@@ -70,11 +71,11 @@ async function changePasswords(command: Command, names: string[], file: string):
   if (bad.length > 0)
     throw new IngotError(
       'failed',
-      `${bad.length} of ${changes.length} keep their stored password. Put that right, and run this again`,
+      `${bad.length} of ${changes.length} keep their stored password. Fix that, and run this again`,
     );
 }
 
-/** A name is a confirmation as far as the server goes. A person at a terminal may have mistyped it. */
+/** The server takes a name as confirmation. A person at a terminal is asked anyway, in case of a typo. */
 async function askAboutNamed(command: Command, client: Client, names: string[]): Promise<void> {
   if (!process.stdin.isTTY || globals(command).yes) return;
   const running = (await machinesOf(command, client, names)).filter(
@@ -89,10 +90,10 @@ async function follow(command: Command, client: Client, asked: PowerResults): Pr
   let results = asked;
   for (let pause = 100; results.items.some(({ state }) => state === 'pending'); pause = Math.min(1000, pause * 1.5)) {
     await sleep(pause);
-    const said = results.items[0]?.message;
+    const lastMessage = results.items[0]?.message;
     results = await client.request<PowerResults>('GET', `/power-batches/${asked.batch}`);
     const [only, another] = results.items;
-    if (only?.state === 'pending' && only.message !== said && !another && !globals(command).output)
+    if (only?.state === 'pending' && only.message !== lastMessage && !another && !globals(command).output)
       console.error(printable(`${only.name}: ${only.message}`));
   }
   const latest = new Map(results.items.map((item) => [item.id, item]));
@@ -107,12 +108,12 @@ async function change(command: Command, names: string[], options: PowerOptions, 
   const asked = await confirmed(command, (confirm) =>
     client.request<PowerResults>('POST', '/hardware/power', {
       body: { ...options, ...targets, confirm: targets.hardware ? undefined : confirm },
-      headers: keyHeader(command),
+      headers: idempotencyHeader(command),
     }),
   );
   const { items } = wait ? await follow(command, client, asked) : asked;
   const failed = items.filter(({ state }) => state === 'failed');
-  // Of hundreds of rows, the last stay on the screen.
+  // Failures come last, so that they stay on the screen.
   print(command, dataOf(names, items), [...items.filter(({ state }) => state !== 'failed'), ...failed], {
     name: ({ name }) => name,
     result: ({ state }) => state,

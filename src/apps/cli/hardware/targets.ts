@@ -10,8 +10,8 @@ export function addTargetCommand(command: Command, description: string, usages: 
   return command
     .argument('[names...]')
     .description(description)
-    .option('-l, --selector <labels>', 'in place of names: the machines whose labels match, such as rack=r1')
-    .option('--phase <phases>', 'in place of names: the machines in this phase, such as discovered')
+    .option('-l, --selector <labels>', 'instead of names: the machines whose labels match, such as rack=r1')
+    .option('--phase <phases>', 'instead of names: the machines in this phase, such as discovered')
     .addHelpText('after', examples(...usages.map((usage) => `ingot hardware ${command.name()} ${usage}`.trim())));
 }
 
@@ -21,11 +21,6 @@ export function targetsOf(command: Command, names: string[], mayBeAll = false): 
   if (ways > 1 || (ways === 0 && !mayBeAll))
     command.error('error: name machines, or choose them with --selector or --phase');
   return names.length > 0 ? { hardware: names } : { selector, phase };
-}
-
-export function keyHeader(command: Command): Record<string, string> | undefined {
-  const { idempotencyKey } = command.opts<{ idempotencyKey?: string }>();
-  return idempotencyKey === undefined ? undefined : { 'idempotency-key': encodeURIComponent(idempotencyKey) };
 }
 
 export async function machinesOf(

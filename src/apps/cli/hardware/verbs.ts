@@ -13,8 +13,10 @@ import { collect, collectPair, type Pair } from '../arguments.ts';
 import { printChanges } from '../changes.ts';
 import { connect } from '../connect.ts';
 import { confirm, formatTable, globals, print, printable, printData } from '../output.ts';
+import { idempotencyHeader } from '../requests.ts';
+import { withQuick } from '../verbs.ts';
 import { addSetBmcCommand } from './set-bmc.ts';
-import { addTargetCommand, keyHeader, targetsOf } from './targets.ts';
+import { addTargetCommand, targetsOf } from './targets.ts';
 
 const changedOf = (outcomes: Outcome[]): Outcome[] => outcomes.filter(({ result }) => result === 'changed');
 
@@ -46,7 +48,7 @@ async function report(command: Command, outcomes: Outcome[], dryRun: boolean): P
 async function runVerb(command: Command, targets: Targets, options: object = {}): Promise<void> {
   const { dryRun = false, quick } = command.opts<{ dryRun?: boolean; quick?: boolean }>();
   const send = async (body: object): Promise<Outcome[]> => {
-    const request = { body: { ...options, quick, ...body }, headers: keyHeader(command) };
+    const request = { body: { ...options, quick, ...body }, headers: idempotencyHeader(command) };
     return (await connect().request<{ items: Outcome[] }>('POST', `/hardware/${command.name()}`, request)).items;
   };
   const outcomes = await send({ ...targets, dryRun, confirm: globals(command).yes }).catch(async (error: unknown) => {
@@ -55,10 +57,10 @@ async function runVerb(command: Command, targets: Targets, options: object = {})
     const shown = changedOf(preview);
     console.error(formatTable(shown.map(({ name, message, erases }) => [name, `erases ${erases}`, message])));
     const count = shown.length === 1 ? 'this machine' : `these ${shown.length} machines`;
-    const deed = quick
+    const effect = quick
       ? `quick-wipe the disks of ${count}, which leaves their data readable`
       : `${shown[0]?.wipe ? 'fully erase all' : 'erase'} disks of ${count}`;
-    if (!(await confirm(command, `This will ${deed}, and cannot be undone. Go on?`)))
+    if (!(await confirm(command, `This will ${effect}, and cannot be undone. Go on?`)))
       throw new IngotError('confirmation_required', 'nothing was changed');
     const done = await send({ hardware: shown.map(({ id }) => id), confirm: true });
     return [...done, ...preview.filter(({ result }) => result !== 'changed')];
@@ -95,9 +97,6 @@ function withNaming(command: Command): Command {
     );
 }
 
-export const withQuick = (command: Command): Command =>
-  command.option('--quick', 'clear only partition tables and signatures; fast, but the data stays readable');
-
 const summaries = { ...hardwareVerbs, reinstall: reinstallOptions, 'trust-bmc': trustBmcOptions };
 
 function addVerbCommand(hardware: Command, verb: keyof typeof summaries, ...lines: string[]): Command {
@@ -109,12 +108,12 @@ function addVerbCommand(hardware: Command, verb: keyof typeof summaries, ...line
 
 export function addVerbCommands(hardware: Command): void {
   const add = (verb: keyof typeof summaries, ...lines: string[]): Command => addVerbCommand(hardware, verb, ...lines);
-  const erasing = (command: Command): Command =>
+  const withIdempotencyKey = (command: Command): Command =>
     command.option('--idempotency-key <key>', 'the same command with the same key erases nothing again');
 
-  const wiping = (command: Command): Command => withQuick(erasing(command));
+  const withWipeOptions = (command: Command): Command => withQuick(withIdempotencyKey(command));
 
-  wiping(
+  withWipeOptions(
     withNaming(add('accept', 'node-01', "--phase discovered --name 'r1-{01}' --address 192.0.2.11/24 --disk smallest"))
       .option('--no-wipe', 'leave the disks as they are; the machine then shows as not wiped')
       .option('--bmc-user <name>', 'have the agent create this user on the BMC, with a random password'),
@@ -122,12 +121,12 @@ export function addVerbCommands(hardware: Command): void {
   withNaming(add('register', 'discovered-525400123456 --name node-01'));
   withNaming(add('adopt'));
   add('reject', 'discovered-525400123456');
-  for (const verb of ['release', 'wipe'] as const) wiping(add(verb));
-  erasing(add('retire'));
+  for (const verb of ['release', 'wipe'] as const) withWipeOptions(add(verb));
+  withIdempotencyKey(add('retire'));
   add('trust-bmc', 'node-01');
   for (const verb of ['protect', 'unprotect', 'cordon', 'uncordon', 'unpin'] as const) add(verb);
 
-  const reinstall = erasing(add('reinstall')).option('--latest', "use the template's newest revision");
+  const reinstall = withIdempotencyKey(add('reinstall')).option('--latest', "use the template's newest revision");
   reinstall.action((names: string[], { latest }) => runVerb(reinstall, targetsOf(reinstall, names), { latest }));
 
   addSetBmcCommand(hardware, report);

@@ -1,5 +1,5 @@
 import type { ImportProgress } from '../../../contract/schema/image.ts';
-import { printable } from '../output.ts';
+import { clearLine, printable } from '../output.ts';
 import { formatProgress } from '../workflow/view.ts';
 
 const WIDTH = 24;
@@ -26,11 +26,7 @@ export class ProgressBar {
   }
 
   note(line: string): void {
-    this.clear();
+    clearLine();
     console.error(printable(line));
-  }
-
-  clear(): void {
-    if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
   }
 }

@@ -3,11 +3,10 @@ import { basename } from 'node:path';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import { type Image, type ImportLine, imageSchema } from '../../../contract/schema/image.ts';
 import { officialNames } from '../../../contract/schema/official-images.ts';
-import type { WatchEvent } from '../../../contract/schema/record.ts';
 import { closest } from '../../../contract/schema/suggest.ts';
 import { type Client, type Query, recordPath } from '../../client/client.ts';
-import { resuming } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
+import { watchRecord } from '../requests.ts';
 import type { ProgressBar } from './progress-bar.ts';
 
 /** Has the server fetch an image, by the verb `add` or `refresh`. */
@@ -79,18 +78,12 @@ export async function uploadImage(
 
 /** Follows an applied image, through restarts of the server, until it is ready. */
 export async function awaitImage(client: Client, name: string, bar: ProgressBar, signal?: AbortSignal): Promise<Image> {
-  const watch = () =>
-    client.lines<WatchEvent<Image>>(recordPath(imageSchema, name), { query: { watch: true }, signal });
-  while (!signal?.aborted) {
-    for await (const event of resuming(watch, signal)) {
-      if (event.type === 'delete') throw new IngotError('not_found', `${name} was deleted`);
-      if (event.type !== 'put') continue;
-      const { state, message, progress } = event.record.status;
-      if (state === 'ready') return event.record;
-      if (state === 'failed') throw new IngotError('failed', `${message}\nTry again with: ingot image refresh ${name}`);
-      if (state !== 'importing') throw new IngotError('failed', `${name} has no content: ${message}`);
-      if (progress) bar.update(progress);
-    }
+  for await (const image of watchRecord(client, imageSchema, { name }, signal)) {
+    const { state, message, progress } = image.status;
+    if (state === 'ready') return image;
+    if (state === 'failed') throw new IngotError('failed', `${message}\nTry again with: ingot image refresh ${name}`);
+    if (state !== 'importing') throw new IngotError('failed', `${name} has no content: ${message}`);
+    if (progress) bar.update(progress);
   }
   throw new CommandFailure('wait_timeout', `${name} is still being imported`);
 }

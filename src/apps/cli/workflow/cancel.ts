@@ -19,7 +19,7 @@ async function workflowOf(client: Client, hardware: string): Promise<string> {
 }
 
 /** The machine whose agent has yet to say whether the stopped action wrote anything. */
-function awaited({ status }: Workflow): WorkerStatus | undefined {
+function stoppingWorker({ status }: Workflow): WorkerStatus | undefined {
   const stopping = status.actions.find(({ attempts }) => {
     const last = attempts.at(-1);
     return last?.state === 'cancelled' && last.diskWritten && !last.reported;
@@ -27,10 +27,10 @@ function awaited({ status }: Workflow): WorkerStatus | undefined {
   return stopping && status.workers[stopping.worker];
 }
 
-async function withReport(client: Client, cancelled: Workflow): Promise<Workflow> {
+async function awaitAgentReport(client: Client, cancelled: Workflow): Promise<Workflow> {
   let workflow = cancelled;
   for (const deadline = Date.now() + REPORT_WAIT_MS; Date.now() < deadline; ) {
-    const worker = awaited(workflow);
+    const worker = stoppingWorker(workflow);
     if (!worker || !(await client.get(hardwareSchema, worker.hardwareId)).status.agent?.connected) break;
     await sleep(200);
     workflow = await client.get(workflowSchema, workflow.metadata.id);
@@ -38,8 +38,8 @@ async function withReport(client: Client, cancelled: Workflow): Promise<Workflow
   return workflow;
 }
 
-/** A cancel restarts nothing, so a server that was in service may now be out of it. */
-function wayBack({ metadata: { name }, spec, status }: Hardware, worker: WorkerStatus): string | undefined {
+/** Cancelling restarts nothing, so a machine that was in service may still be in the agent, or be unbootable. */
+function recoveryAdvice({ metadata: { name }, spec, status }: Hardware, worker: WorkerStatus): string | undefined {
   if (status.installed?.damagedBy && worker.diskWritten)
     return `Its system may no longer boot. To install it again: ingot hardware reinstall ${name}`;
   if (worker.diskWritten || !(status.installed || status.adoptedAt)) return undefined;
@@ -56,13 +56,13 @@ export async function cancel(
   if (Boolean(name) === Boolean(hardware)) command.error('error: name a workflow, or its machine with --hardware');
   const client = connect();
   const path = recordPath(workflowSchema, name || (await workflowOf(client, hardware as string)), 'cancel');
-  const workflow = await withReport(client, await client.request<Workflow>('POST', path));
+  const workflow = await awaitAgentReport(client, await client.request<Workflow>('POST', path));
   if (printData(command, workflow)) return;
   console.log(printable(`${workflow.metadata.name}: ${workflow.status.message}`));
   for (const worker of Object.values(workflow.status.workers)) {
     // A workflow that was cancelled long ago may have lost its machine.
     const machine = await client.get(hardwareSchema, worker.hardwareId).catch(() => undefined);
-    const advice = machine && !machine.status.workflow && wayBack(machine, worker);
+    const advice = machine && !machine.status.workflow && recoveryAdvice(machine, worker);
     if (advice) console.error(printable(advice));
   }
 }

@@ -3,11 +3,11 @@ import { IngotError } from '../../../contract/schema/errors.ts';
 import { type Workflow, workflowSchema } from '../../../contract/schema/workflow.ts';
 import { type Client, recordPath } from '../../client/client.ts';
 import { connect } from '../connect.ts';
-import { globals, printable } from '../output.ts';
+import { isTable, printable } from '../output.ts';
 import { printRecords } from '../records.ts';
 import { workflowView } from './view.ts';
 
-async function waitingWith(client: Client, selector: string): Promise<Workflow[]> {
+async function listUnconfirmed(client: Client, selector: string): Promise<Workflow[]> {
   const { items } = await client.list(workflowSchema, { selector, state: 'pending,running' });
   const waiting = items.filter(({ status }) => status.awaitingConfirmation);
   if (waiting.length === 0) throw new IngotError('not_found', `no workflow with ${selector} waits for confirmation`);
@@ -23,14 +23,14 @@ export async function confirmWorkflows(
   const client = connect();
   // All are looked up first, so that a mistyped name confirms none.
   const chosen = selector
-    ? await waitingWith(client, selector)
+    ? await listUnconfirmed(client, selector)
     : await Promise.all(names.map((name) => client.get(workflowSchema, name)));
-  const isTable = (globals(command).output ?? 'table') === 'table';
   const confirmed: Workflow[] = [];
   for (const { metadata, status } of chosen) {
     confirmed.push(await client.request<Workflow>('POST', recordPath(workflowSchema, metadata.id, 'confirm')));
     const machines = Object.values(status.workers).map(({ hardware }) => hardware);
-    if (isTable) console.log(printable(`Confirmed ${metadata.name}: it may cut the power of ${machines.join(', ')}`));
+    if (isTable(command))
+      console.log(printable(`Confirmed ${metadata.name}: it may cut the power of ${machines.join(', ')}`));
   }
-  if (!isTable) printRecords(command, workflowView, confirmed);
+  if (!isTable(command)) printRecords(command, workflowView, confirmed);
 }

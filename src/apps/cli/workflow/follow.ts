@@ -4,8 +4,9 @@ import { formatBytes } from '../../../contract/protocol/scalars.ts';
 import type { RecordEvent } from '../../../contract/schema/record.ts';
 import { type LogEntry, workflowSchema } from '../../../contract/schema/workflow.ts';
 import { recordPath } from '../../client/client.ts';
-import { connect, resuming } from '../connect.ts';
+import { connect } from '../connect.ts';
 import { type Columns, formatTime, globals, print, printable } from '../output.ts';
+import { reconnecting } from '../requests.ts';
 
 interface Feed<Item> {
   route: string;
@@ -29,7 +30,7 @@ async function read<Item>(
   const path = recordPath(workflowSchema, (await client.get(workflowSchema, name)).metadata.id, feed.route);
   const items: Item[] = [];
   let after: string | number | undefined;
-  for await (const item of resuming(() => client.lines<Item>(path, { query: { follow, after } }))) {
+  for await (const item of reconnecting(() => client.lines<Item>(path, { query: { follow, after } }))) {
     after = feed.cursor(item);
     if (output === 'table') feed.show(item);
     else if (follow) console.log(JSON.stringify(item));

@@ -8,7 +8,7 @@ import {
   type WorkflowStatus,
   workflowSchema,
 } from '../../../contract/schema/workflow.ts';
-import { type Cell, type Columns, formatTable, formatTime } from '../output.ts';
+import { type Cell, type Columns, formatTable, formatTime, tableOf } from '../output.ts';
 import type { KindView } from '../records.ts';
 
 export function formatProgress({ bytes, totalBytes, bytesPerSecond }: Progress): string {
@@ -37,7 +37,7 @@ export function actionWarnings({ warnings = [] }: WorkflowStatus): Problem[] {
   return warnings.filter(({ field, file }) => !field && !file);
 }
 
-/** Clean-up that did not run is noise. */
+/** A clean-up action is shown only if it ran. */
 export const isWorthShowing = ({ cleanup, attempts }: ActionStatus): boolean => !cleanup || attempts.length > 0;
 
 export const actionColumns: Columns<ActionStatus> = {
@@ -79,10 +79,7 @@ function describe(workflow: Workflow): string {
       : ['Deadline', formatTime(status.startBy ?? status.finishBy)],
     ...(status.warnings ?? []).map((warning) => ['Warning', formatProblem(warning)]),
   ];
-  const actions = status.actions
-    .filter(isWorthShowing)
-    .map((action) => Object.values(actionColumns).map((cell) => cell(action)));
-  return `${formatTable(summary)}\n\n${formatTable([Object.keys(actionColumns).map((heading) => heading.toUpperCase()), ...actions])}`;
+  return `${formatTable(summary)}\n\n${tableOf(status.actions.filter(isWorthShowing), actionColumns)}`;
 }
 
 export const workflowView: KindView<WorkflowSpec, WorkflowStatus> = {

@@ -1,32 +1,26 @@
 import type { Command } from 'commander';
 import { formatDuration } from '../../../contract/protocol/scalars.ts';
-import { IngotError } from '../../../contract/schema/errors.ts';
-import type { WatchEvent } from '../../../contract/schema/record.ts';
 import { isFinished, type Workflow, workflowSchema } from '../../../contract/schema/workflow.ts';
-import { type Client, recordPath } from '../../client/client.ts';
+import type { Client } from '../../client/client.ts';
 import { signalAfter } from '../arguments.ts';
-import { resuming } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
-import { formatTime, printable, printData, printWarnings, showsProgress } from '../output.ts';
+import { clearLine, formatTime, printable, printData, printWarnings, showsProgress } from '../output.ts';
+import { watchRecord } from '../requests.ts';
 import { actionWarnings, detailOf, durationOf, formatProgress, isWorthShowing } from './view.ts';
 
 const PLAIN_PROGRESS_MS = 5000;
 
 /** On stderr: a line for each action that has ended, and below them one that says what goes on now. */
 class ProgressDisplay {
-  private readonly told = new Set<string>();
+  private readonly reported = new Set<string>();
   private activity = '';
   private activityAt = 0;
 
   constructor(private readonly isQuiet: boolean) {}
 
-  clear(): void {
-    if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
-  }
-
   update({ status }: Workflow): void {
-    this.clear();
-    // Always and whole, since it needs a person and ends with the command to run.
+    clearLine();
+    // Printed even when quiet, and never cut short: a person must act, and the message ends with the command.
     if (status.awaitingConfirmation) {
       if (status.message !== this.activity)
         console.error(printable(`${status.message}\nIt waits until ${formatTime(status.awaitingConfirmation.until)}.`));
@@ -38,8 +32,8 @@ class ProgressDisplay {
     const width = Math.max(...actions.map(({ name }) => name.length));
     for (const action of actions) {
       const attempt = action.attempts.at(-1);
-      if (!attempt || attempt.state === 'running' || this.told.has(attempt.id)) continue;
-      this.told.add(attempt.id);
+      if (!attempt || attempt.state === 'running' || this.reported.has(attempt.id)) continue;
+      this.reported.add(attempt.id);
       const line = [
         action.name.padEnd(width),
         attempt.state.padEnd(9),
@@ -63,27 +57,21 @@ class ProgressDisplay {
 
 /** Shows a workflow's progress until it ends, through restarts of the server. Throws unless it succeeded. */
 export async function waitFor(command: Command, client: Client, workflow: Workflow, timeoutMs?: number): Promise<void> {
-  const { id, name } = workflow.metadata;
+  const { name } = workflow.metadata;
   const signal = signalAfter(timeoutMs);
-  const watch = () =>
-    client.lines<WatchEvent<Workflow>>(recordPath(workflowSchema, id), { query: { watch: true }, signal });
   const display = new ProgressDisplay(!showsProgress(command));
   let latest = workflow;
   display.update(latest);
-  // A watch also ends when the server may have missed a change.
-  while (!isFinished(latest.status.state) && !signal?.aborted) {
-    for await (const event of resuming(watch, signal)) {
-      if (event.type === 'delete') throw new IngotError('not_found', `${name} was deleted`);
-      if (event.type !== 'put') continue;
-      latest = event.record;
+  if (!isFinished(latest.status.state)) {
+    for await (latest of watchRecord(client, workflowSchema, workflow.metadata, signal)) {
       display.update(latest);
       if (isFinished(latest.status.state)) break;
     }
   }
-  display.clear();
+  clearLine();
 
   const { state, message, startedAt = '', finishedAt = '', actions } = latest.status;
-  if (display) printWarnings(actionWarnings(latest.status));
+  printWarnings(actionWarnings(latest.status));
   const printed = printData(command, latest);
   if (!isFinished(state))
     throw new CommandFailure(

@@ -75,7 +75,7 @@ export function addBackupCommands(program: Command): void {
     .action(runBackup);
   addServerOptions(program.command('restore [file]'), 'data-dir', 'key-file')
     .description('Put a backup in place of the database. The server must be stopped, and will then hold every machine.')
-    .option('--snapshot', 'in place of a file: the database and the data directory have come back from a disk snapshot')
+    .option('--snapshot', 'instead of a file: the database and the data directory have come back from a disk snapshot')
     .addHelpText('after', examples('ingot restore ingot.tar', 'ingot restore --snapshot'))
     .action(runRestore);
 }

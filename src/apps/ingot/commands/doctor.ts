@@ -17,20 +17,20 @@ interface Options {
   probe: boolean;
 }
 
-async function examine({ dataDir, apiAddr, agentAddr, bootAddr, probe }: Options): Promise<Finding[]> {
+async function runChecks({ dataDir, apiAddr, agentAddr, bootAddr, probe }: Options): Promise<Finding[]> {
   const client = connect();
   const version = await runningVersion(client);
   if (!version) {
-    const away = failed(
+    const noServer = failed(
       'server',
       `none answers at ${client.url}, so no network was checked`,
       'Start it with "ingot server", or set INGOT_URL',
     );
-    if (!isLoopback(new URL(client.url).hostname)) return [away];
+    if (!isLoopback(new URL(client.url).hostname)) return [noServer];
     const { preflight } = await import('../../server/preflight.ts');
     const addresses = { api: apiAddr, agent: agentAddr, boot: bootAddr };
     return [
-      away,
+      noServer,
       ...(await preflight({ dataDir: resolve(dataDir), databaseUrl: process.env.DATABASE_URL, addresses })),
     ];
   }
@@ -55,7 +55,7 @@ export function addDoctorCommand(program: Command): void {
   addServerOptions(doctor, 'data-dir', 'api-addr', 'agent-addr', 'boot-addr')
     .addHelpText('after', examples('ingot doctor', 'ingot doctor --no-probe -o json'))
     .action(async (options: Options, command: Command) => {
-      const findings = await examine(options);
+      const findings = await runChecks(options);
       print(command, { findings }, findings, {
         check: ({ check }) => check,
         result: ({ result }) => result,

@@ -68,9 +68,9 @@ function setting<T>(flags: string, description: string, parse?: (text: string) =
 /** A link that signs in is printed only for a person, because a service's output is kept in a log that others read. */
 async function consoleLine(api: string, signInCode: () => Promise<string>): Promise<string> {
   const url = api.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${hostname()}:`);
-  const isWatched = process.stdout.isTTY || process.env.npm_lifecycle_event === 'start';
+  const isInteractive = process.stdout.isTTY || process.env.npm_lifecycle_event === 'start';
   // There is none if the first admin token has been revoked.
-  const code = isWatched ? await signInCode().catch(() => undefined) : undefined;
+  const code = isInteractive ? await signInCode().catch(() => undefined) : undefined;
   return code ? linkWith(url, code) : `${url} (\`ingot console\` prints a link that signs in)`;
 }
 
@@ -78,17 +78,17 @@ async function serve(options: Options, command: Command): Promise<void> {
   const { tlsCert: cert, tlsKey: key, apiAddr } = options;
   if (!cert !== !key) command.error('error: --tls-cert and --tls-key go together');
   const tls = cert && key ? { cert, key } : undefined;
-  // Commander takes any value of a switch's variable for yes.
-  const saysNo =
+  // Commander reads any value of a boolean flag's variable as true.
+  const isSwitchedOff =
     command.getOptionValueSource('behindProxy') === 'env' &&
     /^(|0|false|no)$/i.test(process.env.INGOT_BEHIND_PROXY ?? '');
-  const behindProxy = options.behindProxy && !saysNo;
+  const behindProxy = options.behindProxy && !isSwitchedOff;
   if (!tls && !behindProxy && !isLoopback(apiAddr.host)) {
     command.error(
       `error: on ${formatEndpoint(apiAddr)} tokens would cross the network in clear. Give --tls-cert and --tls-key, or --behind-proxy if a proxy adds TLS`,
     );
   }
-  // Listening from the first moment, so that a signal during the start does not leave PostgreSQL running.
+  // Handled from the start, so that a signal during the start does not leave PostgreSQL running.
   const signalled = new Promise<string>((done) => {
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, done);
   });

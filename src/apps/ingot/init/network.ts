@@ -10,7 +10,7 @@ import { formatRange, ownProblems, proposePool, withDefaults } from '../../../fe
 import { cidrOf, contains, sizeOf, subnetOf } from '../../../features/networks/subnets.ts';
 import type { Ask, InitOptions } from './options.ts';
 
-/** What container and VM managers make for themselves. They are taken only when named. */
+/** Interfaces that container and VM managers create. They are used only when named. */
 const PRIVATE_LINKS = /^(docker|virbr|veth|cni|flannel|podman|lxcbr|lxdbr|vnet|br-[0-9a-f]{12})/;
 
 const addressesOf = ({ addresses }: Link): string[] => addresses.map(({ address, prefix }) => `${address}/${prefix}`);
@@ -27,7 +27,7 @@ async function chooseLink(given: string | undefined, ask: Ask): Promise<Link> {
         `Found ${link.name}: ${addressesOf(link).join(', ') || 'no address'}${link.carrier ? '' : ', no link'}`,
       );
   }
-  // Among several it does not guess: a DHCP server on the wrong one breaks that network.
+  // With several, do not guess: a DHCP server on the wrong interface breaks that network.
   const proposal = cabled.length === 1 ? cabled[0]?.name : undefined;
   const name = given ?? (await ask({ text: "The machines' interface", flag: '--interface', proposal, choices }));
   const link = links.find((each) => each.name === name);

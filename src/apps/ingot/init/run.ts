@@ -16,7 +16,7 @@ import { runningVersion } from '../local-server.ts';
 import { planNetwork } from './network.ts';
 import { asker, type InitOptions } from './options.ts';
 import { chooseSshKeys } from './ssh-keys.ts';
-import { storeNetwork, storeSshKeys, withBriefServer } from './store.ts';
+import { storeNetwork, storeSshKeys, withTemporaryServer } from './store.ts';
 
 async function localServer(): Promise<Client | undefined> {
   const client = connect();
@@ -26,7 +26,7 @@ async function localServer(): Promise<Client | undefined> {
   return (await runningVersion(client)) ? client : undefined;
 }
 
-/** Of the running server, or else of one that this user would start. */
+/** Checks the running server, or else whether this user could start one. */
 async function checkupOf(server: Client | undefined, dataDir: string, spec: NetworkSpec): Promise<Checkup> {
   if (server) return server.request('POST', '/checkup', { query: { probe: false } });
   return {
@@ -80,9 +80,9 @@ export async function init(options: InitOptions, command: Command): Promise<void
   const keys = await chooseSshKeys(options.sshKey, ask);
   const { dataDir, findings } = await checkupOf(server, resolve(options.dataDir), spec);
   const faults = findings.filter(({ result }) => result === 'failed');
-  // It builds for x86-64 alone.
-  const mendable = faults.filter(({ arch }) => arch === 'x86_64');
-  const build = options.build && mendable.length > 0;
+  // `init` builds only the x86-64 boot image.
+  const fixable = faults.filter(({ arch }) => arch === 'x86_64');
+  const build = options.build && fixable.length > 0;
 
   const plan = [
     `\nNetwork ${options.name}:`,
@@ -92,7 +92,7 @@ export async function init(options: InitOptions, command: Command): Promise<void
   ];
   console.log(printable(`${plan.join('\n')}\n`));
   for (const fault of faults) {
-    if (fault.check === 'network' || (build && mendable.includes(fault))) continue;
+    if (fault.check === 'network' || (build && fixable.includes(fault))) continue;
     console.error(`warning: ${fault.check}: ${fault.message}. ${fault.remedy}`);
   }
   if (options.dryRun) return;
@@ -108,12 +108,12 @@ export async function init(options: InitOptions, command: Command): Promise<void
     name = await storeNetwork(client, name, spec);
     await storeSshKeys(client, keys);
   };
-  await (server ? store(server) : withBriefServer(dataDir, store));
+  await (server ? store(server) : withTemporaryServer(dataDir, store));
   if (server) await awaitServing(server, name);
 
   const quoted = /^[\w/.-]+$/.test(dataDir) ? dataDir : `'${dataDir.replaceAll("'", "'\\''")}'`;
   const start = `ingot server${dataDir === defaultDataDir() ? '' : ` --data-dir ${quoted}`}`;
   const steps = nextSteps(server ? undefined : start, name, spec, keys.length > 0).join('\n');
-  // The admin token is root's then.
+  // Under sudo, only root can read the admin token.
   console.log(`\nNext:\n${process.env.SUDO_USER ? steps.replace(/^ {2}/gm, '  sudo ') : steps}`);
 }

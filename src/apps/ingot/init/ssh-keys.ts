@@ -11,7 +11,7 @@ const NONE = 'none';
 // Lines of authorized_keys may start with options.
 const PUBLIC_KEY = /(^|\s)(ssh|ecdsa|sk)-[\w@.-]+\s+AAAA[\w+/]+=*(\s|$)/;
 
-/** Under sudo, the key that is wanted is not root's. */
+/** Under sudo, this looks in the home of the user who ran sudo. */
 async function operatorsKeyFile(): Promise<string | undefined> {
   const user = process.env.SUDO_USER;
   const entry = user ? await run('getent', ['passwd', user]).catch(() => '') : '';

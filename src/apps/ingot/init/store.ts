@@ -10,7 +10,7 @@ import { keysIn } from './ssh-keys.ts';
 const CENTURY_MS = 100 * 365 * 86_400_000;
 
 /** Runs a server just long enough to store records. It is on loopback, and so serves no Network. */
-export async function withBriefServer(dataDir: string, work: (client: Client) => Promise<void>): Promise<void> {
+export async function withTemporaryServer(dataDir: string, work: (client: Client) => Promise<void>): Promise<void> {
   const { startServer } = await import('../../server/start.ts');
   const anyPort = () => ({ host: '127.0.0.1', port: 0 });
   const config = {
@@ -18,7 +18,7 @@ export async function withBriefServer(dataDir: string, work: (client: Client) =>
     keyFile: process.env.INGOT_KEY_FILE ? resolve(process.env.INGOT_KEY_FILE) : undefined,
     databaseUrl: process.env.DATABASE_URL || undefined,
     addresses: { api: anyPort(), agent: anyPort(), boot: anyPort() },
-    // The real server's settings are not known here, so this one discards nothing and gives up on nobody.
+    // The real server's settings are not known here, so this one prunes nothing and times out no agent.
     agentSilenceMs: CENTURY_MS,
     retentionMs: CENTURY_MS,
     outputLimit: Number.MAX_SAFE_INTEGER,
@@ -32,7 +32,7 @@ export async function withBriefServer(dataDir: string, work: (client: Client) =>
   }
 }
 
-/** A Network that is there already may have been edited since, so it is never replaced. Gives the name that holds. */
+/** An existing Network may have been edited, so it is never replaced. Returns the name of the stored one. */
 export async function storeNetwork(client: Client, name: string, spec: NetworkSpec): Promise<string> {
   const { items } = await client.list(networkSchema);
   const existing = items.find((network) => network.spec.interface === spec.interface);
@@ -43,18 +43,18 @@ export async function storeNetwork(client: Client, name: string, spec: NetworkSp
     console.log(`Created the network ${name}`);
     return name;
   }
-  const { metadata, spec: held } = existing;
-  const there = `${spec.interface} has the network ${metadata.name} already, ${held.cidr} in ${held.dhcp.mode} mode`;
+  const { metadata, spec: stored } = existing;
+  const there = `${spec.interface} has the network ${metadata.name} already, ${stored.cidr} in ${stored.dhcp.mode} mode`;
   const change = `To change it, edit and apply what "ingot network get ${metadata.name} -o yaml" prints`;
-  if (held.cidr !== spec.cidr || held.dhcp.mode !== spec.dhcp.mode)
+  if (stored.cidr !== spec.cidr || stored.dhcp.mode !== spec.dhcp.mode)
     throw new IngotError('conflict', `${there}. ${change}`);
-  if (spec.discovery?.enabled && !held.discovery?.enabled)
+  if (spec.discovery?.enabled && !stored.discovery?.enabled)
     throw new IngotError('conflict', `${there}. Switch discovery on with: ingot network discovery ${metadata.name} on`);
   console.log(`${there}; it is left as it is. ${change}`);
   return metadata.name;
 }
 
-/** Keys that are there already stay. */
+/** Adds to the keys that are already stored. */
 export async function storeSshKeys(client: Client, keys: string[]): Promise<void> {
   if (keys.length === 0) return;
   const { sshKeys = [] } = await client.request<ParameterValues>('GET', '/defaults');

@@ -5,10 +5,10 @@ import type { Job } from '../../../contract/schema/fleet.ts';
 import type { IngotRecord } from '../../../contract/schema/record.ts';
 import type { Client } from '../../client/client.ts';
 import { signalAfter } from '../arguments.ts';
-import { resuming } from '../connect.ts';
 import { CommandFailure } from '../failure.ts';
-import { formatTable, globals, printable, printData, showsProgress } from '../output.ts';
+import { formatTable, isTable, printable, printData, showsProgress } from '../output.ts';
 import { type KindView, printRecords } from '../records.ts';
+import { reconnecting } from '../requests.ts';
 
 const POLL_MS = 500;
 const MAX_LIVE_LINES = 10;
@@ -18,7 +18,8 @@ export interface Summary {
   message: string;
 }
 
-export interface FleetView<Spec, Status extends Summary> extends KindView<Spec, Status> {
+/** A kind that runs a job on each of its machines: a claim or a rollout. */
+export interface JobsView<Spec, Status extends Summary> extends KindView<Spec, Status> {
   jobs(status: Status): Job[];
   /** Undefined while there is something to wait for; else whether it went well. */
   outcome(record: IngotRecord<Spec, Status>): boolean | undefined;
@@ -28,7 +29,7 @@ export interface FleetView<Spec, Status extends Summary> extends KindView<Spec, 
 
 /** On stderr: a line for each machine that starts or ends, and on a terminal the running ones below them. */
 class ProgressDisplay {
-  private readonly told = new Map<string, string>();
+  private readonly reported = new Map<string, string>();
   private summary = '';
   private liveLines = 0;
 
@@ -44,9 +45,9 @@ class ProgressDisplay {
     for (const job of jobs) {
       const isQuiet = job.state === 'waiting' || (isTTY && job.state === 'running');
       const detail = job.state === 'running' ? job.workflow : job.message;
-      if (!isQuiet && this.told.get(job.hardwareId) !== job.state)
+      if (!isQuiet && this.reported.get(job.hardwareId) !== job.state)
         console.error(printable(`${job.hardware.padEnd(width)}  ${job.state.padEnd(9)}  ${detail ?? ''}`.trimEnd()));
-      this.told.set(job.hardwareId, job.state);
+      this.reported.set(job.hardwareId, job.state);
     }
     const summary = `${state}: ${message}`;
     if (isTTY) {
@@ -65,14 +66,14 @@ class ProgressDisplay {
 export async function follow<Spec, Status extends Summary>(
   command: Command,
   client: Client,
-  view: FleetView<Spec, Status>,
+  view: JobsView<Spec, Status>,
   record: IngotRecord<Spec, Status>,
   timeoutMs?: number,
 ): Promise<void> {
   const signal = signalAfter(timeoutMs);
   const display = showsProgress(command) ? new ProgressDisplay() : undefined;
   let latest = record;
-  // A watch would send the whole list of machines at each of their steps.
+  // Polls, because a watch would send the whole list of machines again for every step of each one.
   async function* poll(): AsyncGenerator<typeof latest> {
     while (view.outcome(latest) === undefined) {
       await sleep(POLL_MS, undefined, { signal });
@@ -80,7 +81,7 @@ export async function follow<Spec, Status extends Summary>(
     }
   }
   display?.update(latest.status, view.jobs(latest.status));
-  for await (latest of resuming(poll, signal)) display?.update(latest.status, view.jobs(latest.status));
+  for await (latest of reconnecting(poll, signal)) display?.update(latest.status, view.jobs(latest.status));
   display?.clear();
 
   const { name } = latest.metadata;
@@ -104,17 +105,15 @@ export async function follow<Spec, Status extends Summary>(
 export async function report<Spec, Status extends Summary>(
   command: Command,
   client: Client,
-  view: FleetView<Spec, Status>,
+  view: JobsView<Spec, Status>,
   record: IngotRecord<Spec, Status>,
 ): Promise<void> {
   const { metadata, status } = record;
   if (command.opts().wait) await follow(command, client, view, record);
-  else if ((globals(command).output ?? 'table') !== 'table') printRecords(command, view, [record]);
+  else if (!isTable(command)) printRecords(command, view, [record]);
   else {
     console.log(printable(`${metadata.name}: ${status.state}; ${status.message}`));
     if (view.outcome(record) === undefined)
       console.error(`Follow it with: ingot ${view.schema.noun} wait ${metadata.name}`);
   }
 }
-
-export const withWait = (command: Command): Command => command.option('-w, --wait', 'show its progress until it ends');

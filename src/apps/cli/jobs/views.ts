@@ -13,20 +13,20 @@ import {
 } from '../../../contract/schema/rollout.ts';
 import { type Cell, formatTable, formatTime } from '../output.ts';
 import type { KindView } from '../records.ts';
-import type { FleetView } from './follow.ts';
+import type { JobsView } from './follow.ts';
 
 function page(fields: Record<string, Cell>, headings: string[], rows: Cell[][]): string {
   const head = Object.entries(fields).flatMap(([name, value]) => (value === undefined ? [] : [[`${name}:`, value]]));
   return [formatTable(head), ...(rows.length > 0 ? [formatTable([headings, ...rows])] : [])].join('\n\n');
 }
 
-/** Such a wait has no deadline, so a command does not sit through it. */
+/** Waiting for a confirmation has no deadline, so --wait stops there. */
 function onlyUnconfirmed(jobs: Job[]): boolean {
   const waiting = jobs.filter(({ state }) => state === 'waiting');
   return waiting.length > 0 && waiting.every((job) => job.awaitsConfirmation);
 }
 
-export const claimView: FleetView<ClaimSpec, ClaimStatus> = {
+export const claimView: JobsView<ClaimSpec, ClaimStatus> = {
   schema: claimSchema,
   example: 'control-plane',
   filters: { state: `only those in this state: ${claimStates.join(', ')}` },
@@ -53,8 +53,8 @@ export const claimView: FleetView<ClaimSpec, ClaimStatus> = {
   jobs: ({ members }) => members,
   outcome({ spec, status: { state, members } }) {
     if (state === 'ready' || (state === 'bound' && !spec.template)) return true;
-    const isAtWork = members.some((member) => member.state === 'running');
-    return !isAtWork && (state === 'failed' || spec.paused || onlyUnconfirmed(members)) ? false : undefined;
+    const isRunning = members.some((member) => member.state === 'running');
+    return !isRunning && (state === 'failed' || spec.paused || onlyUnconfirmed(members)) ? false : undefined;
   },
   nextStep({ metadata: { name }, spec, status }) {
     if (spec.paused) return `Go on with: ingot claim resume ${name}`;
@@ -87,7 +87,7 @@ export const groupView: KindView<PlacementGroupSpec, PlacementGroupStatus> = {
     ),
 };
 
-export const rolloutView: FleetView<RolloutSpec, RolloutStatus> = {
+export const rolloutView: JobsView<RolloutSpec, RolloutStatus> = {
   schema: rolloutSchema,
   example: 'rack-1',
   filters: { state: `only those in this state: ${rolloutStates.join(', ')}` },
