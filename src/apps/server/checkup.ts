@@ -2,10 +2,9 @@ import { z } from 'zod';
 import { flag } from '../../contract/protocol/scalars.ts';
 import { type Endpoint, formatEndpoint, isLoopback } from '../../contract/schema/addresses.ts';
 import { type Checkup, checkupSchema, type Finding, failed, ok } from '../../contract/schema/checkup.ts';
-import { checkBootFiles, checkPrivileges } from '../../features/netboot/checkup/host.ts';
-import { checkNetworks } from '../../features/netboot/checkup/networks.ts';
-import { allNetworks } from '../../features/networks/kind.ts';
-import type { Database } from '../../platform/db/database.ts';
+import { architecturesInUse } from '../../features/hardware/index.ts';
+import { checkBootFiles, checkNetworks, checkPrivileges } from '../../features/netboot/index.ts';
+import { allNetworks } from '../../features/networks/index.ts';
 import { type Api, responds } from '../../platform/http/api.ts';
 
 type Listening = Record<'api' | 'agent' | 'boot', Endpoint>;
@@ -16,7 +15,7 @@ function checkPort([name, address]: [string, Endpoint]): Finding {
   return failed('ports', `no machine can reach ${place}`, `Start the server with --${name}-addr [::]:${address.port}`);
 }
 
-export function checkupRoute(api: Api, db: Database, dataDir: string, listening: Listening): void {
+export function checkupRoute(api: Api, dataDir: string, listening: Listening): void {
   const schema = {
     tags: ['server'],
     summary: "Check this server's database, ports, privileges, boot files and networks",
@@ -25,18 +24,15 @@ export function checkupRoute(api: Api, db: Database, dataDir: string, listening:
     }),
     response: responds(checkupSchema),
   };
-  api.post('/checkup', { schema }, async ({ query }): Promise<Checkup> => {
+  api.post('/checkup', { schema }, async ({ db, query }): Promise<Checkup> => {
     const [settings] = await db.query<{ version: string }>("select current_setting('server_version') as version");
     const networks = await allNetworks(db);
-    const inUse = await db.query<{ arch: string }>("select distinct spec->>'arch' as arch from hardware");
+
     const findings = [
       ok('database', `PostgreSQL ${settings?.version} answers`),
       ...Object.entries(listening).map(checkPort),
       await checkPrivileges(networks.some(({ spec }) => spec.assignAddress)),
-      ...(await checkBootFiles(
-        dataDir,
-        inUse.map(({ arch }) => arch),
-      )),
+      ...(await checkBootFiles(dataDir, await architecturesInUse(db))),
       ...(await checkNetworks(db, networks, query.probe)),
     ];
     return { dataDir, findings };

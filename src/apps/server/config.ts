@@ -1,6 +1,7 @@
 import type { Endpoint } from '../../contract/schema/addresses.ts';
-import type { BmcSettings } from '../../features/bmc/bmcs.ts';
-import type { ReconcilerSettings } from '../../features/power/queue.ts';
+import type { BmcSettings } from '../../features/bmc/index.ts';
+import type { WipeSettings } from '../../features/lifecycle/index.ts';
+import type { TinkerbellSettings } from '../../integrations/tinkerbell/index.ts';
 
 export interface Addresses {
   api: Endpoint;
@@ -8,7 +9,7 @@ export interface Addresses {
   boot: Endpoint;
 }
 
-export interface ServerConfig {
+export interface ServerConfig extends TinkerbellSettings {
   /** Absolute. */
   dataDir: string;
   /** With none, a private cluster runs in the data directory. */
@@ -24,12 +25,14 @@ export interface ServerConfig {
   rateLimit: number;
   reportUrl?: string;
   mediaUrl?: string;
-  /** Where metadata is served besides the boot address. */
-  metadataAddresses?: Endpoint[];
-  tinkerbellAgentAddress?: Endpoint;
+
   agentSilenceMs: number;
   outputLimit: number;
   retentionMs: number;
   /** With none, this replica wipes and powers no machine. */
-  lifecycle?: ReconcilerSettings & { bmc: BmcSettings };
+ lifecycle?: WipeSettings & {
+    /** How often the power of a machine in the pool is looked at. */
+    recheckMs: number;
+    bmc: BmcSettings;
+  };
 }

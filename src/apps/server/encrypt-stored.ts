@@ -1,6 +1,5 @@
-import { defaultParameters, setDefaultParameters } from '../../features/templates/defaults.ts';
-import type { Plan } from '../../features/templates/plan.ts';
-import { concealPlan } from '../../features/workflows/stored-plan.ts';
+import { defaultParameters, type Plan, setDefaultParameters } from '../../features/templates/index.ts';
+import { concealPlan } from '../../features/workflows/index.ts';
 import type { Database, Transaction } from '../../platform/db/database.ts';
 import type { SecretValues } from '../../platform/db/sealing.ts';
 import { readSetting, writeSetting } from '../../platform/db/settings.ts';

@@ -1,15 +1,9 @@
 import type { FastifyInstance } from 'fastify';
-import { Counter, Histogram, type Registry } from 'prom-client';
-import { IngotError } from '../../contract/schema/errors.ts';
+import { Counter, Histogram } from 'prom-client';
 import { authenticate } from '../../platform/access/tokens.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-
-export interface Metrics {
-  /** For what this replica counts itself. */
-  registry: Registry;
-  /** Without `withNames`, no record's name is in it. */
-  render(withNames: boolean): Promise<string>;
-}
+import { TryAgainLater } from '../../platform/db/errors.ts';
+import type { Metrics } from '../../platform/http/metrics.ts';
 
 /** Serves /metrics, and counts the requests to the routes that are added after it. */
 export function metricsRoute(app: FastifyInstance, db: Queryable, { registry, render }: Metrics): void {
@@ -34,7 +28,7 @@ export function metricsRoute(app: FastifyInstance, db: Queryable, { registry, re
   const hasToken = (authorization: string): Promise<boolean> =>
     authenticate(db, authorization).then(Boolean, (error: unknown) => {
       // The scrape that says that the database is away must not fail for that reason.
-      if (error instanceof IngotError && error.code === 'unavailable') return false;
+      if (error instanceof TryAgainLater) return false;
       throw error;
     });
   app.get('/metrics', { schema }, async ({ headers: { authorization } }, reply) => {

@@ -2,7 +2,7 @@ import pg from 'pg';
 import { type Endpoint, formatEndpoint } from '../../contract/schema/addresses.ts';
 import { type Finding, failed, ok } from '../../contract/schema/checkup.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
-import { checkBootFiles, checkPrivileges } from '../../features/netboot/checkup/host.ts';
+import { checkBootFiles, checkPrivileges } from '../../features/netboot/index.ts';
 import { findPostgres } from '../../platform/db/postgres-programs.ts';
 import { tryPort } from '../../platform/http/bind.ts';
 import type { ServerConfig } from './config.ts';

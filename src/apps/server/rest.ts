@@ -4,21 +4,23 @@ import swagger from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
 import type { FastifyInstance } from 'fastify';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
-import { IngotError } from '../../contract/schema/errors.ts';
 import type { KindSchema } from '../../contract/schema/record.ts';
-import { serveConsole } from '../../features/console/files.ts';
-import { AuditLog } from '../../platform/access/audit.ts';
+import { serveConsole } from '../../features/console/index.ts';
+import { AuditLog, type AuditSources } from '../../platform/access/audit.ts';
 import { auditRoutes } from '../../platform/access/auditing.ts';
 import { guardRoutes, isReading } from '../../platform/access/guard.ts';
 import { accessRoutes } from '../../platform/access/routes.ts';
+import { controller } from '../../platform/controller/controller.ts';
 import type { Database } from '../../platform/db/database.ts';
+import { TryAgainLater } from '../../platform/db/errors.ts';
 import type { Api } from '../../platform/http/api.ts';
 import { createHttpApp } from '../../platform/http/app.ts';
+import type { Metrics } from '../../platform/http/metrics.ts';
 import { endStreamsOnClose } from '../../platform/http/stream.ts';
-import { followRenewals, readTls, type TlsFiles } from '../../platform/http/tls.ts';
+import { certificateController, readTls, type TlsFiles } from '../../platform/http/tls.ts';
 import type { Log } from '../../platform/system/log.ts';
 import { version } from '../../platform/system/package.ts';
-import { type Metrics, metricsRoute } from './metrics-route.ts';
+import { metricsRoute } from './metrics-route.ts';
 
 const READY_WITHIN_MS = 5000;
 const MAX_BODY_BYTES = 32 * 1024 * 1024;
@@ -28,6 +30,7 @@ export interface RestOptions {
   log: Log;
   config: { rateLimit: number; tls?: TlsFiles; behindProxy?: boolean };
   kinds: KindSchema[];
+  auditSources: AuditSources;
   metrics: Metrics;
   isReady(): boolean;
   /** What this replica cannot do although it is ready. */
@@ -59,19 +62,18 @@ function logRequests(app: FastifyInstance, log: Log): void {
 async function requireWritable(db: Database): Promise<void> {
   const asked = db.query<{ read_only: string }>("select current_setting('transaction_read_only') as read_only");
   const [row] = await Promise.race([asked, sleep(READY_WITHIN_MS, [], { ref: false })]);
-  if (row?.read_only !== 'off')
-    throw new IngotError('unavailable', `the database ${row ? 'is read-only' : 'does not answer'}`);
+  if (row?.read_only !== 'off') throw new TryAgainLater(`the database ${row ? 'is read-only' : 'does not answer'}`);
 }
 
 /** The operators' API. Only the health checks, metrics, signing in and the API's own description are open. */
 export async function createRestApp(
-  { db, log, config, kinds, isReady, problems, metrics }: RestOptions,
+  { db, log, config, kinds, auditSources, isReady, problems, metrics }: RestOptions,
   addRoutes: (api: Api) => void,
 ): Promise<FastifyInstance> {
   const tls = config.tls && (await readTls(config.tls));
   const app = createHttpApp(log, { ...config, tls, bodyLimit: MAX_BODY_BYTES });
   if (config.tls && tls) {
-    const stop = followRenewals(app.server as unknown as Server, config.tls, tls.cert, log);
+    const stop = controller(certificateController(app.server as unknown as Server, config.tls, tls.cert, log), log);
     app.addHook('onClose', () => stop());
   }
   logRequests(app, log);
@@ -100,7 +102,7 @@ export async function createRestApp(
     version,
   }));
   app.get('/readyz', { schema: { ...open, summary: 'Whether it has started and reaches its database' } }, async () => {
-    if (!isReady()) throw new IngotError('unavailable', 'the server is starting or stopping');
+    if (!isReady()) throw new TryAgainLater('the server is starting or stopping');
     await requireWritable(db);
     const found = problems();
     return found.length > 0 ? { status: 'degraded', problems: found } : { status: 'ok' };
@@ -108,9 +110,9 @@ export async function createRestApp(
 
   await app.register(
     async (api) => {
-      const audit = new AuditLog(db);
-      const routesOf = guardRoutes(api, db, (scope) => auditRoutes(scope, audit, kinds));
-      accessRoutes(api, db, audit, routesOf);
+      const audit = new AuditLog(db, auditSources);
+      const routesOf = guardRoutes(api, db, log, (scope) => auditRoutes(scope, audit, kinds));
+      accessRoutes(api, audit, routesOf);
       addRoutes(api);
     },
     { prefix: '/api/v1' },

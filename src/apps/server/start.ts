@@ -3,50 +3,31 @@ import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import type { Endpoint } from '../../contract/schema/addresses.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
-import { AgentKeys } from '../../features/agents/agent-keys.ts';
-import { MachineCredentials } from '../../features/agents/machine-credentials.ts';
-import { withBmcRules } from '../../features/bmc/rules.ts';
-import { clusterOf } from '../../features/claims/cluster.ts';
-import { consoleRoutes } from '../../features/console/routes.ts';
-import { DeletionGuard } from '../../features/jobs/deletion.ts';
-import { hardwareWithLifecycle } from '../../features/lifecycle/deletion.ts';
-import { type AgentEnvironment, hardwareRoutes } from '../../features/lifecycle/routes.ts';
-import { reachable } from '../../features/netboot/context.ts';
-import { withInterfaceChecks } from '../../features/networks/interfaces/rule.ts';
-import { templateKindWith } from '../../features/templates/kind.ts';
-import { templateRoutes } from '../../features/templates/routes.ts';
-import { Engine } from '../../features/workflows/engine.ts';
-import { Gateway } from '../../features/workflows/gateway/gateway.ts';
-import { openAgentPort } from '../../features/workflows/gateway/port.ts';
-import { workflowKind } from '../../features/workflows/kind.ts';
-import { warningOfOutdatedPlans } from '../../features/workflows/outdated.ts';
-import { prune } from '../../features/workflows/retention.ts';
-import { workflowRoutes } from '../../features/workflows/routes.ts';
-import { firstBootRoute } from '../../features/workflows/routes-first-boot.ts';
-import { Sweeper } from '../../features/workflows/sweeper.ts';
-import { tinkerbellPart } from '../../integrations/tinkerbell/listeners.ts';
+import { restoreController } from '../../features/recovery/index.ts';
+import { openAgentPort } from '../../features/workflows/index.ts';
+import { openTinkerbellPorts } from '../../integrations/tinkerbell/index.ts';
 import { authenticate, createSignInCode, ensureAdminToken } from '../../platform/access/tokens.ts';
+import { type Controller, controller } from '../../platform/controller/controller.ts';
 import { Database } from '../../platform/db/database.ts';
 import { migrate } from '../../platform/db/migrate.ts';
 import { PrivateCluster } from '../../platform/db/private-cluster.ts';
 import { createHttpApp } from '../../platform/http/app.ts';
 import { bindOrExplain, tryPort } from '../../platform/http/bind.ts';
-import { exportRoute } from '../../platform/records/export.ts';
-import type { Kind } from '../../platform/records/kind.ts';
-import { recordRoutes } from '../../platform/records/routes.ts';
-import { every } from '../../platform/system/every.ts';
+import { createMetrics } from '../../platform/http/metrics.ts';
 import type { Log } from '../../platform/system/log.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
-import { fleetPart } from './fleet.ts';
-import { imagesPart } from './images.ts';
-import { lifecyclePart } from './lifecycle.ts';
-import { createMetrics } from './metrics.ts';
-import { netbootPart } from './netboot.ts';
-import type { Core, Part } from './part.ts';
-import { watchForRestores } from './recovery.ts';
 import { createRestApp } from './rest.ts';
-import { secretsPart } from './secrets.ts';
+import { upgradeController } from './upgrade.ts';
+import {
+  addApiRoutes,
+  addBootRoutes,
+  auditSources,
+  controllers,
+  createServices,
+  figures,
+  recordKinds,
+} from './wiring.ts';
 
 export interface RunningServer {
   listening: Addresses;
@@ -60,8 +41,6 @@ export interface RunningServer {
 type OnStop = (undo: () => unknown) => void;
 
 const MAX_BOOT_BODY_BYTES = 1024 * 1024;
-const MAX_PRUNE_PAUSE_MS = 600_000;
-
 async function openPrivateCluster(dataDir: string, log: Log, onStop: OnStop): Promise<string> {
   onStop(await lockDataDir(dataDir));
   const cluster = await PrivateCluster.open(dataDir);
@@ -74,37 +53,17 @@ async function openPrivateCluster(dataDir: string, log: Log, onStop: OnStop): Pr
     log.warn('the private PostgreSQL has stopped; starting it again');
     await cluster.start();
   };
-  onStop(every(2000, revive, (error) => log.error(messageOf(error))));
+  onStop(controller({ name: 'start the private PostgreSQL', everyMs: 2000, run: revive }, log));
   return cluster.url;
 }
 
-async function bind(
-  name: keyof Addresses,
-  { listening }: Core,
-  listen: (address: Endpoint) => Promise<number>,
-): Promise<void> {
-  const address = listening[name];
-  address.port = await bindOrExplain(address, `--${name}-addr`, listen(address));
-}
-
-const listenHttp =
-  (app: FastifyInstance) =>
-  async (address: Endpoint): Promise<number> => {
-    await app.listen({ ...address, backlog: 4096 });
-    return (app.server.address() as AddressInfo).port;
-  };
-
-function agentEnvironment({ listening, credentials, tls }: Core): AgentEnvironment {
-  return (hardwareId, reachedAt, issuedAt) => ({
-    INGOT_AGENT_SERVER: reachable(listening.agent, reachedAt),
-    INGOT_AGENT_BOOT_URL: `http://${reachable(listening.boot, reachedAt)}`,
-    INGOT_AGENT_TOKEN: credentials.issueToProcess(hardwareId, issuedAt),
-    INGOT_AGENT_CA: tls.ca,
-  });
+async function listenHttp(app: FastifyInstance, name: keyof Addresses, address: Endpoint): Promise<void> {
+  await bindOrExplain(address, `--${name}-addr`, app.listen({ ...address, backlog: 4096 }));
+  address.port = (app.server.address() as AddressInfo).port;
 }
 
 async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Omit<RunningServer, 'stop'>> {
-  const { dataDir, retentionMs } = config;
+  const { dataDir } = config;
   // First, so that a busy port leaves no database and no token behind.
   for (const [name, address] of Object.entries(config.addresses))
     await bindOrExplain(address, `--${name}-addr`, tryPort(address));
@@ -113,112 +72,55 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   await migrate(url);
   const db = new Database(url, log);
   onStop(() => db.close());
-  await db.changes.listen();
+  await db.notifications.listen();
+  const run = (all: Controller[]): void => {
+    const stops = all.map((each) => controller(each, log, db.notifications));
+    onStop(() => Promise.all(stops.map((stop) => stop())));
+  };
+
   const tokenFile = await ensureAdminToken(db, dataDir);
+  const services = await createServices(config, db, log);
+  const { listening, keyring, agentKeys, credentials, gateway } = services;
+  const upgrade = await upgradeController(db, keyring);
+  run([await restoreController(db, dataDir, credentials, log)]);
 
-  const listening = structuredClone(config.addresses);
-  const secrets = await secretsPart({ config, db, log });
-  const agentKeys = new AgentKeys(db);
-  await agentKeys.refresh();
-  const core: Core = {
-    config,
-    db,
-    log,
-    listening,
-    credentials: new MachineCredentials(db, agentKeys),
-    tls: agentKeys,
-  };
-  const netboot = netbootPart(core);
-  const parts: Part[] = [secrets, netboot, imagesPart(core), tinkerbellPart(core)];
-  const planning = {
-    checks: parts.flatMap((part) => part.planChecks ?? []),
-    formats: parts.flatMap((part) => part.templateFormats ?? []),
-    clusterOf,
-  };
-  const workflows = workflowKind(planning);
-  parts.push(lifecyclePart(core, workflows, netboot.media));
-  const workshop = { workflows, planning };
-  const fleet = fleetPart(core, workshop);
-  const deletions = new DeletionGuard(workshop, {
-    '--wipe-template': config.lifecycle?.wipeTemplate,
-    '--retire-template': config.lifecycle?.retireTemplate,
-  });
-  const kinds: Kind[] = [
-    ...parts.flatMap((part) => part.kinds ?? []),
-    warningOfOutdatedPlans(withInterfaceChecks(withBmcRules(hardwareWithLifecycle, config.lifecycle?.bmc.allowed))),
-    templateKindWith(planning.formats),
-    workflows,
-    ...fleet.kinds,
-  ].map((kind) => deletions.protect(kind));
-  parts.push(fleet);
-
-  const engine = new Engine(db);
-  const gateway = new Gateway(
-    db,
-    engine,
-    { silenceMs: config.agentSilenceMs, outputLimit: config.outputLimit, reportUrl: config.reportUrl, listening },
-    log,
-  );
-  onStop(await watchForRestores(core, parts));
   let ready = false;
   const problems = (): string[] =>
-    [...new Set([agentKeys.problem, ...parts.map((part) => part.problem?.())])].filter(
-      (problem) => problem !== undefined,
-    );
+    [...new Set([agentKeys.problem, keyring.problem])].filter((each) => each !== undefined);
+  const kinds = recordKinds(config);
+  const metrics = createMetrics(db, figures, problems);
   const rest = await createRestApp(
     {
       db,
       log,
       config,
       kinds: kinds.map(({ schema }) => schema),
+      auditSources,
       isReady: () => ready,
       problems,
-      metrics: createMetrics(db, problems),
+      metrics,
     },
-    (api) => {
-      recordRoutes(
-        api,
-        db,
-        kinds,
-        parts.flatMap((part) => part.fileFormats ?? []),
-      );
-      hardwareRoutes(api, db, agentEnvironment(core));
-      exportRoute(api, db, kinds);
-      templateRoutes(api, db, planning, deletions);
-      workflowRoutes(api, db, workflows, engine);
-      consoleRoutes(api, db, kinds, planning);
-      for (const part of parts) part.apiRoutes?.(api);
-    },
+    (api) => addApiRoutes(api, kinds, services),
   );
   const boot = createHttpApp(log, { bodyLimit: MAX_BOOT_BODY_BYTES, rateLimit: config.rateLimit });
-  firstBootRoute(boot, db, engine);
-  for (const part of parts) part.bootRoutes?.(boot);
+  addBootRoutes(boot, services);
 
-  let closeAgentPort = async (): Promise<void> => undefined;
-  onStop(() => gateway.close().finally(closeAgentPort));
+  let agentPort: Awaited<ReturnType<typeof openAgentPort>> | undefined;
+  onStop(() => gateway.close().finally(() => agentPort?.close()));
   onStop(() => Promise.all([boot.close(), rest.close()]));
   await gateway.beat();
-  await bind('agent', core, async (address) => {
-    const listener = await openAgentPort(address, agentKeys, core, gateway);
-    closeAgentPort = listener.close;
-    return listener.port;
-  });
-  await bind('boot', core, listenHttp(boot));
-  await bind('api', core, listenHttp(rest));
-  onStop(await advertiseDataDir(dataDir, listening.api.port));
-
-  for (const part of parts) {
-    onStop(() => part.stop?.());
-    await part.start?.(gateway);
-  }
-  onStop(new Sweeper(db, gateway, parts.find((part) => part.explainTimeout)?.explainTimeout, log).start());
-  onStop(
-    every(
-      Math.min(retentionMs, MAX_PRUNE_PAUSE_MS),
-      () => prune(db, retentionMs),
-      (error) => log.warn({ error: messageOf(error) }, 'cannot prune'),
-    ),
+  agentPort = await bindOrExplain(
+    listening.agent,
+    '--agent-addr',
+    openAgentPort(db, listening.agent, agentKeys, credentials, gateway),
   );
+  listening.agent.port = agentPort.port;
+  await listenHttp(boot, 'boot', listening.boot);
+  await listenHttp(rest, 'api', listening.api);
+  await openTinkerbellPorts(db, gateway, config, log, onStop);
+  onStop(await advertiseDataDir(dataDir, listening.api.port));
+  run([upgrade, ...agentPort.controllers, ...(await controllers(services))]);
+
   ready = true;
   onStop(() => {
     ready = false;

@@ -97,13 +97,6 @@ export function phaseOf({ standing, wipe, claim, installed, adoptedAt, takenBy }
   return standing ? 'available' : 'registered';
 }
 
-export function heldProblem(name: string): { message: string; hint: string } {
-  return {
-    message: `${name} is held, because the database was restored`,
-    hint: `If its record is right, run: ingot hardware resume ${name}`,
-  };
-}
-
 const naming = {
   name: someText
     .optional()

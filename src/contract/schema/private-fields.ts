@@ -2,14 +2,11 @@ import type { HardwareSpec, HardwareStatus } from './hardware.ts';
 import { MASK } from './record.ts';
 import { secretReference } from './secret.ts';
 import type { ParameterValues, StoredTemplateSpec } from './template.ts';
-import { isMapping, type Path } from './validate.ts';
+import { isMapping, mapValues, type Path } from './validate.ts';
 import type { WorkflowStatus } from './workflow.ts';
 
 // User-data, parameters and template text are for roles that may install. A field is private because of where it
 // stands, never because of its name or its value's looks: any of them can hold a join token.
-
-const mapValues = <A, B>(record: Record<string, A>, map: (value: A) => B): Record<string, B> =>
-  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value)]));
 
 export function valueAt(root: unknown, path: Path): unknown {
   return path.reduce((value, key) => (isMapping(value) ? Reflect.get(value, key) : undefined), root);
@@ -120,4 +117,9 @@ function withoutEarlierValues(status: HardwareStatus): HardwareStatus {
 export function statusForViewer(kind: string, status: unknown): unknown {
   if (kind === 'Hardware') return withoutEarlierValues(status as HardwareStatus);
   return kind === 'Workflow' ? withoutOutputs(status as WorkflowStatus) : status;
+}
+
+/** A preview says where user-data changes but not how, since it may end up in a CI log. */
+export function hiddenFields(kind: string, spec: unknown): Path[] {
+  return kind === 'Hardware' ? encryptedFields(kind, spec) : ['cloudInit', 'params'].map((key) => [key, 'userData']);
 }

@@ -122,3 +122,6 @@ export function parse<T>(schema: z.ZodType<T>, input: unknown, at: Path = []): T
   if (problems) throw refusal('invalid', problems);
   return value;
 }
+
+export const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));

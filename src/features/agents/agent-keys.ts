@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { IngotError } from '../../contract/schema/errors.ts';
 import type { Database } from '../../platform/db/database.ts';
-import { MissingKey } from '../../platform/db/sealing.ts';
+import { MissingKey, TryAgainLater } from '../../platform/db/errors.ts';
+import type { OnKeyLost } from '../../platform/secrets/rotation.ts';
 import { type AgentTls, createAuthority, issueCertificate } from './certificates.ts';
 
 interface Stored {
@@ -9,15 +9,15 @@ interface Stored {
   secrets: { keys: { authority: string; credentials: string } };
 }
 
-interface Held {
+interface Loaded {
   tls: AgentTls;
   credentialKey: Buffer;
 }
 
 /** The agents' authority, and the key that signs their credentials. All replicas share them, encrypted. */
 export class AgentKeys {
-  private held: Held | undefined;
-  private lack = 'this replica is starting';
+  private loaded: Loaded | undefined;
+  private whyNotLoaded = 'this replica is starting';
 
   constructor(private readonly db: Database) {}
 
@@ -25,14 +25,14 @@ export class AgentKeys {
   async refresh(): Promise<void> {
     try {
       const { ca, secrets } = (await this.stored()) ?? (await this.create());
-      if (ca === this.held?.tls.ca) return;
+      if (ca === this.loaded?.tls.ca) return;
       const { authority, credentials } = secrets.keys;
       const tls = await issueCertificate({ certificate: ca, key: authority });
-      this.held = { tls, credentialKey: Buffer.from(credentials, 'base64') };
+      this.loaded = { tls, credentialKey: Buffer.from(credentials, 'base64') };
     } catch (error) {
       if (!(error instanceof MissingKey)) throw error;
-      this.held = undefined;
-      this.lack = error.message;
+      this.loaded = undefined;
+      this.whyNotLoaded = error.message;
     }
   }
 
@@ -52,18 +52,18 @@ export class AgentKeys {
     return (await this.stored()) ?? this.create();
   }
 
-  private require(): Held {
-    if (!this.held) throw new IngotError('unavailable', this.lack);
-    return this.held;
+  private require(): Loaded {
+    if (!this.loaded) throw new TryAgainLater(this.whyNotLoaded);
+    return this.loaded;
   }
 
   /** What an operator must do, while this replica cannot read them. */
   get problem(): string | undefined {
-    return this.held ? undefined : this.lack;
+    return this.loaded ? undefined : this.whyNotLoaded;
   }
 
   get tls(): AgentTls | undefined {
-    return this.held?.tls;
+    return this.loaded?.tls;
   }
 
   get ca(): string {
@@ -74,3 +74,8 @@ export class AgentKeys {
     return this.require().credentialKey;
   }
 }
+
+/** Nobody can apply these again after the encryption key is lost, so the server makes new ones. */
+export const forgetUnreadableAgentKeys: OnKeyLost = async (tx, keyIds) => {
+  await tx.query("delete from agent_keys where split_part(secrets->>'keys', ':', 2) <> all($1)", [keyIds]);
+};

@@ -1,26 +1,27 @@
-import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
+import { createHash, createHmac } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { type Database, prepared } from '../../platform/db/database.ts';
+import { ignoreDeleted } from '../../platform/db/errors.ts';
+import { bearerToken, sameSecret } from '../../platform/http/bearer.ts';
 import { addEvents } from '../../platform/records/events.ts';
+import { hardwareNames } from '../hardware/index.ts';
 import type { AgentKeys } from './agent-keys.ts';
-import { type Credential, revocationsOf } from './credential-endings.ts';
+import { type Credential, revocationsOf } from './revocation.ts';
 
 const BOOT_MS = 30 * 60_000;
 const QUIET_MS = 10 * 60_000;
 
 // Only a newer credential that is still fresh can take the place of the one that is bound.
 const BIND = prepared(`
-  insert into boot_credentials as c select id, $2, $3 from hardware where id = $1
+  insert into boot_credentials as c values ($1, $2, $3)
   on conflict (hardware_id) do update set (issued_at, holder) = (excluded.issued_at, excluded.holder)
   where c.issued_at < excluded.issued_at`);
-const BOUND = prepared(`
-  select name, issued_at::float8, holder from hardware left join boot_credentials on hardware_id = id where id = $1`);
+const BOUND = prepared('select issued_at::float8, holder from boot_credentials where hardware_id = $1');
 
 interface Binding {
-  name: string;
-  issued_at: number | null;
-  holder: Buffer | null;
+  issued_at: number;
+  holder: Buffer;
 }
 
 /**
@@ -33,7 +34,7 @@ export class MachineCredentials {
   private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: QUIET_MS });
 
   constructor(
-    readonly db: Database,
+    private readonly db: Database,
     private readonly keys: AgentKeys,
   ) {}
 
@@ -73,14 +74,18 @@ export class MachineCredentials {
   }
 
   private async bind(hardwareId: string, issuedAt: number, holder: Buffer, from: string): Promise<void> {
-    if (Date.now() - issuedAt < BOOT_MS) await this.db.query(BIND, [hardwareId, issuedAt, holder]);
-    const [bound] = await this.db.query<Binding>(BOUND, [hardwareId]);
-    if (!bound) throw new IngotError('unauthenticated', "this credential's Hardware record is gone");
-    if (bound.issued_at === issuedAt && bound.holder?.equals(holder)) return;
+    const binding = async (): Promise<Binding | undefined> => (await this.db.query<Binding>(BOUND, [hardwareId]))[0];
+    const isOwn = (found?: Binding): boolean => found?.issued_at === issuedAt && found.holder.equals(holder);
+    if (isOwn(await binding())) return;
+    if (Date.now() - issuedAt < BOOT_MS) await this.db.query(BIND, [hardwareId, issuedAt, holder]).catch(ignoreDeleted);
+    const bound = await binding();
+    if (isOwn(bound)) return;
+    const name = (await hardwareNames(this.db, [hardwareId])).get(hardwareId);
+    if (!name) throw new IngotError('unauthenticated', "this credential's Hardware record is gone");
     let fault = 'was not used within 30 minutes. Netboot the machine again';
-    if (bound.issued_at === issuedAt) fault = 'is in use by another boot. One of the two is not this machine';
-    if ((bound.issued_at ?? 0) > issuedAt) fault = 'has been replaced by that of a later boot';
-    await this.report(hardwareId, bound.name, `refused an agent at ${from}: its boot credential ${fault}`);
+    if (bound?.issued_at === issuedAt) fault = 'is in use by another boot. One of the two is not this machine';
+    if ((bound?.issued_at ?? 0) > issuedAt) fault = 'has been replaced by that of a later boot';
+    await this.report(hardwareId, name, `refused an agent at ${from}: its boot credential ${fault}`);
     throw new IngotError('unauthenticated', `this boot credential ${fault}`);
   }
 
@@ -90,13 +95,4 @@ export class MachineCredentials {
     this.reported.set(hardwareId + message, true);
     await addEvents(this.db, [{ kind: 'Hardware', recordId: hardwareId, name, type: 'credential-refused', message }]);
   }
-}
-
-export function bearerToken(authorization: string | undefined): string | undefined {
-  return /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
-}
-
-export function sameSecret(given: string, expected: string): boolean {
-  const [a, b] = [Buffer.from(given), Buffer.from(expected)];
-  return a.length === b.length && timingSafeEqual(a, b);
 }

@@ -1,7 +1,7 @@
 import { TOKEN_TOPIC } from '../../platform/access/tokens.ts';
+import type { Controller } from '../../platform/controller/controller.ts';
 import type { Database } from '../../platform/db/database.ts';
-import { every } from '../../platform/system/every.ts';
-import { CREDENTIAL_TOPIC, type Credential, revocationsOf } from './credential-endings.ts';
+import { CREDENTIAL_TOPIC, type Credential, revocationsOf } from './revocation.ts';
 
 const RECHECK_MS = 5000;
 
@@ -13,19 +13,15 @@ interface Stream {
 /** Ends agents' open streams when their credentials end. A stream may last for weeks. */
 export class OpenCredentials {
   private readonly byMachine = new Map<string, Set<Stream>>();
-  private readonly stops: (() => unknown)[];
 
-  constructor(private readonly db: Database) {
-    // While the database is away a stream is given nothing, and the next round looks again.
-    const ignore = (): void => undefined;
-    const all = (): Stream[] => [...this.byMachine.values()].flatMap((streams) => [...streams]);
-    const check = (streams: Stream[]): void => void this.recheck(streams).catch(ignore);
-    this.stops = [
-      db.changes.subscribe(CREDENTIAL_TOPIC, (id) => check([...(this.byMachine.get(id) ?? [])])),
-      db.changes.subscribe(TOKEN_TOPIC, () => check(all().filter(({ credential }) => credential.isProcess))),
-      every(RECHECK_MS, () => this.recheck(all()), ignore),
-    ];
-  }
+  readonly controller: Controller = {
+    name: "close revoked agents' streams",
+    everyMs: RECHECK_MS,
+    topics: [CREDENTIAL_TOPIC, TOKEN_TOPIC],
+    run: ({ changed }) => this.recheck(changed && new Set(changed)),
+  };
+
+  constructor(private readonly db: Database) {}
 
   /** Returns the function to call when the stream has closed. */
   add(stream: Stream): () => void {
@@ -37,16 +33,16 @@ export class OpenCredentials {
     };
   }
 
-  private async recheck(streams: Stream[]): Promise<void> {
+  /** A notification names a machine or a token, and only the credentials of plain processes depend on a token. */
+  private async recheck(changed: Set<string> | undefined): Promise<void> {
+    const streams = [...this.byMachine.values()]
+      .flatMap((each) => [...each])
+      .filter(({ credential }) => !changed || credential.isProcess || changed.has(credential.hardwareId));
     if (streams.length === 0) return;
     const endings = await revocationsOf(
       this.db,
       streams.map(({ credential }) => credential),
     );
     for (const [index, reason] of endings.entries()) if (reason) streams[index]?.end(reason);
-  }
-
-  stop(): void {
-    for (const stop of this.stops) stop();
   }
 }

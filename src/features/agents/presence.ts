@@ -5,7 +5,7 @@ import { transactionBatcher } from '../../platform/db/batches.ts';
 import { type Database, prepared, type Transaction } from '../../platform/db/database.ts';
 import { addEvents } from '../../platform/records/events.ts';
 import type { Batcher } from '../../platform/system/batcher.ts';
-import type { StoredStatus } from '../hardware/kind.ts';
+import { lockHardware, OBSERVED_TOPIC, type Observations, observe } from '../hardware/index.ts';
 import type { ReplicaAddresses } from './peers.ts';
 import { storable, storableList } from './storable.ts';
 
@@ -30,7 +30,7 @@ const BEAT = prepared(`
     insert into servers (id, whereabouts) values ($1, $2) on conflict (id) do update set whereabouts = $2, seen_at = now()
   ) select id, whereabouts from servers order by id`);
 
-function learntFrom({ inventory }: Hello, earlier: Inventory['nics'] | null): StoredStatus {
+function observedIn({ inventory }: Hello, earlier: Inventory['nics'] | undefined): Observations {
   if (!inventory) return {};
   const { arch, firmware, cpuModel, cpuThreads, cpuCores, memory, disks, nics, system, bmc } = inventory;
   // The agent listens for its switches only at discovery.
@@ -54,22 +54,26 @@ function learntFrom({ inventory }: Hello, earlier: Inventory['nics'] | null): St
   };
 }
 
+interface Boots {
+  hardware_id: string;
+  boot_id: string;
+  past_boot_ids: string[];
+}
+
 async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): Promise<Admittance[]> {
-  const rows = await tx.query<{
-    id: string;
-    name: string;
-    boot_id: string | null;
-    past_boot_ids: string[] | null;
-    nics: Inventory['nics'] | null;
-  }>(
-    `select h.id, h.name, g.boot_id, g.past_boot_ids, h.status->'inventory'->'nics' as nics
-     from hardware h left join agents g on g.hardware_id = h.id
-     where h.id = any($1) order by h.id for no key update of h`,
-    [arrivals.map(({ hardwareId }) => hardwareId)],
+  const ids = arrivals.map(({ hardwareId }) => hardwareId);
+  // The lock makes two boots of one machine arrive one after the other.
+  const rows = await lockHardware(tx, ids);
+  const known = await tx.query<Boots>(
+    'select hardware_id, boot_id, past_boot_ids from agents where hardware_id = any($1)',
+    [ids],
   );
-  const machines = new Map(rows.map((row) => [row.id, row]));
+  const bootsOf = new Map(known.map((each) => [each.hardware_id, each]));
+  const machines = new Map(
+    rows.map(({ id, name, status }) => [id, { name, nics: status.inventory?.nics, ...bootsOf.get(id) }]),
+  );
   const agents = new Map<string, object>();
-  const boots = new Map<string, { id: string; name: string; version: string; learnt: StoredStatus }>();
+  const boots = new Map<string, { id: string; name: string; version: string; observed: Observations }>();
   const admittances = arrivals.map(({ hardwareId: id, streamId, hello }): Admittance => {
     const machine = machines.get(id);
     if (!machine) return 'unknown';
@@ -80,7 +84,7 @@ async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): P
         -8,
       );
       machine.boot_id = hello.bootId;
-      boots.set(id, { id, name: machine.name, version, learnt: learntFrom(hello, machine.nics) });
+      boots.set(id, { id, name: machine.name, version, observed: observedIn(hello, machine.nics) });
     }
     agents.set(id, {
       hardware_id: id,
@@ -89,7 +93,7 @@ async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): P
       version,
       stream_id: streamId,
     });
-    tx.changed('Hardware', id);
+    tx.notify(OBSERVED_TOPIC, id);
     return { name: machine.name };
   });
   await tx.query(
@@ -100,10 +104,9 @@ async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): P
     [JSON.stringify([...agents.values()]), serverId],
   );
   if (boots.size === 0) return admittances;
-  await tx.query(
-    `update hardware h set status = h.status || b.learnt, updated_at = now()
-     from json_to_recordset($1) as b (id uuid, learnt jsonb) where h.id = b.id and h.id = any($2)`,
-    [JSON.stringify([...boots.values()]), [...boots.keys()]],
+  await observe(
+    tx,
+    [...boots].map(([id, { observed }]) => [id, observed]),
   );
   const events = [...boots.values()].map(({ id, name, version }) => ({
     kind: 'Hardware',
@@ -123,7 +126,7 @@ async function depart(tx: Transaction, departures: Departure[]): Promise<undefin
      where g.hardware_id = d."hardwareId" and g.stream_id = d."streamId" and g.hardware_id = any($2)`,
     [JSON.stringify(departures), departures.map(({ hardwareId }) => hardwareId)],
   );
-  for (const { hardwareId } of departures) tx.changed('Hardware', hardwareId);
+  for (const { hardwareId } of departures) tx.notify(OBSERVED_TOPIC, hardwareId);
   return [];
 }
 
@@ -158,15 +161,15 @@ export class Presence {
   }
 
   /** Marks as gone the agents of replicas that have not beaten for `deadMs`. */
-  async buryDeadCopies(deadMs: number): Promise<void> {
+  async removeDeadReplicas(deadMs: number): Promise<void> {
     const buried = await this.remove("seen_at < now() - $1 * interval '1 ms'", deadMs);
     // A replica may have died between a commit and its hint.
-    if (buried) this.db.changes.publishGap();
+    if (buried) this.db.notifications.publishGap();
   }
 
   async leave(): Promise<void> {
     await Promise.all([this.arrivals.idle(), this.departures.idle()]);
-    if (await this.remove('id = $1', this.serverId)) this.db.changes.publishGap();
+    if (await this.remove('id = $1', this.serverId)) this.db.notifications.publishGap();
   }
 
   private async remove(condition: string, value: unknown): Promise<boolean> {

@@ -1,20 +1,15 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { formatEndpoint } from '../../contract/schema/addresses.ts';
-import {
-  type BmcAddress,
-  type BmcScheme,
-  type BmcSpec,
-  type CheckOptions,
-  type PowerState,
-  parseBmcAddress,
-} from '../../contract/schema/bmc.ts';
+import type { BmcScheme, BmcSpec, CheckOptions, PowerState } from '../../contract/schema/bmc.ts';
 import { formatProblem } from '../../contract/schema/errors.ts';
 import { type HardwareSpec, macsOf } from '../../contract/schema/hardware.ts';
 import type { Database, Queryable } from '../../platform/db/database.ts';
+import { ignoreDeleted } from '../../platform/db/errors.ts';
 import { Batcher } from '../../platform/system/batcher.ts';
-import { isAllowed } from './allowed.ts';
-import { BmcError, type Driver, type Memory, type Target } from './driver.ts';
+import { OBSERVED_TOPIC } from '../hardware/index.ts';
+import { isAllowed } from '../../contract/schema/allowed-hosts.ts';
+import { addressOf, BmcError, type Driver, endpointOf, type Memory, type Target } from './driver.ts';
 import { basicAuthorization } from './drivers/http.ts';
 import { Ipmi } from './drivers/ipmi.ts';
 import { Redfish } from './drivers/redfish.ts';
@@ -72,11 +67,6 @@ const DRIVERS: Record<BmcScheme, new (target: Target) => Driver> = {
 const MAX_REFUSALS = 2;
 const MAX_MESSAGE_LENGTH = 400;
 
-const addressOf = (address: string): BmcAddress => parseBmcAddress(address) as BmcAddress;
-
-/** Machines whose addresses have the same endpoint share a BMC, as in a chassis or behind a PDU. */
-export const endpointOf = (address: string): string => formatEndpoint(addressOf(address));
-
 /** Enough to notice that a password was changed, and too little to recover it. */
 const markOf = (password = ''): string => createHash('sha256').update(password).digest('hex').slice(0, 5);
 
@@ -105,7 +95,7 @@ export class Bmcs {
     this.names = new BmcNames(settings.allowed);
     this.owners = new Batcher({
       run: (machines) => findOwners(db, this.names, machines),
-      largest: 1000,
+      maxSize: 1000,
       concurrency: 1,
       mayBeOneItem: () => false,
     });
@@ -224,14 +214,16 @@ export class Bmcs {
       await driver.close?.();
       if (state || failure) {
         // A machine may be deleted in the middle of a call.
-        await this.db.query(
-          `insert into power (hardware_id, address, state, trouble, message, memory, asked_at)
-           select id, $2, $3, $4, $5, $6, now() from hardware where id = $1 for key share on conflict (hardware_id) do update
+        await this.db
+          .query(
+            `insert into power (hardware_id, address, state, trouble, message, memory, asked_at)
+           values ($1, $2, $3, $4, $5, $6, now()) on conflict (hardware_id) do update
            set (address, state, trouble, message, memory, asked_at) = ($2, $3, $4, $5, $6, now()),
              failure = case when power.address = $2 then power.failure end`,
-          [id, address, failure ? 'unknown' : state, failure?.trouble, failure?.message, JSON.stringify(memory)],
-        );
-        if (known?.state !== (failure ? 'unknown' : state)) this.db.changes.publish('Hardware', id);
+            [id, address, failure ? 'unknown' : state, failure?.trouble, failure?.message, JSON.stringify(memory)],
+          )
+          .catch(ignoreDeleted);
+        if (known?.state !== (failure ? 'unknown' : state)) this.db.notifications.publish(OBSERVED_TOPIC, id);
       }
     }
   }

@@ -1,5 +1,12 @@
 import type { BootDevice } from '../../contract/protocol/actions/power.ts';
-import type { BmcAddress, BmcSpec, BmcTrouble, PowerState } from '../../contract/schema/bmc.ts';
+import { formatEndpoint } from '../../contract/schema/addresses.ts';
+import {
+  type BmcAddress,
+  type BmcSpec,
+  type BmcTrouble,
+  type PowerState,
+  parseBmcAddress,
+} from '../../contract/schema/bmc.ts';
 
 export type Firmware = 'uefi' | 'bios';
 export type Switch = 'on' | 'off' | 'soft-off';
@@ -53,3 +60,8 @@ export function parsePowerState(said: unknown): PowerState {
   if (/^powering ?(on|off)$/.test(word)) return 'changing';
   return (/^(?:(?:chassis |system )?power(?: is| *:) )?(on|off)$/.exec(word)?.[1] as PowerState) ?? 'unknown';
 }
+
+export const addressOf = (address: string): BmcAddress => parseBmcAddress(address) as BmcAddress;
+
+/** Machines whose addresses have the same endpoint share a BMC, as in a chassis or behind a PDU. */
+export const endpointOf = (address: string): string => formatEndpoint(addressOf(address));

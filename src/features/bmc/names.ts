@@ -2,7 +2,7 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { LRUCache } from 'lru-cache';
 import { normalizeIp } from '../../contract/schema/addresses.ts';
-import { isAllowed } from './allowed.ts';
+import { isAllowed } from '../../contract/schema/allowed-hosts.ts';
 import { canonicalHost } from './identity.ts';
 
 const MAX_WAIT_MS = 5000;

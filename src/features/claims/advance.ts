@@ -2,13 +2,14 @@ import type { Member } from '../../contract/schema/claim.ts';
 import type { IngotError } from '../../contract/schema/errors.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { findRow } from '../../platform/records/store.ts';
-import { lockHardware } from '../hardware/moves.ts';
-import { holdsOwnWork, MAX_STARTS, mayStart, startJob, storeStatus, type Workshop } from '../jobs/jobs.ts';
-import { unmasked } from '../jobs/work.ts';
+import { storeStatus } from '../../platform/records/write.ts';
+import { lockHardware, problemWith } from '../hardware/index.ts';
+import { holdsOwnWork, MAX_STARTS, mayStart, startJob, unmasked } from '../jobs/index.ts';
+import type { Planning } from '../workflows/index.ts';
 import { bind } from './bind.ts';
 import { type ClaimRow, claimTable, observeClaim, type StoredClaim, summarized } from './status.ts';
 
-type OnRefusal = (error: IngotError) => void;
+type Refused = (error: IngotError) => void;
 
 async function awaitedClaim(tx: Transaction, { spec }: ClaimRow): Promise<string | undefined> {
   for (const reference of Object.values(spec.claims ?? {})) {
@@ -21,9 +22,9 @@ async function awaitedClaim(tx: Transaction, { spec }: ClaimRow): Promise<string
 
 async function startMembers(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   claim: ClaimRow,
-  onRefusal?: OnRefusal,
+  refused?: Refused,
 ): Promise<StoredClaim> {
   const { name, spec, status } = claim;
   const { template, templateRevision } = spec;
@@ -50,11 +51,12 @@ async function startMembers(
     };
     // A confirmation is good for one try.
     const job: Member = { ...member, confirmed: undefined };
+    const problem = problemWith(machine, 'install-member');
     started.set(
       member,
-      machine.spec.cordoned
-        ? { ...job, state: 'failed', message: `${machine.name} is cordoned` }
-        : await startJob(tx, workshop, { noun: 'claim', name, startedBy: status.startedBy }, job, work, onRefusal),
+      problem
+        ? { ...job, state: 'failed', message: problem.message }
+        : await startJob(tx, planning, { noun: 'claim', name, startedBy: status.startedBy }, job, work, refused),
     );
   }
   return { ...status, obstacle: undefined, members: status.members.map((member) => started.get(member) ?? member) };
@@ -63,15 +65,15 @@ async function startMembers(
 export interface Advance {
   /** What a verb changes in the status first. */
   change?(status: StoredClaim): StoredClaim;
-  onRefusal?: OnRefusal;
+  refused?: Refused;
 }
 
 /** Takes a locked claim as far as it can go now: machines first, and workflows once it has them all. */
 export async function advanceClaim(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   row: ClaimRow,
-  { change = (status) => status, onRefusal }: Advance = {},
+  { change = (status) => status, refused }: Advance = {},
 ): Promise<StoredClaim> {
   let claim = row;
   const store = async (next: StoredClaim): Promise<void> => {
@@ -83,6 +85,6 @@ export async function advanceClaim(
   const { paused, count } = row.spec;
   // Templates read the members from the stored status.
   await store(!paused && status.members.length < count ? await bind(tx, claim, status) : status);
-  if (!paused && claim.status.state !== 'pending') await store(await startMembers(tx, workshop, claim, onRefusal));
+  if (!paused && claim.status.state !== 'pending') await store(await startMembers(tx, planning, claim, refused));
   return claim.status;
 }

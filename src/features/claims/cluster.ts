@@ -1,11 +1,10 @@
 import { providerId } from '../../contract/schema/claim.ts';
 import type { StoredTemplateSpec } from '../../contract/schema/template.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { ROW_COLUMNS } from '../../platform/records/kind.ts';
 import { findRow } from '../../platform/records/store.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import type { Plan } from '../templates/plan.ts';
-import { machineView } from '../workflows/planning.ts';
+import { findHardware, type HardwareRow } from '../hardware/index.ts';
+import type { Plan } from '../templates/index.ts';
+import { machineView } from '../workflows/index.ts';
 import { type ClaimRow, claimTable } from './status.ts';
 
 /** Whether the members learn of each other, and so need addresses that no DHCP server can change. */
@@ -20,7 +19,7 @@ interface ClaimView {
 }
 
 async function viewOf(db: Queryable, { id, name, status }: ClaimRow): Promise<ClaimView> {
-  const rows = await db.query<HardwareRow>(`select ${ROW_COLUMNS} from hardware where claim_id = $1`, [id]);
+  const rows = await findHardware(db, { claimIds: [id] });
   const machines = new Map(rows.map((row) => [row.id, row]));
   const members = status.members.flatMap(({ hardwareId, index }) => {
     const row = machines.get(hardwareId);
@@ -45,4 +44,11 @@ export async function clusterOf(db: Queryable, machine: HardwareRow, template: o
   const index = own.members.find(({ id }) => id === machine.id)?.index;
   const peers = own.members.filter(({ id }) => id !== machine.id);
   return { claim: { ...own, index, providerId: providerId(machine.id), peers }, claims: Object.fromEntries(claims) };
+}
+
+/** Those of these members whose claim has a template. */
+export async function awaitingInstall(db: Queryable, members: HardwareRow[]): Promise<HardwareRow[]> {
+  const sql = "select id from claims where id = any($1) and spec->>'template' is not null";
+  const rows = await db.query<{ id: string }>(sql, [members.map(({ status }) => status.claim?.id)]);
+  return members.filter(({ status }) => rows.some(({ id }) => id === status.claim?.id));
 }

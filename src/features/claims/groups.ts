@@ -7,6 +7,8 @@ import {
 } from '../../contract/schema/placement-group.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import type { Kind } from '../../platform/records/kind.ts';
+import type { KindRule } from '../../platform/records/rules.ts';
+import { findHardware } from '../hardware/index.ts';
 import { breaches, byDomain, type Occupancy } from './placement.ts';
 
 const PLACEMENT_LOCK = 0x706c616365;
@@ -26,14 +28,21 @@ interface GroupMember {
   domain?: string;
 }
 
+/** By domain, and then by name. */
 export async function membersOf(db: Queryable, groupIds: string[]): Promise<GroupMember[]> {
-  const rows = await db.query<GroupMember>(
-    `select g.id as "group", h.name as hardware, c.name as claim, h.labels->>(g.spec->>'topologyKey') as domain
-     from placement_groups g join claims c on c.placement_group_id = g.id join hardware h on h.claim_id = c.id
-     where g.id = any($1) order by domain, h.name`,
+  const claims = await db.query<{ id: string; name: string; group: string; key: string }>(
+    `select c.id, c.name, g.id as "group", g.spec->>'topologyKey' as key
+     from placement_groups g join claims c on c.placement_group_id = g.id where g.id = any($1)`,
     [groupIds],
   );
-  return rows.map((row) => ({ ...row, domain: row.domain ?? undefined }));
+  const byId = new Map(claims.map((claim) => [claim.id, claim]));
+  const members = (await findHardware(db, { claimIds: [...byId.keys()] })).flatMap(({ name, labels, status }) => {
+    const { group = '', name: claim = '', key = '' } = byId.get(status.claim?.id ?? '') ?? {};
+    return { group, hardware: name, claim, domain: Object.hasOwn(labels, key) ? labels[key] : undefined };
+  });
+  // Machines without the label come last.
+  const rank = ({ domain }: GroupMember): string => (domain === undefined ? '1' : `0${domain}`);
+  return members.sort((a, b) => Number(rank(a) > rank(b)) - Number(rank(a) < rank(b)));
 }
 
 export function occupancyOf(members: GroupMember[]): Occupancy {
@@ -69,7 +78,10 @@ export const groupKind: Kind<PlacementGroupSpec, PlacementGroupStatus> = {
       };
     });
   },
+};
 
+/** It is a rule of its own so that it can come before the check for claims that wait for the group. */
+export const emptyGroupRule: KindRule = {
   async deleting(tx, { id, name }) {
     await lockPlacement(tx);
     const claims = new Set((await membersOf(tx, [id])).map(({ claim }) => claim));

@@ -4,15 +4,21 @@ import { parse } from '../../contract/schema/validate.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Submission } from '../../platform/records/kind.ts';
-import { findRow, requireRow } from '../../platform/records/store.ts';
-import { hardwareKind } from '../hardware/kind.ts';
-import { own, releaseFromClaim } from '../hardware/pool.ts';
-import { checkSelector } from '../hardware/selection.ts';
-import { mayBeRunning, powerWarnings } from '../jobs/confirmation.ts';
-import { imported, isSame, type Workshop } from '../jobs/jobs.ts';
-import { workMerging } from '../jobs/merging.ts';
-import { holdNeeds, needsOf } from '../jobs/needs.ts';
-import { type CheckedWork, checkWork, lostSecrets, secretParams } from '../jobs/work.ts';
+import { findRow, isSame, requireRow } from '../../platform/records/store.ts';
+import { addToClaim, checkSelector, hardwareKind, releaseFromClaim } from '../hardware/index.ts';
+import {
+  type CheckedWork,
+  checkWork,
+  holdNeeds,
+  imported,
+  jobsAtRisk,
+  lostSecrets,
+  needsOf,
+  powerWarnings,
+  secretParams,
+  workMerging,
+} from '../jobs/index.ts';
+import type { Planning } from '../workflows/index.ts';
 import { advanceClaim } from './advance.ts';
 import { groupKind, lockPlacement } from './groups.ts';
 import { type ClaimKind, type ClaimRow, claimTable, observeClaim, observeClaims, type StoredClaim } from './status.ts';
@@ -42,7 +48,7 @@ async function importedStatus(
   const field = 'spec.placementGroup';
   const group = spec.placementGroup ? await requireRow(tx, groupKind, spec.placementGroup, { field }) : undefined;
   const ids = members.map(({ hardwareId }) => hardwareId);
-  await own(tx, ids, { id, name }, { again: true });
+  await addToClaim(tx, ids, { id, name }, { again: true });
   return { ...EMPTY, members, placementGroup: group && { id: group.id, name: group.name } };
 }
 
@@ -76,7 +82,7 @@ async function withNames(tx: Transaction, spec: ClaimSpec): Promise<ClaimSpec> {
 async function admitWork(
   { tx, id, existing, exportedStatus, warn }: Submitted,
   spec: ClaimSpec,
-  { planning }: Workshop,
+  planning: Planning,
 ): Promise<Pick<ClaimSpec, 'template' | 'params'> & Pick<CheckedWork, 'secrets'>> {
   const { template } = spec;
   if (!template) return { secrets: {} };
@@ -91,8 +97,8 @@ async function admitWork(
   return { template: work.template.name, params: work.params, secrets: work.secrets };
 }
 
-async function admit(submission: Submitted, workshop: Workshop): Promise<Admission<ClaimSpec, StoredClaim>> {
-  const { tx, existing, exportedStatus, actor, warn } = submission;
+async function admit(submission: Submitted, planning: Planning): Promise<Admission<ClaimSpec, StoredClaim>> {
+  const { tx, existing, exportedStatus, warn } = submission;
   const isImport = !existing && exportedStatus !== undefined;
   const spec = await withNames(tx, submission.spec);
   spec.paused = isImport || (spec.paused ?? existing?.spec.paused) || undefined;
@@ -104,45 +110,45 @@ async function admit(submission: Submitted, workshop: Workshop): Promise<Admissi
   if (stray && !spec.template) throw refusal('invalid', [{ field: `spec.${stray}`, message: 'needs a template' }]);
   await checkChange(submission, spec);
 
-  const { secrets, ...work } = await admitWork(submission, spec, workshop);
+  const { secrets, ...work } = await admitWork(submission, spec, planning);
   Object.assign(spec, work);
   const lost = lostSecrets(spec.params, { secrets });
   if (lost.length > 0 && !spec.paused) throw refusal('invalid', lost);
   lost.forEach(warn);
 
   // A template that does not render is the request's fault. A machine that is busy is not.
-  const onRefusal = (error: IngotError): void => {
+  const refused = (error: IngotError): void => {
     if (error.code === 'invalid') throw error;
   };
   const status = existing?.status ?? (isImport ? await importedStatus(submission, spec) : EMPTY);
   const stored = async (row: ClaimRow): Promise<void> => {
     const grows = existing && spec.count > existing.status.members.length;
-    const message = grows && (await howNewMembersDiffer(tx, workshop.planning, row));
+    const message = grows && (await howNewMembersDiffer(tx, planning, row));
     if (message) warn({ field: 'spec.count', message });
-    const { members } = await advanceClaim(tx, workshop, row, { onRefusal });
+    const { members } = await advanceClaim(tx, planning, row, { refused });
     const known = new Set(status.members.flatMap(({ workflowId }) => workflowId ?? []));
     const starting = members.filter(
       ({ state, workflowId = '' }) => state === 'waiting' || (state === 'running' && !known.has(workflowId)),
     );
-    powerWarnings(await mayBeRunning(tx, starting), `claim confirm ${row.name}`).forEach(warn);
+    powerWarnings(await jobsAtRisk(tx, planning, starting), `claim confirm ${row.name}`).forEach(warn);
   };
-  return { spec, secrets, status: { ...status, startedBy: actor }, stored };
+  return { spec, secrets, status: { ...status, startedBy: tx.scope.actor }, stored };
 }
 
-export function claimKind(workshop: Workshop): ClaimKind {
+export function claimKind(planning: Planning): ClaimKind {
   return {
     ...claimTable,
     merging: workMerging,
     dependent: true,
     queued: true,
     filters: { state: oneOf('state', claimStates) },
-    admit: (submission) => admit(submission, workshop),
+    admit: (submission) => admit(submission, planning),
     statuses: async (db, rows) => (await observeClaims(db, rows)).map(({ obstacle: _, ...status }) => status),
     async deleting(tx, row, { confirm, quick }) {
       const { members, placementGroup } = await observeClaim(tx, row);
       requireConfirmation(`deleting ${row.name}`, members, { confirm, quick });
       await releaseFromClaim(tx, row, undefined, { quick });
-      if (placementGroup) tx.changed('PlacementGroup', placementGroup.id);
+      if (placementGroup) tx.notify('PlacementGroup', placementGroup.id);
     },
   };
 }

@@ -15,7 +15,8 @@ type Domains<C> = Map<string | undefined, C[]>;
 
 const byScore = (a: Candidate, b: Candidate): number => b.score - a.score;
 const total = (candidates: Candidate[]): number => candidates.reduce((sum, { score }) => sum + score, 0);
-const heldDomains = (held: Occupancy): string[] => [...held.keys()].filter((domain) => domain !== undefined);
+const occupiedDomains = (occupancy: Occupancy): string[] =>
+  [...occupancy.keys()].filter((domain) => domain !== undefined);
 
 export function byDomain<C extends { domain?: string }>(items: C[]): Domains<C> {
   const domains: Domains<C> = new Map();
@@ -28,8 +29,8 @@ export function byDomain<C extends { domain?: string }>(items: C[]): Domains<C> 
 }
 
 /** Each candidate with the number of members that its domain would have before it, if all better ones there were taken. */
-function withDepth<C extends Candidate>(ranked: C[], held: Occupancy): { candidate: C; depth: number }[] {
-  const depths = new Map(held);
+function withDepth<C extends Candidate>(ranked: C[], occupancy: Occupancy): { candidate: C; depth: number }[] {
+  const depths = new Map(occupancy);
   return ranked.map((candidate) => {
     const depth = depths.get(candidate.domain) ?? 0;
     depths.set(candidate.domain, depth + 1);
@@ -46,11 +47,11 @@ function bestFit<C extends Candidate>(domains: C[][], count: number): C[] | unde
 }
 
 /** Adds as few domains as can be: those with members first, and then the largest until one holds the rest. */
-function gather<C extends Candidate>(ranked: C[], count: number, held: Occupancy): C[] {
+function gather<C extends Candidate>(ranked: C[], count: number, occupancy: Occupancy): C[] {
   const chosen = ranked
-    .filter(({ domain }) => held.has(domain))
-    .sort((a, b) => (held.get(b.domain) ?? 0) - (held.get(a.domain) ?? 0));
-  const others = [...byDomain(ranked.filter(({ domain }) => !held.has(domain))).values()].sort(
+    .filter(({ domain }) => occupancy.has(domain))
+    .sort((a, b) => (occupancy.get(b.domain) ?? 0) - (occupancy.get(a.domain) ?? 0));
+  const others = [...byDomain(ranked.filter(({ domain }) => !occupancy.has(domain))).values()].sort(
     (a, b) => b.length - a.length,
   );
   for (const [index, largest] of others.entries()) {
@@ -62,28 +63,28 @@ function gather<C extends Candidate>(ranked: C[], count: number, held: Occupancy
 }
 
 /** The candidates that the policy lets the group take together, best first. */
-function order<C extends Candidate>(ranked: C[], count: number, group: PlacementGroupSpec, held: Occupancy): C[] {
+function order<C extends Candidate>(ranked: C[], count: number, group: PlacementGroupSpec, occupancy: Occupancy): C[] {
   const labelled = ranked.filter(({ domain }) => domain !== undefined);
   const unlabelled = ranked.filter(({ domain }) => domain === undefined);
   switch (group.policy) {
     // Limits on disjoint sets make a matroid, so taking the best that is still allowed is optimal.
     case 'anti-affinity':
-      return withDepth(labelled, held)
+      return withDepth(labelled, occupancy)
         .filter(({ depth }) => depth < (group.maxPerDomain ?? 1))
         .sort((a, b) => byScore(a.candidate, b.candidate) || a.depth - b.depth)
         .map(({ candidate }) => candidate);
     case 'soft-anti-affinity':
-      return withDepth(labelled, held)
+      return withDepth(labelled, occupancy)
         .sort((a, b) => a.depth - b.depth)
         .map(({ candidate }) => candidate)
         .concat(unlabelled);
     case 'affinity': {
-      const homes = heldDomains(held);
+      const homes = occupiedDomains(occupancy);
       const allowed = labelled.filter(({ domain }) => homes.every((home) => home === domain));
       return bestFit([...byDomain(allowed).values()], count) ?? [];
     }
     case 'soft-affinity':
-      return gather(labelled, count, held).concat(unlabelled);
+      return gather(labelled, count, occupancy).concat(unlabelled);
   }
 }
 
@@ -92,10 +93,10 @@ export function place<C extends Candidate>(
   candidates: C[],
   count: number,
   group?: PlacementGroupSpec,
-  held: Occupancy = new Map(),
+  occupancy: Occupancy = new Map(),
 ): C[] | undefined {
   const ranked = candidates.toSorted(byScore);
-  const allowed = group ? order(ranked, count, group, held) : ranked;
+  const allowed = group ? order(ranked, count, group, occupancy) : ranked;
   return allowed.length >= count ? allowed.slice(0, count) : undefined;
 }
 
@@ -105,7 +106,7 @@ function domainCount(count: number, key: string): string {
 }
 
 /** Why a hard policy leaves too few of these candidates, as the clauses that follow "4 are free". */
-export function obstacles(candidates: Candidate[], group: PlacementGroupSpec, held: Occupancy): string[] {
+export function obstacles(candidates: Candidate[], group: PlacementGroupSpec, occupancy: Occupancy): string[] {
   const { policy, topologyKey: key, maxPerDomain = 1 } = group;
   const domains = byDomain(candidates);
   const unlabelled = domains.get(undefined)?.length ?? 0;
@@ -113,11 +114,11 @@ export function obstacles(candidates: Candidate[], group: PlacementGroupSpec, he
   const clauses = unlabelled > 0 ? [`${counted(unlabelled, 'has', 'have')} no ${key} label`] : [];
   if (domains.size === 0) return clauses;
   if (policy === 'anti-affinity') {
-    const room = order(candidates, candidates.length, group, held).length;
+    const room = order(candidates, candidates.length, group, occupancy).length;
     const limit = `with room for ${room} at ${maxPerDomain} in each`;
     return [...clauses, `in only ${domainCount(domains.size, key)}`, ...(room === domains.size ? [] : [limit])];
   }
-  const [home, ...others] = heldDomains(held);
+  const [home, ...others] = occupiedDomains(occupancy);
   if (others.length > 0) return [`but the group's members are in ${domainCount(others.length + 1, key)} already`];
   if (home !== undefined) return [...clauses, `${domains.get(home)?.length ?? 0} in the group's ${key} ${home}`];
   return [...clauses, `at most ${Math.max(...[...domains.values()].map(({ length }) => length))} in one ${key}`];
@@ -126,17 +127,19 @@ export function obstacles(candidates: Candidate[], group: PlacementGroupSpec, he
 /** How the members as they are labelled now break a hard policy. */
 export function breaches(
   { policy, topologyKey: key, maxPerDomain = 1 }: PlacementGroupSpec,
-  held: Occupancy,
+  occupancy: Occupancy,
 ): string[] {
   if (policy.startsWith('soft')) return [];
-  const homes = heldDomains(held).sort();
-  const unlabelled = held.get(undefined);
+  const homes = occupiedDomains(occupancy).sort();
+  const unlabelled = occupancy.get(undefined);
   const found = unlabelled ? [`${counted(unlabelled, 'member has', 'members have')} no ${key} label`] : [];
   if (policy === 'affinity')
     return homes.length > 1 ? [...found, `the members are in ${domainCount(homes.length, key)}`] : found;
-  const crowded = homes.filter((domain) => (held.get(domain) ?? 0) > maxPerDomain);
+  const crowded = homes.filter((domain) => (occupancy.get(domain) ?? 0) > maxPerDomain);
   return [
     ...found,
-    ...crowded.map((domain) => `${key} ${domain} has ${held.get(domain)} members, and the limit is ${maxPerDomain}`),
+    ...crowded.map(
+      (domain) => `${key} ${domain} has ${occupancy.get(domain)} members, and the limit is ${maxPerDomain}`,
+    ),
   ];
 }

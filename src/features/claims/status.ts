@@ -1,10 +1,10 @@
 import { type ClaimSpec, type ClaimStatus, claimSchema, type Member } from '../../contract/schema/claim.ts';
 import { counted, countJobs } from '../../contract/schema/fleet.ts';
-import { type HardwareSpec, staticAddress } from '../../contract/schema/hardware.ts';
+import { staticAddress } from '../../contract/schema/hardware.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
-import { waitOf } from '../jobs/confirmation.ts';
-import { followed, outcomesOf } from '../jobs/jobs.ts';
+import { findHardware } from '../hardware/index.ts';
+import { followed, outcomesOf, waitOf } from '../jobs/index.ts';
 
 export interface StoredClaim extends ClaimStatus {
   /** Why the last try to take machines or to start their workflows got no further. */
@@ -14,7 +14,7 @@ export type ClaimRow = Row<ClaimSpec, StoredClaim>;
 export type ClaimKind = Kind<ClaimSpec, ClaimStatus, StoredClaim>;
 
 /** Enough of the kind to find and store its rows. */
-export const claimTable: ClaimKind = { schema: claimSchema, table: 'claims', admit: async ({ spec }) => ({ spec }) };
+export const claimTable: ClaimKind = { schema: claimSchema, table: 'claims' };
 
 function verdict(spec: ClaimSpec, { members, obstacle }: StoredClaim): Pick<ClaimStatus, 'state' | 'message'> {
   const { waiting, success, failed } = countJobs(members);
@@ -46,10 +46,7 @@ export function summarized({ name, spec }: ClaimRow, status: StoredClaim): Store
 
 /** The statuses as the members' records and workflows stand now. A machine that was deleted is no member. */
 export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<StoredClaim[]> {
-  const owned = await db.query<{ id: string; name: string; claim_id: string; spec: HardwareSpec; seen: string | null }>(
-    "select id, name, claim_id, spec, status->>'address' as seen from hardware where claim_id = any($1)",
-    [rows.map(({ id }) => id)],
-  );
+  const owned = await findHardware(db, { claimIds: rows.map(({ id }) => id) });
   const machines = new Map(owned.map((machine) => [machine.id, machine]));
   const outcomes = await outcomesOf(
     db,
@@ -59,8 +56,8 @@ export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<St
     const { id, status } = row;
     const members = status.members.flatMap((member) => {
       const machine = machines.get(member.hardwareId);
-      if (machine?.claim_id !== id) return [];
-      const address = staticAddress(machine.spec) ?? machine.seen ?? undefined;
+      if (!machine || machine.status.claim?.id !== id) return [];
+      const address = staticAddress(machine.spec) ?? machine.status.address;
       return { ...followed(member, outcomes, 'failed'), hardware: machine.name, address };
     });
     return summarized(row, { ...status, members });

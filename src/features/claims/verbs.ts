@@ -3,12 +3,12 @@ import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import type { Confirmation, Departure } from '../../contract/schema/fleet.ts';
 import { wipeWords } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
+import { addEvent } from '../../platform/records/events.ts';
 import { requireRow } from '../../platform/records/store.ts';
-import { hardwareKind } from '../hardware/kind.ts';
-import { releaseFromClaim } from '../hardware/pool.ts';
-import { confirmWorkflows, mayBeRunning, requireConsent } from '../jobs/confirmation.ts';
-import { note, storeSpec, type Workshop } from '../jobs/jobs.ts';
-import { checkWork, lostSecrets, unmasked } from '../jobs/work.ts';
+import { storeSpec } from '../../platform/records/write.ts';
+import { hardwareKind, releaseFromClaim } from '../hardware/index.ts';
+import { checkWork, confirmWorkflows, jobsAtRisk, lostSecrets, requireConsent, unmasked } from '../jobs/index.ts';
+import type { Planning } from '../workflows/index.ts';
 import { advanceClaim } from './advance.ts';
 import { type ClaimRow, claimTable, observeClaim } from './status.ts';
 import { howNewMembersDiffer } from './work.ts';
@@ -49,14 +49,14 @@ async function dismiss(
 ): Promise<string[]> {
   const ids = leaving.map(({ hardwareId }) => hardwareId);
   await releaseFromClaim(tx, claim, ids, { quick });
-  await note(tx, claimTable, claim, type, `${type} ${namesOf(leaving)} (${wipeWords(quick)})`);
-  if (claim.status.placementGroup) tx.changed('PlacementGroup', claim.status.placementGroup.id);
+  await addEvent(tx, claimTable, claim, type, `${type} ${namesOf(leaving)} (${wipeWords(quick)})`);
+  if (claim.status.placementGroup) tx.notify('PlacementGroup', claim.status.placementGroup.id);
   return ids;
 }
 
 export async function removeMembers(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   claim: ClaimRow,
   request: Departure,
 ): Promise<void> {
@@ -66,27 +66,27 @@ export async function removeMembers(
     throw new IngotError('conflict', `that would leave no member. To end it, run: ingot claim delete ${claim.name}`);
   requireConfirmation(`shrinking ${claim.name}`, leaving, request);
   await dismiss(tx, claim, leaving, 'removed', request.quick);
-  await advanceClaim(tx, workshop, await storeSpec(tx, claimTable, claim, { count }));
+  await advanceClaim(tx, planning, await storeSpec(tx, claimTable, claim, { count }));
 }
 
 export async function replaceMembers(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   claim: ClaimRow,
   request: Departure,
 ): Promise<void> {
   const leaving = await namedMembers(tx, claim, request.hardware);
-  const news = request.confirm ? undefined : await howNewMembersDiffer(tx, workshop.planning, claim);
+  const news = request.confirm ? undefined : await howNewMembersDiffer(tx, planning, claim);
   requireConfirmation(`replacing members of ${claim.name}${news ? ` (${news})` : ''}`, leaving, request);
   const ids = await dismiss(tx, claim, leaving, 'replaced', request.quick);
-  await advanceClaim(tx, workshop, claim, {
+  await advanceClaim(tx, planning, claim, {
     change: (status) => ({ ...status, replaced: [...(status.replaced ?? []), ...ids] }),
   });
 }
 
-export async function retryClaim(tx: Transaction, workshop: Workshop, claim: ClaimRow): Promise<void> {
-  await note(tx, claimTable, claim, 'retried', 'retried');
-  await advanceClaim(tx, workshop, claim, {
+export async function retryClaim(tx: Transaction, planning: Planning, claim: ClaimRow): Promise<void> {
+  await addEvent(tx, claimTable, claim, 'retried', 'retried');
+  await advanceClaim(tx, planning, claim, {
     change(status) {
       if (!status.replaced && status.members.every(({ state }) => state !== 'failed'))
         throw new IngotError('conflict', `no member of ${claim.name} has failed`);
@@ -101,15 +101,14 @@ export async function retryClaim(tx: Transaction, workshop: Workshop, claim: Cla
 /** Only for the members that wait now, because nobody has seen the machines that it will take later. */
 export async function confirmClaim(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   claim: ClaimRow,
   request: Confirmation,
-  actor: string | undefined,
 ): Promise<void> {
   const { members: all } = await observeClaim(tx, claim);
   // A workflow that has yet to ask the BMC does not wait yet, but will.
   const unfinished = all.filter(({ state }) => state === 'waiting' || state === 'running');
-  const running = new Set(await mayBeRunning(tx, unfinished));
+  const running = new Set(await jobsAtRisk(tx, planning, unfinished));
   const waiting = unfinished.filter((member) => member.awaitsConfirmation || running.has(member.hardware));
   if (waiting.length === 0) throw new IngotError('conflict', `no member of ${claim.name} waits for confirmation`);
   requireConsent(
@@ -117,21 +116,27 @@ export async function confirmClaim(
     waiting.map(({ hardware }) => hardware),
     request.confirm,
   );
-  await confirmWorkflows(tx, waiting, actor);
-  await note(tx, claimTable, claim, 'confirmed', `${actor ?? 'an operator'} confirmed it for ${namesOf(waiting)}`);
+  await confirmWorkflows(tx, waiting);
+  await addEvent(
+    tx,
+    claimTable,
+    claim,
+    'confirmed',
+    `${tx.scope.actor ?? 'an operator'} confirmed it for ${namesOf(waiting)}`,
+  );
   const ids = new Set(waiting.map(({ hardwareId }) => hardwareId));
   const confirmed = (member: Member): Member =>
     member.state === 'waiting' && ids.has(member.hardwareId)
       ? { ...member, confirmed: true, awaitsConfirmation: undefined, message: undefined }
       : member;
-  await advanceClaim(tx, workshop, claim, {
+  await advanceClaim(tx, planning, claim, {
     change: (status) => ({ ...status, members: status.members.map(confirmed) }),
   });
 }
 
 export async function setClaimPaused(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   claim: ClaimRow,
   paused: boolean,
 ): Promise<void> {
@@ -141,6 +146,6 @@ export async function setClaimPaused(
   if (!paused && template && (await observeClaim(tx, claim)).state !== 'ready')
     await checkWork(tx, { template, templateRevision, params: unmasked(claim.spec.params, claim) }, {});
   const type = paused ? 'paused' : 'resumed';
-  if (paused !== Boolean(claim.spec.paused)) await note(tx, claimTable, claim, type, type);
-  await advanceClaim(tx, workshop, await storeSpec(tx, claimTable, claim, { paused: paused || undefined }));
+  if (paused !== Boolean(claim.spec.paused)) await addEvent(tx, claimTable, claim, type, type);
+  await advanceClaim(tx, planning, await storeSpec(tx, claimTable, claim, { paused: paused || undefined }));
 }

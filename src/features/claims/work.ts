@@ -1,14 +1,14 @@
+import { inFull } from '../../contract/schema/fleet.ts';
 import type { Installation } from '../../contract/schema/hardware.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { Parameters } from '../../platform/db/parameters.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
 import { findRow } from '../../platform/records/store.ts';
-import { labelCondition } from '../hardware/selection.ts';
-import { needsOf, readyImages, sourceOf, type WorkToPlan } from '../jobs/needs.ts';
-import { unmasked } from '../jobs/work.ts';
-import { templateKind } from '../templates/kind.ts';
-import type { Planning } from '../workflows/planning.ts';
-import type { ClaimRow } from './status.ts';
+import { findHardware } from '../hardware/index.ts';
+import { readyImages } from '../images/index.ts';
+import { needsOf, type PendingWork, unmasked, type WorkToPlan } from '../jobs/index.ts';
+import { sourceOf, templateKind } from '../templates/index.ts';
+import type { Planning } from '../workflows/index.ts';
+import { type ClaimRow, observeClaims } from './status.ts';
 
 type Claim = Pick<ClaimRow, 'id' | 'spec' | 'secrets'>;
 
@@ -21,14 +21,10 @@ export async function workOfClaim(db: Queryable, claim: Claim): Promise<WorkToPl
     revision,
     source: template && (await sourceOf(db, template.id, revision ?? 0)),
     params: unmasked(spec.params, claim),
-    machines() {
-      const sql = new Parameters();
-      const candidate = `claim_id is null and ${labelCondition(spec.selector, sql)}`;
-      return db.query(
-        `select ${ROW_COLUMNS} from hardware where claim_id = ${sql.bind(id)} or ${candidate}`,
-        sql.values,
-      );
-    },
+    machines: async () => [
+      ...(await findHardware(db, { claimIds: [id] })),
+      ...(await findHardware(db, { claimIds: null, selector: { labels: inFull(spec.selector).labels } })),
+    ],
   };
 }
 
@@ -39,20 +35,35 @@ export async function howNewMembersDiffer(
   claim: Claim,
 ): Promise<string | undefined> {
   const { template } = claim.spec;
-  const rows = await db.query<{ installed: Installation }>(
-    "select status->'installed' as installed from hardware where claim_id = $1 and status->'installed'->>'template' = $2",
-    [claim.id, template],
+  const installs = (await findHardware(db, { claimIds: [claim.id] })).flatMap(({ status: { installed } }) =>
+    installed && installed.template === template ? installed : [],
   );
-  if (rows.length === 0) return undefined;
+  if (installs.length === 0) return undefined;
   const work = await workOfClaim(db, claim);
   const images = await readyImages(db, (await needsOf(db, planning, work)).images);
   const isCurrent = ({ imageDigest }: Installation): boolean => images.some(({ digest }) => digest === imageDigest);
   const news = [
-    rows.some(({ installed }) => installed.templateRevision !== work.revision) &&
+    installs.some((installed) => installed.templateRevision !== work.revision) &&
       `revision ${work.revision} of ${template}`,
     images.length > 0 &&
-      !rows.every(({ installed }) => isCurrent(installed)) &&
+      !installs.every(isCurrent) &&
       `today's content of ${images.map(({ name }) => name).join(', ')}`,
   ].filter(Boolean);
   return news.length > 0 ? `new members get ${news.join(' and ')}, which not all present members have` : undefined;
+}
+
+export async function unfinishedClaims(db: Queryable, planning: Planning): Promise<PendingWork[]> {
+  const rows = await db.query<ClaimRow>(`select ${ROW_COLUMNS} from claims order by name`);
+  const statuses = await observeClaims(db, rows);
+  return rows.flatMap((row, at) => {
+    const { state, members } = statuses[at] ?? row.status;
+    if (state !== 'pending' && !members.some((member) => /^(waiting|running)$/.test(member.state))) return [];
+    return {
+      who: `the ${state === 'pending' ? state : 'unfinished'} claim ${row.name}`,
+      nextStep: `Let it finish, change it, or end it with: ingot claim delete ${row.name}`,
+      template: row.spec.template,
+      placementGroup: row.spec.placementGroup,
+      needs: async () => needsOf(db, planning, await workOfClaim(db, row)),
+    };
+  });
 }

@@ -5,9 +5,8 @@ import type { RenderRequest } from '../../contract/schema/workflow.ts';
 import type { Database } from '../../platform/db/database.ts';
 import { type ApplyOptions, applyDocuments } from '../../platform/records/apply.ts';
 import { readFiles } from '../../platform/records/files/read.ts';
-import { templateKindWith } from '../templates/kind.ts';
-import type { Planning } from '../workflows/planning.ts';
-import { previewWorkflow } from '../workflows/preview.ts';
+import { templateKindWith } from '../templates/index.ts';
+import { type Planning, previewWorkflow } from '../workflows/index.ts';
 
 /** Applies the YAML of a template. The text is the whole record, so what it leaves out is removed. */
 function applyDraft(db: Database, draft: string, { formats }: Planning, options: ApplyOptions): Promise<ApplyResult> {
@@ -45,10 +44,8 @@ export async function saveDraft(
   draft: string,
   base: DraftBase | undefined,
   planning: Planning,
-  actor: string,
 ): Promise<string> {
   const { items } = await applyDraft(db, draft, planning, {
-    actor,
     name: base?.name,
     only: base ? 'update' : 'create',
     async inspect(_, [saved]) {

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MachineSummary, Overview } from '../../contract/schema/overview.ts';
 import type { Database } from '../../platform/db/database.ts';
+import { Inbox } from '../../platform/db/inbox.ts';
 import { isUuid } from '../../platform/records/store.ts';
-import { Hints } from '../../platform/records/watch.ts';
-import { OUTPUT_TOPIC } from '../workflows/output.ts';
+import { OBSERVED_TOPIC } from '../hardware/index.ts';
+import { OUTPUT_TOPIC } from '../workflows/index.ts';
 import { summarizeMachines } from './summaries.ts';
 
 const MACHINES_PER_LINE = 500;
@@ -39,16 +40,20 @@ class Sent {
  */
 export async function* watchOverview(db: Database, kinds: string[], signal: AbortSignal): AsyncGenerator<Overview> {
   const changed = new Set<string>();
-  const subscriptions = [...kinds, OUTPUT_TOPIC].map((topic) =>
-    db.changes.subscribe(topic, () => changed.add(topic === OUTPUT_TOPIC ? 'Workflow' : topic)),
-  );
-  const hints = new Hints(db, [...kinds, OUTPUT_TOPIC], signal);
+  // These two topics belong to a kind too.
+  const topics = new Map([
+    ...kinds.map((kind) => [kind, kind] as const),
+    [OUTPUT_TOPIC, 'Workflow'],
+    [OBSERVED_TOPIC, 'Hardware'],
+  ]);
+  const subscriptions = [...topics].map(([topic, kind]) => db.notifications.subscribe(topic, () => changed.add(kind)));
+  const inbox = new Inbox(db.notifications, [...topics.keys()], signal);
   const sent = new Sent(db);
   try {
     let update = await sent.read();
     let kindsChanged: string[] = [];
     let synced = false;
-    while (!signal.aborted && !hints.gap) {
+    while (!signal.aborted) {
       do {
         const machines = update.machines.splice(0, MACHINES_PER_LINE);
         synced ||= update.machines.length === 0;
@@ -57,13 +62,14 @@ export async function* watchOverview(db: Database, kinds: string[], signal: Abor
       } while (update.machines.length > 0);
 
       await sleep(PAUSE_MS);
-      const ids = (await hints.take(HEARTBEAT_MS)).filter(isUuid);
+      const { ids: named, gap } = await inbox.take(HEARTBEAT_MS);
+      if (gap) return;
+      const ids = named.filter(isUuid);
       kindsChanged = [...changed];
       changed.clear();
       if (!signal.aborted) update = await sent.read([...ids, ...sent.showing(new Set(ids))]);
     }
   } finally {
-    hints.close();
     for (const unsubscribe of subscriptions) unsubscribe();
   }
 }

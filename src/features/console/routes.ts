@@ -5,18 +5,17 @@ import { previewSchema } from '../../contract/schema/preview.ts';
 import { recordSchema } from '../../contract/schema/record.ts';
 import { templateSchema } from '../../contract/schema/template.ts';
 import { renderRequest } from '../../contract/schema/workflow.ts';
-import type { Database } from '../../platform/db/database.ts';
 import { type Api, responds } from '../../platform/http/api.ts';
 import { sendLines } from '../../platform/http/stream.ts';
 import type { Kind } from '../../platform/records/kind.ts';
 import { getRecord } from '../../platform/records/store.ts';
-import { templateKind } from '../templates/kind.ts';
-import type { Planning } from '../workflows/planning.ts';
+import { templateKind } from '../templates/index.ts';
+import type { Planning } from '../workflows/index.ts';
 import { checkDraft, previewDraft, saveDraft } from './draft.ts';
 import { watchOverview } from './overview.ts';
 
 /** What the console needs beyond the routes that the CLI uses. */
-export function consoleRoutes(api: Api, db: Database, kinds: Kind[], planning: Planning): void {
+export function consoleRoutes(api: Api, kinds: Kind[], planning: Planning): void {
   const names = kinds.map(({ schema }) => schema.kind);
   api.get(
     '/overview',
@@ -28,7 +27,7 @@ export function consoleRoutes(api: Api, db: Database, kinds: Kind[], planning: P
         response: responds(overviewSchema),
       },
     },
-    (_, reply) => sendLines(reply, (signal) => watchOverview(db, names, signal)),
+    ({ db }, reply) => sendLines(reply, (signal) => watchOverview(db, names, signal)),
   );
 
   // An editor calls these two at every pause in the typing, so they stay out of the audit log.
@@ -45,7 +44,7 @@ export function consoleRoutes(api: Api, db: Database, kinds: Kind[], planning: P
         response: responds(applyResultSchema),
       },
     },
-    ({ body: { draft, replaces } }) =>
+    ({ db, body: { draft, replaces } }) =>
       checkDraft(db, draft, planning, { name: replaces, only: replaces ? 'update' : 'create' }),
   );
   api.post(
@@ -59,7 +58,7 @@ export function consoleRoutes(api: Api, db: Database, kinds: Kind[], planning: P
         response: responds(previewSchema),
       },
     },
-    ({ body: { draft, ...request } }) => previewDraft(db, draft, request, planning),
+    ({ db, body: { draft, ...request } }) => previewDraft(db, draft, request, planning),
   );
 
   const base = z.strictObject({ name: z.string(), id: z.string(), revision: z.int() });
@@ -76,7 +75,6 @@ export function consoleRoutes(api: Api, db: Database, kinds: Kind[], planning: P
         response: responds(recordSchema(templateSchema)),
       },
     },
-    async ({ body, caller }) =>
-      getRecord(db, templateKind, await saveDraft(db, body.draft, body.replaces, planning, caller.name)),
+    async ({ db, body }) => getRecord(db, templateKind, await saveDraft(db, body.draft, body.replaces, planning)),
   );
 }

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
-import type { Database } from '../../platform/db/database.ts';
+import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { addEvents } from '../../platform/records/events.ts';
-import type { StoredStatus } from './kind.ts';
+import { forgetMemories } from '../../platform/records/memory.ts';
+import type { StoredStatus } from './store.ts';
 
 // Anything on a Network can make up MACs.
 const MAX_DISCOVERED = 2000;
@@ -35,6 +36,53 @@ export function addDiscovered(
       return void (await tx.query('delete from hardware where id = $1', [id]));
     const message = `netbooted on ${network} with the unknown MAC ${mac} (asked from ${from})`;
     await addEvents(tx, [{ kind: 'Hardware', recordId: id, name: added[0].name, type: 'discovered', message }]);
-    tx.changed('Hardware', id);
+    tx.notify('Hardware', id);
   });
+}
+
+const HAS_INVENTORY = "exists (select from observations where hardware_id = hardware.id and observed ? 'inventory')";
+const FROM_NETBOOT = "phase = 'discovered' and status ? 'discovery'";
+
+/** Some of the discovered machines whose first inventory has come, and has not been looked at. */
+export async function unreviewedDiscoveries(db: Queryable): Promise<string[]> {
+  const rows = await db.query<{ id: string }>(
+    `select id from hardware where ${FROM_NETBOOT} and status->'discovery'->'reviewed' is null and ${HAS_INVENTORY}
+     order by random() limit 200`,
+  );
+  return rows.map(({ id }) => id);
+}
+
+/** Deletes those that asked for their boot script an hour ago, and whose agent never came. */
+export async function deleteAbandoned(tx: Transaction): Promise<void> {
+  const rows = await tx.query<{ id: string }>(
+    `delete from hardware where ${FROM_NETBOOT} and created_at < now() - interval '1 hour' and not ${HAS_INVENTORY} returning id`,
+  );
+  if (rows.length > 0)
+    await forgetMemories(
+      tx,
+      rows.map(({ id }) => id),
+    );
+  for (const { id } of rows) tx.notify('Hardware', id);
+}
+
+/**
+ * The name of a known machine that a discovered one may be, after a change of NIC or board: one with one of its MACs,
+ * or one in use with one of its disks. A UUID proves nothing, since whole batches of boards share one.
+ */
+export async function lookalike(
+  db: Queryable,
+  id: string,
+  macs: string[],
+  diskSerials: string[],
+): Promise<string | undefined> {
+  const [other] = await db.query<{ name: string }>(
+    `select name from hardware left join observations on hardware_id = id where id <> $1 and phase <> 'discovered' and (
+       id in (select hardware_id from hardware_identifiers where value = any($2))
+       or (phase = 'in-use' or 'protected' = any(blockers)) and (
+         jsonb_path_query_array(coalesce(observed, '{}'), '$.inventory.disks[*].serial')
+           || jsonb_path_query_array(spec::jsonb, '$.disks[*].serial')) ?| $3)
+     order by name limit 1`,
+    [id, macs, diskSerials],
+  );
+  return other?.name;
 }

@@ -6,6 +6,7 @@ import { fieldName } from '../../contract/schema/validate.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { addEvents } from '../../platform/records/events.ts';
 import type { Row } from '../../platform/records/kind.ts';
+import { forgetMemories } from '../../platform/records/memory.ts';
 
 /** The id of the machine that has this MAC or static address, in any usual spelling. */
 export async function holderOf(db: Queryable, spelling: string): Promise<string | undefined> {
@@ -47,7 +48,11 @@ export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>):
       tx,
       absorbed.map((gone) => ({ kind: 'Hardware', recordId: gone.id, name: gone.name, type: 'deleted', message })),
     );
-    for (const gone of absorbed) tx.changed('Hardware', gone.id);
+    for (const gone of absorbed) tx.notify('Hardware', gone.id);
+    await forgetMemories(
+      tx,
+      absorbed.map((gone) => gone.id),
+    );
     await tx.query('delete from hardware_identifiers where hardware_id = $1', [id]);
     return [...absorbed, ...(await claimIdentifiers(tx, row))];
   }
@@ -62,5 +67,14 @@ export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>):
       message: `${value} belongs to ${name}`,
       hint: `Correct it here, or take it out of ${name}`,
     })),
+  );
+}
+
+/** The machines that have one of these names, MACs or addresses. */
+export function holdersOf(db: Queryable, values: string[]): Promise<{ id: string; name: string; value: string }[]> {
+  return db.query(
+    `select id, name, name as value from hardware where name = any($1) union all
+     select id, name, value from hardware_identifiers join hardware on id = hardware_id where value = any($1)`,
+    [values],
   );
 }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { normalizeIp, normalizeMac } from '../../contract/schema/addresses.ts';
+import { isFlag } from '../../contract/schema/blocker.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import {
   type HardwareSpec,
@@ -10,17 +11,18 @@ import {
 } from '../../contract/schema/hardware.ts';
 import { phaseOf, phases } from '../../contract/schema/lifecycle.ts';
 import { MASK } from '../../contract/schema/record.ts';
-import type { Queryable } from '../../platform/db/database.ts';
+import type { SecretSpec, SecretStatus } from '../../contract/schema/secret.ts';
 import { oneOf } from '../../platform/records/filters.ts';
-import type { Admission, Filter, Kind, Row, Submission } from '../../platform/records/kind.ts';
+import type { Admission, Filter, Kind, Submission } from '../../platform/records/kind.ts';
+import type { KindRule } from '../../platform/records/rules.ts';
 import { hasSecret, lacking } from '../../platform/secrets/kind.ts';
-import { importedStatus } from './carried.ts';
+import { blockerOf, blockerProblem } from './availability.ts';
 import { claimIdentifiers, holderOf } from './identifiers.ts';
-import { disconnectAgentOfLostMacs } from './lost-macs.ts';
+import { importedStatus } from './imported.ts';
+import { refuseMasks } from './masks.ts';
 import { bmcPasswordField, hardwareMerging } from './merging.ts';
-
-export type StoredStatus = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent' | 'power'>;
-export type HardwareRow = Row<HardwareSpec, StoredStatus>;
+import { decisionsOf, OBSERVED_TOPIC } from './observations.ts';
+import { findHardware, HARDWARE_COLUMNS, type HardwareRow, type StoredStatus } from './store.ts';
 
 function* virtualMediaProblems(spec: HardwareSpec): Generator<Problem> {
   const field = 'spec.netboot.virtualMedia';
@@ -51,6 +53,7 @@ async function admit(
 ): Promise<Admission<HardwareSpec, StoredStatus>> {
   const { tx, existing, exportedStatus = {}, warn } = submission;
   const spec = { ...submission.spec };
+  refuseMasks(spec, existing?.spec);
   spec.protected ||= undefined;
   spec.cordoned ||= undefined;
 
@@ -73,7 +76,6 @@ async function admit(
   }
 
   if (existing) {
-    await disconnectAgentOfLostMacs(tx, existing, spec);
     const [before, now] = [macsOf(existing.spec), macsOf(spec)];
     const [lost, added] = [before.filter((mac) => !now.includes(mac)), now.filter((mac) => !before.includes(mac))];
     // An installed machine gets a warning about its seed, which names the MAC too.
@@ -93,46 +95,12 @@ async function admit(
     const pins = existing.status.pins?.filter(({ device }) =>
       isDeepStrictEqual(entry(existing.spec, device), entry(spec, device)),
     );
-    status = { ...existing.status, pins };
+    status = { ...decisionsOf(existing.status), pins };
   }
   const stored = async (row: HardwareRow): Promise<void> => {
     for (const gone of await claimIdentifiers(tx, row)) warn(replacedDiscovery(gone, row));
   };
   return { spec, status, secrets: { bmcPassword }, stored };
-}
-
-interface Live {
-  id: string;
-  workflow: string | null;
-  boot_id: string | null;
-  version: string;
-  connected: boolean;
-  since: Date;
-  power: HardwareStatus['power'] | null;
-}
-
-async function statuses(db: Queryable, rows: HardwareRow[]): Promise<HardwareStatus[]> {
-  const live = await db.query<Live>(
-    `select h.id, g.boot_id, g.version, g.stream_id is not null as connected, g.since,
-       (select w.name from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = h.id) as workflow,
-       (select json_strip_nulls(json_build_object('state', state, 'at', asked_at, 'trouble', trouble, 'message', message,
-          'failure', failure,
-          'cipherSuite', memory->'cipherSuite', 'fingerprint', memory->'fingerprint'))
-        from power where hardware_id = h.id and address = h.bmc) as power
-     from unnest($1::uuid[], $2::text[]) with ordinality as h (id, bmc, position) left join agents g on g.hardware_id = h.id
-     order by h.position`,
-    [rows.map(({ id }) => id), rows.map(({ spec }) => spec.bmc?.address)],
-  );
-  return rows.map(({ status }, index) => {
-    const { workflow, boot_id: bootId, version, connected, since, power } = live[index] as Live;
-    return {
-      phase: phaseOf(status),
-      workflow: workflow ?? undefined,
-      agent: bootId ? { connected, since: since.toISOString(), version, bootId } : undefined,
-      power: power ? { ...power, at: new Date(power.at).toISOString() } : undefined,
-      ...status,
-    };
-  });
 }
 
 function byIdentifier(what: string, normalize: (spelling: string) => string | undefined): Filter {
@@ -151,38 +119,49 @@ export const phaseFilter: Filter = oneOf('phase', phases);
 export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
   schema: hardwareSchema,
   table: 'hardware',
+  columns: HARDWARE_COLUMNS,
+  topics: [OBSERVED_TOPIC],
   filters: {
     mac: byIdentifier('MAC address', normalizeMac),
     ip: byIdentifier('IP address', normalizeIp),
     phase: phaseFilter,
     held: {
       description: 'With true, those that are held after a restore.',
-      where: async (value) => `status->'heldAt' is ${value === 'true' ? 'not null' : 'null'}`,
+      where: async (value) => `${value === 'true' ? '' : 'not'} 'held' = any(blockers)`,
     },
   },
   merging: hardwareMerging,
   writeOnly: bmcPasswordField,
   admit,
-  statuses,
+  // Other features fill in the three that are undefined here, which only hold their places.
+  statuses: async (_, rows) =>
+    rows.map(({ status }) => ({
+      phase: phaseOf(status),
+      workflow: undefined,
+      agent: undefined,
+      power: undefined,
+      ...status,
+    })),
   locate: holderOf,
   async replacing(tx, { id }) {
     await tx.query('delete from hardware_identifiers where hardware_id = $1', [id]);
   },
-  async deleting(tx, row) {
-    const [status] = await statuses(tx, [row]);
-    if (status?.workflow) {
-      throw new IngotError(
-        'conflict',
-        `${row.name} has an unfinished workflow. End it first: ingot workflow cancel ${status.workflow}`,
-      );
-    }
-    // A record that is pushed again would no longer know that the machine is protected.
-    if (row.spec.protected)
-      throw new IngotError('conflict', `${row.name} is protected. First run: ingot hardware unprotect ${row.name}`);
-    if (status && ['in-use', 'wiping', 'quarantined'].includes(status.phase)) {
-      const next =
-        status.phase === 'wiping' ? 'Wait for the wipe' : `Erase it with "ingot hardware retire ${row.name}"`;
-      throw new IngotError('conflict', `${row.name} is ${status.phase}. ${next}, or delete it as it is with --force`);
-    }
+  async deleting(_, row, { force }) {
+    const found = blockerOf(row, force ? 'force-delete' : 'delete');
+    if (!found) return;
+    if (isFlag(found)) throw refusal('conflict', [blockerProblem(row, found)]);
+    const next = found === 'wiping' ? 'Wait for the wipe' : `Erase it with "ingot hardware retire ${row.name}"`;
+    throw new IngotError('conflict', `${row.name} is ${found}. ${next}, or delete it as it is with --force`);
   },
 };
+
+/** A Secret that holds a BMC's password cannot be deleted. */
+export const bmcSecretRule: KindRule = {
+  async deleting(tx, { name }) {
+    const [user] = await findHardware(tx, { spec: { path: ['bmc', 'password', 'secret'], values: [name] } });
+    if (user)
+      throw new IngotError('conflict', `${name} holds the BMC password of ${user.name}. Change that record first`);
+  },
+};
+
+export type HardwareRule = KindRule<HardwareSpec, HardwareStatus, StoredStatus>;

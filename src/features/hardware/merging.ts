@@ -3,6 +3,7 @@ import { flag } from '../../contract/protocol/scalars.ts';
 import { normalizeIp, normalizeMac, normalizePrefixed, withoutPrefix } from '../../contract/schema/addresses.ts';
 import type { NetworkInterface } from '../../contract/schema/interfaces.ts';
 import { MASK } from '../../contract/schema/record.ts';
+import { isOnSubnet } from '../../contract/schema/subnets.ts';
 import { isMapping } from '../../contract/schema/validate.ts';
 import {
   type ListRules,
@@ -12,7 +13,6 @@ import {
   rivals,
 } from '../../platform/records/merge.ts';
 import type { WriteOnlyFields } from '../../platform/records/write-only.ts';
-import { isOnSubnet } from '../networks/subnets.ts';
 
 // How a document merges into a stored machine. Documents are unchecked here, so any field may hold anything.
 

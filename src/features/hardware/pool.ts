@@ -1,10 +1,12 @@
-import { IngotError, type Problem } from '../../contract/schema/errors.ts';
-import { heldProblem, type Phase, phaseOf } from '../../contract/schema/lifecycle.ts';
-import { wipePromise } from '../../contract/schema/wipes.ts';
+import { randomBytes } from 'node:crypto';
+import { IngotError } from '../../contract/schema/errors.ts';
+import { fixedDisks } from '../../contract/schema/inventory.ts';
+import { phaseOf, type Wipe } from '../../contract/schema/lifecycle.ts';
+import { disksNotAmong, isHandover, wipePromise } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import type { HardwareRow, StoredStatus } from './kind.ts';
-import { dueForWipe, lockHardware, storeTransitions, type Transition } from './moves.ts';
-import { learn } from './status.ts';
+import { blockerOf } from './availability.ts';
+import { type Decisions, findHardware, type HardwareRow, lockHardware, type StoredStatus } from './store.ts';
+import { patchStatus, storeTransitions, type Transition } from './transitions.ts';
 
 // How machines leave the pool and come back. Each function runs inside its caller's transaction.
 
@@ -18,38 +20,30 @@ export function withoutPowerOff({ spec }: HardwareRow): Transition['spec'] {
   return spec.power === 'off' ? { power: undefined } : undefined;
 }
 
-const SWITCHING_OFF = 'select hardware_id from power_requests where holds';
-
-/** A condition on the hardware table: the machines that a claim may take. A power-off that is under way ends first. */
-export const CLAIMABLE = `phase = 'available' and spec->>'cordoned' is null and spec->>'protected' is null
-  and status->'heldAt' is null and id not in (${SWITCHING_OFF})`;
-
 /**
  * Gives all the machines to the claim, or throws a conflict. With `again`, for a claim that was imported, it also takes
  * those that were exported as its members.
  */
-export async function own(
+export async function addToClaim(
   tx: Transaction,
   ids: string[],
   claim: Owner,
   { again = false } = {},
 ): Promise<HardwareRow[]> {
   const rows = await lockHardware(tx, ids);
-  const switching = new Set((await tx.query<{ hardware_id: string }>(SWITCHING_OFF)).map((row) => row.hardware_id));
-  const isFree = ({ id, spec, status }: HardwareRow): boolean =>
-    (phaseOf(status) === 'available' && !spec.cordoned && !spec.protected && !status.heldAt && !switching.has(id)) ||
-    (again && status.takenBy === `claim ${claim.name}`);
+  const isFree = (row: HardwareRow): boolean =>
+    !blockerOf(row, 'claim') || (again && row.status.takenBy === `claim ${claim.name}`);
   const taken = rows.find((row) => !isFree(row));
   if (taken || rows.length < ids.length)
     throw new IngotError('conflict', `${taken?.name ?? 'a machine'} is not available`);
-  const move: Transition = {
+  const transition: Transition = {
     type: 'claimed',
     message: `claimed by ${claim.name}`,
     status: { claim: { id: claim.id, name: claim.name }, takenBy: undefined },
   };
   return storeTransitions(
     tx,
-    rows.map((row) => [row, { ...move, spec: withoutPowerOff(row) }]),
+    rows.map((row) => [row, { ...transition, spec: withoutPowerOff(row) }]),
   );
 }
 
@@ -63,15 +57,8 @@ export async function releaseFromClaim(
   ids?: string[],
   { quick }: { quick?: boolean } = {},
 ): Promise<HardwareRow[]> {
-  const members = await tx.query<{ id: string }>(
-    'select id from hardware where claim_id = $1 and ($2::uuid[] is null or id = any($2))',
-    [claim.id, ids],
-  );
-  const rows = await lockHardware(
-    tx,
-    members.map(({ id }) => id),
-  );
-  const move = (row: HardwareRow): Transition => ({
+  const rows = await findHardware(tx, { claimIds: [claim.id], ids }, { lock: true, inventory: true });
+  const transition = (row: HardwareRow): Transition => ({
     type: 'released',
     message: `released by ${claim.name}, ${row.spec.protected ? 'and left as it is, because it is protected' : `to be wiped ${wipePromise(row, quick)}`}`,
     status: row.spec.protected
@@ -80,14 +67,14 @@ export async function releaseFromClaim(
   });
   return storeTransitions(
     tx,
-    rows.filter(({ status }) => status.claim?.id === claim.id).map((row) => [row, move(row)]),
+    rows.map((row) => [row, transition(row)]),
   );
 }
 
 /** Any workflow ends a machine's being available. The caller has locked them. */
 export async function takeFromPool(tx: Transaction, rows: HardwareRow[], workflow: string): Promise<void> {
   const isAvailable = ({ status }: HardwareRow): boolean => phaseOf(status) === 'available';
-  const move = (row: HardwareRow): Transition => ({
+  const transition = (row: HardwareRow): Transition => ({
     spec: withoutPowerOff(row),
     ...(isAvailable(row)
       ? { type: 'taken', message: `taken by the workflow ${workflow}`, status: { takenBy: `workflow ${workflow}` } }
@@ -95,29 +82,42 @@ export async function takeFromPool(tx: Transaction, rows: HardwareRow[], workflo
   });
   await storeTransitions(
     tx,
-    rows.filter((row) => isAvailable(row) || withoutPowerOff(row)).map((row) => [row, move(row)]),
+    rows.filter((row) => isAvailable(row) || withoutPowerOff(row)).map((row) => [row, transition(row)]),
   );
   for (const { id, status } of rows)
     if (status.wipe?.state === 'done' && !status.usedSince)
-      await learn(tx, id, { usedSince: new Date().toISOString() });
+      await patchStatus(tx, id, { usedSince: new Date().toISOString() });
 }
 
-const NEXT_STEP: Partial<Record<Phase, string>> = {
-  discovered: 'register',
-  rejected: 'register',
-  retired: 'register',
-  quarantined: 'wipe',
-};
+/** The disks that a wipe must account for. A wipe that failed may know of some that the inventory has lost since. */
+function expectedDisks({ inventory, wipe, erasures = [] }: StoredStatus): Wipe['disks'] {
+  const present = inventory ? fixedDisks(inventory).map(({ device, serial, wwn }) => ({ device, serial, wwn })) : [];
+  const reported = erasures.filter(({ error }) => error);
+  const earlier = wipe?.state === 'done' ? [] : disksNotAmong(disksNotAmong(wipe?.disks ?? [], present), reported);
+  return present.length + earlier.length > 0 ? [...present, ...earlier] : undefined;
+}
 
-/** Why a machine in this phase cannot take the workflow of this name. */
-export function phaseObjection(name: string, status: StoredStatus, workflow: string): Problem | undefined {
-  if (status.heldAt) return heldProblem(name);
-  const phase = phaseOf(status);
-  if (phase === 'wiping') {
-    // The reconciler names its workflow, creates it and notes its id in one transaction.
-    if (status.wipe?.workflow === workflow && !status.wipe.workflowId) return undefined;
-    return { message: `${name} is being wiped`, hint: 'Wait until it is available' };
-  }
-  const verb = NEXT_STEP[phase];
-  return verb ? { message: `${name} is ${phase}`, hint: `First run: ingot hardware ${verb} ${name}` } : undefined;
+/** The status of a machine that nobody uses any more and that the reconciler is to wipe, by default in full. */
+export function dueForWipe(
+  { status }: HardwareRow,
+  reason: Wipe['reason'],
+  { quick, bmcUser }: Pick<Wipe, 'bmcUser' | 'quick'> = {},
+): Partial<Decisions> {
+  const unfinished = status.wipe?.state === 'done' ? undefined : status.wipe;
+  return {
+    claim: undefined,
+    takenBy: undefined,
+    adoptedAt: undefined,
+    unwiped: undefined,
+    wipe: {
+      id: randomBytes(4).toString('hex'),
+      reason,
+      quick: quick ?? false,
+      handover: phaseOf(status) === 'in-use' || (unfinished && isHandover(unfinished)) || undefined,
+      bmcUser,
+      disks: expectedDisks(status),
+      state: 'due',
+      requestedAt: new Date().toISOString(),
+    },
+  };
 }

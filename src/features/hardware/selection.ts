@@ -13,9 +13,12 @@ export function labelCondition(selector: Selector | undefined, { bind }: Paramet
   return `labels @> ${bind(JSON.stringify(labels))}`;
 }
 
-/** The column that `meetsInventory` needs. Reading 10,000 inventories takes longer than all the rest of a claim. */
+export const testsInventory = (selector: Selector | undefined): boolean => Boolean(inFull(selector).match?.length);
+
+/** The column that `meetsInventory` needs, which is read only if one of the selectors tests it. */
 export function inventoryColumn(selectors: (Selector | undefined)[]): string {
-  return `${selectors.some((each) => inFull(each).match?.length) ? "status->'inventory'" : 'null'} as inventory`;
+  const inventory = "(select observed->'inventory' from observations where hardware_id = hardware.id)";
+  return `${selectors.some(testsInventory) ? inventory : 'null'} as inventory`;
 }
 
 export function meetsInventory(selector: Selector | undefined, inventory: Inventory | null): boolean {

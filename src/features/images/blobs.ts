@@ -12,8 +12,7 @@ const READ_BYTES = 1024 * 1024;
 const WRITING_MS = 60_000;
 
 const WANTED = prepared(`
-  select from assignments join image_uses using (workflow_id) join image_blobs using (content_id)
-  where hardware_id = $1 and digest = $2`);
+  select from image_uses join image_blobs using (content_id) where workflow_id = $1 and digest = $2`);
 
 /** Chunks and indexes by digest. The database has them all, and each replica caches them as files. */
 export class Blobs {
@@ -22,7 +21,7 @@ export class Blobs {
   constructor(
     private readonly db: Queryable,
     readonly directory: string,
-    private readonly log: Log,
+    readonly log: Log,
   ) {}
 
   /** Returns the digest. */
@@ -37,9 +36,9 @@ export class Blobs {
     return digest;
   }
 
-  /** Whether the machine's unfinished workflow installs an image that has this blob. */
-  async isWantedBy(hardwareId: string, digest: string): Promise<boolean> {
-    return (await this.db.query(WANTED, [hardwareId, digest])).length > 0;
+  /** Whether the workflow installs an image that has this blob. */
+  async isWantedBy(workflowId: string | undefined, digest: string): Promise<boolean> {
+    return (await this.db.query(WANTED, [workflowId, digest])).length > 0;
   }
 
   /** `afresh` replaces the cached copy, for a reader that found it damaged. */

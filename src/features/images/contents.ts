@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { displayUrl, type ImageIndex } from '../../contract/protocol/image.ts';
-import { IngotError } from '../../contract/schema/errors.ts';
 import type { ImageSpec, ImageSummary } from '../../contract/schema/image.ts';
 import { expectedChecksum } from '../../imaging/checksum.ts';
 import { type DecodeContext, decodeImage, type ImageFile } from '../../imaging/decode.ts';
 import { download } from '../../imaging/http/download.ts';
 import { assertWhole, layoutOf } from '../../imaging/layout.ts';
 import type { Queryable } from '../../platform/db/database.ts';
+import { TryAgainLater } from '../../platform/db/errors.ts';
 import type { Blobs } from './blobs.ts';
 import { Chunker } from './chunker.ts';
 import { locate, sourceKey } from './source.ts';
@@ -33,7 +33,7 @@ export async function finishContent(tx: Queryable, id: string, summary: ImageSum
     id,
     JSON.stringify(summary),
   ]);
-  if (rows.length === 0) throw new IngotError('unavailable', 'the import stalled for too long. Try again');
+  if (rows.length === 0) throw new TryAgainLater('the import stalled for too long. Try again');
 }
 
 export async function dropUnfinished(db: Queryable, id: string): Promise<void> {

@@ -1,8 +1,7 @@
-import { IngotError } from '../../contract/schema/errors.ts';
 import { type ImageSpec, type ImageStatus, type ImageSummary, imageSchema } from '../../contract/schema/image.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
-import { imageMerging } from './merging.ts';
+import { type MergeRules, rivals } from '../../platform/records/merge.ts';
 import { hidePasswords, sourceKey } from './source.ts';
 
 export type ImportStatus = Pick<ImageStatus, 'state' | 'message' | 'progress'>;
@@ -17,6 +16,15 @@ async function holdsSource(db: Queryable, id: string, spec: ImageSpec): Promise<
   return rows.length > 0;
 }
 
+const SOURCES = ['url', 'official', 'file'];
+
+const imageMerging: MergeRules = {
+  displaced(given, stored) {
+    const others = rivals(given, stored, ...SOURCES);
+    return others.length > 0 ? [...others, 'mirror', 'checksum'] : [];
+  },
+};
+
 export const imageKind: Kind<ImageSpec, ImageStatus, ImportStatus> = {
   schema: imageSchema,
   table: 'images',
@@ -30,17 +38,6 @@ export const imageKind: Kind<ImageSpec, ImageStatus, ImportStatus> = {
     const status = (await holdsSource(tx, id, spec)) ? { state: 'ready' as const } : lacking;
     // An import under way ends when it sees that it is no longer wanted.
     return { spec, secrets, status, columns: { import_id: null } };
-  },
-
-  async deleting(tx, { id, name }) {
-    const users = await tx.query<{ name: string }>(
-      'select name from live_image_uses join workflows on id = workflow_id where image_id = $1 order by seq',
-      [id],
-    );
-    if (users.length === 0) return;
-    const some = users.slice(0, 3).map((user) => user.name);
-    const more = users.length > some.length ? ` and ${users.length - some.length} more` : '';
-    throw new IngotError('conflict', `${name} is in use by ${some.join(', ')}${more}. Wait for that, or cancel it`);
   },
 
   async statuses(db, rows) {

@@ -4,10 +4,10 @@ import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import type { Image, ImageSpec, ImageSummary } from '../../contract/schema/image.ts';
 import { asStored } from '../../contract/schema/stored.ts';
 import type { DecodeContext, ImageFile } from '../../imaging/decode.ts';
+import { controller } from '../../platform/controller/controller.ts';
 import { type Database, RetryTransaction, type Transaction } from '../../platform/db/database.ts';
-import { addEvents } from '../../platform/records/events.ts';
+import { addEvent } from '../../platform/records/events.ts';
 import { findRow, getRecord, requireRow } from '../../platform/records/store.ts';
-import { every } from '../../platform/system/every.ts';
 import type { Blobs } from './blobs.ts';
 import { dropUnfinished, fillContent, finishContent, renewLease, startContent } from './contents.ts';
 import { type ImageRow, imageKind } from './kind.ts';
@@ -23,17 +23,6 @@ export interface Addition {
   /** Whether an image of that name may lose its content. */
   replace?: boolean;
   upload?: ImageFile['open'];
-}
-
-export async function announce(
-  tx: Transaction,
-  id: string,
-  name: string,
-  type: string,
-  message: string,
-): Promise<void> {
-  await addEvents(tx, [{ kind: 'Image', recordId: id, name, type, message }]);
-  tx.changed('Image', id);
 }
 
 const isSame = (a: StoredSpec, b: StoredSpec): boolean =>
@@ -76,12 +65,8 @@ export class Library {
     upload?: ImageFile['open'],
   ): Promise<T> {
     const { db } = this;
-    // A renewal that fails shows itself when the content is finished.
-    const stopRenewing = every(
-      RENEWAL_MS,
-      () => renewLease(db, contentId),
-      () => undefined,
-    );
+    const renewal = { name: "renew an import's lease", everyMs: RENEWAL_MS, run: () => renewLease(db, contentId) };
+    const stopRenewing = controller(renewal, this.blobs.log);
     try {
       const summary = await fillContent(this.blobs, contentId, withPasswords(source), context, upload);
       context.signal.throwIfAborted();
@@ -126,7 +111,7 @@ export class Library {
             values,
           );
       if (written.length === 0) throw new RetryTransaction();
-      await announce(tx, id, name, 'imported', `imported ${digest}`);
+      await addEvent(tx, imageKind, { id: id, name }, 'imported', `imported ${digest}`);
       return id;
     };
     try {

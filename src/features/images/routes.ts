@@ -1,13 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { FastifyReply } from 'fastify';
+import type { FastifyInstance, FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { checksum } from '../../contract/protocol/image.ts';
+import { BLOB_PATH, checksum, digest } from '../../contract/protocol/image.ts';
 import { flag, someText } from '../../contract/protocol/scalars.ts';
-import { errorSchema, messageOf } from '../../contract/schema/errors.ts';
+import { errorSchema, IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { type ImportLine, type ImportProgress, imageArch, imageSchema } from '../../contract/schema/image.ts';
 import { recordName, recordSchema } from '../../contract/schema/record.ts';
 import { type Api, nameParams, responds } from '../../platform/http/api.ts';
 import { sendLines } from '../../platform/http/stream.ts';
+import type { MachineCredentials } from '../agents/index.ts';
+import type { Blobs } from './blobs.ts';
 import type { ImportWork, Library } from './library.ts';
 import { Upload } from './upload.ts';
 
@@ -93,4 +95,24 @@ export function imageRoutes(api: Api, library: Library): void {
     async (request, reply) => sendImport(reply, await library.refresh(request.params.name)),
   );
   void api.register(async (scope) => uploadRoute(scope, library));
+}
+
+/** An image may hold secrets, so a machine gets only the one that it is installing. */
+export function imageBlobRoute(
+  boot: FastifyInstance,
+  blobs: Blobs,
+  credentials: MachineCredentials,
+  workflowOf: (hardwareId: string) => Promise<string | undefined>,
+): void {
+  boot.get<{ Params: { digest: string } }>(
+    `${BLOB_PATH}:digest`,
+    { schema: { params: z.object({ digest }) } },
+    async ({ params, headers, ip }, reply) => {
+      const hardwareId = await credentials.verify(headers.authorization, ip);
+      if (!(await blobs.isWantedBy(await workflowOf(hardwareId), params.digest)))
+        throw new IngotError('not_found', `this machine is installing no image that has ${params.digest}`);
+      const { length, body } = await blobs.read(params.digest, headers['cache-control'] === 'no-cache');
+      return reply.type('application/octet-stream').header('content-length', length).send(body);
+    },
+  );
 }

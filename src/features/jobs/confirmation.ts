@@ -1,10 +1,8 @@
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { counted, type Job, listed } from '../../contract/schema/fleet.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { powerOutlook } from '../workflows/power-outlook.ts';
-import { lockRuns, saveRuns } from '../workflows/runs.ts';
-import { confirm, expire } from '../workflows/state/control.ts';
+import { findHardware } from '../hardware/index.ts';
+import { confirm, expire, lockRuns, machinesAtRisk, type Planning, saveRuns } from '../workflows/index.ts';
 
 // Each workflow decides whether it must wait before it cuts a machine's power. Claims and rollouts show that wait, and
 // pass on a confirmation that a person has given.
@@ -18,13 +16,9 @@ export function waitOf(jobs: Job[], noun: 'claim' | 'rollout', name: string): st
 }
 
 /** The names of those of these machines that may be running a system of their own, and whose power can be cut. */
-export async function mayBeRunning(db: Queryable, jobs: Job[]): Promise<string[]> {
+export async function jobsAtRisk(db: Queryable, planning: Planning, jobs: Job[]): Promise<string[]> {
   if (jobs.length === 0) return [];
-  const machines = await db.query<HardwareRow>(
-    `select id, name, spec, status - 'inventory' as status from hardware where id = any($1) order by name`,
-    [jobs.map(({ hardwareId }) => hardwareId)],
-  );
-  return (await powerOutlook(db, machines, true)).cycled;
+  return machinesAtRisk(db, await findHardware(db, { ids: jobs.map(({ hardwareId }) => hardwareId) }), planning);
 }
 
 const describe = (names: string[]): string =>
@@ -44,12 +38,12 @@ export function requireConsent(name: string, names: string[], given: boolean | u
   throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
 }
 
-export async function confirmWorkflows(tx: Transaction, jobs: Job[], actor: string | undefined): Promise<void> {
+export async function confirmWorkflows(tx: Transaction, jobs: Job[]): Promise<void> {
   const ids = jobs.flatMap(({ state, workflowId }) => (state === 'running' && workflowId) || []);
   const runs = await lockRuns(tx, ids);
   for (const run of runs) {
     expire(run);
-    confirm(run, actor);
+    confirm(run, tx.scope.actor);
   }
   await saveRuns(tx, runs);
 }

@@ -1,6 +1,5 @@
 import { isHttpUrl } from '../../contract/protocol/image.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
-import type { ApprovedImage } from '../../contract/schema/rollout.ts';
 import {
   DEFAULT_WORKER,
   type ParameterValues,
@@ -8,18 +7,25 @@ import {
   type TemplateSpec,
 } from '../../contract/schema/template.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { type Concealed, reveal } from '../../platform/records/private.ts';
-import { findRow } from '../../platform/records/store.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { imageKind } from '../images/kind.ts';
-import { referencesIn, renderText } from '../templates/expressions.ts';
-import { formatNamed } from '../templates/format.ts';
-import { resolveParameters } from '../templates/parameters.ts';
-import { type Secrets, scopeOf } from '../templates/resolve.ts';
-import { currentValues, type SiteValues } from '../templates/site-values.ts';
-import { attempt, mapTexts } from '../templates/values.ts';
-import { machineView, type Planning } from '../workflows/planning.ts';
-import { readStoredSecrets } from '../workflows/stored-secrets.ts';
+import { findRow, shareLock } from '../../platform/records/store.ts';
+import { secretKind } from '../../platform/secrets/kind.ts';
+import type { HardwareRow } from '../hardware/index.ts';
+import { imageKind } from '../images/index.ts';
+import {
+  attempt,
+  currentValues,
+  formatNamed,
+  lockDefaults,
+  mapTexts,
+  referencesIn,
+  renderText,
+  resolveParameters,
+  type Secrets,
+  type SiteValues,
+  scopeOf,
+  templateKind,
+} from '../templates/index.ts';
+import { machineView, type Planning, readStoredSecrets } from '../workflows/index.ts';
 
 /** What some work reads from outside its own record and its template. Whatever does not exist is left out. */
 export interface Needs {
@@ -36,12 +42,6 @@ export interface WorkToPlan {
   params: ParameterValues | undefined;
   /** The machines that it may yet run on. Asked only if the name of an image depends on the machine. */
   machines(): Promise<HardwareRow[]>;
-}
-
-export async function sourceOf(db: Queryable, id: string, revision: number): Promise<StoredTemplateSpec | undefined> {
-  const sql = 'select spec, secrets from template_revisions where template_id = $1 and revision = $2';
-  const [row] = await db.query<Concealed<StoredTemplateSpec>>(sql, [id, revision]);
-  return row && reveal(row);
 }
 
 function recording(site: SiteValues, given: ParameterValues, needs: Needs): SiteValues {
@@ -104,23 +104,14 @@ export async function needsOf(db: Queryable, planning: Planning, work: WorkToPla
   return needs;
 }
 
-/** What these images hold now. */
-export function readyImages(db: Queryable, names: string[]): Promise<ApprovedImage[]> {
-  return db.query(
-    `select name, summary->>'digest' as digest from images join image_contents c on c.id = content_id
-     where name = any($1) and status->>'state' = 'ready' order by name`,
-    [names],
-  );
-}
-
 /** Holds off their deletion until the transaction ends. By then the work is stored, and the deletion sees it. */
 export async function holdNeeds(tx: Queryable, template: string, { defaults, secrets, images }: Needs): Promise<void> {
-  const names = {
-    secrets: Object.keys(secrets).map((path) => path.split('/')[0]),
-    images,
-    templates: [template],
-    default_parameters: Object.keys(defaults),
-  };
-  for (const [table, held] of Object.entries(names))
-    if (held.length > 0) await tx.query(`select from ${table} where name = any($1) order by name for share`, [held]);
+  await shareLock(
+    tx,
+    secretKind,
+    Object.keys(secrets).map((path) => path.split('/')[0] ?? ''),
+  );
+  await shareLock(tx, imageKind, images);
+  await shareLock(tx, templateKind, [template]);
+  await lockDefaults(tx, Object.keys(defaults), 'share');
 }

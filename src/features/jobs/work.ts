@@ -6,13 +6,16 @@ import type { Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
 import { reveal } from '../../platform/records/private.ts';
 import { requireRow } from '../../platform/records/store.ts';
-import { defaultParameters } from '../templates/defaults.ts';
-import { loadRevision, templateKind } from '../templates/kind.ts';
-import { resolveParameters } from '../templates/parameters.ts';
-import { secretsAmong } from '../templates/passwords.ts';
-import type { Secrets } from '../templates/resolve.ts';
-import { currentValues } from '../templates/site-values.ts';
-import { readStoredSecrets } from '../workflows/stored-secrets.ts';
+import {
+  currentValues,
+  defaultParameters,
+  loadRevision,
+  resolveParameters,
+  type Secrets,
+  secretsAmong,
+  templateKind,
+} from '../templates/index.ts';
+import { readStoredSecrets } from '../workflows/index.ts';
 
 /** What a claim or a rollout runs on each of its machines. */
 export interface Work {

@@ -8,10 +8,9 @@ import { interfacesSchema, type NetworkInterface } from '../../contract/schema/i
 import { fixedDisks } from '../../contract/schema/inventory.ts';
 import type { Naming } from '../../contract/schema/lifecycle.ts';
 import { recordName } from '../../contract/schema/record.ts';
+import { hostsOf, subnetOf, toAddress, toNumber } from '../../contract/schema/subnets.ts';
 import { parse, validate } from '../../contract/schema/validate.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import type { Transition } from '../hardware/moves.ts';
-import { hostsOf, subnetOf, toAddress, toNumber } from '../networks/subnets.ts';
+import type { HardwareRow, Transition } from '../hardware/index.ts';
 
 // What accept, register and adopt say about a machine. `index` is its place among those of the request.
 
@@ -76,8 +75,8 @@ function systemDisk({ name, status: { inventory } }: HardwareRow, wanted: DiskSe
   return unique ? { [unique]: disk[unique] } : { device: disk.device };
 }
 
-/** The move, with the name, address, system disk and labels that the operator gave. */
-export function named(machine: HardwareRow, naming: Naming, index: number, move: Transition): Transition {
+/** The transition, with the name, address, system disk and labels that the operator gave. */
+export function named(machine: HardwareRow, naming: Naming, index: number, transition: Transition): Transition {
   const name = naming.name && nameFor(machine, naming.name, index);
   const interfaces = interfacesFor(machine, naming, index);
   const disk = naming.disk && systemDisk(machine, naming.disk);
@@ -87,12 +86,12 @@ export function named(machine: HardwareRow, naming: Naming, index: number, move:
     disk && `system disk ${Object.entries(disk).flat().join(' ')}`,
   ];
   return {
-    ...move,
+    ...transition,
     name,
-    message: [move.message, ...details].filter(Boolean).join('; '),
+    message: [transition.message, ...details].filter(Boolean).join('; '),
     labels: { ...machine.labels, ...naming.labels },
     spec: {
-      ...move.spec,
+      ...transition.spec,
       ...(interfaces && { interfaces }),
       ...(disk && { disks: [disk, ...(machine.spec.disks?.slice(1) ?? [])] }),
     },

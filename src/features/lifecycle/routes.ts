@@ -1,6 +1,8 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Role } from '../../contract/schema/access.ts';
+import { type BmcCheck, bmcCheckSchema, passwordChange } from '../../contract/schema/bmc.ts';
+import { formatProblem } from '../../contract/schema/errors.ts';
 import { hardwareSchema } from '../../contract/schema/hardware.ts';
 import {
   type Consent,
@@ -9,42 +11,40 @@ import {
   hardwareVerbs,
   type Outcome,
   outcomeSchema,
+  reinstallOptions,
   type Targets,
   targets,
   trustBmcOptions,
 } from '../../contract/schema/lifecycle.ts';
+import { setBmcVerb } from '../../contract/schema/power.ts';
 import { recordSchema } from '../../contract/schema/record.ts';
-import type { Caller } from '../../platform/access/tokens.ts';
-import type { Database, Transaction } from '../../platform/db/database.ts';
-import { type Api, idempotencyOf, nameParams, responds } from '../../platform/http/api.ts';
-import { once } from '../../platform/records/idempotency.ts';
+import type { Transaction } from '../../platform/db/database.ts';
+import { type Api, nameParams, responds, transact } from '../../platform/http/api.ts';
+import type { Kind } from '../../platform/records/kind.ts';
 import { getRecord, requireRow } from '../../platform/records/store.ts';
-import { bindToToken } from '../agents/credential-endings.ts';
-import { hardwareKind } from '../hardware/kind.ts';
+import { type Bmcs, unconfirmedBmc } from '../bmc/index.ts';
+import { hardwareKind } from '../hardware/index.ts';
+import type { Planning } from '../workflows/index.ts';
+import { changeBmcPassword } from './bmc-password.ts';
+import { reinstall } from './reinstall.ts';
+import { setBmc } from './set-bmc.ts';
 import { applyVerb } from './targets.ts';
 import { type Rule, rules, trustBmc } from './verbs.ts';
-
-/** The variables with which an agent works for a machine. `host` is the name by which the caller reached the server. */
-export type AgentEnvironment = (hardwareId: string, host: string, issuedAt: number) => Record<string, string>;
 
 const tags = ['hardware'];
 
 /** A verb's two routes: for one machine, and for several. */
-export function verbRoutes(
+function machineVerbRoutes(
   api: Api,
-  db: Database,
+  kind: Kind,
   verb: string,
   { summary, options, role }: { summary: string; options: z.ZodObject; role?: Role },
-  act: (tx: Transaction, request: Targets & Consent, actor: string, caller: Caller) => Promise<Outcome[]>,
+  act: (tx: Transaction, request: Targets & Consent) => Promise<Outcome[]>,
 ): void {
   const body = consent.extend(options.shape);
   const outcomes = z.object({ items: z.array(outcomeSchema) });
   const apply = (request: FastifyRequest, fields: Targets & Consent): Promise<Outcome[]> =>
-    db.transaction((tx) =>
-      once(tx, fields.dryRun ? undefined : idempotencyOf(request), () =>
-        act(tx, fields, request.caller.name, request.caller),
-      ),
-    );
+    fields.dryRun ? request.db.transaction((tx) => act(tx, fields)) : transact(request, (tx) => act(tx, fields));
   api.post(
     `/hardware/:name/${verb}`,
     {
@@ -53,7 +53,7 @@ export function verbRoutes(
     },
     async (request) => {
       const [outcome] = await apply(request, { ...request.body, hardware: [request.params.name] });
-      return getRecord(db, hardwareKind, outcome?.id ?? request.params.name);
+      return getRecord(request.db, kind, outcome?.id ?? request.params.name);
     },
   );
   api.post(
@@ -63,29 +63,35 @@ export function verbRoutes(
   );
 }
 
-export function hardwareRoutes(api: Api, db: Database, agentEnvironment: AgentEnvironment): void {
+/** `kind` is the Hardware kind with all its rules, which an answer's status needs. */
+export function lifecycleRoutes(api: Api, kind: Kind, planning: Planning, bmcs: Bmcs): void {
   for (const verb of Object.keys(hardwareVerbs) as HardwareVerb[])
-    verbRoutes(api, db, verb, hardwareVerbs[verb], (tx, request, _, caller) =>
-      applyVerb(tx, rules[verb] as Rule<unknown>, request, caller),
+    machineVerbRoutes(api, kind, verb, hardwareVerbs[verb], (tx, request) =>
+      applyVerb(tx, rules[verb] as Rule<unknown>, request),
     );
-  verbRoutes(api, db, 'trust-bmc', { ...trustBmcOptions, role: 'admin' }, (tx, request) =>
+  machineVerbRoutes(api, kind, 'trust-bmc', { ...trustBmcOptions, role: 'admin' }, (tx, request) =>
     applyVerb(tx, trustBmc, request),
   );
+  machineVerbRoutes(api, kind, 'set-bmc', setBmcVerb, (tx, request) => setBmc(tx, bmcs.names, request));
+  machineVerbRoutes(api, kind, 'reinstall', reinstallOptions, (tx, request) => reinstall(tx, planning, request));
 
   api.post(
-    '/hardware/:name/agent-env',
+    '/hardware/:name/change-bmc-password',
     {
       schema: {
         tags,
-        summary: 'Issue the environment for an agent that runs as a plain process',
-        description: "It lasts 30 days at most, and ends with the caller's token and with the machine's release.",
+        summary: "Change the password on a machine's BMC, and store it once it works",
         params: nameParams,
-        response: responds(z.record(z.string(), z.string())),
+        body: passwordChange,
+        response: responds(bmcCheckSchema),
       },
     },
-    async ({ params, hostname, caller }) => {
-      const { id } = await requireRow(db, hardwareKind, params.name);
-      return agentEnvironment(id, hostname.replace(/^\[|\]$/g, ''), await bindToToken(db, id, caller.id));
+    async ({ db, params, body }): Promise<BmcCheck> => {
+      const machine = await requireRow(db, hardwareKind, params.name);
+      const doubt = unconfirmedBmc(machine, bmcs.settings.allowed);
+      if (!doubt) return changeBmcPassword(db, bmcs, machine, body.password);
+      const { name, spec } = machine;
+      return { name, address: spec.bmc?.address, result: 'refused', power: 'unknown', message: formatProblem(doubt) };
     },
   );
 }

@@ -6,13 +6,16 @@ import type { SetBmcOptions } from '../../contract/schema/power.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { parse } from '../../contract/schema/validate.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import { bmcUserOf, canonicalHost, ownerProblem } from '../bmc/identity.ts';
-import type { BmcNames } from '../bmc/names.ts';
-import { findOwnersForUpdate } from '../bmc/owners.ts';
-import { unconfirmedAddress, unconfirmedBmc } from '../bmc/rules.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { afterTransition, type Transition } from '../hardware/moves.ts';
-import type { Changer } from './handover/owner-changes.ts';
+import {
+  type BmcNames,
+  bmcUserOf,
+  canonicalHost,
+  findOwnersForUpdate,
+  ownerProblem,
+  unconfirmedAddress,
+  unconfirmedBmc,
+} from '../bmc/index.ts';
+import { afterTransition, type HardwareRow, type Transition } from '../hardware/index.ts';
 import { applyVerb } from './targets.ts';
 import { refuse } from './verbs.ts';
 
@@ -22,13 +25,13 @@ function reportedAddress({ name, status }: HardwareRow): string {
 }
 
 /** The operator's word is newer than the inventory, which would otherwise keep the old address from another machine. */
-function withoutOldReport({ status: { inventory } }: HardwareRow, address: string | undefined): Transition['status'] {
+function withoutOldReport({ status: { inventory } }: HardwareRow, address: string | undefined): Transition['observed'] {
   const host = address && choosesBoot({ address }) && parseBmcAddress(address)?.host;
   if (!host || !inventory?.bmc || canonicalHost(host) === canonicalHost(inventory.bmc.address)) return undefined;
   return { inventory: { ...inventory, bmc: undefined } };
 }
 
-function moveFor(
+function transitionFor(
   machine: HardwareRow,
   { address, username, password }: SetBmcOptions,
   vouched: boolean,
@@ -41,17 +44,16 @@ function moveFor(
     password: password ?? spec.bmc?.password,
   };
   const bmc = parse(bmcSchema, given, ['bmc']);
-  const learnt = {
-    ...withoutOldReport(machine, address),
-    ...(vouched && status.reportedBmc && { reportedBmc: undefined }),
-  };
+  const observed = withoutOldReport(machine, address);
+  const confirms = vouched && status.reportedBmc;
   const isSame = !password && bmc.address === spec.bmc?.address && bmc.username === spec.bmc.username;
-  if (isSame && Object.keys(learnt).length === 0) return 'has this BMC already';
+  if (isSame && !observed && !confirms) return 'has this BMC already';
   return {
     type: 'bmc-set',
     message: `its BMC is ${bmc.address}${bmc.username ? `, as ${bmc.username}` : ''}${password ? ', with a new password' : ''}`,
     spec: { bmc: { ...bmc, password: typeof bmc.password === 'string' ? MASK : bmc.password } },
-    status: learnt,
+    status: confirms ? { reportedBmc: undefined } : undefined,
+    observed,
     secrets: password ? { bmcPassword: password } : undefined,
   };
 }
@@ -61,7 +63,6 @@ export async function setBmc(
   tx: Transaction,
   names: BmcNames,
   request: Targets & Consent & SetBmcOptions,
-  caller: Changer,
 ): Promise<Outcome[]> {
   const { address, password, within = [], confirm, hardware, dryRun } = request;
   const places = [...(names.allowed ?? []), ...within];
@@ -76,15 +77,15 @@ export async function setBmc(
       : spec.bmc
         ? unconfirmedBmc(machine, places)
         : unconfirmedAddress(name, reportedAddress(machine), places);
-    const move = moveFor(machine, request, !doubt);
-    if (typeof move === 'string') return move;
-    if (move.spec?.bmc?.address !== spec.bmc?.address) readdressed.push(afterTransition(machine, move));
-    if (!doubt || (spec.bmc && !password)) return move;
+    const transition = transitionFor(machine, request, !doubt);
+    if (typeof transition === 'string') return transition;
+    if (transition.spec?.bmc?.address !== spec.bmc?.address) readdressed.push(afterTransition(machine, transition));
+    if (!doubt || (spec.bmc && !password)) return transition;
     const way = hardware ? 'To confirm it, pass --yes' : 'Say where your BMCs are, with --within SUBNET';
     doubts.push({ message: doubt.message, hint: way });
-    return { ...move, message: `${move.message}, once that address is confirmed` };
+    return { ...transition, message: `${transition.message}, once that address is confirmed` };
   };
-  const outcomes = await applyVerb(tx, rule, request, caller);
+  const outcomes = await applyVerb(tx, rule, request);
 
   const owners = await findOwnersForUpdate(tx, names, readdressed.map(bmcUserOf));
   const taken = readdressed.flatMap(({ name, spec }, at) => {

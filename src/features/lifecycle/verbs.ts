@@ -1,27 +1,25 @@
 import { isDeepStrictEqual } from 'node:util';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
-import {
-  type HardwareVerb,
-  heldProblem,
-  type Phase,
-  phaseOf,
-  type VerbOptions,
-} from '../../contract/schema/lifecycle.ts';
+import { type HardwareVerb, type Phase, phaseOf, type VerbOptions } from '../../contract/schema/lifecycle.ts';
 import { wipeCaveat, wipePromise, wipeWords } from '../../contract/schema/wipes.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { dueForWipe, type Transition } from '../hardware/moves.ts';
-import { withoutPowerOff } from '../hardware/pool.ts';
+import {
+  blockerOf,
+  blockerProblem,
+  dueForWipe,
+  type HardwareRow,
+  requireAllowed,
+  type Subject,
+  type Transition,
+  withoutPowerOff,
+} from '../hardware/index.ts';
 import { compact, resumedWipe } from './handover/owner-changes.ts';
 import { named } from './naming.ts';
 
-// What each verb does to one machine: a move, the reason why there is nothing to do, or a refusal. No I/O.
+// What each verb does to one machine: a transition, the reason why there is nothing to do, or a refusal. No I/O.
 
-export interface Subject extends HardwareRow {
-  /** Its unfinished workflow. */
-  workflow?: string;
-}
+export type VerbTarget = HardwareRow & Subject;
 
-export type Rule<Options> = (machine: Subject, options: Options, index: number) => Transition | string;
+export type Rule<Options> = (machine: VerbTarget, options: Options, index: number) => Transition | string;
 
 export function refuse(message: string, hint?: string): never {
   throw refusal('conflict', [{ message, hint }]);
@@ -38,33 +36,26 @@ const WAY_OUT: Record<Phase, string> = {
   retired: 'It can be accepted, registered or deleted',
 };
 
-function requirePhase({ name, status }: Subject, ...allowed: Phase[]): void {
+function requirePhase({ name, status }: VerbTarget, ...allowed: Phase[]): void {
   const phase = phaseOf(status);
   if (!allowed.includes(phase)) refuse(`${name} is ${phase}`, WAY_OUT[phase]);
 }
 
-function requireIdle({ name, workflow, status }: Subject): void {
-  if (workflow && workflow !== status.wipe?.workflow)
-    refuse(`${name} has an unfinished workflow, ${workflow}`, `Wait for it, or run: ingot workflow cancel ${workflow}`);
+/** A wipe's own workflow does not count, since a new request takes its place. */
+const apartFromWipe = (machine: VerbTarget): VerbTarget =>
+  machine.workflow === machine.status.wipe?.workflow ? { ...machine, workflow: undefined } : machine;
+
+function requireIdle(machine: VerbTarget): void {
+  if (apartFromWipe(machine).workflow) throw refusal('conflict', [blockerProblem(machine, 'busy')]);
 }
 
-export function requireUnprotected({ name, spec }: HardwareRow): void {
-  if (spec.protected) refuse(`${name} is protected`, `First run: ingot hardware unprotect ${name}`);
-}
+const requireErasable = (machine: VerbTarget): void => requireAllowed(apartFromWipe(machine), 'request-wipe');
 
-function requireErasable(machine: Subject): void {
-  const { name, status } = machine;
-  requireUnprotected(machine);
-  if (status.heldAt) throw refusal('conflict', [heldProblem(name)]);
-  if (status.claim) refuse(`${name} belongs to the claim ${status.claim.name}`, 'Take it out of the claim first');
-  requireIdle(machine);
-}
-
-const toBeWiped = (machine: Subject, quick: boolean | undefined): string =>
-  `to be wiped${machine.spec.cordoned ? ' once it is uncordoned' : ''} ${wipePromise(machine, quick)}`;
+const toBeWiped = (machine: VerbTarget, quick: boolean | undefined): string =>
+  `to be wiped${blockerOf(machine, 'run-automatic-wipe') === 'cordoned' ? ' once it is uncordoned' : ''} ${wipePromise(machine, quick)}`;
 
 /** A full erase takes the place of a quick wipe that is under way. */
-const isWiping = ({ status }: Subject, quick: boolean | undefined): boolean =>
+const isWiping = ({ status }: VerbTarget, quick: boolean | undefined): boolean =>
   phaseOf(status) === 'wiping' && (Boolean(quick) || !status.wipe?.quick);
 
 function toggle(field: 'protected' | 'cordoned', wanted: boolean, message: string): Rule<unknown> {

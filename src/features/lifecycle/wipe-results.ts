@@ -8,8 +8,7 @@ import {
   UNSEEN,
   unrecordedDisks,
 } from '../../contract/schema/wipes.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import type { Transition } from '../hardware/moves.ts';
+import type { HardwareRow, Transition } from '../hardware/index.ts';
 
 // Whether a wipe whose workflow succeeded has done what was promised. Only the disks' own records count. No I/O.
 
@@ -28,15 +27,15 @@ function disksMissed({ name, status }: HardwareRow, wipe: Wipe): Transition | un
   if (missed.length === 0) return undefined;
   const keys = missed.map(diskKey);
   const again = wipe.reason === 'retire' ? `retire ${name}` : `wipe ${name}${wipe.quick ? ' --quick' : ''}`;
-  const move = quarantined(
+  const transition = quarantined(
     wipe,
     `the agent no longer sees ${keys.join(', ')}, and erased the other disks. Take out what it missed, and run: ingot hardware ${again}`,
   );
   const failure = { method: 'none', error: UNSEEN, at: new Date().toISOString(), workflow: wipe.workflow ?? '' };
   const others = erasures.filter((each) => each.workflow === wipe.workflow || !keys.includes(diskKey(each)));
   return {
-    ...move,
-    status: { ...move.status, erasures: [...others, ...missed.map((disk) => ({ ...disk, ...failure }))] },
+    ...transition,
+    status: { ...transition.status, erasures: [...others, ...missed.map((disk) => ({ ...disk, ...failure }))] },
   };
 }
 

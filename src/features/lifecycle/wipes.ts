@@ -1,5 +1,5 @@
 import { bmcUser, bmcUserName } from '../../contract/protocol/actions/bmc-user.ts';
-import { formatError, IngotError } from '../../contract/schema/errors.ts';
+import { formatError } from '../../contract/schema/errors.ts';
 import type { Wipe } from '../../contract/schema/lifecycle.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
@@ -12,26 +12,32 @@ import {
   wipeWords,
 } from '../../contract/schema/wipes.ts';
 import type { WorkflowStatus } from '../../contract/schema/workflow.ts';
-import type { Transaction } from '../../platform/db/database.ts';
-import { MissingKey } from '../../platform/db/sealing.ts';
-import { applyInTransaction } from '../../platform/records/apply.ts';
+import { type Controller, forEachItem } from '../../platform/controller/controller.ts';
+import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
+import { isRefusal, MissingKey } from '../../platform/db/errors.ts';
+import { hasKey } from '../../platform/db/sealing.ts';
+import { reveal } from '../../platform/records/private.ts';
 import { findRow } from '../../platform/records/store.ts';
-import { revokeOperatorsCredentials } from '../agents/credential-endings.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { storeTransition, type Transition } from '../hardware/moves.ts';
-import { learn } from '../hardware/status.ts';
-import { lockMachine } from '../power/facts.ts';
-import { addRequest } from '../power/requests.ts';
-import { templateKind } from '../templates/kind.ts';
-import type { WorkflowKind } from '../workflows/kind.ts';
-import { saveRuns } from '../workflows/runs.ts';
-import { cancel } from '../workflows/state/control.ts';
-import type { WorkflowSecrets } from '../workflows/state/run.ts';
-import { newBmcPassword } from './bmc-password.ts';
+import { revokeOperatorsCredentials } from '../agents/index.ts';
+import { newBmcPassword } from '../bmc/index.ts';
+import { allows, type HardwareRow, patchStatus, storeTransition, type Transition } from '../hardware/index.ts';
+import { needsOf, type PendingWork } from '../jobs/index.ts';
+import { freeLeases } from '../networks/index.ts';
+import { addRequest, lockMachine } from '../power/index.ts';
+import { templateKind } from '../templates/index.ts';
+import {
+  cancel,
+  createWorkflow,
+  ownersWorkflows,
+  type Planning,
+  readWorkflow,
+  saveRuns,
+  type WorkflowRow,
+  type WorkflowSecrets,
+} from '../workflows/index.ts';
 import { AWAITS_PASSWORD, trustHint } from './handover/bmc.ts';
 import { endAccess, endUse } from './handover/handover.ts';
 import { compact } from './handover/owner-changes.ts';
-import { ownersWorkflows } from './handover/workflows.ts';
 import { quarantined, shortfall } from './wipe-results.ts';
 
 export interface WipeSettings {
@@ -43,11 +49,13 @@ export interface WipeSettings {
 
 const MAX_TRIES = 3;
 
-/** The machines that `advanceWipe` has something to do for. A cordon holds back all but an operator's wipe or retire. */
-export const WIPES_DUE = `
+/** The machines that `advanceWipe` has something to do for. */
+const WIPES_DUE = `
   select h.id from hardware h left join assignments a on a.hardware_id = h.id
-  where h.phase = 'wiping' and h.status->'heldAt' is null and (a.workflow_id is null or a.workflow_id::text is distinct from h.status->'wipe'->>'workflowId')
-    and (h.spec->'cordoned' is null or h.status->'wipe'->>'reason' in ('wipe', 'retire')) and not (${AWAITS_PASSWORD})`;
+  where h.phase = 'wiping' and (a.workflow_id is null or a.workflow_id::text is distinct from h.status->'wipe'->>'workflowId')
+    and case when h.status->'wipe'->>'reason' in ('wipe', 'retire') then ${allows('run-requested-wipe')}
+      else ${allows('run-automatic-wipe')} end
+    and not (${AWAITS_PASSWORD})`;
 
 type LastTry = Pick<WorkflowStatus, 'state' | 'reason' | 'message'> | undefined;
 
@@ -70,16 +78,11 @@ export function nextForWipe(
 const accountOf = ({ status }: HardwareRow, wipe: Wipe): string | undefined =>
   wipe.bmcUser ?? status.ownerChanges?.bmcUsers?.find((name) => bmcUserName.safeParse(name).success);
 
-interface LastWorkflow {
-  status: WorkflowStatus;
-  secrets: Partial<WorkflowSecrets>;
-}
-
 /** What follows from the wipe's bmc-user action, if it had one. That holds whatever became of the disks. */
-function accountSet(row: HardwareRow, wipe: Wipe, last: LastWorkflow): Omit<Transition, 'type'> | undefined {
+function accountSet(row: HardwareRow, wipe: Wipe, last: WorkflowRow): Omit<Transition, 'type'> | undefined {
   const { spec, status } = row;
   const username = accountOf(row, wipe);
-  const bmcPassword = username && last.secrets.params?.bmcPassword;
+  const bmcPassword = username && (last.secrets as Partial<WorkflowSecrets>).params?.bmcPassword;
   if (!bmcPassword || !last.status.actions.some(({ uses, state }) => uses === bmcUser.name && state === 'success'))
     return undefined;
   const bmcUsers = status.ownerChanges?.bmcUsers?.filter((name) => name !== username);
@@ -93,7 +96,7 @@ function accountSet(row: HardwareRow, wipe: Wipe, last: LastWorkflow): Omit<Tran
 }
 
 /** Why a machine whose disks are done cannot pass on yet. A retired one passes to nobody. */
-function heldByBmc({ name, status }: HardwareRow, wipe: Wipe): Transition | undefined {
+function waitForBmc({ name, status }: HardwareRow, wipe: Wipe): Transition | undefined {
   const { bmcPassword, bmcUsers } = status.ownerChanges ?? {};
   if (wipe.reason === 'retire') return undefined;
   if (bmcPassword)
@@ -122,17 +125,9 @@ function finished({ spec, status }: HardwareRow, wipe: Wipe, now: Date): Transit
     type: 'retired',
     message,
     spec: { interfaces },
-    status: { ...clean, standing: 'retired', address: undefined },
+    status: { ...clean, standing: 'retired' },
+    observed: { address: null },
   };
-}
-
-/** Ends the machine's leases now, and not when they would have run out. */
-export async function freeLeases(tx: Transaction, hardwareId: string): Promise<void> {
-  await tx.query(
-    `update leases set state = 'free', hardware_id = null, reserved = false, expires_at = least(expires_at, now())
-     where hardware_id = $1`,
-    [hardwareId],
-  );
 }
 
 /** A site's own template may lack the optional ones. `quick` is given even when false, so that no site default decides. */
@@ -146,7 +141,7 @@ async function paramsFor(tx: Transaction, template: string, row: HardwareRow, wi
   };
 }
 
-/** Ends the last owner's use, if there was one, and stores that with the move. */
+/** Ends the last owner's use, if there was one, and stores that with the transition. */
 async function storeWithHandover(
   tx: Transaction,
   row: HardwareRow,
@@ -166,7 +161,7 @@ async function start(
   tx: Transaction,
   before: HardwareRow,
   due: Wipe,
-  workflows: WorkflowKind,
+  planning: Planning,
   settings: WipeSettings,
 ): Promise<void> {
   const tries = (due.tries ?? 0) + 1;
@@ -184,16 +179,12 @@ async function start(
     params: Object.keys(params).length > 0 ? params : undefined,
     startTimeout: row.spec.bmc && `${settings.bootTimeoutMs}ms`,
   };
-  await tx.query('savepoint wipe');
   try {
-    const { id } = await applyInTransaction(tx, workflows, {
-      metadata: { name, labels: { 'ingot/wipe': wipe.reason } },
-      spec,
-    });
-    await learn(tx, row.id, { wipe: { ...wipe, workflowId: id } });
+    const { id } = await createWorkflow(tx, planning, { name, labels: { 'ingot/wipe': wipe.reason }, spec });
+    await patchStatus(tx, row.id, { wipe: { ...wipe, workflowId: id } });
   } catch (error) {
-    if (!(error instanceof IngotError) || error.cause || error instanceof MissingKey) throw error;
-    await tx.query('rollback to wipe');
+    // This replica has the current key, so a key that it lacks is lost, and no other try would mend that.
+    if (!(isRefusal(error) || error instanceof MissingKey)) throw error;
     const unnamed = { ...due, handover: wipe.handover };
     await storeTransition(tx, row, quarantined(unnamed, `its workflow cannot be created: ${formatError(error)}`));
   }
@@ -201,9 +192,9 @@ async function start(
 
 /** Ends a wipe whose disks are done, unless the last owner can still use the BMC. */
 async function finish(tx: Transaction, row: HardwareRow, wipe: Wipe, now: Date): Promise<void> {
-  const held = heldByBmc(row, wipe);
-  await storeTransition(tx, row, held ?? finished(row, wipe, now));
-  if (held) return;
+  const wait = waitForBmc(row, wipe);
+  await storeTransition(tx, row, wait ?? finished(row, wipe, now));
+  if (wait) return;
   if (isHandover(wipe)) await endAccess(tx, row);
   else if (wipe.reason !== 'accept') await revokeOperatorsCredentials(tx, row.id);
   if (wipe.reason !== 'retire') return;
@@ -212,12 +203,7 @@ async function finish(tx: Transaction, row: HardwareRow, wipe: Wipe, now: Date):
 }
 
 /** Takes a machine's wipe one move on. Two replicas that try it at once make the move once. */
-export async function advanceWipe(
-  tx: Transaction,
-  id: string,
-  workflows: WorkflowKind,
-  settings: WipeSettings,
-): Promise<void> {
+async function advanceWipe(tx: Transaction, id: string, planning: Planning, settings: WipeSettings): Promise<void> {
   const locked = await lockMachine(tx, id);
   let wipe = locked?.row.status.wipe;
   if (!locked || !wipe || (await tx.query(`${WIPES_DUE} and h.id = $1`, [id])).length === 0) return;
@@ -229,9 +215,9 @@ export async function advanceWipe(
     return saveRuns(tx, [run]);
   }
   if (wipe.result) return finish(tx, row, wipe, facts.now);
-  const [last] = await tx.query<LastWorkflow>('select status, secrets from workflows where id = $1', [wipe.workflowId]);
+  const last = await readWorkflow(tx, wipe.workflowId);
   const next = nextForWipe(row, wipe, last?.status);
-  if (next === 'start') return start(tx, row, wipe, workflows, settings);
+  if (next === 'start') return start(tx, row, wipe, planning, settings);
 
   if (next === 'finish' && last) {
     const account = accountSet(row, wipe, last);
@@ -248,4 +234,38 @@ export async function advanceWipe(
     const isAstray = !facts.hasAgent && last && last.status.state !== 'cancelled';
     if (row.spec.bmc && isAstray) await addRequest(tx, id, { by: 'wipe', operation: 'off', key: wipe.id });
   }
+}
+
+const PARALLEL_WIPES = 3;
+
+export function wipeController(db: Database, planning: Planning, settings: WipeSettings): Controller {
+  return {
+    name: 'advance a wipe',
+    everyMs: 1000,
+    topics: ['Hardware'],
+    async run({ signal }) {
+      // A replica without the key would fail the wipe for good, so it leaves it to one that has the key.
+      const due = (hasKey(db) ? await db.query<{ id: string }>(`${WIPES_DUE} order by random()`) : []).values();
+      const lane = (): Promise<void> =>
+        forEachItem(due, signal, ({ id }) => db.transaction((tx) => advanceWipe(tx, id, planning, settings)));
+      for (const ended of await Promise.allSettled(Array.from({ length: PARALLEL_WIPES }, lane)))
+        if (ended.status === 'rejected') throw ended.reason;
+    },
+  };
+}
+
+/** A machine may need to be wiped at any time, so these two templates are always in use. */
+export function wipeTemplatesInUse(db: Queryable, planning: Planning, settings: WipeSettings): PendingWork[] {
+  const templates = { '--wipe-template': settings.wipeTemplate, '--retire-template': settings.retireTemplate };
+  return Object.entries(templates).map(([flag, template]) => ({
+    who: 'the reconciler',
+    nextStep: `Machines cannot be erased without it. First start the server with another ${flag}`,
+    template,
+    async needs() {
+      const row = await findRow(db, templateKind, template);
+      const work = { source: row && reveal(row), params: {}, machines: async () => [] };
+      // A default that these templates read could otherwise never be removed.
+      return { ...(await needsOf(db, planning, work)), defaults: {} };
+    },
+  }));
 }

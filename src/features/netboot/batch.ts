@@ -19,7 +19,7 @@ export function batched<In, Out>(
       queued -= inputs.length;
       return run(inputs);
     },
-    largest: limits.batch,
+    maxSize: limits.batch,
     concurrency: 1,
     mayBeOneItem: () => false,
   });

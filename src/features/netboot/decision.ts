@@ -2,7 +2,7 @@ import { type BootFile, type BootManifest, buildCommand } from '../../contract/s
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import { IDLE_AGENT_PHASES } from '../../contract/schema/lifecycle.ts';
 import { hasIpxeScript } from '../../contract/schema/netboot.ts';
-import type { NetworkRow } from '../networks/kind.ts';
+import type { NetworkRow } from '../networks/index.ts';
 import type { BootImage } from './boot-images.ts';
 import type { BootMachine } from './machines.ts';
 

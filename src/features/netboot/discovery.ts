@@ -1,5 +1,5 @@
-import { addDiscovered, discoveredName } from '../hardware/discovered.ts';
-import type { NetworkRow } from '../networks/kind.ts';
+import { addDiscovered, discoveredName } from '../hardware/index.ts';
+import type { NetworkRow } from '../networks/index.ts';
 import type { NetbootContext } from './context.ts';
 import type { BootClient } from './decision.ts';
 import type { BootMachine } from './machines.ts';

@@ -4,7 +4,7 @@ import { formatBytes } from '../../contract/protocol/scalars.ts';
 import { normalizeMac } from '../../contract/schema/addresses.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { Stage } from '../../contract/schema/explain.ts';
-import type { MachineCredentials } from '../agents/machine-credentials.ts';
+import type { MachineCredentials } from '../agents/index.ts';
 import { learnFromScript } from './callers.ts';
 import { bootUrlAt, type NetbootContext, reachable } from './context.ts';
 import { type BootDecision, decideBoot } from './decision.ts';

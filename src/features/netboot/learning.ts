@@ -1,4 +1,5 @@
 import type { Database } from '../../platform/db/database.ts';
+import { observe } from '../hardware/index.ts';
 import type { BootClient } from './decision.ts';
 import type { BootMachine } from './machines.ts';
 
@@ -7,14 +8,7 @@ interface Seen {
   firmware?: BootClient['firmware'];
 }
 
-// Short transactions, because each holds its machines' rows against the workflow engine.
 const PER_TRANSACTION = 500;
-
-const LEARN = `
-  with locked as (
-    select id from hardware where id = any($1) and not status @> ($2::jsonb -> id::text) order by id for no key update)
-  update hardware h set status = status || ($2::jsonb -> h.id::text), updated_at = now() from locked
-  where h.id = locked.id returning h.id`;
 
 /**
  * Puts a machine's address and firmware into its status, without making a reply wait for it. Only the machine's own
@@ -36,11 +30,8 @@ export class Learning {
     const news = [...this.news];
     this.news.clear();
     while (news.length > 0) {
-      const some = Object.fromEntries(news.splice(0, PER_TRANSACTION));
-      await this.db.transaction(async (tx) => {
-        const changed = await tx.query<{ id: string }>(LEARN, [Object.keys(some), JSON.stringify(some)]);
-        for (const { id } of changed) tx.changed('Hardware', id);
-      });
+      const some = news.splice(0, PER_TRANSACTION);
+      await this.db.transaction((tx) => observe(tx, some));
     }
   }
 }

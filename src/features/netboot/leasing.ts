@@ -1,6 +1,5 @@
 import type { Database } from '../../platform/db/database.ts';
-import { machinesWithoutAddress, settleLeases } from '../networks/leases.ts';
-import type { LeaseRequest, LeaseResult } from '../networks/ledger.ts';
+import { type LeaseRequest, type LeaseResult, machinesWithoutAddress, settleLeases } from '../networks/index.ts';
 import { batched } from './batch.ts';
 import { type Reservation, reservationOf } from './machines.ts';
 import type { KnownNetwork } from './network-directory.ts';

@@ -3,7 +3,7 @@ import { isIP } from 'node:net';
 import { type Endpoint, isIpv6, isLoopback } from '../../contract/schema/addresses.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
 import type { NetworkSpec } from '../../contract/schema/network.ts';
-import type { Report } from '../networks/reports.ts';
+import type { Report } from '../networks/index.ts';
 import type { NetbootContext } from './context.ts';
 import { SERVER_PORT } from './dhcp/packet.ts';
 import { ALL_SERVERS, SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';

@@ -1,4 +1,5 @@
-import { holderOf } from '../hardware/identifiers.ts';
+import { macsOf } from '../../contract/schema/hardware.ts';
+import { holderOf, readHardware } from '../hardware/index.ts';
 import { bootUrlAt, type NetbootContext } from './context.ts';
 import { decideBoot, loaderFor, withLoaderOf } from './decision.ts';
 import { unknownMachine } from './discovery.ts';
@@ -31,11 +32,9 @@ export interface Loader {
 async function macAt({ db }: NetbootContext, address: string, { spec }: KnownNetwork): Promise<string | undefined> {
   const neighbour = spec.interface && (await neighbourMac(address));
   if (neighbour) return neighbour;
-  const [row] = await db.query<{ mac: string }>(
-    "select min(value) as mac from hardware_identifiers where hardware_id = $1 and type = 'mac'",
-    [await holderOf(db, address)],
-  );
-  return row?.mac ?? undefined;
+  const id = await holderOf(db, address);
+  const [row] = await readHardware(db, id ? [id] : []);
+  return row && macsOf(row.spec).sort()[0];
 }
 
 /** The loader that the boot decision gives this client, or else why none, which is noted. `flaw` is the request's own. */

@@ -1,12 +1,11 @@
 import { isIpv6, withoutPrefix } from '../../contract/schema/addresses.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
-import type { Phase } from '../../contract/schema/lifecycle.ts';
-import { prepared, type Queryable } from '../../platform/db/database.ts';
-import { type CompleteInterface, completeInterfaces } from '../networks/interfaces/complete.ts';
-import { isDefault } from '../networks/interfaces/routes.ts';
-import type { NetworkRow } from '../networks/kind.ts';
-import { contains, hostsOf } from '../networks/subnets.ts';
-import { type BootWork, bootWork } from '../workflows/boot-work.ts';
+import { type Phase, phaseOf } from '../../contract/schema/lifecycle.ts';
+import { contains, hostsOf } from '../../contract/schema/subnets.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { blockerOf, hardwareByMac } from '../hardware/index.ts';
+import { type CompleteInterface, completeInterfaces, isDefault, type NetworkRow } from '../networks/index.ts';
+import { type BootWork, bootWork } from '../workflows/index.ts';
 import type { KnownNetwork } from './network-directory.ts';
 
 /** A Hardware record, as far as netboot needs it. */
@@ -21,24 +20,18 @@ export interface BootMachine {
   held?: boolean;
 }
 
-const BY_MAC = prepared(`
-  select m as mac, h.* from unnest($1::text[]) as m, lateral (
-    select id, name, phase, spec, status->>'address' as address, status->>'firmware' as firmware,
-      status ? 'heldAt' as held, exists (select from assignments a where a.hardware_id = id) as busy
-    from hardware where id = (select hardware_id from hardware_identifiers where value = m) offset 0
-  ) h`);
-
-type Found = Omit<BootMachine, 'seen' | 'work'> & BootMachine['seen'] & { mac: string; busy: boolean };
-
 /** One result for each MAC, in order. */
 export async function findMachines(db: Queryable, macs: string[]): Promise<(BootMachine | undefined)[]> {
-  const rows = await db.query<Found>(BY_MAC, [[...new Set(macs)]]);
-  const busy = rows.filter((row) => row.busy).map(({ id }) => id);
-  const work = new Map((busy.length > 0 ? await bootWork(db, busy) : []).map((each) => [each.hardwareId, each]));
-  const machines = new Map<string, BootMachine>();
-  for (const { mac, id, name, phase, spec, address, firmware, held } of rows)
-    machines.set(mac, { id, name, phase, spec, held, seen: { address, firmware }, work: work.get(id) });
-  return macs.map((mac) => machines.get(mac));
+  const rows = await hardwareByMac(db, macs);
+  const work = await bootWork(db, [...rows.values()]);
+  return macs.map((mac) => {
+    const row = rows.get(mac);
+    if (!row) return undefined;
+    const { id, name, spec, status } = row;
+    const seen = { address: status.address ?? null, firmware: status.firmware ?? null };
+    const held = blockerOf(row, 'netboot-when-idle') !== undefined;
+    return { id, name, phase: phaseOf(status), spec, held, seen, work: work.get(id) };
+  });
 }
 
 export interface Reservation {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isIpv6 } from '../../contract/schema/addresses.ts';
-import type { NetworkRow } from '../networks/kind.ts';
-import { contains, type Subnet, subnetOf } from '../networks/subnets.ts';
+import { contains, type Subnet, subnetOf } from '../../contract/schema/subnets.ts';
+import type { NetworkRow } from '../networks/index.ts';
 
 export interface KnownNetwork extends NetworkRow {
   subnet: Subnet;

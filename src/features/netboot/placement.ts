@@ -1,8 +1,8 @@
 import { isIpv6, isLoopback } from '../../contract/schema/addresses.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { NetworkSpec } from '../../contract/schema/network.ts';
-import { poolOf } from '../networks/rules.ts';
-import { contains, hostsOf, subnetOf, toAddress } from '../networks/subnets.ts';
+import { contains, hostsOf, subnetOf, toAddress } from '../../contract/schema/subnets.ts';
+import { poolOf } from '../networks/index.ts';
 import { PXE_PORT, SERVER_PORT } from './dhcp/packet.ts';
 import { SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
 import { assignAddress, type Link, sourceAddress } from './sockets/host.ts';

@@ -1,39 +1,23 @@
 import { z } from 'zod';
 import { flag, integer } from '../../contract/protocol/scalars.ts';
-import { ipAddress } from '../../contract/schema/addresses.ts';
+import { errorSchema } from '../../contract/schema/errors.ts';
 import { explanationSchema, sightingSchema } from '../../contract/schema/explain.ts';
-import { dhcpServers, leaseSchema } from '../../contract/schema/network.ts';
+import { dhcpServers } from '../../contract/schema/network.ts';
 import { type Api, nameParams, responds } from '../../platform/http/api.ts';
 import { requireRow } from '../../platform/records/store.ts';
-import { networkKind } from '../networks/kind.ts';
-import { listLeases } from '../networks/pool.ts';
-import { servingAddress } from '../networks/reports.ts';
+import { hardwareKind } from '../hardware/index.ts';
+import { networkKind, servingAddress } from '../networks/index.ts';
 import { bootUrlAt, type NetbootContext } from './context.ts';
 import { gatherFacts } from './explain/facts.ts';
 import { explain } from './explain/verdict.ts';
+import type { BootMedia } from './iso/media.ts';
 import { siteConfig } from './site-config.ts';
 import { listSightings } from './timeline.ts';
 
 const tags = ['networks'];
 const limit = integer(1, 1000).default(100);
 
-export function networkRoutes(api: Api, context: NetbootContext): void {
-  const { db } = context;
-  api.get(
-    '/networks/:name/leases',
-    {
-      schema: {
-        tags,
-        summary: 'List the leases that have not ended, by address',
-        params: nameParams,
-        querystring: z.strictObject({ limit, after: ipAddress.optional() }),
-        response: responds(z.object({ items: z.array(leaseSchema), next: z.string().optional() })),
-      },
-    },
-    async ({ params, query }) =>
-      listLeases(db, (await requireRow(db, networkKind, params.name)).id, query.limit, query.after),
-  );
-
+export function netbootApiRoutes(api: Api, context: NetbootContext): void {
   api.get(
     '/networks/:name/config',
     {
@@ -44,7 +28,7 @@ export function networkRoutes(api: Api, context: NetbootContext): void {
         response: responds(z.record(z.enum(dhcpServers), z.string())),
       },
     },
-    async ({ params }) => {
+    async ({ db, params }) => {
       const row = await requireRow(db, networkKind, params.name);
       const address = await servingAddress(db, row);
       const target = { name: row.name, cidr: row.spec.cidr, address, bootUrl: bootUrlAt(context, address) };
@@ -66,7 +50,7 @@ export function networkRoutes(api: Api, context: NetbootContext): void {
         response: responds(z.object({ items: z.array(sightingSchema) })),
       },
     },
-    async ({ query }) => {
+    async ({ db, query }) => {
       const network = query.network && (await requireRow(db, networkKind, query.network)).name;
       await context.timeline.flush();
       return { items: await listSightings(db, { ...query, network: network || undefined }) };
@@ -85,4 +69,19 @@ export function networkRoutes(api: Api, context: NetbootContext): void {
     },
     async ({ params }) => explain(await gatherFacts(context, params.name)),
   );
+}
+
+const ISO = 'application/x-iso9660-image';
+
+export function isoRoute(api: Api, media: BootMedia): void {
+  const schema = {
+    tags: ['hardware'],
+    summary: 'Get the ISO with which a machine netboots from its static address. It holds no secret',
+    params: nameParams,
+    response: { 200: { description: 'The ISO', content: { [ISO]: { schema: z.any() } } }, default: errorSchema },
+  };
+  api.get('/hardware/:name/iso', { schema }, async ({ db, params }, reply) => {
+    const iso = await media.isoOf(await requireRow(db, hardwareKind, params.name));
+    return reply.type(ISO).send(iso);
+  });
 }

@@ -2,11 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { architectureNames } from '../../contract/schema/boot-image.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
+import type { Controller } from '../../platform/controller/controller.ts';
 import type { Database } from '../../platform/db/database.ts';
-import { every } from '../../platform/system/every.ts';
 import type { Log } from '../../platform/system/log.ts';
-import { allNetworks } from '../networks/kind.ts';
-import { REPORT_EVERY_MS, replicaAddresses, storeReports } from '../networks/reports.ts';
+import { allNetworks, REPORT_EVERY_MS, replicaAddresses, storeReports } from '../networks/index.ts';
 import { batched } from './batch.ts';
 import { BootImages } from './boot-images.ts';
 import type { NetbootContext, ServerAddresses } from './context.ts';
@@ -35,8 +34,8 @@ export function createContext(db: Database, log: Log, dataDir: string, addresses
   };
 }
 
-/** Serves DHCP and TFTP on the Networks as they come and go. The result stops it. */
-export async function startNetboot(context: NetbootContext): Promise<() => Promise<void>> {
+/** Serves DHCP and TFTP on the Networks that exist now. The controllers follow them as they come and go. */
+export async function startNetboot(context: NetbootContext): Promise<Controller[]> {
   const { db, log, networks, images, timeline, learning } = context;
   const leasing = new Leasing(db);
   const dhcp = new DhcpServer(context, leasing);
@@ -48,10 +47,8 @@ export async function startNetboot(context: NetbootContext): Promise<() => Promi
   const listeners = new Listeners(context, (datagram) => void (byPort[datagram.port] ?? dhcp).receive(datagram));
   const serverId = randomUUID();
   let said = new Map<string, string>();
-  let stopped = false;
 
   const reconcile = async (): Promise<void> => {
-    if (stopped) return;
     networks.replace(await allNetworks(db));
     // Digests are checked ahead, because iPXE waits only two seconds for a proxy's offer.
     if (networks.all.length > 0) for (const arch of architectureNames) images.get(arch).catch(failed);
@@ -68,39 +65,21 @@ export async function startNetboot(context: NetbootContext): Promise<() => Promi
       if (problem) log.warn({ network, problem }, 'cannot serve a network');
       else log.info({ network, address }, 'serving a network');
       // For those who watch its status.
-      db.changes.publish('Network', networkId);
+      db.notifications.publish('Network', networkId);
     }
   };
   const failed = (error: unknown): void => log.warn({ error: messageOf(error) }, 'netboot upkeep failed');
-  // One run at a time, and one more for all the calls that came meanwhile.
-  const refresh = batched<void, void>(
-    (calls) =>
-      reconcile().then(
-        () => calls,
-        (error: unknown) => {
-          failed(error);
-          return calls;
-        },
-      ),
-    { batch: Number.POSITIVE_INFINITY, queue: Number.POSITIVE_INFINITY },
-  );
-
-  const unsubscribe = db.changes.subscribe('Network', () => void refresh());
-  await refresh();
-  const loops = [
-    every(REPORT_EVERY_MS, refresh, failed),
-    every(250, () => timeline.flush(), failed),
-    every(250, () => learning.flush(), failed),
-    every(15_000, () => timeline.sweep(), failed),
-    every(3_600_000, () => timeline.expire(), failed),
-  ];
-
-  return async () => {
-    stopped = true;
-    unsubscribe();
-    await Promise.all([refresh(), ...loops.map((stop) => stop())]);
+  const stop = async (): Promise<void> => {
     listeners.close();
     tftp.close();
-    await Promise.all([timeline.flush(), learning.flush(), storeReports(db, serverId, hostname(), [])]).catch(failed);
+    await Promise.all([timeline.flush(), learning.flush(), storeReports(db, serverId, hostname(), [])]);
   };
+  await reconcile().catch(failed);
+  return [
+    { name: 'serve the networks', everyMs: REPORT_EVERY_MS, topics: ['Network'], run: reconcile, stop },
+    { name: 'store the boot timeline', everyMs: 250, run: () => timeline.flush() },
+    { name: "store machines' addresses", everyMs: 250, run: () => learning.flush() },
+    { name: 'trim the boot timeline', everyMs: 15_000, run: () => timeline.sweep() },
+    { name: 'expire the boot timeline', everyMs: 3_600_000, run: () => timeline.expire() },
+  ];
 }

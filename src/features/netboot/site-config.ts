@@ -1,6 +1,6 @@
 import { isIpv6, netmaskOf } from '../../contract/schema/addresses.ts';
 import type { DhcpServerName } from '../../contract/schema/network.ts';
-import { subnetOf, toAddress } from '../networks/subnets.ts';
+import { subnetOf, toAddress } from '../../contract/schema/subnets.ts';
 import { CLIENT_TYPES } from './offer.ts';
 import { ENTRY_SCRIPT, HTTP_ROOT, loaderPath } from './paths.ts';
 

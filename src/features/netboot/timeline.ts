@@ -1,5 +1,6 @@
 import type { Sighting, Stage, TimelineEntry } from '../../contract/schema/explain.ts';
 import { type Database, prepared, type Queryable } from '../../platform/db/database.ts';
+import { hardwareNames } from '../hardware/index.ts';
 import type { BootRefusal } from './decision.ts';
 
 export const KEPT = { perMachineMac: 100, unknown: 5000, days: 30 };
@@ -156,12 +157,18 @@ export interface SightingQuery {
 /** The last that was heard of each MAC, newest first. */
 export async function listSightings(db: Queryable, { network, unknown, limit }: SightingQuery): Promise<Sighting[]> {
   const rows = await db.query<Record<string, unknown>>(
-    `select ${COLUMNS}, h.name as hardware
+    `select ${COLUMNS}, i.hardware_id
      from (select max(id) as id, mac from boot_timeline where $1::text is null or network = $1 group by mac) last
        join boot_timeline t using (mac, id)
-       left join hardware_identifiers i on i.value = t.mac left join hardware h on h.id = i.hardware_id
-     where h.id is null or not $2 order by t.id desc limit $3`,
+       left join hardware_identifiers i on i.value = t.mac 
+     where i.value is null or not $2 order by t.id desc limit $3`,
     [network, unknown ?? false, limit],
   );
-  return rows.map(present<Sighting>);
+  const names = await hardwareNames(
+    db,
+    rows.map((row) => row.hardware_id as string | null),
+  );
+  return rows.map(({ hardware_id, ...row }) =>
+    present<Sighting>({ ...row, hardware: names.get(hardware_id as string) ?? null }),
+  );
 }

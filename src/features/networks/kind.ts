@@ -2,19 +2,14 @@ import { refusal } from '../../contract/schema/errors.ts';
 import { listed } from '../../contract/schema/fleet.ts';
 import { type NetworkSpec, type NetworkStatus, networkSchema } from '../../contract/schema/network.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import type { Admission, Kind, Row, Submission } from '../../platform/records/kind.ts';
+import type { Admission, Kind, Submission } from '../../platform/records/kind.ts';
+import { type MergeRules, rivals } from '../../platform/records/merge.ts';
 import { conflictingMachines, NETWORKS_LOCK } from './interfaces/admission.ts';
 import { machinesAffected } from './interfaces/dependants.ts';
-import { networkMerging } from './merging.ts';
 import { poolUse, resizePool } from './pool.ts';
 import { freshReports, NOT_TAKEN_UP } from './reports.ts';
 import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
-
-export type NetworkRow = Pick<Row<NetworkSpec>, 'id' | 'name' | 'spec'>;
-
-export function allNetworks(db: Queryable): Promise<NetworkRow[]> {
-  return db.query('select id, name, spec from networks order by name');
-}
+import { allNetworks, type NetworkRow } from './store.ts';
 
 async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<void> {
   // Of two requests that race, the second waits here and then sees the first.
@@ -37,7 +32,7 @@ async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admi
       const misfits = await conflictingMachines(tx, name, existing?.spec, spec);
       if (misfits.length > 0) throw refusal('conflict', misfits);
       const affected = existing ? await machinesAffected(tx, existing.spec, spec) : [];
-      const installed = affected.filter(({ isInstalled }) => isInstalled).map((machine) => machine.name);
+      const installed = affected.filter(({ status }) => status.installed).map((machine) => machine.name);
       if (installed.length > 0)
         warn({
           message: `installed systems keep the old settings of ${name}: ${listed(installed)}`,
@@ -58,6 +53,15 @@ export async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise
     pool: poolOf(spec) && (await poolUse(db, id)),
   };
 }
+
+const networkMerging: MergeRules = {
+  displaced: (given, stored) => rivals(given, stored, 'interface', 'relays'),
+  fields: {
+    discovery: { expand: (given) => (typeof given === 'object' ? given : { enabled: given }) },
+    // Only a managed network has a pool, and it is given one by default.
+    dhcp: { displaced: ({ mode }, stored) => (mode && mode !== stored.mode ? ['range'] : []) },
+  },
+};
 
 export const networkKind: Kind<NetworkSpec, NetworkStatus> = {
   schema: networkSchema,

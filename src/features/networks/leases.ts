@@ -1,9 +1,9 @@
-import { type Database, prepared } from '../../platform/db/database.ts';
-import type { NetworkRow } from './kind.ts';
+import { sizeOf } from '../../contract/schema/subnets.ts';
+import { type Database, prepared, type Queryable, type Transaction } from '../../platform/db/database.ts';
 import { type LeaseRequest, type LeaseResult, type LeaseRow, Ledger, OFFER_SECONDS } from './ledger.ts';
 import { IS_STATIC, lockLeases } from './pool.ts';
 import { leaseSeconds, poolOf } from './rules.ts';
-import { sizeOf } from './subnets.ts';
+import type { NetworkRow } from './store.ts';
 
 const MAX_KEPT = 256;
 
@@ -35,7 +35,7 @@ const STORE = prepared(`
 /** How many machines may yet ask a pool for an address: those with neither a static one nor a lease. */
 export async function machinesWithoutAddress(db: Database): Promise<number> {
   const rows = await db.query(
-    `select id from hardware
+    `select hardware_id from hardware_identifiers
      except select hardware_id from hardware_identifiers where type = 'ip'
      except select hardware_id from leases where expires_at > now() limit ${MAX_KEPT}`,
   );
@@ -67,4 +67,26 @@ export function settleLeases(
     if (ledger.changed.size > 0) await tx.query(STORE, [id, JSON.stringify([...ledger.changed])]);
     return results;
   });
+}
+
+/** Ends the machine's leases now, and not when they would have run out. */
+export async function freeLeases(tx: Transaction, hardwareId: string): Promise<void> {
+  await tx.query(
+    `update leases set state = 'free', hardware_id = null, reserved = false, expires_at = least(expires_at, now())
+     where hardware_id = $1`,
+    [hardwareId],
+  );
+}
+
+/** The id of the machine that has this address, by its record or by a lease that has not ended. */
+export async function machineAt(db: Queryable, address: string): Promise<string | undefined> {
+  const [row] = await db.query<{ hardware_id: string }>(
+    `select hardware_id from hardware_identifiers where value = $1 and type = 'ip'
+     union all
+     select i.hardware_id from networks n join leases l on l.network_id = n.id and l.address = $2::inet
+       join hardware_identifiers i on i.value = l.mac where l.state = 'bound' and l.expires_at > now()
+     limit 1`,
+    [address, address],
+  );
+  return row?.hardware_id;
 }

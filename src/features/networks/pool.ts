@@ -1,7 +1,8 @@
 import type { Lease, NetworkStatus } from '../../contract/schema/network.ts';
 import type { Page } from '../../contract/schema/record.ts';
+import { type Span, toAddress } from '../../contract/schema/subnets.ts';
 import { prepared, type Queryable } from '../../platform/db/database.ts';
-import { type Span, toAddress } from './subnets.ts';
+import { hardwareNames } from '../hardware/index.ts';
 
 const LOCK = prepared(`
   select extract(epoch from clock_timestamp())::float8 as now from pg_advisory_xact_lock(hashtextextended($1, 0))`);
@@ -46,15 +47,22 @@ export async function listLeases(
   limit: number,
   after?: string,
 ): Promise<Page<Lease>> {
-  const rows = await db.query<{ lease: Lease; expires_at: Date }>(
-    `select expires_at, json_strip_nulls(json_build_object(
-       'address', address, 'state', state, 'mac', mac, 'hardware', h.name, 'reserved', reserved)) as lease
-     from leases left join hardware h on h.id = hardware_id
-     where network_id = $1 and expires_at > now() and address > $2 order by address limit $3`,
+  const rows = await db.query<{ lease: Lease; expires_at: Date; hardware_id: string | null }>(
+    `select expires_at, hardware_id, json_strip_nulls(json_build_object(
+       'address', address, 'state', state, 'mac', mac,  'reserved', reserved)) as lease
+     from leases where network_id = $1 and expires_at > now() and address > $2 order by address limit $3`,
     [networkId, after ?? '0.0.0.0', limit + 1],
+  );
+  const names = await hardwareNames(
+    db,
+    rows.map((row) => row.hardware_id),
   );
   const items = rows
     .slice(0, limit)
-    .map(({ lease, expires_at }) => ({ ...lease, expiresAt: expires_at.toISOString() }));
+    .map(({ lease, expires_at, hardware_id }) => ({
+      ...lease,
+      hardware: names.get(hardware_id ?? ''),
+      expiresAt: expires_at.toISOString(),
+    }));
   return { items, next: rows.length > limit ? items.at(-1)?.address : undefined };
 }

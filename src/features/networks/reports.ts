@@ -1,7 +1,7 @@
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { NetworkStatus } from '../../contract/schema/network.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import type { NetworkRow } from './kind.ts';
+import type { NetworkRow } from './store.ts';
 
 /** A replica reports this often, and counts as gone after missing four turns. */
 export const REPORT_EVERY_MS = 5000;

@@ -14,7 +14,7 @@ import {
   subnetOf,
   toAddress,
   toNumber,
-} from './subnets.ts';
+} from '../../contract/schema/subnets.ts';
 
 // Each address of a pool is a row.
 const MAX_POOLED = 65_536;

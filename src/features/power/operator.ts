@@ -1,23 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { type BmcCheck, choosesBoot, type PowerOptions, type PowerResults } from '../../contract/schema/bmc.ts';
+import { choosesBoot, type PowerOptions, type PowerResults } from '../../contract/schema/bmc.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import { IDLE_AGENT_PHASES } from '../../contract/schema/lifecycle.ts';
 import type { PowerAction } from '../../contract/schema/power.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import type { BmcSession, Bmcs, SessionOptions } from '../bmc/bmcs.ts';
-import type { Driver } from '../bmc/driver.ts';
-import { bmcUserOf } from '../bmc/identity.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { storeTransitions, type Transition } from '../hardware/moves.ts';
-import { mayBeRunning } from '../hardware/running.ts';
-import { bootWork } from '../workflows/boot-work.ts';
-import { lastConditions } from '../workflows/power-outlook.ts';
-import { cutsPower, type Facts, lockMachines, objectionTo } from './facts.ts';
+import { type HardwareRow, mayBeRunning, selectTargets, storeTransitions, type Transition } from '../hardware/index.ts';
+import { bootWork, lastConditions } from '../workflows/index.ts';
+import { cutsPower, type Facts, lockMachines, objectionTo } from './machines.ts';
 import { addRequests, type NewRequest } from './requests.ts';
 import { storeResults } from './results.ts';
-import { selectMachines } from './selection.ts';
 import type { PowerRequest } from './steps.ts';
 
 const UP_TO_RECONCILER = 'its power is up to the reconciler';
@@ -60,17 +52,20 @@ export async function requestPower(tx: Transaction, action: PowerAction, batch: 
   const { operation, boot } = action;
   const starts = operation === 'on' || operation === 'cycle';
   if (boot && !starts) throw new IngotError('invalid', 'a boot device needs the operation on or cycle');
-  const ids = await selectMachines(tx, action);
+  const ids = await selectTargets(tx, action);
   const machines = await lockMachines(tx, ids);
   if (machines.length === 0)
     throw new IngotError('not_found', 'no machine matches. See what there is with: ingot hardware list');
-  const work = new Map((await bootWork(tx, ids)).map(({ hardwareId, bootsAgent }) => [hardwareId, bootsAgent]));
+  const work = await bootWork(
+    tx,
+    machines.map(({ row }) => row),
+  );
   // To name a machine and the operation is to confirm it. A selector may match more than its user thinks.
   const unconfirmed = (!action.hardware && !action.confirm) || undefined;
 
   const items: PowerResults['items'] = [];
   const requests: NewRequest[] = [];
-  const moves: [HardwareRow, Transition][] = [];
+  const transitions: [HardwareRow, Transition][] = [];
   const toCut: HardwareRow[] = [];
   for (const { facts, row } of machines) {
     const item = { id: randomUUID(), hardwareId: row.id, name: row.name, operation };
@@ -78,7 +73,7 @@ export async function requestPower(tx: Transaction, action: PowerAction, batch: 
       items.push({ ...item, state: 'done', message: UP_TO_RECONCILER });
     } else {
       // Its disk may be first in the boot order, and may hold an OS that must not run again.
-      const needsAgent = work.get(row.id) ?? IDLE_AGENT_PHASES.includes(facts.phase);
+      const needsAgent = work.get(row.id)?.bootsAgent ?? IDLE_AGENT_PHASES.includes(facts.phase);
       const device = boot ?? (starts && needsAgent && choosesBoot(row.spec.bmc) ? 'network' : undefined);
       const request: PowerRequest = { by: 'operator', operation, boot: device, unconfirmed };
       const objection = objectionTo(request, facts);
@@ -87,38 +82,12 @@ export async function requestPower(tx: Transaction, action: PowerAction, batch: 
       requests.push({ id: item.id, hardwareId: row.id, request });
       if (cutsPower(request)) toCut.push(row);
     }
-    const move = preferenceTransition(action, facts);
-    if (move) moves.push([row, move]);
+    const transition = preferenceTransition(action, facts);
+    if (transition) transitions.push([row, transition]);
   }
   if (unconfirmed) await requireConfirmation(tx, toCut);
-  await storeTransitions(tx, moves);
+  await storeTransitions(tx, transitions);
   await addRequests(tx, requests);
   await storeResults(tx, { batch, items });
   return { batch, items };
-}
-
-/** Logs in and reads the power state, once, and then does `more`. It changes no power. */
-export async function checkBmc(
-  bmcs: Bmcs,
-  machine: HardwareRow,
-  options: SessionOptions,
-  more?: (driver: Driver) => Promise<void>,
-): Promise<BmcCheck> {
-  const work = async ({ read, driver }: BmcSession): Promise<void> => {
-    await read();
-    await bmcs.assertOwn(bmcUserOf(machine));
-    await more?.(driver);
-  };
-  const known = { name: machine.name, address: machine.spec.bmc?.address, power: 'unknown' } as const;
-  if (!known.address) return { ...known, result: 'no-bmc' };
-  for (
-    const deadline = performance.now() + 2 * bmcs.settings.timeoutMs;
-    performance.now() < deadline;
-    await sleep(100)
-  ) {
-    const visited = await bmcs.visit(machine, work, options);
-    if (visited?.error) return { ...known, result: visited.error.trouble, message: visited.error.message };
-    if (visited) return { ...known, result: 'ok', power: visited.state ?? 'unknown' };
-  }
-  return { ...known, result: 'busy', message: 'other calls to this BMC did not end in time' };
 }

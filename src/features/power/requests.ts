@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type { PowerRequestView } from '../../contract/schema/bmc.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import { addEvents } from '../../platform/records/events.ts';
-import { saveRuns, WORK_TOPIC } from '../workflows/runs.ts';
-import { expire } from '../workflows/state/control.ts';
-import { powerDone } from '../workflows/state/power.ts';
-import { cutsPower, type Locked } from './facts.ts';
+import { addEvents, lastEvents } from '../../platform/records/events.ts';
+import { markSwitchingOff } from '../hardware/index.ts';
+import { expire, powerDone, saveRuns, WORK_TOPIC } from '../workflows/index.ts';
+import { cutsPower, type Locked } from './machines.ts';
 import { noteOutcome } from './results.ts';
 import type { Ending, PowerRequest, Progress } from './steps.ts';
 
@@ -21,9 +20,25 @@ export interface Pending {
   created_at: Date;
 }
 
-/** A claim that has read the machine as free sees by the row's version that it must look again. */
-export async function noteHold(tx: Transaction, hardwareIds: string[]): Promise<void> {
-  await tx.query("update hardware set updated_at = now() where id = any($1) and phase = 'available'", [hardwareIds]);
+/** Call it after a change to `holds`. The mark keeps claims and the engine away from these locked machines. */
+export async function updateSwitchingOff(tx: Transaction, hardwareIds: string[]): Promise<void> {
+  const sql = 'select hardware_id as id from power_requests where hardware_id = any($1) and holds';
+  const holding = await tx.query<{ id: string }>(sql, [hardwareIds]);
+  await markSwitchingOff(
+    tx,
+    hardwareIds,
+    holding.map(({ id }) => id),
+  );
+}
+
+/** After a restore. What was due in the backup may have been done since. */
+export async function dropAllRequests(tx: Transaction): Promise<void> {
+  const dropped = await tx.query<{ id: string }>('delete from power_requests returning hardware_id as id');
+  await updateSwitchingOff(
+    tx,
+    dropped.map(({ id }) => id),
+  );
+  await tx.query('delete from power_reviews');
 }
 
 export interface NewRequest {
@@ -34,14 +49,15 @@ export interface NewRequest {
 
 export async function addRequests(tx: Transaction, requests: NewRequest[]): Promise<void> {
   const rows = requests.map((each) => ({ ...each, holds: each.request.by === 'operator' && cutsPower(each.request) }));
-  const held = rows.filter(({ holds }) => holds).map(({ hardwareId }) => hardwareId);
-  if (held.length > 0) await noteHold(tx, held);
+
   await tx.query(
     `insert into power_requests (id, hardware_id, request, holds)
      select * from json_to_recordset($1) as r (id uuid, "hardwareId" uuid, request json, holds boolean)`,
     [JSON.stringify(rows)],
   );
-  for (const { hardwareId } of rows) tx.changed(POWER_TOPIC, hardwareId);
+  const holding = rows.filter(({ holds }) => holds).map(({ hardwareId }) => hardwareId);
+  if (holding.length > 0) await updateSwitchingOff(tx, holding);
+  for (const { hardwareId } of rows) tx.notify(POWER_TOPIC, hardwareId);
 }
 
 export function addRequest(tx: Transaction, hardwareId: string, request: PowerRequest): Promise<void> {
@@ -71,13 +87,12 @@ async function isNews(tx: Queryable, id: string, { by }: PowerRequest, { state, 
   if (state === 'lapsed' || (state === 'unconfirmed' && by === 'workflow')) return false;
   if (by !== 'reconciler') return true;
   if (state === 'done') return !already;
-  const sql = 'select type from events where record_id = $1 order by id desc limit 1';
-  return (await tx.query<{ type: string }>(sql, [id]))[0]?.type !== 'power-failed';
+  return (await lastEvents(tx, id, 1))[0]?.type !== 'power-failed';
 }
 
 export async function endRequest(
   tx: Transaction,
-  { facts, run }: Locked,
+  { facts, row, run }: Locked,
   pending: Pending,
   ending: Ending,
 ): Promise<void> {
@@ -90,6 +105,7 @@ export async function endRequest(
     [pending.id, state === 'done' ? state : 'failed', message],
   );
   if (ended.length === 0) return;
+  if (row.switchingOff) await updateSwitchingOff(tx, [row.id]);
   await noteOutcome(tx, facts, pending, { state, message });
   await tx.query(
     `delete from power_requests where hardware_id = $1 and state <> 'pending' and id not in (
@@ -117,5 +133,7 @@ export async function endRequest(
     });
     await saveRuns(tx, [run]);
   }
-  if (cutsPower(request)) for (const topic of [WORK_TOPIC, 'Hardware']) tx.changed(topic, facts.id);
+  // A routine check that found the machine off wakes nobody.
+  if (cutsPower(request) && (row.switchingOff || request.by !== 'reconciler' || !already))
+    for (const topic of [WORK_TOPIC, 'Hardware']) tx.notify(topic, facts.id);
 }

@@ -1,7 +1,10 @@
+import type { AuditEntry } from '../../contract/schema/access.ts';
 import type { PowerResults } from '../../contract/schema/bmc.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
-import type { Facts } from './facts.ts';
+import { routineFailures, setPowerFailure } from '../bmc/index.ts';
+import { allows } from '../hardware/index.ts';
+import type { Facts } from './machines.ts';
 import type { Ending, PowerRequest } from './steps.ts';
 
 // What became of power requests: for each machine of an operator's action, and as a mark on a machine that needs attention.
@@ -36,21 +39,24 @@ export async function noteOutcome(
   }
   // A workflow reports its own failures.
   if (state === 'lapsed' || (by === 'workflow' && state !== 'done')) return;
-  // A routine check says nothing about a request that somebody made, so it neither clears nor replaces that failure.
-  const changed = await tx.query(
-    `update power set failure = $2::text, failure_by = case when $2::text is not null then $3::text end
-     where hardware_id = $1 and failure is distinct from $2::text
-       and ($3::text <> 'reconciler' or failure is null or failure_by = $3) returning 1`,
-    [machine.id, state === 'done' ? null : `power ${operation}: ${message}`, by],
-  );
-  if (changed.length > 0) tx.changed('Hardware', machine.id);
+  await setPowerFailure(tx, machine.id, state === 'done' ? null : `power ${operation}: ${message}`, by);
 }
 
-/** The reconciler's failures on machines whose power it no longer keeps. */
+/** Clears the failed routine checks of machines whose power is no longer maintained. */
 export async function forgetStaleFailures(db: Database): Promise<void> {
-  const rows = await db.query<{ id: string }>(
-    `update power p set failure = null, failure_by = null from hardware h
-     where h.id = p.hardware_id and p.failure_by = 'reconciler' and h.wanted_power is null returning h.id`,
+  const failed = await routineFailures(db);
+  const sql = `select id from hardware where id = any($1) and not (wanted_power is not null and ${allows('maintain-power')})`;
+  for (const { id } of failed.length > 0 ? await db.query<{ id: string }>(sql, [failed]) : [])
+    await db.transaction((tx) => setPowerFailure(tx, id, null, 'reconciler'));
+}
+
+/** By audit entry. A power action goes on after its request has ended, so its results are stored apart. */
+export async function powerOutcomes(db: Queryable, ids: string[]): Promise<Map<string, AuditEntry['records']>> {
+  const rows = await db.query<Pick<AuditEntry, 'records'> & { id: string }>(
+    `select audit_id as id, json_agg(json_build_object('kind', 'Hardware', 'name', name, 'result', state, 'message', message)
+       order by state = 'done', name) as records
+     from power_outcomes where audit_id = any($1) group by audit_id`,
+    [ids],
   );
-  for (const { id } of rows) db.changes.publish('Hardware', id);
+  return new Map(rows.map(({ id, records }) => [id, records]));
 }

@@ -1,30 +1,24 @@
 import { z } from 'zod';
 import { integer } from '../../contract/protocol/scalars.ts';
 import {
-  type BmcCheck,
   bmcCheckSchema,
   checkOptions,
   type PowerRequestView,
-  passwordChange,
   powerOptions,
   powerRequestSchema,
   powerResultsSchema,
 } from '../../contract/schema/bmc.ts';
-import { formatProblem, IngotError } from '../../contract/schema/errors.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
 import { powerAction } from '../../contract/schema/power.ts';
-import type { Database } from '../../platform/db/database.ts';
-import { type Api, idempotencyOf, nameParams as params, responds } from '../../platform/http/api.ts';
-import { once } from '../../platform/records/idempotency.ts';
+import { type Api, nameParams as params, responds, transact } from '../../platform/http/api.ts';
 import { requireRow } from '../../platform/records/store.ts';
-import type { Bmcs } from '../bmc/bmcs.ts';
-import { unconfirmedBmc } from '../bmc/rules.ts';
-import { hardwareKind } from '../hardware/kind.ts';
-import { changeBmcPassword } from '../lifecycle/bmc-password.ts';
-import { checkBmc, requestPower } from './operator.ts';
+import { type Bmcs, checkBmc } from '../bmc/index.ts';
+import { hardwareKind } from '../hardware/index.ts';
+import { requestPower } from './operator.ts';
 import { listRequests } from './requests.ts';
 import { readResults } from './results.ts';
 
-export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
+export function powerRoutes(api: Api, bmcs: Bmcs): void {
   const tags = ['hardware'];
   api.post(
     '/hardware/:name/power',
@@ -39,14 +33,12 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
       },
     },
     (request) =>
-      db.transaction((tx) =>
-        once(tx, idempotencyOf(request), async () => {
-          const action = { ...request.body, hardware: [request.params.name] };
-          const result = (await requestPower(tx, action, request.auditId)).items[0] as PowerRequestView;
-          if (result.state === 'failed') throw new IngotError('conflict', result.message);
-          return result;
-        }),
-      ),
+      transact(request, async (tx) => {
+        const action = { ...request.body, hardware: [request.params.name] };
+        const result = (await requestPower(tx, action, request.auditId)).items[0] as PowerRequestView;
+        if (result.state === 'failed') throw new IngotError('conflict', result.message);
+        return result;
+      }),
   );
 
   api.post(
@@ -61,8 +53,7 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
         response: responds(powerResultsSchema),
       },
     },
-    (request) =>
-      db.transaction((tx) => once(tx, idempotencyOf(request), () => requestPower(tx, request.body, request.auditId))),
+    (request) => transact(request, (tx) => requestPower(tx, request.body, request.auditId)),
   );
 
   api.get(
@@ -75,7 +66,7 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
         response: responds(powerResultsSchema),
       },
     },
-    ({ params }) => readResults(db, params.batch),
+    ({ db, params }) => readResults(db, params.batch),
   );
 
   const requests = z.object({ items: z.array(powerRequestSchema) });
@@ -90,7 +81,7 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
       },
     },
     async (request) => ({
-      items: await listRequests(db, (await requireRow(db, hardwareKind, request.params.name)).id),
+      items: await listRequests(request.db, (await requireRow(request.db, hardwareKind, request.params.name)).id),
     }),
   );
 
@@ -105,26 +96,6 @@ export function powerRoutes(api: Api, db: Database, bmcs: Bmcs): void {
         response: responds(bmcCheckSchema),
       },
     },
-    async (request) => checkBmc(bmcs, await requireRow(db, hardwareKind, request.params.name), request.body),
-  );
-
-  api.post(
-    '/hardware/:name/change-bmc-password',
-    {
-      schema: {
-        tags,
-        summary: "Change the password on a machine's BMC, and store it once it works",
-        params,
-        body: passwordChange,
-        response: responds(bmcCheckSchema),
-      },
-    },
-    async ({ params, body, caller }): Promise<BmcCheck> => {
-      const machine = await requireRow(db, hardwareKind, params.name);
-      const doubt = unconfirmedBmc(machine, bmcs.settings.allowed);
-      if (!doubt) return changeBmcPassword(db, bmcs, machine, body.password, caller);
-      const { name, spec } = machine;
-      return { name, address: spec.bmc?.address, result: 'refused', power: 'unknown', message: formatProblem(doubt) };
-    },
+    async (request) => checkBmc(bmcs, await requireRow(request.db, hardwareKind, request.params.name), request.body),
   );
 }

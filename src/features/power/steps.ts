@@ -1,6 +1,6 @@
 import type { PowerState } from '../../contract/schema/bmc.ts';
-import type { Switch } from '../bmc/driver.ts';
-import type { PowerNeed } from '../workflows/state/power.ts';
+import type { Switch } from '../bmc/index.ts';
+import type { PowerNeed } from '../workflows/index.ts';
 
 // How a power request goes on from what the BMC shows. A cycle is off, seen to be off, and then on: each half can be
 // read back and is safe to send again, so no crash or lost answer makes a second reset. No I/O.

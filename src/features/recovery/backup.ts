@@ -5,8 +5,9 @@ import { pipeline } from 'node:stream/promises';
 import type pg from 'pg';
 import { z } from 'zod';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
-import { APPLICATION_NAME } from '../../platform/db/database.ts';
 import { connect, knownMigrations } from '../../platform/db/migrate.ts';
+import { connectionOf, readSetting, settingSql, writeSetting } from '../../platform/db/settings.ts';
+import type { Figures } from '../../platform/http/metrics.ts';
 import { addKeys, formatKeys, readKeys } from '../../platform/secrets/key-file.ts';
 import { KEY_SETTING, type KeySetting } from '../../platform/secrets/keyring.ts';
 import { version } from '../../platform/system/package.ts';
@@ -74,11 +75,9 @@ export function backUp({ url, dataDir, keyFile }: Installation, file: string): P
       ).ended;
 
       // After the dump, so that a rotation during it leaves no key out.
-      const { rows } = await client.query<{ value: KeySetting }>('select value from settings where name = $1', [
-        KEY_SETTING,
-      ]);
+      const setting = await readSetting<KeySetting>(connectionOf(client), KEY_SETTING);
       const keys = readKeys(keyFile);
-      const setting = rows[0]?.value;
+
       if (setting && !keys.has(setting.current)) {
         throw new IngotError(
           'failed',
@@ -98,10 +97,7 @@ export function backUp({ url, dataDir, keyFile }: Installation, file: string): P
       await flush(draft);
       await rename(draft, file);
       await flush(dirname(file));
-      await client.query('insert into settings values ($1, $2) on conflict (name) do update set value = $2', [
-        BACKUP_SETTING,
-        JSON.stringify(manifest.createdAt),
-      ]);
+      await writeSetting(connectionOf(client), BACKUP_SETTING, manifest.createdAt);
       return { bytes: (await stat(file)).size };
     }),
   );
@@ -206,3 +202,10 @@ export function restore(
     }),
   );
 }
+
+export const backupMetrics: Figures = {
+  ingot_last_backup_timestamp_seconds: {
+    help: 'When "ingot backup" last succeeded, or 0.',
+    sql: `select coalesce(extract(epoch from (${settingSql(BACKUP_SETTING)} #>> '{}')::timestamptz), 0) as value`,
+  },
+};

@@ -3,8 +3,14 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type pg from 'pg';
 import { z } from 'zod';
-import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
-import { readSetting, sharedSetting, writeSetting } from '../../platform/db/settings.ts';
+import type { Database, Transaction } from '../../platform/db/database.ts';
+import {
+  connectionOf,
+  databaseIdentity,
+  readSetting,
+  sharedSetting,
+  writeSetting,
+} from '../../platform/db/settings.ts';
 import { writePrivateFile } from '../../platform/system/private-file.ts';
 
 const SETTING = 'continuity';
@@ -26,12 +32,6 @@ const markSchema = z.object({
   downtimes: z.array(z.object({ from: z.number(), to: z.number() })).optional(),
 });
 export type Mark = z.output<typeof markSchema>;
-
-const PLACE = `
-  select concat_ws('/', system_identifier, d.oid, 'settings'::regclass::oid) as place
-  from pg_control_system(), pg_database d where datname = current_database()`;
-
-const placeOf = async (db: Queryable): Promise<string> => (await db.query<{ place: string }>(PLACE))[0]?.place ?? '';
 
 /**
  * A dump lands in new tables, which `place` shows. A snapshot of the files does not, but it takes the count back to
@@ -58,8 +58,10 @@ function downtimesOf({ at, downtimes = [] }: Mark, now: number, isStart: boolean
 
 /** Has the next server that sees this database take it for a restored one. False if no server has ever used it. */
 export async function markRestored(client: pg.Client): Promise<boolean> {
-  const sql = `update settings set value = value::jsonb || '{"place": ""}' where name = $1 returning name`;
-  return (await client.query(sql, [SETTING])).rows.length > 0;
+  const db = connectionOf(client);
+  const mark = await readSetting<Mark>(db, SETTING);
+  if (mark) await writeSetting(db, SETTING, { ...mark, place: '' });
+  return mark !== undefined;
 }
 
 /** Notices that the database is no longer the one that this server left, however that came about. */
@@ -78,7 +80,11 @@ export class Continuity {
     continuity.seen = await readFile(continuity.file, 'utf8')
       .then((text) => markSchema.parse(JSON.parse(text)))
       .catch(() => undefined);
-    await sharedSetting(db, SETTING, async () => ({ epochs: [randomUUID()], count: 0, place: await placeOf(db) }));
+    await sharedSetting(db, SETTING, async () => ({
+      epochs: [randomUUID()],
+      count: 0,
+      place: await databaseIdentity(db),
+    }));
     return continuity;
   }
 
@@ -86,7 +92,7 @@ export class Continuity {
   async isBroken(): Promise<boolean> {
     const { seen } = this;
     const stored = await readSetting<Mark>(this.db, SETTING);
-    return stored !== undefined && signOfRestore(stored, await placeOf(this.db), seen) !== undefined;
+    return stored !== undefined && signOfRestore(stored, await databaseIdentity(this.db), seen) !== undefined;
   }
 
   /**
@@ -103,23 +109,23 @@ export class Continuity {
    */
   async advance(issuedAt?: number): Promise<string | undefined> {
     const { mark, sign } = await this.db.transaction(async (tx) => {
-      const [row] = await tx.query<{ value: Mark }>('select value from settings where name = $1 for update', [SETTING]);
-      if (!row) throw new Error('the database is being restored, or has been emptied');
-      const { epochs, count } = row.value;
-      const place = await placeOf(tx);
-      const lostTime = issuedAt !== undefined && wasDownAt(row.value, issuedAt);
+      const stored = await readSetting<Mark>(tx, SETTING, { lock: true });
+      if (!stored) throw new Error('the database is being restored, or has been emptied');
+      const { epochs, count } = stored;
+      const place = await databaseIdentity(tx);
+      const lostTime = issuedAt !== undefined && wasDownAt(stored, issuedAt);
       const sign = lostTime
         ? 'the database went back to an earlier state, as the credential of an agent shows'
-        : signOfRestore(row.value, place, this.seen);
+        : signOfRestore(stored, place, this.seen);
       if (sign) await this.onRestore(tx, sign);
       const now = Date.now();
       const mark = {
         epochs: sign ? [...epochs, randomUUID()] : epochs,
         count: count + 1,
         place,
-        at: Math.max(now, row.value.at ?? 0),
+        at: Math.max(now, stored.at ?? 0),
         // One restore is acted on once.
-        downtimes: sign ? [] : downtimesOf(row.value, now, !this.hasAdvanced),
+        downtimes: sign ? [] : downtimesOf(stored, now, !this.hasAdvanced),
       };
       await writeSetting(tx, SETTING, mark);
       return { mark, sign };

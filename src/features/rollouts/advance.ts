@@ -1,51 +1,15 @@
-import { type RolloutSpec, type RolloutStatus, rolloutSchema, type Target } from '../../contract/schema/rollout.ts';
+import type { RolloutStatus, Target } from '../../contract/schema/rollout.ts';
 import { isHandover } from '../../contract/schema/wipes.ts';
-import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import type { Kind, Row } from '../../platform/records/kind.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { lockHardware } from '../hardware/moves.ts';
-import {
-  followed,
-  holdsOwnWork,
-  MAX_STARTS,
-  outcomesOf,
-  startJob,
-  storeStatus,
-  unconfirmed,
-  type Workshop,
-} from '../jobs/jobs.ts';
-import { unmasked } from '../jobs/work.ts';
-import { unfinishedWorkflows } from '../workflows/availability.ts';
-import { approve, approvedWorkshop, dropApproval } from './approval.ts';
+import type { Transaction } from '../../platform/db/database.ts';
+import { storeStatus } from '../../platform/records/write.ts';
+import { type HardwareRow, lockHardware } from '../hardware/index.ts';
+import { holdsOwnWork, MAX_STARTS, startJob, unconfirmed, unmasked } from '../jobs/index.ts';
+import { type Planning, withWorkflows } from '../workflows/index.ts';
+import { approve, approvedPlanning, dropApproval } from './approval.ts';
 import { noteDownloads } from './downloads.ts';
 import { isConfirmed, nextTargets, summarized } from './progress.ts';
+import { observeRollout, type RolloutRow, rolloutTable } from './status.ts';
 import { installedOn, skipReason } from './targets.ts';
-
-export type RolloutRow = Row<RolloutSpec, RolloutStatus>;
-export type RolloutKind = Kind<RolloutSpec, RolloutStatus, RolloutStatus>;
-
-/** Enough of the kind to find and store its rows. */
-export const rolloutTable: RolloutKind = {
-  schema: rolloutSchema,
-  table: 'rollouts',
-  admit: async ({ spec }) => ({ spec }),
-};
-
-/** The statuses as their workflows stand now. */
-export async function observeRollouts(db: Queryable, rows: RolloutRow[]): Promise<RolloutStatus[]> {
-  const outcomes = await outcomesOf(
-    db,
-    rows.flatMap(({ status }) => status.targets),
-  );
-  return rows.map((row) => {
-    const targets = row.status.targets.map((target) => followed(target, outcomes, 'skipped'));
-    return summarized(row, { ...row.status, targets });
-  });
-}
-
-export async function observeRollout(db: Queryable, row: RolloutRow): Promise<RolloutStatus> {
-  return (await observeRollouts(db, [row]))[0] as RolloutStatus;
-}
 
 /** The operator agreed to erase what the machine held when the list was made, and nothing newer. */
 function newerSystem({ listedAt }: RolloutStatus, machine: HardwareRow, target: Target): string | undefined {
@@ -60,17 +24,17 @@ function newerSystem({ listedAt }: RolloutStatus, machine: HardwareRow, target: 
     : undefined;
 }
 
-async function takeTurn(tx: Transaction, workshop: Workshop, rollout: RolloutRow, target: Target): Promise<Target> {
+async function takeTurn(tx: Transaction, planning: Planning, rollout: RolloutRow, target: Target): Promise<Target> {
   const { name, spec, status } = rollout;
-  const [machine] = await lockHardware(tx, [target.hardwareId]);
+  const [machine] = await withWorkflows(tx, await lockHardware(tx, [target.hardwareId]));
   if (!machine) return { ...target, state: 'skipped', message: 'deleted' };
-  const workflow = (await unfinishedWorkflows(tx, [machine])).get(machine.id);
-  const message = skipReason(machine, workflow, status.claimId) ?? newerSystem(status, machine, target);
+
+  const message = skipReason(machine, status.claimId) ?? newerSystem(status, machine, target);
   if (message) return { ...target, state: 'skipped', message };
   // Only a retry comes back to a machine that holds this rollout's own work, and a person asks for that.
   const mayErase = isConfirmed(spec, status) || holdsOwnWork(machine, target);
   if (installedOn(machine) && !mayErase) return unconfirmed({ ...target, workflowId: undefined });
-  return startJob(tx, workshop, { noun: 'rollout', name, startedBy: status.startedBy }, target, {
+  return startJob(tx, planning, { noun: 'rollout', name, startedBy: status.startedBy }, target, {
     template: status.template.id,
     templateRevision: status.template.revision,
     params: unmasked(spec.params, rollout),
@@ -84,7 +48,7 @@ async function takeTurn(tx: Transaction, workshop: Workshop, rollout: RolloutRow
  */
 export async function advanceRollout(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   rollout: RolloutRow,
   from?: RolloutStatus,
 ): Promise<void> {
@@ -94,13 +58,13 @@ export async function advanceRollout(
     ({ state }, at) => state === 'success' && rollout.status.targets[at]?.state !== state,
   );
   await noteDownloads(tx, rollout.id, succeeded);
-  let approved: Workshop | undefined;
+  let approved: Planning | undefined;
   // One at a time, because a skip frees a place and a refusal may stop the rollout.
   for (let turns = 0; turns < MAX_STARTS; turns++) {
     const [next] = nextTargets(rollout.spec, { ...status, targets });
     if (!next) break;
-    approved ??= await approvedWorkshop(tx, workshop, rollout.id);
-    if (!approved) return advanceApproved(tx, workshop, rollout, status);
+    approved ??= await approvedPlanning(tx, planning, rollout.id);
+    if (!approved) return advanceApproved(tx, planning, rollout, status);
     targets[targets.indexOf(next)] = await takeTurn(tx, approved, { ...rollout, status }, next);
   }
   const after = summarized(rollout, { ...status, targets });
@@ -111,10 +75,10 @@ export async function advanceRollout(
 /** For a rollout that begins or goes on. It first gets a copy of what its workflows read, where it lacks one. */
 export async function advanceApproved(
   tx: Transaction,
-  workshop: Workshop,
+  planning: Planning,
   rollout: RolloutRow,
   from?: RolloutStatus,
 ): Promise<void> {
-  const status = await approve(tx, workshop.planning, rollout, from ?? (await observeRollout(tx, rollout)));
-  await advanceRollout(tx, workshop, rollout, status);
+  const status = await approve(tx, planning, rollout, from ?? (await observeRollout(tx, rollout)));
+  await advanceRollout(tx, planning, rollout, status);
 }

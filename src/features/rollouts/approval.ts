@@ -2,17 +2,23 @@ import { refusal } from '../../contract/schema/errors.ts';
 import type { ApprovedImage, RolloutStatus, Target } from '../../contract/schema/rollout.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { isSame, type Workshop } from '../jobs/jobs.ts';
-import { holdNeeds, type Needs, needsOf, readyImages, sourceOf, type WorkToPlan } from '../jobs/needs.ts';
-import { checkWork, unmasked } from '../jobs/work.ts';
-import { currentValues, only } from '../templates/site-values.ts';
-import { imageCheck, imageCheckWith } from '../workflows/image-check.ts';
-import { workflowKind } from '../workflows/kind.ts';
-import type { Planning } from '../workflows/planning.ts';
-import type { RolloutRow } from './advance.ts';
+import { isSame } from '../../platform/records/store.ts';
+import { findHardware, type HardwareRow } from '../hardware/index.ts';
+import { readyImages, summaryOfContent } from '../images/index.ts';
+import {
+  checkWork,
+  holdNeeds,
+  type Needs,
+  needsOf,
+  type PendingWork,
+  unmasked,
+  type WorkToPlan,
+} from '../jobs/index.ts';
+import { currentValues, only, sourceOf } from '../templates/index.ts';
+import { imageCheck, imageCheckWith, type Planning } from '../workflows/index.ts';
 import { type Downloads, noteDownloads, sameDownloads } from './downloads.ts';
-import { isLeft } from './progress.ts';
+import { isLeft, isUnfinished, UNFINISHED_STATES } from './progress.ts';
+import { observeRollouts, type RolloutRow } from './status.ts';
 
 // A rollout keeps its own copy of all that its workflows read, so that the last machine gets what the first got.
 
@@ -49,15 +55,13 @@ function planningWith(db: Queryable, planning: Planning, { secrets: kept, downlo
 }
 
 /** Undefined for a rollout that was imported, or made by an older version, and has not been through `approve`. */
-export async function approvedWorkshop(db: Queryable, workshop: Workshop, id: string): Promise<Workshop | undefined> {
+export async function approvedPlanning(db: Queryable, planning: Planning, id: string): Promise<Planning | undefined> {
   const approval = await readApproval(db, id);
-  const planning = approval && planningWith(db, workshop.planning, approval);
-  return planning && { planning, workflows: workflowKind(planning) };
+  return approval && planningWith(db, planning, approval);
 }
 
 export function machinesLeft(db: Queryable, targets: Target[]): Promise<HardwareRow[]> {
-  const left = targets.filter(isLeft);
-  return db.query(`select ${ROW_COLUMNS} from hardware where id = any($1)`, [left.map(({ hardwareId }) => hardwareId)]);
+  return findHardware(db, { ids: targets.filter(isLeft).map(({ hardwareId }) => hardwareId) });
 }
 
 export async function workOf(db: Queryable, rollout: RolloutRow): Promise<WorkToPlan> {
@@ -69,7 +73,8 @@ export async function workOf(db: Queryable, rollout: RolloutRow): Promise<WorkTo
   };
 }
 
-const lacksIn = (images: ApprovedImage[]) => (image: ApprovedImage) => !images.some((each) => isSame(each, image));
+const lacksIn = (images: ApprovedImage[]) => (image: ApprovedImage) =>
+  !images.some(({ name, digest }) => name === image.name && digest === image.digest);
 
 function differences(noun: string, kept: Record<string, unknown>, now: Record<string, unknown>): string[] {
   return Object.keys({ ...kept, ...now })
@@ -101,16 +106,15 @@ export async function approve(
     id,
     JSON.stringify(tx.seal({ defaults, secrets })),
   ]);
+  const ready = await readyImages(tx, needs.images);
   await tx.query(
-    `insert into approved_images select $1, name, content_id from images
-     where name = any($2) and status->>'state' = 'ready' on conflict do nothing`,
-    [id, needs.images],
+    'insert into approved_images select $1, * from unnest($2::text[], $3::uuid[]) on conflict do nothing',
+    [id, ready.map((image) => image.name), ready.map(({ contentId }) => contentId)],
   );
-  const images = await tx.query<ApprovedImage>(
-    `select name, summary->>'digest' as digest from approved_images join image_contents on id = content_id
-     where rollout_id = $1 order by name`,
-    [id],
-  );
+  const images: ApprovedImage[] = [];
+  const sql = 'select name, content_id from approved_images where rollout_id = $1 order by name';
+  for (const image of await tx.query<{ name: string; content_id: string }>(sql, [id]))
+    images.push({ name: image.name, digest: (await summaryOfContent(tx, image.content_id))?.digest ?? '' });
 
   // An export names the images' contents, and does not hold them.
   const lost = (status.images ?? []).filter(lacksIn(images));
@@ -126,7 +130,7 @@ export async function approve(
   if (!before) await noteDownloads(tx, id, succeeded.slice(0, 1));
 
   const changed = [
-    ...images.filter(lacksIn(await readyImages(tx, needs.images))).map((image) => `the image ${image.name}`),
+    ...images.filter(lacksIn(ready)).map((image) => `the image ${image.name}`),
     ...differences('default', defaults, now.defaults),
     ...differences('secret', secrets, now.secrets),
   ];
@@ -136,4 +140,24 @@ export async function approve(
 /** For a rollout that will start nothing more. The library then collects the contents that nothing else needs. */
 export async function dropApproval(tx: Transaction, rolloutId: string): Promise<void> {
   await tx.query('delete from approvals where rollout_id = $1', [rolloutId]);
+}
+
+export async function unfinishedRollouts(db: Queryable, planning: Planning): Promise<PendingWork[]> {
+  const rows = await db.query<RolloutRow>(`select ${ROW_COLUMNS} from rollouts where state = any($1) order by name`, [
+    UNFINISHED_STATES,
+  ]);
+  const statuses = await observeRollouts(db, rows);
+  return rows.flatMap((row, at) => {
+    const { state, template } = statuses[at] ?? row.status;
+    if (!isUnfinished(state)) return [];
+    return {
+      who: `the ${state} rollout ${row.name}`,
+      nextStep: `Let it finish, or end it with: ingot rollout cancel ${row.name}`,
+      template: template.id,
+      async needs() {
+        const approved = (await approvedPlanning(db, planning, row.id)) ?? planning;
+        return needsOf(db, approved, await workOf(db, row));
+      },
+    };
+  });
 }

@@ -2,9 +2,8 @@ import { createHash } from 'node:crypto';
 import { isHttpUrl, parseChecksum } from '../../contract/protocol/image.ts';
 import type { Job } from '../../contract/schema/fleet.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import { type PlanAction, stepsOf } from '../templates/plan.ts';
-import type { PlanCheck } from '../workflows/planning.ts';
-import { lockRuns } from '../workflows/runs.ts';
+import { type PlanAction, stepsOf } from '../templates/index.ts';
+import { lockRuns, type PlanCheck } from '../workflows/index.ts';
 
 // The server never reads a file that machines download themselves. The first machine that succeeds reports the
 // file's digest, and that becomes the checksum for the others.

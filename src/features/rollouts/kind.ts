@@ -13,24 +13,23 @@ import { asStored } from '../../contract/schema/stored.ts';
 import { isMapping, parse } from '../../contract/schema/validate.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Submission } from '../../platform/records/kind.ts';
-import { findRow } from '../../platform/records/store.ts';
-import { claimTable } from '../claims/status.ts';
-import { hardwareKind } from '../hardware/kind.ts';
-import { mayBeRunning, powerWarnings } from '../jobs/confirmation.ts';
-import { imported, isSame, type Workshop } from '../jobs/jobs.ts';
-import { workMerging } from '../jobs/merging.ts';
-import { lostSecrets, secretNames, secretParams } from '../jobs/work.ts';
-import { templateKind } from '../templates/kind.ts';
+import { findRow, isSame } from '../../platform/records/store.ts';
+import { claimTable } from '../claims/index.ts';
+import { hardwareKind } from '../hardware/index.ts';
 import {
-  advanceApproved,
-  advanceRollout,
-  observeRollout,
-  observeRollouts,
-  type RolloutKind,
-  type RolloutRow,
-  rolloutTable,
-} from './advance.ts';
+  imported,
+  jobsAtRisk,
+  lostSecrets,
+  powerWarnings,
+  secretNames,
+  secretParams,
+  workMerging,
+} from '../jobs/index.ts';
+import { templateKind } from '../templates/index.ts';
+import type { Planning } from '../workflows/index.ts';
+import { advanceApproved, advanceRollout } from './advance.ts';
 import { isLeft, isUnfinished, summarized } from './progress.ts';
+import { observeRollout, observeRollouts, type RolloutKind, type RolloutRow, rolloutTable } from './status.ts';
 import { planRollout } from './targets.ts';
 import { confirmRollout } from './verbs.ts';
 
@@ -39,12 +38,12 @@ type Admitted = Admission<RolloutSpec, RolloutStatus>;
 
 const NOBODY = '00000000-0000-0000-0000-000000000000';
 
-async function admitNew(submission: Submitted, workshop: Workshop): Promise<Admitted> {
-  const { tx, name, spec: given, actor, warn } = submission;
+async function admitNew(submission: Submitted, planning: Planning): Promise<Admitted> {
+  const { tx, name, spec: given, warn } = submission;
   const confirmed = given.reinstall || submission.confirmed;
   const { template, images, targets, running, warnings, work, claim, listedAt } = await planRollout(
     tx,
-    workshop.planning,
+    planning,
     given,
   );
   const waiting = targets.filter(({ state }) => state === 'waiting');
@@ -75,20 +74,20 @@ async function admitNew(submission: Submitted, workshop: Workshop): Promise<Admi
       template,
       images,
       listedAt,
-      startedBy: actor,
+      startedBy: tx.scope.actor,
       confirmed: submission.confirmed || undefined,
       claimId: claim?.id,
       targets,
     },
   );
-  return { spec, status, secrets: work.secrets, stored: (row) => advanceApproved(tx, workshop, row) };
+  return { spec, status, secrets: work.secrets, stored: (row) => advanceApproved(tx, planning, row) };
 }
 
 /**
  * A rollout that comes with a status was exported. It keeps its list, and starts nothing until it is resumed. Its
  * confirmation was for the machines as they were then, so it does not count.
  */
-async function admitExported({ tx, name, spec: given, exportedStatus, actor, warn }: Submitted): Promise<Admitted> {
+async function admitExported({ tx, name, spec: given, exportedStatus, warn }: Submitted): Promise<Admitted> {
   const exported = parse(rolloutSchema.status, exportedStatus, ['status']);
   const targets: Target[] = [];
   for (const target of exported.targets) {
@@ -110,7 +109,11 @@ async function admitExported({ tx, name, spec: given, exportedStatus, actor, war
   const { params, secrets } = withSecrets(given, masked, {});
   const spec = { ...given, params, paused: true };
   lostSecrets(params, { secrets }).forEach(warn);
-  return { spec, secrets, status: summarized({ name, spec }, { ...status, startedBy: actor, tolerated: undefined }) };
+  return {
+    spec,
+    secrets,
+    status: summarized({ name, spec }, { ...status, startedBy: tx.scope.actor, tolerated: undefined }),
+  };
 }
 
 /** Moves the values of these parameters into the secrets. A mask keeps what is there. */
@@ -131,9 +134,9 @@ function withSecrets(
 
 /** What was approved stays as it is. Only the pace and the confirmation can change, and a secret that an export lost can be given again. */
 async function admitAgain(
-  { tx, name, spec: given, actor, warn }: Submitted,
+  { tx, name, spec: given, warn }: Submitted,
   existing: RolloutRow,
-  workshop: Workshop,
+  planning: Planning,
 ): Promise<Admitted> {
   // A release has removed the stored parameters, so there are none to compare.
   if (existing.status.clearedAt) given.params = undefined;
@@ -169,15 +172,15 @@ async function admitAgain(
     // An export that says `reinstall` is stored with it, so applying that again confirms nothing.
     const { state, targets } = await observeRollout(tx, row);
     if (spec.reinstall && !existing.spec.reinstall && isUnfinished(state)) {
-      powerWarnings(await mayBeRunning(tx, targets.filter(isLeft)), undefined).forEach(warn);
-      return confirmRollout(tx, workshop, row, { confirm: true }, actor);
+      powerWarnings(await jobsAtRisk(tx, planning, targets.filter(isLeft)), undefined).forEach(warn);
+      return confirmRollout(tx, planning, row, { confirm: true });
     }
-    await advanceRollout(tx, workshop, row);
+    await advanceRollout(tx, planning, row);
   };
   return { spec: { ...spec, params: existing.spec.params }, secrets, stored };
 }
 
-export function rolloutKind(workshop: Workshop): RolloutKind {
+export function rolloutKind(planning: Planning): RolloutKind {
   return {
     ...rolloutTable,
     merging: workMerging,
@@ -185,8 +188,8 @@ export function rolloutKind(workshop: Workshop): RolloutKind {
     filters: { state: oneOf('state', rolloutStates) },
     statuses: observeRollouts,
     admit(submission) {
-      if (submission.existing) return admitAgain(submission, submission.existing, workshop);
-      return submission.exportedStatus === undefined ? admitNew(submission, workshop) : admitExported(submission);
+      if (submission.existing) return admitAgain(submission, submission.existing, planning);
+      return submission.exportedStatus === undefined ? admitNew(submission, planning) : admitExported(submission);
     },
     async deleting(tx, row) {
       const { state, counts } = await observeRollout(tx, row);

@@ -1,7 +1,6 @@
 import { counted, countJobs } from '../../contract/schema/fleet.ts';
 import type { RolloutSpec, RolloutStatus, Target } from '../../contract/schema/rollout.ts';
-import { waitOf } from '../jobs/confirmation.ts';
-import { mayStart } from '../jobs/jobs.ts';
+import { mayStart, waitOf } from '../jobs/index.ts';
 
 // A rollout's decisions. They read nothing but its spec and its status.
 

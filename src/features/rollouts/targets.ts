@@ -1,86 +1,56 @@
+import { blocker } from '../../contract/schema/blocker.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import { MAX_MACHINES } from '../../contract/schema/fleet.ts';
-import type { Inventory } from '../../contract/schema/inventory.ts';
-import { phaseOf } from '../../contract/schema/lifecycle.ts';
 import type { RolloutPreview, RolloutSpec, Target } from '../../contract/schema/rollout.ts';
-import type { Queryable } from '../../platform/db/database.ts';
-import { Parameters } from '../../platform/db/parameters.ts';
+import { databaseTime, type Queryable } from '../../platform/db/database.ts';
 import { requireRow } from '../../platform/records/store.ts';
-import { shortfallOf } from '../claims/shortfall.ts';
-import { claimTable } from '../claims/status.ts';
-import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
-import { checkSelector, inventoryColumn, labelCondition, meetsInventory } from '../hardware/selection.ts';
-import { mayBeRunning } from '../jobs/confirmation.ts';
-import { needsOf, readyImages } from '../jobs/needs.ts';
-import { type CheckedWork, checkWork, lostSecrets, unmasked } from '../jobs/work.ts';
-import { unfinishedWorkflows } from '../workflows/availability.ts';
-import type { Planning } from '../workflows/planning.ts';
-import { previewWorkflow } from '../workflows/preview.ts';
+import { claimTable } from '../claims/index.ts';
+import {
+  availabilityOf,
+  checkSelector,
+  findHardware,
+  type HardwareRow,
+  resolveHardware,
+  type Subject,
+  shortfallOf,
+} from '../hardware/index.ts';
+import { readyImages } from '../images/index.ts';
+import { type CheckedWork, checkWork, jobsAtRisk, lostSecrets, needsOf, unmasked } from '../jobs/index.ts';
+import { type Planning, previewWorkflow, withWorkflows } from '../workflows/index.ts';
 import { machinesLeft } from './approval.ts';
 
 /** Rendering takes some milliseconds a machine, and what is wrong for one is mostly wrong for all. */
 const MAX_REHEARSED = 100;
 
-type Machine = Pick<HardwareRow, 'id' | 'name' | 'labels' | 'spec' | 'status'>;
-
 /** Why a rollout leaves this machine alone. It is asked when the list is made, and again at the machine's turn. */
-export function skipReason({ spec, status }: Machine, workflow?: string, claimId?: string): string | undefined {
-  const phase = phaseOf(status);
-  if (spec.protected) return 'protected';
-  if (spec.cordoned) return 'cordoned';
-  if (status.heldAt) return 'held after a restore';
-  if (status.claim?.id !== claimId) return status.claim ? `claimed by ${status.claim.name}` : 'no longer in the claim';
-  if (!['registered', 'available', 'in-use'].includes(phase)) return phase;
-  return workflow && `busy with ${workflow}`;
+export function skipReason(machine: Subject, claimId?: string): string | undefined {
+  const { claim } = machine.status;
+  // For a rollout over a claim, it is the machines outside the claim that are not its to take.
+  const found = blocker({ ...availabilityOf(machine), claimed: claim?.id !== claimId }, 'rollout');
+  if (found === 'claimed') return claim ? `claimed by ${claim.name}` : 'no longer in the claim';
+  if (found === 'held') return 'held after a restore';
+  return found === 'busy' ? `busy with ${machine.workflow}` : found;
 }
 
-export function installedOn({ status: { installed, adoptedAt } }: Machine): string | undefined {
+export function installedOn({ status: { installed, adoptedAt } }: HardwareRow): string | undefined {
   return installed ? `${installed.template} of ${installed.at.slice(0, 10)}` : adoptedAt && 'an adopted system';
-}
-
-async function approvedIds(db: Queryable, references: string[]): Promise<string[]> {
-  const rows = await db.query<{ id: string; name: string }>(
-    'select id, name from hardware where name = any($1) or id::text = any($1)',
-    [references],
-  );
-  const known = new Map([
-    ...rows.map(({ id }) => [id, id] as const),
-    ...rows.map(({ id, name }) => [name, id] as const),
-  ]);
-  const ids = new Set<string>();
-  for (const [at, reference] of references.entries())
-    ids.add(
-      known.get(reference) ?? (await requireRow(db, hardwareKind, reference, { field: `spec.hardware[${at}]` })).id,
-    );
-  return [...ids];
 }
 
 async function listTargets(db: Queryable, spec: RolloutSpec, claimId: string | undefined): Promise<Target[]> {
   const { selector, topologyKey } = spec;
-  const approved = spec.hardware && (await approvedIds(db, spec.hardware));
-  const sql = new Parameters();
-  const conditions = [labelCondition(selector, sql)];
-  if (claimId) conditions.push(`claim_id = ${sql.bind(claimId)}`);
-  if (selector === undefined && !claimId) conditions.push(`id = any(${sql.bind(approved)})`);
-  const rows = await db.query<Machine & { inventory: Inventory | null }>(
-    `select id, name, labels, spec, status - 'inventory' as status, ${inventoryColumn([selector])}
-     from hardware where ${conditions.join(' and ')} order by name`,
-    sql.values,
-  );
+  const approved = spec.hardware && (await resolveHardware(db, spec.hardware, 'spec.hardware'));
+  const ids = selector === undefined && !claimId ? (approved ?? []) : undefined;
+  const rows = await findHardware(db, { selector, ids, claimIds: claimId ? [claimId] : undefined });
   const rank = new Map(approved?.map((id, at) => [id, at]));
-  const machines = rows
-    .filter(({ inventory }) => meetsInventory(selector, inventory))
-    .sort((a, b) => (rank.get(a.id) ?? rank.size) - (rank.get(b.id) ?? rank.size));
+  const machines = rows.sort((a, b) => (rank.get(a.id) ?? rank.size) - (rank.get(b.id) ?? rank.size));
   const matching = new Set(machines.map(({ id }) => id));
   if (approved?.some((id) => !matching.has(id))) {
     const message = 'names a machine that the selector or the claim does not cover';
     throw refusal('conflict', [{ field: 'spec.hardware', message, hint: 'Look at the list again with --dry-run' }]);
   }
-  const busy = await unfinishedWorkflows(db, machines);
-  return machines.map((machine) => {
+  return (await withWorkflows(db, machines)).map((machine) => {
     const { id, name, labels } = machine;
-    const message =
-      skipReason(machine, busy.get(id), claimId) ?? (approved && !rank.has(id) ? 'not approved' : undefined);
+    const message = skipReason(machine, claimId) ?? (approved && !rank.has(id) ? 'not approved' : undefined);
     const domain = topologyKey && Object.hasOwn(labels, topologyKey) ? labels[topologyKey] : undefined;
     const state = message ? 'skipped' : 'waiting';
     return { hardware: name, hardwareId: id, state, message, domain, installed: installedOn(machine) };
@@ -110,11 +80,7 @@ async function rehearse(db: Queryable, planning: Planning, work: CheckedWork, ta
 
 /** The operator may have read the preview for a long time. */
 async function requireUnchanged(db: Queryable, images: string[], approvedAt: string): Promise<void> {
-  const changed = await db.query<{ name: string }>(
-    "select name from images where name = any($1) and date_trunc('ms', updated_at) > $2",
-    [images, approvedAt],
-  );
-  const problems = changed.map(({ name }) => ({
+  const problems = (await readyImages(db, images, approvedAt)).map(({ name }) => ({
     field: 'spec.approvedAt',
     message: `the image ${name} has changed since this rollout was approved`,
     hint: 'Look at it again with --dry-run',
@@ -135,8 +101,8 @@ export async function planRollout(db: Queryable, planning: Planning, spec: Rollo
   if (lost.length > 0) throw refusal('invalid', lost);
   const claim = spec.claim ? await requireRow(db, claimTable, spec.claim, { field: 'spec.claim' }) : undefined;
   // By the database's clock, as the times of installs are.
-  const [{ at }] = (await db.query('select least(clock_timestamp(), $1) as at', [spec.approvedAt])) as [{ at: Date }];
-  const listedAt = at.toISOString();
+  const now = (await databaseTime(db)).getTime();
+  const listedAt = new Date(Math.min(now, spec.approvedAt ? Date.parse(spec.approvedAt) : now)).toISOString();
   const targets = await listTargets(db, spec, claim?.id);
   if (targets.length === 0 || targets.length > MAX_MACHINES) {
     const message =
@@ -151,9 +117,9 @@ export async function planRollout(db: Queryable, planning: Planning, spec: Rollo
   if (spec.approvedAt) await requireUnchanged(db, needs.images, spec.approvedAt);
   return {
     template: work.template,
-    images: await readyImages(db, needs.images),
+    images: (await readyImages(db, needs.images)).map(({ name, digest }) => ({ name, digest })),
     targets,
-    running: await mayBeRunning(db, waiting),
+    running: await jobsAtRisk(db, planning, waiting),
     warnings: await rehearse(db, planning, work, waiting),
     work,
     claim,

@@ -1,4 +1,4 @@
-import { isIpv6, withoutPrefix } from '../../contract/schema/addresses.ts';
+import { withoutPrefix } from '../../contract/schema/addresses.ts';
 import { parseBmcAddress } from '../../contract/schema/bmc.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import type { Hardware, HardwareSpec } from '../../contract/schema/hardware.ts';
@@ -6,10 +6,10 @@ import { addressesOf, type NetworkInterface } from '../../contract/schema/interf
 import { valueAt } from '../../contract/schema/private-fields.ts';
 import type { Labels } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
+import { isOnSubnet } from '../../contract/schema/subnets.ts';
 import type { Fitted, Origin, Past, StoredRecord } from '../../platform/records/files/origin.ts';
 import type { Mapping } from '../../platform/records/merge.ts';
-import { leavesGateway } from '../hardware/merging.ts';
-import { subnetOf, toNumber } from '../networks/subnets.ts';
+import { leavesGateway } from '../hardware/index.ts';
 import type { Field } from './columns.ts';
 import {
   baseOf,
@@ -38,18 +38,13 @@ export interface RowFacts {
   origin: Origin;
 }
 
-function isInside(address: string, prefixed: string): boolean {
-  const { first, last } = subnetOf(prefixed);
-  return isIpv6(address) === isIpv6(prefixed) && toNumber(address) >= first && toNumber(address) <= last;
-}
-
 /** An address with no netmask keeps the one that it has, or takes its Network's, or that of the one it replaces. */
 function withPrefix(address: string, nics: NetworkInterface[], given: NetworkInterface[]): string {
   if (address.includes('/')) return address;
   const [own, completed] = [nics.flatMap(addressesOf), given.flatMap(addressesOf)];
   const model =
     [...own, ...completed].find((each) => each.includes('/') && withoutPrefix(each) === address) ??
-    own.find((each) => isInside(address, each));
+    own.find((each) => isOnSubnet(address, [each]));
   if (model) return `${address}/${model.split('/')[1]}`;
   const hint = 'Give it a netmask column, write it as ADDRESS/24, or apply its Network first';
   throw refusal('invalid', [{ message: `${address} has no netmask, and is in no Network`, hint }]);

@@ -1,10 +1,11 @@
-import ipaddr from 'ipaddr.js';
-import { isIpv6, normalizeMac, normalizePrefixed } from '../../contract/schema/addresses.ts';
+import { normalizeMac, normalizePrefixed } from '../../contract/schema/addresses.ts';
 import { type IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import type { Hardware } from '../../contract/schema/hardware.ts';
+import { isOnSubnet } from '../../contract/schema/subnets.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import type { FileFormat, ReadOptions, SourceFile } from '../../platform/records/files/format.ts';
 import type { SourceDocument } from '../../platform/records/files/origin.ts';
+import { allNetworks } from '../networks/index.ts';
 import {
   bestOf,
   type Column,
@@ -156,16 +157,14 @@ async function completeAddresses(tx: Transaction, documents: SourceDocument[]): 
     return nic && !document.problems?.length ? nic : [];
   });
   if (bare.length === 0) return;
-  const stored = await tx.query<{ cidr: string }>("select spec->>'cidr' as cidr from networks");
+  const stored = await allNetworks(tx);
   const given = documents.map(({ value }) => Object(value)).filter(({ kind }) => kind === 'Network');
-  const cidrs = [...given.map(({ spec }) => String(spec?.cidr)), ...stored.map(({ cidr }) => cidr)].flatMap(
+  const cidrs = [...given.map(({ spec }) => String(spec?.cidr)), ...stored.map(({ spec }) => spec.cidr)].flatMap(
     (cidr) => normalizePrefixed(cidr) ?? [],
   );
   for (const nic of bare) {
     const address = nic.address as string;
-    const cidr = cidrs.find(
-      (each) => isIpv6(each) === isIpv6(address) && ipaddr.parse(address).match(ipaddr.parseCIDR(each)),
-    );
+    const cidr = cidrs.find((each) => isOnSubnet(address, [each]));
     if (cidr) nic.address = `${address}/${cidr.split('/')[1]}`;
   }
 }

@@ -1,7 +1,7 @@
 import { isIpv6, withoutPrefix } from '../../contract/schema/addresses.ts';
 import { addressesOf, type NetworkInterface } from '../../contract/schema/interfaces.ts';
 import { pairItems } from '../../platform/records/merge.ts';
-import { interfaceList, isDefaultRoute } from '../hardware/merging.ts';
+import { interfaceList, isDefaultRoute } from '../hardware/index.ts';
 import { onVlan } from './vlan.ts';
 
 // A row has one address, gateway, VLAN and MTU, while a record may have bonds, VLANs and several ports. This finds the

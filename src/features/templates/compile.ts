@@ -10,7 +10,7 @@ import {
 } from '../../contract/schema/template.ts';
 import { fieldName, type Path } from '../../contract/schema/validate.ts';
 import { renderCloudInit } from './cloud-init/render.ts';
-import { referencesIn, renderText, type Scope } from './expressions.ts';
+import { referencesIn, renderText, type RenderScope } from './expressions.ts';
 import { checkInput } from './inputs.ts';
 import { factsUsed } from './outdated.ts';
 import type { MachineView, Plan, PlanAction } from './plan.ts';
@@ -51,7 +51,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
   // Only cloud-init tells an unquoted `no` or `0644` from a quoted one.
   const spelt = asSpelt({ values, params });
   // Each text is checked with the real secrets and shown with masks.
-  const scopes = (worker: string, given = spelt): { real: Scope; masked: Scope } => ({
+  const scopes = (worker: string, given = spelt): { real: RenderScope; masked: RenderScope } => ({
     real: { ...cluster, ...scopeOf(workflow, machines, worker, given.values, {}) },
     masked: { ...cluster, ...scopeOf(workflow, machines, worker, given.params, {}) },
   });

@@ -3,7 +3,7 @@ import { canHoldSecret } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import { MissingKey, type SecretValues } from '../../platform/db/sealing.ts';
+import { ifReadable, type SecretValues } from '../../platform/db/sealing.ts';
 
 /** Site-wide values for any template that declares a parameter of that name. Each is decrypted when it is read. */
 export async function defaultParameters(db: Queryable): Promise<ParameterValues> {
@@ -19,15 +19,7 @@ export async function defaultParameters(db: Queryable): Promise<ParameterValues>
 /** With the mask for one whose key is missing. */
 export async function shownDefaults(db: Queryable): Promise<ParameterValues> {
   const values = await defaultParameters(db);
-  const shown = (name: string): unknown => {
-    try {
-      return values[name];
-    } catch (error) {
-      if (error instanceof MissingKey) return MASK;
-      throw error;
-    }
-  };
-  return Object.fromEntries(Object.keys(values).map((name) => [name, shown(name)]));
+  return Object.fromEntries(Object.keys(values).map((name) => [name, (ifReadable(() => [values[name]]) ?? [MASK])[0]]));
 }
 
 export async function setDefaultParameters(tx: Transaction, values: ParameterValues): Promise<void> {
@@ -42,9 +34,10 @@ export async function setDefaultParameters(tx: Transaction, values: ParameterVal
   );
 }
 
-/** Waits for the claims and rollouts that are being created with it. */
-export async function lockDefaultParameter(tx: Transaction, name: string): Promise<void> {
-  await tx.query('select from default_parameters where name = $1 for update', [name]);
+/** New claims and rollouts share the lock on the defaults that they read, and a deletion waits for them. */
+export async function lockDefaults(tx: Queryable, names: string[], mode: 'share' | 'update'): Promise<void> {
+  if (names.length > 0)
+    await tx.query(`select from default_parameters where name = any($1) order by name for ${mode}`, [names]);
 }
 
 export async function unsetDefaultParameter(db: Queryable, name: string): Promise<void> {

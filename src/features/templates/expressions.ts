@@ -10,7 +10,7 @@ const MAX_CHARACTERS = 8 * 1024 * 1024;
 const MAX_ITERATIONS = 1_000_000;
 
 /** What an expression can name. */
-export type Scope = Record<string, unknown>;
+export type RenderScope = Record<string, unknown>;
 
 /** Sees each value on its way into a text, with the helper that made it, and gives the text to put there. */
 export type Emit = (text: string, helper: string) => string;
@@ -158,7 +158,7 @@ export function referencesIn(source: string): Reference[] {
 }
 
 /** Says where a path leaves the data, if it does. */
-function unresolved({ parts, line }: Reference, scope: Scope): ExpressionError | undefined {
+function unresolved({ parts, line }: Reference, scope: RenderScope): ExpressionError | undefined {
   let value: unknown = scope;
   for (const [index, part] of parts.entries()) {
     const holder: Record<string, unknown> = Object(value);
@@ -171,7 +171,7 @@ function unresolved({ parts, line }: Reference, scope: Scope): ExpressionError |
 }
 
 /** Strict: naming what does not exist is an error, except in a test (`#if`, `default`). Values are never rendered. */
-export function renderText(source: string, scope: Scope, emit?: Emit): unknown {
+export function renderText(source: string, scope: RenderScope, emit?: Emit): unknown {
   if (!hasExpression(source)) return source;
   const { references, whole, render } = compiled.memo(source);
   const rendering: Rendering = { emit, whole: whole ? {} : undefined, characters: 0, iterations: 0 };

@@ -2,7 +2,7 @@ import type { Problem } from '../../contract/schema/errors.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Origin } from '../../platform/records/files/origin.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
+import type { HardwareRow } from '../hardware/index.ts';
 import type { Plan } from './plan.ts';
 import type { Secrets } from './resolve.ts';
 import type { Review } from './review.ts';

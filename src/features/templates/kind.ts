@@ -1,14 +1,14 @@
-import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import { refusal } from '../../contract/schema/errors.ts';
 import {
   type StoredTemplateSpec,
   type TemplateRevision,
   type TemplateStatus,
   templateSchema,
 } from '../../contract/schema/template.ts';
-import type { Queryable } from '../../platform/db/database.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import type { Origin } from '../../platform/records/files/origin.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
-import { reveal } from '../../platform/records/private.ts';
+import { type Concealed, reveal } from '../../platform/records/private.ts';
 import { checkTemplate } from './check.ts';
 import { formatNamed, type TemplateFormat } from './format.ts';
 
@@ -35,21 +35,6 @@ export const templateKindWith = (formats: TemplateFormat[]): TemplateKind => ({
       );
     };
     return { spec, stored };
-  },
-  async deleting(tx, { id, name }) {
-    // Waits for workflows that are being created from it.
-    await tx.query('select from template_revisions where template_id = $1 for update', [id]);
-    const [user] = await tx.query<{ name: string }>(
-      "select name from workflows where template_id = $1 and state in ('pending', 'running') limit 1",
-      [id],
-    );
-    if (user)
-      throw new IngotError('conflict', `the unfinished workflow ${user.name} uses ${name}. Wait for it, or cancel it`);
-    await tx.query(
-      `delete from template_revisions r where template_id = $1
-       and not exists (select from workflows where template_id = $1 and template_revision = r.revision)`,
-      [id],
-    );
   },
 });
 
@@ -83,4 +68,23 @@ export async function loadRevision(
   throw refusal('invalid', [
     { field: 'spec.templateRevision', message: `${template.name} has no revision ${revision}`, hint },
   ]);
+}
+
+/** Undefined if the template, or that revision of it, is gone. */
+export async function sourceOf(db: Queryable, id: string, revision: number): Promise<StoredTemplateSpec | undefined> {
+  const sql = 'select spec, secrets from template_revisions where template_id = $1 and revision = $2';
+  const [row] = await db.query<Concealed<StoredTemplateSpec>>(sql, [id, revision]);
+  return row && reveal(row);
+}
+
+/** By the template's id. */
+export async function latestRevisions(db: Queryable, names: string[]): Promise<Map<string, number>> {
+  const rows = await db.query<TemplateRow>('select id, revision from templates where name = any($1)', [names]);
+  return new Map(rows.map(({ id, revision }) => [id, revision]));
+}
+
+/** Deletes a template's revisions but those that `kept` gives. That runs once no workflow is being created from them. */
+export async function deleteRevisions(tx: Transaction, id: string, kept: () => Promise<number[]>): Promise<void> {
+  await tx.query('select from template_revisions where template_id = $1 for update', [id]);
+  await tx.query('delete from template_revisions where template_id = $1 and revision <> all($2)', [id, await kept()]);
 }

@@ -4,7 +4,7 @@ import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import type { Labels } from '../../contract/schema/record.ts';
 import type { ParameterValues, TemplateCloudInit } from '../../contract/schema/template.ts';
 import type { Path } from '../../contract/schema/validate.ts';
-import type { CompleteInterface } from '../networks/interfaces/complete.ts';
+import type { CompleteInterface } from '../networks/index.ts';
 import type { MachineFact } from './outdated.ts';
 
 /** A machine as expressions see it: `{{hardware.name}}`. */

@@ -3,7 +3,7 @@ import { asSpelt } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
 import { renderCloudInit } from './cloud-init/render.ts';
-import { renderText, type Scope } from './expressions.ts';
+import { renderText, type RenderScope } from './expressions.ts';
 import { isTrue } from './helpers.ts';
 import { checkInput } from './inputs.ts';
 import type { CloudInitFiles, MachineView, Plan, Step } from './plan.ts';
@@ -20,7 +20,7 @@ export function scopeOf(
   worker: string,
   params: ParameterValues,
   outputs: Outputs,
-): Scope {
+): RenderScope {
   const own: ParameterValues = {};
   const secrets: Record<string, ParameterValues> = {};
   for (const [path, value] of Object.entries(params)) {
@@ -60,7 +60,7 @@ export class Resolver {
     private readonly outputs: () => Outputs,
   ) {}
 
-  private scope(params = asSpelt(this.plan.params)): Scope {
+  private scope(params = asSpelt(this.plan.params)): RenderScope {
     const { workflow, workers, cluster } = this.plan;
     const machines = Object.fromEntries(Object.entries(workers).map(([name, { machine }]) => [name, machine]));
     return {

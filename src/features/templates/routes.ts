@@ -1,36 +1,16 @@
 import { z } from 'zod';
-import { previewSchema } from '../../contract/schema/preview.ts';
 import { timestamp } from '../../contract/schema/record.ts';
 import { parameterName, parameterValues, templateSchema } from '../../contract/schema/template.ts';
-import { renderRequest } from '../../contract/schema/workflow.ts';
 import { forOperators } from '../../platform/access/guard.ts';
-import type { Database } from '../../platform/db/database.ts';
+import type { Transaction } from '../../platform/db/database.ts';
 import { type Api, nameParams, responds } from '../../platform/http/api.ts';
 import { requireRow } from '../../platform/records/store.ts';
-import type { DeletionGuard } from '../jobs/deletion.ts';
-import type { Planning } from '../workflows/planning.ts';
-import { previewWorkflow } from '../workflows/preview.ts';
-import { lockDefaultParameter, setDefaultParameters, shownDefaults, unsetDefaultParameter } from './defaults.ts';
+import { lockDefaults, setDefaultParameters, shownDefaults, unsetDefaultParameter } from './defaults.ts';
 import { listRevisions, templateKind } from './kind.ts';
 
-export function templateRoutes(api: Api, db: Database, planning: Planning, deletions: DeletionGuard): void {
+/** `requireUnused` refuses the removal of a default that unfinished work reads. */
+export function templateRoutes(api: Api, requireUnused: (tx: Transaction, name: string) => Promise<void>): void {
   const tags = ['templates'];
-  api.post(
-    '/templates/:name/render',
-    {
-      config: { audited: false },
-      schema: {
-        tags,
-        summary: 'Show what a workflow would run, and store nothing',
-        params: nameParams,
-        body: renderRequest,
-        response: responds(previewSchema),
-      },
-    },
-    async ({ params, body }) =>
-      previewWorkflow(db, (await requireRow(db, templateKind, params.name)).id, body, planning),
-  );
-
   const revisions = z.object({
     items: z.array(z.object({ revision: z.number(), createdAt: timestamp, spec: templateSchema.spec })),
   });
@@ -45,14 +25,16 @@ export function templateRoutes(api: Api, db: Database, planning: Planning, delet
         response: responds(revisions),
       },
     },
-    async ({ params }) => ({ items: await listRevisions(db, (await requireRow(db, templateKind, params.name)).id) }),
+    async ({ db, params }) => ({
+      items: await listRevisions(db, (await requireRow(db, templateKind, params.name)).id),
+    }),
   );
 
   const response = responds(parameterValues);
   api.get(
     '/defaults',
     { config: forOperators, schema: { tags, summary: 'Get the site-wide default parameters', response } },
-    () => shownDefaults(db),
+    ({ db }) => shownDefaults(db),
   );
   api.patch(
     '/defaults',
@@ -64,7 +46,7 @@ export function templateRoutes(api: Api, db: Database, planning: Planning, delet
         response,
       },
     },
-    async ({ body }) => {
+    async ({ db, body }) => {
       await db.transaction((tx) => setDefaultParameters(tx, body));
       return shownDefaults(db);
     },
@@ -79,10 +61,10 @@ export function templateRoutes(api: Api, db: Database, planning: Planning, delet
         response,
       },
     },
-    async ({ params }) => {
+    async ({ db, params }) => {
       await db.transaction(async (tx) => {
-        await lockDefaultParameter(tx, params.name);
-        await deletions.requireUnneeded(tx, { kind: 'default', name: params.name });
+        await lockDefaults(tx, [params.name], 'update');
+        await requireUnused(tx, params.name);
         await unsetDefaultParameter(tx, params.name);
       });
       return shownDefaults(db);

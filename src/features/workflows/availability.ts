@@ -1,18 +1,10 @@
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import type { Installation } from '../../contract/schema/hardware.ts';
-import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { phaseObjection, takeFromPool } from '../hardware/pool.ts';
+import { phaseOf } from '../../contract/schema/lifecycle.ts';
+import { databaseTime, type Transaction } from '../../platform/db/database.ts';
+import { type HardwareRow, problemWith, takeFromPool } from '../hardware/index.ts';
 import { workerField } from './planning.ts';
-
-/** The names of these machines' unfinished workflows, by machine. */
-export async function unfinishedWorkflows(db: Queryable, machines: { id: string }[]): Promise<Map<string, string>> {
-  const rows = await db.query<{ hardware_id: string; name: string }>(
-    'select hardware_id, name from assignments join workflows on id = workflow_id where hardware_id = any($1)',
-    [machines.map(({ id }) => id)],
-  );
-  return new Map(rows.map(({ hardware_id, name }) => [hardware_id, name]));
-}
+import { unfinishedWorkflows } from './store.ts';
 
 /**
  * Refuses machines that are protected, busy or in the wrong phase, and then those that hold a system, unless
@@ -26,32 +18,21 @@ export async function requireAvailable(
   isConfirmed: (installed: Installation | undefined) => boolean,
   mayErase = true,
 ): Promise<Date> {
-  const [state] = await tx.query<{ now: Date; busy: Record<string, string> | null }>(
-    `select clock_timestamp() as now, json_object_agg(a.hardware_id, w.name) as busy
-     from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = any($1)`,
-    [Object.values(machines).map(({ id }) => id)],
-  );
+  const busy = await unfinishedWorkflows(tx, Object.values(machines));
   const conflicts: Problem[] = [];
   const unconfirmed: Problem[] = [];
-  for (const [worker, { id, name, spec, status }] of Object.entries(machines)) {
+  for (const [worker, machine] of Object.entries(machines)) {
     const field = workerField(worker);
-    const other = state?.busy?.[id];
-    const { installed, adoptedAt } = status;
-    const objection = phaseObjection(name, status, workflow);
-    if (spec.protected) {
-      conflicts.push({
-        field,
-        message: `${name} is protected`,
-        hint: `If it should take work, run: ingot hardware unprotect ${name}`,
-      });
-    } else if (objection) {
-      conflicts.push({ field, ...objection });
-    } else if (other) {
-      conflicts.push({
-        field,
-        message: `${name} has an unfinished workflow, ${other}`,
-        hint: `Wait for it, or run: ingot workflow cancel ${other}`,
-      });
+    const { id, name, status } = machine;
+    const { installed, adoptedAt, wipe } = status;
+    // A wipe names its workflow, creates it and notes its id in one transaction.
+    const isWipes = phaseOf(status) === 'wiping' && wipe?.workflow === workflow && !wipe.workflowId;
+    const problem = problemWith(
+      { ...machine, workflow: busy.get(id)?.name },
+      isWipes ? 'create-wipe-workflow' : 'create-workflow',
+    );
+    if (problem) {
+      conflicts.push({ field, ...problem });
     } else if ((installed || adoptedAt) && !isConfirmed(installed)) {
       const system = installed
         ? `is installed (by ${installed.workflow}, at ${installed.at})`
@@ -63,5 +44,5 @@ export async function requireAvailable(
   if (conflicts.length > 0) throw refusal('conflict', conflicts);
   if (unconfirmed.length > 0) throw refusal('confirmation_required', unconfirmed);
   await takeFromPool(tx, Object.values(machines), workflow);
-  return state?.now as Date;
+  return databaseTime(tx);
 }

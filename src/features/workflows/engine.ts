@@ -1,9 +1,10 @@
 import type { Action, DiskPin, Result } from '../../contract/protocol/wire.ts';
-import type { Installation } from '../../contract/schema/hardware.ts';
 import { isFinished, type Progress } from '../../contract/schema/workflow.ts';
 import { transactionBatcher } from '../../platform/db/batches.ts';
-import { type Database, prepared, type Transaction } from '../../platform/db/database.ts';
+import type { Database, Transaction } from '../../platform/db/database.ts';
 import type { Batcher } from '../../platform/system/batcher.ts';
+import { type Agent, agentsOf } from '../agents/index.ts';
+import { blockerOf, type HardwareRow, readHardware } from '../hardware/index.ts';
 import { refuseOutdated } from './outdated.ts';
 import { lockRuns, saveRuns, workflowIdOf } from './runs.ts';
 import { type AgentMachine, dispatch, findAttempt, noticeBoot, recordPins, recordResult } from './state/agent.ts';
@@ -37,42 +38,25 @@ interface Change {
   explanation?: string;
 }
 
-interface MachineRow {
-  id: string;
-  boot_id: string;
-  protected: boolean;
-  /** Its power may be cut at any moment. */
-  held: boolean;
-  installed: Installation | null;
-  pins: DiskPin[] | null;
-  disks: AgentMachine['disks'] | null;
-  disk_sizes: number[] | null;
-}
-
-const MACHINES = prepared(`
-  select h.id, g.boot_id, h.spec->>'protected' is not null as protected, h.status->'installed' as installed, h.status->'pins' as pins,
-    h.spec->'disks' as disks, jsonb_path_query_array(h.status, '$.inventory.disks[*].size') as disk_sizes,
-    exists (select from power_requests r where r.hardware_id = h.id and r.holds) as held
-  from hardware h join agents g on g.hardware_id = h.id where h.id = any($1) and g.hardware_id = any($1)`);
-
 function answer(
   contact: Contact,
-  row: MachineRow | undefined,
+  row: HardwareRow | undefined,
+  agent: Agent | undefined,
   runs: Map<string, Run>,
   active: Run | undefined,
 ): Answer {
   const { hardwareId, bootId, actions, reportUrls, result, running, pins } = contact;
-  if (row?.boot_id !== bootId) return { replaced: true };
+  if (!row || agent?.bootId !== bootId) return { replaced: true };
   const machine: AgentMachine = {
     hardwareId,
     bootId,
     actions,
     reportUrls,
-    protected: row.protected,
-    installed: row.installed ?? undefined,
-    pins: row.pins ?? [],
-    disks: row.disks ?? [],
-    diskSizes: row.disk_sizes ?? [],
+    blocker: blockerOf(row, 'start-workflow'),
+    installed: row.status.installed,
+    pins: row.status.pins ?? [],
+    disks: row.spec.disks ?? [],
+    diskSizes: row.status.inventory?.disks.map(({ size }) => size) ?? [],
   };
   const runOf = (attemptId: string): Run | undefined => runs.get(workflowIdOf(attemptId) ?? '');
 
@@ -85,7 +69,7 @@ function answer(
   const state = run && mentioned && findAttempt(run, hardwareId, mentioned)?.attempt.state;
   return {
     stop: state === 'running' || state === 'success' ? undefined : mentioned,
-    action: contact.ready && active && !row.held ? dispatch(active, machine) : undefined,
+    action: contact.ready && active && !blockerOf(row, 'run-action') ? dispatch(active, machine) : undefined,
   };
 }
 
@@ -96,7 +80,8 @@ async function transition(tx: Transaction, items: (Contact | Change)[]): Promise
   const mentioned = contacts.flatMap(({ result, running }) => workflowIdOf(result?.attemptId ?? running ?? '') ?? []);
   const locked = await lockRuns(tx, [...changes.map(({ workflowId }) => workflowId), ...mentioned], hardwareIds);
   // Read after the locks, so that a boot id is never older than an attempt that was given to a later boot.
-  const rows = hardwareIds.length > 0 ? await tx.query<MachineRow>(MACHINES, [hardwareIds]) : [];
+  const agents = await agentsOf(tx, hardwareIds);
+  const rows = await readHardware(tx, hardwareIds);
   const machines = new Map(rows.map((row) => [row.id, row]));
 
   const runs = new Map(locked.map((run) => [run.id, run]));
@@ -111,10 +96,12 @@ async function transition(tx: Transaction, items: (Contact | Change)[]): Promise
     const run = runs.get(workflowId);
     if (run) apply(run);
   }
-  const ready = contacts.filter((contact) => contact.ready).map(({ hardwareId }) => hardwareId);
+  const ready = contacts.flatMap(({ ready, hardwareId }) => (ready && machines.get(hardwareId)) || []);
   await refuseOutdated(tx, ready, active);
   const answers = items.map((item) =>
-    'hardwareId' in item ? answer(item, machines.get(item.hardwareId), runs, active.get(item.hardwareId)) : {},
+    'hardwareId' in item
+      ? answer(item, machines.get(item.hardwareId), agents.get(item.hardwareId), runs, active.get(item.hardwareId))
+      : {},
   );
   await saveRuns(tx, locked, new Set(hardwareIds));
   return answers;

@@ -1,6 +1,5 @@
 import type { Transaction } from '../../platform/db/database.ts';
-import type { StoredStatus } from '../hardware/kind.ts';
-import { learn } from '../hardware/status.ts';
+import { lockHardware, patchStatus, type StoredStatus } from '../hardware/index.ts';
 import type { Finding, Run } from './state/run.ts';
 
 function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
@@ -53,13 +52,10 @@ function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
 /** Stores on the Hardware records what a run has learnt about them. */
 export async function storeFindings(tx: Transaction, run: Run): Promise<void> {
   for (const id of new Set(run.findings.map(({ hardwareId }) => hardwareId))) {
-    const [row] = await tx.query<{ status: StoredStatus }>(
-      'select status from hardware where id = $1 for no key update',
-      [id],
-    );
+    const [row] = await lockHardware(tx, [id]);
     if (!row) continue;
     const own = run.findings.filter(({ hardwareId }) => hardwareId === id);
     const { installed, pins, erasures } = own.reduce((status, finding) => fold(status, finding, run), row.status);
-    await learn(tx, id, { installed: installed ?? null, pins, erasures });
+    await patchStatus(tx, id, { installed: installed ?? null, pins, erasures });
   }
 }

@@ -1,8 +1,11 @@
+import type { FastifyInstance } from 'fastify';
+import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import { z } from 'zod';
 import { IngotError } from '../../contract/schema/errors.ts';
-import type { Queryable } from '../../platform/db/database.ts';
+import type { Database, Queryable } from '../../platform/db/database.ts';
+import { bearerToken, sameSecret } from '../../platform/http/bearer.ts';
 import { isUuid } from '../../platform/records/store.ts';
-import { bearerToken, sameSecret } from '../agents/machine-credentials.ts';
-import { storable } from '../agents/storable.ts';
+import { storable } from '../agents/index.ts';
 import type { Engine } from './engine.ts';
 import { firstBootReported } from './state/control.ts';
 
@@ -31,4 +34,18 @@ export async function reportFirstBoot(
       errors.map((error) => storable(error, 1000)),
     ),
   );
+}
+
+const schema = {
+  params: z.object({ workflowId: z.string(), worker: z.string() }),
+  body: z.object({ errors: z.array(z.string()).max(20).default([]) }),
+};
+
+export function firstBootRoute(boot: FastifyInstance, db: Database, engine: Engine): void {
+  boot
+    .withTypeProvider<ZodTypeProvider>()
+    .post('/first-boot/:workflowId/:worker', { schema }, async ({ params, body, headers }, reply) => {
+      await reportFirstBoot(db, engine, { ...params, ...body, authorization: headers.authorization });
+      return reply.code(204).send();
+    });
 }

@@ -1,12 +1,11 @@
 import { isHttpUrl, isLoopback, parseChecksum } from '../../contract/protocol/image.ts';
 import { IngotError, type Problem } from '../../contract/schema/errors.ts';
-import type { Image, ImageSummary } from '../../contract/schema/image.ts';
+import type { Image } from '../../contract/schema/image.ts';
 import { isOfficial } from '../../contract/schema/official-images.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { getRecord, requireRow } from '../../platform/records/store.ts';
-import { imageKind } from '../images/kind.ts';
-import { type Plan, type PlanAction, type Step, stepsOf } from '../templates/plan.ts';
-import type { Review } from '../templates/review.ts';
+import { getRecord, requireRow, shareLock } from '../../platform/records/store.ts';
+import { addImageUses, type Contents, imageKind, lockUsedIndexes, summaryOfContent } from '../images/index.ts';
+import { type Plan, type PlanAction, type Review, type Step, stepsOf } from '../templates/index.ts';
 import type { PlanCheck } from './planning.ts';
 
 /** The text of an input, unless it is known only at dispatch. */
@@ -21,20 +20,15 @@ function imageSteps(plan: Plan): { action: PlanAction; worker: string; image: st
     .filter(({ image }) => image !== '');
 }
 
-/** The ids of contents to install in place of the present ones, by the name of their image. */
-type Contents = Record<string, string>;
-
 async function lookUp(db: Queryable, name: string, field: string, contents: Contents): Promise<Image | Problem[]> {
   try {
-    const { id } = await requireRow(db, imageKind, name, { field });
+    const { id, name: storedName } = await requireRow(db, imageKind, name, { field });
     // Holds off a delete or a replacement until the workflow's use is stored.
-    await db.query('select from images where id = $1 for share', [id]);
+    await shareLock(db, imageKind, [storedName]);
     const image = await getRecord(db, imageKind, id);
-    if (!Object.hasOwn(contents, image.metadata.name)) return image;
-    const [content] = await db.query<{ summary: ImageSummary }>('select summary from image_contents where id = $1', [
-      contents[image.metadata.name],
-    ]);
-    return { ...image, status: { ...content?.summary, state: 'ready', inUseBy: image.status.inUseBy } };
+    if (!Object.hasOwn(contents, storedName)) return image;
+    const summary = await summaryOfContent(db, contents[storedName] as string);
+    return { ...image, status: { ...summary, state: 'ready', inUseBy: image.status.inUseBy } };
   } catch (error) {
     if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
     const hint = `Fetch it with: ingot image add ${name}`;
@@ -90,11 +84,7 @@ export const imageCheckWith = (contents: Contents): PlanCheck => ({
 
   async stored(tx, plan) {
     const names = imageSteps(plan).flatMap(({ image }) => (isHttpUrl(image) ? [] : [image]));
-    if (names.length === 0) return;
-    await tx.query(
-      'insert into image_uses select $1, id, coalesce(($3::jsonb->>name)::uuid, content_id) from images where name = any($2)',
-      [plan.workflow.id, names, JSON.stringify(contents)],
-    );
+    await addImageUses(tx, plan.workflow.id, names, contents);
   },
 });
 
@@ -106,12 +96,8 @@ export async function requireContents(tx: Queryable, { id, name }: Plan['workflo
     action.uses === 'write-image' && action.with.index ? [action.with] : [],
   );
   if (pinned.length === 0) return;
-  const kept = await tx.query<{ index: string }>(
-    `select summary->>'index' as index from image_uses join image_contents c on c.id = content_id
-     where workflow_id = $1 for key share of c`,
-    [id],
-  );
-  const lost = pinned.find((input) => !kept.some(({ index }) => index === input.index));
+  const kept = await lockUsedIndexes(tx, id);
+  const lost = pinned.find((input) => !kept.includes(String(input.index)));
   if (!lost) return;
   const message = `the image ${lost.image} has been changed or deleted since ${name} was created. Create a new workflow`;
   throw new IngotError('conflict', message);

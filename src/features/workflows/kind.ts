@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { asSpelt } from '../../contract/schema/plain-scalars.ts';
-import { MASK } from '../../contract/schema/record.ts';
+import { type Labels, MASK } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
 import { DEFAULT_WORKER } from '../../contract/schema/template.ts';
-import { isMapping, parse } from '../../contract/schema/validate.ts';
+import { isMapping, mapValues, parse } from '../../contract/schema/validate.ts';
 import {
   isFinished,
   type WorkflowSpec,
@@ -13,33 +13,30 @@ import {
   workflowSchema,
   workflowStates,
 } from '../../contract/schema/workflow.ts';
-import type { Queryable } from '../../platform/db/database.ts';
+import { type Queryable, savepoint, type Transaction } from '../../platform/db/database.ts';
 import { oneOf } from '../../platform/records/filters.ts';
-import type { Admission, Filter, Kind, Row, Submission } from '../../platform/records/kind.ts';
+import type { Admission, Filter, Kind, Submission } from '../../platform/records/kind.ts';
 import { findRow, requireRow } from '../../platform/records/store.ts';
-import { hardwareKind } from '../hardware/kind.ts';
-import { notePasswordAccess } from '../hardware/password-access.ts';
-import { templateKind } from '../templates/kind.ts';
-import { stepsOf } from '../templates/plan.ts';
+import { createRecord } from '../../platform/records/write.ts';
+import { hardwareKind, notePasswordAccess } from '../hardware/index.ts';
+import { stepsOf, templateKind } from '../templates/index.ts';
 import { requireAvailable } from './availability.ts';
 import { liveStatuses } from './live-status.ts';
 import { type Planning, planWorkflow } from './planning.ts';
-import { lastConditions, powerWarnings } from './power-outlook.ts';
+import { conditionsForWork, powerWarnings } from './power-outlook.ts';
 import { announce, assign, newRun } from './runs.ts';
 import { initialStatus, open } from './state/control.ts';
 import { isOpen, type WorkflowSecrets } from './state/run.ts';
+import { type WorkflowRow, workflowTable } from './store.ts';
 import { concealPlan } from './stored-plan.ts';
 
-export type WorkflowRow = Row<WorkflowSpec, WorkflowStatus>;
 export type WorkflowKind = Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus>;
 type Submitted = Submission<WorkflowSpec, WorkflowStatus>;
 type Admitted = Admission<WorkflowSpec, WorkflowStatus>;
 
-const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
-  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
-
 async function admitNew(submission: Submitted, planning: Planning): Promise<Admitted> {
-  const { tx, id, name, spec, actor, warn } = submission;
+  const { tx, id, name, spec, warn } = submission;
+  const { actor } = tx.scope;
   const masked = Object.keys(spec.params ?? {}).filter((key) => spec.params?.[key] === MASK);
   if (masked.length > 0)
     throw refusal(
@@ -56,7 +53,7 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
   const steps = stepsOf(plan);
   const mayErase = steps.some(({ definition }) => definition.writesDisk);
   const confirmed = spec.reinstall === true || submission.confirmed === true;
-  const conditions = await lastConditions(tx, Object.values(machines));
+  const conditions = await conditionsForWork(tx, Object.values(machines), planning);
   const now = await requireAvailable(tx, name, machines, () => confirmed, mayErase);
   [...warnings, ...powerWarnings(plan, machines, conditions, confirmed)].forEach(warn);
   if (spec.timeout) Object.assign(plan, { timeout: spec.timeout, timeoutIsFixed: true });
@@ -98,7 +95,7 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
     },
     async stored() {
       await assign(tx, run);
-      await notePasswordAccess(tx, Object.values(machines), actor, { runsWork: true });
+      await notePasswordAccess(tx, Object.values(machines), { runsWork: true });
       for (const check of planning.checks) await check.stored?.(tx, plan);
       await announce(tx, [run]);
     },
@@ -175,23 +172,23 @@ const filters: Record<string, Filter> = {
   },
 };
 
+export function workflowName({ template, hardware }: Pick<WorkflowSpec, 'template' | 'hardware'>): string {
+  const stem = `${template}-${hardware}`
+    // `tink`'s scripts give ids, of which the start is enough.
+    .replace(/\b([\da-f]{8})(-[\da-f]{4}){3}-[\da-f]{12}\b/g, '$1')
+    .replace(/[^\w.-]+/g, '')
+    .replace(/^[_.-]+/, '');
+  return `${stem.slice(0, 180) || 'workflow'}-${randomBytes(4).toString('hex')}`;
+}
+
 export function workflowKind(planning: Planning): WorkflowKind {
   return {
-    schema: workflowSchema,
-    table: 'workflows',
+    ...workflowTable,
     dependent: true,
     newestFirst: true,
     filters,
     statuses: liveStatuses,
-    generateName: ({ template, hardware }) =>
-      `${
-        `${template}-${hardware}`
-          // `tink`'s scripts give ids, of which the start is enough.
-          .replace(/\b([\da-f]{8})(-[\da-f]{4}){3}-[\da-f]{12}\b/g, '$1')
-          .replace(/[^\w.-]+/g, '')
-          .replace(/^[_.-]+/, '')
-          .slice(0, 180) || 'workflow'
-      }-${randomBytes(4).toString('hex')}`,
+    generateName: workflowName,
     admit(submission) {
       if (submission.existing) return admitAgain(submission, submission.existing);
       return submission.exportedStatus === undefined ? admitNew(submission, planning) : admitHistory(submission);
@@ -204,7 +201,20 @@ export function workflowKind(planning: Planning): WorkflowKind {
         'delete from assignments where workflow_id = $1 returning hardware_id',
         [id],
       );
-      for (const { hardware_id } of freed) tx.changed('Hardware', hardware_id);
+      for (const { hardware_id } of freed) tx.notify('Hardware', hardware_id);
     },
   };
+}
+
+/**
+ * How claims, rollouts, wipes and reinstalls create a workflow, with the same checks as for one in a file. A refusal
+ * changes nothing, and the transaction can go on.
+ */
+export function createWorkflow(
+  tx: Transaction,
+  planning: Planning,
+  request: { name: string; labels?: Labels; spec: WorkflowSpec },
+  { dryRun = false } = {},
+): Promise<WorkflowRow> {
+  return savepoint(tx, () => createRecord(tx, workflowKind(planning), request), { dryRun });
 }

@@ -1,6 +1,7 @@
 import { isFinished, type Progress, type WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
+import { latestRevisions } from '../templates/index.ts';
 
 interface Live {
   workflow_id: string;
@@ -22,13 +23,10 @@ export async function liveStatuses(db: Queryable, rows: Row<unknown, WorkflowSta
           [unfinished],
         );
   const liveOf = new Map(live.map((row) => [row.workflow_id, row]));
-  const templates = await db.query<{ id: string; revision: number }>(
-    'select id::text, revision from templates where name = any($1)',
-    [[...new Set(rows.map(({ status }) => status.template.name))]],
-  );
+  const revisions = await latestRevisions(db, [...new Set(rows.map(({ status }) => status.template.name))]);
 
   return rows.map(({ id, status }) => {
-    const latest = templates.find((template) => template.id === status.template.id)?.revision ?? 0;
+    const latest = revisions.get(status.template.id) ?? 0;
     if (latest > status.template.revision) status.template.latestRevision = latest;
     const { attempt_id, progress, silent_since } = liveOf.get(id) ?? {};
     const attempt =

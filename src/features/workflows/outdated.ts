@@ -1,70 +1,65 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { type HardwareSpec, macsOf } from '../../contract/schema/hardware.ts';
+import type { NetworkSpec, NetworkStatus } from '../../contract/schema/network.ts';
 import { asStored } from '../../contract/schema/stored.ts';
 import type { WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { deferredBatch } from '../../platform/db/deferred.ts';
-import { checkedAfterwards } from '../../platform/records/afterwards.ts';
-import type { HardwareRow, hardwareKind } from '../hardware/kind.ts';
-import { allNetworks, type networkKind } from '../networks/kind.ts';
-import { changeSincePlan } from '../templates/outdated.ts';
-import type { Plan } from '../templates/plan.ts';
+import type { KindRule } from '../../platform/records/rules.ts';
+import { findHardware, type HardwareRow, type HardwareRule } from '../hardware/index.ts';
+import { allNetworks, type NetworkRow } from '../networks/index.ts';
+import { changeSincePlan, type Plan } from '../templates/index.ts';
 import { machineView } from './planning.ts';
 import type { Run } from './state/run.ts';
 import { finish } from './state/steps.ts';
 
 // A plan is frozen, and records go on changing. No machine starts on a plan that was made for what it no longer is.
 
-const MACHINE_COLUMNS = 'h.id, h.name, h.labels, h.spec, h.status';
-
 export const outdatedMessage = (machine: string, change: string, workflow: string): string =>
   `${machine} has changed since ${workflow} was planned: ${change}. Create a new workflow`;
 
 /** Ends the runs that one of these machines is about to start on, if its record or its Network has changed. */
-export async function refuseOutdated(tx: Queryable, hardwareIds: string[], runs: Map<string, Run>): Promise<void> {
-  const starting = new Map(
-    hardwareIds.flatMap((id) => {
-      const run = runs.get(id);
-      const turn = run?.current();
-      return run && turn?.worker.hardwareId === id && !turn.worker.started ? [[id, { run, turn }] as const] : [];
-    }),
-  );
-  if (starting.size === 0) return;
-  const networks = await allNetworks(tx);
-  const sql = `select ${MACHINE_COLUMNS} from hardware h where id = any($1)`;
-  for (const row of await tx.query<HardwareRow>(sql, [[...starting.keys()]])) {
-    const { run, turn } = starting.get(row.id) ?? {};
-    const change = run && turn && changeSincePlan(run.frozen.plan, turn.step.worker, machineView(row, networks));
+export async function refuseOutdated(tx: Queryable, machines: HardwareRow[], runs: Map<string, Run>): Promise<void> {
+  let networks: NetworkRow[] | undefined;
+  for (const row of machines) {
+    const run = runs.get(row.id);
+    const turn = run?.current();
+    if (!run || turn?.worker.hardwareId !== row.id || turn.worker.started) continue;
+    networks ??= await allNetworks(tx);
+    const change = changeSincePlan(run.frozen.plan, turn.step.worker, machineView(row, networks));
     if (change) finish(run, 'failed', 'refused', outdatedMessage(row.name, change, run.name));
   }
 }
 
-type Assigned = HardwareRow & {
+interface Planned {
+  hardwareId: string;
   workflow: string;
   plan: Pick<Plan, 'workers' | 'uses'>;
   workers: WorkflowStatus['workers'];
-};
+}
 
 /** A warning for each of these machines, or of all, whose unfinished workflow is outdated. By the machine's id. */
 async function outdatedWork(tx: Queryable, hardwareIds?: string[]): Promise<Map<string, Problem>> {
-  const rows = await tx.query<Assigned>(
-    `select ${MACHINE_COLUMNS}, w.name as workflow, w.status->'workers' as workers,
+  const assigned = await tx.query<Planned>(
+    `select a.hardware_id as "hardwareId", w.name as workflow, w.status->'workers' as workers,
        json_build_object('workers', w.plan->'workers', 'uses', w.plan->'uses') as plan
-     from assignments a join hardware h on h.id = a.hardware_id join workflows w on w.id = a.workflow_id
-     where $1::uuid[] is null or a.hardware_id = any($1) order by h.name`,
-    [hardwareIds ?? null],
+     from assignments a join workflows w on w.id = a.workflow_id where $1::uuid[] is null or a.hardware_id = any($1)`,
+    [hardwareIds],
   );
-  const networks = rows.length > 0 ? await allNetworks(tx) : [];
+  if (assigned.length === 0) return new Map();
+  const plans = new Map(assigned.map((each) => [each.hardwareId, each]));
+  const networks = await allNetworks(tx);
   const warnings = new Map<string, Problem>();
-  for (const row of rows) {
-    const [worker = '', state] = Object.entries(row.workers).find(([, { hardwareId }]) => hardwareId === row.id) ?? [];
-    const change = changeSincePlan(row.plan, worker, machineView(row, networks));
+  for (const row of await findHardware(tx, { ids: [...plans.keys()] })) {
+    const { workflow, plan, workers } = plans.get(row.id) as Planned;
+    const [worker = '', state] = Object.entries(workers).find(([, { hardwareId }]) => hardwareId === row.id) ?? [];
+    const change = changeSincePlan(plan, worker, machineView(row, networks));
     if (!change) continue;
     const fate = state?.started ? 'goes on with the old values' : 'will be refused';
     warnings.set(row.id, {
-      message: `${row.workflow} ${fate}, because ${row.name} has changed since it was planned: ${change}`,
-      hint: `Create a new workflow, after: ingot workflow cancel ${row.workflow}`,
+      message: `${workflow} ${fate}, because ${row.name} has changed since it was planned: ${change}`,
+      hint: `Create a new workflow, after: ingot workflow cancel ${workflow}`,
     });
   }
   return warnings;
@@ -88,30 +83,31 @@ function outdatedSeed({ name, spec: before, status }: HardwareRow, spec: Hardwar
   return { field: 'spec.interfaces', message, hint };
 }
 
-/** Hardware whose change says what it leaves behind: an unfinished workflow, or the installed system's seed. */
-export function warningOfOutdatedPlans(kind: typeof hardwareKind): typeof hardwareKind {
-  return checkedAfterwards(kind, ({ tx, id, spec, existing, warn }) => {
+const MAX_WARNINGS = 20;
+
+/** A change to a machine warns of what it outdates: an unfinished workflow, or the installed system's seed. */
+export const hardwareOutdatedRule: HardwareRule = {
+  async admit({ tx, id, existing, warn }, { spec }) {
     if (!existing || isDeepStrictEqual(existing.spec, asStored(spec))) return undefined;
     const work = outdatedWorkOf(tx, id);
     return async () => {
       for (const warning of [await work(), outdatedSeed(existing, spec)]) if (warning) warn(warning);
     };
-  });
-}
+  },
+};
 
-const MAX_WARNINGS = 20;
+const allOutdatedWork = deferredBatch(async (tx: Transaction, items: null[]) => {
+  const warnings = [...(await outdatedWork(tx)).values()];
+  const more = warnings.splice(MAX_WARNINGS).length;
+  if (more > 0) warnings.push({ message: `${more} more workflows are outdated in the same way` });
+  return items.map(() => warnings);
+});
 
-/** Networks whose change names the unfinished workflows that it outdates. */
-export function warningOfOutdatedWork(kind: typeof networkKind): typeof networkKind {
-  const once = deferredBatch(async (tx: Transaction, items: null[]) => {
-    const warnings = [...(await outdatedWork(tx)).values()];
-    const more = warnings.splice(MAX_WARNINGS).length;
-    if (more > 0) warnings.push({ message: `${more} more workflows are outdated in the same way` });
-    return items.map(() => warnings);
-  });
-  return checkedAfterwards(kind, ({ tx, warn }) => {
-    const warnings = once(tx, null);
-    // Whichever Network of the request asks first tells them all.
+/** A change to a Network names the unfinished workflows that it outdates. */
+export const networkOutdatedRule: KindRule<NetworkSpec, NetworkStatus> = {
+  async admit({ tx, warn }) {
+    const warnings = allOutdatedWork(tx, null);
+    // The first Network of the request gives all the warnings.
     return async () => (await warnings()).splice(0).forEach(warn);
-  });
-}
+  },
+};

@@ -37,7 +37,7 @@ export function outputWriter(db: Database, limit: number): Batcher<Output, void>
           'delete from attempt_output where workflow_id = $1 and attempt_id = $2 and start >= $3 and start + length(data) <= $4';
         await tx.query(sql, [ids[index], attemptId, half, end - half]);
       }
-      tx.changed(OUTPUT_TOPIC, ids[index] ?? '');
+      tx.notify(OUTPUT_TOPIC, ids[index] ?? '');
     }
     return [];
   });

@@ -3,23 +3,36 @@ import { macsOf, staticAddress } from '../../contract/schema/hardware.ts';
 import { asSpelt } from '../../contract/schema/plain-scalars.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
 import { DEFAULT_WORKER, type TemplateSpec } from '../../contract/schema/template.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 import type { RenderRequest, WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { place } from '../../platform/records/files/origin.ts';
 import { requireRow } from '../../platform/records/store.ts';
-import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
-import { completeInterfaces } from '../networks/interfaces/complete.ts';
-import { interfaceProblems, lacksDefaultRoute } from '../networks/interfaces/problems.ts';
-import { allNetworks, type NetworkRow } from '../networks/kind.ts';
-import { compile } from '../templates/compile.ts';
-import { withinBudget } from '../templates/expressions.ts';
-import { type Compiled, formatNamed, type TemplateFormat } from '../templates/format.ts';
-import { loadRevision, templateKind } from '../templates/kind.ts';
-import { resolveParameters } from '../templates/parameters.ts';
-import type { MachineView, Plan } from '../templates/plan.ts';
-import type { Secrets } from '../templates/resolve.ts';
-import { type Review, reviewPlan } from '../templates/review.ts';
-import { currentValues, type SiteValues } from '../templates/site-values.ts';
+import { type HardwareRow, hardwareKind } from '../hardware/index.ts';
+import {
+  allNetworks,
+  completeInterfaces,
+  interfaceProblems,
+  lacksDefaultRoute,
+  type NetworkRow,
+} from '../networks/index.ts';
+import {
+  type Compiled,
+  compile,
+  currentValues,
+  formatNamed,
+  loadRevision,
+  type MachineView,
+  type Plan,
+  type Review,
+  resolveParameters,
+  reviewPlan,
+  type Secrets,
+  type SiteValues,
+  type TemplateFormat,
+  templateKind,
+  withinBudget,
+} from '../templates/index.ts';
 import { readStoredSecrets } from './stored-secrets.ts';
 
 /** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
@@ -36,8 +49,12 @@ export interface Planning {
   formats: TemplateFormat[];
   /** By default as they are now. */
   site?: SiteValues;
-  /** What this template sees of the claim that owns the machine. */
-  clusterOf?(db: Queryable, machine: HardwareRow, spec: TemplateSpec): Promise<Plan['cluster']>;
+  claims: {
+    /** What this template sees of the claim that owns the machine. */
+    clusterOf(db: Queryable, machine: HardwareRow, spec: TemplateSpec): Promise<Plan['cluster']>;
+    /** Those of these members whose claim has a template. */
+    awaitingInstall(db: Queryable, members: HardwareRow[]): Promise<HardwareRow[]>;
+  };
 }
 
 export interface Planned {
@@ -71,9 +88,6 @@ export function machineView({ id, name, labels, spec, status }: HardwareRow, net
 export const workerField = (worker: string): string =>
   worker === DEFAULT_WORKER ? 'spec.hardware' : `spec.workers.${worker}`;
 
-const byWorker = <T>(machines: Record<string, HardwareRow>, value: (row: HardwareRow) => T): Record<string, T> =>
-  Object.fromEntries(Object.entries(machines).map(([worker, machine]) => [worker, value(machine)]));
-
 function checkWorkers({ tasks }: TemplateSpec, given: string[]): Problem[] {
   const used = [...new Set(tasks.map(({ worker }) => worker ?? DEFAULT_WORKER))].filter(
     (worker) => worker !== DEFAULT_WORKER,
@@ -101,7 +115,7 @@ export async function planWorkflow(
   db: Queryable,
   request: RenderRequest & { template: string },
   workflow: Plan['workflow'],
-  { checks, formats, clusterOf, site = currentValues(db) }: Planning,
+  { checks, formats, claims, site = currentValues(db) }: Planning,
   lock: boolean,
 ): Promise<Planned> {
   const problems: Problem[] = [];
@@ -160,13 +174,13 @@ export async function planWorkflow(
       ...checkWorkers(spec, Object.keys(request.workers ?? {})),
     );
     if (problems.length > 0) throw refusal('invalid', problems);
-    const cluster = await clusterOf?.(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
+    const cluster = await claims.clusterOf(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
     const native = withinBudget(() =>
       compile({
         spec,
         workflow,
         cluster,
-        machines: byWorker(machines, (machine) => machineView(machine, networks)),
+        machines: mapValues(machines, (machine) => machineView(machine, networks)),
         values: { ...parameters.values, ...stored.named },
       }),
     );
@@ -180,10 +194,10 @@ export async function planWorkflow(
   const { plan, secrets } = compiled;
   const inTemplate = (problem: Problem): Problem => place(problem, compiled.origin);
 
-  const diskCounts = byWorker(compiled.machines, ({ spec, status }) =>
+  const diskCounts = mapValues(compiled.machines, ({ spec, status }) =>
     Math.max(spec.disks?.length ?? 0, status.inventory?.disks.length ?? 0),
   );
-  const found = byWorker(compiled.machines, ({ status }) => status.inventory?.disks ?? []);
+  const found = mapValues(compiled.machines, ({ status }) => status.inventory?.disks ?? []);
   const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(plan, diskCounts, found)];
   for (const check of checks) reviews.push(await check.review(db, plan));
   const objections = reviews.flatMap((review) => review.problems);

@@ -1,36 +1,54 @@
-import { canCutPower, type PowerState } from '../../contract/schema/bmc.ts';
+import { canCutPower } from '../../contract/schema/bmc.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { type Condition, isClean, mayBeRunning, wasWiped } from '../hardware/running.ts';
-import { type Plan, stepsOf } from '../templates/plan.ts';
+import { agentsOf } from '../agents/index.ts';
+import { powerStatuses } from '../bmc/index.ts';
+import { type Condition, type HardwareRow, isClean, mayBeRunning, wasWiped } from '../hardware/index.ts';
+import { type Plan, stepsOf } from '../templates/index.ts';
+import type { Planning } from './planning.ts';
 
 // What new work is likely to do to its machines' power. No BMC is asked; the decision itself is made when one is.
 
-// The members of a claim that installs them stay clean until a workflow writes to them.
-const CONDITIONS = `
-  select h.id, coalesce(p.state, 'unknown') as power, g.stream_id is not null as "hasAgent",
-    exists (select from claims c where c.id = h.claim_id and c.spec->>'template' is not null) and not exists (
-      select from workflows w where w.hardware_ids @> array[h.id] and w.status->>'diskWritten' = 'true'
-        and w.created_at > (h.status->'wipe'->>'finishedAt')::timestamptz) as "awaitsInstall"
-  from hardware h left join agents g on g.hardware_id = h.id left join power p on p.hardware_id = h.id and p.address = h.bmc
-  where h.id = any($1)`;
-
 /** By id, for the machines whose power Ingot can cut. `power` is what the BMC last said. */
-export async function lastConditions(db: Queryable, machines: HardwareRow[]): Promise<Map<string, Condition>> {
-  const statuses = new Map(machines.filter(({ spec }) => canCutPower(spec.bmc)).map(({ id, status }) => [id, status]));
-  if (statuses.size === 0) return new Map();
-  const rows = await db.query<{ id: string; power: PowerState; hasAgent: boolean; awaitsInstall: boolean }>(
-    CONDITIONS,
-    [[...statuses.keys()]],
+export async function lastConditions(db: Queryable, all: HardwareRow[]): Promise<Map<string, Condition>> {
+  const machines = all.filter(({ spec }) => canCutPower(spec.bmc));
+  const power = await powerStatuses(db, machines);
+  const agents = await agentsOf(
+    db,
+    machines.map(({ id }) => id),
   );
   return new Map(
-    rows.map(({ id, power, hasAgent, awaitsInstall }) => {
-      const status = statuses.get(id) ?? {};
-      const isUnused = awaitsInstall && wasWiped(status) && !status.installed && !status.adoptedAt;
-      return [id, { power, hasAgent, isClean: isClean(status) || isUnused }];
-    }),
+    machines.map(({ id, status }) => [
+      id,
+      {
+        power: power.get(id)?.state ?? 'unknown',
+        hasAgent: agents.get(id)?.connected ?? false,
+        isClean: isClean(status),
+      },
+    ]),
   );
+}
+
+/** The same for new work. The members of a claim that installs them stay clean until a workflow writes to them. */
+export async function conditionsForWork(
+  db: Queryable,
+  machines: HardwareRow[],
+  { claims }: Planning,
+): Promise<Map<string, Condition>> {
+  const conditions = await lastConditions(db, machines);
+  const members = machines.filter(
+    ({ id, status }) =>
+      conditions.has(id) && status.claim && wasWiped(status) && !status.installed && !status.adoptedAt,
+  );
+  const awaiting = members.length > 0 ? await claims.awaitingInstall(db, members) : [];
+  if (awaiting.length === 0) return conditions;
+  const unwritten = await db.query<{ id: string }>(
+    `select m.id from unnest($1::uuid[], $2::timestamptz[]) as m (id, wiped_at) where not exists (
+       select from workflows w where w.hardware_ids @> array[m.id] and w.status->>'diskWritten' = 'true' and w.created_at > wiped_at)`,
+    [awaiting.map(({ id }) => id), awaiting.map(({ status }) => status.wipe?.finishedAt)],
+  );
+  for (const { id } of unwritten) Object.assign(conditions.get(id) ?? {}, { isClean: true });
+  return conditions;
 }
 
 /** Only machines in the pool are watched, so any other may have been switched on since it was last seen to be off. */
@@ -38,19 +56,6 @@ function isAtRisk({ status }: HardwareRow, condition: Condition | undefined): bo
   if (!condition) return false;
   const isWatched = status.standing === 'accepted' && !status.installed;
   return mayBeRunning({ ...condition, power: isWatched ? condition.power : 'unknown' });
-}
-
-/** The names of the machines that, if they are on, a workflow would power-cycle or would wait for. */
-export async function powerOutlook(
-  db: Queryable,
-  machines: HardwareRow[],
-  confirmed: boolean,
-): Promise<{ cycled: string[]; waiting: string[] }> {
-  const conditions = await lastConditions(db, machines);
-  const names = machines
-    .filter((machine) => machine.spec.netboot?.enabled !== false && isAtRisk(machine, conditions.get(machine.id)))
-    .map(({ name }) => name);
-  return confirmed ? { cycled: names, waiting: [] } : { cycled: [], waiting: names };
 }
 
 /** For whoever creates the workflow. `machines` is by worker. */
@@ -75,4 +80,12 @@ export function powerWarnings(
       hint: `To confirm, run: ingot workflow confirm ${plan.workflow.name}`,
     };
   });
+}
+
+/** The names of the machines that, if they are on, a workflow would power-cycle or would wait for. */
+export async function machinesAtRisk(db: Queryable, machines: HardwareRow[], planning: Planning): Promise<string[]> {
+  const conditions = await conditionsForWork(db, machines, planning);
+  return machines
+    .filter((machine) => machine.spec.netboot?.enabled !== false && isAtRisk(machine, conditions.get(machine.id)))
+    .map(({ name }) => name);
 }

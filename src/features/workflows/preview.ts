@@ -2,8 +2,7 @@ import type { Preview } from '../../contract/schema/preview.ts';
 import { DEFAULT_WORKER } from '../../contract/schema/template.ts';
 import type { RenderRequest } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { maskPasswords } from '../templates/passwords.ts';
-import type { Plan, PlanAction } from '../templates/plan.ts';
+import { maskPasswords, type Plan, type PlanAction } from '../templates/index.ts';
 import { type Planning, planWorkflow } from './planning.ts';
 import { writesOf } from './writes.ts';
 

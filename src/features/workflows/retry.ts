@@ -4,18 +4,18 @@ import { isWipedSince } from '../../contract/schema/wipes.ts';
 import { isFinished, type RetryRequest } from '../../contract/schema/workflow.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { findRow } from '../../platform/records/store.ts';
-import { type HardwareRow, hardwareKind } from '../hardware/kind.ts';
-import { allNetworks } from '../networks/kind.ts';
-import { changeSincePlan } from '../templates/outdated.ts';
+import { type HardwareRow, hardwareKind } from '../hardware/index.ts';
+import { allNetworks } from '../networks/index.ts';
+import { changeSincePlan } from '../templates/index.ts';
 import { requireAvailable } from './availability.ts';
 import { requireContents } from './image-check.ts';
-import type { WorkflowRow } from './kind.ts';
 import { outdatedMessage } from './outdated.ts';
 import { machineView } from './planning.ts';
 import { assign, lockRuns, saveRuns } from './runs.ts';
 import { staleDisks } from './state/agent.ts';
-import { resumePoint, retry } from './state/control.ts';
+import { confirm, resumePoint, retry } from './state/control.ts';
 import type { Run } from './state/run.ts';
+import type { WorkflowRow } from './store.ts';
 
 /** Going on from the middle trusts that the earlier actions' work is still there. */
 async function refuseIfOvertaken(tx: Transaction, run: Run): Promise<void> {
@@ -77,5 +77,6 @@ export async function retryWorkflow(
   for (const worker of Object.values(workers)) worker.reinstall = true;
   retry(run, from);
   await assign(tx, run);
+  if (reinstall) confirm(run, tx.scope.actor);
   await saveRuns(tx, [run]);
 }

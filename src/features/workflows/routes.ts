@@ -1,23 +1,27 @@
 import { z } from 'zod';
 import { flag, integer } from '../../contract/protocol/scalars.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
+import { previewSchema } from '../../contract/schema/preview.ts';
 import { eventSchema, recordSchema } from '../../contract/schema/record.ts';
-import { logEntrySchema, retryRequest, workflowSchema } from '../../contract/schema/workflow.ts';
+import { logEntrySchema, renderRequest, retryRequest, workflowSchema } from '../../contract/schema/workflow.ts';
 import { forOperators } from '../../platform/access/guard.ts';
-import type { Database } from '../../platform/db/database.ts';
-import { type Api, idempotencyOf, nameParams as params, responds } from '../../platform/http/api.ts';
+import { type Api, nameParams as params, responds } from '../../platform/http/api.ts';
 import { sendLines } from '../../platform/http/stream.ts';
-import { once } from '../../platform/records/idempotency.ts';
 import { getRecord, requireRow } from '../../platform/records/store.ts';
+import { verbRoutes } from '../../platform/records/verb-route.ts';
+import { templateKind } from '../templates/index.ts';
 import { confirmWorkflow } from './confirm.ts';
 import type { Engine } from './engine.ts';
 import { readEvents } from './events.ts';
-import type { WorkflowKind } from './kind.ts';
+import { workflowKind } from './kind.ts';
 import { readLogs } from './output.ts';
+import type { Planning } from './planning.ts';
+import { previewWorkflow } from './preview.ts';
 import { retryWorkflow } from './retry.ts';
 import { cancel } from './state/control.ts';
 
-export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engine: Engine): void {
+export function workflowRoutes(api: Api, planning: Planning, engine: Engine): void {
+  const kind = workflowKind(planning);
   const tags = ['workflows'];
   const response = responds(recordSchema(workflowSchema));
   const follow = flag.optional().describe('Go on until the workflow has ended.');
@@ -26,9 +30,9 @@ export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engin
     '/workflows/:name/cancel',
     { schema: { tags, summary: 'Stop a workflow and disarm its netboot', params, response } },
     async (request) => {
-      const { id, name } = await requireRow(db, kind, request.params.name);
+      const { id, name } = await requireRow(request.db, kind, request.params.name);
       await engine.change(id, cancel);
-      const record = await getRecord(db, kind, id);
+      const record = await getRecord(request.db, kind, id);
       const { state } = record.status;
       if (state !== 'cancelled')
         throw new IngotError('conflict', `${name} had already ended as "${state}", so nothing was cancelled`);
@@ -36,30 +40,31 @@ export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engin
     },
   );
 
-  api.post(
-    '/workflows/:name/retry',
-    { schema: { tags, summary: 'Run a workflow again that did not succeed', params, body: retryRequest, response } },
-    async (request) => {
-      const row = await requireRow(db, kind, request.params.name);
-      await db.transaction((tx) =>
-        once(tx, idempotencyOf(request), async () => {
-          await retryWorkflow(tx, row, request.body);
-          if (request.body.reinstall) await confirmWorkflow(tx, row, request.caller.name);
-          return true;
-        }),
-      );
-      return getRecord(db, kind, row.id);
-    },
+  const verb = verbRoutes(api, kind, undefined);
+  verb(
+    'retry',
+    'Run a workflow again that did not succeed',
+    (tx, _, row, body) => retryWorkflow(tx, row, body),
+    retryRequest,
+  );
+  verb('confirm', 'Let a workflow cut the power of a machine that is running', (tx, _, row) =>
+    confirmWorkflow(tx, row),
   );
 
   api.post(
-    '/workflows/:name/confirm',
-    { schema: { tags, summary: 'Let a workflow cut the power of a machine that is running', params, response } },
-    async (request) => {
-      const row = await requireRow(db, kind, request.params.name);
-      await db.transaction((tx) => confirmWorkflow(tx, row, request.caller.name));
-      return getRecord(db, kind, row.id);
+    '/templates/:name/render',
+    {
+      config: { audited: false },
+      schema: {
+        tags: ['templates'],
+        summary: 'Show what a workflow would run, and store nothing',
+        params,
+        body: renderRequest,
+        response: responds(previewSchema),
+      },
     },
+    async ({ db, params, body }) =>
+      previewWorkflow(db, (await requireRow(db, templateKind, params.name)).id, body, planning),
   );
 
   const logQuery = z.strictObject({
@@ -80,8 +85,8 @@ export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engin
       },
     },
     async (request, reply) => {
-      const { id } = await requireRow(db, kind, request.params.name);
-      return sendLines(reply, (signal) => readLogs(db, id, request.query, signal));
+      const { id } = await requireRow(request.db, kind, request.params.name);
+      return sendLines(reply, (signal) => readLogs(request.db, id, request.query, signal));
     },
   );
 
@@ -101,8 +106,8 @@ export function workflowRoutes(api: Api, db: Database, kind: WorkflowKind, engin
       },
     },
     async (request, reply) => {
-      const { id } = await requireRow(db, kind, request.params.name);
-      return sendLines(reply, (signal) => readEvents(db, id, request.query, signal));
+      const { id } = await requireRow(request.db, kind, request.params.name);
+      return sendLines(reply, (signal) => readEvents(request.db, id, request.query, signal));
     },
   );
 }

@@ -4,7 +4,7 @@ import { isFinished, type WorkflowStatus } from '../../contract/schema/workflow.
 import { prepared, type Transaction } from '../../platform/db/database.ts';
 import { addEvents } from '../../platform/records/events.ts';
 import { isUuid } from '../../platform/records/store.ts';
-import { stepsOf } from '../templates/plan.ts';
+import { stepsOf } from '../templates/index.ts';
 import { storeFindings } from './findings.ts';
 import { assignmentsOf } from './state/assignments.ts';
 import { type Frozen, Run, type WorkflowSecrets } from './state/run.ts';
@@ -31,7 +31,7 @@ const SAVE = prepared(`
     progress = case when a.attempt_id = n.attempt_id then a.progress end
   from json_populate_recordset(null::assignments, $4) n where a.hardware_id = n.hardware_id and a.workflow_id = any($2)`);
 
-const frozenParts = new LRUCache<string, Frozen>({ maxSize: 32 * 1024 * 1024 });
+const newPlanCache = (): LRUCache<string, Frozen> => new LRUCache({ maxSize: 32 * 1024 * 1024 });
 
 export function newRun(frozen: Frozen, status: WorkflowStatus, now: Date): Run {
   return new Run(frozen, status, now.getTime(), () => `${frozen.plan.workflow.id}.${randomUUID().slice(-12)}`);
@@ -49,7 +49,8 @@ export function workflowIdOf(attemptId: string): string | undefined {
  */
 export async function lockRuns(tx: Transaction, workflowIds: string[], hardwareIds: string[] = []): Promise<Run[]> {
   const rows = await tx.query<{ id: string; status: WorkflowStatus; now: Date }>(LOCK, [workflowIds, hardwareIds]);
-  const frozen = new Map(rows.map(({ id }) => [id, frozenParts.get(id)]));
+  const frozenParts = tx.shared(newPlanCache);
+ const frozen = new Map(rows.map(({ id }) => [id, frozenParts.get(id)]));
   const missing = rows.map(({ id }) => id).filter((id) => !frozen.get(id));
   if (missing.length > 0) {
     const sql =
@@ -74,7 +75,7 @@ export async function assign(tx: Transaction, run: Run): Promise<void> {
   await tx.query('insert into assignments select * from json_populate_recordset(null::assignments, $1)', [
     JSON.stringify(assignments),
   ]);
-  for (const { hardware_id } of assignments) tx.changed('Hardware', hardware_id);
+  for (const { hardware_id } of assignments) tx.notify('Hardware', hardware_id);
 }
 
 /** Stores what follows from runs whose status is stored. Agents in `answered` get their news in a reply, not by a hint. */
@@ -85,10 +86,10 @@ export async function announce(tx: Transaction, runs: Run[], answered?: Set<stri
   );
   for (const run of runs) {
     await storeFindings(tx, run);
-    tx.changed('Workflow', run.id);
+    tx.notify('Workflow', run.id);
     for (const { hardwareId } of Object.values(run.status.workers)) {
-      if (!answered?.has(hardwareId)) tx.changed(WORK_TOPIC, hardwareId);
-      if (isFinished(run.status.state)) tx.changed('Hardware', hardwareId);
+      if (!answered?.has(hardwareId)) tx.notify(WORK_TOPIC, hardwareId);
+      if (isFinished(run.status.state)) tx.notify('Hardware', hardwareId);
     }
   }
 }

@@ -2,7 +2,7 @@ import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
 import { canHoldSecret } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { pickSecrets, type SecretValues } from '../../platform/db/sealing.ts';
-import type { Plan, PlanAction } from '../templates/plan.ts';
+import type { Plan, PlanAction } from '../templates/index.ts';
 
 // What a plan has from parameters and user-data is stored encrypted. The rest stays in the `plan` column, so that a
 // replica without the key can still cancel a workflow and keep its deadlines.

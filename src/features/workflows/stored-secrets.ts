@@ -1,10 +1,7 @@
 import { IngotError, type Problem } from '../../contract/schema/errors.ts';
 import { type SecretReference, secretReference } from '../../contract/schema/secret.ts';
 import type { ParameterValues, TemplateSpec } from '../../contract/schema/template.ts';
-import { referencesIn } from '../templates/expressions.ts';
-import type { Secrets } from '../templates/resolve.ts';
-import type { SiteValues } from '../templates/site-values.ts';
-import { mapTexts } from '../templates/values.ts';
+import { mapTexts, referencesIn, type Secrets, type SiteValues } from '../templates/index.ts';
 
 export interface StoredSecrets {
   /** The given parameters, with each `{secret, key}` replaced by its value. */

@@ -4,9 +4,8 @@ import type { DiskSelector } from '../../contract/protocol/machine.ts';
 import { formatBytes } from '../../contract/protocol/scalars.ts';
 import type { Disk } from '../../contract/protocol/wire.ts';
 import type { Preview } from '../../contract/schema/preview.ts';
-import type { HardwareRow } from '../hardware/kind.ts';
-import { checkInput } from '../templates/inputs.ts';
-import { type Plan, type Step, stepsOf } from '../templates/plan.ts';
+import type { HardwareRow } from '../hardware/index.ts';
+import { checkInput, type Plan, type Step, stepsOf } from '../templates/index.ts';
 
 function describeDisk({ device, size, model, serial }: Disk): string {
   return `${device} (${[formatBytes(size), model, serial && `serial ${serial}`].filter(Boolean).join(', ')})`;

@@ -1,61 +1,43 @@
 import type { AddressInfo } from 'node:net';
-import type { Core, Part } from '../../apps/server/part.ts';
-import { formatEndpoint } from '../../contract/schema/addresses.ts';
-import { messageOf } from '../../contract/schema/errors.ts';
-import { inventoryFiles } from '../../features/spreadsheets/format.ts';
+import { type Endpoint, formatEndpoint } from '../../contract/schema/addresses.ts';
+import type { Gateway } from '../../features/workflows/index.ts';
+import type { Database } from '../../platform/db/database.ts';
 import { createHttpApp } from '../../platform/http/app.ts';
 import { bindOrExplain } from '../../platform/http/bind.ts';
-import { every } from '../../platform/system/every.ts';
-import { tinkerbellAgentCheck } from './agent/check.ts';
+import type { Log } from '../../platform/system/log.ts';
 import { listenForTinkerbellAgents } from './agent/grpc.ts';
 import { TinkerbellAgents } from './agent/service.ts';
-import { BmcParts } from './files/bmc.ts';
-import { tinkerbellFiles } from './files/format.ts';
 import { metadataRoutes } from './metadata/routes.ts';
-import { tinkerbellTemplates } from './templates/format.ts';
 
-const PRUNE_PAUSE_MS = 3_600_000;
+export interface TinkerbellSettings {
+  /** Where metadata is served besides the boot address. */
+  metadataAddresses?: Endpoint[];
+  tinkerbellAgentAddress?: Endpoint;
+  rateLimit: number;
+}
 
-/** Inventory tables, Tinkerbell's files and templates, the metadata service and the listener for Tinkerbell's agent. */
-export function tinkerbellPart({ config, db, log }: Core): Part {
-  const closers: (() => unknown)[] = [];
-  return {
-    // Tables come first: they need not be Unicode text, and EKS Anywhere's rows are converted further.
-    fileFormats: [inventoryFiles, tinkerbellFiles],
-    templateFormats: [tinkerbellTemplates],
-    planChecks: [tinkerbellAgentCheck],
-    bootRoutes: (boot) => metadataRoutes(boot, db),
-    async start(gateway) {
-      for (const address of config.metadataAddresses ?? []) {
-        const app = createHttpApp(log, { bodyLimit: 1024, rateLimit: config.rateLimit });
-        metadataRoutes(app, db);
-        closers.push(() => app.close());
-        await bindOrExplain(address, '--metadata-addr', app.listen(address));
-        const { port } = app.server.address() as AddressInfo;
-        log.info({ address: formatEndpoint({ ...address, port }) }, 'serving metadata');
-      }
-      const address = config.tinkerbellAgentAddress;
-      if (address) {
-        const listening = listenForTinkerbellAgents(address, new TinkerbellAgents(db, gateway), (error) =>
-          gateway.report(error),
-        );
-        const { port, close } = await bindOrExplain(address, '--tinkerbell-agent-addr', listening);
-        closers.push(close);
-        log.warn(
-          { address: formatEndpoint({ ...address, port }) },
-          "serving Tinkerbell's agent, with no authentication",
-        );
-      }
-      closers.push(
-        every(
-          PRUNE_PAUSE_MS,
-          () => BmcParts.prune(db),
-          (error) => log.warn({ error: messageOf(error) }, 'cannot prune'),
-        ),
-      );
-    },
-    async stop() {
-      await Promise.all(closers.map((close) => close()));
-    },
-  };
+/** Opens the ports that are asked for, and hands the function that closes each to `onStop`. */
+export async function openTinkerbellPorts(
+  db: Database,
+  gateway: Gateway,
+  settings: TinkerbellSettings,
+  log: Log,
+  onStop: (close: () => unknown) => void,
+): Promise<void> {
+  for (const address of settings.metadataAddresses ?? []) {
+    const app = createHttpApp(log, { bodyLimit: 1024, rateLimit: settings.rateLimit });
+    metadataRoutes(app, db);
+    onStop(() => app.close());
+    await bindOrExplain(address, '--metadata-addr', app.listen(address));
+    const { port } = app.server.address() as AddressInfo;
+    log.info({ address: formatEndpoint({ ...address, port }) }, 'serving metadata');
+  }
+  const address = settings.tinkerbellAgentAddress;
+  if (!address) return;
+  const listening = listenForTinkerbellAgents(address, new TinkerbellAgents(db, gateway), (error) =>
+    gateway.report(error),
+  );
+  const { port, close } = await bindOrExplain(address, '--tinkerbell-agent-addr', listening);
+  onStop(close);
+  log.warn({ address: formatEndpoint({ ...address, port }) }, "serving Tinkerbell's agent, with no authentication");
 }

@@ -1,4 +1,4 @@
-import { type HardwareRow, hardwareKind } from '../../features/hardware/kind.ts';
+import { findHardware, type HardwareFilter, type HardwareRow, hardwareKind } from '../../features/hardware/index.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { AGENT_LABEL } from './hardware/resource.ts';
@@ -8,13 +8,14 @@ export async function findWorker(db: Queryable, worker: string, lock = false): P
   if (worker.includes('\0')) return undefined;
   const known = await findRow(db, hardwareKind, worker, { lock });
   if (known) return known;
-  const [only, ...more] = await db.query<{ id: string }>(
-    "select id from hardware where spec #>> '{tinkerbell,spec,agentID}' = $1 limit 2",
-    [worker],
-  );
+  const [only, ...more] = await findHardware(db, withAgentId(worker));
   return only && more.length === 0 ? findRow(db, hardwareKind, only.id, { lock }) : undefined;
 }
 
 export function usesTinkerbellAgent({ labels }: Pick<HardwareRow, 'labels'>): boolean {
   return labels[AGENT_LABEL] === 'true';
 }
+
+export const withAgentId = (id: string): HardwareFilter => ({
+  spec: { path: ['tinkerbell', 'spec', 'agentID'], values: [id] },
+});

@@ -4,8 +4,8 @@ import { prepared, type Queryable } from '../db/database.ts';
 import { isUuid } from '../records/store.ts';
 import { Batcher } from '../system/batcher.ts';
 
-export type Intent = Pick<AuditEntry, 'actor' | 'role' | 'address' | 'requestId' | 'method' | 'path'>;
-export type Ending = Pick<AuditEntry, 'id' | 'status' | 'options' | 'records'>;
+export type AuditStart = Pick<AuditEntry, 'actor' | 'role' | 'address' | 'requestId' | 'method' | 'path'>;
+export type AuditEnd = Pick<AuditEntry, 'id' | 'status' | 'options' | 'records'>;
 
 export interface AuditQuery {
   actor?: string;
@@ -29,48 +29,46 @@ const END = `
   from json_to_recordset($1) as e (id bigint, status smallint, options json, records jsonb), ${NO_FSYNC}
   where a.id = e.id and a.id = any($2)`;
 
-/** A request may address a machine by its id, and the log is searched by name. */
-async function withNames(db: Queryable, endings: Ending[]): Promise<Ending[]> {
-  const ids = endings.flatMap(({ records }) => records.map(({ name }) => name)).filter(isUuid);
-  if (ids.length === 0) return endings;
-  const rows = await db.query<{ id: string; name: string }>('select id, name from hardware where id = any($1)', [ids]);
-  const names = new Map(rows.map(({ id, name }) => [id, name]));
-  return endings.map((ending) => ({
-    ...ending,
-    records: ending.records.map((record) => ({ ...record, name: names.get(record.name) ?? record.name })),
-  }));
-}
-
-/** By entry. A power action goes on after its request has ended, so its results are stored apart. */
-async function powerOutcomes(db: Queryable, ids: string[]): Promise<Map<string, AuditEntry['records']>> {
-  const rows = await db.query<Pick<AuditEntry, 'records'> & { id: string }>(
-    `select audit_id as id, json_agg(json_build_object('kind', 'Hardware', 'name', name, 'result', state, 'message', message)
-       order by state = 'done', name) as records
-     from power_outcomes where audit_id = any($1) group by audit_id`,
-    [ids],
-  );
-  return new Map(rows.map(({ id, records }) => [id, records]));
+/** What the features add to the log. */
+export interface AuditSources {
+  /** By id. A request may address a record by its id, and the log is searched by name. */
+  names(db: Queryable, ids: string[]): Promise<Map<string, string>>;
+  /** By entry, the results of work that goes on after its request has ended. */
+  results(db: Queryable, entryIds: string[]): Promise<Map<string, AuditEntry['records']>>;
 }
 
 /** Who changed what. An entry is stored before its request runs, so that no crash leaves a change without one. */
 export class AuditLog {
-  private readonly endings: Batcher<Ending, undefined>;
+  private readonly endings: Batcher<AuditEnd, undefined>;
 
-  constructor(private readonly db: Queryable) {
+  constructor(
+    private readonly db: Queryable,
+    private readonly sources: AuditSources,
+  ) {
     this.endings = new Batcher({
-      run: async (items) => db.query(END, [JSON.stringify(await withNames(db, items)), items.map(({ id }) => id)]),
-      largest: 200,
+      run: async (items) => db.query(END, [JSON.stringify(await this.withNames(items)), items.map(({ id }) => id)]),
+      maxSize: 200,
       concurrency: 1,
       mayBeOneItem: () => true,
     });
   }
 
-  async begin({ actor, role, address, requestId, method, path }: Intent): Promise<number> {
+  private async withNames(endings: AuditEnd[]): Promise<AuditEnd[]> {
+    const ids = endings.flatMap(({ records }) => records.map(({ name }) => name)).filter(isUuid);
+    if (ids.length === 0) return endings;
+    const names = await this.sources.names(this.db, ids);
+    return endings.map((ending) => ({
+      ...ending,
+      records: ending.records.map((record) => ({ ...record, name: names.get(record.name) ?? record.name })),
+    }));
+  }
+
+  async begin({ actor, role, address, requestId, method, path }: AuditStart): Promise<number> {
     const [row] = await this.db.query<{ id: string }>(BEGIN, [actor, role, address, requestId, method, path]);
     return Number(row?.id);
   }
 
-  end(ending: Ending): Promise<undefined> {
+  end(ending: AuditEnd): Promise<undefined> {
     return this.endings.add(ending);
   }
 
@@ -89,7 +87,7 @@ export class AuditLog {
       [actor, record, since, until, after, limit + 1],
     );
     const page = rows.slice(0, limit);
-    const outcomes = await powerOutcomes(
+    const outcomes = await this.sources.results(
       this.db,
       page.map(({ id }) => id),
     );

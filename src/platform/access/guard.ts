@@ -2,9 +2,10 @@ import type { ServerResponse } from 'node:http';
 import type { FastifyContextConfig, FastifyInstance } from 'fastify';
 import { type Role, suffices } from '../../contract/schema/access.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
-import type { Database } from '../db/database.ts';
+import { controller } from '../controller/controller.ts';
+import { type Database, withScope } from '../db/database.ts';
 import { shownTo } from '../http/viewers.ts';
-import { every } from '../system/every.ts';
+import type { Log } from '../system/log.ts';
 import { authenticate, type Caller, stillValid, TOKEN_TOPIC } from './tokens.ts';
 
 declare module 'fastify' {
@@ -31,7 +32,11 @@ export function roleFor(method: string, config: FastifyContextConfig | undefined
 }
 
 /** Keeps count of each token's open requests, and cuts them when it is revoked or expires. A watch may last for days. */
-function openRequests(api: FastifyInstance, db: Database): (caller: Caller, response: ServerResponse) => void {
+function openRequests(
+  api: FastifyInstance,
+  db: Database,
+  log: Log,
+): (caller: Caller, response: ServerResponse) => void {
   const byToken = new Map<string, Set<ServerResponse>>();
   const recheck = async (): Promise<void> => {
     const ids = [...byToken.keys()];
@@ -40,10 +45,13 @@ function openRequests(api: FastifyInstance, db: Database): (caller: Caller, resp
       for (const response of byToken.get(id) ?? [])
         if (response.headersSent && !response.writableEnded) response.destroy();
   };
-  // While the database is away a stream has nothing to send.
-  const ignore = (): void => undefined;
-  db.changes.subscribe(TOKEN_TOPIC, () => void recheck().catch(ignore));
-  const stop = every(RECHECK_MS, recheck, ignore);
+  const closeRevoked = {
+    name: "close revoked tokens' requests",
+    everyMs: RECHECK_MS,
+    topics: [TOKEN_TOPIC],
+    run: recheck,
+  };
+  const stop = controller(closeRevoked, log, db.notifications);
   api.addHook('onClose', () => stop());
 
   return ({ id, name }, response) => {
@@ -63,6 +71,7 @@ function openRequests(api: FastifyInstance, db: Database): (caller: Caller, resp
 export function guardRoutes(
   api: FastifyInstance,
   db: Database,
+  log: Log,
   audit: (scope: FastifyInstance) => void,
 ): (role: Role) => string[] {
   const routes: [route: string, role: Role][] = [];
@@ -76,12 +85,15 @@ export function guardRoutes(
     }
   });
 
-  const track = openRequests(api, db);
-  api.decorateRequest('caller');
+  const track = openRequests(api, db, log);
+  api.decorateRequest('caller').decorateRequest('db');
+  const anonymous = withScope(db, { role: 'viewer' });
   api.addHook('onRequest', async (request, reply) => {
+    request.db = anonymous;
     if (request.routeOptions.config.role === 'anyone') return;
-    request.caller = await authenticate(db, request.headers.authorization);
-    track(request.caller, reply.raw);
+    const caller = await authenticate(db, request.headers.authorization);
+    Object.assign(request, { caller, db: withScope(db, { actor: caller.name, role: caller.role }) });
+    track(caller, reply.raw);
   });
   // Between the two, so that a refused attempt is on record too.
   audit(api);

@@ -11,7 +11,6 @@ import {
   tokenSchema,
 } from '../../contract/schema/access.ts';
 import { errorSchema } from '../../contract/schema/errors.ts';
-import type { Database } from '../db/database.ts';
 import { type Api, responds } from '../http/api.ts';
 import type { AuditLog } from './audit.ts';
 import {
@@ -28,14 +27,14 @@ const tags = ['access'];
 const admin = { role: 'admin' } as const;
 const viewer = { role: 'viewer', audited: true } as const;
 
-function tokenRoutes(api: Api, db: Database): void {
+function tokenRoutes(api: Api): void {
   api.get(
     '/tokens',
     {
       config: admin,
       schema: { tags, summary: 'List tokens', response: responds(z.object({ items: z.array(tokenSchema) })) },
     },
-    async () => ({ items: await listTokens(db) }),
+    async ({ db }) => ({ items: await listTokens(db) }),
   );
   api.post(
     '/tokens',
@@ -48,7 +47,7 @@ function tokenRoutes(api: Api, db: Database): void {
         response: { 201: issuedTokenSchema, default: errorSchema },
       },
     },
-    async ({ caller, body }, reply) => reply.code(201).send(await createToken(db, caller, body)),
+    async ({ db, caller, body }, reply) => reply.code(201).send(await createToken(db, caller, body)),
   );
   api.delete(
     '/tokens/:name',
@@ -61,7 +60,7 @@ function tokenRoutes(api: Api, db: Database): void {
         response: responds(tokenSchema),
       },
     },
-    ({ params }) => revokeToken(db, params.name),
+    ({ db, params }) => revokeToken(db, params.name),
   );
 }
 
@@ -87,7 +86,7 @@ function auditRoute(api: Api, audit: AuditLog): void {
   );
 }
 
-export function accessRoutes(api: Api, db: Database, audit: AuditLog, routesOf: (role: Role) => string[]): void {
+export function accessRoutes(api: Api, audit: AuditLog, routesOf: (role: Role) => string[]): void {
   const identity = ({ name, role, session, expiresAt }: Caller): Identity => ({
     name,
     role,
@@ -110,7 +109,7 @@ export function accessRoutes(api: Api, db: Database, audit: AuditLog, routesOf: 
         response: responds(signInCodeSchema),
       },
     },
-    ({ caller }) => createSignInCode(db, caller),
+    ({ db, caller }) => createSignInCode(db, caller),
   );
   api.post(
     '/session',
@@ -124,7 +123,7 @@ export function accessRoutes(api: Api, db: Database, audit: AuditLog, routesOf: 
         response: responds(identitySchema.extend({ token: z.string() })),
       },
     },
-    async ({ body }) => {
+    async ({ db, body }) => {
       const { token, caller } = await startSession(db, body.code);
       return { ...identity(caller), token };
     },
@@ -135,8 +134,8 @@ export function accessRoutes(api: Api, db: Database, audit: AuditLog, routesOf: 
       config: viewer,
       schema: { tags, summary: "End the caller's session, if it is one", response: responds(z.object({})) },
     },
-    ({ caller }) => endSession(db, caller).then(() => ({})),
+    ({ db, caller }) => endSession(db, caller).then(() => ({})),
   );
-  tokenRoutes(api, db);
+  tokenRoutes(api);
   auditRoute(api, audit);
 }

@@ -4,8 +4,9 @@ import { join } from 'node:path';
 import { parseDuration } from '../../contract/protocol/scalars.ts';
 import type { IssuedToken, Role, SignInCode, Token, TokenRequest } from '../../contract/schema/access.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
-import { bearerToken } from '../../features/agents/machine-credentials.ts';
-import { type Database, prepared, type Queryable } from '../db/database.ts';
+import { type Database, prepared, type Queryable, type Scope } from '../db/database.ts';
+import { bearerToken } from '../http/bearer.ts';
+import type { Figures } from '../http/metrics.ts';
 import { createPrivateFile } from '../system/private-file.ts';
 
 /** The topic of hints that a token was revoked. */
@@ -144,7 +145,7 @@ export function revokeToken(db: Database, name: string): Promise<Token> {
         `"${name}" is the last admin token. First make another: ingot token create NAME --role admin`,
       );
     await tx.query('update tokens set revoked_at = now() where $1 in (id, parent_id)', [row.id]);
-    tx.changed(TOKEN_TOPIC, row.id);
+    tx.notify(TOKEN_TOPIC, row.id);
     return shown({ ...row, state: 'revoked' });
   });
 }
@@ -184,5 +185,21 @@ export async function startSession(db: Queryable, code: string): Promise<{ token
 /** A token that is not a session is left alone. */
 export async function endSession(db: Database, { id }: Caller): Promise<void> {
   await db.query("update tokens set revoked_at = now() where id = $1 and type = 'session'", [id]);
-  db.changes.publish(TOKEN_TOPIC, id);
+  db.notifications.publish(TOKEN_TOPIC, id);
 }
+
+/** The scope for work that goes on in a token's name. It is an admin's only if every token of that name has been. */
+export async function scopeOfToken(db: Queryable, actor: string | undefined): Promise<Scope> {
+  if (actor === undefined) return { role: 'admin' };
+  const sql = `select bool_and(role = 'admin') as "isAdmin" from tokens where name = $1 and type = 'token'`;
+  const [row] = await db.query<{ isAdmin: boolean | null }>(sql, [actor]);
+  return { actor, role: row?.isAdmin ? 'admin' : 'operator' };
+}
+
+export const tokenMetrics: Figures = {
+  ingot_tokens_expiring: {
+    help: 'Tokens that were made to last longer than a week, and expire within one.',
+    sql: `select count(*) as value from tokens where type = 'token' and revoked_at is null
+      and expires_at between now() and now() + interval '7 days' and expires_at > created_at + interval '7 days'`,
+  },
+};

@@ -10,7 +10,7 @@ export function transactionBatcher<Item, Result>(
 ): Batcher<Item, Result> {
   return new Batcher({
     run: (items) => db.transaction((tx) => work(tx, items)),
-    largest: 200,
+    maxSize: 200,
     concurrency,
     mayBeOneItem: (error) => !(error instanceof IngotError && error.code === 'unavailable'),
   });

@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
+import type { Role } from '../../contract/schema/access.ts';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import type { Log } from '../system/log.ts';
-import { Notifications } from './changes.ts';
-import { type Cipher, MissingKey, type SecretValues, seal, unseal } from './sealing.ts';
+import { MissingKey, TryAgainLater } from './errors.ts';
+import { Notifications } from './notifications.ts';
+import { type Cipher, type SecretValues, seal, unseal } from './sealing.ts';
 
 /** SQL that PostgreSQL parses once for each connection. For hot queries whose text never varies. */
 export interface Prepared {
@@ -15,22 +17,40 @@ export function prepared(text: string): Prepared {
   return { name: createHash('sha256').update(text).digest('hex').slice(0, 16), text };
 }
 
+/** On whose behalf queries run. Each request has one, and its transactions carry it to every rule. */
+export interface Scope {
+  /** The name of the caller's token. Absent for what the server does by itself. */
+  actor?: string;
+  role: Role;
+}
+
 export interface Queryable {
+  readonly scope: Scope;
   /** A column that is selected under the name `secrets` comes decrypted. */
   query<Row>(sql: string | Prepared, values?: unknown[]): Promise<Row[]>;
 }
 
+/** The same pool or transaction, used on someone else's behalf. */
+export const withScope = <T extends Queryable>(db: T, scope: Scope): T => Object.assign(Object.create(db), { scope });
+
 export interface Transaction extends Queryable {
   /** Tells every replica, once this transaction has committed. See `Notifications`. */
-  changed(topic: string, id: string): void;
+  notify(topic: string, id: string): void;
   /** What to write to a `secrets` column, which takes nothing else. */
   seal(secrets: SecretValues): SecretValues;
+ /** What `create` gave the first time. It lasts as long as the server's connection pool, as a cache may. */
+ shared<T>(create: () => T): T;
 }
 
 /** Thrown inside a transaction that lost a race, to have it run again. */
 export class RetryTransaction extends Error {}
 
 export const APPLICATION_NAME = 'ingot-server';
+
+/** The migration 014_private_fields.sql refuses writes under the name `ingot`, which version 0.1.0 used. */
+export const withApplicationName = (url: string): string =>
+  url.replace(/(?<=[?&]application_name=)ingot(?=&|$)/, APPLICATION_NAME);
+
 export const DEADLOCK = '40P01';
 const MAX_RUNS = 8;
 
@@ -44,7 +64,7 @@ function translate(error: unknown): unknown {
   if (state === '22P05' || state === '22021')
     return new IngotError('invalid', 'text must be valid Unicode, with no NUL character', [], { cause: error });
   if (state !== undefined && !/^(08|53|57P|25P03|25006|55000)/.test(state)) return error;
-  return new IngotError('unavailable', `the database is unavailable: ${messageOf(error)}`, [], { cause: error });
+  return new TryAgainLater(`the database is unavailable: ${messageOf(error)}`, { cause: error });
 }
 
 function noKey(): never {
@@ -53,13 +73,14 @@ function noKey(): never {
 
 export class Database implements Queryable {
   cipher: Cipher = { encrypt: noKey, decrypt: noKey };
-  readonly changes: Notifications;
+  readonly scope: Scope = { role: 'admin' };
+  readonly notifications: Notifications;
   private readonly pool: pg.Pool;
+ private readonly singletons = new Map<() => unknown, unknown>();
 
   constructor(url: string, log: Log) {
     this.pool = new pg.Pool({
-      // The migration 014_private_fields.sql knows a replica of version 0.1.0 by the name `ingot`.
-      connectionString: url.replace(/(?<=[?&]application_name=)ingot(?=&|$)/, APPLICATION_NAME),
+      connectionString: withApplicationName(url),
       application_name: APPLICATION_NAME,
       max: 12,
       idleTimeoutMillis: 60_000,
@@ -72,7 +93,7 @@ export class Database implements Queryable {
     // A connection that breaks between queries emits an event, which would otherwise end the process.
     this.pool.on('error', (error) => log.debug({ error: error.message }, 'lost an idle database connection'));
     this.pool.on('connect', (client) => client.on('error', () => undefined));
-    this.changes = new Notifications(url, log);
+    this.notifications = new Notifications(url, log);
   }
 
   query<Row>(sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
@@ -114,10 +135,15 @@ export class Database implements Queryable {
       const result = await work({
         query: (sql, values) => this.run(client, sql, values),
         seal: (secrets) => seal(this.cipher, secrets),
-        changed: (topic, id) => changed.push([topic, id]),
+        notify: (topic, id) => changed.push([topic, id]),
+        scope: this.scope,
+ shared: <Value>(create: () => Value) => {
+ if (!this.singletons.has(create)) this.singletons.set(create, create());
+ return this.singletons.get(create) as Value;
+},
       });
       await this.run(client, 'commit');
-      for (const [topic, id] of changed) this.changes.publish(topic, id);
+      for (const [topic, id] of changed) this.notifications.publish(topic, id);
       return result;
     } catch (error) {
       await client.query('rollback').catch(() => {
@@ -130,7 +156,25 @@ export class Database implements Queryable {
   }
 
   async close(): Promise<void> {
-    await this.changes.close();
+    await this.notifications.close();
     await this.pool.end();
   }
+}
+
+/** Runs a part of a transaction. If the part fails, or with `dryRun`, only that part is rolled back. */
+export async function savepoint<T>(tx: Transaction, part: () => Promise<T>, { dryRun = false } = {}): Promise<T> {
+  let keep = false;
+  await tx.query('savepoint part');
+  try {
+    const result = await part();
+    keep = !dryRun;
+    return result;
+  } finally {
+    await tx.query(keep ? 'release part' : 'rollback to part; release part');
+  }
+}
+
+/** Deadlines use the database's clock, so that replicas whose clocks differ agree on them. */
+export async function databaseTime(db: Queryable): Promise<Date> {
+  return (await db.query<{ now: Date }>('select clock_timestamp() as now'))[0]?.now as Date;
 }

@@ -1,9 +1,9 @@
 import { readdir, readFile } from 'node:fs/promises';
-import knex, { type Knex } from 'knex';
+import type { Knex } from 'knex';
 import pg from 'pg';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { packagePath } from '../system/package.ts';
-import { DEADLOCK } from './database.ts';
+import { DEADLOCK, withApplicationName } from './database.ts';
 
 const MAX_TRIES = 20;
 const MIGRATION_LOCK = 0x696e676f74;
@@ -43,30 +43,22 @@ export async function connect(url: string): Promise<pg.Client> {
   }
 }
 
-async function refuseNewerSchema(client: pg.Client): Promise<void> {
+/** Refuses a database that a newer version has upgraded. */
+async function isUpToDate(client: pg.Client): Promise<boolean> {
   const { rows: tables } = await client.query("select to_regclass('knex_migrations') as name");
-  if (!tables[0].name) return;
+  if (!tables[0].name) return false;
   const known = await knownMigrations();
-  const { rows } = await client.query('select name from knex_migrations where name <> all($1)', [known]);
-  if (rows.length === 0) return;
-  throw new IngotError(
-    'failed',
-    `a newer Ingot has upgraded this database (migration ${rows[0].name}). Upgrade this replica too`,
-  );
+  const { rows } = await client.query<{ name: string }>('select name from knex_migrations');
+  const newer = rows.find(({ name }) => !known.includes(name));
+  if (!newer) return rows.length === known.length;
+  throw new IngotError('failed', `a newer Ingot has upgraded this database (migration ${newer.name}). Upgrade this replica too`);
 }
 
-/** Brings the schema up to date. Copies that start together take turns. */
-export async function migrate(url: string): Promise<void> {
-  const client = await connect(url);
-  const db = knex({
-    client: 'pg',
-    connection: url,
-    pool: { min: 0, max: 2 },
-    log: { error: () => undefined, warn: () => undefined },
-  });
+async function applyMigrations(url: string): Promise<void> {
+  const { default: knex } = await import('knex');
+  const quiet = { error: () => undefined, warn: () => undefined };
+  const db = knex({ client: 'pg', connection: withApplicationName(url), pool: { min: 0, max: 2 }, log: quiet });
   try {
-    await client.query('select pg_advisory_lock($1)', [MIGRATION_LOCK]);
-    await refuseNewerSchema(client);
     // Older replicas go on working, and PostgreSQL may end a deadlock with one of them at the migration's expense.
     for (let tries = 1, done = false; !done; tries++) {
       done = await db.migrate.latest({ migrationSource: source }).then(Boolean, (error: { code?: string }) => {
@@ -74,6 +66,17 @@ export async function migrate(url: string): Promise<void> {
         return false;
       });
     }
+  } finally {
+    await db.destroy();
+  }
+}
+
+/** Brings the schema up to date. Copies that start together take turns. */
+export async function migrate(url: string): Promise<void> {
+  const client = await connect(url);
+  try {
+    await client.query('select pg_advisory_lock($1)', [MIGRATION_LOCK]);
+    if (!(await isUpToDate(client))) await applyMigrations(url);
   } catch (error) {
     if (!(error instanceof pg.DatabaseError) || error.code !== '42501') throw error;
     throw new IngotError(
@@ -81,7 +84,7 @@ export async function migrate(url: string): Promise<void> {
       `the user ${client.user} may not create tables in ${client.database}. Make it the database's owner`,
     );
   } finally {
-    await db.destroy();
+    
     await client.end();
   }
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { IngotError } from '../../contract/schema/errors.ts';
 import { asStored } from '../../contract/schema/stored.ts';
+import { MissingKey } from './errors.ts';
 
 /** The content of a `secrets` column. */
 export type SecretValues = Record<string, unknown>;
@@ -11,12 +11,6 @@ export const SEALED = 'sealed:';
 export interface Cipher {
   encrypt(plain: string): string;
   decrypt(sealed: string): string;
-}
-
-export class MissingKey extends IngotError {
-  constructor(message: string) {
-    super('failed', message);
-  }
 }
 
 /** By the getter that decrypts it: a value as it is stored. */
@@ -72,10 +66,18 @@ export function sameSecrets(stored: SecretValues, given: SecretValues): boolean 
   const isSame = (name: string): boolean =>
     (sealedForm(stored, name) !== undefined && sealedForm(stored, name) === sealedForm(given, name)) ||
     isDeepStrictEqual(asStored({ value: stored[name] }), asStored({ value: given[name] }));
+  return ifReadable(() => [...Object.keys(stored), ...Object.keys(given)].every(isSame)) ?? false;
+}
+
+/** What `read` gives, or undefined for a secret whose key is lost, which must not stand in the way of replacing it. */
+export function ifReadable<T>(read: () => T): T | undefined {
   try {
-    return [...new Set([...Object.keys(stored), ...Object.keys(given)])].every(isSame);
+    return read();
   } catch (error) {
-    if (error instanceof MissingKey) return false;
+    if (error instanceof MissingKey) return undefined;
     throw error;
   }
 }
+
+/** Whether this replica has the current encryption key. Work that needs the key is otherwise left to another replica. */
+export const hasKey = ({ cipher }: { cipher: Cipher }): boolean => ifReadable(() => cipher.encrypt('')) !== undefined;

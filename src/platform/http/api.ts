@@ -10,7 +10,15 @@ import type {
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import { z } from 'zod';
 import { errorSchema, IngotError } from '../../contract/schema/errors.ts';
-import type { IdempotencyKey } from '../records/idempotency.ts';
+import type { Database, Transaction } from '../db/database.ts';
+import { type IdempotencyKey, once } from '../db/idempotency.ts';
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** The database, in the scope of this request's caller. */
+    db: Database;
+  }
+}
 
 /** Where routes under /api/v1 are added. They all need a token; guard.ts says of which role. */
 export type Api = FastifyInstance<
@@ -40,4 +48,9 @@ export function idempotencyOf(request: FastifyRequest): IdempotencyKey | undefin
     key,
     fingerprint: createHash('sha256').update(`${request.method} ${request.url}\n`).update(body).digest('hex'),
   };
+}
+
+/** Runs `work` in one transaction, and only once for each Idempotency-Key. */
+export function transact<T>(request: FastifyRequest, work: (tx: Transaction) => Promise<T>): Promise<T> {
+  return request.db.transaction((tx) => once(tx, idempotencyOf(request), () => work(tx)));
 }

@@ -117,7 +117,7 @@ export function createHttpApp(log: Log, { bodyLimit, rateLimit, tls, behindProxy
 
   // Requests under way may finish, but a long download or a kept-alive connection must not hold up a stop.
   app.addHook('preClose', async () => {
-    const idle = setInterval(() => app.server.closeIdleConnections(), 50).unref();
+    const idle = setInterval(() => app.server.closeIdleConnections(), 10).unref();
     const all = setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_GRACE_MS).unref();
     app.server.once('close', () => {
       clearInterval(idle);

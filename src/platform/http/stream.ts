@@ -51,6 +51,7 @@ export async function sendLines(
     raw.destroy();
   } finally {
     clearTimeout(quiet);
+    stop.abort();
     streams?.delete(stop);
   }
   // The reply has been sent, so this stands for whatever the route's schema promises.

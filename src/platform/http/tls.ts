@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { createSecureContext, type Server } from 'node:tls';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
-import { every } from '../system/every.ts';
+import type { Controller } from '../controller/controller.ts';
 import type { Log } from '../system/log.ts';
 
 export interface TlsFiles {
@@ -24,20 +24,15 @@ export async function readTls(files: TlsFiles): Promise<TlsFiles> {
   }
 }
 
-/** Takes up a renewed certificate. While the files are half replaced, the old one stays. */
-export function followRenewals(server: Server, files: TlsFiles, inUse: string, log: Log): () => Promise<void> {
+/** Loads a renewed certificate. While the files are half replaced, the old one stays in use. */
+export function certificateController(server: Server, files: TlsFiles, inUse: string, log: Log): Controller {
   let current = inUse;
-  let complaint = '';
-  const reload = async (): Promise<void> => {
+  const run = async (): Promise<void> => {
     const pem = await readTls(files);
-    complaint = '';
     if (pem.cert === current) return;
     server.setSecureContext(pem);
     current = pem.cert;
     log.info('the API has a new certificate');
   };
-  return every(3000, reload, (error) => {
-    if (complaint !== messageOf(error)) log.warn(messageOf(error));
-    complaint = messageOf(error);
-  });
+  return { name: "reload the API's certificate", everyMs: 3000, run };
 }

@@ -23,6 +23,6 @@ function forViewer(value: unknown, mask = maskMessage): unknown {
 }
 
 /** Every answer and every line of a stream passes through here, so that a new route cannot forget it. */
-export function shownTo({ caller }: FastifyRequest, value: unknown): unknown {
-  return !caller || suffices(caller.role, 'operator') ? value : forViewer(value);
+export function shownTo({ db: { scope } }: FastifyRequest, value: unknown): unknown {
+  return scope.actor === undefined || suffices(scope.role, 'operator') ? value : forViewer(value);
 }

@@ -3,9 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ApplyResult } from '../../contract/schema/apply.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import { asStored } from '../../contract/schema/stored.ts';
-import { type Database, RetryTransaction, type Transaction } from '../db/database.ts';
+import type { Database, Transaction } from '../db/database.ts';
+import { type IdempotencyKey, once } from '../db/idempotency.ts';
 import { sameSecrets } from '../db/sealing.ts';
-import { diffRecords, outdatedSecrets, outlook } from './changes.ts';
+import { diffRecords, outdatedSecrets, outlook } from './diff.ts';
 import {
   type CheckedDocument,
   checkDocument,
@@ -17,13 +18,13 @@ import { addEvents } from './events.ts';
 import type { FileFormat } from './files/format.ts';
 import type { Origin, SourceDocument } from './files/origin.ts';
 import { Findings } from './findings.ts';
-import { type IdempotencyKey, once } from './idempotency.ts';
-import { type Admission, type Kind, ROW_COLUMNS, type Row } from './kind.ts';
+import { type Admission, columnsOf, type Kind, type Row } from './kind.ts';
 import { loadMemories, type Memory, type MemoryChange, storeMemories } from './memory.ts';
 import { type MergedDocument, type MergeOptions, mergeDocument } from './merge-document.ts';
 import { admitPrivately } from './private.ts';
 import { requireRow } from './store.ts';
 import { unstorableTexts } from './unstorable.ts';
+import { writeRow } from './write.ts';
 
 export interface ApplyOptions extends Expectation, MergeOptions {
   /** Refuse a record that exists (`create`) or one that does not (`update`). */
@@ -31,7 +32,7 @@ export interface ApplyOptions extends Expectation, MergeOptions {
   dryRun?: boolean;
   /** Whether a person has confirmed what the documents may do to machines. */
   confirm?: boolean;
-  actor?: string;
+
   idempotency?: IdempotencyKey;
   formats?: FileFormat[];
   /** Sees the stored records before the transaction ends. */
@@ -58,34 +59,6 @@ function isUnchanged(
   );
 }
 
-async function write(
-  tx: Transaction,
-  id: string,
-  document: CheckedDocument,
-  admission: Admission<unknown, unknown>,
-  existing?: Row,
-): Promise<Row> {
-  const { kind, name, labels } = document;
-  const fields = Object.entries({
-    labels: JSON.stringify(labels),
-    // An exported record keeps its revision in a new database, because exported workflows refer to it.
-    revision: existing ? existing.revision + 1 : (document.revision ?? 1),
-    spec: JSON.stringify(admission.spec),
-    status: JSON.stringify(admission.status),
-    secrets: admission.secrets && JSON.stringify(tx.seal(admission.secrets)),
-    ...admission.columns,
-  }).filter(([, value]) => value !== undefined);
-  const columns = fields.map(([column]) => column).join(', ');
-  const placeholders = fields.map((_, index) => `$${index + 3}`).join(', ');
-  const sql = existing
-    ? `update ${kind.table} set (updated_at, ${columns}) = (now(), ${placeholders}) where id = $1 and name = $2`
-    : `insert into ${kind.table} (id, name, ${columns}) values ($1, $2, ${placeholders}) on conflict (name) do nothing`;
-  const [row] = await tx.query<Row>(`${sql} returning ${ROW_COLUMNS}`, [id, name, ...fields.map(([, value]) => value)]);
-  if (!row) throw new RetryTransaction();
-  tx.changed(kind.schema.kind, id);
-  return row;
-}
-
 interface Prepared {
   document: CheckedDocument;
   merged: MergedDocument;
@@ -103,7 +76,7 @@ async function prepare(
   findings: Findings,
 ): Promise<Prepared[]> {
   const locked = await tx.query<Row>(
-    `select ${ROW_COLUMNS} from ${kind.table} where name = any($1) order by id for no key update`,
+    `select ${columnsOf(kind)} from ${kind.table} where name = any($1) order by id for no key update`,
     [documents.map(({ name }) => name)],
   );
   const rows = new Map<string | undefined, Row>(locked.map((row) => [row.name, row]));
@@ -134,7 +107,7 @@ async function applyKind(
   findings: Findings,
 ): Promise<Applied[]> {
   const { noun } = kind.schema;
-  const { actor } = options;
+
   const prepared = await prepare(tx, kind, documents, options, findings);
   if (kind.dependent && findings.problems.length > 0) return [];
   const memories: MemoryChange[] = [];
@@ -163,7 +136,6 @@ async function applyKind(
         exportedStatus,
         existing,
         origin,
-        actor,
         isSheet,
         confirmed: options.confirm,
         warn,
@@ -178,12 +150,8 @@ async function applyKind(
         ]);
       }
       if (existing) await kind.replacing?.(tx, existing);
-      const row = await write(tx, id, document, admission, existing);
-      report(
-        row,
-        existing ? 'updated' : 'created',
-        options.dryRun ? diffRecords(kind.schema.kind, existing, row) : undefined,
-      );
+      const row = await writeRow(tx, kind, { ...document, id }, admission, existing);
+      report(row, existing ? 'updated' : 'created', options.dryRun ? diffRecords(kind, existing, row) : undefined);
       afterwards.push([origin, row.id, async () => admission.stored?.(row)]);
     });
   }
@@ -281,19 +249,4 @@ export async function applyDocuments(
   const result = line.then(apply);
   line = result.catch(() => undefined);
   return result;
-}
-
-/** Creates one record in the caller's transaction. After a refusal the caller must roll back, or to a savepoint. */
-export async function applyInTransaction(
-  tx: Transaction,
-  kind: Kind,
-  document: object,
-  actor?: string,
-): Promise<Applied> {
-  const findings = new Findings();
-  const options = { kind, only: 'create', generateName: true, unremembered: true, actor } as const;
-  const named = nameAll([{ value: document, origin: { lines: {} } }], [kind], options, findings);
-  const [applied] = await applyKind(tx, kind, named, options, findings);
-  findings.throwIfAny();
-  return applied as Applied;
 }

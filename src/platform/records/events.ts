@@ -1,5 +1,6 @@
 import type { Page, RecordEvent } from '../../contract/schema/record.ts';
-import { prepared, type Queryable } from '../db/database.ts';
+import { prepared, type Queryable, type Transaction } from '../db/database.ts';
+import type { Kind, Row } from './kind.ts';
 
 export type NewEvent = Omit<RecordEvent, 'id' | 'at'>;
 
@@ -31,4 +32,50 @@ export async function listEvents(
   );
   const items = rows.slice(0, limit).map((row) => ({ ...row, id: Number(row.id), at: row.at.toISOString() }));
   return { items, next: rows.length > limit ? rows[limit - 1]?.id : undefined };
+}
+
+/** Adds one event, and notifies the record's watchers. */
+export function addEvent(
+  tx: Transaction,
+  kind: Kind,
+  { id, name }: Pick<Row, 'id' | 'name'>,
+  type: string,
+  message = type,
+): Promise<void> {
+  tx.notify(kind.schema.kind, id);
+  return addEvents(tx, [{ kind: kind.schema.kind, recordId: id, name, type, message }]);
+}
+
+/** A record's last events, newest first. With `types`, only those. */
+export function lastEvents(
+  db: Queryable,
+  recordId: string,
+  limit: number,
+  types?: string[],
+): Promise<{ at: Date; type: string; message: string }[]> {
+  return db.query(
+    'select at, type, message from events where record_id = $1 and ($3::text[] is null or type = any($3)) order by id desc limit $2',
+    [recordId, limit, types],
+  );
+}
+
+/** Replaces the messages of these records' events by their types, except for the types in `kept`. */
+export async function redactEvents(db: Queryable, recordIds: string[], kept: string[]): Promise<void> {
+  const sql = "update events set message = replace(type, '-', ' ') where record_id = any($1) and type <> all($2)";
+  await db.query(sql, [recordIds, kept]);
+}
+
+/** Deletes old events among the first `limit`, and counts them. Ids rise with time, so only those need a look. */
+export async function pruneEvents(
+  db: Queryable,
+  retentionMs: number,
+  exceptRecordIds: string[],
+  limit: number,
+): Promise<number> {
+  const rows = await db.query(
+    `delete from events where id in (select id from events order by id limit $3)
+     and at < now() - $1 * interval '1 ms' and record_id <> all($2) returning 1`,
+    [retentionMs, exceptRecordIds, limit],
+  );
+  return rows.length;
 }

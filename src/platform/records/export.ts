@@ -23,7 +23,7 @@ async function* allRecords(db: Database, kinds: Kind[]): AsyncGenerator<IngotRec
   }
 }
 
-export function exportRoute(api: Api, db: Database, kinds: Kind[]): void {
+export function exportRoute(api: Api, kinds: Kind[]): void {
   const querystring = z.strictObject({ workflows: flag.default(true).describe('With false, they are left out.') });
   api.get(
     '/export',
@@ -35,14 +35,14 @@ export function exportRoute(api: Api, db: Database, kinds: Kind[]): void {
         response: responds(z.unknown()),
       },
     },
-    ({ query, caller }, reply) =>
+    ({ db, query }, reply) =>
       sendLines(reply, () =>
         allRecords(
           db,
           kinds
-            .filter(({ table }) => query.workflows || table !== 'workflows')
+            .filter(({ schema }) => query.workflows || schema.kind !== 'Workflow')
             // A template without its text could not be applied.
-            .filter(({ table }) => caller.role !== 'viewer' || table !== 'templates'),
+            .filter(({ schema }) => db.scope.role !== 'viewer' || schema.kind !== 'Template'),
         ),
       ),
   );

@@ -31,8 +31,7 @@ export interface Submission<Spec, Stored> {
   /** Locked until the transaction ends. */
   existing: Row<Spec, Stored> | undefined;
   origin: Origin;
-  /** The name of the token behind the request. Absent for what the server does by itself. */
-  actor: string | undefined;
+
   /** Whether it is a row of a spreadsheet. */
   isSheet?: boolean;
   /** Whether the request came with a person's confirmation, such as `--yes`. */
@@ -65,6 +64,10 @@ export interface Filter {
 export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   schema: KindSchema<Spec, Status>;
   table: string;
+  /** What to select for a row. By default ROW_COLUMNS. */
+  columns?: string;
+  /** The topics, besides the kind's name, on which a change to a record's status is announced. */
+  topics?: string[];
   /** Whether it refers to other kinds. It is then not checked beside broken documents, whose faults it would repeat. */
   dependent?: boolean;
   /** Whether its applies take turns in the database. They then wait in line before they take a connection. */
@@ -77,7 +80,8 @@ export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   writeOnly?: WriteOnlyFields;
   /** The name for a record that is created without one. */
   generateName?(spec: Spec): string;
-  admit(submission: Submission<Spec, Stored>): Promise<Admission<Spec, Stored>>;
+  /** Checks a record that is about to be stored. By default its spec is stored as it is. */
+  admit?(submission: Submission<Spec, Stored>): Promise<Admission<Spec, Stored>>;
   /** Runs before a changed record is written, to give up what another record of the same request may take. */
   replacing?(tx: Transaction, row: Row<Spec, Stored>): Promise<void>;
   /** May refuse. */
@@ -87,3 +91,5 @@ export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   /** The status to show for each row. By default the stored one. */
   statuses?(db: Queryable, rows: Row<Spec, Stored>[]): Promise<Status[]>;
 }
+
+export const columnsOf = (kind: Kind): string => kind.columns ?? ROW_COLUMNS;

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Labels } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
 import type { Queryable, Transaction } from '../db/database.ts';
-import { ifReadable } from './readable.ts';
+import { ifReadable } from '../db/sealing.ts';
 import { digestOfSecret, type GivenSecrets, MAX_REMEMBERED } from './write-only.ts';
 
 /** What a document last said of a record. `source` tells the documents of one record apart. */
@@ -106,4 +106,8 @@ export async function rememberReplaced(tx: Transaction, replacements: Replacemen
     return { id, before, after: { ...before, given } };
   });
   await storeMemories(tx, changes);
+}
+
+export async function forgetMemories(tx: Transaction, ids: string[]): Promise<void> {
+  await tx.query('delete from applied where record_id = any($1)', [ids]);
 }

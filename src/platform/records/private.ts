@@ -1,4 +1,3 @@
-import { refusal } from '../../contract/schema/errors.ts';
 import {
   encryptedFields,
   hasEncryptedFields,
@@ -8,8 +7,8 @@ import {
   withValueAt,
 } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
-import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
-import { MissingKey, pickSecrets, type SecretValues } from '../db/sealing.ts';
+import { isMapping, type Path } from '../../contract/schema/validate.ts';
+import { ifReadable, pickSecrets, type SecretValues } from '../db/sealing.ts';
 import type { Admission, Kind, Submission } from './kind.ts';
 
 // A row's `spec` has the mask in place of each private field, and its `secrets` column has the value. So a row can be
@@ -28,11 +27,9 @@ export function reveal<Spec>({ spec, secrets }: Concealed<Spec>, { orMasked = fa
   let revealed = spec;
   for (const slot of Object.keys(secrets).filter((name) => name.startsWith(SLOT))) {
     const path: Path = JSON.parse(slot.slice(SLOT.length));
-    try {
-      if (valueAt(spec, path) === MASK) revealed = withValueAt(revealed, path, secrets[slot]);
-    } catch (error) {
-      if (!(orMasked && error instanceof MissingKey)) throw error;
-    }
+    const read = (): unknown => secrets[slot];
+    const value = valueAt(spec, path) === MASK ? (orMasked ? ifReadable(read) : read()) : undefined;
+    if (value !== undefined) revealed = withValueAt(revealed, path, value);
   }
   return revealed;
 }
@@ -71,28 +68,6 @@ function unmask(given: unknown, real: unknown, shown: unknown): unknown {
   return Object.fromEntries(Object.entries(given).map(([key, value]) => [key, inner(value, key)]));
 }
 
-/** The paths of the texts that hold the mask. */
-function masksIn(value: unknown, path: Path): Path[] {
-  if (typeof value === 'string') return value.endsWith(MASK) ? [path] : [];
-  if (typeof value !== 'object' || value === null) return [];
-  return Object.entries(value).flatMap(([key, item]) => masksIn(item, [...path, Array.isArray(value) ? +key : key]));
-}
-
-/** A machine would boot with these as they stand. Parameters are checked where they are used. */
-function refuseMasks(kind: string, spec: unknown, existing: unknown): void {
-  if (kind !== 'Hardware') return;
-  const masks = [['tinkerbell'], ['netboot'], ['bmc', 'address']]
-    .flatMap((path) => masksIn(valueAt(spec, path), path))
-    // One that the stored record has too stands for a value whose key this replica lacks.
-    .filter((path) => valueAt(existing, path) !== MASK);
-  if (masks.length === 0) return;
-  const problem = { message: 'is masked, and no value is stored', hint: 'Give the real value' };
-  throw refusal(
-    'invalid',
-    masks.map((path) => ({ field: fieldName(['spec', ...path]), ...problem })),
-  );
-}
-
 /** `kind.admit`, which sees real values and need not know that some are stored encrypted. */
 export async function admitPrivately(
   kind: Kind,
@@ -102,8 +77,7 @@ export async function admitPrivately(
   const stored = submission.existing;
   const existing = stored && { ...stored, spec: reveal(stored, { orMasked: true }) };
   const spec = existing ? unmask(submission.spec, existing.spec, specForViewer(name, existing.spec)) : submission.spec;
-  refuseMasks(name, spec, existing?.spec);
-  const admission = await kind.admit({ ...submission, spec, existing });
+  const admission = (await kind.admit?.({ ...submission, spec, existing })) ?? { spec };
   if (!hasEncryptedFields(name)) return admission;
   const secrets = admission.secrets ?? stored?.secrets ?? {};
   return { ...admission, ...conceal(name, { spec: admission.spec, secrets }, stored?.secrets ?? {}) };

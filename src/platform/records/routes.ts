@@ -6,7 +6,6 @@ import { errorSchema, IngotError, problemSchema, refusal } from '../../contract/
 import { deletion, documentSchema, eventSchema, recordSchema } from '../../contract/schema/record.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
 import { parse } from '../../contract/schema/validate.ts';
-import type { Database } from '../db/database.ts';
 import { type Api, idempotencyOf, nameParams, responds } from '../http/api.ts';
 import { parseJson } from '../http/app.ts';
 import { sendLines } from '../http/stream.ts';
@@ -16,8 +15,9 @@ import type { FileFormat, ReadOptions } from './files/format.ts';
 import type { SourceDocument } from './files/origin.ts';
 import { readFiles } from './files/read.ts';
 import type { Kind } from './kind.ts';
-import { deleteRecord, findRow, getRecord, listRecords, requireRow } from './store.ts';
+import { findRow, getRecord, listRecords, requireRow } from './store.ts';
 import { watchRecords } from './watch.ts';
+import { deleteRecord } from './write.ts';
 
 const limit = integer(1, 1000).default(100);
 const watch = flag
@@ -56,7 +56,7 @@ function kindNamed(kinds: Kind[], name: string): Kind {
   ]);
 }
 
-function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: FileFormat[]): void {
+function kindRoutes(api: Api, kinds: Kind[], kind: Kind, formats: FileFormat[]): void {
   const { plural, noun, description } = kind.schema;
   const tags = [plural];
   const record = recordSchema(kind.schema);
@@ -78,6 +78,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
   });
 
   const writeOne = async (request: FastifyRequest, reply: FastifyReply, options: ApplyOptions): Promise<never> => {
+    const { db } = request;
     const documents = documentsOf(request, formats);
     if (documents.filter(({ value, problems }) => value !== undefined || problems?.length).length !== 1)
       throw new IngotError('invalid', 'this route takes one record. Send several to /api/v1/apply');
@@ -88,7 +89,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
       ...options,
       kind,
       formats,
-      actor: request.caller.name,
+
       idempotency: idempotencyOf(request),
     });
     const stored = await getRecord(db, kind, item?.id ?? '');
@@ -101,6 +102,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
     `/${plural}`,
     { schema: { tags, summary: `List ${plural}`, description, querystring, response: responds(page(record)) } },
     (request, reply) => {
+      const { db } = request;
       const { selector, limit, after, watch, ...filters } = request.query;
       const query = { selector, limit, after, filters };
       return watch ? sendLines(reply, (signal) => watchRecords(db, kind, query, signal)) : listRecords(db, kind, query);
@@ -127,7 +129,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
         response: responds(record),
       },
     },
-    async ({ params, query }, reply) => {
+    async ({ db, params, query }, reply) => {
       if (!query.watch) return getRecord(db, kind, params.name);
       const { id } = await requireRow(db, kind, params.name);
       return sendLines(reply, (signal) => watchRecords(db, kind, { ids: [id] }, signal));
@@ -149,7 +151,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
     async (request, reply) =>
       writeOne(request, reply, {
         replace: true,
-        name: (await findRow(db, kind, request.params.name))?.name ?? request.params.name,
+        name: (await findRow(request.db, kind, request.params.name))?.name ?? request.params.name,
       }),
   );
 
@@ -164,7 +166,7 @@ function kindRoutes(api: Api, db: Database, kinds: Kind[], kind: Kind, formats: 
         response: responds(record),
       },
     },
-    ({ params, query }) => deleteRecord(db, kind, params.name, query),
+    ({ db, params, query }) => deleteRecord(db, kind, params.name, query),
   );
 }
 
@@ -181,8 +183,8 @@ const applyQuery = z.strictObject({
 });
 
 /** The routes that every kind has, and those across kinds. */
-export function recordRoutes(api: Api, db: Database, kinds: Kind[], formats: FileFormat[]): void {
-  for (const kind of kinds) kindRoutes(api, db, kinds, kind, formats);
+export function recordRoutes(api: Api, kinds: Kind[], formats: FileFormat[]): void {
+  for (const kind of kinds) kindRoutes(api, kinds, kind, formats);
 
   api.post(
     '/apply',
@@ -199,11 +201,11 @@ export function recordRoutes(api: Api, db: Database, kinds: Kind[], formats: Fil
     },
     (request) => {
       const { kind, map, ...options } = parse(applyQuery, request.query);
-      return applyDocuments(db, kinds, documentsOf(request, formats, { map: map?.split('\n') }), {
+      return applyDocuments(request.db, kinds, documentsOf(request, formats, { map: map?.split('\n') }), {
         ...options,
         formats,
         kind: kind ? kindNamed(kinds, kind) : undefined,
-        actor: request.caller.name,
+
         idempotency: idempotencyOf(request),
       });
     },
@@ -225,7 +227,7 @@ export function recordRoutes(api: Api, db: Database, kinds: Kind[], formats: Fil
         response: responds(page(eventSchema)),
       },
     },
-    async ({ query }) => {
+    async ({ db, query }) => {
       const kind = query.kind === undefined ? undefined : kindNamed(kinds, query.kind);
       if (query.name !== undefined && !kind) throw new IngotError('invalid', '`name` needs `kind`');
       const row = kind && query.name !== undefined ? await requireRow(db, kind, query.name) : undefined;

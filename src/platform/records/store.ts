@@ -1,10 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
-import { API_VERSION, type Deletion, type IngotRecord, type Page } from '../../contract/schema/record.ts';
+import { API_VERSION, type IngotRecord, type Page } from '../../contract/schema/record.ts';
+import { asStored } from '../../contract/schema/stored.ts';
 import { closest } from '../../contract/schema/suggest.ts';
-import type { Database, Queryable } from '../db/database.ts';
+import type { Queryable } from '../db/database.ts';
 import { Parameters } from '../db/parameters.ts';
-import { addEvents } from './events.ts';
-import { type Kind, ROW_COLUMNS, type Row } from './kind.ts';
+import { columnsOf, type Kind, type Row } from './kind.ts';
 import { reveal } from './private.ts';
 import { parseSelector, selectorSql } from './selector.ts';
 
@@ -27,7 +28,7 @@ export async function findRow<Spec, Stored>(
   { lock }: Lookup = {},
 ): Promise<Row<Spec, Stored> | undefined> {
   const by = async (column: string, value: string): Promise<Row<Spec, Stored> | undefined> => {
-    const sql = `select ${ROW_COLUMNS} from ${kind.table} where ${column} = $1 ${lock ? 'for no key update' : ''}`;
+    const sql = `select ${columnsOf(kind)} from ${kind.table} where ${column} = $1 ${lock ? 'for no key update' : ''}`;
     return (await db.query<Row<Spec, Stored>>(sql, [value]))[0];
   };
   const named = await by('name', reference);
@@ -111,7 +112,7 @@ export async function listRecords<Spec, Status, Stored>(
     conditions.push(`${column} ${beyond} ${bind(after)}`);
   }
   const rows = await db.query<Row<Spec, Stored> & { cursor: string }>(
-    `select ${ROW_COLUMNS}, ${column} as cursor from ${kind.table}
+    `select ${columnsOf(kind)}, ${column} as cursor from ${kind.table}
      where ${conditions.join(' and ') || 'true'} order by ${column} ${direction} limit ${bind(limit + 1)}`,
     values,
   );
@@ -119,22 +120,17 @@ export async function listRecords<Spec, Status, Stored>(
   return { items: await present(db, kind, rows.slice(0, limit)), next };
 }
 
-/** Returns the record as it was. */
-export function deleteRecord(
-  db: Database,
-  kind: Kind,
-  reference: string,
-  deletion: Deletion = {},
-): Promise<IngotRecord> {
-  return db.transaction(async (tx) => {
-    const row = await requireRow(tx, kind, reference, { lock: true });
-    const [record] = await present(tx, kind, [row]);
-    await kind.deleting?.(tx, row, deletion);
-    await tx.query(`delete from ${kind.table} where id = $1`, [row.id]);
-    await addEvents(tx, [
-      { kind: kind.schema.kind, recordId: row.id, name: row.name, type: 'deleted', message: 'deleted' },
-    ]);
-    tx.changed(kind.schema.kind, row.id);
-    return record as IngotRecord;
-  });
+/** Whether two values would be stored alike. */
+export const isSame = (a: object, b: object): boolean => isDeepStrictEqual(asStored(a), asStored(b));
+
+/** Keeps other transactions from changing or deleting these records until this one ends. */
+export async function shareLock(tx: Queryable, kind: Kind, names: string[]): Promise<void> {
+  if (names.length > 0)
+    await tx.query(`select from ${kind.table} where name = any($1) order by name for share`, [names]);
+}
+
+/** A number that changes whenever a record of the kind is added, changed or deleted. */
+export async function revisionDigest(db: Queryable, kind: Kind): Promise<string> {
+  const sql = `select coalesce(sum(hashtextextended(concat(id, revision), 0)), 0) as digest from ${kind.table}`;
+  return (await db.query<{ digest: string }>(sql))[0]?.digest ?? '';
 }

@@ -1,96 +1,67 @@
-import type { IngotRecord, WatchEvent } from '../../contract/schema/record.ts';
+import { createHash } from 'node:crypto';
+import type { IngotRecord, Page, WatchEvent } from '../../contract/schema/record.ts';
 import type { Database } from '../db/database.ts';
+import { Inbox } from '../db/inbox.ts';
 import type { Kind } from './kind.ts';
 import { type ListQuery, listRecords } from './store.ts';
 
 const PAGE = 500;
 const HEARTBEAT_MS = 15_000;
-
-/** Gathers hints of change for a reader that takes them at its own pace. */
-export class Hints {
-  private ids = new Set<string>();
-  private wake: (() => void) | undefined;
-  private readonly subscriptions: (() => void)[];
-  /** Hints may have been lost. */
-  gap = false;
-
-  constructor(
-    db: Database,
-    topics: string[],
-    private readonly signal: AbortSignal,
-    onlyId?: string,
-  ) {
-    const note = (id: string): void => {
-      if (onlyId !== undefined && id !== onlyId) return;
-      this.ids.add(id);
-      this.wake?.();
-    };
-    const noteGap = (): void => {
-      this.gap = true;
-      this.wake?.();
-    };
-    this.subscriptions = [...topics.map((topic) => db.changes.subscribe(topic, note)), db.changes.onGap(noteGap)];
-    signal.addEventListener('abort', () => this.wake?.(), { once: true });
-  }
-
-  /** The ids that changed since the last call; none if `timeoutMs` passes first. */
-  async take(timeoutMs: number): Promise<string[]> {
-    if (this.ids.size === 0 && !this.gap && !this.signal.aborted) {
-      let timer: NodeJS.Timeout | undefined;
-      await new Promise<void>((resolve) => {
-        this.wake = resolve;
-        timer = setTimeout(resolve, timeoutMs);
-      });
-      clearTimeout(timer);
-    }
-    const ids = [...this.ids];
-    this.ids = new Set();
-    return ids;
-  }
-
-  close(): void {
-    for (const unsubscribe of this.subscriptions) unsubscribe();
-  }
-}
+/** A watch of a large list spends at most one part in this many on reading it again. */
+const RESYNC_PER_READ_TIME = 100;
 
 /**
  * The matching records, `synced`, and then each change. Quick changes to one record may arrive as the last of them.
- * It ends when changes may have been missed, and the client starts over.
+ * A notification can be lost, so it also reads all the records again from time to time, and sends what differs.
  */
 export async function* watchRecords(
   db: Database,
   kind: Kind,
   query: ListQuery,
   signal: AbortSignal,
+  heartbeatMs = HEARTBEAT_MS,
 ): AsyncGenerator<WatchEvent> {
-  const hints = new Hints(db, [kind.schema.kind], signal, query.ids?.length === 1 ? query.ids[0] : undefined);
-  const sent = new Set<string>();
-  const put = (record: IngotRecord): WatchEvent => {
-    sent.add(record.metadata.id);
-    return { type: 'put', record };
-  };
-  try {
-    let after: string | undefined;
+  const onlyId = query.ids?.length === 1 ? query.ids[0] : undefined;
+  const inbox = new Inbox(db.notifications, [kind.schema.kind, ...(kind.topics ?? [])], signal, onlyId);
+  /** By id, a digest of what the reader has. */
+  const sent = new Map<string, string>();
+  let [heartbeatAt, resyncAt] = [0, 0];
+
+  async function* differences(ids?: string[]): AsyncGenerator<WatchEvent> {
+    const gone = new Set(ids?.filter((id) => sent.has(id)) ?? sent.keys());
+    let [after, readMs]: [string | undefined, number] = [undefined, 0];
     do {
-      const page = await listRecords(db, kind, { ...query, limit: PAGE, after });
-      yield* page.items.map(put);
+      const began = performance.now();
+      const page: Page<IngotRecord> = await listRecords(db, kind, {
+        ...query,
+        ids: ids ?? query.ids,
+        limit: PAGE,
+        after,
+      });
+      readMs += performance.now() - began;
+      for (const record of page.items) {
+        const { id } = record.metadata;
+        const digest = createHash('sha1').update(JSON.stringify(record)).digest('base64');
+        gone.delete(id);
+        if (sent.get(id) !== digest) yield { type: 'put', record };
+        sent.set(id, digest);
+      }
       after = page.next;
     } while (after !== undefined);
-    yield { type: 'synced' };
+    for (const id of gone) if (sent.delete(id)) yield { type: 'delete', id };
+    if (!ids) resyncAt = performance.now() + Math.max(heartbeatMs, RESYNC_PER_READ_TIME * readMs);
+  }
 
-    while (!signal.aborted && !hints.gap) {
-      const changed = await hints.take(HEARTBEAT_MS);
-      if (changed.length === 0) yield { type: 'heartbeat' };
-      while (changed.length > 0) {
-        const ids = changed.splice(0, PAGE);
-        const { items } = await listRecords(db, kind, { ...query, ids, limit: PAGE, after: undefined });
-        yield* items.map(put);
-        const present = new Set(items.map(({ metadata }) => metadata.id));
-        for (const id of ids) if (!present.has(id) && sent.delete(id)) yield { type: 'delete', id };
-      }
-    }
-  } finally {
-    hints.close();
+  yield* differences();
+  yield { type: 'synced' };
+  for (heartbeatAt = performance.now() + heartbeatMs; ; ) {
+    const { ids, gap } = await inbox.take(heartbeatAt - performance.now());
+    if (signal.aborted) return;
+    if (gap || performance.now() >= resyncAt) yield* differences();
+    else while (ids.length > 0) yield* differences(ids.splice(0, PAGE));
+    if (performance.now() < heartbeatAt) continue;
+    yield { type: 'heartbeat' };
+    heartbeatAt = performance.now() + heartbeatMs;
   }
 }
 
@@ -102,16 +73,11 @@ export async function* follow<Item>(
   signal: AbortSignal,
   read: () => Promise<{ items: Item[]; done: boolean }>,
 ): AsyncGenerator<Item> {
-  const hints = new Hints(db, topics, signal, id);
-  try {
-    while (!signal.aborted) {
-      hints.gap = false;
-      const { items, done } = await read();
-      yield* items;
-      if (done) return;
-      if (items.length === 0) await hints.take(2000);
-    }
-  } finally {
-    hints.close();
+  const inbox = new Inbox(db.notifications, topics, signal, id);
+  while (!signal.aborted) {
+    const { items, done } = await read();
+    yield* items;
+    if (done) return;
+    if (items.length === 0) await inbox.take(2000);
   }
 }

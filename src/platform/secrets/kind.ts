@@ -1,4 +1,5 @@
-import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import { type Problem, refusal } from '../../contract/schema/errors.ts';
+import { valueAt } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import {
   type SecretReference,
@@ -8,11 +9,20 @@ import {
 } from '../../contract/schema/secret.ts';
 import type { Queryable } from '../db/database.ts';
 import type { Kind } from '../records/kind.ts';
+import type { MergeRules } from '../records/merge.ts';
 import { findRow } from '../records/store.ts';
-import { secretMerging, secretValues } from './merging.ts';
+import type { WriteOnlyFields } from '../records/write-only.ts';
 
 // A prefix keeps users' keys apart from the names that mean something in a `secrets` column.
 const slot = (key: string): string => `data.${key}`;
+
+const secretMerging: MergeRules = { fields: { data: { values: { whole: true } } } };
+
+const secretValues: WriteOnlyFields = {
+  paths: (spec) => Object.keys(Object(valueAt(spec, ['data']))).map((key) => ['data', key]),
+  slot: (path) => path.join('.'),
+  hint: 'Update the file, or set it with: ingot secret set',
+};
 
 export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
   schema: secretSchema,
@@ -35,15 +45,6 @@ export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
       status: missing.length > 0 ? { missing } : {},
       secrets: Object.fromEntries(entries.map(([key, value]) => [slot(key), value === MASK ? kept[slot(key)] : value])),
     };
-  },
-
-  async deleting(tx, { name }) {
-    const [user] = await tx.query<{ name: string }>(
-      "select name from hardware where spec#>>'{bmc,password,secret}' = $1 order by name limit 1",
-      [name],
-    );
-    if (user)
-      throw new IngotError('conflict', `${name} holds the BMC password of ${user.name}. Change that record first`);
   },
 };
 

@@ -1,9 +1,11 @@
 import { hostname } from 'node:os';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { KeyStatus, RotateRequest } from '../../contract/schema/secret.ts';
-import type { Database, Queryable } from '../db/database.ts';
+import type { Controller } from '../controller/controller.ts';
+import type { Database, Queryable, Transaction } from '../db/database.ts';
 import { isSealed, SEALED, type SecretValues } from '../db/sealing.ts';
-import { writeSetting } from '../db/settings.ts';
+import { readSetting, writeSetting } from '../db/settings.ts';
+import type { Log } from '../system/log.ts';
 import { addKeys, newKey } from './key-file.ts';
 import { KEY_SETTING, type Keyring, type KeySetting } from './keyring.ts';
 
@@ -64,10 +66,18 @@ async function reencrypt(db: Database, keyring: Keyring, table: string): Promise
   while (await db.transaction(some));
 }
 
+/** Deletes the values that the server made itself and that none of these keys can decrypt, so that it makes new ones. */
+export type OnKeyLost = (tx: Transaction, keyIds: string[]) => Promise<void>;
+
 /** The key is on disk before the database names it. */
-export async function rotateKey(db: Database, keyring: Keyring, { prepare, lost }: RotateRequest): Promise<KeyStatus> {
+export async function rotateKey(
+  db: Database,
+  keyring: Keyring,
+  { prepare, lost }: RotateRequest,
+  onLost: OnKeyLost,
+): Promise<KeyStatus> {
   await db.transaction(async (tx) => {
-    await tx.query('select from settings where name = $1 for update', [KEY_SETTING]);
+    await readSetting(tx, KEY_SETTING, { lock: true });
     await keyring.refresh();
     const { problem, setting } = keyring;
     if (problem && !lost) throw new IngotError('conflict', problem);
@@ -84,16 +94,26 @@ export async function rotateKey(db: Database, keyring: Keyring, { prepare, lost 
       await addKeys(keyring.file, new Map([made]));
       next = made[0];
     }
-    // Nobody can apply these again, so the server makes new ones.
-    if (lost)
-      await tx.query("delete from agent_keys where split_part(secrets->>'keys', ':', 2) <> all($1)", [keyring.ids]);
+    if (lost) await onLost(tx, keyring.ids);
     const ids = prepare ? { current: setting.current, prepared: next } : { current: next };
     await writeSetting(tx, KEY_SETTING, { ...ids, host: hostname(), file: keyring.file } satisfies KeySetting);
-    tx.changed(KEY_TOPIC, next);
+    tx.notify(KEY_TOPIC, next);
   });
   await keyring.refresh();
   // Twice, for what was being written under the old key during the first pass.
   const tables = prepare ? [] : await tablesWithSecrets(db);
   for (const table of [...tables, ...tables]) await reencrypt(db, keyring, table);
   return keyStatus(db, keyring);
+}
+
+/** Notices a rotation by another replica, and a key file that has been put in place. */
+export function keyController(keyring: Keyring, log: Log): Controller {
+  let reported: string | undefined;
+  const run = async (): Promise<void> => {
+    await keyring.refresh();
+    const { problem } = keyring;
+    if (problem !== reported) log[problem ? 'warn' : 'info'](problem ?? 'this replica has the encryption key');
+    reported = problem;
+  };
+  return { name: 'check the encryption key', everyMs: 5000, topics: [KEY_TOPIC], run };
 }

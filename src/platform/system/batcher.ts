@@ -7,7 +7,7 @@ interface Waiting<Item, Result> {
 export interface BatcherOptions<Item, Result> {
   /** Gives the items' results in their order, if they have any. */
   run(items: Item[]): Promise<Result[]>;
-  largest: number;
+  maxSize: number;
   concurrency: number;
   /** Whether a failure may be one item's fault. The items are then tried alone, so that it fails no other. */
   mayBeOneItem(error: unknown): boolean;
@@ -34,7 +34,7 @@ export class Batcher<Item, Result> {
   private openLane(): void {
     const lane = (async (): Promise<void> => {
       for (await new Promise(setImmediate); this.queue.length > 0; await new Promise(setImmediate)) {
-        await this.settle(this.queue.splice(0, this.options.largest));
+        await this.settle(this.queue.splice(0, this.options.maxSize));
       }
     })().then(() => {
       this.lanes.delete(lane);

@@ -1,6 +1,6 @@
 import { chmod, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { toAddress, toNumber } from '../../../src/features/networks/subnets.ts';
+import { toAddress, toNumber } from '../../../src/contract/schema/subnets.ts';
 import { PrivateCluster } from '../../../src/platform/db/private-cluster.ts';
 import { Namespace } from '../../features/netboot/support/namespace.ts';
 import { simulatedMac } from '../../features/netboot/support/packets.ts';

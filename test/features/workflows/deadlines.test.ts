@@ -1,3 +1,4 @@
+import { readHardware } from '../../../src/features/hardware/store.ts';
 import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
 import { bootWork } from '../../../src/features/workflows/boot-work.ts';
 import { Database } from '../../../src/platform/db/database.ts';
@@ -30,9 +31,10 @@ it('leads no netboot into the agent between the start deadline and the sweep', a
   const { hardwareId } = (await run.status()).workers.default;
   // The sweep cannot see what this transaction has not committed.
   await db.transaction(async (tx) => {
-    expect(await bootWork(tx, [hardwareId])).toMatchObject([{ bootsAgent: true }]);
+    const work = async () => (await bootWork(tx, await readHardware(tx, [hardwareId]))).get(hardwareId);
+ expect(await work()).toMatchObject({ bootsAgent: true });
     await tx.query('update assignments set due_at = now() where hardware_id = $1', [hardwareId]);
-    expect(await bootWork(tx, [hardwareId])).toMatchObject([{ bootsAgent: false }]);
+    expect(await work()).toMatchObject({ bootsAgent: false });
   });
 });
 

@@ -20,7 +20,7 @@ async function withInstallation<T>(
 ): Promise<T> {
   const dataDir = resolve(options.dataDir);
   const keyFile = resolve(options.keyFile ?? defaultKeyFile(dataDir));
-  const { withDatabase } = await import('../../server/recovery.ts');
+  const { withDatabase } = await import('../../server/offline.ts');
   return withDatabase(dataDir, purpose, (url) => work({ url, dataDir, keyFile }));
 }
 
@@ -30,7 +30,7 @@ async function runBackup(target: string, options: Options, command: Command): Pr
   if (target === '-' || (existing && !existing.isFile() && !existing.isDirectory()))
     command.error('error: a backup goes to a file or a directory');
   const file = resolve(existing?.isDirectory() ? join(target, dated) : target);
-  const { backUp } = await import('../../../features/recovery/backup.ts');
+  const { backUp } = await import('../../../features/recovery/index.ts');
   const { bytes } = await withInstallation(options, 'backup', (installation) => backUp(installation, file));
   if (!printData(command, { file, bytes }))
     console.log(
@@ -41,7 +41,7 @@ async function runBackup(target: string, options: Options, command: Command): Pr
 const AFTER_RESTORE = 'It will cancel unfinished workflows, and hold every machine until: ingot hardware resume';
 
 async function runSnapshot(options: Options, command: Command): Promise<void> {
-  const { restoreSnapshot } = await import('../../../features/recovery/backup.ts');
+  const { restoreSnapshot } = await import('../../../features/recovery/index.ts');
   // Like a backup, this needs a database that exists, and works whether or not a server is using it.
   await withInstallation(options, 'backup', restoreSnapshot);
   if (printData(command, { snapshot: true })) return;
@@ -55,7 +55,7 @@ async function runRestore(
 ): Promise<void> {
   if (options.snapshot && file === undefined) return runSnapshot(options, command);
   if (options.snapshot || file === undefined) command.error('error: give either the file of a backup or --snapshot');
-  const { restore } = await import('../../../features/recovery/backup.ts');
+  const { restore } = await import('../../../features/recovery/index.ts');
   const manifest = await withInstallation(options, 'restore', (installation) =>
     restore(installation, resolve(file), (question) => confirm(command, question)),
   );

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseSize } from '../../../contract/protocol/scalars.ts';
 import { type Endpoint, formatEndpoint, isLoopback, parseEndpoint } from '../../../contract/schema/addresses.ts';
-import { parseAllowed } from '../../../features/bmc/allowed.ts';
+import { parseAllowed } from '../../../contract/schema/allowed-hosts.ts';
 import { defaultDataDir } from '../../../platform/system/directories.ts';
 import { countArgument, durationArgument, examples } from '../../cli/arguments.ts';
 import { linkWith } from '../../client/sign-in-link.ts';

@@ -1,20 +1,22 @@
 import type { BmcCheck } from '../../../contract/schema/bmc.ts';
-import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import type { Database, Transaction } from '../../../platform/db/database.ts';
-import { every } from '../../../platform/system/every.ts';
-import type { Log } from '../../../platform/system/log.ts';
-import type { Bmcs } from '../../bmc/bmcs.ts';
-import type { HardwareRow } from '../../hardware/kind.ts';
-import { lockHardware, storeTransition, storeTransitions, type Transition } from '../../hardware/moves.ts';
-import { newBmcPassword, setBmcPassword, storedPassword } from '../bmc-password.ts';
-import { lockLoginSharers } from '../shared-login.ts';
+import { hasKey } from '../../../platform/db/sealing.ts';
+import { type Bmcs, lockLoginSharers, newBmcPassword, setBmcPassword } from '../../bmc/index.ts';
+import {
+  allows,
+  type HardwareRow,
+  lockHardware,
+  storeTransition,
+  storeTransitions,
+  type Transition,
+} from '../../hardware/index.ts';
+import type { BmcOperation } from '../../power/index.ts';
+import { storedPassword } from '../bmc-password.ts';
 import { quarantined } from '../wipe-results.ts';
 import { compact, resumedWipe } from './owner-changes.ts';
 
 // Changes a BMC password that a machine's last owner could know, once its disks are done and before it is free.
 
-const PAUSE_MS = 1000;
-const MAX_AT_ONCE = 32;
 const FAILURES_BEFORE_QUARANTINE = 3;
 const MAX_PAUSE_MS = 600_000;
 /** These may pass. The BMC may also have the new password already, so they are tried again even in quarantine. */
@@ -24,8 +26,8 @@ const PASSING: BmcCheck['result'][] = ['unreachable', 'busy'];
 export const AWAITS_PASSWORD = `h.status->'wipe'->'result' is not null and h.status->'ownerChanges'->'bmcPassword' is not null`;
 
 const DUE = `
-  select h.id from hardware h left join bmc_password_changes c on c.hardware_id = h.id
-  where h.phase in ('wiping', 'quarantined') and ${AWAITS_PASSWORD} and h.status->'heldAt' is null
+  select h.id, h.bmc, h.phase = 'quarantined' as routine from hardware h left join bmc_password_changes c on c.hardware_id = h.id
+  where h.phase in ('wiping', 'quarantined') and ${AWAITS_PASSWORD} and ${allows('run-requested-wipe')}
     and coalesce(c.due_at <= now(), h.phase = 'wiping')`;
 
 export const trustHint = (name: string): string =>
@@ -61,7 +63,7 @@ async function begin(tx: Transaction, id: string, leaseMs: number): Promise<Atte
 async function succeeded(tx: Transaction, row: HardwareRow, password: string): Promise<void> {
   const rows = [row, ...(await lockLoginSharers(tx, row))];
   await tx.query('delete from bmc_password_changes where hardware_id = any($1)', [rows.map(({ id }) => id)]);
-  const move = (each: HardwareRow): Transition => ({
+  const transition = (each: HardwareRow): Transition => ({
     ...storedPassword(each, password),
     message: `its BMC has a new random password, because the last owner of ${row.name} could know the old one`,
     status: {
@@ -71,7 +73,7 @@ async function succeeded(tx: Transaction, row: HardwareRow, password: string): P
   });
   await storeTransitions(
     tx,
-    rows.map((each) => [each, move(each)]),
+    rows.map((each) => [each, transition(each)]),
   );
 }
 
@@ -91,28 +93,20 @@ async function failed(tx: Transaction, row: HardwareRow, check: BmcCheck, pauseM
   await storeTransition(tx, row, quarantined(wipe, message));
 }
 
-async function sweep(db: Database, bmcs: Bmcs): Promise<void> {
+export function passwordChanges(db: Database, bmcs: Bmcs): BmcOperation {
   const { timeoutMs } = bmcs.settings;
-  const change = async (attempt: Attempt): Promise<void> => {
-    const check = await setBmcPassword(bmcs, attempt.row, attempt.password);
-    await db.transaction(async (tx) => {
-      const [row] = await lockHardware(tx, [attempt.row.id]);
-      // With another address the record now means a BMC that was not asked.
-      if (!row || row.spec.bmc?.address !== attempt.row.spec.bmc?.address) return;
-      await (check.result === 'ok' ? succeeded(tx, row, attempt.password) : failed(tx, row, check, timeoutMs / 6));
-    });
+  return {
+    due: async () => (hasKey(db) ? db.query(DUE) : []),
+    async run(id) {
+      const attempt = await db.transaction((tx) => begin(tx, id, 5 * timeoutMs));
+      if (!attempt) return;
+      const check = await setBmcPassword(bmcs, attempt.row, attempt.password);
+      await db.transaction(async (tx) => {
+        const [row] = await lockHardware(tx, [id]);
+        // With another address the record now means a BMC that was not asked.
+        if (!row || row.spec.bmc?.address !== attempt.row.spec.bmc?.address) return;
+        await (check.result === 'ok' ? succeeded(tx, row, attempt.password) : failed(tx, row, check, timeoutMs / 6));
+      });
+    },
   };
-  const due = await db.query<{ id: string }>(`${DUE} order by h.phase = 'quarantined', random() limit ${MAX_AT_ONCE}`);
-  const attempts: (Attempt | undefined)[] = [];
-  for (const { id } of due) attempts.push(await db.transaction((tx) => begin(tx, id, 5 * timeoutMs)));
-  for (const ending of await Promise.allSettled(attempts.map((attempt) => attempt && change(attempt))))
-    if (ending.status === 'rejected') throw ending.reason;
-}
-
-/** Every replica runs this. Returns the function that stops it. */
-export function changeOwnersPasswords(db: Database, bmcs: Bmcs, log: Log): () => Promise<void> {
-  // An IngotError here is an outage or a missing key, which is reported elsewhere.
-  const report = (error: unknown): void =>
-    log[error instanceof IngotError ? 'debug' : 'error']({ error: messageOf(error) }, 'cannot change a BMC password');
-  return every(PAUSE_MS, () => sweep(db, bmcs), report);
 }

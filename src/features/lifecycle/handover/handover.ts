@@ -1,18 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { counted } from '../../../contract/schema/fleet.ts';
 import { type HardwareSpec, hardwareSchema } from '../../../contract/schema/hardware.ts';
-import type { OwnerChanges, Wipe } from '../../../contract/schema/lifecycle.ts';
+import { type OwnerChanges, phaseOf, type Wipe } from '../../../contract/schema/lifecycle.ts';
 import { encryptedFields, valueAt, withValueAt } from '../../../contract/schema/private-fields.ts';
 import type { Path } from '../../../contract/schema/validate.ts';
 import { fieldsUndone, isHandover, labelsUndone } from '../../../contract/schema/wipes.ts';
+import { scopeOfToken } from '../../../platform/access/tokens.ts';
 import type { Transaction } from '../../../platform/db/database.ts';
 import { reveal } from '../../../platform/records/private.ts';
-import { revokeCredentials } from '../../agents/credential-endings.ts';
-import type { HardwareRow } from '../../hardware/kind.ts';
-import type { Transition } from '../../hardware/moves.ts';
+import { revokeCredentials } from '../../agents/index.ts';
+import { type HardwareRow, hasPasswordInSecret, readHardware, type Transition } from '../../hardware/index.ts';
+import { clearRollouts } from '../../rollouts/index.ts';
+import { bmcUsersOf, clearWorkflows, type OwnersWorkflow, ownersWorkflows } from '../../workflows/index.ts';
 import { compact, siteLabels, withSiteFields } from './owner-changes.ts';
-import { clearRollouts } from './rollouts.ts';
-import { bmcUsersOf, clearWorkflows, isOperator, type OwnersWorkflow, ownersWorkflows } from './workflows.ts';
 
 // All that a release ends of what a machine's last owner had, by whatever route its wipe was asked for:
 // 1. When the wipe begins, `endUse` removes what they stored.
@@ -40,15 +40,17 @@ function withoutOwner(row: HardwareRow): Transition['spec'] {
 async function bmcAccess(tx: Transaction, row: HardwareRow, workflows: OwnersWorkflow[]): Promise<OwnerChanges> {
   const { id, spec, status } = row;
   const { bmcPassword, bmcUsers = [] } = status.ownerChanges ?? {};
-  const theirs = workflows.filter(({ byOperator, plan }) => byOperator && plan);
+  // Work that nobody is known to have started may have been an operator's.
+  const isOperator = async (actor = ''): Promise<boolean> => (await scopeOfToken(tx, actor)).role !== 'admin';
+  const theirs: OwnersWorkflow[] = [];
+  for (const workflow of workflows)
+    if (workflow.plan && (await isOperator(workflow.status.startedBy))) theirs.push(workflow);
   const accounts = theirs.flatMap((workflow) => bmcUsersOf(workflow, id, Boolean(status.inventory?.bmc)));
   const own = spec.bmc?.username;
   // The workflow that installed it may have been deleted.
   const installer = status.installed?.startedBy;
   const couldReadSecret =
-    typeof spec.bmc?.password === 'object' &&
-    (theirs.length > 0 ||
-      (installer !== undefined && (await tx.query(`select where ${isOperator('$1')}`, [installer])).length > 0));
+    hasPasswordInSecret(row) && (theirs.length > 0 || (installer !== undefined && (await isOperator(installer))));
   return {
     bmcPassword: bmcPassword || couldReadSecret || accounts.some((name) => name === own),
     bmcUsers: [...new Set([...bmcUsers, ...accounts.filter((name) => name !== own)])],
@@ -56,7 +58,7 @@ async function bmcAccess(tx: Transaction, row: HardwareRow, workflows: OwnersWor
 }
 
 /**
- * Clears the last owner's workflows, and gives the move that takes their labels and user-data from the machine, whose
+ * Clears the last owner's workflows, and gives the transition that takes their labels and user-data from the machine, whose
  * message says what went. Undefined if the wipe ends nobody's use, as on a new machine.
  */
 export async function endUse(
@@ -68,11 +70,19 @@ export async function endUse(
   // A machine outside the pool can have had work without being in use.
   if (!isHandover(wipe) && workflows.length === 0) return undefined;
   const ownerChanges = compact(await bmcAccess(tx, row, workflows));
-  const ended = workflows.filter(({ isShared }) => !isShared);
+  // Another machine that still runs the system that a workflow installed needs that workflow's metadata.
+  const others = await readHardware(
+    tx,
+    workflows.flatMap(({ hardwareIds }) => hardwareIds.filter((id) => id !== row.id)),
+  );
+  const inUse = others
+    .filter(({ status }) => phaseOf(status) === 'in-use')
+    .map(({ status }) => status.installed?.workflowId);
+  const ended = workflows.filter(({ id }) => !inUse.includes(id));
   await clearWorkflows(tx, row.id, ended);
   await clearRollouts(
     tx,
-    ended.map(({ id }) => id),
+    ended.flatMap(({ labels }) => labels.rollout ?? []),
   );
   const spec = withoutOwner(row);
   const said = [

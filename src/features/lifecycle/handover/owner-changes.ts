@@ -1,12 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Role } from '../../../contract/schema/access.ts';
 import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
 import { type OwnerChanges, phaseOf } from '../../../contract/schema/lifecycle.ts';
 import { valueAt, withValueAt } from '../../../contract/schema/private-fields.ts';
 import type { Labels } from '../../../contract/schema/record.ts';
 import { isHandover } from '../../../contract/schema/wipes.ts';
-import type { HardwareRow, StoredStatus } from '../../hardware/kind.ts';
-import { afterTransition, type Transition } from '../../hardware/moves.ts';
+import { afterTransition, type HardwareRow, type StoredStatus, type Transition } from '../../hardware/index.ts';
+import type { Scope } from '../../../platform/db/database.ts';
 
 // Whose a change to a machine is. While a machine is in use, what an operator changes is its owner's, and a release
 // ends it. What an admin changes, and all that changes at other times, is the site's and stays. No I/O.
@@ -76,17 +75,11 @@ export function resumedWipe({ wipe }: StoredStatus): Pick<StoredStatus, 'wipe'> 
   return waitsForBmc ? { wipe: { ...wipe, state: 'due', message: undefined, finishedAt: undefined } } : {};
 }
 
-/** Who makes a change. */
-export interface Changer {
-  name: string;
-  role: Role;
-}
-
 /** The fields of the status that remember a change. */
 export function remember(
   { labels, spec, status }: HardwareRow,
   change: Change,
-  { name, role }: Changer,
+  { actor, role }: Scope,
 ): Pick<StoredStatus, 'ownerChanges' | 'wipe'> {
   const { labels: known = [], fields = [], passwordSetBy, bmcPassword, bmcUsers } = status.ownerChanges ?? {};
   const phase = phaseOf(status);
@@ -94,7 +87,7 @@ export function remember(
   const isOwners = isOwner && !change.isSites;
   // A full erase takes hours, and the last owner's token works all that time.
   const isLeaving = role !== 'admin' && phase === 'wiping' && status.wipe && isHandover(status.wipe);
-  const setter = role !== 'admin' && status.standing === 'accepted' && !isOwner ? name : undefined;
+  const setter = role !== 'admin' && status.standing === 'accepted' && !isOwner ? actor : undefined;
   const touchesBmc = change.setsPassword || change.redirectsBmc;
   const freshLabels = change.labels.filter((key) => !known.some((each) => each.key === key));
   const freshFields = change.fields.filter((field) => !fields.some((each) => each.field === field));
@@ -112,11 +105,12 @@ export function remember(
   return { ownerChanges, ...(touchesBmc && resumedWipe(status)) };
 }
 
-/** A move, with what a release must know of it. */
-export function withOwnerChanges(row: HardwareRow, move: Transition, by: Changer): Transition {
-  const after = afterTransition(row, { ...move, secrets: undefined });
-  const change = changeBetween(row, after, move.secrets?.bmcPassword !== undefined);
-  return { ...move, status: { ...remember(row, change, by), ...move.status } };
+/** A transition, with what a release must know of it. */
+export function withOwnerChanges(row: HardwareRow, transition: Transition, by: Scope): Transition {
+  if (by.actor === undefined) return transition;
+  const after = afterTransition(row, { ...transition, secrets: undefined });
+  const change = changeBetween(row, after, transition.secrets?.bmcPassword !== undefined);
+  return { ...transition, status: { ...remember(row, change, by), ...transition.status } };
 }
 
 /** The machine's labels as they were before its owner changed them. */

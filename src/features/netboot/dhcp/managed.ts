@@ -1,4 +1,4 @@
-import { contains } from '../../networks/subnets.ts';
+import { contains } from '../../../contract/schema/subnets.ts';
 import type { NetbootContext } from '../context.ts';
 import type { Leasing } from '../leasing.ts';
 import { bootOffer, firmwareOf, noteGrant } from '../offer.ts';

@@ -1,5 +1,5 @@
 import type { Endpoint } from '../../../contract/schema/addresses.ts';
-import { contains } from '../../networks/subnets.ts';
+import { contains } from '../../../contract/schema/subnets.ts';
 import type { NetbootContext } from '../context.ts';
 import { bootOffer, firmwareOf } from '../offer.ts';
 import type { Exchange } from './exchange.ts';

@@ -1,6 +1,6 @@
 import { type Endpoint, netmaskOf } from '../../../contract/schema/addresses.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
-import { leaseSeconds, MTU_OPTION, optionBytes } from '../../networks/rules.ts';
+import { leaseSeconds, MTU_OPTION, optionBytes } from '../../networks/index.ts';
 import type { BootOffer } from '../offer.ts';
 import { BROADCAST } from '../sockets/udp.ts';
 import {

@@ -1,5 +1,5 @@
 import { normalizeMac } from '../../../contract/schema/addresses.ts';
-import { bytesOf } from '../../networks/subnets.ts';
+import { bytesOf } from '../../../contract/schema/subnets.ts';
 import { clientOfType, type NetbootClient } from '../offer.ts';
 import { type Message, Option, option } from './packet.ts';
 

@@ -1,5 +1,5 @@
 // The DHCPv6 wire format: RFC 8415.
-import { addressFrom, bytesOf } from '../../networks/subnets.ts';
+import { addressFrom, bytesOf } from '../../../contract/schema/subnets.ts';
 
 export const SERVER_PORT = 547;
 export const ALL_SERVERS = 'ff02::1:2';

@@ -1,6 +1,6 @@
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
-import { optionBytes } from '../../networks/rules.ts';
-import { bytesOf } from '../../networks/subnets.ts';
+import { bytesOf } from '../../../contract/schema/subnets.ts';
+import { optionBytes } from '../../networks/index.ts';
 import type { BootOffer } from '../offer.ts';
 import { type Message, Option, type Options, option, Type, uint, writeOptions } from './packet.ts';
 

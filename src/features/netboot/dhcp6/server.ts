@@ -1,7 +1,7 @@
 import { messageOf } from '../../../contract/schema/errors.ts';
 import { DUID_PREFIX } from '../../../contract/schema/network.ts';
-import { leaseSeconds } from '../../networks/rules.ts';
-import { contains } from '../../networks/subnets.ts';
+import { contains } from '../../../contract/schema/subnets.ts';
+import { leaseSeconds } from '../../networks/index.ts';
 import { Overloaded } from '../batch.ts';
 import { bootUrlAt, type NetbootContext } from '../context.ts';
 import type { Leasing } from '../leasing.ts';

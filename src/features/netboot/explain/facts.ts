@@ -4,10 +4,11 @@ import type { TimelineEntry } from '../../../contract/schema/explain.ts';
 import { macsOf } from '../../../contract/schema/hardware.ts';
 import type { DhcpMode } from '../../../contract/schema/network.ts';
 import type { Attempt, WorkflowStatus } from '../../../contract/schema/workflow.ts';
+import { lastEvents } from '../../../platform/records/events.ts';
 import { findRow, requireRow } from '../../../platform/records/store.ts';
-import { hardwareKind } from '../../hardware/kind.ts';
-import { allNetworks } from '../../networks/kind.ts';
-import { freshReports } from '../../networks/reports.ts';
+import { hardwareKind } from '../../hardware/index.ts';
+import { allNetworks, freshReports } from '../../networks/index.ts';
+import { latestWorkflow, type WorkflowRow } from '../../workflows/index.ts';
 import type { NetbootContext } from '../context.ts';
 import { decideBoot, type NoBoot, withLoaderOf } from '../decision.ts';
 import { notesOf } from '../timeline.ts';
@@ -39,33 +40,6 @@ export interface Facts {
   strangers: string[];
   ports: { boot: number; agent: number };
 }
-
-interface EventRow {
-  at: Date;
-  type: string;
-  message: string;
-}
-
-interface WorkflowRow {
-  name: string;
-  status: WorkflowStatus;
-  since: Date;
-}
-
-const LATEST_WORKFLOW = `
-  select name, status,
-    greatest(created_at, (select max(at) from events where record_id = w.id and type = 'retried')) as since
-  from workflows w where hardware_ids @> array[$1::uuid] and plan is not null order by seq desc limit 1`;
-
-const REFUSED_AGENTS = `
-  select at, type, message from events where record_id = $1 and type = 'credential-refused' order by id desc limit 10`;
-
-const MACHINE_EVENTS = `
-  select at, type, message from events where record_id = $1 and type = 'agent-started' order by id desc limit 20`;
-
-const POWER_EVENTS = `
-  select at, type, message from events
-  where record_id = $1 and type in ('powered', 'powered-on', 'power-failed') order by id desc limit 20`;
 
 const STRANGERS = `
   select mac from boot_timeline
@@ -119,15 +93,17 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
   if (!row) return facts;
 
   Object.assign(facts, { hardware: row.name, arch: row.spec.arch, virtualMedia: row.spec.netboot?.virtualMedia });
-  for (const { at, message } of await db.query<EventRow>(MACHINE_EVENTS, [row.id]))
+  for (const { at, message } of await lastEvents(db, row.id, 20, ['agent-started']))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'connected', message });
-  for (const { at, message } of await db.query<EventRow>(REFUSED_AGENTS, [row.id]))
+  for (const { at, message } of await lastEvents(db, row.id, 10, ['credential-refused']))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'credential-refused', message });
-  for (const { at, type, message } of await db.query<EventRow>(POWER_EVENTS, [row.id]))
+  for (const { at, type, message } of await lastEvents(db, row.id, 20, ['powered', 'powered-on', 'power-failed']))
     timeline.push({ at: at.toISOString(), stage: 'power', outcome: type, message });
-  const [workflow] = await db.query<WorkflowRow>(LATEST_WORKFLOW, [row.id]);
+  const workflow = await latestWorkflow(db, row.id);
   if (workflow) {
-    const { name, status, since } = workflow;
+    const { id, name, status } = workflow;
+    const [retried] = await lastEvents(db, id, 1, ['retried']);
+    const since = retried?.at ?? workflow.created_at;
     facts.workflow = { name, state: status.state, since: since.toISOString(), finishedAt: status.finishedAt };
     const own = Object.values(status.workers).find(({ hardwareId }) => hardwareId === row.id);
     facts.workflow.unconfirmed =

@@ -3,8 +3,8 @@ import { type BmcAddress, parseBmcAddress } from '../../../contract/schema/bmc.t
 import { buildCommand, efiSuffix, type LoaderName } from '../../../contract/schema/boot-image.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import { macsOf } from '../../../contract/schema/hardware.ts';
-import type { HardwareRow } from '../../hardware/kind.ts';
-import { servingAddress } from '../../networks/reports.ts';
+import type { HardwareRow } from '../../hardware/index.ts';
+import { servingAddress } from '../../networks/index.ts';
 import type { BootImage } from '../boot-images.ts';
 import { bootUrlAt, type NetbootContext } from '../context.ts';
 import { withLoaderOf } from '../decision.ts';

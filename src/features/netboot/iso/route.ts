@@ -3,7 +3,7 @@ import { peerAddress } from '../../../contract/schema/addresses.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
 import { findRow } from '../../../platform/records/store.ts';
-import { hardwareKind } from '../../hardware/kind.ts';
+import { hardwareKind } from '../../hardware/index.ts';
 import type { BootMedia } from './media.ts';
 
 /** First and last byte of one range (RFC 9110, 14.1.2). Any other form of the header may be ignored. */

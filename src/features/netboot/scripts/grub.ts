@@ -1,6 +1,6 @@
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
 import { efiSuffix } from '../../../contract/schema/boot-image.ts';
-import { cidrOf, isOnSubnet, subnetOf } from '../../networks/subnets.ts';
+import { cidrOf, isOnSubnet, subnetOf } from '../../../contract/schema/subnets.ts';
 import type { BootClient } from '../decision.ts';
 import { FAILURE, HTTP_ROOT, machinePath } from '../paths.ts';
 import {

@@ -3,7 +3,7 @@ import { closeSync } from 'node:fs';
 import { getSystemErrorName } from 'node:util';
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
-import { bytesOf } from '../../networks/subnets.ts';
+import { bytesOf } from '../../../contract/schema/subnets.ts';
 import { AF, loadLibc, SO, SOCK_DGRAM_CLOEXEC, SOL_SOCKET } from './libc.ts';
 
 // Room for the first packets of some ten thousand machines that are powered on together.

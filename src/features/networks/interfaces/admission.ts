@@ -6,6 +6,7 @@ import type { NetworkSpec } from '../../../contract/schema/network.ts';
 import { asStored } from '../../../contract/schema/stored.ts';
 import { fieldName } from '../../../contract/schema/validate.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
+import { findHardware, type HardwareRow, hardwareNames } from '../../hardware/index.ts';
 import { STALE } from '../reports.ts';
 import type { Wiring } from './complete.ts';
 import { interfaceProblems, newProblems, type SiteNetwork } from './problems.ts';
@@ -28,12 +29,12 @@ export interface Verdict {
   warnings: Problem[];
 }
 
-interface HeldLease {
+interface BoundLease {
   address: string;
   network: string;
   mac: string;
   hardwareId: string | null;
-  hardware: string | null;
+  hardware?: string;
   reserved: boolean;
   until: Date;
 }
@@ -60,19 +61,23 @@ function addedAddresses({ before, after }: InterfaceChange): ReturnType<typeof i
   return identifiersOf(after.interfaces).filter(({ type, value }) => type === 'ip' && !had.includes(value));
 }
 
-async function heldLeases(tx: Queryable, addresses: string[]): Promise<Map<string, HeldLease>> {
+async function boundLeases(tx: Queryable, addresses: string[]): Promise<Map<string, BoundLease>> {
   if (addresses.length === 0) return new Map();
-  const rows = await tx.query<HeldLease>(
-    `select a as address, n.name as network, l.mac, h.id as "hardwareId", h.name as hardware, l.reserved, l.expires_at as until
+  const rows = await tx.query<BoundLease>(
+    `select a as address, n.name as network, l.mac, l.hardware_id as "hardwareId", l.reserved, l.expires_at as until
      from unnest($1::text[]) as a join networks n on a::inet <<= (n.spec->>'cidr')::inet
-       join leases l on l.network_id = n.id and l.address = a::inet left join hardware h on h.id = l.hardware_id
+       join leases l on l.network_id = n.id and l.address = a::inet 
      where l.state = 'bound' and l.expires_at > now() and l.mac is not null`,
     [addresses],
   );
-  return new Map(rows.map((lease) => [lease.address, lease]));
+  const names = await hardwareNames(
+    tx,
+    rows.map(({ hardwareId }) => hardwareId),
+  );
+  return new Map(rows.map((lease) => [lease.address, { ...lease, hardware: names.get(lease.hardwareId ?? '') }]));
 }
 
-function leaseVerdict(change: InterfaceChange, leases: Map<string, HeldLease>): Verdict {
+function leaseVerdict(change: InterfaceChange, leases: Map<string, BoundLease>): Verdict {
   const verdict: Verdict = { problems: [], warnings: [] };
   for (const { value, path } of addedAddresses(change)) {
     const lease = leases.get(value);
@@ -96,11 +101,10 @@ function leaseVerdict(change: InterfaceChange, leases: Map<string, HeldLease>): 
 /** By address: the machine whose BMC has it. A webhook's host, and a port of a simulator's, are no BMCs. */
 async function bmcHolders(tx: Queryable, addresses: string[]): Promise<Map<string, string>> {
   if (addresses.length === 0) return new Map();
-  const rows = await tx.query<{ address: string; name: string }>(
-    "select bmc_ipv4 as address, name from hardware where bmc_ipv4 = any($1) and bmc ~* '^(ipmi|redfish)[^/]*//[^/:]*(/|$)'",
-    [addresses],
-  );
-  return new Map(rows.map(({ address, name }) => [address, name]));
+  const rows = await findHardware(tx, { bmcHosts: addresses });
+  const hostOf = ({ spec }: HardwareRow): string =>
+    /^(?:ipmi|redfish)[^/]*\/\/([^/:]*)(\/|$)/i.exec(spec.bmc?.address ?? '')?.[1] ?? '';
+  return new Map(rows.map((row) => [hostOf(row), row.name]));
 }
 
 function bmcProblems(change: InterfaceChange, holders: Map<string, string>): Problem[] {
@@ -115,7 +119,7 @@ function bmcProblems(change: InterfaceChange, holders: Map<string, string>): Pro
 
 const wiringOf = ({ interfaces, netboot }: Wiring): unknown => asStored([interfaces, netboot?.vlan]);
 
-/** What stands against each change to a machine's interfaces, in four queries for any number of machines. */
+/** What stands against each change to a machine's interfaces, in a few queries for any number of machines. */
 export async function checkInterfaceChanges(tx: Queryable, changes: InterfaceChange[]): Promise<Verdict[]> {
   const real = new Set(
     changes.filter(({ before, after }) => !before || !isDeepStrictEqual(wiringOf(before), wiringOf(after))),
@@ -124,7 +128,7 @@ export async function checkInterfaceChanges(tx: Queryable, changes: InterfaceCha
   await tx.query(`select pg_advisory_xact_lock_shared(${NETWORKS_LOCK})`);
   const networks = await siteNetworks(tx);
   const added = [...real].flatMap(addedAddresses).map(({ value }) => value);
-  const leases = await heldLeases(tx, added);
+  const leases = await boundLeases(tx, added);
   const bmcs = await bmcHolders(tx, added);
   return changes.map((change) => {
     if (!real.has(change)) return { problems: [], warnings: [] };
@@ -142,12 +146,8 @@ export async function conflictingMachines(
   before: NetworkSpec | undefined,
   after: NetworkSpec,
 ): Promise<Problem[]> {
-  const machines = await tx.query<{ name: string; spec: Wiring }>(
-    `select name, spec from hardware where id in (
-       select hardware_id from hardware_identifiers
-       where case when type = 'ip' then value::inet <<= $1::inet or value = any($2) end) order by name`,
-    [after.cidr, [after.address ?? [], after.relays ?? []].flat()],
-  );
+  const others = [after.address ?? [], after.relays ?? []].flat();
+  const machines = await findHardware(tx, { staticAddress: { cidr: after.cidr, others } });
   const [old, now] = [before, after].map((spec) => (spec ? [withOwnAddresses({ name, spec })] : []));
   const problems = machines.flatMap((machine) =>
     newProblems(interfaceProblems(machine.spec, old ?? []), interfaceProblems(machine.spec, now ?? [])).map(

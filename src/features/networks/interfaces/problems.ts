@@ -3,9 +3,17 @@ import { isIpv6, withoutPrefix } from '../../../contract/schema/addresses.ts';
 import type { Problem } from '../../../contract/schema/errors.ts';
 import { addressesOf, identifiersOf, type NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
+import {
+  cidrOf,
+  contains,
+  hostsOf,
+  isLinkLocal6,
+  isOnSubnet,
+  subnetOf,
+  toNumber,
+} from '../../../contract/schema/subnets.ts';
 import { fieldName, type Path } from '../../../contract/schema/validate.ts';
 import { MIN_IPV6_MTU } from '../rules.ts';
-import { cidrOf, contains, hostsOf, isLinkLocal6, isOnSubnet, subnetOf, toNumber } from '../subnets.ts';
 import { type CompleteInterface, completeInterfaces, type Wiring } from './complete.ts';
 import { isDefault } from './routes.ts';
 import { bondOf, holds, usesDhcp } from './tagging.ts';

@@ -1,6 +1,6 @@
 import { isIpv6, withoutPrefix } from '../../../contract/schema/addresses.ts';
 import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
-import { cidrOf, isLinkLocal6, isOnSubnet, subnetOf } from '../subnets.ts';
+import { cidrOf, isLinkLocal6, isOnSubnet, subnetOf } from '../../../contract/schema/subnets.ts';
 import { type Draft, holds } from './tagging.ts';
 
 export interface Route {

@@ -2,7 +2,7 @@ import { isIpv6, withoutPrefix } from '../../../contract/schema/addresses.ts';
 import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
-import { contains, isOnSubnet, type Subnet, subnetOf } from '../subnets.ts';
+import { contains, isOnSubnet, type Subnet, subnetOf } from '../../../contract/schema/subnets.ts';
 
 /** An interface whose addresses are on the right link. Its routes and MTU are still as the record gave them. */
 export interface Draft extends Omit<NetworkInterface, 'address'> {

@@ -1,6 +1,5 @@
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
-import type { CompleteInterface } from '../../networks/interfaces/complete.ts';
-import { isDefault, type Route } from '../../networks/interfaces/routes.ts';
+import { type CompleteInterface, isDefault, type Route } from '../../networks/index.ts';
 
 type Stanza = Record<string, unknown>;
 

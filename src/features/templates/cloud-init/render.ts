@@ -5,8 +5,8 @@ import { isPlain, withBooleans } from '../../../contract/schema/plain-scalars.ts
 import type { TemplateCloudInit } from '../../../contract/schema/template.ts';
 import { isMapping, type Path } from '../../../contract/schema/validate.ts';
 import { toYaml } from '../../../contract/schema/yaml.ts';
-import { completeInterfaces } from '../../networks/interfaces/complete.ts';
-import { hasExpression, renderText, type Scope } from '../expressions.ts';
+import { completeInterfaces } from '../../networks/index.ts';
+import { hasExpression, renderText, type RenderScope } from '../expressions.ts';
 import type { CloudInitFiles, MachineView } from '../plan.ts';
 import { ExpressionError, isJinja } from '../syntax.ts';
 import { attempt, mapTexts } from '../values.ts';
@@ -23,7 +23,7 @@ export function structureOf(text: string): unknown {
 }
 
 /** A value pasted into YAML text must read back as that value, in its place. `json` and `indent` are the author's own quoting. */
-function checkPasting(source: string, scope: Scope, rendered: string): void {
+function checkPasting(source: string, scope: RenderScope, rendered: string): void {
   const pasted: string[] = [];
   const outline = renderText(source, scope, (text, helper) =>
     /^(json|indent)$/.test(helper) || /^[\w./-]*$/.test(text) ? text : `ingot-value-${pasted.push(text) - 1}-end`,
@@ -43,7 +43,7 @@ function checkPasting(source: string, scope: Scope, rendered: string): void {
 export interface CloudInitSubject {
   machine: MachineView;
   workflowId: string;
-  scope: Scope;
+  scope: RenderScope;
   /** Whether a text must stay as it is for now, because it names an output. */
   waits(source: string): boolean;
 }

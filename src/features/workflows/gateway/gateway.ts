@@ -2,17 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Output, Welcome } from '../../../contract/protocol/wire.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
-import type { Progress, WorkflowStatus } from '../../../contract/schema/workflow.ts';
+import type { Progress } from '../../../contract/schema/workflow.ts';
 import { type Database, prepared } from '../../../platform/db/database.ts';
 import type { Batcher } from '../../../platform/system/batcher.ts';
 import type { Log } from '../../../platform/system/log.ts';
-import { peersFor, type ReplicaAddresses, whereabouts } from '../../agents/peers.ts';
-import { Presence } from '../../agents/presence.ts';
-import { storable } from '../../agents/storable.ts';
+import { Presence, peersFor, type ReplicaAddresses, storable, whereabouts } from '../../agents/index.ts';
 import type { Engine } from '../engine.ts';
 import { outputWriter } from '../output.ts';
 import { WORK_TOPIC, workflowIdOf } from '../runs.ts';
-import { type Link, Session } from './session.ts';
+import { readWorkflow } from '../store.ts';
+import { type Link, Session, type SessionHost } from './session.ts';
 
 export interface GatewaySettings {
   /** How long an agent may be unheard before its workflow ends. */
@@ -30,7 +29,7 @@ const RECONNECT_MS_PER_AGENT = 7;
 const TURNS = prepared('select hardware_id, attempt_id from assignments where wanted');
 
 /** The agents that are connected to this replica. */
-export class Gateway {
+export class Gateway implements SessionHost {
   /** While no agent can connect to this replica, it takes none for silent. */
   lacksCertificate = false;
   /** Told the address of each agent whose credential was accepted. */
@@ -53,7 +52,7 @@ export class Gateway {
     this.presence = new Presence(db, randomUUID());
     this.output = outputWriter(db, settings.outputLimit);
     this.heartbeatMs = Math.ceil(Math.min(MAX_HEARTBEAT_MS, settings.silenceMs / 4));
-    db.changes.subscribe(WORK_TOPIC, (hardwareId) => this.byMachine.get(hardwareId)?.poll());
+    db.notifications.subscribe(WORK_TOPIC, (hardwareId) => this.byMachine.get(hardwareId)?.poll());
   }
 
   /** The caller has checked that the stream's credential is this machine's. */
@@ -99,9 +98,7 @@ export class Gateway {
   }
 
   async owns(hardwareId: string, attemptId: string): Promise<boolean> {
-    const [row] = await this.db.query<{ status: WorkflowStatus }>('select status from workflows where id = $1', [
-      workflowIdOf(attemptId),
-    ]);
+    const row = await readWorkflow(this.db, workflowIdOf(attemptId));
     const action = row?.status.actions.find(({ attempts }) => attempts.some(({ id }) => id === attemptId));
     return action !== undefined && row?.status.workers[action.worker]?.hardwareId === hardwareId;
   }
@@ -122,7 +119,7 @@ export class Gateway {
        returning a.workflow_id`,
       [JSON.stringify(latest), latest.map(({ hardware_id }) => hardware_id)],
     );
-    for (const { workflow_id } of rows) this.db.changes.publish('Workflow', workflow_id);
+    for (const { workflow_id } of rows) this.db.notifications.publish('Workflow', workflow_id);
   }
 
   /** Drops streams that have gone quiet, and finds the work and the stops whose hints were lost. */

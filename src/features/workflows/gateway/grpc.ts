@@ -4,10 +4,7 @@ import type { AgentMessage } from '../../../contract/protocol/wire.ts';
 import { type Endpoint, peerAddress } from '../../../contract/schema/addresses.ts';
 import { type ErrorCode, IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import { type AgentListener, listen } from '../../../platform/http/grpc.ts';
-import type { AgentTls } from '../../agents/certificates.ts';
-import type { Credential } from '../../agents/credential-endings.ts';
-import type { MachineCredentials } from '../../agents/machine-credentials.ts';
-import { OpenCredentials } from '../../agents/open-credentials.ts';
+import type { AgentTls, Credential, MachineCredentials, OpenCredentials } from '../../agents/index.ts';
 import type { Gateway } from './gateway.ts';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
@@ -45,6 +42,7 @@ export async function listenForAgents(
   tls: AgentTls,
   credentials: MachineCredentials,
   gateway: Gateway,
+  streams: OpenCredentials,
 ): Promise<AgentListener> {
   // A failure to bind is told once, in plain words.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
@@ -55,20 +53,10 @@ export async function listenForAgents(
     'grpc.max_concurrent_streams': 1000,
     'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
   });
-  const streams = new OpenCredentials(credentials.db);
+
   server.addService(AgentServiceService, service(gateway, credentials, streams));
   const identity = ServerCredentials.createSsl(null, [
     { private_key: Buffer.from(tls.keyPem), cert_chain: Buffer.from(tls.certificatePem) },
   ]);
-  const { port, close } = await listen(server, address, identity).catch((error: unknown) => {
-    streams.stop();
-    throw error;
-  });
-  return {
-    port,
-    close() {
-      streams.stop();
-      close();
-    },
-  };
+  return listen(server, address, identity);
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { Welcome } from '../../../contract/protocol/generated/ingot/agent/v1/messages.ts';
 import type {
   AgentMessage,
   Hello,
@@ -8,9 +9,9 @@ import type {
 } from '../../../contract/protocol/wire.ts';
 import { type ErrorCode, messageOf } from '../../../contract/schema/errors.ts';
 import type { Progress } from '../../../contract/schema/workflow.ts';
-import { storableList, storableResult } from '../../agents/storable.ts';
-import type { Contact } from '../engine.ts';
-import type { Gateway } from './gateway.ts';
+import type { Batcher } from '../../../platform/system/batcher.ts';
+import { type Presence, storableList, storableResult } from '../../agents/index.ts';
+import type { Contact, Engine } from '../engine.ts';
 
 /** An agent's stream, whatever carries it. */
 export interface Link {
@@ -20,6 +21,20 @@ export interface Link {
 
 const MAX_QUEUED = 200;
 const REPLACED = 'a later boot of this machine has connected, or its Hardware record is gone or has other MACs now';
+
+/** What a session needs of the gateway. */
+export interface SessionHost {
+  readonly engine: Engine;
+  readonly presence: Presence;
+  readonly output: Batcher<Output, void>;
+  admit(session: Session): void;
+  forget(session: Session): void;
+  reportUrls(bootUrl: string): string[];
+  welcome(hardware: string, bootUrl: string): Welcome;
+  owns(hardwareId: string, attemptId: string): Promise<boolean>;
+  noteProgress(hardwareId: string, attemptId: string, progress: Progress): void;
+  report(error: unknown): void;
+}
 
 /** One stream of one agent. It remembers only what spares the database a question; losing it loses nothing. */
 export class Session {
@@ -38,7 +53,7 @@ export class Session {
   private closed = false;
 
   constructor(
-    private readonly gateway: Gateway,
+    private readonly gateway: SessionHost,
     readonly hardwareId: string,
     private readonly link: Link,
   ) {}

@@ -1,12 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CloudInitSeed, MachineContext } from '../../../contract/protocol/machine.ts';
 import { type Action, type DiskPin, Outcome, type Result } from '../../../contract/protocol/wire.ts';
+import type { Blocker } from '../../../contract/schema/blocker.ts';
 import { choosesBoot } from '../../../contract/schema/bmc.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { Attempt, Progress } from '../../../contract/schema/workflow.ts';
-import { reportingVendorData } from '../../templates/cloud-init/report.ts';
-import type { MachineView } from '../../templates/plan.ts';
-import { effectOnSystem } from '../../templates/review.ts';
+import { effectOnSystem, type MachineView, reportingVendorData } from '../../templates/index.ts';
 import { isFirstWrite, lackingActions, laterActions } from './abilities.ts';
 import { waitsForBmc } from './power.ts';
 import type { Run, Turn } from './run.ts';
@@ -37,7 +36,8 @@ export interface AgentMachine {
   bootId: string;
   /** The actions that its agent can run. Tinkerbell's agent names none, and is given only containers. */
   actions?: string[];
-  protected: boolean;
+  /** What keeps a workflow from starting on it. */
+  blocker?: Blocker;
   installed?: Installation;
   pins: DiskPin[];
   disks: MachineView['disks'];
@@ -111,7 +111,7 @@ function seedFor(run: Run, turn: Turn, machine: AgentMachine): CloudInitSeed {
 
 /** Why this machine may not begin, although it could when the workflow was created. */
 function objection(run: Run, { worker }: Turn, machine: AgentMachine): string | undefined {
-  if (machine.protected) return `${worker.hardware} has been protected since this workflow was created`;
+  if (machine.blocker) return `${worker.hardware} has been ${machine.blocker} since this workflow was created`;
   const { installed } = machine;
   if (!installed || installed.workflowId === run.id || worker.reinstall) return undefined;
   return `${worker.hardware} has been installed since this workflow was created, by ${installed.workflow}`;

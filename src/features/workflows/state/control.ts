@@ -1,6 +1,6 @@
 import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
 import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
-import { type Plan, stepsOf } from '../../templates/plan.ts';
+import { type Plan, stepsOf } from '../../templates/index.ts';
 import { describeRunning, grantConfirmation } from './confirmation.ts';
 import type { Run, Turn } from './run.ts';
 import { cancelMessage, failAttempt, finish, label, limitOf, settle, succeed } from './steps.ts';

@@ -1,8 +1,7 @@
 import type { DiskPin, Erasure } from '../../../contract/protocol/wire.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { ActionStatus, Attempt, WorkerStatus, WorkflowStatus } from '../../../contract/schema/workflow.ts';
-import type { Plan, Step } from '../../templates/plan.ts';
-import { type Outputs, Resolver, type Secrets } from '../../templates/resolve.ts';
+import { type Outputs, type Plan, Resolver, type Secrets, type Step } from '../../templates/index.ts';
 
 export interface WorkflowSecrets {
   params: Secrets;

@@ -6,7 +6,7 @@ import {
   type Reason,
   type WorkflowState,
 } from '../../../contract/schema/workflow.ts';
-import { Unresolvable } from '../../templates/resolve.ts';
+import { Unresolvable } from '../../templates/index.ts';
 import { confirmationMessage } from './confirmation.ts';
 import { isOpen, type Run, type Turn } from './run.ts';
 

@@ -1,7 +1,7 @@
 import type { Problem } from '../../../contract/schema/errors.ts';
 import { MASK } from '../../../contract/schema/record.ts';
-import { type Step, stepsOf } from '../../../features/templates/plan.ts';
-import type { PlanCheck } from '../../../features/workflows/planning.ts';
+import { type Step, stepsOf } from '../../../features/templates/index.ts';
+import type { PlanCheck } from '../../../features/workflows/index.ts';
 import { AGENT_LABEL } from '../hardware/resource.ts';
 import { usesTinkerbellAgent } from '../workers.ts';
 

@@ -3,15 +3,17 @@ import type { container } from '../../../contract/protocol/actions/container.ts'
 import type { InputOf } from '../../../contract/protocol/actions/definition.ts';
 import { Outcome, Result } from '../../../contract/protocol/wire.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
-import type { WorkflowStatus } from '../../../contract/schema/workflow.ts';
-import { storable } from '../../../features/agents/storable.ts';
-import { type Plan, stepsOf } from '../../../features/templates/plan.ts';
-import type { Gateway } from '../../../features/workflows/gateway/gateway.ts';
-import { workflowIdOf } from '../../../features/workflows/runs.ts';
-import { findAttempt } from '../../../features/workflows/state/agent.ts';
-import { isOpen } from '../../../features/workflows/state/run.ts';
-import { label } from '../../../features/workflows/state/steps.ts';
-import { revealPlan, type StoredPlan } from '../../../features/workflows/stored-plan.ts';
+import { agentsOf, storable } from '../../../features/agents/index.ts';
+import { stepsOf } from '../../../features/templates/index.ts';
+import {
+  type Assigned,
+  findAttempt,
+  type Gateway,
+  isOpen,
+  label,
+  readAssignment,
+  workflowIdOf,
+} from '../../../features/workflows/index.ts';
 import type { Database } from '../../../platform/db/database.ts';
 import { AGENT_LABEL } from '../hardware/resource.ts';
 import { actionName } from '../templates/container.ts';
@@ -29,24 +31,10 @@ const OUTCOMES = new Map([
   [StateType.TIMEOUT, Outcome.OUTCOME_TIMEOUT],
 ]);
 
-interface Standing {
+interface Standing extends Partial<Assigned> {
   hardwareId: string;
-  /** Of the last agent that came through here. */
-  bootId: string | null;
-  wanted: boolean | null;
-  attemptId: string | null;
-  /** Whether the agent has said that it runs that attempt. */
-  started: boolean;
-  plan: Plan | null;
-  secrets: StoredPlan['secrets'];
-  status: WorkflowStatus | null;
+  bootId: string | undefined;
 }
-
-const STANDING = `
-  select h.id as "hardwareId", g.boot_id as "bootId", a.wanted, a.attempt_id as "attemptId", w.plan, w.secrets, w.status,
-    exists (select from attempt_output o where o.workflow_id = a.workflow_id and o.attempt_id = a.attempt_id) as started
-  from (select $1::uuid as id) h left join agents g on g.hardware_id = h.id and g.version = $2
-    left join assignments a on a.hardware_id = h.id left join workflows w on w.id = a.workflow_id`;
 
 /** The step whose turn it is, if it was planned for their agent. */
 function turnOf({ plan, status, wanted }: Standing) {
@@ -71,9 +59,9 @@ export class TinkerbellAgents {
     const machine = await findWorker(this.db, agentId);
     if (!machine || !usesTinkerbellAgent(machine))
       throw new IngotError('not_found', `no machine with this id has the label ${AGENT_LABEL}=true`);
-    const [standing] = (await this.db.query<Standing>(STANDING, [machine.id, AGENT])) as [Standing];
-    const { plan, secrets } = standing;
-    return { ...standing, plan: plan && revealPlan({ plan, secrets }) };
+    const agent = (await agentsOf(this.db, [machine.id])).get(machine.id);
+    const bootId = agent?.version === AGENT ? agent.bootId : undefined;
+    return { hardwareId: machine.id, bootId, ...(await readAssignment(this.db, machine.id)) };
   }
 
   private async newBoot(hardwareId: string): Promise<string> {
@@ -99,7 +87,8 @@ export class TinkerbellAgents {
 
   async getAction(agentId: string): Promise<ActionResponse> {
     const standing = await this.standing(agentId);
-    const { hardwareId, attemptId, started } = standing;
+    // An attempt has output once the agent has said that it runs it.
+    const { hardwareId, attemptId = null, hasOutput: started } = standing;
     const none = new IngotError('not_found', 'there is no action for this agent now');
     if (!turnOf(standing)) throw none;
     // It names no boot. But it asks again after starting an action only if it has been restarted.

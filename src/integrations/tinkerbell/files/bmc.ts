@@ -6,10 +6,12 @@ import { parseBmcAddress } from '../../../contract/schema/bmc.ts';
 import type { Change } from '../../../contract/schema/change.ts';
 import type { Problem } from '../../../contract/schema/errors.ts';
 import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
+import { valueAt } from '../../../contract/schema/private-fields.ts';
 import { API_VERSION, MASK } from '../../../contract/schema/record.ts';
 import { validate } from '../../../contract/schema/validate.ts';
-import type { HardwareRow } from '../../../features/hardware/kind.ts';
-import type { Transaction } from '../../../platform/db/database.ts';
+import { findHardware, type HardwareFilter } from '../../../features/hardware/index.ts';
+import type { Controller } from '../../../platform/controller/controller.ts';
+import type { Queryable, Transaction } from '../../../platform/db/database.ts';
 import { sameSecrets } from '../../../platform/db/sealing.ts';
 import type { SourceDocument } from '../../../platform/records/files/origin.ts';
 import type { Resource } from '../hardware/resource.ts';
@@ -163,6 +165,11 @@ function changesOf(before: object = {}, after: object = {}): Change[] {
     .filter((change) => change.old !== change.new);
 }
 
+const BMC_REF = ['tinkerbell', 'spec', 'bmcRef', 'name'];
+const referringTo = (machines: { name: string }[]): HardwareFilter => ({
+  spec: { path: BMC_REF, values: machines.map(({ name }) => name) },
+});
+
 /** The Machines and Secrets that have been applied so far, which together give Hardware its `bmc`. */
 export class BmcParts {
   readonly items: ApplyResult['items'] = [];
@@ -243,12 +250,11 @@ export class BmcParts {
     const changed = (kind: string): string[] =>
       this.items.filter((item) => item.kind === kind && item.result !== 'unchanged').map(({ name }) => name);
     if (this.items.length === 0) return [];
-    const rows = await this.tx.query<HardwareRow>(
-      `select name, spec from hardware where spec #>> '{tinkerbell,spec,bmcRef,name}' in (
-         select name from tinkerbell_bmc_parts where kind = 'Machine' and (name = any($1) or data->>'secret' = any($2)))
-       order by id for no key update`,
+    const machines = await this.tx.query<{ name: string }>(
+      "select name from tinkerbell_bmc_parts where kind = 'Machine' and (name = any($1) or data->>'secret' = any($2))",
       [changed('Machine'), changed('Secret')],
     );
+    const rows = await findHardware(this.tx, referringTo(machines), { lock: true });
     const documents: SourceDocument[] = [];
     for (const { name, spec } of rows.filter((row) => !except.has(row.name))) {
       const resource = spec.tinkerbell as unknown as Resource;
@@ -272,12 +278,18 @@ export class BmcParts {
   }
 
   /** No password is kept for ever on behalf of a machine that is gone, or never came. */
-  static async prune(tx: Pick<Transaction, 'query'>): Promise<void> {
-    await tx.query(
-      `with used as (select * from tinkerbell_bmc_parts where kind = 'Machine'
-         and name in (select spec #>> '{tinkerbell,spec,bmcRef,name}' from hardware))
+  static async prune(db: Queryable): Promise<void> {
+    const machines = await db.query<{ name: string }>("select name from tinkerbell_bmc_parts where kind = 'Machine'");
+    const referred = (await findHardware(db, referringTo(machines))).map(({ spec }) => valueAt(spec, BMC_REF));
+    await db.query(
+      `with used as (select * from tinkerbell_bmc_parts where kind = 'Machine' and name = any($1))
        delete from tinkerbell_bmc_parts p where updated_at < now() - interval '7 days' and not exists (
          select from used where p.name = case p.kind when 'Machine' then used.name else used.data->>'secret' end)`,
+      [referred],
     );
   }
+}
+
+export function bmcPartsController(db: Queryable): Controller {
+  return { name: "delete Tinkerbell's unused BMC logins", everyMs: 3_600_000, run: () => BmcParts.prune(db) };
 }

@@ -4,8 +4,8 @@ import { type Hardware, type HardwareSpec, hardwareSchema, macsOf } from '../../
 import { API_VERSION, recordName } from '../../../contract/schema/record.ts';
 import { asStored } from '../../../contract/schema/stored.ts';
 import { validate } from '../../../contract/schema/validate.ts';
-import { hardwareKind } from '../../../features/hardware/kind.ts';
-import { squash } from '../../../features/spreadsheets/columns.ts';
+import { findHardware, hardwareKind, readHardware } from '../../../features/hardware/index.ts';
+import { squash } from '../../../features/spreadsheets/index.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
 import { place, type SourceDocument } from '../../../platform/records/files/origin.ts';
 import { findRow, isUuid } from '../../../platform/records/store.ts';
@@ -14,6 +14,7 @@ import type { Resource, ResourceSpec } from '../hardware/resource.ts';
 import { type Complaints, tidySpec } from '../hardware/shape.ts';
 import { deriveSpec } from '../hardware/view.ts';
 import { assumed } from '../warnings.ts';
+import { withAgentId } from '../workers.ts';
 import type { BmcParts } from './bmc.ts';
 import { netbootSwitch, type Sign, statedUse } from './in-use.ts';
 import { legacySpec } from './legacy.ts';
@@ -138,10 +139,7 @@ export async function convertLegacy(
 
   const hostname =
     spec.interfaces?.find(({ dhcp }) => dhcp?.hostname)?.dhcp?.hostname ?? spec.metadata?.instance?.hostname ?? '';
-  const [existing] = await db.query<{ name: string }>(
-    "select name from hardware where id = $1 or spec #>> '{tinkerbell,spec,agentID}' = $2",
-    [id, id],
-  );
+  const [existing] = [...(await readHardware(db, [id])), ...(await findHardware(db, withAgentId(id)))];
   const isFree =
     recordName.safeParse(hostname).success && !names.has(hostname) && !(await findRow(db, hardwareKind, hostname));
   const name = existing?.name ?? (isFree ? hostname : id);

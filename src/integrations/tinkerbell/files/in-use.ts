@@ -1,7 +1,7 @@
 import type { Problem } from '../../../contract/schema/errors.ts';
 import type { Hardware } from '../../../contract/schema/hardware.ts';
 import { phaseOf } from '../../../contract/schema/lifecycle.ts';
-import { lockHardware, storeTransitions } from '../../../features/hardware/moves.ts';
+import { findHardware, storeTransitions } from '../../../features/hardware/index.ts';
 import type { Transaction } from '../../../platform/db/database.ts';
 import type { Resource } from '../hardware/resource.ts';
 
@@ -41,11 +41,7 @@ export function statedUse({ metadata, spec }: Resource, labels: unknown): string
 export async function adoptUsed(tx: Transaction, signs: Sign[], given: Hardware[]): Promise<Problem[]> {
   if (signs.length === 0) return [];
   const byName = new Map(signs.toReversed().map((sign) => [sign.hardware, sign]));
-  const found = await tx.query<{ id: string }>('select id from hardware where name = any($1)', [[...byName.keys()]]);
-  const stored = await lockHardware(
-    tx,
-    found.map(({ id }) => id),
-  );
+  const stored = await findHardware(tx, { names: [...byName.keys()] }, { lock: true });
   const storedNames = new Set(stored.map(({ name }) => name));
   const unknown = stored.filter(({ status }) => phaseOf(status) === 'registered' && !status.wipe);
   const fresh = given.filter(({ metadata }) => byName.has(metadata?.name) && !storedNames.has(metadata.name));

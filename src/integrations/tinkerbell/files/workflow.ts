@@ -6,9 +6,11 @@ import { machineKeyOf } from '../../../contract/schema/hardware-map.ts';
 import { API_VERSION, MASK } from '../../../contract/schema/record.ts';
 import { validate } from '../../../contract/schema/validate.ts';
 import { isFinished, type WorkflowState, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
-import { secretsAmong } from '../../../features/templates/passwords.ts';
+import { secretsAmong } from '../../../features/templates/index.ts';
+import { workflowTable } from '../../../features/workflows/index.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
 import { place, type SourceDocument } from '../../../platform/records/files/origin.ts';
+import { findRow } from '../../../platform/records/store.ts';
 import type { Resource } from '../hardware/resource.ts';
 import { assumed, unhonoured } from '../warnings.ts';
 import { findWorker } from '../workers.ts';
@@ -112,9 +114,7 @@ export async function convertWorkflow(
   const machine = await machineOf(db, reference, given);
   const hardware = machine?.name ?? reference;
   const status = historyOf(value, hardware);
-  const [stored] = await db.query<{ state: WorkflowState }>('select state from workflows where name = $1', [
-    metadata.name,
-  ]);
+  const stored = (await findRow(db, workflowTable, metadata.name))?.status;
 
   if (status?.diskWritten)
     signs.push({ hardware, place: place({ field: 'status.state', message: '' }, source.origin) });

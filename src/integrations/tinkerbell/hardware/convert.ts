@@ -4,7 +4,7 @@ import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
 import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import { type NetbootSettings, netbootSettings } from '../../../contract/schema/netboot.ts';
 import { validate } from '../../../contract/schema/validate.ts';
-import { onVlan } from '../../../features/spreadsheets/vlan.ts';
+import { onVlan } from '../../../features/spreadsheets/index.ts';
 import { assumed, unhonoured, unhonouredIn } from '../warnings.ts';
 import type { Address, Interface, ResourceSpec } from './resource.ts';
 

@@ -4,8 +4,7 @@ import { isIpv6, netmaskOf, normalizeMac, withoutPrefix } from '../../../contrac
 import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import { isMapping } from '../../../contract/schema/validate.ts';
-import { type CompleteInterface, completeInterfaces } from '../../../features/networks/interfaces/complete.ts';
-import type { NetworkRow } from '../../../features/networks/kind.ts';
+import { type CompleteInterface, completeInterfaces, type NetworkRow } from '../../../features/networks/index.ts';
 import type { Row } from '../../../platform/records/kind.ts';
 import { reveal } from '../../../platform/records/private.ts';
 import { type Dict, fromData, type Value } from '../go/values.ts';

@@ -1,8 +1,6 @@
 import { toYaml } from '../../../contract/schema/yaml.ts';
-import { completeInterfaces } from '../../../features/networks/interfaces/complete.ts';
-import type { NetworkRow } from '../../../features/networks/kind.ts';
-import { networkConfigOf } from '../../../features/templates/cloud-init/network-config.ts';
-import type { CloudInitFiles } from '../../../features/templates/plan.ts';
+import { completeInterfaces, type NetworkRow } from '../../../features/networks/index.ts';
+import { type CloudInitFiles, networkConfigOf } from '../../../features/templates/index.ts';
 import { type HardwareRecord, resourceOf } from '../hardware/view.ts';
 
 /** cloud-init cannot do without these two, so they are never empty. */

@@ -1,12 +1,11 @@
 import { FAILSAFE_SCHEMA, load } from 'js-yaml';
 import { normalizeIp, peerAddress } from '../../../contract/schema/addresses.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
-import { type HardwareRow, hardwareKind } from '../../../features/hardware/kind.ts';
-import { allNetworks } from '../../../features/networks/kind.ts';
-import type { CloudInitFiles } from '../../../features/templates/plan.ts';
-import { revealPlan, type StoredPlan } from '../../../features/workflows/stored-plan.ts';
+import { type HardwareRow, readHardware } from '../../../features/hardware/index.ts';
+import { allNetworks, machineAt } from '../../../features/networks/index.ts';
+import type { CloudInitFiles } from '../../../features/templates/index.ts';
+import { hasRecentWorkflow, readPlan, unfinishedWorkflows } from '../../../features/workflows/index.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
-import { findRow } from '../../../platform/records/store.ts';
 import type { Address } from '../hardware/resource.ts';
 import { resourceOf } from '../hardware/view.ts';
 import { seedOf } from './seed.ts';
@@ -18,18 +17,11 @@ interface Tree {
 /** The first parts of the paths that `answerMetadata` knows. */
 export const METADATA_ROOTS = ['2009-04-04', 'latest', 'metadata', 'nocloud'];
 
-// An address that was only seen once may be another machine's by now, so only the record and a live lease count.
-const CALLER = `
-  select hardware_id from hardware_identifiers where value = $1 and type = 'ip'
-  union all
-  select i.hardware_id from networks n join leases l on l.network_id = n.id and l.address = $2::inet
-    join hardware_identifiers i on i.value = l.mac where l.state = 'bound' and l.expires_at > now()
-  limit 1`;
-
 async function callerAt(db: Queryable, from: string): Promise<HardwareRow> {
   const address = normalizeIp(peerAddress(from));
-  const [found] = address ? await db.query<{ hardware_id: string }>(CALLER, [address, address]) : [];
-  const row = found && (await findRow(db, hardwareKind, found.hardware_id));
+  // An address that was only seen once may be another machine's by now.
+  const id = address && (await machineAt(db, address));
+  const [row] = await readHardware(db, id ? [id] : []);
   if (!row)
     throw new IngotError('not_found', `no hardware has the address ${address ?? from}, in its record or by a lease`);
   return row;
@@ -37,11 +29,8 @@ async function callerAt(db: Queryable, from: string): Promise<HardwareRow> {
 
 /** Those of the machine's unfinished workflow or else of the one that installed it. A Tinkerbell template has none. */
 async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudInitFiles> {
-  const [stored] = await db.query<StoredPlan>(
-    'select plan, secrets from workflows where plan is not null and id = coalesce((select workflow_id from assignments where hardware_id = $1), $2::uuid)',
-    [machine.id, machine.status.installed?.workflowId.match(/^[\da-f-]{36}$/)?.[0] ?? null],
-  );
-  const plan = stored && revealPlan(stored);
+  const unfinished = (await unfinishedWorkflows(db, [machine])).get(machine.id);
+  const plan = await readPlan(db, unfinished?.id ?? machine.status.installed?.workflowId);
   const own = seedOf(machine, await allNetworks(db));
   const planned = plan?.format
     ? undefined
@@ -57,12 +46,7 @@ async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudIn
 
 /** Any process on a running system can ask, so its user-data is served only until an hour after its last workflow. */
 async function needsUserData(db: Queryable, { id, status }: HardwareRow): Promise<boolean> {
-  const [last] = await db.query<{ recent: boolean }>(
-    `select bool_or(state in ('pending', 'running') or plan is not null and updated_at > now() - interval '1 hour') as recent
-     from workflows where hardware_ids @> array[$1::uuid]`,
-    [id],
-  );
-  return last?.recent ?? !(status.installed || status.adoptedAt);
+  return (await hasRecentWorkflow(db, id, 3_600_000)) ?? !(status.installed || status.adoptedAt);
 }
 
 function ec2Tree(machine: HardwareRow, { userData, metaData }: CloudInitFiles): Tree {

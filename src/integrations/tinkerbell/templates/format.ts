@@ -7,16 +7,22 @@ import { secretReference } from '../../../contract/schema/secret.ts';
 import { asStored } from '../../../contract/schema/stored.ts';
 import { DEFAULT_WORKER, type ParameterValues } from '../../../contract/schema/template.ts';
 import { readYamlMapping } from '../../../contract/schema/yaml.ts';
-import type { HardwareRow } from '../../../features/hardware/kind.ts';
-import { allNetworks, type NetworkRow } from '../../../features/networks/kind.ts';
-import type { Compiled, SourceCompilation, TemplateFormat } from '../../../features/templates/format.ts';
-import { checkInput } from '../../../features/templates/inputs.ts';
-import { secretsAmong } from '../../../features/templates/passwords.ts';
-import type { Plan, PlanAction } from '../../../features/templates/plan.ts';
-import { type Secrets, scrub } from '../../../features/templates/resolve.ts';
-import type { Review } from '../../../features/templates/review.ts';
-import type { SiteValues } from '../../../features/templates/site-values.ts';
-import { machineView } from '../../../features/workflows/planning.ts';
+import type { HardwareRow } from '../../../features/hardware/index.ts';
+import { allNetworks, type NetworkRow } from '../../../features/networks/index.ts';
+import {
+  type Compiled,
+  checkInput,
+  type Plan,
+  type PlanAction,
+  type Review,
+  type Secrets,
+  type SiteValues,
+  type SourceCompilation,
+  scrub,
+  secretsAmong,
+  type TemplateFormat,
+} from '../../../features/templates/index.ts';
+import { machineView } from '../../../features/workflows/index.ts';
 import { place } from '../../../platform/records/files/origin.ts';
 import { type Dict, fromData } from '../go/values.ts';
 import { type HardwareRecord, MADE_UP_PATH, templateRoots } from '../hardware/view.ts';

@@ -1,6 +1,6 @@
 import { IngotError, type Problem, refusal } from '../../../contract/schema/errors.ts';
 import { closest } from '../../../contract/schema/suggest.ts';
-import type { Review } from '../../../features/templates/review.ts';
+import type { Review } from '../../../features/templates/index.ts';
 import type { Origin } from '../../../platform/records/files/origin.ts';
 import { TemplateError } from '../go/budget.ts';
 import { execute } from '../go/execute.ts';

@@ -1,6 +1,4 @@
-import type { PlanAction } from '../../../features/templates/plan.ts';
-import { type Secrets, scrub } from '../../../features/templates/resolve.ts';
-import { mapTexts } from '../../../features/templates/values.ts';
+import { mapTexts, type PlanAction, type Secrets, scrub } from '../../../features/templates/index.ts';
 
 /** Each secret also as `b64enc` gives it, which is how templates get one past YAML and the shell. */
 export function withBase64(secrets: Secrets): Secrets {

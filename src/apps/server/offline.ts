@@ -1,0 +1,29 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { IngotError } from '../../contract/schema/errors.ts';
+import { PrivateCluster } from '../../platform/db/private-cluster.ts';
+import { ensureDataDir, lockDataDir } from './data-dir.ts';
+
+/** Lends the URL of a data directory's database, and runs its private cluster meanwhile if no server does. */
+export async function withDatabase<T>(
+  dataDir: string,
+  purpose: 'backup' | 'restore',
+  work: (url: string) => Promise<T>,
+): Promise<T> {
+  if (purpose === 'restore') await ensureDataDir(dataDir);
+  if (process.env.DATABASE_URL) return work(process.env.DATABASE_URL);
+  if (purpose === 'backup' && !existsSync(join(dataDir, 'postgres')))
+    throw new IngotError(
+      'failed',
+      `there is no database in ${dataDir}. Give the server's --data-dir, or its DATABASE_URL`,
+    );
+  const unlock = await lockDataDir(dataDir).catch((error: unknown) => {
+    if (purpose === 'restore') throw error;
+  });
+  try {
+    const cluster = await PrivateCluster.open(dataDir);
+    return await work(cluster.url).finally(() => unlock && cluster.stop());
+  } finally {
+    await unlock?.();
+  }
+}

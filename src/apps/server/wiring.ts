@@ -1,0 +1,260 @@
+// Which features the server has, and what each is given. Nothing registers itself: all that runs is listed here.
+
+import { join } from 'node:path';
+import type { FastifyInstance } from 'fastify';
+import { formatExplanation } from '../../contract/schema/explain.ts';
+import {
+  AgentKeys,
+  agentMetrics,
+  agentRoutes,
+  forgetUnreadableAgentKeys,
+  hardwareAgentRule,
+  MachineCredentials,
+} from '../../features/agents/index.ts';
+import { Bmcs, hardwareBmcRule } from '../../features/bmc/index.ts';
+import {
+  awaitingInstall,
+  claimController,
+  claimKind,
+  claimRoutes,
+  clusterOf,
+  emptyGroupRule,
+  groupKind,
+  unfinishedClaims,
+} from '../../features/claims/index.ts';
+import { consoleRoutes } from '../../features/console/index.ts';
+import { bmcSecretRule, hardwareKind, hardwareMetrics, hardwareNames } from '../../features/hardware/index.ts';
+import { Blobs, Importer, imageBlobRoute, imageKind, imageRoutes, Library } from '../../features/images/index.ts';
+import { type Deleted, neededRule, type PendingWorkSource, requireUnneeded } from '../../features/jobs/index.ts';
+import {
+  discoveryController,
+  hardwareHandoverRule,
+  lifecycleRoutes,
+  passwordChanges,
+  wipeController,
+  wipeTemplatesInUse,
+} from '../../features/lifecycle/index.ts';
+import {
+  BootMedia,
+  createContext,
+  explain,
+  gatherFacts,
+  isoRoute,
+  learnFromAgent,
+  mediaRoute,
+  type NetbootContext,
+  netbootApiRoutes,
+  netbootRoutes,
+  reachable,
+  startNetboot,
+} from '../../features/netboot/index.ts';
+import { hardwareNetworkRule, networkKind, networkMetrics, networkRoutes } from '../../features/networks/index.ts';
+import { bmcQueue, mediaEjections, powerOutcomes, powerRequests, powerRoutes } from '../../features/power/index.ts';
+import { backupMetrics } from '../../features/recovery/index.ts';
+import { rolloutController, rolloutKind, rolloutRoutes, unfinishedRollouts } from '../../features/rollouts/index.ts';
+import { inventoryFiles } from '../../features/spreadsheets/index.ts';
+import { exportedStockTemplates, templateKindWith, templateRoutes } from '../../features/templates/index.ts';
+import {
+  Engine,
+  firstBootRoute,
+  Gateway,
+  hardwareOutdatedRule,
+  hardwareWorkflowRule,
+  imageCheck,
+  imageWorkflowRule,
+  networkOutdatedRule,
+  type Planning,
+  retentionController,
+  Sweeper,
+  templateWorkflowRule,
+  unfinishedWorkflows,
+  workflowKind,
+  workflowMetrics,
+  workflowRoutes,
+} from '../../features/workflows/index.ts';
+import {
+  bmcPartsController,
+  metadataRoutes,
+  tinkerbellAgentCheck,
+  tinkerbellFiles,
+  tinkerbellTemplates,
+} from '../../integrations/tinkerbell/index.ts';
+import type { AuditSources } from '../../platform/access/audit.ts';
+import { tokenMetrics } from '../../platform/access/tokens.ts';
+import type { Controller } from '../../platform/controller/controller.ts';
+import type { Database } from '../../platform/db/database.ts';
+import type { Api } from '../../platform/http/api.ts';
+import type { Figures } from '../../platform/http/metrics.ts';
+import { exportRoute } from '../../platform/records/export.ts';
+import type { Kind } from '../../platform/records/kind.ts';
+import { recordRoutes } from '../../platform/records/routes.ts';
+import { type KindRule, withRules } from '../../platform/records/rules.ts';
+import { defaultKeyFile } from '../../platform/secrets/key-file.ts';
+import { Keyring } from '../../platform/secrets/keyring.ts';
+import { secretKind } from '../../platform/secrets/kind.ts';
+import { keyController } from '../../platform/secrets/rotation.ts';
+import { keyRoutes } from '../../platform/secrets/routes.ts';
+import type { Log } from '../../platform/system/log.ts';
+import { checkupRoute } from './checkup.ts';
+import type { Addresses, ServerConfig } from './config.ts';
+
+export const planning: Planning = {
+  checks: [imageCheck, tinkerbellAgentCheck],
+  formats: [tinkerbellTemplates],
+  claims: { clusterOf, awaitingInstall },
+};
+
+// Spreadsheets come before Tinkerbell's files: they need not be Unicode text, and EKS Anywhere's rows are converted further.
+const fileFormats = [exportedStockTemplates, inventoryFiles, tinkerbellFiles];
+
+export const figures: Figures = {
+  ...hardwareMetrics,
+  ...workflowMetrics,
+  ...agentMetrics,
+  ...networkMetrics,
+  ...tokenMetrics,
+  ...backupMetrics,
+};
+
+export const auditSources: AuditSources = { names: hardwareNames, results: powerOutcomes };
+
+/** The objects that live as long as the server. */
+export interface Services {
+  config: ServerConfig;
+  db: Database;
+  log: Log;
+  /** With the ports that were really bound, once the server listens. */
+  listening: Addresses;
+  keyring: Keyring;
+  agentKeys: AgentKeys;
+  credentials: MachineCredentials;
+  gateway: Gateway;
+  library: Library;
+  netboot: NetbootContext;
+  media: BootMedia;
+  /** Absent on a replica that powers no machine. */
+ bmcs: Bmcs | undefined;
+}
+
+export async function createServices(config: ServerConfig, db: Database, log: Log): Promise<Services> {
+  const { dataDir, agentSilenceMs: silenceMs, outputLimit, reportUrl } = config;
+  const listening = structuredClone(config.addresses);
+  const keyring = await Keyring.open(db, config.keyFile ?? defaultKeyFile(dataDir));
+  db.cipher = keyring;
+  const agentKeys = new AgentKeys(db);
+  await agentKeys.refresh();
+  const credentials = new MachineCredentials(db, agentKeys);
+  const library = new Library(db, new Blobs(db, join(dataDir, 'image-cache'), log));
+  const netboot = createContext(db, log, dataDir, listening);
+  const media = new BootMedia(netboot, config.mediaUrl);
+  const bmcs = config.lifecycle && new Bmcs(db, { ...config.lifecycle.bmc, isoUrl: (machine) => media.urlFor(machine) });
+  const gateway = new Gateway(db, new Engine(db), { silenceMs, outputLimit, reportUrl, listening }, log);
+  gateway.onAgent = (hardwareId, from) => learnFromAgent(netboot, hardwareId, from);
+  return { config, db, log, listening, keyring, agentKeys, credentials, gateway, library, netboot, media, bmcs };
+}
+
+const pendingWork = ({ lifecycle }: ServerConfig): PendingWorkSource[] => [
+  async (db) => (lifecycle ? wipeTemplatesInUse(db, planning, lifecycle) : []),
+  (db) => unfinishedRollouts(db, planning),
+  (db) => unfinishedClaims(db, planning),
+];
+
+/** A kind may refer to those before it, and the records of one file are applied in this order. */
+export function recordKinds(config: ServerConfig): Kind[] {
+  const needed = (kind: Deleted['kind']): KindRule => neededRule(kind, pendingWork(config));
+  return [
+    withRules(secretKind, [needed('Secret'), bmcSecretRule]),
+    withRules(networkKind, [networkOutdatedRule]),
+    withRules(imageKind, [needed('Image'), imageWorkflowRule]),
+    withRules(hardwareKind, [
+      hardwareWorkflowRule,
+      hardwareAgentRule,
+      hardwareHandoverRule,
+      hardwareBmcRule(config.lifecycle?.bmc.allowed),
+      hardwareNetworkRule,
+      hardwareOutdatedRule,
+    ]),
+    withRules(templateKindWith(planning.formats), [
+      needed('Template'),
+      templateWorkflowRule,
+    ]),
+    workflowKind(planning),
+    withRules(groupKind, [emptyGroupRule, needed('PlacementGroup')]),
+    claimKind(planning),
+    rolloutKind(planning),
+  ];
+}
+
+/** Under /api/v1, for operators. */
+export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void {
+  const { config, listening, keyring, agentKeys, credentials, gateway, library, netboot, media, bmcs } = services;
+  recordRoutes(api, kinds, fileFormats);
+  exportRoute(api, kinds);
+  keyRoutes(api, keyring, forgetUnreadableAgentKeys);
+  networkRoutes(api);
+  agentRoutes(api, (hardwareId, reachedAt, issuedAt) => ({
+    INGOT_AGENT_SERVER: reachable(listening.agent, reachedAt),
+    INGOT_AGENT_BOOT_URL: `http://${reachable(listening.boot, reachedAt)}`,
+    INGOT_AGENT_TOKEN: credentials.issueToProcess(hardwareId, issuedAt),
+    INGOT_AGENT_CA: agentKeys.ca,
+  }));
+  imageRoutes(api, library);
+  templateRoutes(api, (tx, name) => requireUnneeded(tx, pendingWork(config), { kind: 'default', name }));
+  workflowRoutes(api, planning, gateway.engine);
+  netbootApiRoutes(api, netboot);
+  isoRoute(api, media);
+  
+  claimRoutes(api, planning);
+  rolloutRoutes(api, planning);
+  if (bmcs) powerRoutes(api, bmcs);
+ if (bmcs) lifecycleRoutes(api, kinds.find(({ schema }) => schema.kind === 'Hardware') as Kind, planning, bmcs);
+  consoleRoutes(api, kinds, planning);
+  checkupRoute(api, config.dataDir, listening);
+}
+
+/** On the boot address, which is open to the provisioning network. */
+export function addBootRoutes(
+  boot: FastifyInstance,
+  { db, agentKeys, credentials, gateway, library, netboot, media }: Services,
+): void {
+  netbootRoutes(boot, netboot, {
+    credentials,
+    get ca() {
+      return agentKeys.ca;
+    },
+  });
+  mediaRoute(boot, db, media);
+  imageBlobRoute(boot, library.blobs, credentials, async (id) => (await unfinishedWorkflows(db, [{ id }])).get(id)?.id);
+  firstBootRoute(boot, db, gateway.engine);
+  metadataRoutes(boot, db);
+}
+
+/** They start once the server listens. */
+export async function controllers({
+  config,
+  db,
+  log,
+  keyring,
+  gateway,
+  library,
+  netboot,
+  bmcs,
+}: Services): Promise<Controller[]> {
+  const { lifecycle } = config;
+  const explainTimeout = async (hardwareId: string): Promise<string> =>
+    formatExplanation(explain(await gatherFacts(netboot, hardwareId)));
+  return [
+    keyController(keyring, log),
+    new Importer(library, log),
+    ...new Sweeper(db, gateway, explainTimeout).controllers,
+    retentionController(db, config.retentionMs),
+    ...(await startNetboot(netboot)),
+    
+    claimController(db, planning),
+    rolloutController(db, planning),
+    ...(bmcs && lifecycle ? [
+bmcQueue(bmcs, [powerRequests(db, bmcs, lifecycle.recheckMs), passwordChanges(db, bmcs), mediaEjections(db, bmcs)], log),
+wipeController(db, planning, lifecycle), discoveryController(db)] : []),
+    bmcPartsController(db),
+  ];
+}

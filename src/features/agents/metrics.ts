@@ -1,0 +1,12 @@
+import type { Figures } from '../../platform/http/metrics.ts';
+
+export const agentMetrics: Figures = {
+  ingot_agents_connected: {
+    help: 'Agents that are connected to any replica.',
+    sql: 'select count(stream_id) as value from agents',
+  },
+  ingot_server_copies: {
+    help: 'Replicas that are running.',
+    sql: "select count(*) as value from servers where seen_at > now() - interval '15 s'",
+  },
+};

@@ -1,0 +1,7 @@
+export { awaitingInstall, clusterOf } from './cluster.ts';
+export { claimController, pauseClaimsAfterRestore } from './controller.ts';
+export { emptyGroupRule, groupKind } from './groups.ts';
+export { claimKind } from './kind.ts';
+export { claimRoutes } from './routes.ts';
+export { claimTable } from './status.ts';
+export { unfinishedClaims } from './work.ts';

@@ -1,0 +1,2 @@
+export { serveConsole } from './files.ts';
+export { consoleRoutes } from './routes.ts';

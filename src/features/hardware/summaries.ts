@@ -1,0 +1,57 @@
+import { type HardwareSpec, macsOf, staticAddress } from '../../contract/schema/hardware.ts';
+import type { MachineSummary } from '../../contract/schema/overview.ts';
+import { wipeCaveat } from '../../contract/schema/wipes.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+
+/** Whether the wipe's stored result alone does not tell how clean the machine is. */
+const NEEDS_DISKS = `status ? 'erasures' and
+  (status->'wipe'->'result' is null or i.disks @? '$[*] ? (@.removable == true)')`;
+
+// An inventory is kilobytes, so PostgreSQL takes out the few values that a table shows.
+const MACHINES = `
+  select id, name, labels, phase, spec, json_strip_nulls(json_build_object(
+    'address', o.address, 'claim', s.claim->'name', 'installed', s.installed->'template',
+    'held', nullif(s."heldAt" is not null, false),
+    'adopted', nullif(s."adoptedAt" is not null, false),
+    
+    'product', i.system->'product', 'serial', i.system->'serial', 'cpuThreads', i."cpuThreads", 'memory', i.memory,
+    'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts,
+    case when phase in ('wiping', 'available', 'retired', 'registered') then json_strip_nulls(json_build_object(
+      'wipe', (status->'wipe') - 'disks', 'unwiped', status->'unwiped', 'usedSince', status->'usedSince',
+      'erasures', case when ${NEEDS_DISKS} then status->'erasures' end,
+      'inventory', case when ${NEEDS_DISKS} and i.disks is not null then json_build_object('disks', i.disks) end)) end as wiping
+  from hardware left join observations on hardware_id = id
+    left join jsonb_to_record(observed) as o (address text, inventory jsonb) on true,
+    jsonb_to_record(status) as s ("heldAt" text, "adoptedAt" text, claim jsonb, installed jsonb),
+    jsonb_to_record(o.inventory) as i (system jsonb, "cpuThreads" jsonb, memory jsonb, disks jsonb)
+  where $1::uuid[] is null or id = any($1) order by name`;
+
+type MachineRow = Pick<MachineSummary, 'id' | 'name' | 'labels' | 'phase'> & {
+  spec: HardwareSpec;
+  facts: Partial<MachineSummary>;
+  /** With the disks' own records only for a wipe by an earlier version, which stored no result. */
+  wiping: Omit<Parameters<typeof wipeCaveat>[0], 'phase'> | null;
+};
+
+/** What a table of machines shows from their records. Of the machines with these ids, or of all. */
+export async function summarizeHardware(
+  db: Queryable,
+  ids?: string[],
+): Promise<{ spec: HardwareSpec; summary: MachineSummary }[]> {
+  return (await db.query<MachineRow>(MACHINES, [ids])).map(({ id, name, labels, phase, spec, facts, wiping }) => ({
+    spec,
+    summary: {
+      id,
+      name,
+      labels,
+      phase,
+      ...facts,
+      macs: macsOf(spec),
+      address: staticAddress(spec) ?? facts.address,
+      protected: spec.protected,
+      cordoned: spec.cordoned,
+      bmc: spec.bmc && true,
+      wipeCaveat: wiping ? wipeCaveat({ ...wiping, phase }) : undefined,
+    },
+  }));
+}

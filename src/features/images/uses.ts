@@ -1,0 +1,57 @@
+// Which content of an image a workflow or a rollout installs. Contents that are in use are not collected.
+
+import type { ImageSummary } from '../../contract/schema/image.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+
+/** The ids of contents, by the name of their image. */
+export type Contents = Record<string, string>;
+
+/** Each image is used with its present content, unless `contents` names another. */
+export async function addImageUses(
+  tx: Queryable,
+  workflowId: string,
+  names: string[],
+  contents: Contents,
+): Promise<void> {
+  if (names.length === 0) return;
+  await tx.query(
+    'insert into image_uses select $1, id, coalesce(($3::jsonb->>name)::uuid, content_id) from images where name = any($2)',
+    [workflowId, names, JSON.stringify(contents)],
+  );
+}
+
+/** The indexes of a workflow's contents that the library still has. They are kept until the transaction ends. */
+export async function lockUsedIndexes(tx: Queryable, workflowId: string): Promise<string[]> {
+  const rows = await tx.query<{ index: string }>(
+    `select summary->>'index' as index from image_uses join image_contents c on c.id = content_id
+     where workflow_id = $1 for key share of c`,
+    [workflowId],
+  );
+  return rows.map(({ index }) => index);
+}
+
+/** The ids of the unfinished workflows that install it. */
+export async function usersOfImage(db: Queryable, imageId: string): Promise<string[]> {
+  const rows = await db.query<{ id: string }>('select workflow_id as id from live_image_uses where image_id = $1', [
+    imageId,
+  ]);
+  return rows.map(({ id }) => id);
+}
+
+export async function summaryOfContent(db: Queryable, id: string): Promise<ImageSummary | undefined> {
+  return (await db.query<{ summary: ImageSummary }>('select summary from image_contents where id = $1', [id]))[0]
+    ?.summary;
+}
+
+/** What those of these images that are ready hold now. With `changedAfter`, only those that have changed since. */
+export function readyImages(
+  db: Queryable,
+  names: string[],
+  changedAfter?: string,
+): Promise<{ name: string; digest: string; contentId: string }[]> {
+  return db.query(
+    `select name, summary->>'digest' as digest, c.id as "contentId" from images join image_contents c on c.id = content_id
+     where name = any($1) and status->>'state' = 'ready' and (date_trunc('ms', updated_at) <= $2) is not true order by name`,
+    [names, changedAfter],
+  );
+}

@@ -1,0 +1,11 @@
+export { netbootRoutes } from './boot-routes.ts';
+export { learnFromAgent } from './callers.ts';
+export { checkBootFiles, checkPrivileges } from './checkup/host.ts';
+export { checkNetworks } from './checkup/networks.ts';
+export { type NetbootContext, reachable } from './context.ts';
+export { gatherFacts } from './explain/facts.ts';
+export { explain } from './explain/verdict.ts';
+export { BootMedia } from './iso/media.ts';
+export { mediaRoute } from './iso/route.ts';
+export { isoRoute, netbootApiRoutes } from './routes.ts';
+export { createContext, startNetboot } from './service.ts';

@@ -1,0 +1,34 @@
+import { refusal } from '../../contract/schema/errors.ts';
+import type { Queryable } from '../../platform/db/database.ts';
+import { deferredBatch } from '../../platform/db/deferred.ts';
+import type { HardwareRow, HardwareRule, Transition } from '../hardware/index.ts';
+import { checkInterfaceChanges } from './interfaces/admission.ts';
+import { freeLeases } from './leases.ts';
+
+const checkLater = deferredBatch(checkInterfaceChanges);
+
+/** A machine's interfaces must work, and fit the Networks and their leases. Its leases end with its record. */
+export const hardwareNetworkRule: HardwareRule = {
+  async admit({ tx, id, existing, exportedStatus, warn }, { spec }) {
+    const verdict = checkLater(tx, { id, before: existing?.spec, after: spec });
+    return async () => {
+      const { problems, warnings } = await verdict();
+      warnings.forEach(warn);
+      // An export must open whole, also one that was made before these rules.
+      if (!existing && exportedStatus !== undefined) problems.forEach(warn);
+      else if (problems.length > 0) throw refusal('invalid', problems);
+    };
+  },
+  deleting: (tx, { id }) => freeLeases(tx, id),
+};
+
+/** The same for the verbs that give a machine an address. They have no file, so each problem names its machine. */
+export async function refuseBadInterfaces(tx: Queryable, transitions: [HardwareRow, Transition][]): Promise<void> {
+  const changes = transitions
+    .filter(([, transition]) => transition.spec?.interfaces)
+    .map(([{ id, name, spec }, transition]) => ({ id, name, before: spec, after: { ...spec, ...transition.spec } }));
+  const problems = (await checkInterfaceChanges(tx, changes)).flatMap((verdict, index) =>
+    verdict.problems.map(({ message, hint }) => ({ message: `${changes[index]?.name}: ${message}`, hint })),
+  );
+  if (problems.length > 0) throw refusal('invalid', problems);
+}

@@ -1,0 +1,19 @@
+export { hardwareNetworkRule, refuseBadInterfaces } from './hardware-rule.ts';
+export { type CompleteInterface, completeInterfaces } from './interfaces/complete.ts';
+export { interfaceProblems, lacksDefaultRoute } from './interfaces/problems.ts';
+export { isDefault, type Route } from './interfaces/routes.ts';
+export { networkKind, statusOf } from './kind.ts';
+export { freeLeases, machineAt, machinesWithoutAddress, settleLeases } from './leases.ts';
+export type { LeaseRequest, LeaseResult } from './ledger.ts';
+export { networkMetrics } from './metrics.ts';
+export {
+  freshReports,
+  REPORT_EVERY_MS,
+  type Report,
+  replicaAddresses,
+  servingAddress,
+  storeReports,
+} from './reports.ts';
+export { networkRoutes } from './routes.ts';
+export { leaseSeconds, MTU_OPTION, optionBytes, poolOf } from './rules.ts';
+export { allNetworks, disableDiscovery, type NetworkRow } from './store.ts';

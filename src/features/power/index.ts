@@ -1,0 +1,7 @@
+export { lockMachine, readFacts } from './machines.ts';
+export { mediaEjections } from './media.ts';
+export { powerRequests } from './power-operation.ts';
+export { type BmcOperation, bmcQueue } from './queue.ts';
+export { addRequest, dropAllRequests } from './requests.ts';
+export { powerOutcomes } from './results.ts';
+export { powerRoutes } from './routes.ts';

@@ -1,0 +1,61 @@
+import { choosesBoot } from '../../contract/schema/bmc.ts';
+import { type Database, prepared, type Transaction } from '../../platform/db/database.ts';
+import type { Bmcs } from '../bmc/index.ts';
+import { allows } from '../hardware/index.ts';
+import { Execution } from './execution.ts';
+import { lockMachine, readFacts } from './machines.ts';
+import type { BmcOperation } from './queue.ts';
+import { addRequest, firstPending, POWER_TOPIC } from './requests.ts';
+import { forgetStaleFailures } from './results.ts';
+
+const SITUATION = "concat_ws(' ', h.wanted_power, h.revision, h.claim_id, h.status->'wipe'->>'id')";
+
+const NO_REQUEST = "not exists (select from power_requests r where r.hardware_id = h.id and r.state = 'pending')";
+
+const POWER_DUE = prepared(`
+  select h.id, h.bmc, r.request->>'by' = 'reconciler' and r.progress->'cut' is null as routine
+  from (select distinct on (hardware_id) * from power_requests where state = 'pending' order by hardware_id, seq) r
+  join hardware h on h.id = r.hardware_id where r.due_at <= now()
+  union all
+  select h.id, h.bmc, false from assignments a join hardware h on h.id = a.hardware_id
+  where a.power is not null and a.due_at > now() and ${NO_REQUEST} and not (a.power->'unlessAgent' is not null
+    and exists (select from agents g where g.hardware_id = h.id and g.stream_id is not null))
+  union all
+  select h.id, h.bmc, true from hardware h left join power_reviews v on v.hardware_id = h.id
+  where h.wanted_power is not null and (v.due_at <= now() or v.situation is distinct from ${SITUATION})
+    and ${allows('maintain-power')}
+    and ${NO_REQUEST} and not exists (select from assignments a where a.hardware_id = h.id)`);
+
+/** Turns what a machine's workflow wants, or else its wanted power, into a request. */
+async function raiseRequest(tx: Transaction, id: string, recheckMs: number): Promise<void> {
+  const facts = (await lockMachine(tx, id))?.facts;
+  if (!facts || (await firstPending(tx, id))) return;
+  const { need, workflowId, wantedPower, phase, spec } = facts;
+  if (need && workflowId) await addRequest(tx, id, { ...need, by: 'workflow', workflowId });
+  if (workflowId || !wantedPower) return;
+  // Spread out, so that machines that were accepted together are not rechecked together for ever.
+  const due = await tx.query(
+    `insert into power_reviews as v select id, ${SITUATION}, now() + $2 * (0.8 + 0.2 * random()) * interval '1 ms'
+     from hardware h where id = $1 on conflict (hardware_id) do update set situation = excluded.situation, due_at = excluded.due_at
+     where v.due_at <= now() or v.situation <> excluded.situation returning 1`,
+    [id, recheckMs],
+  );
+  const boot = wantedPower === 'on' && phase === 'available' && choosesBoot(spec.bmc) ? 'network' : undefined;
+  if (due.length > 0) await addRequest(tx, id, { by: 'reconciler', operation: wantedPower, boot });
+}
+
+/** Carries out power requests, and looks at the power of each machine in the pool every `recheckMs`. */
+export function powerRequests(db: Database, bmcs: Bmcs, recheckMs: number): BmcOperation {
+  return {
+    async due() {
+      await forgetStaleFailures(db);
+      return db.query(POWER_DUE);
+    },
+    async run(id) {
+      if (!(await firstPending(db, id))) await db.transaction((tx) => raiseRequest(tx, id, recheckMs));
+      const [pending, facts] = [await firstPending(db, id), await readFacts(db, id)];
+      if (pending?.isDue && facts && (await new Execution(db, bmcs, facts, pending).take()))
+        db.notifications.publish(POWER_TOPIC, id);
+    },
+  };
+}

@@ -1,0 +1,2 @@
+export { backupMetrics } from './backup.ts';
+export { restoreController } from './controller.ts';

@@ -1,0 +1,5 @@
+export { unfinishedRollouts } from './approval.ts';
+export { clearRollouts } from './clearing.ts';
+export { pauseRolloutsAfterRestore, rolloutController } from './controller.ts';
+export { rolloutKind } from './kind.ts';
+export { rolloutRoutes } from './routes.ts';

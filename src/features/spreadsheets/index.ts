@@ -1,0 +1,3 @@
+export { squash } from './columns.ts';
+export { inventoryFiles } from './format.ts';
+export { onVlan } from './vlan.ts';

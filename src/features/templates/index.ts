@@ -1,0 +1,18 @@
+export { networkConfigOf } from './cloud-init/network-config.ts';
+export { reportingVendorData } from './cloud-init/report.ts';
+export { compile } from './compile.ts';
+export { defaultParameters, lockDefaults, setDefaultParameters } from './defaults.ts';
+export { referencesIn, renderText, type RenderScope, withinBudget } from './expressions.ts';
+export { type Compiled, formatNamed, type SourceCompilation, type TemplateFormat } from './format.ts';
+export { checkInput } from './inputs.ts';
+export { deleteRevisions, latestRevisions, loadRevision, sourceOf, templateKind, templateKindWith } from './kind.ts';
+export { changeSincePlan } from './outdated.ts';
+export { resolveParameters } from './parameters.ts';
+export { maskPasswords, secretsAmong } from './passwords.ts';
+export { type CloudInitFiles, type MachineView, type Plan, type PlanAction, type Step, stepsOf } from './plan.ts';
+export { type Outputs, Resolver, type Secrets, scopeOf, scrub, Unresolvable } from './resolve.ts';
+export { effectOnSystem, type Review, reviewPlan } from './review.ts';
+export { templateRoutes } from './routes.ts';
+export { exportedStockTemplates, storeShippedTemplates } from './shipped.ts';
+export { currentValues, only, type SiteValues } from './site-values.ts';
+export { attempt, mapTexts } from './values.ts';

@@ -1,0 +1,120 @@
+import { bmcUser } from '../../contract/protocol/actions/bmc-user.ts';
+import type { Labels } from '../../contract/schema/record.ts';
+import type { WorkflowSpec, WorkflowStatus } from '../../contract/schema/workflow.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
+import type { SecretValues } from '../../platform/db/sealing.ts';
+import { redactEvents } from '../../platform/records/events.ts';
+import { type Plan, stepsOf } from '../templates/index.ts';
+import { revealPlan } from './stored-plan.ts';
+
+// The workflows of a machine's last owner. After a release they say what ran, when and by whom, and nothing more.
+
+export interface OwnersWorkflow {
+  id: string;
+  spec: WorkflowSpec;
+  status: WorkflowStatus;
+  plan: Plan | null;
+  secrets: SecretValues;
+  labels: Labels;
+  hardwareIds: string[];
+}
+
+/** The reconciler's wipes belong to nobody. */
+const ON_MACHINE = "hardware_ids @> array[$1::uuid] and not (labels ? 'ingot/wipe' and status->>'startedBy' is null)";
+
+/** Those that no release has cleared yet, locked. */
+export function ownersWorkflows(tx: Transaction, hardwareId: string): Promise<OwnersWorkflow[]> {
+  return tx.query(
+    `select id, labels, spec, status, plan, secrets, hardware_ids as "hardwareIds" from workflows
+     where ${ON_MACHINE} and status->>'clearedAt' is null order by id for no key update`,
+    [hardwareId],
+  );
+}
+
+/** The BMC accounts that it has made or given a password. `mayHaveTried` also counts attempts that failed. */
+export function bmcUsersOf(
+  { plan, secrets, status }: OwnersWorkflow,
+  hardwareId: string,
+  mayHaveTried: boolean,
+): string[] {
+  if (!plan || !status.actions.some(({ uses }) => uses === bmcUser.name)) return [];
+  const steps = stepsOf(revealPlan({ plan, secrets }));
+  return status.actions.flatMap(({ uses, worker, state, attempts }, index) => {
+    const hasRun = state === 'success' || (mayHaveTried && attempts.length > 0);
+    const isHere = status.workers[worker]?.hardwareId === hardwareId;
+    return uses === bmcUser.name && isHere && hasRun ? String(steps[index]?.action.with.username) : [];
+  });
+}
+
+/** Outputs, warnings and what an action or the installed system said may all quote a parameter. */
+function historyOf(status: WorkflowStatus, clearedAt: string): WorkflowStatus {
+  const { failure, actions, workers } = status;
+  const failed =
+    failure && `"${actions[failure.action]?.name}" ${failure.state === 'timeout' ? 'timed out' : 'failed'}`;
+  return {
+    ...status,
+    clearedAt,
+    message: failed ?? status.message,
+    failure: failure && { ...failure, message: failed ?? '' },
+    warnings: undefined,
+    workers: Object.fromEntries(
+      Object.entries(workers).map(([name, { firstBoot, ...worker }]) => [
+        name,
+        { ...worker, firstBoot: firstBoot && { ...firstBoot, message: '' } },
+      ]),
+    ),
+    actions: actions.map(({ outputs: _, attempts, ...action }) => ({
+      ...action,
+      attempts: attempts.map(({ message: _, lateReport, ...attempt }) => ({
+        ...attempt,
+        lateReport: lateReport && { at: lateReport.at, outcome: lateReport.outcome },
+      })),
+    })),
+  };
+}
+
+/** Events that hold only names and times. */
+const HARMLESS_EVENTS = [
+  'created',
+  'started',
+  'retried',
+  'powered',
+  'action-started',
+  'action-succeeded',
+  'action-skipped',
+  'success',
+  'cancelled',
+];
+
+/** Removes the parameters, secrets, report tokens, plans, outputs and logs of these workflows of the machine. */
+export async function clearWorkflows(tx: Transaction, hardwareId: string, workflows: OwnersWorkflow[]): Promise<void> {
+  const now = new Date().toISOString();
+  const ids = workflows.map(({ id }) => id);
+  if (ids.length > 0) {
+    const cleared = workflows.map(({ id, spec, status }) => ({
+      id,
+      spec: { ...spec, params: undefined },
+      status: historyOf(status, now),
+    }));
+    await tx.query(
+      `update workflows w set (spec, status, plan, secrets, revision, updated_at) =
+         (c.spec, c.status, null, '{}', revision + 1, now())
+       from json_to_recordset($1) as c (id uuid, spec json, status json) where w.id = c.id and w.id = any($2)`,
+      [JSON.stringify(cleared), ids],
+    );
+    await redactEvents(tx, ids, HARMLESS_EVENTS);
+    for (const id of ids) tx.notify('Workflow', id);
+  }
+  // Also of those cleared before: an action that was cancelled may have sent its last lines since.
+  await tx.query(
+    `delete from attempt_output where workflow_id = any(array(
+       select id from workflows where ${ON_MACHINE} and status->>'clearedAt' is not null))`,
+    [hardwareId],
+  );
+}
+
+/** Whether some workflow with this label still has its parameters. */
+export async function hasUnclearedWorkflow(db: Queryable, labels: Labels): Promise<boolean> {
+  const sql = "select from workflows where labels @> $1 and status->>'clearedAt' is null limit 1";
+  return (await db.query(sql, [JSON.stringify(labels)])).length > 0;
+}

@@ -1,0 +1,46 @@
+export { bmcUsersOf, clearWorkflows, hasUnclearedWorkflow, type OwnersWorkflow, ownersWorkflows } from './clearing.ts';
+export { Sweeper } from './controllers.ts';
+export { Engine } from './engine.ts';
+export { firstBootRoute } from './first-boot.ts';
+export { Gateway } from './gateway/gateway.ts';
+export { openAgentPort } from './gateway/port.ts';
+export { imageCheck, imageCheckWith } from './image-check.ts';
+export { createWorkflow, workflowKind, workflowName } from './kind.ts';
+export { workflowMetrics } from './metrics.ts';
+export { hardwareOutdatedRule, networkOutdatedRule } from './outdated.ts';
+export { OUTPUT_TOPIC } from './output.ts';
+export { machineView, type PlanCheck, type Planning } from './planning.ts';
+export { lastConditions, machinesAtRisk } from './power-outlook.ts';
+export { previewWorkflow } from './preview.ts';
+export { retentionController } from './retention.ts';
+export { workflowRoutes } from './routes.ts';
+export { hardwareWorkflowRule, imageWorkflowRule, templateWorkflowRule } from './rules.ts';
+export { lockRuns, saveRuns, WORK_TOPIC, workflowIdOf } from './runs.ts';
+export { findAttempt } from './state/agent.ts';
+export { mayCutPower } from './state/confirmation.ts';
+export { cancel, confirm, expire } from './state/control.ts';
+export { type PowerNeed, powerDone } from './state/power.ts';
+export { isOpen, Run, type WorkflowSecrets } from './state/run.ts';
+export { finish, label } from './state/steps.ts';
+export {
+  type Assigned,
+  type BootWork,
+  bootWork,
+  hasRecentWorkflow,
+  hasWorkflowBy,
+  latestWorkflow,
+  readAssignment,
+  readPlan,
+  readWorkflow,
+  unfinishedWorkflowIds,
+  unfinishedWorkflows,
+  type WorkflowOutcome,
+  type WorkflowRow,
+  withWorkflows,
+  workflowOutcomes,
+  workflowTable,
+  workflowToRepeat,
+} from './store.ts';
+export { concealPlan } from './stored-plan.ts';
+export { readStoredSecrets } from './stored-secrets.ts';
+export { summarizeWorkflows } from './summaries.ts';

@@ -1,0 +1,116 @@
+import { randomUUID } from 'node:crypto';
+import { EventEmitter } from 'node:events';
+import pg from 'pg';
+import { messageOf } from '../../contract/schema/errors.ts';
+import type { Log } from '../system/log.ts';
+
+const CHANNEL = 'ingot';
+const GAP = Symbol('gap');
+// A NOTIFY payload holds 8,000 bytes.
+const MAX_PAYLOAD = 7000;
+
+/**
+ * Says that something changed, by topic and id, to this replica and all others. A notification can be lost, so a
+ * subscriber also reads the database from time to time, and after a gap.
+ *
+ * NOTIFY is sent after the commit, in batches and on a connection of its own: inside a transaction it takes a
+ * database-wide lock that is held through the commit's fsync, which would put all commits in single file.
+ */
+export class Notifications {
+  private readonly origin = randomUUID();
+  private readonly emitter = new EventEmitter().setMaxListeners(0);
+  private readonly outbox = new Set<string>();
+  private client: pg.Client | undefined;
+  private sending: Promise<void> | undefined;
+  private reconnect: NodeJS.Timeout | undefined;
+  private missed = false;
+  private closed = false;
+
+  constructor(
+    private readonly url: string,
+    private readonly log: Log,
+  ) {}
+
+  /** Returns the function that unsubscribes. A record kind's topic is its name, such as `Hardware`. */
+  subscribe(topic: string, listener: (id: string) => void): () => void {
+    this.emitter.on(topic, listener);
+    return () => this.emitter.off(topic, listener);
+  }
+
+  /** Called when notifications may have been lost. */
+  onGap(listener: () => void): () => void {
+    this.emitter.on(GAP, listener);
+    return () => this.emitter.off(GAP, listener);
+  }
+
+  publish(topic: string, id: string): void {
+    this.emitter.emit(topic, id);
+    this.send(`${topic} ${id}`);
+  }
+
+  /** Tells every replica that notifications were lost, as when a replica died between a commit and its NOTIFY. */
+  publishGap(): void {
+    this.emitter.emit(GAP);
+    this.send('gap');
+  }
+
+  async listen(): Promise<void> {
+    const client = new pg.Client({ connectionString: this.url, keepAlive: true, connectionTimeoutMillis: 15_000 });
+    client.on('error', () => undefined);
+    client.on('notification', ({ payload }) => this.receive(payload ?? ''));
+    client.once('end', () => {
+      if (this.client && !this.closed) this.log.warn('lost the connection to the database; connecting again');
+      this.client = undefined;
+      this.missed = true;
+      if (!this.closed) this.reconnect = setTimeout(() => void this.listen(), 500);
+    });
+    try {
+      await client.connect();
+      await client.query(`set synchronous_commit = off; listen ${CHANNEL}`);
+      if (this.closed) return await client.end();
+      this.client = client;
+      if (this.missed) this.publishGap();
+      this.missed = false;
+    } catch (error) {
+      this.log.debug({ error: messageOf(error) }, 'cannot listen for changes');
+      await client.end();
+    }
+  }
+
+  private receive(payload: string): void {
+    const [origin, ...lines] = payload.split('\n');
+    if (origin === this.origin) return;
+    for (const line of lines) {
+      const [topic = '', id] = line.split(' ');
+      this.emitter.emit(id === undefined ? GAP : topic, id);
+    }
+  }
+
+  private send(line: string): void {
+    if (!this.client) return;
+    this.outbox.add(line);
+    this.sending ??= this.drain();
+  }
+
+  private async drain(): Promise<void> {
+    await new Promise(setImmediate);
+    while (this.outbox.size > 0) {
+      let payload = this.origin as string;
+      for (const line of this.outbox) {
+        if (payload.length > MAX_PAYLOAD) break;
+        payload += `\n${line}`;
+        this.outbox.delete(line);
+      }
+      // A failure ends the connection, and the next one begins with a gap.
+      await this.client?.query('select pg_notify($1, $2)', [CHANNEL, payload]).catch(() => undefined);
+    }
+    this.sending = undefined;
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    clearTimeout(this.reconnect);
+    await this.sending;
+    await this.client?.end();
+  }
+}
