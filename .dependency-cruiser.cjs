@@ -1,60 +1,82 @@
-// A folder of src/ imports only from the rows below its own.
-const rows = [
-  ['bin'],
-  ['lab'],
-  ['server'],
-  ['api'],
-  ['fleet', 'lifecycle', 'recovery', 'tinkerbell'],
-  ['netboot'],
-  ['workflows'],
-  ['templates'],
-  ['hardware', 'images', 'bmc', 'access'],
-  ['networks'],
-  ['secrets'],
-  ['records'],
-  ['db'],
-  ['system'],
-  ['schema'],
-  ['protocol'],
+// Who may import whom. scripts/lint-tables.mjs says who may name which table.
+
+/** A folder imports only from those before it. */
+const platform = ['system', 'db', 'controller', 'http', 'records', 'secrets', 'access'];
+const features = [
+  'hardware',
+  'networks',
+  'spreadsheets',
+  'agents',
+  'bmc',
+  'images',
+  'templates',
+  'workflows',
+  'netboot',
+  'power',
+  'jobs',
+  'claims',
+  'rollouts',
+  'lifecycle',
+  'recovery',
+  'console',
 ];
 
-const only = (from, allowed) => ({
-  name: `${from.replaceAll('/', '-')}-imports`,
-  severity: 'error',
-  from: { path: `^${from}/` },
-  to: { path: '^(src|worker-agent|test)/', pathNot: `^(${[from, ...allowed].join('|')})/` },
-});
-const src = (folders) => folders.map((folder) => `src/${folder}`);
-const base = src(['system', 'schema', 'protocol']);
-const beside = {
-  bin: ['src/apps/cli', 'src/apps/client', 'worker-agent/os'],
-  lab: ['src/apps/client', 'worker-agent/os'],
-  // The library decodes images with the agent's own code.
-  images: ['src/imaging', 'src/imaging/http'],
+const contract = ['src/contract/'];
+const allOfPlatform = [...contract, 'src/platform/'];
+const system = [...contract, 'src/platform/system/'];
+/** From outside, a feature or an integration is its index.ts. */
+const indexesOf = (names) => names.map((name) => `src/features/${name}/index\\.ts`);
+const allFeatures = [...allOfPlatform, ...indexesOf(features)];
+const server = [...allFeatures, 'src/integrations/[^/]+/index\\.ts'];
+
+const mayImport = {
+  'src/contract/protocol': [],
+  'src/contract/schema': contract,
+  'src/imaging': ['src/contract/protocol/'],
+  ...Object.fromEntries(
+    platform.map((name, at) => [
+      `src/platform/${name}`,
+      [...contract, ...platform.slice(0, at).map((below) => `src/platform/${below}/`)],
+    ]),
+  ),
+  ...Object.fromEntries(
+    features.map((name, at) => [
+      `src/features/${name}`,
+      [...allOfPlatform, 'src/imaging/', ...indexesOf(features.slice(0, at))],
+    ]),
+  ),
+  'src/integrations/tinkerbell': allFeatures,
+  'src/apps/server': server,
+  'src/apps/client': contract,
+  'src/apps/web': [...contract, 'src/apps/client/'],
+  'src/apps/cli': [...system, 'src/apps/client/'],
+  'src/apps/lab': [...system, 'src/apps/client/', 'worker-agent/os/'],
+  'src/apps/ingot': [...server, 'src/apps/(server|client|cli|lab)/', 'worker-agent/os/'],
+  'worker-agent/src': ['src/contract/protocol/', 'src/imaging/'],
+  'worker-agent/os': system,
 };
 
 module.exports = {
   forbidden: [
-    ...rows.flatMap((row, index) =>
-      row.map((folder) => only(`src/${folder}`, [...src(rows.slice(index + 1).flat()), ...(beside[folder] ?? [])])),
-    ),
-    only('src/apps/cli', ['src/apps/client', ...base]),
-    only('src/apps/web', src(['client', 'schema', 'protocol'])),
-    only('src/apps/client', src(['schema', 'protocol'])),
-    only('worker-agent/src', ['src/contract/protocol']),
-    only('worker-agent/os', base),
-    {
-      name: 'pure-folders-do-no-io',
+    ...Object.entries(mayImport).map(([folder, allowed]) => ({
+      name: `imports-of-${folder.replaceAll('/', '-')}`,
       severity: 'error',
-      from: { path: '^src/(schema|protocol)/' },
+      from: { path: `^${folder}/` },
+      to: { path: '^(src|worker-agent|test)/', pathNot: `^(${[`${folder}/`, ...allowed].join('|')})` },
+    })),
+    {
+      name: 'folder-is-not-listed-in-dependency-cruiser-config',
+      severity: 'error',
+      from: { path: '^(src|worker-agent)/', pathNot: `^(${Object.keys(mayImport).join('|')})/` },
+      to: {},
+    },
+    {
+      name: 'contract-does-no-io',
+      severity: 'error',
+      from: { path: '^src/contract/' },
       to: { dependencyTypes: ['core'] },
     },
-    {
-      name: 'no-cycles',
-      severity: 'error',
-      from: {},
-      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
-    },
+    { name: 'no-circles', severity: 'error', from: {}, to: { circular: true } },
   ],
   options: {
     doNotFollow: { path: 'node_modules' },

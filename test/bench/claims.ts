@@ -1,5 +1,6 @@
 import { inventory } from '../features/lifecycle/support.ts';
 import { hardware } from '../support/records.ts';
+import { mergeStatuses } from '../support/statuses.ts';
 import { Site } from './engine/site.ts';
 import { percentile, timed } from './engine/usage.ts';
 
@@ -22,10 +23,9 @@ async function fill({ server }: Site) {
   for (let from = 0; from < MACHINES; from += 1000) {
     const numbers = Array.from({ length: 1000 }, (_, at) => from + at);
     await server.apply(numbers.map((at) => hardware(`node-${at}`, {}, { rack: `r${at % RACKS}`, row: `${at % 7}` })));
-    await server.sql(
-      `update hardware h set status = jsonb_build_object('standing', 'accepted', 'inventory', i.value)
-       from jsonb_each($1) i where h.name = i.key`,
-      [Object.fromEntries(numbers.map((at) => [`node-${at}`, typical(at)]))],
+    await mergeStatuses(
+      server,
+      Object.fromEntries(numbers.map((at) => [`node-${at}`, { standing: 'accepted', inventory: typical(at) }])),
     );
   }
   await server.sql('vacuum analyze');

@@ -1,7 +1,8 @@
 import { until } from '../../src/apps/lab/until.ts';
 import { launchBrowser, openProfile } from '../apps/web/support/browser.ts';
-import { installation, inventoryOf, mergeStatuses } from '../apps/web/support/machines.ts';
+import { installation, inventoryOf } from '../apps/web/support/machines.ts';
 import { hardware, macFor, workflow } from '../support/records.ts';
+import { mergeStatuses } from '../support/statuses.ts';
 import { Site } from './engine/site.ts';
 import { timed } from './engine/usage.ts';
 

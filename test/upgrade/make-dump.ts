@@ -50,7 +50,7 @@ try {
     // What tells of the host that made it.
     await server.sql(`
       update settings set value = value::jsonb || '{"host": "dump", "file": "/var/lib/ingot/encryption.key"}' where name = 'encryption-key';
-      update hardware set status = status - 'inventory';
+      update observations set observed = observed - 'inventory';
       delete from network_reports`);
     const dump = execFileSync(join(findPostgres(), 'pg_dump'), ['--no-owner', cluster.url], { encoding: 'utf8' });
     mkdirSync(target, { recursive: true });

@@ -30,7 +30,7 @@ export interface ServerConfig extends TinkerbellSettings {
   outputLimit: number;
   retentionMs: number;
   /** With none, this replica wipes and powers no machine. */
- lifecycle?: WipeSettings & {
+  lifecycle?: WipeSettings & {
     /** How often the power of a machine in the pool is looked at. */
     recheckMs: number;
     bmc: BmcSettings;

@@ -133,7 +133,7 @@ export interface Services {
   netboot: NetbootContext;
   media: BootMedia;
   /** Absent on a replica that powers no machine. */
- bmcs: Bmcs | undefined;
+  bmcs: Bmcs | undefined;
 }
 
 export async function createServices(config: ServerConfig, db: Database, log: Log): Promise<Services> {
@@ -147,7 +147,8 @@ export async function createServices(config: ServerConfig, db: Database, log: Lo
   const library = new Library(db, new Blobs(db, join(dataDir, 'image-cache'), log));
   const netboot = createContext(db, log, dataDir, listening);
   const media = new BootMedia(netboot, config.mediaUrl);
-  const bmcs = config.lifecycle && new Bmcs(db, { ...config.lifecycle.bmc, isoUrl: (machine) => media.urlFor(machine) });
+  const bmcs =
+    config.lifecycle && new Bmcs(db, { ...config.lifecycle.bmc, isoUrl: (machine) => media.urlFor(machine) });
   const gateway = new Gateway(db, new Engine(db), { silenceMs, outputLimit, reportUrl, listening }, log);
   gateway.onAgent = (hardwareId, from) => learnFromAgent(netboot, hardwareId, from);
   return { config, db, log, listening, keyring, agentKeys, credentials, gateway, library, netboot, media, bmcs };
@@ -174,10 +175,7 @@ export function recordKinds(config: ServerConfig): Kind[] {
       hardwareNetworkRule,
       hardwareOutdatedRule,
     ]),
-    withRules(templateKindWith(planning.formats), [
-      needed('Template'),
-      templateWorkflowRule,
-    ]),
+    withRules(templateKindWith(planning.formats), [needed('Template'), templateWorkflowRule]),
     workflowKind(planning),
     withRules(groupKind, [emptyGroupRule, needed('PlacementGroup')]),
     claimKind(planning),
@@ -203,11 +201,11 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
   workflowRoutes(api, planning, gateway.engine);
   netbootApiRoutes(api, netboot);
   isoRoute(api, media);
-  
+
   claimRoutes(api, planning);
   rolloutRoutes(api, planning);
   if (bmcs) powerRoutes(api, bmcs);
- if (bmcs) lifecycleRoutes(api, kinds.find(({ schema }) => schema.kind === 'Hardware') as Kind, planning, bmcs);
+  if (bmcs) lifecycleRoutes(api, kinds.find(({ schema }) => schema.kind === 'Hardware') as Kind, planning, bmcs);
   consoleRoutes(api, kinds, planning);
   checkupRoute(api, config.dataDir, listening);
 }
@@ -249,12 +247,20 @@ export async function controllers({
     ...new Sweeper(db, gateway, explainTimeout).controllers,
     retentionController(db, config.retentionMs),
     ...(await startNetboot(netboot)),
-    
+
     claimController(db, planning),
     rolloutController(db, planning),
-    ...(bmcs && lifecycle ? [
-bmcQueue(bmcs, [powerRequests(db, bmcs, lifecycle.recheckMs), passwordChanges(db, bmcs), mediaEjections(db, bmcs)], log),
-wipeController(db, planning, lifecycle), discoveryController(db)] : []),
+    ...(bmcs && lifecycle
+      ? [
+          bmcQueue(
+            bmcs,
+            [powerRequests(db, bmcs, lifecycle.recheckMs), passwordChanges(db, bmcs), mediaEjections(db, bmcs)],
+            log,
+          ),
+          wipeController(db, planning, lifecycle),
+          discoveryController(db),
+        ]
+      : []),
     bmcPartsController(db),
   ];
 }

@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { formatEndpoint } from '../../contract/schema/addresses.ts';
+import { isAllowed } from '../../contract/schema/allowed-hosts.ts';
 import type { BmcScheme, BmcSpec, CheckOptions, PowerState } from '../../contract/schema/bmc.ts';
 import { formatProblem } from '../../contract/schema/errors.ts';
 import { type HardwareSpec, macsOf } from '../../contract/schema/hardware.ts';
@@ -8,7 +9,6 @@ import type { Database, Queryable } from '../../platform/db/database.ts';
 import { ignoreDeleted } from '../../platform/db/errors.ts';
 import { Batcher } from '../../platform/system/batcher.ts';
 import { OBSERVED_TOPIC } from '../hardware/index.ts';
-import { isAllowed } from '../../contract/schema/allowed-hosts.ts';
 import { addressOf, BmcError, type Driver, endpointOf, type Memory, type Target } from './driver.ts';
 import { basicAuthorization } from './drivers/http.ts';
 import { Ipmi } from './drivers/ipmi.ts';

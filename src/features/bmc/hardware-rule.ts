@@ -1,9 +1,9 @@
+import { isAllowed } from '../../contract/schema/allowed-hosts.ts';
 import { parseBmcAddress } from '../../contract/schema/bmc.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { findHardware, type HardwareRow, type HardwareRule, hardwareNames } from '../hardware/index.ts';
-import { isAllowed } from '../../contract/schema/allowed-hosts.ts';
 import { endpointOf } from './driver.ts';
 import { type BmcOwner, type BmcUser, bmcUserOf, ownerProblem } from './identity.ts';
 import { BmcNames } from './names.ts';

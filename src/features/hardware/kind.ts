@@ -11,7 +11,6 @@ import {
 } from '../../contract/schema/hardware.ts';
 import { phaseOf, phases } from '../../contract/schema/lifecycle.ts';
 import { MASK } from '../../contract/schema/record.ts';
-import type { SecretSpec, SecretStatus } from '../../contract/schema/secret.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Filter, Kind, Submission } from '../../platform/records/kind.ts';
 import type { KindRule } from '../../platform/records/rules.ts';

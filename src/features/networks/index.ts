@@ -15,5 +15,14 @@ export {
   storeReports,
 } from './reports.ts';
 export { networkRoutes } from './routes.ts';
-export { leaseSeconds, MTU_OPTION, optionBytes, poolOf } from './rules.ts';
+export {
+  formatRange,
+  leaseSeconds,
+  MTU_OPTION,
+  optionBytes,
+  ownProblems,
+  poolOf,
+  proposePool,
+  withDefaults,
+} from './rules.ts';
 export { allNetworks, disableDiscovery, type NetworkRow } from './store.ts';

@@ -57,12 +57,10 @@ export async function listLeases(
     db,
     rows.map((row) => row.hardware_id),
   );
-  const items = rows
-    .slice(0, limit)
-    .map(({ lease, expires_at, hardware_id }) => ({
-      ...lease,
-      hardware: names.get(hardware_id ?? ''),
-      expiresAt: expires_at.toISOString(),
-    }));
+  const items = rows.slice(0, limit).map(({ lease, expires_at, hardware_id }) => ({
+    ...lease,
+    hardware: names.get(hardware_id ?? ''),
+    expiresAt: expires_at.toISOString(),
+  }));
   return { items, next: rows.length > limit ? items.at(-1)?.address : undefined };
 }

@@ -5,6 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import type pg from 'pg';
 import { z } from 'zod';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { APPLICATION_NAME } from '../../platform/db/database.ts';
 import { connect, knownMigrations } from '../../platform/db/migrate.ts';
 import { connectionOf, readSetting, settingSql, writeSetting } from '../../platform/db/settings.ts';
 import type { Figures } from '../../platform/http/metrics.ts';

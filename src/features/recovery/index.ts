@@ -1,2 +1,2 @@
-export { backupMetrics } from './backup.ts';
+export { backUp, backupMetrics, type Installation, restore, restoreSnapshot } from './backup.ts';
 export { restoreController } from './controller.ts';

@@ -10,7 +10,7 @@ import {
 } from '../../contract/schema/template.ts';
 import { fieldName, type Path } from '../../contract/schema/validate.ts';
 import { renderCloudInit } from './cloud-init/render.ts';
-import { referencesIn, renderText, type RenderScope } from './expressions.ts';
+import { type RenderScope, referencesIn, renderText } from './expressions.ts';
 import { checkInput } from './inputs.ts';
 import { factsUsed } from './outdated.ts';
 import type { MachineView, Plan, PlanAction } from './plan.ts';

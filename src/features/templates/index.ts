@@ -2,7 +2,7 @@ export { networkConfigOf } from './cloud-init/network-config.ts';
 export { reportingVendorData } from './cloud-init/report.ts';
 export { compile } from './compile.ts';
 export { defaultParameters, lockDefaults, setDefaultParameters } from './defaults.ts';
-export { referencesIn, renderText, type RenderScope, withinBudget } from './expressions.ts';
+export { referencesIn, renderText, withinBudget } from './expressions.ts';
 export { type Compiled, formatNamed, type SourceCompilation, type TemplateFormat } from './format.ts';
 export { checkInput } from './inputs.ts';
 export { deleteRevisions, latestRevisions, loadRevision, sourceOf, templateKind, templateKindWith } from './kind.ts';

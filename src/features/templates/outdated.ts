@@ -2,12 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { asStored } from '../../contract/schema/stored.ts';
 import type { TemplateSpec } from '../../contract/schema/template.ts';
 import { referencesIn } from './expressions.ts';
-import type { MachineView, Plan } from './plan.ts';
+import { FACTS, type MachineFact, type MachineView, type Plan } from './plan.ts';
 import { mapTexts } from './values.ts';
-
-/** What a plan copies from a machine's record and would be wrong without. Disks have a stricter rule of their own. */
-const FACTS = ['mac', 'address', 'interfaces', 'network', 'hostname', 'arch', 'bmc'] as const;
-export type MachineFact = (typeof FACTS)[number];
 
 /** The facts that go into a plan for one machine: those that the template names, and those of its seed. */
 export function factsUsed({ tasks, cloudInit }: TemplateSpec, isSeeded: boolean): MachineFact[] {

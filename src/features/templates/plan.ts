@@ -5,7 +5,6 @@ import type { Labels } from '../../contract/schema/record.ts';
 import type { ParameterValues, TemplateCloudInit } from '../../contract/schema/template.ts';
 import type { Path } from '../../contract/schema/validate.ts';
 import type { CompleteInterface } from '../networks/index.ts';
-import type { MachineFact } from './outdated.ts';
 
 /** A machine as expressions see it: `{{hardware.name}}`. */
 export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'interfaces'> {
@@ -92,3 +91,8 @@ export function stepsOf({ tasks }: Pick<Plan, 'tasks'>): Step[] {
     ),
   );
 }
+
+/** What a plan copies from a machine's record and would be wrong without. Disks have a stricter rule of their own. */
+export const FACTS = ['mac', 'address', 'interfaces', 'network', 'hostname', 'arch', 'bmc'] as const;
+
+export type MachineFact = (typeof FACTS)[number];

@@ -3,7 +3,7 @@ import { asSpelt } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
 import { renderCloudInit } from './cloud-init/render.ts';
-import { renderText, type RenderScope } from './expressions.ts';
+import { type RenderScope, renderText } from './expressions.ts';
 import { isTrue } from './helpers.ts';
 import { checkInput } from './inputs.ts';
 import type { CloudInitFiles, MachineView, Plan, Step } from './plan.ts';

@@ -3,6 +3,7 @@ import { formatEndpoint } from '../../contract/schema/addresses.ts';
 import { staticAddress } from '../../contract/schema/hardware.ts';
 import type { Controller } from '../../platform/controller/controller.ts';
 import { type Database, prepared } from '../../platform/db/database.ts';
+import { scaled } from '../../platform/system/time.ts';
 import { readHardware } from '../hardware/index.ts';
 import type { Gateway } from './gateway/gateway.ts';
 import type { Assignment } from './state/assignments.ts';

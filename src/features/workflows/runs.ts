@@ -50,7 +50,7 @@ export function workflowIdOf(attemptId: string): string | undefined {
 export async function lockRuns(tx: Transaction, workflowIds: string[], hardwareIds: string[] = []): Promise<Run[]> {
   const rows = await tx.query<{ id: string; status: WorkflowStatus; now: Date }>(LOCK, [workflowIds, hardwareIds]);
   const frozenParts = tx.shared(newPlanCache);
- const frozen = new Map(rows.map(({ id }) => [id, frozenParts.get(id)]));
+  const frozen = new Map(rows.map(({ id }) => [id, frozenParts.get(id)]));
   const missing = rows.map(({ id }) => id).filter((id) => !frozen.get(id));
   if (missing.length > 0) {
     const sql =

@@ -4,6 +4,7 @@ import { TryAgainLater } from '../db/errors.ts';
 import { Inbox } from '../db/inbox.ts';
 import type { Notifications } from '../db/notifications.ts';
 import type { Log } from '../system/log.ts';
+import { scaled } from '../system/time.ts';
 
 // A busy site sends notifications without a break, and a controller must leave most of the server to the agents.
 const REST_PER_RUN_TIME = 3;

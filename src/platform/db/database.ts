@@ -38,8 +38,8 @@ export interface Transaction extends Queryable {
   notify(topic: string, id: string): void;
   /** What to write to a `secrets` column, which takes nothing else. */
   seal(secrets: SecretValues): SecretValues;
- /** What `create` gave the first time. It lasts as long as the server's connection pool, as a cache may. */
- shared<T>(create: () => T): T;
+  /** What `create` gave the first time. It lasts as long as the server's connection pool, as a cache may. */
+  shared<T>(create: () => T): T;
 }
 
 /** Thrown inside a transaction that lost a race, to have it run again. */
@@ -76,7 +76,7 @@ export class Database implements Queryable {
   readonly scope: Scope = { role: 'admin' };
   readonly notifications: Notifications;
   private readonly pool: pg.Pool;
- private readonly singletons = new Map<() => unknown, unknown>();
+  private readonly singletons = new Map<() => unknown, unknown>();
 
   constructor(url: string, log: Log) {
     this.pool = new pg.Pool({
@@ -137,10 +137,10 @@ export class Database implements Queryable {
         seal: (secrets) => seal(this.cipher, secrets),
         notify: (topic, id) => changed.push([topic, id]),
         scope: this.scope,
- shared: <Value>(create: () => Value) => {
- if (!this.singletons.has(create)) this.singletons.set(create, create());
- return this.singletons.get(create) as Value;
-},
+        shared: <Value>(create: () => Value) => {
+          if (!this.singletons.has(create)) this.singletons.set(create, create());
+          return this.singletons.get(create) as Value;
+        },
       });
       await this.run(client, 'commit');
       for (const [topic, id] of changed) this.notifications.publish(topic, id);

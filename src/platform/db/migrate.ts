@@ -51,7 +51,10 @@ async function isUpToDate(client: pg.Client): Promise<boolean> {
   const { rows } = await client.query<{ name: string }>('select name from knex_migrations');
   const newer = rows.find(({ name }) => !known.includes(name));
   if (!newer) return rows.length === known.length;
-  throw new IngotError('failed', `a newer Ingot has upgraded this database (migration ${newer.name}). Upgrade this replica too`);
+  throw new IngotError(
+    'failed',
+    `a newer Ingot has upgraded this database (migration ${newer.name}). Upgrade this replica too`,
+  );
 }
 
 async function applyMigrations(url: string): Promise<void> {
@@ -84,7 +87,6 @@ export async function migrate(url: string): Promise<void> {
       `the user ${client.user} may not create tables in ${client.database}. Make it the database's owner`,
     );
   } finally {
-    
     await client.end();
   }
 }

@@ -22,7 +22,8 @@ export interface KindRule<Spec = unknown, Status = unknown, Stored = unknown> {
 /** The kind with these rules, which run in their order. */
 export function withRules<Spec, Status, Stored>(
   kind: Kind<Spec, Status, Stored>,
-  rules: NoInfer<KindRule<Spec, Status, Stored> | KindRule>[]): Kind<Spec, Status, Stored> {
+  rules: NoInfer<KindRule<Spec, Status, Stored> | KindRule>[],
+): Kind<Spec, Status, Stored> {
   return {
     ...kind,
     async admit(submission) {

@@ -2,8 +2,7 @@ import { createHash } from 'node:crypto';
 import { valueAt, withValueAt } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
-import { ifReadable } from '../db/sealing.ts';
-import type { Row } from './kind.ts';
+import { ifReadable, type SecretValues } from '../db/sealing.ts';
 
 // A stored password may be its only copy, and nobody can read it back. So a document sets one only if the document
 // has changed it: the same old password never overwrites one that was changed in another way.
@@ -42,7 +41,7 @@ export function digestOfSecret(value: unknown): string {
 export interface SecretSides {
   given: unknown;
   said: unknown;
-  existing: Row | undefined;
+  existing: { spec: unknown; secrets: SecretValues } | undefined;
   /** Undefined for a record that no document is known to have made. */
   history: GivenSecrets | undefined;
   source: string;

@@ -1,9 +1,10 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { hardware, script, workflow } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 import { scenario } from '../../support/workflows.ts';
 import { textOf, useConsole } from './support/console.ts';
-import { inventoryOf, mergeStatuses } from './support/machines.ts';
+import { inventoryOf } from './support/machines.ts';
 
 const site = useConsole();
 

@@ -1,9 +1,10 @@
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { Box, login, redfish } from '../../features/bmc/support.ts';
 import { hardware } from '../../support/records.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 import { diskFile } from '../../worker-agent/disk/fixtures.ts';
 import { textOf, useConsole } from './support/console.ts';
-import { installation, inventoryOf, mergeStatuses } from './support/machines.ts';
+import { installation, inventoryOf } from './support/machines.ts';
 
 const site = useConsole();
 const phaseOf = async (name: string) => (await site.server.ok('GET', `/hardware/${name}`)).status.phase;

@@ -2,8 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { hardware, script, template } from '../../support/records.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 import { textOf, useConsole } from './support/console.ts';
-import { inventoryOf, mergeStatuses } from './support/machines.ts';
+import { inventoryOf } from './support/machines.ts';
 
 const site = useConsole();
 

@@ -6,10 +6,11 @@ import { expect, it } from 'vitest';
 import { packagePath } from '../../../src/platform/system/package.ts';
 import { serveFiles } from '../../support/image-server.ts';
 import { hardware, script, template, workflow } from '../../support/records.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 import { GATE, scenario } from '../../support/workflows.ts';
 import { diskFile, fatFile, MiB, makeExt4, tree } from '../../worker-agent/disk/fixtures.ts';
 import { textOf, useConsole } from './support/console.ts';
-import { installation, inventoryOf, mergeStatuses } from './support/machines.ts';
+import { installation, inventoryOf } from './support/machines.ts';
 
 const site = useConsole();
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA+/= ops';

@@ -1,7 +1,8 @@
 import { expect, it } from 'vitest';
 import { hardware, script, template } from '../../support/records.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 import { textOf, useConsole } from './support/console.ts';
-import { inventoryOf, mergeStatuses } from './support/machines.ts';
+import { inventoryOf } from './support/machines.ts';
 
 const site = useConsole();
 

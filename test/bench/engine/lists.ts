@@ -31,6 +31,7 @@ async function fill(site: Site) {
       select c.id, 'copy-' || n, jsonb_build_object('rack', 'r' || n / 40, 'role', 'role' || n % 3),
         jsonb_set(h.spec::jsonb, '{interfaces,0,mac}', to_jsonb(mac))::json, h.status from copies c, hardware h;
     insert into hardware_identifiers (value, type, hardware_id) select mac, 'mac', id from copies;
+    insert into observations (hardware_id, observed) select c.id, observed from copies c, observations;
     insert into workflows (id, name, spec, status, state, template_id, template_revision, hardware_ids, plan)
       select gen_random_uuid(), 'copy-' || round || '-' || n, w.spec, w.status, case when n % 1000 = 0 then 'failed' else w.state end,
         w.template_id, w.template_revision, array[c.id], w.plan

@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { overviewSchema } from '../../../src/contract/schema/overview.ts';
-import { inventoryOf, mergeStatuses } from '../../apps/web/support/machines.ts';
+import { inventoryOf } from '../../apps/web/support/machines.ts';
 import { hardware, script, template, workflow } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 
 let server: TestServer;
 beforeAll(async () => {

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, type TestContext, test } from 'vitest';
-import { own, releaseFromClaim } from '../../../src/features/hardware/pool.ts';
+import { addToClaim, releaseFromClaim } from '../../../src/features/hardware/pool.ts';
 import { Database } from '../../../src/platform/db/database.ts';
 import { createLog } from '../../../src/platform/system/log.ts';
 import { script, template } from '../../support/records.ts';
@@ -122,7 +122,7 @@ describe.concurrent('the reconciler', () => {
     machine.netboots = false;
     const { metadata } = await verb('member', 'accept', { wipe: false });
     const claim = { id: randomUUID(), name: 'web' };
-    await db.transaction((tx) => own(tx, [metadata.id], claim));
+    await db.transaction((tx) => addToClaim(tx, [metadata.id], claim));
     await t.expect.poll(() => machine.isOn).toBe(true);
     machine.powerOff();
     await t.expect.poll(() => machine.boots).toEqual([undefined, undefined]);
@@ -179,7 +179,7 @@ describe.concurrent('the reconciler', () => {
     await to.apply(records);
     await to.apply(records.map(({ status, ...definition }) => definition));
 
-    // Once it has wiped a machine of its own, the reconciler has looked at them all.
+    // Once it has wiped a machine of its addToClaim, the reconciler has looked at them all.
     await node(t, 'native', {}, undefined, to);
     await to.ok('POST', '/hardware/native/accept', { confirm: true });
     await t.expect.poll(() => statusOf(to, 'native')).toMatchObject({ phase: 'available', ...off });

@@ -1,4 +1,5 @@
 import type { TestServer } from '../../support/server.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 
 let macs = 0;
 export const newMac = () => `52:54:00:06:${(++macs).toString(16).padStart(4, '0').replace(/^../, '$&:')}`;
@@ -36,4 +37,4 @@ export const eventsOf = async (server: TestServer, name: string): Promise<string
   (await server.ok('GET', `/events?kind=Hardware&name=${name}`)).items.map(({ type }: { type: string }) => type);
 
 export const setStatus = (server: TestServer, name: string, fields: object) =>
-  server.sql('update hardware set status = status || $2 where name = $1', [name, fields]);
+  mergeStatuses(server, { [name]: fields });

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { useSite } from '../../platform/records/site.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 
 const site = useSite();
 
@@ -53,7 +54,7 @@ describe("Ingot's own output", () => {
     await machine.act('label', { set: { note: '=a, b|c;d e=f,g=h ', empty: '' } });
     const leased = plain();
     await leased.sheet('rack', 'r2');
-    await site.server.sql('update hardware set status = $2 where name = $1', [leased.name, { address: '192.0.2.77' }]);
+    await mergeStatuses(site.server, { [leased.name]: { address: '192.0.2.77' } });
     const before = await site.server.ok('GET', '/hardware');
 
     const { stdout: input } = await site.server.cli(command.split(' '));

@@ -116,7 +116,6 @@ class World {
       const machine = {
         hardwareId,
         bootId: `boot-${this.boots[event.worker]}`,
-        protected: false,
         pins: [],
         disks: [],
         reportUrls: () => [],

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import type { Command } from 'commander';
 import { formatBytes } from '../../../contract/protocol/scalars.ts';
-import type { Installation } from '../../../features/recovery/backup.ts';
+import type { Installation } from '../../../features/recovery/index.ts';
 import { defaultKeyFile } from '../../../platform/secrets/key-file.ts';
 import { examples } from '../../cli/arguments.ts';
 import { confirm, printData } from '../../cli/output.ts';

@@ -5,9 +5,8 @@ import { IngotError, messageOf, refusal } from '../../../contract/schema/errors.
 import { type DhcpMode, dhcpModes, type NetworkSpec, networkSchema } from '../../../contract/schema/network.ts';
 import { cidrOf, contains, sizeOf, subnetOf } from '../../../contract/schema/subnets.ts';
 import { parse } from '../../../contract/schema/validate.ts';
-import { findDhcpServers } from '../../../features/netboot/dhcp/probe.ts';
-import { defaultGateway, hostLinks, type Link } from '../../../features/netboot/sockets/host.ts';
-import { formatRange, ownProblems, proposePool, withDefaults } from '../../../features/networks/rules.ts';
+import { defaultGateway, findDhcpServers, hostLinks, type Link } from '../../../features/netboot/index.ts';
+import { formatRange, ownProblems, proposePool, withDefaults } from '../../../features/networks/index.ts';
 import type { Ask, InitOptions } from './options.ts';
 
 /** Interfaces that container and VM managers create. They are used only when named. */

@@ -7,7 +7,7 @@ import type { Checkup } from '../../../contract/schema/checkup.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import { type NetworkSpec, networkSchema } from '../../../contract/schema/network.ts';
 import { toYaml } from '../../../contract/schema/yaml.ts';
-import { checkBootFiles, checkPrivileges } from '../../../features/netboot/checkup/host.ts';
+import { checkBootFiles, checkPrivileges } from '../../../features/netboot/index.ts';
 import { defaultDataDir } from '../../../platform/system/directories.ts';
 import { connect } from '../../cli/connect.ts';
 import { confirm, printable } from '../../cli/output.ts';

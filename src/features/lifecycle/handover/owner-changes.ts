@@ -4,8 +4,8 @@ import { type OwnerChanges, phaseOf } from '../../../contract/schema/lifecycle.t
 import { valueAt, withValueAt } from '../../../contract/schema/private-fields.ts';
 import type { Labels } from '../../../contract/schema/record.ts';
 import { isHandover } from '../../../contract/schema/wipes.ts';
-import { afterTransition, type HardwareRow, type StoredStatus, type Transition } from '../../hardware/index.ts';
 import type { Scope } from '../../../platform/db/database.ts';
+import { afterTransition, type HardwareRow, type StoredStatus, type Transition } from '../../hardware/index.ts';
 
 // Whose a change to a machine is. While a machine is in use, what an operator changes is its owner's, and a release
 // ends it. What an admin changes, and all that changes at other times, is the site's and stays. No I/O.

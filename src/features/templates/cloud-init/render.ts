@@ -6,7 +6,7 @@ import type { TemplateCloudInit } from '../../../contract/schema/template.ts';
 import { isMapping, type Path } from '../../../contract/schema/validate.ts';
 import { toYaml } from '../../../contract/schema/yaml.ts';
 import { completeInterfaces } from '../../networks/index.ts';
-import { hasExpression, renderText, type RenderScope } from '../expressions.ts';
+import { hasExpression, type RenderScope, renderText } from '../expressions.ts';
 import type { CloudInitFiles, MachineView } from '../plan.ts';
 import { ExpressionError, isJinja } from '../syntax.ts';
 import { attempt, mapTexts } from '../values.ts';

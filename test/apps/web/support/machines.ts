@@ -1,5 +1,4 @@
 import { macFor } from '../../../support/records.ts';
-import type { TestServer } from '../../../support/server.ts';
 
 const GiB = 1024 ** 3;
 
@@ -47,10 +46,4 @@ export function inventoryOf(index: number, mac = macFor(index), hardDisks = 0) {
 export function installation(workflow: string) {
   const at = new Date(Date.now() - 9 * 86_400_000).toISOString();
   return { at, workflow, workflowId: crypto.randomUUID(), template: 'linux', templateRevision: 1 };
-}
-
-/** Merges into the stored statuses, by name, what a long life would have put there. Nobody is told of the change. */
-export function mergeStatuses(server: TestServer, statuses: Record<string, object>) {
-  const sql = 'update hardware set status = status || value from jsonb_each($1) where key = name';
-  return server.sql(sql, [JSON.stringify(statuses)]);
 }

@@ -7,7 +7,8 @@ import { Box, login, redfish } from '../../../features/bmc/support.ts';
 import { hardware, macFor, workflow } from '../../../support/records.ts';
 import type { TestServer } from '../../../support/server.ts';
 import { simulateAgent } from '../../../support/simulated-agent.ts';
-import { installation, inventoryOf, mergeStatuses } from './machines.ts';
+import { mergeStatuses } from '../../../support/statuses.ts';
+import { installation, inventoryOf } from './machines.ts';
 
 // A made-up site with something in every state, for the tour of the pages and for screenshots.
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { IngotError } from '../../../../src/contract/schema/errors.ts';
-import { own, releaseFromClaim } from '../../../../src/features/hardware/pool.ts';
+import { addToClaim, releaseFromClaim } from '../../../../src/features/hardware/pool.ts';
 import { Database } from '../../../../src/platform/db/database.ts';
 import { createLog } from '../../../../src/platform/system/log.ts';
 import { seeded } from '../../../support/random.ts';
@@ -78,7 +78,7 @@ async function use(db: Database, member: Member) {
   const { node, role, id, phase, claim, step } = member;
   if (step === 'waiting' && phase === 'available' && (role === 'recycled' || role === 'claimed')) {
     const owned = await db
-      .transaction((tx) => own(tx, [id], claim))
+      .transaction((tx) => addToClaim(tx, [id], claim))
       .catch((error) => {
         if (!(error instanceof IngotError && error.code === 'conflict')) throw error;
       });
