@@ -1,8 +1,8 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { Box, login, redfish } from '../../features/bmc/support.ts';
 import { hardware, workflow } from '../../support/records.ts';
+import { mergeStatuses } from '../../support/statuses.ts';
 import { textOf, useConsole } from './support/console.ts';
-import { mergeStatuses } from './support/machines.ts';
 
 const site = useConsole({ env: { INGOT_BMC_TIMEOUT: '1s' } });
 

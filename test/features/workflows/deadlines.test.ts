@@ -1,6 +1,6 @@
-import { readHardware } from '../../../src/features/hardware/store.ts';
 import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
-import { bootWork } from '../../../src/features/workflows/boot-work.ts';
+import { readHardware } from '../../../src/features/hardware/store.ts';
+import { bootWork } from '../../../src/features/workflows/store.ts';
 import { Database } from '../../../src/platform/db/database.ts';
 import { createLog } from '../../../src/platform/system/log.ts';
 import { script } from '../../support/records.ts';
@@ -32,7 +32,7 @@ it('leads no netboot into the agent between the start deadline and the sweep', a
   // The sweep cannot see what this transaction has not committed.
   await db.transaction(async (tx) => {
     const work = async () => (await bootWork(tx, await readHardware(tx, [hardwareId]))).get(hardwareId);
- expect(await work()).toMatchObject({ bootsAgent: true });
+    expect(await work()).toMatchObject({ bootsAgent: true });
     await tx.query('update assignments set due_at = now() where hardware_id = $1', [hardwareId]);
     expect(await work()).toMatchObject({ bootsAgent: false });
   });
