@@ -4,16 +4,25 @@ import { flag, integer, someText, text } from '../protocol/scalars.ts';
 import { timestamp } from './record.ts';
 import { secretReference } from './secret.ts';
 
-/** `choosesBoot`: its driver has `setBoot`. */
+/**
+ * Each scheme needs a driver in features/bmc/drivers/index.ts. `form` is for the docs and for errors. With `choosesBoot`
+ * the driver has `setBoot`. With `wakeOnly` it can only switch a machine on, and cannot read its power.
+ */
 const SCHEMES = {
-  ipmi: { port: 623, choosesBoot: true },
-  redfish: { port: 443, choosesBoot: true },
-  'redfish+http': { port: 80, choosesBoot: true },
-  'webhook+https': { port: 443, choosesBoot: false },
-  'webhook+http': { port: 80, choosesBoot: false },
-  wol: { port: 9, choosesBoot: false },
-};
-export type BmcScheme = keyof typeof SCHEMES;
+  ipmi: { port: 623, form: 'HOST[:PORT]', choosesBoot: true },
+  redfish: { port: 443, form: 'HOST[:PORT][/redfish/v1/Systems/ID]', choosesBoot: true },
+  'redfish+http': { port: 80, form: 'HOST[:PORT][/redfish/v1/Systems/ID]', choosesBoot: true },
+  'webhook+https': { port: 443, form: 'HOST/PATH', choosesBoot: false },
+  'webhook+http': { port: 80, form: 'HOST/PATH', choosesBoot: false },
+  wol: { port: 9, form: 'BROADCAST', choosesBoot: false, wakeOnly: true },
+} as const;
+export type BmcSchemes = typeof SCHEMES;
+
+export type BmcScheme = keyof BmcSchemes;
+
+const FORMS = Object.entries(SCHEMES)
+  .map(([scheme, { form }]) => `${scheme}://${form}`)
+  .join(', ');
 
 export interface BmcAddress {
   scheme: BmcScheme;
@@ -30,7 +39,7 @@ export function parseBmcAddress(address: string): BmcAddress | undefined {
   if (!url || !Object.hasOwn(SCHEMES, scheme) || url.username || url.password) return undefined;
   if (!/^(\w[\w.-]*|\[[\da-f:.]+\])$/i.test(url.hostname)) return undefined;
   const path = url.pathname + url.search;
-  if ((scheme === 'ipmi' || scheme === 'wol') && path.length > 1) return undefined;
+  if (path.length > 1 && !SCHEMES[scheme].form.includes('/')) return undefined;
   const host = url.hostname.replace(/^\[|\]$/g, '').toLowerCase();
   return { scheme, host, port: Number(url.port) || SCHEMES[scheme].port, path };
 }
@@ -41,27 +50,19 @@ export function choosesBoot(bmc: { address: string } | undefined): boolean {
   return address !== undefined && SCHEMES[address.scheme].choosesBoot;
 }
 
-/** Wake-on-LAN can only switch a machine on. */
+/** Whether the BMC can read the power and cut it. Wake-on-LAN can do neither. */
 export function canCutPower(bmc: { address: string } | undefined): boolean {
-  return bmc !== undefined && parseBmcAddress(bmc.address)?.scheme !== 'wol';
+  const address = bmc && parseBmcAddress(bmc.address);
+  return address !== undefined && !('wakeOnly' in SCHEMES[address.scheme]);
 }
 
 export const bmcAddress = text(
-  z
-    .string()
-    .max(2000)
-    .refine(
-      parseBmcAddress,
-      'must be ipmi://HOST, redfish://HOST, webhook+https://HOST/PATH or wol://BROADCAST, with no password in it',
-    ),
+  z.string().max(2000).refine(parseBmcAddress, `must be one of ${FORMS}, with no password in it`),
 );
 
 export const bmcSchema = z
   .strictObject({
-    address: bmcAddress.describe(
-      'ipmi://HOST[:PORT], redfish://HOST[:PORT][/redfish/v1/Systems/ID], webhook+https://HOST/PATH or ' +
-        'wol://BROADCAST. redfish+http and webhook+http do without TLS.',
-    ),
+    address: bmcAddress.describe(`One of ${FORMS}. The +http schemes do without TLS.`),
     username: someText.optional(),
     password: z
       .union([someText, secretReference], 'must be a text, or {secret: NAME, key: KEY}')

@@ -97,7 +97,7 @@ export function documentSchema<Spec>(schema: KindSchema<Spec>) {
 }
 
 /** A record as the server gives it. */
-export function recordSchema(schema: KindSchema): z.ZodObject {
+export function recordSchema<Spec, Status>(schema: KindSchema<Spec, Status>) {
   return z.object({
     apiVersion: z.literal(API_VERSION),
     kind: z.literal(schema.kind),
