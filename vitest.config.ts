@@ -39,7 +39,7 @@ export default defineConfig({
         },
       },
       { test: { ...sideBySide, name: 'slow', include: slow } },
-      { test: { ...warm, name: 'web', include: ['test/apps/web/*.test.ts'], fileParallelism: false } },
+      { test: { ...warm, name: 'web', include: ['test/apps/web/*.test.ts'], maxWorkers: Math.min(availableParallelism() + 1, 4) } },
       { test: { ...vm, globalSetup: [], name: 'package', include: ['test/package/*.test.ts'] } },
       { test: { ...vm, name: 'vm', include: ['test/vm/*.test.ts'] } },
       { test: { ...vm, name: 'vm-extended', include: ['test/vm/extended/**/*.test.ts'] } },
