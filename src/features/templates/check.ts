@@ -4,10 +4,12 @@ import { closest, didYouMean } from '../../contract/schema/suggest.ts';
 import type { TemplateAction, TemplateSpec } from '../../contract/schema/template.ts';
 import { fieldName, type Path } from '../../contract/schema/validate.ts';
 import { hasExpression, referencesIn } from './expressions.ts';
+import { firstBootFormatIn } from './first-boot/formats.ts';
 import { checkInput } from './inputs.ts';
 import { checkDeclarations } from './parameters.ts';
+import { actionsOf } from './plan.ts';
 import { ExpressionError, KEEP_BRACES, type Reference, ROOTS } from './syntax.ts';
-import { attempt, mapTexts } from './values.ts';
+import { attempt, mapTexts, textsOf } from './values.ts';
 
 const MACHINE_FIELDS = [
   'id',
@@ -95,6 +97,13 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
     for (const [at, action] of task.actions.entries())
       checkAction(action, ['spec', 'tasks', index, 'actions', at], taken);
   }
-  checkTexts(spec.cloudInit, ['spec', 'cloudInit']);
+  const { field } = firstBootFormatIn(spec);
+  checkTexts(spec[field], ['spec', field]);
   return problems;
+}
+
+/** Every text of the template that may hold expressions. */
+export function templateTexts(spec: TemplateSpec): string[] {
+  const actions = actionsOf(spec.tasks).map((action) => [action.if, action.with]);
+  return textsOf([actions, spec[firstBootFormatIn(spec).field]]);
 }

@@ -1,4 +1,3 @@
-import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { asSpelt } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
@@ -8,14 +7,21 @@ import {
   type TemplateAction,
   type TemplateSpec,
 } from '../../contract/schema/template.ts';
-import { fieldName, type Path } from '../../contract/schema/validate.ts';
-import { renderCloudInit } from './cloud-init/render.ts';
+import { fieldName, mapValues, type Path } from '../../contract/schema/validate.ts';
 import { type RenderScope, referencesIn, renderText } from './expressions.ts';
+import { firstBootFormatIn } from './first-boot/formats.ts';
 import { checkInput } from './inputs.ts';
 import { factsUsed } from './outdated.ts';
-import type { MachineView, Plan, PlanAction } from './plan.ts';
+import {
+  definitionOf,
+  type FirstBootFiles,
+  type MachineView,
+  type Plan,
+  type PlanAction,
+  type PlanWorker,
+} from './plan.ts';
 import { holds, type Secrets, scopeOf, scrub } from './resolve.ts';
-import { attempt, mapTexts } from './values.ts';
+import { attempt, mapTexts, textsOf } from './values.ts';
 
 export interface Compilation {
   spec: TemplateSpec;
@@ -58,8 +64,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
 
   const compileAction = (action: TemplateAction, worker: string, at: Path): PlanAction => {
     const { name, uses, if: test } = action;
-    const definition = actionDefinitions.get(uses);
-    if (!definition) throw new Error(`this server does not know the action ${uses}`);
+    const definition = definitionOf(uses);
     const { real, masked } = scopes(worker);
     const condition =
       typeof test !== 'string' || isDeferred(test)
@@ -110,32 +115,22 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     actions: actions.map((action, at) => compileAction(action, worker, ['spec', 'tasks', index, 'actions', at])),
   }));
 
-  const { cloudInit = {} } = spec;
-  let cloudInitIsDeferred = false;
-  mapTexts(cloudInit, (source) => {
-    cloudInitIsDeferred ||= isDeferred(source);
-  });
-  const uses: Plan['uses'] = {};
-  const workers = Object.entries(machines).map(([worker, machine]) => {
+  const format = firstBootFormatIn(spec);
+  const firstBoot = spec[format.field];
+  const workers = mapValues(machines, (machine, worker): PlanWorker => {
     const { real, masked } = scopes(worker, { values, params });
-    const subject = { machine, workflowId: workflow.id, waits: namesOutput };
-    // Another worker's machine need not suit cloud-init files that it never gets.
-    const seeded = tasks.some(
-      (task) => task.worker === worker && task.actions.some(({ uses }) => actionDefinitions.get(uses)?.needsSeed),
+    const render = (scope: RenderScope, found: Problem[]): FirstBootFiles =>
+      format.render(firstBoot, { machine, workflowId: workflow.id, scope, isPending: namesOutput }, found);
+    const isSeeded = tasks.some(
+      (task) => task.worker === worker && task.actions.some(({ uses }) => definitionOf(uses).needsSeed),
     );
-    uses[worker] = factsUsed(spec, seeded);
-    const files = renderCloudInit(
-      cloudInit,
-      { ...subject, scope: real },
-      seeded || worker === DEFAULT_WORKER ? problems : [],
-    );
-    return [
-      worker,
-      {
-        machine,
-        cloudInit: secretNames.length === 0 ? files : renderCloudInit(cloudInit, { ...subject, scope: masked }, []),
-      },
-    ];
+    // Another worker's machine need not suit files that it never gets.
+    const files = render(real, isSeeded || worker === DEFAULT_WORKER ? problems : []);
+    return {
+      machine,
+      facts: factsUsed(spec, isSeeded || firstBoot ? format.factsAdded(firstBoot) : []),
+      firstBootFiles: secretNames.length === 0 ? files : render(masked, []),
+    };
   });
 
   const plan: Plan = {
@@ -144,9 +139,8 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     startTimeout: spec.startTimeout,
     params,
     cluster,
-    workers: Object.fromEntries(workers),
-    uses,
-    deferredCloudInit: cloudInitIsDeferred ? cloudInit : undefined,
+    workers,
+    firstBoot: { format: format.name, deferred: textsOf(firstBoot).some(isDeferred) ? firstBoot : undefined },
     tasks,
   };
   return {

@@ -1,15 +1,30 @@
-export { networkConfigOf } from './cloud-init/network-config.ts';
-export { reportingVendorData } from './cloud-init/report.ts';
+export { templateTexts } from './check.ts';
 export { compile } from './compile.ts';
 export { defaultParameters, lockDefaults, setDefaultParameters } from './defaults.ts';
 export { referencesIn, renderText, withinBudget } from './expressions.ts';
+export type { CloudInitFiles } from './first-boot/cloud-init/files.ts';
+export { cloudInitFormat } from './first-boot/cloud-init/format.ts';
+export { networkConfigOf } from './first-boot/cloud-init/network-config.ts';
+export { firstBootFormatOf } from './first-boot/formats.ts';
 export { type Compiled, formatNamed, type SourceCompilation, type TemplateFormat } from './format.ts';
 export { checkInput } from './inputs.ts';
 export { deleteRevisions, latestRevisions, loadRevision, sourceOf, templateKind, templateKindWith } from './kind.ts';
 export { changeSincePlan } from './outdated.ts';
 export { resolveParameters } from './parameters.ts';
 export { maskPasswords, secretsAmong } from './passwords.ts';
-export { type CloudInitFiles, type MachineView, type Plan, type PlanAction, type Step, stepsOf } from './plan.ts';
+export {
+  ASSUMED_FACTS,
+  actionsOf,
+  awaitsReport,
+  type FirstBootFiles,
+  type MachineFact,
+  type MachineView,
+  type Plan,
+  type PlanAction,
+  type PlanWorker,
+  type Step,
+  stepsOf,
+} from './plan.ts';
 export { type Outputs, Resolver, type Secrets, scopeOf, scrub, Unresolvable } from './resolve.ts';
 export { effectOnSystem, type Review, reviewPlan } from './review.ts';
 export { templateRoutes } from './routes.ts';

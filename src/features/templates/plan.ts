@@ -5,6 +5,7 @@ import type { Labels } from '../../contract/schema/record.ts';
 import type { ParameterValues, TemplateCloudInit } from '../../contract/schema/template.ts';
 import type { Path } from '../../contract/schema/validate.ts';
 import type { CompleteInterface } from '../networks/index.ts';
+import type { CloudInitFiles } from './first-boot/cloud-init/files.ts';
 
 /** A machine as expressions see it: `{{hardware.name}}`. */
 export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'interfaces'> {
@@ -13,18 +14,31 @@ export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'i
   hostname: string;
   labels: Labels;
   disks: NonNullable<HardwareSpec['disks']>;
-  /** Its interfaces, completed from their Networks. The plans of version 0.1.0 lack it. */
-  network?: CompleteInterface[];
+  /** Its interfaces, completed from their Networks. */
+  network: CompleteInterface[];
   /** Its first MAC, and its first static address with no prefix length. */
   mac?: string;
   address?: string;
   bmc?: { address: string };
 }
 
-export interface CloudInitFiles {
-  userData: string;
-  metaData: string;
-  networkConfig: string;
+/** What a plan copies from a machine's record, and is outdated if it changes. Disks have a stricter rule of their own. */
+export const FACTS = ['mac', 'address', 'interfaces', 'network', 'hostname', 'arch', 'bmc'] as const;
+export type MachineFact = (typeof FACTS)[number];
+
+/** For a plan whose template does not show which facts it uses. */
+export const ASSUMED_FACTS: MachineFact[] = FACTS.filter((fact) => fact !== 'bmc');
+
+/** What a template says about the first boot, and what that renders to. Each has one member for each FirstBootFormat. */
+export type FirstBootSource = TemplateCloudInit;
+export type FirstBootFiles = CloudInitFiles;
+
+export interface PlanWorker {
+  machine: MachineView;
+  /** The facts of the machine that went into the plan. */
+  facts: MachineFact[];
+  /** Rendered, with secrets masked. */
+  firstBootFiles: FirstBootFiles;
 }
 
 export interface PlanAction {
@@ -51,7 +65,10 @@ export interface PlanAction {
   onFailure?: PlanAction[];
 }
 
-/** All that a workflow will do, frozen when it is created. It holds no secret. */
+/**
+ * All that a workflow will do, fixed when it is created. It holds no secret. Plans are stored, so a change to this
+ * shape needs an upgrade in workflows/plan-versions.ts.
+ */
 export interface Plan {
   workflow: { id: string; name: string };
   /** The template's format, unless it is Ingot's own. */
@@ -63,11 +80,12 @@ export interface Plan {
   params: ParameterValues;
   /** `claim` and `claims`, as expressions see them. */
   cluster?: Record<string, unknown>;
-  workers: Record<string, { machine: MachineView; cloudInit: CloudInitFiles }>;
-  /** By worker, the facts of its machine that went into the plan. Where it is absent, any of them may have. */
-  uses?: Record<string, MachineFact[]>;
-  /** Kept when it names a secret or an output, to be rendered at dispatch. */
-  deferredCloudInit?: TemplateCloudInit;
+  workers: Record<string, PlanWorker>;
+  firstBoot: {
+    format: 'cloud-init';
+    /** The source, if it names a secret or an output. The files are then rendered again at dispatch. */
+    deferred?: FirstBootSource;
+  };
   tasks: { name: string; worker: string; actions: PlanAction[] }[];
 }
 
@@ -79,20 +97,32 @@ export interface Step {
   cleanup: boolean;
 }
 
-/** The plan's actions in the order in which they can run: each followed by its clean-up. */
+export function definitionOf(uses: string): ActionDefinition {
+  const definition = actionDefinitions.get(uses);
+  if (!definition) throw new Error(`this server does not know the action ${uses}`);
+  return definition;
+}
+
+/** The actions of a template or a plan, each followed by its clean-up. */
+export function actionsOf<Action extends { onFailure?: Action[] }>(tasks: { actions: Action[] }[]): Action[] {
+  return tasks.flatMap(({ actions }) => actions.flatMap((action) => [action, ...(action.onFailure ?? [])]));
+}
+
+/** The plan's actions in the order in which they can run. */
 export function stepsOf({ tasks }: Pick<Plan, 'tasks'>): Step[] {
   return tasks.flatMap(({ name: task, worker, actions }) =>
     actions.flatMap((main) =>
-      [main, ...(main.onFailure ?? [])].map((action) => {
-        const definition = actionDefinitions.get(action.uses);
-        if (!definition) throw new Error(`this server does not know the action ${action.uses}`);
-        return { task, worker, action, definition, cleanup: action !== main };
-      }),
+      [main, ...(main.onFailure ?? [])].map((action) => ({
+        task,
+        worker,
+        action,
+        definition: definitionOf(action.uses),
+        cleanup: action !== main,
+      })),
     ),
   );
 }
 
-/** What a plan copies from a machine's record and would be wrong without. Disks have a stricter rule of their own. */
-export const FACTS = ['mac', 'address', 'interfaces', 'network', 'hostname', 'arch', 'bmc'] as const;
-
-export type MachineFact = (typeof FACTS)[number];
+/** Whether the step waits for the new system's own report, and not for a port to open. */
+export const awaitsReport = ({ action }: Step): boolean =>
+  action.uses === 'await-boot' && action.with.port === undefined;

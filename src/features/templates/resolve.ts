@@ -2,11 +2,12 @@ import { formatProblem, type Problem } from '../../contract/schema/errors.ts';
 import { asSpelt } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
-import { renderCloudInit } from './cloud-init/render.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 import { type RenderScope, renderText } from './expressions.ts';
+import { firstBootFormatOf } from './first-boot/formats.ts';
 import { isTrue } from './helpers.ts';
 import { checkInput } from './inputs.ts';
-import type { CloudInitFiles, MachineView, Plan, Step } from './plan.ts';
+import type { FirstBootFiles, MachineView, Plan, PlanWorker, Step } from './plan.ts';
 import { attempt } from './values.ts';
 
 /** The values of secret parameters by name, and those from Secret records by `NAME/KEY`. */
@@ -62,7 +63,7 @@ export class Resolver {
 
   private scope(params = asSpelt(this.plan.params)): RenderScope {
     const { workflow, workers, cluster } = this.plan;
-    const machines = Object.fromEntries(Object.entries(workers).map(([name, { machine }]) => [name, machine]));
+    const machines = mapValues(workers, ({ machine }) => machine);
     return {
       ...cluster,
       ...scopeOf(workflow, machines, this.step.worker, { ...params, ...this.secrets() }, this.outputs()),
@@ -94,11 +95,11 @@ export class Resolver {
     return this.checked(value);
   }
 
-  cloudInit(): CloudInitFiles {
-    const { workers, deferredCloudInit, workflow } = this.plan;
-    const { machine, cloudInit } = workers[this.step.worker] as Plan['workers'][string];
-    if (!deferredCloudInit) return cloudInit;
-    const subject = { machine, workflowId: workflow.id, scope: this.scope(this.plan.params), waits: () => false };
-    return this.checked(renderCloudInit(deferredCloudInit, subject, this.problems));
+  firstBootFiles(): FirstBootFiles {
+    const { workers, firstBoot, workflow, params } = this.plan;
+    const { machine, firstBootFiles } = workers[this.step.worker] as PlanWorker;
+    if (!firstBoot.deferred) return firstBootFiles;
+    const context = { machine, workflowId: workflow.id, scope: this.scope(params), isPending: () => false };
+    return this.checked(firstBootFormatOf(this.plan).render(firstBoot.deferred, context, this.problems));
   }
 }

@@ -3,10 +3,10 @@ import type { DiskSelector } from '../../contract/protocol/machine.ts';
 import type { Disk } from '../../contract/protocol/wire.ts';
 import { choosesBoot } from '../../contract/schema/bmc.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
-import { mayAllowLogin } from './cloud-init/login.ts';
 import { reviewDiskNames } from './disk-names.ts';
+import { firstBootFormatOf } from './first-boot/formats.ts';
 import { checkInput } from './inputs.ts';
-import { type MachineView, type Plan, type Step, stepsOf } from './plan.ts';
+import { awaitsReport, type MachineView, type Plan, type PlanWorker, type Step, stepsOf } from './plan.ts';
 
 export interface Review {
   problems: Problem[];
@@ -31,13 +31,11 @@ export function effectOnSystem(
   return effect === 'erases' && definition.disks?.(input).some(isSystemDisk) === false ? undefined : effect;
 }
 
-function reviewWorker(
-  steps: Step[],
-  { machine, cloudInit }: Plan['workers'][string],
-  { diskCount, found }: { diskCount: number; found: Disk[] },
-  isNative: boolean,
-  review: Review,
-): void {
+function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[], review: Review): void {
+  const { machine, firstBootFiles } = plan.workers[name] as PlanWorker;
+  const steps = stepsOf(plan).filter(
+    ({ worker, action, cleanup }) => worker === name && action.if !== false && !cleanup,
+  );
   let seeded = false;
   let gone = false;
   let install: Step | undefined;
@@ -54,7 +52,7 @@ function reviewWorker(
         refuse(`${machine.bmc.address} cannot choose what boots`, 'Leave `boot` out');
       gone ||= action.with.state !== 'on';
     }
-    if (action.uses === 'await-boot' && action.with.port === undefined) {
+    if (awaitsReport(step)) {
       if (!seeded)
         refuse('nothing would report this boot', 'Put a cloud-init action before it, or give a port to probe');
       else if (!gone) refuse('the machine would still be running the agent', 'Put a reboot before it');
@@ -89,39 +87,30 @@ function reviewWorker(
       review.warnings.push({ field, message, hint: 'Name the disk by its serial or wwn' });
     }
   }
+  if (plan.format) return;
   const lastWrite = steps.findLast(({ definition }) => definition.writesDisk)?.action;
-  if (isNative && !install && lastWrite?.uses === 'wipe' && lastWrite.with.method === undefined)
+  if (!install && lastWrite?.uses === 'wipe' && lastWrite.with.method === undefined)
     review.warnings.push({
       field: lastWrite.field,
       message: 'a wipe that names no method is quick, and leaves the data readable',
       hint: 'To erase it, set method: secure and fallback: zero. If quick is meant, set method: quick',
     });
-  if (!install || !isNative) return;
-  const getsSeed = steps.some(({ definition }) => definition.needsSeed);
-  if (getsSeed && mayAllowLogin(cloudInit)) return;
-  review.warnings.push({
-    field: getsSeed ? 'spec.cloudInit.userData' : install.action.field,
-    message: `this install sets no SSH key and no password, so nobody can log in to ${machine.name} unless the image has its own`,
-    hint: getsSeed ? 'Give it ssh_authorized_keys' : 'Add a cloud-init action, and user-data with ssh_authorized_keys',
-  });
+  if (!install) return;
+  const missing = steps.some(({ definition }) => definition.needsSeed)
+    ? firstBootFormatOf(plan).missingLogin(firstBootFiles)
+    : { field: install.action.field, hint: 'Add a cloud-init action, and user-data with ssh_authorized_keys' };
+  const message = `this install sets no SSH key and no password, so nobody can log in to ${machine.name} unless the image has its own`;
+  if (missing) review.warnings.push({ ...missing, message });
 }
 
-/** What is wrong with a plan's order of actions, and what its author would want to know. Disks are by worker. */
+/** What is wrong with a plan's order of actions, and what its author should know. Disks are by worker. */
 export function reviewPlan(
   plan: Plan,
   diskCounts: Record<string, number>,
   inventories: Record<string, Disk[]> = {},
 ): Review {
   const review: Review = { problems: [], warnings: [] };
-  const steps = stepsOf(plan).filter(({ action, cleanup }) => action.if !== false && !cleanup);
-  for (const [name, worker] of Object.entries(plan.workers)) {
-    reviewWorker(
-      steps.filter((step) => step.worker === name),
-      worker,
-      { diskCount: diskCounts[name] ?? 0, found: inventories[name] ?? [] },
-      !plan.format,
-      review,
-    );
-  }
+  for (const name of Object.keys(plan.workers))
+    reviewWorker(plan, name, diskCounts[name] ?? 0, inventories[name] ?? [], review);
   return review;
 }

@@ -20,6 +20,13 @@ export function mapTexts(value: unknown, replace: (text: string, path: Path) => 
   );
 }
 
+/** The texts of a parsed document that may hold expressions. */
+export function textsOf(value: unknown): string[] {
+  const texts: string[] = [];
+  mapTexts(value, (text) => texts.push(text));
+  return texts;
+}
+
 /** Runs `work` on the text at `path`; a fault in its expressions becomes a problem. */
 export function attempt<T>(path: Path, problems: Problem[], work: () => T): T | undefined {
   try {

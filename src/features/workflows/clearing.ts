@@ -2,10 +2,9 @@ import { bmcUser } from '../../contract/protocol/actions/bmc-user.ts';
 import type { Labels } from '../../contract/schema/record.ts';
 import type { WorkflowSpec, WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import type { SecretValues } from '../../platform/db/sealing.ts';
 import { redactEvents } from '../../platform/records/events.ts';
 import { type Plan, stepsOf } from '../templates/index.ts';
-import { revealPlan } from './stored-plan.ts';
+import { revealPlan, type StoredPlan } from './stored-plan.ts';
 
 // The workflows of a machine's last owner. After a release they say what ran, when and by whom, and nothing more.
 
@@ -14,7 +13,6 @@ export interface OwnersWorkflow {
   spec: WorkflowSpec;
   status: WorkflowStatus;
   plan: Plan | null;
-  secrets: SecretValues;
   labels: Labels;
   hardwareIds: string[];
 }
@@ -23,22 +21,19 @@ export interface OwnersWorkflow {
 const ON_MACHINE = "hardware_ids @> array[$1::uuid] and not (labels ? 'ingot/wipe' and status->>'startedBy' is null)";
 
 /** Those that no release has cleared yet, locked. */
-export function ownersWorkflows(tx: Transaction, hardwareId: string): Promise<OwnersWorkflow[]> {
-  return tx.query(
+export async function ownersWorkflows(tx: Transaction, hardwareId: string): Promise<OwnersWorkflow[]> {
+  const rows = await tx.query<Omit<OwnersWorkflow, 'plan'> & StoredPlan>(
     `select id, labels, spec, status, plan, secrets, hardware_ids as "hardwareIds" from workflows
      where ${ON_MACHINE} and status->>'clearedAt' is null order by id for no key update`,
     [hardwareId],
   );
+  return rows.map((row) => ({ ...row, plan: row.plan && revealPlan(row) }));
 }
 
 /** The BMC accounts that it has made or given a password. `mayHaveTried` also counts attempts that failed. */
-export function bmcUsersOf(
-  { plan, secrets, status }: OwnersWorkflow,
-  hardwareId: string,
-  mayHaveTried: boolean,
-): string[] {
+export function bmcUsersOf({ plan, status }: OwnersWorkflow, hardwareId: string, mayHaveTried: boolean): string[] {
   if (!plan || !status.actions.some(({ uses }) => uses === bmcUser.name)) return [];
-  const steps = stepsOf(revealPlan({ plan, secrets }));
+  const steps = stepsOf(plan);
   return status.actions.flatMap(({ uses, worker, state, attempts }, index) => {
     const hasRun = state === 'success' || (mayHaveTried && attempts.length > 0);
     const isHere = status.workers[worker]?.hardwareId === hardwareId;

@@ -12,7 +12,7 @@ import { expire } from './state/control.ts';
 import type { Run } from './state/run.ts';
 
 /** What an agent has to say. */
-export interface Contact {
+export interface AgentRequest {
   hardwareId: string;
   bootId: string;
   actions?: AgentMachine['actions'];
@@ -24,7 +24,7 @@ export interface Contact {
   pins?: DiskPin[];
 }
 
-export interface Answer {
+export interface AgentReply {
   /** A later boot of this machine has connected, or its record is gone. */
   replaced?: boolean;
   stop?: string;
@@ -39,12 +39,12 @@ interface Change {
 }
 
 function answer(
-  contact: Contact,
+  contact: AgentRequest,
   row: HardwareRow | undefined,
   agent: Agent | undefined,
   runs: Map<string, Run>,
   active: Run | undefined,
-): Answer {
+): AgentReply {
   const { hardwareId, bootId, actions, reportUrls, result, running, pins } = contact;
   if (!row || agent?.bootId !== bootId) return { replaced: true };
   const machine: AgentMachine = {
@@ -73,7 +73,7 @@ function answer(
   };
 }
 
-async function transition(tx: Transaction, items: (Contact | Change)[]): Promise<Answer[]> {
+async function transition(tx: Transaction, items: (AgentRequest | Change)[]): Promise<AgentReply[]> {
   const contacts = items.filter((item) => 'hardwareId' in item);
   const changes = items.filter((item) => 'workflowId' in item);
   const hardwareIds = contacts.map(({ hardwareId }) => hardwareId);
@@ -109,13 +109,13 @@ async function transition(tx: Transaction, items: (Contact | Change)[]): Promise
 
 /** Applies transitions to workflows. Nothing is answered before it is committed, and no state lives outside PostgreSQL. */
 export class Engine {
-  private readonly batcher: Batcher<Contact | Change, Answer>;
+  private readonly batcher: Batcher<AgentRequest | Change, AgentReply>;
 
   constructor(db: Database) {
     this.batcher = transactionBatcher(db, 2, transition);
   }
 
-  contact(contact: Contact): Promise<Answer> {
+  contact(contact: AgentRequest): Promise<AgentReply> {
     return this.batcher.add(contact);
   }
 

@@ -1,5 +1,5 @@
 export { bmcUsersOf, clearWorkflows, hasUnclearedWorkflow, type OwnersWorkflow, ownersWorkflows } from './clearing.ts';
-export { Sweeper } from './controllers.ts';
+export { workflowControllers } from './controllers.ts';
 export { Engine } from './engine.ts';
 export { firstBootRoute } from './first-boot.ts';
 export { Gateway } from './gateway/gateway.ts';
@@ -41,6 +41,6 @@ export {
   workflowTable,
   workflowToRepeat,
 } from './store.ts';
-export { concealPlan } from './stored-plan.ts';
+export { concealPlan, revealPlan, type StoredPlan } from './stored-plan.ts';
 export { readStoredSecrets } from './stored-secrets.ts';
 export { summarizeWorkflows } from './summaries.ts';

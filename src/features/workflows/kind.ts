@@ -27,7 +27,7 @@ import { conditionsForWork, powerWarnings } from './power-outlook.ts';
 import { announce, assign, newRun } from './runs.ts';
 import { initialStatus, open } from './state/control.ts';
 import { isOpen, type WorkflowSecrets } from './state/run.ts';
-import { type WorkflowRow, workflowTable } from './store.ts';
+import { readPlan, type WorkflowRow, workflowTable } from './store.ts';
 import { concealPlan } from './stored-plan.ts';
 
 export type WorkflowKind = Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus>;
@@ -197,6 +197,8 @@ export function workflowKind(planning: Planning): WorkflowKind {
       // One that has run nothing can simply go; that also disarms the netboot.
       if (status.state === 'running')
         throw new IngotError('conflict', `${name} is running. End it first: ingot workflow cancel ${name}`);
+      // Refuses a plan of a newer version.
+      await readPlan(tx, id);
       const freed = await tx.query<{ hardware_id: string }>(
         'delete from assignments where workflow_id = $1 returning hardware_id',
         [id],

@@ -9,7 +9,8 @@ import { deferredBatch } from '../../platform/db/deferred.ts';
 import type { KindRule } from '../../platform/records/rules.ts';
 import { findHardware, type HardwareRow, type HardwareRule } from '../hardware/index.ts';
 import { allNetworks, type NetworkRow } from '../networks/index.ts';
-import { changeSincePlan, type Plan } from '../templates/index.ts';
+import { changeSincePlan } from '../templates/index.ts';
+import { isNewer, upgradePlan, type VersionedPlan } from './plan-versions.ts';
 import { machineView } from './planning.ts';
 import type { Run } from './state/run.ts';
 import { finish } from './state/steps.ts';
@@ -24,35 +25,35 @@ export async function refuseOutdated(tx: Queryable, machines: HardwareRow[], run
   let networks: NetworkRow[] | undefined;
   for (const row of machines) {
     const run = runs.get(row.id);
-    const turn = run?.current();
-    if (!run || turn?.worker.hardwareId !== row.id || turn.worker.started) continue;
+    const context = run?.current();
+    if (!run || context?.worker.hardwareId !== row.id || context.worker.started) continue;
     networks ??= await allNetworks(tx);
-    const change = changeSincePlan(run.frozen.plan, turn.step.worker, machineView(row, networks));
+    const change = changeSincePlan(run.plan, context.step.worker, machineView(row, networks));
     if (change) finish(run, 'failed', 'refused', outdatedMessage(row.name, change, run.name));
   }
 }
 
-interface Planned {
+interface Unfinished {
   hardwareId: string;
-  workflow: string;
-  plan: Pick<Plan, 'workers' | 'uses'>;
+  plan: VersionedPlan;
   workers: WorkflowStatus['workers'];
 }
 
 /** A warning for each of these machines, or of all, whose unfinished workflow is outdated. By the machine's id. */
 async function outdatedWork(tx: Queryable, hardwareIds?: string[]): Promise<Map<string, Problem>> {
-  const assigned = await tx.query<Planned>(
-    `select a.hardware_id as "hardwareId", w.name as workflow, w.status->'workers' as workers,
-       json_build_object('workers', w.plan->'workers', 'uses', w.plan->'uses') as plan
+  const rows = await tx.query<Unfinished>(
+    `select a.hardware_id as "hardwareId", w.plan, w.status->'workers' as workers
      from assignments a join workflows w on w.id = a.workflow_id where $1::uuid[] is null or a.hardware_id = any($1)`,
     [hardwareIds],
   );
-  if (assigned.length === 0) return new Map();
-  const plans = new Map(assigned.map((each) => [each.hardwareId, each]));
+  const byMachine = new Map(rows.filter(({ plan }) => !isNewer(plan)).map((row) => [row.hardwareId, row]));
+  if (byMachine.size === 0) return new Map();
   const networks = await allNetworks(tx);
   const warnings = new Map<string, Problem>();
-  for (const row of await findHardware(tx, { ids: [...plans.keys()] })) {
-    const { workflow, plan, workers } = plans.get(row.id) as Planned;
+  for (const row of await findHardware(tx, { ids: [...byMachine.keys()] })) {
+    const { plan: stored, workers } = byMachine.get(row.id) as Unfinished;
+    const plan = upgradePlan(stored);
+    const workflow = plan.workflow.name;
     const [worker = '', state] = Object.entries(workers).find(([, { hardwareId }]) => hardwareId === row.id) ?? [];
     const change = changeSincePlan(plan, worker, machineView(row, networks));
     if (!change) continue;

@@ -205,11 +205,11 @@ export async function planWorkflow(
   const warnings = reviews.flatMap((review) => review.warnings).map(inTemplate);
   // A record that was stored before the rules for interfaces may break them.
   for (const [worker, { name, spec }] of Object.entries(compiled.machines)) {
-    if (plan.uses?.[worker]?.includes('network') === false) continue;
+    if (!plan.workers[worker]?.facts.includes('network')) continue;
     const field = workerField(worker);
     for (const { message, hint } of interfaceProblems(spec, networks))
       warnings.push({ field, message: `the network of ${name} may not work: ${message}`, hint });
-    if (plan.uses?.[worker] && lacksDefaultRoute(spec, networks))
+    if (!plan.format && lacksDefaultRoute(spec, networks))
       warnings.push({
         field,
         message: `${name} gets no default route, because neither its record nor its Network has a gateway`,

@@ -1,12 +1,11 @@
 import type { Preview } from '../../contract/schema/preview.ts';
 import { DEFAULT_WORKER } from '../../contract/schema/template.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 import type { RenderRequest } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { maskPasswords, type Plan, type PlanAction } from '../templates/index.ts';
+import { type FirstBootFiles, maskPasswords, type PlanAction, type PlanWorker } from '../templates/index.ts';
 import { type Planning, planWorkflow } from './planning.ts';
 import { writesOf } from './writes.ts';
-
-type Worker = Plan['workers'][string];
 
 /** What a workflow would run. It stores nothing. */
 export async function previewWorkflow(
@@ -39,7 +38,8 @@ export async function previewWorkflow(
     repeatable,
     if: test,
   });
-  const seedOf = ({ cloudInit }: Worker) => masked(cloudInit, 'the cloud-init data');
+  const filesOf = ({ firstBootFiles }: PlanWorker): FirstBootFiles =>
+    masked(firstBootFiles, `the ${plan.firstBoot.format} data`);
   const { [DEFAULT_WORKER]: own, ...others } = plan.workers;
   return {
     template: { name: planned.template.name, revision: planned.template.revision },
@@ -50,13 +50,8 @@ export async function previewWorkflow(
       hardware: plan.workers[worker]?.machine.name ?? '',
       actions: actions.map((action) => ({ ...shown(action), onFailure: action.onFailure?.map(shown) })),
     })),
-    cloudInit: seedOf(own as Worker),
-    workers: Object.fromEntries(
-      Object.entries(others).map(([name, worker]) => [
-        name,
-        { hardware: worker.machine.name, cloudInit: seedOf(worker) },
-      ]),
-    ),
+    cloudInit: filesOf(own as PlanWorker),
+    workers: mapValues(others, (worker) => ({ hardware: worker.machine.name, cloudInit: filesOf(worker) })),
     writes: writesOf(plan, planned.machines),
     warnings,
   };

@@ -56,17 +56,17 @@ export async function retryWorkflow(
     const stale = staleDisks(run, worker, row.spec.disks);
     if (stale) throw new IngotError('conflict', stale);
     const now = machineView(row, networks);
-    const planned = run.frozen.plan.workers[worker]?.machine;
+    const planned = run.plan.workers[worker]?.machine;
     // The plan says whether a BMC is asked to start the machine, and to choose what it boots.
     const isDrivenAlike =
       Boolean(planned?.bmc) === Boolean(now.bmc) && choosesBoot(planned?.bmc) === choosesBoot(now.bmc);
-    const change = changeSincePlan(run.frozen.plan, worker, now) ?? (isDrivenAlike ? undefined : 'its BMC');
+    const change = changeSincePlan(run.plan, worker, now) ?? (isDrivenAlike ? undefined : 'its BMC');
     if (change) throw new IngotError('conflict', outdatedMessage(row.name, change, name));
     machines[worker] = row;
   }
   const from = fromStart ? 0 : resumePoint(run);
   if (from > 0) await refuseIfOvertaken(tx, run);
-  await requireContents(tx, run, run.frozen.steps.slice(from));
+  await requireContents(tx, run, run.steps.slice(from));
   await requireAvailable(
     tx,
     name,

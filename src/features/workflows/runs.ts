@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { isFinished, type WorkflowStatus } from '../../contract/schema/workflow.ts';
 import { prepared, type Transaction } from '../../platform/db/database.ts';
 import { addEvents } from '../../platform/records/events.ts';
 import { isUuid } from '../../platform/records/store.ts';
 import { stepsOf } from '../templates/index.ts';
-import { storeFindings } from './findings.ts';
+import { storeHardwareUpdates } from './hardware-updates.ts';
 import { assignmentsOf } from './state/assignments.ts';
-import { type Frozen, Run, type WorkflowSecrets } from './state/run.ts';
+import { type LoadedPlan, Run, type WorkflowSecrets } from './state/run.ts';
 import { revealPlan, type StoredPlan } from './stored-plan.ts';
 
 /** The topic of hints that a machine's agent has something to take or to stop. */
@@ -31,10 +32,10 @@ const SAVE = prepared(`
     progress = case when a.attempt_id = n.attempt_id then a.progress end
   from json_populate_recordset(null::assignments, $4) n where a.hardware_id = n.hardware_id and a.workflow_id = any($2)`);
 
-const newPlanCache = (): LRUCache<string, Frozen> => new LRUCache({ maxSize: 32 * 1024 * 1024 });
+const newPlanCache = (): LRUCache<string, LoadedPlan> => new LRUCache({ maxSize: 32 * 1024 * 1024 });
 
-export function newRun(frozen: Frozen, status: WorkflowStatus, now: Date): Run {
-  return new Run(frozen, status, now.getTime(), () => `${frozen.plan.workflow.id}.${randomUUID().slice(-12)}`);
+export function newRun(loaded: LoadedPlan, status: WorkflowStatus, now: Date): Run {
+  return new Run(loaded, status, now.getTime(), () => `${loaded.plan.workflow.id}.${randomUUID().slice(-12)}`);
 }
 
 /** The workflow that an attempt belongs to. */
@@ -43,30 +44,35 @@ export function workflowIdOf(attemptId: string): string | undefined {
   return isUuid(id) ? id : undefined;
 }
 
+/** By the workflow's id. A plan never changes, so each replica caches it. */
+async function loadPlans(tx: Transaction, ids: string[]): Promise<Map<string, LoadedPlan | undefined>> {
+  const cache = tx.shared(newPlanCache);
+  const plans = new Map(ids.map((id) => [id, cache.get(id)]));
+  const missing = ids.filter((id) => !plans.get(id));
+  if (missing.length === 0) return plans;
+  const rows = await tx.query<StoredPlan & { id: string; secrets: WorkflowSecrets; size: number }>(
+    'select id, plan, secrets, length(plan::text) + length(secrets::text) as size from workflows where id = any($1)',
+    [missing],
+  );
+  for (const row of rows) {
+    const plan = revealPlan(row);
+    const loaded = { plan, steps: stepsOf(plan), secrets: row.secrets };
+    plans.set(row.id, loaded);
+    cache.set(row.id, loaded, { size: row.size });
+  }
+  return plans;
+}
+
 /**
  * Locks these workflows, and the unfinished ones of these machines. Time is the database's, so that replicas
- * whose clocks differ agree on every deadline.
+ * whose clocks differ agree on every deadline. Throws a NewerPlan if this replica cannot read one of them.
  */
 export async function lockRuns(tx: Transaction, workflowIds: string[], hardwareIds: string[] = []): Promise<Run[]> {
   const rows = await tx.query<{ id: string; status: WorkflowStatus; now: Date }>(LOCK, [workflowIds, hardwareIds]);
-  const frozenParts = tx.shared(newPlanCache);
-  const frozen = new Map(rows.map(({ id }) => [id, frozenParts.get(id)]));
-  const missing = rows.map(({ id }) => id).filter((id) => !frozen.get(id));
-  if (missing.length > 0) {
-    const sql =
-      'select id, plan, secrets, length(plan::text) + length(secrets::text) as size from workflows where id = any($1)';
-    for (const row of await tx.query<StoredPlan & { id: string; secrets: WorkflowSecrets; size: number }>(sql, [
-      missing,
-    ])) {
-      const plan = revealPlan(row);
-      const parts = { plan, steps: stepsOf(plan), secrets: row.secrets };
-      frozen.set(row.id, parts);
-      frozenParts.set(row.id, parts, { size: row.size });
-    }
-  }
-  // Each row reads the clock anew. With one time for all, no workflow starts before the report that let it.
+  const plans = await loadPlans(tx, idsOf(rows));
+  // Each row reads the clock anew. With one time for all, no workflow starts before the report that allowed it.
   const now = new Date(rows.reduce((latest, row) => Math.max(latest, row.now.getTime()), 0));
-  return rows.map(({ id, status }) => newRun(frozen.get(id) as Frozen, status, now));
+  return rows.map(({ id, status }) => newRun(plans.get(id) as LoadedPlan, status, now));
 }
 
 /** Gives the machines to a workflow that is new or retried. The caller has locked them and found them free. */
@@ -85,7 +91,7 @@ export async function announce(tx: Transaction, runs: Run[], answered?: Set<stri
     runs.flatMap(({ id, name, events }) => events.map((event) => ({ kind: 'Workflow', recordId: id, name, ...event }))),
   );
   for (const run of runs) {
-    await storeFindings(tx, run);
+    await storeHardwareUpdates(tx, run);
     tx.notify('Workflow', run.id);
     for (const { hardwareId } of Object.values(run.status.workers)) {
       if (!answered?.has(hardwareId)) tx.notify(WORK_TOPIC, hardwareId);

@@ -141,7 +141,7 @@ export interface Assigned {
 }
 
 export async function readAssignment(db: Queryable, hardwareId: string): Promise<Assigned | undefined> {
-  const [row] = await db.query<Assigned & StoredPlan>(
+  const [row] = await db.query<Omit<Assigned, 'plan'> & StoredPlan>(
     `select a.wanted, a.attempt_id as "attemptId", w.plan, w.secrets, w.status,
        exists (select from attempt_output o where o.workflow_id = w.id and o.attempt_id = a.attempt_id) as "hasOutput"
      from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = $1`,

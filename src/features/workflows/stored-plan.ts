@@ -1,51 +1,51 @@
+// What a plan has from parameters and user-data is stored encrypted. The rest stays in the `plan` column, so that a
+// replica without the key can still cancel a workflow and keep its deadlines.
 import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
 import { canHoldSecret } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
+import { asStored } from '../../contract/schema/stored.ts';
 import { pickSecrets, type SecretValues } from '../../platform/db/sealing.ts';
-import type { Plan, PlanAction } from '../templates/index.ts';
-
-// What a plan has from parameters and user-data is stored encrypted. The rest stays in the `plan` column, so that a
-// replica without the key can still cancel a workflow and keep its deadlines.
+import { actionsOf, firstBootFormatOf, type Plan } from '../templates/index.ts';
+import { PLAN_VERSION, upgradePlan, type VersionedPlan } from './plan-versions.ts';
 
 const SLOT = 'plan';
 
+/** A workflow's `plan` and `secrets` columns. */
 export interface StoredPlan {
-  plan: Plan;
+  plan: VersionedPlan;
   secrets: SecretValues;
 }
 
 type Place = [holder: object, key: string];
 
-function placesOf(plan: Plan): Place[] {
-  const actions = plan.tasks
-    .flatMap((task) => task.actions)
-    .flatMap((action): PlanAction[] => [action, ...(action.onFailure ?? [])])
-    .filter(({ uses }) => !actionDefinitions.get(uses)?.onServer);
+/** The values are stored as a list in this order, which is the same in every version of the plan. */
+function privatePlaces(plan: Plan): Place[] {
   return [
     [plan, 'params'],
-    [plan, 'deferredCloudInit'],
-    ...Object.values(plan.workers).map((worker): Place => [worker, 'cloudInit']),
-    ...actions.flatMap((action): Place[] => [
-      [action, 'with'],
-      [action, 'deferred'],
-    ]),
+    [plan.firstBoot, 'deferred'],
+    ...Object.values(plan.workers).map((worker): Place => [worker, 'firstBootFiles']),
+    ...actionsOf(plan.tasks)
+      .filter(({ uses }) => !actionDefinitions.get(uses)?.onServer)
+      .flatMap((action): Place[] => [
+        [action, 'with'],
+        [action, 'deferred'],
+      ]),
   ];
 }
 
-function holdsPrivateText({ format, params, workers, deferredCloudInit }: Plan): boolean {
+function hasPrivateText(plan: Plan): boolean {
   return (
-    Boolean(format ?? deferredCloudInit) ||
-    Object.values(params).some((value) => value !== MASK && canHoldSecret(value)) ||
-    Object.values(workers).some(({ cloudInit }) => !/^(#cloud-config\n\{\}\n)?$/.test(cloudInit.userData))
+    Boolean(plan.format ?? plan.firstBoot.deferred) ||
+    Object.values(plan.params).some((value) => value !== MASK && canHoldSecret(value)) ||
+    Object.values(plan.workers).some(({ firstBootFiles }) => firstBootFormatOf(plan).hasUserText(firstBootFiles))
   );
 }
 
-/** The values for a workflow's `plan` and `secrets` columns. */
 export function concealPlan(whole: Plan, secrets: SecretValues): StoredPlan {
   const others: Parameters<typeof pickSecrets>[0] = [secrets, (name) => name !== SLOT];
-  if (!holdsPrivateText(whole)) return { plan: whole, secrets: pickSecrets(others) };
-  const plan: Plan = JSON.parse(JSON.stringify(whole));
-  const values = placesOf(plan).map(([holder, key]) => {
+  const plan = asStored({ version: PLAN_VERSION, ...whole });
+  if (!hasPrivateText(plan)) return { plan, secrets: pickSecrets(others) };
+  const values = privatePlaces(plan).map(([holder, key]) => {
     const value = Reflect.get(holder, key);
     Reflect.deleteProperty(holder, key);
     return value;
@@ -53,10 +53,11 @@ export function concealPlan(whole: Plan, secrets: SecretValues): StoredPlan {
   return { plan, secrets: pickSecrets(others, [{ [SLOT]: values }, () => true]) };
 }
 
-/** The whole plan. Its private parts are decrypted when they are first read, which throws without the key. */
-export function revealPlan({ plan, secrets }: StoredPlan): Plan {
+/** Reads a plan of any known version. Its private parts are decrypted on first use, which throws without the key. */
+export function revealPlan({ plan: stored, secrets }: StoredPlan): Plan {
+  const plan = upgradePlan(stored);
   if (!(SLOT in secrets)) return plan;
-  for (const [index, [holder, key]] of placesOf(plan).entries())
+  for (const [index, [holder, key]] of privatePlaces(plan).entries())
     Object.defineProperty(holder, key, {
       enumerable: true,
       configurable: true,

@@ -1,7 +1,7 @@
 import { IngotError, type Problem } from '../../contract/schema/errors.ts';
 import { type SecretReference, secretReference } from '../../contract/schema/secret.ts';
 import type { ParameterValues, TemplateSpec } from '../../contract/schema/template.ts';
-import { mapTexts, referencesIn, type Secrets, type SiteValues } from '../templates/index.ts';
+import { referencesIn, type Secrets, type SiteValues, templateTexts } from '../templates/index.ts';
 
 export interface StoredSecrets {
   /** The given parameters, with each `{secret, key}` replaced by its value. */
@@ -31,17 +31,11 @@ export async function readStoredSecrets(
   }
 
   const references = new Map<string, SecretReference>();
-  const collect = (source: string): void => {
-    if (!source.includes('secrets')) return;
-    for (const {
-      parts: [root, secret, key],
-    } of referencesIn(source))
-      if (root === 'secrets' && secret && key) references.set(`${secret}/${key}`, { secret, key });
-  };
-  for (const action of spec.tasks.flatMap(({ actions }) => actions))
-    for (const each of [action, ...(action.onFailure ?? [])])
-      for (const part of [each.if, each.with]) mapTexts(part, collect);
-  mapTexts(spec.cloudInit, collect);
+  const texts = templateTexts(spec).filter((text) => text.includes('secrets'));
+  for (const { parts } of texts.flatMap(referencesIn)) {
+    const [root, secret, key] = parts;
+    if (root === 'secrets' && secret && key) references.set(`${secret}/${key}`, { secret, key });
+  }
   for (const [path, reference] of references) found.named[path] = await read(reference, 'spec.template');
   return found;
 }

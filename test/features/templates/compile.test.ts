@@ -124,7 +124,7 @@ describe('parameters', () => {
       () => ({}),
     );
     expect(resolver.input().script).toBe('hunter2 aHVudGVyMg== hunter2 {{params.token}}');
-    expect(resolver.cloudInit().userData).toBe('#cloud-config\npassword: hunter2\n');
+    expect(resolver.firstBootFiles().userData).toBe('#cloud-config\npassword: hunter2\n');
   });
 });
 

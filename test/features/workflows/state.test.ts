@@ -87,11 +87,11 @@ class World {
   readonly boots = { default: 0, other: 0 };
   readonly given = [];
   private attempts = 0;
-  readonly frozen;
+  readonly loaded;
 
   constructor(shape) {
     const compiled = planOf(shape);
-    this.frozen = { plan: compiled, steps: stepsOf(compiled), secrets: { params: {}, reportTokens: {} } };
+    this.loaded = { plan: compiled, steps: stepsOf(compiled), secrets: { params: {}, reportTokens: {} } };
     const run = this.run(initialStatus(compiled, { id: 't', name: 't', revision: 1 }));
     open(run);
     this.stored = JSON.stringify(run.status);
@@ -102,7 +102,7 @@ class World {
   }
 
   run(status = this.status) {
-    return new Run(this.frozen, status, this.now, () => `attempt-${this.attempts++}`);
+    return new Run(this.loaded, status, this.now, () => `attempt-${this.attempts++}`);
   }
 
   apply(event) {
@@ -203,7 +203,7 @@ it('runs one action at a time, and none while an earlier one is open', () => {
 it('starts an action again only for one of its retries, or after a restart if it is repeatable', () => {
   always(({ world, after }) => {
     for (const [index, { attempts }] of after.actions.entries()) {
-      const { retries, repeatable } = world.frozen.steps[index].action;
+      const { retries, repeatable } = world.loaded.steps[index].action;
       const earlier = attempts.slice(0, -1).map(({ state }) => state);
       const allowed = ['failed', 'timeout', ...(repeatable ? ['interrupted'] : [])];
       expect(earlier.filter((state) => !allowed.includes(state))).toEqual([]);
@@ -228,7 +228,7 @@ it('never changes how an attempt or a workflow ended, except that a retry opens 
 it('succeeds only when every action that should run has, and gives a reason for every other ending', () => {
   always(({ world, after }) => {
     if (!isFinished(after.state)) return;
-    const due = after.actions.filter(({ cleanup }, index) => !cleanup && world.frozen.steps[index].action.if !== false);
+    const due = after.actions.filter(({ cleanup }, index) => !cleanup && world.loaded.steps[index].action.if !== false);
     if (after.state === 'success')
       expect(due.map(({ attempts }) => attempts.at(-1)?.state)).toEqual(due.map(() => 'success'));
     else expect(after.reason).toBeDefined();
@@ -244,7 +244,7 @@ it('holds its machines with a deadline ahead until it ends, and ends with nothin
     const assignments = assignmentsOf(world.run());
     expect(assignments).toHaveLength(isFinished(after.state) ? 0 : Object.keys(after.workers).length);
     for (const { due_at } of assignments) expect(Date.parse(due_at)).toBeGreaterThan(world.now);
-    const later = new Run(world.frozen, world.status, world.now + 600_000, () => 'late');
+    const later = new Run(world.loaded, world.status, world.now + 600_000, () => 'late');
     expire(later);
     expect(isFinished(later.status.state)).toBe(true);
   });

@@ -26,7 +26,7 @@ const MAX_HEARTBEAT_MS = 30_000;
 // A TLS handshake and a hello cost about 5 ms of CPU.
 const RECONNECT_MS_PER_AGENT = 7;
 
-const TURNS = prepared('select hardware_id, attempt_id from assignments where wanted');
+const WANTED = prepared('select hardware_id, attempt_id from assignments where wanted');
 
 /** The agents that are connected to this replica. */
 export class Gateway implements SessionHost {
@@ -123,7 +123,7 @@ export class Gateway implements SessionHost {
   }
 
   /** Drops streams that have gone quiet, and finds the work and the stops whose hints were lost. */
-  async sweep(): Promise<void> {
+  async checkStreams(): Promise<void> {
     if (this.streams.size === 0) return;
     const before = new Map<Session, string>();
     const quietSince = performance.now() - 3 * this.heartbeatMs;
@@ -131,9 +131,9 @@ export class Gateway implements SessionHost {
       if (session.lastHeard < quietSince) session.close('unavailable', 'no heartbeat');
       else if (session.running) before.set(session, session.running);
     }
-    const turns = await this.db.query<{ hardware_id: string; attempt_id: string | null }>(TURNS);
-    const live = new Set(turns.map(({ attempt_id }) => attempt_id));
-    for (const { hardware_id } of turns) {
+    const wanted = await this.db.query<{ hardware_id: string; attempt_id: string | null }>(WANTED);
+    const live = new Set(wanted.map(({ attempt_id }) => attempt_id));
+    for (const { hardware_id } of wanted) {
       const session = this.byMachine.get(hardware_id);
       if (session?.ready) session.poll();
     }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Welcome } from '../../../contract/protocol/generated/ingot/agent/v1/messages.ts';
 import type {
   AgentMessage,
@@ -10,8 +11,10 @@ import type {
 import { type ErrorCode, messageOf } from '../../../contract/schema/errors.ts';
 import type { Progress } from '../../../contract/schema/workflow.ts';
 import type { Batcher } from '../../../platform/system/batcher.ts';
+import { scaled } from '../../../platform/system/time.ts';
 import { type Presence, storableList, storableResult } from '../../agents/index.ts';
-import type { Contact, Engine } from '../engine.ts';
+import type { AgentRequest, Engine } from '../engine.ts';
+import { NewerPlan } from '../plan-versions.ts';
 
 /** An agent's stream, whatever carries it. */
 export interface Link {
@@ -20,6 +23,7 @@ export interface Link {
 }
 
 const MAX_QUEUED = 200;
+const NEWER_PLAN_PAUSE_MS = 2000;
 const REPLACED = 'a later boot of this machine has connected, or its Hardware record is gone or has other MACs now';
 
 /** What a session needs of the gateway. */
@@ -88,12 +92,18 @@ export class Session {
       try {
         if (!this.closed) await work();
       } catch (error) {
-        // The agent repeats what got no answer, and the sweep repeats a poll.
-        this.gateway.report(error);
-        if (!this.greeting) this.close('unavailable', messageOf(error));
+        await this.fail(error);
       }
       this.queued--;
     });
+  }
+
+  /** The agent repeats what got no answer, and the gateway repeats a poll. */
+  private async fail(error: unknown): Promise<void> {
+    // The agent then tries the next replica, and the pause keeps it from racing round if none can serve it.
+    if (error instanceof NewerPlan) await sleep(scaled(NEWER_PLAN_PAUSE_MS), undefined, { ref: false });
+    else this.gateway.report(error);
+    if (!this.greeting || error instanceof NewerPlan) this.close('unavailable', messageOf(error));
   }
 
   private send(message: Partial<ServerMessage>): void {
@@ -144,7 +154,7 @@ export class Session {
     await this.contact({ result: result && storableResult(result), pins, progress: last });
   }
 
-  private async contact(news: Pick<Contact, 'result' | 'pins' | 'progress'>): Promise<void> {
+  private async contact(news: Pick<AgentRequest, 'result' | 'pins' | 'progress'>): Promise<void> {
     const { hardwareId, ready, running, greeting } = this;
     if (!greeting) return;
     const { bootId, bootUrl, actions } = greeting;

@@ -1,13 +1,13 @@
 import { type LaterAction, REBUILD_BOOT_IMAGE } from '../../../contract/protocol/wire.ts';
-import type { Run, Turn } from './run.ts';
+import type { Run, StepContext } from './run.ts';
 import { isOpen } from './run.ts';
 
 // A boot image may be older than the server. That must come out before a disk is written, and not after.
 
 /** What the machine's agent may yet be given after this turn, clean-up included. */
-function laterTurns(run: Run, { index, step: { worker } }: Turn): Turn[] {
+function laterSteps(run: Run, { index, step: { worker } }: StepContext): StepContext[] {
   return run.status.actions
-    .map((_, at) => run.turnAt(at))
+    .map((_, at) => run.contextAt(at))
     .slice(index + 1)
     .filter(({ step, action }) => step.worker === worker && isOpen(action))
     .filter(({ step }) => !step.definition.onServer && step.action.if !== false);
@@ -17,7 +17,7 @@ function laterTurns(run: Run, { index, step: { worker } }: Turn): Turn[] {
  * Whether the turn is this boot's first write. Until then an old agent is no harm, and a template may begin by
  * rebooting it into a newer one.
  */
-export function isFirstWrite(run: Run, { step }: Turn, bootId: string): boolean {
+export function isFirstWrite(run: Run, { step }: StepContext, bootId: string): boolean {
   const hasWritten = (): boolean =>
     run.status.actions.some(
       ({ state, attempts }) =>
@@ -27,17 +27,17 @@ export function isFirstWrite(run: Run, { step }: Turn, bootId: string): boolean 
 }
 
 /** Why an agent that has named these actions as its own must not begin. */
-export function lackingActions(run: Run, turn: Turn, actions: string[]): string | undefined {
-  const needed = new Set([turn, ...laterTurns(run, turn)].map(({ step }) => step.action.uses));
+export function lackingActions(run: Run, context: StepContext, actions: string[]): string | undefined {
+  const needed = new Set([context, ...laterSteps(run, context)].map(({ step }) => step.action.uses));
   const lacking = [...needed].filter((uses) => !actions.includes(uses));
   if (lacking.length === 0) return undefined;
   const what = `the action${lacking.length > 1 ? 's' : ''} ${lacking.join(', ')}`;
-  return `the agent on ${turn.worker.hardware} lacks ${what}, so "${turn.action.name}" was not started. ${REBUILD_BOOT_IMAGE}`;
+  return `the agent on ${context.worker.hardware} lacks ${what}, so "${context.action.name}" was not started. ${REBUILD_BOOT_IMAGE}`;
 }
 
 /** For the agent to check, because only it knows which inputs it takes. No secret is sent before its turn. */
-export function laterActions(run: Run, turn: Turn): LaterAction[] {
-  return laterTurns(run, turn).map((later) => {
+export function laterActions(run: Run, context: StepContext): LaterAction[] {
+  return laterSteps(run, context).map((later) => {
     const { name, uses, with: given, deferred } = later.step.action;
     // Parsed, as at its dispatch, so that the defaults of new inputs are in it.
     const parsed = deferred.length === 0 ? later.step.definition.input.safeParse(given).data : undefined;

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { CloudInitSeed, MachineContext } from '../../../contract/protocol/machine.ts';
+import type { MachineContext } from '../../../contract/protocol/machine.ts';
 import { type Action, type DiskPin, Outcome, type Result } from '../../../contract/protocol/wire.ts';
 import type { Blocker } from '../../../contract/schema/blocker.ts';
 import { choosesBoot } from '../../../contract/schema/bmc.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { Attempt, Progress } from '../../../contract/schema/workflow.ts';
-import { effectOnSystem, type MachineView, reportingVendorData } from '../../templates/index.ts';
+import { awaitsReport, effectOnSystem, firstBootFormatOf, type MachineView } from '../../templates/index.ts';
 import { isFirstWrite, lackingActions, laterActions } from './abilities.ts';
 import { waitsForBmc } from './power.ts';
-import type { Run, Turn } from './run.ts';
+import type { Run, StepContext } from './run.ts';
 import {
   cancelMessage,
   endAttempt,
@@ -47,40 +47,40 @@ export interface AgentMachine {
   reportUrls(): string[];
 }
 
-const viewOf = (run: Run, { step }: Turn): MachineView => run.frozen.plan.workers[step.worker]?.machine as MachineView;
+const viewOf = (run: Run, { step }: StepContext): MachineView => run.plan.workers[step.worker]?.machine as MachineView;
 
-function agentTurn(run: Run, hardwareId: string): Turn | undefined {
-  const turn = run.current();
-  return turn?.worker.hardwareId === hardwareId && !turn.step.definition.onServer ? turn : undefined;
+function agentStep(run: Run, hardwareId: string): StepContext | undefined {
+  const context = run.current();
+  return context?.worker.hardwareId === hardwareId && !context.step.definition.onServer ? context : undefined;
 }
 
 export function findAttempt(
   run: Run,
   hardwareId: string,
   attemptId: string,
-): { turn: Turn; attempt: Attempt } | undefined {
+): { context: StepContext; attempt: Attempt } | undefined {
   for (const [index, action] of run.status.actions.entries()) {
     const attempt = action.attempts.find(({ id, bootId }) => id === attemptId && bootId);
-    const turn = attempt && run.turnAt(index);
-    if (attempt && turn?.worker.hardwareId === hardwareId) return { turn, attempt };
+    const context = attempt && run.contextAt(index);
+    if (attempt && context?.worker.hardwareId === hardwareId) return { context, attempt };
   }
   return undefined;
 }
 
 /** An attempt that was given to an earlier boot will never report. */
 export function noticeBoot(run: Run, { hardwareId, bootId }: AgentMachine): void {
-  const turn = agentTurn(run, hardwareId);
-  if (!turn?.attempt || turn.attempt.bootId === bootId) return;
-  endAttempt(run, turn, 'interrupted', 'the machine restarted');
-  const { attempts } = turn.action;
+  const context = agentStep(run, hardwareId);
+  if (!context?.attempt || context.attempt.bootId === bootId) return;
+  endAttempt(run, context, 'interrupted', 'the machine restarted');
+  const { attempts } = context.action;
   const inARow = attempts.length - 1 - attempts.findLastIndex(({ state }) => state !== 'interrupted');
-  if (turn.step.action.repeatable && inARow <= MAX_INTERRUPTIONS) {
-    run.note('action-interrupted', `${label(turn)} runs again, because the machine restarted in the middle of it`);
+  if (context.step.action.repeatable && inARow <= MAX_INTERRUPTIONS) {
+    run.note('action-interrupted', `${label(context)} runs again, because the machine restarted in the middle of it`);
   } else {
-    const message = turn.step.action.repeatable
+    const message = context.step.action.repeatable
       ? `the machine restarted in the middle of it ${inARow} times`
       : 'the machine restarted in the middle of it, and it is not repeatable. If it is safe to run again, retry the workflow';
-    giveUp(run, turn, { state: 'failed', reason: 'machine-restarted', message });
+    giveUp(run, context, { state: 'failed', reason: 'machine-restarted', message });
   }
   settle(run);
 }
@@ -91,26 +91,19 @@ export function recordPins(run: Run, hardwareId: string, pins: DiskPin[]): void 
   if (!worker || fresh.length === 0) return;
   worker.pins = [...(worker.pins ?? []), ...fresh];
   run.changed = true;
-  run.findings.push({ type: 'pins', hardwareId, pins: fresh });
+  run.hardwareUpdates.push({ type: 'pins', hardwareId, pins: fresh });
 }
 
-function seedFor(run: Run, turn: Turn, machine: AgentMachine): CloudInitSeed {
-  const { worker } = turn.step;
-  const { userData, metaData, networkConfig } = run.resolver(turn).cloudInit();
-  const awaited = run.frozen.steps.some(
-    (step) => step.worker === worker && step.action.uses === 'await-boot' && step.action.with.port === undefined,
-  );
+function seedFor(run: Run, context: StepContext, machine: AgentMachine): MachineContext['seed'] {
+  const { worker } = context.step;
+  const isAwaited = run.steps.some((step) => step.worker === worker && awaitsReport(step));
   const urls = machine.reportUrls().map((url) => `${url}/first-boot/${run.id}/${worker}`);
-  return {
-    'user-data': userData,
-    'meta-data': metaData,
-    'network-config': networkConfig,
-    'vendor-data': awaited ? reportingVendorData(urls, run.frozen.secrets.reportTokens[worker] ?? '') : undefined,
-  };
+  const report = isAwaited ? { urls, token: run.secrets.reportTokens[worker] ?? '' } : undefined;
+  return firstBootFormatOf(run.plan).seed(run.resolver(context).firstBootFiles(), report);
 }
 
 /** Why this machine may not begin, although it could when the workflow was created. */
-function objection(run: Run, { worker }: Turn, machine: AgentMachine): string | undefined {
+function objection(run: Run, { worker }: StepContext, machine: AgentMachine): string | undefined {
   if (machine.blocker) return `${worker.hardware} has been ${machine.blocker} since this workflow was created`;
   const { installed } = machine;
   if (!installed || installed.workflowId === run.id || worker.reinstall) return undefined;
@@ -119,7 +112,7 @@ function objection(run: Run, { worker }: Turn, machine: AgentMachine): string | 
 
 /** A plan keeps the disks that its machine's record named then. If those were corrected since, it means the wrong ones. */
 export function staleDisks(run: Run, worker: string, disks: AgentMachine['disks'] = []): string | undefined {
-  const planned = run.frozen.plan.workers[worker]?.machine;
+  const planned = run.plan.workers[worker]?.machine;
   if (!planned || isDeepStrictEqual(planned.disks, disks)) return undefined;
   return `spec.disks of ${planned.name} has changed since ${run.name} was created. Create a new workflow`;
 }
@@ -127,41 +120,42 @@ export function staleDisks(run: Run, worker: string, disks: AgentMachine['disks'
 /** The action for an agent that is ready. Asked again, it gives the same attempt again. */
 export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   const { hardwareId, bootId } = machine;
-  const turn = agentTurn(run, hardwareId);
-  if (!turn || turn.action.retryAt || turn.worker.leftBootId === bootId) return undefined;
-  const { step, worker } = turn;
-  const actions = machine.actions?.length && isFirstWrite(run, turn, bootId) ? machine.actions : undefined;
+  const context = agentStep(run, hardwareId);
+  if (!context || context.action.retryAt || context.worker.leftBootId === bootId) return undefined;
+  const { step, worker } = context;
+  const actions = machine.actions?.length && isFirstWrite(run, context, bootId) ? machine.actions : undefined;
   const refusal =
-    (worker.started ? undefined : objection(run, turn, machine)) ??
-    (step.definition.writesDisk && !turn.attempt ? staleDisks(run, step.worker, machine.disks) : undefined) ??
-    (actions && !turn.attempt ? lackingActions(run, turn, actions) : undefined);
+    (worker.started ? undefined : objection(run, context, machine)) ??
+    (step.definition.writesDisk && !context.attempt ? staleDisks(run, step.worker, machine.disks) : undefined) ??
+    (actions && !context.attempt ? lackingActions(run, context, actions) : undefined);
   if (refusal) return void finish(run, 'failed', 'refused', refusal);
   if (waitsForBmc(run, step.worker)) return void settle(run);
 
-  const parts = resolved(run, turn, () => ({
-    input: run.resolver(turn).input(),
-    seed: step.definition.needsSeed ? seedFor(run, turn, machine) : undefined,
+  const parts = resolved(run, context, () => ({
+    input: run.resolver(context).input(),
+    seed: step.definition.needsSeed ? seedFor(run, context, machine) : undefined,
   }));
   if (!parts) {
     settle(run);
     return dispatch(run, machine);
   }
-  const view = viewOf(run, turn);
-  if (!turn.attempt) {
+  const view = viewOf(run, context);
+  if (!context.attempt) {
     Object.assign(worker, { started: true, leftBootId: undefined });
     if (parts.seed) worker.firstBoot = undefined;
-    if (effectOnSystem(step, parts.input, view)) run.findings.push({ type: 'overwriting', hardwareId });
-    if (step.definition.writesDisk && step.action.uses !== 'wipe') run.findings.push({ type: 'writing', hardwareId });
+    if (effectOnSystem(step, parts.input, view)) run.hardwareUpdates.push({ type: 'overwriting', hardwareId });
+    if (step.definition.writesDisk && step.action.uses !== 'wipe')
+      run.hardwareUpdates.push({ type: 'writing', hardwareId });
   }
   const neededMs = step.definition.timeFor?.(parts.input, machine.diskSizes ?? []);
-  const attempt = turn.attempt ?? startAttempt(run, turn, bootId, neededMs);
+  const attempt = context.attempt ?? startAttempt(run, context, bootId, neededMs);
   settle(run);
 
   const pins = [
     ...(worker.pins ?? []),
     ...machine.pins.filter(({ device }) => !worker.pins?.some((pin) => pin.device === device)),
   ];
-  const context: MachineContext = {
+  const machineContext: MachineContext = {
     name: view.name,
     disks: view.disks,
     pins,
@@ -174,65 +168,65 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
     name: step.action.name,
     uses: step.action.uses,
     input: JSON.stringify(parts.input),
-    machine: JSON.stringify(context),
+    machine: JSON.stringify(machineContext),
     timeoutMs: Math.min(Date.parse(attempt.deadline), Date.parse(run.status.finishBy ?? attempt.deadline)) - run.now,
-    secrets: Object.values(run.frozen.secrets.params),
-    later: actions ? laterActions(run, turn) : [],
+    secrets: Object.values(run.secrets.params),
+    later: actions ? laterActions(run, context) : [],
   };
 }
 
 /** They replace those of the action's earlier runs. Unlike a plan's warnings, they name no field. */
-function recordWarnings(run: Run, turn: Turn, warnings: string[]): void {
-  const prefix = `${label(turn)}: `;
+function recordWarnings(run: Run, context: StepContext, warnings: string[]): void {
+  const prefix = `${label(context)}: `;
   const others = run.status.warnings?.filter(({ message }) => !message.startsWith(prefix)) ?? [];
   const all = [...others, ...warnings.map((warning) => ({ message: prefix + warning }))];
   run.status.warnings = all.length > 0 ? all : undefined;
   for (const warning of warnings) run.note('action-warning', prefix + warning);
 }
 
-function recordSuccess(run: Run, turn: Turn, { outputs, warnings }: Result): void {
-  const { step, action, worker, attempt } = turn;
-  const effect = step.definition.effect && effectOnSystem(step, run.resolver(turn).input(), viewOf(run, turn));
-  if (effect === 'installs') markInstalled(run, turn, outputs.digest);
-  if (effect === 'erases') run.findings.push({ type: 'erased', hardwareId: worker.hardwareId });
+function recordSuccess(run: Run, context: StepContext, { outputs, warnings }: Result): void {
+  const { step, action, worker, attempt } = context;
+  const effect = step.definition.effect && effectOnSystem(step, run.resolver(context).input(), viewOf(run, context));
+  if (effect === 'installs') markInstalled(run, context, outputs.digest);
+  if (effect === 'erases') run.hardwareUpdates.push({ type: 'erased', hardwareId: worker.hardwareId });
   if (step.definition.leaves) worker.leftBootId = attempt?.bootId;
   if (Object.keys(outputs).length > 0) action.outputs = outputs;
-  recordWarnings(run, turn, warnings);
-  succeed(run, turn);
+  recordWarnings(run, context, warnings);
+  succeed(run, context);
 }
 
 export function recordResult(run: Run, hardwareId: string, result: Result, progress?: Progress): void {
   const found = findAttempt(run, hardwareId, result.attemptId);
   if (!found || found.attempt.reported) return;
-  const { turn, attempt } = found;
+  const { context, attempt } = found;
   const { outcome, message, exitCode, erasures } = result;
   Object.assign(attempt, { reported: true, exitCode, progress, durationMs: Math.round(result.durationMs) });
   recordPins(run, hardwareId, result.pins);
-  if (erasures.length > 0) run.findings.push({ type: 'erasures', hardwareId, erasures });
+  if (erasures.length > 0) run.hardwareUpdates.push({ type: 'erasures', hardwareId, erasures });
   if (result.disksUntouched && attempt.diskWritten) {
     attempt.diskWritten = false;
     recountDiskWrites(run);
-    if (!turn.worker.diskWritten) run.findings.push({ type: 'untouched', hardwareId });
+    if (!context.worker.diskWritten) run.hardwareUpdates.push({ type: 'untouched', hardwareId });
   }
 
   if (attempt.state !== 'running') {
     const word = Outcome[outcome]?.replace('OUTCOME_', '').toLowerCase() ?? 'unknown';
     attempt.lateReport = { at: run.time(), outcome: word, message: message || undefined };
-    run.note('late-report', `${label(turn)} reported "${word}" after it had ended as "${attempt.state}"`);
+    run.note('late-report', `${label(context)} reported "${word}" after it had ended as "${attempt.state}"`);
     if (run.status.reason === 'cancelled') {
       run.status.message = cancelMessage(run);
       if (attempt.state === 'cancelled') attempt.message = run.status.message;
     }
   } else if (outcome === Outcome.OUTCOME_SUCCESS) {
-    recordSuccess(run, turn, result);
+    recordSuccess(run, context, result);
   } else if (outcome === Outcome.OUTCOME_TIMEOUT) {
-    failAttempt(run, turn, {
+    failAttempt(run, context, {
       state: 'timeout',
       reason: 'action-timeout',
-      message: `it took more than ${limitOf(turn.step.action.timeout, attempt.startedAt, attempt.deadline)}`,
+      message: `it took more than ${limitOf(context.step.action.timeout, attempt.startedAt, attempt.deadline)}`,
     });
   } else {
-    failAttempt(run, turn, { state: 'failed', reason: 'action-failed', message: message || 'it gave no reason' });
+    failAttempt(run, context, { state: 'failed', reason: 'action-failed', message: message || 'it gave no reason' });
   }
   settle(run);
 }

@@ -18,26 +18,26 @@ export interface Assignment {
 /** Each machine's part in the workflow as it stands. A finished workflow has none. */
 export function assignmentsOf(run: Run): Assignment[] {
   const { status } = run;
-  const turn = run.current();
-  if (!turn) return [];
-  const { step, action, attempt } = turn;
+  const context = run.current();
+  if (!context) return [];
+  const { step, action, attempt } = context;
   const { onServer = false } = step.definition;
   const confirmBy = status.awaitingConfirmation?.until;
   const [dueAt = run.time()] = [status.startBy, status.finishBy, confirmBy, attempt?.deadline, action.retryAt]
     .filter((time) => time !== undefined)
     .sort();
-  const { host, port } = onServer && attempt ? (run.resolver(turn).input() as { host?: string; port?: number }) : {};
+  const { host, port } = onServer && attempt ? (run.resolver(context).input() as { host?: string; port?: number }) : {};
 
   return Object.entries(status.workers).map(([name, { hardwareId }]) => {
-    const hasTurn = name === step.worker;
+    const isCurrent = name === step.worker;
     return {
       hardware_id: hardwareId,
       workflow_id: run.id,
       boots_agent: bootsAgent(run, name),
-      wanted: hasTurn && !onServer && !action.retryAt,
-      expects_agent: hasTurn && expectsAgent(turn),
-      attempt_id: hasTurn && !onServer && attempt ? attempt.id : null,
-      probe: hasTurn && attempt && port ? { attemptId: attempt.id, host, port } : null,
+      wanted: isCurrent && !onServer && !action.retryAt,
+      expects_agent: isCurrent && expectsAgent(context),
+      attempt_id: isCurrent && !onServer && attempt ? attempt.id : null,
+      probe: isCurrent && attempt && port ? { attemptId: attempt.id, host, port } : null,
       due_at: dueAt,
       power: powerNeed(run, name) ?? null,
     };

@@ -31,9 +31,9 @@ export function confirmationMessage({ status: { awaitingConfirmation: wait }, na
 /** The wait ends at the first deadline that applies to this machine. */
 export function askForConfirmation(run: Run, worker: WorkerStatus): void {
   const { status } = run;
-  const turn = run.current();
+  const context = run.current();
   const { hardware = [], until: earlier } = status.awaitingConfirmation ?? {};
-  const own = turn?.worker === worker ? turn.attempt?.deadline : undefined;
+  const own = context?.worker === worker ? context.attempt?.deadline : undefined;
   const [until = run.time()] = [earlier, status.startBy, status.finishBy, own].filter(Boolean).sort();
   status.awaitingConfirmation = { hardware: [...hardware, worker.hardware], until };
   run.note('confirmation-needed', `${describeRunning([worker.hardware])}, so it is left alone`);
@@ -42,14 +42,14 @@ export function askForConfirmation(run: Run, worker: WorkerStatus): void {
 /** The deadlines that the wait used up start again, so that no power is cut for work that is about to time out. */
 export function grantConfirmation(run: Run, by: string | undefined): void {
   const { status } = run;
-  const { plan } = run.frozen;
-  const turn = run.current();
-  if (!turn || status.confirmed) return;
+  const { plan } = run;
+  const context = run.current();
+  if (!context || status.confirmed) return;
   if (status.awaitingConfirmation) {
     status.startBy &&= run.time(milliseconds(plan.startTimeout));
     status.finishBy &&= run.time(milliseconds(plan.timeout));
-    if (turn.attempt && awaitsConfirmation(run, turn.worker))
-      turn.attempt.deadline = run.time(milliseconds(turn.step.action.timeout));
+    if (context.attempt && awaitsConfirmation(run, context.worker))
+      context.attempt.deadline = run.time(milliseconds(context.step.action.timeout));
   }
   status.awaitingConfirmation = undefined;
   status.confirmed = { at: run.time(), by };

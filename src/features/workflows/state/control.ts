@@ -1,8 +1,8 @@
 import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
 import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
-import { type Plan, stepsOf } from '../../templates/index.ts';
+import { firstBootFormatOf, type Plan, stepsOf } from '../../templates/index.ts';
 import { describeRunning, grantConfirmation } from './confirmation.ts';
-import type { Run, Turn } from './run.ts';
+import type { Run, StepContext } from './run.ts';
 import { cancelMessage, failAttempt, finish, label, limitOf, settle, succeed } from './steps.ts';
 
 // The transitions that operators, the clock and installed systems cause. Those that agents cause are in agent.ts.
@@ -32,27 +32,27 @@ export function initialStatus(plan: Plan, template: WorkflowStatus['template']):
 
 /** Starts the wait for the first action. */
 export function open(run: Run): void {
-  run.status.startBy = run.time(milliseconds(run.frozen.plan.startTimeout));
+  run.status.startBy = run.time(milliseconds(run.plan.startTimeout));
   settle(run);
 }
 
 /** Applies the deadlines that have passed. It comes first in every transition, so no late report can win a race with it. */
 export function expire(run: Run, explanation?: string): void {
   const { status } = run;
-  const { plan } = run.frozen;
-  const turn = run.current();
-  if (!turn) return;
+  const { plan } = run;
+  const context = run.current();
+  if (!context) return;
   const wait = status.awaitingConfirmation;
   if (wait && run.hasPassed(wait.until)) {
     const message = `nobody confirmed it in time: ${describeRunning(wait.hardware)}. To cut the power and go on, run: ingot workflow retry ${run.name} --yes`;
     finish(run, 'timeout', 'unconfirmed', message);
     return;
   }
-  const { action, attempt, step } = turn;
+  const { action, attempt, step } = context;
   const because = explanation ? `: ${explanation}` : '';
   const actionIsFirst = attempt && attempt.deadline < (status.finishBy ?? '');
   if (actionIsFirst && run.hasPassed(attempt.deadline)) {
-    failAttempt(run, turn, {
+    failAttempt(run, context, {
       state: 'timeout',
       reason: 'action-timeout',
       message: `it took more than ${limitOf(step.action.timeout, attempt.startedAt, attempt.deadline)}${because}`,
@@ -62,7 +62,7 @@ export function expire(run: Run, explanation?: string): void {
     run.changed = true;
   }
   if (run.hasPassed(status.startBy)) {
-    const why = because || `: no agent on ${turn.worker.hardware} asked for work`;
+    const why = because || `: no agent on ${context.worker.hardware} asked for work`;
     finish(run, 'timeout', 'start-timeout', `it did not start within ${plan.startTimeout}${why}`);
   } else if (run.hasPassed(status.finishBy) && run.current()) {
     const earlier = status.failure ? `; before that, ${status.failure.message}` : '';
@@ -70,21 +70,21 @@ export function expire(run: Run, explanation?: string): void {
       run,
       'timeout',
       'workflow-timeout',
-      `it took more than ${limitOf(plan.timeout, status.startedAt, status.finishBy)}, and was at ${label(turn)}${because}${earlier}`,
+      `it took more than ${limitOf(plan.timeout, status.startedAt, status.finishBy)}, and was at ${label(context)}${because}${earlier}`,
     );
   }
   settle(run);
 }
 
 /** Whether the turn's agent should be connected now. One that has yet to boot has only the workflow's deadlines. */
-export function expectsAgent({ step, worker }: Turn): boolean {
+export function expectsAgent({ step, worker }: StepContext): boolean {
   return !step.definition.onServer && !step.action.silent && Boolean(worker.started) && !worker.leftBootId;
 }
 
 export function agentFellSilent(run: Run, hardwareId: string, silenceMs: number): void {
-  const turn = run.current();
-  if (turn?.worker.hardwareId !== hardwareId || !expectsAgent(turn)) return;
-  const message = `the agent on ${turn.worker.hardware} was silent for ${formatDuration(silenceMs)} at "${turn.action.name}". Check the machine's power, link and console`;
+  const context = run.current();
+  if (context?.worker.hardwareId !== hardwareId || !expectsAgent(context)) return;
+  const message = `the agent on ${context.worker.hardware} was silent for ${formatDuration(silenceMs)} at "${context.action.name}". Check the machine's power, link and console`;
   finish(run, 'timeout', 'agent-silent', message);
 }
 
@@ -133,16 +133,15 @@ export function firstBootReported(run: Run, workerName: string, errors: string[]
     ({ uses, state, cleanup }) => uses === 'await-boot' && state !== 'success' && state !== 'failed' && !cleanup,
   );
   if (!worker || worker.firstBoot || !isAwaited) return;
-  const ok = errors.length === 0;
-  const message = ok ? 'cloud-init finished' : `cloud-init reported: ${errors.join('; ')}`;
-  worker.firstBoot = { at: run.time(), ok, message };
+  const message = firstBootFormatOf(run.plan).describeReport(errors);
+  worker.firstBoot = { at: run.time(), ok: errors.length === 0, message };
   run.note(isFinished(run.status.state) ? 'late-report' : 'first-boot', `${worker.hardware} booted: ${message}`);
   settle(run);
 }
 
 export function portAnswered(run: Run, attemptId: string, endpoint: string): void {
-  const turn = run.current();
-  if (turn?.attempt?.id !== attemptId) return;
-  succeed(run, turn, `${endpoint} accepts connections`);
+  const context = run.current();
+  if (context?.attempt?.id !== attemptId) return;
+  succeed(run, context, `${endpoint} accepts connections`);
   settle(run);
 }

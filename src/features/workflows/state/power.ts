@@ -18,18 +18,18 @@ export interface PowerNeed {
 }
 
 /** The index of the worker's next action after this one, or -1. */
-function nextOf({ status, frozen }: Run, worker: string, after = -1): number {
+function nextOf({ status, steps }: Run, worker: string, after = -1): number {
   return status.actions.findIndex(
     (each, index) =>
       index > after &&
       each.worker === worker &&
       isOpen(each) &&
       (!each.cleanup || status.failure) &&
-      frozen.steps[index]?.action.if !== false,
+      steps[index]?.action.if !== false,
   );
 }
 
-const runsOnAgent = (run: Run, index: number): boolean => index >= 0 && !run.frozen.steps[index]?.definition.onServer;
+const runsOnAgent = (run: Run, index: number): boolean => index >= 0 && !run.steps[index]?.definition.onServer;
 
 const isLeftAlone = (run: Run, name: string): boolean =>
   awaitsConfirmation(run, run.status.workers[name] as WorkerStatus);
@@ -43,14 +43,14 @@ export function bootsAgent(run: Run, name: string): boolean {
 }
 
 function needOf(run: Run, name: string): PowerNeed | undefined {
-  const bmc = run.frozen.plan.workers[name]?.machine.bmc;
+  const bmc = run.plan.workers[name]?.machine.bmc;
   const index = bmc ? nextOf(run, name) : -1;
   if (index < 0) return undefined;
-  const turn = run.turnAt(index);
-  const { action, attempt, worker } = turn;
+  const context = run.contextAt(index);
+  const { action, attempt, worker } = context;
   const agentFollows = runsOnAgent(run, nextOf(run, name, index));
   if (action.uses === 'power' && attempt) {
-    const { state, boot } = run.resolver(turn).input() as { state: PowerOperation; boot?: BootDevice };
+    const { state, boot } = run.resolver(context).input() as { state: PowerOperation; boot?: BootDevice };
     const netboots = agentFollows && choosesBoot(bmc) && !state.endsWith('off');
     return { key: attempt.id, operation: state, boot: boot ?? (netboots ? 'network' : undefined) };
   }
@@ -76,9 +76,9 @@ export function powerNeed(run: Run, name: string): PowerNeed | undefined {
 /** Whether the worker's next action, which its agent is here to take, must wait for the BMC or for a confirmation. */
 export function waitsForBmc(run: Run, name: string): boolean {
   if (isLeftAlone(run, name)) return true;
-  const { action, attempt, worker, index } = run.turnAt(nextOf(run, name));
+  const { action, attempt, worker, index } = run.contextAt(nextOf(run, name));
   const returns = action.uses === 'reboot' && runsOnAgent(run, nextOf(run, name, index));
-  const bmc = run.frozen.plan.workers[name]?.machine.bmc;
+  const bmc = run.plan.workers[name]?.machine.bmc;
   if (attempt || !returns || !choosesBoot(bmc) || worker.powered === `arm ${index}`) return false;
   run.changed ||= !worker.started || Boolean(worker.leftBootId);
   Object.assign(worker, { started: true, leftBootId: undefined });
@@ -101,15 +101,15 @@ export function powerDone(run: Run, hardwareId: string, key: string, result: Pow
   const [name, worker] = Object.entries(run.status.workers).find(([, each]) => each.hardwareId === hardwareId) ?? [];
   const need = name ? powerNeed(run, name) : undefined;
   if (!name || !worker || need?.key !== key) return;
-  const turn = run.turnAt(nextOf(run, name));
+  const context = run.contextAt(nextOf(run, name));
   if (wasOff || worker.started) worker.vacant = true;
   if (state === 'unconfirmed') {
     askForConfirmation(run, worker);
-  } else if (turn.attempt) {
+  } else if (context.attempt) {
     // Its agent is gone, so its silence must not count.
     if (need.operation !== 'on') Object.assign(worker, { started: undefined, leftBootId: undefined });
-    if (ok) succeed(run, turn, message);
-    else failAttempt(run, turn, { state: 'failed', reason: 'action-failed', message });
+    if (ok) succeed(run, context, message);
+    else failAttempt(run, context, { state: 'failed', reason: 'action-failed', message });
     const hasNetbooted = ok && !need.operation.endsWith('off') && (need.boot ?? 'network') === 'network';
     if (hasNetbooted && (need.operation === 'cycle' || !already)) worker.powered = `boot ${nextOf(run, name)}`;
   } else if (ok) {

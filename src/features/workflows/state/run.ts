@@ -10,14 +10,14 @@ export interface WorkflowSecrets {
 }
 
 /** The parts of a workflow that never change. */
-export interface Frozen {
+export interface LoadedPlan {
   plan: Plan;
   steps: Step[];
   secrets: WorkflowSecrets;
 }
 
 /** What a transition has learnt about a machine. It is stored in the same transaction. */
-export type Finding = { hardwareId: string } & (
+export type HardwareUpdate = { hardwareId: string } & (
   | { type: 'installed'; installation: Installation }
   | { type: 'erased' | 'overwriting' | 'writing' | 'untouched' }
   | { type: 'pins'; pins: DiskPin[] }
@@ -25,7 +25,7 @@ export type Finding = { hardwareId: string } & (
 );
 
 /** One action of a run, with all that belongs to it. */
-export interface Turn {
+export interface StepContext {
   index: number;
   step: Step;
   action: ActionStatus;
@@ -40,23 +40,30 @@ export interface Turn {
  */
 export class Run {
   readonly events: { type: string; message: string }[] = [];
-  readonly findings: Finding[] = [];
+  readonly hardwareUpdates: HardwareUpdate[] = [];
+  readonly plan: Plan;
+  readonly steps: Step[];
+  readonly secrets: WorkflowSecrets;
   changed = false;
 
   constructor(
-    readonly frozen: Frozen,
+    { plan, steps, secrets }: LoadedPlan,
     readonly status: WorkflowStatus,
     readonly now: number,
     /** Must never repeat, not even after the database was restored from a backup. */
     readonly newAttemptId: () => string,
-  ) {}
+  ) {
+    this.plan = plan;
+    this.steps = steps;
+    this.secrets = secrets;
+  }
 
   get id(): string {
-    return this.frozen.plan.workflow.id;
+    return this.plan.workflow.id;
   }
 
   get name(): string {
-    return this.frozen.plan.workflow.name;
+    return this.plan.workflow.name;
   }
 
   time(afterMs = 0): string {
@@ -72,8 +79,8 @@ export class Run {
     this.events.push({ type, message });
   }
 
-  turnAt(index: number): Turn {
-    const step = this.frozen.steps[index] as Step;
+  contextAt(index: number): StepContext {
+    const step = this.steps[index] as Step;
     const action = this.status.actions[index] as ActionStatus;
     const last = action.attempts.at(-1);
     const worker = this.status.workers[step.worker] as WorkerStatus;
@@ -81,15 +88,15 @@ export class Run {
   }
 
   /** The action that runs or is next. A finished workflow has none. */
-  current(): Turn | undefined {
+  current(): StepContext | undefined {
     const index = this.status.actions.findIndex(isOpen);
-    return index < 0 ? undefined : this.turnAt(index);
+    return index < 0 ? undefined : this.contextAt(index);
   }
 
-  resolver({ index, step }: Turn): Resolver {
+  resolver({ index, step }: StepContext): Resolver {
     const outputs = (): Outputs =>
       Object.fromEntries(this.status.actions.slice(0, index).map((action) => [action.name, action.outputs ?? {}]));
-    return new Resolver(this.frozen.plan, step, () => this.frozen.secrets.params, outputs);
+    return new Resolver(this.plan, step, () => this.secrets.params, outputs);
   }
 }
 

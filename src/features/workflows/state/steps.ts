@@ -6,9 +6,9 @@ import {
   type Reason,
   type WorkflowState,
 } from '../../../contract/schema/workflow.ts';
-import { Unresolvable } from '../../templates/index.ts';
+import { awaitsReport, Unresolvable } from '../../templates/index.ts';
 import { confirmationMessage } from './confirmation.ts';
-import { isOpen, type Run, type Turn } from './run.ts';
+import { isOpen, type Run, type StepContext } from './run.ts';
 
 const MAX_BACKOFF_MS = 300_000;
 
@@ -18,11 +18,11 @@ export interface Failure {
   message: string;
 }
 
-export function label({ action, worker }: Turn): string {
+export function label({ action, worker }: StepContext): string {
   return `"${action.name}" on ${worker.hardware}`;
 }
 
-function cleanupOf(run: Run, { index, action }: Turn): ActionStatus[] {
+function cleanupOf(run: Run, { index, action }: StepContext): ActionStatus[] {
   const after = run.status.actions.slice(index + 1);
   const end = after.findIndex(({ cleanup }) => !cleanup);
   return action.cleanup ? [] : after.slice(0, end < 0 ? undefined : end);
@@ -42,10 +42,10 @@ export function recountDiskWrites({ status }: Run): void {
 }
 
 /** A write is certain once the agent has reported it of an action that installs on or erases a named disk, unlike a script. */
-export function cancelMessage({ status, frozen }: Run): string {
+export function cancelMessage({ status, steps }: Run): string {
   const writes = Object.entries(status.workers).flatMap(([name, { hardware, diskWritten }]) => {
     const isCertain = status.actions.some(({ worker, attempts }, index) => {
-      const { effect, disks } = frozen.steps[index]?.definition ?? {};
+      const { effect, disks } = steps[index]?.definition ?? {};
       return worker === name && effect && disks && attempts.some((each) => each.reported && each.diskWritten);
     });
     return diskWritten ? `a disk of ${hardware} ${isCertain ? 'was' : 'may have been'} written` : [];
@@ -54,20 +54,20 @@ export function cancelMessage({ status, frozen }: Run): string {
 }
 
 /** `bootId` is absent for an action that the server runs. `neededMs` is the time that the machine's disks call for. */
-export function startAttempt(run: Run, turn: Turn, bootId?: string, neededMs?: number): Attempt {
+export function startAttempt(run: Run, context: StepContext, bootId?: string, neededMs?: number): Attempt {
   const { status } = run;
-  const { step, action } = turn;
+  const { step, action } = context;
   if (status.state === 'pending') {
     Object.assign(status, {
       state: 'running',
       startBy: undefined,
       startedAt: run.time(),
-      finishBy: run.time(milliseconds(run.frozen.plan.timeout)),
+      finishBy: run.time(milliseconds(run.plan.timeout)),
     });
     run.note('started', 'started');
   }
   const sizedMs = step.action.timeoutIsDefault ? neededMs : undefined;
-  if (sizedMs && status.finishBy && !run.frozen.plan.timeoutIsFixed)
+  if (sizedMs && status.finishBy && !run.plan.timeoutIsFixed)
     status.finishBy = new Date(Date.parse(status.finishBy) + sizedMs).toISOString();
   const attempt: Attempt = {
     id: run.newAttemptId(),
@@ -83,7 +83,7 @@ export function startAttempt(run: Run, turn: Turn, bootId?: string, neededMs?: n
   if (attempt.diskWritten) recountDiskWrites(run);
   run.note(
     'action-started',
-    `${label(turn)} started${action.attempts.length > 1 ? ` (attempt ${action.attempts.length})` : ''}`,
+    `${label(context)} started${action.attempts.length > 1 ? ` (attempt ${action.attempts.length})` : ''}`,
   );
   return attempt;
 }
@@ -94,7 +94,7 @@ export function limitOf(spelling: string, from: string | undefined, until: strin
   return Number.isNaN(ms) || ms === milliseconds(spelling) ? spelling : formatDuration(ms);
 }
 
-export function endAttempt(run: Run, { attempt }: Turn, state: Attempt['state'], message?: string): void {
+export function endAttempt(run: Run, { attempt }: StepContext, state: Attempt['state'], message?: string): void {
   if (!attempt) return;
   attempt.state = state;
   attempt.finishedAt = run.time();
@@ -102,37 +102,37 @@ export function endAttempt(run: Run, { attempt }: Turn, state: Attempt['state'],
   attempt.message = message || undefined;
 }
 
-export function succeed(run: Run, turn: Turn, message?: string): void {
-  endAttempt(run, turn, 'success', message);
-  turn.action.state = 'success';
-  skip(cleanupOf(run, turn));
-  run.note('action-succeeded', `${label(turn)} succeeded in ${formatDuration(turn.attempt?.durationMs ?? 0)}`);
+export function succeed(run: Run, context: StepContext, message?: string): void {
+  endAttempt(run, context, 'success', message);
+  context.action.state = 'success';
+  skip(cleanupOf(run, context));
+  run.note('action-succeeded', `${label(context)} succeeded in ${formatDuration(context.attempt?.durationMs ?? 0)}`);
 }
 
 /** The action has failed for good. Only its clean-up is left to run, and a failure there changes no outcome. */
-export function giveUp(run: Run, turn: Turn, { state, reason, message }: Failure): void {
+export function giveUp(run: Run, context: StepContext, { state, reason, message }: Failure): void {
   const { status } = run;
-  turn.action.state = state;
-  const text = `${label(turn)} ${state === 'timeout' ? 'timed out' : 'failed'}: ${message}`;
+  context.action.state = state;
+  const text = `${label(context)} ${state === 'timeout' ? 'timed out' : 'failed'}: ${message}`;
   run.note(`action-${state}`, text);
-  if (turn.action.cleanup) return;
-  status.failure = { action: turn.index, state, reason, message: text };
-  const cleanup = cleanupOf(run, turn);
+  if (context.action.cleanup) return;
+  status.failure = { action: context.index, state, reason, message: text };
+  const cleanup = cleanupOf(run, context);
   skip(status.actions.filter((action) => !cleanup.includes(action)));
 }
 
-export function failAttempt(run: Run, turn: Turn, failure: Failure): void {
-  const { action, step } = turn;
-  endAttempt(run, turn, failure.state, failure.message);
+export function failAttempt(run: Run, context: StepContext, failure: Failure): void {
+  const { action, step } = context;
+  endAttempt(run, context, failure.state, failure.message);
   action.failures = (action.failures ?? 0) + 1;
   if (action.failures > step.action.retries) {
-    giveUp(run, turn, failure);
+    giveUp(run, context, failure);
     return;
   }
   const first = milliseconds(step.action.backoff);
   const wait = Math.min(first * 2 ** (action.failures - 1), Math.max(first, MAX_BACKOFF_MS));
   action.retryAt = run.time(wait);
-  run.note('action-retrying', `${label(turn)} will be tried again in ${formatDuration(wait)}: ${failure.message}`);
+  run.note('action-retrying', `${label(context)} will be tried again in ${formatDuration(wait)}: ${failure.message}`);
 }
 
 /** Ends the workflow now. An action that is under way ends in the same state, and no clean-up runs. */
@@ -143,10 +143,10 @@ export function finish(
   message: string,
 ): void {
   const { status } = run;
-  const turn = run.current();
-  if (turn?.action.state === 'running') {
-    endAttempt(run, turn, state, message);
-    Object.assign(turn.action, { state, retryAt: undefined });
+  const context = run.current();
+  if (context?.action.state === 'running') {
+    endAttempt(run, context, state, message);
+    Object.assign(context.action, { state, retryAt: undefined });
   }
   skip(status.actions);
   Object.assign(status, { state, reason, message, startBy: undefined, finishBy: undefined, finishedAt: run.time() });
@@ -155,18 +155,18 @@ export function finish(
 }
 
 /** What `resolve` gives; undefined if it cannot be rendered, and then the action has failed. */
-export function resolved<T>(run: Run, turn: Turn, resolve: () => T): T | undefined {
+export function resolved<T>(run: Run, context: StepContext, resolve: () => T): T | undefined {
   try {
     return resolve();
   } catch (error) {
     if (!(error instanceof Unresolvable)) throw error;
-    endAttempt(run, turn, 'failed', error.message);
-    giveUp(run, turn, { state: 'failed', reason: 'action-failed', message: error.message });
+    endAttempt(run, context, 'failed', error.message);
+    giveUp(run, context, { state: 'failed', reason: 'action-failed', message: error.message });
     return undefined;
   }
 }
 
-export function markInstalled(run: Run, { worker }: Turn, imageDigest?: string): void {
+export function markInstalled(run: Run, { worker }: StepContext, imageDigest?: string): void {
   const { name: template, revision: templateRevision } = run.status.template;
   const installation = {
     at: run.time(),
@@ -177,44 +177,44 @@ export function markInstalled(run: Run, { worker }: Turn, imageDigest?: string):
     imageDigest,
     startedBy: run.status.startedBy,
   };
-  run.findings.push({ type: 'installed', hardwareId: worker.hardwareId, installation });
+  run.hardwareUpdates.push({ type: 'installed', hardwareId: worker.hardwareId, installation });
 }
 
 /** Moves one step on without an agent. False when the action must wait. */
-function advance(run: Run, turn: Turn): boolean {
-  const { step, action, worker, attempt } = turn;
+function advance(run: Run, context: StepContext): boolean {
+  const { step, action, worker, attempt } = context;
   if (action.state === 'pending') {
-    const runs = resolved(run, turn, () => run.resolver(turn).condition());
+    const runs = resolved(run, context, () => run.resolver(context).condition());
     if (runs === false) {
-      skip([action, ...cleanupOf(run, turn)]);
-      run.note('action-skipped', `${label(turn)} was skipped by its condition`);
+      skip([action, ...cleanupOf(run, context)]);
+      run.note('action-skipped', `${label(context)} was skipped by its condition`);
     }
     if (!runs) return true;
   }
   if (!step.definition.onServer) return false;
   if (!attempt) {
     if (action.retryAt && !run.hasPassed(action.retryAt)) return false;
-    if (resolved(run, turn, () => run.resolver(turn).input())) startAttempt(run, turn);
+    if (resolved(run, context, () => run.resolver(context).input())) startAttempt(run, context);
     return true;
   }
-  const report = action.uses === 'await-boot' && step.action.with.port === undefined ? worker.firstBoot : undefined;
+  const report = awaitsReport(step) ? worker.firstBoot : undefined;
   if (!report) return false;
   worker.firstBoot = undefined;
   // Whichever actions put it there, an OS that reports in is installed.
-  markInstalled(run, turn);
-  if (report.ok) succeed(run, turn, report.message);
-  else failAttempt(run, turn, { state: 'failed', reason: 'action-failed', message: report.message });
+  markInstalled(run, context);
+  if (report.ok) succeed(run, context, report.message);
+  else failAttempt(run, context, { state: 'failed', reason: 'action-failed', message: report.message });
   return true;
 }
 
-function activity(run: Run, turn: Turn): string {
-  const { step, action, worker, attempt } = turn;
-  if (action.retryAt) return `waiting until ${action.retryAt} to try ${label(turn)} again`;
+function activity(run: Run, context: StepContext): string {
+  const { step, action, worker, attempt } = context;
+  if (action.retryAt) return `waiting until ${action.retryAt} to try ${label(context)} again`;
   if (action.uses === 'await-boot') return `waiting for ${worker.hardware} to boot its operating system`;
-  if (attempt) return `${run.status.failure ? 'cleaning up with' : 'running'} ${label(turn)}`;
+  if (attempt) return `${run.status.failure ? 'cleaning up with' : 'running'} ${label(context)}`;
   if (worker.leftBootId) return `waiting for ${worker.hardware} to come back into the agent`;
   if (worker.started) return `waiting for the agent on ${worker.hardware}`;
-  if (!run.frozen.plan.workers[step.worker]?.machine.bmc)
+  if (!run.plan.workers[step.worker]?.machine.bmc)
     return `waiting for ${worker.hardware} to netboot: power it on, or restart it`;
   return worker.powered ? `waiting for ${worker.hardware} to netboot` : `starting ${worker.hardware} through its BMC`;
 }
@@ -223,12 +223,12 @@ function activity(run: Run, turn: Turn): string {
 export function settle(run: Run): void {
   const { status } = run;
   while (!isFinished(status.state)) {
-    const turn = run.current();
-    if (!turn) {
+    const context = run.current();
+    if (!context) {
       const { failure } = status;
       finish(run, failure?.state ?? 'success', failure?.reason, failure?.message ?? 'every action succeeded');
-    } else if (!advance(run, turn)) {
-      status.message = confirmationMessage(run) ?? activity(run, turn);
+    } else if (!advance(run, context)) {
+      status.message = confirmationMessage(run) ?? activity(run, context);
       return;
     }
   }

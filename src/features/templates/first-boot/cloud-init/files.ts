@@ -1,6 +1,21 @@
-import { isMapping } from '../../../contract/schema/validate.ts';
-import type { CloudInitFiles } from '../plan.ts';
-import { structureOf } from './render.ts';
+import { FAILSAFE_SCHEMA, load, YAMLException } from 'js-yaml';
+import { isMapping } from '../../../../contract/schema/validate.ts';
+
+export interface CloudInitFiles {
+  userData: string;
+  metaData: string;
+  networkConfig: string;
+}
+
+/** The structure of a YAML text, with every scalar as text. */
+export function structureOf(text: string): unknown {
+  try {
+    return load(text, { schema: FAILSAFE_SCHEMA, json: true, maxAliases: 100 });
+  } catch (error) {
+    if (error instanceof YAMLException) return error;
+    throw error;
+  }
+}
 
 const CREDENTIAL =
   /^(ssh.authorized.keys|ssh.import.id|public.keys|password|passwd|hashed.passwd|plain.text.passwd|list)$/;

@@ -1,26 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import { FAILSAFE_SCHEMA, load, YAMLException } from 'js-yaml';
-import type { Problem } from '../../../contract/schema/errors.ts';
-import { isPlain, withBooleans } from '../../../contract/schema/plain-scalars.ts';
-import type { TemplateCloudInit } from '../../../contract/schema/template.ts';
-import { isMapping, type Path } from '../../../contract/schema/validate.ts';
-import { toYaml } from '../../../contract/schema/yaml.ts';
-import { completeInterfaces } from '../../networks/index.ts';
-import { hasExpression, type RenderScope, renderText } from '../expressions.ts';
-import type { CloudInitFiles, MachineView } from '../plan.ts';
-import { ExpressionError, isJinja } from '../syntax.ts';
-import { attempt, mapTexts } from '../values.ts';
+import { YAMLException } from 'js-yaml';
+import type { Problem } from '../../../../contract/schema/errors.ts';
+import { isPlain, withBooleans } from '../../../../contract/schema/plain-scalars.ts';
+import type { TemplateCloudInit } from '../../../../contract/schema/template.ts';
+import { isMapping, type Path } from '../../../../contract/schema/validate.ts';
+import { toYaml } from '../../../../contract/schema/yaml.ts';
+import { hasExpression, type RenderScope, renderText } from '../../expressions.ts';
+import { ExpressionError, isJinja } from '../../syntax.ts';
+import { attempt, mapTexts } from '../../values.ts';
+import type { FirstBootContext } from '../format.ts';
+import { type CloudInitFiles, structureOf } from './files.ts';
 import { networkConfigOf } from './network-config.ts';
-
-/** The structure of a YAML text, with every scalar as text. */
-export function structureOf(text: string): unknown {
-  try {
-    return load(text, { schema: FAILSAFE_SCHEMA, json: true, maxAliases: 100 });
-  } catch (error) {
-    if (error instanceof YAMLException) return error;
-    throw error;
-  }
-}
 
 /** A value pasted into YAML text must read back as that value, in its place. `json` and `indent` are the author's own quoting. */
 function checkPasting(source: string, scope: RenderScope, rendered: string): void {
@@ -40,31 +30,22 @@ function checkPasting(source: string, scope: RenderScope, rendered: string): voi
   );
 }
 
-export interface CloudInitSubject {
-  machine: MachineView;
-  workflowId: string;
-  scope: RenderScope;
-  /** Whether a text must stay as it is for now, because it names an output. */
-  waits(source: string): boolean;
-}
-
 export function renderCloudInit(
-  source: TemplateCloudInit,
-  subject: CloudInitSubject,
+  source: TemplateCloudInit | undefined,
+  { machine, workflowId, scope, isPending }: FirstBootContext,
   problems: Problem[],
 ): CloudInitFiles {
-  const { machine, workflowId, scope, waits } = subject;
   const render = (name: keyof TemplateCloudInit): unknown => {
     const at: Path = ['spec', 'cloudInit', name];
-    return mapTexts(source[name], (text, path) =>
+    return mapTexts(source?.[name], (text, path) =>
       attempt([...at, ...path], problems, () => {
-        if (waits(text)) return text;
+        if (isPending(text)) return text;
         const value = withBooleans(renderText(text, scope));
         if (path.length > 0 || typeof value !== 'string') return value;
         if (name === 'userData' && !/^(## *template:.*\n)?#cloud-config\s/.test(value)) return value;
         if (hasExpression(text)) checkPasting(text, scope, value);
         const structure = isJinja(value) || !/^[^#\s]/m.test(value) ? undefined : structureOf(value);
-        // A tag such as !!binary is cloud-init's business.
+        // Tags such as !!binary are unknown here, but cloud-init reads them.
         if (structure instanceof YAMLException && !structure.reason.includes('tag')) {
           throw new ExpressionError(
             `is not valid YAML once rendered: ${structure.reason}`,
@@ -91,6 +72,6 @@ export function renderCloudInit(
       'local-hostname': machine.hostname,
       ...Object(render('metaData')),
     }),
-    networkConfig: file('networkConfig', '', networkConfigOf(machine.network ?? completeInterfaces(machine, []))),
+    networkConfig: file('networkConfig', '', networkConfigOf(machine.network)),
   };
 }

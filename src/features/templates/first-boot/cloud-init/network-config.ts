@@ -1,5 +1,5 @@
-import { isIpv6 } from '../../../contract/schema/addresses.ts';
-import { type CompleteInterface, isDefault, type Route } from '../../networks/index.ts';
+import { isIpv6 } from '../../../../contract/schema/addresses.ts';
+import { type CompleteInterface, isDefault, type Route } from '../../../networks/index.ts';
 
 type Stanza = Record<string, unknown>;
 

@@ -1,15 +1,15 @@
 import type { Transaction } from '../../platform/db/database.ts';
 import { lockHardware, patchStatus, type StoredStatus } from '../hardware/index.ts';
-import type { Finding, Run } from './state/run.ts';
+import type { HardwareUpdate, Run } from './state/run.ts';
 
-function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
+function fold(status: StoredStatus, update: HardwareUpdate, run: Run): StoredStatus {
   const { installed, pins = [], erasures = [] } = status;
-  switch (finding.type) {
+  switch (update.type) {
     case 'installed': {
       const earlier = installed?.workflowId === run.id ? installed.imageDigest : undefined;
       return {
         ...status,
-        installed: { ...finding.installation, imageDigest: finding.installation.imageDigest ?? earlier },
+        installed: { ...update.installation, imageDigest: update.installation.imageDigest ?? earlier },
       };
     }
     case 'erased':
@@ -27,13 +27,13 @@ function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
         : status;
     case 'pins': {
       // Other ways to name a disk are pinned for one workflow alone, so that a disk can be replaced between two.
-      const fresh = finding.pins.filter(
+      const fresh = update.pins.filter(
         ({ device }) => device.startsWith('/dev/') && !pins.some((pin) => pin.device === device),
       );
       return fresh.length > 0 ? { ...status, pins: [...pins, ...fresh] } : status;
     }
     case 'erasures': {
-      const fresh = finding.erasures.map((erasure) => ({
+      const fresh = update.erasures.map((erasure) => ({
         ...erasure,
         error: erasure.error || undefined,
         at: run.time(),
@@ -50,12 +50,12 @@ function fold(status: StoredStatus, finding: Finding, run: Run): StoredStatus {
 }
 
 /** Stores on the Hardware records what a run has learnt about them. */
-export async function storeFindings(tx: Transaction, run: Run): Promise<void> {
-  for (const id of new Set(run.findings.map(({ hardwareId }) => hardwareId))) {
+export async function storeHardwareUpdates(tx: Transaction, run: Run): Promise<void> {
+  for (const id of new Set(run.hardwareUpdates.map(({ hardwareId }) => hardwareId))) {
     const [row] = await lockHardware(tx, [id]);
     if (!row) continue;
-    const own = run.findings.filter(({ hardwareId }) => hardwareId === id);
-    const { installed, pins, erasures } = own.reduce((status, finding) => fold(status, finding, run), row.status);
+    const own = run.hardwareUpdates.filter(({ hardwareId }) => hardwareId === id);
+    const { installed, pins, erasures } = own.reduce((status, update) => fold(status, update, run), row.status);
     await patchStatus(tx, id, { installed: installed ?? null, pins, erasures });
   }
 }
