@@ -31,7 +31,7 @@ export function plan(source: object, { params = {}, machines = { default: view('
     ...compiled,
     problems: review.problems.map(formatProblem),
     warnings: review.warnings.map(formatProblem),
-    files: compiled.plan.workers.default.cloudInit,
+    files: compiled.plan.workers.default.firstBootFiles,
     actions: compiled.plan.tasks[0].actions,
   };
 }

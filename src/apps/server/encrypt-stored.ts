@@ -1,5 +1,5 @@
-import { defaultParameters, type Plan, setDefaultParameters } from '../../features/templates/index.ts';
-import { concealPlan } from '../../features/workflows/index.ts';
+import { defaultParameters, setDefaultParameters } from '../../features/templates/index.ts';
+import { concealPlan, revealPlan, type StoredPlan } from '../../features/workflows/index.ts';
 import type { Database, Transaction } from '../../platform/db/database.ts';
 import type { SecretValues } from '../../platform/db/sealing.ts';
 import { readSetting, writeSetting } from '../../platform/db/settings.ts';
@@ -24,7 +24,7 @@ interface Stored {
   place: string;
   spec: unknown;
   secrets: SecretValues;
-  plan: Plan | null;
+  plan: StoredPlan['plan'] | null;
 }
 
 /** Gives the last key that it saw, or nothing at the table's end. */
@@ -42,7 +42,9 @@ async function encryptBatch(
   );
   const changed = rows.flatMap((row) => {
     const { spec, secrets } = conceal(kind, row);
-    const stored = row.plan && !('plan' in secrets) ? concealPlan(row.plan, secrets) : { plan: row.plan, secrets };
+    const { plan } = row;
+    const stored =
+      plan && !('plan' in secrets) ? concealPlan(revealPlan({ plan, secrets }), secrets) : { plan, secrets };
     if (spec === row.spec && stored.plan === row.plan) return [];
     return { place: row.place, spec, plan: stored.plan, secrets: tx.seal(stored.secrets) };
   });

@@ -65,9 +65,9 @@ import {
   networkOutdatedRule,
   type Planning,
   retentionController,
-  Sweeper,
   templateWorkflowRule,
   unfinishedWorkflows,
+  workflowControllers,
   workflowKind,
   workflowMetrics,
   workflowRoutes,
@@ -244,7 +244,7 @@ export async function controllers({
   return [
     keyController(keyring, log),
     new Importer(library, log),
-    ...new Sweeper(db, gateway, explainTimeout).controllers,
+    ...workflowControllers(db, gateway, explainTimeout),
     retentionController(db, config.retentionMs),
     ...(await startNetboot(netboot)),
 

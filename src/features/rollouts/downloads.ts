@@ -30,8 +30,8 @@ export async function noteDownloads(tx: Transaction, rolloutId: string, succeede
   const workflowIds = succeeded.flatMap(({ workflowId }) => workflowId ?? []);
   if (workflowIds.length === 0) return;
   const downloads: Downloads = {};
-  for (const { frozen, status } of await lockRuns(tx, workflowIds)) {
-    for (const [at, { action }] of frozen.steps.entries()) {
+  for (const { steps, status } of await lockRuns(tx, workflowIds)) {
+    for (const [at, { action }] of steps.entries()) {
       const [key, digest = ''] = [keyOf(action), status.actions[at]?.outputs?.digest];
       if (key && parseChecksum(digest)) downloads[key] ??= digest;
     }

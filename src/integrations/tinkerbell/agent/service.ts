@@ -159,7 +159,7 @@ export class TinkerbellAgents {
       const found = findAttempt(run, hardwareId, attemptId);
       if (found?.attempt.state !== 'success' || found.attempt.lateReport) return;
       found.attempt.lateReport = { at: run.time(), outcome: 'failed', message: said };
-      run.note('late-report', `${label(found.turn)} failed after it had been counted as a success: ${said}`);
+      run.note('late-report', `${label(found.context)} failed after it had been counted as a success: ${said}`);
     });
   }
 }

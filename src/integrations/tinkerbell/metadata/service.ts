@@ -3,7 +3,7 @@ import { normalizeIp, peerAddress } from '../../../contract/schema/addresses.ts'
 import { IngotError } from '../../../contract/schema/errors.ts';
 import { type HardwareRow, readHardware } from '../../../features/hardware/index.ts';
 import { allNetworks, machineAt } from '../../../features/networks/index.ts';
-import type { CloudInitFiles } from '../../../features/templates/index.ts';
+import { type CloudInitFiles, cloudInitFormat } from '../../../features/templates/index.ts';
 import { hasRecentWorkflow, readPlan, unfinishedWorkflows } from '../../../features/workflows/index.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
 import type { Address } from '../hardware/resource.ts';
@@ -35,13 +35,13 @@ async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudIn
   const planned = plan?.format
     ? undefined
     : Object.values(plan?.workers ?? {}).find((each) => each.machine.id === machine.id);
-  if (!planned || (own.userData && planned.cloudInit.userData === '#cloud-config\n{}\n')) return own;
-  if (plan?.deferredCloudInit)
+  if (!planned || (own.userData && !cloudInitFormat.hasUserText(planned.firstBootFiles))) return own;
+  if (plan?.firstBoot.deferred)
     throw new IngotError(
       'forbidden',
       "this machine's cloud-init files hold a secret or an output, so only the cloud-init action delivers them",
     );
-  return planned.cloudInit;
+  return planned.firstBootFiles;
 }
 
 /** Any process on a running system can ask, so its user-data is served only until an hour after its last workflow. */

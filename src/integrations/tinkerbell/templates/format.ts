@@ -10,6 +10,7 @@ import { readYamlMapping } from '../../../contract/schema/yaml.ts';
 import type { HardwareRow } from '../../../features/hardware/index.ts';
 import { allNetworks, type NetworkRow } from '../../../features/networks/index.ts';
 import {
+  ASSUMED_FACTS,
   type Compiled,
   checkInput,
   type Plan,
@@ -246,9 +247,10 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
     workers: Object.fromEntries(
       Object.entries(machines).map(([worker, row]) => [
         worker,
-        { machine: machineView(row, networks), cloudInit: seedOf(row, networks) },
+        { machine: machineView(row, networks), facts: ASSUMED_FACTS, firstBootFiles: seedOf(row, networks) },
       ]),
     ),
+    firstBoot: { format: 'cloud-init' },
     tasks,
   };
   return {
