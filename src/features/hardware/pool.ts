@@ -1,11 +1,19 @@
 import { randomBytes } from 'node:crypto';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { fixedDisks } from '../../contract/schema/inventory.ts';
 import { phaseOf, type Wipe } from '../../contract/schema/lifecycle.ts';
 import { disksNotAmong, isHandover, wipePromise } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { blockerOf } from './availability.ts';
-import { type Decisions, findHardware, type HardwareRow, lockHardware, type StoredStatus } from './store.ts';
+import {
+  type Decisions,
+  findHardware,
+  type HardwareRow,
+  lockHardware,
+  readHardware,
+  type StoredStatus,
+} from './store.ts';
 import { patchStatus, storeTransitions, type Transition } from './transitions.ts';
 
 // How machines leave the pool and come back. Each function runs inside its caller's transaction.
@@ -57,7 +65,9 @@ export async function releaseFromClaim(
   ids?: string[],
   { quick }: { quick?: boolean } = {},
 ): Promise<HardwareRow[]> {
-  const rows = await findHardware(tx, { claimIds: [claim.id], ids }, { lock: true, inventory: true });
+  const members = await findHardware(tx, { claimIds: [claim.id], ids }, { lock: true });
+  // Again, with the inventories, which name the disks that each wipe must account for.
+  const rows = await readHardware(tx, idsOf(members));
   const transition = (row: HardwareRow): Transition => ({
     type: 'released',
     message: `released by ${claim.name}, ${row.spec.protected ? 'and left as it is, because it is protected' : `to be wiped ${wipePromise(row, quick)}`}`,

@@ -26,8 +26,8 @@ export const HARDWARE_COLUMNS = columns('observed');
 // Reading 10,000 inventories takes longer than all the rest of a claim.
 const WITHOUT_INVENTORY = columns("observed - 'inventory'");
 
-const BY_ID = prepared(`select ${HARDWARE_COLUMNS} from hardware where id = any($1)`);
-const LOCK = prepared(`${BY_ID.text} order by id for no key update`);
+const BY_ID = prepared(`select ${HARDWARE_COLUMNS} from hardware where id = any($1) order by id`);
+const LOCK = prepared('select from hardware where id = any($1) order by id for no key update');
 // `offset 0` holds the planner to one index probe for each MAC.
 const BY_MAC = prepared(`
   select m as mac, h.* from unnest($1::text[]) as m, lateral (
@@ -38,9 +38,11 @@ export async function readHardware(db: Queryable, ids: string[]): Promise<Hardwa
   return ids.length > 0 ? db.query(BY_ID, [ids]) : [];
 }
 
-/** Locks them until the transaction ends, in the order of their ids, as everything that locks several must. */
-export function lockHardware(tx: Queryable, ids: string[]): Promise<HardwareRow[]> {
-  return tx.query(LOCK, [ids]);
+/** Locks the machines until the transaction ends. Whatever locks several must do so in the order of their ids. */
+export async function lockHardware(tx: Queryable, ids: string[]): Promise<HardwareRow[]> {
+  await tx.query(LOCK, [ids]);
+  // A statement that waited for a lock would return the observations as they were before the wait.
+  return readHardware(tx, ids);
 }
 
 /** Without their inventories. */

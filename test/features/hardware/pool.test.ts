@@ -138,3 +138,17 @@ test('the end of a claim has its machines wiped, except those that are protected
   await db.transaction((tx) => releaseFromClaim(tx, claim));
   expect(await phasesOf(plain, guarded)).toEqual(['wiping', 'in-use']);
 });
+
+test('a transaction that waits for a machine sees the inventory that was stored under the lock', async () => {
+  const id = await add(accepted);
+  const inventory = { disks: [{ serial: 'new' }] };
+  const waits = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+  const { waiter } = await db.transaction(async (tx) => {
+    await lockHardware(tx, [id]);
+    await observe(tx, [[id, { inventory }]]);
+    const waiter = db.transaction((other) => lockHardware(other, [id]));
+    await expect.poll(() => db.query(waits)).toHaveLength(1);
+    return { waiter };
+  });
+  expect((await waiter)[0].status.inventory).toEqual(inventory);
+});
