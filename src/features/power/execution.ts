@@ -130,12 +130,12 @@ export class Execution {
       if (this.state && !sofar.cut && !sofar.stopped && lacksConfirmation(request, locked, this.state))
         throw new Ended({ state: 'unconfirmed', message: 'left on, since it may be running a system of its own' });
       await visit.assertHeld(tx);
-      await tx.query('update power_requests set progress = $2, holds = (holds or $3) and not $4 where id = $1', [
-        this.pending.id,
-        JSON.stringify(next),
-        cuts,
-        Boolean(next.stopped),
-      ]);
+      const stored = await tx.query(
+        "update power_requests set progress = $2, holds = (holds or $3) and not $4 where id = $1 and state = 'pending' returning 1",
+        [this.pending.id, JSON.stringify(next), cuts, Boolean(next.stopped)],
+      );
+      // Another replica can end a request without calling the BMC.
+      if (stored.length === 0 && (cuts || !this.owesPower)) throw new Ended(LAPSED);
       if (cuts || locked.row.switchingOff) await updateSwitchingOff(tx, [facts.id]);
       await also?.(tx);
     });

@@ -362,3 +362,20 @@ describe.concurrent("an operator's request", () => {
     expect([good.chassis.commands, renewed.chassis.commands]).toEqual([[], []]);
   });
 });
+
+test('a request that another replica ends while the BMC is read cuts no power and blocks no work', async (t) => {
+  const machine = await node(t, 'overtaken');
+  machine.isOn = true;
+  machine.bmc.intercept = async (request, answer) => {
+    await server.sql(`with ended as (
+      update power_requests set state = 'failed', holds = false
+      where request->>'operation' = 'off' and hardware_id = (select id from hardware where name = 'overtaken')
+      returning hardware_id)
+      update hardware set switching_off = false where id in (select hardware_id from ended)`);
+    return answer(request);
+  };
+  t.expect(await power(t, 'overtaken', 'off')).toMatchObject({ state: 'failed' });
+  t.expect(await power(t, 'overtaken', 'on')).toMatchObject({ state: 'done', message: 'on already' });
+  t.expect(machine.commands).toEqual([]);
+  t.expect(await server.sql("select blockers from hardware where name = 'overtaken'")).toEqual([{ blockers: [] }]);
+});
