@@ -206,8 +206,12 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
 
 /** For admins alone. */
 export const trustBmc: Rule<unknown> = ({ status }) => {
-  const { labels, bmcPassword, bmcUsers } = status.ownerChanges ?? {};
+  const { labels, fields, bmcPassword, bmcUsers } = status.ownerChanges ?? {};
   if (!bmcPassword && !bmcUsers) return 'has no BMC login that an owner could know';
   const message = 'its BMC is trusted as it is';
-  return { type: 'bmc-trusted', message, status: { ownerChanges: compact({ labels }), ...resumedWipe(status) } };
+  return {
+    type: 'bmc-trusted',
+    message,
+    status: { ownerChanges: compact({ labels, fields }), ...resumedWipe(status) },
+  };
 };

@@ -142,3 +142,9 @@ test('a wipe that waited for its BMC when it was exported is not taken up again'
     wipe: { state: 'failed' },
   });
 });
+
+test("trusting a BMC keeps the record of the owner's other changes, which a release undoes", async () => {
+  const changes = { labels: [{ key: 'team' }], fields: [{ field: 'netboot.script' }] };
+  await server.apply([hardware('trusted', {}, {}, { installed, ownerChanges: { ...changes, bmcPassword: true } })]);
+  expect((await verb('trusted', 'trust-bmc')).body.status.ownerChanges).toEqual(changes);
+});
