@@ -82,7 +82,7 @@ export async function execute(
       pins.push(pin);
       observer.pinned(pins);
     },
-    erased: (erasure) => erasures.push(erasure),
+    erased: (erasure) => erasures.push({ ...erasure, error: redactor.text(erasure.error) }),
   };
 
   let done: ActionResult | undefined;
