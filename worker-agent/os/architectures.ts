@@ -26,7 +26,7 @@ const x86_64: Architecture = {
     uefi: 'usr/lib/ipxe/snponly.efi',
     shim: 'usr/lib/shim/shimx64.efi.signed',
     grub: 'usr/lib/grub/x86_64-efi-signed/grubnetx64.efi.signed',
-    // Started from a disc, iPXE is handed no NIC, and needs drivers of its own.
+    // When iPXE starts from an ISO, the firmware gives it no NIC, so it needs its own drivers.
     isoBios: 'usr/lib/ipxe/ipxe.lkrn',
     isoUefi: 'usr/lib/ipxe/ipxe-amd64.efi',
     isolinux: 'usr/lib/ISOLINUX/isolinux.bin',

@@ -24,7 +24,7 @@ import { addPackages, addSettings, checkSite, normalizeSite, placeModules, siteF
 export interface BuildOptions {
   dataDir: string;
   arch?: ArchitectureName;
-  /** By default those of the image that is in the data directory. */
+  /** By default, the additions of the image that is now in the data directory. */
   site?: SiteAdditions;
   /** Fetches Debian's packages again, for their security updates. */
   refresh?: boolean;
@@ -34,13 +34,13 @@ export interface BuildOptions {
 const CONTENTS = 'contents.sha256';
 const publishedName = (path: string): string => basename(path, '.signed');
 
-/** The kernel reads the next archive only from a multiple of four bytes, and skips zeros before it. */
+/** Padded with zeros, because the kernel expects the next archive at a multiple of four bytes. */
 function compressed(archive: Buffer): Buffer {
   const data = gzipSync(archive, { level: 9 });
   return Buffer.concat([data, Buffer.alloc(-data.length & 3)]);
 }
 
-/** The root filesystem stays compressed in RAM, a third of its size, and only what is used is ever unpacked. */
+/** The root filesystem stays compressed in RAM, at a third of its size. Only the files in use are unpacked. */
 async function baseInitramfs(tree: string, squashfs: string): Promise<Buffer> {
   const modules = await selectModules(tree, (path) => ['loop', 'squashfs', 'overlay'].includes(moduleName(path)));
   const files = [
@@ -48,14 +48,14 @@ async function baseInitramfs(tree: string, squashfs: string): Promise<Buffer> {
     { path: 'bin/busybox', from: join(tree, 'usr/bin/busybox') },
     ...modules.map((path) => ({ path: `modules/${basename(path)}`, from: join(tree, path) })),
   ];
-  const starter = await Promise.all(
+  const bootstrapFiles = await Promise.all(
     files.map(async ({ path, from }) => ({ path, data: await readFile(from), executable: true })),
   );
   const root = cpioArchive([{ path: 'root.squashfs', data: await readFile(squashfs) }]);
-  return Buffer.concat([compressed(cpioArchive(starter)), root]);
+  return Buffer.concat([compressed(cpioArchive(bootstrapFiles)), root]);
 }
 
-/** Owners, modes and times are fixed, so that the bytes depend on the files alone. Gives the list of their digests. */
+/** Owners, modes and times are fixed, so that the bytes depend on the files alone. Returns the files' digests. */
 async function compressRoot(root: string, squashfs: string): Promise<string> {
   await run('chmod', ['-R', 'u=rwX,go=rX,a-st', root]);
   const compression = ['-comp', 'zstd', '-Xcompression-level', '18', '-b', '1M'];
@@ -74,7 +74,7 @@ function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, l
     const [tree, root, squashfs] = [join(scratch, 'packages'), join(scratch, 'root'), join(scratch, 'root.squashfs')];
     log?.("Fetching Debian's packages");
     const added = site.packages ? await extractPackages(join(scratch, 'added'), debian, site.packages) : [];
-    const usual = await extractPackages(tree, debian, [`linux-image-${debian}`, ...loaderPackages, ...rootPackages]);
+    const standard = await extractPackages(tree, debian, [`linux-image-${debian}`, ...loaderPackages, ...rootPackages]);
     log?.('Choosing programs, drivers and firmware');
     await assembleRoot(tree, root, architecture, await placeModules(tree, site));
     if (site.packages) await addPackages(join(scratch, 'added'), root);
@@ -83,7 +83,7 @@ function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, l
     await writeFile(join(output, CONTENTS), await compressRoot(root, squashfs));
 
     const version = await kernelVersion(tree);
-    const packages = [...usual, ...added.filter((each) => !usual.some((other) => other.sha256 === each.sha256))];
+    const packages = [...standard, ...added.filter((each) => !standard.some((other) => other.sha256 === each.sha256))];
     await writeFile(join(output, 'origin.json'), JSON.stringify({ kernelVersion: version, packages }));
     await writeFile(join(output, 'initramfs.img'), await baseInitramfs(tree, squashfs));
     await copyFile(join(tree, `boot/vmlinuz-${version}`), join(output, 'vmlinuz'));
@@ -101,18 +101,18 @@ export function bootDirectory(dataDir: string, arch: ArchitectureName = 'x86_64'
   return join(dataDir, 'boot', arch);
 }
 
-/** An upgrade builds again for its new agent, and must not lose the site's drivers by that. */
-async function presentAdditions(directory: string): Promise<SiteAdditions> {
+/** An upgrade rebuilds the image for its new agent, and must keep the site's drivers. */
+async function currentAdditions(directory: string): Promise<SiteAdditions> {
   return readFile(join(directory, 'manifest.json'), 'utf8')
     .then((text) => bootManifest.parse(JSON.parse(text)).site ?? {})
     .catch(() => ({}));
 }
 
-/** Writes the boot image into the data directory. A running server may go on serving from there meanwhile. */
+/** Writes the boot image into the data directory. A running server can keep serving from there during the build. */
 export async function buildBootImage(options: BuildOptions): Promise<BootManifest> {
   const architecture = architectures[options.arch ?? 'x86_64'];
   const directory = bootDirectory(options.dataDir, architecture.name);
-  const site = normalizeSite(options.site ?? (await presentAdditions(directory)));
+  const site = normalizeSite(options.site ?? (await currentAdditions(directory)));
   await checkSite(site ?? {});
   const agent = await agentInitramfs();
   await mkdir(directory, { recursive: true }).catch((cause: unknown) => {

@@ -5,15 +5,15 @@ import { join } from 'node:path';
 import { cacheDir } from '../../src/platform/system/directories.ts';
 import { run } from './command.ts';
 
-const unusedLifetime = 30 * 24 * 3_600_000;
+const MAX_UNUSED_MS = 30 * 24 * 3_600_000;
 
 export interface CacheEntry {
   name: string;
   /** Files and directories whose contents decide the result. */
   inputs: string[];
-  /** Whatever else decides it, as JSON. */
+  /** Other values that decide the result. They are hashed as JSON. */
   settings?: object;
-  /** Builds again, though the inputs are the same. */
+  /** Builds again even if the inputs are the same. */
   refresh?: boolean;
 }
 
@@ -25,21 +25,21 @@ function hashTree(hash: Hash, path: string): void {
   for (const name of readdirSync(path).sort()) hashTree(hash.update(`${name}\0`), join(path, name));
 }
 
-/** A killed bootstrap can leave the host's /dev mounted in its tree, where Node's `rm` would follow. */
+/** A killed bootstrap can leave the host's /dev mounted in its tree, and Node's `rm` would delete the files there too. */
 async function remove(path: string): Promise<void> {
   await run('rm', ['-rf', '--one-file-system', path]);
 }
 
-async function dropUnused(): Promise<void> {
+async function removeUnused(): Promise<void> {
   for (const name of await readdir(cacheDir())) {
     if (!/^[\w-]+-[0-9a-f]{16}(\.\w{6})?$/.test(name)) continue;
     const path = join(cacheDir(), name);
     const used = (await stat(path).catch(() => undefined))?.mtimeMs ?? Date.now();
-    if (Date.now() - used > unusedLifetime) await remove(path);
+    if (Date.now() - used > MAX_UNUSED_MS) await remove(path);
   }
 }
 
-/** The directory that `build` filled for these inputs. It appears whole or not at all. */
+/** Returns the directory that `build` filled for these inputs. An unfinished build is never visible there. */
 export async function cached(
   { name, inputs, settings, refresh }: CacheEntry,
   build: (output: string, scratch: string) => Promise<void>,
@@ -54,7 +54,7 @@ export async function cached(
   }
 
   await mkdir(cacheDir(), { recursive: true });
-  await dropUnused();
+  await removeUnused();
   const scratch = await mkdtemp(`${directory}.`);
   try {
     // apt downloads as a user of its own.

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { IngotError } from '../../src/contract/schema/errors.ts';
 import { packagePath } from '../../src/platform/system/package.ts';
 
@@ -11,26 +11,19 @@ export interface CommandOptions {
 /** Debian leaves the sbin directories off an ordinary user's PATH. */
 export const systemPath = `${process.env.PATH}:/usr/sbin:/sbin`;
 
-/** Runs a program to its end and returns its output; a failure quotes the last lines that it printed. */
+/** Runs a program and returns its output. If it fails, the error has the last lines that it printed. */
 export function run(program: string, args: string[], { cwd, input, env }: CommandOptions = {}): Promise<string> {
+  const options = { cwd, env: { ...process.env, PATH: systemPath, LC_ALL: 'C', ...env }, maxBuffer: Infinity };
   return new Promise((resolve, reject) => {
-    const child = spawn(program, args, { cwd, env: { ...process.env, PATH: systemPath, LC_ALL: 'C', ...env } });
-    let output = '';
-    let errors = '';
-    child.stdout.setEncoding('utf8').on('data', (text: string) => {
-      output += text;
+    const child = execFile(program, args, options, (error, stdout, stderr) => {
+      if (!error) return resolve(stdout);
+      if (typeof error.code === 'string')
+        return reject(new IngotError('failed', `Cannot run ${program}: ${error.message}`));
+      const tail = (stderr.trim() || stdout.trim()).split('\n').slice(-15).join('\n');
+      reject(new IngotError('failed', `${program} ended with ${error.signal ?? `status ${error.code}`}:\n${tail}`));
     });
-    child.stderr.setEncoding('utf8').on('data', (text: string) => {
-      errors += text;
-    });
-    // A program that exits without reading its input is judged by its status.
-    child.stdin.on('error', () => {}).end(input);
-    child.on('error', (cause) => reject(new IngotError('failed', `Cannot run ${program}: ${cause.message}`)));
-    child.on('close', (status, signal) => {
-      if (status === 0) return resolve(output);
-      const tail = (errors.trim() || output.trim()).split('\n').slice(-15).join('\n');
-      reject(new IngotError('failed', `${program} ended with ${signal ?? `status ${status}`}:\n${tail}`));
-    });
+    // A program may exit without reading its input. Only its status counts.
+    child.stdin?.on('error', () => {}).end(input);
   });
 }
 

@@ -28,14 +28,14 @@ export function aptSources(suite: string, hostTargets: string[], mirror?: string
   ];
 }
 
-async function askApt(program: string, args: string[]): Promise<string[]> {
+async function aptOutput(program: string, args: string[]): Promise<string[]> {
   return lines(await run(program, args).catch(() => ''));
 }
 
 /** Runs mmdebstrap with the host's mirrors and proxy. */
 async function mmdebstrap(suite: string, target: string, keyring: string, options: string[]): Promise<void> {
-  const targets = await askApt('apt-get', ['indextargets', '--format', '$(LABEL) $(REPO_URI)']);
-  const settings = (await askApt('apt-config', ['dump'])).filter((line) =>
+  const targets = await aptOutput('apt-get', ['indextargets', '--format', '$(LABEL) $(REPO_URI)']);
+  const settings = (await aptOutput('apt-config', ['dump'])).filter((line) =>
     /^Acquire::(https?::|Check-(Valid-Until|Date) )/i.test(line),
   );
   await run('mmdebstrap', [
@@ -49,7 +49,7 @@ async function mmdebstrap(suite: string, target: string, keyring: string, option
   ]);
 }
 
-/** A host older than the release lacks its keys. The release before it, which the host can verify, has them. */
+/** An older host lacks the release's keys. They are then taken from the previous release, which it can verify. */
 async function releaseKeyring(scratch: string): Promise<string> {
   const keyring = process.env.INGOT_DEBIAN_KEYRING || keyringPath;
   if ((await readFile(keyring)).includes(release)) return keyring;
@@ -63,7 +63,7 @@ export async function bootstrap(target: string, packages: string[], options: str
   await mmdebstrap(release, target, keyring, [...options, `--include=${packages.join(',')}`]);
 }
 
-/** Debian's packages put everything under /usr and count on these links. */
+/** Debian's packages put everything under /usr and rely on these links. */
 export async function linkUsr(root: string): Promise<void> {
   for (const name of ['bin', 'sbin', 'lib', 'lib64']) {
     await mkdir(join(root, 'usr', name), { recursive: true });
@@ -71,7 +71,7 @@ export async function linkUsr(root: string): Promise<void> {
   }
 }
 
-/** Unpacks packages and their dependencies. None of their code runs, so it needs no root and fits any architecture. */
+/** Unpacks packages and their dependencies. None of their code runs, so it needs no root and works for any architecture. */
 export async function extractPackages(target: string, architecture: string, packages: string[]): Promise<Package[]> {
   const listing = '--extract-hook=cd "$1"/var/cache/apt/archives && sha256sum *.deb >"$1"/packages.sha256';
   await bootstrap(target, packages, [...extractOnly, `--architectures=${architecture}`, listing]);

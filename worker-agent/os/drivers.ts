@@ -8,24 +8,24 @@ export const firmwarePackages = ['bnx2', 'bnx2x', 'qlogic', 'realtek', 'misc-non
   (name) => `firmware-${name}`,
 );
 
-/** Paths under the kernel's module directory. What these modules depend on comes along. */
-const wanted = [
+/** Paths under the kernel's module directory. The modules that these depend on are included too. */
+const INCLUDED = [
   // Wired networks
   /^drivers\/net\/(ethernet|phy|usb|hyperv|vmxnet3|bonding|virtio_net|xen-netfront)\b/,
   /^net\/8021q\//,
-  // Disks, and Intel's VMD, behind which NVMe drives may hide
+  // Disks, and Intel's VMD, through which some NVMe drives are attached
   /^drivers\/(scsi|ata|md|nvme\/host\/nvme\.ko|message\/fusion\/mpt(sas|spi)|mmc\/(core|host\/sdhci)|pci\/controller)\b/,
   /^drivers\/block\/(loop|virtio_blk|xen-blkfront|mtip32xx)\b/,
   // USB, the keyboard, the BMC and a virtual machine's source of randomness
   /^drivers\/(usb\/(host|storage\/(usb-storage|uas))|hid\/(usbhid\/usbhid|hid-generic)|char\/(ipmi|hw_random\/virtio))\b/,
-  // What stands between an Arm board's processor and those
+  // The buses through which an Arm board reaches those devices
   /^drivers\/(virtio\/virtio_(mmio|pci)|net\/mdio\/|usb\/dwc3\/dwc3\.ko)/,
-  // Filesystems, and the character sets and algorithms that are asked for by name
+  // Filesystems, and the character sets and algorithms that the kernel loads by name
   /^fs\/(ext4|xfs|btrfs|fat|isofs|overlayfs|efivarfs|nls\/nls_(cp437|ascii|utf8))\b/,
   /^(arch\/\w+\/)?crypto\/(crc|xxhash|blake2b|xts|aesni)/,
 ];
 
-const unwanted = [
+const EXCLUDED = [
   // Fibre Channel and iSCSI lead to shared disks, which may hold other machines' data.
   /^drivers\/scsi\/(lpfc|qla2xxx|qla4xxx|bfa|fnic|snic|elx|csiostor|qed[fi]|bnx2(i|fc)|be2iscsi|cxgbi|fcoe|libfc)\//,
   /^drivers\/scsi\/(.*iscsi|scsi_debug|st\.|ch\.|pcmcia\/)/,
@@ -64,13 +64,13 @@ export async function selectModules(tree: string, isWanted: (path: string) => bo
   return selected.map((path) => join(directory, path));
 }
 
-/** The modules of the boot image and the firmware that they ask for, as paths in a tree of unpacked packages. */
-export async function driverFiles(tree: string, more: string[]): Promise<string[]> {
+/** The modules of the boot image and the firmware that they need, as paths in a tree of unpacked packages. */
+export async function driverFiles(tree: string, extraModules: string[]): Promise<string[]> {
   const modules = await selectModules(
     tree,
     (path) =>
-      more.includes(moduleName(path)) ||
-      (wanted.some((pattern) => pattern.test(path)) && !unwanted.some((pattern) => pattern.test(path))),
+      extraModules.includes(moduleName(path)) ||
+      (INCLUDED.some((pattern) => pattern.test(path)) && !EXCLUDED.some((pattern) => pattern.test(path))),
   );
   const firmware = (await moduleField(tree, 'firmware', modules)).map((name) => join('usr/lib/firmware', name));
   return [...modules, ...firmware.filter((path) => existsSync(join(tree, path)))];

@@ -70,7 +70,7 @@ async function writeCertificates(tree: string, root: string): Promise<void> {
   await symlink('/etc/ssl/certs/ca-certificates.crt', join(root, 'usr/lib/ssl/cert.pem'));
 }
 
-/** Fills `root` with the system in which the agent runs. `modules` are wanted besides the usual ones. */
+/** Fills `root` with the system in which the agent runs. `modules` are added to the standard ones. */
 export async function assembleRoot(
   tree: string,
   root: string,

@@ -7,13 +7,13 @@ import { IngotError } from '../../src/contract/schema/errors.ts';
 import { run } from './command.ts';
 import { kernelVersion, moduleName } from './drivers.ts';
 
-const UNWANTED = ['doc', 'man', 'info', 'locale', 'lintian'].map((name) => `usr/share/${name}`);
+const EXCLUDED_PATHS = ['doc', 'man', 'info', 'locale', 'lintian'].map((name) => `usr/share/${name}`);
 
 const invalid = (message: string): IngotError => new IngotError('invalid', message);
 const isModuleFile = (module: string): boolean => /\.ko(\.xz)?$/.test(module);
 const sorted = (list: string[] = []): string[] | undefined => (list.length > 0 ? [...new Set(list)].sort() : undefined);
 
-/** In one spelling, so that equal wishes give equal bytes. Undefined if there are none. */
+/** Sorts the additions and resolves their paths, so that equal additions give equal bytes. Undefined if there are none. */
 export function normalizeSite(site: SiteAdditions): SiteAdditions | undefined {
   const normal = {
     packages: sorted(site.packages),
@@ -31,7 +31,7 @@ export function siteFiles({ modules = [], firmware = [], ca = [] }: SiteAddition
   return [...modules.filter(isModuleFile), ...firmware, ...ca];
 }
 
-/** As PEM, from PEM or DER. A private key in the same file is left behind. */
+/** Reads PEM or DER, and returns PEM. A private key in the same file is left out. */
 async function certificatesIn(path: string): Promise<string[]> {
   try {
     const data = await readFile(path);
@@ -42,7 +42,7 @@ async function certificatesIn(path: string): Promise<string[]> {
   }
 }
 
-/** Refuses what can be known to be wrong before anything is fetched. */
+/** Refuses invalid additions before anything is downloaded. */
 export async function checkSite(site: SiteAdditions): Promise<void> {
   const { packages = [], modules = [], ca = [], proxy, direct } = site;
   for (const name of packages)
@@ -62,31 +62,31 @@ export async function checkSite(site: SiteAdditions): Promise<void> {
     throw invalid('--direct takes hosts, domains and subnets with commas between, and needs --proxy');
 }
 
-/** Puts the site's own module files among the kernel's in `tree`, and gives the name of every module that it wants. */
+/** Copies the site's .ko files to the kernel's modules in `tree`, and returns the names of all the site's modules. */
 export async function placeModules(tree: string, { modules = [] }: SiteAdditions): Promise<string[]> {
   const version = await kernelVersion(tree);
   const directory = join(tree, 'usr/lib/modules', version);
   const shipped = (await readdir(join(directory, 'kernel'), { recursive: true })).filter(isModuleFile);
   const builtIn = (await readFile(join(directory, 'modules.builtin'), 'utf8')).split('\n');
   for (const module of modules) {
-    const namesakes = (paths: string[]): string[] => paths.filter((path) => moduleName(path) === moduleName(module));
+    const withSameName = (paths: string[]): string[] => paths.filter((path) => moduleName(path) === moduleName(module));
     if (!isModuleFile(module)) {
-      if (namesakes([...shipped, ...builtIn]).length > 0) continue;
+      if (withSameName([...shipped, ...builtIn]).length > 0) continue;
       throw invalid(`Linux ${version} has no module ${module}. Check its name, or give a .ko file`);
     }
-    const [madeFor] = (await run('modinfo', ['-F', 'vermagic', module]).catch(() => '')).split(' ');
-    if (madeFor !== version)
-      throw invalid(`${module} is built for ${madeFor || 'no kernel'}. Build it against linux-headers-${version}`);
-    for (const path of namesakes(shipped)) await rm(join(directory, 'kernel', path));
+    const [builtFor] = (await run('modinfo', ['-F', 'vermagic', module]).catch(() => '')).split(' ');
+    if (builtFor !== version)
+      throw invalid(`${module} is built for ${builtFor || 'no kernel'}. Build it against linux-headers-${version}`);
+    for (const path of withSameName(shipped)) await rm(join(directory, 'kernel', path));
     await mkdir(join(directory, 'kernel/site'), { recursive: true });
     await copyFile(module, join(directory, 'kernel/site', basename(module)));
   }
   return modules.map(moduleName);
 }
 
-/** Adds unpacked packages whole, since nothing tells which of their files are needed. What `root` has stays. */
+/** Adds all files of the unpacked packages, because any may be needed. Files that `root` has are kept. */
 export async function addPackages(tree: string, root: string): Promise<void> {
-  for (const path of UNWANTED) await rm(join(tree, path), { recursive: true, force: true });
+  for (const path of EXCLUDED_PATHS) await rm(join(tree, path), { recursive: true, force: true });
   const options = { recursive: true, verbatimSymlinks: true };
   const isNew = async (_: string, to: string): Promise<boolean> =>
     (await lstat(to).catch(() => undefined))?.isDirectory() ?? true;
@@ -110,7 +110,7 @@ export async function addSettings(root: string, site: SiteAdditions): Promise<vo
     https_proxy: proxy,
     no_proxy: direct,
   };
-  // checkSite lets no quote through.
+  // checkSite refuses values with a quote in them.
   const exports = Object.entries(variables).flatMap(([name, value]) => (value ? `export ${name}='${value}'\n` : []));
   await writeFile(join(root, 'etc/ingot/site.sh'), [
     `site_modules='${modules.map(moduleName).join(' ')}'\n`,

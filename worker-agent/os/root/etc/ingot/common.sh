@@ -35,7 +35,7 @@ write_resolver() {
   } >/etc/resolv.conf
 }
 
-# There is no udev. A driver can uncover a bus with more devices on it, so look until nothing is new.
+# There is no udev. A driver can add a bus with more devices on it, so repeat until no device is new.
 load_drivers() {
   # To busybox's grep, an empty list of patterns matches everything.
   [ -s /run/modaliases ] || echo none >/run/modaliases
