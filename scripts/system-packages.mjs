@@ -38,12 +38,12 @@ const groups = {
     curl: 'curl',
     openipmi: 'ipmi_sim',
     ipmitool: 'ipmitool',
+    radvd: 'radvd',
   },
   'lab-extended': {
     'openvswitch-switch': '/usr/lib/openvswitch-switch/ovs-vswitchd',
     'qemu-system-arm': 'qemu-system-aarch64',
     'qemu-efi-aarch64': '/usr/share/AAVMF/AAVMF_CODE.fd',
-    radvd: 'radvd',
   },
   test: {
     ...diskTools,
@@ -105,7 +105,7 @@ const unwantedServices = [
 ];
 
 // Installs the packages in $1 without starting any service, and keeps the services in $2 from starting at boot.
-// A failed update is let pass: one broken source causes that, and need not be one that these packages come from.
+// A failed update is ignored: one broken source is enough to fail it, and these packages may come from another.
 const installScript = `
 export DEBIAN_FRONTEND=noninteractive
 policy=/usr/sbin/policy-rc.d

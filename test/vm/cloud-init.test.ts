@@ -1,9 +1,10 @@
-// No VM runs here. These tests borrow cloud-init and netplan from the lab's Debian image, which the VM tests build.
+// No VM runs here. These tests run the cloud-init and netplan of the lab's Debian image, in a chroot.
 import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { debianImage } from '../../src/apps/lab/images/debian.ts';
 import { run } from '../../worker-agent/os/command.ts';
+import { applyExample, userDataOf } from '../features/claims/kubeadm-site.ts';
 import { TestServer } from '../support/server.ts';
 
 const sshKeys = ['ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GK+l a=b <c>'];
@@ -50,7 +51,7 @@ beforeAll(async () => {
   mkdirSync(join(server.directory, 'root'));
   await server.apply([
     { kind: 'Hardware', metadata: { name: 'bonded' }, spec: { interfaces } },
-    { kind: 'Hardware', metadata: { name: 'plain' }, spec: { interfaces: [{ mac: '52:54:00:00:00:01' }] } },
+    { kind: 'Hardware', metadata: { name: 'plain' }, spec: { interfaces: [{ mac: '52:54:00:12:34:59' }] } },
   ]);
 });
 afterAll(() => server?.stop());
@@ -90,6 +91,15 @@ describe('cloud-init schema', () => {
     await expect(inDebian(check, { ...files, userData })).rejects.toThrow('ssh_authorised_keys');
     const networkConfig = files.networkConfig.replace('mtu:', 'mut:');
     await expect(inDebian(check, { ...files, networkConfig })).rejects.toThrow('mut');
+  });
+
+  test('accepts the kubeadm example for the first control plane node, a second one and a worker', async () => {
+    const validate = (userData: string) => inDebian('cloud-init schema -c userData', { userData });
+    const [first, second, , worker] = await applyExample(server);
+    for (const { hardware } of [first, second, worker])
+      expect(await validate(await userDataOf(server, hardware))).toBe('Valid schema userData\n');
+    const misspelt = (await userDataOf(server, worker.hardware)).replace('defer:', 'defre:');
+    await expect(validate(misspelt)).rejects.toThrow('defre');
   });
 
   test('accepts bonds and VLANs by the stricter rules that it has for systems without netplan', async () => {

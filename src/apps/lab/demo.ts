@@ -62,7 +62,7 @@ async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): P
   const url = `http://127.0.0.1:${await lab.network.forward(apiPort)}`;
   note(`Watch it in the web console: ${(await signInLink(new Client(url, lab.server.token))).url}`);
   await stages.run('Netboot the blank machine', async () => {
-    const speed = lab.accelerator === 'kvm' ? 'KVM' : 'software emulation, for want of a working KVM';
+    const speed = lab.accelerator === 'kvm' ? 'KVM' : 'software emulation, because KVM is not available';
     note(`${firmware.toUpperCase()}, ${machine.hardware.memoryMiB} MB of RAM, under ${speed}`);
     note(`Its console: ${machine.consolePath}`);
     await until('Ingot to switch the machine on', 300, () => machine.isOn || undefined);
@@ -76,7 +76,7 @@ async function provision(lab: Lab, stages: Stages, { firmware }: DemoOptions): P
   return [machine, url];
 }
 
-async function offerExploring(lab: Lab, machine: Machine, url: string): Promise<void> {
+async function printAccessDetails(lab: Lab, machine: Machine, url: string): Promise<void> {
   const ssh = join(lab.directory, 'ssh');
   const words = [...lab.network.enter, ...lab.sshCommand(machine)];
   await writeFile(ssh, `#!/bin/sh\nexec ${words.join(' ')} "$@"\n`, { mode: 0o755 });
@@ -102,7 +102,7 @@ export async function demo(options: DemoOptions): Promise<void> {
     if (!installed) {
       process.exitCode = 130;
     } else if (options.keep) {
-      await offerExploring(lab, ...installed);
+      await printAccessDetails(lab, ...installed);
       await interrupted;
     }
   } catch (error) {

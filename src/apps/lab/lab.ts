@@ -1,5 +1,5 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { chmod, mkdir, mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { existsSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { chmod, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, join, relative, resolve } from 'node:path';
 import { bootDirectory, buildBootImage } from '../../../worker-agent/os/build.ts';
 import { lines, requirePackages, run } from '../../../worker-agent/os/command.ts';
@@ -12,10 +12,13 @@ import { ingotProgram, LabServer } from './server.ts';
 import { until } from './until.ts';
 
 const filePort = 8080;
+/** At each boot, the iPXE in QEMU's ROMs waits 16 s for an IPv6 router. This one answers at once, and offers nothing. */
+const NO_ROUTE = `interface ${subnet.bridge} { AdvSendAdvert on; AdvDefaultLifetime 0; };\n`;
 
 /** A server, a web server for images and any number of virtual machines, on a network of their own. Needs root. */
 export class Lab {
   readonly machines: Machine[] = [];
+  private machineCount = 0;
 
   private constructor(
     readonly directory: string,
@@ -23,12 +26,13 @@ export class Lab {
     readonly server: LabServer,
     readonly bootImage: BootManifest,
     readonly accelerator: Accelerator,
-    /** The public half of the key with which `ssh` logs in. */
+    /** The public key with which `ssh` logs in. */
     readonly sshKey: string,
   ) {}
 
   /** Builds the boot image if it is not cached. The server is not started yet. */
   static async create(log?: (message: string) => void, addresses?: Subnet): Promise<Lab> {
+    const accelerator = chooseAccelerator();
     await requirePackages('lab');
     const network = await PrivateNetwork.create(addresses);
     // /tmp may be held in RAM, and the disks are large.
@@ -38,13 +42,14 @@ export class Lab {
       await chmod(directory, 0o755);
       const server = new LabServer(network, directory);
       const bootImage = await buildBootImage({ dataDir: server.dataDir, log });
-      const accelerator = await chooseAccelerator(join(bootDirectory(server.dataDir), bootImage.kernel.name));
       await run('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-C', 'lab', '-f', join(directory, 'ssh-key')]);
       const sshKey = (await readFile(join(directory, 'ssh-key.pub'), 'utf8')).trim();
       await mkdir(join(directory, 'files'));
       const httpd = ['httpd', '-f', '-c', '/dev/null', '-p', String(filePort), '-h', join(directory, 'files')];
       network.spawn('busybox', httpd, { stdio: 'ignore' });
-      return new Lab(directory, network, server, bootImage, accelerator, sshKey);
+      const lab = new Lab(directory, network, server, bootImage, accelerator, sshKey);
+      if (network.subnet === subnet) await lab.advertiseRouter(NO_ROUTE);
+      return lab;
     } catch (error) {
       await network.close();
       await rm(directory, { recursive: true, force: true });
@@ -52,12 +57,19 @@ export class Lab {
     }
   }
 
+  /** Starts radvd with this configuration. A lab with IPv4 addresses has started it already. */
+  async advertiseRouter(configuration: string): Promise<void> {
+    const path = join(this.directory, 'radvd.conf');
+    await writeFile(path, configuration, { mode: 0o644 });
+    this.network.spawn('radvd', ['-n', '-m', 'none', '-C', path, '-p', `${path}.pid`], { stdio: 'ignore' });
+  }
+
   /** Runs the CLI against the lab's server and returns its output. Fails if the CLI does. */
   ingot(args: string[], input?: string): Promise<string> {
     return this.network.run(process.execPath, [ingotProgram, ...args], { env: this.server.environment, input });
   }
 
-  /** A record as the server has it; `kind` is the CLI's word for it. */
+  /** Reads a record from the server. `kind` is spelled as in the CLI. */
   async get<T>(kind: string, name: string): Promise<T> {
     return JSON.parse(await this.ingot([kind, 'get', name, '-o', 'json']));
   }
@@ -81,9 +93,9 @@ export class Lab {
     });
   }
 
-  /** A new machine, switched off, of which the server knows nothing. */
+  /** Adds a machine that is switched off and has no Hardware record. */
   async addMachine(options: MachineOptions = {}): Promise<Machine> {
-    const machine = await Machine.create(this, this.machines.length + 1, options);
+    const machine = await Machine.create(this, ++this.machineCount, options);
     this.machines.push(machine);
     return machine;
   }
@@ -101,11 +113,11 @@ export class Lab {
     });
   }
 
-  /** Offers a file to the machines over HTTP, ranges included, and returns its URL. */
+  /** Serves a file to the machines over HTTP, with range requests, and returns its URL. */
   async serve(path: string): Promise<string> {
     const link = join(this.directory, 'files', basename(path));
-    await rm(link, { force: true });
-    await symlink(resolve(path), link);
+    rmSync(link, { force: true });
+    symlinkSync(resolve(path), link);
     return `http://${formatEndpoint({ host: this.network.subnet.serverAddress, port: filePort })}/${encodeURIComponent(basename(path))}`;
   }
 
@@ -116,7 +128,7 @@ export class Lab {
     image: { path: string; checksum?: string },
     flags: string[] = [],
   ): Promise<void> {
-    const params = join(this.directory, 'params.json');
+    const params = join(this.directory, `${name}.params.json`);
     const url = await this.serve(image.path);
     await writeFile(params, JSON.stringify({ image: url, checksum: image.checksum, sshKeys: [this.sshKey] }));
     const target = ['-t', 'linux', '-r', machine.name, '--name', name];
@@ -125,14 +137,10 @@ export class Lab {
 
   /** The `ssh` command that logs in to a machine from inside the network. Each install has new host keys. */
   sshCommand({ address }: Machine, user = 'debian'): [string, ...string[]] {
-    const options = ['BatchMode=yes', 'StrictHostKeyChecking=no', 'UserKnownHostsFile=/dev/null', 'LogLevel=ERROR'];
-    const key = ['-F', '/dev/null', '-i', join(this.directory, 'ssh-key'), '-o', 'IdentitiesOnly=yes'];
-    return [
-      'ssh',
-      ...key,
-      ...[...options, 'ConnectTimeout=30'].flatMap((option) => ['-o', option]),
-      `${user}@${address}`,
-    ];
+    const options = ['BatchMode=yes', 'IdentitiesOnly=yes', 'ConnectTimeout=30', 'LogLevel=ERROR'];
+    const anyHostKey = ['StrictHostKeyChecking=no', 'UserKnownHostsFile=/dev/null'];
+    const flags = [...options, ...anyHostKey].map((option) => `-o${option}`);
+    return ['ssh', '-F', '/dev/null', '-i', join(this.directory, 'ssh-key'), ...flags, `${user}@${address}`];
   }
 
   /** Runs a shell command on a machine, as soon as it accepts the lab's key, and returns its output. */
@@ -140,7 +148,7 @@ export class Lab {
     const [ssh, ...args] = this.sshCommand(machine);
     const attempt = (): Promise<string | undefined> =>
       this.network.run(ssh, [...args, command]).catch((error: Error) => {
-        // ssh passes on the command's status, and keeps 255 for failures of its own.
+        // ssh exits with the command's status, or with 255 if it could not log in.
         if (machine.isOn && error.message.includes('status 255')) return undefined;
         throw error;
       });

@@ -35,7 +35,7 @@ export interface MachineOptions
   disks?: { bus?: Disk['bus']; sizeGiB?: number; serial?: string }[];
 }
 
-export interface Site {
+interface LabContext {
   network: PrivateNetwork;
   directory: string;
   accelerator: Accelerator;
@@ -51,7 +51,8 @@ export class Machine implements Powered {
   bmc?: IpmiSimulator;
   private qemu?: ChildProcess;
   private output = '';
-  private unread = 0;
+  /** Where in `console` the next `waitForConsole` starts to search. */
+  private searchFrom = 0;
 
   private constructor(
     readonly name: string,
@@ -65,7 +66,7 @@ export class Machine implements Powered {
 
   /** `number` counts from 1, and makes its MACs and address unique. */
   static async create(
-    { network, directory, accelerator }: Site,
+    { network, directory, accelerator }: LabContext,
     number: number,
     options: MachineOptions,
   ): Promise<Machine> {
@@ -89,22 +90,10 @@ export class Machine implements Powered {
       await truncate(path, sizeGiB * 2 ** 30);
       disks.push({ bus, serial, path });
     }
-    const [nvramPath, monitorPath] = [file('nvram.fd'), file('monitor')];
-    if (firmware === 'uefi') await copyFile(firmwareOf({ arch, secureBoot }).variables, nvramPath);
+    const paths = { nvramPath: file('nvram.fd'), monitorPath: file('monitor') };
+    if (firmware === 'uefi') await copyFile(firmwareOf({ arch, secureBoot }).variables, paths.nvramPath);
     const bmc = options.bmc ? { host: `192.0.2.${200 + number}`, port: 9002 } : undefined;
-    const hardware = {
-      arch,
-      secureBoot,
-      netbootsBy,
-      firmware,
-      memoryMiB,
-      nics,
-      disks,
-      accelerator,
-      nvramPath,
-      monitorPath,
-      bmc,
-    };
+    const hardware = { arch, secureBoot, netbootsBy, firmware, memoryMiB, nics, disks, accelerator, bmc, ...paths };
     const machine = new Machine(name, `${network.subnet.base}${100 + number}`, hardware, file('console.log'), network);
     if (bmc) {
       await network.ip(`address add ${bmc.host}/32 dev lo`);
@@ -128,13 +117,11 @@ export class Machine implements Powered {
 
   /** `extra` is added to QEMU's arguments. */
   powerOn(extra: string[] = [], netboots = !this.bmc): void {
-    if (this.isOn) throw new IngotError('conflict', `${this.name} is on already`);
+    if (this.isOn) throw new IngotError('conflict', `${this.name} is already on`);
     this.output = '';
-    this.unread = 0;
-    this.qemu = this.network.spawn(`qemu-system-${this.hardware.arch}`, [
-      ...qemuArguments(this.hardware, netboots),
-      ...extra,
-    ]);
+    this.searchFrom = 0;
+    const args = [...qemuArguments(this.hardware, netboots), ...extra];
+    this.qemu = this.network.spawn(`qemu-system-${this.hardware.arch}`, args);
     for (const stream of [this.qemu.stdout, this.qemu.stderr]) {
       stream?.setEncoding('utf8').on('data', (text: string) => {
         this.output += text;
@@ -143,23 +130,21 @@ export class Machine implements Powered {
     }
   }
 
-  /** As its BMC starts it. */
-  start(once: BootDevice | undefined, disc?: string): void {
-    if (once === 'cd' && disc) this.startFrom(disc, 'cd');
-    else {
-      this.powerOn([], once === 'network');
-      if (once === 'network') this.putLastNextTime('nic0', LAST_BOOT_INDEX);
-    }
+  /** Switches it on as its BMC does. */
+  start(bootOnce: BootDevice | undefined, disc?: string): void {
+    if (bootOnce === 'cd' && disc) this.startFrom(disc, 'cd');
+    else this.powerOn([], bootOnce === 'network');
+    if (bootOnce === 'network') this.bootLastAfterReset('nic0', LAST_BOOT_INDEX);
   }
 
-  /** As when an ISO is chosen in the boot menu, for this boot alone. */
+  /** Boots from an ISO this one time, as if it were chosen in the boot menu. */
   startFrom(iso: string, as: 'cd' | 'usb-stick'): void {
     this.powerOn(mediaArguments(iso, as), false);
-    this.putLastNextTime('iso', LAST_BOOT_INDEX + 1);
+    this.bootLastAfterReset('iso', LAST_BOOT_INDEX + 1);
   }
 
-  /** The firmware has its boot order before it prints anything, and gets the changed one at the next reset. */
-  private putLastNextTime(device: string, index: number): void {
+  /** The firmware reads its boot order before it prints anything, so a later change applies from the next reset. */
+  private bootLastAfterReset(device: string, index: number): void {
     const change = (): Promise<unknown> => this.monitor(`qom-set ${device} bootindex ${index}`).catch(() => undefined);
     this.qemu?.stdout?.once('data', change);
   }
@@ -173,17 +158,17 @@ export class Machine implements Powered {
     if (this.qemu) await stop(this.qemu);
   }
 
-  /** Waits for text on the console, later than the text that the last call found. Returns the rest of its line. */
+  /** Waits for text on the console, after the text that the last call found. Returns the rest of its line. */
   waitForConsole(text: string, timeoutSeconds = 600): Promise<string> {
     return until(`"${text}" on the console of ${this.name}`, timeoutSeconds, () => {
       const shown = this.console;
-      const start = shown.indexOf(text, this.unread);
+      const start = shown.indexOf(text, this.searchFrom);
       const end = start < 0 ? -1 : shown.indexOf('\n', start);
       if (end < 0 && (!this.isOn || shown.includes('end Kernel panic'))) {
         throw new IngotError('failed', `${this.name} has stopped:\n${shown.slice(-2000)}`);
       }
       if (end < 0) return undefined;
-      this.unread = end;
+      this.searchFrom = end;
       return shown.slice(start + text.length, end);
     });
   }

@@ -1,15 +1,21 @@
 import type { ArchitectureName } from '../../contract/schema/boot-image.ts';
-import { type Accelerator, acceleratorArguments } from './accelerator.ts';
+import type { Accelerator } from './accelerator.ts';
 
-/** The last has Microsoft's keys enrolled, and Secure Boot on. */
+const CPU: Record<Accelerator, string[]> = {
+  kvm: ['-accel', 'kvm', '-cpu', 'host', '-smp', '2'],
+  // The simplest model is the fastest: emulated vector instructions and Meltdown mitigations only slow the guest.
+  tcg: ['-accel', 'tcg', '-cpu', 'qemu64', '-smp', '1'],
+};
+
+/** `secure` has Microsoft's keys enrolled, and Secure Boot on. */
 const FIRMWARE = {
   x86_64: { code: '/usr/share/OVMF/OVMF_CODE_4M.fd', variables: '/usr/share/OVMF/OVMF_VARS_4M.fd' },
   aarch64: { code: '/usr/share/AAVMF/AAVMF_CODE.fd', variables: '/usr/share/AAVMF/AAVMF_VARS.fd' },
   secure: { code: '/usr/share/OVMF/OVMF_CODE_4M.ms.fd', variables: '/usr/share/OVMF/OVMF_VARS_4M.ms.fd' },
 };
 
-/** UEFI tries PXE over IPv4, PXE over IPv6, and then HTTP over each. These are left out to get to the one that is wanted. */
-const SKIPPED = {
+/** UEFI tries PXE over IPv4, PXE over IPv6, and then HTTP over each. These are turned off, so that the chosen one comes first. */
+const DISABLED_NETBOOTS = {
   pxe: [],
   pxe6: ['IPv4PXESupport'],
   http: ['IPv4PXESupport', 'IPv6PXESupport'],
@@ -20,7 +26,7 @@ export const LAST_BOOT_INDEX = 99;
 export interface Nic {
   model: 'virtio' | 'e1000e';
   mac: string;
-  /** Its end in the lab's network. */
+  /** The tap device that connects it to the lab's network. */
   tap: string;
 }
 
@@ -35,12 +41,12 @@ export interface VirtualHardware {
   arch: ArchitectureName;
   firmware: 'bios' | 'uefi';
   secureBoot: boolean;
-  netbootsBy: keyof typeof SKIPPED;
+  netbootsBy: keyof typeof DISABLED_NETBOOTS;
   memoryMiB: number;
   nics: Nic[];
   disks: Disk[];
   accelerator: Accelerator;
-  /** UEFI's settings, which outlast a power cycle. */
+  /** UEFI's settings, which survive a power cycle. */
   nvramPath: string;
   monitorPath: string;
   /** Where its BMC takes in-band commands. A machine with a BMC has its disks first in its boot order. */
@@ -55,10 +61,10 @@ function boardArguments({ arch, secureBoot, accelerator }: VirtualHardware): str
   if (arch === 'aarch64') return ['-machine', 'virt', '-accel', 'tcg', '-cpu', 'cortex-a57'];
   // Secure Boot's variables are guarded by System Management Mode.
   const guard = secureBoot ? ['-global', 'driver=cfi.pflash01,property=secure,value=on'] : [];
-  return ['-machine', `q35,graphics=off${secureBoot ? ',smm=on' : ''}`, ...guard, ...acceleratorArguments[accelerator]];
+  return ['-machine', `q35,graphics=off${secureBoot ? ',smm=on' : ''}`, ...guard, ...CPU[accelerator]];
 }
 
-/** An ISO that the machine starts from, before all else. */
+/** Attaches an ISO, and puts it first in the boot order. */
 export function mediaArguments(path: string, as: 'cd' | 'usb-stick'): string[] {
   const drive = `if=none,id=media,format=raw,readonly=on,file=${path.replaceAll(',', ',,')}`;
   if (as === 'cd')
@@ -73,7 +79,7 @@ function nicArguments(
   netboots: boolean,
 ): string[] {
   const device = [model === 'virtio' ? 'virtio-net-pci' : model, `id=nic${index}`, `netdev=net${index}`, `mac=${mac}`];
-  // Index 0 is left for a kernel that QEMU is given to start.
+  // Index 0 is reserved for an ISO, or for a kernel that QEMU starts directly.
   if (index === 0) device.push(`bootindex=${netboots ? 1 : LAST_BOOT_INDEX}`);
   // OVMF drives virtio by itself, and then netboots as a server's firmware does, with no iPXE in ROM.
   if (index > 0 || (firmware === 'uefi' && model === 'virtio')) device.push('romfile=');
@@ -95,13 +101,13 @@ function bmcArguments({ host, port }: { host: string; port: number }): string[] 
   ];
 }
 
-/** A machine that tries its first NIC before its disks, or after them, with its serial console on QEMU's standard streams. */
+/** With `netboots` the first NIC boots before the disks, else after them. The serial console is QEMU's stdin and stdout. */
 export function qemuArguments(hardware: VirtualHardware, netboots = true): string[] {
   const { firmware, memoryMiB, nics, disks, netbootsBy, nvramPath, monitorPath } = hardware;
   const flash = [`readonly=on,file=${firmwareOf(hardware).code}`, `file=${nvramPath}`];
   return [
     ...[...boardArguments(hardware), '-m', String(memoryMiB)],
-    ...SKIPPED[netbootsBy].flatMap((name) => ['-fw_cfg', `name=opt/org.tianocore/${name},string=no`]),
+    ...DISABLED_NETBOOTS[netbootsBy].flatMap((name) => ['-fw_cfg', `name=opt/org.tianocore/${name},string=no`]),
     ...['-nodefaults', '-display', 'none', '-serial', 'stdio', '-monitor', `unix:${monitorPath},server=on,wait=off`],
     // OVMF's network stack does not start without a source of randomness.
     ...['-device', 'virtio-rng-pci'],

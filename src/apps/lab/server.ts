@@ -23,12 +23,12 @@ export class LabServer {
     this.logPath = join(directory, 'server.log');
   }
 
-  /** Unsets whatever would lead the server or the CLI to a real installation. */
+  /** Without the variables that could point the server or the CLI at a real installation. */
   get environment(): NodeJS.ProcessEnv {
-    const outside = Object.keys(process.env).filter((name) =>
+    const inherited = Object.keys(process.env).filter((name) =>
       /^(INGOT_|DATABASE_URL$|PG|(https?|all)_proxy$)/i.test(name),
     );
-    const unset = Object.fromEntries(outside.map((name) => [name, undefined]));
+    const unset = Object.fromEntries(inherited.map((name) => [name, undefined]));
     return {
       ...process.env,
       ...unset,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { IngotError } from '../../contract/schema/errors.ts';
 
-/** Asks again and again until `attempt` gives something other than undefined. */
+/** Polls `attempt` until it returns something other than undefined. */
 export async function until<T>(
   what: string,
   timeoutSeconds: number,
@@ -14,5 +14,5 @@ export async function until<T>(
     if (result !== undefined) return result;
     await sleep(intervalMs);
   }
-  throw new IngotError('failed', `Waited ${timeoutSeconds} s in vain for ${what}`);
+  throw new IngotError('failed', `Timed out after ${timeoutSeconds} s waiting for ${what}`);
 }

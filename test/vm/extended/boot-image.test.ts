@@ -58,10 +58,14 @@ describe("the boot image, started directly beside another vendor's DHCP server",
 
   test('turns to the other NICs if that one stays down, and keeps only one that reaches the server', async () => {
     const machine = await lab().addMachine({ nics: ['virtio', 'virtio', 'virtio'] });
-    const [dead, stray, good] = machine.hardware.nics;
-    await lab().network.ip(`link set ${dead.tap} nomaster`, `link set ${stray.tap} nomaster`);
-    await lab().network.ip(`address add 198.51.100.1/24 dev ${stray.tap}`);
-    const elsewhere = [`--interface=${stray.tap}`, '--dhcp-range=198.51.100.10,198.51.100.20', '--dhcp-option=3'];
+    const [dead, wrongNetwork, good] = machine.hardware.nics;
+    await lab().network.ip(`link set ${dead.tap} nomaster`, `link set ${wrongNetwork.tap} nomaster`);
+    await lab().network.ip(`address add 198.51.100.1/24 dev ${wrongNetwork.tap}`);
+    const elsewhere = [
+      `--interface=${wrongNetwork.tap}`,
+      '--dhcp-range=198.51.100.10,198.51.100.20',
+      '--dhcp-option=3',
+    ];
     lab().network.spawn('dnsmasq', ['-d', '-C', '/dev/null', '-p0', '--bind-dynamic', '--leasefile-ro', ...elsewhere]);
     await boot(machine, `ingot.mac=${dead.mac} ingot.shell=1`);
 

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { subnet } from '../../../src/apps/lab/network.ts';
 import type { Claim } from '../../../src/contract/schema/claim.ts';
 import { useLab } from '../support.ts';
-import { scriptedImage } from './scripted-image.ts';
+import { markerImage } from './marker-image.ts';
 
 const lab = useLab();
 
@@ -19,7 +19,7 @@ echo "REACHED {{address}}: $answer"
 `;
 
 test('one claim installs two machines, which reach each other by the addresses that they were rendered with', async () => {
-  const image = await lab().serve(await scriptedImage());
+  const image = await lab().serve((await markerImage()).path);
   await lab().startServer();
   for (const _ of [1, 2]) await lab().register(await lab().addMachine({ disks: [{ sizeGiB: 1 }] }));
   const { machines } = lab();

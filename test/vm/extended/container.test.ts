@@ -22,12 +22,12 @@ test('a container from a private registry reaches the disk, fails with its code,
     runActions(lab, machine, name, [{ uses: 'container', with: { ...source, ...input }, ...more }]);
   await expect(run('exit', { command: ['sh', '-c', 'exit 9'] })).rejects.toThrow('exited with code 9');
   await expect(run('absent', { command: ['no-such-program'] })).rejects.toThrow(/crun says: .*no-such-program/);
-  const stubborn = {
+  const background = {
     pid: 'host',
     volumes: ['/tmp/state:/state'],
     command: ['sh', '-c', 'setsid sleep 600 & echo $! > /state/pid; wait'],
   };
-  await expect(run('stubborn', stubborn, { timeout: '45s' })).rejects.toThrow(/time/);
+  await expect(run('background', background, { timeout: '45s' })).rejects.toThrow(/time/);
   const after = 'cat /tmp/state/note; pid=$(cat /tmp/state/pid); [ -e /proc/$pid/root ] || echo child ended';
   expect(await runActions(lab, machine, 'after', [{ uses: 'run', with: { script: after } }])).toMatch(
     /shared\n.*child ended/s,

@@ -19,18 +19,8 @@ export async function labWithExamples(...names: string[]) {
 export async function runTemplate(lab: Lab, machine: Machine, template: string, params: object = {}) {
   const file = `${lab.directory}/${template}.json`;
   await writeFile(file, JSON.stringify(params));
-  await lab.ingot([
-    'workflow',
-    'create',
-    '-t',
-    template,
-    '-r',
-    machine.name,
-    '--name',
-    template,
-    '--params-file',
-    file,
-  ]);
+  const target = ['-t', template, '-r', machine.name, '--name', template];
+  await lab.ingot(['workflow', 'create', ...target, '--params-file', file]);
   if (!machine.isOn) machine.powerOn();
   const failure = await lab.ingot(['workflow', 'wait', template, '--timeout', '30m']).then(() => undefined, String);
   const logs = await lab.ingot(['workflow', 'logs', template]);

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { marker as booted, markerImage } from '../../../src/apps/lab/images/marker.ts';
 import { ingotProgram } from '../../../src/apps/lab/server.ts';
 import { until } from '../../../src/apps/lab/until.ts';
 import type { Hardware } from '../../../src/contract/schema/hardware.ts';
 import { useLab } from '../support.ts';
+import { marker as booted, markerImage } from './marker-image.ts';
 
 const lab = useLab();
 

@@ -1,9 +1,9 @@
 import { open, writeFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
-import { marker, markerImage } from '../../../src/apps/lab/images/marker.ts';
 import { until } from '../../../src/apps/lab/until.ts';
 import type { Hardware } from '../../../src/contract/schema/hardware.ts';
 import { useLab } from '../support.ts';
+import { marker, markerImage } from './marker-image.ts';
 
 const lab = useLab();
 
@@ -33,7 +33,7 @@ test('a machine goes from unknown through accepted, wiped, off, installed and wi
   await writeFile(data, 'what the last owner left', { flag: 'r+' });
   await lab().startServer('managed', { discovery: true });
   lab().network.spawn('/usr/bin/python3', ['-c', SWITCH, tap], { stdio: 'ignore' });
-  const reaches = (what: string, holds: (status: Hardware['status']) => unknown) =>
+  const waitForStatus = (what: string, holds: (status: Hardware['status']) => unknown) =>
     until(
       what,
       420,
@@ -48,9 +48,9 @@ test('a machine goes from unknown through accepted, wiped, off, installed and wi
     );
   const isCleanAndOff = ({ phase, power }: Hardware['status']) => phase === 'available' && power?.state === 'off';
 
-  // The rack gets its mains. From here on only Ingot touches the power.
+  // The machine is plugged in. From here on only Ingot touches the power.
   machine.powerOn();
-  const { status } = await reaches('discovery', ({ discovery }) => discovery?.reviewed);
+  const { status } = await waitForStatus('discovery', ({ discovery }) => discovery?.reviewed);
   expect(status).toMatchObject({
     phase: 'discovered',
     inventory: {
@@ -64,7 +64,7 @@ test('a machine goes from unknown through accepted, wiped, off, installed and wi
 
   const naming = ['--name', machine.name, '--address', `${machine.address}/24`, '--disk', 'smallest'];
   await lab().ingot(['hardware', 'accept', mac, ...naming, '--bmc-user', 'ingot', '--yes']);
-  const { spec } = await reaches('the first wipe', isCleanAndOff);
+  const { spec } = await waitForStatus('the first wipe', isCleanAndOff);
   expect([await isBlank(data), machine.isOn, spec.bmc?.username]).toEqual([true, false, 'ingot']);
 
   const actions = [
@@ -74,11 +74,11 @@ test('a machine goes from unknown through accepted, wiped, off, installed and wi
   await lab().apply('Template', 'marker', { tasks: [{ name: 'install', actions }] });
   await lab().ingot(['workflow', 'create', '-t', 'marker', '-r', machine.name, '--wait']);
   await machine.waitForConsole(marker, 300);
-  await reaches('the install', ({ phase, installed }) => phase === 'in-use' && installed);
+  await waitForStatus('the install', ({ phase, installed }) => phase === 'in-use' && installed);
   expect(await isBlank(system)).toBe(false);
 
   await lab().ingot(['hardware', 'release', machine.name, '--yes']);
-  const wiped = await reaches('the second wipe', isCleanAndOff);
+  const wiped = await waitForStatus('the second wipe', isCleanAndOff);
   expect([await isBlank(system), machine.isOn, wiped.status.installed]).toEqual([true, false, undefined]);
   expect(wiped.status.inventory?.nics[0].switch).toBe('tor-1');
   expect(commands?.join()).toBe('off,boot network,on,boot network,off,on,off');

@@ -3,20 +3,20 @@ import { statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
 import { debianImage } from '../../../src/apps/lab/images/debian.ts';
-import { marker, markerImage } from '../../../src/apps/lab/images/marker.ts';
 import { subnet } from '../../../src/apps/lab/network.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 import { labWithExamples, runActions } from './examples.ts';
+import { marker, markerImage } from './marker-image.ts';
 
 const MiB = 2 ** 20;
 
 test('a qcow2 larger than the RAM, with its root last, boots onto a bond with a VLAN and fills the disk', async () => {
   const lab = await labWithExamples();
-  const [raw, ballast, path] = ['os.raw', 'ballast', 'os.qcow2'].map((name) => `${lab.directory}/${name}`);
+  const [raw, padding, path] = ['os.raw', 'padding', 'os.qcow2'].map((name) => `${lab.directory}/${name}`);
   const data = randomBytes(200 * MiB);
-  await writeFile(ballast, data);
+  await writeFile(padding, data);
   await run('cp', ['--sparse=always', (await debianImage()).rawPath, raw]);
-  await run('debugfs', ['-w', '-R', `write ${ballast} ballast`, `${raw}?offset=${16 * MiB}`]);
+  await run('debugfs', ['-w', '-R', `write ${padding} padding`, `${raw}?offset=${16 * MiB}`]);
   await run('qemu-img', ['convert', '-f', 'raw', '-O', 'qcow2', raw, path]);
   const machine = await lab.addMachine({ memoryMiB: 512, nics: ['virtio', 'virtio'] });
   expect(statSync(path).size).toBeGreaterThan(512 * MiB);
@@ -34,7 +34,7 @@ test('a qcow2 larger than the RAM, with its root last, boots onto a bond with a 
   await lab.ingot(['workflow', 'wait', 'install', '--timeout', '15m']);
 
   const ssh = (command: string) => lab.ssh(machine, command);
-  expect(await ssh('md5sum /ballast')).toContain(createHash('md5').update(data).digest('hex'));
+  expect(await ssh('md5sum /padding')).toContain(createHash('md5').update(data).digest('hex'));
   expect(await ssh('lsblk -rno PARTN -x START /dev/vda | xargs')).toMatch(/^14 15 1 \d+\n$/);
   expect(Number(await ssh('findmnt -bno SIZE /'))).toBeGreaterThan(3.7 * 1024 * MiB);
   expect(await ssh('cat /proc/net/bonding/bond0')).toMatch(

@@ -30,21 +30,13 @@ export async function rootArchive() {
       ...['doc', 'man', 'locale'].map((name) => `--dpkgopt=path-exclude=/usr/share/${name}/*`),
     ]);
     for (const [path, text] of Object.entries(files)) await writeFile(join(root, path), text);
-    // A short list keeps update-initramfs bearable under emulation.
+    // A short list keeps update-initramfs quick enough under emulation.
     await mkdir(join(root, 'etc/initramfs-tools/conf.d'), { recursive: true });
     await writeFile(join(root, 'etc/initramfs-tools/conf.d/lab'), 'MODULES=list\nCOMPRESSLEVEL=1\n');
     await appendFile(join(root, 'etc/initramfs-tools/modules'), 'virtio_pci\nvirtio_blk\nnvme\next4\nxfs\n');
     await run('chroot', [root, 'systemctl', 'enable', 'systemd-networkd']);
-    await run('tar', [
-      '--zstd',
-      '--xattrs',
-      '--exclude=ssh_host_*',
-      '-cf',
-      join(output, 'root.tar.zst'),
-      '-C',
-      root,
-      '.',
-    ]);
+    const options = ['--zstd', '--xattrs', '--exclude=ssh_host_*'];
+    await run('tar', [...options, '-cf', join(output, 'root.tar.zst'), '-C', root, '.']);
   });
   return join(directory, 'root.tar.zst');
 }

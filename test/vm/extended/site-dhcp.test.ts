@@ -1,8 +1,8 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { marker, markerImage } from '../../../src/apps/lab/images/marker.ts';
 import type { Explanation } from '../../../src/contract/schema/explain.ts';
 import { Namespace } from '../../features/netboot/support/namespace.ts';
 import { useLab } from '../support.ts';
+import { marker, markerImage } from './marker-image.ts';
 
 // Under UEFI, OVMF's own PXE stack asks first, as a server's does. Under BIOS it is the iPXE in the NIC's ROM.
 describe.each([

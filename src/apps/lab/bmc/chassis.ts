@@ -12,9 +12,9 @@ export interface Powered {
 
 /** The state behind a BMC of any protocol. */
 export class Chassis {
-  /** Used up by the next start. */
+  /** The boot device for the next start only. */
   once: BootDevice | undefined;
-  /** In its virtual CD drive: where it came from, and its copy. */
+  /** The image in the virtual CD drive: its URL, and the downloaded file. */
   disc: { url: string; path: string } | undefined;
   /** Every command that it was given, such as `boot network` or `off`. */
   readonly commands: string[] = [];

@@ -15,7 +15,7 @@ export interface IpmiOptions {
   port: number;
   username: string;
   password: string;
-  /** The TCP port on `host` at which QEMU joins it to the machine, for in-band commands. */
+  /** The TCP port on `host` to which QEMU connects, for in-band commands. */
   inBandPort?: number;
   spawn(program: string, args: string[], options: SpawnOptions): ChildProcess;
 }
@@ -43,7 +43,7 @@ sel_enable 0x20 1000 0x0a
 mc_enable 0x20
 `;
 
-/** What ipmi_sim asks its chassis_control program, such as `get power` or `set boot pxe`. */
+/** Answers a call of ipmi_sim's chassis_control program, such as `get power` or `set boot pxe`. */
 async function control(chassis: Chassis, [verb, what, value = '']: string[]): Promise<string> {
   if (verb === 'get' && what === 'power') return `power:${Number(chassis.machine.isOn)}\n`;
   if (verb === 'get') return `boot:${Object.keys(DEVICES).find((key) => DEVICES[key] === chassis.once) ?? 'none'}\n`;
@@ -71,7 +71,7 @@ export class IpmiSimulator {
       writeFile(file(name), `#!/bin/sh\n${line}\n`, { mode: 0o755 });
     await script('chassis', `exec curl -qsf --noproxy '*' --unix-socket ${file('socket')} "http://bmc/$1/$2/$3"`);
     await script('lan', `printf 'ip_addr:${options.host}\\nip_addr_src:static\\nmac_addr:52:54:00:ff:ff:02\\n'`);
-    // A socket with a path reaches across network namespaces.
+    // A Unix socket with a path works across network namespaces.
     const controls = createServer((request, response) => {
       control(chassis, request.url?.split('/').slice(1) ?? []).then(
         (answer) => response.end(answer),
@@ -82,17 +82,17 @@ export class IpmiSimulator {
 
     const args = ['-c', file('lan.conf'), '-f', file('commands'), '-s', file('state')];
     const process = options.spawn('ipmi_sim', args, { stdio: 'pipe' });
-    let said = '';
+    let output = '';
     await new Promise<void>((resolve, reject) => {
-      const hear = (data: Buffer): void => {
-        said = (said + data).slice(-2000);
-        // Its console prompts once it listens.
-        if (said.endsWith('> ')) resolve();
+      const collect = (data: Buffer): void => {
+        output = (output + data).slice(-2000);
+        // It prints a prompt once it listens.
+        if (output.endsWith('> ')) resolve();
       };
-      for (const stream of [process.stdout, process.stderr]) stream?.on('data', hear);
+      for (const stream of [process.stdout, process.stderr]) stream?.on('data', collect);
       process
         .once('error', reject)
-        .once('close', () => reject(new IngotError('failed', `ipmi_sim did not start: ${said}`)));
+        .once('close', () => reject(new IngotError('failed', `ipmi_sim did not start: ${output}`)));
     });
     return new IpmiSimulator(chassis, options, process, controls);
   }

@@ -30,7 +30,7 @@ const RESETS: Record<string, ('on' | 'off' | 'soft-off')[]> = {
   GracefulShutdown: ['soft-off'],
   ForceRestart: ['off', 'on'],
 };
-const LOCKS_AFTER = 3;
+const MAX_BAD_LOGINS = 3;
 
 const link = (path: string): object => ({ '@odata.id': path });
 
@@ -43,12 +43,12 @@ export function redfishError(status: number, id: string, message = id): Response
 export class RedfishSimulator {
   mode = 'UEFI';
   badLogins = 0;
-  /** Stands between a request and its answer, to give the simulator a vendor's habits or a fault. */
+  /** Wraps each request, so that a test can add a vendor's quirk or a fault. */
   intercept: (request: Request, answer: (request: Request) => Promise<Response>) => Promise<Response> = (
     request,
     answer,
   ) => answer(request);
-  /** Fetches an image for the virtual drive, and gives the path of the copy. Without this there is no drive. */
+  /** Fetches an image for the virtual drive, and returns the path of the file. Without this there is no drive. */
   download?: (url: string) => Promise<string>;
   readonly server: Server;
 
@@ -144,9 +144,9 @@ export class RedfishSimulator {
     const path = request.path.replace(/\/$/, '');
     if (path !== '/redfish/v1') {
       const expected = `Basic ${Buffer.from(`${this.login.username}:${this.login.password}`).toString('base64')}`;
-      const isIn = headers.authorization === expected && this.badLogins < LOCKS_AFTER;
-      this.badLogins = isIn ? 0 : this.badLogins + 1;
-      if (!isIn)
+      const isAuthorized = headers.authorization === expected && this.badLogins < MAX_BAD_LOGINS;
+      this.badLogins = isAuthorized ? 0 : this.badLogins + 1;
+      if (!isAuthorized)
         return { ...redfishError(401, 'NoValidSession'), headers: { 'www-authenticate': 'Basic realm="bmc"' } };
     }
     if (method === 'PATCH' && path === SYSTEM) return this.patch(request);

@@ -1,6 +1,8 @@
 import { mkdir, open, readFile, truncate, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { run } from '../../../../worker-agent/os/command.ts';
+import { cpioArchive } from '../../../../worker-agent/os/cpio.ts';
+import { kernelVersion } from '../../../../worker-agent/os/drivers.ts';
 
 export const grubPackages = ['grub-common', 'grub-pc-bin', 'grub-efi-amd64-bin'];
 
@@ -12,11 +14,14 @@ const efiSystem = { number: 15, start: 2 * mebibyte, size: 14 * mebibyte };
 const rootStart = 16 * mebibyte;
 
 export interface DiskContents {
-  /** Becomes the root filesystem; holds the kernel and its initramfs in /boot. */
+  /** Becomes the root filesystem, and has the kernel in /boot. */
   root: string;
-  /** A system with `grubPackages` in it. */
+  /** A system with `grubPackages`, busybox and the kernel's modules. */
   tools: string;
-  kernelVersion: string;
+  /** The modules that the initramfs loads, besides those for the root filesystem. */
+  drivers: string[];
+  /** The script that the initramfs then runs. Its command `find_root` waits for the root device and prints it. */
+  init: string;
   sizeMiB: number;
 }
 
@@ -52,10 +57,36 @@ async function installEfiGrub(disk: string, tools: string): Promise<void> {
   await writeAt(disk, efiSystem.start, await readFile(filesystem));
 }
 
+const INIT_PREAMBLE = `#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mkdir -p /dev /proc /root
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
+for module in /modules/*; do insmod "$module"; done
+find_root() { until findfs LABEL=root 2>/dev/null; do sleep 0.2; done; }
+`;
+
+/** Only busybox, a few modules and one script: under emulation, Debian's own initramfs is many times slower. */
+async function initramfs({ tools, drivers, init }: DiskContents, version: string): Promise<Buffer> {
+  const names = ['virtio_blk', 'nvme', 'crc32c_generic', 'ext4', ...drivers];
+  const loadOrder = await run('modprobe', ['-d', tools, '-S', version, '--show-depends', '--all', ...names]);
+  const files = [
+    { path: 'init', data: Buffer.from(INIT_PREAMBLE + init), executable: true },
+    { path: 'bin/busybox', data: await readFile(join(tools, 'usr/bin/busybox')), executable: true },
+  ];
+  for (const path of new Set(loadOrder.match(/(?<=^insmod )\S+/gm)))
+    files.push({
+      path: `modules/${100 + files.length}-${basename(path)}`,
+      data: await readFile(path),
+      executable: false,
+    });
+  return cpioArchive(files);
+}
+
 function grubConfig(version: string): string {
-  // What these turn off costs seconds under emulation, and guards nothing in a lab.
+  // These protections cost seconds under emulation, and a lab does not need them.
   const shortcuts = 'mitigations=off norandmaps cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0';
-  // QEMU 7.2's emulation now and then gives the kernel a double fault, and the next boot goes well.
+  // QEMU 7.2's emulation sometimes causes a double fault in the kernel. The next boot then works.
   const recovery = 'panic=5';
   return `set timeout=0
 menuentry 'Linux ${version}' {
@@ -67,10 +98,12 @@ menuentry 'Linux ${version}' {
 
 /** Writes a GPT disk image that boots under both BIOS and UEFI. Nothing is mounted. */
 export async function writeBootableDisk(disk: string, contents: DiskContents): Promise<void> {
-  const { root, tools, kernelVersion, sizeMiB } = contents;
+  const { root, tools, sizeMiB } = contents;
+  const version = await kernelVersion(tools);
   const rootSize = (sizeMiB - 1) * mebibyte - rootStart;
   await mkdir(join(root, 'boot/grub'), { recursive: true });
-  await writeFile(join(root, 'boot/grub/grub.cfg'), grubConfig(kernelVersion));
+  await writeFile(join(root, 'boot/grub/grub.cfg'), grubConfig(version));
+  await writeFile(join(root, `boot/initrd.img-${version}`), await initramfs(contents, version));
   await writeFile(disk, '');
   await truncate(disk, sizeMiB * mebibyte);
   const partitions = [
@@ -81,22 +114,8 @@ export async function writeBootableDisk(disk: string, contents: DiskContents): P
     ({ number, start, size, type }) => `${disk}${number}: start=${start / sector}, size=${size / sector}, type=${type}`,
   );
   await run('sfdisk', ['--no-tell-kernel', disk], { input: ['label: gpt', ...partitions, ''].join('\n') });
-  const extended = `offset=${rootStart},nodiscard,lazy_journal_init`;
-  await run('mke2fs', [
-    '-Fq',
-    '-t',
-    'ext4',
-    '-b',
-    '4096',
-    '-L',
-    'root',
-    '-E',
-    extended,
-    '-d',
-    root,
-    disk,
-    `${rootSize / 1024}k`,
-  ]);
+  const options = ['-Fq', '-t', 'ext4', '-b', '4096', '-E', `offset=${rootStart},nodiscard,lazy_journal_init`];
+  await run('mke2fs', [...options, '-L', 'root', '-d', root, disk, `${rootSize / 1024}k`]);
   await installBiosGrub(disk, tools);
   await installEfiGrub(disk, tools);
 }

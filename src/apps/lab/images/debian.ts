@@ -1,10 +1,10 @@
-import { mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
-import { lines, run } from '../../../../worker-agent/os/command.ts';
+import { mkdir, symlink, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { run } from '../../../../worker-agent/os/command.ts';
 import { bootstrap } from '../../../../worker-agent/os/debian.ts';
-import { kernelVersion } from '../../../../worker-agent/os/drivers.ts';
+import { packagePath } from '../../../platform/system/package.ts';
 import { grubPackages } from './bootable-disk.ts';
-import { type DiskImage, diskImage, writeInitramfs } from './disk-image.ts';
+import { type DiskImage, diskImage } from './disk-image.ts';
 
 const packages = [
   ...['linux-image-amd64', 'tiny-initramfs', 'busybox-static', ...grubPackages],
@@ -12,10 +12,13 @@ const packages = [
   ...['cloud-init', 'cloud-guest-utils', 'e2fsprogs', 'fdisk'],
 ];
 
-const leftOut = [
+const excludedPaths = [
   ...['doc', 'man', 'info', 'locale'].map((name) => `/usr/share/${name}`),
   ...['sound', 'gpu', 'media', 'infiniband', 'iio', 'staging', 'wireless'].map((name) => `/usr/lib/modules/*/${name}`),
 ];
+
+/** The lab's NICs, its source of randomness and its power button. */
+const drivers = ['virtio_net', 'e1000e', 'virtio_rng', 'button', 'evdev'];
 
 const files: Record<string, string> = {
   'etc/fstab': 'LABEL=root / ext4 defaults 0 0\n',
@@ -28,60 +31,50 @@ datasource_list: [NoCloud, None]
 ssh_genkeytypes: [ed25519]
 locale: false
 `,
+  'etc/systemd/system/systemd-udev-trigger.service.d/lab.conf': `[Service]
+# The initramfs loads the drivers. Under emulation, probing every other device takes a third of the boot.
+ExecStart=
+ExecStart=udevadm trigger --action=add --subsystem-match=block --subsystem-match=net --subsystem-match=input
+`,
 };
 
-/** Nothing in the lab needs these, and each costs time under emulation. */
-const maskedUnits = {
-  timer: 'apt-daily apt-daily-upgrade dpkg-db-backup e2scrub_all fstrim',
-  mount: 'dev-hugepages dev-mqueue sys-fs-fuse-connections sys-kernel-config sys-kernel-debug sys-kernel-tracing',
-  automount: 'proc-sys-fs-binfmt_misc',
-  service: `e2scrub_reap getty-static getty@tty1 grub-common ldconfig modprobe@ sshd-keygen systemd-binfmt
-    systemd-hwdb-update systemd-journal-catalog-update systemd-modules-load systemd-pstore systemd-sysusers`,
+/** Units and generators that the lab does not need, and that cost time under emulation. Each name replaces the `%`. */
+const masked = {
+  'system/%.timer': 'apt-daily apt-daily-upgrade dpkg-db-backup e2scrub_all fstrim',
+  'system/%.mount': `dev-hugepages dev-mqueue sys-fs-fuse-connections sys-kernel-config sys-kernel-debug
+    sys-kernel-tracing`,
+  'system/%.automount': 'proc-sys-fs-binfmt_misc',
+  'system/%.service': 'e2scrub_reap getty-static getty@tty1 grub-common ldconfig modprobe@ sshd-keygen',
+  'system/systemd-%.service': `binfmt hwdb-update journal-catalog-update journal-flush modules-load network-generator
+    pstore sysusers update-done`,
+  'system-generators/systemd-%-generator': `debug getty gpt-auto hibernate-resume rc-local run ssh system-update sysv
+    tpm2`,
 };
 
-const mountRoot = `for module in /modules/*; do insmod "$module"; done
-until device=$(findfs LABEL=root 2>/dev/null); do sleep 0.2; done
-mount -t ext4 "$device" /root
+const init = `mount -t ext4 "$(find_root)" /root
 umount /proc
 mount --move /dev /root/dev
 exec switch_root /root /sbin/init
 `;
 
-async function writeRootInitramfs(root: string, version: string): Promise<void> {
-  const drivers = ['virtio_blk', 'nvme', 'crc32c_generic', 'ext4'];
-  const plan = await run('modprobe', ['-d', root, '-S', version, '--show-depends', '--all', ...drivers]);
-  const paths = new Set(lines(plan).flatMap((line) => line.match(/^insmod (\S+)/)?.[1] ?? []));
-  const modules = await Promise.all(
-    [...paths].map(async (path, index) => ({
-      path: `modules/${String(index).padStart(2, '0')}-${basename(path)}`,
-      data: await readFile(path),
-    })),
-  );
-  await writeInitramfs(join(root, `boot/initrd.img-${version}`), root, mountRoot, modules);
-}
-
-/** A small Debian with cloud-init and SSH, for virtio and NVMe disks. */
+/** A small Debian with cloud-init and SSH, for the lab's NICs and for virtio and NVMe disks. */
 export function debianImage(): Promise<DiskImage> {
-  return diskImage('debian', async (scratch) => {
+  return diskImage('debian', packagePath('src/apps/lab/images/debian.ts'), async (scratch) => {
     const root = join(scratch, 'root');
     await bootstrap(root, packages, [
       ...['--mode=root', '--variant=apt', '--architectures=amd64', '--dpkgopt=force-unsafe-io'],
-      ...leftOut.map((path) => `--dpkgopt=path-exclude=${path}/*`),
+      ...excludedPaths.map((path) => `--dpkgopt=path-exclude=${path}/*`),
     ]);
     for (const [path, text] of Object.entries(files)) {
       await mkdir(dirname(join(root, path)), { recursive: true });
       await writeFile(join(root, path), text);
     }
-    for (const [type, names] of Object.entries(maskedUnits)) {
+    await mkdir(join(root, 'etc/systemd/system-generators'), { recursive: true });
+    for (const [path, names] of Object.entries(masked)) {
       for (const name of names.split(/\s+/))
-        await symlink('/dev/null', join(root, `etc/systemd/system/${name}.${type}`));
+        await symlink('/dev/null', join(root, 'etc/systemd', path.replace('%', name)));
     }
-    for (const type of ['rsa', 'ecdsa', 'ed25519']) {
-      for (const suffix of ['', '.pub']) await rm(join(root, `etc/ssh/ssh_host_${type}_key${suffix}`), { force: true });
-    }
-    await run('chroot', [root, 'systemctl', 'enable', 'systemd-networkd']);
-    const version = await kernelVersion(root);
-    await writeRootInitramfs(root, version);
-    return { root, tools: root, kernelVersion: version, sizeMiB: 1024 };
+    await run('chroot', [root, 'sh', '-ec', 'rm -f /etc/ssh/ssh_host_*; systemctl enable systemd-networkd']);
+    return { root, tools: root, drivers, init, sizeMiB: 1024 };
   });
 }

@@ -1,23 +1,15 @@
-import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { debianImage } from '../../../../src/apps/lab/images/debian.ts';
-import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
 import { subnet6 } from '../../../../src/apps/lab/network.ts';
-import { requirePackages } from '../../../../worker-agent/os/command.ts';
 import { blocksIn } from '../../../docs/pages.ts';
 import { useLab } from '../../support.ts';
-import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';
+import { marker, markerImage } from '../marker-image.ts';
+import { machineIn, SECURE_BOOT, signedImage, startInstall, timelineOf } from './support.ts';
 
 const lab = useLab(subnet6);
 
 beforeAll(async () => {
-  await requirePackages('lab-extended');
-  const file = (name: string) => join(lab().directory, name);
-  await writeFile(file('radvd.conf'), blocksIn('docs/booting.md', 'text')[0].replace('eth1', subnet6.bridge));
-  lab().network.spawn('radvd', ['-n', '-m', 'none', '-C', file('radvd.conf'), '-p', file('radvd.pid')], {
-    stdio: 'ignore',
-  });
+  await lab().advertiseRouter(blocksIn('docs/booting.md', 'text')[0].replace('eth1', subnet6.bridge));
   await lab().startServer();
 });
 
@@ -43,7 +35,7 @@ test('with no IPv4 at all, a machine boots by PXE, takes Debian from the library
 test('a machine with an address from the pool installs by HTTP boot over IPv6', async () => {
   const machine = await machineIn(lab(), { firmware: 'uefi', netbootsBy: 'http' });
   await lab().register(machine, { interfaces: [{ mac: machine.hardware.nics[0].mac }] });
-  const installed = await installing(lab(), machine, await markerImage(), 'ip -6 address');
+  const installed = await startInstall(lab(), machine, await markerImage(), 'ip -6 address');
   machine.powerOn();
   await machine.waitForConsole('Start HTTP Boot over IPv6', 180);
   await machine.waitForConsole('Ingot: starting the agent', 150);
@@ -54,7 +46,7 @@ test('a machine with an address from the pool installs by HTTP boot over IPv6', 
 test('Secure Boot works over IPv6', async () => {
   const machine = await machineIn(lab(), { firmware: 'uefi', secureBoot: true, netbootsBy: 'pxe6' });
   await lab().register(machine, { netboot: { secureBoot: true } });
-  const installed = await installing(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
+  const installed = await startInstall(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
   machine.powerOn();
   await machine.waitForConsole('Ingot: starting the agent', 150);
   expect(await installed()).toContain('SecureBoot 1');

@@ -2,11 +2,11 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { Chassis } from '../../../../src/apps/lab/bmc/chassis.ts';
 import { RedfishSimulator } from '../../../../src/apps/lab/bmc/redfish.ts';
-import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
 import type { Machine } from '../../../../src/apps/lab/machine.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { useLab } from '../../support.ts';
-import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';
+import { marker, markerImage } from '../marker-image.ts';
+import { machineIn, SECURE_BOOT, signedImage, startInstall, timelineOf } from './support.ts';
 
 const lab = useLab();
 beforeAll(() => lab().startServer('external'));
@@ -34,7 +34,7 @@ async function withRedfish(machine: Machine, netboot: object = {}) {
 test('a machine installs from its ISO in a Redfish drive, which is ejected afterwards', async () => {
   const machine = await machineIn(lab(), { firmware: 'uefi', nics: ['virtio', 'virtio'] });
   const chassis = await withRedfish(machine);
-  const installed = await installing(lab(), machine, await markerImage());
+  const installed = await startInstall(lab(), machine, await markerImage());
   await expect.poll(() => machine.isOn, { timeout: 60_000 }).toBe(true);
   await machine.waitForConsole('Ingot: starting the agent', 120);
   await machine.waitForConsole(`address ${machine.address}/24 from its record`, 180);
@@ -47,7 +47,7 @@ test('a machine installs from its ISO in a Redfish drive, which is ejected after
 test('the same works under Secure Boot', async () => {
   const machine = await machineIn(lab(), { firmware: 'uefi', secureBoot: true });
   await withRedfish(machine, { secureBoot: true });
-  const installed = await installing(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
+  const installed = await startInstall(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
   await expect.poll(() => machine.isOn, { timeout: 60_000 }).toBe(true);
   await machine.waitForConsole('Ingot: starting the agent', 120);
   expect(await installed()).toContain('SecureBoot 1');
@@ -79,19 +79,8 @@ test('from a USB stick a BIOS machine is rescued with its disk untouched, and th
   expect(await asRoot('blkid -s LABEL -o value /dev/vda1')).toBe('root\n');
   const offered = await lab().network.run('sh', ['-c', 'ssh-keyscan -T 30 "$0" | ssh-keygen -lf -', machine.address]);
   expect(offered).toContain(first.hostKey);
-  const stranger = [
-    '-F',
-    '/dev/null',
-    '-o',
-    'BatchMode=yes',
-    '-o',
-    'StrictHostKeyChecking=no',
-    '-o',
-    'UserKnownHostsFile=/dev/null',
-  ];
-  await expect(
-    lab().network.run('ssh', [...stranger, '-o', 'PubkeyAuthentication=no', `root@${machine.address}`]),
-  ).rejects.toThrow('Permission denied');
+  const withoutKey = lab().network.run(ssh, ['-oPubkeyAuthentication=no', ...flags]);
+  await expect(withoutKey).rejects.toThrow('Permission denied');
 
   // A cancel ends a session that is open.
   const session = asRoot('touch /tmp/in; sleep 600').catch(() => 'cut');
@@ -107,7 +96,7 @@ test('from a USB stick a BIOS machine is rescued with its disk untouched, and th
   expect(await run('cksum', [disk])).toBe(before);
 
   await run('dd', ['if=/dev/zero', `of=${disk}`, 'bs=1M', 'count=64', 'conv=notrunc']);
-  const installed = await installing(lab(), machine, image);
+  const installed = await startInstall(lab(), machine, image);
   machine.startFrom(stick, 'usb-stick');
   await installed();
   await machine.waitForConsole(marker, 180);

@@ -1,11 +1,11 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
 import { ingotProgram } from '../../../../src/apps/lab/server.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { certificate } from '../../../features/bmc/support.ts';
 import { useLab } from '../../support.ts';
+import { marker, markerImage } from '../marker-image.ts';
 import { machineIn } from './support.ts';
 
 const lab = useLab();
@@ -13,7 +13,7 @@ const lab = useLab();
 const HTTPS_SERVER = `const [pem, image] = process.argv.slice(1).map((path) => fs.readFileSync(path));
 https.createServer({ key: pem, cert: pem }, (_, response) => response.end(image)).listen(443, '198.51.100.1')`;
 
-test("the site's image is built the same twice, and installs through its proxy with its authority", async () => {
+test("the site's image is built the same twice, and installs through its proxy with its CA", async () => {
   const { directory, network, server } = lab();
   const file = (name: string) => join(directory, name);
   await writeFile(file('site.pem'), certificate('IP:198.51.100.1').key);
@@ -21,25 +21,12 @@ test("the site's image is built the same twice, and installs through its proxy w
   await writeFile(file('firmware/vendor/card.bin'), 'microcode');
   const flags = ['--package', 'jq', '--module', 'dummy', '--firmware', file('firmware'), '--ca', file('site.pem')];
   // Outside the lab's network, which reaches no mirror. The second shares no cache, and has another umask.
-  const build = (dataDir: string, more: string[], prefix = 'umask 022') =>
-    run(
-      'sh',
-      [
-        '-c',
-        `${prefix}; exec "$@"`,
-        'sh',
-        process.execPath,
-        ingotProgram,
-        'os',
-        'build',
-        '--data-dir',
-        dataDir,
-        ...more,
-      ],
-      {
-        env: { INGOT_CACHE_DIR: `${dataDir}.cache` },
-      },
-    );
+  const build = (dataDir: string, more: string[], prefix = 'umask 022') => {
+    const command = [process.execPath, ingotProgram, 'os', 'build', '--data-dir', dataDir, ...more];
+    return run('sh', ['-c', `${prefix}; exec "$@"`, 'sh', ...command], {
+      env: { INGOT_CACHE_DIR: `${dataDir}.cache` },
+    });
+  };
   const manifestIn = (dataDir: string) => readFile(join(dataDir, 'boot/x86_64/manifest.json'), 'utf8');
   flags.push('--proxy', 'http://192.0.2.1:3128');
   await Promise.all([build(server.dataDir, flags), build(file('again'), flags, 'umask 002')]);

@@ -28,9 +28,9 @@ export async function signedImage(lab: Lab, arch: 'x86_64' | 'aarch64') {
   await copyFile(from('vmlinuz'), join(esp, 'vmlinuz'));
   // The archive with busybox comes before that with the root filesystem, whose header has 110 bytes.
   const initramfs = await readFile(from('initramfs.img'));
-  const starter = initramfs.subarray(0, initramfs.indexOf('root.squashfs\0') - 110);
+  const busyboxArchive = initramfs.subarray(0, initramfs.indexOf('root.squashfs\0') - 110);
   const init = cpioArchive([{ path: 'init', data: Buffer.from(INIT), executable: true }]);
-  await writeFile(join(esp, 'initrd'), [starter, init]);
+  await writeFile(join(esp, 'initrd'), [busyboxArchive, init]);
   const serial = arch === 'x86_64' ? 'ttyS0' : 'ttyAMA0';
   await writeFile(join(esp, 'grub/grub.cfg'), `linux /vmlinuz console=${serial} quiet panic=5\ninitrd /initrd\nboot\n`);
   await writeFile(disk, '');
@@ -48,8 +48,8 @@ export async function machineIn(lab: Lab, options: MachineOptions) {
   return machine;
 }
 
-/** Creates a workflow that runs a script, writes the image and restarts. The result waits for it and gives its output. */
-export async function installing(lab: Lab, { name }: Machine, image: { path: string }, script = 'true') {
+/** Creates a workflow that runs a script, writes the image and restarts. Returns a function that waits for it and gives its logs. */
+export async function startInstall(lab: Lab, { name }: Machine, image: { path: string }, script = 'true') {
   const actions = [
     { name: 'look', uses: 'run', with: { script } },
     { name: 'write', uses: 'write-image', with: { image: await lab.serve(image.path) } },

@@ -1,9 +1,9 @@
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { marker, markerImage } from '../../../../src/apps/lab/images/marker.ts';
 import { ingotProgram } from '../../../../src/apps/lab/server.ts';
 import { requirePackages, run } from '../../../../worker-agent/os/command.ts';
 import { useLab } from '../../support.ts';
-import { installing, machineIn, SECURE_BOOT, signedImage, timelineOf } from './support.ts';
+import { marker, markerImage } from '../marker-image.ts';
+import { machineIn, SECURE_BOOT, signedImage, startInstall, timelineOf } from './support.ts';
 
 const lab = useLab();
 beforeAll(() => lab().startServer());
@@ -18,7 +18,7 @@ test('UEFI HTTP boot installs a machine with TFTP blocked', async () => {
   await blockTftp();
   const machine = await machineIn(lab(), { firmware: 'uefi', netbootsBy: 'http' });
   await lab().register(machine);
-  const installed = await installing(lab(), machine, await markerImage());
+  const installed = await startInstall(lab(), machine, await markerImage());
   machine.powerOn();
   await machine.waitForConsole('Start HTTP Boot over IPv4', 120);
   await machine.waitForConsole('Ingot: starting the agent', 120);
@@ -30,7 +30,7 @@ test('UEFI HTTP boot installs a machine with TFTP blocked', async () => {
 test('Secure Boot refuses iPXE, explain names the setting, and with that the machine installs and stays secure', async () => {
   const machine = await machineIn(lab(), { firmware: 'uefi', secureBoot: true });
   await lab().register(machine);
-  const installed = await installing(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
+  const installed = await startInstall(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
   machine.powerOn();
   await machine.waitForConsole('Access Denied', 120);
   await machine.powerOff();
@@ -48,7 +48,7 @@ test('Secure Boot and HTTP boot work together, with TFTP blocked', async () => {
   await blockTftp();
   const machine = await machineIn(lab(), { firmware: 'uefi', secureBoot: true, netbootsBy: 'http' });
   await lab().register(machine, { netboot: { secureBoot: true } });
-  const installed = await installing(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
+  const installed = await startInstall(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
   machine.powerOn();
   await machine.waitForConsole('Ingot: starting the agent', 120);
   expect(await installed()).toContain('SecureBoot 1');
@@ -67,7 +67,7 @@ test('an arm64 machine is told which image is missing, and installs from the sam
 
   // Outside the lab's network, which has no route to Debian's packages.
   await run(process.execPath, [ingotProgram, 'os', 'build', '--arch', 'aarch64', '--data-dir', lab().server.dataDir]);
-  const installed = await installing(lab(), machine, await signedImage(lab(), 'aarch64'), 'uname -m');
+  const installed = await startInstall(lab(), machine, await signedImage(lab(), 'aarch64'), 'uname -m');
   machine.powerOn();
   await machine.waitForConsole('Ingot: starting the agent', 120);
   expect(await installed()).toContain('aarch64');
