@@ -27,10 +27,13 @@ console.log(status.phase, (await client.list(workflows)).items[0]?.status.state)
 `;
 const COMPLETE = `source <(ingot completion bash); COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _ingot; echo "\${COMPREPLY[*]}"`;
 
-beforeAll(() => run(directory, 'npm', ['pack', gitUrl]));
+beforeAll(async () => {
+  await run(directory, 'git', ['clone', '--quiet', packagePath(), 'clone']);
+  await run(join(directory, 'clone'), 'npm', ['pack', '--prefer-offline']);
+});
 
 it.each([
-  ['tarball', join(directory, `ingot-${version}.tgz`)],
+  ['tarball', join(directory, 'clone', `ingot-${version}.tgz`)],
   ['git', gitUrl],
 ])('provisions a machine when installed from a %s source', async (name, source) => {
   const project = join(directory, name);
