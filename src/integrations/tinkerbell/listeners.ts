@@ -6,8 +6,7 @@ import { createHttpApp } from '../../platform/http/app.ts';
 import { bindOrExplain } from '../../platform/http/bind.ts';
 import type { Log } from '../../platform/system/log.ts';
 import { listenForTinkerbellAgents } from './agent/grpc.ts';
-import { TinkerbellAgents } from './agent/service.ts';
-import { metadataRoutes } from './metadata/routes.ts';
+import { metadataRoutes } from './metadata/service.ts';
 
 export interface TinkerbellSettings {
   /** Where metadata is served besides the boot address. */
@@ -16,7 +15,7 @@ export interface TinkerbellSettings {
   rateLimit: number;
 }
 
-/** Opens the ports that are asked for, and hands the function that closes each to `onStop`. */
+/** Opens the configured ports, and passes `onStop` a function that closes each. */
 export async function openTinkerbellPorts(
   db: Database,
   gateway: Gateway,
@@ -34,9 +33,7 @@ export async function openTinkerbellPorts(
   }
   const address = settings.tinkerbellAgentAddress;
   if (!address) return;
-  const listening = listenForTinkerbellAgents(address, new TinkerbellAgents(db, gateway), (error) =>
-    gateway.report(error),
-  );
+  const listening = listenForTinkerbellAgents(address, db, gateway);
   const { port, close } = await bindOrExplain(address, '--tinkerbell-agent-addr', listening);
   onStop(close);
   log.warn({ address: formatEndpoint({ ...address, port }) }, "serving Tinkerbell's agent, with no authentication");

@@ -1,8 +1,9 @@
 import type { Problem } from '../../contract/schema/errors.ts';
+import { valueAt } from '../../contract/schema/private-fields.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
 import { isMapping } from '../../contract/schema/validate.ts';
 
-// Each field of Tinkerbell's has its effect or gets one of these. test/integrations/tinkerbell/schema.test.ts holds them to that.
+// Each of Tinkerbell's fields either takes effect or gets one of these warnings. schema.test.ts checks that.
 
 export const unhonoured = (field: string, reason: string): Problem => ({
   field,
@@ -13,21 +14,17 @@ export const assumed = (field: string, outcome: string): Problem => ({ field, me
 
 const within = (at: string, path: string): string => (at ? `${at}.${path}` : path);
 
-/** As Go sees it, where an empty value is the same as none. */
-export const isSet = (value: unknown): boolean =>
-  typeof value === 'object' ? Object.values(value ?? {}).some(isSet) : Boolean(value);
-
-/** For each path of `reasons` that is set in `holder`, which lies `at` that field. */
-export function unhonouredIn(holder: unknown, at: string, reasons: Record<string, string>): Problem[] {
+/** Warns of each path in `reasons` that is set in `object`. `at` is the object's own field name. */
+export function unhonouredIn(object: unknown, at: string, reasons: Record<string, string>): Problem[] {
   return Object.entries(reasons).flatMap(([path, reason]) => {
-    const value = path.split('.').reduce((inner, key) => Reflect.get(Object(inner), key), holder);
+    const value = valueAt(object, path.split('.'));
     const isGiven = typeof value === 'object' ? Object.keys(value ?? {}).length > 0 : value;
     return isGiven ? unhonoured(within(at, path), reason) : [];
   });
 }
 
-export function unknownIn(holder: unknown, at: string, known: string[]): Problem[] {
-  return Object.keys(isMapping(holder) ? holder : {})
+export function unknownIn(object: unknown, at: string, known: string[]): Problem[] {
+  return Object.keys(isMapping(object) ? object : {})
     .filter((key) => !known.includes(key))
     .map((key) => ({
       field: within(at, key),
@@ -39,8 +36,8 @@ export function unknownIn(holder: unknown, at: string, known: string[]): Problem
 const REPEATABLE = /^(is not (honoured|given|a field)|says that the machine)/;
 const MAX_REPEATS = 3;
 
-/** Where a fleet's files would give the same warning for each machine, only the first is left, with their number. */
-export function condense(lists: Problem[][]): Problem[][] {
+/** A fleet's files may give the same warning for every machine. This keeps the first, and adds a count to it. */
+export function groupRepeats(lists: Problem[][]): Problem[][] {
   const keyOf = ({ field = '', message }: Problem): string => `${field.replace(/\[\d+\]/g, '')} ${message}`;
   const groups = new Map<string, { first: Problem; count: number }>();
   for (const warning of lists.flat().filter(({ message }) => REPEATABLE.test(message))) {

@@ -5,9 +5,8 @@ import { formatProblem, type Problem } from '../../../src/contract/schema/errors
 import { readYaml } from '../../../src/contract/schema/yaml.ts';
 import { TemplateError } from '../../../src/integrations/tinkerbell/go/budget.ts';
 import { execute } from '../../../src/integrations/tinkerbell/go/execute.ts';
-import { functions } from '../../../src/integrations/tinkerbell/go/functions/index.ts';
 import { parseTemplate } from '../../../src/integrations/tinkerbell/go/parser.ts';
-import { templateData } from '../../../src/integrations/tinkerbell/templates/format.ts';
+import { templateData } from '../../../src/integrations/tinkerbell/hardware/view.ts';
 import { renderDocument } from '../../../src/integrations/tinkerbell/templates/render.ts';
 import { TestServer } from '../../support/server.ts';
 
@@ -41,7 +40,7 @@ function checkExpressions(folder: string, data: () => ReturnType<typeof template
     .map(({ template, rendered, error }) => {
       const subject = `expression ${JSON.stringify(template)}`;
       try {
-        const { text } = execute(parseTemplate(template, functions), functions, data());
+        const { text } = execute(parseTemplate(template), data());
         return text === rendered ? { subject, ok: true } : { subject, ok: false, note: `gave ${JSON.stringify(text)}` };
       } catch (thrown) {
         const ok = Boolean(error) && thrown instanceof TemplateError && thrown.line !== undefined;

@@ -12,8 +12,7 @@ import { sample } from './support.ts';
 fc.configureGlobal({ seed: Number(process.env.INGOT_TEST_SEED ?? 8), numRuns: 1000 });
 afterAll(() => fc.resetConfigureGlobal());
 
-const run = (source: string, data: unknown = {}) =>
-  execute(parseTemplate(source, functions), functions, fromData(data));
+const run = (source: string, data: unknown = {}) => execute(parseTemplate(source), fromData(data));
 const render = (source: string, data?: unknown) => run(source, data).text;
 const anyText = fc.oneof(
   fc.string(),

@@ -12,3 +12,4 @@ plugins:
       - useMapType=false
       - annotateFilesWithVersion=false
       - outputPartialMethods=false
+      - outputClientImpl=false

@@ -2,16 +2,15 @@ import type { Problem } from '../../../contract/schema/errors.ts';
 import { MASK } from '../../../contract/schema/record.ts';
 import { type Step, stepsOf } from '../../../features/templates/index.ts';
 import type { PlanCheck } from '../../../features/workflows/index.ts';
-import { AGENT_LABEL } from '../hardware/resource.ts';
-import { usesTinkerbellAgent } from '../workers.ts';
+import { AGENT_LABEL, usesTinkerbellAgent } from '../workers.ts';
 
-function objection({ action }: Step, hasSecrets: boolean): string | undefined {
+function refusalReason({ action }: Step, hasSecrets: boolean): string | undefined {
   if (action.uses !== 'container') return `runs only containers, not ${action.uses}`;
   if (hasSecrets) return 'is never given a workflow that has a secret, because anyone can pose as it';
   return action.with.entrypoint === undefined ? undefined : 'cannot replace an entrypoint';
 }
 
-/** Lets through only what Tinkerbell's agent can run and may see, and marks it as work that goes on in silence. */
+/** Refuses what Tinkerbell's agent cannot run or must not see. Its actions are `silent`: it sends no heartbeats. */
 export const tinkerbellAgentCheck: PlanCheck = {
   async review(_, plan) {
     const problems: Problem[] = [];
@@ -23,14 +22,11 @@ export const tinkerbellAgentCheck: PlanCheck = {
       const machine = plan.workers[step.worker]?.machine;
       if (!machine || !usesTinkerbellAgent(machine)) continue;
       step.action.silent = true;
-      const reason = objection(step, hasSecrets);
+      const reason = refusalReason(step, hasSecrets);
       const message = `${machine.name} is marked for Tinkerbell's agent, which ${reason}`;
+      const hint = `To use Ingot's agent, remove its label ${AGENT_LABEL}`;
       if (reason && !problems.some((problem) => problem.message === message))
-        problems.push({
-          field: step.action.field,
-          message,
-          hint: `To use Ingot's agent, remove its label ${AGENT_LABEL}`,
-        });
+        problems.push({ field: step.action.field, message, hint });
     }
     return { problems, warnings: [] };
   },

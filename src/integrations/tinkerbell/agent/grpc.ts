@@ -1,9 +1,11 @@
-import { Server, ServerCredentials, type sendUnaryData, status } from '@grpc/grpc-js';
+import { Server, ServerCredentials, type StatusObject, type sendUnaryData, status } from '@grpc/grpc-js';
 import type { Endpoint } from '../../../contract/schema/addresses.ts';
 import { type ErrorCode, IngotError } from '../../../contract/schema/errors.ts';
+import type { Gateway } from '../../../features/workflows/index.ts';
+import type { Database } from '../../../platform/db/database.ts';
 import { type AgentListener, listen } from '../../../platform/http/grpc.ts';
 import { type WorkflowServiceServer, WorkflowServiceService } from './generated/workflow.ts';
-import type { TinkerbellAgents } from './service.ts';
+import { TinkerbellAgents } from './service.ts';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
   invalid: status.INVALID_ARGUMENT,
@@ -11,34 +13,25 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
   conflict: status.FAILED_PRECONDITION,
 };
 
-/** Plain HTTP/2, which is what Tinkerbell's agent dials by default. `report` is told of the server's own failures. */
-export async function listenForTinkerbellAgents(
-  address: Endpoint,
-  agents: TinkerbellAgents,
-  report: (error: unknown) => void,
-): Promise<AgentListener> {
+/** Listens on plain HTTP/2, which Tinkerbell's agent uses by default. */
+export function listenForTinkerbellAgents(address: Endpoint, db: Database, gateway: Gateway): Promise<AgentListener> {
+  const statusOf = (error: unknown): Partial<StatusObject> => {
+    if (error instanceof IngotError && error.code in STATUS)
+      return { code: STATUS[error.code], details: error.message };
+    gateway.report(error);
+    return { code: status.UNAVAILABLE, details: 'try again' };
+  };
   const answer = <T>(work: Promise<T>, done: sendUnaryData<T>): void => {
     work.then(
       (value) => done(null, value),
-      (error: unknown) => {
-        const code = error instanceof IngotError ? STATUS[error.code] : undefined;
-        if (code === undefined) report(error);
-        done({
-          code: code ?? status.UNAVAILABLE,
-          details: code === undefined ? 'try again' : (error as Error).message,
-        });
-      },
+      (error: unknown) => done(statusOf(error)),
     );
   };
-  const service: WorkflowServiceServer = {
-    getAction: ({ request }, done) => answer(agents.getAction(request.agentId), done),
-    reportActionStatus: ({ request }, done) =>
-      answer(
-        agents.report(request).then(() => ({})),
-        done,
-      ),
-  };
+  const agents = new TinkerbellAgents(db, gateway);
   const server = new Server({ 'grpc.enable_channelz': 0 });
-  server.addService(WorkflowServiceService, service);
+  server.addService(WorkflowServiceService, {
+    getAction: ({ request }, done) => answer(agents.getAction(request.agentId), done),
+    reportActionStatus: ({ request }, done) => answer(agents.report(request), (error) => done(error, {})),
+  } satisfies WorkflowServiceServer);
   return listen(server, address, ServerCredentials.createInsecure());
 }

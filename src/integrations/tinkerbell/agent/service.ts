@@ -15,14 +15,13 @@ import {
   workflowIdOf,
 } from '../../../features/workflows/index.ts';
 import type { Database } from '../../../platform/db/database.ts';
-import { AGENT_LABEL } from '../hardware/resource.ts';
 import { actionName } from '../templates/container.ts';
-import { departureOf } from '../templates/translate.ts';
-import { findWorker, usesTinkerbellAgent } from '../workers.ts';
+import { powerActionOf } from '../templates/translate.ts';
+import { AGENT_LABEL, findWorker, usesTinkerbellAgent } from '../workers.ts';
 import { type ActionResponse, type ActionStatusRequest, StateType } from './generated/workflow.ts';
 
-/** Stands for the version in a machine's status. */
-const AGENT = 'tinkerbell';
+/** Shown as the agent's version in a machine's status. */
+const AGENT_VERSION = 'tinkerbell';
 const STARTED = "Tinkerbell's agent has started the container. Its output stays on the machine.\n";
 
 const OUTCOMES = new Map([
@@ -31,85 +30,76 @@ const OUTCOMES = new Map([
   [StateType.TIMEOUT, Outcome.OUTCOME_TIMEOUT],
 ]);
 
-interface Standing extends Partial<Assigned> {
+type Ending = Pick<Result, 'attemptId' | 'outcome'> & Partial<Result>;
+
+interface AgentState extends Partial<Assigned> {
   hardwareId: string;
+  /** Set if the machine's last agent was Tinkerbell's. */
   bootId: string | undefined;
 }
 
-/** The step whose turn it is, if it was planned for their agent. */
-function turnOf({ plan, status, wanted }: Standing) {
+/** The workflow's current step, if it was planned for Tinkerbell's agent. */
+function currentStep({ plan, status, wanted }: AgentState) {
   const index = status?.actions.findIndex(isOpen) ?? -1;
   const steps = plan && wanted ? stepsOf(plan) : [];
   const step = steps[index];
   const isLast = !steps.slice(index + 1).some((other) => other.worker === step?.worker && !other.definition.onServer);
-  return step?.action.silent
-    ? { step, isLast, startedAt: status?.actions[index]?.attempts.at(-1)?.startedAt }
-    : undefined;
+  const startedAt = status?.actions[index]?.attempts.at(-1)?.startedAt;
+  return step?.action.silent ? { step, isLast, startedAt } : undefined;
 }
 
-/** Tinkerbell's unary, unauthenticated protocol on top of the engine. It keeps nothing in memory. */
+/** Serves Tinkerbell's unary, unauthenticated protocol from the engine. All state is in the database. */
 export class TinkerbellAgents {
   constructor(
     private readonly db: Database,
     private readonly gateway: Gateway,
   ) {}
 
-  private async standing(agentId: string): Promise<Standing> {
+  private async stateOf(agentId: string): Promise<AgentState> {
     if (!agentId) throw new IngotError('invalid', 'the agent has no id');
     const machine = await findWorker(this.db, agentId);
     if (!machine || !usesTinkerbellAgent(machine))
       throw new IngotError('not_found', `no machine with this id has the label ${AGENT_LABEL}=true`);
     const agent = (await agentsOf(this.db, [machine.id])).get(machine.id);
-    const bootId = agent?.version === AGENT ? agent.bootId : undefined;
+    const bootId = agent?.version === AGENT_VERSION ? agent.bootId : undefined;
     return { hardwareId: machine.id, bootId, ...(await readAssignment(this.db, machine.id)) };
   }
 
   private async newBoot(hardwareId: string): Promise<string> {
     const [bootId, streamId] = [randomUUID(), randomUUID()];
-    const { presence } = this.gateway;
-    await presence.arrived({
-      hardwareId,
-      streamId,
-      hello: { bootId, version: AGENT, actions: ['container'], bootUrl: '' },
-    });
-    presence.departed({ hardwareId, streamId, silentMs: 0 });
+    const hello = { bootId, version: AGENT_VERSION, actions: ['container'], bootUrl: '' };
+    await this.gateway.presence.arrived({ hardwareId, streamId, hello });
+    this.gateway.presence.departed({ hardwareId, streamId, silentMs: 0 });
     return bootId;
   }
 
-  private async finish(
-    hardwareId: string,
-    bootId: string,
-    ending: Pick<Result, 'attemptId' | 'outcome'> & Partial<Result>,
-  ): Promise<void> {
-    const result = Result.fromPartial(ending);
+  private async finish(hardwareId: string, bootId: string, fields: Ending): Promise<void> {
+    const result = Result.fromPartial(fields);
     await this.gateway.engine.contact({ hardwareId, bootId, reportUrls: () => [], ready: false, result });
   }
 
   async getAction(agentId: string): Promise<ActionResponse> {
-    const standing = await this.standing(agentId);
-    // An attempt has output once the agent has said that it runs it.
-    const { hardwareId, attemptId = null, hasOutput: started } = standing;
+    const agent = await this.stateOf(agentId);
+    // An attempt has output once the agent has reported that it is running.
+    const { hardwareId, attemptId = null, hasOutput: started } = agent;
     const none = new IngotError('not_found', 'there is no action for this agent now');
-    if (!turnOf(standing)) throw none;
-    // It names no boot. But it asks again after starting an action only if it has been restarted.
-    const isSameBoot = !started && (attemptId !== null || standing.status?.state === 'running');
-    const bootId = (isSameBoot && standing.bootId) || (await this.newBoot(hardwareId));
+    if (!currentStep(agent)) throw none;
+    // The agent sends no boot id. If it asks for work after it has started an action, it must have been restarted.
+    const isSameBoot = !started && (attemptId !== null || agent.status?.state === 'running');
+    const bootId = (isSameBoot && agent.bootId) || (await this.newBoot(hardwareId));
     const { action } = await this.gateway.engine.contact({ hardwareId, bootId, reportUrls: () => [], ready: true });
     if (!action) throw none;
     if (action.uses !== 'container' || action.secrets.length > 0) {
       const message = "Tinkerbell's agent is given only containers, and no secret";
-      await this.finish(hardwareId, bootId, {
-        attemptId: action.attemptId,
-        outcome: Outcome.OUTCOME_FAILED,
-        message,
-        disksUntouched: true,
-      });
+      const outcome = Outcome.OUTCOME_FAILED;
+      await this.finish(hardwareId, bootId, { attemptId: action.attemptId, outcome, message, disksUntouched: true });
       throw none;
     }
     const { image, command = [], env = {}, volumes, pid = '' } = JSON.parse(action.input) as InputOf<typeof container>;
+    const environment = Object.entries(env).map((pair) => pair.join('='));
     return {
       workflowId: `default/${action.workflow}`,
-      taskId: turnOf(standing)?.step.task ?? '',
+      taskId: currentStep(agent)?.step.task ?? '',
       agentId,
       actionId: action.attemptId,
       name: action.name,
@@ -117,49 +107,47 @@ export class TinkerbellAgents {
       timeout: Math.max(1, Math.round(action.timeoutMs / 1000)),
       command,
       volumes,
-      environment: Object.entries(env)
-        .map((pair) => pair.join('='))
-        .sort(),
+      environment: environment.sort(),
       pid,
       namespaces: { network: 'host', pid },
     };
   }
 
-  /** Their agent stops for good if a final report is refused, so none is. A refused start keeps the action from running. */
+  /** Never refuses a final report: Tinkerbell's agent would stop for good. Refusing a start prevents the action. */
   async report({ agentId, actionId: attemptId, actionState, message }: ActionStatusRequest): Promise<void> {
     const outcome = OUTCOMES.get(actionState);
-    const standing = await this.standing(agentId).catch((error: unknown) => {
+    const agent = await this.stateOf(agentId).catch((error: unknown) => {
       if (outcome && error instanceof IngotError && error.code === 'not_found') return undefined;
       throw error;
     });
-    const turn = standing?.attemptId === attemptId ? turnOf(standing) : undefined;
-    if (!outcome && !turn) throw new IngotError('conflict', 'this action is no longer wanted');
-    if (!standing?.bootId) return;
-    const { hardwareId, bootId } = standing;
-    const durationMs = turn?.startedAt ? Math.max(0, Date.now() - Date.parse(turn.startedAt)) : 0;
+    const current = agent?.attemptId === attemptId ? currentStep(agent) : undefined;
+    if (!outcome && !current) throw new IngotError('conflict', 'this action is no longer wanted');
+    if (!agent?.bootId) return;
+    const { hardwareId, bootId } = agent;
+    const durationMs = current?.startedAt ? Math.max(0, Date.now() - Date.parse(current.startedAt)) : 0;
     if (outcome) {
-      const said = `Tinkerbell's agent said "${storable(message?.message ?? '')}"`;
-      if (!turn && outcome !== Outcome.OUTCOME_SUCCESS) await this.noteLateFailure(hardwareId, attemptId, said);
-      const text = outcome === Outcome.OUTCOME_SUCCESS ? '' : `${said}. The container's output is in HookOS's log`;
+      const quoted = `Tinkerbell's agent said "${storable(message?.message ?? '')}"`;
+      if (!current && outcome !== Outcome.OUTCOME_SUCCESS) await this.noteLateFailure(hardwareId, attemptId, quoted);
+      const text = outcome === Outcome.OUTCOME_SUCCESS ? '' : `${quoted}. The container's output is in HookOS's log`;
       return this.finish(hardwareId, bootId, { attemptId, outcome, durationMs, message: text });
     }
-    if (!turn) return;
+    if (!current) return;
     await this.gateway.output.add({ attemptId, offset: 0, data: Buffer.from(STARTED) });
-    const { image, command } = turn.step.action.with as InputOf<typeof container>;
+    const { image, command } = current.step.action.with as InputOf<typeof container>;
     const name = actionName(image);
-    // These take the machine away before their agent can report.
-    if (turn.isLast && name !== 'waitdaemon' && (name === 'kexec' || name === 'reboot' || departureOf(command)))
+    // These actions end the running system before Tinkerbell's agent can report.
+    if (current.isLast && name !== 'waitdaemon' && (name === 'kexec' || name === 'reboot' || powerActionOf(command)))
       await this.finish(hardwareId, bootId, { attemptId, outcome: Outcome.OUTCOME_SUCCESS, durationMs });
   }
 
-  private async noteLateFailure(hardwareId: string, attemptId: string, said: string): Promise<void> {
+  private async noteLateFailure(hardwareId: string, attemptId: string, message: string): Promise<void> {
     const workflowId = workflowIdOf(attemptId);
     if (!workflowId) return;
     await this.gateway.engine.change(workflowId, (run) => {
       const found = findAttempt(run, hardwareId, attemptId);
       if (found?.attempt.state !== 'success' || found.attempt.lateReport) return;
-      found.attempt.lateReport = { at: run.time(), outcome: 'failed', message: said };
-      run.note('late-report', `${label(found.context)} failed after it had been counted as a success: ${said}`);
+      found.attempt.lateReport = { at: run.time(), outcome: 'failed', message };
+      run.note('late-report', `${label(found.context)} failed after it had been counted as a success: ${message}`);
     });
   }
 }

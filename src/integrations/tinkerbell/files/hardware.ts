@@ -3,151 +3,126 @@ import type { Problem } from '../../../contract/schema/errors.ts';
 import { type Hardware, type HardwareSpec, hardwareSchema, macsOf } from '../../../contract/schema/hardware.ts';
 import { API_VERSION, recordName } from '../../../contract/schema/record.ts';
 import { asStored } from '../../../contract/schema/stored.ts';
-import { validate } from '../../../contract/schema/validate.ts';
+import { mapValues, parse } from '../../../contract/schema/validate.ts';
 import { findHardware, hardwareKind, readHardware } from '../../../features/hardware/index.ts';
 import { squash } from '../../../features/spreadsheets/index.ts';
-import type { Queryable } from '../../../platform/db/database.ts';
-import { place, type SourceDocument } from '../../../platform/records/files/origin.ts';
+import type { Review } from '../../../features/templates/index.ts';
+import type { Transaction } from '../../../platform/db/database.ts';
+import type { SourceDocument } from '../../../platform/records/files/origin.ts';
 import { findRow, isUuid } from '../../../platform/records/store.ts';
 import { convertSpec } from '../hardware/convert.ts';
 import type { Resource, ResourceSpec } from '../hardware/resource.ts';
-import { type Complaints, tidySpec } from '../hardware/shape.ts';
+import { normalizeSpec } from '../hardware/shape.ts';
 import { deriveSpec } from '../hardware/view.ts';
 import { assumed } from '../warnings.ts';
 import { withAgentId } from '../workers.ts';
-import type { BmcParts } from './bmc.ts';
-import { netbootSwitch, type Sign, statedUse } from './in-use.ts';
+import type { BmcParts } from './bmc-store.ts';
+import { inUseField, netbootOffField, type Sign } from './in-use.ts';
 import { legacySpec } from './legacy.ts';
-import { convertedOrigin, isExported, objectMeta, remark, SOURCE } from './resource.ts';
+import { convertedOrigin, isExported, objectMeta, refuse, SOURCE } from './resource.ts';
+
+/** What the documents of one request share while they are converted. */
+export interface Batch {
+  tx: Transaction;
+  bmcParts: BmcParts;
+  signs: Sign[];
+  /** The names and ids that legacy hardware has taken. */
+  legacyNames: Set<string>;
+  /** The machines on which a Workflow of this request will run. */
+  started: Set<string>;
+}
 
 interface Imported {
   name: string;
   labels?: unknown;
   resource: Resource;
-  complaints: Complaints;
-  /** What the file calls a field of the resource. */
+  /** What normalizing the resource has found. */
+  review: Review;
+  /** Gives the file's name for a field of the resource. */
   fieldOf(field: string): string;
-  /** Whether a person wrote it, for a machine that may be new. */
+  /** Whether a person wrote the file, so that the machine may be new. */
   isDraft: boolean;
 }
 
-function record(
-  source: SourceDocument,
-  { name, labels, resource, complaints, fieldOf, isDraft }: Imported,
-  signs: Sign[],
-): SourceDocument & { spec: HardwareSpec } {
+function toRecord(source: SourceDocument, imported: Imported, signs: Sign[]): [SourceDocument & Review, HardwareSpec] {
+  const { name, labels, resource, review, fieldOf, isDraft } = imported;
   const { spec, fields, problems, warnings } = convertSpec(resource.spec, name);
-  const inFile = (problem: Problem): Problem =>
-    place({ ...problem, field: problem.field && fieldOf(problem.field) }, source.origin);
-  const sources = Object.entries({ ...fields, 'spec.bmc': 'spec.bmcRef' }).map(([ours, theirs]) => [
-    ours,
-    fieldOf(theirs),
-  ]);
-  // The document names only what the file does. A host name that is the record's name is not stored.
+  const inFile = (problem: Problem): Problem => ({ ...problem, field: problem.field && fieldOf(problem.field) });
+  // The document sets only the fields that the file sets. A host name that equals the record's name is not stored.
   Object.assign(spec, {
     arch: fields['spec.arch'] && spec.arch,
     hostname: fields['spec.hostname'] && (spec.hostname ?? null),
     tinkerbell: asStored({ ...resource }),
   });
-  const stated = statedUse(resource, labels);
-  const field = stated ?? netbootSwitch(resource);
-  if (field) signs.push({ hardware: name, place: inFile({ field, message: '' }), isWeak: isDraft && !stated });
-  return {
-    spec,
+  const stated = inUseField(resource, labels);
+  const field = stated ?? netbootOffField(resource);
+  if (field) signs.push({ hardware: name, field: fieldOf(field), origin: source.origin, isWeak: isDraft && !stated });
+  const document = {
     source: SOURCE,
     value: { apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec },
-    origin: convertedOrigin(source.origin, Object.fromEntries(sources)),
-    problems: (complaints.problems.length > 0 ? complaints.problems : problems).map(inFile),
-    warnings: [...complaints.unknown, ...warnings].map(inFile),
+    origin: convertedOrigin(source.origin, mapValues({ ...fields, 'spec.bmc': 'spec.bmcRef' }, fieldOf)),
+    problems: (review.problems.length > 0 ? review.problems : problems).map(inFile),
+    warnings: [...review.warnings, ...warnings].map(inFile),
   };
+  return [document, spec];
 }
 
 const hardwareResource = z.looseObject({ metadata: objectMeta, spec: z.unknown() });
 
-export async function convertHardware(
-  db: Queryable,
-  source: SourceDocument,
-  parts: BmcParts,
-  signs: Sign[],
-): Promise<SourceDocument> {
-  const { value, problems } = validate(hardwareResource, source.value);
-  if (problems) return remark(source, { problems });
+export async function convertHardware(source: SourceDocument, { tx, bmcParts, signs }: Batch): Promise<SourceDocument> {
+  const value = parse(hardwareResource, source.value);
   const { name, labels, namespace } = value.metadata;
   const { 'kubectl.kubernetes.io/last-applied-configuration': _, ...annotations } = value.metadata.annotations ?? {};
-  const complaints: Complaints = { problems: [], unknown: [] };
+  const review: Review = { problems: [], warnings: [] };
   const resource: Resource = {
     metadata: {
       namespace: namespace || undefined,
       annotations: Object.keys(annotations).length > 0 ? annotations : undefined,
     },
-    spec: tidySpec(value.spec, complaints),
+    spec: normalizeSpec(value.spec, review),
   };
-  const imported = { name, labels, resource, complaints, isDraft: !isExported(value) };
-  const { spec, ...document } = record(source, { ...imported, fieldOf: (field) => field }, signs);
+  const imported: Imported = { name, labels, resource, review, fieldOf: (field) => field, isDraft: !isExported(value) };
+  const [document, spec] = toRecord(source, imported, signs);
 
-  const existing = await findRow(db, hardwareKind, name);
-  const other = (existing?.spec.tinkerbell as Resource | undefined)?.metadata?.namespace;
-  if (
-    existing &&
-    other &&
-    namespace &&
-    other !== namespace &&
-    !macsOf(existing.spec).some((mac) => macsOf(spec).includes(mac))
-  ) {
+  const existing = (await findRow(tx, hardwareKind, name))?.spec;
+  const other = (existing?.tinkerbell as Resource | undefined)?.metadata?.namespace;
+  const sharesMac = existing && macsOf(existing).some((mac) => macsOf(spec).includes(mac));
+  if (other && namespace && other !== namespace && !sharesMac) {
     const message = `is the name of another machine, from the namespace ${other}`;
-    document.problems?.push(
-      place({ field: 'metadata.name', message, hint: 'Ingot has no namespaces, so rename one' }, source.origin),
-    );
+    document.problems.push({ field: 'metadata.name', message, hint: 'Ingot has no namespaces, so rename one' });
   }
   if (resource.spec.bmcRef?.name) {
-    const { bmc, waitsFor } = await parts.resolve(resource);
-    // While a part is missing, a BMC that the file gave before must not count as taken out.
-    spec.bmc = bmc ?? existing?.spec.bmc;
-    if (waitsFor)
-      document.warnings?.push(
-        place(
-          {
-            field: 'spec.bmcRef',
-            message: `${waitsFor} is not known yet`,
-            hint: 'Apply it too, now or later. If several namespaces have one of that name, give the namespace',
-          },
-          source.origin,
-        ),
-      );
+    const { bmc, waitsFor } = await bmcParts.resolve(resource);
+    // While the Machine or the Secret is missing, a BMC from an earlier apply must not be removed.
+    spec.bmc = bmc ?? existing?.bmc;
+    const hint = 'Apply it too, now or later. If several namespaces have one of that name, give the namespace';
+    if (waitsFor) document.warnings.push({ field: 'spec.bmcRef', message: `${waitsFor} is not known yet`, hint });
   }
   return document;
 }
 
-/** The id names the record, as it did for `tink`. A new one is called by its host name, unless that is taken. */
-export async function convertLegacy(
-  db: Queryable,
-  source: SourceDocument,
-  names: Set<string>,
-  signs: Sign[],
-): Promise<SourceDocument> {
+/** The id identifies the record, as in `tink`. A new record is named after its host name, unless that name is taken. */
+export async function convertLegacy(source: SourceDocument, batch: Batch): Promise<SourceDocument> {
+  const { tx, signs, legacyNames: names } = batch;
   const value = source.value as Record<string, unknown>;
   const id = String(value.id ?? '').toLowerCase();
-  if (!isUuid(id))
-    return remark(source, {
-      problems: [{ field: 'id', message: id ? 'must be a UUID' : 'is required', hint: 'Make one with uuidgen' }],
-    });
+  if (!isUuid(id)) refuse('id', id ? 'must be a UUID' : 'is required', 'Make one with uuidgen');
+  if (names.has(id)) refuse('id', `${id} is defined twice`);
   const { spec: given, warnings, fieldOf } = legacySpec(value);
-  const complaints: Complaints = { problems: [], unknown: [] };
-  const spec: ResourceSpec = { agentID: id, ...tidySpec(given, complaints) };
-  // Its metadata was free-form.
-  complaints.unknown = complaints.unknown.filter(({ field }) => !field?.startsWith('spec.metadata'));
+  const review: Review = { problems: [], warnings: [] };
+  const spec: ResourceSpec = { agentID: id, ...normalizeSpec(given, review) };
+  // The legacy format allowed any field in its metadata.
+  review.warnings = review.warnings.filter(({ field }) => !field?.startsWith('spec.metadata'));
 
   const hostname =
     spec.interfaces?.find(({ dhcp }) => dhcp?.hostname)?.dhcp?.hostname ?? spec.metadata?.instance?.hostname ?? '';
-  const [existing] = [...(await readHardware(db, [id])), ...(await findHardware(db, withAgentId(id)))];
+  const existing = (await readHardware(tx, [id]))[0] ?? (await findHardware(tx, withAgentId(id)))[0];
   const isFree =
-    recordName.safeParse(hostname).success && !names.has(hostname) && !(await findRow(db, hardwareKind, hostname));
+    recordName.safeParse(hostname).success && !names.has(hostname) && !(await findRow(tx, hardwareKind, hostname));
   const name = existing?.name ?? (isFree ? hostname : id);
-  if (names.has(id)) return remark(source, { problems: [{ field: 'id', message: `${id} is defined twice` }] });
   names.add(name).add(id);
-  const converted = record(source, { name, resource: { spec }, complaints, fieldOf, isDraft: false }, signs);
-  converted.warnings?.push(...warnings.map((warning) => place(warning, source.origin)));
-  return { ...converted, id };
+  const [document] = toRecord(source, { name, resource: { spec }, review, fieldOf, isDraft: false }, signs);
+  return { ...document, id, warnings: [...document.warnings, ...warnings] };
 }
 
 const EKS_HEADINGS = ['hostname', 'mac', 'ipaddress', 'netmask', 'gateway', 'nameservers', 'labels', 'disk'];

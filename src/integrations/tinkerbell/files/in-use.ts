@@ -3,15 +3,18 @@ import type { Hardware } from '../../../contract/schema/hardware.ts';
 import { phaseOf } from '../../../contract/schema/lifecycle.ts';
 import { findHardware, storeTransitions } from '../../../features/hardware/index.ts';
 import type { Transaction } from '../../../platform/db/database.ts';
+import type { Origin } from '../../../platform/records/files/origin.ts';
+import { place } from '../../../platform/records/files/origin.ts';
 import type { Resource } from '../hardware/resource.ts';
 
-// A machine that Tinkerbell has installed is adopted, though not protected. Every route then asks before it is erased.
+// A machine that Tinkerbell has installed is adopted, but not protected. Erasing it then always needs a confirmation.
 
-/** A field of a file that says that a machine holds a system. */
+/** A field in a file that shows that a machine has a system installed. */
 export interface Sign {
   hardware: string;
-  place: Omit<Problem, 'message'>;
-  /** It may also be the mark of a new machine, if a Workflow comes with it to switch its netboot on. */
+  field: string;
+  origin: Origin;
+  /** A new machine can have this field too. So it does not count if the request starts a Workflow on the machine. */
   isWeak?: boolean;
 }
 
@@ -20,15 +23,15 @@ const OWNER_LABEL = 'v1alpha1.tinkerbell.org/ownerName';
 const PROVISIONED_ANNOTATION = 'v1alpha1.tinkerbell.org/provisioned';
 
 /** The field that switches netboot off, if no interface has it on. People and Tinkerbell do that after an install. */
-export function netbootSwitch(resource: Resource | undefined): string | undefined {
+export function netbootOffField(resource: Resource | undefined): string | undefined {
   const interfaces = resource?.spec?.interfaces;
   const flags = Array.isArray(interfaces) ? interfaces.map((nic) => nic?.netboot?.allowPXE) : [];
   const index = flags.includes(true) ? -1 : flags.indexOf(false);
   return index < 0 ? undefined : `spec.interfaces[${index}].netboot.allowPXE`;
 }
 
-/** The field in which a Hardware says outright that it is in use. Migration 014 has the same rule. */
-export function statedUse({ metadata, spec }: Resource, labels: unknown): string | undefined {
+/** The field, if any, that states that the machine is in use. Migration 014 has the same rule. */
+export function inUseField({ metadata, spec }: Resource, labels: unknown): string | undefined {
   const isUsed = (state = ''): boolean => /^(provisioned|in_use|active)$/i.test(state);
   if (isUsed(spec.metadata?.state)) return 'spec.metadata.state';
   if (isUsed(spec.metadata?.instance?.state)) return 'spec.metadata.instance.state';
@@ -37,7 +40,7 @@ export function statedUse({ metadata, spec }: Resource, labels: unknown): string
   return Object(labels)[OWNER_LABEL] ? `metadata.labels.${OWNER_LABEL}` : undefined;
 }
 
-/** Only machines whose disks Ingot knows nothing of: after its own wipe or install, the file is out of date. */
+/** Adopts only machines whose disks Ingot knows nothing about. After Ingot's wipe or install, the file is outdated. */
 export async function adoptUsed(tx: Transaction, signs: Sign[], given: Hardware[]): Promise<Problem[]> {
   if (signs.length === 0) return [];
   const byName = new Map(signs.toReversed().map((sign) => [sign.hardware, sign]));
@@ -52,8 +55,11 @@ export async function adoptUsed(tx: Transaction, signs: Sign[], given: Hardware[
     unknown.map((row) => [row, { type: 'adopted', message, status }]),
   );
   for (const document of fresh) document.status = { ...document.status, ...status };
-  return [...unknown, ...fresh.map(({ metadata }) => metadata)].map(({ name }) => ({
-    ...byName.get(name)?.place,
-    message: 'says that the machine holds a system, so a workflow for it must be confirmed',
-  }));
+  return [...unknown, ...fresh.map(({ metadata }) => metadata)].map(({ name }) => {
+    const { field, origin } = byName.get(name) as Sign;
+    return place(
+      { field, message: 'says that the machine holds a system, so a workflow for it must be confirmed' },
+      origin,
+    );
+  });
 }

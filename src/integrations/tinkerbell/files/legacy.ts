@@ -34,7 +34,7 @@ function renamed(value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [RENAMED.get(key) ?? key, renamed(item)]));
 }
 
-/** `tink hardware get` prints it as JSON inside a string. */
+/** `tink hardware get` prints the metadata as JSON inside a string. */
 function metadataOf(value: unknown): unknown {
   try {
     return typeof value === 'string' ? JSON.parse(value || '{}') : value;
@@ -43,7 +43,7 @@ function metadataOf(value: unknown): unknown {
   }
 }
 
-/** Adds the usual spelling beside each variant, which actions that read the metadata may still want. */
+/** Adds the usual spelling of each variant key. The variant stays, because actions that read the metadata may use it. */
 function withUsualSpellings(metadata: Mapping): Mapping {
   if (!isMapping(metadata.instance)) return metadata;
   const instance = { operating_system: metadata.instance.operating_system_version, ...metadata.instance } as Mapping;
@@ -56,7 +56,7 @@ function withUsualSpellings(metadata: Mapping): Mapping {
   return { ...metadata, instance };
 }
 
-/** From before 2020: one address list and one port list, with everything else at the top. */
+/** The layout from before 2020 has one address list and one port list, with everything else at the top. */
 function unflatten(value: Mapping): { interfaces: unknown; metadata: Mapping; warnings: Problem[] } {
   const { id: _, network_ports, ip_addresses, arch, efi_boot, allow_pxe, allow_workflow, ...rest } = value;
   const { facility_code, plan_slug, plan_version_slug, ...metadata } = rest;
@@ -95,7 +95,7 @@ function unflatten(value: Mapping): { interfaces: unknown; metadata: Mapping; wa
   };
 }
 
-/** As the spec of a v1alpha1 Hardware, with a way back from that spec's fields to the file's. */
+/** Converts to the spec of a v1alpha1 Hardware. `fieldOf` gives the file's name for a field of that spec. */
 export function legacySpec(value: Mapping): { spec: Mapping; warnings: Problem[]; fieldOf(field: string): string } {
   const isFlat = !isMapping(value.network) && Array.isArray(value.network_ports);
   const { interfaces, metadata, warnings } = isFlat

@@ -4,18 +4,28 @@ import type { Problem } from '../../../contract/schema/errors.ts';
 import type { Hardware } from '../../../contract/schema/hardware.ts';
 import { machineKeyOf } from '../../../contract/schema/hardware-map.ts';
 import { API_VERSION, MASK } from '../../../contract/schema/record.ts';
-import { validate } from '../../../contract/schema/validate.ts';
+import { mapValues, parse } from '../../../contract/schema/validate.ts';
 import { isFinished, type WorkflowState, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
 import { secretsAmong } from '../../../features/templates/index.ts';
 import { workflowTable } from '../../../features/workflows/index.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
-import { place, type SourceDocument } from '../../../platform/records/files/origin.ts';
+import type { SourceDocument } from '../../../platform/records/files/origin.ts';
 import { findRow } from '../../../platform/records/store.ts';
 import type { Resource } from '../hardware/resource.ts';
 import { assumed, unhonoured } from '../warnings.ts';
 import { findWorker } from '../workers.ts';
-import { netbootSwitch, type Sign } from './in-use.ts';
-import { convertedOrigin, DISABLED_ANNOTATION, isExported, objectMeta, remark } from './resource.ts';
+import type { Batch } from './hardware.ts';
+import { netbootOffField } from './in-use.ts';
+import {
+  convertedOrigin,
+  DISABLED_ANNOTATION,
+  DISABLED_FIELD,
+  isExported,
+  noRecord,
+  objectMeta,
+  refuse,
+  textMap,
+} from './resource.ts';
 
 const workflowResource = z.looseObject({
   metadata: objectMeta,
@@ -23,12 +33,7 @@ const workflowResource = z.looseObject({
   spec: z.strictObject({
     templateRef: someText,
     hardwareRef: anyText.nullish(),
-    hardwareMap: z
-      .record(
-        z.string(),
-        anyText.nullable().transform((value) => value ?? ''),
-      )
-      .nullish(),
+    hardwareMap: textMap,
     disabled: flag.nullish(),
     bootOptions: z.looseObject({ toggleAllowNetboot: flag.nullish(), bootMode: anyText.nullish() }).nullish(),
   }),
@@ -36,19 +41,19 @@ const workflowResource = z.looseObject({
 });
 type WorkflowResource = z.output<typeof workflowResource>;
 
-const ENDINGS = new Map<string, WorkflowState>([
+const FINAL_STATES = new Map<string, WorkflowState>([
   ['SUCCESS', 'success'],
   ['FAILED', 'failed'],
   ['TIMEOUT', 'timeout'],
 ]);
 
-/** One that a cluster has seen has run there, or may be running now. It must not run again by being applied. */
+/** An exported Workflow has run in its cluster, or is running there now. Applying it must not run it again. */
 function historyOf(value: WorkflowResource, hardware: string): WorkflowStatus | undefined {
   if (!isExported(value)) return undefined;
   const { spec, status } = value;
   const state = status?.state?.replace('STATE_', '') || 'not started';
   return {
-    state: ENDINGS.get(state) ?? 'cancelled',
+    state: FINAL_STATES.get(state) ?? 'cancelled',
     reason: 'imported',
     message: `it was exported from Tinkerbell as ${state}`,
     diskWritten: state !== 'not started' && state !== 'PENDING' && state !== 'PREPARING',
@@ -58,10 +63,10 @@ function historyOf(value: WorkflowResource, hardware: string): WorkflowStatus | 
   };
 }
 
-type Known = Pick<Hardware['spec'], 'interfaces' | 'tinkerbell' | 'bmc'> & { name: string };
+type Target = Pick<Hardware['spec'], 'interfaces' | 'tinkerbell' | 'bmc'> & { name: string };
 
-/** Among the request's own Hardware first, which is not stored yet. */
-async function machineOf(db: Queryable, reference: string, given: Hardware[]): Promise<Known | undefined> {
+/** Looks first in the request's own Hardware, which is not stored yet. */
+async function machineOf(db: Queryable, reference: string, given: Hardware[]): Promise<Target | undefined> {
   const own = given.find(({ metadata, spec }) => {
     const ports = Array.isArray(spec?.interfaces) ? spec.interfaces : [];
     const names = [
@@ -76,17 +81,17 @@ async function machineOf(db: Queryable, reference: string, given: Hardware[]): P
 }
 
 /** People keep a finished install's Workflow in git, and switch allowPXE off so that it cannot run again. */
-function isHeldBack({ spec: { bootOptions } }: WorkflowResource, machine: Known | undefined): boolean {
+function isNetbootOff({ spec: { bootOptions } }: WorkflowResource, machine: Target | undefined): boolean {
   const bootsAnyway = bootOptions?.toggleAllowNetboot || /iso|custom/.test(bootOptions?.bootMode ?? '');
-  return Boolean(netbootSwitch(machine?.tinkerbell as Resource | undefined)) && !bootsAnyway;
+  return Boolean(netbootOffField(machine?.tinkerbell as Resource | undefined)) && !bootsAnyway;
 }
 
-function bootWarnings({ spec: { bootOptions } }: WorkflowResource, machine: Known | undefined): Problem[] {
+function bootWarnings({ spec: { bootOptions } }: WorkflowResource, machine: Target | undefined): Problem[] {
   const { toggleAllowNetboot: _, bootMode, ...others } = bootOptions ?? {};
   const field = 'spec.bootOptions.bootMode';
-  const way = 'Ingot boots a machine over the network, by its BMC if it has one';
-  const warnings = Object.keys(others).map((option) => unhonoured(`spec.bootOptions.${option}`, way));
-  if (bootMode && bootMode !== 'netboot') warnings.push(unhonoured(field, way));
+  const reason = 'Ingot boots a machine over the network, by its BMC if it has one';
+  const warnings = Object.keys(others).map((option) => unhonoured(`spec.bootOptions.${option}`, reason));
+  if (bootMode && bootMode !== 'netboot') warnings.push(unhonoured(field, reason));
   else if (bootMode && !machine?.bmc)
     warnings.push(unhonoured(field, 'the machine has no BMC, so netboot it yourself'));
   else if (!bootMode && machine?.bmc)
@@ -94,61 +99,41 @@ function bootWarnings({ spec: { bootOptions } }: WorkflowResource, machine: Know
   return warnings;
 }
 
+const HISTORY_ONLY = 'the workflow was exported, so it is kept as history, with its state alone, and starts nothing';
+
 export async function convertWorkflow(
-  db: Queryable,
   source: SourceDocument,
+  batch: Batch,
   given: Hardware[],
-  { signs, started }: { signs: Sign[]; started: Set<string> },
 ): Promise<SourceDocument> {
-  const { value, problems } = validate(workflowResource, source.value);
-  if (problems) return remark(source, { problems });
+  const value = parse(workflowResource, source.value);
   const { metadata, spec } = value;
   const map = spec.hardwareMap ?? {};
   const key = machineKeyOf(map);
   const hardwareField = spec.hardwareRef || !key ? 'spec.hardwareRef' : `spec.hardwareMap.${key}`;
   const reference = spec.hardwareRef || (key && map[key]);
-  if (!reference)
-    return remark(source, {
-      problems: [{ field: hardwareField, message: 'is required, unless the hardwareMap names a machine' }],
-    });
-  const machine = await machineOf(db, reference, given);
+  if (!reference) refuse(hardwareField, 'is required, unless the hardwareMap names a machine');
+  const machine = await machineOf(batch.tx, reference, given);
   const hardware = machine?.name ?? reference;
   const status = historyOf(value, hardware);
-  const stored = (await findRow(db, workflowTable, metadata.name))?.status;
 
-  if (status?.diskWritten)
-    signs.push({ hardware, place: place({ field: 'status.state', message: '' }, source.origin) });
-  const disabled = spec.disabled
-    ? 'spec.disabled'
-    : DISABLED_ANNOTATION in (metadata.annotations ?? {}) && `metadata.annotations.${DISABLED_ANNOTATION}`;
-  if (!status && disabled) {
-    if (!stored || isFinished(stored.state))
-      return remark(source, {
-        warnings: [{ field: disabled, message: `${metadata.name} is disabled, so it is not created` }],
-      });
-    const hint = `To stop it, run: ingot workflow cancel ${metadata.name}`;
-    return remark(source, {
-      problems: [{ field: disabled, message: `${metadata.name} is ${stored.state} here`, hint }],
-    });
+  if (status?.diskWritten) batch.signs.push({ hardware, field: 'status.state', origin: source.origin });
+  if (!status) {
+    const { name, annotations } = metadata;
+    const stored = (await findRow(batch.tx, workflowTable, name))?.status;
+    const disabled = spec.disabled ? 'spec.disabled' : DISABLED_ANNOTATION in (annotations ?? {}) && DISABLED_FIELD;
+    if (disabled && stored && !isFinished(stored.state))
+      refuse(disabled, `${name} is ${stored.state} here`, `To stop it, run: ingot workflow cancel ${name}`);
+    if (disabled) return noRecord(source, [{ field: disabled, message: `${name} is disabled, so it is not created` }]);
+    if (!stored && isNetbootOff(value, machine)) {
+      const message = `${hardware} has allowPXE: false, so Tinkerbell would not boot it into this workflow, and Ingot would`;
+      refuse(hardwareField, message, 'To run it, set bootOptions.toggleAllowNetboot: true');
+    }
+    batch.started.add(hardware);
   }
-  if (!status && !stored && isHeldBack(value, machine)) {
-    const message = `${hardware} has allowPXE: false, so Tinkerbell would not boot it into this workflow, and Ingot would`;
-    return remark(source, {
-      problems: [{ field: hardwareField, message, hint: 'To run it, set bootOptions.toggleAllowNetboot: true' }],
-    });
-  }
-  if (!status) started.add(hardware);
-  const warnings = status
-    ? [
-        unhonoured(
-          'status',
-          'the workflow was exported, so it is kept as history, with its state alone, and starts nothing',
-        ),
-      ]
-    : bootWarnings(value, machine);
 
-  const masks = Object.keys(status ? secretsAmong(map) : {}).map((name) => [name, MASK]);
-  const params = Object.keys(map).length > 0 ? { ...map, ...Object.fromEntries(masks) } : undefined;
+  const masks = status && mapValues(secretsAmong(map), () => MASK);
+  const params = Object.keys(map).length > 0 ? { ...map, ...masks } : undefined;
   const fields = {
     'spec.template': 'spec.templateRef',
     'spec.hardware': hardwareField,
@@ -164,6 +149,6 @@ export async function convertWorkflow(
       status,
     },
     origin: convertedOrigin(source.origin, fields),
-    warnings: warnings.map((warning) => place(warning, source.origin)),
+    warnings: status ? [unhonoured('status', HISTORY_ONLY)] : bootWarnings(value, machine),
   };
 }

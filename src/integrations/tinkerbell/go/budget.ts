@@ -1,36 +1,36 @@
-/** A fault of the template. The executor adds the line. */
+/** A mistake in a template. The executor adds the line. */
 export class TemplateError extends Error {
   constructor(
     message: string,
     public line?: number,
-    readonly hint?: string,
+    public hint?: string,
   ) {
     super(message);
   }
 }
 
-// Work is counted, so that a template's fate does not depend on the server's load. Only a regex's search is timed.
+// Work is counted in steps, so that the result does not depend on the server's load. Only regex searches are timed.
 const MAX_STEPS = 1_000_000;
 const CHARACTERS_PER_STEP = 16;
 export const MAX_DEPTH = 100;
 
-// A rendering never yields, so one counter serves them all.
-let left = Number.POSITIVE_INFINITY;
+// Rendering is synchronous, so all renderings can share one counter.
+let stepsLeft = Number.POSITIVE_INFINITY;
 
-/** Only what `work` does is counted, so that making one rendering's data takes nothing from another. */
+/** Steps count only inside `work`, so preparing the data for a rendering is free. */
 export function withBudget(work: () => void): void {
-  left = MAX_STEPS;
+  stepsLeft = MAX_STEPS;
   try {
     work();
   } finally {
-    left = Number.POSITIVE_INFINITY;
+    stepsLeft = Number.POSITIVE_INFINITY;
   }
 }
 
-/** Called before the work, so that nothing large is ever built. */
+/** Call this before doing the work, so that nothing large is ever built. */
 export function spend(steps: number): void {
-  left -= Math.max(0, steps);
-  if (left < 0)
+  stepsLeft -= Math.max(0, steps);
+  if (stepsLeft < 0)
     throw new TemplateError('the template does too much work', undefined, 'Look for a runaway loop or text');
 }
 
@@ -38,7 +38,7 @@ export function spendText(characters: number): void {
   spend(characters / CHARACTERS_PER_STEP);
 }
 
-/** One step into a value. `set` can make a dictionary hold itself. */
+/** Goes one level deeper into a value. The depth is limited because `set` can put a dictionary inside itself. */
 export function descend(depth: number): number {
   spend(1);
   if (depth >= MAX_DEPTH) throw new TemplateError('a value is nested too deeply, or holds itself');

@@ -1,7 +1,7 @@
 import { MAX_DEPTH, spend, spendText, TemplateError, withBudget } from './budget.ts';
-import { show, withComplaint } from './fmt.ts';
-import { callFunction, type Functions } from './functions/signature.ts';
-import { inherited, lookedUp, MissingKey, type Traced } from './missing.ts';
+import { show, withErrorText } from './fmt.ts';
+import { callFunction } from './functions/index.ts';
+import { type Missing, missingFromArguments, missingFromIndex, type Traced, UnknownKey } from './missing.ts';
 import type { Command, Node, Operand, ParsedTemplate, Pipeline } from './parser.ts';
 import { isTrue, Struct, sortedEntries, typeOf, type Value } from './values.ts';
 
@@ -12,25 +12,24 @@ export interface Rendered {
   text: string;
   /** For each line of the text, the line of the template on which it begins. */
   lines: number[];
-  /** The first place where the text has something in place of a value. Go lets that pass. */
-  flaw?: TemplateError;
-  /** The keys that were looked for in the data, by functions that can do without them. */
-  asked: Set<string>;
+  /** For the first missing value that was printed. Go itself reports no error there. */
+  missingError?: TemplateError;
+  /** The keys of the data that were looked up by functions that allow a missing key. */
+  optionalKeys: Set<string>;
 }
 
 const LOOKUPS = new Set(['index', 'get', 'hasKey', 'dig', 'pluck']);
 
 type Signal = 'break' | 'continue' | undefined;
 
-function fieldOf(holder: Value, name: string, path: string): Value {
-  const fields = holder instanceof Struct ? holder.fields : holder instanceof Map ? holder : undefined;
-  const value = fields?.get(name);
-  if (value !== undefined) return value;
-  if (!fields)
-    throw new TemplateError(
-      `${path}: what comes before .${name} is ${holder === null ? 'not set' : `of type ${typeOf(holder)}`}`,
-    );
-  throw new MissingKey(holder, name, path);
+function fieldOf(container: Value, name: string, path: string): Value {
+  if (!(container instanceof Struct || container instanceof Map)) {
+    const found = container === null ? 'not set' : `of type ${typeOf(container)}`;
+    throw new TemplateError(`${path}: what comes before .${name} is ${found}`);
+  }
+  const value = (container instanceof Struct ? container.fields : container).get(name);
+  if (value === undefined) throw new UnknownKey(container, name, path);
+  return value;
 }
 
 function* rangeOver(value: Value): Generator<[Value, Value]> {
@@ -41,23 +40,22 @@ function* rangeOver(value: Value): Generator<[Value, Value]> {
 }
 
 class Execution {
-  readonly output: Rendered = { text: '', lines: [], asked: new Set() };
+  readonly output: Rendered = { text: '', lines: [], optionalKeys: new Set() };
   line = 1;
-  private variables: { name: string; held: Traced }[] = [];
+  private variables: { name: string; traced: Traced }[] = [];
   private depth = 0;
-  /** The last missing value that went into a list or dictionary. */
-  private collected: Traced['lacks'];
+  /** The last missing value that was put into a list or dictionary. */
+  private collected: Missing;
 
   constructor(
     private readonly template: ParsedTemplate,
-    private readonly functions: Functions,
     private readonly data: Value,
   ) {}
 
   run(body: Node[], dot: Traced): void {
     if (++this.depth > MAX_DEPTH) throw new TemplateError('templates call each other too deeply');
     const outer = this.variables;
-    this.variables = [{ name: '$', held: dot }];
+    this.variables = [{ name: '$', traced: dot }];
     this.list(body, dot);
     this.variables = outer;
     this.depth--;
@@ -74,8 +72,8 @@ class Execution {
       output.lines.push(isSource ? ++line : line);
   }
 
-  private refuse(lacks: Traced['lacks']): void {
-    if (lacks) this.output.flaw ??= Object.assign(lacks(), { line: this.line });
+  private reportMissing(missing: Missing): void {
+    if (missing) this.output.missingError ??= Object.assign(missing(), { line: this.line });
   }
 
   private list(nodes: Node[], dot: Traced): Signal {
@@ -93,10 +91,10 @@ class Execution {
       case 'text':
         return void this.write(node.text, true);
       case 'action': {
-        const { value, lacks } = this.pipeline(node.pipeline, dot);
+        const { value, missing } = this.pipeline(node.pipeline, dot);
         if (node.pipeline.variables.length > 0) return undefined;
         const shown = this.printing(() => show(value));
-        this.refuse(lacks ?? shown.lacks);
+        this.reportMissing(missing ?? shown.missing);
         return void this.write(value === null ? '<no value>' : shown.value, false);
       }
       case 'template': {
@@ -109,18 +107,18 @@ class Execution {
         return node.type;
       default: {
         const scope = this.variables.length;
-        const held = this.pipeline(node.pipeline, dot);
-        const ran = node.type === 'range' ? this.range(node.pipeline, held, node.body) : isTrue(held.value);
+        const traced = this.pipeline(node.pipeline, dot);
+        const ran = node.type === 'range' ? this.range(node.pipeline, traced, node.body) : isTrue(traced.value);
         const body = !ran ? node.otherwise : node.type === 'range' ? [] : node.body;
-        const signal = this.list(body, ran && node.type === 'with' ? held : dot);
+        const signal = this.list(body, ran && node.type === 'with' ? traced : dot);
         this.variables.length = scope;
         return signal;
       }
     }
   }
 
-  /** False if there was nothing to go through. */
-  private range({ variables: names }: Pipeline, { value, lacks }: Traced, body: Node[]): boolean {
+  /** Returns false if the loop had no items. */
+  private range({ variables: names }: Pipeline, { value, missing }: Traced, body: Node[]): boolean {
     const scope = this.variables.length;
     let ran = false;
     if (value instanceof Map) spend(value.size);
@@ -128,15 +126,15 @@ class Execution {
       spend(1);
       ran = true;
       for (const [index, name] of names.entries())
-        this.variable(name).held = { value: pair[index + 2 - names.length] ?? null, lacks };
-      const signal = this.list(body, { value: pair[1], lacks });
+        this.variable(name).traced = { value: pair[index + 2 - names.length] ?? null, missing };
+      const signal = this.list(body, { value: pair[1], missing });
       this.variables.length = scope;
       if (signal === 'break') break;
     }
     return ran;
   }
 
-  private variable(wanted: string): { held: Traced } {
+  private variable(wanted: string): { traced: Traced } {
     spendText(this.variables.length);
     const found = this.variables.findLast(({ name }) => name === wanted);
     if (!found) throw new TemplateError(`the variable ${wanted} is not defined`);
@@ -146,53 +144,53 @@ class Execution {
   private pipeline({ variables, assigns, commands }: Pipeline, dot: Traced): Traced {
     let piped: Traced[] = [];
     for (const command of commands) piped = [this.command(command, dot, piped)];
-    const [held = { value: null }] = piped;
+    const [traced = { value: null }] = piped;
     for (const name of variables) {
-      if (assigns) this.variable(name).held = held;
-      else this.variables.push({ name, held });
+      if (assigns) this.variable(name).traced = traced;
+      else this.variables.push({ name, traced });
     }
-    return held;
+    return traced;
   }
 
   private command([head, ...operands]: Command, dot: Traced, piped: Traced[]): Traced {
     if (head.type === 'constant' && head.value === null) throw new TemplateError('nil cannot stand alone');
     if (head.type === 'function' && head.fields.length === 0 && (head.name === 'and' || head.name === 'or')) {
-      let held: Traced | undefined;
+      let traced: Traced | undefined;
       for (const operand of operands) {
-        held = this.operand(operand, dot, []);
-        if (isTrue(held.value) === (head.name === 'or')) return held;
+        traced = this.operand(operand, dot, []);
+        if (isTrue(traced.value) === (head.name === 'or')) return traced;
       }
-      const [last = held] = piped;
+      const [last = traced] = piped;
       if (last !== undefined) return last;
     }
     return this.operand(head, dot, [...operands.map((operand) => this.operand(operand, dot, [])), ...piped]);
   }
 
-  /** Runs `work`, which may print values. Where Go prints a complaint in place of one, the result lacks that value. */
+  /** Runs `work`, which may print values. If fmt prints an error text for one of them, the result counts as missing. */
   private printing<T extends Value>(work: () => T): Traced & { value: T } {
-    const { value, complaint } = withComplaint(work);
-    const cause = complaint?.includes('<nil>') ? this.collected : undefined;
-    const lacks = complaint ? () => new TemplateError(`Go would write "${complaint}" here`) : undefined;
-    return { value, lacks: cause ?? lacks };
+    const { value, errorText } = withErrorText(work);
+    const cause = errorText?.includes('<nil>') ? this.collected : undefined;
+    const missing = errorText ? () => new TemplateError(`Go would write "${errorText}" here`) : undefined;
+    return { value, missing: cause ?? missing };
   }
 
   private call(name: string, args: Traced[]): Traced {
     const values = args.map(({ value }) => value);
-    const own = name === 'index' ? lookedUp(args) : undefined;
-    const given = args.find(({ lacks }) => lacks)?.lacks;
+    const fromIndex = name === 'index' ? missingFromIndex(values) : undefined;
+    const fromArgument = args.find(({ missing }) => missing)?.missing;
     if (values.includes(this.data) && LOOKUPS.has(name)) {
       const key = values.find((value) => typeof value === 'string');
-      if (key !== undefined) this.output.asked.add(key);
+      if (key !== undefined) this.output.optionalKeys.add(key);
     }
     try {
-      const { value, lacks } = this.printing(() => callFunction(this.functions, name, values));
-      if (given && typeof value === 'object' && value !== null) this.collected = given;
-      const result = { value, lacks: inherited(name, args, value) ?? own ?? lacks };
-      // These change a dictionary that other variables hold too, where the value cannot be followed.
-      if (/^set$|merge/i.test(name)) this.refuse(result.lacks);
+      const { value, missing } = this.printing(() => callFunction(name, values));
+      if (fromArgument && typeof value === 'object' && value !== null) this.collected = fromArgument;
+      const result = { value, missing: missingFromArguments(name, args, value) ?? fromIndex ?? missing };
+      // These change a dictionary that other variables share, so the missing value cannot be traced any further.
+      if (/^set$|merge/i.test(name)) this.reportMissing(result.missing);
       return result;
     } catch (error) {
-      const cause = given ?? own;
+      const cause = fromArgument ?? fromIndex;
       throw cause && error instanceof TemplateError ? cause() : error;
     }
   }
@@ -202,34 +200,34 @@ class Execution {
     this.line = operand.line;
     const { fields } = operand;
     if (operand.type === 'function' && fields.length === 0) return this.call(operand.name, args);
-    let { value, lacks } = dot;
-    if (operand.type === 'constant') [value, lacks] = [operand.value, undefined];
-    else if (operand.type === 'variable') ({ value, lacks } = this.variable(operand.name).held);
-    else if (operand.type === 'function') ({ value, lacks } = this.call(operand.name, []));
-    else if (operand.type === 'pipeline') ({ value, lacks } = this.pipeline(operand.pipeline, dot));
+    let { value, missing } = dot;
+    if (operand.type === 'constant') [value, missing] = [operand.value, undefined];
+    else if (operand.type === 'variable') ({ value, missing } = this.variable(operand.name).traced);
+    else if (operand.type === 'function') ({ value, missing } = this.call(operand.name, []));
+    else if (operand.type === 'pipeline') ({ value, missing } = this.pipeline(operand.pipeline, dot));
     const path = `${'name' in operand ? operand.name : ''}.${fields.join('.')}`;
     for (const [index, name] of fields.entries()) {
       const method = value instanceof Struct && index === fields.length - 1 && value.methods.get(name);
       if (method && args.length === 1) return { value: method(args[0]?.value ?? null) };
-      if (lacks && value === null) throw lacks();
+      if (missing && value === null) throw missing();
       value = fieldOf(value, name, path);
     }
     if (args.length > 0) throw new TemplateError('only a function takes arguments');
-    if (value === null && fields.length > 0) lacks = () => new TemplateError(`${path} is not set`);
-    return { value, lacks };
+    if (value === null && fields.length > 0) missing = () => new TemplateError(`${path} is not set`);
+    return { value, missing };
   }
 }
 
 /** Runs a template as Go does with `missingkey=error`. */
-export function execute(template: ParsedTemplate, functions: Functions, data: Value): Rendered {
-  const execution = new Execution(template, functions, data);
+export function execute(template: ParsedTemplate, data: Value): Rendered {
+  const execution = new Execution(template, data);
   try {
     withBudget(() => execution.run(template.body, { value: data }));
   } catch (error) {
-    // The stack can still overflow, where deep blocks and deep calls multiply.
-    const fault = error instanceof RangeError ? new TemplateError('this is nested too deeply') : error;
-    if (fault instanceof TemplateError) fault.line ??= execution.line;
-    throw fault;
+    // Deeply nested blocks inside deeply nested calls can still overflow the stack.
+    const thrown = error instanceof RangeError ? new TemplateError('this is nested too deeply') : error;
+    if (thrown instanceof TemplateError) thrown.line ??= execution.line;
+    throw thrown;
   }
   return execution.output;
 }

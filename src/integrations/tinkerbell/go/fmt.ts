@@ -1,7 +1,7 @@
 import { descend, spendText } from './budget.ts';
 import { Struct, sortedEntries, typeOf, type Value } from './values.ts';
 
-// Go's package fmt, as far as a template can reach it.
+// The parts of Go's package fmt that a template can use.
 
 interface Directive {
   verb: string;
@@ -10,29 +10,26 @@ interface Directive {
   precision?: number;
 }
 
-let complaint: string | undefined;
+// Rendering is synchronous, so all renderings can share one variable.
+let errorText: string | undefined;
 
-/** Marks what fmt prints in place of a value that is nil, missing or of the wrong type. */
-export function complain(text: string): string {
-  complaint ??= text;
+/** Notes the text, such as `%!s(<nil>)`, that fmt prints for a value that is nil, missing or of the wrong type. */
+export function noteErrorText(text: string): string {
+  errorText ??= text;
   return text;
 }
 
-/** A rendering never yields, so one variable serves them all. */
-export function withComplaint<T>(work: () => T): { value: T; complaint?: string } {
-  complaint = undefined;
-  return { value: work(), complaint };
+/** Runs `work`, and also returns the first error text that it printed. */
+export function withErrorText<T>(work: () => T): { value: T; errorText?: string } {
+  errorText = undefined;
+  return { value: work(), errorText };
 }
 
-const SHORT_ESCAPES: Record<string, string> = {
-  '\x07': 'a',
-  '\b': 'b',
-  '\f': 'f',
-  '\n': 'n',
-  '\r': 'r',
-  '\t': 't',
-  '\v': 'v',
-};
+/** The control characters that have a short escape, by its letter. */
+export const ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
+
+export const hexOf = (character: string, digits: number): string =>
+  (character.codePointAt(0) ?? 0).toString(16).padStart(digits, '0');
 
 /** strconv.Quote. */
 export function quote(text: string, mark = '"'): string {
@@ -41,7 +38,8 @@ export function quote(text: string, mark = '"'): string {
     if (character === '"' || character === "'") return character;
     const point = character.codePointAt(0) ?? 0;
     const [letter, digits] = point < 0x80 ? ['x', 2] : point < 0x10000 ? ['u', 4] : ['U', 8];
-    return `\\${SHORT_ESCAPES[character] ?? letter + point.toString(16).padStart(digits, '0')}`;
+    const short = Object.keys(ESCAPES).find((key) => ESCAPES[key] === character);
+    return `\\${short ?? letter + hexOf(character, digits)}`;
   });
   return mark + escaped + mark;
 }
@@ -49,16 +47,16 @@ export function quote(text: string, mark = '"'): string {
 const twoDigitExponent = (text: string): string => text.replace(/e([-+])(\d)$/, 'e$10$2');
 
 /** JavaScript rounds an exact half up, and Go to the even digit. */
-function fixed(value: number, digits: number): string {
+function formatFixed(value: number, digits: number): string {
   if (value >= 1e21) return `${BigInt(value)}${digits > 0 ? `.${'0'.repeat(digits)}` : ''}`;
   const [, kept] = new RegExp(`^(\\d+\\.\\d{${digits}})50*$`).exec(value.toFixed(100)) ?? [];
   return kept && /[02468]\.?$/.test(kept) ? kept.replace(/\.$/, '') : value.toFixed(digits);
 }
 
-function float(value: number, verb: string, precision: number | undefined): string {
+function formatFloat(value: number, verb: string, precision: number | undefined): string {
   if (!Number.isFinite(value)) return Number.isNaN(value) ? 'NaN' : 'Inf';
   const digits = Math.min(precision ?? 6, 99);
-  if (verb === 'f') return fixed(value, digits);
+  if (verb === 'f') return formatFixed(value, digits);
   if (verb === 'e') return twoDigitExponent(value.toExponential(digits));
   const rounded = precision === undefined ? value : Number(value.toPrecision(digits || 1));
   const exponent = Number(rounded.toExponential().split('e')[1]);
@@ -71,14 +69,14 @@ function pad(text: string, { flags, width }: Directive, sign = ''): string {
   return flags.includes('0') ? sign + '0'.repeat(missing) + text : ' '.repeat(missing) + sign + text;
 }
 
-function number(value: bigint | number, directive: Directive): string | undefined {
+function formatNumber(value: bigint | number, directive: Directive): string | undefined {
   const { verb, flags, precision } = directive;
   const plus = flags.includes('+') && verb !== 'v' ? '+' : flags.includes(' ') ? ' ' : '';
   const sign = value < 0 || Object.is(value, -0) ? '-' : value === Number.POSITIVE_INFINITY ? '+' : plus;
   const cased = (text: string): string => (/[EGX]/.test(verb) ? text.toUpperCase() : text);
   if (typeof value === 'number')
     return /[veEfFgG]/.test(verb)
-      ? pad(cased(float(Math.abs(value), verb.toLowerCase(), precision)), directive, sign)
+      ? pad(cased(formatFloat(Math.abs(value), verb.toLowerCase(), precision)), directive, sign)
       : undefined;
   const character = value >= 0 && value <= 0x10ffff ? String.fromCodePoint(Number(value)) : '\ufffd';
   if (verb === 'c' || verb === 'q') return pad(verb === 'c' ? character : quote(character, "'"), directive);
@@ -91,7 +89,7 @@ function number(value: bigint | number, directive: Directive): string | undefine
   return pad(prefix + cased(digits), { ...directive, flags: flags.replaceAll('0', '') }, sign);
 }
 
-function text(value: string, directive: Directive): string | undefined {
+function formatText(value: string, directive: Directive): string | undefined {
   const { verb, flags, precision } = directive;
   spendText(value.length);
   const cut = precision === undefined ? value : [...value].slice(0, precision).join('');
@@ -108,24 +106,22 @@ function format(value: Value, directive: Directive, depth = 0): string {
   spendText(width + precision);
   const each = (item: Value): string => format(item, directive, inner);
   if (verb === 'T') return pad(typeOf(value), directive);
-  if (value === null) return complain(verb === 'v' || depth > 0 ? pad('<nil>', directive) : `%!${verb}(<nil>)`);
+  if (value === null) return noteErrorText(verb === 'v' || depth > 0 ? pad('<nil>', directive) : `%!${verb}(<nil>)`);
   if (Array.isArray(value)) return `[${value.map(each).join(' ')}]`;
-  if (value instanceof Map)
-    return `map[${sortedEntries(value)
-      .map((pair) => pair.map(each).join(':'))
-      .join(' ')}]`;
+  const entry = (pair: Value[]): string => pair.map(each).join(':');
+  if (value instanceof Map) return `map[${sortedEntries(value).map(entry).join(' ')}]`;
   if (value instanceof Struct) {
     if (value.text !== undefined) return each(value.text);
     return `{${[...value.fields].map(([name, item]) => (flags.includes('+') ? `${name}:` : '') + each(item)).join(' ')}}`;
   }
   let result: string | undefined;
-  if (typeof value === 'string') result = text(value, directive);
-  else if (typeof value !== 'boolean') result = number(value, directive);
+  if (typeof value === 'string') result = formatText(value, directive);
+  else if (typeof value !== 'boolean') result = formatNumber(value, directive);
   else if (verb === 'v' || verb === 't') result = pad(String(value), directive);
-  return result ?? `${complain(`%!${verb}(${typeOf(value)}=`)}${format(value, { ...directive, verb: 'v' })})`;
+  return result ?? `${noteErrorText(`%!${verb}(${typeOf(value)}=`)}${format(value, { ...directive, verb: 'v' })})`;
 }
 
-/** As `%v` prints it. */
+/** The value as `%v` prints it. */
 export function show(value: Value): string {
   return format(value, { verb: 'v', flags: '', width: 0 });
 }
@@ -147,7 +143,7 @@ export function sprintf(layout: string, values: Value[]): string {
   const result = layout.replace(
     /%([-+# 0]*)(\*|\d*)(?:\.(\*|\d*))?(?:\[(\d+)\])?(.?)/gsu,
     (_, flags: string, width: string, precision: string | undefined, index: string | undefined, verb: string) => {
-      if (verb === '%' || verb === '') return verb || complain('%!(NOVERB)');
+      if (verb === '%' || verb === '') return verb || noteErrorText('%!(NOVERB)');
       const wide = size(width);
       const directive = {
         verb,
@@ -157,9 +153,11 @@ export function sprintf(layout: string, values: Value[]): string {
       };
       if (index) [next, reordered] = [Number(index) - 1, true];
       const value = values[next++];
-      return value === undefined ? complain(`%!${verb}(${index ? 'BADINDEX' : 'MISSING'})`) : format(value, directive);
+      return value === undefined
+        ? noteErrorText(`%!${verb}(${index ? 'BADINDEX' : 'MISSING'})`)
+        : format(value, directive);
     },
   );
   const extra = values.slice(next).map((value) => (value === null ? '<nil>' : `${typeOf(value)}=${show(value)}`));
-  return reordered || extra.length === 0 ? result : `${result}${complain('%!(EXTRA')} ${extra.join(', ')})`;
+  return reordered || extra.length === 0 ? result : `${result}${noteErrorText('%!(EXTRA')} ${extra.join(', ')})`;
 }

@@ -1,4 +1,5 @@
 import { TemplateError } from './budget.ts';
+import { ESCAPES } from './fmt.ts';
 
 export interface Token {
   /** `word` is a keyword or a function, and `mark` is punctuation. */
@@ -20,7 +21,7 @@ const PATTERNS: [Token['type'], RegExp][] = [
 
 const isSpace = (character = ''): boolean => /[ \t\r\n]/.test(character);
 
-function stray(source: string, at: number, before: Token | undefined, line: number): TemplateError {
+function unexpectedCharacter(source: string, at: number, before: Token | undefined, line: number): TemplateError {
   const character = source[at];
   if (character === undefined) return new TemplateError('this {{ is never closed', line);
   if ('"`\''.includes(character)) return new TemplateError(`this ${character} is never closed`, line);
@@ -45,8 +46,8 @@ export function tokenize(source: string): Token[] {
     pattern.lastIndex = at;
     return pattern.test(source) ? pattern.lastIndex : undefined;
   };
-  /** Passes a closing delimiter, if one is next. */
-  const closes = (pattern: RegExp): boolean => {
+  /** Skips a closing delimiter, and after `-}}` the white space too. False if no delimiter is next. */
+  const skipDelimiter = (pattern: RegExp): boolean => {
     let end = match(pattern);
     if (end === undefined) return false;
     if (end > at + 2) while (isSpace(source[end])) end++;
@@ -54,16 +55,17 @@ export function tokenize(source: string): Token[] {
     return true;
   };
 
-  const inside = (): void => {
+  const readAction = (): void => {
     const opened = line;
     tokens.push({ type: 'open', text: '{{', line });
     for (let closedAt = line; ; closedAt = line) {
-      if (closes(/\}\}|[ \t\r\n]+-\}\}/y)) return void tokens.push({ type: 'close', text: '}}', line: closedAt });
+      if (skipDelimiter(/\}\}|[ \t\r\n]+-\}\}/y))
+        return void tokens.push({ type: 'close', text: '}}', line: closedAt });
       const before = tokens.at(-1);
       const [type, pattern] = PATTERNS.find(([, each]) => match(each) !== undefined) ?? [];
       const isName = before?.type === 'field' || before?.type === 'variable' || before?.type === 'word';
       if (!type || !pattern || (isName && source[at] === '-'))
-        throw stray(source, at, before, at < source.length ? line : opened);
+        throw unexpectedCharacter(source, at, before, at < source.length ? line : opened);
       take(type, match(pattern) ?? at);
     }
   };
@@ -77,18 +79,16 @@ export function tokenize(source: string): Token[] {
     if (open < 0) break;
     advance(open + (trims ? 4 : 2));
     if (!source.startsWith('/*', at)) {
-      inside();
+      readAction();
       continue;
     }
     const commentEnd = source.indexOf('*/', at + 2);
     if (commentEnd < 0) throw new TemplateError('this comment is never closed', line);
     advance(commentEnd + 2);
-    if (!closes(/\}\}|[ \t\r\n]-\}\}/y)) throw new TemplateError('a comment must end with */}}', line);
+    if (!skipDelimiter(/\}\}|[ \t\r\n]-\}\}/y)) throw new TemplateError('a comment must end with */}}', line);
   }
   return tokens;
 }
-
-const ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v', '\\': '\\' };
 
 /** The value of a string or character literal. */
 export function unquote({ type, text, line }: Token): string {
@@ -97,7 +97,7 @@ export function unquote({ type, text, line }: Token): string {
   return body.replace(/(?:\\x[\da-fA-F]{2}|\\[0-3][0-7]{2})+|\\u[\da-fA-F]{4}|\\U[\da-fA-F]{8}|\\./g, (sequence) => {
     const code = sequence.slice(1);
     if (code.length === 1) {
-      const character = code === text[0] ? code : ESCAPES[code];
+      const character = code === text[0] || code === '\\' ? code : ESCAPES[code];
       if (character) return character;
     } else if (/^u/i.test(code)) {
       const point = Number.parseInt(code.slice(1), 16);

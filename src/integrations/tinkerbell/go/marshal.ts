@@ -1,5 +1,5 @@
 import { descend, spendText } from './budget.ts';
-import { quote, show } from './fmt.ts';
+import { hexOf, quote, show } from './fmt.ts';
 import { type Dict, Struct, sortedEntries, type Value } from './values.ts';
 
 /** encoding/json: a map's keys are sorted, and a struct's are in the order of its fields. */
@@ -10,7 +10,7 @@ export function toJson(value: Value, indent: string, escapesHtml: boolean): stri
     if (item instanceof Struct) return write(item.data, depth, false);
     if (typeof item === 'string') {
       spendText(item.length);
-      return JSON.stringify(item).replace(special, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
+      return JSON.stringify(item).replace(special, (c) => `\\u${hexOf(c, 4)}`);
     }
     if (typeof item !== 'object' || item === null) return String(item);
     const parts = Array.isArray(item)
@@ -44,7 +44,7 @@ function yamlText(text: string, margin: string): string {
 
 const natural = new Intl.Collator('en', { numeric: true });
 
-/** In the order of their characters, but with numbers by their value. */
+/** Sorts keys by their characters, except that numbers in them compare by value. */
 function yamlEntries(dict: Dict): [string, Value][] {
   const stem = (key: string): string => key.replace(/\d+/g, '0');
   return sortedEntries(dict).sort(([a], [b]) => (stem(a) === stem(b) ? natural.compare(a, b) : 0));
@@ -60,8 +60,8 @@ export function toYaml(value: Value, margin = '', depth = 0): string {
   if (Array.isArray(value)) return value.map((item) => `- ${toYaml(item, deeper, inner)}`).join(`\n${margin}`) || '[]';
   if (!(value instanceof Map))
     return typeof value === 'number' && !Number.isSafeInteger(value) ? show(value) : String(value);
-  const entries = yamlEntries(value).map(([key, held]) => {
-    const item = held instanceof Struct ? held.data : held;
+  const entries = yamlEntries(value).map(([key, entry]) => {
+    const item = entry instanceof Struct ? entry.data : entry;
     const name = key.includes('\n') ? quote(key) : yamlText(key, '');
     if (Array.isArray(item) && item.length > 0) return `${name}:\n${margin}${toYaml(item, margin, inner)}`;
     return `${name}:${item instanceof Map && item.size > 0 ? `\n${deeper}` : ' '}${toYaml(item, deeper, inner)}`;

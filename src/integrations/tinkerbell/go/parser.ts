@@ -1,5 +1,6 @@
 import { closest } from '../../../contract/schema/suggest.ts';
 import { MAX_DEPTH, TemplateError } from './budget.ts';
+import { functions } from './functions/index.ts';
 import { type Token, tokenize, unquote } from './lexer.ts';
 import { parseInteger, type Value } from './values.ts';
 
@@ -15,7 +16,7 @@ export type Command = [Operand, ...Operand[]];
 
 export interface Pipeline {
   variables: string[];
-  /** With `=`, not `:=`. */
+  /** True for `=`, false for `:=`. */
   assigns: boolean;
   commands: Command[];
 }
@@ -56,12 +57,9 @@ class Parser {
   private variables = ['$'];
   private ranges = 0;
 
-  constructor(
-    private readonly tokens: Token[],
-    private readonly functions: ReadonlyMap<string, unknown>,
-  ) {}
+  constructor(private readonly tokens: Token[]) {}
 
-  /** Inside an action there is always a next token: the lexer has seen to its `}}`. */
+  /** Inside an action there is always a next token, because the lexer refuses an action without `}}`. */
   private peek(): Token {
     while (this.tokens[this.at]?.type === 'space') this.at++;
     return this.tokens[this.at] as Token;
@@ -89,7 +87,7 @@ class Parser {
     return result;
   }
 
-  /** Nodes up to an `end` or `else`, which is taken too, or to the end of the text. */
+  /** Parses nodes up to the end of the text, or up to and including an `end` or `else`, which is the `stop`. */
   list(): { nodes: Node[]; stop?: Token } {
     const nodes: Node[] = [];
     while (this.at < this.tokens.length) {
@@ -166,10 +164,10 @@ class Parser {
     return { type, pipeline, body, otherwise, line };
   }
 
-  private declarations(most: number): Pick<Pipeline, 'variables' | 'assigns'> {
+  private declarations(max: number): Pick<Pipeline, 'variables' | 'assigns'> {
     const start = this.at;
     const variables: string[] = [];
-    while (variables.length < most && this.peek().type === 'variable') {
+    while (variables.length < max && this.peek().type === 'variable') {
       variables.push(this.next().text);
       const { text } = this.next();
       if (text === ':=' || text === '=') {
@@ -182,15 +180,15 @@ class Parser {
     return { variables: [], assigns: false };
   }
 
-  private pipeline(end: '}}' | ')', mostVariables = 1): Pipeline {
-    const declared = this.declarations(mostVariables);
+  private pipeline(end: '}}' | ')', maxVariables = 1): Pipeline {
+    const declared = this.declarations(maxVariables);
     const commands: Command[] = [];
     while (this.peek().text !== end) {
       const command: Command = [this.operand()];
-      const isOver = (token: Token | undefined): boolean => token?.text === '|' || token?.text === end;
-      while (this.tokens[this.at]?.type === 'space' && !isOver(this.peek())) command.push(this.operand());
+      const endsCommand = (token: Token | undefined): boolean => token?.text === '|' || token?.text === end;
+      while (this.tokens[this.at]?.type === 'space' && !endsCommand(this.peek())) command.push(this.operand());
       const after = this.peek();
-      if (!isOver(after))
+      if (!endsCommand(after))
         throw this.unexpected(after, after.type === 'close' ? 'before a ( is closed' : 'after a value');
       if (after.text === '|') this.next();
       const [head] = command;
@@ -234,15 +232,15 @@ class Parser {
     if (text === '(') return { type: 'pipeline', pipeline: this.nested(line, () => this.pipeline(')')) };
     if (type !== 'word' || KEYWORDS.has(text)) throw this.unexpected(token, 'where a value should be');
     if (/^(true|false|nil)$/.test(text)) return { type: 'constant', value: text === 'nil' ? null : text === 'true' };
-    if (this.functions.has(text)) return { type: 'function', name: text };
-    const guess = closest(text, this.functions.keys());
+    if (functions.has(text)) return { type: 'function', name: text };
+    const guess = closest(text, functions.keys());
     const hint = this.tokens[this.at]?.type === 'field' ? KEEP_BRACES : guess && `Did you mean "${guess}"?`;
     throw new TemplateError(`unknown function "${text}"`, line, hint);
   }
 }
 
-export function parseTemplate(source: string, functions: ReadonlyMap<string, unknown>): ParsedTemplate {
-  const parser = new Parser(tokenize(source), functions);
+export function parseTemplate(source: string): ParsedTemplate {
+  const parser = new Parser(tokenize(source));
   const { nodes, stop } = parser.list();
   if (stop) throw new TemplateError(`this ${stop.text} belongs to no if, range or with`, stop.line);
   return { body: nodes, defined: parser.defined, calls: parser.calls };

@@ -8,9 +8,9 @@ export class Struct {
   constructor(
     readonly type: string,
     readonly fields: Dict,
-    /** What it is in JSON. */
+    /** The struct as JSON encodes it. */
     readonly data: Value,
-    /** For a type with a String method. */
+    /** The result of the type's String method, if it has one. */
     readonly text?: string,
     readonly methods: Map<string, (argument: Value) => Value> = new Map(),
   ) {}
@@ -54,7 +54,7 @@ export function deepEqual(a: Value, b: Value, depth = 0): boolean {
   return a === b;
 }
 
-/** From what JSON or YAML gave. Go's JSON reader makes every number a float. */
+/** Converts parsed JSON or YAML. Go's JSON reader makes every number a float. */
 export function fromData(data: unknown, numbers: 'float' | 'exact' = 'float', depth = 0): Value {
   const inner = descend(depth);
   if (Array.isArray(data)) return data.map((item) => fromData(item, numbers, inner));
@@ -66,12 +66,12 @@ export function fromData(data: unknown, numbers: 'float' | 'exact' = 'float', de
   return numbers === 'exact' && Number.isInteger(data) ? BigInt(data as number) : ((data ?? null) as Value);
 }
 
+const INTEGER = /^([-+]?)(0x(?:_?[\da-f])+|0b(?:_?[01])+|0o?(?:_?[0-7])+|0|[1-9](?:_?\d)*)$/i;
+
 /** An integer as Go spells it: `42`, `0x2a`, `052`, `0o52`, `0b101010` or `4_2`. */
 export function parseInteger(spelling: string): bigint | undefined {
-  const [, sign, digits] =
-    /^([-+]?)(0x(?:_?[\da-f])+|0b(?:_?[01])+|0o?(?:_?[0-7])+|0|[1-9](?:_?\d)*)$/i.exec(
-      spelling.length > 99 ? '' : spelling,
-    ) ?? [];
+  if (spelling.length > 99) return undefined;
+  const [, sign, digits] = INTEGER.exec(spelling) ?? [];
   if (!digits) return undefined;
   const value = BigInt(digits.replaceAll('_', '').replace(/^0(?=\d)/, '0o')) * (sign === '-' ? -1n : 1n);
   return value === BigInt.asIntN(64, value) ? value : undefined;

@@ -1,19 +1,17 @@
 import { isIpv6, normalizeIp, normalizeMac, prefixLengthOf } from '../../../contract/schema/addresses.ts';
-import type { Problem } from '../../../contract/schema/errors.ts';
 import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
 import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import { type NetbootSettings, netbootSettings } from '../../../contract/schema/netboot.ts';
 import { validate } from '../../../contract/schema/validate.ts';
 import { onVlan } from '../../../features/spreadsheets/index.ts';
+import type { Review } from '../../../features/templates/index.ts';
 import { assumed, unhonoured, unhonouredIn } from '../warnings.ts';
 import type { Address, Interface, ResourceSpec } from './resource.ts';
 
-export interface Conversion {
+interface Conversion extends Review {
   spec: HardwareSpec;
-  /** By the record's field: the resource's field that it came from. */
+  /** Maps each field of the record to the field of the resource that it came from. */
   fields: Record<string, string>;
-  problems: Problem[];
-  warnings: Problem[];
 }
 
 const OWN_IMAGE = 'Ingot boots its own image';
@@ -54,19 +52,15 @@ const ARCHITECTURES = new Map<string, HardwareSpec['arch']>([
   ['arm64', 'aarch64'],
 ]);
 
-function prefixed(
-  { address, netmask = '' }: Address,
-  at: string,
-  { problems, warnings }: Conversion,
-): string | undefined {
+/** Takes a prefix length, or an IPv4 or IPv6 mask. */
+function prefixOf(netmask: string): number | string | undefined {
+  if (!isIpv6(netmask)) return /^\/?\d+$/.test(netmask) ? netmask.replace('/', '') : prefixLengthOf(netmask);
+  return netmask.split(':').flatMap((group) => Number(`0x0${group}`).toString(2).match(/1/g) ?? []).length;
+}
+
+function cidrOf({ address, netmask = '' }: Address, at: string, { problems, warnings }: Review): string | undefined {
   if (!address || address.includes('/')) return address || undefined;
-  const ipv6Mask =
-    isIpv6(netmask) && netmask.split(':').flatMap((group) => Number(`0x0${group}`).toString(2).match(/1/g) ?? []);
-  const prefix = ipv6Mask
-    ? ipv6Mask.length
-    : /^\/?\d+$/.test(netmask)
-      ? netmask.replace('/', '')
-      : prefixLengthOf(netmask);
+  const prefix = prefixOf(netmask);
   if (prefix !== undefined) return `${address}/${prefix}`;
   if (isIpv6(address) && !netmask) {
     warnings.push(assumed(`${at}.netmask`, '/64 is assumed'));
@@ -86,7 +80,7 @@ function addInterface(nic: Interface, index: number, conversion: Conversion): vo
     if (!normalizeIp(server)) warnings.push(unhonoured(`${at}.dhcp.name_servers`, `"${server}" is not an IP address`));
     return normalizeIp(server);
   });
-  const address = prefixed(ip, `${at}.dhcp.ip`, conversion);
+  const address = cidrOf(ip, `${at}.dhcp.ip`, conversion);
   const isTaken = spec.interfaces.some(({ name }) => name === iface_name);
   if (iface_name && isTaken) warnings.push(unhonoured(`${at}.dhcp.iface_name`, 'an earlier interface has that name'));
   const noAddress = 'the interface has no address';
@@ -115,26 +109,26 @@ function addInterface(nic: Interface, index: number, conversion: Conversion): vo
     routes: 'classless_static_routes',
     vlan: 'vlan_id',
   };
-  for (const made of vlan_id && vlan_id !== '0' ? onVlan(port, Number(vlan_id), index) : [port]) {
-    const field = `spec.interfaces[${spec.interfaces.push(made) - 1}]`;
+  for (const converted of vlan_id && vlan_id !== '0' ? onVlan(port, Number(vlan_id), index) : [port]) {
+    const field = `spec.interfaces[${spec.interfaces.push(converted) - 1}]`;
     fields[field] = at;
-    for (const [ours, theirs] of Object.entries(sources)) fields[`${field}.${ours}`] = `${at}.dhcp.${theirs}`;
+    for (const [key, source] of Object.entries(sources)) fields[`${field}.${key}`] = `${at}.dhcp.${source}`;
   }
 }
 
 function netbootOf({ interfaces = [], metadata }: ResourceSpec, { warnings }: Conversion): NetbootSettings | undefined {
   const settings: NetbootSettings = {};
-  const offer = (field: string, setting: NetbootSettings): void => {
+  const trySet = (field: string, setting: NetbootSettings): void => {
     const { problems } = validate(netbootSettings, { ...settings, ...setting });
-    const isRival = Object.entries(setting).some(
+    const conflicts = Object.entries(setting).some(
       ([key, value]) => String(Reflect.get(settings, key) ?? value) !== String(value),
     );
     if (problems) warnings.push(unhonoured(field, `for Ingot it ${problems[0]?.message}`));
-    else if (isRival) warnings.push(unhonoured(field, ONE_PER_MACHINE));
+    else if (conflicts) warnings.push(unhonoured(field, ONE_PER_MACHINE));
     else Object.assign(settings, setting);
   };
-  // A facility code reaches the kernel unquoted, which is how people pass more arguments.
-  const [, ...hidden] = metadata?.facility?.facility_code?.trim().split(/\s+/) ?? [];
+  // Tinkerbell puts the facility code on the kernel's command line unquoted, so people append arguments to it.
+  const [, ...extraArgs] = metadata?.facility?.facility_code?.trim().split(/\s+/) ?? [];
   for (const [index, { netboot, dhcp }] of interfaces.entries()) {
     const at = `spec.interfaces[${index}].netboot`;
     const { allowPXE, allowWorkflow, ipxe: { url, contents } = {}, osie } = netboot ?? {};
@@ -144,18 +138,18 @@ function netbootOf({ interfaces = [], metadata }: ResourceSpec, { warnings }: Co
     if (url && contents) warnings.push(unhonoured(`${at}.ipxe.contents`, 'the url comes first'));
     if (url || contents) {
       const script = /^#!ipxe\s/.test(contents ?? '') ? contents : `#!ipxe\n${contents}`;
-      if (allowPXE) offer(`${at}.ipxe`, url ? { scriptUrl: url } : { script });
+      if (allowPXE) trySet(`${at}.ipxe`, url ? { scriptUrl: url } : { script });
       else warnings.push(unhonoured(`${at}.ipxe`, 'without allowPXE it would never have run'));
     }
     if (osie?.kernelParams?.length)
-      offer(`${at}.osie.kernelParams`, { kernelArgs: [...hidden.splice(0), ...osie.kernelParams] });
-    if (Number(dhcp?.vlan_id) > 0) offer(`spec.interfaces[${index}].dhcp.vlan_id`, { vlan: Number(dhcp?.vlan_id) });
+      trySet(`${at}.osie.kernelParams`, { kernelArgs: [...extraArgs.splice(0), ...osie.kernelParams] });
+    if (Number(dhcp?.vlan_id) > 0) trySet(`spec.interfaces[${index}].dhcp.vlan_id`, { vlan: Number(dhcp?.vlan_id) });
   }
-  if (hidden.length > 0) offer('spec.metadata.facility.facility_code', { kernelArgs: hidden });
+  if (extraArgs.length > 0) trySet('spec.metadata.facility.facility_code', { kernelArgs: extraArgs });
   return Object.keys(settings).length > 0 ? settings : undefined;
 }
 
-/** What Tinkerbell says for each interface, and Ingot once for a machine. */
+/** Adds the fields that Tinkerbell has on each interface, and Ingot has once for the machine. */
 function addMachineFields({ interfaces = [], metadata }: ResourceSpec, name: string, conversion: Conversion): void {
   const { spec, fields, warnings } = conversion;
   const at = (index: number, key: string): string => `spec.interfaces[${Math.max(0, index)}].dhcp.${key}`;
@@ -205,15 +199,11 @@ function addMachineFields({ interfaces = [], metadata }: ResourceSpec, name: str
     );
 }
 
-/** The fields of a Hardware record that follow from a Tinkerbell Hardware's spec. The record's schema checks them. */
+/** Converts a Tinkerbell Hardware's spec to a record's. The record's schema validates the result later. */
 export function convertSpec(source: ResourceSpec, name: string): Conversion {
   const spec: HardwareSpec = { arch: 'x86_64', interfaces: [] };
-  const conversion: Conversion = {
-    spec,
-    fields: {},
-    problems: [],
-    warnings: unhonouredIn(source, 'spec', UNHONOURED_IN_SPEC),
-  };
+  const warnings = unhonouredIn(source, 'spec', UNHONOURED_IN_SPEC);
+  const conversion: Conversion = { spec, fields: {}, problems: [], warnings };
   const { interfaces = [], disks } = source;
   for (const [index, nic] of interfaces.entries()) addInterface(nic, index, conversion);
   if (spec.interfaces.length === 0) {

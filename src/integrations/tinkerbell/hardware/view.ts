@@ -1,41 +1,39 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { DiskSelector } from '../../../contract/protocol/machine.ts';
 import { isIpv6, netmaskOf, normalizeMac, withoutPrefix } from '../../../contract/schema/addresses.ts';
-import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
+import { type HardwareSpec, macsOf } from '../../../contract/schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../../contract/schema/interfaces.ts';
-import { isMapping } from '../../../contract/schema/validate.ts';
+import type { ParameterValues } from '../../../contract/schema/template.ts';
+import { isMapping, mapValues } from '../../../contract/schema/validate.ts';
 import { type CompleteInterface, completeInterfaces, type NetworkRow } from '../../../features/networks/index.ts';
 import type { Row } from '../../../platform/records/kind.ts';
 import { reveal } from '../../../platform/records/private.ts';
-import { type Dict, fromData, type Value } from '../go/values.ts';
+import { type Dict, fromData } from '../go/values.ts';
 import { convertSpec } from './convert.ts';
-import { type Address, API_VERSION, type Interface, type Resource, type ResourceSpec } from './resource.ts';
-import { specByGoNames, specByYamlNames, tidySpec } from './shape.ts';
+import { type Address, API_VERSION, type Interface, type Resource, type ResourceSpec, SPEC } from './resource.ts';
+import { normalizeSpec, specByGoNames, withoutEmpty } from './shape.ts';
 
 export type HardwareRecord = Pick<Row<HardwareSpec>, 'id' | 'name' | 'labels' | 'spec'> & Partial<Pick<Row, 'secrets'>>;
 
-export const MADE_UP_PATH = '/dev/disk/by-id/ingot-disk-';
+export const PLACEHOLDER_PATH = '/dev/disk/by-id/ingot-disk-';
 
-/** What templates call a disk. One that has no path gets a made-up one, which a stock action takes to mean that disk. */
+/** A disk's path in templates. A disk without one gets a placeholder, which stock actions resolve to that disk. */
 export function diskPath({ device }: DiskSelector, index: number): string {
-  return device ?? `${MADE_UP_PATH}${index}`;
+  return device ?? `${PLACEHOLDER_PATH}${index}`;
 }
 
 function addressOf(nic: NetworkInterface): Address | undefined {
   const all = addressesOf(nic);
   const [address, prefix] = (all.find((each) => !isIpv6(each)) ?? all[0])?.split('/') ?? [];
   if (!address) return undefined;
-  const gateway =
-    nic.gateway === 'none'
-      ? undefined
-      : (nic.gateway ??
-        nic.routes?.find(({ to, via = '' }) => to === 'default' && isIpv6(via) === isIpv6(address))?.via);
+  const route = nic.routes?.find(({ to, via = '' }) => to === 'default' && isIpv6(via) === isIpv6(address));
+  const gateway = nic.gateway === 'none' ? undefined : (nic.gateway ?? route?.via);
   return isIpv6(address)
     ? { address, gateway, family: 6 }
     : { address, netmask: netmaskOf(Number(prefix)), gateway, family: 4 };
 }
 
-/** The Tinkerbell Hardware that says what a record's own fields say. */
+/** Expresses a record's own fields as the spec of a Tinkerbell Hardware. */
 export function deriveSpec(
   name: string,
   { arch, firmware, hostname = name, interfaces, disks }: HardwareSpec,
@@ -45,13 +43,9 @@ export function deriveSpec(
     const links = [port, ...interfaces.filter(({ bond }) => bond && bond.members[0] === port.name)];
     const vlans = interfaces.filter(({ vlan }) => vlan && links.some((link) => link.name === vlan.link));
     const carrier = [...links, ...vlans].find(addressOf) ?? vlans[0] ?? port;
-    const dhcp = { mac: port.mac, hostname, arch, uefi: firmware === 'uefi', iface_name: port.name };
-    const addressing = {
-      ip: addressOf(carrier),
-      name_servers: carrier.nameservers,
-      vlan_id: carrier.vlan?.id.toString(),
-    };
-    return [{ dhcp: { ...dhcp, ...addressing } }];
+    const identity = { mac: port.mac, hostname, arch, uefi: firmware === 'uefi', iface_name: port.name };
+    const { nameservers, vlan } = carrier;
+    return [{ dhcp: { ...identity, ip: addressOf(carrier), name_servers: nameservers, vlan_id: vlan?.id.toString() } }];
   });
   const ips = derived.flatMap(({ dhcp }) => (dhcp?.ip ? { ...dhcp.ip, public: true } : []));
   return {
@@ -63,13 +57,13 @@ export function deriveSpec(
 
 const macOf = (nic: Interface): string | undefined => normalizeMac(nic.dhcp?.mac ?? '');
 
-/** `kept`, with whatever has changed from `before` to `now`. */
+/** Applies the differences between `before` and `now` to `kept`. Interfaces are matched by their MAC. */
 function withChanges(kept: unknown, before: unknown, now: unknown, key = ''): unknown {
   if (isDeepStrictEqual(before, now)) return kept;
   if (key === 'interfaces') {
-    const twin = (list: unknown, nic: Interface): unknown =>
+    const withSameMac = (list: unknown, nic: Interface): unknown =>
       (list as Interface[] | undefined)?.find((other) => macOf(other) === macOf(nic));
-    return (now as Interface[]).map((nic) => withChanges(twin(kept, nic), twin(before, nic), nic));
+    return (now as Interface[]).map((nic) => withChanges(withSameMac(kept, nic), withSameMac(before, nic), nic));
   }
   if (!isMapping(now) || !isMapping(before)) return now;
   const old = isMapping(kept) ? kept : {};
@@ -80,49 +74,50 @@ function withChanges(kept: unknown, before: unknown, now: unknown, key = ''): un
   return { ...old, ...Object.fromEntries(changed) };
 }
 
-/** A machine as Tinkerbell would have it: as it was imported, with any later edits of the record's own fields. */
+/** The machine as a Tinkerbell Hardware: the imported resource, with any later edits of the record's own fields. */
 export function resourceOf({ name, spec: stored, secrets = {} }: HardwareRecord): Resource {
   const spec = reveal({ spec: stored, secrets });
-  const tidy = (value: unknown): ResourceSpec => tidySpec(value, { problems: [], unknown: [] });
+
   const now = deriveSpec(name, spec);
-  if (!spec.tinkerbell) return { spec: tidy(now) };
-  const kept = tidy(spec.tinkerbell.spec);
+  if (!spec.tinkerbell) return { spec: normalizeSpec(now) };
+  const kept = normalizeSpec(spec.tinkerbell.spec);
   const imported = convertSpec(kept, name).spec;
-  // A hand-written `spec.tinkerbell` can hold an address that no record could.
-  const isSound = imported.interfaces.every(
+  // A hand-written `spec.tinkerbell` can have an IPv4 prefix length that is not valid.
+  const isValid = imported.interfaces.every(
     ({ address = '' }) => isIpv6(address) || !(Number(address.split('/')[1]) > 32),
   );
-  const before = isSound ? deriveSpec(name, imported) : {};
-  return { metadata: Object(spec.tinkerbell.metadata), spec: tidy(withChanges(kept, before, now)) };
+  const before = isValid ? deriveSpec(name, imported) : {};
+  return { metadata: Object(spec.tinkerbell.metadata), spec: normalizeSpec(withChanges(kept, before, now)) };
 }
 
-/** Gives the first address what the Networks say of it, where the whole record is silent, as the seed does. */
-function completeFirst({ interfaces = [] }: ResourceSpec, complete: CompleteInterface[]): void {
+/** If the record has no gateway, name servers or VLAN, the first address gets its Network's, as it does in the seed. */
+function completeFirstAddress({ interfaces = [] }: ResourceSpec, complete: CompleteInterface[]): void {
   const dhcp = interfaces.find((nic) => nic.dhcp?.ip?.address)?.dhcp;
   const { ip } = dhcp ?? {};
   const link = complete.find(({ addresses }) => addresses.map(withoutPrefix).includes(ip?.address ?? ''));
   if (!dhcp || !ip || !link) return;
-  const everywhere = isIpv6(ip.address ?? '') ? '::/0' : '0.0.0.0/0';
+  const defaultRoute = isIpv6(ip.address ?? '') ? '::/0' : '0.0.0.0/0';
   if (!interfaces.some((nic) => nic.dhcp?.ip?.gateway))
-    ip.gateway = link.routes.find(({ to }) => to === everywhere)?.via;
+    ip.gateway = link.routes.find(({ to }) => to === defaultRoute)?.via;
   if (!interfaces.some((nic) => nic.dhcp?.name_servers?.length)) dhcp.name_servers = link.nameservers;
   dhcp.vlan_id ??= link.vlan?.id.toString();
 }
 
-/** The roots `.Hardware`, `.hardware` and `.references`. */
-export function templateRoots(machine: HardwareRecord, networks: NetworkRow[]): Dict {
+/** The data that a template is rendered with: the variables, `.Hardware`, `.hardware` and `.references`. */
+export function templateData(machine: HardwareRecord, params: ParameterValues, networks: NetworkRow[] = []): Dict {
   const { metadata, spec } = resourceOf(machine);
-  completeFirst(spec, completeInterfaces(machine.spec, networks));
+  completeFirstAddress(spec, completeInterfaces(machine.spec, networks));
   const labels = Object.keys(machine.labels).length > 0 ? machine.labels : undefined;
-  const whole = {
+  const resource = {
     apiVersion: API_VERSION,
     kind: 'Hardware',
     metadata: { namespace: 'default', uid: machine.id, ...metadata, name: machine.name, labels },
-    spec: specByYamlNames(spec),
+    spec: withoutEmpty(spec, SPEC),
   };
-  return new Map<string, Value>([
-    ['Hardware', specByGoNames(spec)],
-    ['hardware', fromData(whole)],
-    ['references', new Map()],
-  ]);
+  // A hardwareMap has only text values, so a number from a parameter file becomes text.
+  const variables = mapValues({ device_1: macsOf(machine.spec)[0], ...params }, (value: unknown) =>
+    typeof value === 'object' ? fromData(value ?? '', 'exact') : String(value),
+  );
+  const roots = { Hardware: specByGoNames(spec), hardware: fromData(resource), references: new Map() };
+  return new Map(Object.entries({ ...variables, ...roots }));
 }

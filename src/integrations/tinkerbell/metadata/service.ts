@@ -1,3 +1,4 @@
+import type { FastifyInstance } from 'fastify';
 import { FAILSAFE_SCHEMA, load } from 'js-yaml';
 import { normalizeIp, peerAddress } from '../../../contract/schema/addresses.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
@@ -14,12 +15,9 @@ interface Tree {
   [name: string]: string | Tree;
 }
 
-/** The first parts of the paths that `answerMetadata` knows. */
-export const METADATA_ROOTS = ['2009-04-04', 'latest', 'metadata', 'nocloud'];
-
 async function callerAt(db: Queryable, from: string): Promise<HardwareRow> {
   const address = normalizeIp(peerAddress(from));
-  // An address that was only seen once may be another machine's by now.
+  // Only the record and a current lease count: an address that was merely observed may now be another machine's.
   const id = address && (await machineAt(db, address));
   const [row] = await readHardware(db, id ? [id] : []);
   if (!row)
@@ -27,7 +25,7 @@ async function callerAt(db: Queryable, from: string): Promise<HardwareRow> {
   return row;
 }
 
-/** Those of the machine's unfinished workflow or else of the one that installed it. A Tinkerbell template has none. */
+/** From the machine's unfinished workflow, or else the one that installed it. A Tinkerbell template has no files. */
 async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudInitFiles> {
   const unfinished = (await unfinishedWorkflows(db, [machine])).get(machine.id);
   const plan = await readPlan(db, unfinished?.id ?? machine.status.installed?.workflowId);
@@ -69,7 +67,7 @@ function ec2Tree(machine: HardwareRow, { userData, metaData }: CloudInitFiles): 
       'public-ipv4': ip((each) => each.family === 4 && each.public),
       'local-ipv4': ip((each) => each.family === 4 && !each.public),
       'public-ipv6': ip((each) => each.family === 6),
-      // Tinkerbell's ssh_keys open the serial console. Serving them would let them into the installed system too.
+      // Tinkerbell's ssh_keys open the serial console. Serving them would open the installed system too.
       'public-keys': '',
       'operating-system': { slug, distro, version, image_tag, license_activation: { state: '' } },
     },
@@ -84,30 +82,37 @@ function lookUp(tree: Tree, path: string[]): string | undefined {
   return names.sort().join('\n');
 }
 
-/** Answers the machine at the address `from` about itself. Nothing in a request can name another machine. */
-export async function answerMetadata(db: Queryable, from: string, path: string): Promise<string | object> {
+async function answerMetadata(db: Queryable, from: string, path: string): Promise<string | object> {
   const machine = await callerAt(db, from);
   const [root, ...rest] = path.split('/').filter(Boolean);
   const { spec } = resourceOf(machine);
-  const isDue = await needsUserData(db, machine);
+  const servesUserData = await needsUserData(db, machine);
   if (root === 'metadata' && rest.length === 0) {
     const { metadata = {} } = spec;
-    const instance = metadata.instance && {
-      ...metadata.instance,
-      userdata: undefined,
-      crypted_root_password: undefined,
-    };
-    return { id: machine.id, metadata: isDue ? metadata : { ...metadata, instance } };
+    const removed = { userdata: undefined, crypted_root_password: undefined };
+    const instance = metadata.instance && { ...metadata.instance, ...removed };
+    return { id: machine.id, metadata: servesUserData ? metadata : { ...metadata, instance } };
   }
-  // Empty and not missing, because cloud-init asks at every boot and takes a failure for a new instance.
-  const files = { ...(await cloudInitOf(db, machine)), ...(!isDue && { userData: '' }) };
+  // The user-data is empty instead of absent: cloud-init asks at every boot, and treats a failure as a new instance.
+  const files = { ...(await cloudInitOf(db, machine)), ...(!servesUserData && { userData: '' }) };
   const noCloud = {
     'meta-data': files.metaData,
     'user-data': files.userData,
-    'vendor-data': (isDue && spec.vendorData) || '',
+    'vendor-data': (servesUserData && spec.vendorData) || '',
     'network-config': files.networkConfig,
   };
   const text = root === 'metadata' ? undefined : lookUp(root === 'nocloud' ? noCloud : ec2Tree(machine, files), rest);
   if (text === undefined) throw new IngotError('not_found', `there is no ${path}`);
   return text;
+}
+
+/** The connection's source address identifies the caller. No header or path can name another machine. */
+export function metadataRoutes(app: FastifyInstance, db: Queryable): void {
+  for (const route of ['2009-04-04', 'latest', 'metadata', 'nocloud'].flatMap((root) => [`/${root}`, `/${root}/*`])) {
+    app.get(route, async ({ socket, url }, reply) => {
+      const answer = await answerMetadata(db, socket.remoteAddress ?? '', url.replace(/\?.*/s, ''));
+      reply.header('cache-control', 'no-store');
+      return reply.type(typeof answer === 'string' ? 'text/plain; charset=utf-8' : 'application/json').send(answer);
+    });
+  }
 }

@@ -3,75 +3,71 @@ import { BadVariable, type Call, type Step } from './step.ts';
 
 const DOCKER_HUB = /^((index|registry-1)\.)?docker\.io$/;
 const DOCKER_HUB_URL = 'https://registry-1.docker.io';
-/** In the agent's memory, and so gone at its next boot. */
+/** This directory is in the agent's memory, so a reboot empties it. */
 const STATE = '/run/ingot/tinkerbell';
 
-/** The inputs that lead to an image. As for Docker, a name with no registry is on Docker Hub unless the site has its own. */
+/** The inputs for pulling an image. A name with no registry means the site's own registry, or else Docker Hub. */
 export function registryInputs(image: string, call: Call): Record<string, unknown> {
   const reference = parseReference(image);
   if (!reference) throw new BadVariable(call.variableWith(image), `"${image}" is not an image reference`);
-  const {
-    docker_registry: own,
-    insecure_registries = '',
-    registry_username,
-    registry_password,
-    registry_ca,
-  } = call.registry;
+  const { docker_registry: own, insecure_registries = '', registry_ca: ca } = call.registry;
+  const login = { username: call.registry.registry_username, password: call.registry.registry_password };
   const registry = reference.registry ?? own ?? 'docker.io';
   const [host = ''] = registry.split('/');
   const plainHttp = insecure_registries.split(/\s*,\s*/).includes(host) || undefined;
   // The site's login goes to the site's registry alone.
-  const access = own?.split('/')[0] === host ? { username: registry_username, password: registry_password } : {};
+  const access = own?.split('/')[0] === host ? login : {};
   const full = reference.registry ? image : `${registry}/${image}`;
   return DOCKER_HUB.test(host)
     ? { image: full.slice(host.length + 1), mirror: DOCKER_HUB_URL, ...access }
-    : { image: full, plainHttp, ca: registry_ca, ...access };
+    : { image: full, plainHttp, ca, ...access };
 }
 
-function volumesOf(call: Call, isTheirs: boolean): string[] {
-  const byTarget = new Map<string, string>(isTheirs ? [] : [['/workflow', `${STATE}/workflow:/workflow`]]);
+function volumesOf(call: Call): string[] {
+  const byTarget = new Map<string, string>();
+  if (!call.isForTinkerbellAgent) byTarget.set('/workflow', `${STATE}/workflow:/workflow`);
   for (const volume of call.action.volumes) {
     const [source = '', target = source, options = ''] = volume.split(':');
-    const [kept, dropped] = [
-      options.split(',').includes('ro'),
-      options.split(',').filter((each) => !/^(r[ow]|)$/.test(each)),
-    ];
+    const mode = options.split(',').includes('ro') ? ':ro' : '';
+    const dropped = options.split(',').filter((each) => !/^(r[ow]|)$/.test(each));
     if (dropped.length > 0) call.warnings.push(`the volume ${volume} is mounted without ${dropped.join(', ')}`);
-    if (!isTheirs && /\/(docker|containerd)\.sock$/.test(source)) {
+    if (!call.isForTinkerbellAgent && /\/(docker|containerd)\.sock$/.test(source)) {
       call.warnings.push(`the volume ${volume} is left out: Ingot's boot image has no container daemon`);
     } else if (volume.includes(':')) {
-      byTarget.set(
-        target,
-        `${source.startsWith('/') ? source : `${STATE}/volumes/${source}`}:${target}${kept ? ':ro' : ''}`,
-      );
+      byTarget.set(target, `${source.startsWith('/') ? source : `${STATE}/volumes/${source}`}:${target}${mode}`);
     }
   }
   return [...byTarget.values()];
 }
 
-/** The last part of an image's path, which is what names an action. */
+/** An action is named by the last part of its image's path. */
 export function actionName(image: string): string {
   return parseReference(image)?.repository.split('/').at(-1) ?? '';
 }
 
-/** `isTheirs` is for Tinkerbell's agent, which has its own registry settings and takes the image's name as it is. */
-export function containerStep(call: Call, isTheirs: boolean): Step {
-  const { image, command, env, pid } = call.action;
+function imageInputs(call: Call): Record<string, unknown> {
+  const { image } = call.action;
   const isBare = parseReference(image)?.registry === undefined;
-  const source = isTheirs ? { image, mirror: isBare ? DOCKER_HUB_URL : undefined } : registryInputs(image, call);
-  if (!isTheirs && isBare && !call.registry.docker_registry)
+  // Tinkerbell's agent has its own registry settings, and takes the image's name as it is.
+  if (call.isForTinkerbellAgent) return { image, mirror: isBare ? DOCKER_HUB_URL : undefined };
+  if (isBare && !call.registry.docker_registry)
     call.warnings.push(
       `${image} names no registry, so it is pulled from Docker Hub. For your own, run: ingot defaults set docker_registry=HOST`,
     );
-  if (!isTheirs && /^(127\.0\.0\.1|localhost)\//.test(image))
+  if (/^(127\.0\.0\.1|localhost)\//.test(image))
     call.warnings.push(`${image} is built into HookOS, and Ingot's agent cannot pull it`);
+  return registryInputs(image, call);
+}
+
+export function containerStep(call: Call): Step {
+  const { image, command, env, pid } = call.action;
   return {
     uses: 'container',
     with: {
-      ...source,
+      ...imageInputs(call),
       command: command?.length ? command : undefined,
       env: Object.keys(env).length > 0 ? env : undefined,
-      volumes: volumesOf(call, isTheirs),
+      volumes: volumesOf(call),
       pid: pid === 'host' ? pid : undefined,
       installs: /^(image|qemuimg|oci|archive)2disk$|^install-root-fs$/.test(actionName(image)) || undefined,
     },

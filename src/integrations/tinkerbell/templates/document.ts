@@ -2,7 +2,7 @@ import { FAILSAFE_SCHEMA, loadAll, mergeTag, nullCoreTag, YAMLException } from '
 import { z } from 'zod';
 import { integer } from '../../../contract/protocol/scalars.ts';
 import { IngotError, type Problem, refusal } from '../../../contract/schema/errors.ts';
-import { fieldName, type Path, validate } from '../../../contract/schema/validate.ts';
+import { fieldName, mapValues, type Path, validate } from '../../../contract/schema/validate.ts';
 import { readYaml } from '../../../contract/schema/yaml.ts';
 import { type Origin, place } from '../../../platform/records/files/origin.ts';
 import { assumed, unhonoured, unhonouredIn, unknownIn } from '../warnings.ts';
@@ -46,12 +46,13 @@ const document = z.looseObject({
 export type TemplateDocument = z.output<typeof document>;
 export type DocumentAction = z.output<typeof action>;
 
-const REPAIRED_CHARACTERS = 4_000_000;
+/** Each repair parses the text again, so the characters that are parsed are limited. */
+const MAX_REPAIR_WORK = 4_000_000;
 
-/** Go's reader lets a quoted text or a [list] go on at any indentation, where it means nothing. The standard does not. */
+/** Go's YAML reader lets a quoted text or a [list] continue at any indentation. js-yaml follows the standard. */
 function indentContinuations(text: string): string {
   const lines = text.split('\n');
-  for (let spent = 0; spent < REPAIRED_CHARACTERS; spent += lines.length * 40 + text.length) {
+  for (let spent = 0; spent < MAX_REPAIR_WORK; spent += lines.length * 40 + text.length) {
     try {
       loadAll(lines.join('\n'), { schema });
       return lines.join('\n');
@@ -63,7 +64,7 @@ function indentContinuations(text: string): string {
   return text;
 }
 
-function review({ tasks }: TemplateDocument): Problem[] {
+function duplicateNames({ tasks }: TemplateDocument): Problem[] {
   const repeats = (items: { name: string }[], at: Path, what: string): Problem[] =>
     items.flatMap((item, index) =>
       items.findIndex((other) => other.name === item.name) < index
@@ -94,6 +95,11 @@ function warningsOf(read: TemplateDocument): Problem[] {
   ];
 }
 
+export function refuseIfAny(problems: Problem[], origin: Origin): void {
+  const placed = problems.map((problem) => place(problem, origin));
+  if (placed.length > 0) throw refusal('invalid', placed);
+}
+
 export interface ReadDocument {
   document: TemplateDocument;
   origin: Origin;
@@ -101,11 +107,7 @@ export interface ReadDocument {
 }
 
 /** Reads a rendered template. `lineOf` gives the line of `file` that a rendered line came from. */
-export function readDocument(
-  rendered: string,
-  file: string | undefined,
-  lineOf: (line: number) => number,
-): ReadDocument {
+export function readDocument(rendered: string, file: string, lineOf: (line: number) => number): ReadDocument {
   const text = indentContinuations(rendered);
   let lines: Origin['lines'];
   try {
@@ -119,10 +121,7 @@ export function readDocument(
     });
     throw refusal('invalid', error.problems.map(moved));
   }
-  const origin = {
-    file,
-    lines: Object.fromEntries(Object.entries(lines).map(([field, line]) => [field, lineOf(line)])),
-  };
+  const origin = { file, lines: mapValues(lines, lineOf) };
   let first: unknown;
   try {
     first = loadAll(text, { schema }).find((value) => value !== null);
@@ -130,11 +129,8 @@ export function readDocument(
     if (!(error instanceof YAMLException)) throw error;
     throw refusal('invalid', [{ file, line: lineOf((error.mark?.line ?? 0) + 1), message: error.reason }]);
   }
-  const { value, problems = value ? review(value) : [] } = validate(document, first ?? {});
-  if (!value || problems.length > 0)
-    throw refusal(
-      'invalid',
-      problems.map((problem) => place(problem, origin)),
-    );
-  return { document: value, origin, warnings: warningsOf(value) };
+  const { value, problems = [] } = validate(document, first ?? {});
+  refuseIfAny(value ? duplicateNames(value) : problems, origin);
+  const read = value as TemplateDocument;
+  return { document: read, origin, warnings: warningsOf(read) };
 }

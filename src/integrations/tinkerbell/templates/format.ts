@@ -1,14 +1,14 @@
 import type { ActionDefinition } from '../../../contract/protocol/actions/definition.ts';
 import { actionDefinitions } from '../../../contract/protocol/actions/index.ts';
 import { IngotError, type Problem, refusal } from '../../../contract/schema/errors.ts';
-import { macsOf } from '../../../contract/schema/hardware.ts';
 import { MASK } from '../../../contract/schema/record.ts';
 import { secretReference } from '../../../contract/schema/secret.ts';
 import { asStored } from '../../../contract/schema/stored.ts';
 import { DEFAULT_WORKER, type ParameterValues } from '../../../contract/schema/template.ts';
+import { mapValues } from '../../../contract/schema/validate.ts';
 import { readYamlMapping } from '../../../contract/schema/yaml.ts';
 import type { HardwareRow } from '../../../features/hardware/index.ts';
-import { allNetworks, type NetworkRow } from '../../../features/networks/index.ts';
+import { allNetworks } from '../../../features/networks/index.ts';
 import {
   ASSUMED_FACTS,
   type Compiled,
@@ -19,56 +19,40 @@ import {
   type Secrets,
   type SiteValues,
   type SourceCompilation,
-  scrub,
   secretsAmong,
   type TemplateFormat,
 } from '../../../features/templates/index.ts';
 import { machineView } from '../../../features/workflows/index.ts';
-import { place } from '../../../platform/records/files/origin.ts';
-import { type Dict, fromData } from '../go/values.ts';
-import { type HardwareRecord, MADE_UP_PATH, templateRoots } from '../hardware/view.ts';
+import { PLACEHOLDER_PATH, templateData } from '../hardware/view.ts';
 import { seedOf } from '../metadata/seed.ts';
-import { condense, unhonoured } from '../warnings.ts';
-import { findWorker, usesTinkerbellAgent } from '../workers.ts';
+import { groupRepeats, unhonoured } from '../warnings.ts';
+import { findWorker } from '../workers.ts';
 import { actionName, containerStep } from './container.ts';
-import type { DocumentAction, TemplateDocument } from './document.ts';
+import { type DocumentAction, refuseIfAny, type TemplateDocument } from './document.ts';
 import { checkSource, mentions, renderDocument } from './render.ts';
-import { brokenUp, withBase64, withhold } from './secrets.ts';
+import { deferSecrets, scriptAsSecret, scrubAll, withBase64 } from './secrets.ts';
 import { BadVariable, Call, REGISTRY_SETTINGS, type RegistrySettings, type Step } from './step.ts';
 import { translate } from './translate.ts';
 
 type Task = TemplateDocument['tasks'][number];
 
-const A_YEAR = 365 * 86_400;
+const MAX_TIMEOUT_SECONDS = 365 * 86_400;
 const duration = (seconds: number | undefined, otherwise: string): string =>
-  seconds ? `${Math.min(seconds, A_YEAR)}s` : otherwise;
+  seconds ? `${Math.min(seconds, MAX_TIMEOUT_SECONDS)}s` : otherwise;
 
-/** A hardwareMap holds text alone, so a number in a parameter file is its spelling. */
-export function templateData(machine: HardwareRecord, params: ParameterValues, networks: NetworkRow[] = []): Dict {
-  const variables = Object.entries({ device_1: macsOf(machine.spec)[0], ...params });
-  const values = variables.map(
-    ([name, value]) => [name, typeof value === 'object' ? fromData(value ?? '', 'exact') : String(value)] as const,
-  );
-  return new Map([...values, ...templateRoots(machine, networks)]);
-}
-
-/** The Plan's worker for each task, with the machines by worker. */
+/** Gives the plan's worker name for each task, and the machine of each worker. */
 async function findWorkers({ db, machine, lock }: SourceCompilation, tasks: Task[], problems: Problem[]) {
   const machines: Record<string, HardwareRow> = { [DEFAULT_WORKER]: machine };
   const workers: string[] = [];
   for (const [index, { worker }] of tasks.entries()) {
     const row = await findWorker(db, worker, lock);
     const key = row?.id === machine.id ? DEFAULT_WORKER : row?.name === DEFAULT_WORKER ? row.id : (row?.name ?? '');
+    const message = `no hardware has the MAC, address, name or agentID "${worker}"`;
     if (row) machines[key] = row;
-    else
-      problems.push({
-        field: `tasks[${index}].worker`,
-        message: `no hardware has the MAC, address, name or agentID "${worker}"`,
-        hint: 'Push its Hardware first',
-      });
+    else problems.push({ field: `tasks[${index}].worker`, message, hint: 'Push its Hardware first' });
     workers.push(key);
   }
-  // Its .Hardware.Disks would name the disks of one machine for the actions of another.
+  // With no task on this machine, its `.Hardware.Disks` would go only to actions that run on other machines.
   if (problems.length === 0 && !workers.includes(DEFAULT_WORKER)) {
     const message = `the workflow is for ${machine.name}, but its tasks would run on ${workers.join(', ')}`;
     problems.push({ field: 'tasks[0].worker', message, hint: "Correct the hardwareMap, or the workflow's hardware" });
@@ -89,50 +73,47 @@ function callOf(task: Task, action: DocumentAction, machine: HardwareRow, regist
   return call;
 }
 
-/** No such device exists, so a program that is given the path would write to a file in memory, and succeed. */
-function keepsMadeUpPath({ uses, with: input }: Step): boolean {
+/** A placeholder is not a device, so a program that is given the path would write to a file in memory, and succeed. */
+function keepsPlaceholderPath({ uses, with: input }: Step): boolean {
   // A script also gets cexec's own variables, which have been translated.
-  return JSON.stringify(uses === 'run' ? input.script : input).includes(MADE_UP_PATH);
+  return JSON.stringify(uses === 'run' ? input.script : input).includes(PLACEHOLDER_PATH);
 }
 
-/** These give a container what a native action has by itself. */
+/** Volumes that give a container what a native action already has. */
 const SYSTEM_VOLUME =
   /^\/(dev|proc|sys|lib\/(firmware|modules)|worker|statedir|(var\/)?run\/\S*\.sock|etc\/resolv\.conf)[/:]/;
 
-function unusedNatively({ action: { image, command, volumes } }: Call, steps: Step[], field: string): Problem[] {
+function containerOnlyWarnings({ action: { image, command, volumes } }: Call, steps: Step[], field: string): Problem[] {
   if (steps.some(({ uses }) => uses === 'reboot' || uses === 'power-off')) return [];
   const reason = "the action runs as one of Ingot's own, with no container";
-  return [
-    ...(command?.length && !/^(rootio|waitdaemon)$/.test(actionName(image))
-      ? [unhonoured(`${field}.command`, reason)]
-      : []),
-    ...volumes
-      .filter((volume) => !SYSTEM_VOLUME.test(volume))
-      .map((volume) => unhonoured(`${field}.volumes`, `${volume} is not mounted, because ${reason}`)),
-  ];
+  const warnings = volumes
+    .filter((volume) => !SYSTEM_VOLUME.test(volume))
+    .map((volume) => unhonoured(`${field}.volumes`, `${volume} is not mounted, because ${reason}`));
+  const ignoresCommand = command?.length && !/^(rootio|waitdaemon)$/.test(actionName(image));
+  return ignoresCommand ? [unhonoured(`${field}.command`, reason), ...warnings] : warnings;
 }
 
 function compileAction(action: DocumentAction, call: Call, field: string, review: Review): PlanAction[] {
   const fieldOf = (variable: string | undefined): string => (variable ? `${field}.environment.${variable}` : field);
-  const isTheirs = usesTinkerbellAgent(call.machine);
   let steps: Step[];
   try {
-    steps = isTheirs ? [containerStep(call, true)] : translate(call);
+    steps = call.isForTinkerbellAgent ? [containerStep(call)] : translate(call);
   } catch (error) {
     if (!(error instanceof BadVariable)) throw error;
     review.problems.push({ field: fieldOf(error.variable), message: error.message });
     return [];
   }
-  if (steps.some(keepsMadeUpPath))
+  if (steps.some(keepsPlaceholderPath))
     review.problems.push({
       field,
       message: `it needs the path of a disk, and ${call.machine.name}'s record names that disk without one`,
       hint: 'Give the disk a `device` there, or use a stock action that runs natively',
     });
   review.warnings.push(...call.warnings.map((message) => ({ field, message })));
-  for (const variable of Object.keys(isTheirs ? {} : (action.environment ?? {})).filter((name) => !call.read.has(name)))
+  for (const variable of call.unread(Object.keys(action.environment ?? {})))
     review.warnings.push({ field: fieldOf(variable), message: 'is not a variable of this action, and is ignored' });
-  if (steps.every(({ uses }) => uses !== 'container')) review.warnings.push(...unusedNatively(call, steps, field));
+  if (steps.every(({ uses }) => uses !== 'container'))
+    review.warnings.push(...containerOnlyWarnings(call, steps, field));
 
   return steps.map(({ uses, with: given, about, retries = 0 }) => {
     const definition = actionDefinitions.get(uses) as ActionDefinition;
@@ -159,14 +140,14 @@ function compileAction(action: DocumentAction, call: Call, field: string, review
   });
 }
 
-/** Templates put a reboot after a kexec in case it fails. Ingot knows whether it did. */
+/** Templates put a reboot after a kexec in case the kexec fails. Ingot detects that failure itself. */
 function dropAfterKexec(tasks: Plan['tasks'], warnings: Problem[]): void {
-  const gone = new Set<string>();
+  const afterKexec = new Set<string>();
   for (const task of tasks) {
     task.actions = task.actions.filter(({ uses, field }) => {
-      if (gone.has(task.worker))
+      if (afterKexec.has(task.worker))
         return void warnings.push({ field, message: 'never runs, because it comes after a kexec' });
-      if (uses === 'kexec') gone.add(task.worker);
+      if (uses === 'kexec') afterKexec.add(task.worker);
       return true;
     });
   }
@@ -202,28 +183,22 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   const data = templateData(machine, params, networks);
   const { document, origin, warnings } = renderDocument(source, compilation.origin, data);
   const review: Review = { problems: [], warnings };
-  const refuseIfWrong = (): void => {
-    if (review.problems.length > 0)
-      throw refusal(
-        'invalid',
-        review.problems.map((problem) => place(problem, origin)),
-      );
-  };
   const { machines, workers } = await findWorkers(compilation, document.tasks, review.problems);
-  refuseIfWrong();
+  refuseIfAny(review.problems, origin);
 
   const registry = await registrySettings(site, params);
   const secrets = withBase64(known);
   const tasks = document.tasks.map((task, index) => {
     const worker = workers[index] ?? DEFAULT_WORKER;
-    const unread = new Set(Object.keys(task.environment ?? {}));
+    let unread = Object.keys(task.environment ?? {});
     const actions = (task.actions ?? []).flatMap((action, at) => {
       const call = callOf(task, action, machines[worker] ?? machine, registry);
       const { env } = call.action;
       const hidden = withBase64({ ...known, ...secretsAmong({ ...registry, ...env }) });
       const planned = compileAction(action, call, `tasks[${index}].actions[${at}]`, review);
-      for (const each of planned) withhold(each, { ...hidden, ...brokenUp(each, env.CMD_LINE, hidden) }, secrets);
-      for (const name of usesTinkerbellAgent(call.machine) ? unread : call.read) unread.delete(name);
+      for (const each of planned)
+        deferSecrets(each, { ...hidden, ...scriptAsSecret(each, env.CMD_LINE, hidden) }, secrets);
+      unread = call.unread(unread);
       return planned;
     });
     for (const name of unread) warnings.push(unhonoured(`tasks[${index}].environment.${name}`, 'no action reads it'));
@@ -232,7 +207,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
   dropAfterKexec(tasks, warnings);
   if (review.problems.length === 0 && tasks.every(({ actions }) => actions.length === 0))
     review.problems.push({ field: 'tasks', message: 'no task has an action' });
-  refuseIfWrong();
+  refuseIfAny(review.problems, origin);
 
   for (const name of Object.keys(params)) {
     if (!mentions(source, name) && !Object.hasOwn(registry, name) && name !== 'device_1')
@@ -243,7 +218,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
     format: 'tinkerbell',
     timeout: duration(document.global_timeout, '24h'),
     startTimeout: '2h',
-    params: { ...params, ...Object.fromEntries(Object.keys(known).map((name) => [name, MASK])) },
+    params: { ...params, ...mapValues(known, () => MASK) },
     workers: Object.fromEntries(
       Object.entries(machines).map(([worker, row]) => [
         worker,
@@ -253,15 +228,7 @@ async function compile(compilation: SourceCompilation, known: Secrets): Promise<
     firstBoot: { format: 'cloud-init' },
     tasks,
   };
-  return {
-    plan,
-    secrets,
-    machines,
-    origin,
-    warnings: condense([warnings])
-      .flat()
-      .map((each) => ({ ...each, message: scrub(each.message, known) })),
-  };
+  return { plan, secrets, machines, origin, warnings: scrubAll(groupRepeats([warnings]).flat(), known) };
 }
 
 export const tinkerbellTemplates: TemplateFormat = {
@@ -273,14 +240,11 @@ export const tinkerbellTemplates: TemplateFormat = {
   async compile(compilation) {
     const stored = await storedParams(compilation.site, compilation.params);
     const secrets = { ...secretsAmong(compilation.params), ...stored };
-    return compile({ ...compilation, params: { ...compilation.params, ...stored } }, secrets).catch(
-      (error: unknown) => {
-        if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
-        throw refusal(
-          error.code,
-          error.problems.map((problem) => ({ ...problem, message: scrub(problem.message, secrets) })),
-        );
-      },
-    );
+    try {
+      return await compile({ ...compilation, params: { ...compilation.params, ...stored } }, secrets);
+    } catch (error) {
+      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+      throw refusal(error.code, scrubAll(error.problems, secrets));
+    }
   },
 };

@@ -4,37 +4,36 @@ import type { Review } from '../../../features/templates/index.ts';
 import type { Origin } from '../../../platform/records/files/origin.ts';
 import { TemplateError } from '../go/budget.ts';
 import { execute } from '../go/execute.ts';
-import { functions } from '../go/functions/index.ts';
-import { MissingKey } from '../go/missing.ts';
+import { UnknownKey } from '../go/missing.ts';
 import { type ParsedTemplate, parseTemplate } from '../go/parser.ts';
 import type { Dict } from '../go/values.ts';
 import { type ReadDocument, readDocument } from './document.ts';
 
-/** In an Origin's lines: the line of the file before the template's first, if their lines correspond. */
+/** A key of an Origin's lines: the line just before the template's text, if the file has that text line by line. */
 export const TEXT_START = 'spec.source.text';
 
-/** What every rendering is given. */
+/** The names that every rendering is given. */
 const ROOTS = /^([Hh]ardware|references|device_1)$/;
 
-/** Where a template's lines are. Inside a quoted string they can only be counted from its start. */
-function placeOf({ file, lines }: Origin): { file: string; offset: number } {
+/** Where the template's text is. If it is a quoted string, its lines can only be counted from the start of the text. */
+function positionOf({ file, lines }: Origin): { file: string; offset: number } {
   const offset = lines[TEXT_START];
   return offset === undefined || !file
     ? { file: `the template's text${file ? ` in ${file}` : ''}`, offset: 0 }
     : { file, offset };
 }
 
-function placed<T>(origin: Origin, work: () => T): T {
+function withPosition<T>(origin: Origin, work: () => T): T {
   try {
     return work();
   } catch (error) {
     if (!(error instanceof TemplateError)) throw error;
-    const { file, offset } = placeOf(origin);
+    const { file, offset } = positionOf(origin);
     throw refusal('invalid', [{ file, line: offset + (error.line ?? 1), message: error.message, hint: error.hint }]);
   }
 }
 
-const parse = (source: string): ParsedTemplate => parseTemplate(source.replaceAll('\r\n', '\n'), functions);
+const parse = (source: string): ParsedTemplate => parseTemplate(source.replaceAll('\r\n', '\n'));
 
 /** Whether a template's text has this name, and not only as a part of another. */
 export function mentions(source: string, name: string): boolean {
@@ -42,12 +41,14 @@ export function mentions(source: string, name: string): boolean {
   return pieces.slice(1).some((after, index) => !/^\w/.test(after) && !/\w$/.test(pieces[index]?.slice(-1) ?? ''));
 }
 
-/** A variable that the template has no use for, beside a like one that it did without: its default would be installed. */
-function misspelling(source: string, data: Dict, asked: Set<string>): TemplateError | undefined {
-  // `disk_a` and `disk_b` are siblings, and any two short names look alike.
+/** Finds an unused variable that looks like a misspelling of an optional one, whose default would then be used. */
+function misspelling(source: string, data: Dict, optionalKeys: Set<string>): TemplateError | undefined {
+  // `disk_a` is not a misspelling of `disk_b`, and any two short names look alike.
   const stem = (name: string): string => name.replace(/\d+|_.$/g, '');
-  const unused = [...data.keys()].filter((name) => !asked.has(name) && !ROOTS.test(name) && !mentions(source, name));
-  for (const key of [...asked].filter((each) => each.length > 3 && !data.has(each)).slice(0, 200)) {
+  const unused = [...data.keys()].filter(
+    (name) => !optionalKeys.has(name) && !ROOTS.test(name) && !mentions(source, name),
+  );
+  for (const key of [...optionalKeys].filter((each) => each.length > 3 && !data.has(each)).slice(0, 200)) {
     const given = closest(
       key,
       unused.filter((name) => stem(name) !== stem(key) && Math.abs(name.length - key.length) < 3),
@@ -60,30 +61,27 @@ function misspelling(source: string, data: Dict, asked: Set<string>): TemplateEr
   return undefined;
 }
 
-/** Tinkerbell's order of work: Go's templates over the whole text, then YAML, then its rules. */
+/** Works in Tinkerbell's order: renders the whole text, parses it as YAML, then validates it. */
 export function renderDocument(source: string, origin: Origin, data: Dict): ReadDocument {
-  const { text, lines } = placed(origin, () => {
+  const { text, lines } = withPosition(origin, () => {
     try {
-      const rendered = execute(parse(source), functions, data);
-      const flaw = rendered.flaw ?? misspelling(source, data, rendered.asked);
-      if (flaw) throw flaw;
+      const rendered = execute(parse(source), data);
+      const error = rendered.missingError ?? misspelling(source, data, rendered.optionalKeys);
+      if (error) throw error;
       return rendered;
     } catch (error) {
-      if (!(error instanceof MissingKey) || error.holder !== data || error.hint) throw error;
-      throw new TemplateError(
-        error.message,
-        error.line,
-        `Give it with --param ${error.key}=VALUE, or in the hardwareMap`,
-      );
+      if (error instanceof UnknownKey && error.container === data)
+        error.hint ||= `Give it with --param ${error.key}=VALUE, or in the hardwareMap`;
+      throw error;
     }
   });
-  const { file, offset } = placeOf(origin);
+  const { file, offset } = positionOf(origin);
   return readDocument(text, file, (line) => offset + (lines[line - 1] ?? lines.at(-1) ?? 1));
 }
 
-/** Until tink v0.10 these took (text, part). A constant in last place is the sign of that order. */
+/** Until tink v0.10 these functions took (text, part). A constant as the last argument suggests that old order. */
 function oldArgumentOrders({ calls }: ParsedTemplate, origin: Origin): Problem[] {
-  const { file, offset } = placeOf(origin);
+  const { file, offset } = positionOf(origin);
   return calls.flatMap(({ command: [head, first, second], piped }) => {
     if (head.type !== 'function' || !/^(contains|hasPrefix|hasSuffix)$/.test(head.name)) return [];
     if (piped || first?.type === 'constant' || second?.type !== 'constant') return [];
@@ -106,7 +104,7 @@ function stubData({ body }: ParsedTemplate): Dict | undefined {
 
 export function checkSource(source: string, origin: Origin): Review {
   try {
-    const template = placed(origin, () => parse(source));
+    const template = withPosition(origin, () => parse(source));
     const data = stubData(template);
     if (data) renderDocument(source, origin, data);
     return { problems: [], warnings: oldArgumentOrders(template, origin) };

@@ -1,16 +1,15 @@
+import type { Problem } from '../../../contract/schema/errors.ts';
 import { mapTexts, type PlanAction, type Secrets, scrub } from '../../../features/templates/index.ts';
 
-/** Each secret also as `b64enc` gives it, which is how templates get one past YAML and the shell. */
+/** Adds each secret's base64 form. Templates use `b64enc` to pass a secret safely through YAML and the shell. */
 export function withBase64(secrets: Secrets): Secrets {
-  const encoded = Object.entries(secrets).map(([name, value]) => [
-    `${name} base64`,
-    Buffer.from(value).toString('base64'),
-  ]);
+  const encode = (value: string): string => Buffer.from(value).toString('base64');
+  const encoded = Object.entries(secrets).map(([name, value]) => [`${name} base64`, encode(value)]);
   return { ...Object.fromEntries(encoded), ...secrets };
 }
 
-/** Splitting and quoting cexec's command `line` can break up a secret in it. The whole script is then one. */
-export function brokenUp({ with: { script } }: PlanAction, line: string | undefined, secrets: Secrets): Secrets {
+/** Splitting and quoting cexec's command `line` can break up a secret in it. The whole script is then secret. */
+export function scriptAsSecret({ with: { script } }: PlanAction, line: string | undefined, secrets: Secrets): Secrets {
   if (line === undefined || typeof script !== 'string') return {};
   const isBroken = (secret: string): boolean => script.split(secret).length < line.split(secret).length;
   return Object.values(secrets).some((secret) => secret.trim() && isBroken(secret.trim()))
@@ -18,8 +17,8 @@ export function brokenUp({ with: { script } }: PlanAction, line: string | undefi
     : {};
 }
 
-/** Takes each text that holds one of `secrets` out of the action, to be put back at dispatch. */
-export function withhold(action: PlanAction, secrets: Secrets, withheld: Secrets): void {
+/** Moves each input that contains one of `secrets` from the action to `withheld`. It is put back at dispatch. */
+export function deferSecrets(action: PlanAction, secrets: Secrets, withheld: Secrets): void {
   if (Object.keys(secrets).length === 0) return;
   action.with = Object(
     mapTexts(action.with, (text, path) => {
@@ -32,3 +31,6 @@ export function withhold(action: PlanAction, secrets: Secrets, withheld: Secrets
     }),
   );
 }
+
+export const scrubAll = (problems: Problem[], secrets: Secrets): Problem[] =>
+  problems.map((problem) => ({ ...problem, message: scrub(problem.message, secrets) }));

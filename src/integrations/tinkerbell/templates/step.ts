@@ -1,17 +1,18 @@
 import { splitDevice, type VolumeSelector } from '../../../contract/protocol/actions/volume.ts';
 import type { DiskSelector } from '../../../contract/protocol/machine.ts';
 import { diskPath, type HardwareRecord } from '../hardware/view.ts';
+import { usesTinkerbellAgent } from '../workers.ts';
 
 /** One of Ingot's actions. */
 export interface Step {
   uses: string;
   with: Record<string, unknown>;
-  /** Tells it from the other steps of the same action. */
+  /** Distinguishes this step from the other steps of the same action. */
   about?: string;
   retries?: number;
 }
 
-/** Under the names of HookOS's kernel parameters, but for `registry_ca`. */
+/** These are the names of HookOS's kernel parameters, except for `registry_ca`. */
 export const REGISTRY_SETTINGS = [
   'docker_registry',
   'registry_username',
@@ -21,10 +22,10 @@ export const REGISTRY_SETTINGS = [
 ] as const;
 export type RegistrySettings = Partial<Record<(typeof REGISTRY_SETTINGS)[number], string>>;
 
-/** The native action cannot do what this one asks, so its image has to run. */
+/** The native action cannot do what the template asks, so the action's image must run as a container. */
 export class NeedsContainer extends Error {}
 
-/** Tinkerbell's own action would fail on it too. */
+/** A variable is wrong in a way that would make Tinkerbell's own action fail too. */
 export class BadVariable extends Error {
   constructor(
     readonly variable: string | undefined,
@@ -52,6 +53,15 @@ export class Call {
     readonly registry: RegistrySettings,
   ) {}
 
+  get isForTinkerbellAgent(): boolean {
+    return usesTinkerbellAgent(this.machine);
+  }
+
+  /** Those of `variables` that have no effect. Tinkerbell's agent passes all of them to its container. */
+  unread(variables: string[]): string[] {
+    return this.isForTinkerbellAgent ? [] : variables.filter((variable) => !this.read.has(variable));
+  }
+
   get(variable: string): string | undefined {
     this.read.add(variable);
     return this.action.env[variable] || undefined;
@@ -68,12 +78,12 @@ export class Call {
     return /^(1|t|T|true|True|TRUE)$/.test(this.get(variable) ?? '');
   }
 
-  /** For variables that the native action has no need of. */
+  /** Marks variables that the native action does not need, so that they get no warning. */
   ignore(...variables: string[]): void {
     for (const variable of variables) this.read.add(variable);
   }
 
-  /** A path that the record has brings all that the record says of that disk, such as its serial. */
+  /** If the record has a disk with this path, the selector gets all that disk's fields, such as its serial. */
   volume(path: string): VolumeSelector {
     if (!path.startsWith('/dev/')) throw new BadVariable(this.variableWith(path), `"${path}" is not a device path`);
     if (/^\/dev\/disk\/by-(?!id\/)/.test(path)) throw new NeedsContainer(`Ingot does not find a disk by ${path}`);

@@ -4,7 +4,7 @@ import { registryInputs } from './container.ts';
 import { rootio } from './rootio.ts';
 import { BadVariable, type Call, NeedsContainer, type Step } from './step.ts';
 
-// Formats, codecs and filesystems are told from their content, so the variables that name them are not needed.
+// Ingot detects formats, codecs and filesystems from the content, so it ignores the variables that name them.
 
 function urlIn(variable: string, call: Call): string {
   const url = call.need(variable);
@@ -47,17 +47,17 @@ function oci2disk(call: Call): Step {
 
 function archive2disk(call: Call): Step {
   call.ignore('ARCHIVE_TYPE', 'FS_TYPE', 'HTTP_CLIENT_TIMEOUT_MINUTES');
-  const isWaived = call.isTrue('INSECURE_NO_TARFILE_CHECKSUM_VERIFICATION');
+  const skipsChecksum = call.isTrue('INSECURE_NO_TARFILE_CHECKSUM_VERIFICATION');
   // Tinkerbell's own guides give this first version no checksum.
   const isOld = call.action.image.endsWith(':v1.0.0');
-  if (isOld && !isWaived && !call.get('TARFILE_CHECKSUM'))
+  if (isOld && !skipsChecksum && !call.get('TARFILE_CHECKSUM'))
     call.warnings.push('the archive is not verified, because it has no TARFILE_CHECKSUM');
   const directory = posix.resolve('/', call.get('DEST_PATH') ?? '/');
   return {
     uses: 'unpack',
     with: {
       archive: urlIn('ARCHIVE_URL', call),
-      tarChecksum: isWaived || isOld ? call.get('TARFILE_CHECKSUM') : call.need('TARFILE_CHECKSUM'),
+      tarChecksum: skipsChecksum || isOld ? call.get('TARFILE_CHECKSUM') : call.need('TARFILE_CHECKSUM'),
       directory: directory === '/' ? undefined : directory,
       mounts: [{ path: '/', ...call.volume(call.need('DEST_DISK')) }],
     },
@@ -163,7 +163,7 @@ const STOCK_PREFIX =
 export const isPublished = (image: string): boolean =>
   image.includes('/') && STOCK_PREFIX.test(image.replace(/[^/]*$/, ''));
 
-/** The native translation of a stock image. Under any other prefix it is a fork, which may do something else. */
+/** The native translation of a stock image. An image under any other prefix is a fork, and may behave differently. */
 export function stockAction(image: string): ((call: Call) => Step | Step[]) | undefined {
   const [, prefix = '', name = ''] = /^(.*\/)?([^:@]*)/.exec(image) ?? [];
   return STOCK_PREFIX.test(prefix) && Object.hasOwn(STOCK, name) ? STOCK[name] : undefined;

@@ -3,18 +3,7 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  Client,
-  type ClientOptions,
-  type ClientUnaryCall,
-  type handleUnaryCall,
-  makeGenericClientConstructor,
-  type Metadata,
-  type ServiceError,
-  type UntypedServiceImplementation,
-} from "@grpc/grpc-js";
+import type { handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 
 export const protobufPackage = "proto";
 
@@ -540,48 +529,6 @@ export interface WorkflowServiceServer extends UntypedServiceImplementation {
   getAction: handleUnaryCall<ActionRequest, ActionResponse>;
   reportActionStatus: handleUnaryCall<ActionStatusRequest, ActionStatusResponse>;
 }
-
-export interface WorkflowServiceClient extends Client {
-  getAction(
-    request: ActionRequest,
-    callback: (error: ServiceError | null, response: ActionResponse) => void,
-  ): ClientUnaryCall;
-  getAction(
-    request: ActionRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: ActionResponse) => void,
-  ): ClientUnaryCall;
-  getAction(
-    request: ActionRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: ActionResponse) => void,
-  ): ClientUnaryCall;
-  reportActionStatus(
-    request: ActionStatusRequest,
-    callback: (error: ServiceError | null, response: ActionStatusResponse) => void,
-  ): ClientUnaryCall;
-  reportActionStatus(
-    request: ActionStatusRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: ActionStatusResponse) => void,
-  ): ClientUnaryCall;
-  reportActionStatus(
-    request: ActionStatusRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: ActionStatusResponse) => void,
-  ): ClientUnaryCall;
-}
-
-export const WorkflowServiceClient = makeGenericClientConstructor(
-  WorkflowServiceService,
-  "proto.WorkflowService",
-) as unknown as {
-  new (address: string, credentials: ChannelCredentials, options?: Partial<ClientOptions>): WorkflowServiceClient;
-  service: typeof WorkflowServiceService;
-  serviceName: string;
-};
 
 function longToNumber(int64: { toString(): string }): number {
   const num = globalThis.Number(int64.toString());

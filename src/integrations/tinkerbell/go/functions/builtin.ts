@@ -1,4 +1,4 @@
-import { complain, show, sprint, sprintf } from '../fmt.ts';
+import { hexOf, noteErrorText, show, sprint, sprintf } from '../fmt.ts';
 import { deepEqual, isTrue, kindOf, Struct, typeOf, type Value } from '../values.ts';
 import { type FunctionTable, fail, fn } from './signature.ts';
 
@@ -33,7 +33,7 @@ function length(value: Value): number {
   return Array.isArray(value) ? value.length : fail(`a value of type ${typeOf(value)} has no length`);
 }
 
-const printed = (values: Value[]): string => sprint(values.map((value) => value ?? complain('<no value>')));
+const printed = (values: Value[]): string => sprint(values.map((value) => value ?? noteErrorText('<no value>')));
 const HTML: Record<string, string> = {
   '"': '&#34;',
   "'": '&#39;',
@@ -42,9 +42,6 @@ const HTML: Record<string, string> = {
   '>': '&gt;',
   '\0': '\ufffd',
 };
-const hex = (character: string, digits: number): string =>
-  (character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(digits, '0');
-
 /** The functions of text/template itself. The executor evaluates `and` and `or`, which stop early. */
 export const builtins: FunctionTable = {
   and: fn('aa*', (...values) => values.find((value) => !isTrue(value)) ?? null),
@@ -66,11 +63,11 @@ export const builtins: FunctionTable = {
   js: fn('a*', (...values) =>
     printed(values)
       .replace(/[\\'"]/g, '\\$&')
-      .replace(/[<>&=]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (character) => `\\u${hex(character, 4)}`),
+      .replace(/[<>&=]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (character) => `\\u${hexOf(character, 4).toUpperCase()}`),
   ),
   urlquery: fn('a*', (...values) =>
     Buffer.from(printed(values))
       .toString('latin1')
-      .replace(/[^\w.~-]/g, (byte) => (byte === ' ' ? '+' : `%${hex(byte, 2)}`)),
+      .replace(/[^\w.~-]/g, (byte) => (byte === ' ' ? '+' : `%${hexOf(byte, 2).toUpperCase()}`)),
   ),
 };

@@ -17,9 +17,9 @@ function slice(whole: Value, start = 0, end?: number): Value {
 function merge(target: Dict, source: Dict, overwrites: boolean, depth = 0): Dict {
   for (const [key, value] of source) {
     const inner = descend(depth);
-    const held = target.get(key) ?? null;
-    if (held instanceof Map && value instanceof Map) merge(held, value, overwrites, inner);
-    else if (overwrites || (value !== null && !isTrue(held))) target.set(key, value);
+    const existing = target.get(key) ?? null;
+    if (existing instanceof Map && value instanceof Map) merge(existing, value, overwrites, inner);
+    else if (overwrites || (value !== null && !isTrue(existing))) target.set(key, value);
   }
   return target;
 }
@@ -45,7 +45,7 @@ function dig(...args: Value[]): Value {
 const list = fn('a*', (...items) => items);
 const append = fn('la', (items, item) => [...items, item]);
 
-/** Sprig's lists, dictionaries and defaults. Where Go leaves the order of keys to chance, they are sorted. */
+/** Sprig's lists, dictionaries and defaults. Keys are sorted where Go gives them in random order. */
 export const collections: FunctionTable = {
   list,
   tuple: list,

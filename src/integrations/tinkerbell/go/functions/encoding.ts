@@ -7,20 +7,20 @@ import { type FunctionTable, fail, fn, type TemplateFunction, withMust } from '.
 
 const BASE32 = 'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567';
 
-/** The same bits in groups of another size. */
+/** Regroups values of `from` bits into values of `to` bits. */
 function regroup(values: Iterable<number>, from: number, to: number): number[] {
   const groups: number[] = [];
-  let [held, bits] = [0, 0];
+  let [buffer, bits] = [0, 0];
   for (const value of values) {
-    held = ((held << from) | value) & 0xffff;
-    for (bits += from; bits >= to; bits -= to) groups.push((held >> (bits - to)) & (2 ** to - 1));
+    buffer = ((buffer << from) | value) & 0xffff;
+    for (bits += from; bits >= to; bits -= to) groups.push((buffer >> (bits - to)) & (2 ** to - 1));
   }
-  if (bits > 0 && from > to) groups.push((held << (to - bits)) & (2 ** to - 1));
+  if (bits > 0 && from > to) groups.push((buffer << (to - bits)) & (2 ** to - 1));
   return groups;
 }
 
-// Sprig would put its complaint into the rendered text, where it could end up on a disk.
-function encoded(text: string, pattern: RegExp, block: number, what: string): string {
+// On bad input Sprig returns its error message as the result, which could then be written to a disk.
+function requireEncoded(text: string, pattern: RegExp, block: number, what: string): string {
   const compact = text.replace(/[\r\n]/g, '');
   return pattern.test(compact) && compact.length % block === 0 ? compact : fail(`its argument is not ${what}`);
 }
@@ -55,20 +55,17 @@ const isAbs = fn('s', (path) => path.startsWith('/'));
 
 export const encodings: FunctionTable = {
   b64enc: fn('s', (text) => Buffer.from(text).toString('base64')),
-  b64dec: fn('s', (text) => Buffer.from(encoded(text, /^[A-Za-z\d+/]*={0,2}$/, 4, 'base64'), 'base64').toString()),
+  b64dec: fn('s', (text) =>
+    Buffer.from(requireEncoded(text, /^[A-Za-z\d+/]*={0,2}$/, 4, 'base64'), 'base64').toString(),
+  ),
   b32enc: fn('s', (text) => {
     const digits = regroup(Buffer.from(text), 8, 5).map((digit) => BASE32[digit]);
     return digits.join('') + '='.repeat(-digits.length & 7);
   }),
   b32dec: fn('s', (text) => {
-    const digits = [...encoded(text, /^[A-Z2-7]*={0,6}$/, 8, 'base32').replaceAll('=', '')];
-    return Buffer.from(
-      regroup(
-        digits.map((digit) => BASE32.indexOf(digit)),
-        5,
-        8,
-      ),
-    ).toString();
+    const letters = requireEncoded(text, /^[A-Z2-7]*={0,6}$/, 8, 'base32').replaceAll('=', '');
+    const digits = [...letters].map((letter) => BASE32.indexOf(letter));
+    return Buffer.from(regroup(digits, 5, 8)).toString();
   }),
   sha1sum: hash('sha1'),
   sha256sum: hash('sha256'),

@@ -3,10 +3,12 @@ import { show } from '../fmt.ts';
 import { parseInteger, type Value } from '../values.ts';
 import { type FunctionTable, fail, fn, type TemplateFunction } from './signature.ts';
 
-/** Whatever is not a number is 0, as in sprig. */
+const int64 = (value: bigint): bigint => BigInt.asIntN(64, value);
+
+/** A value that is not a number counts as 0, as in Sprig. */
 function integer(value: Value): bigint {
   if (typeof value === 'string') return parseInteger(value.replace(/\.0+$/, '')) ?? 0n;
-  if (typeof value === 'number') return Number.isFinite(value) ? BigInt.asIntN(64, BigInt(Math.trunc(value))) : 0n;
+  if (typeof value === 'number') return Number.isFinite(value) ? int64(BigInt(Math.trunc(value))) : 0n;
   return typeof value === 'object' ? 0n : BigInt(value);
 }
 
@@ -17,7 +19,7 @@ function float(value: Value): number {
 }
 
 const integers = (signature: 'aa' | 'aa*', step: (a: bigint, b: bigint) => bigint): TemplateFunction =>
-  fn(signature, (...values) => values.map(integer).reduce((a, b) => BigInt.asIntN(64, step(a, b))));
+  fn(signature, (...values) => values.map(integer).reduce((a, b) => int64(step(a, b))));
 
 // Sprig computes these in decimal, so that 0.1 + 0.2 is 0.3.
 const floats = (step: (a: number, b: number) => number, digits = 15): TemplateFunction =>
@@ -47,13 +49,8 @@ export const numbers: FunctionTable = {
   float64: fn('a', float),
   atoi: fn('s', (text) => (/^[-+]?\d{1,18}$/.test(text) ? BigInt(text) : 0n)),
   toDecimal: fn('a', (value) => (/^[0-7]{1,21}$/.test(show(value)) ? BigInt(`0o${show(value)}`) : 0n)),
-  add: fn('a*', (...values) =>
-    BigInt.asIntN(
-      64,
-      values.map(integer).reduce((a, b) => a + b, 0n),
-    ),
-  ),
-  add1: fn('a', (value) => BigInt.asIntN(64, integer(value) + 1n)),
+  add: fn('a*', (...values) => int64(values.map(integer).reduce((a, b) => a + b, 0n))),
+  add1: fn('a', (value) => int64(integer(value) + 1n)),
   sub: integers('aa', (a, b) => a - b),
   mul: integers('aa*', (a, b) => a * b),
   div: integers('aa', (a, b) => a / divisor(b)),

@@ -15,14 +15,14 @@ function compile(pattern: string): RE2JS {
   }
 }
 
-/** Calls `each` for up to `most` matches, or for all if that is negative. Like Go, it skips an empty one after a match. */
-function matches<T>(pattern: string, text: string, most: number, each: (match: Matcher, regex: RE2JS) => T): T[] {
+/** Maps up to `max` matches, or all if `max` is negative. As in Go, an empty match right after another is skipped. */
+function matches<T>(pattern: string, text: string, max: number, each: (match: Matcher, regex: RE2JS) => T): T[] {
   const regex = compile(pattern);
   const matcher = regex.matcher(text);
   const results: T[] = [];
   spendText(text.length * regex.programSize());
-  for (let end = -1; results.length !== most; ) {
-    // How far past its match a search had to read shows only in the processor time that it took.
+  for (let end = -1; results.length !== max; ) {
+    // A search may read far past its match, and only the processor time shows how far.
     const before = process.cpuUsage();
     if (!matcher.find()) break;
     spend(1 + process.cpuUsage(before).user);
@@ -56,30 +56,30 @@ function expand(replacement: string, match: Matcher, regex: RE2JS): string {
   });
 }
 
-function split(pattern: string, text: string, most: number): string[] {
-  if (most === 0 || text === '') return most !== 0 && pattern ? [''] : [];
+function split(pattern: string, text: string, max: number): string[] {
+  if (max === 0 || text === '') return max !== 0 && pattern ? [''] : [];
   const parts: string[] = [];
   let [start, end] = [0, 0];
-  for (const [from, to] of matches(pattern, text, most, (match) => [match.start(), match.end()] as const)) {
-    if (parts.length === most - 1) break;
+  for (const [from, to] of matches(pattern, text, max, (match) => [match.start(), match.end()] as const)) {
+    if (parts.length === max - 1) break;
     if (to > 0) parts.push(text.slice(start, from));
     [start, end] = [to, from];
   }
   return end === text.length ? parts : [...parts, text.slice(start)];
 }
 
-const findAll = (pattern: string, text: string, most: number): string[] =>
-  matches(pattern, text, most, (match) => match.group() ?? '');
+const findAll = (pattern: string, text: string, max: number): string[] =>
+  matches(pattern, text, max, (match) => match.group() ?? '');
 
 export const regexes: FunctionTable = {
   ...withMust({
     regexMatch: fn('ss', (pattern, text) => findAll(pattern, text, 1).length > 0),
     regexFind: fn('ss', (pattern, text) => findAll(pattern, text, 1)[0] ?? ''),
     regexFindAll: fn('ssi', findAll),
-    regexReplaceAll: fn('sss', (pattern, text, fresh) =>
-      replace(pattern, text, (match, regex) => expand(fresh, match, regex)),
+    regexReplaceAll: fn('sss', (pattern, text, template) =>
+      replace(pattern, text, (match, regex) => expand(template, match, regex)),
     ),
-    regexReplaceAllLiteral: fn('sss', (pattern, text, fresh) => replace(pattern, text, () => fresh)),
+    regexReplaceAllLiteral: fn('sss', (pattern, text, template) => replace(pattern, text, () => template)),
     regexSplit: fn('ssi', split),
   }),
   regexQuoteMeta: fn('s', (text) => text.replace(/[\\.+*?()|[\]{}^$]/g, '\\$&')),

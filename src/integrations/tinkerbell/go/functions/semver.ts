@@ -5,7 +5,7 @@ import { type FunctionTable, fail, fn } from './signature.ts';
 // The rules are those of Masterminds/semver, which differ from npm's for pre-releases and partial versions.
 
 interface Version {
-  /** One to three: those before the first that is missing or a wildcard. */
+  /** Major, minor and patch, up to the first that is missing or a wildcard. */
   numbers: bigint[];
   prerelease: string;
   metadata: string;

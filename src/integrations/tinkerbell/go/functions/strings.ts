@@ -1,7 +1,7 @@
 import { spend, spendText } from '../budget.ts';
 import { quote, show } from '../fmt.ts';
 import { compareText, type Dict, type Value } from '../values.ts';
-import { type FunctionTable, fail, fn } from './signature.ts';
+import { type FunctionTable, fail, fn, type TemplateFunction } from './signature.ts';
 
 /** Go counts and cuts text in bytes. */
 export function cut(text: string, start: number, end?: number): string {
@@ -32,6 +32,9 @@ function texts(value: Value): string[] {
   return (Array.isArray(value) ? value : [value]).filter((item) => item !== null).map(show);
 }
 
+const joinEach = (wrap: (text: string) => string): TemplateFunction =>
+  fn('a*', (...values) => texts(values).map(wrap).join(' '));
+
 const numbered = (parts: string[]): Dict => new Map(parts.map((part, index) => [`_${index}`, part]));
 
 function trimAll(set: string, text: string): string {
@@ -49,20 +52,20 @@ function abbreviate(text: string, from: number, width: number): string {
 }
 
 function wrap(width: number, newline: string, text: string, breaksWords: boolean): string {
-  const most = Math.max(1, width);
+  const max = Math.max(1, width);
   const lines: string[] = [];
   let at = 0;
-  while (text.length - at > most) {
+  while (text.length - at > max) {
     spend(1);
     if (text[at] === ' ') {
       at++;
       continue;
     }
-    const within = text.slice(at, at + most + 1).lastIndexOf(' ');
-    const space = within >= 0 ? at + within : breaksWords ? undefined : text.indexOf(' ', at + most);
+    const within = text.slice(at, at + max + 1).lastIndexOf(' ');
+    const space = within >= 0 ? at + within : breaksWords ? undefined : text.indexOf(' ', at + max);
     if (space === -1) break;
-    lines.push(text.slice(at, space ?? at + most));
-    at = space === undefined ? at + most : space + 1;
+    lines.push(text.slice(at, space ?? at + max));
+    at = space === undefined ? at + max : space + 1;
   }
   return join(newline || '\n', [...lines, text.slice(at)]);
 }
@@ -75,14 +78,12 @@ function lowerWords(text: string, connector: string): string {
 }
 
 const upper = (text: string): string => text.replace(/[^ß]+/g, (part) => part.toUpperCase());
-const trimPrefix = (prefix: string, text: string): string =>
-  text.startsWith(prefix) ? text.slice(prefix.length) : text;
 
 export const strings: FunctionTable = {
   trim: fn('s', (text) => text.trim()),
   trimAll: fn('ss', trimAll),
   trimall: fn('ss', trimAll),
-  trimPrefix: fn('ss', trimPrefix),
+  trimPrefix: fn('ss', (prefix, text) => (text.startsWith(prefix) ? text.slice(prefix.length) : text)),
   trimSuffix: fn('ss', (suffix, text) => (text.endsWith(suffix) ? text.slice(0, text.length - suffix.length) : text)),
   upper: fn('s', upper),
   lower: fn('s', (text) => text.toLowerCase()),
@@ -116,20 +117,12 @@ export const strings: FunctionTable = {
   contains: fn('ss', (part, text) => text.includes(part)),
   hasPrefix: fn('ss', (part, text) => text.startsWith(part)),
   hasSuffix: fn('ss', (part, text) => text.endsWith(part)),
-  quote: fn('a*', (...values) =>
-    texts(values)
-      .map((text) => quote(text))
-      .join(' '),
-  ),
-  squote: fn('a*', (...values) =>
-    texts(values)
-      .map((text) => `'${text}'`)
-      .join(' '),
-  ),
-  cat: fn('a*', (...values) => texts(values).join(' ')),
+  quote: joinEach((text) => quote(text)),
+  squote: joinEach((text) => `'${text}'`),
+  cat: joinEach((text) => text),
   indent: fn('is', indent),
   nindent: fn('is', (spaces, text) => `\n${indent(spaces, text)}`),
-  replace: fn('sss', (old, fresh, text) => join(fresh, old ? text.split(old) : ['', ...text, ''])),
+  replace: fn('sss', (old, replacement, text) => join(replacement, old ? text.split(old) : ['', ...text, ''])),
   plural: fn('ssi', (one, many, count) => (count === 1 ? one : many)),
   toString: fn('a', show),
   toStrings: fn('a', texts),
@@ -137,9 +130,9 @@ export const strings: FunctionTable = {
   sortAlpha: fn('a', (value) => texts(value).sort(compareText)),
   splitList: fn('ss', split),
   split: fn('ss', (separator, text) => numbered(split(separator, text))),
-  splitn: fn('sis', (separator, most, text) => {
-    const parts = most === 0 ? [] : split(separator, text);
-    const isCut = most > 0 && parts.length > most;
-    return numbered(isCut ? [...parts.slice(0, most - 1), parts.slice(most - 1).join(separator)] : parts);
+  splitn: fn('sis', (separator, max, text) => {
+    const parts = max === 0 ? [] : split(separator, text);
+    const isCut = max > 0 && parts.length > max;
+    return numbered(isCut ? [...parts.slice(0, max - 1), parts.slice(max - 1).join(separator)] : parts);
   }),
 };
