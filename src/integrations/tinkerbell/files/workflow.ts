@@ -65,19 +65,18 @@ function historyOf(value: WorkflowResource, hardware: string): WorkflowStatus | 
 
 type Target = Pick<Hardware['spec'], 'interfaces' | 'tinkerbell' | 'bmc'> & { name: string };
 
-/** Looks first in the request's own Hardware, which is not stored yet. */
+/** The request's own Hardware is not stored yet, and comes first. But an exact name beats any other kind of match. */
 async function machineOf(db: Queryable, reference: string, given: Hardware[]): Promise<Target | undefined> {
-  const own = given.find(({ metadata, spec }) => {
+  const matches = ({ metadata, spec }: Hardware): boolean => {
     const ports = Array.isArray(spec?.interfaces) ? spec.interfaces : [];
-    const names = [
-      metadata?.name,
-      (spec?.tinkerbell as Resource | undefined)?.spec?.agentID,
-      ...ports.flatMap((nic) => [nic?.mac, String(nic?.address).split('/')[0]]),
-    ];
+    const addresses = ports.flatMap((nic) => [nic?.mac, String(nic?.address).split('/')[0]]);
+    const names = [metadata?.name, (spec?.tinkerbell as Resource | undefined)?.spec?.agentID, ...addresses];
     return names.includes(reference) || names.includes(reference.toLowerCase());
-  });
-  const row = own ? { ...own, ...own.metadata } : await findWorker(db, reference);
-  return row && { ...row.spec, name: row.name };
+  };
+  const named = given.find(({ metadata }) => metadata?.name === reference);
+  const stored = named ? undefined : await findWorker(db, reference);
+  const own = stored?.name === reference ? undefined : (named ?? given.find(matches));
+  return own ? { ...own.spec, name: own.metadata?.name } : stored && { ...stored.spec, name: stored.name };
 }
 
 /** People keep a finished install's Workflow in git, and switch allowPXE off so that it cannot run again. */
