@@ -23,6 +23,7 @@ function forViewer(value: unknown, mask = maskMessage): unknown {
 }
 
 /** Every answer and every line of a stream passes through here, so that a new route cannot forget it. */
-export function shownTo({ db: { scope } }: FastifyRequest, value: unknown): unknown {
-  return scope.actor === undefined || suffices(scope.role, 'operator') ? value : forViewer(value);
+export function shownTo({ db }: Partial<FastifyRequest>, value: unknown): unknown {
+  // A request that the rate limit refuses has no scope yet.
+  return db?.scope.actor === undefined || suffices(db.scope.role, 'operator') ? value : forViewer(value);
 }
