@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { flag } from '../../contract/protocol/scalars.ts';
 import { type Endpoint, formatEndpoint, isLoopback } from '../../contract/schema/addresses.ts';
-import { type Checkup, checkupSchema, type Finding, failed, ok } from '../../contract/schema/checkup.ts';
+import { checkupSchema, type Finding, failed, ok } from '../../contract/schema/checkup.ts';
 import { architecturesInUse } from '../../features/hardware/index.ts';
 import { checkBootFiles, checkNetworks, checkPrivileges } from '../../features/netboot/index.ts';
 import { allNetworks } from '../../features/networks/index.ts';
-import { type Api, responds } from '../../platform/http/api.ts';
-
-type Listening = Record<'api' | 'agent' | 'boot', Endpoint>;
+import type { Api } from '../../platform/http/api.ts';
+import { routes } from '../../platform/http/route.ts';
+import type { Addresses } from './config.ts';
 
 function checkPort([name, address]: [string, Endpoint]): Finding {
   const place = `--${name}-addr ${formatEndpoint(address)}`;
@@ -15,19 +15,12 @@ function checkPort([name, address]: [string, Endpoint]): Finding {
   return failed('ports', `no machine can reach ${place}`, `Start the server with --${name}-addr [::]:${address.port}`);
 }
 
-export function checkupRoute(api: Api, dataDir: string, listening: Listening): void {
-  const schema = {
-    tags: ['server'],
-    summary: "Check this server's database, ports, privileges, boot files and networks",
-    querystring: z.strictObject({
-      probe: flag.default(true).describe('Look for DHCP servers. It takes five seconds.'),
-    }),
-    response: responds(checkupSchema),
-  };
-  api.post('/checkup', { schema }, async ({ db, query }): Promise<Checkup> => {
+export function checkupRoute(api: Api, dataDir: string, listening: Addresses): void {
+  const summary = "Check this server's database, ports, privileges, boot files and networks";
+  const query = z.strictObject({ probe: flag.default(true).describe('Look for DHCP servers. It takes five seconds.') });
+  routes(api, 'server')('POST /checkup', summary, { query, response: checkupSchema }, async ({ db, query }) => {
     const [settings] = await db.query<{ version: string }>("select current_setting('server_version') as version");
     const networks = await allNetworks(db);
-
     const findings = [
       ok('database', `PostgreSQL ${settings?.version} answers`),
       ...Object.entries(listening).map(checkPort),

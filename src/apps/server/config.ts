@@ -2,36 +2,32 @@ import type { Endpoint } from '../../contract/schema/addresses.ts';
 import type { BmcSettings } from '../../features/bmc/index.ts';
 import type { WipeSettings } from '../../features/lifecycle/index.ts';
 import type { TinkerbellSettings } from '../../integrations/tinkerbell/index.ts';
+import type { TlsFiles } from '../../platform/http/tls.ts';
 
-export interface Addresses {
-  api: Endpoint;
-  agent: Endpoint;
-  boot: Endpoint;
-}
+export type Addresses = Record<'api' | 'agent' | 'boot', Endpoint>;
 
 export interface ServerConfig extends TinkerbellSettings {
   /** Absolute. */
   dataDir: string;
-  /** With none, a private cluster runs in the data directory. */
+  /** If absent, a private cluster runs in the data directory. */
   databaseUrl?: string;
   /** Absolute. By default in the data directory. */
   keyFile?: string;
   /** A port may be 0, for any free one. */
   addresses: Addresses;
   /** The API's certificate and key, as paths. */
-  tls?: { cert: string; key: string };
+  tls?: TlsFiles;
   behindProxy?: boolean;
   /** HTTP requests a second from one address. */
   rateLimit: number;
   reportUrl?: string;
   mediaUrl?: string;
-
   agentSilenceMs: number;
   outputLimit: number;
   retentionMs: number;
-  /** With none, this replica wipes and powers no machine. */
+  /** If absent, this replica does not wipe machines or control their power. */
   lifecycle?: WipeSettings & {
-    /** How often the power of a machine in the pool is looked at. */
+    /** How often the power of a machine in the pool is checked. */
     recheckMs: number;
     bmc: BmcSettings;
   };

@@ -3,16 +3,16 @@ import { dirname, join } from 'node:path';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { localServerLink } from '../../platform/system/directories.ts';
 
+const unusable = (error: unknown): IngotError =>
+  new IngotError('failed', `cannot use the data directory: ${messageOf(error)}. Choose another with --data-dir`);
+
 export async function ensureDataDir(dataDir: string): Promise<void> {
   await mkdir(dataDir, { recursive: true, mode: 0o711 }).catch((error: unknown) => {
-    throw new IngotError(
-      'failed',
-      `cannot use the data directory: ${messageOf(error)}. Choose another with --data-dir`,
-    );
+    throw unusable(error);
   });
 }
 
-/** Tells a live process from a dead one, and from a later one that got the same id. */
+/** The pid and start time of a live process. A later process with the same pid has another start time. */
 async function identityOf(pid: number): Promise<string | undefined> {
   const stat = await readFile(`/proc/${pid}/stat`, 'utf8').catch(() => '');
   const [state, ...fields] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
@@ -20,7 +20,7 @@ async function identityOf(pid: number): Promise<string | undefined> {
   return startTime && state !== 'Z' ? `${pid} ${startTime}` : undefined;
 }
 
-/** Only one server may run the private database. Returns the function that gives the lock up. */
+/** Only one server may run the private database. Returns the function that releases the lock. */
 export async function lockDataDir(dataDir: string): Promise<() => Promise<void>> {
   const path = join(dataDir, 'server.pid');
   const holder = (await readFile(path, 'utf8').catch(() => undefined))?.trim();
@@ -33,15 +33,13 @@ export async function lockDataDir(dataDir: string): Promise<() => Promise<void>>
   if (holder !== undefined) await rm(path, { force: true });
   await writeFile(path, `${(await identityOf(process.pid)) ?? process.pid}\n`, { flag: 'wx' }).catch(
     (error: NodeJS.ErrnoException) => {
-      throw error.code === 'EEXIST'
-        ? taken
-        : new IngotError('failed', `cannot use the data directory: ${error.message}. Choose another with --data-dir`);
+      throw error.code === 'EEXIST' ? taken : unusable(error);
     },
   );
   return () => rm(path, { force: true });
 }
 
-/** Lets this user's CLI find the admin token from the port alone. A server with no home directory does without. */
+/** Lets this user's CLI find the admin token from the port alone. It does nothing if there is no home directory. */
 export async function advertiseDataDir(dataDir: string, apiPort: number): Promise<() => Promise<void>> {
   const link = localServerLink(apiPort);
   await mkdir(dirname(link), { recursive: true })

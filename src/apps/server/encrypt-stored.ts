@@ -5,7 +5,7 @@ import type { SecretValues } from '../../platform/db/sealing.ts';
 import { readSetting, writeSetting } from '../../platform/db/settings.ts';
 import { conceal } from '../../platform/records/private.ts';
 
-// The second half of the migration 014_private_fields.sql. Until it has run, a row that is in clear reads as any other.
+// The second half of the migration 014_private_fields.sql. Until it has run, unencrypted rows can be read as usual.
 
 const SETTING = 'private-fields-encrypted';
 const BATCH_ROWS = 200;
@@ -27,7 +27,7 @@ interface Stored {
   plan: StoredPlan['plan'] | null;
 }
 
-/** Gives the last key that it saw, or nothing at the table's end. */
+/** Returns the last key of the batch, or undefined at the end of the table. */
 async function encryptBatch(
   tx: Transaction,
   { kind, table, key }: (typeof TABLES)[number],
@@ -56,7 +56,7 @@ async function encryptBatch(
   return rows.at(-1)?.id;
 }
 
-/** Encrypts the user-data and parameters that version 0.1.0 stored in clear. It may be cut short and run again. */
+/** Encrypts the user-data and parameters that version 0.1.0 stored unencrypted. It may be interrupted and run again. */
 export async function encryptStored(db: Database, signal: AbortSignal): Promise<void> {
   if (await readSetting(db, SETTING)) return;
   await db.transaction(async (tx) => {

@@ -4,7 +4,7 @@ import { IngotError } from '../../contract/schema/errors.ts';
 import { PrivateCluster } from '../../platform/db/private-cluster.ts';
 import { ensureDataDir, lockDataDir } from './data-dir.ts';
 
-/** Lends the URL of a data directory's database, and runs its private cluster meanwhile if no server does. */
+/** Calls `work` with the URL of a data directory's database. Its private cluster is started if no server runs it. */
 export async function withDatabase<T>(
   dataDir: string,
   purpose: 'backup' | 'restore',

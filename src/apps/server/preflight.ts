@@ -36,7 +36,7 @@ async function checkPort([name, address]: [string, Endpoint]): Promise<Finding> 
   }
 }
 
-/** What can be told of a server that is not running, as if this process were to become it. */
+/** The checks that need no running server. They assume that it would run as this process's user. */
 export async function preflight(
   config: Pick<ServerConfig, 'dataDir' | 'databaseUrl' | 'addresses'>,
 ): Promise<Finding[]> {

@@ -4,72 +4,51 @@ import swagger from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
 import type { FastifyInstance } from 'fastify';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
-import type { KindSchema } from '../../contract/schema/record.ts';
+import { unique } from '../../contract/schema/collections.ts';
 import { serveConsole } from '../../features/console/index.ts';
-import { AuditLog, type AuditSources } from '../../platform/access/audit.ts';
-import { auditRoutes } from '../../platform/access/auditing.ts';
+import { AuditLog } from '../../platform/access/audit.ts';
+import { addAuditHooks } from '../../platform/access/audit-hooks.ts';
 import { guardRoutes, isReading } from '../../platform/access/guard.ts';
 import { accessRoutes } from '../../platform/access/routes.ts';
+import { authenticate } from '../../platform/access/tokens.ts';
 import { controller } from '../../platform/controller/controller.ts';
 import type { Database } from '../../platform/db/database.ts';
 import { TryAgainLater } from '../../platform/db/errors.ts';
-import type { Api } from '../../platform/http/api.ts';
 import { createHttpApp } from '../../platform/http/app.ts';
-import type { Metrics } from '../../platform/http/metrics.ts';
+import { metricsRoute } from '../../platform/http/metrics.ts';
 import { endStreamsOnClose } from '../../platform/http/stream.ts';
-import { certificateController, readTls, type TlsFiles } from '../../platform/http/tls.ts';
+import { certificateController, readTls } from '../../platform/http/tls.ts';
 import type { Log } from '../../platform/system/log.ts';
 import { version } from '../../platform/system/package.ts';
-import { metricsRoute } from './metrics-route.ts';
+import { addApiRoutes, auditSources, figures, recordKinds, type Services } from './wiring.ts';
 
 const READY_WITHIN_MS = 5000;
 const MAX_BODY_BYTES = 32 * 1024 * 1024;
 
-export interface RestOptions {
-  db: Database;
-  log: Log;
-  config: { rateLimit: number; tls?: TlsFiles; behindProxy?: boolean };
-  kinds: KindSchema[];
-  auditSources: AuditSources;
-  metrics: Metrics;
-  isReady(): boolean;
-  /** What this replica cannot do although it is ready. */
-  problems(): string[];
-}
-
-/** A line for each request that changes something or is refused, and at `debug` for all. */
+/** Logs each request that changes something or is refused. At `debug` it logs all requests. */
 function logRequests(app: FastifyInstance, log: Log): void {
-  app.addHook(
-    'onResponse',
-    ({ id: reqId, method, url, ip: address, caller }, { statusCode: status, elapsedTime }, done) => {
-      const fields = {
-        reqId,
-        method,
-        path: url.split('?')[0],
-        status,
-        ms: Math.round(elapsedTime),
-        actor: caller?.name,
-        address,
-      };
-      const notable = status !== 429 && (!isReading(method) || status === 401 || status === 403);
-      log[notable ? 'info' : 'debug'](fields, 'request');
-      done();
-    },
-  );
+  app.addHook('onResponse', ({ id: reqId, method, url, ip: address, caller }, reply, done) => {
+    const [path] = url.split('?');
+    const status = reply.statusCode;
+    const fields = { reqId, method, path, status, ms: Math.round(reply.elapsedTime), actor: caller?.name, address };
+    const notable = status !== 429 && (!isReading(method) || status === 401 || status === 403);
+    log[notable ? 'info' : 'debug'](fields, 'request');
+    done();
+  });
 }
 
-/** A standby answers queries and a frozen database does not refuse them, but neither takes work. */
+/** A connection proves too little: a standby database is read-only, and a frozen one never answers. */
 async function requireWritable(db: Database): Promise<void> {
   const asked = db.query<{ read_only: string }>("select current_setting('transaction_read_only') as read_only");
   const [row] = await Promise.race([asked, sleep(READY_WITHIN_MS, [], { ref: false })]);
   if (row?.read_only !== 'off') throw new TryAgainLater(`the database ${row ? 'is read-only' : 'does not answer'}`);
 }
 
-/** The operators' API. Only the health checks, metrics, signing in and the API's own description are open. */
-export async function createRestApp(
-  { db, log, config, kinds, auditSources, isReady, problems, metrics }: RestOptions,
-  addRoutes: (api: Api) => void,
-): Promise<FastifyInstance> {
+/** The operators' API. Only the health checks, metrics, signing in and the API's own description need no token. */
+export async function createRestApp(services: Services, isReady: () => boolean): Promise<FastifyInstance> {
+  const { db, log, config, agentKeys, keyring } = services;
+  // What this replica cannot do although it is ready.
+  const problems = (): string[] => unique([agentKeys.problem, keyring.problem]).filter((each) => each !== undefined);
   const tls = config.tls && (await readTls(config.tls));
   const app = createHttpApp(log, { ...config, tls, bodyLimit: MAX_BODY_BYTES });
   if (config.tls && tls) {
@@ -93,7 +72,7 @@ export async function createRestApp(
   });
   await app.register(swaggerUi, { routePrefix: '/api/v1/docs', theme: { title: 'Ingot API' } });
 
-  metricsRoute(app, db, metrics);
+  metricsRoute(app, db, figures, problems, (authorization) => authenticate(db, authorization));
   const open = { tags: ['server'], security: [] };
   serveConsole(app);
   app.get('/api/v1/openapi.json', { schema: { ...open, summary: 'This document' } }, async () => app.swagger());
@@ -111,9 +90,10 @@ export async function createRestApp(
   await app.register(
     async (api) => {
       const audit = new AuditLog(db, auditSources);
-      const routesOf = guardRoutes(api, db, log, (scope) => auditRoutes(scope, audit, kinds));
+      const kinds = recordKinds(config);
+      const routesOf = guardRoutes(api, db, log, () => addAuditHooks(api, audit, kinds));
       accessRoutes(api, audit, routesOf);
-      addRoutes(api);
+      addApiRoutes(api, kinds, services);
     },
     { prefix: '/api/v1' },
   );

@@ -13,23 +13,14 @@ import { migrate } from '../../platform/db/migrate.ts';
 import { PrivateCluster } from '../../platform/db/private-cluster.ts';
 import { createHttpApp } from '../../platform/http/app.ts';
 import { bindOrExplain, tryPort } from '../../platform/http/bind.ts';
-import { createMetrics } from '../../platform/http/metrics.ts';
 import type { Log } from '../../platform/system/log.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
 import { createRestApp } from './rest.ts';
 import { upgradeController } from './upgrade.ts';
-import {
-  addApiRoutes,
-  addBootRoutes,
-  auditSources,
-  controllers,
-  createServices,
-  figures,
-  recordKinds,
-} from './wiring.ts';
+import { addBootRoutes, controllers, createServices } from './wiring.ts';
 
-export interface RunningServer {
+interface RunningServer {
   listening: Addresses;
   tokenFile: string;
   /** For a link to the console, with the rights of the token in `tokenFile`. */
@@ -37,23 +28,24 @@ export interface RunningServer {
   stop(): Promise<void>;
 }
 
-/** Registers what undoes a step of the start. They run in reverse, on a stop and on a start that fails. */
+/** Registers a function that undoes a step of the start. These run in reverse order, on a stop or a failed start. */
 type OnStop = (undo: () => unknown) => void;
 
 const MAX_BOOT_BODY_BYTES = 1024 * 1024;
+
 async function openPrivateCluster(dataDir: string, log: Log, onStop: OnStop): Promise<string> {
   onStop(await lockDataDir(dataDir));
   const cluster = await PrivateCluster.open(dataDir);
   onStop(() => cluster.stop());
   let misses = 0;
-  const revive = async (): Promise<void> => {
-    // One miss may be a restart by hand.
+  const restart = async (): Promise<void> => {
+    // One miss may mean that an operator is restarting it.
     misses = (await cluster.hasPostmaster()) ? 0 : misses + 1;
     if (misses < 2) return;
     log.warn('the private PostgreSQL has stopped; starting it again');
     await cluster.start();
   };
-  onStop(controller({ name: 'start the private PostgreSQL', everyMs: 2000, run: revive }, log));
+  onStop(controller({ name: 'start the private PostgreSQL', everyMs: 2000, run: restart }, log));
   return cluster.url;
 }
 
@@ -85,23 +77,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   run([await restoreController(db, dataDir, credentials, log)]);
 
   let ready = false;
-  const problems = (): string[] =>
-    [...new Set([agentKeys.problem, keyring.problem])].filter((each) => each !== undefined);
-  const kinds = recordKinds(config);
-  const metrics = createMetrics(db, figures, problems);
-  const rest = await createRestApp(
-    {
-      db,
-      log,
-      config,
-      kinds: kinds.map(({ schema }) => schema),
-      auditSources,
-      isReady: () => ready,
-      problems,
-      metrics,
-    },
-    (api) => addApiRoutes(api, kinds, services),
-  );
+  const rest = await createRestApp(services, () => ready);
   const boot = createHttpApp(log, { bodyLimit: MAX_BOOT_BODY_BYTES, rateLimit: config.rateLimit });
   addBootRoutes(boot, services);
 

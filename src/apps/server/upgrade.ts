@@ -4,7 +4,7 @@ import type { Database } from '../../platform/db/database.ts';
 import type { Keyring } from '../../platform/secrets/keyring.ts';
 import { encryptStored } from './encrypt-stored.ts';
 
-/** Stores this version's stock templates and finishes its migrations. Both take the key, which may come after the start. */
+/** Stores this version's stock templates and finishes its migrations. Both need the key, which may come later. */
 export async function upgradeController(db: Database, keyring: Keyring): Promise<Controller> {
   let templatesKey: string | undefined;
   let isEncrypted = false;

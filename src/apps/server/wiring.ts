@@ -85,7 +85,6 @@ import type { Controller } from '../../platform/controller/controller.ts';
 import type { Database } from '../../platform/db/database.ts';
 import type { Api } from '../../platform/http/api.ts';
 import type { Figures } from '../../platform/http/metrics.ts';
-import { exportRoute } from '../../platform/records/export.ts';
 import type { Kind } from '../../platform/records/kind.ts';
 import { recordRoutes } from '../../platform/records/routes.ts';
 import { type KindRule, withRules } from '../../platform/records/rules.ts';
@@ -97,6 +96,7 @@ import { keyRoutes } from '../../platform/secrets/routes.ts';
 import type { Log } from '../../platform/system/log.ts';
 import { checkupRoute } from './checkup.ts';
 import type { Addresses, ServerConfig } from './config.ts';
+import { exportRoute } from './export-route.ts';
 
 export const planning: Planning = {
   checks: [imageCheck, tinkerbellAgentCheck],
@@ -123,7 +123,7 @@ export interface Services {
   config: ServerConfig;
   db: Database;
   log: Log;
-  /** With the ports that were really bound, once the server listens. */
+  /** Once the server listens, these have the ports that were really bound. */
   listening: Addresses;
   keyring: Keyring;
   agentKeys: AgentKeys;
@@ -201,7 +201,6 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
   workflowRoutes(api, planning, gateway.engine);
   netbootApiRoutes(api, netboot);
   isoRoute(api, media);
-
   claimRoutes(api, planning);
   rolloutRoutes(api, planning);
   if (bmcs) powerRoutes(api, bmcs);
@@ -228,16 +227,8 @@ export function addBootRoutes(
 }
 
 /** They start once the server listens. */
-export async function controllers({
-  config,
-  db,
-  log,
-  keyring,
-  gateway,
-  library,
-  netboot,
-  bmcs,
-}: Services): Promise<Controller[]> {
+export async function controllers(services: Services): Promise<Controller[]> {
+  const { config, db, log, keyring, gateway, library, netboot, bmcs } = services;
   const { lifecycle } = config;
   const explainTimeout = async (hardwareId: string): Promise<string> =>
     formatExplanation(explain(await gatherFacts(netboot, hardwareId)));
@@ -247,7 +238,6 @@ export async function controllers({
     ...workflowControllers(db, gateway, explainTimeout),
     retentionController(db, config.retentionMs),
     ...(await startNetboot(netboot)),
-
     claimController(db, planning),
     rolloutController(db, planning),
     ...(bmcs && lifecycle

@@ -2,13 +2,13 @@ import { z } from 'zod';
 import { parseDuration } from '../protocol/scalars.ts';
 import { recordName, timestamp } from './record.ts';
 
-/** Each may do all that those before it may. */
+/** Each role may do everything that the roles before it may. */
 export const roles = ['viewer', 'operator', 'admin'] as const;
 export type Role = (typeof roles)[number];
 const role = z.enum(roles);
 
-export function suffices(held: Role, needed: Role): boolean {
-  return roles.indexOf(held) >= roles.indexOf(needed);
+export function suffices(given: Role, needed: Role): boolean {
+  return roles.indexOf(given) >= roles.indexOf(needed);
 }
 
 const TEN_YEARS_MS = 3650 * 86_400_000;
@@ -37,7 +37,7 @@ export const tokenSchema = z.object({
 });
 export type Token = z.output<typeof tokenSchema>;
 
-export const issuedTokenSchema = tokenSchema.extend({ token: z.string().describe('It is shown only this once.') });
+export const issuedTokenSchema = tokenSchema.extend({ token: z.string().describe('It is shown only once.') });
 export type IssuedToken = z.output<typeof issuedTokenSchema>;
 
 export const identitySchema = z.object({
@@ -61,8 +61,8 @@ export const auditEntrySchema = z.object({
   requestId: z.string(),
   method: z.string(),
   path: z.string(),
-  status: z.int().optional().describe('The HTTP status. Absent while the request runs, or if the server died in it.'),
-  options: z.record(z.string(), z.unknown()).describe("The request's switches and selector. Bodies are not kept."),
+  status: z.int().optional().describe('The HTTP status. Absent while the request runs, or if the server crashed.'),
+  options: z.record(z.string(), z.unknown()).describe("The request's flags and selector. Bodies are not stored."),
   records: z.array(
     z.object({
       kind: z.string(),

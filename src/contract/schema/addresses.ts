@@ -32,7 +32,7 @@ export function isIpv6(address: string): boolean {
   return address.includes(':');
 }
 
-/** An end of a connection. A socket that listens on both families shows an IPv4 address as ::ffff:192.0.2.1. */
+/** The address of a connection's end. A dual-stack socket shows an IPv4 address as ::ffff:192.0.2.1. */
 export function peerAddress(address = ''): string {
   return address.replace(/^::ffff:(?=\d+\.)|%.*/gi, '');
 }

@@ -1,14 +1,14 @@
 import ipaddr from 'ipaddr.js';
 import { normalizeIp, normalizePrefixed } from './addresses.ts';
 
-/** Subnets and domains, with commas between. */
+/** Parses a comma-separated list of subnets and domains. */
 export function parseAllowed(list: string): string[] | undefined {
   const entries = list.split(',').map((entry) => entry.trim().toLowerCase());
   const isValid = (entry: string): unknown => normalizePrefixed(entry) ?? /^([\w-]+\.)*[a-z][\w-]*$/.exec(entry);
   return entries.every(isValid) ? entries : undefined;
 }
 
-/** A name is judged by its domain and is not looked up, so a BMC that is not allowed causes no traffic at all. */
+/** A name is matched by its domain and is never resolved, so a BMC that is not allowed causes no traffic at all. */
 export function isAllowed(host: string, allowed: string[]): boolean {
   const address = normalizeIp(host) && ipaddr.parse(host);
   if (address && allowed.includes(`${host}/${address.kind() === 'ipv4' ? 32 : 128}`)) return true;

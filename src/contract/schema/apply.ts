@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { changeSchema } from './change.ts';
 import { problemSchema } from './errors.ts';
 
-/** Files as they are on disk, so that the server can tell their encoding and name their lines. */
+/** Files as they are on disk, so that the server can detect their encoding and report line numbers. */
 export const uploadSchema = z.strictObject({
   files: z.array(z.strictObject({ name: z.string(), base64: z.base64() })).min(1),
 });

@@ -1,7 +1,7 @@
 // The one answer to "may this be done to this machine now?". The server's queries and the console use the same table.
 import type { Phase } from './lifecycle.ts';
 
-/** What can stand in the way, besides the phase. All but `busy` are in the `blockers` column of the hardware table. */
+/** What can block an intent, besides the phase. All but `busy` are in the `blockers` column of the hardware table. */
 const FLAGS = ['protected', 'cordoned', 'held', 'claimed', 'switchingOff', 'busy'] as const;
 export type Flag = (typeof FLAGS)[number];
 export type Blocker = Flag | Phase;
@@ -29,14 +29,14 @@ export const BLOCKERS = {
   'control-power': ['held', 'protected'],
   'maintain-power': ['held', 'protected', 'cordoned'],
   delete: ['busy', 'protected', 'in-use', 'wiping', 'quarantined'],
-  // A record that is applied again would no longer say that the machine is protected.
+  // If the record were deleted and then applied again, the machine would no longer be protected.
   'force-delete': ['protected'],
 } as const satisfies Record<string, Blocker[]>;
 export type Intent = keyof typeof BLOCKERS;
 
 export const isFlag = (blocker: Blocker): blocker is Flag => FLAGS.includes(blocker as Flag);
 
-/** Undefined if nothing stands in the way. */
+/** Undefined if nothing blocks the intent. */
 export function blocker(machine: Availability, intent: Intent): Blocker | undefined {
   return BLOCKERS[intent].find((each) => (isFlag(each) ? machine[each] : machine.phase === each));
 }

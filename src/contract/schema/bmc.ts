@@ -44,7 +44,7 @@ export function parseBmcAddress(address: string): BmcAddress | undefined {
   return { scheme, host, port: Number(url.port) || SCHEMES[scheme].port, path };
 }
 
-/** Whether it can say what boots next. A machine behind a PDU or Wake-on-LAN must stay network-first. */
+/** Whether the BMC can choose the next boot device. If not, the machine must always try the network first. */
 export function choosesBoot(bmc: { address: string } | undefined): boolean {
   const address = bmc && parseBmcAddress(bmc.address);
   return address !== undefined && SCHEMES[address.scheme].choosesBoot;
@@ -67,7 +67,7 @@ export const bmcSchema = z
     password: z
       .union([someText, secretReference], 'must be a text, or {secret: NAME, key: KEY}')
       .optional()
-      .describe('A text is write-only, and left out, the stored one is kept. `{secret, key}` names a Secret.'),
+      .describe('A write-only text, or `{secret, key}` to use a Secret. If absent, the stored password stays.'),
     cipherSuite: integer(1, 17).optional().describe('For IPMI. By default 17 and then 3 are tried.'),
     tls: z
       .strictObject({
@@ -79,16 +79,13 @@ export const bmcSchema = z
       .refine(({ fingerprint, ca }) => Boolean(fingerprint) !== Boolean(ca), 'takes one of fingerprint and ca')
       .optional()
       .describe(
-        "By default Redfish's certificate is pinned at first contact, and a webhook's needs a public authority.",
+        "By default Redfish's certificate is pinned at first contact, and a webhook's must be from a public CA.",
       ),
   })
   .refine(
     ({ address, password = '' }) =>
       !/^ipmi/i.test(address) || typeof password !== 'string' || new TextEncoder().encode(password).length <= 20,
-    {
-      path: ['password'],
-      error: 'must be at most 20 bytes, which is all that IPMI holds',
-    },
+    { path: ['password'], error: 'must be at most 20 bytes, which is the limit of IPMI' },
   );
 export type BmcSpec = z.output<typeof bmcSchema>;
 
@@ -104,15 +101,15 @@ export const powerStatusSchema = z.object({
   trouble: bmcTrouble.optional(),
   message: z.string().optional(),
   failure: z.string().optional().describe('Why the last power request failed, until a later one succeeds.'),
-  cipherSuite: z.number().optional().describe('The one that worked.'),
+  cipherSuite: z.number().optional().describe('The IPMI cipher suite that worked.'),
   fingerprint: z.string().optional().describe('Of the certificate that was pinned at first contact.'),
 });
 
 export const powerOptions = z.strictObject({
   operation: z
     .enum([...powerOperation.options, 'auto'])
-    .describe('`auto` sends nothing, and gives the machine back to the reconciler.'),
-  boot: bootDevice.optional().describe('What to boot this once, with `on` or `cycle`.'),
+    .describe('`auto` sends no command, and returns the machine to automatic power control.'),
+  boot: bootDevice.optional().describe('With `on` or `cycle`: the device to boot from, once.'),
 });
 export type PowerOptions = z.output<typeof powerOptions>;
 
@@ -131,12 +128,12 @@ export const powerResultsSchema = z.object({
 export type PowerResults = z.output<typeof powerResultsSchema>;
 
 export const checkOptions = z.strictObject({
-  retryLogin: flag.optional().describe('Try a password once more that the BMC has refused twice.'),
+  retryLogin: flag.optional().describe('Try the password again although the BMC has refused it twice.'),
   trustCertificate: flag.optional().describe('Pin the certificate that the BMC shows now, in place of the first one.'),
 });
 export type CheckOptions = z.output<typeof checkOptions>;
 
-export const passwordChange = z.strictObject({ password: someText.describe('The new one.') });
+export const passwordChange = z.strictObject({ password: someText.describe('The new password.') });
 
 export const bmcCheckSchema = z.object({
   name: z.string(),

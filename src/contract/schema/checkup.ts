@@ -13,20 +13,10 @@ export type Finding = z.output<typeof findingSchema>;
 export const checkupSchema = z.object({ dataDir: z.string(), findings: z.array(findingSchema) });
 export type Checkup = z.output<typeof checkupSchema>;
 
-type Check = Finding['check'];
+const finding =
+  (result: Finding['result']) =>
+  (check: Finding['check'], message: string, remedy?: string): Finding => ({ check, result, message, remedy });
 
-export const ok = (check: Check, message: string): Finding => ({ check, result: 'ok', message });
-
-export const warning = (check: Check, message: string, remedy?: string): Finding => ({
-  check,
-  result: 'warning',
-  message,
-  remedy,
-});
-
-export const failed = (check: Check, message: string, remedy?: string): Finding => ({
-  check,
-  result: 'failed',
-  message,
-  remedy,
-});
+export const ok = finding('ok');
+export const warning = finding('warning');
+export const failed = finding('failed');

@@ -11,19 +11,19 @@ const spec = z.strictObject({
     .array(z.strictObject({ weight: integer(1, 100).default(1), selector: selectorSchema }))
     .max(100)
     .optional()
-    .describe('The weights that a machine matches add up, and the highest sums are taken.'),
+    .describe('Each machine scores the sum of the weights that it matches. The highest scores are chosen.'),
   placementGroup: someText.optional().describe('A name or id. The claim waits while there is no such group.'),
-  template: someText.optional().describe('A name or id. Each member gets a workflow of it.'),
+  template: someText.optional().describe('A name or id. Each member gets a workflow from it.'),
   ...workFields,
   claims: z
     .record(parameterName, someText)
     .optional()
-    .describe('Other claims, which the template sees as `claims.KEY`. Nothing renders until they have their members.'),
+    .describe('Other claims, which the template sees as `claims.KEY`. No workflow starts until they have members.'),
 });
 export type ClaimSpec = z.output<typeof spec>;
 
 const member = jobSchema.extend({
-  index: z.int().min(0).describe('From 0. A member keeps it, and a new one gets the lowest that is free.'),
+  index: z.int().min(0).describe('From 0. It never changes. A new member gets the lowest free index.'),
   address: z.string().optional().describe('Its first static address, or else the one at which it was last seen.'),
   providerId: z.string(),
   confirmed: z.boolean().optional().describe('Its next workflow may cut its power.'),
@@ -41,7 +41,7 @@ const status = z.object({
   replaced: z
     .array(z.string())
     .optional()
-    .describe('The ids of machines that were replaced. It takes none of them again until it is retried.'),
+    .describe('The ids of machines that were replaced. The claim does not take them again until it is retried.'),
 });
 export type ClaimStatus = z.output<typeof status>;
 

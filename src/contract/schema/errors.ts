@@ -11,20 +11,22 @@ export const problemSchema = z.object({
 });
 export type Problem = z.output<typeof problemSchema>;
 
-export const errorCodes = [
-  'invalid',
-  'unauthenticated',
-  'forbidden',
-  'not_found',
-  'conflict',
-  'confirmation_required',
-  'too_large',
-  'rate_limited',
-  'unavailable',
-  'failed',
-  'internal',
-] as const;
-export type ErrorCode = (typeof errorCodes)[number];
+/** Every error code, with its HTTP status. */
+export const HTTP_STATUS = {
+  invalid: 400,
+  unauthenticated: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  confirmation_required: 409,
+  too_large: 413,
+  rate_limited: 429,
+  unavailable: 503,
+  failed: 422,
+  internal: 500,
+};
+export type ErrorCode = keyof typeof HTTP_STATUS;
+export const errorCodes = Object.keys(HTTP_STATUS) as ErrorCode[];
 
 export const errorSchema = z.object({
   code: z.enum(errorCodes),
@@ -48,7 +50,7 @@ export class IngotError extends Error {
   }
 }
 
-/** One or more problems with the fields of a document; the applier adds the file and the lines. */
+/** One or more problems with the fields of a document; an apply adds the file and the lines. */
 export function refusal(code: ErrorCode, problems: Problem[]): IngotError {
   const [first] = problems;
   return new IngotError(code, first && problems.length === 1 ? first.message : `${problems.length} problems`, problems);

@@ -21,7 +21,7 @@ export const explanationSchema = z.object({
   macs: z.array(z.string()),
   summary: z.string(),
   reached: z.enum(stages).optional().describe('The last stage that the latest boot passed.'),
-  expected: z.enum(stages).optional().describe('The stage that should have followed. Absent if nothing is due.'),
+  expected: z.enum(stages).optional().describe('The stage that should have followed. Absent if none should.'),
   causes: z.array(z.object({ cause: z.string(), remedy: z.string() })).describe('The most likely first.'),
   timeline: z.array(timelineEntrySchema),
 });
@@ -30,7 +30,7 @@ export type Explanation = z.output<typeof explanationSchema>;
 export const sightingSchema = timelineEntrySchema.extend({ mac: z.string(), hardware: z.string().optional() });
 export type Sighting = z.output<typeof sightingSchema>;
 
-/** The verdict without the timeline, as `hardware explain` prints it and as a workflow that timed out keeps it. */
+/** The explanation without its timeline. `hardware explain` prints it, and a workflow that timed out stores it. */
 export function formatExplanation({ summary, reached, expected, causes }: Explanation): string {
   return [
     summary,

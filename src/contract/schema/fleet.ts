@@ -1,22 +1,22 @@
 import { z } from 'zod';
 import { flag, integer, someText } from '../protocol/scalars.ts';
 import { inventoryTest } from './inventory.ts';
-import { LABEL_KEY, labelsSchema } from './record.ts';
+import { LABEL_KEY, labelsSchema, revisionNumber } from './record.ts';
 import { parameterValues } from './template.ts';
 
 // What claims, placement groups and rollouts share.
 
 export const MAX_MACHINES = 10_000;
 
-/** How the command line and messages write the `op` of a demand on the inventory. */
+/** How the command line and messages write the `op` of an inventory test. */
 export const OPERATOR_SIGNS = { gte: '>=', lte: '<=', ne: '!=', gt: '>', lt: '<', eq: '=', contains: '~' };
 
 const labelText = z.string().min(1, 'must not be empty');
 const fullSelector = z.strictObject({
   labels: z.union([labelsSchema, labelText]).optional(),
-  match: z.array(inventoryTest).max(100).optional().describe('Demands on the inventory. All must hold.'),
+  match: z.array(inventoryTest).max(100).optional().describe('Tests of the inventory. All must match.'),
 });
-export type FullSelector = z.output<typeof fullSelector>;
+type FullSelector = z.output<typeof fullSelector>;
 
 export const selectorSchema = z.union(
   [fullSelector, labelsSchema, labelText],
@@ -34,11 +34,9 @@ export const topologyKey = z.string().regex(LABEL_KEY, 'must be the name of a la
 export const machineCount = integer(1, MAX_MACHINES);
 
 export const workFields = {
-  templateRevision: integer(1, 2 ** 31 - 1)
-    .optional()
-    .describe('By default the newest.'),
-  params: parameterValues.optional().describe('Secret ones are write-only. Left out, a stored secret is kept.'),
-  paused: flag.optional().describe('While paused it takes no machine and starts nothing. Left out, it stays as it is.'),
+  templateRevision: revisionNumber.optional().describe('By default the newest.'),
+  params: parameterValues.optional().describe('Secret ones are write-only, and stay stored if left out.'),
+  paused: flag.optional().describe('While paused it takes no machine and starts nothing. If absent, it is unchanged.'),
 };
 
 const jobStates = ['bound', 'waiting', 'running', 'success', 'failed', 'skipped', 'cancelled'] as const;
@@ -55,7 +53,7 @@ export const jobSchema = z.object({
   awaitsConfirmation: z
     .boolean()
     .optional()
-    .describe('It may be running a system of its own, and is left alone until the claim or rollout is confirmed.'),
+    .describe('The machine may be running an OS, and is not touched until the claim or rollout is confirmed.'),
   message: z.string().optional().describe('What it is doing, or why it failed or was skipped.'),
 });
 export type Job = z.output<typeof jobSchema>;
@@ -68,7 +66,7 @@ export function countJobs(jobs: Job[]): Record<JobState, number> {
 
 export const departure = z.strictObject({
   hardware: z.array(someText).min(1).max(MAX_MACHINES).describe('Members, by name, id, MAC or address.'),
-  confirm: flag.optional().describe('The confirmation that erasing them needs.'),
+  confirm: flag.optional().describe('Confirms that their disks are erased.'),
   quick: flag.optional().describe('A quick wipe, which leaves their data readable. By default they are fully erased.'),
 });
 export type Departure = z.output<typeof departure>;

@@ -1,14 +1,14 @@
 import { normalizeIp, normalizeMac } from './addresses.ts';
 
-/** Of a map such as `{"device_1": MAC}`, the key that names the workflow's own machine. */
+/** In a map such as `{"device_1": MAC}`, the key that names the workflow's own machine. */
 export function machineKeyOf(map: Record<string, unknown>): string | undefined {
   const keys = Object.keys(map);
-  const holding = (parse: (text: string) => unknown): string | undefined => keys.find((key) => parse(String(map[key])));
+  const keyWith = (parse: (text: string) => unknown): string | undefined => keys.find((key) => parse(String(map[key])));
   return (
     keys.find((key) => key === 'device_1') ??
     keys.find((key) => /^(device|worker|agent)/i.test(key)) ??
-    holding(normalizeMac) ??
-    holding(normalizeIp) ??
+    keyWith(normalizeMac) ??
+    keyWith(normalizeIp) ??
     keys[0]
   );
 }

@@ -14,7 +14,7 @@ const firmware = z.enum(['uefi', 'bios']);
 
 const spec = z.strictObject({
   arch: z.enum(architectureNames).default('x86_64'),
-  firmware: firmware.optional().describe('If absent, learnt at the first netboot.'),
+  firmware: firmware.optional().describe('If absent, it is detected at the first netboot.'),
   hostname: text(z.string().regex(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/i, 'must be a host name'))
     .optional()
     .describe("By default the record's name."),
@@ -31,14 +31,14 @@ const spec = z.strictObject({
     .describe("The `metadata` and `spec` of its Tinkerbell Hardware, for Tinkerbell's templates and metadata routes."),
   protected: flag
     .optional()
-    .describe('A protected machine refuses workflows, wipes and resets. Left out, it stays; false lifts it.'),
+    .describe('A protected machine refuses workflows, wipes and resets. If absent, the stored value stays.'),
   cordoned: flag
     .optional()
-    .describe('Claims, rollouts and the reconciler leave it alone. Left out, the stored value is kept.'),
+    .describe('Claims, rollouts, automatic wipes and automatic power skip it. If absent, the stored value stays.'),
   power: z
     .enum(['on', 'off'])
     .optional()
-    .describe('The state in which the reconciler keeps a machine of the pool. Left out, the stored value is kept.'),
+    .describe('The power state in which Ingot keeps a machine of the pool. If absent, the stored value stays.'),
 });
 export type HardwareSpec = z.output<typeof spec>;
 
@@ -67,18 +67,18 @@ const status = z.object({
   discovery: z
     .object({
       network: z.string(),
-      reviewed: z.boolean().optional().describe("Whether the Network's rules have seen its inventory."),
+      reviewed: z.boolean().optional().describe("Whether the Network's rules were applied to its inventory."),
       resembles: z.string().optional().describe('A known machine that has one of its ports or disks.'),
     })
     .optional(),
-  power: powerStatusSchema.optional().describe('What its BMC last said.'),
+  power: powerStatusSchema.optional().describe('What its BMC last reported.'),
   inventory: inventorySchema.optional(),
   pins: pinsSchema.optional().describe('Which disk each device path meant at its first use.'),
   erasures: z
     .array(
       z.object({
         ...diskIdentity,
-        method: z.string().describe("`quick` leaves the data; `zero` is an overwrite; the others are the drive's own."),
+        method: z.string().describe('`quick` leaves the data; `zero` is an overwrite; the others are drive commands.'),
         verified: z
           .boolean()
           .optional()
@@ -86,7 +86,7 @@ const status = z.object({
         error: z.string().optional(),
         at: timestamp,
         workflow: z.string(),
-        usedAt: timestamp.optional().describe('When an action that may write to a disk first ran after that.'),
+        usedAt: timestamp.optional().describe('When an action that may write to a disk first ran after this wipe.'),
       }),
     )
     .optional()

@@ -18,7 +18,7 @@ const spec = z
     checksum: checksum.optional(),
     arch: imageArch
       .optional()
-      .describe('Machines of another architecture refuse it. With `official`, x86_64 if absent.'),
+      .describe('It is refused for machines of another architecture. With `official`, x86_64 if absent.'),
     ...downloadFields,
   })
   .superRefine(({ url, official, file, mirror }, context) => {
@@ -29,12 +29,12 @@ const spec = z
 export type ImageSpec = z.output<typeof spec>;
 
 const summary = z.object({
-  digest: digest.describe('Of the file that it was made from.'),
+  digest: digest.describe('The digest of the source file.'),
   checksum: z.string().optional().describe('What that file was verified against.'),
-  index: digest.describe('Of its list of chunks. A workflow pins this.'),
+  index: digest.describe('The digest of its list of chunks. A workflow pins this.'),
   size: z.number().describe('The smallest disk that it fits, in bytes.'),
   dataBytes: z.number().describe('How much of that is written; the rest is zeroed.'),
-  storedBytes: z.number().describe('What it takes in the database, and what a machine downloads.'),
+  storedBytes: z.number().describe('Its size in the database, which is also what a machine downloads.'),
   table: z.enum(['gpt', 'mbr']).optional(),
   sectorSize: z.number().optional(),
   importedAt: timestamp,

@@ -64,7 +64,7 @@ const networkInterface = z.strictObject({
   mtu: integer(68, 65535).optional().describe("By default its Network's."),
   dhcp: flag.optional().describe('By default on for an interface with no address that is not in a bond.'),
   dhcp6: flag.optional().describe('Asks for an IPv6 address by DHCPv6. Off by default.'),
-  acceptRa: flag.optional().describe('Whether it heeds IPv6 router advertisements. By default as the OS does.'),
+  acceptRa: flag.optional().describe('Whether it accepts IPv6 router advertisements. By default the OS decides.'),
 });
 export type NetworkInterface = z.output<typeof networkInterface>;
 
@@ -73,14 +73,14 @@ export function addressesOf({ address, addresses = [] }: NetworkInterface): stri
   return address ? [address, ...addresses] : addresses;
 }
 
-export interface Identifier {
+interface Identifier {
   type: 'mac' | 'ip';
   value: string;
   /** Within the list of interfaces. */
   path: Path;
 }
 
-/** The MACs and addresses that must belong to one machine alone. */
+/** The MACs and addresses that must belong to only one machine. */
 export function identifiersOf(interfaces: NetworkInterface[]): Identifier[] {
   return interfaces.flatMap(({ mac, address, addresses = [] }, index): Identifier[] => [
     ...(mac ? [{ type: 'mac', value: mac, path: [index, 'mac'] } as const] : []),

@@ -10,7 +10,7 @@ export const inventorySchema = z.object({
   cpuModel: z.string(),
   cpuCores: z.number().optional(),
   cpuThreads: z.number(),
-  memory: z.number().describe("What is fitted, or the kernel's total where the firmware does not say."),
+  memory: z.number().describe("The installed memory, or the kernel's total if the firmware does not report it."),
   system: z
     .object({
       vendor: z.string(),
@@ -73,7 +73,7 @@ const texts = {
 type Field = keyof typeof numbers | keyof typeof texts;
 const isNumeric = (field: Field): field is keyof typeof numbers => field in numbers;
 
-/** One demand on a machine's inventory, such as `{field: inventory.memory, op: gte, value: 64GiB}`. */
+/** One condition on a machine's inventory, such as `{field: inventory.memory, op: gte, value: 64GiB}`. */
 export const inventoryTest = z
   .strictObject({
     field: z.enum(Object.keys({ ...numbers, ...texts }) as Field[]),
@@ -89,7 +89,7 @@ export const inventoryTest = z
   });
 export type InventoryTest = z.output<typeof inventoryTest>;
 
-/** What a demand is compared with: a number, or texts of which any may meet it. */
+/** What a test is compared with: a number, or texts of which any may match. */
 export function measure(inventory: Inventory, field: Field): number | string[] {
   if (isNumeric(field)) return numbers[field](inventory);
   const found = texts[field](inventory).flatMap((text) => text || []);
@@ -102,15 +102,8 @@ export function passes(inventory: Inventory | undefined, { field, op, value }: I
   const found = measure(inventory, field);
   if (typeof found === 'number') {
     const over = excess(field, found, value);
-    return {
-      eq: over === 0,
-      ne: over !== 0,
-      gt: over > 0,
-      gte: over >= 0,
-      lt: over < 0,
-      lte: over <= 0,
-      contains: false,
-    }[op];
+    const results = { eq: over === 0, ne: over !== 0, gt: over > 0, gte: over >= 0, lt: over < 0, lte: over <= 0 };
+    return op !== 'contains' && results[op];
   }
   const [all, wanted] = [found.map((text) => text.toLowerCase()), value.toLowerCase()];
   return op === 'contains' ? all.some((text) => text.includes(wanted)) : all.includes(wanted) === (op === 'eq');

@@ -32,12 +32,12 @@ const wipe = z.object({
   result: z
     .enum(['full', 'quick', 'partial'])
     .optional()
-    .describe("What the disks' own records show. `partial`: its template left some disks alone."),
+    .describe('What the erasure records show. `partial`: its template did not wipe every disk.'),
   handover: z.boolean().optional().describe("Whether it ends an owner's use of the machine."),
   bmcUser: z.string().optional().describe('The user that it also creates on the BMC.'),
   disks: z.array(z.object(diskIdentity)).optional().describe('The disks in the inventory when it was asked for.'),
   tries: z.number().optional().describe('How many workflows it has had.'),
-  workflow: z.string().optional().describe('The last of them.'),
+  workflow: z.string().optional().describe('Its latest workflow.'),
   workflowId: z.string().optional(),
   message: z.string().optional().describe('Why it failed.'),
 });
@@ -47,23 +47,21 @@ const ownerChanges = z.object({
   labels: z
     .array(z.object({ key: z.string(), before: z.string().optional() }))
     .optional()
-    .describe('The labels that they set or removed, each with the value that it had before.'),
+    .describe('The labels that the owner set or removed, each with its earlier value.'),
   fields: z
     .array(z.object({ field: z.string(), before: z.unknown().optional() }))
     .optional()
-    .describe('Likewise the host name, what it netboots, and SSH keys.'),
+    .describe('The changed host name, netboot settings and SSH keys, each with its earlier value.'),
   passwordSetBy: z
     .string()
     .optional()
-    .describe(
-      "The operator's token that set its BMC's password while it was free. That counts if it takes the machine.",
-    ),
-  bmcPassword: z.boolean().optional().describe('Whether they could read or set the password of its BMC.'),
-  bmcUsers: z.array(z.string()).optional().describe('Other accounts that their workflows made on its BMC.'),
+    .describe('The token that set the BMC password of the free machine. It matters if that token takes the machine.'),
+  bmcPassword: z.boolean().optional().describe('Whether the owner could read or set the BMC password.'),
+  bmcUsers: z.array(z.string()).optional().describe("Other BMC accounts that the owner's workflows created."),
 });
 export type OwnerChanges = z.output<typeof ownerChanges>;
 
-/** The fields of a machine's status from which, with `installed`, its phase follows. */
+/** The fields of a machine's status that, with `installed`, determine its phase. */
 export const lifecycleSchema = z.object({
   standing: z
     .enum(['discovered', 'rejected', 'accepted', 'retired'])
@@ -73,7 +71,7 @@ export const lifecycleSchema = z.object({
   adoptedAt: timestamp.optional(),
   heldAt: timestamp
     .optional()
-    .describe('Since a restore. It is not wiped, claimed, netbooted or powered until `resume`.'),
+    .describe('Set by a restore. The machine is not wiped, claimed, netbooted or powered until `resume`.'),
   takenBy: z.string().optional().describe('What took it from the available machines, other than a claim.'),
   wipe: wipe.optional().describe('The last wipe that was asked for.'),
   unwiped: z.boolean().optional().describe('Accepted with --no-wipe, so it may hold data and still run a system.'),
@@ -82,9 +80,7 @@ export const lifecycleSchema = z.object({
     .string()
     .optional()
     .describe('A BMC address that came from its agent and that no operator has confirmed.'),
-  ownerChanges: ownerChanges
-    .optional()
-    .describe("What its owner has changed or could know. The owner's release ends it."),
+  ownerChanges: ownerChanges.optional().describe('What its owner has changed or could know. A release undoes it.'),
 });
 export type Lifecycle = z.output<typeof lifecycleSchema> & { installed?: unknown };
 
@@ -117,7 +113,7 @@ const verb = <Shape extends z.ZodRawShape>(summary: string, shape: Shape) => ({
   options: z.strictObject(shape),
 });
 
-export const quickOption = flag
+const quickOption = flag
   .default(false)
   .describe('Clear only partition tables and signatures. That takes seconds, and leaves the data readable.');
 
@@ -129,21 +125,21 @@ export const hardwareVerbs = {
     quick: quickOption,
     bmcUser: bmcUserName
       .optional()
-      .describe('Have the wipe create this user on the BMC, in-band, and use it from then on.'),
+      .describe('The wipe creates this user on the BMC, in-band, and Ingot uses it from then on.'),
   }),
   register: verb('Keep discovered machines as records outside the pool, which boot their disks.', naming),
   reject: verb('Mark discovered machines as not ours. They boot their disks.', {}),
   adopt: verb('Record machines that are in production already. They are protected and never restarted.', naming),
   release: verb(
-    'End the use of machines: fully erase their disks, end what their owner had, and put them in the pool.',
+    "End the use of machines: fully erase their disks, end their owner's access, and put them in the pool.",
     { quick: quickOption },
   ),
   wipe: verb('Fully erase all disks of machines, as after a wipe that failed or was quick.', { quick: quickOption }),
-  retire: verb('Erase all disks for good, keep the record of that, and free the addresses.', {}),
-  protect: verb('Have machines refuse workflows, wipes and resets, also a workflow that waits to start.', {}),
+  retire: verb('Take machines out of service: erase all disks, keep the record of that, and free the addresses.', {}),
+  protect: verb('Make machines refuse workflows, wipes and resets, also a workflow that waits to start.', {}),
   unprotect: verb('Let machines take workflows, wipes and resets again.', {}),
-  cordon: verb('Keep claims, rollouts and the reconciler away from machines.', {}),
-  uncordon: verb('Give machines back to claims, rollouts and the reconciler.', {}),
+  cordon: verb('Exclude machines from claims, rollouts, automatic wipes and automatic power.', {}),
+  uncordon: verb('Include machines in claims, rollouts, automatic wipes and automatic power again.', {}),
   resume: verb('Lift the hold that a restore put on machines, once their records are known to be right.', {}),
   label: verb('Add, change or remove labels.', {
     set: labelsSchema.default({}),
@@ -166,7 +162,7 @@ export const trustBmcOptions = verb(
 );
 
 export const consent = z.strictObject({
-  confirm: flag.optional().describe('The confirmation that erasing needs.'),
+  confirm: flag.optional().describe('Confirms that disks are erased.'),
   dryRun: flag.optional().describe('Say what would happen, and change nothing.'),
 });
 export type Consent = z.output<typeof consent>;
@@ -174,7 +170,7 @@ export type Consent = z.output<typeof consent>;
 export const targets = z.strictObject({
   hardware: z.array(someText).max(10_000).optional().describe('Names, ids, MACs or addresses. All are done, or none.'),
   selector: someText.optional().describe('Labels, in place of `hardware`. A machine that refuses is skipped.'),
-  phase: someText.optional().describe('Phases with commas between, with or in place of `selector`.'),
+  phase: someText.optional().describe('Comma-separated phases, with or in place of `selector`.'),
 });
 export type Targets = z.output<typeof targets>;
 

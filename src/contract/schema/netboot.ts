@@ -29,7 +29,7 @@ export const netbootSettings = z
     enabled: flag.optional().describe('With false it still gets an address, and nothing to boot. By default true.'),
     secureBoot: flag
       .optional()
-      .describe("UEFI firmware gets Debian's signed shim and GRUB in place of iPXE. By default as its Network says."),
+      .describe("UEFI firmware gets Debian's signed shim and GRUB in place of iPXE. By default its Network's."),
     virtualMedia: flag
       .optional()
       .describe('In place of PXE, its Redfish BMC is given an ISO that holds its static address. It needs no DHCP.'),

@@ -69,7 +69,7 @@ export type NetworkSpec = z.output<typeof spec>;
 
 const status = z.object({
   served: z.boolean().describe('Whether a replica answers on it.'),
-  reason: z.string().optional().describe('Why none does.'),
+  reason: z.string().optional().describe('Why no replica answers.'),
   servers: z.array(z.object({ host: z.string(), address: z.string().optional(), problem: z.string().optional() })),
   pool: z
     .object({ size: z.number(), used: z.number(), free: z.number() })
@@ -89,7 +89,7 @@ export const networkSchema: KindSchema<NetworkSpec, NetworkStatus> = {
   status,
 };
 
-/** A DHCPv6 client whose MAC cannot be found holds its lease under this and its DUID. */
+/** A DHCPv6 client whose MAC cannot be found has its lease under this prefix and its DUID. */
 export const DUID_PREFIX = 'duid-';
 
 export const leaseSchema = z.object({

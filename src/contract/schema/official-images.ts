@@ -44,7 +44,7 @@ const catalogue = {
   'rocky-10': rocky(10),
 };
 
-export type OfficialName = keyof typeof catalogue;
+type OfficialName = keyof typeof catalogue;
 export const officialNames = Object.keys(catalogue) as OfficialName[];
 
 export function isOfficial(name: string): name is OfficialName {

@@ -12,7 +12,7 @@ const spec = z
   })
   .refine(({ policy, maxPerDomain }) => maxPerDomain === undefined || policy === 'anti-affinity', {
     path: ['maxPerDomain'],
-    message: 'goes with the policy anti-affinity alone',
+    message: 'is only for the policy anti-affinity',
   });
 export type PlacementGroupSpec = z.output<typeof spec>;
 

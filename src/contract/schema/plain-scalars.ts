@@ -1,7 +1,7 @@
-import { isMapping } from './validate.ts';
+import { isMapping, mapValues } from './validate.ts';
 
 // Ingot reads an unquoted `no`, `0644` or `1.10` as text, and cloud-init, which reads YAML 1.1, as a boolean or a
-// number. So where a value may end up with cloud-init, it keeps both its spelling and the fact that it had no quotes.
+// number. So a value that may reach cloud-init keeps both its spelling and the fact that it had no quotes.
 
 export interface Plain {
   $plain: string;
@@ -31,8 +31,7 @@ export function isPlain(value: unknown): value is Plain {
 function mapPlain(value: unknown, replace: (plain: Plain) => unknown): unknown {
   if (isPlain(value)) return replace(value);
   if (Array.isArray(value)) return value.map((item) => mapPlain(item, replace));
-  if (!isMapping(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapPlain(item, replace)]));
+  return isMapping(value) ? mapValues(value, (item) => mapPlain(item, replace)) : value;
 }
 
 function booleanOf({ $plain }: Plain): boolean | undefined {

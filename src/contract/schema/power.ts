@@ -17,7 +17,7 @@ export const setBmcVerb = {
   options: z.strictObject({
     address: bmcAddress
       .optional()
-      .describe('By default the one it has, or else ipmi:// and the address in its inventory.'),
+      .describe('By default the stored address, or else ipmi:// and the address in its inventory.'),
     username: someText.optional(),
     password: someText.optional(),
     within: z
@@ -25,7 +25,7 @@ export const setBmcVerb = {
       .max(10_000)
       .optional()
       .describe(
-        'Subnets in which your BMCs are. An address that a machine reported must be in one of these or of the ' +
+        'The subnets of your BMCs. An address that a machine reported must be in one of these or of the ' +
           "server's --bmc-allow, unless the request names the machine and has `confirm`.",
       ),
   }),

@@ -4,7 +4,7 @@ import { problemSchema } from './errors.ts';
 const action = z.object({
   name: z.string(),
   uses: z.string(),
-  from: z.string().optional().describe('For a Tinkerbell template: the image that the action stands for.'),
+  from: z.string().optional().describe('For a Tinkerbell template: the container image that it replaces.'),
   with: z.record(z.string(), z.unknown()),
   timeout: z.string(),
   retries: z.number(),
@@ -29,10 +29,10 @@ export const previewSchema = z.object({
   cloudInit: seed.describe("The files of the workflow's `hardware`."),
   workers: z
     .record(z.string(), z.object({ hardware: z.string(), cloudInit: seed }))
-    .describe('Those of its other workers.'),
+    .describe('The files of its other workers.'),
   writes: z
     .array(z.object({ hardware: z.string(), disks: z.array(z.string()) }))
-    .describe("The disks that it may write, in words, as far as each machine's last inventory tells."),
+    .describe("The disks that it may write, in words, by each machine's last inventory."),
   warnings: z.array(problemSchema),
 });
 export type Preview = z.output<typeof previewSchema>;

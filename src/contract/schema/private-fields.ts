@@ -5,8 +5,8 @@ import type { ParameterValues, StoredTemplateSpec } from './template.ts';
 import { isMapping, mapValues, type Path } from './validate.ts';
 import type { WorkflowStatus } from './workflow.ts';
 
-// User-data, parameters and template text are for roles that may install. A field is private because of where it
-// stands, never because of its name or its value's looks: any of them can hold a join token.
+// User-data, parameters and template text are for roles that may install. A field is private because of its place
+// in the record, never because of its name or value: any of them can hold a join token.
 
 export function valueAt(root: unknown, path: Path): unknown {
   return path.reduce((value, key) => (isMapping(value) ? Reflect.get(value, key) : undefined), root);
@@ -66,7 +66,7 @@ export function maskUrls(text: string): string {
     });
 }
 
-/** Masks what a message quotes from parameters or user-data: a download's path, a program's complaint, cloud-init's errors. */
+/** Masks what may quote parameters or user-data: a download's path, and a program's or cloud-init's errors. */
 export function maskQuotes(message: string): string {
   return message
     .replace(/(\shttps?:\/\/[^\s/]+\/)\S*[^\s:.,]/g, `$1${MASK}`)
@@ -98,7 +98,7 @@ export function specForViewer(kind: string, spec: unknown): unknown {
   return params ? { ...Object(spec), params: mapValues(params, () => MASK) } : spec;
 }
 
-/** An action's outputs are how one step hands a token to the next. */
+/** An action may pass a token to the next one in its outputs. */
 function withoutOutputs(status: WorkflowStatus): WorkflowStatus {
   const actions = status.actions.map((action) => ({
     ...action,
@@ -107,7 +107,7 @@ function withoutOutputs(status: WorkflowStatus): WorkflowStatus {
   return { ...status, actions };
 }
 
-/** The values that a release will put back may be an iPXE script or kernel arguments. */
+/** The values that a release will restore may be an iPXE script or kernel arguments. */
 function withoutEarlierValues(status: HardwareStatus): HardwareStatus {
   const { ownerChanges } = status;
   const fields = ownerChanges?.fields?.map(({ field }) => ({ field }));
@@ -119,7 +119,7 @@ export function statusForViewer(kind: string, status: unknown): unknown {
   return kind === 'Workflow' ? withoutOutputs(status as WorkflowStatus) : status;
 }
 
-/** A preview says where user-data changes but not how, since it may end up in a CI log. */
+/** The fields whose values a diff hides. A diff may end up in a CI log, so it says only that user-data changes. */
 export function hiddenFields(kind: string, spec: unknown): Path[] {
   return kind === 'Hardware' ? encryptedFields(kind, spec) : ['cloudInit', 'params'].map((key) => [key, 'userData']);
 }

@@ -3,7 +3,7 @@ import { flag, integer, text } from '../protocol/scalars.ts';
 
 export const API_VERSION = 'ingot/v1';
 
-/** What stands in for a secret wherever a record or a plan is shown. Applying it keeps the stored secret. */
+/** Replaces a secret wherever a record or a plan is shown. Applying it keeps the stored secret. */
 export const MASK = '********';
 
 export const recordName = text(
@@ -24,8 +24,9 @@ export const labelsSchema = z.record(
 export type Labels = z.output<typeof labelsSchema>;
 
 export const timestamp = z.iso.datetime();
+export const revisionNumber = integer(1, 2 ** 31 - 1);
 
-/** The pure half of a record kind: all that a client needs to know about it. */
+/** All that a client needs to know about a record kind. The server's part is `Kind`. */
 export interface KindSchema<Spec = unknown, Status = unknown> {
   kind: string;
   /** Its REST collection, such as `placement-groups`. */
@@ -37,15 +38,16 @@ export interface KindSchema<Spec = unknown, Status = unknown> {
   status: z.ZodType<Status>;
 }
 
-export interface Metadata {
-  id: string;
-  name: string;
-  labels: Labels;
+const storedMetadata = z.object({
+  id: z.uuid(),
+  name: z.string(),
+  labels: z.record(z.string(), z.string()),
   /** Counts changes to the spec and the labels. */
-  revision: number;
-  createdAt: string;
-  updatedAt: string;
-}
+  revision: z.int(),
+  createdAt: timestamp,
+  updatedAt: timestamp,
+});
+export type Metadata = z.output<typeof storedMetadata>;
 
 export interface IngotRecord<Spec = unknown, Status = unknown> {
   apiVersion: typeof API_VERSION;
@@ -62,12 +64,8 @@ export interface Page<Item> {
 }
 
 export const deletion = z.strictObject({
-  confirm: flag
-    .optional()
-    .describe(
-      'The confirmation that a deletion needs if it has machines erased, or takes their network settings away.',
-    ),
-  force: flag.optional().describe('For hardware: delete it as it is, though it is in use or busy.'),
+  confirm: flag.optional().describe('Confirms a deletion that erases machines or removes their network settings.'),
+  force: flag.optional().describe('For hardware: delete it without a wipe, even if it is in use or busy.'),
   quick: flag.optional().describe("For a claim: a quick wipe, which leaves its machines' data readable."),
 });
 export type Deletion = z.output<typeof deletion>;
@@ -78,7 +76,7 @@ export type WatchEvent<R = IngotRecord> =
 const submittedMetadata = z.strictObject({
   name: recordName,
   labels: labelsSchema.nullish(),
-  revision: integer(1, 2 ** 31 - 1).optional(),
+  revision: revisionNumber.optional(),
   // What `get` prints can be applied again.
   id: z.string().optional(),
   createdAt: z.string().optional(),
@@ -101,14 +99,7 @@ export function recordSchema<Spec, Status>(schema: KindSchema<Spec, Status>) {
   return z.object({
     apiVersion: z.literal(API_VERSION),
     kind: z.literal(schema.kind),
-    metadata: z.object({
-      id: z.uuid(),
-      name: z.string(),
-      labels: z.record(z.string(), z.string()),
-      revision: z.int(),
-      createdAt: timestamp,
-      updatedAt: timestamp,
-    }),
+    metadata: storedMetadata,
     spec: schema.spec,
     status: schema.status,
   });

@@ -26,10 +26,10 @@ const spec = z
       .preprocess((value) => (typeof value === 'boolean' ? Number(value) : value), integer(0, MAX_MACHINES))
       .optional()
       .describe('This many machines must succeed before the others start. One failure among them stops it.'),
-    maxParallel: machineCount.default(1).describe('The most unfinished workflows at any time.'),
+    maxParallel: machineCount.default(1).describe('The maximum number of unfinished workflows.'),
     topologyKey: topologyKey.optional().describe('The label whose values are the failure domains, such as rack.'),
     maxPerDomain: machineCount.optional().describe('The same limit within each failure domain, by default 1.'),
-    maxFailures: integer(0, MAX_MACHINES).default(1).describe('It stops at this many failures; with 0, as with 1.'),
+    maxFailures: integer(0, MAX_MACHINES).default(1).describe('It stops at this many failures. 0 counts as 1.'),
   })
   .refine(({ selector, claim, hardware }) => (selector ?? claim ?? hardware) !== undefined, {
     path: ['selector'],
@@ -43,7 +43,7 @@ export type RolloutSpec = z.output<typeof spec>;
 
 const target = jobSchema.extend({
   domain: z.string().optional().describe('Its failure domain. Machines that lack the label share one.'),
-  installed: z.string().optional().describe('What it held when the list was made.'),
+  installed: z.string().optional().describe('What was installed on it when the list was made.'),
 });
 export type Target = z.output<typeof target>;
 
@@ -51,7 +51,7 @@ export const rolloutStates = ['running', 'paused', 'stopped', 'success', 'failed
 
 const template = z.object({ id: z.string(), name: z.string(), revision: z.number() });
 
-const image = z.object({ name: z.string(), digest: z.string().describe('Of the file that it was made from.') });
+const image = z.object({ name: z.string(), digest: z.string().describe('The digest of the source file.') });
 export type ApprovedImage = z.output<typeof image>;
 
 const status = z.object({
@@ -62,18 +62,18 @@ const status = z.object({
   changedSince: z
     .array(z.string())
     .optional()
-    .describe('What had changed when it was last resumed or retried. It goes on with the earlier values.'),
+    .describe('What had changed when it was last resumed or retried. It keeps using the earlier values.'),
   listedAt: timestamp,
   startedBy: z.string().optional().describe('The token that created it.'),
   confirmed: z
     .boolean()
     .optional()
-    .describe('Counts in place of `spec.reinstall`: true after `rollout confirm`, and false after an import.'),
+    .describe('Overrides `spec.reinstall`: true after `rollout confirm`, and false after an import.'),
   clearedAt: timestamp.optional().describe('When the release of its last machine removed its parameters.'),
   claimId: z.string().optional(),
   counts: z.record(z.string(), z.number()).describe('The targets, by state.'),
   targets: z.array(target).describe('Frozen when the rollout is created, in the order in which they start.'),
-  tolerated: z.array(z.string()).optional().describe('The ids of failed machines that it was resumed past.'),
+  tolerated: z.array(z.string()).optional().describe('The ids of failed machines that a resume has passed over.'),
 });
 export type RolloutStatus = z.output<typeof status>;
 
@@ -93,7 +93,7 @@ export const rolloutPreview = z.object({
   images: z.array(image),
   listedAt: timestamp,
   targets: z.array(target),
-  running: z.array(z.string()).describe('The machines that may be running a system, and whose power it would cut.'),
+  running: z.array(z.string()).describe('The machines that may be running an OS, and whose power it would cut.'),
   warnings: z.array(problemSchema),
 });
 export type RolloutPreview = z.output<typeof rolloutPreview>;

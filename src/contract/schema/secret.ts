@@ -22,7 +22,7 @@ const spec = z.strictObject({
 export type SecretSpec = z.output<typeof spec>;
 
 const status = z.object({
-  missing: z.array(z.string()).optional().describe('Keys that came masked, and have no value yet.'),
+  missing: z.array(z.string()).optional().describe('Keys that were applied masked, and have no value yet.'),
 });
 export type SecretStatus = z.output<typeof status>;
 

@@ -1,7 +1,7 @@
 import ipaddr from 'ipaddr.js';
 import { isIpv6 } from './addresses.ts';
 
-// IPv6 addresses are counted from here, so that no span of one family holds an address of the other.
+// IPv6 addresses are numbered from here, so that no span of one family contains an address of the other.
 const IPV6 = 1n << 128n;
 
 export function bytesOf(address: string): Buffer {
@@ -46,7 +46,7 @@ export function cidrOf({ first, prefix }: Subnet): string {
   return `${toAddress(first)}/${prefix}`;
 }
 
-/** Without the subnet's own address and IPv4's broadcast, which a link of two does not have (RFC 3021, RFC 6164). */
+/** Without the subnet's own address and IPv4's broadcast, except in a /31 or /127 (RFC 3021, RFC 6164). */
 export function hostsOf({ first, last }: Subnet): Span {
   if (last - first < 2n) return { first, last };
   return { first: first + 1n, last: first >= IPV6 ? last : last - 1n };

@@ -11,7 +11,7 @@ export function closest(typed: string, candidates: Iterable<string>): string | u
   for (const candidate of candidates) {
     const other = squash(candidate);
     let edits = distance(word, other);
-    // Swapped letters, and a word with a tail (macAddress for mac), are one slip each.
+    // Swapped letters, and a word with a suffix (macAddress for mac), each count as one small mistake.
     if (edits === 2 && sorted(word) === sorted(other)) edits = 1;
     if (edits > 1 && Math.min(word.length, other.length) > 2 && (word.startsWith(other) || other.startsWith(word)))
       edits = 1.5;

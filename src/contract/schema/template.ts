@@ -14,7 +14,7 @@ export type ParameterValues = z.output<typeof parameterValues>;
 const parameter = z.strictObject({
   type: z.enum(['string', 'integer', 'number', 'boolean', 'list', 'map']).default('string'),
   required: flag.optional(),
-  default: z.unknown().optional().describe('With none, a parameter that is left out is the empty value of its type.'),
+  default: z.unknown().optional().describe('If absent, the default is the empty value of the type.'),
   secret: flag.optional().describe('Masked wherever the workflow is shown.'),
   description: anyText.optional(),
 });
@@ -39,17 +39,14 @@ const action = cleanupAction.extend({
 export type TemplateAction = z.output<typeof action>;
 
 const mapping = z.record(z.string(), z.unknown());
+const seedFile = z.union([z.string(), mapping], 'must be a mapping, a text or {literal: TEXT}').optional();
 
 const cloudInit = z.strictObject({
-  userData: z
-    .union([z.string(), mapping], 'must be a mapping, a text or {literal: TEXT}')
-    .optional()
-    .describe('A mapping (emitted as #cloud-config), a text, or `{literal: TEXT}`, which is never rendered.'),
+  userData: seedFile.describe(
+    'A mapping (emitted as #cloud-config), a text, or `{literal: TEXT}`, which is never rendered.',
+  ),
   metaData: mapping.optional().describe('Added to `instance-id` and `local-hostname`.'),
-  networkConfig: z
-    .union([z.string(), mapping], 'must be a mapping, a text or {literal: TEXT}')
-    .optional()
-    .describe('Replaces the one made from the Hardware record.'),
+  networkConfig: seedFile.describe('Replaces the one made from the Hardware record.'),
 });
 export type TemplateCloudInit = z.output<typeof cloudInit>;
 

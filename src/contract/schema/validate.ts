@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { type Problem, refusal } from './errors.ts';
+import { asStored } from './stored.ts';
 import { closest, didYouMean } from './suggest.ts';
 
 export type Path = readonly PropertyKey[];
@@ -62,7 +63,7 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   return undefined;
 }
 
-/** Of a union's branches, the one that the user meant: it got past the type check, with the fewest complaints. */
+/** Of a union's branches, the one that the user meant: it got past the type check, with the fewest problems. */
 function flatten(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   if (issue.code !== 'invalid_union') return [issue];
   const [likely] = issue.errors
@@ -73,7 +74,7 @@ function flatten(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
 
 export type Validated<T> = { value: T; problems?: undefined } | { value?: undefined; problems: Problem[] };
 
-/** Parses `input`, or tells every problem in plain words. `at` is where `input` lies in its document. */
+/** Parses `input`, or lists every problem in plain words. `at` is the path of `input` in its document. */
 export function validate<T>(schema: z.ZodType<T>, input: unknown, at: Path = []): Validated<T> {
   const parsed = schema.safeParse(input, { error: plainMessage, reportInput: true });
   if (parsed.success) return { value: parsed.data };
@@ -101,17 +102,17 @@ export function validate<T>(schema: z.ZodType<T>, input: unknown, at: Path = [])
 }
 
 /** A copy of `input` with each misspelt field spelt right, and the other unknown ones left out. */
-export function respelt(schema: z.ZodType, input: unknown): unknown {
-  const copy = JSON.parse(JSON.stringify(input));
+export function withKnownKeys(schema: z.ZodType, input: unknown): unknown {
+  const copy = asStored(input);
   for (const issue of schema.safeParse(copy).error?.issues.flatMap(flatten) ?? []) {
     if (issue.code !== 'unrecognized_keys') continue;
-    const holder = issue.path.reduce((value, key) => value?.[key], copy);
+    const parent = issue.path.reduce((value, key) => Object(value)[key], copy);
     // A schema may have rewritten a shorthand, so that the path leads nowhere.
-    if (!isMapping(holder)) continue;
+    if (!isMapping(parent)) continue;
     for (const key of issue.keys) {
       const meant = closest(key, knownKeys(schema, issue.path));
-      if (meant) holder[meant] ??= holder[key];
-      delete holder[key];
+      if (meant) parent[meant] ??= parent[key];
+      delete parent[key];
     }
   }
   return copy;

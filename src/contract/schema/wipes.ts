@@ -16,17 +16,17 @@ type Identity = Pick<Erasure, 'device' | 'serial' | 'wwn'>;
 
 export type WipeResult = NonNullable<Wipe['result']>;
 
-/** Device paths may change between two boots, so they count only for a disk that has nothing better. */
+/** Device paths may change between two boots, so they are used only for a disk with no serial and no WWN. */
 export const diskKey = ({ serial, wwn, device }: Identity): string => serial || wwn || device;
 
-/** What is promised before a wipe, in prompts and events. */
+/** How prompts and events describe a wipe that has not run yet. */
 export const wipeWords = (quick: boolean | undefined): string =>
   quick ? 'quick wipe: the data stays readable' : 'full erase';
 
-/** Whether a wipe ends an owner's use. Those that earlier versions stored have only their reason. */
+/** Whether a wipe ends an owner's use. Version 0.1.0 stored no `handover`, only the reason. */
 export const isHandover = ({ handover, reason }: Wipe): boolean => Boolean(handover) || reason === 'release';
 
-/** A wipe from a backup or an export. If it was not done, it is not taken up again: the machine may be in use by now. */
+/** A wipe from a backup or an export. An unfinished one is not resumed, because the machine may be in use by now. */
 export function abandonedWipe(wipe: Wipe | undefined, message: string): Wipe | undefined {
   if (!wipe || wipe.state === 'done') return wipe;
   return {
@@ -44,7 +44,7 @@ export const erasuresOfWipe = ({ wipe, erasures = [] }: Status): Erasure[] =>
 /** The error in the record of a disk that was in the inventory and is gone. */
 export const UNSEEN = 'the agent did not see it';
 
-/** A RAID controller may give several disks one serial, so only a WWN can stand for more than one device. */
+/** A RAID controller may give several disks one serial, so a serial matches only once. A WWN may match many paths. */
 export function disksNotAmong<Disk extends Identity>(disks: Disk[], others: Identity[]): Disk[] {
   const left = [...others];
   return disks.filter((disk) => {
@@ -59,7 +59,7 @@ export function unrecordedDisks(status: Status): Identity[] {
   return disksNotAmong(status.inventory ? fixedDisks(status.inventory) : [], erasuresOfWipe(status));
 }
 
-/** What the last wipe did, by the disks' own records and whatever its template was asked to do. */
+/** What the last wipe did according to the erasure records, whatever its template was asked to do. */
 export function judgeWipe(status: Status): WipeResult {
   const results = erasuresOfWipe(status).map(erasureResult);
   if (results.length === 0 || results.includes('failed') || unrecordedDisks(status).length > 0) return 'partial';
@@ -101,13 +101,13 @@ export function labelsUndone({ labels, status }: { labels: Labels; status: Lifec
   return changes.length > 0 ? `of the labels that operators changed during its use, ${changes.join(', ')}` : undefined;
 }
 
-/** Likewise for the fields of its spec. */
+/** What a release does to the fields of the spec that the machine's owner has changed. */
 export function fieldsUndone({ ownerChanges }: Lifecycle): string | undefined {
   const fields = (ownerChanges?.fields ?? []).map(({ field }) => `spec.${field}`);
   return fields.length > 0 ? `its owner's changes to ${fields.join(', ')} are undone` : undefined;
 }
 
-/** What is said of a machine that is to be wiped: how, and what its owner loses that they may not expect. */
+/** Describes a coming wipe: its method, and what else the machine's owner will lose. */
 export function wipePromise(machine: { labels: Labels; status: Lifecycle }, quick: boolean | undefined): string {
   const password = machine.status.ownerChanges?.bmcPassword && 'its BMC gets a new random password';
   return [`(${wipeWords(quick)})`, labelsUndone(machine), fieldsUndone(machine.status), password]
@@ -125,7 +125,7 @@ export interface DiskState extends Partial<Erasure> {
   result: ErasureResult | 'not-erased';
 }
 
-/** What is known of each disk now. An erase from before the machine's last use says nothing of what is on it. */
+/** What is known of each disk now. An erase from before the machine's last use does not count. */
 export function diskStates(status: Status): DiskState[] {
   const { inventory, installed, adoptedAt, usedSince, wipe, erasures = [] } = status;
   const uses = [installed?.at, adoptedAt, usedSince].filter((time) => time !== undefined);

@@ -1,15 +1,13 @@
 import { z } from 'zod';
-import { duration, flag, integer, someText } from '../protocol/scalars.ts';
+import { duration, flag, someText } from '../protocol/scalars.ts';
 import { problemSchema } from './errors.ts';
 import { pinsSchema } from './hardware.ts';
-import { type IngotRecord, type KindSchema, recordName, timestamp } from './record.ts';
+import { type IngotRecord, type KindSchema, recordName, revisionNumber, timestamp } from './record.ts';
 import { parameterValues } from './template.ts';
 
 /** What to render a template for. */
 export const renderRequest = z.strictObject({
-  templateRevision: integer(1, 2 ** 31 - 1)
-    .optional()
-    .describe('By default the newest.'),
+  templateRevision: revisionNumber.optional().describe('By default the newest.'),
   hardware: someText.describe('A name, id, MAC or address.'),
   workers: z
     .record(recordName as z.ZodType<string, string>, someText)
@@ -76,7 +74,7 @@ const attempt = z.object({
   diskWritten: z
     .boolean()
     .optional()
-    .describe('True from dispatch on, unless the agent reports that it wrote nothing.'),
+    .describe('True once the action is sent, unless the agent reports that it wrote nothing.'),
   reported: z.boolean().optional().describe("Whether the agent's result has arrived."),
   lateReport: z
     .object({ at: timestamp, outcome: z.string(), message: z.string().optional() })
@@ -105,7 +103,7 @@ const worker = z.object({
   diskWritten: z.boolean(),
   reinstall: z.boolean().optional().describe('Whether work on its installed OS was confirmed.'),
   started: z.boolean().optional(),
-  vacant: z.boolean().optional().describe('It was clean, off or in the agent, so its power may be cut unasked.'),
+  vacant: z.boolean().optional().describe('It was clean, off or in the agent, so a power cut needs no confirmation.'),
   powered: z.string().optional().describe('The last thing that its BMC has done for this workflow.'),
   leftBootId: z.string().optional().describe('The boot that ended with a reboot; it gets no more actions.'),
   pins: pinsSchema.optional().describe('Which disks its actions have meant so far.'),
@@ -127,15 +125,15 @@ const status = z.object({
   startedBy: z
     .string()
     .optional()
-    .describe('The token that created it, or its rollout or claim. Absent for a wipe by the reconciler.'),
+    .describe('The token that created it, or its rollout or claim. Absent for a wipe that Ingot started.'),
   confirmed: z
     .object({ at: timestamp, by: z.string().optional() })
     .optional()
-    .describe('Present once it may cut the power of a machine that runs a system of its own.'),
+    .describe('Present once it may cut the power of a machine that runs an OS.'),
   awaitingConfirmation: z
     .object({ hardware: z.array(z.string()), until: timestamp })
     .optional()
-    .describe('These machines were found running. They are left alone until `ingot workflow confirm`.'),
+    .describe('These machines were found running. They are not touched until `ingot workflow confirm`.'),
   clearedAt: timestamp
     .optional()
     .describe("When its machine's release removed its parameters, secrets, outputs and logs."),
@@ -174,7 +172,7 @@ export const logEntrySchema = z.object({
   task: z.string(),
   action: z.string(),
   attempt: z.number().describe('From 1.'),
-  /** Pass it as `after` to go on from here. */
+  /** Pass it as `after` to continue from here. */
   cursor: z.string(),
   omittedBytes: z.number().optional().describe('Output before this text that was over the limit.'),
   text: z.string(),

@@ -39,10 +39,10 @@ const schema = FAILSAFE_SCHEMA.withTags(
   exactNumber('float', /^-?\d+\.\d+$/),
 );
 
-/** Stands before each scalar that YAML 1.1 would not read as text. It is random, so that no file can hold it. */
+/** A prefix for each scalar that YAML 1.1 would not read as text. It is random, so that no file can contain it. */
 const MARK = `${Math.random()}${Math.random()}:`;
 
-const marking = schema.withTags(
+const markingSchema = schema.withTags(
   defineScalarTag('!marked', {
     implicit: true,
     resolve: (source) => (isTyped(source) ? MARK + source : NOT_RESOLVED),
@@ -51,7 +51,7 @@ const marking = schema.withTags(
 );
 
 // A scalar is written bare only if the first tag that would read it is its own.
-const dumping = FAILSAFE_SCHEMA.withTags(
+const dumpSchema = FAILSAFE_SCHEMA.withTags(
   defineScalarTag<Plain>('!plain', {
     implicit: true,
     resolve: (source) => (isTyped(source) ? { $plain: source } : NOT_RESOLVED),
@@ -61,8 +61,8 @@ const dumping = FAILSAFE_SCHEMA.withTags(
   ...DUMP_SCHEMA.tags,
 );
 
-/** Puts `Plain` scalars into a document's value, where they belong. `marked` is the same document, read with marks. */
-type Keeping = (value: unknown, marked: unknown) => unknown;
+/** Puts `Plain` scalars into the fields that need them. `marked` is the same document, read with marks. */
+type PlainRule = (value: unknown, marked: unknown) => unknown;
 
 const unmarked = (text: string): string => text.replace(MARK, '');
 
@@ -70,7 +70,7 @@ function withPlain(marked: unknown): unknown {
   if (typeof marked === 'string') return marked.startsWith(MARK) ? { $plain: unmarked(marked) } : marked;
   if (Array.isArray(marked)) return marked.map(withPlain);
   if (!isMapping(marked)) return marked;
-  // A literal and a reference to a Secret are Ingot's own to read.
+  // Ingot reads a literal and a reference to a Secret itself, so their scalars stay text.
   const isOwn = /^(literal|key,secret)$/.test(Object.keys(marked).sort().join());
   return Object.fromEntries(
     Object.entries(marked).map(([key, item]) => [
@@ -81,16 +81,16 @@ function withPlain(marked: unknown): unknown {
 }
 
 /** A lone scalar is read as its parameter's type says. */
-const inCollection: Keeping = (value, marked) => (typeof value === 'object' ? withPlain(marked) : value);
+const inCollection: PlainRule = (value, marked) => (typeof value === 'object' ? withPlain(marked) : value);
 
 /** Applies each rule to the field of its name, and `*` to every field or item. */
-function within(rules: Record<string, Keeping>): Keeping {
+function within(rules: Record<string, PlainRule>): PlainRule {
   return (value, marked) => {
     if (typeof value !== 'object' || value === null) return value;
-    const twins = new Map(Object.entries(Object(marked)).map(([key, item]) => [unmarked(key), item]));
+    const markedItems = new Map(Object.entries(Object(marked)).map(([key, item]) => [unmarked(key), item]));
     const entries = Object.entries(value).map(([key, item]) => {
       const rule = Object.hasOwn(rules, key) ? rules[key] : rules['*'];
-      return [key, rule ? rule(item, twins.get(key)) : item];
+      return [key, rule ? rule(item, markedItems.get(key)) : item];
     });
     return Array.isArray(value) ? entries.map(([, item]) => item) : Object.fromEntries(entries);
   };
@@ -103,7 +103,7 @@ const inSpec = within({
   params: inParameters,
 });
 const inList = within({ '*': within({ spec: inSpec }) });
-const inRecords: Keeping = (value, marked) =>
+const inRecords: PlainRule = (value, marked) =>
   (Array.isArray(value) ? inList : within({ spec: inSpec, items: inList }))(value, marked);
 
 export interface YamlDocument {
@@ -121,7 +121,7 @@ export function decodeText(data: Uint8Array, file?: string): string {
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(data);
   } catch {
-    // Guessing a code page could corrupt a password or a script without a word.
+    // Guessing a code page could silently corrupt a password or a script.
     const line = new TextDecoder(encoding).decode(data).split('\ufffd')[0]?.split('\n').length;
     throw refusal('invalid', [
       { file, line, message: `this is not valid ${encoding.toUpperCase()} text`, hint: 'Save the file as UTF-8' },
@@ -162,7 +162,7 @@ function fieldLines(source: string, events: Event[]): Record<string, number>[] {
   return documents;
 }
 
-/** Aliases load at once and explode only when the value is walked, so the walk itself is bounded. */
+/** Refuses a YAML bomb. Aliases are cheap to load and expand only when the value is walked, so the walk is bounded. */
 export function refuseExplosion(root: unknown, file?: string): void {
   let nodes = 0;
   let characters = 0;
@@ -182,7 +182,7 @@ function syntaxError({ reason, mark }: YAMLException, source: string, file?: str
   const problem: Problem = { file, line: mark && mark.line + 1, message: `not valid YAML: ${reason}` };
   const lines = source.split(/\r\n?|\n/);
   const text = lines[mark?.line ?? -1] ?? '';
-  // The parser may stumble only some lines after one of these.
+  // The parser may report a no-break space only some lines later.
   const noBreak = lines.findIndex((line) => /^ *(-|[\w.-]+:)?\u00a0/.test(line));
   if (/(:|-)\s+\{\{/.test(text)) problem.hint = 'Put quotes around a value that starts with {{';
   else if (/^ *\t/.test(text)) problem.hint = 'Indent with spaces, not tabs';
@@ -192,7 +192,7 @@ function syntaxError({ reason, mark }: YAMLException, source: string, file?: str
   return refusal('invalid', [problem]);
 }
 
-function readDocuments(source: string, file: string | undefined, keeping: Keeping | undefined): YamlDocument[] {
+function readDocuments(source: string, file: string | undefined, rule: PlainRule | undefined): YamlDocument[] {
   if (/^\s*\/[/*]/.test(source))
     throw refusal('invalid', [
       { file, line: 1, message: 'JSON has no comments', hint: 'Remove it, or start it with #' },
@@ -202,9 +202,9 @@ function readDocuments(source: string, file: string | undefined, keeping: Keepin
     const lines = fieldLines(source, events);
     const values = constructFromEvents(events, { source, schema });
     refuseExplosion(values, file);
-    const marked = keeping ? constructFromEvents(events, { source, schema: marking }) : [];
+    const marked = rule ? constructFromEvents(events, { source, schema: markingSchema }) : [];
     return values
-      .map((value, index) => ({ value: keeping ? keeping(value, marked[index]) : value, lines: lines[index] ?? {} }))
+      .map((value, index) => ({ value: rule ? rule(value, marked[index]) : value, lines: lines[index] ?? {} }))
       .filter(({ value }) => value !== null && value !== '');
   } catch (error) {
     throw error instanceof YAMLException ? syntaxError(error, source, file) : error;
@@ -213,7 +213,7 @@ function readDocuments(source: string, file: string | undefined, keeping: Keepin
 
 /** The documents of a YAML or JSON text, without the empty ones. */
 export function readYaml(source: string, file?: string): YamlDocument[] {
-  // A large inventory has none of these words, and is spared a second reading.
+  // A large inventory has none of these words, and so is not read a second time.
   return readDocuments(source, file, /cloudInit|param/.test(source) ? inRecords : undefined);
 }
 
@@ -238,5 +238,5 @@ function oneMapping([first, ...more]: YamlDocument[], file?: string): Record<str
 
 /** Quotes what a YAML 1.1 reader, such as cloud-init's, would take for something else: MACs, 0644, yes, dates. */
 export function toYaml(value: unknown): string {
-  return dump(asStored(value), { lineWidth: -1, schema: dumping });
+  return dump(asStored(value), { lineWidth: -1, schema: dumpSchema });
 }

@@ -1,21 +1,27 @@
+import { z } from 'zod';
+import { integer } from '../../contract/protocol/scalars.ts';
 import type { AuditEntry } from '../../contract/schema/access.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { Page } from '../../contract/schema/record.ts';
 import { prepared, type Queryable } from '../db/database.ts';
+import { pageLimit } from '../http/route.ts';
 import { isUuid } from '../records/store.ts';
 import { Batcher } from '../system/batcher.ts';
 
-export type AuditStart = Pick<AuditEntry, 'actor' | 'role' | 'address' | 'requestId' | 'method' | 'path'>;
-export type AuditEnd = Pick<AuditEntry, 'id' | 'status' | 'options' | 'records'>;
+type AuditStart = Pick<AuditEntry, 'actor' | 'role' | 'address' | 'requestId' | 'method' | 'path'>;
+type AuditEnd = Pick<AuditEntry, 'id' | 'status' | 'options' | 'records'>;
 
-export interface AuditQuery {
-  actor?: string;
-  kind?: string;
-  name?: string;
-  since?: string;
-  until?: string;
-  after?: number;
-  limit: number;
-}
+const time = z.union([z.iso.datetime({ offset: true }), z.iso.date()], 'must be a time such as 2026-01-31T09:00:00Z');
+
+export const auditQuery = z.strictObject({
+  actor: z.string().optional().describe("A token's name."),
+  kind: z.string().optional().describe('Requests that touched a record of this kind, such as `Hardware`.'),
+  name: z.string().optional().describe('Requests that touched a record of this name.'),
+  since: time.optional(),
+  until: time.optional(),
+  after: integer(0, Number.MAX_SAFE_INTEGER).optional().describe('The `next` of the page before.'),
+  limit: pageLimit,
+});
 
 // An entry needs no fsync of its own: the change's commit comes later in the write-ahead log and flushes it too.
 const NO_FSYNC = "set_config('synchronous_commit', 'off', true)";
@@ -31,9 +37,9 @@ const END = `
 
 /** What the features add to the log. */
 export interface AuditSources {
-  /** By id. A request may address a record by its id, and the log is searched by name. */
+  /** Records' names by id. A request may refer to a record by its id, but the log is searched by name. */
   names(db: Queryable, ids: string[]): Promise<Map<string, string>>;
-  /** By entry, the results of work that goes on after its request has ended. */
+  /** By entry id, the results of work that continues after its request has ended. */
   results(db: Queryable, entryIds: string[]): Promise<Map<string, AuditEntry['records']>>;
 }
 
@@ -46,7 +52,7 @@ export class AuditLog {
     private readonly sources: AuditSources,
   ) {
     this.endings = new Batcher({
-      run: async (items) => db.query(END, [JSON.stringify(await this.withNames(items)), items.map(({ id }) => id)]),
+      run: async (items) => db.query(END, [JSON.stringify(await this.withNames(items)), idsOf(items)]),
       maxSize: 200,
       concurrency: 1,
       mayBeOneItem: () => true,
@@ -77,7 +83,16 @@ export class AuditLog {
   }
 
   /** Newest first. */
-  async list({ actor, kind, name, since, until, after, limit }: AuditQuery): Promise<Page<AuditEntry>> {
+  async list({
+    actor,
+    kind,
+    name,
+    since,
+    until,
+    after,
+    limit,
+  }: z.output<typeof auditQuery>): Promise<Page<AuditEntry>> {
+    await this.idle();
     const record = kind || name ? JSON.stringify([{ kind, name }]) : undefined;
     const rows = await this.db.query<Omit<AuditEntry, 'id' | 'at'> & { id: string; at: Date }>(
       `select id, at, actor, role, address, request_id as "requestId", method, path, status, options, records from audit
@@ -87,10 +102,7 @@ export class AuditLog {
       [actor, record, since, until, after, limit + 1],
     );
     const page = rows.slice(0, limit);
-    const outcomes = await this.sources.results(
-      this.db,
-      page.map(({ id }) => id),
-    );
+    const outcomes = await this.sources.results(this.db, idsOf(page));
     const items = page.map((row) => ({
       ...row,
       id: Number(row.id),

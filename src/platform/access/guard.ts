@@ -4,13 +4,13 @@ import { type Role, suffices } from '../../contract/schema/access.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { controller } from '../controller/controller.ts';
 import { type Database, withScope } from '../db/database.ts';
-import { shownTo } from '../http/viewers.ts';
+import { maskForCaller } from '../http/viewers.ts';
 import type { Log } from '../system/log.ts';
 import { authenticate, type Caller, stillValid, TOKEN_TOPIC } from './tokens.ts';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** The least role that may call the route. By default a viewer may GET, and all else takes an operator. */
+    /** The lowest role that may call the route. By default `viewer` for a GET, and otherwise `operator`. */
     role?: Role | 'anyone';
   }
   interface FastifyRequest {
@@ -31,8 +31,8 @@ export function roleFor(method: string, config: FastifyContextConfig | undefined
   return config?.role ?? (isReading(method) ? 'viewer' : 'operator');
 }
 
-/** Keeps count of each token's open requests, and cuts them when it is revoked or expires. A watch may last for days. */
-function openRequests(
+/** Limits each token's open requests, and closes them when it is revoked or expires. A watch may last for days. */
+function trackOpenRequests(
   api: FastifyInstance,
   db: Database,
   log: Log,
@@ -45,13 +45,8 @@ function openRequests(
       for (const response of byToken.get(id) ?? [])
         if (response.headersSent && !response.writableEnded) response.destroy();
   };
-  const closeRevoked = {
-    name: "close revoked tokens' requests",
-    everyMs: RECHECK_MS,
-    topics: [TOKEN_TOPIC],
-    run: recheck,
-  };
-  const stop = controller(closeRevoked, log, db.notifications);
+  const name = "close revoked tokens' requests";
+  const stop = controller({ name, everyMs: RECHECK_MS, topics: [TOKEN_TOPIC], run: recheck }, log, db.notifications);
   api.addHook('onClose', () => stop());
 
   return ({ id, name }, response) => {
@@ -67,12 +62,12 @@ function openRequests(
   };
 }
 
-/** Closes every route of this scope. The result lists the routes that a role may call. */
+/** Requires a token and a role on every route of `api`. The returned function lists a role's routes. */
 export function guardRoutes(
   api: FastifyInstance,
   db: Database,
   log: Log,
-  audit: (scope: FastifyInstance) => void,
+  addAuditHooks: () => void,
 ): (role: Role) => string[] {
   const routes: [route: string, role: Role][] = [];
   api.addHook('onRoute', (route) => {
@@ -85,7 +80,7 @@ export function guardRoutes(
     }
   });
 
-  const track = openRequests(api, db, log);
+  const track = trackOpenRequests(api, db, log);
   api.decorateRequest('caller').decorateRequest('db');
   const anonymous = withScope(db, { role: 'viewer' });
   api.addHook('onRequest', async (request, reply) => {
@@ -95,8 +90,8 @@ export function guardRoutes(
     Object.assign(request, { caller, db: withScope(db, { actor: caller.name, role: caller.role }) });
     track(caller, reply.raw);
   });
-  // Between the two, so that a refused attempt is on record too.
-  audit(api);
+  // This comes before the check of the role, so that the audit log has refused attempts too.
+  addAuditHooks();
   api.addHook('onRequest', async ({ caller, method, routeOptions }) => {
     const needed = roleFor(method, routeOptions.config);
     if (needed === 'anyone' || suffices(caller.role, needed)) return;
@@ -105,6 +100,6 @@ export function guardRoutes(
       `this takes the role ${needed}, and the token "${caller.name}" has the role ${caller.role}. Ask an admin for another token`,
     );
   });
-  api.addHook('preSerialization', async (request, _, payload) => shownTo(request, payload));
-  return (held) => routes.filter(([, needed]) => suffices(held, needed)).map(([route]) => route);
+  api.addHook('preSerialization', async (request, _, payload) => maskForCaller(request, payload));
+  return (role) => routes.filter(([, needed]) => suffices(role, needed)).map(([route]) => route);
 }

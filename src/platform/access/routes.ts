@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { integer } from '../../contract/protocol/scalars.ts';
 import {
   auditEntrySchema,
   type Identity,
@@ -11,8 +10,8 @@ import {
   tokenSchema,
 } from '../../contract/schema/access.ts';
 import type { Api } from '../http/api.ts';
-import { pageLimit, pageOf, routes } from '../http/route.ts';
-import type { AuditLog } from './audit.ts';
+import { pageOf, routes } from '../http/route.ts';
+import { type AuditLog, auditQuery } from './audit.ts';
 import {
   type Caller,
   createSignInCode,
@@ -22,18 +21,6 @@ import {
   revokeToken,
   startSession,
 } from './tokens.ts';
-
-const time = z.union([z.iso.datetime({ offset: true }), z.iso.date()], 'must be a time such as 2026-01-31T09:00:00Z');
-
-const auditQuery = z.strictObject({
-  actor: z.string().optional().describe("A token's name."),
-  kind: z.string().optional().describe('Requests that touched a record of this kind, such as `Hardware`.'),
-  name: z.string().optional().describe('Requests that touched a record of this name.'),
-  since: time.optional(),
-  until: time.optional(),
-  after: integer(0, Number.MAX_SAFE_INTEGER).optional().describe('The `next` of the page before.'),
-  limit: pageLimit,
-});
 
 export function accessRoutes(api: Api, audit: AuditLog, routesOf: (role: Role) => string[]): void {
   const route = routes(api, 'access');
@@ -100,9 +87,6 @@ export function accessRoutes(api: Api, audit: AuditLog, routesOf: (role: Role) =
     'GET /audit',
     'List who changed what, newest first',
     { role: 'admin', query: auditQuery, response: pageOf(auditEntrySchema) },
-    async ({ query }) => {
-      await audit.idle();
-      return audit.list(query);
-    },
+    ({ query }) => audit.list(query),
   );
 }

@@ -9,7 +9,7 @@ import { bearerToken } from '../http/bearer.ts';
 import type { Figures } from '../http/metrics.ts';
 import { createPrivateFile } from '../system/private-file.ts';
 
-/** The topic of hints that a token was revoked. */
+/** The topic of notifications that a token was revoked. */
 export const TOKEN_TOPIC = 'token';
 
 /** Who makes a request. */
@@ -21,46 +21,35 @@ export interface Caller {
   expiresAt: Date | null;
 }
 
-interface TokenRow {
-  id: string;
+interface TokenRow extends Caller {
   type: 'token' | 'code' | 'session';
-  name: string;
-  role: Role;
   state: Token['state'];
-  created_by: string | null;
-  created_at: Date;
-  expires_at: Date | null;
-  used_at: Date | null;
+  createdBy: string | null;
+  createdAt: Date;
+  usedAt: Date | null;
 }
 
 const STATE =
   "case when revoked_at is not null then 'revoked' when expires_at <= now() then 'expired' else 'valid' end";
-const COLUMNS = `id, type, name, role, created_by, created_at, expires_at, used_at, ${STATE} as state`;
+const COLUMNS = `id, type, name, role, type = 'session' as session, ${STATE} as state, created_by as "createdBy",
+  created_at as "createdAt", expires_at as "expiresAt", used_at as "usedAt"`;
 const FIND = prepared(`select ${COLUMNS} from tokens where sha256 = $1 and type <> 'code'`);
 
 // 256 random bits cannot be guessed, so a slow hash would add nothing.
 const digest = (token: string): Buffer => createHash('sha256').update(token).digest();
 const newToken = (): string => `ingot_${randomBytes(32).toString('base64url')}`;
 
-const shown = (row: TokenRow): Token => ({
+const toToken = (row: TokenRow): Token => ({
   name: row.name,
   role: row.role,
   state: row.state,
-  createdBy: row.created_by ?? undefined,
-  createdAt: row.created_at.toISOString(),
-  expiresAt: row.expires_at?.toISOString(),
-  usedAt: row.used_at?.toISOString(),
+  createdBy: row.createdBy ?? undefined,
+  createdAt: row.createdAt.toISOString(),
+  expiresAt: row.expiresAt?.toISOString(),
+  usedAt: row.usedAt?.toISOString(),
 });
 
-const callerOf = ({ id, name, role, type, expires_at }: TokenRow): Caller => ({
-  id,
-  name,
-  role,
-  session: type === 'session',
-  expiresAt: expires_at,
-});
-
-/** Makes sure that the database knows `admin.token` in the data directory. Returns its path. */
+/** Creates `admin.token` in the data directory if there is none, and adds it to the database. Returns its path. */
 export async function ensureAdminToken(db: Queryable, dataDir: string): Promise<string> {
   const path = join(dataDir, 'admin.token');
   await createPrivateFile(path, `${newToken()}\n`);
@@ -85,18 +74,18 @@ export async function authenticate(db: Queryable, authorization: string | undefi
   }
   if (row.state !== 'valid') {
     const next = row.type === 'session' ? 'Sign in again' : 'An admin makes another with: ingot token create';
-    const fate = row.state === 'expired' ? 'has expired' : 'was revoked';
-    throw new IngotError('unauthenticated', `the ${row.type} "${row.name}" ${fate}. ${next}`);
+    const cause = row.state === 'expired' ? 'has expired' : 'was revoked';
+    throw new IngotError('unauthenticated', `the ${row.type} "${row.name}" ${cause}. ${next}`);
   }
-  if (Date.now() - (row.used_at?.getTime() ?? 0) > 60_000)
+  if (Date.now() - (row.usedAt?.getTime() ?? 0) > 60_000)
     await db.query(
       "update tokens set used_at = now() where id = $1 and (used_at > now() - interval '1 min') is not true",
       [row.id],
     );
-  return callerOf(row);
+  return row;
 }
 
-/** Which of these tokens are still good. */
+/** The ids of those of these tokens that are neither revoked nor expired. */
 export async function stillValid(db: Queryable, ids: string[]): Promise<Set<string>> {
   const rows = await db.query<{ id: string }>(`select id from tokens where id = any($1) and ${STATE} = 'valid'`, [ids]);
   return new Set(rows.map(({ id }) => id));
@@ -119,16 +108,15 @@ export async function createToken(
       'conflict',
       `the token "${name}" exists already. Choose another name, or run: ingot token revoke ${name}`,
     );
-  return { ...shown(row), token };
+  return { ...toToken(row), token };
 }
 
 export async function listTokens(db: Queryable): Promise<Token[]> {
-  return (await db.query<TokenRow>(`select ${COLUMNS} from tokens where type = 'token' order by name, created_at`)).map(
-    shown,
-  );
+  const rows = await db.query<TokenRow>(`select ${COLUMNS} from tokens where type = 'token' order by name, created_at`);
+  return rows.map(toToken);
 }
 
-/** Its console sessions end with it. */
+/** Also ends the token's console sessions. */
 export function revokeToken(db: Database, name: string): Promise<Token> {
   return db.transaction(async (tx) => {
     const live = await tx.query<TokenRow>(
@@ -146,24 +134,24 @@ export function revokeToken(db: Database, name: string): Promise<Token> {
       );
     await tx.query('update tokens set revoked_at = now() where $1 in (id, parent_id)', [row.id]);
     tx.notify(TOKEN_TOPIC, row.id);
-    return shown({ ...row, state: 'revoked' });
+    return toToken({ ...row, state: 'revoked' });
   });
 }
 
-/** A code for a link, which is worthless in a browser's history once it has been used. */
+/** A code for a sign-in link. It works once, so the link in a browser's history is harmless. */
 export async function createSignInCode(db: Queryable, by: Caller): Promise<SignInCode> {
-  // Or a session could prolong itself for ever.
+  // Otherwise a session could extend itself for ever.
   if (by.session) throw new IngotError('forbidden', 'a console session cannot make a sign-in code. Run: ingot console');
   const code = randomBytes(24).toString('base64url');
   await db.query("delete from tokens where type <> 'token' and expires_at < now() - interval '1 day'");
   const [row] = await db.query<TokenRow>(
     `insert into tokens (type, parent_id, name, role, sha256, expires_at)
      select 'code', id, name, role, $2, least(expires_at, now() + interval '15 min') from tokens
-     where id = $1 and revoked_at is null for share returning expires_at`,
+     where id = $1 and revoked_at is null for share returning ${COLUMNS}`,
     [by.id, digest(code)],
   );
-  if (!row?.expires_at) throw new IngotError('unauthenticated', `the token "${by.name}" was revoked`);
-  return { code, expiresAt: row.expires_at.toISOString() };
+  if (!row?.expiresAt) throw new IngotError('unauthenticated', `the token "${by.name}" was revoked`);
+  return { code, expiresAt: row.expiresAt.toISOString() };
 }
 
 export async function startSession(db: Queryable, code: string): Promise<{ token: string; caller: Caller }> {
@@ -179,7 +167,7 @@ export async function startSession(db: Queryable, code: string): Promise<{ token
       'unauthenticated',
       'this sign-in link was used or has expired. Get another with: ingot console',
     );
-  return { token, caller: callerOf(row) };
+  return { token, caller: row };
 }
 
 /** A token that is not a session is left alone. */
@@ -188,7 +176,7 @@ export async function endSession(db: Database, { id }: Caller): Promise<void> {
   db.notifications.publish(TOKEN_TOPIC, id);
 }
 
-/** The scope for work that goes on in a token's name. It is an admin's only if every token of that name has been. */
+/** The scope for background work that a token started. The role is admin only if all tokens of that name had it. */
 export async function scopeOfToken(db: Queryable, actor: string | undefined): Promise<Scope> {
   if (actor === undefined) return { role: 'admin' };
   const sql = `select bool_and(role = 'admin') as "isAdmin" from tokens where name = $1 and type = 'token'`;

@@ -6,7 +6,7 @@ import type { Notifications } from '../db/notifications.ts';
 import type { Log } from '../system/log.ts';
 import { scaled } from '../system/time.ts';
 
-// A busy site sends notifications without a break, and a controller must leave most of the server to the agents.
+// A busy site sends notifications all the time. A controller rests after each run, to leave most of the CPU to agents.
 const REST_PER_RUN_TIME = 3;
 const MIN_REST_MS = 50;
 const MAX_REST_MS = 1000;
@@ -25,7 +25,7 @@ export interface Controller {
   stop?(): Promise<unknown>;
 }
 
-/** Runs it now and then again and again, never twice at once. The result stops it, and waits for the last run. */
+/** Starts a controller, whose runs never overlap. Returns a function that stops it and waits for the last run. */
 export function controller(work: Controller, log: Log, notifications?: Notifications): () => Promise<void> {
   const stopping = new AbortController();
   const { signal } = stopping;
@@ -59,7 +59,7 @@ export function controller(work: Controller, log: Log, notifications?: Notificat
   };
 }
 
-/** Does `step` for each item, also if some fail: one record must not hold up the others. Then throws the first error. */
+/** Runs `step` for every item even if some fail, so that no record blocks the others. Then throws the first error. */
 export async function forEachItem<Item>(
   items: Iterable<Item>,
   signal: AbortSignal,

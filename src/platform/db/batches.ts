@@ -2,7 +2,7 @@ import { IngotError } from '../../contract/schema/errors.ts';
 import { Batcher } from '../system/batcher.ts';
 import type { Database, Transaction } from './database.ts';
 
-/** Many small writes in one transaction, so that they share its round trips and its fsync. */
+/** Runs many small writes in one transaction, so that they share its round trips and its fsync. */
 export function transactionBatcher<Item, Result>(
   db: Database,
   concurrency: number,

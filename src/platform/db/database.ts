@@ -34,11 +34,11 @@ export interface Queryable {
 export const withScope = <T extends Queryable>(db: T, scope: Scope): T => Object.assign(Object.create(db), { scope });
 
 export interface Transaction extends Queryable {
-  /** Tells every replica, once this transaction has committed. See `Notifications`. */
+  /** Notifies every replica once this transaction has committed. See `Notifications`. */
   notify(topic: string, id: string): void;
-  /** What to write to a `secrets` column, which takes nothing else. */
+  /** Encrypts values for a `secrets` column, which refuses plain ones. */
   seal(secrets: SecretValues): SecretValues;
-  /** What `create` gave the first time. It lasts as long as the server's connection pool, as a cache may. */
+  /** Calls `create` once for each connection pool, and always returns that value. For caches. */
   shared<T>(create: () => T): T;
 }
 
@@ -54,12 +54,12 @@ export const withApplicationName = (url: string): string =>
 export const DEADLOCK = '40P01';
 const MAX_RUNS = 8;
 
-function sqlState(error: unknown): string | undefined {
+export function sqlState(error: unknown): string | undefined {
   return error instanceof pg.DatabaseError ? error.code : undefined;
 }
 
-/** A lost connection, or a server that is starting, stopping or full, is not the caller's fault and will pass. */
-function translate(error: unknown): unknown {
+/** A lost connection, or a server that is starting, stopping or full, is temporary and not the caller's fault. */
+function translateError(error: unknown): unknown {
   const state = sqlState(error);
   if (state === '22P05' || state === '22021')
     return new IngotError('invalid', 'text must be valid Unicode, with no NUL character', [], { cause: error });
@@ -107,7 +107,7 @@ export class Database implements Queryable {
         for (const row of rows) row.secrets &&= unseal(this.cipher, row.secrets);
       return rows;
     } catch (error) {
-      throw translate(error);
+      throw translateError(error);
     }
   }
 
@@ -126,7 +126,7 @@ export class Database implements Queryable {
 
   private async runOnce<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
     const client = await this.pool.connect().catch((error: unknown) => {
-      throw translate(error);
+      throw translateError(error);
     });
     const changed: [topic: string, id: string][] = [];
     let broken = false;

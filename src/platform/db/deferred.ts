@@ -1,7 +1,7 @@
 import type { Transaction } from './database.ts';
 
 /**
- * Lets the records of one request share their queries. Each adds an item and gets a function that gives its result.
+ * Lets the records of one request share their queries. Each adds an item, and gets a function that returns its result.
  * The first such call runs `work` for all the items that the transaction has added so far.
  */
 export function deferredBatch<Item, Result>(

@@ -1,6 +1,6 @@
 import { type ErrorCode, IngotError } from '../../contract/schema/errors.ts';
 
-/** This replica cannot do the work now, as when its database is away. It says nothing against the request or the record. */
+/** This replica cannot do the work now, as when its database is down. The request or the record is not at fault. */
 export class TryAgainLater extends IngotError {
   constructor(message: string, options?: ErrorOptions, code: ErrorCode = 'unavailable') {
     super(code, message, [], options);

@@ -3,13 +3,13 @@ import type { Queryable } from './database.ts';
 
 export interface IdempotencyKey {
   key: string;
-  /** A digest of the request, which tells a repeat from a reuse of the key. */
+  /** A digest of the request, to detect a key that is reused for another request. */
   fingerprint: string;
 }
 
 /**
- * Does `work` once for each key, and gives a repeat the first result. The key is stored in the same transaction as
- * the work, so a concurrent repeat waits for it and a failure leaves the key free.
+ * Does `work` once for each key, and returns the first result to a repeated request. The key is stored in the same
+ * transaction as the work, so a concurrent repeat waits for it, and a failure leaves the key unused.
  */
 export async function once<T>(
   tx: Queryable,

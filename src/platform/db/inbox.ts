@@ -31,7 +31,7 @@ export class Inbox {
     });
   }
 
-  /** The ids that changed since the last call; none if `timeoutMs` passes first. With `gap`, others may have too. */
+  /** The ids that changed since the last call; none if `timeoutMs` passes first. `gap`: some may have been lost. */
   async take(timeoutMs: number): Promise<{ ids: string[]; gap: boolean }> {
     if (this.ids.size === 0 && !this.gap && !this.signal.aborted) {
       let timer: NodeJS.Timeout | undefined;

@@ -3,7 +3,7 @@ import type { Knex } from 'knex';
 import pg from 'pg';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { packagePath } from '../system/package.ts';
-import { DEADLOCK, withApplicationName } from './database.ts';
+import { DEADLOCK, sqlState, withApplicationName } from './database.ts';
 
 const MAX_TRIES = 20;
 const MIGRATION_LOCK = 0x696e676f74;
@@ -12,7 +12,7 @@ export async function knownMigrations(): Promise<string[]> {
   return (await readdir(packagePath('migrations'))).filter((name) => name.endsWith('.sql')).sort();
 }
 
-const source: Knex.MigrationSource<string> = {
+const migrationSource: Knex.MigrationSource<string> = {
   getMigrations: knownMigrations,
   getMigrationName: (name) => name,
   getMigration: async (name) => ({
@@ -33,7 +33,7 @@ export async function connect(url: string): Promise<pg.Client> {
     return client;
   } catch (error) {
     const next =
-      error instanceof pg.DatabaseError && error.code === '3D000'
+      sqlState(error) === '3D000'
         ? `Create it with: createdb ${client.database}`
         : 'Check DATABASE_URL, or unset it to use a private database in the data directory';
     throw new IngotError(
@@ -62,9 +62,9 @@ async function applyMigrations(url: string): Promise<void> {
   const quiet = { error: () => undefined, warn: () => undefined };
   const db = knex({ client: 'pg', connection: withApplicationName(url), pool: { min: 0, max: 2 }, log: quiet });
   try {
-    // Older replicas go on working, and PostgreSQL may end a deadlock with one of them at the migration's expense.
+    // Older replicas keep working meanwhile. In a deadlock with one of them, PostgreSQL may abort the migration.
     for (let tries = 1, done = false; !done; tries++) {
-      done = await db.migrate.latest({ migrationSource: source }).then(Boolean, (error: { code?: string }) => {
+      done = await db.migrate.latest({ migrationSource }).then(Boolean, (error: { code?: string }) => {
         if (error.code !== DEADLOCK || tries === MAX_TRIES) throw error;
         return false;
       });
@@ -74,14 +74,14 @@ async function applyMigrations(url: string): Promise<void> {
   }
 }
 
-/** Brings the schema up to date. Copies that start together take turns. */
+/** Brings the schema up to date. Replicas that start together migrate one at a time. */
 export async function migrate(url: string): Promise<void> {
   const client = await connect(url);
   try {
     await client.query('select pg_advisory_lock($1)', [MIGRATION_LOCK]);
     if (!(await isUpToDate(client))) await applyMigrations(url);
   } catch (error) {
-    if (!(error instanceof pg.DatabaseError) || error.code !== '42501') throw error;
+    if (sqlState(error) !== '42501') throw error;
     throw new IngotError(
       'failed',
       `the user ${client.user} may not create tables in ${client.database}. Make it the database's owner`,

@@ -7,14 +7,14 @@ import type { Log } from '../system/log.ts';
 const CHANNEL = 'ingot';
 const GAP = Symbol('gap');
 // A NOTIFY payload holds 8,000 bytes.
-const MAX_PAYLOAD = 7000;
+const MAX_PAYLOAD_BYTES = 7000;
 
 /**
- * Says that something changed, by topic and id, to this replica and all others. A notification can be lost, so a
+ * Tells this replica and all others that something changed, by topic and id. A notification can be lost, so a
  * subscriber also reads the database from time to time, and after a gap.
  *
  * NOTIFY is sent after the commit, in batches and on a connection of its own: inside a transaction it takes a
- * database-wide lock that is held through the commit's fsync, which would put all commits in single file.
+ * database-wide lock until the commit's fsync ends, so all commits would run one at a time.
  */
 export class Notifications {
   private readonly origin = randomUUID();
@@ -97,7 +97,7 @@ export class Notifications {
     while (this.outbox.size > 0) {
       let payload = this.origin as string;
       for (const line of this.outbox) {
-        if (payload.length > MAX_PAYLOAD) break;
+        if (payload.length > MAX_PAYLOAD_BYTES) break;
         payload += `\n${line}`;
         this.outbox.delete(line);
       }

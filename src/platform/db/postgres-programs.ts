@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { IngotError } from '../../contract/schema/errors.ts';
 
-function versioned(parent: string, pattern: RegExp): { version: number; bin: string }[] {
+function installedVersions(parent: string, pattern: RegExp): { version: number; bin: string }[] {
   if (!existsSync(parent)) return [];
   return readdirSync(parent).flatMap((name) => {
     const match = pattern.exec(name);
@@ -10,9 +10,12 @@ function versioned(parent: string, pattern: RegExp): { version: number; bin: str
   });
 }
 
-/** The directory with initdb and pg_ctl. Debian and Red Hat keep one for each major version, off PATH. */
+/** The directory with initdb and pg_ctl. Debian and Red Hat keep one for each major version, outside PATH. */
 export function findPostgres(majorVersion?: number): string {
-  const installed = [...versioned('/usr/lib/postgresql', /^(\d+)$/), ...versioned('/usr', /^pgsql-(\d+)$/)]
+  const installed = [
+    ...installedVersions('/usr/lib/postgresql', /^(\d+)$/),
+    ...installedVersions('/usr', /^pgsql-(\d+)$/),
+  ]
     .filter(({ version }) => majorVersion === undefined || version === majorVersion)
     .sort((a, b) => b.version - a.version);
   const candidates = [...installed.map(({ bin }) => bin), ...(process.env.PATH ?? '').split(delimiter)];

@@ -8,6 +8,7 @@ import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { findPostgres } from './postgres-programs.ts';
 
 const execute = promisify(execFile);
+const succeeds = (command: Promise<unknown>): Promise<boolean> => command.then(Boolean, () => false);
 
 // A unix socket's path holds 107 bytes, and PostgreSQL adds `/.s.PGSQL.5432`.
 const MAX_SOCKET_DIRECTORY_LENGTH = 90;
@@ -48,11 +49,11 @@ export class PrivateCluster {
     private readonly owner: Owner | undefined,
   ) {}
 
-  /** Creates it if need be and starts it. The caller has the data directory to itself. */
+  /** Creates the cluster if there is none, and starts it. The caller must have locked the data directory. */
   static async open(dataDir: string): Promise<PrivateCluster> {
     const home = join(dataDir, 'postgres');
     const version = await readFile(join(home, 'data/PG_VERSION'), 'utf8').then(Number, () => undefined);
-    // pg_ctl hands its options to a shell, so an unusual path is kept out of them too.
+    // pg_ctl passes its options to a shell, so a path with unusual characters is not used either.
     const plain = home.length <= MAX_SOCKET_DIRECTORY_LENGTH && /^[\w./-]+$/.test(home);
     const socketDirectory = plain ? home : `/tmp/ingot-${createHash('sha256').update(home).digest('hex').slice(0, 16)}`;
     const cluster = new PrivateCluster(home, socketDirectory, findPostgres(version), await unprivilegedOwner());
@@ -86,24 +87,21 @@ export class PrivateCluster {
     if (this.owner) await chmod(dataDir, (await stat(dataDir)).mode | 0o001);
   }
 
-  private async run(program: string, args: string[]): Promise<void> {
-    const command = [join(this.bin, program), ...args];
+  private async run(program: string, args: string[]): Promise<unknown> {
+    const path = join(this.bin, program);
     const options = { cwd: '/', env: { PATH: process.env.PATH, LC_ALL: 'C' } };
-    if (!this.owner) return void (await execute(command[0] as string, args, options));
-    const reachable = await execute('test', ['-x', this.home], { ...options, ...this.owner }).then(
-      Boolean,
-      () => false,
-    );
-    if (reachable) return void (await execute(command[0] as string, args, { ...options, ...this.owner }));
-    // The data directory lies under a closed one, such as /root. One capability lets PostgreSQL pass through it,
-    // which opens less than changing that directory's mode for everyone would.
+    const asOwner = { ...options, ...this.owner };
+    if (!this.owner || (await succeeds(execute('test', ['-x', this.home], asOwner))))
+      return execute(path, args, asOwner);
+    // PostgreSQL's user may not enter a parent of the data directory, such as /root. One capability lets it pass,
+    // which is safer than opening that directory to all users.
     const identity = [`--reuid=${this.owner.uid}`, `--regid=${this.owner.gid}`, '--clear-groups'];
-    const passage = ['--inh-caps=+dac_read_search', '--ambient-caps=+dac_read_search'];
-    await execute('setpriv', [...identity, ...passage, ...command], options);
+    const capability = ['--inh-caps=+dac_read_search', '--ambient-caps=+dac_read_search'];
+    return execute('setpriv', [...identity, ...capability, path, ...args], options);
   }
 
   private async create(): Promise<void> {
-    // Made aside and renamed, so that a crash leaves no half of a cluster.
+    // It is created under another name and then renamed, so that a crash leaves no incomplete cluster.
     const fresh = `${this.data}.new`;
     await rm(fresh, { recursive: true, force: true });
     await this.run('initdb', ['-D', fresh, '-U', 'ingot', '-A', 'trust', '-E', 'UTF8', '--locale=C']).catch(
@@ -115,30 +113,13 @@ export class PrivateCluster {
     await rename(fresh, this.data);
   }
 
-  private isRunning(): Promise<boolean> {
-    return this.run('pg_isready', ['-h', this.socketDirectory, '-U', 'ingot', '-d', 'postgres']).then(
-      () => true,
-      () => false,
-    );
-  }
-
-  /** Does nothing when it is running, as it still is after the server was killed. */
+  /** Does nothing if PostgreSQL is running, which it still is after Ingot's server was killed. */
   async start(): Promise<void> {
-    if (await this.isRunning()) return;
+    if (await succeeds(this.run('pg_isready', ['-h', this.socketDirectory, '-U', 'ingot', '-d', 'postgres']))) return;
     await this.stop();
     const log = join(this.home, 'postgres.log');
-    await this.run('pg_ctl', [
-      'start',
-      '-w',
-      '-t',
-      '600',
-      '-D',
-      this.data,
-      '-l',
-      log,
-      '-o',
-      `-k ${this.socketDirectory}`,
-    ]).catch(async () => {
+    const args = ['start', '-w', '-t', '600', '-D', this.data, '-l', log, '-o', `-k ${this.socketDirectory}`];
+    await this.run('pg_ctl', args).catch(async () => {
       const lastLines = (await readFile(log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n');
       throw new IngotError('failed', `the private PostgreSQL did not start. The end of ${log}:\n${lastLines}`);
     });

@@ -13,7 +13,7 @@ export interface Cipher {
   decrypt(sealed: string): string;
 }
 
-/** By the getter that decrypts it: a value as it is stored. */
+/** The stored, encrypted form of each value, by the getter that decrypts it. */
 const sealedForms = new WeakMap<object, string>();
 
 function sealedForm(secrets: SecretValues, name: string): string | undefined {
@@ -24,17 +24,17 @@ function sealedForm(secrets: SecretValues, name: string): string | undefined {
 export const isSealed = (value: unknown): value is string => typeof value === 'string' && value.startsWith(SEALED);
 
 /**
- * Every workflow has report tokens, which can do no more than report a first boot. With those and empty values in
- * clear, a replica that has no key still runs each workflow that has no secret.
+ * Every workflow has report tokens, which can only report a first boot. These and empty values stay unencrypted, so
+ * that a replica without the key can run workflows that have no secret. `is_sealed` in SQL has the same rule.
  */
-function staysClear(name: string, value: unknown): boolean {
+function staysUnencrypted(name: string, value: unknown): boolean {
   return name === 'reportTokens' || value === undefined || value === null || isDeepStrictEqual(value, {});
 }
 
 export function seal(cipher: Cipher, secrets: SecretValues): SecretValues {
   const sealed = (name: string): unknown =>
     sealedForm(secrets, name) ??
-    (staysClear(name, secrets[name]) ? secrets[name] : cipher.encrypt(JSON.stringify(secrets[name])));
+    (staysUnencrypted(name, secrets[name]) ? secrets[name] : cipher.encrypt(JSON.stringify(secrets[name])));
   return Object.fromEntries(Object.keys(secrets).map((name) => [name, sealed(name)]));
 }
 
@@ -52,7 +52,7 @@ export function unseal(cipher: Cipher, stored: SecretValues): SecretValues {
   return secrets;
 }
 
-/** The wanted values of several sets, the later ones winning. Unlike a spread it decrypts nothing, and needs no key. */
+/** Merges the wanted values of several sets; later ones win. Unlike a spread it decrypts nothing, and needs no key. */
 export function pickSecrets(...sources: [SecretValues, wanted: (name: string) => boolean][]): SecretValues {
   const picked: SecretValues = {};
   for (const [secrets, wanted] of sources)
@@ -69,7 +69,7 @@ export function sameSecrets(stored: SecretValues, given: SecretValues): boolean 
   return ifReadable(() => [...Object.keys(stored), ...Object.keys(given)].every(isSame)) ?? false;
 }
 
-/** What `read` gives, or undefined for a secret whose key is lost, which must not stand in the way of replacing it. */
+/** Returns undefined if `read` needs a lost key. A lost key must not prevent replacing the secret. */
 export function ifReadable<T>(read: () => T): T | undefined {
   try {
     return read();

@@ -16,7 +16,7 @@ export async function writeSetting(db: Connection, name: string, value: unknown)
   ]);
 }
 
-/** A value that all replicas share. Of replicas that start together, the first to store one wins. */
+/** A value that all replicas share. If several start together, the first value that is stored wins. */
 export async function sharedSetting<T>(db: Queryable, name: string, create: () => Promise<T>): Promise<T> {
   const stored = await readSetting<T>(db, name);
   if (stored !== undefined) return stored;

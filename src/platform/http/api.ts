@@ -20,7 +20,7 @@ declare module 'fastify' {
   }
 }
 
-/** Where routes under /api/v1 are added. They all need a token; guard.ts says of which role. */
+/** Where routes under /api/v1 are added. They all need a token; access/guard.ts checks its role. */
 export type Api = FastifyInstance<
   RawServerDefault,
   RawRequestDefaultExpression,

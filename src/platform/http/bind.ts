@@ -9,7 +9,7 @@ const CAUSES = {
   EADDRNOTAVAIL: 'this host has no such address',
 };
 
-/** Tells a failure to listen in plain words, with the flag that chooses the address. */
+/** Explains a failure to listen in plain words, and names the flag that sets the address. */
 export function bindOrExplain<T>(address: Endpoint, flag: string, listening: Promise<T>): Promise<T> {
   return listening.catch((error: unknown) => {
     const text = messageOf(error);
@@ -21,7 +21,7 @@ export function bindOrExplain<T>(address: Endpoint, flag: string, listening: Pro
   });
 }
 
-/** Throws what listening there would. */
+/** Listens there for a moment, and throws if that fails. */
 export async function tryPort(address: Endpoint): Promise<void> {
   const trial = createServer((socket) => socket.destroy());
   await once(trial.listen(address), 'listening');

@@ -1,32 +1,34 @@
+import type { FastifyInstance } from 'fastify';
 import { LRUCache } from 'lru-cache';
-import { collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { Queryable } from '../db/database.ts';
+import { TryAgainLater } from '../db/errors.ts';
 import { version } from '../system/package.ts';
 
 /** A gauge that is read from the database, so that every replica gives the same value. */
-interface Figure {
+interface DatabaseGauge {
   help: string;
-  /** Gives `value`, and with `label` also a column of that name. */
+  /** Selects `value`, and with `label` also a column of that name. */
   sql: string;
   label?: string;
   /** The label's values are records' names. A scrape with no token gets only the highest value. */
   isNamed?: boolean;
-  /** The label's values that are there even at zero. */
+  /** The label's values that are reported even when zero. */
   always?: readonly string[];
 }
 
-export type Figures = Record<string, Figure>;
+export type Figures = Record<string, DatabaseGauge>;
 
-async function readFigures(db: Queryable, figures: Figures, withNames: boolean): Promise<string> {
+async function readGauges(db: Queryable, gauges: Figures, withNames: boolean): Promise<string> {
   const registry = new Registry();
   const registers = [registry];
   const up = new Gauge({ name: 'ingot_database_up', help: 'Whether this replica reaches its database.', registers });
   try {
-    for (const [name, { help, always = [], ...figure }] of Object.entries(figures)) {
+    for (const [name, { help, always = [], ...source }] of Object.entries(gauges)) {
       const { sql, label } =
-        figure.isNamed && !withNames
-          ? { sql: `select coalesce(max(value), 0) as value from (${figure.sql}) named`, label: undefined }
-          : figure;
+        source.isNamed && !withNames
+          ? { sql: `select coalesce(max(value), 0) as value from (${source.sql}) named`, label: undefined }
+          : source;
       const rows = await db.query<Record<string, string>>(sql);
       const gauge = new Gauge({ name, help, registers, labelNames: label ? [label] : [] });
       for (const value of always) gauge.labels(value).set(0);
@@ -39,39 +41,61 @@ async function readFigures(db: Queryable, figures: Figures, withNames: boolean):
   return registry.metrics();
 }
 
-export function createMetrics(db: Queryable, figures: Figures, problems: () => string[]): Metrics {
+function countRequests(app: FastifyInstance, registers: Registry[]): void {
+  const requests = new Counter({
+    name: 'ingot_http_requests_total',
+    help: 'Requests to the API of this replica.',
+    labelNames: ['method', 'route', 'status'],
+    registers,
+  });
+  const durations = new Histogram({
+    name: 'ingot_http_request_duration_seconds',
+    help: 'How long API requests took, without streams.',
+    labelNames: ['method'],
+    registers,
+  });
+  app.addHook('onResponse', ({ method, routeOptions }, reply, done) => {
+    requests.inc({ method, route: routeOptions.url ?? 'unknown', status: reply.statusCode });
+    if (reply.hasHeader('content-length')) durations.observe({ method }, reply.elapsedTime / 1000);
+    done();
+  });
+}
+
+/** Serves /metrics, and counts the requests to the routes that are added after it. */
+export function metricsRoute(
+  app: FastifyInstance,
+  db: Queryable,
+  gauges: Figures,
+  problems: () => string[],
+  authenticate: (authorization: string) => Promise<unknown>,
+): void {
   const registry = new Registry();
   const registers = [registry];
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   // These are gauges with a counter's name, which promtool refuses.
   for (const name of ['handles', 'requests', 'resources']) registry.removeSingleMetric(`nodejs_active_${name}_total`);
-  new Gauge({ name: 'ingot_build_info', help: "Ingot's version.", labelNames: ['version'], registers }).set(
-    { version },
-    1,
-  );
-  const degraded = new Gauge({
-    name: 'ingot_degraded',
-    help: 'How many problems /readyz names on this replica.',
-    registers,
-  });
-  // The route is open, so however often it is called the database is asked once a second.
-  const shared = new LRUCache<'named' | 'unnamed', string>({
+  const build = new Gauge({ name: 'ingot_build_info', help: "Ingot's version.", labelNames: ['version'], registers });
+  build.set({ version }, 1);
+  const help = 'How many problems /readyz names on this replica.';
+  const degraded = new Gauge({ name: 'ingot_degraded', help, registers });
+  countRequests(app, registers);
+  // Anyone may call the route, so the database is read once a second at most.
+  const cache = new LRUCache<'named' | 'unnamed', string>({
     max: 2,
     ttl: 1000,
-    fetchMethod: (key) => readFigures(db, figures, key === 'named'),
+    fetchMethod: (key) => readGauges(db, gauges, key === 'named'),
   });
-  return {
-    registry,
-    async render(withNames) {
-      degraded.set(problems().length);
-      return `${await shared.fetch(withNames ? 'named' : 'unnamed')}\n${await registry.metrics()}`;
-    },
-  };
-}
-
-export interface Metrics {
-  /** For what this replica counts itself. */
-  registry: Registry;
-  /** Without `withNames`, no record's name is in it. */
-  render(withNames: boolean): Promise<string>;
+  const hasToken = (authorization: string): Promise<boolean> =>
+    authenticate(authorization).then(Boolean, (error: unknown) => {
+      // A scrape must work while the database is down, because it reports that.
+      if (error instanceof TryAgainLater) return false;
+      throw error;
+    });
+  const schema = { tags: ['server'], security: [], summary: 'Counts for Prometheus. With a token, Networks are named' };
+  app.get('/metrics', { schema }, async ({ headers: { authorization } }, reply) => {
+    const withNames = authorization !== undefined && (await hasToken(authorization));
+    degraded.set(problems().length);
+    const fromDatabase = await cache.fetch(withNames ? 'named' : 'unnamed');
+    return reply.type(registry.contentType).send(`${fromDatabase}\n${await registry.metrics()}`);
+  });
 }

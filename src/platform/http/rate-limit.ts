@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 
 const BURST_SECONDS = 10;
 
-/** A token bucket for each client address. The result says whether one more request may pass. */
+/** A token bucket for each client address. The returned function says whether one more request is allowed. */
 export function rateLimiter(perSecond: number, now = (): number => performance.now()): (address: string) => boolean {
   const full = perSecond * BURST_SECONDS;
   const buckets = new LRUCache<string, { left: number; at: number }>({ max: 10_000 });

@@ -1,14 +1,14 @@
 import { once } from 'node:events';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { IngotError } from '../../contract/schema/errors.ts';
-import { shownTo } from './viewers.ts';
+import { maskForCaller } from './viewers.ts';
 
-const open = new WeakMap<object, Set<AbortController>>();
+const openStreams = new WeakMap<object, Set<AbortController>>();
 
-/** Has the streams of this server end when it stops. */
+/** Ends this server's streams when it stops. */
 export function endStreamsOnClose(app: FastifyInstance): void {
   const streams = new Set<AbortController>();
-  open.set(app.server, streams);
+  openStreams.set(app.server, streams);
   app.addHook('preClose', async () => {
     for (const stream of streams) stream.abort();
   });
@@ -21,7 +21,7 @@ export async function sendLines(
 ): Promise<never> {
   const { raw } = reply;
   const stop = new AbortController();
-  const streams = open.get(reply.server.server);
+  const streams = openStreams.get(reply.server.server);
   streams?.add(stop);
   raw.once('close', () => stop.abort());
   const begin = (): void => {
@@ -34,12 +34,12 @@ export async function sendLines(
     });
     raw.flushHeaders();
   };
-  // A follower of a quiet workflow should still see that it is connected.
-  const quiet = setTimeout(begin, 1000);
+  // A client should see that it is connected even if there is nothing to send yet.
+  const timer = setTimeout(begin, 1000);
   try {
     for await (const item of produce(stop.signal)) {
       begin();
-      if (!raw.write(`${JSON.stringify(shownTo(reply.request, item))}\n`))
+      if (!raw.write(`${JSON.stringify(maskForCaller(reply.request, item))}\n`))
         await once(raw, 'drain', { signal: stop.signal });
     }
     begin();
@@ -50,10 +50,10 @@ export async function sendLines(
     if (!stop.signal.aborted && !(error instanceof IngotError)) reply.log.error({ err: error }, 'a stream failed');
     raw.destroy();
   } finally {
-    clearTimeout(quiet);
+    clearTimeout(timer);
     stop.abort();
     streams?.delete(stop);
   }
-  // The reply has been sent, so this stands for whatever the route's schema promises.
+  // The reply has been sent. `never` fits the response type of any route.
   return undefined as never;
 }

@@ -25,8 +25,8 @@ export async function readTls(files: TlsFiles): Promise<TlsFiles> {
 }
 
 /** Loads a renewed certificate. While the files are half replaced, the old one stays in use. */
-export function certificateController(server: Server, files: TlsFiles, inUse: string, log: Log): Controller {
-  let current = inUse;
+export function certificateController(server: Server, files: TlsFiles, loaded: string, log: Log): Controller {
+  let current = loaded;
   const run = async (): Promise<void> => {
     const pem = await readTls(files);
     if (pem.cert === current) return;

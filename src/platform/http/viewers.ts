@@ -2,6 +2,7 @@ import type { FastifyRequest } from 'fastify';
 import { suffices } from '../../contract/schema/access.ts';
 import { maskQuotes, maskUrls, specForViewer, statusForViewer } from '../../contract/schema/private-fields.ts';
 import { API_VERSION, type IngotRecord } from '../../contract/schema/record.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 
 const isRecord = (value: object): value is IngotRecord =>
   Reflect.get(value, 'apiVersion') === API_VERSION && 'spec' in value;
@@ -12,8 +13,7 @@ function forViewer(value: unknown, mask = maskMessage): unknown {
   if (typeof value === 'string') return mask(value);
   if (Array.isArray(value)) return value.map((item) => forViewer(item, mask));
   if (typeof value !== 'object' || value === null || value instanceof Date) return value;
-  if (!isRecord(value))
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, forViewer(item, mask)]));
+  if (!isRecord(value)) return mapValues({ ...value }, (item) => forViewer(item, mask));
   const { kind, spec, status } = value;
   return {
     ...value,
@@ -23,7 +23,7 @@ function forViewer(value: unknown, mask = maskMessage): unknown {
 }
 
 /** Every answer and every line of a stream passes through here, so that a new route cannot forget it. */
-export function shownTo({ db }: Partial<FastifyRequest>, value: unknown): unknown {
+export function maskForCaller({ db }: Partial<FastifyRequest>, value: unknown): unknown {
   // A request that the rate limit refuses has no scope yet.
   return db?.scope.actor === undefined || suffices(db.scope.role, 'operator') ? value : forViewer(value);
 }

@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { ApplyResult } from '../../contract/schema/apply.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import type { Labels } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
 import type { Database, Transaction } from '../db/database.ts';
 import { type IdempotencyKey, once } from '../db/idempotency.ts';
 import { sameSecrets } from '../db/sealing.ts';
-import { diffRecords, outdatedSecrets, outlook } from './diff.ts';
+import { describeOtherRecords, describeOutdated, diffRecords } from './diff.ts';
 import {
   type CheckedDocument,
   checkDocument,
@@ -17,11 +19,11 @@ import {
 import { addEvents } from './events.ts';
 import type { FileFormat } from './files/format.ts';
 import type { Origin, SourceDocument } from './files/origin.ts';
-import { Findings } from './findings.ts';
 import { type Admission, columnsOf, type Kind, type Row } from './kind.ts';
-import { loadMemories, type Memory, type MemoryChange, storeMemories } from './memory.ts';
+import { type ApplyHistory, type HistoryChange, loadHistories, storeHistories } from './memory.ts';
 import { type MergedDocument, type MergeOptions, mergeDocument } from './merge-document.ts';
-import { admitPrivately } from './private.ts';
+import { admitUnmasked } from './private.ts';
+import { ProblemCollector } from './problems.ts';
 import { requireRow } from './store.ts';
 import { unstorableTexts } from './unstorable.ts';
 import { writeRow } from './write.ts';
@@ -32,14 +34,18 @@ export interface ApplyOptions extends Expectation, MergeOptions {
   dryRun?: boolean;
   /** Whether a person has confirmed what the documents may do to machines. */
   confirm?: boolean;
-
   idempotency?: IdempotencyKey;
   formats?: FileFormat[];
-  /** Sees the stored records before the transaction ends. */
+  /** Called with the stored records before the transaction ends. */
   inspect?(tx: Transaction, items: Applied[]): Promise<void>;
 }
 
 type Applied = ApplyResult['items'][number];
+
+interface Apply extends ApplyOptions {
+  tx: Transaction;
+  found: ProblemCollector;
+}
 
 /** Carries a dry run's result out of the transaction that it rolls back. */
 class DryRun extends Error {
@@ -48,11 +54,8 @@ class DryRun extends Error {
   }
 }
 
-function isUnchanged(
-  existing: Row,
-  { labels }: CheckedDocument,
-  { spec, secrets = existing.secrets }: Admission<unknown, unknown>,
-): boolean {
+function isUnchanged(existing: Row, labels: Labels, admission: Admission<unknown, unknown>): boolean {
+  const { spec, secrets = existing.secrets } = admission;
   return (
     isDeepStrictEqual([existing.labels, existing.spec], asStored([labels, spec])) &&
     sameSecrets(existing.secrets, secrets)
@@ -60,193 +63,159 @@ function isUnchanged(
 }
 
 interface Prepared {
-  document: CheckedDocument;
+  given: NamedDocument;
   merged: MergedDocument;
+  document: CheckedDocument;
   existing: Row | undefined;
-  memory: Memory | undefined;
-  isSheet: boolean;
+  history: ApplyHistory | undefined;
+  hasUnknownFields: boolean;
 }
 
 /** Locks the records that the documents name, merges each document into its record, and validates the result. */
-async function prepare(
-  tx: Transaction,
-  kind: Kind,
-  documents: NamedDocument[],
-  options: ApplyOptions,
-  findings: Findings,
-): Promise<Prepared[]> {
+async function prepare(apply: Apply, kind: Kind, documents: NamedDocument[]): Promise<Prepared[]> {
+  const { tx, found } = apply;
   const locked = await tx.query<Row>(
     `select ${columnsOf(kind)} from ${kind.table} where name = any($1) order by id for no key update`,
     [documents.map(({ name }) => name)],
   );
   const rows = new Map<string | undefined, Row>(locked.map((row) => [row.name, row]));
-  const memories = await loadMemories(
-    tx,
-    locked.map(({ id }) => id),
-  );
+  const histories = await loadHistories(tx, idsOf(locked));
   const prepared: Prepared[] = [];
   for (const given of documents) {
-    await findings.gather(given.origin, async () => {
+    await found.collect(given.origin, async () => {
       const existing = rows.get(given.name);
-      const memory = existing && memories.get(existing.id);
-      const merged = mergeDocument(given, options.only === 'create' ? undefined : existing, memory, options);
-      const { value: document, problems } = checkDocument(given, merged);
-      if (problems) findings.refuse('invalid', problems, merged.origin);
-      for (const warning of merged.warnings) findings.warn(warning, merged.origin);
-      if (document) prepared.push({ document, merged, existing, memory, isSheet: given.headings !== undefined });
+      const history = existing && histories.get(existing.id);
+      const merged = mergeDocument(given, apply.only === 'create' ? undefined : existing, history, apply);
+      const { value: document, problems } = checkDocument(given, merged.value);
+      if (problems) found.refuse('invalid', problems, merged.origin);
+      for (const warning of merged.warnings) found.warn(warning, merged.origin);
+      if (document) prepared.push({ given, merged, document, existing, history, hasUnknownFields: Boolean(problems) });
     });
   }
   return prepared;
 }
 
-async function applyKind(
-  tx: Transaction,
-  kind: Kind,
-  documents: NamedDocument[],
-  options: ApplyOptions,
-  findings: Findings,
-): Promise<Applied[]> {
+async function applyKind(apply: Apply, kind: Kind, documents: NamedDocument[]): Promise<Applied[]> {
+  const { tx, found, only, dryRun, confirm: confirmed } = apply;
   const { noun } = kind.schema;
-
-  const prepared = await prepare(tx, kind, documents, options, findings);
-  if (kind.dependent && findings.problems.length > 0) return [];
-  const memories: MemoryChange[] = [];
+  const prepared = await prepare(apply, kind, documents);
+  if (kind.dependent && found.problems.length > 0) return [];
+  const histories: HistoryChange[] = [];
   const applied: Applied[] = [];
-  const afterwards: [Origin, string, () => Promise<void>][] = [];
+  const laterChecks: [Origin, id: string, check: () => Promise<void>][] = [];
   const report = ({ name, id, revision }: Row, result: Applied['result'], diff?: Applied['diff']): void => {
     const changes = result === 'updated' ? diff?.map(({ field }) => field) : undefined;
     applied.push({ kind: kind.schema.kind, name, id, revision, result, changes, diff });
   };
 
-  for (const { document, merged, existing, memory, isSheet } of prepared) {
-    const { name, spec, status: exportedStatus, origin, revision } = document;
-    await findings.gather(origin, async () => {
-      if (!existing && options.only === 'update') await requireRow(tx, kind, name);
-      if (existing && options.only === 'create') {
+  for (const { given, merged, document, existing, history } of prepared) {
+    const { name, labels, spec, status: exportedStatus, revision } = document;
+    const { origin } = merged;
+    await found.collect(origin, async () => {
+      if (!existing && only === 'update') await requireRow(tx, kind, name);
+      if (existing && only === 'create') {
         const hint = 'Choose another name, or change that one with: ingot apply -f FILE';
         throw refusal('conflict', [{ field: 'metadata.name', message: `${noun} "${name}" exists already`, hint }]);
       }
-      const id = existing?.id ?? document.id ?? randomUUID();
-      const warn = (problem: Problem): void => findings.warn(problem, origin);
-      const admission = await admitPrivately(kind, {
-        tx,
-        id,
-        name,
-        spec,
-        exportedStatus,
-        existing,
-        origin,
-        isSheet,
-        confirmed: options.confirm,
-        warn,
-      });
-      const after = merged.memory({ labels: document.labels, spec: admission.spec });
-      if (after) memories.push({ id, before: memory, after });
-      if (existing && isUnchanged(existing, document, admission)) return report(existing, 'unchanged');
+      const id = existing?.id ?? given.id ?? randomUUID();
+      const warn = (problem: Problem): void => found.warn(problem, origin);
+      const isSheet = given.headings !== undefined;
+      const submission = { tx, id, name, spec, exportedStatus, existing, origin, isSheet, confirmed, warn };
+      const admission = await admitUnmasked(kind, submission);
+      const after = merged.nextHistory({ labels, spec: admission.spec });
+      if (after) histories.push({ id, before: history, after });
+      if (existing && isUnchanged(existing, labels, admission)) return report(existing, 'unchanged');
       if (existing && revision !== undefined && revision !== existing.revision) {
         const message = `${noun} "${name}" is at revision ${existing.revision}, not ${revision}`;
-        throw refusal('conflict', [
-          { field: 'metadata.revision', message, hint: 'Get it again, or leave the revision out to overwrite it' },
-        ]);
+        const hint = 'Get it again, or leave the revision out to overwrite it';
+        throw refusal('conflict', [{ field: 'metadata.revision', message, hint }]);
       }
       if (existing) await kind.replacing?.(tx, existing);
       const row = await writeRow(tx, kind, { ...document, id }, admission, existing);
-      report(row, existing ? 'updated' : 'created', options.dryRun ? diffRecords(kind, existing, row) : undefined);
-      afterwards.push([origin, row.id, async () => admission.stored?.(row)]);
+      report(row, existing ? 'updated' : 'created', dryRun ? diffRecords(kind, existing, row) : undefined);
+      laterChecks.push([origin, row.id, async () => admission.stored?.(row)]);
     });
   }
-  if (!options.dryRun && findings.problems.length === 0) await storeMemories(tx, memories);
+  if (!dryRun && found.problems.length === 0) await storeHistories(tx, histories);
   const outdated = prepared.flatMap(({ document, merged }) => merged.outdated.map((field) => ({ ...document, field })));
-  if (outdated.length > 0) findings.warnings.push({ message: outdatedSecrets(outdated), hint: kind.writeOnly?.hint });
-  const changed = applied.filter(({ result }) => result !== 'unchanged');
-  await addEvents(
-    tx,
-    changed.map(({ kind, id, name, result, revision }) => ({
-      kind,
-      recordId: id,
-      name,
-      type: result,
-      message: result === 'created' ? result : `updated to revision ${revision}`,
-    })),
-  );
+  if (outdated.length > 0) found.warnings.push({ message: describeOutdated(outdated), hint: kind.writeOnly?.hint });
+  const events = applied.flatMap(({ kind, id: recordId, name, result: type, revision }) => {
+    const message = type === 'created' ? type : `updated to revision ${revision}`;
+    return type === 'unchanged' ? [] : { kind, recordId, name, type, message };
+  });
+  await addEvents(tx, events);
   const refused = new Set<string>();
-  for (const [origin, id, stored] of afterwards) {
-    const before = findings.problems.length;
-    await findings.gather(origin, stored);
-    if (findings.problems.length > before) refused.add(id);
-  }
-  const flawed = new Set(prepared.flatMap(({ document }) => (document.flawed ? document.name : [])));
-  return applied.filter(({ id, name }) => !refused.has(id) && !flawed.has(name));
+  for (const [origin, id, check] of laterChecks) if (!(await found.collect(origin, check))) refused.add(id);
+  const invalid = new Set(prepared.flatMap((each) => (each.hasUnknownFields ? each.document.name : [])));
+  return applied.filter(({ id, name }) => !refused.has(id) && !invalid.has(name));
 }
 
-function nameAll(
-  documents: SourceDocument[],
-  kinds: Kind[],
-  options: ApplyOptions,
-  findings: Findings,
-): NamedDocument[] {
+function nameAll(apply: Apply, kinds: Kind[], documents: SourceDocument[]): NamedDocument[] {
+  const { found } = apply;
   const seen = new Set<string>();
   return documents.flatMap((source) => {
-    for (const warning of source.warnings ?? []) findings.warn(warning, source.origin);
-    if (source.problems?.length) findings.refuse('invalid', source.problems, source.origin);
-    if (source.problems?.length || source.value === undefined) return [];
-    const { value, problems } = nameDocument(source, kinds, options);
-    if (problems) findings.refuse('invalid', problems, source.origin);
-    if (value?.name === undefined) return value ?? [];
+    const refuse = (problems: Problem[]): [] => {
+      found.refuse('invalid', problems, source.origin);
+      return [];
+    };
+    for (const warning of source.warnings ?? []) found.warn(warning, source.origin);
+    if (source.problems?.length) return refuse(source.problems);
+    if (source.value === undefined) return [];
+    const { value, problems } = nameDocument(source, kinds, apply);
+    if (problems) return refuse(problems);
+    if (value.name === undefined) return value;
     const key = `${value.kind.schema.noun} "${value.name}"`;
-    const isRepeat = seen.has(key);
-    if (isRepeat)
-      findings.refuse('invalid', [{ field: 'metadata.name', message: `${key} is defined twice` }], source.origin);
+    if (seen.has(key)) return refuse([{ field: 'metadata.name', message: `${key} is defined twice` }]);
     seen.add(key);
-    return isRepeat ? [] : value;
+    return value;
   });
 }
 
-/** The last apply of a `queued` kind. A burst of them would otherwise hold every connection while it waits. */
-let line: Promise<unknown> = Promise.resolve();
+async function applyAll(apply: Apply, kinds: Kind[], given: SourceDocument[]): Promise<ApplyResult> {
+  const { tx, found, dryRun = false } = apply;
+  let documents = given;
+  let items: Applied[] = [];
+  for (const format of apply.formats ?? []) {
+    const converted = await format.convert?.(tx, documents, { kind: apply.kind?.schema.kind, name: apply.name });
+    documents = converted?.documents ?? documents;
+    items = items.concat(converted?.items ?? []);
+  }
+  const named = nameAll(apply, kinds, documents);
+  for (const kind of kinds) {
+    const own = named.filter((document) => document.kind === kind);
+    if (own.length > 0) items = items.concat(await applyKind(apply, kind, own));
+  }
+  found.throwIfAny(dryRun ? describeOtherRecords(items) : '');
+  await apply.inspect?.(tx, items);
+  const result = { items, warnings: found.warnings, dryRun };
+  if (dryRun) throw new DryRun(result);
+  return result;
+}
 
-/** Stores all the documents or none. `kinds` is in the order of their references, so the documents' order is free. */
+/** The last apply of a `queued` kind. Without this queue, a burst of them would take every connection. */
+let queue: Promise<unknown> = Promise.resolve();
+
+/** Stores all the documents or none. They may come in any order, and are applied in the order of `kinds`. */
 export async function applyDocuments(
   db: Database,
   kinds: Kind[],
   documents: SourceDocument[],
   options: ApplyOptions = {},
 ): Promise<ApplyResult> {
-  const { dryRun = false, idempotency } = options;
-  const applyAll = async (tx: Transaction): Promise<ApplyResult> => {
-    const findings = new Findings();
-    let records = documents;
-    let items: Applied[] = [];
-    for (const format of options.formats ?? []) {
-      const converted = await format.convert?.(tx, records, { kind: options.kind?.schema.kind, name: options.name });
-      records = converted?.documents ?? records;
-      items = items.concat(converted?.items ?? []);
-    }
-    const named = nameAll(records, kinds, options, findings);
-    for (const kind of kinds) {
-      const own = named.filter((document) => document.kind === kind);
-      if (own.length > 0) items = items.concat(await applyKind(tx, kind, own, options, findings));
-    }
-    findings.throwIfAny(dryRun ? outlook(items) : '');
-    await options.inspect?.(tx, items);
-    const result = { items, warnings: findings.warnings, dryRun };
-    if (dryRun) throw new DryRun(result);
-    return result;
-  };
-  const apply = (): Promise<ApplyResult> =>
-    db
-      .transaction((tx) => once(tx, idempotency, () => applyAll(tx)))
-      .catch((error: unknown) => {
-        if (error instanceof DryRun) return error.result;
-        // This one came from PostgreSQL.
-        if (!(error instanceof IngotError && error.code === 'invalid' && error.cause)) throw error;
-        const places = unstorableTexts(documents, error.message);
-        throw places.length > 0 ? refusal('invalid', places) : error;
-      });
+  const work = (tx: Transaction): Promise<ApplyResult> =>
+    once(tx, options.idempotency, () => applyAll({ ...options, tx, found: new ProblemCollector() }, kinds, documents));
+  const run = (): Promise<ApplyResult> =>
+    db.transaction(work).catch((error: unknown) => {
+      if (error instanceof DryRun) return error.result;
+      // An `invalid` error with a cause means that PostgreSQL refused a text.
+      if (!(error instanceof IngotError && error.code === 'invalid' && error.cause)) throw error;
+      const places = unstorableTexts(documents, error.message);
+      throw places.length > 0 ? refusal('invalid', places) : error;
+    });
   const isGiven = (kind: Kind): boolean =>
     kind === options.kind || documents.some(({ value }) => Object(value).kind === kind.schema.kind);
-  if (!kinds.some((kind) => kind.queued && isGiven(kind))) return apply();
-  const result = line.then(apply);
-  line = result.catch(() => undefined);
+  if (!kinds.some((kind) => kind.queued && isGiven(kind))) return run();
+  const result = queue.then(run);
+  queue = result.catch(() => undefined);
   return result;
 }

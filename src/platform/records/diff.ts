@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ApplyResult } from '../../contract/schema/apply.ts';
 import type { Change } from '../../contract/schema/change.ts';
+import { unique } from '../../contract/schema/collections.ts';
 import { listed } from '../../contract/schema/fleet.ts';
 import { hiddenFields, maskUrls } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
 import { ifReadable } from '../db/sealing.ts';
 import type { Kind, Row } from './kind.ts';
-import { reveal } from './private.ts';
+import { PRIVATE_SLOT, reveal } from './private.ts';
 
 type Version = Pick<Row, 'labels' | 'spec' | 'secrets'>;
 type Difference = [path: Path, before: unknown, after: unknown];
@@ -32,11 +33,11 @@ function withMaskedUrls(value: unknown): unknown {
   return Array.isArray(value) ? value.map(withMaskedUrls) : value;
 }
 
-/** The write-only fields that hold another value now, which the mask in the spec does not show. */
+/** The write-only fields that hold another value now, which the masked spec does not show. */
 function replacedSecrets({ writeOnly }: Kind, before: Version, after: Version): Path[] {
   const fields = new Map(writeOnly?.paths(before.spec).map((path) => [writeOnly.slot(path), path]));
   return Object.keys(before.secrets)
-    .filter((slot) => !slot.startsWith('private:'))
+    .filter((slot) => !slot.startsWith(PRIVATE_SLOT))
     .flatMap((slot) => {
       const [was = null, now] = [before, after].map(({ secrets }) => ifReadable(() => secrets[slot]));
       return differences(was, now, fields.get(slot) ?? [slot]);
@@ -59,28 +60,23 @@ export function diffRecords(kind: Kind, before: Version | undefined, after: Vers
     return { field: fieldName(path), old, new: next };
   });
   const secrets = (before ? replacedSecrets(kind, before, after) : []).map((path) => fieldName(['spec', ...path]));
-  return [
-    ...changes,
-    ...secrets
-      .filter((field) => !changes.some((change) => change.field === field))
-      .map((field) => ({ field, old: MASK, new: MASK })),
-  ];
+  const unlisted = secrets.filter((field) => !changes.some((change) => change.field === field));
+  return [...changes, ...unlisted.map((field) => ({ field, old: MASK, new: MASK }))];
 }
 
-/** One warning for them all, since a site that rotates its passwords has one such field in every record. */
-export function outdatedSecrets(all: { name: string; field: string }[]): string {
-  const unique = (key: 'name' | 'field'): string[] => [...new Set(all.map((each) => each[key]))];
-  const fields = unique('field').map((field) => `spec.${field}`);
-  return `${listed(fields)} of ${listed(unique('name'), 50)} was changed in another way, and is not set back to the file's`;
+/** One warning for all outdated secrets, since a site that rotates its passwords has one in every record. */
+export function describeOutdated(all: { name: string; field: string }[]): string {
+  const fields = unique(all.map(({ field }) => `spec.${field}`));
+  const names = unique(all.map(({ name }) => name));
+  return `${listed(fields)} of ${listed(names, 50)} was changed in another way, and is not set back to the file's`;
 }
 
 /** What a refused dry run would have done with its other records. */
-export function outlook(items: ApplyResult['items']): string {
+export function describeOtherRecords(items: ApplyResult['items']): string {
   const clauses = (['created', 'updated', 'unchanged'] as const).flatMap((result) => {
     const names = items.filter((item) => item.result === result).map(({ name }) => name);
-    return names.length === 0
-      ? []
-      : `${names.length} would be ${result}${result === 'unchanged' ? '' : ` (${listed(names, 50)})`}`;
+    const which = result === 'unchanged' ? '' : ` (${listed(names, 50)})`;
+    return names.length === 0 ? [] : `${names.length} would be ${result}${which}`;
   });
   return clauses.length > 0 ? `Of the other records, ${clauses.join(' and ')}` : '';
 }

@@ -2,37 +2,32 @@ import type { z } from 'zod';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { API_VERSION, documentSchema, type Labels, recordName } from '../../contract/schema/record.ts';
 import { closest, didYouMean } from '../../contract/schema/suggest.ts';
-import { isMapping, respelt, type Validated, validate } from '../../contract/schema/validate.ts';
-import type { Origin, SourceDocument } from './files/origin.ts';
+import { isMapping, type Validated, validate, withKnownKeys } from '../../contract/schema/validate.ts';
+import type { SourceDocument } from './files/origin.ts';
 import type { Kind } from './kind.ts';
 
 /** A document of a known kind, otherwise unchecked. */
 export interface NamedDocument extends SourceDocument {
   value: Record<string, unknown>;
   kind: Kind;
-  /** Undefined if it has no valid name, which its schema will say. */
+  /** Undefined if it has no valid name, which the schema check reports later. */
   name: string | undefined;
 }
 
 /** A whole record that has passed its kind's schema. */
 export interface CheckedDocument {
-  kind: Kind;
-  id: string | undefined;
   name: string;
   labels: Labels;
   revision: number | undefined;
   spec: unknown;
   status: unknown;
-  origin: Origin;
-  /** It had unknown fields, and goes on only so that its other problems are found. */
-  flawed: boolean;
 }
 
 /** What the route or the command already says about its documents. */
 export interface Expectation {
   kind?: Kind;
   name?: string;
-  /** Whether a kind that can may name a nameless document. Never in an apply, where each repeat would add a record. */
+  /** Whether the kind may generate a missing name. Never in an apply, where each repeat would add a record. */
   generateName?: boolean;
 }
 
@@ -44,22 +39,28 @@ function schemaOf(kind: Kind): ReturnType<typeof documentSchema> {
   return schema;
 }
 
+const kindHint = (typed: string, kinds: Kind[]): string | undefined =>
+  didYouMean(
+    typed,
+    kinds.map(({ schema }) => schema.kind),
+  );
+
+export function findKind(kinds: Kind[], name: unknown): Kind | Problem {
+  const kind = kinds.find(({ schema }) => schema.kind === name);
+  return (
+    kind ?? { field: 'kind', message: `unknown kind ${JSON.stringify(name)}`, hint: kindHint(String(name), kinds) }
+  );
+}
+
 function kindOf(value: Record<string, unknown>, kinds: Kind[], expected: Kind | undefined): Kind | Problem {
-  const names = kinds.map(({ schema }) => schema.kind);
   if (value.kind === undefined) {
     if (expected) return expected;
     const misspelt = closest('kind', Object.keys(value));
     if (misspelt) return { field: misspelt, message: 'unknown field', hint: 'Did you mean "kind"?' };
-    return { field: 'kind', message: 'is required', hint: didYouMean('', names) };
+    return { field: 'kind', message: 'is required', hint: kindHint('', kinds) };
   }
-  const kind = kinds.find(({ schema }) => schema.kind === value.kind);
-  if (!kind)
-    return {
-      field: 'kind',
-      message: `unknown kind ${JSON.stringify(value.kind)}`,
-      hint: didYouMean(String(value.kind), names),
-    };
-  if (!expected || kind === expected) return kind;
+  const kind = findKind(kinds, value.kind);
+  if ('message' in kind || !expected || kind === expected) return kind;
   const message = `this is a ${kind.schema.kind}, not a ${expected.schema.kind}`;
   return { field: 'kind', message, hint: 'For a file of several kinds use: ingot apply -f FILE' };
 }
@@ -89,33 +90,23 @@ export function nameDocument(document: SourceDocument, kinds: Kind[], expected: 
 }
 
 /**
- * Validates `merged`, the whole record that a document leads to. With problems there is still a value if they are all
- * unknown fields, so that those hide no other problem.
+ * Validates `merged`, the whole record that results from a document. If the only problems are unknown fields there is
+ * still a value, so that the later checks can report their problems too.
  */
 export function checkDocument(
-  { kind, id, value: given }: NamedDocument,
-  { value: merged, origin }: Pick<NamedDocument, 'value' | 'origin'>,
+  { kind, value: given }: NamedDocument,
+  merged: unknown,
 ): { value?: CheckedDocument; problems?: Problem[] } {
   const schema = schemaOf(kind);
-  const { problems, value: document = schema.safeParse(respelt(schema, merged)).data } = validate(schema, merged);
-  if (!document) {
+  const { problems, value = schema.safeParse(withKnownKeys(schema, merged)).data } = validate(schema, merged);
+  if (!value) {
     const hint = 'The stored record has fields that the file does not name. Remove those in the way with null';
-    const isSoundAlone = schema.safeParse(given).success;
-    return { problems: problems?.map((problem) => (isSoundAlone ? { ...problem, hint } : problem)) };
+    const isValidAlone = schema.safeParse(given).success;
+    return { problems: problems?.map((problem) => (isValidAlone ? { ...problem, hint } : problem)) };
   }
-  const { name, labels, revision } = document.metadata;
+  const { name, labels, revision } = value.metadata;
   return {
     problems,
-    value: {
-      flawed: problems !== undefined,
-      kind,
-      id,
-      name,
-      labels: labels ?? {},
-      revision,
-      spec: document.spec,
-      status: document.status ?? undefined,
-      origin,
-    },
+    value: { name, labels: labels ?? {}, revision, spec: value.spec, status: value.status ?? undefined },
   };
 }

@@ -13,7 +13,7 @@ export async function addEvents(db: Queryable, events: NewEvent[]): Promise<void
   if (events.length > 0) await db.query(INSERT, [JSON.stringify(events)]);
 }
 
-export interface EventQuery {
+interface EventQuery {
   recordId?: string;
   kind?: string;
   after?: number;
@@ -65,7 +65,7 @@ export async function redactEvents(db: Queryable, recordIds: string[], kept: str
   await db.query(sql, [recordIds, kept]);
 }
 
-/** Deletes old events among the first `limit`, and counts them. Ids rise with time, so only those need a look. */
+/** Deletes old events among the first `limit`, and counts them. Ids rise with time, so the oldest come first. */
 export async function pruneEvents(
   db: Queryable,
   retentionMs: number,

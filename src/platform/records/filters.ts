@@ -5,7 +5,7 @@ import type { Filter } from './kind.ts';
 /** A filter on a column that holds one of a few words. */
 export function oneOf(column: string, words: readonly string[]): Filter {
   return {
-    description: `One ${column}, or several with commas between.`,
+    description: `One ${column}, or several separated by commas.`,
     where: async (value, bind) => {
       const wanted = value.split(',');
       const unknown = wanted.find((word) => !words.includes(word));

@@ -31,7 +31,6 @@ export interface Submission<Spec, Stored> {
   /** Locked until the transaction ends. */
   existing: Row<Spec, Stored> | undefined;
   origin: Origin;
-
   /** Whether it is a row of a spreadsheet. */
   isSheet?: boolean;
   /** Whether the request came with a person's confirmation, such as `--yes`. */
@@ -39,7 +38,7 @@ export interface Submission<Spec, Stored> {
   warn(problem: Problem): void;
 }
 
-/** What to store. Left out, `status` and `secrets` stay as they are. */
+/** What to store. If `status` or `secrets` is absent, the stored one stays. */
 export interface Admission<Spec, Stored> {
   spec: Spec;
   status?: Stored;
@@ -59,7 +58,7 @@ export interface Filter {
 
 /**
  * The server's half of a record kind; apply, get, list, delete, watch and their routes follow from it.
- * Hooks refuse by throwing an IngotError whose problems name fields (`spec.cidr`); the applier adds file and line.
+ * Hooks refuse by throwing an IngotError whose problems name fields (`spec.cidr`); the apply adds file and line.
  */
 export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   schema: KindSchema<Spec, Status>;
@@ -68,9 +67,9 @@ export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   columns?: string;
   /** The topics, besides the kind's name, on which a change to a record's status is announced. */
   topics?: string[];
-  /** Whether it refers to other kinds. It is then not checked beside broken documents, whose faults it would repeat. */
+  /** Whether it refers to other kinds. Its checks are then skipped after an error, which they would repeat. */
   dependent?: boolean;
-  /** Whether its applies take turns in the database. They then wait in line before they take a connection. */
+  /** Whether its applies run one at a time in the database. They then wait in a queue before they take a connection. */
   queued?: boolean;
   /** Lists newest first, by the table's `seq` column, instead of by name. */
   newestFirst?: boolean;
@@ -82,9 +81,9 @@ export interface Kind<Spec = unknown, Status = unknown, Stored = unknown> {
   generateName?(spec: Spec): string;
   /** Checks a record that is about to be stored. By default its spec is stored as it is. */
   admit?(submission: Submission<Spec, Stored>): Promise<Admission<Spec, Stored>>;
-  /** Runs before a changed record is written, to give up what another record of the same request may take. */
+  /** Runs before a changed record is written, to release what another record of the same request may need. */
   replacing?(tx: Transaction, row: Row<Spec, Stored>): Promise<void>;
-  /** May refuse. */
+  /** Runs before a record is deleted. It may refuse. */
   deleting?(tx: Transaction, row: Row<Spec, Stored>, deletion: Deletion): Promise<void>;
   /** The id of a record that is referred to by something other than its name or id. */
   locate?(db: Queryable, reference: string): Promise<string | undefined>;

@@ -1,15 +1,19 @@
+// What files last applied to each record, like kubectl's "last applied" annotation. It is in the table `applied`.
 import { isDeepStrictEqual } from 'node:util';
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { Labels } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
 import type { Queryable, Transaction } from '../db/database.ts';
 import { ifReadable } from '../db/sealing.ts';
-import { digestOfSecret, type GivenSecrets, MAX_REMEMBERED } from './write-only.ts';
+import { digestOfSecret, MAX_SECRET_HISTORY, type SecretHistory } from './write-only.ts';
 
-/** What a document last said of a record. `source` tells the documents of one record apart. */
-export interface Said {
+/** What one source last applied to a record. These keys are stored. */
+interface LastApplied {
+  /** Tells the documents of one record apart: `OWN_FILE`, `EXPORT`, or a name that a file format chooses. */
   source: string;
   /** The name of its file, or for an export the `updatedAt` that it was printed with. */
   edition?: string;
+  /** True for a spreadsheet's row, which cannot remove a field that a file of records also names. */
   yielding?: boolean;
   labels: Labels;
   spec?: unknown;
@@ -19,95 +23,85 @@ export interface Said {
 export const OWN_FILE = 'file';
 /** The source of what `get` or `export` printed. */
 export const EXPORT = 'export';
+/** The source of a write-only value that one command has set and another has replaced. */
+const COMMAND = 'command';
 
-export interface Memory {
+export interface ApplyHistory {
   /** Oldest first. */
-  said: Said[];
-  given: GivenSecrets;
+  documents: LastApplied[];
+  secrets: SecretHistory;
 }
 
-interface MemoryRow {
-  record_id: string;
-  said: Said[];
+interface HistoryRow {
+  id: string;
+  documents: LastApplied[];
   /** The upgrade stored `bmcPassword`, as SQL cannot make a digest of an encrypted value. */
-  secrets: { given?: GivenSecrets; bmcPassword?: string };
+  secrets: { given?: SecretHistory; bmcPassword?: string };
 }
 
-function givenSecrets({ given = {}, bmcPassword }: MemoryRow['secrets']): GivenSecrets {
+function secretHistoryOf({ given = {}, bmcPassword }: HistoryRow['secrets']): SecretHistory {
   return bmcPassword ? { 'bmc.password': [{ source: '', digest: digestOfSecret(bmcPassword) }] } : given;
 }
 
 /** The caller has locked the records. */
-export async function loadMemories(db: Queryable, ids: string[]): Promise<Map<string, Memory>> {
-  if (ids.length === 0) return new Map();
-  const rows = await db.query<MemoryRow>('select record_id, said, secrets from applied where record_id = any($1)', [
-    ids,
-  ]);
+export async function loadHistories(db: Queryable, ids: string[]): Promise<Map<string, ApplyHistory>> {
+  const sql = 'select record_id as id, said as documents, secrets from applied where record_id = any($1)';
+  const rows = ids.length > 0 ? await db.query<HistoryRow>(sql, [ids]) : [];
   return new Map(
-    rows.map(({ record_id, said, secrets }) => [
-      record_id,
-      { said, given: ifReadable(() => givenSecrets(secrets)) ?? {} },
+    rows.map(({ id, documents, secrets }) => [
+      id,
+      { documents, secrets: ifReadable(() => secretHistoryOf(secrets)) ?? {} },
     ]),
   );
 }
 
-export interface MemoryChange {
+export interface HistoryChange {
   id: string;
-  before: Memory | undefined;
-  after: Memory;
+  before: ApplyHistory | undefined;
+  after: ApplyHistory;
 }
 
-/** Writes those that have changed, in one statement. */
-export async function storeMemories(tx: Transaction, changes: MemoryChange[]): Promise<void> {
+/** Writes the histories that have changed, in one statement. */
+export async function storeHistories(tx: Transaction, changes: HistoryChange[]): Promise<void> {
   const rows = changes
     .filter(({ before, after }) => !isDeepStrictEqual(before, asStored(after)))
-    .map(({ id, before, after: { said, given } }) => ({
+    .map(({ id, before, after: { documents, secrets } }) => ({
       id,
-      said,
-      // Left alone, they need no key.
-      secrets: isDeepStrictEqual(before?.given, asStored(given)) ? null : tx.seal({ given }),
+      documents,
+      // Unchanged secrets are not written again, so that no key is needed.
+      secrets: isDeepStrictEqual(before?.secrets, asStored(secrets)) ? null : tx.seal({ given: secrets }),
     }));
   if (rows.length === 0) return;
   await tx.query(
     `insert into applied (record_id, said, secrets)
-     select id, said, coalesce(m.secrets, (select secrets from applied where record_id = m.id))
-     from json_to_recordset($1) as m (id uuid, said json, secrets json)
+     select id, documents, coalesce(m.secrets, (select secrets from applied where record_id = m.id))
+     from json_to_recordset($1) as m (id uuid, documents json, secrets json)
      on conflict (record_id) do update set (said, secrets) = (excluded.said, excluded.secrets)`,
     [JSON.stringify(rows)],
   );
 }
 
-/** The source of a value that a command has set, and another has replaced. */
-const COMMAND = 'command';
-
-export interface Replacement {
-  id: string;
-  field: string;
-  before: unknown;
-  after: unknown;
-}
-
-/** Notes write-only values that a command replaces, so that no file puts one back. The caller has locked the records. */
-export async function rememberReplaced(tx: Transaction, replacements: Replacement[]): Promise<void> {
-  const memories = await loadMemories(
-    tx,
-    replacements.map(({ id }) => id),
-  );
-  // A record with no memory takes the first value that a file gives for an old one anyway.
+/** Records write-only values that a command replaces, so that no file restores one. The caller locks the records. */
+export async function rememberReplaced(
+  tx: Transaction,
+  replacements: { id: string; field: string; before: unknown; after: unknown }[],
+): Promise<void> {
+  const histories = await loadHistories(tx, idsOf(replacements));
   const changes = replacements.flatMap(({ id, field, before: old, after: current }) => {
-    const before = memories.get(id);
+    const before = histories.get(id);
+    // Without a history, the first value that a file gives counts as outdated anyway.
     if (!before) return [];
     const [digest, now] = [digestOfSecret(old), digestOfSecret(current)];
-    const past = (before.given[field] ?? []).filter((each) => each.source !== COMMAND || each.digest !== now);
+    const past = (before.secrets[field] ?? []).filter((each) => each.source !== COMMAND || each.digest !== now);
     const isKnown = digest === now || past.some((each) => each.digest === digest);
     const all = isKnown ? past : [...past, { source: COMMAND, digest }];
-    // The first values are the factory's, which a vendor's spreadsheet has.
-    const given = { ...before.given, [field]: all.slice(0, MAX_REMEMBERED) };
-    return { id, before, after: { ...before, given } };
+    // Keep the oldest values: they are the factory passwords, which a vendor's spreadsheet has.
+    const secrets = { ...before.secrets, [field]: all.slice(0, MAX_SECRET_HISTORY) };
+    return { id, before, after: { ...before, secrets } };
   });
-  await storeMemories(tx, changes);
+  await storeHistories(tx, changes);
 }
 
 export async function forgetMemories(tx: Transaction, ids: string[]): Promise<void> {
-  await tx.query('delete from applied where record_id = any($1)', [ids]);
+  if (ids.length > 0) await tx.query('delete from applied where record_id = any($1)', [ids]);
 }

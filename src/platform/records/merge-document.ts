@@ -5,11 +5,11 @@ import { isMapping } from '../../contract/schema/validate.ts';
 import type { NamedDocument } from './documents.ts';
 import type { Origin } from './files/origin.ts';
 import type { Row } from './kind.ts';
-import { EXPORT, type Memory, OWN_FILE } from './memory.ts';
+import { type ApplyHistory, EXPORT, OWN_FILE } from './memory.ts';
 import { type Mapping, type MergeNotes, type MergeRules, merge, namedPart } from './merge.ts';
-import { guardSecrets, type SecretSides } from './write-only.ts';
+import { guardSecrets, type SecretInputs } from './write-only.ts';
 
-/** Each set of a spreadsheet's columns is a source, so there is no other bound on their number. */
+/** Each set of spreadsheet columns is a source of its own, so without a limit a history could grow for ever. */
 const MAX_SOURCES = 16;
 
 export interface MergedDocument {
@@ -19,24 +19,24 @@ export interface MergedDocument {
   warnings: Problem[];
   /** The write-only fields whose stored value stays although the document gives another. */
   outdated: string[];
-  /** What to remember once the record is stored with these values. */
-  memory(stored: Pick<Row, 'labels' | 'spec'>): Memory | undefined;
+  /** The record's history once it is stored with these values. */
+  nextHistory(stored: Pick<Row, 'labels' | 'spec'>): ApplyHistory | undefined;
 }
 
 /**
- * What `get` prints was the whole record at its revision, so a field that it lacks has been taken out. Without the
- * revision that cannot be told from a field that came later.
+ * Finds a document's source, and how much of its record it covers. What `get` prints is the whole record at one
+ * revision, so a field that it lacks was removed on purpose. Without the revision, the field may have been added later.
  */
-function readingOf({ value, source }: NamedDocument, existing: Row | undefined, replace: boolean) {
+function classify({ value, source }: NamedDocument, existing: Row | undefined, replace: boolean) {
   const { id, createdAt, revision } = isMapping(value.metadata) ? value.metadata : ({} as Mapping);
   const isExport = source === undefined && (id ?? createdAt ?? value.status ?? undefined) !== undefined;
   const isCopy = revision !== undefined && (replace || (isExport && (id ?? existing?.id) === existing?.id));
-  let extent: SecretSides['extent'] = replace || isCopy ? 'record' : 'fields';
+  let extent: SecretInputs['extent'] = replace || isCopy ? 'record' : 'fields';
   if (isCopy && Number(revision) === existing?.revision) extent = 'current';
   return { extent, source: source ?? (isExport ? EXPORT : OWN_FILE) };
 }
 
-/** Whether a null stands at a field that merges. What a single value holds is its own business. */
+/** Whether a field that merges is set to null. A null inside a single value does not count. */
 function hasNull(rules: MergeRules | undefined, given: unknown): boolean {
   if (given === null) return true;
   if (!rules || rules.whole || typeof given !== 'object') return false;
@@ -44,16 +44,16 @@ function hasNull(rules: MergeRules | undefined, given: unknown): boolean {
   return Object.entries(given).some(([key, field]) => hasNull(rules.fields?.[key] ?? rules.values ?? {}, field));
 }
 
-/** Whether a document is no new version of the record's file: it could not make the record, or is another file with a null. */
+/** A patch is not a new version of the record's file: it is incomplete, or it is another file and has a null. */
 function isPatch({ kind, value: { metadata, spec } }: NamedDocument, isOtherFile: boolean): boolean {
   if (isOtherFile && (hasNull({}, Object(metadata).labels ?? {}) || hasNull(kind.merging, spec))) return true;
   return kind.merging !== undefined && !hasNull(kind.merging, spec) && !kind.schema.spec.safeParse(spec).success;
 }
 
 export interface MergeOptions {
-  /** Each document stands for its whole record, as with PUT. */
+  /** Each document is its whole record, as with PUT. */
   replace?: boolean;
-  /** The documents are requests and not files, so no later document removes a field by leaving it out. */
+  /** The documents are requests, not files. They stay out of the history, so no later file drops their fields. */
   unremembered?: boolean;
 }
 
@@ -61,81 +61,78 @@ export interface MergeOptions {
 export function mergeDocument(
   document: NamedDocument,
   existing: Row | undefined,
-  memory: Memory | undefined,
+  history: ApplyHistory | undefined,
   { replace = false, unremembered = replace }: MergeOptions,
 ): MergedDocument {
-  const { kind, name, yielding } = document;
-  const reading = readingOf(document, existing, replace && !yielding && !document.partial);
-  const { extent } = reading;
-  const source = unremembered ? 'request' : reading.source;
-  const others = memory?.said.filter((each) => each.source !== source) ?? [];
-  const earlier = memory?.said.find((each) => each.source === source);
+  const { kind, name } = document;
+  const isSheet = document.headings !== undefined;
+  const { extent, source: ownSource } = classify(document, existing, replace && !isSheet && !document.partial);
+  const source = unremembered ? 'request' : ownSource;
+  const applied = history?.documents ?? [];
+  const others = applied.filter((each) => each.source !== source);
+  const earlier = applied.find((each) => each.source === source);
   const edition =
     source === EXPORT ? Object(document.value.metadata).updatedAt : document.origin.file?.split('/').at(-1);
-  const isOther = earlier?.edition !== edition;
-  const partial = document.partial || (source === OWN_FILE && earlier && isPatch(document, isOther));
-  // Two exports are two files: one may name a field that came after the other was printed.
-  const last = partial || (source === EXPORT && isOther) ? undefined : earlier;
-  const spared = yielding ? others.filter((each) => !each.yielding && each.source !== EXPORT) : [];
-  const sparedSpecs = spared.map((each) => each.spec);
-  const fitted = document.fit?.(document.value, existing, { said: last?.spec, spared: sparedSpecs });
+  const isOtherFile = earlier?.edition !== edition;
+  const partial = document.partial || (source === OWN_FILE && earlier && isPatch(document, isOtherFile));
+  // Two exports count as two files, because one may have a field that was added after the other was printed.
+  const last = partial || (source === EXPORT && isOtherFile) ? undefined : earlier;
+  // A spreadsheet cannot remove a field that a file of records also names.
+  const files = isSheet ? others.filter((each) => !each.yielding && each.source !== EXPORT) : [];
+  const otherSources = files.map((each) => each.spec);
+  const fitted = document.fit?.(document.value, existing, { said: last?.spec, spared: otherSources });
   const { value, origin } = fitted ?? document;
-  const stored = { labels: existing?.labels, spec: fitted?.stored ?? existing?.spec };
-  const said = extent === 'fields' ? last : existing;
+  const stored = fitted?.stored ?? existing?.spec;
+  const base = extent === 'fields' ? last : existing;
 
   const notes: MergeNotes = { kept: [], stayed: [], removed: [], moved: {} };
   const metadata = isMapping(value.metadata) ? value.metadata : undefined;
-  // `labels:` with nothing below it is what is left when the last label is taken out.
-  const labels = merge(
-    { values: { whole: true } },
-    {
-      given: metadata?.labels ?? {},
-      stored: stored.labels,
-      said: said?.labels,
-      spared: spared.map((each) => each.labels),
-    },
-    ['metadata', 'labels'],
-    notes,
-  );
-  const sides = { given: value.spec ?? (existing && {}), said: fitted?.said ?? said?.spec };
+  const labelInputs = {
+    // An empty `labels:` is what remains when the last label is removed from a file.
+    given: metadata?.labels ?? {},
+    stored: existing?.labels,
+    lastApplied: base?.labels,
+    otherSources: files.map((each) => each.labels),
+  };
+  const labels = merge({ values: { whole: true } }, labelInputs, ['metadata', 'labels'], notes);
+  const inputs = { given: value.spec ?? (existing && {}), lastApplied: fitted?.said ?? base?.spec };
   const secrets =
-    kind.writeOnly && guardSecrets(kind.writeOnly, { ...sides, existing, history: memory?.given, source, extent });
+    kind.writeOnly && guardSecrets(kind.writeOnly, { ...inputs, existing, history: history?.secrets, source, extent });
   const spec = kind.merging
-    ? merge(kind.merging, { ...sides, ...secrets, stored: stored.spec, spared: sparedSpecs }, ['spec'], notes)
+    ? merge(kind.merging, { ...inputs, ...secrets, stored, otherSources }, ['spec'], notes)
     : { value: value.spec, named: undefined };
 
   const stays = (why: string) => (field: string) => ({
     field,
     message: `stays in ${name} although it is left out${why}`,
-    hint: `To remove it, give it the value ${document.headings ? '(remove)' : 'null'}`,
+    hint: `To remove it, give it the value ${isSheet ? '(remove)' : 'null'}`,
   });
-  const stayed = [
+  const warnings: Problem[] = [
+    ...(fitted?.warnings ?? []),
     ...notes.kept.map(stays('')),
     ...notes.stayed.map(stays(', because part of it was set in another way')),
   ];
-  const removed =
-    source === OWN_FILE && notes.removed.length > 0
-      ? [{ message: `${name} loses what its file no longer names: ${notes.removed.join(', ')}` }]
-      : [];
+  if (source === OWN_FILE && notes.removed.length > 0)
+    warnings.push({ message: `${name} loses what its file no longer names: ${notes.removed.join(', ')}` });
   return {
     value: { ...value, ...(metadata && { metadata: { ...metadata, labels: labels.value } }), spec: spec.value },
-    origin: stored.spec && kind.merging ? { ...origin, moved: notes.moved } : origin,
-    warnings: [...(fitted?.warnings ?? []), ...stayed, ...removed],
+    origin: stored && kind.merging ? { ...origin, moved: notes.moved } : origin,
+    warnings,
     outdated: secrets?.outdated ?? [],
-    memory(row) {
+    nextHistory(row) {
       const now = asStored({
         source,
         edition,
-        yielding,
+        yielding: isSheet || undefined,
         labels: namedPart(row.labels, labels.named) as Labels,
         spec: spec.named && namedPart(row.spec, spec.named),
       });
-      const saysNothing = now.spec === undefined && Object.keys(now.labels).length === 0;
-      const all = unremembered || partial ? (memory?.said ?? []) : [...others, ...(saysNothing ? [] : [now])];
-      // The oldest spreadsheet is forgotten first.
-      const forgotten = all.length > MAX_SOURCES ? all.find((each) => each.yielding) : undefined;
-      if (!memory && !secrets && all.length === 0) return undefined;
-      return { said: all.filter((each) => each !== forgotten), given: secrets?.history ?? {} };
+      const isEmpty = now.spec === undefined && Object.keys(now.labels).length === 0;
+      const all = unremembered || partial ? applied : [...others, ...(isEmpty ? [] : [now])];
+      // The oldest spreadsheet is dropped first.
+      const dropped = all.length > MAX_SOURCES ? all.find((each) => each.yielding) : undefined;
+      if (!history && !secrets && all.length === 0) return undefined;
+      return { documents: all.filter((each) => each !== dropped), secrets: secrets?.history ?? {} };
     },
   };
 }

@@ -2,41 +2,41 @@ import { isDeepStrictEqual } from 'node:util';
 import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
 
-// The three-way merge behind every apply. What a document names is set, what it named last time and names no longer
-// is removed, null removes a field, and all else stays. It runs before validation, so a document may hold anything.
+// The three-way merge of every apply. A field that a document names is set. A field that it named last time and now
+// leaves out is removed, and so is one set to null. All others stay. It runs before validation, so expect any value.
 
 export type Mapping = Record<string, unknown>;
 
 /** How a field merges. By default a mapping merges key by key, and anything else is a single value. */
 export interface MergeRules {
-  /** It is a single value, also if it is a mapping. */
+  /** The field is a single value, even if it is a mapping. */
   whole?: boolean;
   fields?: Record<string, MergeRules>;
   /** For a mapping whose keys are the user's own: the rules of each value. */
   values?: MergeRules;
   list?: ListRules;
-  /** Spells out a shorthand, so that it can be compared with what is stored. */
+  /** Expands a shorthand, so that it can be compared with what is stored. */
   expand?(given: unknown): unknown;
-  /** Whether this stored value outlasts being left out of its mapping. */
+  /** Whether this stored value stays when the document leaves it out of its mapping. */
   kept?(stored: unknown): boolean;
-  /** The stored fields that cannot stand beside the given ones, and go unless the document names them too. */
+  /** The stored fields that conflict with the given ones. They are removed unless the document names them too. */
   displaced?(given: Mapping, stored: Mapping): string[];
-  /** Whether a field that was taken out must stay whole, because `rest`, which others have set, is wrong without it. */
+  /** Whether a field that the document dropped must stay whole, because `rest`, which others set, is wrong alone. */
   staysWhole?(rest: unknown, stored: unknown): boolean;
 }
 
 export interface ListRules {
   item: MergeRules;
-  /** Tests for two items being the same one, the surest first. */
+  /** Tests of whether two items are the same one, the most reliable first. */
   matchers: ((a: Mapping, b: Mapping) => boolean)[];
-  /** Whether a new item can take this one's place, as a new MAC takes that of a port. */
+  /** Whether a new item can replace this one, as when a port gets a new MAC. */
   replaceable(item: Mapping): boolean;
   /**
-   * Whether an item's place gives it its meaning. The document's items then come first, and one that takes another's
-   * place keeps nothing of it.
+   * Whether an item's position has a meaning. The document's items then come first, and an item that replaces
+   * another inherits none of its fields.
    */
   positional?: boolean;
-  /** Mends what the named items imply for the others. */
+  /** Adjusts the merged list, where the document's items affect the others. */
   settle?(items: MergedItem[]): unknown[];
 }
 
@@ -46,22 +46,22 @@ export interface MergedItem {
   stored?: unknown;
 }
 
-export interface Sides {
+interface MergeInputs {
   given: unknown;
   stored: unknown;
-  /** What the same document said last time. */
-  said: unknown;
-  /** What other documents say, whose fields this one cannot remove by leaving them out. */
-  spared: unknown[];
+  /** What the same document applied last time. */
+  lastApplied: unknown;
+  /** What other documents last applied. This document cannot remove their fields by leaving them out. */
+  otherSources: unknown[];
 }
 
 export interface MergeNotes {
-  /** The fields that were taken out and stay all the same, by the rules `kept` and `staysWhole`. */
+  /** The fields that the document dropped and that stay anyway, by the rules `kept` and `staysWhole`. */
   kept: string[];
   stayed: string[];
-  /** The fields that go because they were taken out. */
+  /** The fields that are removed because the document dropped them. */
   removed: string[];
-  /** By the field of each item of a merged list: its field in the document. */
+  /** Maps each item of a merged list to its place in the document, both as field names. */
   moved: Record<string, string>;
 }
 
@@ -71,8 +71,8 @@ interface Merged {
   named?: unknown;
 }
 
-const fieldOf = (holder: unknown, key: string): unknown =>
-  isMapping(holder) && Object.hasOwn(holder, key) ? holder[key] : undefined;
+const fieldOf = (parent: unknown, key: string): unknown =>
+  isMapping(parent) && Object.hasOwn(parent, key) ? parent[key] : undefined;
 const itemsOf = (list: unknown): unknown[] => (Array.isArray(list) ? list : []);
 const isDefined = (value: unknown): boolean => value !== undefined;
 
@@ -92,85 +92,85 @@ function match(items: unknown[], stored: unknown[], matchers: ListRules['matcher
   return partners;
 }
 
-/** For each stored item, what an earlier document said of it. */
-function byStoredItem(said: unknown, stored: unknown[], { matchers }: ListRules): unknown[] {
-  const partners = match(itemsOf(said), stored, matchers.slice(0, 1));
-  return stored.map((_, at) => itemsOf(said)[partners.indexOf(at)]);
+/** For each stored item, the same item in an earlier document. */
+function byStoredItem(lastApplied: unknown, stored: unknown[], { matchers }: ListRules): unknown[] {
+  const partners = match(itemsOf(lastApplied), stored, matchers.slice(0, 1));
+  return stored.map((_, at) => itemsOf(lastApplied)[partners.indexOf(at)]);
 }
 
 /**
- * For each given item, the index of the stored one that it is or replaces. A new item replaces one that the document
- * has dropped. It replaces the one in its place if none of the document's items is a stored one.
+ * For each given item, the index of the stored item that it matches or replaces. A new item replaces one that the
+ * document has dropped. If none of the document's items matches, it replaces the item at the same position.
  */
 export function pairItems(
   rules: ListRules,
   given: unknown[],
   stored: unknown[],
-  said: unknown,
+  lastApplied: unknown,
 ): (number | undefined)[] {
   const partners = match(given, stored, rules.matchers);
   const placesOf = (items: unknown[]): number[] =>
     items.flatMap((item, at) => (isMapping(item) && rules.replaceable(item) ? at : []));
   const [givenPlaces, storedPlaces] = [placesOf(given), placesOf(stored)];
-  const isStranger =
-    (rules.positional && said === undefined) || givenPlaces.every((index) => partners[index] === undefined);
-  const past = byStoredItem(said, stored, rules);
+  const isUnrelated =
+    (rules.positional && lastApplied === undefined) || givenPlaces.every((index) => partners[index] === undefined);
+  const past = byStoredItem(lastApplied, stored, rules);
   for (const [rank, index] of givenPlaces.entries()) {
     if (partners[index] !== undefined) continue;
     const free = storedPlaces.filter((at) => !partners.includes(at));
     const dropped = free.filter((at) => past[at] !== undefined);
     const inPlace = free.find((at) => at === storedPlaces[rank]);
     if (rules.positional && rank === 0) partners[index] = inPlace;
-    else partners[index] = dropped.find((at) => at === inPlace) ?? dropped[0] ?? (isStranger ? inPlace : undefined);
+    else partners[index] = dropped.find((at) => at === inPlace) ?? dropped[0] ?? (isUnrelated ? inPlace : undefined);
   }
   return partners;
 }
 
-function mergeList(rules: ListRules, sides: Sides, path: Path, notes: MergeNotes): Merged {
-  const given = itemsOf(sides.given).map((item) => rules.item.expand?.(item) ?? item);
-  const stored = itemsOf(sides.stored);
-  const partners = pairItems(rules, given, stored, sides.said);
+function mergeList(rules: ListRules, inputs: MergeInputs, path: Path, notes: MergeNotes): Merged {
+  const given = itemsOf(inputs.given).map((item) => rules.item.expand?.(item) ?? item);
+  const stored = itemsOf(inputs.stored);
+  const partners = pairItems(rules, given, stored, inputs.lastApplied);
   const matched = match(given, stored, rules.matchers);
-  const past = byStoredItem(sides.said, stored, rules);
-  const others = sides.spared.map((list) => byStoredItem(list, stored, rules));
-  const sparedAt = (at: number): unknown[] => others.map((items) => items[at]).filter(isDefined);
+  const past = byStoredItem(inputs.lastApplied, stored, rules);
+  const others = inputs.otherSources.map((list) => byStoredItem(list, stored, rules));
+  const otherSourcesAt = (at: number): unknown[] => others.map((items) => items[at]).filter(isDefined);
 
-  const waiting = given.map((item, index) => {
+  const pending = given.map((item, index) => {
     const at = (rules.positional ? matched : partners)[index] ?? -1;
-    const own = { given: item, stored: stored[at], said: past[at], spared: sparedAt(at) };
+    const own = { given: item, stored: stored[at], lastApplied: past[at], otherSources: otherSourcesAt(at) };
     return { ...own, ...merge(rules.item, own, [...path, index], notes), index };
   });
-  const items: (MergedItem & Merged & { index?: number })[] = rules.positional ? waiting.splice(0) : [];
+  const items: (MergedItem & Merged & { index?: number })[] = rules.positional ? pending.splice(0) : [];
   // The document's items fill the places of their partners, in the document's order.
   for (const [at, value] of stored.entries()) {
     if (partners.includes(at))
-      items.push(...waiting.splice(0, waiting.findIndex(({ index }) => partners[index] !== undefined) + 1));
-    else if (past[at] === undefined || sparedAt(at).length > 0) items.push({ value, stored: value });
+      items.push(...pending.splice(0, pending.findIndex(({ index }) => partners[index] !== undefined) + 1));
+    else if (past[at] === undefined || otherSourcesAt(at).length > 0) items.push({ value, stored: value });
     else notes.removed.push(fieldName([...path, at]));
   }
-  items.push(...waiting);
+  items.push(...pending);
   for (const [at, { index }] of items.entries())
     notes.moved[fieldName([...path, at])] = `${fieldName(path)}[${index ?? `stored ${at}`}]`;
   return { value: rules.settle?.(items) ?? items.map(({ value }) => value), named: items.map(({ named }) => named) };
 }
 
-function mergeMapping(rules: MergeRules, sides: Sides, path: Path, notes: MergeNotes): Merged {
-  const given = isMapping(sides.given) ? sides.given : {};
-  const stored = isMapping(sides.stored) ? sides.stored : {};
+function mergeMapping(rules: MergeRules, inputs: MergeInputs, path: Path, notes: MergeNotes): Merged {
+  const given = isMapping(inputs.given) ? inputs.given : {};
+  const stored = isMapping(inputs.stored) ? inputs.stored : {};
   const displaced = rules.displaced?.(given, stored) ?? [];
   const [values, names]: [[string, unknown][], [string, unknown][]] = [[], []];
   for (const key of new Set([...Object.keys(given), ...Object.keys(stored)])) {
     const own = {
       given: fieldOf(given, key),
       stored: fieldOf(stored, key),
-      said: fieldOf(sides.said, key),
-      spared: sides.spared.map((other) => fieldOf(other, key)).filter(isDefined),
+      lastApplied: fieldOf(inputs.lastApplied, key),
+      otherSources: inputs.otherSources.map((other) => fieldOf(other, key)).filter(isDefined),
     };
     if (own.given === undefined && displaced.includes(key)) continue;
     const inner = (fieldOf(rules.fields, key) as MergeRules | undefined) ?? rules.values ?? {};
-    const isKept = sides.given !== undefined && own.given === undefined && inner.kept?.(own.stored);
+    const isKept = inputs.given !== undefined && own.given === undefined && inner.kept?.(own.stored);
     const { value, named }: Merged = isKept ? { value: own.stored } : merge(inner, own, [...path, key], notes);
-    if (isKept && own.said !== undefined && value !== undefined && value !== MASK)
+    if (isKept && own.lastApplied !== undefined && value !== undefined && value !== MASK)
       notes.kept.push(fieldName([...path, key]));
     // A null that removes nothing keeps its key, so that the schema can refuse a misspelt one.
     if (value !== undefined || (own.given === null && own.stored === undefined && !rules.values))
@@ -181,36 +181,37 @@ function mergeMapping(rules: MergeRules, sides: Sides, path: Path, notes: MergeN
 }
 
 /** What stays of a field that the document does not name. */
-function remainder(rules: MergeRules, sides: Sides, path: Path, notes: MergeNotes): unknown {
-  const { stored, said, spared } = sides;
-  if (said === undefined) return stored;
+function remainder(rules: MergeRules, inputs: MergeInputs, path: Path, notes: MergeNotes): unknown {
+  const { stored, lastApplied, otherSources } = inputs;
+  if (lastApplied === undefined) return stored;
   let rest: unknown;
-  if (rules.list && Array.isArray(stored)) rest = mergeList(rules.list, sides, path, notes).value;
-  else if (!rules.whole && isMapping(stored) && isMapping(said)) rest = mergeMapping(rules, sides, path, notes).value;
-  else return spared.length === 0 && isDeepStrictEqual(said, stored) ? undefined : stored;
+  if (rules.list && Array.isArray(stored)) rest = mergeList(rules.list, inputs, path, notes).value;
+  else if (!rules.whole && isMapping(stored) && isMapping(lastApplied))
+    rest = mergeMapping(rules, inputs, path, notes).value;
+  else return otherSources.length === 0 && isDeepStrictEqual(lastApplied, stored) ? undefined : stored;
   if (Object.keys(Object(rest)).length === 0) return undefined;
   if (!rules.staysWhole?.(rest, stored)) return rest;
   notes.stayed.push(fieldName(path));
   return stored;
 }
 
-export function merge(rules: MergeRules, sides: Sides, path: Path, notes: MergeNotes): Merged {
-  if (sides.given === undefined) {
+export function merge(rules: MergeRules, inputs: MergeInputs, path: Path, notes: MergeNotes): Merged {
+  if (inputs.given === undefined) {
     const earlier = notes.removed.length;
-    const value = remainder(rules, sides, path, notes);
-    if (value === sides.stored) notes.removed.splice(earlier);
+    const value = remainder(rules, inputs, path, notes);
+    if (value === inputs.stored) notes.removed.splice(earlier);
     else if (value === undefined) notes.removed.splice(earlier, Infinity, fieldName(path));
     return { value };
   }
   // Free-form data may hold a null of its own, which `get` then prints.
-  if (sides.given === null) return { value: sides.stored === null ? null : undefined };
-  const given = rules.expand?.(sides.given) ?? sides.given;
-  if (rules.list && Array.isArray(given)) return mergeList(rules.list, { ...sides, given }, path, notes);
-  if (!rules.whole && isMapping(given)) return mergeMapping(rules, { ...sides, given }, path, notes);
+  if (inputs.given === null) return { value: inputs.stored === null ? null : undefined };
+  const given = rules.expand?.(inputs.given) ?? inputs.given;
+  if (rules.list && Array.isArray(given)) return mergeList(rules.list, { ...inputs, given }, path, notes);
+  if (!rules.whole && isMapping(given)) return mergeMapping(rules, { ...inputs, given }, path, notes);
   return { value: given, named: true };
 }
 
-/** The `named` fields of a stored value, to be the next merge's `said`. Like that value, it has masks for secrets. */
+/** The `named` fields of a stored value, which become the next merge's `lastApplied`. Secrets in it are masked. */
 export function namedPart(value: unknown, named: unknown): unknown {
   if (Array.isArray(named) && Array.isArray(value))
     return named.flatMap((item, at) => (item === undefined ? [] : [namedPart(value[at], item)]));
@@ -218,7 +219,7 @@ export function namedPart(value: unknown, named: unknown): unknown {
   return Object.fromEntries(Object.entries(named).map(([key, inner]) => [key, namedPart(fieldOf(value, key), inner)]));
 }
 
-/** For `displaced`: of these fields a mapping has one at most. */
+/** For `displaced`: a mapping may have only one of these fields. */
 export function rivals(given: Mapping, stored: Mapping, ...fields: string[]): string[] {
   return fields.some((field) => given[field] != null && stored[field] === undefined) ? fields : [];
 }

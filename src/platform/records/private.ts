@@ -7,15 +7,15 @@ import {
   withValueAt,
 } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
-import { isMapping, type Path } from '../../contract/schema/validate.ts';
+import { isMapping, mapValues, type Path } from '../../contract/schema/validate.ts';
 import { ifReadable, pickSecrets, type SecretValues } from '../db/sealing.ts';
 import type { Admission, Kind, Submission } from './kind.ts';
 
 // A row's `spec` has the mask in place of each private field, and its `secrets` column has the value. So a row can be
 // read, changed and written without the key, and whoever needs a real value calls `reveal`.
 
-const SLOT = 'private:';
-const slotOf = (path: Path): string => SLOT + JSON.stringify(path);
+export const PRIVATE_SLOT = 'private:';
+const slotOf = (path: Path): string => PRIVATE_SLOT + JSON.stringify(path);
 
 export interface Concealed<Spec> {
   spec: Spec;
@@ -25,8 +25,8 @@ export interface Concealed<Spec> {
 /** The spec with its real values. Without the key it throws, unless `orMasked` says to leave the mask. */
 export function reveal<Spec>({ spec, secrets }: Concealed<Spec>, { orMasked = false } = {}): Spec {
   let revealed = spec;
-  for (const slot of Object.keys(secrets).filter((name) => name.startsWith(SLOT))) {
-    const path: Path = JSON.parse(slot.slice(SLOT.length));
+  for (const slot of Object.keys(secrets).filter((name) => name.startsWith(PRIVATE_SLOT))) {
+    const path: Path = JSON.parse(slot.slice(PRIVATE_SLOT.length));
     const read = (): unknown => secrets[slot];
     const value = valueAt(spec, path) === MASK ? (orMasked ? ifReadable(read) : read()) : undefined;
     if (value !== undefined) revealed = withValueAt(revealed, path, value);
@@ -34,7 +34,7 @@ export function reveal<Spec>({ spec, secrets }: Concealed<Spec>, { orMasked = fa
   return revealed;
 }
 
-/** What to store. A field that is masked keeps its value from `before`, and one that is gone loses it. */
+/** Moves private fields from the spec to the secrets. A masked field keeps its value from `before`. */
 export function conceal<Spec>(
   kind: string,
   { spec, secrets }: Concealed<Spec>,
@@ -47,14 +47,14 @@ export function conceal<Spec>(
   return {
     spec: given.reduce((hidden, path) => withValueAt(hidden, path, MASK), spec),
     secrets: pickSecrets(
-      [secrets, (name) => !name.startsWith(SLOT)],
+      [secrets, (name) => !name.startsWith(PRIVATE_SLOT)],
       [before, (name) => masked.has(name)],
       [Object.fromEntries(given.map((path) => [slotOf(path), valueAt(spec, path)])), () => true],
     ),
   };
 }
 
-/** Puts the `real` value wherever `given` has the mask that stands for it, in a row or in what a viewer was `shown`. */
+/** Replaces each mask in `given` by the `real` value. A mask may come from a row, or from what a viewer was `shown`. */
 function unmask(given: unknown, real: unknown, shown: unknown): unknown {
   if (typeof given === 'string') {
     const isMask = given === MASK || (typeof shown === 'string' && given.includes(MASK) && given === maskUrls(shown));
@@ -65,11 +65,11 @@ function unmask(given: unknown, real: unknown, shown: unknown): unknown {
     Object.hasOwn(real, key) ? unmask(value, Reflect.get(real, key), Reflect.get(Object(shown), key)) : value;
   if (Array.isArray(given)) return given.map(inner);
   if (!isMapping(given)) return given;
-  return Object.fromEntries(Object.entries(given).map(([key, value]) => [key, inner(value, key)]));
+  return mapValues(given, inner);
 }
 
-/** `kind.admit`, which sees real values and need not know that some are stored encrypted. */
-export async function admitPrivately(
+/** Calls `kind.admit` with the real values, so that a kind need not know that some are stored encrypted. */
+export async function admitUnmasked(
   kind: Kind,
   submission: Submission<unknown, unknown>,
 ): Promise<Admission<unknown, unknown>> {

@@ -3,7 +3,7 @@ import type { Admission, Kind, Row, Submission } from './kind.ts';
 
 type Check<Spec, Stored> = (row: Row<Spec, Stored>) => Promise<void>;
 
-/** What one feature adds to the kind of a feature below it, which therefore need not know it. */
+/** Checks and status fields that a feature adds to the kind of a lower feature, which then need not import it. */
 export interface KindRule<Spec = unknown, Status = unknown, Stored = unknown> {
   /**
    * Sees a record that its kind has admitted, and may refuse it. The check that it returns runs if the record changed,
@@ -13,7 +13,7 @@ export interface KindRule<Spec = unknown, Status = unknown, Stored = unknown> {
     submission: Submission<Spec, Stored>,
     admission: Admission<Spec, Stored>,
   ): Promise<Check<Spec, Stored> | undefined>;
-  /** Runs before the kind's own. It may refuse, and cleans up what refers to the record. */
+  /** Runs before the kind's own `deleting`. It may refuse, and cleans up what refers to the record. */
   deleting?: Kind<Spec, Status, Stored>['deleting'];
   /** More fields for the status of each row. */
   statuses?(db: Queryable, rows: Row<Spec, Stored>[]): Promise<Partial<Status>[]>;

@@ -21,7 +21,7 @@ function parseRequirement(term: string): Requirement {
   return { key, values, negated: Boolean(bang) || comparison === '!=' || membership === 'notin' };
 }
 
-/** Terms with commas between them, all of which must hold. */
+/** Parses comma-separated terms, all of which must match. */
 export function parseSelector(selector: string): Requirement[] {
   return selector.split(/,(?![^(]*\))/).map(parseRequirement);
 }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { API_VERSION, type IngotRecord, type Page } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
@@ -16,11 +17,11 @@ export function isUuid(text: string): boolean {
 interface Lookup {
   /** Lock the row until the transaction ends. */
   lock?: boolean;
-  /** The field of the document that holds the reference. A miss is then that document's fault. */
+  /** The field of the document that holds the reference. A missing record then makes the document invalid. */
   field?: string;
 }
 
-/** By name, id, or whatever else the kind is known by. */
+/** Finds a record by its name, its id, or another reference that the kind's `locate` knows. */
 export async function findRow<Spec, Stored>(
   db: Queryable,
   kind: Kind<Spec, unknown, Stored>,
@@ -45,7 +46,7 @@ export async function requireRow<Spec, Stored>(
 ): Promise<Row<Spec, Stored>> {
   const row = await findRow(db, kind, reference, lookup);
   if (row) return row;
-  // A misspelling sorts near the intended name, and looking only there keeps a miss cheap in a large table.
+  // A misspelling sorts near the intended name, and reading only those names is cheap in a large table.
   const near = await db.query<{ name: string }>(
     `(select name from ${kind.table} where name < $1 order by name desc limit 200)
      union all (select name from ${kind.table} where name > $1 order by name limit 200)`,
@@ -61,7 +62,7 @@ export async function requireRow<Spec, Stored>(
   throw refusal(field ? 'invalid' : 'not_found', [{ field, message: `there is no ${noun} "${reference}"`, hint }]);
 }
 
-export async function present<Spec, Status, Stored>(
+export async function toRecords<Spec, Status, Stored>(
   db: Queryable,
   kind: Kind<Spec, Status, Stored>,
   rows: Row<Spec, Stored>[],
@@ -81,9 +82,12 @@ export async function getRecord<Spec, Status, Stored>(
   kind: Kind<Spec, Status, Stored>,
   reference: string,
 ): Promise<IngotRecord<Spec, Status>> {
-  const [record] = await present(db, kind, [await requireRow(db, kind, reference)]);
+  const [record] = await toRecords(db, kind, [await requireRow(db, kind, reference)]);
   return record as IngotRecord<Spec, Status>;
 }
+
+/** For readers that go through a whole list. */
+export const PAGE_SIZE = 500;
 
 export interface ListQuery {
   selector?: string;
@@ -117,7 +121,19 @@ export async function listRecords<Spec, Status, Stored>(
     values,
   );
   const next = rows.length > limit ? rows[limit - 1]?.cursor : undefined;
-  return { items: await present(db, kind, rows.slice(0, limit)), next };
+  return { items: await toRecords(db, kind, rows.slice(0, limit)), next };
+}
+
+/** Every record of these kinds. A kind with `newestFirst` comes oldest first, so that an apply restores its order. */
+export async function* allRecords(db: Queryable, kinds: Kind[]): AsyncGenerator<IngotRecord> {
+  for (const kind of kinds) {
+    const order = kind.newestFirst ? 'seq' : 'name';
+    const ids = idsOf(await db.query<{ id: string }>(`select id from ${kind.table} order by ${order}`));
+    while (ids.length > 0) {
+      const { items } = await listRecords(db, kind, { ids: ids.splice(0, PAGE_SIZE), limit: PAGE_SIZE });
+      yield* kind.newestFirst ? items.reverse() : items;
+    }
+  }
 }
 
 /** Whether two values would be stored alike. */

@@ -14,7 +14,7 @@ function* pathsIn(value: unknown, path: Path): Generator<Path> {
   }
 }
 
-/** The places of the texts that PostgreSQL may have refused, since its error names none. */
+/** The places of the texts that PostgreSQL may have refused. Its own error names no place. */
 export function unstorableTexts(documents: SourceDocument[], message: string): Problem[] {
   return documents.flatMap(({ value, origin }) =>
     [...pathsIn(value, [])].map((path) => place({ field: fieldName(path) || undefined, message }, origin)),

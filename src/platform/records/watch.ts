@@ -1,17 +1,16 @@
 import { createHash } from 'node:crypto';
-import type { IngotRecord, Page, WatchEvent } from '../../contract/schema/record.ts';
+import type { WatchEvent } from '../../contract/schema/record.ts';
 import type { Database } from '../db/database.ts';
 import { Inbox } from '../db/inbox.ts';
 import type { Kind } from './kind.ts';
-import { type ListQuery, listRecords } from './store.ts';
+import { type ListQuery, listRecords, PAGE_SIZE } from './store.ts';
 
-const PAGE = 500;
 const HEARTBEAT_MS = 15_000;
-/** A watch of a large list spends at most one part in this many on reading it again. */
+/** A watch waits this many times as long as reading its list took, before it reads the whole list again. */
 const RESYNC_PER_READ_TIME = 100;
 
 /**
- * The matching records, `synced`, and then each change. Quick changes to one record may arrive as the last of them.
+ * Yields the matching records, `synced`, and then each change. Of several quick changes only the last may arrive.
  * A notification can be lost, so it also reads all the records again from time to time, and sends what differs.
  */
 export async function* watchRecords(
@@ -25,19 +24,15 @@ export async function* watchRecords(
   const inbox = new Inbox(db.notifications, [kind.schema.kind, ...(kind.topics ?? [])], signal, onlyId);
   /** By id, a digest of what the reader has. */
   const sent = new Map<string, string>();
-  let [heartbeatAt, resyncAt] = [0, 0];
+  let resyncAt = 0;
 
   async function* differences(ids?: string[]): AsyncGenerator<WatchEvent> {
     const gone = new Set(ids?.filter((id) => sent.has(id)) ?? sent.keys());
-    let [after, readMs]: [string | undefined, number] = [undefined, 0];
+    let after: string | undefined;
+    let readMs = 0;
     do {
       const began = performance.now();
-      const page: Page<IngotRecord> = await listRecords(db, kind, {
-        ...query,
-        ids: ids ?? query.ids,
-        limit: PAGE,
-        after,
-      });
+      const page = await listRecords(db, kind, { ...query, ids: ids ?? query.ids, limit: PAGE_SIZE, after });
       readMs += performance.now() - began;
       for (const record of page.items) {
         const { id } = record.metadata;
@@ -54,11 +49,11 @@ export async function* watchRecords(
 
   yield* differences();
   yield { type: 'synced' };
-  for (heartbeatAt = performance.now() + heartbeatMs; ; ) {
+  for (let heartbeatAt = performance.now() + heartbeatMs; ; ) {
     const { ids, gap } = await inbox.take(heartbeatAt - performance.now());
     if (signal.aborted) return;
     if (gap || performance.now() >= resyncAt) yield* differences();
-    else while (ids.length > 0) yield* differences(ids.splice(0, PAGE));
+    else while (ids.length > 0) yield* differences(ids.splice(0, PAGE_SIZE));
     if (performance.now() < heartbeatAt) continue;
     yield { type: 'heartbeat' };
     heartbeatAt = performance.now() + heartbeatMs;

@@ -4,8 +4,8 @@ import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
 import { ifReadable, type SecretValues } from '../db/sealing.ts';
 
-// A stored password may be its only copy, and nobody can read it back. So a document sets one only if the document
-// has changed it: the same old password never overwrites one that was changed in another way.
+// The stored password may be the only copy, and nobody can read it back. So a document sets a password only if the
+// value in the document has changed: an old value never overwrites one that was set in another way.
 
 /** The fields of a kind's spec that hold the mask once they are stored. */
 export interface WriteOnlyFields {
@@ -13,56 +13,54 @@ export interface WriteOnlyFields {
   paths(spec: unknown): Path[];
   /** The name of a field's value in the `secrets` column. */
   slot(path: Path): string;
-  /** The field beside it that is changed along with it, as a user name is. */
+  /** A sibling field that changes together with the secret, such as a user name. */
   companion?: string;
-  /** Whether Ingot makes up values itself. One of unknown origin is then taken for such a value. */
+  /** Whether Ingot also generates values. A stored value of unknown origin is then treated as a generated one. */
   setByIngot?: boolean;
-  /** How to set one whatever was given before. */
+  /** Tells the user how to set a value that an apply has ignored as outdated. */
   hint: string;
 }
 
-/** A value that a document gave. With no digest it is one from before there was a memory, and could be any. */
-export interface GivenSecret {
+/** A value that a document gave. One with no digest is older than the history, and matches any value. */
+interface GivenSecret {
   source: string;
   digest?: string;
   companion?: string;
 }
 
 /** By field, oldest first. */
-export type GivenSecrets = Record<string, GivenSecret[]>;
+export type SecretHistory = Record<string, GivenSecret[]>;
 
-export const MAX_REMEMBERED = 32;
+export const MAX_SECRET_HISTORY = 32;
 
 export function digestOfSecret(value: unknown): string {
   const text = isMapping(value) ? JSON.stringify([value.secret, value.key]) : String(value);
   return createHash('sha256').update(text).digest('base64');
 }
 
-export interface SecretSides {
+export interface SecretInputs {
   given: unknown;
-  said: unknown;
+  lastApplied: unknown;
   existing: { spec: unknown; secrets: SecretValues } | undefined;
-  /** Undefined for a record that no document is known to have made. */
-  history: GivenSecrets | undefined;
+  /** Undefined for a record that has no apply history. */
+  history: SecretHistory | undefined;
   source: string;
-  /** `record`: the document stands for the whole record. `current`: it was also made from the current revision. */
+  /** `record`: the document is the whole record. `current`: it was also made from the current revision. */
   extent: 'fields' | 'record' | 'current';
 }
 
-export interface GuardedSecrets {
-  given: unknown;
-  said: unknown;
-  history: GivenSecrets;
+interface GuardedSecrets extends Pick<SecretInputs, 'given' | 'lastApplied'> {
+  history: SecretHistory;
   /** The fields whose stored value stays although the document gives another. */
   outdated: string[];
 }
 
-/** Takes out of a merge the outdated secrets of the document, and its right to remove those that it did not set. */
-export function guardSecrets(fields: WriteOnlyFields, sides: SecretSides): GuardedSecrets {
-  const { existing, source, extent } = sides;
-  let { given, said } = sides;
-  const present = new Set([existing?.spec, given].flatMap(fields.paths).map(fieldName));
-  const history = Object.fromEntries(Object.entries(sides.history ?? {}).filter(([field]) => present.has(field)));
+/** Changes a merge's inputs so that a document neither sets an outdated secret nor removes another's secret. */
+export function guardSecrets(fields: WriteOnlyFields, inputs: SecretInputs): GuardedSecrets {
+  const { existing, source, extent } = inputs;
+  let { given, lastApplied } = inputs;
+  const inUse = new Set([existing?.spec, given].flatMap(fields.paths).map(fieldName));
+  const history = Object.fromEntries(Object.entries(inputs.history ?? {}).filter(([field]) => inUse.has(field)));
   const outdated: string[] = [];
   const companionOf = (path: Path): Path => [...path.slice(0, -1), fields.companion ?? ''];
   const stored = new Map<string, string>();
@@ -73,13 +71,13 @@ export function guardSecrets(fields: WriteOnlyFields, sides: SecretSides): Guard
     const field = fieldName(path);
     const digest = digestOfSecret(value);
     stored.set(field, digest);
-    if (!sides.history && fields.setByIngot) history[field] = [{ source: '' }];
+    if (!inputs.history && fields.setByIngot) history[field] = [{ source: '' }];
     const past = history[field] ?? [];
     const isOwn =
       extent === 'fields'
         ? past.findLast((each) => each.source === source)?.digest === digest
         : extent === 'current' || !fields.setByIngot || past.some((each) => each.digest === digest);
-    if (!isOwn && valueAt(said, path) !== undefined) said = withValueAt(said, path, undefined);
+    if (!isOwn && valueAt(lastApplied, path) !== undefined) lastApplied = withValueAt(lastApplied, path, undefined);
   }
 
   for (const path of fields.paths(given)) {
@@ -87,8 +85,8 @@ export function guardSecrets(fields: WriteOnlyFields, sides: SecretSides): Guard
     if (value === undefined || value === null || value === MASK) continue;
     const field = fieldName(path);
     const [digest, current, past = []] = [digestOfSecret(value), stored.get(field), history[field]];
-    const beside = fields.companion && valueAt(given, companionOf(path));
-    const companion = beside === undefined || beside === null ? undefined : String(beside);
+    const givenCompanion = fields.companion && valueAt(given, companionOf(path));
+    const companion = givenCompanion === undefined || givenCompanion === null ? undefined : String(givenCompanion);
     const earlier = past.filter((each) => (each.digest ?? digest) === digest);
     const last = past.findLast((each) => each.source === source);
     // A file may go back from a value of its own to an earlier one, as when a commit is reverted.
@@ -100,7 +98,7 @@ export function guardSecrets(fields: WriteOnlyFields, sides: SecretSides): Guard
         given = withValueAt(given, companionOf(path), valueAt(existing?.spec, companionOf(path)));
     }
     const others = past.filter((each) => each.digest && (each.source !== source || each.digest !== digest));
-    history[field] = [...others, { source, digest, companion }].slice(-MAX_REMEMBERED);
+    history[field] = [...others, { source, digest, companion }].slice(-MAX_SECRET_HISTORY);
   }
-  return { given, said, history, outdated };
+  return { given, lastApplied, history, outdated };
 }

@@ -1,4 +1,4 @@
-// Every write to a kind's table that is not an apply's own bookkeeping.
+// Writes to the table of any kind.
 
 import { randomUUID } from 'node:crypto';
 import type { Deletion, IngotRecord, Labels } from '../../contract/schema/record.ts';
@@ -8,8 +8,8 @@ import { type Database, RetryTransaction, type Transaction } from '../db/databas
 import { addEvent } from './events.ts';
 import { type Admission, columnsOf, type Kind, type Row } from './kind.ts';
 import { forgetMemories } from './memory.ts';
-import { admitPrivately } from './private.ts';
-import { findRow, isSame, present, requireRow } from './store.ts';
+import { admitUnmasked } from './private.ts';
+import { findRow, isSame, requireRow, toRecords } from './store.ts';
 
 /** Inserts a record, or updates `existing`, which the caller has locked. */
 export async function writeRow(
@@ -49,7 +49,7 @@ export async function createRecord<Spec, Stored>(
   const id = randomUUID();
   const spec = parse(kind.schema.spec, asStored(given), ['spec']);
   const submission = { tx, id, name, spec, exportedStatus: undefined, existing: undefined, origin: { lines: {} } };
-  const admission = await admitPrivately(kind, { ...submission, warn: () => undefined });
+  const admission = await admitUnmasked(kind, { ...submission, warn: () => undefined });
   const row = await writeRow(tx, kind, { id, name, labels }, admission);
   await addEvent(tx, kind, row, 'created');
   await admission.stored?.(row);
@@ -66,10 +66,8 @@ export async function storeStatus(
   status: Summary,
 ): Promise<void> {
   if (isSame(row.status, status)) return;
-  await tx.query(`update ${kind.table} set status = $2, updated_at = now() where id = $1`, [
-    row.id,
-    JSON.stringify(status),
-  ]);
+  const sql = `update ${kind.table} set status = $2, updated_at = now() where id = $1`;
+  await tx.query(sql, [row.id, JSON.stringify(status)]);
   tx.notify(kind.schema.kind, row.id);
   if (status.state !== row.status.state) await addEvent(tx, kind, row, status.state, status.message);
 }
@@ -83,10 +81,8 @@ export async function storeSpec<R extends Row<object>>(
 ): Promise<R> {
   const spec = { ...row.spec, ...fields };
   if (isSame(row.spec, spec)) return row;
-  await tx.query(`update ${kind.table} set spec = $2, revision = revision + 1, updated_at = now() where id = $1`, [
-    row.id,
-    JSON.stringify(spec),
-  ]);
+  const sql = `update ${kind.table} set spec = $2, revision = revision + 1, updated_at = now() where id = $1`;
+  await tx.query(sql, [row.id, JSON.stringify(spec)]);
   tx.notify(kind.schema.kind, row.id);
   return { ...row, spec, revision: row.revision + 1 };
 }
@@ -100,7 +96,7 @@ export function deleteRecord(
 ): Promise<IngotRecord> {
   return db.transaction(async (tx) => {
     const row = await requireRow(tx, kind, reference, { lock: true });
-    const [record] = await present(tx, kind, [row]);
+    const [record] = await toRecords(tx, kind, [row]);
     await kind.deleting?.(tx, row, deletion);
     await tx.query(`delete from ${kind.table} where id = $1`, [row.id]);
     await forgetMemories(tx, [row.id]);

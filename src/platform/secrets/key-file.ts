@@ -22,7 +22,7 @@ export function formatKeys(keys: Keys): string {
   return [HEADING, ...[...keys].map(([id, key]) => `${id} ${key.toString('base64')}`), ''].join('\n');
 }
 
-/** A file that is not there has no keys. */
+/** A missing file has no keys. */
 export function readKeys(path: string): Keys {
   let text: string;
   try {
@@ -46,11 +46,11 @@ export function readKeys(path: string): Keys {
   return keys;
 }
 
-/** No key is ever taken out of a file, because an older dump may need it. */
+/** No key is ever removed from a file, because an older dump may need it. */
 export async function addKeys(path: string, keys: Keys): Promise<void> {
-  const held = readKeys(path);
-  if ([...keys.keys()].every((id) => held.has(id))) return;
-  await writePrivateFile(path, formatKeys(new Map([...held, ...keys]))).catch((error: unknown) => {
+  const stored = readKeys(path);
+  if ([...keys.keys()].every((id) => stored.has(id))) return;
+  await writePrivateFile(path, formatKeys(new Map([...stored, ...keys]))).catch((error: unknown) => {
     throw new IngotError('failed', `cannot add a key to ${path}: ${messageOf(error)}. Let the server write there`);
   });
 }

@@ -10,7 +10,7 @@ import { addKeys, formatKeys, type Keys, newKey, readKeys } from './key-file.ts'
 
 export const KEY_SETTING = 'encryption-key';
 
-/** What the database knows of the keys. */
+/** What the database stores about the keys. */
 export interface KeySetting {
   /** The id of the key that new values are encrypted with. */
   current: string;
@@ -24,7 +24,7 @@ export interface KeySetting {
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 
-/** The keys that this replica holds. Values are `sealed:KEY-ID:BASE64`, in AES-256-GCM. */
+/** The keys that this replica has. Values are `sealed:KEY-ID:BASE64`, in AES-256-GCM. */
 export class Keyring implements Cipher {
   private keys: Keys = new Map();
 
@@ -46,8 +46,8 @@ export class Keyring implements Cipher {
     return keyring;
   }
 
-  /** A replica beside the one that made the key, and allowed to read its file, need not be handed it. */
-  private neighboursKeys(): Keys {
+  /** A replica on the host where the key was made tries to read that file, so nobody has to copy the key. */
+  private keysOnThisHost(): Keys {
     try {
       return this.setting.host === hostname() ? readKeys(this.setting.file) : new Map();
     } catch {
@@ -59,10 +59,10 @@ export class Keyring implements Cipher {
   async refresh(): Promise<void> {
     this.setting = (await readSetting<KeySetting>(this.db, KEY_SETTING)) ?? this.setting;
     const own = readKeys(this.file);
-    const borrowed = own.has(this.setting.current) ? new Map() : this.neighboursKeys();
-    this.keys = new Map([...this.keys, ...own, ...borrowed]);
-    // The neighbour's directory may go. A file that is read-only is somebody else's to keep up.
-    if (borrowed.has(this.setting.current)) await addKeys(this.file, borrowed).catch(() => undefined);
+    const fromHost = own.has(this.setting.current) ? new Map() : this.keysOnThisHost();
+    this.keys = new Map([...this.keys, ...own, ...fromHost]);
+    // Keep a copy, since the other replica's directory may be deleted. A read-only key file is managed by someone else.
+    if (fromHost.has(this.setting.current)) await addKeys(this.file, fromHost).catch(() => undefined);
   }
 
   has(id: string): boolean {
@@ -75,10 +75,10 @@ export class Keyring implements Cipher {
 
   /** What an operator must do, if this replica cannot encrypt. */
   get problem(): string | undefined {
-    return this.has(this.setting.current) ? undefined : this.lacking(this.setting.current);
+    return this.has(this.setting.current) ? undefined : this.missingKeyMessage(this.setting.current);
   }
 
-  private lacking(id: string): string {
+  private missingKeyMessage(id: string): string {
     const { host, file, current } = this.setting;
     const ifLost = id === current ? 'run "ingot key rotate --lost" and ' : '';
     const source =
@@ -90,10 +90,10 @@ export class Keyring implements Cipher {
   }
 
   private key(id: string): Buffer {
-    // Rows that another replica has just re-encrypted can arrive before its hint.
-    if (!this.has(id)) this.keys = new Map([...this.keys, ...readKeys(this.file), ...this.neighboursKeys()]);
+    // Rows that another replica has just re-encrypted can arrive before its notification.
+    if (!this.has(id)) this.keys = new Map([...this.keys, ...readKeys(this.file), ...this.keysOnThisHost()]);
     const key = this.keys.get(id);
-    if (!key) throw new MissingKey(this.lacking(id));
+    if (!key) throw new MissingKey(this.missingKeyMessage(id));
     return key;
   }
 

@@ -7,28 +7,23 @@ import {
   type SecretStatus,
   secretSchema,
 } from '../../contract/schema/secret.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 import type { Queryable } from '../db/database.ts';
 import type { Kind } from '../records/kind.ts';
-import type { MergeRules } from '../records/merge.ts';
 import { findRow } from '../records/store.ts';
-import type { WriteOnlyFields } from '../records/write-only.ts';
 
 // A prefix keeps users' keys apart from the names that mean something in a `secrets` column.
 const slot = (key: string): string => `data.${key}`;
 
-const secretMerging: MergeRules = { fields: { data: { values: { whole: true } } } };
-
-const secretValues: WriteOnlyFields = {
-  paths: (spec) => Object.keys(Object(valueAt(spec, ['data']))).map((key) => ['data', key]),
-  slot: (path) => path.join('.'),
-  hint: 'Update the file, or set it with: ingot secret set',
-};
-
 export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
   schema: secretSchema,
   table: 'secrets',
-  merging: secretMerging,
-  writeOnly: secretValues,
+  merging: { fields: { data: { values: { whole: true } } } },
+  writeOnly: {
+    paths: (spec) => Object.keys(Object(valueAt(spec, ['data']))).map((key) => ['data', key]),
+    slot: (path) => path.join('.'),
+    hint: 'Update the file, or set it with: ingot secret set',
+  },
 
   async admit({ spec, existing, warn }) {
     const entries = Object.entries(spec.data);
@@ -41,7 +36,7 @@ export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
         hint: 'Apply the record with the real value',
       });
     return {
-      spec: { data: Object.fromEntries(entries.map(([key]) => [key, MASK])) },
+      spec: { data: mapValues(spec.data, () => MASK) },
       status: missing.length > 0 ? { missing } : {},
       secrets: Object.fromEntries(entries.map(([key, value]) => [slot(key), value === MASK ? kept[slot(key)] : value])),
     };
@@ -60,7 +55,7 @@ export async function hasSecret(db: Queryable, { secret, key }: SecretReference)
   return slot(key) in ((await findRow(db, secretKind, secret))?.secrets ?? {});
 }
 
-/** `field` is where the reference stands, for the refusal. */
+/** `field` is the reference's place in its document, for the error. */
 export async function readSecret(db: Queryable, reference: SecretReference, field?: string): Promise<string> {
   const value = (await findRow(db, secretKind, reference.secret))?.secrets[slot(reference.key)];
   if (typeof value === 'string') return value;

@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { KeyStatus, RotateRequest } from '../../contract/schema/secret.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 import type { Controller } from '../controller/controller.ts';
 import type { Database, Queryable, Transaction } from '../db/database.ts';
 import { isSealed, SEALED, type SecretValues } from '../db/sealing.ts';
@@ -9,8 +10,8 @@ import type { Log } from '../system/log.ts';
 import { addKeys, newKey } from './key-file.ts';
 import { KEY_SETTING, type Keyring, type KeySetting } from './keyring.ts';
 
-/** The topic of hints that the current key has changed. */
-export const KEY_TOPIC = 'key';
+/** The topic of notifications that the current key has changed. */
+const KEY_TOPIC = 'key';
 
 const BATCH_SIZE = 500;
 
@@ -42,28 +43,25 @@ export async function keyStatus(db: Queryable, keyring: Keyring): Promise<KeySta
   };
 }
 
-/** A few rows at a time, so that nothing waits long. If it is cut short, both keys still work. */
+/** A few rows at a time, so that nothing waits long. If it is interrupted, both keys still work. */
 async function reencrypt(db: Database, keyring: Keyring, table: string): Promise<void> {
   const old = keyring.ids.filter((id) => id !== keyring.setting.current).map((id) => `%"${SEALED}${id}:%`);
-  const again = (value: unknown): unknown =>
+  const renew = (value: unknown): unknown =>
     isSealed(value) && keyring.has(value.split(':')[1] ?? '') ? keyring.encrypt(keyring.decrypt(value)) : value;
-  const some = async (tx: Queryable): Promise<boolean> => {
-    // Not every such table has an id, and a locked row stays where it is.
+  const renewBatch = async (tx: Queryable): Promise<boolean> => {
+    // Not every such table has an id. The ctid of a locked row does not change.
     const rows = await tx.query<{ place: string; stored: SecretValues }>(
       `select ctid as place, secrets as stored from ${table} where secrets::text like any($1) limit ${BATCH_SIZE} for no key update`,
       [old],
     );
-    const renewed = rows.map(({ place, stored }) => ({
-      place,
-      secrets: Object.fromEntries(Object.entries(stored).map(([name, value]) => [name, again(value)])),
-    }));
+    const renewed = rows.map(({ place, stored }) => ({ place, secrets: mapValues(stored, renew) }));
     await tx.query(
       `update ${table} t set secrets = r.secrets from json_to_recordset($1) as r (place tid, secrets json) where t.ctid = r.place`,
       [JSON.stringify(renewed)],
     );
     return rows.length > 0;
   };
-  while (await db.transaction(some));
+  while (await db.transaction(renewBatch));
 }
 
 /** Deletes the values that the server made itself and that none of these keys can decrypt, so that it makes new ones. */
@@ -106,7 +104,7 @@ export async function rotateKey(
   return keyStatus(db, keyring);
 }
 
-/** Notices a rotation by another replica, and a key file that has been put in place. */
+/** Keeps the keyring current, and logs when the key goes missing or comes back. */
 export function keyController(keyring: Keyring, log: Log): Controller {
   let reported: string | undefined;
   const run = async (): Promise<void> => {

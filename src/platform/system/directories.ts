@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 
-/** Root's home is closed to the `postgres` user, who must reach the private cluster. */
+/** For root it is not in the home directory, because the `postgres` user must reach the private cluster. */
 export function defaultDataDir(): string {
   if (process.getuid?.() === 0) return '/var/lib/ingot';
   return join(process.env.XDG_DATA_HOME || join(homedir(), '.local/share'), 'ingot');

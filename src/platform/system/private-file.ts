@@ -7,30 +7,30 @@ export async function flush(path: string): Promise<void> {
   await handle.sync().finally(() => handle.close());
 }
 
-async function put(path: string, content: string, place: (draft: string) => Promise<void>): Promise<void> {
-  const draft = `${path}.${randomUUID()}`;
+async function writeVia(path: string, content: string, move: (temporary: string) => Promise<void>): Promise<void> {
+  const temporary = `${path}.${randomUUID()}`;
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
   try {
-    await writeFile(draft, content, { mode: 0o600, flush: true });
-    await place(draft);
+    await writeFile(temporary, content, { mode: 0o600, flush: true });
+    await move(temporary);
     await flush(dirname(path));
   } finally {
-    await rm(draft, { force: true });
+    await rm(temporary, { force: true });
   }
 }
 
 /** Replaces a file that only its owner may read. A crash leaves the old content or the new. */
 export function writePrivateFile(path: string, content: string): Promise<void> {
-  return put(path, content, (draft) => rename(draft, path));
+  return writeVia(path, content, (temporary) => rename(temporary, path));
 }
 
-/** Leaves alone a file that has content, even one that another process writes in the same instant. */
+/** Never overwrites a file that has content, even if another process writes it at the same moment. */
 export async function createPrivateFile(path: string, content: string): Promise<void> {
   const size = (await stat(path).catch(() => undefined))?.size;
   if (size === 0) await writePrivateFile(path, content);
   if (size !== undefined) return;
-  await put(path, content, (draft) =>
-    link(draft, path).catch((error: NodeJS.ErrnoException) => {
+  await writeVia(path, content, (temporary) =>
+    link(temporary, path).catch((error: NodeJS.ErrnoException) => {
       if (error.code !== 'EEXIST') throw error;
     }),
   );

@@ -117,7 +117,9 @@ describe('a placement group', () => {
 
     await group('d', { policy: 'anti-affinity', maxPerDomain: 1 });
     await expect(group('d', { policy: 'affinity' })).rejects.toThrow('a policy never changes');
-    await expect(group('odd', { policy: 'affinity', maxPerDomain: 2 })).rejects.toThrow('anti-affinity alone');
+    await expect(group('odd', { policy: 'affinity', maxPerDomain: 2 })).rejects.toThrow(
+      'only for the policy anti-affinity',
+    );
     await expect(claim('d', {})).rejects.toThrow('its placement group cannot change');
     await expect(server.ok('DELETE', '/placement-groups/d')).rejects.toThrow('First delete their claims: d, d2');
 

@@ -8,7 +8,7 @@ export interface SourceFile {
 }
 
 export interface ReadOptions {
-  /** Which field each odd column of a table holds, as `COLUMN=FIELD`. */
+  /** The field of each unknown column of a spreadsheet, as `COLUMN=FIELD`. */
   map?: string[];
 }
 
@@ -18,7 +18,7 @@ export interface Converted {
   items: ApplyResult['items'];
 }
 
-/** Files that are not Ingot's own records. The server hands these in, and what they give is applied like any record. */
+/** Files that are not Ingot's own records. The documents that a format returns are applied like any others. */
 export interface FileFormat {
   /** The documents of a file that is in this format; undefined for any other file. */
   read?(file: SourceFile, options: ReadOptions): SourceDocument[] | undefined;

@@ -8,14 +8,14 @@ export interface Origin {
   lines: Record<string, number>;
   /** For a document that was converted: what the file itself calls a field. */
   fields?: Record<string, string>;
-  /** For a document that was merged: by the field of each item of a list, its field in the document. */
+  /** For a document that was merged: maps each item of a merged list to its place in the document. */
   moved?: Record<string, string>;
 }
 
 /** The record that a document is about to be merged into. */
 export type StoredRecord = Pick<IngotRecord, 'spec' | 'status'> & { labels: Record<string, string> };
 
-/** The specs that a document's source, and the sources that it yields to, gave last time. */
+/** The spec that a document's source last applied, and the specs of the sources whose fields it cannot remove. */
 export interface Past {
   said: unknown;
   spared: unknown[];
@@ -24,14 +24,14 @@ export interface Past {
 export interface Fitted {
   value: Record<string, unknown>;
   origin: Origin;
-  /** The stored spec and what was last said of it, rearranged so that the document merges into them. */
+  /** The stored spec and the last applied one, rearranged so that the document merges into them. */
   stored?: unknown;
   said?: unknown;
   warnings?: Problem[];
 }
 
 export interface SourceDocument {
-  /** Undefined if there is only something to say. */
+  /** Undefined if it only carries problems or warnings. */
   value: unknown;
   origin: Origin;
   /** What reading or converting it has found. */
@@ -39,15 +39,15 @@ export interface SourceDocument {
   warnings?: Problem[];
   /** The id that it gets if it is new. */
   id?: string;
-  /** For a row of a table: the table's headings. */
+  /** For a spreadsheet's row: the headings. A row cannot remove a field that a file of records also names. */
   headings?: string[];
-  /** Under which name to remember what it says, apart from what a file of Ingot's own records says. */
+  /** The name under which the apply history keeps it, apart from files of Ingot's own records. */
   source?: string;
-  /** It removes nothing by leaving it out, and what its source said before is still remembered. */
+  /** Leaving a field out never removes it, and the history of its source stays as it is. */
   partial?: boolean;
   /** Leaving a field out removes it only if no file of records names it too. */
   yielding?: boolean;
-  /** For a format that cannot spell out a record's structure: puts `value` in terms of the stored one. It may refuse. */
+  /** For a format that cannot express a record's structure: adapts `value` to the stored record. It may refuse. */
   fit?(value: Record<string, unknown>, stored: StoredRecord | undefined, past: Past): Fitted;
 }
 

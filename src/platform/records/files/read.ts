@@ -4,8 +4,8 @@ import { decodeText, readYaml, type YamlDocument } from '../../../contract/schem
 import type { FileFormat, ReadOptions, SourceFile } from './format.ts';
 import type { SourceDocument } from './origin.ts';
 
-/** A list of records, bare or as `{items: [...]}` (which is what `list -o yaml` prints), is so many documents. */
-function unlist({ value, lines }: YamlDocument): YamlDocument[] {
+/** A list of records, bare or as `{items: [...]}` (as `list -o yaml` prints it), becomes one document for each. */
+function splitList({ value, lines }: YamlDocument): YamlDocument[] {
   const wrapped = isMapping(value) && !('spec' in value);
   const items = wrapped ? value.items : value;
   if (!Array.isArray(items)) return [{ value, lines }];
@@ -44,7 +44,7 @@ function readFile(file: SourceFile, formats: FileFormat[], options: ReadOptions)
   const text = decodeText(data, name);
   const documents = readJsonLines(text, name) ?? readYaml(text, name);
   if (documents.length === 0) throw refusal('invalid', [{ file: name, message: 'holds no records' }]);
-  return documents.flatMap(unlist).map(({ value, lines }) => ({ value, origin: { file: name, lines } }));
+  return documents.flatMap(splitList).map(({ value, lines }) => ({ value, origin: { file: name, lines } }));
 }
 
 /** The documents in users' files. Throws with the problems of all the files that cannot be read. */

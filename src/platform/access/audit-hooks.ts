@@ -1,14 +1,14 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import type { AuditEntry } from '../../contract/schema/access.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
-import type { KindSchema } from '../../contract/schema/record.ts';
 import { isMapping } from '../../contract/schema/validate.ts';
+import type { Kind } from '../records/kind.ts';
 import type { AuditLog } from './audit.ts';
 import { isReading, roleFor } from './guard.ts';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** Whether calls go into the audit log. By default those do that are not a GET and that a viewer may not make. */
+    /** Whether calls go into the audit log. By default they do, except for GETs and routes for viewers. */
     audited?: boolean;
   }
   interface FastifyRequest {
@@ -17,8 +17,8 @@ declare module 'fastify' {
   }
 }
 
-/** Besides switches, the fields that say what was asked for and cannot hold a secret. */
-const TELLING = new Set(['selector', 'phase', 'operation', 'boot', 'role', 'expires']);
+/** The fields, besides booleans, that are logged. They say what was asked for, and cannot hold a secret. */
+const LOGGED_FIELDS = new Set(['selector', 'phase', 'operation', 'boot', 'role', 'expires']);
 
 function optionsOf({ query, body }: FastifyRequest): AuditEntry['options'] {
   const fields = [query, body].flatMap((part) =>
@@ -27,7 +27,7 @@ function optionsOf({ query, body }: FastifyRequest): AuditEntry['options'] {
   const kept = fields.flatMap(([name, value]): [string, unknown][] => {
     if (!/^\w{1,40}$/.test(name)) return [];
     if ([true, false, 'true', 'false'].includes(value as string)) return [[name, String(value) === 'true']];
-    return TELLING.has(name) && typeof value === 'string' && /^[ -~]{1,500}$/.test(value) ? [[name, value]] : [];
+    return LOGGED_FIELDS.has(name) && typeof value === 'string' && /^[ -~]{1,500}$/.test(value) ? [[name, value]] : [];
   });
   return Object.fromEntries(kept.slice(0, 20));
 }
@@ -43,9 +43,9 @@ function recordsIn(answer: unknown, routeKind: string | undefined): AuditEntry['
   });
 }
 
-/** Puts every changing request of this scope on record, with the records that its answer names. */
-export function auditRoutes(api: FastifyInstance, audit: AuditLog, kinds: KindSchema[]): void {
-  const kindOf = new Map([...kinds, { plural: 'tokens', kind: 'Token' }].map(({ plural, kind }) => [plural, kind]));
+/** Logs every request to `api` that changes something, with the records that its answer names. */
+export function addAuditHooks(api: FastifyInstance, audit: AuditLog, kinds: Kind[]): void {
+  const kindOf = new Map(kinds.map(({ schema }) => [schema.plural, schema.kind])).set('tokens', 'Token');
   const answers = new WeakMap<FastifyRequest, unknown>();
 
   api.decorateRequest('auditId');

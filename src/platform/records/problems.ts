@@ -1,8 +1,8 @@
 import { type ErrorCode, IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import { type Origin, place } from './files/origin.ts';
 
-/** Gathers what is wrong with a request, so that all of it is told at once. */
-export class Findings {
+/** Collects the problems of a request, so that all are reported at once. */
+export class ProblemCollector {
   readonly problems: Problem[] = [];
   readonly warnings: Problem[] = [];
   private readonly codes = new Set<ErrorCode>();
@@ -16,17 +16,20 @@ export class Findings {
     this.warnings.push(place(problem, origin));
   }
 
-  async gather(origin: Origin, work: () => Promise<void>): Promise<void> {
+  /** Runs `work`, and adds the problems that it throws. Returns whether it threw none. */
+  async collect(origin: Origin, work: () => Promise<void>): Promise<boolean> {
     try {
       await work();
+      return true;
     } catch (error) {
       // An error with a cause came from PostgreSQL, and has ended the transaction.
       if (!(error instanceof IngotError) || error.cause) throw error;
       this.refuse(error.code, error.problems.length > 0 ? error.problems : [{ message: error.message }], origin);
+      return false;
     }
   }
 
-  /** `others` is what a dry run says of the documents that are in order. */
+  /** `others` is what a dry run reports about the valid documents. */
   throwIfAny(others = ''): void {
     const [first] = this.codes;
     if (!first) return;
