@@ -1,4 +1,4 @@
-rule_files: [../../deploy/alerts.yaml]
+rule_files: [../../../deploy/alerts.yaml]
 tests:
   - name: two replicas report the same failures, which count once
     interval: 1m
