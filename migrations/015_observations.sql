@@ -41,3 +41,7 @@ drop index power_requests_hardware_id_idx;
 
 -- Deleting a record now deletes its row of `applied`, so a new kind needs no trigger.
 drop function forget_applied cascade;
+
+-- A value that 010_applied.sql copied is now kept under the name of its field.
+update applied set secrets = json_build_object('bmc.password', secrets->'bmcPassword')
+where secrets->>'bmcPassword' is not null;

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { idsOf } from '../../contract/schema/collections.ts';
 import type { Labels } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 import type { Queryable, Transaction } from '../db/database.ts';
 import { ifReadable } from '../db/sealing.ts';
 import { digestOfSecret, MAX_SECRET_HISTORY, type SecretHistory } from './write-only.ts';
@@ -35,12 +36,12 @@ export interface ApplyHistory {
 interface HistoryRow {
   id: string;
   documents: LastApplied[];
-  /** The upgrade stored `bmcPassword`, as SQL cannot make a digest of an encrypted value. */
-  secrets: { given?: SecretHistory; bmcPassword?: string };
+  /** A migration stores values by field in place of `given`, because SQL cannot make a digest of an encrypted value. */
+  secrets: { given?: SecretHistory; [field: string]: unknown };
 }
 
-function secretHistoryOf({ given = {}, bmcPassword }: HistoryRow['secrets']): SecretHistory {
-  return bmcPassword ? { 'bmc.password': [{ source: '', digest: digestOfSecret(bmcPassword) }] } : given;
+function secretHistoryOf({ given, ...values }: HistoryRow['secrets']): SecretHistory {
+  return given ?? mapValues(values, (value) => [{ source: '', digest: digestOfSecret(value) }]);
 }
 
 /** The caller has locked the records. */
