@@ -14,14 +14,14 @@ interface Loaded {
   credentialKey: Buffer;
 }
 
-/** The agents' authority, and the key that signs their credentials. All replicas share them, encrypted. */
+/** The agents' certificate authority, and the key that signs their credentials. All replicas share them, encrypted. */
 export class AgentKeys {
   private loaded: Loaded | undefined;
   private whyNotLoaded = 'this replica is starting';
 
   constructor(private readonly db: Database) {}
 
-  /** Makes them if there are none, and takes up new ones. Of replicas that start together, the first to store wins. */
+  /** Creates the keys if there are none, and loads new ones. Of replicas that start together, the first to store wins. */
   async refresh(): Promise<void> {
     try {
       const { ca, secrets } = (await this.stored()) ?? (await this.create());
@@ -43,12 +43,8 @@ export class AgentKeys {
   private async create(): Promise<Stored> {
     const { certificate, key } = await createAuthority();
     const keys = { authority: key, credentials: randomBytes(32).toString('base64') };
-    await this.db.transaction((tx) =>
-      tx.query('insert into agent_keys (ca, secrets) values ($1, $2) on conflict do nothing', [
-        certificate,
-        JSON.stringify(tx.seal({ keys })),
-      ]),
-    );
+    const sql = 'insert into agent_keys (ca, secrets) values ($1, $2) on conflict do nothing';
+    await this.db.transaction((tx) => tx.query(sql, [certificate, JSON.stringify(tx.seal({ keys }))]));
     return (await this.stored()) ?? this.create();
   }
 
@@ -57,7 +53,7 @@ export class AgentKeys {
     return this.loaded;
   }
 
-  /** What an operator must do, while this replica cannot read them. */
+  /** What an operator must do, while this replica cannot read the keys. */
   get problem(): string | undefined {
     return this.loaded ? undefined : this.whyNotLoaded;
   }
@@ -75,7 +71,7 @@ export class AgentKeys {
   }
 }
 
-/** Nobody can apply these again after the encryption key is lost, so the server makes new ones. */
+/** No user can supply these keys again after the encryption key is lost, so the server makes new ones. */
 export const forgetUnreadableAgentKeys: OnKeyLost = async (tx, keyIds) => {
   await tx.query("delete from agent_keys where split_part(secrets->>'keys', ':', 2) <> all($1)", [keyIds]);
 };

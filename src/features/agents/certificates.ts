@@ -6,7 +6,7 @@ import { SERVER_TLS_NAME } from '../../contract/protocol/service.ts';
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 
 // A netbooted machine's clock can say anything, and the agent learns the time only through this connection.
-const always = { notBefore: new Date(0), notAfter: new Date('9999-12-31T23:59:59Z') };
+const validForever = { notBefore: new Date(0), notAfter: new Date('9999-12-31T23:59:59Z') };
 
 export interface AgentTls {
   /** The authority that agents trust, as base64 DER, which fits on a kernel command line. */
@@ -28,7 +28,7 @@ interface Authority {
 export async function createAuthority(): Promise<Authority> {
   const keys = await newKeys();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    ...always,
+    ...validForever,
     serialNumber: serialNumber(),
     name: 'CN=Ingot',
     keys,
@@ -45,15 +45,14 @@ export async function createAuthority(): Promise<Authority> {
 /** A new certificate for this start of the server. */
 export async function issueCertificate(authority: Authority): Promise<AgentTls> {
   const keys = await newKeys();
+  const authorityKey = Buffer.from(authority.key, 'base64');
   const certificate = await x509.X509CertificateGenerator.create({
-    ...always,
+    ...validForever,
     serialNumber: serialNumber(),
     subject: `CN=${SERVER_TLS_NAME}`,
     issuer: 'CN=Ingot',
     publicKey: keys.publicKey,
-    signingKey: await webcrypto.subtle.importKey('pkcs8', Buffer.from(authority.key, 'base64'), algorithm, false, [
-      'sign',
-    ]),
+    signingKey: await webcrypto.subtle.importKey('pkcs8', authorityKey, algorithm, false, ['sign']),
     signingAlgorithm: algorithm,
     extensions: [
       new x509.SubjectAlternativeNameExtension([{ type: 'dns', value: SERVER_TLS_NAME }]),

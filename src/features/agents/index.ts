@@ -1,9 +1,9 @@
 export { AgentKeys, forgetUnreadableAgentKeys } from './agent-keys.ts';
-export { type AgentTls, createAuthority, issueCertificate } from './certificates.ts';
+export { createAuthority, issueCertificate } from './certificates.ts';
 export { MachineCredentials } from './machine-credentials.ts';
 export { agentMetrics } from './metrics.ts';
-export { OpenCredentials } from './open-credentials.ts';
-export { peersFor, type ReplicaAddresses, whereabouts } from './peers.ts';
+export { OpenStreams } from './open-streams.ts';
+export { ownAddresses, peersFor, type ReplicaAddresses } from './peers.ts';
 export { Presence } from './presence.ts';
 export { type Credential, revokeBoot, revokeCredentials, revokeOperatorsCredentials } from './revocation.ts';
 export { agentRoutes } from './routes.ts';

@@ -9,10 +9,10 @@ import { hardwareNames } from '../hardware/index.ts';
 import type { AgentKeys } from './agent-keys.ts';
 import { type Credential, revocationsOf } from './revocation.ts';
 
-const BOOT_MS = 30 * 60_000;
-const QUIET_MS = 10 * 60_000;
+const FIRST_USE_MS = 30 * 60_000;
+const REPEAT_EVENT_MS = 10 * 60_000;
 
-// Only a newer credential that is still fresh can take the place of the one that is bound.
+// Only a newer credential can replace the one that is bound.
 const BIND = prepared(`
   insert into boot_credentials as c values ($1, $2, $3)
   on conflict (hardware_id) do update set (issued_at, holder) = (excluded.issued_at, excluded.holder)
@@ -25,13 +25,13 @@ interface Binding {
 }
 
 /**
- * Signed bearer tokens that each speak for one machine: `ID.TYPE.TIME.SIGNATURE`. The agent adds `~` and a random
- * value that lasts as long as its boot, and a boot credential belongs to the first such value that it is seen with.
+ * Signed bearer tokens that each authenticate one machine: `ID.TYPE.TIME.SIGNATURE`. The agent adds `~` and a random
+ * value that lasts as long as its boot, and a boot credential is bound to the first such value that comes with it.
  */
 export class MachineCredentials {
-  /** Hears the date of each credential with a good signature, before anything else is checked. */
+  /** Called with the date of each credential whose signature is valid, before anything else is checked. */
   onSigned?: (issuedAt: number) => Promise<void>;
-  private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: QUIET_MS });
+  private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: REPEAT_EVENT_MS });
 
   constructor(
     private readonly db: Database,
@@ -53,13 +53,8 @@ export class MachineCredentials {
     return this.sign(hardwareId, 'p', now);
   }
 
-  /** The id of the machine that an `Authorization` header speaks for. `from` is the client's address. */
-  async verify(authorization: string | undefined, from: string): Promise<string> {
-    return (await this.admit(authorization, from)).hardwareId;
-  }
-
-  /** As `verify`, for a stream, which must be ended if its credential ends. */
-  async admit(authorization: string | undefined, from: string): Promise<Credential> {
+  /** Checks an `Authorization` header. `from` is the client's address. */
+  async verify(authorization: string | undefined, from: string): Promise<Credential> {
     const [token = '', boot = ''] = (bearerToken(authorization) ?? '').split('~');
     const [hardwareId = '', type = '', time = ''] = token.split('.');
     const issuedAt = Number.parseInt(time, 36);
@@ -67,8 +62,8 @@ export class MachineCredentials {
       throw new IngotError('unauthenticated', 'this server did not issue that credential');
     await this.onSigned?.(issuedAt);
     const credential = { hardwareId, issuedAt, isProcess: type !== 'b' };
-    const [ending] = await revocationsOf(this.db, [credential]);
-    if (ending) throw new IngotError('unauthenticated', ending);
+    const [revocation] = await revocationsOf(this.db, [credential]);
+    if (revocation) throw new IngotError('unauthenticated', revocation);
     if (type === 'b') await this.bind(hardwareId, issuedAt, createHash('sha256').update(boot).digest(), from);
     return credential;
   }
@@ -77,7 +72,8 @@ export class MachineCredentials {
     const binding = async (): Promise<Binding | undefined> => (await this.db.query<Binding>(BOUND, [hardwareId]))[0];
     const isOwn = (found?: Binding): boolean => found?.issued_at === issuedAt && found.holder.equals(holder);
     if (isOwn(await binding())) return;
-    if (Date.now() - issuedAt < BOOT_MS) await this.db.query(BIND, [hardwareId, issuedAt, holder]).catch(ignoreDeleted);
+    if (Date.now() - issuedAt < FIRST_USE_MS)
+      await this.db.query(BIND, [hardwareId, issuedAt, holder]).catch(ignoreDeleted);
     const bound = await binding();
     if (isOwn(bound)) return;
     const name = (await hardwareNames(this.db, [hardwareId])).get(hardwareId);
@@ -89,7 +85,7 @@ export class MachineCredentials {
     throw new IngotError('unauthenticated', `this boot credential ${fault}`);
   }
 
-  /** A refused agent tries again every few seconds. */
+  /** A refused agent tries again every few seconds, so a repeated event is left out. */
   private async report(hardwareId: string, name: string, message: string): Promise<void> {
     if (this.reported.has(hardwareId + message)) return;
     this.reported.set(hardwareId + message, true);

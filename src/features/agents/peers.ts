@@ -12,7 +12,7 @@ export interface ReplicaAddresses {
   boot: Endpoint;
 }
 
-export function whereabouts({ agent, boot }: Pick<ReplicaAddresses, 'agent' | 'boot'>): ReplicaAddresses {
+export function ownAddresses({ agent, boot }: Pick<ReplicaAddresses, 'agent' | 'boot'>): ReplicaAddresses {
   const addresses = Object.values(networkInterfaces()).flatMap((all) => all?.map(({ address }) => address) ?? []);
   return { hostname: hostname(), addresses, agent, boot };
 }
@@ -27,8 +27,8 @@ function sharedBits(a: string, b: string): number {
 }
 
 /**
- * The other replicas as an agent should dial them that reached this one at `bootUrl`: each at its address nearest to
- * that. A wrong guess costs the agent one try, because it trusts nobody without this installation's certificate.
+ * The other replicas, each at its address nearest to the `bootUrl` at which an agent reached this one. A wrong guess
+ * costs the agent only one try, because it trusts no server without this installation's certificate.
  */
 export function peersFor(bootUrl: string, others: ReplicaAddresses[]): Peer[] {
   if (others.length === 0 || !URL.canParse(bootUrl)) return [];

@@ -1,28 +1,31 @@
 import type { Hello } from '../../contract/protocol/wire.ts';
 import { normalizeIp } from '../../contract/schema/addresses.ts';
+import { mapById } from '../../contract/schema/collections.ts';
 import type { Inventory } from '../../contract/schema/inventory.ts';
 import { transactionBatcher } from '../../platform/db/batches.ts';
 import { type Database, prepared, type Transaction } from '../../platform/db/database.ts';
-import { addEvents } from '../../platform/records/events.ts';
+import { addEvents, type NewEvent } from '../../platform/records/events.ts';
 import type { Batcher } from '../../platform/system/batcher.ts';
 import { lockHardware, OBSERVED_TOPIC, type Observations, observe } from '../hardware/index.ts';
 import type { ReplicaAddresses } from './peers.ts';
 import { storable, storableList } from './storable.ts';
 
-export interface Arrival {
+const MAX_PAST_BOOTS = 8;
+
+interface Arrival {
   hardwareId: string;
   streamId: string;
   hello: Hello;
 }
 
-export interface Departure {
+interface Departure {
   hardwareId: string;
   streamId: string;
   silentMs: number;
 }
 
-/** The machine's name, or why its agent is turned away. */
-export type Admittance = { name: string } | 'unknown' | 'replaced';
+/** The machine's name, or why its agent is refused. */
+type ArrivalResult = { name: string } | 'unknown' | 'replaced';
 
 // The select sees the table as it was before the insert.
 const BEAT = prepared(`
@@ -35,8 +38,8 @@ function observedIn({ inventory }: Hello, earlier: Inventory['nics'] | undefined
   const { arch, firmware, cpuModel, cpuThreads, cpuCores, memory, disks, nics, system, bmc } = inventory;
   // The agent listens for its switches only at discovery.
   const cabled = nics.map((nic) => {
-    const heard = nic.switch ? nic : earlier?.find(({ mac }) => mac === nic.mac);
-    return { ...nic, switch: heard?.switch, port: heard?.port };
+    const seen = nic.switch ? nic : earlier?.find(({ mac }) => mac === nic.mac);
+    return { ...nic, switch: seen?.switch, port: seen?.port };
   });
   return {
     firmware: firmware === 'uefi' || firmware === 'bios' ? firmware : undefined,
@@ -54,69 +57,56 @@ function observedIn({ inventory }: Hello, earlier: Inventory['nics'] | undefined
   };
 }
 
-interface Boots {
+/** A row of the `agents` table. */
+interface AgentRow {
   hardware_id: string;
   boot_id: string;
   past_boot_ids: string[];
+  version: string;
+  stream_id: string;
 }
 
-async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): Promise<Admittance[]> {
+async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): Promise<ArrivalResult[]> {
   const ids = arrivals.map(({ hardwareId }) => hardwareId);
   // The lock makes two boots of one machine arrive one after the other.
-  const rows = await lockHardware(tx, ids);
-  const known = await tx.query<Boots>(
-    'select hardware_id, boot_id, past_boot_ids from agents where hardware_id = any($1)',
-    [ids],
-  );
-  const bootsOf = new Map(known.map((each) => [each.hardware_id, each]));
-  const machines = new Map(
-    rows.map(({ id, name, status }) => [id, { name, nics: status.inventory?.nics, ...bootsOf.get(id) }]),
-  );
-  const agents = new Map<string, object>();
-  const boots = new Map<string, { id: string; name: string; version: string; observed: Observations }>();
-  const admittances = arrivals.map(({ hardwareId: id, streamId, hello }): Admittance => {
+  const machines = mapById(await lockHardware(tx, ids));
+  const rows = await tx.query<AgentRow>('select * from agents where hardware_id = any($1)', [ids]);
+  const stored = new Map(rows.map((row) => [row.hardware_id, row]));
+  const arrived = new Map<string, AgentRow>();
+  const observed = new Map<string, Observations>();
+  const events: NewEvent[] = [];
+  const results = arrivals.map(({ hardwareId: id, streamId, hello }): ArrivalResult => {
     const machine = machines.get(id);
     if (!machine) return 'unknown';
-    if (machine.past_boot_ids?.includes(hello.bootId)) return 'replaced';
+    let { boot_id: lastBoot = '', past_boot_ids: past = [] } = arrived.get(id) ?? stored.get(id) ?? {};
+    if (past.includes(hello.bootId)) return 'replaced';
+    const { name, status } = machine;
     const version = storable(hello.version);
-    if (machine.boot_id !== hello.bootId) {
-      machine.past_boot_ids = [...(machine.past_boot_ids ?? []), ...(machine.boot_id ? [machine.boot_id] : [])].slice(
-        -8,
-      );
-      machine.boot_id = hello.bootId;
-      boots.set(id, { id, name: machine.name, version, observed: observedIn(hello, machine.nics) });
+    if (lastBoot !== hello.bootId) {
+      past = [...past, lastBoot].filter(Boolean).slice(-MAX_PAST_BOOTS);
+      observed.set(id, observedIn(hello, status.inventory?.nics));
+      events.push({
+        kind: 'Hardware',
+        recordId: id,
+        name,
+        type: 'agent-started',
+        message: `agent ${version} connected`,
+      });
     }
-    agents.set(id, {
-      hardware_id: id,
-      boot_id: hello.bootId,
-      past_boot_ids: machine.past_boot_ids,
-      version,
-      stream_id: streamId,
-    });
+    arrived.set(id, { hardware_id: id, boot_id: hello.bootId, past_boot_ids: past, version, stream_id: streamId });
     tx.notify(OBSERVED_TOPIC, id);
-    return { name: machine.name };
+    return { name };
   });
   await tx.query(
     `insert into agents (hardware_id, boot_id, past_boot_ids, version, stream_id, server_id)
      select hardware_id, boot_id, past_boot_ids, version, stream_id, $2 from json_populate_recordset(null::agents, $1)
      on conflict (hardware_id) do update set (boot_id, past_boot_ids, version, stream_id, server_id, since) =
        (excluded.boot_id, excluded.past_boot_ids, excluded.version, excluded.stream_id, excluded.server_id, now())`,
-    [JSON.stringify([...agents.values()]), serverId],
+    [JSON.stringify([...arrived.values()]), serverId],
   );
-  if (boots.size === 0) return admittances;
-  await observe(
-    tx,
-    [...boots].map(([id, { observed }]) => [id, observed]),
-  );
-  const events = [...boots.values()].map(({ id, name, version }) => ({
-    kind: 'Hardware',
-    recordId: id,
-    name,
-    type: 'agent-started',
-    message: `agent ${version} connected`,
-  }));
+  await observe(tx, [...observed]);
   await addEvents(tx, events);
-  return admittances;
+  return results;
 }
 
 async function depart(tx: Transaction, departures: Departure[]): Promise<undefined[]> {
@@ -132,7 +122,7 @@ async function depart(tx: Transaction, departures: Departure[]): Promise<undefin
 
 /** Records which agents are connected to which replica. Heartbeats never reach the database. */
 export class Presence {
-  private readonly arrivals: Batcher<Arrival, Admittance>;
+  private readonly arrivals: Batcher<Arrival, ArrivalResult>;
   private readonly departures: Batcher<Departure, undefined>;
   private unrecorded: Departure[] = [];
 
@@ -144,7 +134,7 @@ export class Presence {
     this.departures = transactionBatcher(db, 1, depart);
   }
 
-  arrived(arrival: Arrival): Promise<Admittance> {
+  arrived(arrival: Arrival): Promise<ArrivalResult> {
     return this.arrivals.add(arrival);
   }
 
@@ -152,7 +142,7 @@ export class Presence {
     this.departures.add(departure).catch(() => this.unrecorded.push(departure));
   }
 
-  /** Says that this replica is alive, and where. `known` is false if it is new, or was given up for dead. */
+  /** Stores this replica's heartbeat and addresses. `known` is false if it is new, or was removed as dead. */
   async beat(own: ReplicaAddresses): Promise<{ known: boolean; others: ReplicaAddresses[] }> {
     for (const departure of this.unrecorded.splice(0)) this.departed(departure);
     const rows = await this.db.query<{ id: string; whereabouts: ReplicaAddresses }>(BEAT, [this.serverId, own]);
@@ -160,19 +150,17 @@ export class Presence {
     return { known: others.length < rows.length, others };
   }
 
-  /** Marks as gone the agents of replicas that have not beaten for `deadMs`. */
+  /** Removes the replicas that have stored no heartbeat for `deadMs`, and marks their agents as disconnected. */
   async removeDeadReplicas(deadMs: number): Promise<void> {
-    const buried = await this.remove("seen_at < now() - $1 * interval '1 ms'", deadMs);
-    // A replica may have died between a commit and its hint.
-    if (buried) this.db.notifications.publishGap();
+    await this.remove("seen_at < now() - $1 * interval '1 ms'", deadMs);
   }
 
   async leave(): Promise<void> {
     await Promise.all([this.arrivals.idle(), this.departures.idle()]);
-    if (await this.remove('id = $1', this.serverId)) this.db.notifications.publishGap();
+    await this.remove('id = $1', this.serverId);
   }
 
-  private async remove(condition: string, value: unknown): Promise<boolean> {
+  private async remove(condition: string, value: unknown): Promise<void> {
     const [row] = await this.db.query<{ any: boolean }>(
       `with gone as (delete from servers where ${condition} returning id),
          orphans as (update agents set server_id = null, stream_id = null, since = now()
@@ -180,6 +168,7 @@ export class Presence {
        select exists (select from gone) as any`,
       [value],
     );
-    return Boolean(row?.any);
+    // Many agents have changed, and a replica may have died between a commit and its notification.
+    if (row?.any) this.db.notifications.publishGap();
   }
 }

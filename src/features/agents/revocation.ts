@@ -2,13 +2,13 @@ import { RELEASED } from '../../contract/protocol/released.ts';
 import { prepared, type Queryable, type Transaction } from '../../platform/db/database.ts';
 import { endBoot } from './store.ts';
 
-// When a machine's credential ends although its signature is good.
+// When a machine's credential is no longer accepted, although its signature is valid.
 
 /** The topic of notifications that a machine's credentials have ended. */
 export const CREDENTIAL_TOPIC = 'credential';
 
-const PROCESS_MS = 30 * 86_400_000;
-/** Credentials of an earlier version are known from the audit log, whose time is a little off. */
+const PROCESS_LIFETIME_MS = 30 * 86_400_000;
+/** The credentials of version 0.1.0 were recovered from the audit log, whose times differ a little. */
 const TIME_SLACK_MS = 60_000;
 
 export interface Credential {
@@ -18,7 +18,7 @@ export interface Credential {
   issuedAt: number;
 }
 
-const STANDING = prepared(`
+const REVOKED = prepared(`
   select c."issuedAt" <= b.released_at as released, c."isProcess" and not coalesce((
     select t.id is not null and t.revoked_at is null and coalesce(t.expires_at > now(), true)
     from process_credentials p left join tokens t on t.id = p.token_id
@@ -31,7 +31,7 @@ const STANDING = prepared(`
 
 /** For each credential, why it has ended. Undefined for one that is still good. */
 export async function revocationsOf(db: Queryable, credentials: Credential[]): Promise<(string | undefined)[]> {
-  const rows = await db.query<{ released: boolean | null; orphaned: boolean }>(STANDING, [
+  const rows = await db.query<{ released: boolean | null; orphaned: boolean }>(REVOKED, [
     credentials.map(({ hardwareId }) => hardwareId),
     credentials.map(({ isProcess }) => isProcess),
     credentials.map(({ issuedAt }) => issuedAt),
@@ -39,7 +39,7 @@ export async function revocationsOf(db: Queryable, credentials: Credential[]): P
   return credentials.map(({ isProcess, issuedAt }, index) => {
     const { released, orphaned } = rows[index] ?? {};
     const next = isProcess ? 'Get another with: ingot hardware agent-env NAME' : 'Netboot the machine again';
-    if (isProcess && Date.now() - issuedAt > PROCESS_MS) return `this credential has expired. ${next}`;
+    if (isProcess && Date.now() - issuedAt > PROCESS_LIFETIME_MS) return `this credential has expired. ${next}`;
     if (released) return `this credential ${RELEASED}. ${next}`;
     return orphaned
       ? `this credential ended with the token that asked for it, or with its machine's wipe or Hardware record. ${next}`
@@ -49,11 +49,9 @@ export async function revocationsOf(db: Queryable, credentials: Credential[]): P
 
 /** Ties a new credential of `agent-env` to the caller's token, and returns the time that the credential must carry. */
 export async function bindToToken(db: Queryable, hardwareId: string, callerId: string): Promise<number> {
-  await db.query('delete from process_credentials where hardware_id = $1 and issued_at < $2', [
-    hardwareId,
-    Date.now() - PROCESS_MS - TIME_SLACK_MS,
-  ]);
-  // The time tells a machine's credentials apart, and it must be after a release whatever this replica's clock says.
+  const expired = Date.now() - PROCESS_LIFETIME_MS - TIME_SLACK_MS;
+  await db.query('delete from process_credentials where hardware_id = $1 and issued_at < $2', [hardwareId, expired]);
+  // The time identifies the credential. It must be later than the last release, even if this replica's clock is behind.
   for (let earliest = Date.now(); ; earliest++) {
     const [row] = await db.query<{ issued_at: number }>(
       `insert into process_credentials values (
@@ -79,7 +77,7 @@ export async function revokeCredentials(tx: Transaction, hardwareId: string): Pr
   tx.notify(CREDENTIAL_TOPIC, hardwareId);
 }
 
-/** Ends the credentials that operators got from `agent-env`. Those of a netboot and of admins go on. */
+/** Ends the credentials that operators got from `agent-env`. Those of a netboot and of admins stay valid. */
 export async function revokeOperatorsCredentials(tx: Transaction, hardwareId: string): Promise<void> {
   const ended = await tx.query(
     `update process_credentials set token_id = null
@@ -89,7 +87,7 @@ export async function revokeOperatorsCredentials(tx: Transaction, hardwareId: st
   if (ended.length > 0) tx.notify(CREDENTIAL_TOPIC, hardwareId);
 }
 
-/** Ends the machine's present boot, and its credential with it. Those from `agent-env` go on. */
+/** Ends the machine's present boot, and its credential with it. Those from `agent-env` stay valid. */
 export async function revokeBoot(tx: Transaction, hardwareId: string): Promise<void> {
   await endBoot(tx, hardwareId);
   await tx.query(

@@ -3,8 +3,8 @@ import type { DiskPin, Result } from '../../contract/protocol/wire.ts';
 const MAX_ENTRIES = 256;
 
 /** A machine's text as PostgreSQL can store it: bounded, with no NUL and no half of a surrogate pair. */
-export function storable(text: string, longest = 256): string {
-  return Buffer.from(text.slice(0, longest)).toString().replaceAll('\0', '');
+export function storable(text: string, maxLength = 256): string {
+  return Buffer.from(text.slice(0, maxLength)).toString().replaceAll('\0', '');
 }
 
 /** A bounded copy of a list of flat objects. */

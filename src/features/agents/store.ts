@@ -1,3 +1,4 @@
+import { idsOf } from '../../contract/schema/collections.ts';
 import { prepared, type Queryable, type Transaction } from '../../platform/db/database.ts';
 import { type HardwareRule, OBSERVED_TOPIC } from '../hardware/index.ts';
 
@@ -32,10 +33,7 @@ export async function endBoot(tx: Transaction, hardwareId: string): Promise<void
 
 export const hardwareAgentRule: HardwareRule = {
   async statuses(db, rows) {
-    const agents = await agentsOf(
-      db,
-      rows.map(({ id }) => id),
-    );
+    const agents = await agentsOf(db, idsOf(rows));
     return rows.map(({ id }) => {
       const found = agents.get(id);
       if (!found?.bootId) return {};

@@ -8,8 +8,8 @@ import { prepared, type Queryable } from '../../platform/db/database.ts';
 import type { Log } from '../../platform/system/log.ts';
 
 const READ_BYTES = 1024 * 1024;
-/** No file takes this long to write, so one that no blob accounts for by then is litter. */
-const WRITING_MS = 60_000;
+/** No write takes this long, so a partial file of this age was left by a crash. */
+const MAX_WRITE_MS = 60_000;
 
 const WANTED = prepared(`
   select from image_uses join image_blobs using (content_id) where workflow_id = $1 and digest = $2`);
@@ -27,11 +27,8 @@ export class Blobs {
   /** Returns the digest. */
   async put(contentId: string, data: Buffer): Promise<string> {
     const digest = digestOf(data);
-    await this.db.query('insert into image_blobs values ($1, $2, $3) on conflict do nothing', [
-      contentId,
-      digest,
-      data,
-    ]);
+    const sql = 'insert into image_blobs values ($1, $2, $3) on conflict do nothing';
+    await this.db.query(sql, [contentId, digest, data]);
     await this.cache(digest, data);
     return digest;
   }
@@ -41,12 +38,12 @@ export class Blobs {
     return (await this.db.query(WANTED, [workflowId, digest])).length > 0;
   }
 
-  /** `afresh` replaces the cached copy, for a reader that found it damaged. */
-  async read(digest: string, afresh: boolean): Promise<{ length: number; body: Readable }> {
-    const file = afresh ? undefined : await open(this.pathOf(digest)).catch(() => undefined);
+  /** `bypassCache` replaces the cached file, for a reader that found it damaged. */
+  async read(digest: string, bypassCache: boolean): Promise<{ length: number; body: Readable }> {
+    const file = bypassCache ? undefined : await open(this.pathOf(digest)).catch(() => undefined);
     if (file) {
       const { size } = await file.stat();
-      // Told where the file ends, the stream allocates no buffer to find that out.
+      // With `end`, the stream allocates no extra buffer to find the end of the file.
       return { length: size, body: file.createReadStream({ highWaterMark: READ_BYTES, end: Math.max(0, size - 1) }) };
     }
     // A rack that starts together asks for the same chunk at the same time.
@@ -56,7 +53,7 @@ export class Blobs {
     return { length: data.length, body: Readable.from([data]) };
   }
 
-  /** Drops the cached copies of what the database no longer has. */
+  /** Deletes the cached files of blobs that the database no longer has. */
   async prune(): Promise<void> {
     const names = await readdir(this.directory).catch(() => []);
     const gone = await this.db.query<{ name: string }>(
@@ -66,7 +63,7 @@ export class Blobs {
     for (const { name } of gone) {
       const path = join(this.directory, name);
       const writtenAt = name.endsWith('.part') ? (await stat(path).catch(() => undefined))?.mtimeMs : 0;
-      if (Date.now() - (writtenAt ?? 0) > WRITING_MS) await rm(path, { force: true });
+      if (Date.now() - (writtenAt ?? 0) > MAX_WRITE_MS) await rm(path, { force: true });
     }
   }
 
@@ -75,15 +72,14 @@ export class Blobs {
   }
 
   private async load(digest: string): Promise<Buffer> {
-    const [row] = await this.db.query<{ data: Buffer }>('select data from image_blobs where digest = $1 limit 1', [
-      digest,
-    ]);
+    const sql = 'select data from image_blobs where digest = $1 limit 1';
+    const [row] = await this.db.query<{ data: Buffer }>(sql, [digest]);
     if (!row) throw new IngotError('not_found', `the library has no ${digest}`);
     await this.cache(digest, row.data);
     return row.data;
   }
 
-  /** A full disk makes a replica slower, and no more. */
+  /** A failure, as on a full disk, only makes the replica slower. */
   private async cache(digest: string, data: Buffer): Promise<void> {
     const partial = join(this.directory, `${randomUUID()}.part`);
     try {

@@ -7,16 +7,16 @@ import type { ImageSink, Lane } from '../../imaging/sink.ts';
 import { SLAB, slabLane } from '../../imaging/slabs.ts';
 
 /** Twice zstd's window at this level: a larger chunk would be little smaller, and cost the agent memory. */
-const CHUNK = 4 * MiB;
+const CHUNK_BYTES = 4 * MiB;
 const LEVEL = '-6';
 /** Half the cores, so that the server goes on answering. */
-const COMPRESSORS = Math.max(2, Math.min(4, availableParallelism() >> 1));
+const MAX_COMPRESSORS = Math.max(2, Math.min(4, availableParallelism() >> 1));
 
 function compress(data: Buffer, signal: AbortSignal): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    // The frame's digest stands in for zstd's own check.
+    // The frame's digest replaces zstd's own checksum.
     const args = [LEVEL, '-c', '--single-thread', '--no-check', `--stream-size=${data.length}`];
-    const child = execFile('zstd', args, { encoding: 'buffer', maxBuffer: 2 * CHUNK, signal }, (error, frame) => {
+    const child = execFile('zstd', args, { encoding: 'buffer', maxBuffer: 2 * CHUNK_BYTES, signal }, (error, frame) => {
       if (error?.code === 'ENOENT') reject(new Error('The server has no zstd program. Install it there'));
       else if (error) reject(error);
       else resolve(frame);
@@ -31,7 +31,7 @@ export class Chunker implements ImageSink {
   private readonly chunks: Chunk[] = [];
   private readonly slabs: Buffer[] = [];
   private readonly inFlight = new Set<Promise<void>>();
-  private data = Buffer.allocUnsafeSlow(CHUNK);
+  private data = Buffer.allocUnsafeSlow(CHUNK_BYTES);
   private filled = 0;
   private extents: Chunk['extents'] = [];
   private failure?: unknown;
@@ -51,7 +51,7 @@ export class Chunker implements ImageSink {
         if (start < HEAD) this.head.set(data, start);
         else if (data.length > 0) this.append(start, data);
         this.slabs.push(slab);
-        while (this.inFlight.size >= COMPRESSORS) await Promise.race(this.inFlight);
+        while (this.inFlight.size >= MAX_COMPRESSORS) await Promise.race(this.inFlight);
         if (this.failure) throw this.failure;
       },
     );
@@ -59,7 +59,7 @@ export class Chunker implements ImageSink {
 
   /** The chunks in the disk's order, once all are stored. */
   async finish(size: number): Promise<Chunk[]> {
-    this.seal();
+    this.endChunk();
     const head = this.head.subarray(0, size);
     this.emit(head, [[0, head.length]]);
     await this.settle();
@@ -73,16 +73,16 @@ export class Chunker implements ImageSink {
   }
 
   private append(start: number, data: Buffer): void {
-    if (this.filled + data.length > CHUNK) this.seal();
+    if (this.filled + data.length > CHUNK_BYTES) this.endChunk();
     this.filled += data.copy(this.data, this.filled);
     const last = this.extents.at(-1);
     if (last && last[0] + last[1] === start) last[1] += data.length;
     else this.extents.push([start, data.length]);
   }
 
-  private seal(): void {
+  private endChunk(): void {
     if (this.filled > 0) this.emit(this.data.subarray(0, this.filled), this.extents);
-    [this.data, this.filled, this.extents] = [Buffer.allocUnsafeSlow(CHUNK), 0, []];
+    [this.data, this.filled, this.extents] = [Buffer.allocUnsafeSlow(CHUNK_BYTES), 0, []];
   }
 
   private emit(data: Buffer, extents: Chunk['extents']): void {

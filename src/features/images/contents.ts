@@ -13,13 +13,11 @@ import { locate, sourceKey } from './source.ts';
 
 const LEASE = `now() + interval '30 seconds'`;
 
-/** Starts an empty content. It lasts while its lease is renewed, and then while something refers to it. */
+/** Creates an empty content. It is kept while its lease is renewed, and once finished while something refers to it. */
 export async function startContent(db: Queryable, spec: ImageSpec): Promise<string> {
   const id = randomUUID();
-  await db.query(`insert into image_contents (id, source, lease_until) values ($1, $2, ${LEASE})`, [
-    id,
-    sourceKey(spec),
-  ]);
+  const sql = `insert into image_contents (id, source, lease_until) values ($1, $2, ${LEASE})`;
+  await db.query(sql, [id, sourceKey(spec)]);
   return id;
 }
 
@@ -29,10 +27,8 @@ export async function renewLease(db: Queryable, id: string): Promise<void> {
 
 /** Ends the lease. The same transaction must give the content to an image. */
 export async function finishContent(tx: Queryable, id: string, summary: ImageSummary): Promise<void> {
-  const rows = await tx.query('update image_contents set lease_until = null, summary = $2 where id = $1 returning id', [
-    id,
-    JSON.stringify(summary),
-  ]);
+  const sql = 'update image_contents set lease_until = null, summary = $2 where id = $1 returning id';
+  const rows = await tx.query(sql, [id, JSON.stringify(summary)]);
   if (rows.length === 0) throw new TryAgainLater('the import stalled for too long. Try again');
 }
 
@@ -40,15 +36,15 @@ export async function dropUnfinished(db: Queryable, id: string): Promise<void> {
   await db.query('delete from image_contents where id = $1 and lease_until is not null', [id]);
 }
 
-/** Deletes what dead importers left, and what no image and no unfinished workflow needs. */
-export async function collectContents(db: Queryable): Promise<void> {
+/** Deletes the contents whose lease has expired, and those that no image and no unfinished workflow needs. */
+export async function deleteUnusedContents(db: Queryable): Promise<void> {
   await db.query(`
     delete from image_contents c where lease_until < now() or (lease_until is null
       and not exists (select from images where content_id = c.id)
       and not exists (select from live_image_uses where content_id = c.id))`);
 }
 
-/** Reads the file that `spec` means, or else `upload`, verifies it and stores its chunks and their index. */
+/** Reads `upload`, or else the file that `spec` names. Verifies it, and stores its chunks and their index. */
 export async function fillContent(
   blobs: Blobs,
   id: string,
@@ -62,11 +58,8 @@ export async function fillContent(
   const open: ImageFile['open'] = upload ?? ((signal) => download(url, { ...http, signal }));
   const chunker = new Chunker((frame) => blobs.put(id, frame), context.signal);
   try {
-    const { size, digest } = await decodeImage(
-      { name: spec.file ?? displayUrl(url), expected, open },
-      chunker,
-      context,
-    );
+    const file = { name: spec.file ?? displayUrl(url), expected, open };
+    const { size, digest } = await decodeImage(file, chunker, context);
     const layout = layoutOf(chunker.head);
     assertWhole(layout, size);
     const chunks = await chunker.finish(size);

@@ -5,19 +5,18 @@ import { hasKey } from '../../platform/db/sealing.ts';
 import { addEvent } from '../../platform/records/events.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
 import type { Log } from '../../platform/system/log.ts';
-import { collectContents, dropUnfinished, startContent } from './contents.ts';
+import { deleteUnusedContents, dropUnfinished, startContent } from './contents.ts';
 import { type ImageRow, type ImportStatus, imageKind } from './kind.ts';
 import type { Library } from './library.ts';
 
-const SWEEP_MS = 10_000;
 const PROGRESS_MS = 1000;
-/** More than one, so that a slow mirror does not hold up the rest. */
+/** More than one, so that a slow mirror does not delay the other images. */
 const MAX_PARALLEL_IMPORTS = 3;
 
-/** Fetches the images that were applied as records, on whichever replica gets to them, and clears away the unused. */
+/** Fetches the images that were applied as records, on whichever replica is first, and deletes unused contents. */
 export class Importer implements Controller {
-  readonly name = 'look after the image library';
-  readonly everyMs = SWEEP_MS;
+  readonly name = 'import and prune images';
+  readonly everyMs = 10_000;
   readonly topics = ['Image'];
   private readonly running = new Set<Promise<void>>();
 
@@ -33,7 +32,7 @@ export class Importer implements Controller {
 
   async run({ signal }: { signal: AbortSignal }): Promise<void> {
     const { db, blobs } = this.library;
-    await collectContents(db);
+    await deleteUnusedContents(db);
     while (this.running.size < MAX_PARALLEL_IMPORTS && !signal.aborted) {
       const claim = await db.transaction((tx) => this.claim(tx));
       if (!claim) break;
@@ -77,10 +76,8 @@ export class Importer implements Controller {
     const report = async (): Promise<void> => {
       if (!(await db.transaction((tx) => setStatus(tx, live)))) unwanted.abort();
     };
-    const stopReporting = controller(
-      { name: "store an import's progress", everyMs: PROGRESS_MS, run: report },
-      this.log,
-    );
+    const reporter = { name: "store an import's progress", everyMs: PROGRESS_MS, run: report };
+    const stopReporting = controller(reporter, this.log);
     const context = {
       signal,
       log(message: string): void {
@@ -96,7 +93,7 @@ export class Importer implements Controller {
           await addEvent(tx, imageKind, row, 'imported', `imported ${digest}`);
       });
     } catch (error) {
-      // It is not the image's fault, and the next sweep starts it again.
+      // The image is not at fault, so the next run starts the import again.
       if (signal.aborted || (error instanceof IngotError && error.code === 'unavailable')) return;
       await db.transaction(async (tx) => {
         if (await setStatus(tx, { state: 'failed', message: messageOf(error) }))

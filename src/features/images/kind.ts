@@ -1,14 +1,14 @@
 import { type ImageSpec, type ImageStatus, type ImageSummary, imageSchema } from '../../contract/schema/image.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
-import { type MergeRules, rivals } from '../../platform/records/merge.ts';
+import { rivals } from '../../platform/records/merge.ts';
 import { hidePasswords, sourceKey } from './source.ts';
 
 export type ImportStatus = Pick<ImageStatus, 'state' | 'message' | 'progress'>;
 export type ImageRow = Row<ImageSpec, ImportStatus>;
 
-/** Whether the image holds what `spec` asks for, as it does when only labels changed or a slip is taken back. */
-async function holdsSource(db: Queryable, id: string, spec: ImageSpec): Promise<boolean> {
+/** Whether the image already has the content that `spec` names, as when only labels changed or an edit was undone. */
+async function hasContentFor(db: Queryable, id: string, spec: ImageSpec): Promise<boolean> {
   const rows = await db.query(
     'select from images i join image_contents c on c.id = i.content_id where i.id = $1 and c.source = $2',
     [id, sourceKey(spec)],
@@ -16,26 +16,22 @@ async function holdsSource(db: Queryable, id: string, spec: ImageSpec): Promise<
   return rows.length > 0;
 }
 
-const SOURCES = ['url', 'official', 'file'];
-
-const imageMerging: MergeRules = {
-  displaced(given, stored) {
-    const others = rivals(given, stored, ...SOURCES);
-    return others.length > 0 ? [...others, 'mirror', 'checksum'] : [];
-  },
-};
-
 export const imageKind: Kind<ImageSpec, ImageStatus, ImportStatus> = {
   schema: imageSchema,
   table: 'images',
-  merging: imageMerging,
+  merging: {
+    displaced(given, stored) {
+      const others = rivals(given, stored, 'url', 'official', 'file');
+      return others.length > 0 ? [...others, 'mirror', 'checksum'] : [];
+    },
+  },
 
   async admit({ tx, id, name, spec: given, existing }) {
     const { spec, secrets } = hidePasswords(given, existing);
-    const lacking: ImportStatus = spec.file
+    const notReady: ImportStatus = spec.file
       ? { state: 'awaiting-upload', message: `upload it with: ingot image add ${name} FILE` }
       : { state: 'importing' };
-    const status = (await holdsSource(tx, id, spec)) ? { state: 'ready' as const } : lacking;
+    const status = (await hasContentFor(tx, id, spec)) ? { state: 'ready' as const } : notReady;
     // An import under way ends when it sees that it is no longer wanted.
     return { spec, secrets, status, columns: { import_id: null } };
   },

@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import type { Image, ImageSpec, ImageSummary } from '../../contract/schema/image.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import type { DecodeContext, ImageFile } from '../../imaging/decode.ts';
 import { controller } from '../../platform/controller/controller.ts';
-import { type Database, RetryTransaction, type Transaction } from '../../platform/db/database.ts';
+import type { Database, Transaction } from '../../platform/db/database.ts';
 import { addEvent } from '../../platform/records/events.ts';
-import { findRow, getRecord, requireRow } from '../../platform/records/store.ts';
+import { findRow, getRecord, isSame, requireRow } from '../../platform/records/store.ts';
+import { writeRow } from '../../platform/records/write.ts';
 import type { Blobs } from './blobs.ts';
 import { dropUnfinished, fillContent, finishContent, renewLease, startContent } from './contents.ts';
 import { type ImageRow, imageKind } from './kind.ts';
@@ -17,16 +16,15 @@ const RENEWAL_MS = 5000;
 
 export type ImportWork = (context: DecodeContext) => Promise<Image>;
 
-export interface Addition {
+interface AddRequest {
   name: string;
   spec: ImageSpec;
-  /** Whether an image of that name may lose its content. */
+  /** Whether to replace the content of an image of that name. */
   replace?: boolean;
   upload?: ImageFile['open'];
 }
 
-const isSame = (a: StoredSpec, b: StoredSpec): boolean =>
-  isDeepStrictEqual(asStored([a.spec, a.secrets]), asStored([b.spec, b.secrets]));
+const isSameSource = (a: StoredSpec, b: StoredSpec): boolean => isSame([a.spec, a.secrets], [b.spec, b.secrets]);
 
 /** Imports that a caller waits for. The record changes only once the content is whole, so a failure changes nothing. */
 export class Library {
@@ -36,11 +34,11 @@ export class Library {
   ) {}
 
   /** Refuses what it can at once, and returns the work. Adding the same source again fetches nothing. */
-  async add({ name, spec, replace, upload }: Addition): Promise<ImportWork> {
+  async add({ name, spec, replace, upload }: AddRequest): Promise<ImportWork> {
     const existing = await findRow(this.db, imageKind, name);
     const stored = hidePasswords(spec, existing);
     if (existing?.status.state === 'ready' && !replace) {
-      if (upload || !isSame(existing, stored))
+      if (upload || !isSameSource(existing, stored))
         throw new IngotError('conflict', `image "${name}" exists already. Choose another name, or give --replace`);
       return (context) => {
         context.log(`It is there already. To fetch it again: ingot image refresh ${name}`);
@@ -56,7 +54,7 @@ export class Library {
     throw new IngotError('conflict', `${row.name} was uploaded. Use: ingot image add ${row.name} FILE --replace`);
   }
 
-  /** Fills a content under its lease, and has `attach` give it to an image. */
+  /** Fills a content while renewing its lease. Then `attach` must give it to an image. */
   async fill<T>(
     contentId: string,
     source: StoredSpec,
@@ -91,33 +89,25 @@ export class Library {
     const contentId = await startContent(this.db, source.spec);
     const attach = async (tx: Transaction, { digest }: ImageSummary): Promise<string> => {
       const row = await findRow(tx, imageKind, name, { lock: true });
-      const overtaken = row ? row.id !== before?.id || row.revision !== before.revision : before !== undefined;
-      if (overtaken && !(row && !upload && isSame(row, source)))
+      const wasChanged = row ? row.id !== before?.id || row.revision !== before.revision : before !== undefined;
+      if (wasChanged && !(row && !upload && isSameSource(row, source)))
         throw new IngotError(
           'conflict',
           `image "${name}" was changed by someone else meanwhile. Look at it, and try again`,
         );
-      const id = row?.id ?? randomUUID();
-      const values = [id, name, JSON.stringify(source.spec), JSON.stringify(tx.seal(source.secrets)), contentId];
-      const written = row
-        ? await tx.query(
-            `update images set spec = $3, secrets = $4, content_id = $5, import_id = null, status = '{"state": "ready"}',
-             revision = $6, updated_at = now() where id = $1 and name = $2 returning id`,
-            [...values, row.revision + Number(!isSame(row, source))],
-          )
-        : await tx.query(
-            `insert into images (id, name, spec, secrets, content_id, status)
-             values ($1, $2, $3, $4, $5, '{"state": "ready"}') on conflict (name) do nothing returning id`,
-            values,
-          );
-      if (written.length === 0) throw new RetryTransaction();
-      await addEvent(tx, imageKind, { id: id, name }, 'imported', `imported ${digest}`);
-      return id;
+      const record = row ?? { id: randomUUID(), name, labels: {} };
+      // Fetching the same source again is no new revision.
+      const revision = row ? row.revision + Number(!isSameSource(row, source)) : 1;
+      const columns = { content_id: contentId, import_id: null, revision };
+      const { spec, secrets } = source;
+      await writeRow(tx, imageKind, record, { spec, secrets, status: { state: 'ready' }, columns }, row);
+      await addEvent(tx, imageKind, record, 'imported', `imported ${digest}`);
+      return record.id;
     };
     try {
       return await getRecord(this.db, imageKind, await this.fill(contentId, source, context, attach, upload));
     } finally {
-      // If this fails too, the lease runs out.
+      // If this fails too, the content is deleted when its lease expires.
       await dropUnfinished(this.db, contentId).catch(() => undefined);
     }
   }

@@ -3,10 +3,11 @@ import type { FastifyInstance, FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { BLOB_PATH, checksum, digest } from '../../contract/protocol/image.ts';
 import { flag, someText } from '../../contract/protocol/scalars.ts';
-import { errorSchema, IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { type ImportLine, type ImportProgress, imageArch, imageSchema } from '../../contract/schema/image.ts';
 import { recordName, recordSchema } from '../../contract/schema/record.ts';
-import { type Api, nameParams, responds } from '../../platform/http/api.ts';
+import type { Api } from '../../platform/http/api.ts';
+import { routes } from '../../platform/http/route.ts';
 import { sendLines } from '../../platform/http/stream.ts';
 import type { MachineCredentials } from '../agents/index.ts';
 import type { Blobs } from './blobs.ts';
@@ -15,14 +16,13 @@ import { Upload } from './upload.ts';
 
 const PROGRESS_MS = 250;
 
-const tags = ['images'];
 const params = z.object({ name: recordName });
 const replace = flag.optional().describe('Lets an image of that name lose its content.');
 const streamed = {
   description:
     'The answer is JSON lines of {progress} and {note}, and then {image} or {error}. ' +
     'A failure, or closing the connection, changes nothing.',
-  response: { 200: z.unknown(), default: errorSchema },
+  response: z.unknown(),
 };
 
 function sendImport(reply: FastifyReply, work: ImportWork): Promise<never> {
@@ -53,25 +53,25 @@ function uploadRoute(api: Api, library: Library): void {
   // The body stays a stream.
   api.removeAllContentTypeParsers();
   api.addContentTypeParser('*', (_, __, done) => done(null));
-  const querystring = z.strictObject({
+  const query = z.strictObject({
     file: someText.describe("The file's name, which a checksum list knows it by."),
     checksum: checksum.optional(),
     arch: imageArch.optional(),
     replace,
   });
-  const summary = 'Store the file that is the body as an image';
-  api.post(
-    '/images/:name/upload',
-    { schema: { tags, summary, params, querystring, response: responds(recordSchema(imageSchema)) } },
+  routes(api, 'images')(
+    'POST /images/:name/upload',
+    'Store the file that is the body as an image',
+    { params, query, response: recordSchema(imageSchema) },
     async ({ params: { name }, query: { replace, ...spec }, raw }, reply) => {
-      const gone = new AbortController();
-      reply.raw.once('close', () => gone.abort());
+      const closed = new AbortController();
+      reply.raw.once('close', () => closed.abort());
       const upload = new Upload(raw.iterator({ destroyOnReturn: false }), library.blobs.directory);
       try {
         const work = await library.add({ name, spec, replace, upload: upload.open });
-        return await work({ signal: gone.signal, log: () => undefined, progress: () => undefined });
+        return await work({ signal: closed.signal, log: () => undefined, progress: () => undefined });
       } finally {
-        // A client that is still sending reads the refusal only if its bytes are taken.
+        // A client that is still sending gets the refusal only if the server reads its bytes.
         raw.on('data', () => undefined).resume();
         await upload.close();
       }
@@ -80,19 +80,16 @@ function uploadRoute(api: Api, library: Library): void {
 }
 
 export function imageRoutes(api: Api, library: Library): void {
-  const body = z.strictObject({
-    spec: imageSchema.spec.refine(({ file }) => !file, 'a file goes to /upload'),
-    replace,
-  });
-  api.post(
-    '/images/:name/add',
-    { schema: { tags, summary: 'Fetch an image, and store it once it is verified', params, body, ...streamed } },
-    async (request, reply) => sendImport(reply, await library.add({ ...request.params, ...request.body })),
+  const route = routes(api, 'images');
+  const spec = imageSchema.spec.refine(({ file }) => !file, 'a file goes to /upload');
+  route(
+    'POST /images/:name/add',
+    'Fetch an image, and store it once it is verified',
+    { params, body: z.strictObject({ spec, replace }), ...streamed },
+    async ({ params, body }, reply) => sendImport(reply, await library.add({ ...params, ...body })),
   );
-  api.post(
-    '/images/:name/refresh',
-    { schema: { tags, summary: 'Fetch an image again from where it came', params: nameParams, ...streamed } },
-    async (request, reply) => sendImport(reply, await library.refresh(request.params.name)),
+  route('POST /images/:name/refresh', 'Fetch an image again from where it came', streamed, async ({ params }, reply) =>
+    sendImport(reply, await library.refresh(params.name)),
   );
   void api.register(async (scope) => uploadRoute(scope, library));
 }
@@ -108,7 +105,7 @@ export function imageBlobRoute(
     `${BLOB_PATH}:digest`,
     { schema: { params: z.object({ digest }) } },
     async ({ params, headers, ip }, reply) => {
-      const hardwareId = await credentials.verify(headers.authorization, ip);
+      const { hardwareId } = await credentials.verify(headers.authorization, ip);
       if (!(await blobs.isWantedBy(await workflowOf(hardwareId), params.digest)))
         throw new IngotError('not_found', `this machine is installing no image that has ${params.digest}`);
       const { length, body } = await blobs.read(params.digest, headers['cache-control'] === 'no-cache');

@@ -13,7 +13,7 @@ export interface StoredSpec {
   secrets: Record<string, unknown>;
 }
 
-/** Takes the passwords out of a spec's URLs. A masked one keeps what is stored for that very URL. */
+/** Takes the passwords out of a spec's URLs. A masked password keeps the stored one, if the URL is unchanged. */
 export function hidePasswords(given: ImageSpec, existing?: StoredSpec): StoredSpec {
   const stored: StoredSpec = { spec: { ...given }, secrets: {} };
   for (const field of URL_FIELDS) {

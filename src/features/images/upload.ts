@@ -27,7 +27,7 @@ export class Upload {
       const path = join(this.directory, `${randomUUID()}.part`);
       await mkdir(this.directory, { recursive: true, mode: 0o700 });
       this.copy = await open(path, 'a+');
-      // With no name it cannot outlast a crash.
+      // An unlinked file is not left behind by a crash.
       await rm(path);
     }
     for await (const data of all) {

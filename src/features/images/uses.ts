@@ -1,5 +1,6 @@
-// Which content of an image a workflow or a rollout installs. Contents that are in use are not collected.
+// Which content of an image a workflow or a rollout installs. Contents that are in use are not deleted.
 
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { ImageSummary } from '../../contract/schema/image.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 
@@ -30,20 +31,18 @@ export async function lockUsedIndexes(tx: Queryable, workflowId: string): Promis
   return rows.map(({ index }) => index);
 }
 
-/** The ids of the unfinished workflows that install it. */
+/** The ids of the unfinished workflows that install the image. */
 export async function usersOfImage(db: Queryable, imageId: string): Promise<string[]> {
-  const rows = await db.query<{ id: string }>('select workflow_id as id from live_image_uses where image_id = $1', [
-    imageId,
-  ]);
-  return rows.map(({ id }) => id);
+  const sql = 'select workflow_id as id from live_image_uses where image_id = $1';
+  return idsOf(await db.query<{ id: string }>(sql, [imageId]));
 }
 
 export async function summaryOfContent(db: Queryable, id: string): Promise<ImageSummary | undefined> {
-  return (await db.query<{ summary: ImageSummary }>('select summary from image_contents where id = $1', [id]))[0]
-    ?.summary;
+  const [row] = await db.query<{ summary: ImageSummary }>('select summary from image_contents where id = $1', [id]);
+  return row?.summary;
 }
 
-/** What those of these images that are ready hold now. With `changedAfter`, only those that have changed since. */
+/** The present content of each of these images that is ready. With `changedAfter`, only of those changed since. */
 export function readyImages(
   db: Queryable,
   names: string[],

@@ -7,24 +7,11 @@ import { hasExpression, referencesIn } from './expressions.ts';
 import { firstBootFormatIn } from './first-boot/formats.ts';
 import { checkInput } from './inputs.ts';
 import { checkDeclarations } from './parameters.ts';
-import { actionsOf } from './plan.ts';
+import { actionsOf, FACTS } from './plan.ts';
 import { ExpressionError, KEEP_BRACES, type Reference, ROOTS } from './syntax.ts';
 import { attempt, mapTexts, textsOf } from './values.ts';
 
-const MACHINE_FIELDS = [
-  'id',
-  'name',
-  'hostname',
-  'labels',
-  'arch',
-  'firmware',
-  'interfaces',
-  'network',
-  'disks',
-  'mac',
-  'address',
-  'bmc',
-];
+const MACHINE_FIELDS = ['id', 'name', 'labels', 'firmware', 'disks', ...FACTS];
 
 type Names = Record<string, string[]>;
 
@@ -48,7 +35,7 @@ function checkReference({ parts: [root, name, key], line }: Reference, names: Na
   throw new ExpressionError(`${root}.${name} ${fault}`, didYouMean(name, known), line);
 }
 
-/** All that is wrong with a template whatever its machine and parameters. */
+/** The problems of a template that depend on no machine and no parameter. */
 export function checkTemplate(spec: TemplateSpec): Problem[] {
   const problems = checkDeclarations(spec.parameters ?? {});
   const earlier: string[] = [];
@@ -64,8 +51,9 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
     const unrendered: Path[] = [];
     const input = mapTexts(value, (text, path) => {
       if (hasExpression(text)) unrendered.push(path);
-      const references = attempt([...at, ...path], problems, () => referencesIn(text)) ?? [];
-      for (const reference of references) attempt([...at, ...path], problems, () => checkReference(reference, names));
+      const place = [...at, ...path];
+      for (const reference of attempt(place, problems, () => referencesIn(text)) ?? [])
+        attempt(place, problems, () => checkReference(reference, names));
       return text;
     });
     return { input, unrendered };

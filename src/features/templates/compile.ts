@@ -20,20 +20,21 @@ import {
   type PlanAction,
   type PlanWorker,
 } from './plan.ts';
-import { holds, type Secrets, scopeOf, scrub } from './resolve.ts';
+import { isConditionMet, type Secrets, scopeOf, scrub } from './resolve.ts';
+import type { Reference } from './syntax.ts';
 import { attempt, mapTexts, textsOf } from './values.ts';
 
-export interface Compilation {
+interface Compilation {
   spec: TemplateSpec;
   workflow: Plan['workflow'];
   /** By worker. */
   machines: Record<string, MachineView>;
-  /** One for each declared parameter, and by `NAME/KEY` each that the template takes from a Secret record. */
+  /** The value of each declared parameter, and by `NAME/KEY` each value that comes from a Secret record. */
   values: ParameterValues;
   cluster?: Plan['cluster'];
 }
 
-/** A plan is of use only if there are no problems. Their fields are the template's. */
+/** The plan is valid only if there are no problems. Each problem names a field of the template. */
 export function compile({ spec, workflow, machines, values, cluster }: Compilation): {
   plan: Plan;
   secrets: Secrets;
@@ -47,14 +48,10 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
   const params = { ...values, ...Object.fromEntries(secretNames.map((name) => [name, MASK])) };
 
   const namesOutput = (source: string): boolean => referencesIn(source).some(({ parts }) => parts[0] === 'outputs');
-  const isDeferred = (source: string): boolean =>
-    namesOutput(source) ||
-    referencesIn(source).some(
-      ({ parts: [root = 'params', name] }) =>
-        root === 'secrets' ||
-        (root === 'params' && (name === undefined ? secretNames.length > 0 : secretNames.includes(name))),
-    );
-  // Only cloud-init tells an unquoted `no` or `0644` from a quoted one.
+  const namesSecret = ({ parts: [root = 'params', name] }: Reference): boolean =>
+    root === 'secrets' || (root === 'params' && secretNames.some((secret) => name === undefined || secret === name));
+  const isDeferred = (source: string): boolean => namesOutput(source) || referencesIn(source).some(namesSecret);
+  // Actions get an unquoted `no` or `0644` as text. Only first-boot files keep the difference.
   const spelt = asSpelt({ values, params });
   // Each text is checked with the real secrets and shown with masks.
   const scopes = (worker: string, given = spelt): { real: RenderScope; masked: RenderScope } => ({
@@ -69,7 +66,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     const condition =
       typeof test !== 'string' || isDeferred(test)
         ? test
-        : attempt([...at, 'if'], problems, () => holds(renderText(test, real)));
+        : attempt([...at, 'if'], problems, () => isConditionMet(renderText(test, real)));
     const planned: PlanAction = {
       name,
       uses,
@@ -83,7 +80,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
       backoff: action.backoff ?? '1s',
       repeatable: action.repeatable ?? definition.repeatable,
     };
-    // A skipped action's inputs may rest on the very thing that its `if` found missing.
+    // A skipped action's inputs may name the value that its `if` found to be missing.
     if (condition === false) return planned;
 
     const before = problems.length;
@@ -143,9 +140,6 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     firstBoot: { format: format.name, deferred: textsOf(firstBoot).some(isDeferred) ? firstBoot : undefined },
     tasks,
   };
-  return {
-    plan,
-    secrets,
-    problems: problems.map((problem) => ({ ...problem, message: scrub(problem.message, secrets) })),
-  };
+  for (const problem of problems) problem.message = scrub(problem.message, secrets);
+  return { plan, secrets, problems };
 }

@@ -3,28 +3,24 @@ import type { DiskSelector } from '../../contract/protocol/machine.ts';
 import type { Disk } from '../../contract/protocol/wire.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { fieldName } from '../../contract/schema/validate.ts';
+import { partitionOf } from './helpers.ts';
 import type { MachineView, Step } from './plan.ts';
 import { mapTexts } from './values.ts';
 
 const DEVICE_PATH = /\/dev\/[\w/:.-]*\w/g;
 
-/** The kernel puts a `p` before the number only if the disk's name ends in a digit. udev's links get `-part`. */
-function partitionOf(disk: string, number: string): string {
-  return `${disk}${disk.startsWith('/dev/disk/') ? '-part' : /\d$/.test(disk) ? 'p' : ''}${number}`;
-}
-
-/** If `path` is one of `disks` with a number joined on in the wrong way, the partition that it was meant for. */
+/** The right name of the partition, if `path` joins a number to one of `disks` in the wrong way. */
 function meantPartition(path: string, disks: string[]): string | undefined {
   if (disks.includes(path)) return undefined;
-  const readings = disks.flatMap((disk) => {
+  const candidates = disks.flatMap((disk) => {
     const number = path.startsWith(disk) && /^(?:p|-part)?([1-9]\d{0,2})$/.exec(path.slice(disk.length))?.[1];
     return number ? [partitionOf(disk, number)] : [];
   });
-  return readings.includes(path) ? undefined : readings[0];
+  return candidates.includes(path) ? undefined : candidates[0];
 }
 
 /**
- * Warnings of device names in a step that cannot be what was meant. Scripts and containers' variables count too.
+ * Warns of device names in a step that must be mistakes, also in scripts and in containers' variables.
  * `named` are the disks that the action chooses, and `found` those of the machine's inventory.
  */
 export function reviewDiskNames(
@@ -40,11 +36,8 @@ export function reviewDiskNames(
       const meant = meantPartition(path, disks);
       if (!meant || warnings.has(path)) continue;
       const field = action.from ? action.field : `${action.field}.${fieldName(['with', ...at])}`;
-      warnings.set(path, {
-        field,
-        message: `${path} is no disk or partition of ${machine.name}`,
-        hint: `Write ${meant}`,
-      });
+      const message = `${path} is no disk or partition of ${machine.name}`;
+      warnings.set(path, { field, message, hint: `Write ${meant}` });
     }
   });
   for (const selector of found.length > 0 && warnings.size === 0 ? named : []) {

@@ -12,8 +12,8 @@ const MAX_ITERATIONS = 1_000_000;
 /** What an expression can name. */
 export type RenderScope = Record<string, unknown>;
 
-/** Sees each value on its way into a text, with the helper that made it, and gives the text to put there. */
-export type Emit = (text: string, helper: string) => string;
+/** Called for each value that goes into a text, with the helper that made it. Returns the text to insert. */
+type Emit = (text: string, helper: string) => string;
 
 interface Rendering {
   emit: Emit | undefined;
@@ -23,22 +23,22 @@ interface Rendering {
   iterations: number;
 }
 
-interface Compiled {
+interface CompiledText {
   references: Reference[];
   whole: boolean;
   render: Handlebars.TemplateDelegate;
 }
 
-class Missing extends Error {
+class MissingValue extends Error {
   constructor(readonly line: number) {
     super('it has no value');
   }
 }
 
-/** What the texts of one template have cost so far. Rendering is synchronous, so there is only ever one. */
+/** What the texts of one template have cost so far. Rendering is synchronous, so one counter is enough. */
 let total: { characters: number; iterations: number } | undefined;
 
-/** Bounds all that `work` renders, since many texts that are each within the limits can still hold up the server. */
+/** Limits the total that `work` renders: many texts that are each within the limits could still stall the server. */
 export function withinBudget<T>(work: () => T): T {
   total = { characters: 0, iterations: 0 };
   try {
@@ -48,7 +48,7 @@ export function withinBudget<T>(work: () => T): T {
   }
 }
 
-function charge(characters: number, iterations: number): void {
+function chargeTemplate(characters: number, iterations: number): void {
   if (!total) return;
   total.characters += characters;
   total.iterations += iterations;
@@ -59,8 +59,8 @@ function charge(characters: number, iterations: number): void {
 const engine = Handlebars.create();
 const lineOf = (options: Handlebars.HelperOptions): number => (options as unknown as hbs.AST.Node).loc.start.line;
 
-function spend(rendering: Rendering, characters: number, iterations: number): void {
-  charge(characters, iterations);
+function chargeText(rendering: Rendering, characters: number, iterations: number): void {
+  chargeTemplate(characters, iterations);
   rendering.characters += characters;
   rendering.iterations += iterations;
   if (rendering.characters > MAX_CHARACTERS || rendering.iterations > MAX_ITERATIONS) {
@@ -72,12 +72,12 @@ for (const [name, { apply, lenient }] of Object.entries(helpers)) {
   engine.registerHelper(name, (...args: unknown[]) => {
     const line = lineOf(args.pop() as Handlebars.HelperOptions);
     // Strict mode does not check a helper's arguments.
-    if (!lenient && args.includes(undefined)) throw new Missing(line);
+    if (!lenient && args.includes(undefined)) throw new MissingValue(line);
     try {
       const value = apply(...args);
       // Nested calls can double a text at each level.
       if (typeof value === 'string' && value.length > MAX_CHARACTERS) throw new Error('renders more than 8 MiB');
-      charge(typeof value === 'string' ? value.length : 0, 0);
+      chargeTemplate(typeof value === 'string' ? value.length : 0, 0);
       return value;
     } catch (error) {
       if (error instanceof ExpressionError) throw error;
@@ -88,12 +88,12 @@ for (const [name, { apply, lenient }] of Object.entries(helpers)) {
 
 const { each } = engine.helpers;
 engine.registerHelper('each', function (this: unknown, list: unknown, options: Handlebars.HelperOptions) {
-  if (list === undefined) throw new Missing(lineOf(options));
+  if (list === undefined) throw new MissingValue(lineOf(options));
   const rendering: Rendering = options.data.rendering;
   const fn: Handlebars.TemplateDelegate = (item, runtime) => {
     const before = rendering.characters;
     const text = options.fn(item, runtime);
-    spend(rendering, before + text.length - rendering.characters, 1);
+    chargeText(rendering, before + text.length - rendering.characters, 1);
     return text;
   };
   return each?.call(this, list, { ...options, fn });
@@ -101,20 +101,16 @@ engine.registerHelper('each', function (this: unknown, list: unknown, options: H
 
 engine.registerHelper('$emit', (value: unknown, helper: string, options: Handlebars.HelperOptions) => {
   const rendering: Rendering = options.data.rendering;
-  if (value === undefined) throw new Missing(lineOf(options));
+  const line = lineOf(options);
+  if (value === undefined) throw new MissingValue(line);
   if (rendering.whole) {
     rendering.whole.value = value;
     return '';
   }
-  if (typeof value === 'object' && value !== null && !isPlain(value)) {
-    throw new ExpressionError(
-      'a list or a mapping cannot stand inside a text',
-      'Use join, json or #each',
-      lineOf(options),
-    );
-  }
+  if (typeof value === 'object' && value !== null && !isPlain(value))
+    throw new ExpressionError('a list or a mapping cannot stand inside a text', 'Use join, json or #each', line);
   const text = String(asSpelt(value) ?? '');
-  spend(rendering, text.length, 0);
+  chargeText(rendering, text.length, 0);
   return rendering.emit?.(text, helper) ?? text;
 });
 
@@ -138,7 +134,7 @@ function routeThroughEmit(program: hbs.AST.Program | undefined): void {
   }
 }
 
-const compiled = new LRUCache<string, Compiled>({
+const compiled = new LRUCache<string, CompiledText>({
   maxSize: 16 * 1024 * 1024,
   sizeCalculation: (_, source) => source.length + 1000,
   memoMethod: (source) => {
@@ -157,7 +153,7 @@ export function referencesIn(source: string): Reference[] {
   return hasExpression(source) ? compiled.memo(source).references : [];
 }
 
-/** Says where a path leaves the data, if it does. */
+/** An error that names the first part of the path that has no value, if there is one. */
 function unresolved({ parts, line }: Reference, scope: RenderScope): ExpressionError | undefined {
   let value: unknown = scope;
   for (const [index, part] of parts.entries()) {
@@ -184,13 +180,9 @@ export function renderText(source: string, scope: RenderScope, emit?: Emit): unk
     return rendering.whole ? rendering.whole.value : text;
   } catch (error) {
     if (error instanceof ExpressionError) throw error;
-    if (!(error instanceof Missing)) throw new ExpressionError(messageOf(error));
-    const causes = references
-      .filter(({ line }) => line === error.line)
-      .map((reference) => unresolved(reference, scope));
-    throw (
-      causes.find(Boolean) ??
-      new ExpressionError('an expression names something that has no value', undefined, error.line)
-    );
+    if (!(error instanceof MissingValue)) throw new ExpressionError(messageOf(error));
+    const { line } = error;
+    const cause = references.flatMap((each) => (each.line === line && unresolved(each, scope)) || [])[0];
+    throw cause ?? new ExpressionError('an expression names something that has no value', undefined, line);
   }
 }

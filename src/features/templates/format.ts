@@ -35,9 +35,9 @@ export interface Compiled {
 export interface TemplateFormat {
   /** The template's `spec.format`. */
   name: string;
-  /** What is wrong with the text whatever its machine and parameters. */
+  /** The problems of the text that depend on no machine and no parameter. */
   check(source: string, origin: Origin): Review;
-  /** Reads all that `compile` would read from `site`, so that the caller learns what that is. */
+  /** Reads all that `compile` would read from `site`, so that the caller can record it. */
   readSiteValues(site: SiteValues, params: ParameterValues): Promise<void>;
   /** Refuses by throwing. */
   compile(compilation: SourceCompilation): Promise<Compiled>;

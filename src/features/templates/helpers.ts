@@ -11,16 +11,20 @@ export function isTrue(value: unknown): boolean {
   return Array.isArray(value) ? value.length > 0 : Boolean(value);
 }
 
-/** The kernel's rule: a name that ends in a digit gets a `p` first. udev's links get `-part`. */
+/** The kernel puts a `p` before the number only if the disk's name ends in a digit. udev's links get `-part`. */
+export function partitionOf(disk: string, number: string): string {
+  return `${disk}${disk.startsWith('/dev/disk/') ? '-part' : /\d$/.test(disk) ? 'p' : ''}${number}`;
+}
+
+const KNOWN_DISK = /^\/dev\/(disk\/|(sd|vd|xvd|hd)[a-z]+$|(nvme\d+n|mmcblk|md|loop|nbd)\d+$)/;
+
 function partition(device: unknown, number: unknown): string {
   const disk = asText(device);
-  if (disk.startsWith('/dev/disk/')) return `${disk}-part${asText(number)}`;
-  if (/^\/dev\/(sd|vd|xvd|hd)[a-z]+$/.test(disk)) return `${disk}${asText(number)}`;
-  if (/^\/dev\/(nvme\d+n|mmcblk|md|loop|nbd)\d+$/.test(disk)) return `${disk}p${asText(number)}`;
+  if (KNOWN_DISK.test(disk)) return partitionOf(disk, asText(number));
   throw new Error(`does not know how the partitions of "${disk}" are named`);
 }
 
-export interface Helper {
+interface Helper {
   /** Takes exactly as many arguments as it declares. */
   apply(...args: unknown[]): unknown;
   /** Whether an argument may name something that does not exist. */

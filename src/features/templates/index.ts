@@ -1,13 +1,12 @@
 export { templateTexts } from './check.ts';
 export { compile } from './compile.ts';
-export { defaultParameters, lockDefaults, setDefaultParameters } from './defaults.ts';
 export { referencesIn, renderText, withinBudget } from './expressions.ts';
 export type { CloudInitFiles } from './first-boot/cloud-init/files.ts';
 export { cloudInitFormat } from './first-boot/cloud-init/format.ts';
 export { networkConfigOf } from './first-boot/cloud-init/network-config.ts';
 export { firstBootFormatOf } from './first-boot/formats.ts';
 export { type Compiled, formatNamed, type SourceCompilation, type TemplateFormat } from './format.ts';
-export { checkInput } from './inputs.ts';
+export { checkInput, knownInput } from './inputs.ts';
 export { deleteRevisions, latestRevisions, loadRevision, sourceOf, templateKind, templateKindWith } from './kind.ts';
 export { changeSincePlan } from './outdated.ts';
 export { resolveParameters } from './parameters.ts';
@@ -29,5 +28,12 @@ export { type Outputs, Resolver, type Secrets, scopeOf, scrub, Unresolvable } fr
 export { effectOnSystem, type Review, reviewPlan } from './review.ts';
 export { templateRoutes } from './routes.ts';
 export { exportedStockTemplates, storeShippedTemplates } from './shipped.ts';
-export { currentValues, only, type SiteValues } from './site-values.ts';
-export { attempt, mapTexts } from './values.ts';
+export {
+  currentValues,
+  defaultParameters,
+  lockDefaults,
+  only,
+  type SiteValues,
+  setDefaultParameters,
+} from './site-values.ts';
+export { addProblemsTo, attempt, mapTexts } from './values.ts';

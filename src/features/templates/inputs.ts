@@ -1,8 +1,9 @@
 import type { ActionDefinition } from '../../contract/protocol/actions/definition.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { fieldName, type Path, type Validated, validate } from '../../contract/schema/validate.ts';
+import type { Step } from './plan.ts';
 
-/** Checks an action's `with` as far as can be known while the texts at `unrendered` still hold expressions. */
+/** Checks an action's `with`. While the texts at `unrendered` still hold expressions, only certain problems count. */
 export function checkInput(
   definition: ActionDefinition,
   input: unknown,
@@ -13,7 +14,7 @@ export function checkInput(
   try {
     checked = validate(definition.input, input, at);
   } catch (error) {
-    // A rule across fields can trip over a size or a duration that is still an expression.
+    // A rule across fields can throw on a size or a duration that is still an expression.
     if (unrendered.length === 0 || !(error instanceof RangeError)) throw error;
     return { value: undefined };
   }
@@ -23,4 +24,10 @@ export function checkInput(
     message === 'unknown field' || (message === 'is required' && !open.some((name) => field.startsWith(name)));
   const problems = checked.problems?.filter(isCertain) ?? [];
   return problems.length > 0 ? { problems } : { value: undefined };
+}
+
+/** A step's parsed input, unless part of it is known only at dispatch. */
+export function knownInput({ definition, action }: Step): unknown {
+  const unrendered = action.deferred.map(({ path }) => path);
+  return checkInput(definition, action.with, [], unrendered).value;
 }

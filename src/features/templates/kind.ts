@@ -9,6 +9,7 @@ import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import type { Origin } from '../../platform/records/files/origin.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
 import { type Concealed, reveal } from '../../platform/records/private.ts';
+import { requireRow } from '../../platform/records/store.ts';
 import { checkTemplate } from './check.ts';
 import { formatNamed, type TemplateFormat } from './format.ts';
 
@@ -16,7 +17,7 @@ export type TemplateRow = Row<StoredTemplateSpec, TemplateStatus>;
 
 type TemplateKind = Kind<StoredTemplateSpec, TemplateStatus, TemplateStatus>;
 
-/** The kind as a server applies it, which also takes templates in these formats. */
+/** The kind for a server that also accepts templates in these formats. */
 export const templateKindWith = (formats: TemplateFormat[]): TemplateKind => ({
   schema: templateSchema,
   table: 'templates',
@@ -41,10 +42,11 @@ export const templateKindWith = (formats: TemplateFormat[]): TemplateKind => ({
 export const templateKind: TemplateKind = templateKindWith([]);
 
 /** Newest first. */
-export async function listRevisions(db: Queryable, templateId: string): Promise<TemplateRevision[]> {
+export async function listRevisions(db: Queryable, reference: string): Promise<TemplateRevision[]> {
+  const { id } = await requireRow(db, templateKind, reference);
   const rows = await db.query<Pick<TemplateRow, 'revision' | 'created_at' | 'spec' | 'secrets'>>(
     'select revision, created_at, spec, secrets from template_revisions where template_id = $1 order by revision desc',
-    [templateId],
+    [id],
   );
   return rows.map((row) => ({
     revision: row.revision,
@@ -53,7 +55,7 @@ export async function listRevisions(db: Queryable, templateId: string): Promise<
   }));
 }
 
-/** Holds the revision against deletion until the transaction ends. */
+/** Also locks the revision against deletion until the transaction ends. */
 export async function loadRevision(
   db: Queryable,
   template: TemplateRow,
@@ -83,7 +85,7 @@ export async function latestRevisions(db: Queryable, names: string[]): Promise<M
   return new Map(rows.map(({ id, revision }) => [id, revision]));
 }
 
-/** Deletes a template's revisions but those that `kept` gives. That runs once no workflow is being created from them. */
+/** Deletes a template's revisions except those that `kept` returns. `kept` runs after all of them are locked. */
 export async function deleteRevisions(tx: Transaction, id: string, kept: () => Promise<number[]>): Promise<void> {
   await tx.query('select from template_revisions where template_id = $1 for update', [id]);
   await tx.query('delete from template_revisions where template_id = $1 and revision <> all($2)', [id, await kept()]);

@@ -24,7 +24,7 @@ function describe(fact: MachineFact, before: MachineView, now: MachineView): str
   return isSame(before.interfaces, now.interfaces) ? 'what it takes from its Network' : 'its interfaces';
 }
 
-/** Names a fact that the worker's plan uses and that has changed since, in words that follow "has changed". */
+/** Describes a fact that the worker's plan uses and that has changed since, such as "its BMC". */
 export function changeSincePlan({ workers }: Plan, worker: string, now: MachineView): string | undefined {
   const { machine: before, facts } = workers[worker] as PlanWorker;
   const changed = facts.find((fact) => !isSame([before[fact]], [now[fact]]));

@@ -25,7 +25,7 @@ function toList(value: unknown): unknown {
     .filter((line) => line && !line.startsWith('#'));
 }
 
-/** Every type also takes its spelling, which is what a command line or a form gives. */
+/** Every type also accepts its value as text, which is what a command line or a form gives. */
 const types: Record<Parameter['type'], { schema: z.ZodType; empty: unknown }> = {
   string: { schema: anyText, empty: '' },
   integer: { schema: integer(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER), empty: 0 },
@@ -49,14 +49,12 @@ const types: Record<Parameter['type'], { schema: z.ZodType; empty: unknown }> = 
 
 export function checkDeclarations(declared: Record<string, Parameter>): Problem[] {
   return Object.entries(declared).flatMap(([name, parameter]): Problem[] => {
-    const hasDefault = parameter.default !== undefined && parameter.default !== null;
     if (parameter.secret && (parameter.type !== 'string' || parameter.default)) {
       return [{ field: `spec.parameters.${name}`, message: 'a secret must be a string with no default' }];
     }
-    if (!hasDefault) return [];
-    return (
-      validate(types[parameter.type].schema, parameter.default, ['spec', 'parameters', name, 'default']).problems ?? []
-    );
+    if (parameter.default === undefined || parameter.default === null) return [];
+    const at = ['spec', 'parameters', name, 'default'];
+    return validate(types[parameter.type].schema, parameter.default, at).problems ?? [];
   });
 }
 

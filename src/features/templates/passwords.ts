@@ -1,22 +1,22 @@
 import { MASK } from '../../contract/schema/record.ts';
 
-/** How the name of a secret value ends, where nothing else marks it as one. */
+/** The endings by which a name marks its value as secret. */
 const SECRET_NAME = '(?:password|passwd|passphrase|secret|token|private_?key)';
-const NAMED_SO = new RegExp(`${SECRET_NAME}$`, 'i');
+const SECRET_KEY = new RegExp(`${SECRET_NAME}$`, 'i');
 
-/** For a template language that has no way to say that a value is secret, so that its name has to. */
+/** Finds secrets by their names, for a template language that cannot declare them. */
 export function secretsAmong(values: Record<string, unknown>): Record<string, string> {
   return Object.fromEntries(
     Object.entries(values)
       .filter(
-        ([name, value]) => NAMED_SO.test(name) && (typeof value === 'number' || (typeof value === 'string' && value)),
+        ([name, value]) => SECRET_KEY.test(name) && (typeof value === 'number' || (typeof value === 'string' && value)),
       )
       .map(([name, value]) => [name, String(value)]),
   );
 }
 
-// In each, the first group is what stays. Flags, block scalars, expressions and variables are no passwords.
-const SPELLINGS = [
+// The first group of each pattern stays visible. Flags, block scalars, expressions and variables are not masked.
+const PATTERNS = [
   new RegExp(
     `^([ \\t-]*[\\w-]{0,64}${SECRET_NAME}: +)(?!["']?(?:true|false|yes|no|on|off|null)["']?\\s*$|["']?(?:[{*]|\\$[({]|\\$\\w+["']?$)|[|>#[])\\S.*`,
     'gim',
@@ -27,5 +27,5 @@ const SPELLINGS = [
 
 /** Masks what looks like a password in a text that nobody marked as secret: a YAML field, a URL's login, a private key. */
 export function maskPasswords(text: string): string {
-  return SPELLINGS.reduce((masked, spelling) => masked.replace(spelling, `$1${MASK}`), text);
+  return PATTERNS.reduce((masked, pattern) => masked.replace(pattern, `$1${MASK}`), text);
 }

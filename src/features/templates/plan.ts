@@ -22,7 +22,7 @@ export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'i
   bmc?: { address: string };
 }
 
-/** What a plan copies from a machine's record, and is outdated if it changes. Disks have a stricter rule of their own. */
+/** What a plan may copy from a machine's record. A change outdates the plan. Disks have a stricter rule of their own. */
 export const FACTS = ['mac', 'address', 'interfaces', 'network', 'hostname', 'arch', 'bmc'] as const;
 export type MachineFact = (typeof FACTS)[number];
 
@@ -52,7 +52,7 @@ export interface PlanAction {
   with: Record<string, unknown>;
   /** The texts of `with` that name a secret or an output. They are rendered at dispatch, from their source. */
   deferred: { path: Path; source: string }[];
-  /** A text is a source that is rendered when the action's turn comes. */
+  /** A text is an expression, which is rendered just before the action would start. */
   if?: boolean | string;
   timeout: string;
   /** The template names no timeout, so the action may work one out from the machine's disks. */
@@ -60,7 +60,7 @@ export interface PlanAction {
   retries: number;
   backoff: string;
   repeatable: boolean;
-  /** Its agent says nothing until it ends, so only its timeout limits it. */
+  /** Its agent sends no heartbeat while it runs, so only its timeout limits it. */
   silent?: boolean;
   onFailure?: PlanAction[];
 }

@@ -32,13 +32,13 @@ export function scopeOf(
   return { params: own, secrets, hardware: machines[worker], workers: machines, workflow, outputs };
 }
 
-/** The truth of an `if`. Outputs are text, so the usual spellings of false count too. */
-export function holds(value: unknown): boolean {
+/** Whether an `if` is true. Outputs are text, so "false", "no" and "0" are false too. */
+export function isConditionMet(value: unknown): boolean {
   return typeof value === 'string' ? !/^(false|no|0|)$/i.test(value.trim()) : isTrue(value);
 }
 
 export function scrub(text: string, secrets: Secrets): string {
-  // One that was read from a file ends in a line break that its uses may lack, and one may be a part of another.
+  // A secret from a file ends in a line break that a quote of it may lack. One secret may also contain another.
   return Object.values(secrets)
     .flatMap((secret) => [secret, secret.trim()])
     .filter(Boolean)
@@ -49,14 +49,14 @@ export function scrub(text: string, secrets: Secrets): string {
 /** A step whose deferred parts do not render, or render to something that the action does not take. */
 export class Unresolvable extends Error {}
 
-/** Fills in what a plan left for dispatch. Each text is rendered from its source, so no value is rendered twice. */
+/** Renders the parts of a plan that were deferred until dispatch. Each text is rendered from its source, so no value is rendered twice. */
 export class Resolver {
   private readonly problems: Problem[] = [];
 
   constructor(
     private readonly plan: Plan,
     private readonly step: Step,
-    /** Asked only when needed, because it takes the encryption key. */
+    /** Called only when needed, because it needs the encryption key. */
     private readonly secrets: () => Secrets,
     private readonly outputs: () => Outputs,
   ) {}
@@ -79,7 +79,7 @@ export class Resolver {
     const { if: test = true } = this.step.action;
     return typeof test === 'boolean'
       ? test
-      : this.checked(holds(attempt(['if'], this.problems, () => renderText(test, this.scope()))));
+      : this.checked(isConditionMet(attempt(['if'], this.problems, () => renderText(test, this.scope()))));
   }
 
   /** The action's input, parsed by its schema. */

@@ -5,18 +5,12 @@ import { choosesBoot } from '../../contract/schema/bmc.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { reviewDiskNames } from './disk-names.ts';
 import { firstBootFormatOf } from './first-boot/formats.ts';
-import { checkInput } from './inputs.ts';
+import { knownInput } from './inputs.ts';
 import { awaitsReport, type MachineView, type Plan, type PlanWorker, type Step, stepsOf } from './plan.ts';
 
 export interface Review {
   problems: Problem[];
   warnings: Problem[];
-}
-
-/** A step's parsed input, unless part of it is known only at dispatch. */
-function knownInput({ definition, action }: Step): unknown {
-  const unrendered = action.deferred.map(({ path }) => path);
-  return checkInput(definition, action.with, [], unrendered).value;
 }
 
 /** What the step does to the machine's operating system. Erasing another disk does nothing to it. */
@@ -36,8 +30,8 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
   const steps = stepsOf(plan).filter(
     ({ worker, action, cleanup }) => worker === name && action.if !== false && !cleanup,
   );
-  let seeded = false;
-  let gone = false;
+  let isSeeded = false;
+  let hasLeftAgent = false;
   let install: Step | undefined;
   const barePaths = new Set<string>();
   for (const [index, step] of steps.entries()) {
@@ -50,25 +44,19 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
       if (!machine.bmc) refuse(`${machine.name} has no BMC`, 'Give it one, or use the action reboot or power-off');
       else if (action.with.boot && !choosesBoot(machine.bmc))
         refuse(`${machine.bmc.address} cannot choose what boots`, 'Leave `boot` out');
-      gone ||= action.with.state !== 'on';
+      hasLeftAgent ||= action.with.state !== 'on';
     }
     if (awaitsReport(step)) {
-      if (!seeded)
+      if (!isSeeded)
         refuse('nothing would report this boot', 'Put a cloud-init action before it, or give a port to probe');
-      else if (!gone) refuse('the machine would still be running the agent', 'Put a reboot before it');
-      seeded = false;
+      else if (!hasLeftAgent) refuse('the machine would still be running the agent', 'Put a reboot before it');
+      isSeeded = false;
     }
-    seeded ||= Boolean(definition.needsSeed);
-    if (!definition.onServer) gone = Boolean(definition.leaves);
-    const chosen = (input === undefined ? [] : (definition.disks?.(input) ?? [])).map(
-      (disk) => disk ?? machine.disks[0],
-    );
-    for (const warning of reviewDiskNames(
-      step,
-      chosen.filter((disk) => disk !== undefined),
-      machine,
-      found,
-    ))
+    isSeeded ||= Boolean(definition.needsSeed);
+    if (!definition.onServer) hasLeftAgent = Boolean(definition.leaves);
+    const named = input === undefined ? [] : (definition.disks?.(input) ?? []);
+    const chosen = named.flatMap((disk) => disk ?? machine.disks[0] ?? []);
+    for (const warning of reviewDiskNames(step, chosen, machine, found))
       if (!review.warnings.some(({ message }) => message === warning.message)) review.warnings.push(warning);
     if (input === undefined) continue;
 
@@ -79,8 +67,7 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
     if (target === 'disk' && agentIsNext)
       refuse('the agent is gone after it, but has more to do', 'Make it the last action, or follow it with await-boot');
     if (definition.effect?.(input) === 'installs') install ??= step;
-    for (const named of chosen) {
-      const { device, serial, wwn } = named ?? {};
+    for (const { device, serial, wwn } of chosen) {
       if (!device || serial || wwn || diskCount < 2 || barePaths.has(device)) continue;
       barePaths.add(device);
       const message = `${machine.name} has ${diskCount} disks, and ${device} can mean another one at each boot`;

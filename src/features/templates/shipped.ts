@@ -22,8 +22,8 @@ interface Stored {
   revision?: number;
 }
 
-/** Version 0.1.0 noted only `true`. These are the digests of what it stored. */
-const FIRST_DIGESTS: Record<string, string> = {
+/** Version 0.1.0 stored only `true` in the setting. These are the digests of its templates. */
+const DIGESTS_OF_0_1_0: Record<string, string> = {
   hello: '4d8e9f00387839f0',
   'linux-user-data': '31ad8e5b934cfffc',
   linux: '32b8968ef17b071c',
@@ -39,11 +39,11 @@ const digestOfSpec = (spec: unknown): string =>
 const digestOf = (row: TemplateRow): string => digestOfSpec(reveal(row, { orMasked: true }));
 
 async function lastStored(db: Queryable, name: string): Promise<Stored | undefined> {
-  const noted = await readSetting<Stored | true>(db, settingOf(name));
-  return noted === true ? { digest: FIRST_DIGESTS[name] ?? '' } : noted;
+  const setting = await readSetting<Stored | true>(db, settingOf(name));
+  return setting === true ? { digest: DIGESTS_OF_0_1_0[name] ?? '' } : setting;
 }
 
-/** The revision tells when the key is lost, and the digest when only labels changed or an edit was taken back. */
+/** The revision decides if the key is lost. The digest decides if only labels changed, or an edit was undone. */
 const isUnedited = (row: TemplateRow, { digest, id, revision }: Stored): boolean =>
   (row.id === id && row.revision === revision) || digestOf(row) === digest;
 
@@ -51,11 +51,11 @@ async function storeShipped(db: Database, file: string): Promise<void> {
   const name = basename(file, '.yaml');
   const last = await lastStored(db, name);
   const row = await findRow(db, templateKind, name);
-  const isTheSites = last ? !row || !isUnedited(row, last) : row !== undefined;
-  if (isTheSites) return;
+  const isEditedOrDeleted = last ? !row || !isUnedited(row, last) : row !== undefined;
+  if (isEditedOrDeleted) return;
 
   const documents = readFiles([{ name: `templates/${file}`, data: await readFile(packagePath('templates', file)) }]);
-  // With the revision, an edit that comes in between is a conflict and stays.
+  // Naming the revision makes a concurrent edit a conflict, so that the edit is kept.
   for (const { value } of documents) Object.assign(Object(value).metadata, { revision: row?.revision });
   await applyDocuments(db, [templateKind], documents, {
     unremembered: true,
@@ -69,32 +69,32 @@ async function storeShipped(db: Database, file: string): Promise<void> {
   });
 }
 
-/** Brings the stock templates to this version's. One that the site has edited or deleted stays as it is. */
+/** Updates the stock templates to this version's, except those that the site has edited or deleted. */
 export async function storeShippedTemplates(db: Database): Promise<void> {
   for (const file of await readdir(packagePath('templates'))) await storeShipped(db, file);
 }
 
-async function withTodaysStock(db: Queryable, document: SourceDocument): Promise<SourceDocument> {
+async function withCurrentStock(db: Queryable, document: SourceDocument): Promise<SourceDocument> {
   const { kind, metadata, spec } = Object(document.value);
   const isExported = kind === templateSchema.kind && metadata?.id && typeof metadata.name === 'string';
   const last = isExported && (await lastStored(db, metadata.name));
   const row = last && (await findRow(db, templateKind, metadata.name));
   if (!row || !isUnedited(row, last)) return document;
-  const isOldStock = digestOfSpec(templateSchema.spec.safeParse(spec).data ?? null) === FIRST_DIGESTS[metadata.name];
+  const isOldStock = digestOfSpec(templateSchema.spec.safeParse(spec).data ?? null) === DIGESTS_OF_0_1_0[metadata.name];
   if (!isOldStock && metadata.id === row.id) return document;
   // The export's revision counts another site's edits, or those before the upgrade.
-  const today = { metadata: { ...metadata, revision: undefined }, spec: isOldStock ? reveal(row) : spec };
-  return { ...document, value: { ...Object(document.value), ...today } };
+  const current = { metadata: { ...metadata, revision: undefined }, spec: isOldStock ? reveal(row) : spec };
+  return { ...document, value: { ...Object(document.value), ...current } };
 }
 
 /**
- * An export holds the stock templates too. Its edited ones replace those of a new site, and an earlier version's
- * unedited ones leave this version's in place: the first `wipe` left the data readable.
+ * An export includes the stock templates. Edited ones replace the importing site's. Unedited ones of version 0.1.0 do
+ * not, because that version's `wipe` left the data readable.
  */
 export const exportedStockTemplates: FileFormat = {
   async convert(tx, given) {
     const documents: SourceDocument[] = [];
-    for (const document of given) documents.push(await withTodaysStock(tx, document));
+    for (const document of given) documents.push(await withCurrentStock(tx, document));
     return { documents, items: [] };
   },
 };

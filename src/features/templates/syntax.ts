@@ -3,7 +3,6 @@ import { messageOf } from '../../contract/schema/errors.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
 import { helpers } from './helpers.ts';
 
-type Ast = typeof Handlebars.parse extends (...args: never[]) => infer Program ? Program : never;
 type Call = hbs.AST.MustacheStatement | hbs.AST.BlockStatement | hbs.AST.SubExpression;
 
 export const ROOTS = ['params', 'hardware', 'workers', 'workflow', 'outputs', 'secrets', 'claim', 'claims'];
@@ -27,18 +26,14 @@ export interface Reference {
   line: number;
 }
 
-export interface Syntax {
-  ast: Ast;
-  references: Reference[];
-}
-
-const OURS = [
+/** How an expression starts if it is Ingot's, and not Jinja's. */
+const INGOT_STARTS = [
   '[#/!@]',
   '\\.\\./',
   `(else|this|${ROOTS.join('|')})\\b`,
   `(${Object.keys(helpers).join('|')})\\s+(\\(|"|@|\\.\\./|(this|${ROOTS.join('|')})\\b)`,
 ];
-const JINJA_BRACES = new RegExp(`(?<![\\\\{])\\{\\{(?![{~]?\\s*(${OURS.join('|')}))`, 'g');
+const JINJA_BRACES = new RegExp(`(?<![\\\\{])\\{\\{(?![{~]?\\s*(${INGOT_STARTS.join('|')}))`, 'g');
 
 export function isJinja(text: string): boolean {
   return /^## *template: *jinja/i.test(text);
@@ -84,8 +79,8 @@ function collect(node: hbs.AST.Node | undefined, depth: number, found: Reference
 const MAX_EXPRESSIONS = 20_000;
 const MAX_DEPTH = 100;
 
-/** Before parsing, because Handlebars recurses on nesting and compiles each expression to code. */
-function refuseRunaway(source: string): void {
+/** Runs before parsing, because Handlebars recurses on nesting and compiles each expression to code. */
+function checkSize(source: string): void {
   let [expressions, blocks] = [0, 0];
   for (const [, sign, inside = ''] of source.matchAll(/\{\{~?([#/]?)([^{}]*)/g)) {
     const calls = inside.split('(').length - 1;
@@ -99,20 +94,17 @@ function refuseRunaway(source: string): void {
   }
 }
 
-/** In a Jinja text for cloud-init, only the expressions that name Ingot's data are Ingot's. */
-export function parseText(source: string): Syntax {
-  let ast: Ast;
-  refuseRunaway(source);
+/** In a Jinja text for cloud-init, only the expressions that name Ingot's data are parsed. */
+export function parseText(source: string): { ast: hbs.AST.Program; references: Reference[] } {
+  let ast: hbs.AST.Program;
+  checkSize(source);
   try {
     ast = Handlebars.parseWithoutProcessing(isJinja(source) ? source.replace(JINJA_BRACES, '\\{{') : source);
   } catch (error) {
     const [first = '', excerpt] = messageOf(error).split('\n');
     const line = Number(/on line (\d+)/.exec(first)?.[1] ?? 1);
-    throw new ExpressionError(
-      excerpt ? `cannot read the expression near: ${excerpt.trim()}` : first,
-      KEEP_BRACES,
-      line,
-    );
+    const message = excerpt ? `cannot read the expression near: ${excerpt.trim()}` : first;
+    throw new ExpressionError(message, KEEP_BRACES, line);
   }
   const references: Reference[] = [];
   collect(ast, 0, references);

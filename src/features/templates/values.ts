@@ -1,4 +1,4 @@
-import type { Problem } from '../../contract/schema/errors.ts';
+import { IngotError, type Problem } from '../../contract/schema/errors.ts';
 import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
 import { ExpressionError } from './syntax.ts';
 
@@ -27,7 +27,7 @@ export function textsOf(value: unknown): string[] {
   return texts;
 }
 
-/** Runs `work` on the text at `path`; a fault in its expressions becomes a problem. */
+/** Runs `work` on the text at `path`; an error in its expressions becomes a problem. */
 export function attempt<T>(path: Path, problems: Problem[], work: () => T): T | undefined {
   try {
     return work();
@@ -38,3 +38,11 @@ export function attempt<T>(path: Path, problems: Problem[], work: () => T): T | 
     return undefined;
   }
 }
+
+/** For `catch`: adds a refusal's problems to the list, so that all are reported at once. Throws any other error again. */
+export const addProblemsTo =
+  (problems: Problem[]) =>
+  (error: unknown): undefined => {
+    if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
+    problems.push(...error.problems);
+  };

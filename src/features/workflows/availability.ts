@@ -1,15 +1,15 @@
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import type { Installation } from '../../contract/schema/hardware.ts';
 import { phaseOf } from '../../contract/schema/lifecycle.ts';
-import { databaseTime, type Transaction } from '../../platform/db/database.ts';
+import type { Transaction } from '../../platform/db/database.ts';
 import { type HardwareRow, problemWith, takeFromPool } from '../hardware/index.ts';
 import { workerField } from './planning.ts';
 import { unfinishedWorkflows } from './store.ts';
 
 /**
- * Refuses machines that are protected, busy or in the wrong phase, and then those that hold a system, unless
- * `isConfirmed` says that it may go; an adopted system has no Installation. The caller has locked them. Takes them out
- * of the pool, and returns the database's time.
+ * Refuses machines that are protected, busy or in the wrong phase. Then refuses those that have a system installed,
+ * unless `isConfirmed` allows it; an adopted system has no Installation. Takes the machines out of the pool. The
+ * caller has locked them.
  */
 export async function requireAvailable(
   tx: Transaction,
@@ -17,7 +17,7 @@ export async function requireAvailable(
   machines: Record<string, HardwareRow>,
   isConfirmed: (installed: Installation | undefined) => boolean,
   mayErase = true,
-): Promise<Date> {
+): Promise<void> {
   const busy = await unfinishedWorkflows(tx, Object.values(machines));
   const conflicts: Problem[] = [];
   const unconfirmed: Problem[] = [];
@@ -25,12 +25,10 @@ export async function requireAvailable(
     const field = workerField(worker);
     const { id, name, status } = machine;
     const { installed, adoptedAt, wipe } = status;
-    // A wipe names its workflow, creates it and notes its id in one transaction.
-    const isWipes = phaseOf(status) === 'wiping' && wipe?.workflow === workflow && !wipe.workflowId;
-    const problem = problemWith(
-      { ...machine, workflow: busy.get(id)?.name },
-      isWipes ? 'create-wipe-workflow' : 'create-workflow',
-    );
+    // A wipe stores its workflow's name, creates the workflow and stores its id, all in one transaction.
+    const isOwnWipe = phaseOf(status) === 'wiping' && wipe?.workflow === workflow && !wipe.workflowId;
+    const intent = isOwnWipe ? 'create-wipe-workflow' : 'create-workflow';
+    const problem = problemWith({ ...machine, workflow: busy.get(id)?.name }, intent);
     if (problem) {
       conflicts.push({ field, ...problem });
     } else if ((installed || adoptedAt) && !isConfirmed(installed)) {
@@ -44,5 +42,4 @@ export async function requireAvailable(
   if (conflicts.length > 0) throw refusal('conflict', conflicts);
   if (unconfirmed.length > 0) throw refusal('confirmation_required', unconfirmed);
   await takeFromPool(tx, Object.values(machines), workflow);
-  return databaseTime(tx);
 }

@@ -1,12 +1,14 @@
 import { bmcUser } from '../../contract/protocol/actions/bmc-user.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { Labels } from '../../contract/schema/record.ts';
+import { mapValues } from '../../contract/schema/validate.ts';
 import type { WorkflowSpec, WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { redactEvents } from '../../platform/records/events.ts';
 import { type Plan, stepsOf } from '../templates/index.ts';
 import { revealPlan, type StoredPlan } from './stored-plan.ts';
 
-// The workflows of a machine's last owner. After a release they say what ran, when and by whom, and nothing more.
+// A release clears the workflows of the machine's last owner. They then say only what ran, when, and who started it.
 
 export interface OwnersWorkflow {
   id: string;
@@ -17,10 +19,10 @@ export interface OwnersWorkflow {
   hardwareIds: string[];
 }
 
-/** The reconciler's wipes belong to nobody. */
+/** The wipes that the server starts by itself have no owner. */
 const ON_MACHINE = "hardware_ids @> array[$1::uuid] and not (labels ? 'ingot/wipe' and status->>'startedBy' is null)";
 
-/** Those that no release has cleared yet, locked. */
+/** Locks and returns those that no release has cleared yet. */
 export async function ownersWorkflows(tx: Transaction, hardwareId: string): Promise<OwnersWorkflow[]> {
   const rows = await tx.query<Omit<OwnersWorkflow, 'plan'> & StoredPlan>(
     `select id, labels, spec, status, plan, secrets, hardware_ids as "hardwareIds" from workflows
@@ -30,7 +32,7 @@ export async function ownersWorkflows(tx: Transaction, hardwareId: string): Prom
   return rows.map((row) => ({ ...row, plan: row.plan && revealPlan(row) }));
 }
 
-/** The BMC accounts that it has made or given a password. `mayHaveTried` also counts attempts that failed. */
+/** The BMC accounts that the workflow has created or given a password. `mayHaveTried` also counts attempts that failed. */
 export function bmcUsersOf({ plan, status }: OwnersWorkflow, hardwareId: string, mayHaveTried: boolean): string[] {
   if (!plan || !status.actions.some(({ uses }) => uses === bmcUser.name)) return [];
   const steps = stepsOf(plan);
@@ -41,8 +43,8 @@ export function bmcUsersOf({ plan, status }: OwnersWorkflow, hardwareId: string,
   });
 }
 
-/** Outputs, warnings and what an action or the installed system said may all quote a parameter. */
-function historyOf(status: WorkflowStatus, clearedAt: string): WorkflowStatus {
+/** Outputs, warnings and the messages of an action or the installed system may all quote a parameter. */
+function clearedStatus(status: WorkflowStatus, clearedAt: string): WorkflowStatus {
   const { failure, actions, workers } = status;
   const failed =
     failure && `"${actions[failure.action]?.name}" ${failure.state === 'timeout' ? 'timed out' : 'failed'}`;
@@ -52,12 +54,10 @@ function historyOf(status: WorkflowStatus, clearedAt: string): WorkflowStatus {
     message: failed ?? status.message,
     failure: failure && { ...failure, message: failed ?? '' },
     warnings: undefined,
-    workers: Object.fromEntries(
-      Object.entries(workers).map(([name, { firstBoot, ...worker }]) => [
-        name,
-        { ...worker, firstBoot: firstBoot && { ...firstBoot, message: '' } },
-      ]),
-    ),
+    workers: mapValues(workers, ({ firstBoot, ...worker }) => ({
+      ...worker,
+      firstBoot: firstBoot && { ...firstBoot, message: '' },
+    })),
     actions: actions.map(({ outputs: _, attempts, ...action }) => ({
       ...action,
       attempts: attempts.map(({ message: _, lateReport, ...attempt }) => ({
@@ -84,12 +84,12 @@ const HARMLESS_EVENTS = [
 /** Removes the parameters, secrets, report tokens, plans, outputs and logs of these workflows of the machine. */
 export async function clearWorkflows(tx: Transaction, hardwareId: string, workflows: OwnersWorkflow[]): Promise<void> {
   const now = new Date().toISOString();
-  const ids = workflows.map(({ id }) => id);
+  const ids = idsOf(workflows);
   if (ids.length > 0) {
     const cleared = workflows.map(({ id, spec, status }) => ({
       id,
       spec: { ...spec, params: undefined },
-      status: historyOf(status, now),
+      status: clearedStatus(status, now),
     }));
     await tx.query(
       `update workflows w set (spec, status, plan, secrets, revision, updated_at) =
@@ -100,7 +100,7 @@ export async function clearWorkflows(tx: Transaction, hardwareId: string, workfl
     await redactEvents(tx, ids, HARMLESS_EVENTS);
     for (const id of ids) tx.notify('Workflow', id);
   }
-  // Also of those cleared before: an action that was cancelled may have sent its last lines since.
+  // This includes workflows that were cleared before: a cancelled action may have sent its last lines since.
   await tx.query(
     `delete from attempt_output where workflow_id = any(array(
        select id from workflows where ${ON_MACHINE} and status->>'clearedAt' is not null))`,

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { connect } from 'node:net';
 import { formatEndpoint } from '../../contract/schema/addresses.ts';
 import { staticAddress } from '../../contract/schema/hardware.ts';
@@ -28,15 +29,11 @@ const SILENT = prepared(`
 const PROBED =
   'select workflow_id, hardware_id, probe from assignments where probe is not null order by random() limit 500';
 
-function acceptsConnections(host: string, port: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const socket = connect({ host, port, timeout: PROBE_MS });
-    const end = (open: boolean) => (): void => {
-      socket.destroy();
-      resolve(open);
-    };
-    socket.once('connect', end(true)).once('timeout', end(false)).on('error', end(false));
-  });
+async function acceptsConnections(host: string, port: number): Promise<boolean> {
+  const socket = connect({ host, port, signal: AbortSignal.timeout(PROBE_MS) });
+  const connected = await once(socket, 'connect').catch(() => undefined);
+  socket.destroy();
+  return connected !== undefined;
 }
 
 /**

@@ -1,4 +1,5 @@
 import type { Action, DiskPin, Result } from '../../contract/protocol/wire.ts';
+import { mapById } from '../../contract/schema/collections.ts';
 import { isFinished, type Progress } from '../../contract/schema/workflow.ts';
 import { transactionBatcher } from '../../platform/db/batches.ts';
 import type { Database, Transaction } from '../../platform/db/database.ts';
@@ -11,20 +12,18 @@ import { type AgentMachine, dispatch, findAttempt, noticeBoot, recordPins, recor
 import { expire } from './state/control.ts';
 import type { Run } from './state/run.ts';
 
-/** What an agent has to say. */
-export interface AgentRequest {
-  hardwareId: string;
-  bootId: string;
-  actions?: AgentMachine['actions'];
-  reportUrls: AgentMachine['reportUrls'];
+/** An agent's state, and what it has to report. */
+export interface AgentRequest extends Pick<AgentMachine, 'hardwareId' | 'bootId' | 'actions' | 'reportUrls'> {
+  /** It asks for an action. */
   ready: boolean;
+  /** The id of the attempt that it runs. */
   running?: string;
   result?: Result;
   progress?: Progress;
   pins?: DiskPin[];
 }
 
-export interface AgentReply {
+interface AgentReply {
   /** A later boot of this machine has connected, or its record is gone. */
   replaced?: boolean;
   stop?: string;
@@ -38,73 +37,67 @@ interface Change {
   explanation?: string;
 }
 
-function answer(
-  contact: AgentRequest,
+function replyTo(
+  request: AgentRequest,
   row: HardwareRow | undefined,
   agent: Agent | undefined,
   runs: Map<string, Run>,
   active: Run | undefined,
 ): AgentReply {
-  const { hardwareId, bootId, actions, reportUrls, result, running, pins } = contact;
+  const { hardwareId, bootId, result, running, pins } = request;
   if (!row || agent?.bootId !== bootId) return { replaced: true };
   const machine: AgentMachine = {
-    hardwareId,
-    bootId,
-    actions,
-    reportUrls,
+    ...request,
     blocker: blockerOf(row, 'start-workflow'),
     installed: row.status.installed,
     pins: row.status.pins ?? [],
     disks: row.spec.disks ?? [],
     diskSizes: row.status.inventory?.disks.map(({ size }) => size) ?? [],
   };
-  const runOf = (attemptId: string): Run | undefined => runs.get(workflowIdOf(attemptId) ?? '');
 
   if (active) noticeBoot(active, machine);
   const mentioned = result?.attemptId ?? running;
-  const run = mentioned ? runOf(mentioned) : undefined;
+  const run = runs.get(workflowIdOf(mentioned) ?? '');
   if (run && pins) recordPins(run, hardwareId, pins);
-  if (run && result) recordResult(run, hardwareId, result, contact.progress);
-  // With a result, `stop` keeps the agent from the reboot of an attempt that was cancelled in the meantime.
+  if (run && result) recordResult(run, hardwareId, result, request.progress);
+  // In reply to a result, `stop` prevents the reboot of an attempt that was cancelled in the meantime.
   const state = run && mentioned && findAttempt(run, hardwareId, mentioned)?.attempt.state;
   return {
     stop: state === 'running' || state === 'success' ? undefined : mentioned,
-    action: contact.ready && active && !blockerOf(row, 'run-action') ? dispatch(active, machine) : undefined,
+    action: request.ready && active && !blockerOf(row, 'run-action') ? dispatch(active, machine) : undefined,
   };
 }
 
 async function transition(tx: Transaction, items: (AgentRequest | Change)[]): Promise<AgentReply[]> {
-  const contacts = items.filter((item) => 'hardwareId' in item);
+  const requests = items.filter((item) => 'hardwareId' in item);
   const changes = items.filter((item) => 'workflowId' in item);
-  const hardwareIds = contacts.map(({ hardwareId }) => hardwareId);
-  const mentioned = contacts.flatMap(({ result, running }) => workflowIdOf(result?.attemptId ?? running ?? '') ?? []);
+  const hardwareIds = requests.map(({ hardwareId }) => hardwareId);
+  const mentioned = requests.flatMap(({ result, running }) => workflowIdOf(result?.attemptId ?? running) ?? []);
   const locked = await lockRuns(tx, [...changes.map(({ workflowId }) => workflowId), ...mentioned], hardwareIds);
   // Read after the locks, so that a boot id is never older than an attempt that was given to a later boot.
   const agents = await agentsOf(tx, hardwareIds);
-  const rows = await readHardware(tx, hardwareIds);
-  const machines = new Map(rows.map((row) => [row.id, row]));
+  const machines = mapById(await readHardware(tx, hardwareIds));
 
-  const runs = new Map(locked.map((run) => [run.id, run]));
+  const runs = mapById(locked);
   const active = new Map<string, Run>();
   for (const run of locked) {
     expire(run, changes.find(({ workflowId, explanation }) => explanation && workflowId === run.id)?.explanation);
-    if (!isFinished(run.status.state))
-      for (const { hardwareId } of Object.values(run.status.workers)) active.set(hardwareId, run);
+    if (!isFinished(run.status.state)) for (const hardwareId of run.hardwareIds) active.set(hardwareId, run);
   }
-  // Changes first, so that no action is dispatched in the same instant as its workflow's cancellation.
+  // Changes come first, so that no action is dispatched in the batch that cancels its workflow.
   for (const { workflowId, apply } of changes) {
     const run = runs.get(workflowId);
     if (run) apply(run);
   }
-  const ready = contacts.flatMap(({ ready, hardwareId }) => (ready && machines.get(hardwareId)) || []);
+  const ready = requests.flatMap(({ ready, hardwareId }) => (ready && machines.get(hardwareId)) || []);
   await refuseOutdated(tx, ready, active);
-  const answers = items.map((item) =>
+  const replies = items.map((item) =>
     'hardwareId' in item
-      ? answer(item, machines.get(item.hardwareId), agents.get(item.hardwareId), runs, active.get(item.hardwareId))
+      ? replyTo(item, machines.get(item.hardwareId), agents.get(item.hardwareId), runs, active.get(item.hardwareId))
       : {},
   );
   await saveRuns(tx, locked, new Set(hardwareIds));
-  return answers;
+  return replies;
 }
 
 /** Applies transitions to workflows. Nothing is answered before it is committed, and no state lives outside PostgreSQL. */
@@ -115,8 +108,8 @@ export class Engine {
     this.batcher = transactionBatcher(db, 2, transition);
   }
 
-  contact(contact: AgentRequest): Promise<AgentReply> {
-    return this.batcher.add(contact);
+  contact(request: AgentRequest): Promise<AgentReply> {
+    return this.batcher.add(request);
   }
 
   /** `apply` may run more than once. It does not run for a workflow that is gone, or is imported history. */

@@ -2,19 +2,17 @@ import type { Transaction } from '../../platform/db/database.ts';
 import { lockHardware, patchStatus, type StoredStatus } from '../hardware/index.ts';
 import type { HardwareUpdate, Run } from './state/run.ts';
 
-function fold(status: StoredStatus, update: HardwareUpdate, run: Run): StoredStatus {
+function applyUpdate(status: StoredStatus, update: HardwareUpdate, run: Run): StoredStatus {
   const { installed, pins = [], erasures = [] } = status;
   switch (update.type) {
     case 'installed': {
       const earlier = installed?.workflowId === run.id ? installed.imageDigest : undefined;
-      return {
-        ...status,
-        installed: { ...update.installation, imageDigest: update.installation.imageDigest ?? earlier },
-      };
+      const { imageDigest = earlier } = update.installation;
+      return { ...status, installed: { ...update.installation, imageDigest } };
     }
     case 'erased':
       return { ...status, installed: undefined };
-    // Half an OS still counts as installed, so the next workflow needs a confirmation too.
+    // A partly overwritten system still counts as installed, so the next workflow needs a confirmation too.
     case 'overwriting':
       return installed && installed.workflowId !== run.id
         ? { ...status, installed: { damagedBy: run.name, ...installed } }
@@ -26,7 +24,7 @@ function fold(status: StoredStatus, update: HardwareUpdate, run: Run): StoredSta
         ? { ...status, installed: { ...installed, damagedBy: undefined } }
         : status;
     case 'pins': {
-      // Other ways to name a disk are pinned for one workflow alone, so that a disk can be replaced between two.
+      // Only device paths stay pinned. Other selectors are pinned for one workflow, so that a disk can be replaced.
       const fresh = update.pins.filter(
         ({ device }) => device.startsWith('/dev/') && !pins.some((pin) => pin.device === device),
       );
@@ -41,21 +39,19 @@ function fold(status: StoredStatus, update: HardwareUpdate, run: Run): StoredSta
       }));
       // The namespaces of an NVMe drive share its serial.
       const key = ({ serial, wwn, device }: (typeof erasures)[number]): string => serial + wwn || device;
-      return {
-        ...status,
-        erasures: [...erasures.filter((old) => !fresh.some((each) => key(each) === key(old))), ...fresh],
-      };
+      const kept = erasures.filter((old) => !fresh.some((each) => key(each) === key(old)));
+      return { ...status, erasures: [...kept, ...fresh] };
     }
   }
 }
 
-/** Stores on the Hardware records what a run has learnt about them. */
+/** Stores a run's updates in the Hardware records. */
 export async function storeHardwareUpdates(tx: Transaction, run: Run): Promise<void> {
   for (const id of new Set(run.hardwareUpdates.map(({ hardwareId }) => hardwareId))) {
     const [row] = await lockHardware(tx, [id]);
     if (!row) continue;
     const own = run.hardwareUpdates.filter(({ hardwareId }) => hardwareId === id);
-    const { installed, pins, erasures } = own.reduce((status, update) => fold(status, update, run), row.status);
+    const { installed, pins, erasures } = own.reduce((status, update) => applyUpdate(status, update, run), row.status);
     await patchStatus(tx, id, { installed: installed ?? null, pins, erasures });
   }
 }

@@ -5,35 +5,29 @@ import { isOfficial } from '../../contract/schema/official-images.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { getRecord, requireRow, shareLock } from '../../platform/records/store.ts';
 import { addImageUses, type Contents, imageKind, lockUsedIndexes, summaryOfContent } from '../images/index.ts';
-import { type Plan, type PlanAction, type Review, type Step, stepsOf } from '../templates/index.ts';
+import { addProblemsTo, type Plan, type PlanAction, type Review, type Step, stepsOf } from '../templates/index.ts';
 import type { PlanCheck } from './planning.ts';
 
 /** The text of an input, unless it is known only at dispatch. */
-function known({ with: input, deferred }: PlanAction, key: string): string {
+function knownText({ with: input, deferred }: PlanAction, key: string): string {
   return deferred.some(({ path }) => path[0] === key) ? '' : String(input[key] ?? '');
 }
 
 function imageSteps(plan: Plan): { action: PlanAction; worker: string; image: string }[] {
   return stepsOf(plan)
     .filter(({ action }) => action.uses === 'write-image')
-    .map(({ action, worker }) => ({ action, worker, image: known(action, 'image') }))
+    .map(({ action, worker }) => ({ action, worker, image: knownText(action, 'image') }))
     .filter(({ image }) => image !== '');
 }
 
-async function lookUp(db: Queryable, name: string, field: string, contents: Contents): Promise<Image | Problem[]> {
-  try {
-    const { id, name: storedName } = await requireRow(db, imageKind, name, { field });
-    // Holds off a delete or a replacement until the workflow's use is stored.
-    await shareLock(db, imageKind, [storedName]);
-    const image = await getRecord(db, imageKind, id);
-    if (!Object.hasOwn(contents, storedName)) return image;
-    const summary = await summaryOfContent(db, contents[storedName] as string);
-    return { ...image, status: { ...summary, state: 'ready', inUseBy: image.status.inUseBy } };
-  } catch (error) {
-    if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
-    const hint = `Fetch it with: ingot image add ${name}`;
-    return error.problems.map((problem) => ({ ...problem, field, ...(isOfficial(name) && { hint }) }));
-  }
+async function findImage(db: Queryable, name: string, field: string, contents: Contents): Promise<Image> {
+  const { id, name: storedName } = await requireRow(db, imageKind, name, { field });
+  // A deletion or a replacement must wait until the workflow's use is stored.
+  await shareLock(db, imageKind, [storedName]);
+  const image = await getRecord(db, imageKind, id);
+  if (!Object.hasOwn(contents, storedName)) return image;
+  const summary = await summaryOfContent(db, contents[storedName] as string);
+  return { ...image, status: { ...summary, state: 'ready', inUseBy: image.status.inUseBy } };
 }
 
 function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: string, review: Review): void {
@@ -48,7 +42,7 @@ function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: 
   const madeFor = spec.arch ?? (spec.official && 'x86_64');
   if (madeFor && madeFor !== arch) refuse('image', `image "${name}" is for ${madeFor}, and the machine is ${arch}`);
 
-  const given = known(action, 'checksum');
+  const given = knownText(action, 'checksum');
   const sum = parseChecksum(given);
   if (sum && ![status.digest, status.checksum].includes(`${sum.algorithm}:${sum.hex}`)) {
     refuse('checksum', `image "${name}" was made from ${status.digest}`, 'Give that digest, or leave the checksum out');
@@ -58,7 +52,7 @@ function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: 
   }
 }
 
-/** Pins each library image that a plan names to one content, and keeps that until the workflow ends. */
+/** Pins each library image of a plan to its present content, or to that in `contents`, until the workflow ends. */
 export const imageCheckWith = (contents: Contents): PlanCheck => ({
   async review(db, plan) {
     const review: Review = { problems: [], warnings: [] };
@@ -71,11 +65,11 @@ export const imageCheckWith = (contents: Contents): PlanCheck => ({
         if (isLoopback(url)) review.warnings.push({ field, message, hint });
         continue;
       }
-      const found = await lookUp(db, image, field, contents);
-      if (Array.isArray(found)) {
-        review.problems.push(...found);
-        continue;
-      }
+      const problems: Problem[] = [];
+      const found = await findImage(db, image, field, contents).catch(addProblemsTo(problems));
+      const fetchHint = isOfficial(image) && { hint: `Fetch it with: ingot image add ${image}` };
+      review.problems.push(...problems.map((problem) => ({ ...problem, field, ...fetchHint })));
+      if (!found) continue;
       reviewUse(found, action, plan.workers[worker]?.machine.arch ?? '', review);
       action.with = { ...action.with, image: found.metadata.name, index: found.status.index };
     }
@@ -90,7 +84,7 @@ export const imageCheckWith = (contents: Contents): PlanCheck => ({
 
 export const imageCheck = imageCheckWith({});
 
-/** For a retry. The library does not keep the content of a finished workflow once its image has another. */
+/** Refuses a retry whose content is gone. The library keeps a replaced content only for unfinished workflows. */
 export async function requireContents(tx: Queryable, { id, name }: Plan['workflow'], steps: Step[]): Promise<void> {
   const pinned = steps.flatMap(({ action }) =>
     action.uses === 'write-image' && action.with.index ? [action.with] : [],

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { asSpelt } from '../../contract/schema/plain-scalars.ts';
 import { type Labels, MASK } from '../../contract/schema/record.ts';
@@ -13,7 +14,7 @@ import {
   workflowSchema,
   workflowStates,
 } from '../../contract/schema/workflow.ts';
-import { type Queryable, savepoint, type Transaction } from '../../platform/db/database.ts';
+import { databaseTime, type Queryable, savepoint, type Transaction } from '../../platform/db/database.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Filter, Kind, Submission } from '../../platform/records/kind.ts';
 import { findRow, requireRow } from '../../platform/records/store.ts';
@@ -23,38 +24,30 @@ import { stepsOf, templateKind } from '../templates/index.ts';
 import { requireAvailable } from './availability.ts';
 import { liveStatuses } from './live-status.ts';
 import { type Planning, planWorkflow } from './planning.ts';
-import { conditionsForWork, powerWarnings } from './power-outlook.ts';
-import { announce, assign, newRun } from './runs.ts';
+import { conditionsForWork, powerWarnings } from './power-risk.ts';
+import { assign, newRun, storeEffects } from './runs.ts';
 import { initialStatus, open } from './state/control.ts';
 import { isOpen, type WorkflowSecrets } from './state/run.ts';
 import { readPlan, type WorkflowRow, workflowTable } from './store.ts';
 import { concealPlan } from './stored-plan.ts';
 
-export type WorkflowKind = Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus>;
 type Submitted = Submission<WorkflowSpec, WorkflowStatus>;
 type Admitted = Admission<WorkflowSpec, WorkflowStatus>;
 
 async function admitNew(submission: Submitted, planning: Planning): Promise<Admitted> {
   const { tx, id, name, spec, warn } = submission;
   const { actor } = tx.scope;
-  const masked = Object.keys(spec.params ?? {}).filter((key) => spec.params?.[key] === MASK);
-  if (masked.length > 0)
-    throw refusal(
-      'invalid',
-      masked.map((key) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' })),
-    );
-  const {
-    plan,
-    secrets: params,
-    template,
-    machines,
-    warnings,
-  } = await planWorkflow(tx, spec, { id, name }, planning, true);
+  const masked = Object.entries(spec.params ?? {})
+    .filter(([, value]) => value === MASK)
+    .map(([key]) => ({ field: `spec.params.${key}`, message: 'is masked', hint: 'Give the real value' }));
+  if (masked.length > 0) throw refusal('invalid', masked);
+  const planned = await planWorkflow(tx, spec, { id, name }, planning, true);
+  const { plan, secrets: params, template, machines, warnings } = planned;
   const steps = stepsOf(plan);
   const mayErase = steps.some(({ definition }) => definition.writesDisk);
   const confirmed = spec.reinstall === true || submission.confirmed === true;
   const conditions = await conditionsForWork(tx, Object.values(machines), planning);
-  const now = await requireAvailable(tx, name, machines, () => confirmed, mayErase);
+  await requireAvailable(tx, name, machines, () => confirmed, mayErase);
   [...warnings, ...powerWarnings(plan, machines, conditions, confirmed)].forEach(warn);
   if (spec.timeout) Object.assign(plan, { timeout: spec.timeout, timeoutIsFixed: true });
   plan.startTimeout = spec.startTimeout ?? plan.startTimeout;
@@ -63,7 +56,7 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
     params,
     reportTokens: mapValues(machines, () => randomBytes(24).toString('base64url')),
   } satisfies WorkflowSecrets;
-  const run = newRun({ plan, steps, secrets }, initialStatus(plan, template), now);
+  const run = newRun({ plan, steps, secrets }, initialStatus(plan, template), await databaseTime(tx));
   const { status } = run;
   status.startedBy = actor;
   if (warnings.length > 0) status.warnings = warnings;
@@ -90,14 +83,14 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
       state: status.state,
       template_id: template.id,
       template_revision: template.revision,
-      hardware_ids: Object.values(machines).map((machine) => machine.id),
+      hardware_ids: idsOf(Object.values(machines)),
       plan: JSON.stringify(concealed.plan),
     },
     async stored() {
       await assign(tx, run);
       await notePasswordAccess(tx, Object.values(machines), { runsWork: true });
       for (const check of planning.checks) await check.stored?.(tx, plan);
-      await announce(tx, [run]);
+      await storeEffects(tx, [run]);
     },
   };
 }
@@ -130,7 +123,7 @@ async function admitHistory({ tx, spec, exportedStatus }: Submitted): Promise<Ad
   return { spec, status, columns: { state: status.state, hardware_ids: hardwareIds, template_id: template?.id } };
 }
 
-/** Applying the same workflow again changes nothing, however its machines are spelt and whether or not it is masked. */
+/** Applying the same workflow again changes nothing, whether it names records by name or id, and masked or not. */
 async function admitAgain({ tx, name, spec, warn }: Submitted, existing: WorkflowRow): Promise<Admitted> {
   const { params: secrets = {} } = existing.secrets as Partial<WorkflowSecrets>;
   const machineName = async (reference: string): Promise<string> =>
@@ -181,7 +174,7 @@ export function workflowName({ template, hardware }: Pick<WorkflowSpec, 'templat
   return `${stem.slice(0, 180) || 'workflow'}-${randomBytes(4).toString('hex')}`;
 }
 
-export function workflowKind(planning: Planning): WorkflowKind {
+export function workflowKind(planning: Planning): typeof workflowTable {
   return {
     ...workflowTable,
     dependent: true,
@@ -194,7 +187,7 @@ export function workflowKind(planning: Planning): WorkflowKind {
       return submission.exportedStatus === undefined ? admitNew(submission, planning) : admitHistory(submission);
     },
     async deleting(tx, { id, name, status }) {
-      // One that has run nothing can simply go; that also disarms the netboot.
+      // A pending workflow can be deleted, which also disarms the netboot.
       if (status.state === 'running')
         throw new IngotError('conflict', `${name} is running. End it first: ingot workflow cancel ${name}`);
       // Refuses a plan of a newer version.
@@ -209,7 +202,7 @@ export function workflowKind(planning: Planning): WorkflowKind {
 }
 
 /**
- * How claims, rollouts, wipes and reinstalls create a workflow, with the same checks as for one in a file. A refusal
+ * Creates a workflow for a claim, rollout, wipe or reinstall, with the same checks as for one in a file. A refusal
  * changes nothing, and the transaction can go on.
  */
 export function createWorkflow(

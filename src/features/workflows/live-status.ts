@@ -1,3 +1,4 @@
+import { idsOf, unique } from '../../contract/schema/collections.ts';
 import { isFinished, type Progress, type WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
@@ -5,25 +6,22 @@ import { latestRevisions } from '../templates/index.ts';
 
 interface Live {
   workflow_id: string;
-  hardware_id: string;
+
   attempt_id: string | null;
   progress: Progress | null;
   silent_since: Date | null;
 }
 
-/** The stored statuses with what changes too often to store in them: progress, a lost agent, a newer template. */
+const LIVE = `
+  select a.workflow_id, a.attempt_id, a.progress, case when g.stream_id is null then g.since end as silent_since
+  from assignments a join agents g using (hardware_id) where a.workflow_id = any($1) and a.expects_agent`;
+
+/** Adds to each row's status what is not stored in it: progress, a silent agent, a newer template revision. */
 export async function liveStatuses(db: Queryable, rows: Row<unknown, WorkflowStatus>[]): Promise<WorkflowStatus[]> {
-  const unfinished = rows.filter(({ status }) => !isFinished(status.state)).map(({ id }) => id);
-  const live =
-    unfinished.length === 0
-      ? []
-      : await db.query<Live>(
-          `select a.workflow_id, a.hardware_id, a.attempt_id, a.progress, case when g.stream_id is null then g.since end as silent_since
-           from assignments a join agents g using (hardware_id) where a.workflow_id = any($1) and a.expects_agent`,
-          [unfinished],
-        );
+  const unfinished = idsOf(rows.filter(({ status }) => !isFinished(status.state)));
+  const live = unfinished.length > 0 ? await db.query<Live>(LIVE, [unfinished]) : [];
   const liveOf = new Map(live.map((row) => [row.workflow_id, row]));
-  const revisions = await latestRevisions(db, [...new Set(rows.map(({ status }) => status.template.name))]);
+  const revisions = await latestRevisions(db, unique(rows.map(({ status }) => status.template.name)));
 
   return rows.map(({ id, status }) => {
     const latest = revisions.get(status.template.id) ?? 0;

@@ -1,7 +1,7 @@
 import { isFinished, workflowStates } from '../../contract/schema/workflow.ts';
 import type { Figures } from '../../platform/http/metrics.ts';
 
-// The age of a workflow has no index, because that would slow each of its steps.
+// `updated_at` has no index, because that would slow each step of a workflow.
 const LAST_HOUR = `
   (select state, updated_at, created_at from workflows where plan is not null order by seq desc limit 10000) w
   where state not in ('pending', 'running') and updated_at > now() - interval '1 hour'`;

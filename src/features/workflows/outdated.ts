@@ -1,12 +1,11 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { type HardwareSpec, macsOf } from '../../contract/schema/hardware.ts';
 import type { NetworkSpec, NetworkStatus } from '../../contract/schema/network.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import type { WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { deferredBatch } from '../../platform/db/deferred.ts';
 import type { KindRule } from '../../platform/records/rules.ts';
+import { isSame } from '../../platform/records/store.ts';
 import { findHardware, type HardwareRow, type HardwareRule } from '../hardware/index.ts';
 import { allNetworks, type NetworkRow } from '../networks/index.ts';
 import { changeSincePlan } from '../templates/index.ts';
@@ -15,12 +14,12 @@ import { machineView } from './planning.ts';
 import type { Run } from './state/run.ts';
 import { finish } from './state/steps.ts';
 
-// A plan is frozen, and records go on changing. No machine starts on a plan that was made for what it no longer is.
+// A plan is fixed, but records go on changing. No machine starts a plan that was made from its old values.
 
 export const outdatedMessage = (machine: string, change: string, workflow: string): string =>
   `${machine} has changed since ${workflow} was planned: ${change}. Create a new workflow`;
 
-/** Ends the runs that one of these machines is about to start on, if its record or its Network has changed. */
+/** Fails each run that one of these machines is about to start, if the machine's record or Network has changed. */
 export async function refuseOutdated(tx: Queryable, machines: HardwareRow[], runs: Map<string, Run>): Promise<void> {
   let networks: NetworkRow[] | undefined;
   for (const row of machines) {
@@ -72,9 +71,8 @@ const outdatedWorkOf = deferredBatch(async (tx: Transaction, ids: string[]) => {
 });
 
 function outdatedSeed({ name, spec: before, status }: HardwareRow, spec: HardwareSpec): Problem | undefined {
-  const seeded = ({ interfaces, hostname, netboot }: HardwareSpec): unknown =>
-    asStored([interfaces, hostname, netboot?.vlan]);
-  if (!status.installed || isDeepStrictEqual(seeded(before), seeded(spec))) return undefined;
+  const seeded = ({ interfaces, hostname, netboot }: HardwareSpec): object => [interfaces, hostname, netboot?.vlan];
+  if (!status.installed || isSame(seeded(before), seeded(spec))) return undefined;
   const lost = macsOf(before).filter((mac) => !macsOf(spec).includes(mac));
   const message =
     lost.length > 0
@@ -86,10 +84,10 @@ function outdatedSeed({ name, spec: before, status }: HardwareRow, spec: Hardwar
 
 const MAX_WARNINGS = 20;
 
-/** A change to a machine warns of what it outdates: an unfinished workflow, or the installed system's seed. */
+/** Warns of what a change to a machine outdates: an unfinished workflow, or the installed system's seed. */
 export const hardwareOutdatedRule: HardwareRule = {
   async admit({ tx, id, existing, warn }, { spec }) {
-    if (!existing || isDeepStrictEqual(existing.spec, asStored(spec))) return undefined;
+    if (!existing || isSame(existing.spec, spec)) return undefined;
     const work = outdatedWorkOf(tx, id);
     return async () => {
       for (const warning of [await work(), outdatedSeed(existing, spec)]) if (warning) warn(warning);
@@ -104,7 +102,7 @@ const allOutdatedWork = deferredBatch(async (tx: Transaction, items: null[]) => 
   return items.map(() => warnings);
 });
 
-/** A change to a Network names the unfinished workflows that it outdates. */
+/** Warns of the unfinished workflows that a change to a Network outdates. */
 export const networkOutdatedRule: KindRule<NetworkSpec, NetworkStatus> = {
   async admit({ tx, warn }) {
     const warnings = allOutdatedWork(tx, null);

@@ -1,8 +1,12 @@
+// Stores what actions print, and streams a workflow's output and events to readers.
+
 import type { Output } from '../../contract/protocol/wire.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
-import { isFinished, type LogEntry, type WorkflowStatus } from '../../contract/schema/workflow.ts';
+import type { RecordEvent } from '../../contract/schema/record.ts';
+import { isFinished, type LogEntry, type WorkflowState, type WorkflowStatus } from '../../contract/schema/workflow.ts';
 import { transactionBatcher } from '../../platform/db/batches.ts';
 import type { Database, Queryable } from '../../platform/db/database.ts';
+import { listEvents } from '../../platform/records/events.ts';
 import { follow } from '../../platform/records/watch.ts';
 import type { Batcher } from '../../platform/system/batcher.ts';
 import { workflowIdOf } from './runs.ts';
@@ -10,33 +14,27 @@ import { workflowIdOf } from './runs.ts';
 export const OUTPUT_TOPIC = 'output';
 const CHUNKS_PER_READ = 200;
 
+// A chunk that is sent again may have grown in the meantime.
+const INSERT = `
+  insert into attempt_output (workflow_id, attempt_id, start, data)
+  select distinct on (attempt_id, start) c.*
+  from unnest($1::uuid[], $2::text[], $3::bigint[], $4::bytea[]) as c (workflow_id, attempt_id, start, data)
+  where exists (select from workflows where id = c.workflow_id) order by attempt_id, start, length(data) desc
+  on conflict (workflow_id, attempt_id, start) do update set data = excluded.data
+  where length(excluded.data) > length(attempt_output.data)`;
+const DELETE_MIDDLE =
+  'delete from attempt_output where workflow_id = $1 and attempt_id = $2 and start >= $3 and start + length(data) <= $4';
+
 /** Stores attempts' output. Of more than `limit` bytes it keeps the first and the last half, to the nearest chunk. */
 export function outputWriter(db: Database, limit: number): Batcher<Output, void> {
   const half = Math.ceil(limit / 2);
   return transactionBatcher(db, 1, async (tx, chunks) => {
     const ids = chunks.map(({ attemptId }) => workflowIdOf(attemptId));
-    // A chunk that is sent again may have grown in the meantime.
-    await tx.query(
-      `insert into attempt_output (workflow_id, attempt_id, start, data)
-       select distinct on (attempt_id, start) c.*
-       from unnest($1::uuid[], $2::text[], $3::bigint[], $4::bytea[]) as c (workflow_id, attempt_id, start, data)
-       where exists (select from workflows where id = c.workflow_id) order by attempt_id, start, length(data) desc
-       on conflict (workflow_id, attempt_id, start) do update set data = excluded.data
-       where length(excluded.data) > length(attempt_output.data)`,
-      [
-        ids,
-        chunks.map(({ attemptId }) => attemptId),
-        chunks.map(({ offset }) => offset),
-        chunks.map(({ data }) => data),
-      ],
-    );
+    const columns = (['attemptId', 'offset', 'data'] as const).map((key) => chunks.map((chunk) => chunk[key]));
+    await tx.query(INSERT, [ids, ...columns]);
     for (const [index, { attemptId, offset, data }] of chunks.entries()) {
       const end = offset + data.length;
-      if (end > limit) {
-        const sql =
-          'delete from attempt_output where workflow_id = $1 and attempt_id = $2 and start >= $3 and start + length(data) <= $4';
-        await tx.query(sql, [ids[index], attemptId, half, end - half]);
-      }
+      if (end > limit) await tx.query(DELETE_MIDDLE, [ids[index], attemptId, half, end - half]);
       tx.notify(OUTPUT_TOPIC, ids[index] ?? '');
     }
     return [];
@@ -59,7 +57,7 @@ interface Position {
   offset: number;
 }
 
-async function readOn(
+async function readFrom(
   db: Queryable,
   workflowId: string,
   position: Position,
@@ -94,17 +92,11 @@ async function readOn(
   return { items, finished: !row || isFinished(row.status.state) };
 }
 
-export interface LogQuery {
-  /** The `cursor` of the last entry that the reader has. */
-  after?: string;
-  /** Go on until the workflow has ended. */
-  follow?: boolean;
-}
-
+/** The entries after the one whose `cursor` is `after`; with `follow`, until the workflow has ended. */
 export function readLogs(
   db: Database,
   workflowId: string,
-  query: LogQuery,
+  query: { after?: string; follow?: boolean },
   signal: AbortSignal,
 ): AsyncGenerator<LogEntry> {
   const { after = '0.0' } = query;
@@ -113,7 +105,24 @@ export function readLogs(
   const [attempt = 0, offset = 0] = after.split('.').map(Number);
   const position = { attempt, offset };
   return follow(db, ['Workflow', OUTPUT_TOPIC], workflowId, signal, async () => {
-    const { items, finished } = await readOn(db, workflowId, position);
+    const { items, finished } = await readFrom(db, workflowId, position);
     return { items, done: items.length === 0 && (finished || !query.follow) };
+  });
+}
+
+/** A workflow's events after the one with the id `after`; with `follow`, until it has ended. */
+export function readEvents(
+  db: Database,
+  recordId: string,
+  query: { after?: number; follow?: boolean },
+  signal: AbortSignal,
+): AsyncGenerator<RecordEvent> {
+  let { after } = query;
+  return follow(db, ['Workflow'], recordId, signal, async () => {
+    // The state is read first, so that no event of a workflow that is seen to have ended can come later.
+    const [row] = await db.query<{ state: WorkflowState }>('select state from workflows where id = $1', [recordId]);
+    const { items, next } = await listEvents(db, { recordId, after, limit: 1000 });
+    after = items.at(-1)?.id ?? after;
+    return { items, done: !next && (!query.follow || !row || isFinished(row.state)) };
   });
 }

@@ -46,7 +46,7 @@ const UPGRADES: ((plan: never) => object)[] = [fromV1];
 
 export const PLAN_VERSION = UPGRADES.length + 1;
 
-/** Such a workflow is left to the replicas that have been upgraded. Its code keeps it from failing a whole batch. */
+/** The workflow is left to upgraded replicas. The code is not `unavailable`, which would fail a whole batch. */
 export class NewerPlan extends TryAgainLater {
   constructor({ workflow }: VersionedPlan) {
     super(`a newer Ingot has planned ${workflow.name}. Upgrade this replica too`, undefined, 'failed');

@@ -1,4 +1,5 @@
-import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import { unique } from '../../contract/schema/collections.ts';
+import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { macsOf, staticAddress } from '../../contract/schema/hardware.ts';
 import { asSpelt } from '../../contract/schema/plain-scalars.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
@@ -17,6 +18,7 @@ import {
   type NetworkRow,
 } from '../networks/index.ts';
 import {
+  addProblemsTo,
   type Compiled,
   compile,
   currentValues,
@@ -27,7 +29,6 @@ import {
   type Review,
   resolveParameters,
   reviewPlan,
-  type Secrets,
   type SiteValues,
   type TemplateFormat,
   templateKind,
@@ -35,7 +36,7 @@ import {
 } from '../templates/index.ts';
 import { readStoredSecrets } from './stored-secrets.ts';
 
-/** Lets another part of the server have its say on every plan. Fields in its problems are the template's. */
+/** A check that another feature makes of every plan. Its problems name fields of the template. */
 export interface PlanCheck {
   /** Runs for previews too. It may change an action's `with`, to pin what a name means today. */
   review(db: Queryable, plan: Plan): Promise<Review>;
@@ -43,11 +44,11 @@ export interface PlanCheck {
   stored?(tx: Queryable, plan: Plan): Promise<void>;
 }
 
-/** What the other parts of the server add to planning. */
+/** What other features add to planning. */
 export interface Planning {
   checks: PlanCheck[];
   formats: TemplateFormat[];
-  /** By default as they are now. */
+  /** By default the present values. */
   site?: SiteValues;
   claims: {
     /** What this template sees of the claim that owns the machine. */
@@ -55,15 +56,6 @@ export interface Planning {
     /** Those of these members whose claim has a template. */
     awaitingInstall(db: Queryable, members: HardwareRow[]): Promise<HardwareRow[]>;
   };
-}
-
-export interface Planned {
-  plan: Plan;
-  secrets: Secrets;
-  template: WorkflowStatus['template'];
-  /** By worker. */
-  machines: Record<string, HardwareRow>;
-  warnings: Problem[];
 }
 
 /** Without `networks`, its `network` holds only what its record says. */
@@ -88,123 +80,22 @@ export function machineView({ id, name, labels, spec, status }: HardwareRow, net
 export const workerField = (worker: string): string =>
   worker === DEFAULT_WORKER ? 'spec.hardware' : `spec.workers.${worker}`;
 
-function checkWorkers({ tasks }: TemplateSpec, given: string[]): Problem[] {
-  const used = [...new Set(tasks.map(({ worker }) => worker ?? DEFAULT_WORKER))].filter(
-    (worker) => worker !== DEFAULT_WORKER,
-  );
-  return [
-    ...given
-      .filter((worker) => !used.includes(worker))
-      .map((worker) => ({
-        field: `spec.workers.${worker}`,
-        message: `no task names the worker "${worker}"`,
-        hint: didYouMean(worker, used),
-      })),
-    ...used
-      .filter((worker) => !given.includes(worker))
-      .map((worker) => ({
-        field: 'spec.workers',
-        message: `the template needs a machine for the worker "${worker}"`,
-        hint: `Give it with --worker ${worker}=HARDWARE`,
-      })),
-  ];
+function checkWorkers({ tasks }: TemplateSpec, given: string[], problems: Problem[]): void {
+  const used = unique(tasks.flatMap(({ worker }) => (worker && worker !== DEFAULT_WORKER ? worker : [])));
+  for (const worker of given.filter((each) => !used.includes(each))) {
+    const message = `no task names the worker "${worker}"`;
+    problems.push({ field: `spec.workers.${worker}`, message, hint: didYouMean(worker, used) });
+  }
+  for (const worker of used.filter((each) => !given.includes(each))) {
+    const message = `the template needs a machine for the worker "${worker}"`;
+    problems.push({ field: 'spec.workers', message, hint: `Give it with --worker ${worker}=HARDWARE` });
+  }
 }
 
-/** Template + Hardware + parameters -> Plan, or every problem at once. With `lock` the machines stay locked. */
-export async function planWorkflow(
-  db: Queryable,
-  request: RenderRequest & { template: string },
-  workflow: Plan['workflow'],
-  { checks, formats, claims, site = currentValues(db) }: Planning,
-  lock: boolean,
-): Promise<Planned> {
-  const problems: Problem[] = [];
-  const noting = <T>(lookup: Promise<T>): Promise<T | undefined> =>
-    lookup.catch((error: unknown) => {
-      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
-      problems.push(...error.problems);
-      return undefined;
-    });
-
-  const machines: Record<string, HardwareRow> = {};
-  for (const [worker, reference] of Object.entries({ [DEFAULT_WORKER]: request.hardware, ...request.workers })) {
-    const field = workerField(worker);
-    const row = await noting(requireRow(db, hardwareKind, reference, { field, lock }));
-    if (row && Object.values(machines).some(({ id }) => id === row.id))
-      problems.push({ field, message: `${row.name} cannot be two workers` });
-    if (row) machines[worker] = row;
-  }
-  const row = await noting(requireRow(db, templateKind, request.template, { field: 'spec.template' }));
-  const revision = request.templateRevision ?? row?.revision ?? 0;
-  const source = row && (await noting(loadRevision(db, row, revision)));
-  if (!row || !source) throw refusal('invalid', problems);
-
-  const { spec } = source;
-  const origin = { ...source.origin, file: source.origin.file ?? `template ${row.name}` };
-  const networks = await allNetworks(db);
-  let compiled: Compiled;
-  if ('source' in spec) {
-    const machine = machines[DEFAULT_WORKER];
-    if (request.workers) {
-      const hint = 'Give their MACs as the parameters that its `worker` fields use';
-      problems.push({ field: 'spec.workers', message: 'this template names its own workers', hint });
-    }
-    if (!machine || problems.length > 0) throw refusal('invalid', problems);
-    const given = {
-      db,
-      site,
-      source: spec.source,
-      origin,
-      workflow,
-      machine,
-      params: asSpelt(request.params ?? {}),
-      lock,
-    };
-    compiled = await formatNamed(formats, spec.format).compile(given);
-  } else {
-    const stored = await readStoredSecrets(site, spec, request.params ?? {});
-    const parameters = resolveParameters(
-      spec.parameters ?? {},
-      stored.params,
-      await site.defaults(Object.keys(spec.parameters ?? {})),
-    );
-    problems.push(
-      ...stored.problems,
-      ...parameters.problems,
-      ...checkWorkers(spec, Object.keys(request.workers ?? {})),
-    );
-    if (problems.length > 0) throw refusal('invalid', problems);
-    const cluster = await claims.clusterOf(db, machines[DEFAULT_WORKER] as HardwareRow, spec);
-    const native = withinBudget(() =>
-      compile({
-        spec,
-        workflow,
-        cluster,
-        machines: mapValues(machines, (machine) => machineView(machine, networks)),
-        values: { ...parameters.values, ...stored.named },
-      }),
-    );
-    if (native.problems.length > 0)
-      throw refusal(
-        'invalid',
-        native.problems.map((problem) => place(problem, origin)),
-      );
-    compiled = { ...native, machines, origin, warnings: [] };
-  }
-  const { plan, secrets } = compiled;
-  const inTemplate = (problem: Problem): Problem => place(problem, compiled.origin);
-
-  const diskCounts = mapValues(compiled.machines, ({ spec, status }) =>
-    Math.max(spec.disks?.length ?? 0, status.inventory?.disks.length ?? 0),
-  );
-  const found = mapValues(compiled.machines, ({ status }) => status.inventory?.disks ?? []);
-  const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(plan, diskCounts, found)];
-  for (const check of checks) reviews.push(await check.review(db, plan));
-  const objections = reviews.flatMap((review) => review.problems);
-  if (objections.length > 0) throw refusal('invalid', objections.map(inTemplate));
-  const warnings = reviews.flatMap((review) => review.warnings).map(inTemplate);
-  // A record that was stored before the rules for interfaces may break them.
-  for (const [worker, { name, spec }] of Object.entries(compiled.machines)) {
+/** A record that was stored before the rules for interfaces existed may break them. */
+function networkWarnings({ plan, machines }: Compiled, networks: NetworkRow[]): Problem[] {
+  const warnings: Problem[] = [];
+  for (const [worker, { name, spec }] of Object.entries(machines)) {
     if (!plan.workers[worker]?.facts.includes('network')) continue;
     const field = workerField(worker);
     for (const { message, hint } of interfaceProblems(spec, networks))
@@ -216,5 +107,71 @@ export async function planWorkflow(
         hint: 'Give one of them a `gateway`. If it should have none, write `gateway: none` in its record',
       });
   }
-  return { plan, secrets, machines: compiled.machines, warnings, template: { id: row.id, name: row.name, revision } };
+  return warnings;
+}
+
+/** Template + Hardware + parameters -> Plan, or every problem at once. With `lock` the machines stay locked. */
+export async function planWorkflow(
+  db: Queryable,
+  request: RenderRequest & { template: string },
+  workflow: Plan['workflow'],
+  { checks, formats, claims, site = currentValues(db) }: Planning,
+  lock: boolean,
+): Promise<Compiled & { template: WorkflowStatus['template'] }> {
+  const problems: Problem[] = [];
+  const addProblems = addProblemsTo(problems);
+  const machines: Record<string, HardwareRow> = {};
+  for (const [worker, reference] of Object.entries({ [DEFAULT_WORKER]: request.hardware, ...request.workers })) {
+    const field = workerField(worker);
+    const row = await requireRow(db, hardwareKind, reference, { field, lock }).catch(addProblems);
+    if (row && Object.values(machines).some(({ id }) => id === row.id))
+      problems.push({ field, message: `${row.name} cannot be two workers` });
+    if (row) machines[worker] = row;
+  }
+  const row = await requireRow(db, templateKind, request.template, { field: 'spec.template' }).catch(addProblems);
+  const revision = request.templateRevision ?? row?.revision ?? 0;
+  const source = row && (await loadRevision(db, row, revision).catch(addProblems));
+  if (!row || !source) throw refusal('invalid', problems);
+
+  const { spec } = source;
+  const { params = {} } = request;
+  const machine = machines[DEFAULT_WORKER];
+  const origin = { ...source.origin, file: source.origin.file ?? `template ${row.name}` };
+  const networks = await allNetworks(db);
+  let compiled: Compiled;
+  if ('source' in spec) {
+    if (request.workers) {
+      const hint = 'Give their MACs as the parameters that its `worker` fields use';
+      problems.push({ field: 'spec.workers', message: 'this template names its own workers', hint });
+    }
+    if (!machine || problems.length > 0) throw refusal('invalid', problems);
+    const given = { db, site, source: spec.source, origin, workflow, machine, params: asSpelt(params), lock };
+    compiled = await formatNamed(formats, spec.format).compile(given);
+  } else {
+    const declared = spec.parameters ?? {};
+    const stored = await readStoredSecrets(site, spec, params);
+    const parameters = resolveParameters(declared, stored.params, await site.defaults(Object.keys(declared)));
+    problems.push(...stored.problems, ...parameters.problems);
+    checkWorkers(spec, Object.keys(request.workers ?? {}), problems);
+    if (!machine || problems.length > 0) throw refusal('invalid', problems);
+    const cluster = await claims.clusterOf(db, machine, spec);
+    const views = mapValues(machines, (each) => machineView(each, networks));
+    const values = { ...parameters.values, ...stored.named };
+    const native = withinBudget(() => compile({ spec, workflow, cluster, machines: views, values }));
+    problems.push(...native.problems.map((problem) => place(problem, origin)));
+    if (problems.length > 0) throw refusal('invalid', problems);
+    compiled = { ...native, machines, origin, warnings: [] };
+  }
+
+  const diskCounts = mapValues(compiled.machines, ({ spec, status }) =>
+    Math.max(spec.disks?.length ?? 0, status.inventory?.disks.length ?? 0),
+  );
+  const found = mapValues(compiled.machines, ({ status }) => status.inventory?.disks ?? []);
+  const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(compiled.plan, diskCounts, found)];
+  for (const check of checks) reviews.push(await check.review(db, compiled.plan));
+  const placed = (key: keyof Review): Problem[] =>
+    reviews.flatMap((review) => review[key]).map((problem) => place(problem, compiled.origin));
+  if (placed('problems').length > 0) throw refusal('invalid', placed('problems'));
+  const warnings = [...placed('warnings'), ...networkWarnings(compiled, networks)];
+  return { ...compiled, warnings, template: { id: row.id, name: row.name, revision } };
 }

@@ -16,8 +16,7 @@ export async function previewWorkflow(
 ): Promise<Preview> {
   const workflow = { id: '00000000-0000-0000-0000-000000000000', name: 'preview' };
   const planned = await planWorkflow(db, { ...request, template }, workflow, planning, false);
-  const { plan } = planned;
-  const warnings = [...planned.warnings];
+  const { plan, warnings } = planned;
   // Previews get pasted into tickets.
   const masked = <T>(value: T, what: string): T => {
     const shown = JSON.stringify(value, (_, item) => (typeof item === 'string' ? maskPasswords(item) : item));

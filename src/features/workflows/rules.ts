@@ -13,8 +13,8 @@ import { cancel } from './state/control.ts';
 import { unfinishedWorkflows, withWorkflows } from './store.ts';
 
 /**
- * A machine is known by the MAC that it netbooted with. Once a record gives that MAC up, the agent that booted as this
- * record may be another machine's, so that boot and its credential end here.
+ * A machine is identified by the MAC that it netbooted with. Once the record loses that MAC, the connected agent may
+ * be on another machine, so its boot and its credential are revoked.
  */
 async function disconnectAgentOfLostMacs(tx: Transaction, before: HardwareRow, spec: HardwareSpec): Promise<void> {
   const kept = macsOf(spec);
@@ -58,11 +58,8 @@ export const templateWorkflowRule: KindRule = {
         "select name from workflows where template_id = $1 and state in ('pending', 'running') limit 1",
         [id],
       );
-      if (user)
-        throw new IngotError(
-          'conflict',
-          `the unfinished workflow ${user.name} uses ${name}. Wait for it, or cancel it`,
-        );
+      const message = `the unfinished workflow ${user?.name} uses ${name}. Wait for it, or cancel it`;
+      if (user) throw new IngotError('conflict', message);
       const sql =
         'select distinct template_revision as revision from workflows where template_id = $1 and template_revision is not null';
       return (await tx.query<{ revision: number }>(sql, [id])).map(({ revision }) => revision);
@@ -71,13 +68,9 @@ export const templateWorkflowRule: KindRule = {
 
 export const imageWorkflowRule: KindRule = {
   async deleting(tx, { id, name }) {
-    const users = await tx.query<{ name: string }>('select name from workflows where id = any($1) order by seq', [
-      await usersOfImage(tx, id),
-    ]);
-    const names = listed(
-      users.map((user) => user.name),
-      3,
-    );
+    const sql = 'select name from workflows where id = any($1) order by seq';
+    const users = (await tx.query<{ name: string }>(sql, [await usersOfImage(tx, id)])).map((user) => user.name);
+    const names = listed(users, 3);
     if (names) throw new IngotError('conflict', `${name} is in use by ${names}. Wait for that, or cancel it`);
   },
 };

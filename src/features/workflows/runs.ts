@@ -11,7 +11,7 @@ import { assignmentsOf } from './state/assignments.ts';
 import { type LoadedPlan, Run, type WorkflowSecrets } from './state/run.ts';
 import { revealPlan, type StoredPlan } from './stored-plan.ts';
 
-/** The topic of hints that a machine's agent has something to take or to stop. */
+/** The topic of notifications that a machine's agent has an action to start or to stop. */
 export const WORK_TOPIC = 'work';
 
 const LOCK = prepared(`
@@ -39,7 +39,7 @@ export function newRun(loaded: LoadedPlan, status: WorkflowStatus, now: Date): R
 }
 
 /** The workflow that an attempt belongs to. */
-export function workflowIdOf(attemptId: string): string | undefined {
+export function workflowIdOf(attemptId = ''): string | undefined {
   const [id = ''] = attemptId.split('.');
   return isUuid(id) ? id : undefined;
 }
@@ -84,8 +84,8 @@ export async function assign(tx: Transaction, run: Run): Promise<void> {
   for (const { hardware_id } of assignments) tx.notify('Hardware', hardware_id);
 }
 
-/** Stores what follows from runs whose status is stored. Agents in `answered` get their news in a reply, not by a hint. */
-export async function announce(tx: Transaction, runs: Run[], answered?: Set<string>): Promise<void> {
+/** Stores the events and hardware updates of these runs. Agents in `answered` get a reply, and need no notification. */
+export async function storeEffects(tx: Transaction, runs: Run[], answered?: Set<string>): Promise<void> {
   await addEvents(
     tx,
     runs.flatMap(({ id, name, events }) => events.map((event) => ({ kind: 'Workflow', recordId: id, name, ...event }))),
@@ -93,7 +93,7 @@ export async function announce(tx: Transaction, runs: Run[], answered?: Set<stri
   for (const run of runs) {
     await storeHardwareUpdates(tx, run);
     tx.notify('Workflow', run.id);
-    for (const { hardwareId } of Object.values(run.status.workers)) {
+    for (const hardwareId of run.hardwareIds) {
       if (!answered?.has(hardwareId)) tx.notify(WORK_TOPIC, hardwareId);
       if (isFinished(run.status.state)) tx.notify('Hardware', hardwareId);
     }
@@ -105,9 +105,9 @@ export async function saveRuns(tx: Transaction, runs: Run[], answered?: Set<stri
   if (changed.length === 0) return;
   await tx.query(SAVE, [
     JSON.stringify(changed.map(({ id, status }) => ({ id, state: status.state, status }))),
-    changed.map(({ id }) => id),
-    changed.filter(({ status }) => isFinished(status.state)).map(({ id }) => id),
+    idsOf(changed),
+    idsOf(changed.filter(({ status }) => isFinished(status.state))),
     JSON.stringify(changed.flatMap(assignmentsOf)),
   ]);
-  await announce(tx, changed, answered);
+  await storeEffects(tx, changed, answered);
 }

@@ -1,3 +1,4 @@
+import { idsOf, mapById } from '../../contract/schema/collections.ts';
 import {
   type Reason,
   type WorkflowSpec,
@@ -12,19 +13,19 @@ import { blockerOf, type HardwareRow } from '../hardware/index.ts';
 import type { Plan } from '../templates/index.ts';
 import { revealPlan, type StoredPlan } from './stored-plan.ts';
 
-/** What a machine's unfinished workflow wants of its next netboot. */
-export interface BootWork {
-  workflow: string;
-  bootsAgent: boolean;
-}
-
 export type WorkflowRow = Row<WorkflowSpec, WorkflowStatus>;
+
+/** Enough of the kind to find its rows. */
+export const workflowTable: Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus> = {
+  schema: workflowSchema,
+  table: 'workflows',
+};
 
 const ASSIGNED = prepared(`
   select a.hardware_id as "hardwareId", w.id, w.name, w.state, a.boots_agent as "bootsAgent", a.due_at <= now() as "isOverdue"
   from assignments a join workflows w on w.id = a.workflow_id where a.hardware_id = any($1)`);
 
-export interface Unfinished {
+interface Unfinished {
   id: string;
   name: string;
   state: 'pending' | 'running';
@@ -34,7 +35,7 @@ export interface Unfinished {
 
 /** The unfinished workflows of these machines, by the machine's id. */
 export async function unfinishedWorkflows(db: Queryable, machines: { id: string }[]): Promise<Map<string, Unfinished>> {
-  const ids = machines.map(({ id }) => id);
+  const ids = idsOf(machines);
   const rows = ids.length > 0 ? await db.query<Unfinished & { hardwareId: string }>(ASSIGNED, [ids]) : [];
   return new Map(rows.map((row) => [row.hardwareId, row]));
 }
@@ -49,7 +50,13 @@ export async function withWorkflows(
 }
 
 export async function unfinishedWorkflowIds(db: Queryable): Promise<string[]> {
-  return (await db.query<{ id: string }>('select distinct workflow_id as id from assignments')).map(({ id }) => id);
+  return idsOf(await db.query<{ id: string }>('select distinct workflow_id as id from assignments'));
+}
+
+/** Whether a machine's unfinished workflow needs the agent at the next netboot. */
+export interface BootWork {
+  workflow: string;
+  bootsAgent: boolean;
 }
 
 /** By the machine's id. A machine with no unfinished workflow is left out: it boots its disk. */
@@ -59,9 +66,9 @@ export async function bootWork(db: Queryable, machines: HardwareRow[]): Promise<
   for (const machine of machines) {
     const workflow = workflows.get(machine.id);
     if (!workflow) continue;
-    // A controller is about to end such a workflow, and no boot may come first.
-    const isDoomed = workflow.state === 'pending' && (workflow.isOverdue || blockerOf(machine, 'start-workflow'));
-    work.set(machine.id, { workflow: workflow.name, bootsAgent: workflow.bootsAgent && !isDoomed });
+    // Such a workflow is about to be ended, and the machine must not boot into the agent before that.
+    const cannotStart = workflow.state === 'pending' && (workflow.isOverdue || blockerOf(machine, 'start-workflow'));
+    work.set(machine.id, { workflow: workflow.name, bootsAgent: workflow.bootsAgent && !cannotStart });
   }
   return work;
 }
@@ -77,7 +84,7 @@ export interface WorkflowOutcome {
   awaitsConfirmation: boolean;
 }
 
-/** By id. It reads a few fields alone, since a rollout asks for thousands. */
+/** By id. It reads only a few fields, since a rollout asks for thousands. */
 export async function workflowOutcomes(db: Queryable, ids: string[]): Promise<Map<string, WorkflowOutcome>> {
   if (ids.length === 0) return new Map();
   const rows = await db.query<WorkflowOutcome & { id: string }>(
@@ -85,7 +92,7 @@ export async function workflowOutcomes(db: Queryable, ids: string[]): Promise<Ma
        status->'awaitingConfirmation' is not null as "awaitsConfirmation" from workflows where id = any($1)`,
     [ids],
   );
-  return new Map(rows.map((row) => [row.id, row]));
+  return mapById(rows);
 }
 
 /** The machine's newest workflow that has a plan, and so is neither imported history nor cleared. */
@@ -94,7 +101,7 @@ export async function latestWorkflow(db: Queryable, hardwareId: string): Promise
   return (await db.query<WorkflowRow>(sql, [hardwareId]))[0];
 }
 
-/** The workflow that installed the machine, or else its last one, preferring those since its wipe that wrote a disk. */
+/** The workflow that installed the machine, or else its last. Those after its wipe, then those that wrote, come first. */
 export async function workflowToRepeat(db: Queryable, { id, status }: HardwareRow): Promise<WorkflowRow | undefined> {
   const [row] = await db.query<WorkflowRow>(
     `select ${ROW_COLUMNS} from workflows
@@ -149,9 +156,3 @@ export async function readAssignment(db: Queryable, hardwareId: string): Promise
   );
   return row && { ...row, plan: revealPlan(row) };
 }
-
-/** Enough of the kind to find its rows. */
-export const workflowTable: Kind<WorkflowSpec, WorkflowStatus, WorkflowStatus> = {
-  schema: workflowSchema,
-  table: 'workflows',
-};

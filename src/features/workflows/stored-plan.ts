@@ -1,5 +1,5 @@
-// What a plan has from parameters and user-data is stored encrypted. The rest stays in the `plan` column, so that a
-// replica without the key can still cancel a workflow and keep its deadlines.
+// The parts of a plan that come from parameters and user-data are stored encrypted. The rest stays in the `plan`
+// column, so that a replica without the key can still cancel a workflow and enforce its deadlines.
 import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
 import { canHoldSecret } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';

@@ -1,9 +1,9 @@
-import { IngotError, type Problem } from '../../contract/schema/errors.ts';
+import type { Problem } from '../../contract/schema/errors.ts';
 import { type SecretReference, secretReference } from '../../contract/schema/secret.ts';
 import type { ParameterValues, TemplateSpec } from '../../contract/schema/template.ts';
-import { referencesIn, type Secrets, type SiteValues, templateTexts } from '../templates/index.ts';
+import { addProblemsTo, referencesIn, type Secrets, type SiteValues, templateTexts } from '../templates/index.ts';
 
-export interface StoredSecrets {
+interface StoredSecrets {
   /** The given parameters, with each `{secret, key}` replaced by its value. */
   params: ParameterValues;
   /** What the template names as `secrets.NAME.KEY`, by `NAME/KEY`. */
@@ -11,19 +11,15 @@ export interface StoredSecrets {
   problems: Problem[];
 }
 
-/** Reads what a workflow takes from Secret records. It keeps its own copy, so that a dispatch needs no query. */
+/** Reads what a workflow takes from Secret records. The workflow stores these values, so that a dispatch needs no query. */
 export async function readStoredSecrets(
   site: SiteValues,
   spec: TemplateSpec,
   given: ParameterValues,
 ): Promise<StoredSecrets> {
   const found: StoredSecrets = { params: { ...given }, named: {}, problems: [] };
-  const read = (reference: SecretReference, field: string): Promise<string> =>
-    site.secret(reference, field).catch((error: unknown) => {
-      if (!(error instanceof IngotError) || error.problems.length === 0) throw error;
-      found.problems.push(...error.problems);
-      return '';
-    });
+  const read = async (reference: SecretReference, field: string): Promise<string> =>
+    (await site.secret(reference, field).catch(addProblemsTo(found.problems))) ?? '';
 
   for (const [name, value] of Object.entries(given)) {
     const reference = spec.parameters?.[name]?.secret && secretReference.safeParse(value).data;

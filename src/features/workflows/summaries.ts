@@ -4,7 +4,7 @@ import type { Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
 import { liveStatuses } from './live-status.ts';
 
-/** Unfinished workflows come last, so that they win. */
+/** An unfinished workflow comes last, so that it replaces a failed one of the same machine. */
 const WORK = `
   select id, name, status, machine from workflows w, unnest(hardware_ids) machine
   where state in ('failed', 'timeout') and ($1::uuid[] is null or hardware_ids && $1)
@@ -32,11 +32,6 @@ export async function summarizeWorkflows(
   ids?: string[],
 ): Promise<Map<string, { id: string; work: WorkSummary }>> {
   const rows = await db.query<WorkRow>(WORK, [ids]);
-  const statuses = rows.length > 0 ? await liveStatuses(db, rows) : [];
-  return new Map(
-    rows.map(({ machine, id, name, status }, at) => [
-      machine,
-      { id, work: summarizeWork(name, statuses[at] ?? status) },
-    ]),
-  );
+  if (rows.length > 0) await liveStatuses(db, rows);
+  return new Map(rows.map(({ machine, id, name, status }) => [machine, { id, work: summarizeWork(name, status) }]));
 }

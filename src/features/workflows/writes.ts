@@ -5,7 +5,7 @@ import { formatBytes } from '../../contract/protocol/scalars.ts';
 import type { Disk } from '../../contract/protocol/wire.ts';
 import type { Preview } from '../../contract/schema/preview.ts';
 import type { HardwareRow } from '../hardware/index.ts';
-import { checkInput, type Plan, type Step, stepsOf } from '../templates/index.ts';
+import { knownInput, type Plan, type Step, stepsOf } from '../templates/index.ts';
 
 function describeDisk({ device, size, model, serial }: Disk): string {
   return `${device} (${[formatBytes(size), model, serial && `serial ${serial}`].filter(Boolean).join(', ')})`;
@@ -19,10 +19,10 @@ function describeChoice(selector: DiskSelector | undefined, disks: Disk[]): stri
   return `the disk with ${demands.join(' and ')}`;
 }
 
-function writtenBy({ definition, action }: Step, { spec, status }: HardwareRow): string[] {
+function writtenBy(step: Step, { spec, status }: HardwareRow): string[] {
+  const { definition, action } = step;
   const disks = (status.inventory?.disks ?? []) as Disk[];
-  const unrendered = action.deferred.map(({ path }) => path);
-  const input = checkInput(definition, action.with, [], unrendered).value;
+  const input = knownInput(step);
   const { all, keep = [] } = (definition.name === wipe.name && wipe.input.safeParse(input).data) || {};
   if (all) {
     const wiped = disks.filter((disk) => !disk.removable && !keep.some((kept) => matches(disk, kept)));
@@ -34,7 +34,7 @@ function writtenBy({ definition, action }: Step, { spec, status }: HardwareRow):
   return named.map((selector) => describeChoice(selector ?? spec.disks?.[0], disks));
 }
 
-/** The disks that a plan may write, as far as each machine's last inventory tells. `machines` is by worker. */
+/** The disks that a plan may write, according to each machine's last inventory. `machines` is by worker. */
 export function writesOf(plan: Plan, machines: Record<string, HardwareRow>): Preview['writes'] {
   const steps = stepsOf(plan).filter(({ definition, action }) => definition.writesDisk && action.if !== false);
   return Object.entries(machines).flatMap(([worker, machine]) => {

@@ -23,7 +23,8 @@ beforeAll(async () => {
 afterAll(() => db.close().then(() => server.stop()));
 
 const machine = async (name: string): Promise<string> => (await server.apply([hardware(name)])).items[0].id;
-const verify = (token: string, boot = 'one') => credentials.verify(`Bearer ${token}~${boot}`, '192.0.2.9');
+const verify = async (token: string, boot = 'one') =>
+  (await credentials.verify(`Bearer ${token}~${boot}`, '192.0.2.9')).hardwareId;
 
 it('gives a boot credential to the first agent, across a restart, and shows a second in the timeline', async () => {
   const env = { INGOT_AGENT_TOKEN: credentials.issue(await machine('taken')) };

@@ -6,15 +6,15 @@ import type { Progress } from '../../../contract/schema/workflow.ts';
 import { type Database, prepared } from '../../../platform/db/database.ts';
 import type { Batcher } from '../../../platform/system/batcher.ts';
 import type { Log } from '../../../platform/system/log.ts';
-import { Presence, peersFor, type ReplicaAddresses, storable, whereabouts } from '../../agents/index.ts';
+import { ownAddresses, Presence, peersFor, type ReplicaAddresses, storable } from '../../agents/index.ts';
 import type { Engine } from '../engine.ts';
 import { outputWriter } from '../output.ts';
 import { WORK_TOPIC, workflowIdOf } from '../runs.ts';
 import { readWorkflow } from '../store.ts';
 import { type Link, Session, type SessionHost } from './session.ts';
 
-export interface GatewaySettings {
-  /** How long an agent may be unheard before its workflow ends. */
+interface GatewaySettings {
+  /** How long an agent may be silent before its workflow ends. */
   silenceMs: number;
   outputLimit: number;
   /** Where installed systems report. By default the boot address at which their agent reached the server. */
@@ -30,9 +30,9 @@ const WANTED = prepared('select hardware_id, attempt_id from assignments where w
 
 /** The agents that are connected to this replica. */
 export class Gateway implements SessionHost {
-  /** While no agent can connect to this replica, it takes none for silent. */
+  /** While no agent can connect to this replica, no agent's silence counts. */
   lacksCertificate = false;
-  /** Told the address of each agent whose credential was accepted. */
+  /** Called with the address of each agent whose credential was accepted. */
   onAgent?: (hardwareId: string, from: string) => void;
   readonly presence: Presence;
   readonly output: Batcher<Output, void>;
@@ -63,28 +63,28 @@ export class Gateway implements SessionHost {
     return session;
   }
 
-  admit(session: Session): void {
+  register(session: Session): void {
     this.byMachine.get(session.hardwareId)?.close('unavailable', 'this machine has opened another stream');
     this.byMachine.set(session.hardwareId, session);
   }
 
-  forget(session: Session): void {
+  unregister(session: Session): void {
     const { hardwareId, streamId, lastHeard } = session;
     this.streams.delete(session);
     if (this.byMachine.get(hardwareId) === session) this.byMachine.delete(hardwareId);
     if (!this.closing) this.presence.departed({ hardwareId, streamId, silentMs: performance.now() - lastHeard });
   }
 
-  /** Says that this replica is alive, and tells its agents when the others change. False if they did not know it. */
+  /** Stores this replica's heartbeat, and tells its agents when the other replicas change. False if it was not listed. */
   async beat(): Promise<boolean> {
-    const { known, others } = await this.presence.beat(whereabouts(this.settings.listening));
-    const isNews = !isDeepStrictEqual(others, this.others);
+    const { known, others } = await this.presence.beat(ownAddresses(this.settings.listening));
+    const haveChanged = !isDeepStrictEqual(others, this.others);
     this.others = others;
-    if (isNews) for (const session of this.byMachine.values()) session.welcome();
+    if (haveChanged) for (const session of this.byMachine.values()) session.welcome();
     return known;
   }
 
-  /** Where the new OS of an agent that came in at `bootUrl` may report. */
+  /** Where a newly installed system may report, if its agent reached this replica at `bootUrl`. */
   reportUrls(bootUrl: string): string[] {
     const { reportUrl } = this.settings;
     return reportUrl ? [reportUrl] : [bootUrl, ...peersFor(bootUrl, this.others).map((peer) => peer.bootUrl)];
@@ -97,7 +97,7 @@ export class Gateway implements SessionHost {
     return { hardware, unixMs: Date.now(), heartbeatMs: this.heartbeatMs, reconnectMs, peers };
   }
 
-  async owns(hardwareId: string, attemptId: string): Promise<boolean> {
+  async ownsAttempt(hardwareId: string, attemptId: string): Promise<boolean> {
     const row = await readWorkflow(this.db, workflowIdOf(attemptId));
     const action = row?.status.actions.find(({ attempts }) => attempts.some(({ id }) => id === attemptId));
     return action !== undefined && row?.status.workers[action.worker]?.hardwareId === hardwareId;
@@ -111,7 +111,7 @@ export class Gateway implements SessionHost {
     if (this.progress.size === 0) return;
     const latest = [...this.progress.values()];
     this.progress = new Map();
-    // A row that a transition holds is about to change anyway.
+    // A row that a transition has locked is about to change anyway.
     const rows = await this.db.query<{ workflow_id: string }>(
       `update assignments a set progress = p.progress from json_populate_recordset(null::assignments, $1) p
        where a.hardware_id = p.hardware_id and a.attempt_id = p.attempt_id
@@ -122,7 +122,7 @@ export class Gateway implements SessionHost {
     for (const { workflow_id } of rows) this.db.notifications.publish('Workflow', workflow_id);
   }
 
-  /** Drops streams that have gone quiet, and finds the work and the stops whose hints were lost. */
+  /** Closes streams that have gone silent, and polls the sessions whose notification was lost. */
   async checkStreams(): Promise<void> {
     if (this.streams.size === 0) return;
     const before = new Map<Session, string>();

@@ -3,9 +3,20 @@ import { type AgentServiceServer, AgentServiceService, MAX_MESSAGE_BYTES } from 
 import type { AgentMessage } from '../../../contract/protocol/wire.ts';
 import { type Endpoint, peerAddress } from '../../../contract/schema/addresses.ts';
 import { type ErrorCode, IngotError, messageOf } from '../../../contract/schema/errors.ts';
+import type { Controller } from '../../../platform/controller/controller.ts';
+import type { Database } from '../../../platform/db/database.ts';
 import { type AgentListener, listen } from '../../../platform/http/grpc.ts';
-import type { AgentTls, Credential, MachineCredentials, OpenCredentials } from '../../agents/index.ts';
+import {
+  type AgentKeys,
+  type Credential,
+  createAuthority,
+  issueCertificate,
+  type MachineCredentials,
+  OpenStreams,
+} from '../../agents/index.ts';
 import type { Gateway } from './gateway.ts';
+
+const KEY_REFRESH_MS = 2000;
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
   invalid: status.INVALID_ARGUMENT,
@@ -13,50 +24,73 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
   conflict: status.FAILED_PRECONDITION,
 };
 
-function service(gateway: Gateway, credentials: MachineCredentials, streams: OpenCredentials): AgentServiceServer {
+const SERVER_OPTIONS = {
+  'grpc.enable_channelz': 0,
+  // A connection with no stream comes from a dead machine, or from something that is no agent.
+  'grpc.max_connection_idle_ms': 60_000,
+  'grpc.max_concurrent_streams': 1000,
+  'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+};
+
+function service(gateway: Gateway, credentials: MachineCredentials, streams: OpenStreams): AgentServiceServer {
   return {
     work(call) {
+      const from = peerAddress(call.getPeer().replace(/:\d+$/, ''));
       const end = (code: ErrorCode, details: string): void =>
         void call.emit('error', { code: STATUS[code] ?? status.UNAVAILABLE, details });
       const open = (credential: Credential): void => {
         if (call.cancelled) return;
-        gateway.onAgent?.(credential.hardwareId, peerAddress(call.getPeer().replace(/:\d+$/, '')));
+        gateway.onAgent?.(credential.hardwareId, from);
         const session = gateway.open(credential.hardwareId, { send: (message) => call.write(message), close: end });
-        const forget = streams.add({ credential, end: (reason) => session.close('unauthenticated', reason) });
-        const gone = (): void => {
-          forget();
+        const remove = streams.add({ credential, end: (reason) => session.close('unauthenticated', reason) });
+        const onEnd = (): void => {
+          remove();
           session.close('unavailable', 'the stream has ended');
         };
         call.on('data', (message: AgentMessage) => session.receive(message));
-        call.on('end', gone).on('cancelled', gone).on('error', gone);
+        call.on('end', onEnd).on('cancelled', onEnd).on('error', onEnd);
       };
       credentials
-        .admit(call.metadata.get('authorization')[0]?.toString(), peerAddress(call.getPeer().replace(/:\d+$/, '')))
+        .verify(call.metadata.get('authorization')[0]?.toString(), from)
         .then(open, (error: unknown) => end(error instanceof IngotError ? error.code : 'internal', messageOf(error)));
     },
   };
 }
 
-export async function listenForAgents(
+/**
+ * Listens for agents, and again whenever the certificate authority is loaded or changes. Until then the port is kept
+ * open with a certificate that no agent trusts, so that agents go on to another replica.
+ */
+export async function openAgentPort(
+  db: Database,
   address: Endpoint,
-  tls: AgentTls,
+  keys: AgentKeys,
   credentials: MachineCredentials,
   gateway: Gateway,
-  streams: OpenCredentials,
-): Promise<AgentListener> {
-  // A failure to bind is told once, in plain words.
+): Promise<AgentListener & { controllers: Controller[] }> {
+  // Ingot reports a failure to bind itself, so gRPC's own log would repeat it.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
-  const server = new Server({
-    'grpc.enable_channelz': 0,
-    // A connection with no stream is a dead machine's, or no agent's at all.
-    'grpc.max_connection_idle_ms': 60_000,
-    'grpc.max_concurrent_streams': 1000,
-    'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
-  });
-
-  server.addService(AgentServiceService, service(gateway, credentials, streams));
-  const identity = ServerCredentials.createSsl(null, [
-    { private_key: Buffer.from(tls.keyPem), cert_chain: Buffer.from(tls.certificatePem) },
-  ]);
-  return listen(server, address, identity);
+  const streams = new OpenStreams(db);
+  let servedCa: string | undefined;
+  const listenOn = async (port: number): Promise<AgentListener> => {
+    const { tls } = keys;
+    const { keyPem, certificatePem } = tls ?? (await issueCertificate(await createAuthority()));
+    const identity = { private_key: Buffer.from(keyPem), cert_chain: Buffer.from(certificatePem) };
+    const server = new Server(SERVER_OPTIONS);
+    server.addService(AgentServiceService, service(gateway, credentials, streams));
+    const opened = await listen(server, { ...address, port }, ServerCredentials.createSsl(null, [identity]));
+    servedCa = tls?.ca;
+    gateway.lacksCertificate = !tls;
+    return opened;
+  };
+  let listener = await listenOn(address.port);
+  const { port } = listener;
+  const run = async (): Promise<void> => {
+    await keys.refresh();
+    if (keys.tls?.ca === servedCa) return;
+    listener.close();
+    listener = await listenOn(port);
+  };
+  const controllers = [{ name: "check the agents' keys", everyMs: KEY_REFRESH_MS, run }, streams.controller];
+  return { port, controllers, close: () => listener.close() };
 }

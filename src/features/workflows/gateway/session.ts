@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Welcome } from '../../../contract/protocol/generated/ingot/agent/v1/messages.ts';
+
 import type {
   AgentMessage,
   Hello,
   Output,
   Progress as ProgressMessage,
   ServerMessage,
+  Welcome,
 } from '../../../contract/protocol/wire.ts';
 import { type ErrorCode, messageOf } from '../../../contract/schema/errors.ts';
 import type { Progress } from '../../../contract/schema/workflow.ts';
@@ -16,7 +17,7 @@ import { type Presence, storableList, storableResult } from '../../agents/index.
 import type { AgentRequest, Engine } from '../engine.ts';
 import { NewerPlan } from '../plan-versions.ts';
 
-/** An agent's stream, whatever carries it. */
+/** An agent's stream, independent of its transport. */
 export interface Link {
   send(message: ServerMessage): void;
   close(code: ErrorCode, reason: string): void;
@@ -31,24 +32,24 @@ export interface SessionHost {
   readonly engine: Engine;
   readonly presence: Presence;
   readonly output: Batcher<Output, void>;
-  admit(session: Session): void;
-  forget(session: Session): void;
+  register(session: Session): void;
+  unregister(session: Session): void;
   reportUrls(bootUrl: string): string[];
   welcome(hardware: string, bootUrl: string): Welcome;
-  owns(hardwareId: string, attemptId: string): Promise<boolean>;
+  ownsAttempt(hardwareId: string, attemptId: string): Promise<boolean>;
   noteProgress(hardwareId: string, attemptId: string, progress: Progress): void;
   report(error: unknown): void;
 }
 
-/** One stream of one agent. It remembers only what spares the database a question; losing it loses nothing. */
+/** One stream of one agent. Its fields only save database queries, so nothing is lost with it. */
 export class Session {
   readonly streamId = randomUUID();
   lastHeard = performance.now();
   /** The agent has asked for an action and has not been given one. */
   ready = false;
-  /** The attempt that the agent was given or says that it runs. */
+  /** The attempt that the agent was given or reports as running. */
   running: string | undefined;
-  private greeting: { bootId: string; bootUrl: string; actions: string[]; name: string } | undefined;
+  private hello: (Pick<Hello, 'bootId' | 'bootUrl' | 'actions'> & { name: string }) | undefined;
   private progress: { attemptId: string; value: Progress; at: number } | undefined;
   private ownAttempt: string | undefined;
   private queue: Promise<void> = Promise.resolve();
@@ -68,7 +69,7 @@ export class Session {
     else this.enqueue(() => this.handle(message));
   }
 
-  /** Asks the engine whether there is something to take or to stop. */
+  /** Asks the engine whether there is an action to start or to stop. */
   poll(): void {
     if (this.polling) return;
     this.polling = true;
@@ -82,8 +83,8 @@ export class Session {
     if (this.closed) return;
     this.closed = true;
     this.link.close(code, reason);
-    // After a hello that is still being stored.
-    this.queue = this.queue.then(() => this.gateway.forget(this));
+    // This must wait for a hello that is still being stored.
+    this.queue = this.queue.then(() => this.gateway.unregister(this));
   }
 
   private enqueue(work: () => Promise<void>): void {
@@ -100,10 +101,10 @@ export class Session {
 
   /** The agent repeats what got no answer, and the gateway repeats a poll. */
   private async fail(error: unknown): Promise<void> {
-    // The agent then tries the next replica, and the pause keeps it from racing round if none can serve it.
+    // The agent then tries the next replica, and the pause slows its reconnects if none can serve it.
     if (error instanceof NewerPlan) await sleep(scaled(NEWER_PLAN_PAUSE_MS), undefined, { ref: false });
     else this.gateway.report(error);
-    if (!this.greeting || error instanceof NewerPlan) this.close('unavailable', messageOf(error));
+    if (!this.hello || error instanceof NewerPlan) this.close('unavailable', messageOf(error));
   }
 
   private send(message: Partial<ServerMessage>): void {
@@ -111,40 +112,33 @@ export class Session {
   }
 
   welcome(): void {
-    if (this.greeting) this.send({ welcome: this.gateway.welcome(this.greeting.name, this.greeting.bootUrl) });
+    if (this.hello) this.send({ welcome: this.gateway.welcome(this.hello.name, this.hello.bootUrl) });
   }
 
-  private async greet(hello: Hello | undefined): Promise<void> {
+  private async handleHello(hello: Hello | undefined): Promise<void> {
     if (!hello || !/^[\w-]{1,64}$/.test(hello.bootId))
       return this.close('invalid', 'a stream starts with a hello that has a boot id');
-    const admittance = await this.gateway.presence.arrived({
-      hardwareId: this.hardwareId,
-      streamId: this.streamId,
-      hello,
-    });
-    if (admittance === 'unknown') return this.close('unauthenticated', "this credential's Hardware record is gone");
-    if (admittance === 'replaced') return this.close('conflict', REPLACED);
-    this.greeting = {
-      bootId: hello.bootId,
-      bootUrl: hello.bootUrl,
-      actions: hello.actions,
-      name: admittance.name,
-    };
-    this.gateway.admit(this);
+    const { hardwareId, streamId } = this;
+    const arrival = await this.gateway.presence.arrived({ hardwareId, streamId, hello });
+    if (arrival === 'unknown') return this.close('unauthenticated', "this credential's Hardware record is gone");
+    if (arrival === 'replaced') return this.close('conflict', REPLACED);
+    const { bootId, bootUrl, actions } = hello;
+    this.hello = { bootId, bootUrl, actions, name: arrival.name };
+    this.gateway.register(this);
     this.welcome();
   }
 
   private async handle({ hello, output, progress, result, ready, running, heartbeat }: AgentMessage): Promise<void> {
-    const first = !this.greeting;
-    if (first) await this.greet(hello);
+    const first = !this.hello;
+    if (first) await this.handleHello(hello);
     if (this.closed) return;
     if (heartbeat) this.welcome();
     if (output) await this.store(output);
     if (progress) this.noteProgress(progress);
 
     const pins = progress?.pins.length ? storableList(progress.pins) : undefined;
-    const isNews = first || result || pins || (ready && !this.ready) || (running && running !== this.running);
-    if (!isNews) return;
+    const needsReply = first || result || pins || (ready && !this.ready) || (running && running !== this.running);
+    if (!needsReply) return;
     this.ready = ready;
     this.running = running || undefined;
     const last =
@@ -154,30 +148,25 @@ export class Session {
     await this.contact({ result: result && storableResult(result), pins, progress: last });
   }
 
-  private async contact(news: Pick<AgentRequest, 'result' | 'pins' | 'progress'>): Promise<void> {
-    const { hardwareId, ready, running, greeting } = this;
-    if (!greeting) return;
-    const { bootId, bootUrl, actions } = greeting;
+  private async contact(fields: Pick<AgentRequest, 'result' | 'pins' | 'progress'>): Promise<void> {
+    const { hardwareId, ready, running, hello } = this;
+    if (!hello) return;
+    const { bootId, bootUrl, actions } = hello;
     // If this fails, a poll must not ask for the next action as though the result were stored.
-    if (news.result) this.ready = false;
-    const { replaced, stop, action } = await this.gateway.engine.contact({
-      hardwareId,
-      bootId,
-      actions,
-      reportUrls: () => this.gateway.reportUrls(bootUrl),
-      ready,
-      running,
-      ...news,
-    });
+    if (fields.result) this.ready = false;
+    const reportUrls = (): string[] => this.gateway.reportUrls(bootUrl);
+    const request = { hardwareId, bootId, actions, reportUrls, ready, running, ...fields };
+    const { replaced, stop, action } = await this.gateway.engine.contact(request);
     if (replaced) return this.close('conflict', REPLACED);
     this.ready = ready && !action;
     if (action) this.running = this.ownAttempt = action.attemptId;
-    if (stop || action || news.result) this.send({ stop: stop ?? '', stored: news.result?.attemptId ?? '', action });
+    if (stop || action || fields.result)
+      this.send({ stop: stop ?? '', stored: fields.result?.attemptId ?? '', action });
   }
 
   private async store(output: Output): Promise<void> {
     const { attemptId, offset, data } = output;
-    if (attemptId === this.ownAttempt || (await this.gateway.owns(this.hardwareId, attemptId))) {
+    if (attemptId === this.ownAttempt || (await this.gateway.ownsAttempt(this.hardwareId, attemptId))) {
       this.ownAttempt = attemptId;
       await this.gateway.output.add(output);
     }

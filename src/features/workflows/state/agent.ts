@@ -6,23 +6,23 @@ import { choosesBoot } from '../../../contract/schema/bmc.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { Attempt, Progress } from '../../../contract/schema/workflow.ts';
 import { awaitsReport, effectOnSystem, firstBootFormatOf, type MachineView } from '../../templates/index.ts';
-import { isFirstWrite, lackingActions, laterActions } from './abilities.ts';
+import { isFirstWrite, lackingActions, laterActions } from './compatibility.ts';
 import { waitsForBmc } from './power.ts';
 import type { Run, StepContext } from './run.ts';
 import {
   cancelMessage,
   endAttempt,
+  failAction,
   failAttempt,
   finish,
-  giveUp,
   label,
-  limitOf,
   markInstalled,
   recountDiskWrites,
-  resolved,
+  resolveOrFail,
   settle,
   startAttempt,
   succeed,
+  timeOutAttempt,
 } from './steps.ts';
 
 // The transitions that agents cause. Each is safe to apply twice.
@@ -30,7 +30,7 @@ import {
 /** An action that keeps crashing its machine must not loop until the workflow's deadline. */
 const MAX_INTERRUPTIONS = 3;
 
-/** A machine and its agent as they are now, which may not be as they were when the workflow was created. */
+/** A machine and its agent as they are now. They may have changed since the workflow was created. */
 export interface AgentMachine {
   hardwareId: string;
   bootId: string;
@@ -46,8 +46,6 @@ export interface AgentMachine {
   /** Where its installed OS can reach the server. */
   reportUrls(): string[];
 }
-
-const viewOf = (run: Run, { step }: StepContext): MachineView => run.plan.workers[step.worker]?.machine as MachineView;
 
 function agentStep(run: Run, hardwareId: string): StepContext | undefined {
   const context = run.current();
@@ -80,14 +78,17 @@ export function noticeBoot(run: Run, { hardwareId, bootId }: AgentMachine): void
     const message = context.step.action.repeatable
       ? `the machine restarted in the middle of it ${inARow} times`
       : 'the machine restarted in the middle of it, and it is not repeatable. If it is safe to run again, retry the workflow';
-    giveUp(run, context, { state: 'failed', reason: 'machine-restarted', message });
+    failAction(run, context, { state: 'failed', reason: 'machine-restarted', message });
   }
   settle(run);
 }
 
+const withoutPinned = (pins: DiskPin[], pinned: DiskPin[] = []): DiskPin[] =>
+  pins.filter(({ device }) => !pinned.some((pin) => pin.device === device));
+
 export function recordPins(run: Run, hardwareId: string, pins: DiskPin[]): void {
   const worker = Object.values(run.status.workers).find((each) => each.hardwareId === hardwareId);
-  const fresh = pins.filter(({ device }) => !worker?.pins?.some((pin) => pin.device === device));
+  const fresh = withoutPinned(pins, worker?.pins);
   if (!worker || fresh.length === 0) return;
   worker.pins = [...(worker.pins ?? []), ...fresh];
   run.changed = true;
@@ -103,21 +104,21 @@ function seedFor(run: Run, context: StepContext, machine: AgentMachine): Machine
 }
 
 /** Why this machine may not begin, although it could when the workflow was created. */
-function objection(run: Run, { worker }: StepContext, machine: AgentMachine): string | undefined {
+function reasonNotToStart(run: Run, { worker }: StepContext, machine: AgentMachine): string | undefined {
   if (machine.blocker) return `${worker.hardware} has been ${machine.blocker} since this workflow was created`;
   const { installed } = machine;
   if (!installed || installed.workflowId === run.id || worker.reinstall) return undefined;
   return `${worker.hardware} has been installed since this workflow was created, by ${installed.workflow}`;
 }
 
-/** A plan keeps the disks that its machine's record named then. If those were corrected since, it means the wrong ones. */
+/** A plan keeps the disks that its machine's record named then. If the record has changed since, they are the wrong ones. */
 export function staleDisks(run: Run, worker: string, disks: AgentMachine['disks'] = []): string | undefined {
-  const planned = run.plan.workers[worker]?.machine;
-  if (!planned || isDeepStrictEqual(planned.disks, disks)) return undefined;
+  const planned = run.machineOf(worker);
+  if (isDeepStrictEqual(planned.disks, disks)) return undefined;
   return `spec.disks of ${planned.name} has changed since ${run.name} was created. Create a new workflow`;
 }
 
-/** The action for an agent that is ready. Asked again, it gives the same attempt again. */
+/** The action for an agent that is ready. A repeated call returns the same attempt. */
 export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   const { hardwareId, bootId } = machine;
   const context = agentStep(run, hardwareId);
@@ -125,13 +126,13 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   const { step, worker } = context;
   const actions = machine.actions?.length && isFirstWrite(run, context, bootId) ? machine.actions : undefined;
   const refusal =
-    (worker.started ? undefined : objection(run, context, machine)) ??
+    (worker.started ? undefined : reasonNotToStart(run, context, machine)) ??
     (step.definition.writesDisk && !context.attempt ? staleDisks(run, step.worker, machine.disks) : undefined) ??
     (actions && !context.attempt ? lackingActions(run, context, actions) : undefined);
   if (refusal) return void finish(run, 'failed', 'refused', refusal);
   if (waitsForBmc(run, step.worker)) return void settle(run);
 
-  const parts = resolved(run, context, () => ({
+  const parts = resolveOrFail(run, context, () => ({
     input: run.resolver(context).input(),
     seed: step.definition.needsSeed ? seedFor(run, context, machine) : undefined,
   }));
@@ -139,7 +140,7 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
     settle(run);
     return dispatch(run, machine);
   }
-  const view = viewOf(run, context);
+  const view = run.machineOf(step.worker);
   if (!context.attempt) {
     Object.assign(worker, { started: true, leftBootId: undefined });
     if (parts.seed) worker.firstBoot = undefined;
@@ -151,17 +152,10 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   const attempt = context.attempt ?? startAttempt(run, context, bootId, neededMs);
   settle(run);
 
-  const pins = [
-    ...(worker.pins ?? []),
-    ...machine.pins.filter(({ device }) => !worker.pins?.some((pin) => pin.device === device)),
-  ];
-  const machineContext: MachineContext = {
-    name: view.name,
-    disks: view.disks,
-    pins,
-    hasBmc: choosesBoot(view.bmc),
-    seed: parts.seed,
-  };
+  const { pins: own = [] } = worker;
+  const pins = [...own, ...withoutPinned(machine.pins, own)];
+  const { name, disks, bmc } = view;
+  const machineContext: MachineContext = { name, disks, pins, hasBmc: choosesBoot(bmc), seed: parts.seed };
   return {
     attemptId: attempt.id,
     workflow: run.name,
@@ -175,7 +169,7 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   };
 }
 
-/** They replace those of the action's earlier runs. Unlike a plan's warnings, they name no field. */
+/** These warnings replace those of the action's earlier attempts. */
 function recordWarnings(run: Run, context: StepContext, warnings: string[]): void {
   const prefix = `${label(context)}: `;
   const others = run.status.warnings?.filter(({ message }) => !message.startsWith(prefix)) ?? [];
@@ -186,7 +180,8 @@ function recordWarnings(run: Run, context: StepContext, warnings: string[]): voi
 
 function recordSuccess(run: Run, context: StepContext, { outputs, warnings }: Result): void {
   const { step, action, worker, attempt } = context;
-  const effect = step.definition.effect && effectOnSystem(step, run.resolver(context).input(), viewOf(run, context));
+  const effect =
+    step.definition.effect && effectOnSystem(step, run.resolver(context).input(), run.machineOf(step.worker));
   if (effect === 'installs') markInstalled(run, context, outputs.digest);
   if (effect === 'erases') run.hardwareUpdates.push({ type: 'erased', hardwareId: worker.hardwareId });
   if (step.definition.leaves) worker.leftBootId = attempt?.bootId;
@@ -210,9 +205,9 @@ export function recordResult(run: Run, hardwareId: string, result: Result, progr
   }
 
   if (attempt.state !== 'running') {
-    const word = Outcome[outcome]?.replace('OUTCOME_', '').toLowerCase() ?? 'unknown';
-    attempt.lateReport = { at: run.time(), outcome: word, message: message || undefined };
-    run.note('late-report', `${label(context)} reported "${word}" after it had ended as "${attempt.state}"`);
+    const outcomeName = Outcome[outcome]?.replace('OUTCOME_', '').toLowerCase() ?? 'unknown';
+    attempt.lateReport = { at: run.time(), outcome: outcomeName, message: message || undefined };
+    run.note('late-report', `${label(context)} reported "${outcomeName}" after it had ended as "${attempt.state}"`);
     if (run.status.reason === 'cancelled') {
       run.status.message = cancelMessage(run);
       if (attempt.state === 'cancelled') attempt.message = run.status.message;
@@ -220,11 +215,7 @@ export function recordResult(run: Run, hardwareId: string, result: Result, progr
   } else if (outcome === Outcome.OUTCOME_SUCCESS) {
     recordSuccess(run, context, result);
   } else if (outcome === Outcome.OUTCOME_TIMEOUT) {
-    failAttempt(run, context, {
-      state: 'timeout',
-      reason: 'action-timeout',
-      message: `it took more than ${limitOf(context.step.action.timeout, attempt.startedAt, attempt.deadline)}`,
-    });
+    timeOutAttempt(run, context, attempt);
   } else {
     failAttempt(run, context, { state: 'failed', reason: 'action-failed', message: message || 'it gave no reason' });
   }

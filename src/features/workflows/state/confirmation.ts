@@ -39,10 +39,9 @@ export function askForConfirmation(run: Run, worker: WorkerStatus): void {
   run.note('confirmation-needed', `${describeRunning([worker.hardware])}, so it is left alone`);
 }
 
-/** The deadlines that the wait used up start again, so that no power is cut for work that is about to time out. */
+/** The deadlines start again after a wait, so that no power is cut for work that is about to time out. */
 export function grantConfirmation(run: Run, by: string | undefined): void {
-  const { status } = run;
-  const { plan } = run;
+  const { status, plan } = run;
   const context = run.current();
   if (!context || status.confirmed) return;
   if (status.awaitingConfirmation) {

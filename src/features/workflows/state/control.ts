@@ -1,23 +1,24 @@
 import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
+import { mapValues } from '../../../contract/schema/validate.ts';
 import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
 import { firstBootFormatOf, type Plan, stepsOf } from '../../templates/index.ts';
 import { describeRunning, grantConfirmation } from './confirmation.ts';
 import type { Run, StepContext } from './run.ts';
-import { cancelMessage, failAttempt, finish, label, limitOf, settle, succeed } from './steps.ts';
+import { cancelMessage, finish, label, limitOf, settle, succeed, timeOutAttempt } from './steps.ts';
 
 // The transitions that operators, the clock and installed systems cause. Those that agents cause are in agent.ts.
 
 export function initialStatus(plan: Plan, template: WorkflowStatus['template']): WorkflowStatus {
-  const workers = Object.entries(plan.workers).map(([name, { machine }]) => [
-    name,
-    { hardware: machine.name, hardwareId: machine.id, diskWritten: false },
-  ]);
   return {
     state: 'pending',
     message: '',
     diskWritten: false,
     template,
-    workers: Object.fromEntries(workers),
+    workers: mapValues(plan.workers, ({ machine: { name, id } }) => ({
+      hardware: name,
+      hardwareId: id,
+      diskWritten: false,
+    })),
     actions: stepsOf(plan).map(({ task, worker, action: { name, uses }, cleanup }) => ({
       task,
       name,
@@ -38,8 +39,7 @@ export function open(run: Run): void {
 
 /** Applies the deadlines that have passed. It comes first in every transition, so no late report can win a race with it. */
 export function expire(run: Run, explanation?: string): void {
-  const { status } = run;
-  const { plan } = run;
+  const { status, plan } = run;
   const context = run.current();
   if (!context) return;
   const wait = status.awaitingConfirmation;
@@ -48,15 +48,11 @@ export function expire(run: Run, explanation?: string): void {
     finish(run, 'timeout', 'unconfirmed', message);
     return;
   }
-  const { action, attempt, step } = context;
+  const { action, attempt } = context;
   const because = explanation ? `: ${explanation}` : '';
   const actionIsFirst = attempt && attempt.deadline < (status.finishBy ?? '');
   if (actionIsFirst && run.hasPassed(attempt.deadline)) {
-    failAttempt(run, context, {
-      state: 'timeout',
-      reason: 'action-timeout',
-      message: `it took more than ${limitOf(step.action.timeout, attempt.startedAt, attempt.deadline)}${because}`,
-    });
+    timeOutAttempt(run, context, attempt, because);
   } else if (action.retryAt && run.hasPassed(action.retryAt)) {
     action.retryAt = undefined;
     run.changed = true;
@@ -66,17 +62,14 @@ export function expire(run: Run, explanation?: string): void {
     finish(run, 'timeout', 'start-timeout', `it did not start within ${plan.startTimeout}${why}`);
   } else if (run.hasPassed(status.finishBy) && run.current()) {
     const earlier = status.failure ? `; before that, ${status.failure.message}` : '';
-    finish(
-      run,
-      'timeout',
-      'workflow-timeout',
-      `it took more than ${limitOf(plan.timeout, status.startedAt, status.finishBy)}, and was at ${label(context)}${because}${earlier}`,
-    );
+    const limit = limitOf(plan.timeout, status.startedAt, status.finishBy);
+    const message = `it took more than ${limit}, and was at ${label(context)}${because}${earlier}`;
+    finish(run, 'timeout', 'workflow-timeout', message);
   }
   settle(run);
 }
 
-/** Whether the turn's agent should be connected now. One that has yet to boot has only the workflow's deadlines. */
+/** Whether the step's agent should be connected now. Before it has booted, only the workflow's deadlines apply. */
 export function expectsAgent({ step, worker }: StepContext): boolean {
   return !step.definition.onServer && !step.action.silent && Boolean(worker.started) && !worker.leftBootId;
 }
@@ -103,7 +96,7 @@ export function resumePoint({ status }: Run): number {
   return status.actions.findIndex(({ cleanup }, index) => index > lastDone && !cleanup);
 }
 
-/** Opens a finished workflow again from the action at `from`. Earlier attempts stay on record; a confirmation does not. */
+/** Opens a finished workflow again from the action at `from`. Earlier attempts are kept; a confirmation is not. */
 export function retry(run: Run, from: number): void {
   const { status } = run;
   for (const action of status.actions.slice(from))

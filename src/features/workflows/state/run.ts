@@ -1,11 +1,19 @@
 import type { DiskPin, Erasure } from '../../../contract/protocol/wire.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { ActionStatus, Attempt, WorkerStatus, WorkflowStatus } from '../../../contract/schema/workflow.ts';
-import { type Outputs, type Plan, Resolver, type Secrets, type Step } from '../../templates/index.ts';
+import {
+  type MachineView,
+  type Outputs,
+  type Plan,
+  type PlanWorker,
+  Resolver,
+  type Secrets,
+  type Step,
+} from '../../templates/index.ts';
 
 export interface WorkflowSecrets {
   params: Secrets;
-  /** By worker: what its new OS presents when it reports its first boot. */
+  /** By worker: the token that its new system presents when it reports its first boot. */
   reportTokens: Record<string, string>;
 }
 
@@ -16,7 +24,7 @@ export interface LoadedPlan {
   secrets: WorkflowSecrets;
 }
 
-/** What a transition has learnt about a machine. It is stored in the same transaction. */
+/** A change that a transition makes to a Hardware record. It is stored in the same transaction. */
 export type HardwareUpdate = { hardwareId: string } & (
   | { type: 'installed'; installation: Installation }
   | { type: 'erased' | 'overwriting' | 'writing' | 'untouched' }
@@ -24,7 +32,7 @@ export type HardwareUpdate = { hardwareId: string } & (
   | { type: 'erasures'; erasures: Erasure[] }
 );
 
-/** One action of a run, with all that belongs to it. */
+/** One step of a run, with the status of its action and of its worker. */
 export interface StepContext {
   index: number;
   step: Step;
@@ -35,7 +43,7 @@ export interface StepContext {
 }
 
 /**
- * A workflow at one instant. The functions in this folder change its status and note what follows from that; they do
+ * A workflow at one instant. The functions in this folder change its status and collect its effects. They do
  * no I/O and read no clock, so the same inputs always give the same result.
  */
 export class Run {
@@ -64,6 +72,15 @@ export class Run {
 
   get name(): string {
     return this.plan.workflow.name;
+  }
+
+  get hardwareIds(): string[] {
+    return Object.values(this.status.workers).map(({ hardwareId }) => hardwareId);
+  }
+
+  /** The worker's machine as it was when the workflow was planned. */
+  machineOf(worker: string): MachineView {
+    return (this.plan.workers[worker] as PlanWorker).machine;
   }
 
   time(afterMs = 0): string {

@@ -12,7 +12,7 @@ import { isOpen, type Run, type StepContext } from './run.ts';
 
 const MAX_BACKOFF_MS = 300_000;
 
-export interface Failure {
+interface Failure {
   state: 'failed' | 'timeout';
   reason: Reason;
   message: string;
@@ -41,7 +41,7 @@ export function recountDiskWrites({ status }: Run): void {
   status.diskWritten = Object.values(status.workers).some(({ diskWritten }) => diskWritten);
 }
 
-/** A write is certain once the agent has reported it of an action that installs on or erases a named disk, unlike a script. */
+/** A write is certain only if the agent has reported it for an install or an erasure of a named disk. */
 export function cancelMessage({ status, steps }: Run): string {
   const writes = Object.entries(status.workers).flatMap(([name, { hardware, diskWritten }]) => {
     const isCertain = status.actions.some(({ worker, attempts }, index) => {
@@ -53,7 +53,7 @@ export function cancelMessage({ status, steps }: Run): string {
   return `cancelled; ${writes.join(', ') || 'no disk was written'}`;
 }
 
-/** `bootId` is absent for an action that the server runs. `neededMs` is the time that the machine's disks call for. */
+/** `bootId` is absent for an action that the server runs. `neededMs` is the time that it needs for this machine's disks. */
 export function startAttempt(run: Run, context: StepContext, bootId?: string, neededMs?: number): Attempt {
   const { status } = run;
   const { step, action } = context;
@@ -81,17 +81,15 @@ export function startAttempt(run: Run, context: StepContext, bootId?: string, ne
   action.state = 'running';
   action.retryAt = undefined;
   if (attempt.diskWritten) recountDiskWrites(run);
-  run.note(
-    'action-started',
-    `${label(context)} started${action.attempts.length > 1 ? ` (attempt ${action.attempts.length})` : ''}`,
-  );
+  const number = action.attempts.length > 1 ? ` (attempt ${action.attempts.length})` : '';
+  run.note('action-started', `${label(context)} started${number}`);
   return attempt;
 }
 
-/** A time limit for a message: as the template spelt it, unless the disks' size has changed it. */
-export function limitOf(spelling: string, from: string | undefined, until: string | undefined): string {
+/** A time limit for a message: as the template wrote it, unless the disks' size has changed it. */
+export function limitOf(written: string, from: string | undefined, until: string | undefined): string {
   const ms = Date.parse(until ?? '') - Date.parse(from ?? '');
-  return Number.isNaN(ms) || ms === milliseconds(spelling) ? spelling : formatDuration(ms);
+  return Number.isNaN(ms) || ms === milliseconds(written) ? written : formatDuration(ms);
 }
 
 export function endAttempt(run: Run, { attempt }: StepContext, state: Attempt['state'], message?: string): void {
@@ -110,7 +108,7 @@ export function succeed(run: Run, context: StepContext, message?: string): void 
 }
 
 /** The action has failed for good. Only its clean-up is left to run, and a failure there changes no outcome. */
-export function giveUp(run: Run, context: StepContext, { state, reason, message }: Failure): void {
+export function failAction(run: Run, context: StepContext, { state, reason, message }: Failure): void {
   const { status } = run;
   context.action.state = state;
   const text = `${label(context)} ${state === 'timeout' ? 'timed out' : 'failed'}: ${message}`;
@@ -126,13 +124,18 @@ export function failAttempt(run: Run, context: StepContext, failure: Failure): v
   endAttempt(run, context, failure.state, failure.message);
   action.failures = (action.failures ?? 0) + 1;
   if (action.failures > step.action.retries) {
-    giveUp(run, context, failure);
+    failAction(run, context, failure);
     return;
   }
   const first = milliseconds(step.action.backoff);
   const wait = Math.min(first * 2 ** (action.failures - 1), Math.max(first, MAX_BACKOFF_MS));
   action.retryAt = run.time(wait);
   run.note('action-retrying', `${label(context)} will be tried again in ${formatDuration(wait)}: ${failure.message}`);
+}
+
+export function timeOutAttempt(run: Run, context: StepContext, { startedAt, deadline }: Attempt, because = ''): void {
+  const message = `it took more than ${limitOf(context.step.action.timeout, startedAt, deadline)}${because}`;
+  failAttempt(run, context, { state: 'timeout', reason: 'action-timeout', message });
 }
 
 /** Ends the workflow now. An action that is under way ends in the same state, and no clean-up runs. */
@@ -154,14 +157,14 @@ export function finish(
   run.note(state, message);
 }
 
-/** What `resolve` gives; undefined if it cannot be rendered, and then the action has failed. */
-export function resolved<T>(run: Run, context: StepContext, resolve: () => T): T | undefined {
+/** Returns the result of `resolve`. If that cannot be rendered, it fails the action and returns undefined. */
+export function resolveOrFail<T>(run: Run, context: StepContext, resolve: () => T): T | undefined {
   try {
     return resolve();
   } catch (error) {
     if (!(error instanceof Unresolvable)) throw error;
     endAttempt(run, context, 'failed', error.message);
-    giveUp(run, context, { state: 'failed', reason: 'action-failed', message: error.message });
+    failAction(run, context, { state: 'failed', reason: 'action-failed', message: error.message });
     return undefined;
   }
 }
@@ -184,7 +187,7 @@ export function markInstalled(run: Run, { worker }: StepContext, imageDigest?: s
 function advance(run: Run, context: StepContext): boolean {
   const { step, action, worker, attempt } = context;
   if (action.state === 'pending') {
-    const runs = resolved(run, context, () => run.resolver(context).condition());
+    const runs = resolveOrFail(run, context, () => run.resolver(context).condition());
     if (runs === false) {
       skip([action, ...cleanupOf(run, context)]);
       run.note('action-skipped', `${label(context)} was skipped by its condition`);
@@ -194,28 +197,27 @@ function advance(run: Run, context: StepContext): boolean {
   if (!step.definition.onServer) return false;
   if (!attempt) {
     if (action.retryAt && !run.hasPassed(action.retryAt)) return false;
-    if (resolved(run, context, () => run.resolver(context).input())) startAttempt(run, context);
+    if (resolveOrFail(run, context, () => run.resolver(context).input())) startAttempt(run, context);
     return true;
   }
   const report = awaitsReport(step) ? worker.firstBoot : undefined;
   if (!report) return false;
   worker.firstBoot = undefined;
-  // Whichever actions put it there, an OS that reports in is installed.
+  // A system that reports its boot is installed, whichever actions wrote it.
   markInstalled(run, context);
   if (report.ok) succeed(run, context, report.message);
   else failAttempt(run, context, { state: 'failed', reason: 'action-failed', message: report.message });
   return true;
 }
 
-function activity(run: Run, context: StepContext): string {
+function describeWait(run: Run, context: StepContext): string {
   const { step, action, worker, attempt } = context;
   if (action.retryAt) return `waiting until ${action.retryAt} to try ${label(context)} again`;
   if (action.uses === 'await-boot') return `waiting for ${worker.hardware} to boot its operating system`;
   if (attempt) return `${run.status.failure ? 'cleaning up with' : 'running'} ${label(context)}`;
   if (worker.leftBootId) return `waiting for ${worker.hardware} to come back into the agent`;
   if (worker.started) return `waiting for the agent on ${worker.hardware}`;
-  if (!run.plan.workers[step.worker]?.machine.bmc)
-    return `waiting for ${worker.hardware} to netboot: power it on, or restart it`;
+  if (!run.machineOf(step.worker).bmc) return `waiting for ${worker.hardware} to netboot: power it on, or restart it`;
   return worker.powered ? `waiting for ${worker.hardware} to netboot` : `starting ${worker.hardware} through its BMC`;
 }
 
@@ -228,7 +230,7 @@ export function settle(run: Run): void {
       const { failure } = status;
       finish(run, failure?.state ?? 'success', failure?.reason, failure?.message ?? 'every action succeeded');
     } else if (!advance(run, context)) {
-      status.message = confirmationMessage(run) ?? activity(run, context);
+      status.message = confirmationMessage(run) ?? describeWait(run, context);
       return;
     }
   }

@@ -27,7 +27,7 @@ function holdsCredential(value: unknown, key = ''): boolean {
   return isMapping(value) && Object.entries(value).some(([name, item]) => holdsCredential(item, name));
 }
 
-/** False only when it is sure that these files set no key and no password. A script or a MIME archive may do anything. */
+/** False only if these files certainly set no key and no password. A script or a MIME archive may do anything. */
 export function mayAllowLogin({ userData, metaData }: CloudInitFiles): boolean {
   if (!/^#cloud-config\s/.test(userData)) return true;
   const config = structureOf(userData);

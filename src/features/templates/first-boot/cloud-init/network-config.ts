@@ -16,7 +16,7 @@ function dhcpOverrides({ dhcpMetric, dhcpIgnores }: CompleteInterface): Stanza |
 
 /**
  * cloud-init 25.1 writes no files for NetworkManager if the first route of an interface's second family is a default
- * route with a metric. A route to that router, which says nothing new, then goes before it.
+ * route with a metric. A redundant route to that router is then put before it.
  */
 function convertibleRoutes({ dhcp4, dhcp6, addresses, routes }: CompleteInterface): Route[] {
   const startsWithIpv6 = !dhcp4 && (dhcp6 || isIpv6(addresses[0] ?? ''));
@@ -39,7 +39,7 @@ function addressing(nic: CompleteInterface): Stanza {
     routes: nonEmpty(
       convertibleRoutes(nic).map(({ to, via, metric, onLink }) => ({
         to,
-        // cloud-init's converters for ifcfg and ifupdown fail on a route with no `via`. These addresses mean none.
+        // cloud-init's converters for ifcfg and ifupdown fail on a route with no `via`. These addresses mean "no router".
         via: via ?? (isIpv6(to) ? '::' : '0.0.0.0'),
         metric,
         'on-link': onLink,

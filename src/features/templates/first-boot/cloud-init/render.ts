@@ -12,7 +12,7 @@ import type { FirstBootContext } from '../format.ts';
 import { type CloudInitFiles, structureOf } from './files.ts';
 import { networkConfigOf } from './network-config.ts';
 
-/** A value pasted into YAML text must read back as that value, in its place. `json` and `indent` are the author's own quoting. */
+/** A value pasted into YAML text must read back as that value, in its place. `json` and `indent` quote by themselves. */
 function checkPasting(source: string, scope: RenderScope, rendered: string): void {
   const pasted: string[] = [];
   const outline = renderText(source, scope, (text, helper) =>
@@ -47,11 +47,8 @@ export function renderCloudInit(
         const structure = isJinja(value) || !/^[^#\s]/m.test(value) ? undefined : structureOf(value);
         // Tags such as !!binary are unknown here, but cloud-init reads them.
         if (structure instanceof YAMLException && !structure.reason.includes('tag')) {
-          throw new ExpressionError(
-            `is not valid YAML once rendered: ${structure.reason}`,
-            undefined,
-            (structure.mark?.line ?? 0) + 1,
-          );
+          const line = (structure.mark?.line ?? 0) + 1;
+          throw new ExpressionError(`is not valid YAML once rendered: ${structure.reason}`, undefined, line);
         }
         return value;
       }),

@@ -2,8 +2,8 @@ import type { ReportTarget } from '../format.ts';
 
 /**
  * Vendor-data with which a new OS reports cloud-init's result, so that user-data stays untouched. cloud-init runs it
- * once for each instance. The reporter is detached, so it never holds up a boot, and lives in /run, so it ends with
- * this one. It is Python because every cloud-init image has that, and not every one has curl.
+ * once for each instance. The reporter is detached, so it never delays a boot, and lives in /run, so a reboot
+ * removes it. It is Python because every cloud-init image has that, and not every one has curl.
  */
 export function reportingVendorData({ urls, token }: ReportTarget): string {
   const settings = Buffer.from(JSON.stringify({ urls, token })).toString('base64');

@@ -1,4 +1,5 @@
 import { canCutPower } from '../../contract/schema/bmc.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { agentsOf } from '../agents/index.ts';
@@ -7,29 +8,22 @@ import { type Condition, type HardwareRow, isClean, mayBeRunning, wasWiped } fro
 import { type Plan, stepsOf } from '../templates/index.ts';
 import type { Planning } from './planning.ts';
 
-// What new work is likely to do to its machines' power. No BMC is asked; the decision itself is made when one is.
+// Predicts from stored state whether new work would cut a running machine's power. The real decision asks the BMC.
 
-/** By id, for the machines whose power Ingot can cut. `power` is what the BMC last said. */
+/** By id, for the machines whose power Ingot can cut. `power` is what the BMC last reported. */
 export async function lastConditions(db: Queryable, all: HardwareRow[]): Promise<Map<string, Condition>> {
   const machines = all.filter(({ spec }) => canCutPower(spec.bmc));
   const power = await powerStatuses(db, machines);
-  const agents = await agentsOf(
-    db,
-    machines.map(({ id }) => id),
-  );
-  return new Map(
-    machines.map(({ id, status }) => [
-      id,
-      {
-        power: power.get(id)?.state ?? 'unknown',
-        hasAgent: agents.get(id)?.connected ?? false,
-        isClean: isClean(status),
-      },
-    ]),
-  );
+  const agents = await agentsOf(db, idsOf(machines));
+  const conditionOf = ({ id, status }: HardwareRow): Condition => ({
+    power: power.get(id)?.state ?? 'unknown',
+    hasAgent: agents.get(id)?.connected ?? false,
+    isClean: isClean(status),
+  });
+  return new Map(machines.map((machine) => [machine.id, conditionOf(machine)]));
 }
 
-/** The same for new work. The members of a claim that installs them stay clean until a workflow writes to them. */
+/** As `lastConditions`, but a member of a claim with a template counts as clean until a workflow writes to it. */
 export async function conditionsForWork(
   db: Queryable,
   machines: HardwareRow[],
@@ -45,20 +39,20 @@ export async function conditionsForWork(
   const unwritten = await db.query<{ id: string }>(
     `select m.id from unnest($1::uuid[], $2::timestamptz[]) as m (id, wiped_at) where not exists (
        select from workflows w where w.hardware_ids @> array[m.id] and w.status->>'diskWritten' = 'true' and w.created_at > wiped_at)`,
-    [awaiting.map(({ id }) => id), awaiting.map(({ status }) => status.wipe?.finishedAt)],
+    [idsOf(awaiting), awaiting.map(({ status }) => status.wipe?.finishedAt)],
   );
   for (const { id } of unwritten) Object.assign(conditions.get(id) ?? {}, { isClean: true });
   return conditions;
 }
 
-/** Only machines in the pool are watched, so any other may have been switched on since it was last seen to be off. */
+/** Only the power of machines in the pool is polled, so any other may have been switched on since it was last seen to be off. */
 function isAtRisk({ status }: HardwareRow, condition: Condition | undefined): boolean {
   if (!condition) return false;
-  const isWatched = status.standing === 'accepted' && !status.installed;
-  return mayBeRunning({ ...condition, power: isWatched ? condition.power : 'unknown' });
+  const isPolled = status.standing === 'accepted' && !status.installed;
+  return mayBeRunning({ ...condition, power: isPolled ? condition.power : 'unknown' });
 }
 
-/** For whoever creates the workflow. `machines` is by worker. */
+/** Warnings for the creator of a workflow. `machines` is by worker. */
 export function powerWarnings(
   plan: Plan,
   machines: Record<string, HardwareRow>,

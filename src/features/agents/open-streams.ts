@@ -10,9 +10,9 @@ interface Stream {
   end(reason: string): void;
 }
 
-/** Ends agents' open streams when their credentials end. A stream may last for weeks. */
-export class OpenCredentials {
-  private readonly byMachine = new Map<string, Set<Stream>>();
+/** Closes agents' streams when their credentials are revoked or expire. A stream may last for weeks. */
+export class OpenStreams {
+  private readonly streams = new Set<Stream>();
 
   readonly controller: Controller = {
     name: "close revoked agents' streams",
@@ -25,24 +25,17 @@ export class OpenCredentials {
 
   /** Returns the function to call when the stream has closed. */
   add(stream: Stream): () => void {
-    const { hardwareId } = stream.credential;
-    const streams = this.byMachine.get(hardwareId) ?? new Set();
-    this.byMachine.set(hardwareId, streams.add(stream));
-    return () => {
-      if (streams.delete(stream) && streams.size === 0) this.byMachine.delete(hardwareId);
-    };
+    this.streams.add(stream);
+    return () => this.streams.delete(stream);
   }
 
   /** A notification names a machine or a token, and only the credentials of plain processes depend on a token. */
   private async recheck(changed: Set<string> | undefined): Promise<void> {
-    const streams = [...this.byMachine.values()]
-      .flatMap((each) => [...each])
-      .filter(({ credential }) => !changed || credential.isProcess || changed.has(credential.hardwareId));
-    if (streams.length === 0) return;
-    const endings = await revocationsOf(
-      this.db,
-      streams.map(({ credential }) => credential),
+    const streams = [...this.streams].filter(
+      ({ credential }) => !changed || credential.isProcess || changed.has(credential.hardwareId),
     );
-    for (const [index, reason] of endings.entries()) if (reason) streams[index]?.end(reason);
+    const credentials = streams.map(({ credential }) => credential);
+    const reasons = streams.length > 0 ? await revocationsOf(this.db, credentials) : [];
+    for (const [index, reason] of reasons.entries()) if (reason) streams[index]?.end(reason);
   }
 }

@@ -1,10 +1,10 @@
 import { type LaterAction, REBUILD_BOOT_IMAGE } from '../../../contract/protocol/wire.ts';
-import type { Run, StepContext } from './run.ts';
-import { isOpen } from './run.ts';
+import type { ActionStatus } from '../../../contract/schema/workflow.ts';
+import { isOpen, type Run, type StepContext } from './run.ts';
 
-// A boot image may be older than the server. That must come out before a disk is written, and not after.
+// A boot image may be older than the server. That must be found out before a disk is written.
 
-/** What the machine's agent may yet be given after this turn, clean-up included. */
+/** The steps that the machine's agent may be given after this one, clean-up included. */
 function laterSteps(run: Run, { index, step: { worker } }: StepContext): StepContext[] {
   return run.status.actions
     .map((_, at) => run.contextAt(at))
@@ -14,19 +14,16 @@ function laterSteps(run: Run, { index, step: { worker } }: StepContext): StepCon
 }
 
 /**
- * Whether the turn is this boot's first write. Until then an old agent is no harm, and a template may begin by
+ * Whether the step is this boot's first write. Until then an old agent does no harm, and a template may begin by
  * rebooting it into a newer one.
  */
 export function isFirstWrite(run: Run, { step }: StepContext, bootId: string): boolean {
-  const hasWritten = (): boolean =>
-    run.status.actions.some(
-      ({ state, attempts }) =>
-        state === 'success' && attempts.some((each) => each.bootId === bootId && each.diskWritten),
-    );
-  return step.definition.writesDisk && !hasWritten();
+  const isWrite = ({ state, attempts }: ActionStatus): boolean =>
+    state === 'success' && attempts.some((each) => each.bootId === bootId && each.diskWritten);
+  return step.definition.writesDisk && !run.status.actions.some(isWrite);
 }
 
-/** Why an agent that has named these actions as its own must not begin. */
+/** Why an agent that can run only these actions must not start. */
 export function lackingActions(run: Run, context: StepContext, actions: string[]): string | undefined {
   const needed = new Set([context, ...laterSteps(run, context)].map(({ step }) => step.action.uses));
   const lacking = [...needed].filter((uses) => !actions.includes(uses));
@@ -35,7 +32,7 @@ export function lackingActions(run: Run, context: StepContext, actions: string[]
   return `the agent on ${context.worker.hardware} lacks ${what}, so "${context.action.name}" was not started. ${REBUILD_BOOT_IMAGE}`;
 }
 
-/** For the agent to check, because only it knows which inputs it takes. No secret is sent before its turn. */
+/** The agent checks these, because only it knows which inputs it accepts. Their secrets are not sent yet. */
 export function laterActions(run: Run, context: StepContext): LaterAction[] {
   return laterSteps(run, context).map((later) => {
     const { name, uses, with: given, deferred } = later.step.action;
