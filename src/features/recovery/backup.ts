@@ -16,7 +16,7 @@ import { flush, writePrivateFile } from '../../platform/system/private-file.ts';
 import { markRestored } from './continuity.ts';
 import { postgresClient, tar } from './programs.ts';
 
-export const BACKUP_SETTING = 'last-backup';
+const BACKUP_SETTING = 'last-backup';
 
 /** Where an installation keeps its state. */
 export interface Installation {
@@ -32,10 +32,8 @@ const MEMBERS = { manifest: 'manifest.json', keys: 'encryption.key', token: 'adm
 
 async function withScratch<T>(parent: string, work: (directory: string) => Promise<T>): Promise<T> {
   const directory = await mkdtemp(join(parent, '.ingot-')).catch((error: NodeJS.ErrnoException) => {
-    throw new IngotError(
-      'failed',
-      `cannot write in ${parent}: ${error.code === 'ENOENT' ? 'there is no such directory' : error.message}`,
-    );
+    const reason = error.code === 'ENOENT' ? 'there is no such directory' : error.message;
+    throw new IngotError('failed', `cannot write in ${parent}: ${reason}`);
   });
   return work(directory).finally(() => rm(directory, { recursive: true, force: true }));
 }
@@ -58,27 +56,24 @@ async function tablesOf(client: pg.Client): Promise<string[]> {
   return rows.map(({ tablename }) => tablename);
 }
 
-const isIngots = (tables: string[]): boolean => tables.includes('record_columns');
+const hasIngotTables = (tables: string[]): boolean => tables.includes('record_columns');
 
-/** A tar file with one consistent dump, images included, and the keys. Servers go on working meanwhile. */
+const wrongDatabase = ({ database }: pg.Client): IngotError =>
+  new IngotError('failed', `the database ${database} holds no Ingot. Check DATABASE_URL`);
+
+/** Writes a tar file with one consistent dump, images included, and the keys. Servers keep working meanwhile. */
 export function backUp({ url, dataDir, keyFile }: Installation, file: string): Promise<{ bytes: number }> {
   return withConnection(url, (client, major) =>
     withScratch(dirname(file), async (scratch) => {
-      if (!isIngots(await tablesOf(client)))
-        throw new IngotError('failed', `the database ${client.database} holds no Ingot. Check DATABASE_URL`);
+      if (!hasIngotTables(await tablesOf(client))) throw wrongDatabase(client);
       const { rows: migrations } = await client.query('select name from knex_migrations order by name');
       const manifest = { version, createdAt: new Date().toISOString(), migrations: migrations.map(({ name }) => name) };
-      await postgresClient(
-        'pg_dump',
-        major,
-        ['--format=custom', '--compress=1', `--file=${join(scratch, MEMBERS.dump)}`],
-        url,
-      ).ended;
+      const dumpArgs = ['--format=custom', '--compress=1', `--file=${join(scratch, MEMBERS.dump)}`];
+      await postgresClient('pg_dump', major, dumpArgs, url).ended;
 
-      // After the dump, so that a rotation during it leaves no key out.
+      // The keys are read after the dump, so that a key rotation during the dump leaves no key out.
       const setting = await readSetting<KeySetting>(connectionOf(client), KEY_SETTING);
       const keys = readKeys(keyFile);
-
       if (setting && !keys.has(setting.current)) {
         throw new IngotError(
           'failed',
@@ -86,10 +81,8 @@ export function backUp({ url, dataDir, keyFile }: Installation, file: string): P
         );
       }
       await writePrivateFile(join(scratch, MEMBERS.keys), formatKeys(keys));
-      await writePrivateFile(
-        join(scratch, MEMBERS.token),
-        await readFile(join(dataDir, MEMBERS.token), 'utf8').catch(() => ''),
-      );
+      const token = await readFile(join(dataDir, MEMBERS.token), 'utf8').catch(() => '');
+      await writePrivateFile(join(scratch, MEMBERS.token), token);
       await writeFile(join(scratch, MEMBERS.manifest), `${JSON.stringify(manifest, null, 2)}\n`);
 
       const draft = join(scratch, 'backup.tar');
@@ -125,22 +118,14 @@ async function unpack(file: string, scratch: string): Promise<Manifest> {
   return manifest;
 }
 
-/** In one transaction, which is committed only when the whole dump has been read. */
-async function load(url: string, major: number, dump: string, before: string): Promise<void> {
-  const psql = postgresClient(
-    'psql',
-    major,
-    ['--no-psqlrc', '--quiet', '--set=ON_ERROR_STOP=1', '--output=/dev/null'],
-    url,
-  );
-  const script = postgresClient('pg_restore', major, [
-    '--no-owner',
-    '--no-privileges',
-    '--no-comments',
-    '--file=-',
-    dump,
-  ]);
-  psql.input.write(`begin; set client_min_messages = error; ${before}\n`);
+/** Loads a dump in one transaction, which is committed only when the whole dump has been read. */
+async function load(url: string, major: number, dump: string, replace: boolean): Promise<void> {
+  const psqlArgs = ['--no-psqlrc', '--quiet', '--set=ON_ERROR_STOP=1', '--output=/dev/null'];
+  const restoreArgs = ['--no-owner', '--no-privileges', '--no-comments', '--file=-', dump];
+  const psql = postgresClient('psql', major, psqlArgs, url);
+  const script = postgresClient('pg_restore', major, restoreArgs);
+  psql.input.write('begin; set client_min_messages = error;\n');
+  if (replace) psql.input.write('drop schema public cascade; create schema public;\n');
   const failure = await pipeline(script.output, psql.input, { end: false })
     .then(() => script.ended)
     .catch((error: unknown) => error);
@@ -152,11 +137,10 @@ async function load(url: string, major: number, dump: string, before: string): P
   throw new IngotError('failed', `the restore failed, and the database is as it was:\n${causes.join('\n')}`);
 }
 
-/** For a database that was put back by other means, together with the data directory. */
+/** Marks a database as restored, after it and the data directory were restored by other means. */
 export function restoreSnapshot({ url }: Installation): Promise<void> {
   return withConnection(url, async (client) => {
-    if (!isIngots(await tablesOf(client)) || !(await markRestored(client)))
-      throw new IngotError('failed', `the database ${client.database} holds no Ingot. Check DATABASE_URL`);
+    if (!hasIngotTables(await tablesOf(client)) || !(await markRestored(client))) throw wrongDatabase(client);
   });
 }
 
@@ -170,7 +154,8 @@ export function restore(
     withScratch(dataDir, async (scratch) => {
       const manifest = await unpack(file, scratch);
       const tables = await tablesOf(client);
-      if (tables.length > 0 && !isIngots(tables))
+      const replaces = tables.length > 0;
+      if (replaces && !hasIngotTables(tables))
         throw new IngotError(
           'conflict',
           `the database ${client.database} holds tables that are not Ingot's. Restore into an empty one`,
@@ -181,22 +166,14 @@ export function restore(
       );
       if (servers.rowCount)
         throw new IngotError('conflict', 'a server is using this database. Stop every replica first');
-      if (
-        tables.length > 0 &&
-        !(await confirm(`Replace all that is in the database with the backup of ${manifest.createdAt}?`))
-      )
+      if (replaces && !(await confirm(`Replace all that is in the database with the backup of ${manifest.createdAt}?`)))
         throw new IngotError(
           'confirmation_required',
           'the database is not empty, and nothing was changed. To replace all that it holds, pass --yes',
         );
 
       await addKeys(keyFile, readKeys(join(scratch, MEMBERS.keys)));
-      await load(
-        url,
-        major,
-        join(scratch, MEMBERS.dump),
-        tables.length > 0 ? 'drop schema public cascade; create schema public;' : '',
-      );
+      await load(url, major, join(scratch, MEMBERS.dump), replaces);
       const token = await readFile(join(scratch, MEMBERS.token), 'utf8');
       if (token) await writePrivateFile(join(dataDir, MEMBERS.token), token);
       return manifest;

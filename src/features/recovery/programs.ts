@@ -1,19 +1,21 @@
 import { spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
+import { basename } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { IngotError } from '../../contract/schema/errors.ts';
 
-export interface Started {
+interface Started {
   input: Writable;
   output: Readable;
-  /** Rejects with what the program said. */
+  /** Rejects with the program's error output. */
   ended: Promise<void>;
 }
 
-function start(name: string, path: string, args: string[], env: NodeJS.ProcessEnv, debianPackage: string): Started {
+function start(path: string, debianPackage: string, args: string[], env?: NodeJS.ProcessEnv): Started {
+  const name = basename(path);
   const child = spawn(path, args, { env: { ...process.env, ...env } });
-  const said = text(child.stderr);
+  const stderr = text(child.stderr);
   child.stdin.on('error', () => undefined);
   const ended = new Promise<void>((resolve, reject) => {
     child.once('error', () =>
@@ -21,7 +23,7 @@ function start(name: string, path: string, args: string[], env: NodeJS.ProcessEn
     );
     child.once('close', (status) => {
       if (status === 0) resolve();
-      else void said.then((cause) => reject(new IngotError('failed', cause.trim() || `${name} was stopped`)));
+      else void stderr.then((cause) => reject(new IngotError('failed', cause.trim() || `${name} was stopped`)));
     });
   });
   // The caller may be waiting for another program when this one fails.
@@ -30,29 +32,24 @@ function start(name: string, path: string, args: string[], env: NodeJS.ProcessEn
 }
 
 export function tar(...args: string[]): Promise<void> {
-  return start('tar', 'tar', ['--force-local', ...args], {}, 'tar').ended;
+  return start('tar', 'tar', ['--force-local', ...args]).ended;
 }
 
-/** One of PostgreSQL's clients, by preference of the server's own version. A password goes in its environment. */
+/** Starts a PostgreSQL client, of the server's own version if installed. A password is passed in the environment. */
 export function postgresClient(name: string, majorVersion: number, args: string[], url?: string): Started {
   const own = [`/usr/lib/postgresql/${majorVersion}/bin/${name}`, `/usr/pgsql-${majorVersion}/bin/${name}`];
   const path = own.find(existsSync) ?? name;
   const debianPackage = `postgresql-client-${majorVersion}`;
-  if (!url) return start(name, path, args, {}, debianPackage);
+  if (!url) return start(path, debianPackage, args);
   let password: string | undefined;
-  const take = (kept: string, found: string): string => {
+  const removePassword = (kept: string, found: string): string => {
     password = decodeURIComponent(found);
     return kept;
   };
   const bare = url
-    .replace(/^([^/]*\/\/[^:/?]*):([^/?]*)@/, (_, before, found) => take(`${before}@`, found))
-    .replace(/([?&])password=([^&]*)&?/, (_, before, found) => take(before, found))
+    .replace(/^([^/]*\/\/[^:/?]*):([^/?]*)@/, (_, before, found) => removePassword(`${before}@`, found))
+    .replace(/([?&])password=([^&]*)&?/, (_, before, found) => removePassword(before, found))
     .replace(/[?&]$/, '');
-  return start(
-    name,
-    path,
-    ['--no-password', `--dbname=${bare}`, ...args],
-    password ? { PGPASSWORD: password } : {},
-    debianPackage,
-  );
+  const env = password ? { PGPASSWORD: password } : {};
+  return start(path, debianPackage, ['--no-password', `--dbname=${bare}`, ...args], env);
 }

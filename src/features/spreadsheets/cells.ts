@@ -1,18 +1,20 @@
 import type { z } from 'zod';
 import { ipAddress, isIpv6, normalizeIp, normalizeMac, prefixLengthOf } from '../../contract/schema/addresses.ts';
+import { unique } from '../../contract/schema/collections.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { LABEL_KEY } from '../../contract/schema/record.ts';
 import { validate } from '../../contract/schema/validate.ts';
 import type { Column, Field } from './columns.ts';
 import type { Cell } from './table.ts';
 
-const NOTHING = /^(|-+|\u2013|\u2014|n\/?a|none|null|tbd)$/i;
+const EMPTY = /^(|-+|\u2013|\u2014|n\/?a|none|null|tbd)$/i;
 const REMOVE = /^\(remove\)$/i;
+const MAC_AS_NUMBER = /^\d([.,]\d+)?E\+\d+$|^\d[.,]\d+E\d+$|^\d{8,11}$|^\d+[.,]0+$|^\d{1,3}(,\d{3}){3}$/i;
 const MAX_CELL_CHARACTERS = 4096;
 const AS_TEXT = 'Format the column as text, and type or paste it again';
 
-/** Without a spreadsheet's ways to keep text as text, `="0012"` and `'0012`, and without invisible characters. */
-const plain = (text: string): string =>
+/** Removes invisible characters, and the forms `="0012"` and `'0012` with which a spreadsheet keeps text as text. */
+const cleanText = (text: string): string =>
   text
     .normalize()
     .replace(/\p{Cf}/gu, '')
@@ -20,7 +22,11 @@ const plain = (text: string): string =>
     .trim()
     .replace(/^="(.*)"$|^'/, '$1');
 
-/** Also as a spreadsheet may print it: `24.0` or `2.4E+01`. */
+const unpadOctets = (text: string): string => text.replace(/\b0+(?=\d)/g, '');
+
+export const splitList = (text: string): string[] => text.split(/[\s,;|]+/).filter(Boolean);
+
+/** Also accepts the forms that a spreadsheet prints: `24.0` or `2.4E+01`. */
 function wholeNumber(text: string): number | undefined {
   const value = /^\d+([.,]0+|([.,]\d+)?E\+?\d+)?$/i.test(text) ? Number(text.replace(',', '.')) : undefined;
   return Number.isInteger(value) ? value : undefined;
@@ -33,9 +39,9 @@ interface Entry extends Cell {
 export interface Sheet {
   columns: Column[];
   file: string | undefined;
-  /** The file is not Unicode. */
+  /** The file is not Unicode, so its encoding is a guess. */
   isGuessed: boolean;
-  /** `hardware list -o csv` printed it. */
+  /** The file is the output of `hardware list -o csv`. */
   isListing: boolean;
 }
 
@@ -51,41 +57,38 @@ export class RowReader {
   ) {}
 
   refuse(field: Field | Entry, message: string, hint?: string): undefined {
-    return void this.problems.push({
-      field: typeof field === 'string' ? this.heading(field) : field.heading,
-      message,
-      hint,
-    });
+    const heading = typeof field === 'string' ? this.heading(field) : field.heading;
+    return void this.problems.push({ field: heading, message, hint });
   }
 
   heading(wanted: Field): string | undefined {
     return this.sheet.columns.find(({ field }) => field === wanted)?.heading;
   }
 
-  /** The cells of a field that are filled. A password is taken exactly as it is. */
+  /** The filled cells of a field. */
   entries(wanted: Field): Entry[] {
     return this.sheet.columns.flatMap(({ field, heading }, index) => {
       const cell = this.cells[index];
-      if (field !== wanted || !cell) return [];
-      if (cell.text.length > MAX_CELL_CHARACTERS)
-        return this.refuse({ ...cell, heading }, `is longer than ${MAX_CELL_CHARACTERS} characters`) ?? [];
-      const entry = { heading, type: cell.type, text: field === 'bmc-password' ? cell.text : plain(cell.text) };
-      const isExact = field === 'bmc-password' || (field === 'name' && this.sheet.isListing);
-      if (field === 'gateway' && /^none$/i.test(entry.text)) return { ...entry, text: 'none' };
-      if (isExact ? !entry.text : NOTHING.test(entry.text)) return [];
-      if (REMOVE.test(entry.text)) return this.remove(field, entry) ?? [];
-      if (cell.type === 'error' || /^#(REF!|N\/A|VALUE!|NAME\?|#+)$/.test(entry.text))
-        return this.refuse(entry, `holds the spreadsheet error ${entry.text}`) ?? [];
-      if (this.sheet.isGuessed && field === 'bmc-password' && /[^ -~]/.test(entry.text))
-        return (
-          this.refuse(
-            entry,
-            'has a letter beyond ASCII, and the file does not say its encoding',
-            'Save it as "CSV UTF-8"',
-          ) ?? []
-        );
-      return entry;
+      return (field === wanted && cell && this.clean(field, { ...cell, heading })) || [];
     });
+  }
+
+  /** Undefined if the cell is empty, removes its field or has a problem. A password is taken exactly as it is. */
+  private clean(field: Field, raw: Entry): Entry | undefined {
+    if (raw.text.length > MAX_CELL_CHARACTERS)
+      return this.refuse(raw, `is longer than ${MAX_CELL_CHARACTERS} characters`);
+    const entry = field === 'bmc-password' ? raw : { ...raw, text: cleanText(raw.text) };
+    const isExact = field === 'bmc-password' || (field === 'name' && this.sheet.isListing);
+    if (field === 'gateway' && /^none$/i.test(entry.text)) return { ...entry, text: 'none' };
+    if (isExact ? !entry.text : EMPTY.test(entry.text)) return undefined;
+    if (REMOVE.test(entry.text)) return this.remove(field, entry);
+    if (entry.type === 'error' || /^#(REF!|N\/A|VALUE!|NAME\?|#+)$/.test(entry.text))
+      return this.refuse(entry, `holds the spreadsheet error ${entry.text}`);
+    if (this.sheet.isGuessed && field === 'bmc-password' && /[^ -~]/.test(entry.text)) {
+      const message = 'has a letter beyond ASCII, and the file does not say its encoding';
+      return this.refuse(entry, message, 'Save it as "CSV UTF-8"');
+    }
+    return entry;
   }
 
   private remove(field: Field, entry: Entry): undefined {
@@ -103,14 +106,11 @@ export class RowReader {
     return problems ? this.refuse(entry, problems[0]?.message ?? '') : value;
   }
 
-  /** Spreadsheets pad octets with zeros to make them sort, and with dots as thousands read 192.168.100.101 as a number. */
+  /** Octets may be padded with zeros. Where dots separate thousands, 192.168.100.101 is read as a number. */
   ip(entry: Entry): string | undefined {
     if (/^\d{7,12}$|^\d{1,3}(,\d{3}){3}$/.test(entry.text))
       return this.refuse(entry, `a spreadsheet has turned this address into the number ${entry.text}`, AS_TEXT);
-    return this.checked(
-      { ...entry, text: isIpv6(entry.text) ? entry.text : entry.text.replace(/\b0+(?=\d)/g, '') },
-      ipAddress,
-    );
+    return this.checked({ ...entry, text: isIpv6(entry.text) ? entry.text : unpadOctets(entry.text) }, ipAddress);
   }
 
   macs(): string[] {
@@ -119,32 +119,23 @@ export class RowReader {
     if (entries.length === 0 && this.problems.length === before)
       this.refuse('mac', 'is empty', 'Every machine needs a MAC');
     const isFirst = ({ heading }: Entry): number => Number(/pxe|boot|primary/i.test(heading));
-    const macs = entries
-      .sort((a, b) => isFirst(b) - isFirst(a))
-      .flatMap((entry) => {
-        const text = entry.text.replace(/[\u2010-\u2015]/g, '-').replace(/^0x/i, '');
-        // 5254001234E2 is a number too, so not even twelve digits can be trusted in a numeric cell.
-        if (
-          entry.type === 'number' ||
-          /^\d([.,]\d+)?E\+\d+$|^\d[.,]\d+E\d+$|^\d{8,11}$|^\d+[.,]0+$|^\d{1,3}(,\d{3}){3}$/i.test(text)
-        )
-          return (
-            this.refuse(
-              entry,
-              `a spreadsheet has turned this MAC into the number ${text}, and digits may be lost`,
-              AS_TEXT,
-            ) ?? []
-          );
-        const spellings = normalizeMac(text) ? [text] : text.split(/[\s,;|]+/).filter(Boolean);
-        const found = spellings.flatMap((spelling) => normalizeMac(spelling) ?? []);
-        return found.length > 0 && found.length === spellings.length
-          ? found
-          : (this.refuse(entry, `"${entry.text}" is not a MAC address such as 52:54:00:12:34:56`) ?? []);
-      });
-    return [...new Set(macs)];
+    return unique(entries.sort((a, b) => isFirst(b) - isFirst(a)).flatMap((entry) => this.macsIn(entry) ?? []));
   }
 
-  /** With no prefix length if the row gives none. */
+  private macsIn(entry: Entry): string[] | undefined {
+    const text = entry.text.replace(/[\u2010-\u2015]/g, '-').replace(/^0x/i, '');
+    // 5254001234E2 is a number too, so not even twelve digits can be trusted in a numeric cell.
+    if (entry.type === 'number' || MAC_AS_NUMBER.test(text)) {
+      const message = `a spreadsheet has turned this MAC into the number ${text}, and digits may be lost`;
+      return this.refuse(entry, message, AS_TEXT);
+    }
+    const spellings = normalizeMac(text) ? [text] : splitList(text);
+    const found = spellings.flatMap((spelling) => normalizeMac(spelling) ?? []);
+    if (found.length > 0 && found.length === spellings.length) return found;
+    return this.refuse(entry, `"${entry.text}" is not a MAC address such as 52:54:00:12:34:56`);
+  }
+
+  /** The address has a prefix length only if the row gives one. */
   address(): string | undefined {
     const [entry] = this.entries('address');
     if (!entry) return undefined;
@@ -154,7 +145,7 @@ export class RowReader {
     const masks = [...own.map((text) => ({ ...entry, text })), ...this.entries('netmask')];
     const lengths = masks.map((mask) => {
       const text = mask.text.replace(/^.*\//, '');
-      const length = wholeNumber(text) ?? prefixLengthOf(text.replace(/\b0+(?=\d)/g, ''));
+      const length = wholeNumber(text) ?? prefixLengthOf(unpadOctets(text));
       if (length !== undefined && length <= (isIpv6(host) ? 128 : 32)) return length;
       return /^255[\d,]{6,}$/.test(text)
         ? void this.ip(mask)
@@ -165,7 +156,7 @@ export class RowReader {
     return ip && (lengths[0] === undefined ? ip : `${ip}/${lengths[0]}`);
   }
 
-  /** 0 means none. */
+  /** A 0 in the cell removes the field. */
   integer(field: Field, min: number, max: number): number | undefined {
     const [entry] = this.entries(field);
     if (!entry) return undefined;
@@ -178,15 +169,9 @@ export class RowReader {
   choice(field: Field, spellings: Record<string, RegExp>): string | undefined {
     const text = this.text(field);
     const found = Object.entries(spellings).find(([, pattern]) => pattern.test(text ?? ''))?.[0];
-    return (
-      found ??
-      (text &&
-        this.refuse(
-          field,
-          `"${text}" is not ${Object.keys(spellings).join(' or ')}`,
-          `To leave the column out, add --map '${this.heading(field)}=ignore'`,
-        ))
-    );
+    if (found || !text) return found ?? text;
+    const hint = `To leave the column out, add --map '${this.heading(field)}=ignore'`;
+    return this.refuse(field, `"${text}" is not ${Object.keys(spellings).join(' or ')}`, hint);
   }
 
   labels(): Record<string, string> {

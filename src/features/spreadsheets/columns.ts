@@ -1,13 +1,14 @@
-import { refusal } from '../../contract/schema/errors.ts';
+import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { LABEL_KEY } from '../../contract/schema/record.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
-import type { Table } from './table.ts';
+import type { SourceDocument } from '../../platform/records/files/origin.ts';
+import type { Table, TableRow } from './table.ts';
 
 const BMC = '(bmc|ipmi|i?drac|ilo|imm|xcc|cimc|oob|redfish|ilom)';
 const PORT = String.raw`((boot|pxe|primary|host|server|nic|eth|ethernet|lan|lom|port|eno|interface|network|onboard)\d*)`;
 const DISK = '(os|boot|root|system|install|target)?(disk|drive)';
 
-/** By field: its headings, without case, spaces or punctuation. The first that fits wins. */
+/** By field: its headings, without case, spaces or punctuation. The first match wins. */
 const HEADINGS = {
   name: 'name|(server|node|machine|device|system|computer)(name)?',
   hostname: 'host|hostname|fqdn|dnsname',
@@ -38,10 +39,10 @@ const PATTERNS = Object.entries(HEADINGS).map(
   ([field, pattern]) => [field as Field, new RegExp(`^(${pattern})$`)] as const,
 );
 const FIELDS = [...Object.keys(HEADINGS).filter((field) => !field.startsWith('label.')), 'label.KEY', 'ignore'];
-const MAX_TITLE_ROWS = 50;
+export const MAX_TITLE_ROWS = 50;
 
 /** Fields that may have several columns. */
-export const LISTS: Field[] = ['mac', 'nameservers', 'labels', 'ignore'];
+const LIST_FIELDS: Field[] = ['mac', 'nameservers', 'labels', 'ignore'];
 
 export const squash = (heading: string): string =>
   heading
@@ -59,7 +60,7 @@ function fieldNamed(name: string): Field | undefined {
 
 export type ColumnMap = Map<string, { column: string; field: Field }>;
 
-/** `COLUMN=FIELD`, by the squashed column. The other way round is taken too, where only it makes sense. */
+/** Parses `COLUMN=FIELD` pairs, by normalised heading. Also `FIELD=COLUMN`, if only that order makes sense. */
 export function parseMap(pairs: string[] = []): ColumnMap {
   const entries = pairs.map((pair) => {
     const at = pair.lastIndexOf('=');
@@ -96,33 +97,50 @@ export interface Header {
   /** Its index among the table's rows. */
   at: number;
   columns: Column[];
-  known: number;
 }
 
-/** The row near the top that names the most fields. One with a MAC column beats any without. */
+export const hasMac = ({ columns }: Header): boolean => columns.some(({ field }) => field === 'mac');
+
+/** The header that names the most fields. One with a MAC column is preferred, and any other needs two fields. */
+export function bestHeader<H extends Header>(headers: H[]): H | undefined {
+  const score = (header: H): number => header.columns.filter(({ field }) => field).length + (hasMac(header) ? 1000 : 0);
+  return headers.filter((header) => score(header) > 1).sort((a, b) => score(b) - score(a))[0];
+}
+
+/** The best header among the first rows. */
 export function findHeader({ rows }: Table, map: ColumnMap): Header | undefined {
   const candidates = rows.slice(0, MAX_TITLE_ROWS).map(({ cells }, at): Header => {
     const columns = cells.map(({ text }) => ({ heading: text.trim(), field: fieldOf(text.trim(), map) }));
     const cidr = columns.find(({ heading }) => squash(heading) === 'cidr');
     if (cidr && !map.has('cidr') && !columns.some(({ field }) => field === 'address')) cidr.field = 'address';
-    return { at, columns, known: columns.filter(({ field }) => field).length };
+    return { at, columns };
   });
-  return bestOf(candidates, (header) => header);
+  return bestHeader(candidates);
 }
 
 const STATUS_HEADINGS = ['phase', 'power', 'workflow'];
 
-/** Whether a column tells a machine's status, which no file can set. */
-export const isStatusColumn = ({ heading, field }: Column): boolean =>
-  !field && STATUS_HEADINGS.includes(squash(heading));
+/** Whether a column shows a machine's status, which no file can set. */
+const isStatusColumn = ({ heading, field }: Column): boolean => !field && STATUS_HEADINGS.includes(squash(heading));
 
 /** Whether these are the columns of `hardware list -o csv`. */
 export const isListing = (columns: Column[]): boolean =>
   columns.filter(isStatusColumn).length === STATUS_HEADINGS.length;
 
-export const hasMac = ({ columns }: Header): boolean => columns.some(({ field }) => field === 'mac');
-
-export function bestOf<T>(items: T[], headerOf: (item: T) => Header | undefined): T | undefined {
-  const score = (header: Header | undefined): number => (header ? header.known + (hasMac(header) ? 1000 : 0) : 0);
-  return items.filter((item) => score(headerOf(item)) > 1).sort((a, b) => score(headerOf(b)) - score(headerOf(a)))[0];
+/** Refuses two columns for one field, and warns of columns that are not imported. */
+export function reviewHeader({ columns }: Header, rows: TableRow[]): Pick<SourceDocument, 'problems' | 'warnings'> {
+  const problems = columns.flatMap(({ field, heading }, index): Problem[] => {
+    const earlier = columns.slice(0, index).find((other) => other.field === field);
+    if (!field || !earlier || LIST_FIELDS.includes(field)) return [];
+    const message = `both "${earlier.heading}" and "${heading}" look like the ${field}`;
+    return [{ message, hint: `Leave one out with --map '${heading}=ignore'` }];
+  });
+  const isUnknown = (column: Column): boolean => !column.field && !(isListing(columns) && isStatusColumn(column));
+  const unused = columns.flatMap((column, index) =>
+    isUnknown(column) && rows.some(({ cells }) => cells[index]?.text.trim())
+      ? `"${column.heading || `column ${index + 1}`}"`
+      : [],
+  );
+  const hint = "To use one, add --map 'COLUMN=FIELD' or --map 'COLUMN=label.KEY'";
+  return { problems, warnings: unused.length > 0 ? [{ message: `not imported: ${unused.join(', ')}`, hint }] : [] };
 }

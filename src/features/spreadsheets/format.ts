@@ -1,5 +1,5 @@
 import { normalizeMac, normalizePrefixed } from '../../contract/schema/addresses.ts';
-import { type IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import { type IngotError, refusal } from '../../contract/schema/errors.ts';
 import type { Hardware } from '../../contract/schema/hardware.ts';
 import { isOnSubnet } from '../../contract/schema/subnets.ts';
 import type { Transaction } from '../../platform/db/database.ts';
@@ -7,42 +7,19 @@ import type { FileFormat, ReadOptions, SourceFile } from '../../platform/records
 import type { SourceDocument } from '../../platform/records/files/origin.ts';
 import { allNetworks } from '../networks/index.ts';
 import {
-  bestOf,
-  type Column,
   type ColumnMap,
   findHeader,
   type Header,
   hasMac,
   isListing,
-  isStatusColumn,
-  LISTS,
   parseMap,
+  reviewHeader,
   squash,
 } from './columns.ts';
-import { decodeTable, readCsv, SEPARATORS } from './csv.ts';
+import { readCsv } from './csv.ts';
 import { readRow } from './row.ts';
-import type { Table, TableRow } from './table.ts';
+import type { Table } from './table.ts';
 import { readXlsx } from './xlsx.ts';
-
-const LOOKS_LIKE_RECORDS = /^[ \t]*[{[][ \t]*(["{\]}]|$)|^[ -]*"?(apiVersion|kind|metadata|spec|tasks|items)"? *:/m;
-const SAMPLE_CHARACTERS = 65_536;
-
-/** The separator is the one under which the top of the file has the best header. */
-function readSeparated({ name, data }: SourceFile, map: ColumnMap): Table[] | undefined {
-  const isNamedSo = /\.(csv|tsv|tab|xlsx)$/i.test(name ?? '');
-  const { text, isGuessed } = decodeTable(data);
-  const top = text.slice(0, SAMPLE_CHARACTERS);
-  if (!text.trim() || LOOKS_LIKE_RECORDS.test(top) || /\.(ya?ml|json)$/i.test(name ?? '')) return undefined;
-  const headers = SEPARATORS.map((separator) => {
-    const rows = top
-      .split(/\r\n?|\n/, 50)
-      .map((row, line) => ({ line, cells: row.split(separator, 256).map((cell) => ({ text: cell })) }));
-    return { separator, header: findHeader({ rows }, map) };
-  });
-  const separator = bestOf(headers, ({ header }) => header)?.separator;
-  if (!separator) return isNamedSo ? [] : undefined;
-  return [{ ...readCsv(text, separator, name), isGuessed }];
-}
 
 function tablesOf(file: SourceFile, map: ColumnMap): Table[] | undefined {
   const magic = Buffer.from(file.data.subarray(0, 4)).toString('hex');
@@ -50,31 +27,10 @@ function tablesOf(file: SourceFile, map: ColumnMap): Table[] | undefined {
     const message = 'this is an xls workbook, or one with a password';
     throw refusal('invalid', [{ file: file.name, message, hint: 'Save it as xlsx or CSV, with no password' }]);
   }
-  return magic === '504b0304' ? readXlsx(file.data, file.name) : readSeparated(file, map);
+  return magic === '504b0304' ? readXlsx(file.data, file.name) : readCsv(file, map);
 }
 
-function reviewHeader({ columns }: Header, rows: TableRow[]): Pick<SourceDocument, 'problems' | 'warnings'> {
-  const problems = columns.flatMap(({ field, heading }, index): Problem[] => {
-    const earlier = columns.slice(0, index).find((other) => other.field === field);
-    if (!field || !earlier || LISTS.includes(field)) return [];
-    return [
-      {
-        message: `both "${earlier.heading}" and "${heading}" look like the ${field}`,
-        hint: `Leave one out with --map '${heading}=ignore'`,
-      },
-    ];
-  });
-  const isUnknown = (column: Column): boolean => !column.field && !(isListing(columns) && isStatusColumn(column));
-  const unused = columns.flatMap((column, index) =>
-    isUnknown(column) && rows.some(({ cells }) => cells[index]?.text.trim())
-      ? `"${column.heading || `column ${index + 1}`}"`
-      : [],
-  );
-  const hint = "To use one, add --map 'COLUMN=FIELD' or --map 'COLUMN=label.KEY'";
-  return { problems, warnings: unused.length > 0 ? [{ message: `not imported: ${unused.join(', ')}`, hint }] : [] };
-}
-
-/** A section's title or a total. A machine with a missing MAC is not one, and must not be passed over. */
+/** Whether a row is a section title or a total. A machine's row that lacks its MAC must not be mistaken for one. */
 function isRemark(texts: string[]): boolean {
   if (texts.some((text) => normalizeMac(text))) return false;
   return (
@@ -82,6 +38,9 @@ function isRemark(texts: string[]): boolean {
     /^(grand |sub)?(total|sum|count)s?\b(?![-_.])/i.test(texts.join(' '))
   );
 }
+
+/** For recognising a header that is repeated further down. */
+const rowKey = (texts: string[]): string => texts.map(squash).filter(Boolean).join();
 
 function readTable(
   table: Table,
@@ -93,20 +52,13 @@ function readTable(
   const rows = table.rows.slice(header.at + 1);
   const review = { ...at(table.rows[header.at]?.line ?? 1), ...reviewHeader(header, rows) };
   if (review.problems?.length) return [review];
-  const headings = header.columns
-    .map(({ heading }) => squash(heading))
-    .filter(Boolean)
-    .join();
-  const sheet = {
-    columns: header.columns,
-    file,
-    isGuessed: table.isGuessed ?? false,
-    isListing: isListing(header.columns),
-  };
+  const { columns } = header;
+  const headings = rowKey(columns.map(({ heading }) => heading));
+  const sheet = { columns, file, isGuessed: table.isGuessed ?? false, isListing: isListing(columns) };
   const documents = rows.flatMap((row): SourceDocument[] => {
     const texts = row.cells.map(({ text }) => text.trim()).filter(Boolean);
     const isEmpty = texts.every((text) => /^[-=:`\s]*$/.test(text));
-    if (isEmpty || texts.map(squash).filter(Boolean).join() === headings) return [];
+    if (isEmpty || rowKey(texts) === headings) return [];
     if (/^#(\s|[a-z][^!?/]*$)/i.test(row.cells[0]?.text ?? '') || isRemark(texts))
       return [{ ...at(row.line), warnings: [{ message: 'this row is a remark, not a machine, and is not imported' }] }];
     const { unique, ...document } = readRow(sheet, row);
@@ -148,7 +100,7 @@ function read(file: SourceFile, options: ReadOptions): SourceDocument[] | undefi
   return documents;
 }
 
-/** An address with no netmask takes that of the Network that holds it. */
+/** An address with no netmask gets the prefix length of the Network that contains it. */
 async function completeAddresses(tx: Transaction, documents: SourceDocument[]): Promise<void> {
   const bare = documents.flatMap((document) => {
     const nic =

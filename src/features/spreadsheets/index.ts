@@ -1,3 +1,3 @@
 export { squash } from './columns.ts';
 export { inventoryFiles } from './format.ts';
-export { onVlan } from './vlan.ts';
+export { onVlan } from './wiring.ts';

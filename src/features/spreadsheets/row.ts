@@ -3,19 +3,19 @@ import type { NetworkInterface } from '../../contract/schema/interfaces.ts';
 import { API_VERSION, type Labels, recordName } from '../../contract/schema/record.ts';
 import { asStored } from '../../contract/schema/stored.ts';
 import type { SourceDocument } from '../../platform/records/files/origin.ts';
-import { RowReader, type Sheet } from './cells.ts';
+import { RowReader, type Sheet, splitList } from './cells.ts';
 import type { Field } from './columns.ts';
 import { fitRow, type RowFacts } from './fit.ts';
 import type { Cell, TableRow } from './table.ts';
-import { onVlan } from './vlan.ts';
+import { onVlan } from './wiring.ts';
 
-export interface InventoryRow extends SourceDocument {
+interface InventoryRow extends SourceDocument {
   problems: Problem[];
-  /** What no other row may have, by its column. */
+  /** Values that no other row may have, each with its column. */
   unique: [heading: string | undefined, value: string][];
 }
 
-/** A listing prints values as they are, and one may look like several labels. So the stored ones are not read. */
+/** A listing does not escape label values, so one may look like several labels. Stored labels are cut out first. */
 function editedLabels(sheet: Sheet, cells: Cell[], stored: Labels): { labels: Labels; removed: Field[] } {
   const pairs = Object.entries(stored).map((pair) => pair.join('='));
   const without = (text: string, pair: string): string =>
@@ -42,12 +42,9 @@ export function readRow(sheet: Sheet, { line, cells }: TableRow): InventoryRow {
 
   const address = row.address();
   const [gateway] = row.entries('gateway').map((entry) => (entry.text === 'none' ? entry.text : row.ip(entry)));
-  const nameservers = row.entries('nameservers').flatMap((entry) =>
-    entry.text
-      .split(/[\s,;|]+/)
-      .filter(Boolean)
-      .flatMap((text) => row.ip({ ...entry, text }) ?? []),
-  );
+  const nameservers = row
+    .entries('nameservers')
+    .flatMap((entry) => splitList(entry.text).flatMap((text) => row.ip({ ...entry, text }) ?? []));
   const port: NetworkInterface = {
     mac,
     address,
@@ -90,11 +87,8 @@ export function readRow(sheet: Sheet, { line, cells }: TableRow): InventoryRow {
     [row.heading('address'), isListing ? undefined : address?.split('/')[0]],
     [row.heading('bmc-address'), bmc.address],
   ];
-  const origin = {
-    file,
-    fields,
-    lines: Object.fromEntries(['', ...Object.keys(fields)].map((field) => [field, line])),
-  };
+  const lines = Object.fromEntries(['', ...Object.keys(fields)].map((field) => [field, line]));
+  const origin = { file, fields, lines };
   const orRemoved = <T>(field: Field, value: T | undefined): T | null | undefined =>
     value ?? (row.removed.includes(field) ? null : undefined);
   const facts: RowFacts = {
@@ -117,10 +111,10 @@ export function readRow(sheet: Sheet, { line, cells }: TableRow): InventoryRow {
   return {
     value: asStored({ apiVersion: API_VERSION, kind: 'Hardware', metadata: { name, labels }, spec }),
     origin,
-    // A spreadsheet is known by its columns, so an empty cell of another one removes nothing.
+    // A spreadsheet is identified by its columns, so an empty cell in a different spreadsheet removes nothing.
     source: `table of ${[...new Set(columns.flatMap(({ field }) => (field === 'ignore' ? [] : (field ?? []))))].sort()}`,
     yielding: true,
-    // A listing has no revision, so a label that it lacks may have been set since.
+    // A listing has no revision, so a label that it lacks may have been set after it was printed.
     partial: isListing,
     fit: (value, stored, past) => fitRow(facts, value, stored, past),
     headings: columns.map(({ heading }) => heading),

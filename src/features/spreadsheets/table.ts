@@ -1,6 +1,6 @@
 export interface Cell {
   text: string;
-  /** What a workbook holds there, if it is not text. */
+  /** The type of a workbook's cell, if it is not text. */
   type?: 'number' | 'error';
 }
 

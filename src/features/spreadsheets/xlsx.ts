@@ -4,7 +4,7 @@ import { SaxesParser } from 'saxes';
 import { IngotError, messageOf, refusal } from '../../contract/schema/errors.ts';
 import type { Cell, Table, TableRow } from './table.ts';
 
-// ECMA-376, part 1, section 18. Cells are read as they are stored, because a number must not pass for text.
+// ECMA-376, part 1, section 18. Cells keep their stored types, because a number must not be mistaken for text.
 
 const MAX_CONTENT_BYTES = 64 * 1024 * 1024;
 const MAX_COLUMNS = 256;
@@ -80,7 +80,7 @@ function readSheet(xml: Uint8Array | undefined, strings: string[]): TableRow[] {
       if (cells.length > 0) rows.set(line, cells);
       [cells, column] = [[], -1];
     } else if (name === 'mergeCell') {
-      // A cell that spans rows, such as a rack's gateway, holds for each of them.
+      // A cell that spans rows, such as a rack's gateway, applies to each of them.
       const [from, to] = ref.split(':').map(position);
       const cell = from && rows.get(from.row)?.[from.column];
       for (let row = from?.row ?? 0; cell && to && row <= to.row && merged++ < MAX_MERGED_ROWS; row++) {
