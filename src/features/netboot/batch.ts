@@ -1,13 +1,13 @@
 import { Batcher } from '../../platform/system/batcher.ts';
 
-/** Thrown to callers who find the queue full. Their clients ask again. */
+/** Thrown when the queue is full. The client will repeat its request. */
 export class Overloaded extends Error {}
 
 const overloaded = new Overloaded('too many requests are waiting');
 
 /**
- * Turns many calls into few, one batch at a time, so that a burst costs a handful of queries.
- * Nothing is cached: each answer is read after its question was asked.
+ * Groups calls into batches and runs one batch at a time, so that a burst needs only a few queries. Nothing is cached:
+ * each result is read after its call was made.
  */
 export function batched<In, Out>(
   run: (inputs: In[]) => Promise<Out[]>,

@@ -11,7 +11,7 @@ export interface BootImage {
   manifest?: BootManifest;
   /** What is wrong with each file that does not match the manifest, by name. */
   damage: Map<string, string>;
-  /** How each file stood when it was checked, by path. */
+  /** By path: the inode, size and change time that each file had when it was checked. */
   stamps: Map<string, string>;
 }
 
@@ -42,7 +42,7 @@ function stampOf(path: string): string {
 export async function checkBootImage(dataDir: string, arch: string): Promise<BootImage> {
   const directory = join(dataDir, 'boot', arch);
   const stamps = new Map<string, string>();
-  // Stamped before it is read, so that a change during the check brings another check.
+  // The stamp is taken before the file is read, so that a change during the check causes another check.
   const stamped = (name: string): string => {
     const path = join(directory, name);
     stamps.set(path, stampOf(path));
@@ -62,19 +62,19 @@ export async function checkBootImage(dataDir: string, arch: string): Promise<Boo
 /** The boot images in the data directory. Digests are checked again whenever a file has changed. */
 export class BootImages {
   private readonly checked = new Map<string, BootImage>();
-  private readonly looking = new Map<string, Promise<BootImage>>();
+  private readonly refreshing = new Map<string, Promise<BootImage>>();
   private readonly loaders = new WeakMap<BootFile, Promise<Buffer>>();
 
   constructor(private readonly dataDir: string) {}
 
-  /** A burst of requests shares one look at the files. */
+  /** Concurrent requests share one check of the files. */
   get(arch: string): Promise<BootImage> {
-    const image = this.looking.get(arch) ?? this.look(arch).finally(() => this.looking.delete(arch));
-    this.looking.set(arch, image);
+    const image = this.refreshing.get(arch) ?? this.refresh(arch).finally(() => this.refreshing.delete(arch));
+    this.refreshing.set(arch, image);
     return image;
   }
 
-  private async look(arch: string): Promise<BootImage> {
+  private async refresh(arch: string): Promise<BootImage> {
     const last = this.checked.get(arch);
     if (last && [...last.stamps].every(([path, stamp]) => stampOf(path) === stamp)) return last;
     const image = await checkBootImage(this.dataDir, arch);

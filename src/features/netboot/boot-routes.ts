@@ -14,47 +14,38 @@ interface Route {
   Querystring: { error?: string | string[] };
 }
 
-const endsOf = ({ socket }: FastifyRequest): { from: string; asked: string } => ({
+const connectionEnds = ({ socket }: FastifyRequest): { from: string; server: string } => ({
   from: peerAddress(socket.remoteAddress),
-  asked: peerAddress(socket.localAddress),
+  server: peerAddress(socket.localAddress),
 });
 
-/** Past fastify, which writes headers in lower case: GRUB knows a length by this spelling alone, and else waits in vain. */
-function begin(reply: FastifyReply, type: string, length: number): ServerResponse {
+/** Bypasses fastify, which writes header names in lower case: GRUB hangs unless it sees `Content-Length`. */
+function writeHead(reply: FastifyReply, type: string, length: number): ServerResponse {
   const headers = { 'Content-Type': type, 'Content-Length': length, 'Cache-Control': 'no-store' };
   return reply.hijack().raw.writeHead(200, headers);
 }
 
 function sendText(reply: FastifyReply, text: string): void {
-  begin(reply, 'text/plain; charset=utf-8', Buffer.byteLength(text)).end(text);
+  writeHead(reply, 'text/plain; charset=utf-8', Buffer.byteLength(text)).end(text);
 }
 
 export function netbootRoutes(boot: FastifyInstance, context: NetbootContext, access: AgentAccess): void {
   async function sendLoader(path: string, request: FastifyRequest, reply: FastifyReply): Promise<void> {
-    const ends = endsOf(request);
-    const loader = await findLoader(context, { ...ends, path, network: context.networks.holding(ends.from) });
+    const { from, server } = connectionEnds(request);
+    const loader = await findLoader(context, { path, from, server, network: context.networks.containing(from) });
     if (typeof loader === 'string') throw new IngotError(loader === 'no-network' ? 'forbidden' : 'not_found', loader);
-    const response = begin(reply, 'application/efi', loader.content.length).end(loader.content);
+    const response = writeHead(reply, 'application/efi', loader.content.length).end(loader.content);
     // Firmware asks for the size first.
     if (request.method === 'GET')
       response.once('close', () => loader.ended(response.writableFinished ? undefined : 'the client hung up'));
   }
 
   async function sendMachineFile(parts: string[], request: FastifyRequest<Route>, reply: FastifyReply): Promise<void> {
-    const [mac = '', arch = '', firmware = '', file = ''] = parts;
     const sizeOnly = request.method === 'HEAD';
     const error = request.query.error?.toString();
-    const answer = await answerBootRequest(context, access, {
-      mac,
-      arch,
-      firmware,
-      file,
-      error,
-      sizeOnly,
-      ...endsOf(request),
-    });
+    const answer = await answerBootRequest(context, access, { parts, error, sizeOnly, ...connectionEnds(request) });
     if ('text' in answer) return sendText(reply, answer.text);
-    const response = begin(reply, 'application/octet-stream', answer.size);
+    const response = writeHead(reply, 'application/octet-stream', answer.size);
     if (sizeOnly) return void response.end();
     const stream = answer.open();
     // A client that has all the bytes may hang up before the stream has seen the file's end.

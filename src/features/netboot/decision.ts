@@ -6,7 +6,7 @@ import type { NetworkRow } from '../networks/index.ts';
 import type { BootImage } from './boot-images.ts';
 import type { BootMachine } from './machines.ts';
 
-/** What the firmware says it is. */
+/** The firmware that asks to boot. */
 export interface BootClient {
   arch: HardwareSpec['arch'];
   firmware: 'bios' | 'uefi';
@@ -32,63 +32,55 @@ export type BootDecision = NoBoot | (Boot & { reason: string; loader: BootFile }
 
 const nothing = (outcome: BootRefusal, reason: string): NoBoot => ({ boot: 'nothing', outcome, reason });
 
-/** Firmware does not tell whether Secure Boot is on, so its record or its Network has to. */
-export function withLoaderOf(
-  client: BootClient,
-  machine: Pick<BootMachine, 'spec'> | undefined,
-  network?: NetworkRow,
-): BootClient {
-  const settings = machine?.spec.netboot;
+/** Firmware does not report whether Secure Boot is on, so that comes from the machine's record or its Network. */
+export function withSecureBoot(client: BootClient, spec?: HardwareSpec, network?: NetworkRow): BootClient {
+  const settings = spec?.netboot;
   const wanted = settings?.secureBoot ?? (network?.spec.secureBoot && !hasIpxeScript(settings));
   return { ...client, signed: wanted && client.firmware === 'uefi' };
 }
 
-/** The first loader for this firmware, if the image has it and any that follows it whole. */
-export function loaderFor({ arch, firmware, signed }: BootClient, { manifest, damage }: BootImage): BootFile | NoBoot {
-  const chain = (signed ? (['shim', 'grub'] as const) : [firmware]).map((name) => manifest?.loaders[name]);
+function refuseDamaged(files: (BootFile | undefined)[], { damage }: BootImage): NoBoot | undefined {
+  const [problem] = files.flatMap((file) => damage.get(file?.name ?? '') ?? []);
+  return problem ? nothing('damaged-boot-image', `the boot image is damaged: ${problem}`) : undefined;
+}
+
+/** The first loader for this firmware. It and any loader that it starts must be in the image, and undamaged. */
+export function loaderFor({ arch, firmware, signed }: BootClient, image: BootImage): BootFile | NoBoot {
+  const chain = (signed ? (['shim', 'grub'] as const) : [firmware]).map((name) => image.manifest?.loaders[name]);
   const [loader] = chain;
   if (!loader || chain.includes(undefined))
     return nothing(
       'no-boot-image',
       `there is no boot image for ${arch} with ${firmware.toUpperCase()}; run "${buildCommand(arch)}"`,
     );
-  const [problem] = chain.flatMap((file) => damage.get(file?.name ?? '') ?? []);
-  return problem ? nothing('damaged-boot-image', `the boot image is damaged: ${problem}`) : loader;
+  return refuseDamaged(chain, image) ?? loader;
 }
 
-/** What a machine boots now. DHCP, TFTP and HTTP all ask here, each time, so that no route can disagree. */
+/** What a machine boots now. DHCP, TFTP and HTTP all call this for every request, so that they cannot disagree. */
 export function decideBoot(machine: BootMachine | undefined, client: BootClient, image: BootImage): BootDecision {
   if (!machine) return nothing('unknown-machine', 'no Hardware record has this MAC');
   const { name, phase, spec, work } = machine;
   const { enabled = true, fallThrough, script, scriptUrl, agentScriptUrl } = spec.netboot ?? {};
   if (!enabled) return nothing('netboot-disabled', `${name} has netboot.enabled set to false`);
 
-  const rests = machine.held ? `${name} is held after a restore` : `${name} has no unfinished workflow`;
-  const idle = work ? `the workflow ${work.workflow} does not need the agent` : rests;
-  const idles = IDLE_AGENT_PHASES.includes(phase) && !machine.held;
-  const bootsAgent = work?.bootsAgent || idles;
-  const custom = !work && !idles && !machine.held && (script ?? scriptUrl);
+  const noWork = machine.held ? `${name} is held after a restore` : `${name} has no unfinished workflow`;
+  const whyNoAgent = work ? `the workflow ${work.workflow} does not need the agent` : noWork;
+  const waitsInAgent = IDLE_AGENT_PHASES.includes(phase) && !machine.held;
+  const bootsAgent = work?.bootsAgent || waitsInAgent;
+  const custom = !work && !waitsInAgent && !machine.held && (script ?? scriptUrl);
   if (!bootsAgent && !custom && fallThrough === 'no-offer')
-    return nothing('no-offer', `${idle}, and its netboot.fallThrough is no-offer`);
+    return nothing('no-offer', `${whyNoAgent}, and its netboot.fallThrough is no-offer`);
   if (client.arch !== spec.arch)
     return nothing('wrong-architecture', `the firmware is ${client.arch}, but the record of ${name} says ${spec.arch}`);
 
   const loader = loaderFor(client, image);
   if ('boot' in loader) return loader;
-  if (custom) return { boot: 'custom', script, scriptUrl, loader, reason: idle };
-  if (!bootsAgent) return { boot: 'disk', loader, reason: idle };
+  if (custom) return { boot: 'custom', script, scriptUrl, loader, reason: whyNoAgent };
+  if (!bootsAgent) return { boot: 'disk', loader, reason: whyNoAgent };
 
-  if (work?.bootsAgent && agentScriptUrl)
-    return { boot: 'custom', scriptUrl: agentScriptUrl, loader, reason: `the workflow ${work.workflow} needs it` };
-
+  const reason = work?.bootsAgent ? `the workflow ${work.workflow} needs it` : `${name} is ${phase}`;
+  if (work?.bootsAgent && agentScriptUrl) return { boot: 'custom', scriptUrl: agentScriptUrl, loader, reason };
   const manifest = image.manifest as BootManifest;
-  const [problem] = [manifest.kernel, ...manifest.initrds].flatMap((file) => image.damage.get(file.name) ?? []);
-  if (problem) return nothing('damaged-boot-image', `the boot image is damaged: ${problem}`);
-  return {
-    boot: 'agent',
-    machine,
-    manifest,
-    loader,
-    reason: work?.bootsAgent ? `the workflow ${work.workflow} needs it` : `${name} is ${phase}`,
-  };
+  const damaged = refuseDamaged([manifest.kernel, ...manifest.initrds], image);
+  return damaged ?? { boot: 'agent', machine, manifest, loader, reason };
 }

@@ -5,32 +5,27 @@ import { normalizeMac } from '../../contract/schema/addresses.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { Stage } from '../../contract/schema/explain.ts';
 import type { MachineCredentials } from '../agents/index.ts';
-import { learnFromScript } from './callers.ts';
 import { bootUrlAt, type NetbootContext, reachable } from './context.ts';
 import { type BootDecision, decideBoot } from './decision.ts';
-import { discover } from './discovery.ts';
 import { reservationOf, vlanOf } from './machines.ts';
 import { FAILURE, machinePath, parseClient, SCRIPTS, type ScriptName } from './paths.ts';
 import { grub } from './scripts/grub.ts';
 import { chainScript, ipxe } from './scripts/ipxe.ts';
-import { namingCaller, type Outcome, quoted } from './timeline.ts';
+import { type AddNote, quoted, withCaller } from './timeline.ts';
 
 /** A request for something below a machine's path. */
 export interface BootRequest {
-  mac: string;
-  arch: string;
-  firmware: string;
-  file: string;
+  /** MAC, architecture, firmware and file. */
+  parts: string[];
   /** iPXE's error number, in a report of failure. */
   error?: string;
-  /** GRUB asks so first when it uses the firmware's HTTP. That is no step of a boot. */
+  /** A HEAD request, which GRUB sends first when it uses the firmware's HTTP. It does not go in the timeline. */
   sizeOnly?: boolean;
-  /** The addresses of the connection's two ends. */
   from: string;
-  asked: string;
+  server: string;
 }
 
-export type BootResponse = { text: string } | { size: number; open(): ReadStream; ended(whole: boolean): void };
+export type BootResponse = { text: string } | { size: number; open(): ReadStream; ended(isComplete: boolean): void };
 
 export interface AgentAccess {
   credentials: MachineCredentials;
@@ -38,9 +33,7 @@ export interface AgentAccess {
   ca: string;
 }
 
-type Noter = (outcome: Outcome, message: string) => void;
-
-function kernelFile(decision: BootDecision, directory: string, name: string, note: Noter): BootResponse {
+function kernelFile(decision: BootDecision, directory: string, name: string, note: AddNote): BootResponse {
   const files = decision.boot === 'agent' ? [decision.manifest.kernel, ...decision.manifest.initrds] : [];
   const file = files.find((each) => each.name === name);
   if (!file) {
@@ -53,8 +46,8 @@ function kernelFile(decision: BootDecision, directory: string, name: string, not
   return {
     size: file.size,
     open: () => createReadStream(join(directory, file.name), { highWaterMark: 256 << 10 }),
-    ended(whole) {
-      if (!whole) note('interrupted', `the download of ${file.name} broke off`);
+    ended(isComplete) {
+      if (!isComplete) note('interrupted', `the download of ${file.name} broke off`);
       else note(file === files.at(-1) ? 'loaded' : 'sent', `sent ${file.name} (${formatBytes(file.size)})`);
     },
   };
@@ -67,20 +60,23 @@ export async function answerBootRequest(
   request: BootRequest,
 ): Promise<BootResponse> {
   const { addresses, timeline } = context;
-  const { file, from, asked, sizeOnly } = request;
-  const mac = normalizeMac(request.mac);
-  const firmware = parseClient(request.arch, request.firmware);
+  const { parts, from, server, sizeOnly } = request;
+  const [macSpelling = '', arch, firmwareName, file = ''] = parts;
+  const mac = normalizeMac(macSpelling);
+  const firmware = parseClient(arch, firmwareName);
   if (!mac || !firmware) throw new IngotError('not_found', 'the path must be /netboot/MAC/ARCH/FIRMWARE/FILE');
   const script = Object.hasOwn(SCRIPTS, file) ? SCRIPTS[file as ScriptName] : undefined;
   const client = { ...firmware, signed: script?.signed };
 
-  const network = context.networks.holding(from);
-  const known = await context.findMachine(mac);
-  const machine =
-    known ?? (network && script && !sizeOnly ? await discover(context, network, mac, client, from) : undefined);
+  const network = context.networks.containing(from);
+  let machine = await context.findMachine(mac);
+  if (!machine && network?.spec.discovery?.enabled && script && !sizeOnly) {
+    await context.addDiscovered(mac, client.arch, network.name, from);
+    machine = await context.findMachine(mac);
+  }
   const stage: Stage = script ? 'script' : 'kernel';
-  const note: Noter = (outcome, what) => {
-    const message = namingCaller(what, from);
+  const note: AddNote = (outcome, what) => {
+    const message = withCaller(what, from);
     if (!sizeOnly) timeline.note({ mac, known: !!machine, stage, outcome, message, network: network?.name });
   };
   if (!network) {
@@ -98,7 +94,7 @@ export async function answerBootRequest(
   const decision = decideBoot(machine, client, image);
   if (!script) return kernelFile(decision, image.directory, file, note);
 
-  if (machine && !sizeOnly) await learnFromScript(context, machine, { mac, firmware: client.firmware, from, network });
+  if (machine && !sizeOnly) await context.learning.fromScript(machine, mac, client.firmware, from);
   const settings = machine?.spec.netboot;
   const language = script.signed ? grub : ipxe;
   if (decision.boot === 'custom' && !script.signed) {
@@ -110,13 +106,13 @@ export async function answerBootRequest(
     return { text: language.disk(client, decision.reason, settings?.fallThrough, script.fromIso) };
   }
   const { id, name, spec, phase } = decision.machine;
-  const bootUrl = bootUrlAt(context, asked);
-  const server = reachable(addresses.agent, asked);
+  const bootUrl = bootUrlAt(context, server);
+  const agentAddress = reachable(addresses.agent, server);
   const reservation = script.fromIso ? reservationOf(spec, mac, network) : undefined;
-  const whom = script.fromIso ? 'its ISO' : 'it';
-  // Before the note, because a replica that lacks the encryption key fails here.
+  const recipient = script.fromIso ? 'its ISO' : 'it';
+  // Read before the note is added, because this throws on a replica that lacks the encryption key.
   const { ca } = access;
-  note('agent', `told ${whom} to start the agent and dial ${server}, because ${decision.reason}`);
+  note('agent', `told ${recipient} to start the agent and dial ${agentAddress}, because ${decision.reason}`);
   return {
     text: language.agent({
       name,
@@ -126,7 +122,7 @@ export async function answerBootRequest(
       base: bootUrl + machinePath(mac, client),
       script: file as ScriptName,
       bootUrl,
-      server,
+      agentAddress,
       token: access.credentials.issue(id),
       ca,
       vlan: vlanOf(spec, network, reservation),

@@ -8,7 +8,7 @@ import type { NetbootContext } from './context.ts';
 import { SERVER_PORT } from './dhcp/packet.ts';
 import { ALL_SERVERS, SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
 import type { Arrival } from './network-directory.ts';
-import { assignIfAsked, type HostAddress, place, portsOf } from './placement.ts';
+import { assignIfAsked, type HostAddress, placeNetwork, portsOf } from './placement.ts';
 import { hostLinks, type Link } from './sockets/host.ts';
 import { BROADCAST, openUdp } from './sockets/udp.ts';
 
@@ -16,19 +16,19 @@ export interface Datagram extends Arrival {
   data: Buffer;
   from: RemoteInfo;
   port: number;
-  /** From the address and port that were asked. A `routed` reply may leave by another interface. */
+  /** Sends from the address and port at which the datagram arrived. A `routed` reply may leave by another interface. */
   reply(data: Buffer, to: Endpoint, routed: boolean): void;
 }
 
 const keyOf = (address: string, port: number, link?: Link): string => `${address} ${port} ${link?.index ?? 'any'}`;
 
-/** By port, where clients that have no address yet send to. */
-const EVERYONE: Record<number, string> = { [SERVER_PORT]: BROADCAST, [DHCP6_PORT]: ALL_SERVERS };
+/** By port: the broadcast or multicast address to which clients send while they have no address. */
+const GROUP_ADDRESSES: Record<number, string> = { [SERVER_PORT]: BROADCAST, [DHCP6_PORT]: ALL_SERVERS };
 
 /** Keeps open the UDP sockets that the Networks need on this host, and no others. */
 export class Listeners {
   private readonly sockets = new Map<string, Socket>();
-  /** The address that a broadcast or multicast stands for, by interface and port. */
+  /** By interface and port: the server's own address, which answers a broadcast or multicast that arrives there. */
   private readonly attachedAt = new Map<string, string>();
   private wanted = new Set<string>();
 
@@ -39,7 +39,7 @@ export class Listeners {
 
   /** Must not run twice at once. */
   async reconcile(): Promise<Report[]> {
-    // Attached networks go first: their sockets insist on a port to themselves, and a routed one's can join them.
+    // Attached Networks go first: their sockets need a port that is still free, while a routed Network's can share it.
     const networks = this.context.networks.all.toSorted(
       (a, b) => Number(!a.spec.interface) - Number(!b.spec.interface),
     );
@@ -57,16 +57,16 @@ export class Listeners {
         reports.push({ networkId, problem: messageOf(error) });
       }
     }
-    for (const key of this.sockets.keys()) if (!kept.has(key)) this.drop(key);
+    for (const key of this.sockets.keys()) if (!kept.has(key)) this.closeSocket(key);
     return reports;
   }
 
   close(): void {
-    for (const key of this.sockets.keys()) this.drop(key);
+    for (const key of this.sockets.keys()) this.closeSocket(key);
   }
 
   private async serve(spec: NetworkSpec, links: Link[]): Promise<string> {
-    const { address, link, others } = await place(spec, links);
+    const { address, link, others } = await placeNetwork(spec, links);
     for (const [name, { host }] of Object.entries(this.context.addresses)) {
       if (isLoopback(host) && !isLoopback(address))
         throw new Error(
@@ -78,10 +78,10 @@ export class Listeners {
     for (const port of portsOf(spec)) {
       if (spec.interface) {
         this.attachedAt.set(`${link.name} ${port}`, address);
-        if (!this.sockets.has(keyOf(address, port, link))) this.drop(keyOf(address, port));
+        if (!this.sockets.has(keyOf(address, port, link))) this.closeSocket(keyOf(address, port));
         await this.open(address, port, link);
-        const everyone = EVERYONE[port];
-        if (everyone) await this.open(everyone, port, link);
+        const group = GROUP_ADDRESSES[port];
+        if (group) await this.open(group, port, link);
         continue;
       }
       await this.openRouted({ address, link }, port);
@@ -91,7 +91,7 @@ export class Listeners {
     return address;
   }
 
-  /** A relay's packets may come in by any interface. The trial bind keeps us from taking another program's. */
+  /** A relay's packets may arrive on any interface. The trial bind fails if another program already has the port. */
   private async openRouted({ address, link }: HostAddress, port: number): Promise<void> {
     if (![keyOf(address, port), keyOf(address, port, link)].some((key) => this.sockets.has(key)))
       (await openUdp({ address, port, device: link.name })).close();
@@ -110,16 +110,16 @@ export class Listeners {
       if (error) this.context.log.debug({ address, port, error: error.message }, 'a UDP socket failed');
     };
     socket.on('error', failed).on('message', (data, from) => {
-      const asked = (address === EVERYONE[port] && this.attachedAt.get(`${device} ${port}`)) || address;
+      const server = (address === GROUP_ADDRESSES[port] && this.attachedAt.get(`${device} ${port}`)) || address;
       const reply = (bytes: Buffer, to: Endpoint, routed: boolean): void => {
-        const sender = (routed && this.sockets.get(keyOf(asked, port))) || this.sockets.get(keyOf(asked, port, link));
+        const sender = (routed && this.sockets.get(keyOf(server, port))) || this.sockets.get(keyOf(server, port, link));
         if (to.port > 0) sender?.send(bytes, to.port, to.host, failed);
       };
-      this.receive({ data, from, address: asked, device, port, reply });
+      this.receive({ data, from, address: server, device, port, reply });
     });
   }
 
-  private drop(key: string): void {
+  private closeSocket(key: string): void {
     this.sockets.get(key)?.close();
     this.sockets.delete(key);
   }

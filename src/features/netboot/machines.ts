@@ -1,12 +1,15 @@
 import { isIpv6, withoutPrefix } from '../../contract/schema/addresses.ts';
-import type { HardwareSpec } from '../../contract/schema/hardware.ts';
+import type { ArchitectureName } from '../../contract/schema/boot-image.ts';
+import { type HardwareSpec, type HardwareStatus, macsOf } from '../../contract/schema/hardware.ts';
 import { type Phase, phaseOf } from '../../contract/schema/lifecycle.ts';
 import { contains, hostsOf } from '../../contract/schema/subnets.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { blockerOf, hardwareByMac } from '../hardware/index.ts';
+import { blockerOf, discoveredName, hardwareByMac, holderOf, readHardware } from '../hardware/index.ts';
 import { type CompleteInterface, completeInterfaces, isDefault, type NetworkRow } from '../networks/index.ts';
 import { type BootWork, bootWork } from '../workflows/index.ts';
 import type { KnownNetwork } from './network-directory.ts';
+
+export type Seen = Pick<HardwareStatus, 'address' | 'firmware'>;
 
 /** A Hardware record, as far as netboot needs it. */
 export interface BootMachine {
@@ -14,9 +17,9 @@ export interface BootMachine {
   name: string;
   phase: Phase;
   spec: HardwareSpec;
-  seen: { address: string | null; firmware: string | null };
+  seen: Seen;
   work?: BootWork;
-  /** After a restore. */
+  /** Held after a restore. */
   held?: boolean;
 }
 
@@ -28,10 +31,25 @@ export async function findMachines(db: Queryable, macs: string[]): Promise<(Boot
     const row = rows.get(mac);
     if (!row) return undefined;
     const { id, name, spec, status } = row;
-    const seen = { address: status.address ?? null, firmware: status.firmware ?? null };
     const held = blockerOf(row, 'netboot-when-idle') !== undefined;
-    return { id, name, phase: phaseOf(status), spec, held, seen, work: work.get(id) };
+    return { id, name, phase: phaseOf(status), spec, held, seen: status, work: work.get(id) };
   });
+}
+
+export async function findMac(db: Queryable, address: string): Promise<string | undefined> {
+  const id = await holderOf(db, address);
+  const [row] = await readHardware(db, id ? [id] : []);
+  return row && macsOf(row.spec).sort()[0];
+}
+
+/** With discovery on, DHCP and TFTP treat an unknown MAC as this machine. Their packets never create a record. */
+export function discoverableMachine(
+  { spec }: NetworkRow,
+  mac: string,
+  arch: ArchitectureName,
+): BootMachine | undefined {
+  if (!spec.discovery?.enabled) return undefined;
+  return { id: '', name: discoveredName(mac), phase: 'discovered', spec: { arch, interfaces: [{ mac }] }, seen: {} };
 }
 
 export interface Reservation {
@@ -43,8 +61,8 @@ export interface Reservation {
   nameservers?: string[];
 }
 
-/** A port, the bond that it leads and their VLANs. A bond's other ports use the pool, or two could hold one address. */
-function carriedBy(interfaces: CompleteInterface[], mac: string): CompleteInterface[] {
+/** A port, the bond whose first member it is, and their VLANs. Other members use the pool, or two would clash. */
+function interfacesOnPort(interfaces: CompleteInterface[], mac: string): CompleteInterface[] {
   const port = interfaces.find((nic) => nic.mac === mac);
   if (!port?.name) return port ? [port] : [];
   const links = [port, ...interfaces.filter(({ bond }) => bond?.members[0] === port.name)];
@@ -54,12 +72,12 @@ function carriedBy(interfaces: CompleteInterface[], mac: string): CompleteInterf
 /** The static address that a machine's record gives this MAC on the Network. */
 export function reservationOf(spec: HardwareSpec, mac: string, network: KnownNetwork): Reservation | undefined {
   const hosts = hostsOf(network.subnet);
-  for (const nic of carriedBy(completeInterfaces(spec, [network]), mac)) {
+  for (const nic of interfacesOnPort(completeInterfaces(spec, [network]), mac)) {
     const [address, prefix] = nic.addresses.find((each) => contains(hosts, withoutPrefix(each)))?.split('/') ?? [];
     if (!address) continue;
     const isOwnFamily = (other: string): boolean => isIpv6(other) === isIpv6(address);
     const route = nic.routes.find((each) => isDefault(each) && isOwnFamily(each.to));
-    // "None" is said of the installed system. The agent must still reach the server and its images.
+    // `none` in a record applies to the installed system only. The agent must still reach the server and its images.
     const nameservers = nic.nameservers.filter(isOwnFamily);
     return {
       address,
@@ -72,7 +90,7 @@ export function reservationOf(spec: HardwareSpec, mac: string, network: KnownNet
   return undefined;
 }
 
-/** The tag of the agent's traffic. `reservation` is given when the machine sets that address itself. */
+/** The VLAN of the agent's traffic. `reservation` is given when the machine sets that address itself, without DHCP. */
 export function vlanOf({ netboot }: HardwareSpec, { spec }: NetworkRow, reservation?: Reservation): number | undefined {
   return netboot?.vlan ?? reservation?.vlan ?? spec.vlan;
 }

@@ -15,19 +15,15 @@ export interface Arrival {
 
 /** Tells which Network a request belongs to. A Network answers on its own interface and for its own relays only. */
 export class NetworkDirectory {
-  /** The addresses of all replicas. A client that turns to one of them has not left Ingot. */
-  copies: ReadonlySet<string> = new Set();
-  private networks: KnownNetwork[] = [];
-
-  get all(): readonly KnownNetwork[] {
-    return this.networks;
-  }
+  /** A client that chooses a DHCP server at one of these addresses has still chosen Ingot. */
+  replicaAddresses: ReadonlySet<string> = new Set();
+  all: readonly KnownNetwork[] = [];
 
   /** A Network that has not changed stays the same object, and so keeps its queues. */
   replace(rows: NetworkRow[]): void {
-    this.networks = rows.map(
+    this.all = rows.map(
       (row) =>
-        this.networks.find(({ id, spec }) => id === row.id && isDeepStrictEqual(spec, row.spec)) ?? {
+        this.all.find(({ id, spec }) => id === row.id && isDeepStrictEqual(spec, row.spec)) ?? {
           ...row,
           subnet: subnetOf(row.spec.cidr),
         },
@@ -36,18 +32,16 @@ export class NetworkDirectory {
 
   /** An interface may have one Network of each family. */
   attached({ address, device }: Arrival): KnownNetwork | undefined {
-    return this.networks.find(
-      ({ spec }) => device && spec.interface === device && isIpv6(spec.cidr) === isIpv6(address),
-    );
+    return this.all.find(({ spec }) => device && spec.interface === device && isIpv6(spec.cidr) === isIpv6(address));
   }
 
-  behind(relay: string, arrival: Arrival): KnownNetwork | undefined {
-    return this.networks.find((network) => network.spec.relays?.includes(relay) && isServedAt(network, arrival));
+  ofRelay(relay: string, arrival: Arrival): KnownNetwork | undefined {
+    return this.all.find((network) => network.spec.relays?.includes(relay) && isServedAt(network, arrival));
   }
 
-  /** The Network of a client that has an address. Without `arrival`, wherever it came in. */
-  holding(client: string, arrival?: Arrival): KnownNetwork | undefined {
-    const network = this.networks.find(({ subnet }) => contains(subnet, client));
+  /** The Network of a client that has an address. With `arrival`, only a Network that is served there. */
+  containing(client: string, arrival?: Arrival): KnownNetwork | undefined {
+    const network = this.all.find(({ subnet }) => contains(subnet, client));
     return network && (!arrival || isServedAt(network, arrival)) ? network : undefined;
   }
 }

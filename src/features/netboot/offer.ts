@@ -1,85 +1,103 @@
-import { bootUrlAt, type NetbootContext } from './context.ts';
-import { type BootClient, decideBoot, withLoaderOf } from './decision.ts';
-import { unknownMachine } from './discovery.ts';
-import type { BootMachine } from './machines.ts';
-import type { KnownNetwork } from './network-directory.ts';
-import { HTTP_ROOT, loaderPath, machinePath, SCRIPT } from './paths.ts';
-import type { Outcome } from './timeline.ts';
+// What DHCPv4 and DHCPv6 share: who is asking, and which boot file to offer.
 
-/** A DHCP client of either version, whose Network is known. */
-export interface Asker {
-  mac: string;
-  network: KnownNetwork;
-  machine: BootMachine | undefined;
-  /** The server's address that was asked. */
-  server: string;
-  note(outcome: Outcome, message: string): void;
-}
+import { messageOf } from '../../contract/schema/errors.ts';
+import { DUID_PREFIX } from '../../contract/schema/network.ts';
+import { Overloaded } from './batch.ts';
+import { bootUrlAt, type NetbootContext } from './context.ts';
+import { type BootClient, decideBoot, withSecureBoot } from './decision.ts';
+import type { Requester } from './leasing.ts';
+import type { Datagram } from './listeners.ts';
+import { type BootMachine, discoverableMachine } from './machines.ts';
+import type { KnownNetwork } from './network-directory.ts';
+import { ENTRY_SCRIPT, HTTP_ROOT, loaderPath, machinePath, SCRIPT } from './paths.ts';
+import type { AddNote, Outcome } from './timeline.ts';
 
 export interface NetbootClient extends BootClient {
-  /** `ipxe` can run our script, and so needs no loader. */
-  speaks: 'tftp' | 'http' | 'ipxe';
+  /** How it fetches its boot file. `ipxe` can run Ingot's script, and so needs no loader. */
+  protocol: 'tftp' | 'http' | 'ipxe';
 }
 
 /** `file` is a URL, or else a path for TFTP. */
 export type BootOffer =
-  | { file: string; client: NetbootClient; outcome: Outcome; words: string }
+  | { file: string; client: NetbootClient; outcome: Outcome; description: string }
   | { file?: never; outcome: Outcome; reason: string };
 
 // IANA's processor architecture types, for both versions of DHCP. 7 is called "EFI BC", but x86-64 firmware sends it.
 export const CLIENT_TYPES: Record<number, NetbootClient> = {
-  0: { arch: 'x86_64', firmware: 'bios', speaks: 'tftp' },
-  7: { arch: 'x86_64', firmware: 'uefi', speaks: 'tftp' },
-  9: { arch: 'x86_64', firmware: 'uefi', speaks: 'tftp' },
-  11: { arch: 'aarch64', firmware: 'uefi', speaks: 'tftp' },
-  16: { arch: 'x86_64', firmware: 'uefi', speaks: 'http' },
-  19: { arch: 'aarch64', firmware: 'uefi', speaks: 'http' },
+  0: { arch: 'x86_64', firmware: 'bios', protocol: 'tftp' },
+  7: { arch: 'x86_64', firmware: 'uefi', protocol: 'tftp' },
+  9: { arch: 'x86_64', firmware: 'uefi', protocol: 'tftp' },
+  11: { arch: 'aarch64', firmware: 'uefi', protocol: 'tftp' },
+  16: { arch: 'x86_64', firmware: 'uefi', protocol: 'http' },
+  19: { arch: 'aarch64', firmware: 'uefi', protocol: 'http' },
 };
 
 /** The client with this architecture type, or a description if Ingot cannot boot its kind. */
 export function clientOfType(type: number, isIpxe: boolean): NetbootClient | string {
   const client = CLIENT_TYPES[type];
   if (!client) return `PXE architecture ${type}`;
-  return isIpxe ? { ...client, speaks: 'ipxe' } : client;
+  return isIpxe ? { ...client, protocol: 'ipxe' } : client;
 }
 
 export const firmwareOf = (client: NetbootClient | string | undefined): BootClient['firmware'] | undefined =>
   typeof client === 'object' ? client.firmware : undefined;
 
-/** What to tell a netbooting client to boot, or why nothing. */
+/** The file name that DHCP hands out. Without a MAC it is the same for all, and the loader asks again with its MAC. */
+export function bootFileName(client: NetbootClient, bootUrl: string, mac?: string): string {
+  if (client.protocol === 'ipxe') return bootUrl + (mac ? `${machinePath(mac, client)}/${SCRIPT}` : ENTRY_SCRIPT);
+  return (client.protocol === 'http' ? `${bootUrl}${HTTP_ROOT}/` : '') + loaderPath(client, mac);
+}
+
+/** The boot file for a netbooting client, or the reason why it gets none. */
 export async function bootOffer(
   context: NetbootContext,
-  { mac, network, machine, server }: Asker,
+  { mac, network, machine, server }: Requester,
   client: NetbootClient | string,
   accepted: boolean,
 ): Promise<BootOffer> {
   if (typeof client === 'string') return { outcome: 'unsupported-client', reason: `Ingot does not support ${client}` };
-  const booter = client.speaks === 'ipxe' ? client : withLoaderOf(client, machine, network);
-  const decision = decideBoot(
-    machine ?? unknownMachine(network, mac, client),
-    booter,
-    await context.images.get(client.arch),
-  );
+  // The MAC of a DHCPv6 client cannot always be found. The boot decision then waits for its loader's request.
+  const hasMac = !mac.startsWith(DUID_PREFIX);
+  const file = bootFileName(client, bootUrlAt(context, server), hasMac ? mac : undefined);
+  if (!hasMac) return { file, client, outcome: 'loader-offered', description: file };
+
+  const bootClient = client.protocol === 'ipxe' ? client : withSecureBoot(client, machine?.spec, network);
+  const image = await context.images.get(client.arch);
+  const decision = decideBoot(machine ?? discoverableMachine(network, mac, client.arch), bootClient, image);
   if (decision.boot === 'nothing') return decision;
-  if (client.speaks === 'ipxe') {
-    const file = `${bootUrlAt(context, server)}${machinePath(mac, client)}/${SCRIPT}`;
-    return { file, client, outcome: 'script-offered', words: `the script ${file}` };
-  }
-  const path = loaderPath(client, mac);
-  const loader = booter.signed ? 'the signed shim' : `iPXE for ${client.firmware.toUpperCase()}`;
-  const overHttp = client.speaks === 'http';
-  return {
-    file: overHttp ? `${bootUrlAt(context, server)}${HTTP_ROOT}/${path}` : path,
-    client,
-    outcome: accepted ? (overHttp ? 'url-accepted' : 'loader-accepted') : 'loader-offered',
-    words: `${loader} from ${server}${overHttp ? ' over HTTP' : ''}`,
-  };
+  if (client.protocol === 'ipxe') return { file, client, outcome: 'script-offered', description: `the script ${file}` };
+  const loader = bootClient.signed ? 'the signed shim' : `iPXE for ${client.firmware.toUpperCase()}`;
+  const overHttp = client.protocol === 'http';
+  const outcome = accepted ? (overHttp ? 'url-accepted' : 'loader-accepted') : 'loader-offered';
+  return { file, client, outcome, description: `${loader} from ${server}${overHttp ? ' over HTTP' : ''}` };
 }
 
-/** Notes that an address was offered or leased, with whatever was said of booting. */
-export function noteGrant({ note }: Asker, address: string, bound: boolean, boot: BootOffer | undefined): void {
-  const did = `${bound ? 'leased' : 'offered'} ${address}`;
-  if (boot?.file !== undefined) note(boot.outcome, `${did}, with ${boot.words}`);
-  else if (boot) note(boot.outcome, `${did}, with nothing to boot: ${boot.reason}`);
-  else note(bound ? 'address-leased' : 'address-offered', `${did}; it did not ask to netboot`);
+/** Notes that an address was offered or leased, and with which boot file. */
+export function noteGrant({ note }: Requester, address: string, bound: boolean, boot: BootOffer | undefined): void {
+  const granted = `${bound ? 'leased' : 'offered'} ${address}`;
+  if (boot?.file !== undefined) note(boot.outcome, `${granted}, with ${boot.description}`);
+  else if (boot) note(boot.outcome, `${granted}, with nothing to boot: ${boot.reason}`);
+  else note(bound ? 'address-leased' : 'address-offered', `${granted}; it did not ask to netboot`);
+}
+
+/** Looks up the sender of a DHCP request, and calls `answer` unless its relay is unknown. Never rejects. */
+export async function handleDhcpRequest(
+  { timeline, log, findMachine }: NetbootContext,
+  { address, from }: Datagram,
+  { mac, network, relay, at }: { mac?: string; network?: KnownNetwork; relay?: string; at: number },
+  answer: (machine: BootMachine | undefined, note: AddNote) => Promise<void>,
+): Promise<void> {
+  let machine: BootMachine | undefined;
+  const note: AddNote = (outcome, message) => {
+    if (!mac) return log.debug({ from: from.address, outcome, message }, 'a DHCPv6 client has no known MAC');
+    timeline.note({ mac, known: !!machine, stage: 'dhcp', outcome, message, network: network?.name, relay, at });
+  };
+  try {
+    machine = mac ? await findMachine(mac) : undefined;
+    if (relay && !network) note('unknown-relay', `ignored: no Network at ${address} lists the relay ${relay}`);
+    else await answer(machine, note);
+  } catch (error) {
+    note('not-answered', `not answered: ${messageOf(error)}`);
+    if (!(error instanceof Overloaded)) log.debug({ mac, error: messageOf(error) }, 'cannot answer a DHCP request');
+  }
 }

@@ -2,12 +2,12 @@ import { normalizeMac } from '../../contract/schema/addresses.ts';
 import { architectureNames, efiSuffix } from '../../contract/schema/boot-image.ts';
 import type { BootClient } from './decision.ts';
 
-// Neither TFTP nor HTTP carries a MAC, so the names that DHCP hands out do.
+// TFTP and HTTP requests carry no MAC, so DHCP puts the MAC into the file names that it hands out.
 
 export const HTTP_ROOT = '/netboot';
 /** For a DHCP server that gives every machine the same URL. The script there asks again, by MAC. */
 export const ENTRY_SCRIPT = `${HTTP_ROOT}/boot.ipxe`;
-/** Where GRUB looks for the same, as grub.cfg. The path is signed into Debian's build of it. */
+/** Where GRUB looks for its entry script, grub.cfg. This path is part of Debian's signed build. */
 export const GRUB_ROOT = '/grub';
 
 /** A machine's script, by its language and by whether the machine has its address from an ISO. */
@@ -19,10 +19,10 @@ export const SCRIPTS = {
 };
 export type ScriptName = keyof typeof SCRIPTS;
 export const SCRIPT: ScriptName = 'boot.ipxe';
-/** What a script fetches to say that it could not start the kernel. */
+/** The file that a script fetches to report that it could not start the kernel. */
 export const FAILURE = 'failed';
 
-/** The UEFI one is iPXE or shim, as the boot decision says. */
+/** The UEFI loader is iPXE or shim, depending on the boot decision. */
 const LOADERS = { bios: 'ipxe.kpxe', uefi: 'boot.efi' };
 
 const dashed = (mac: string): string => mac.replaceAll(':', '-');
@@ -35,11 +35,6 @@ export function machinePath(mac: string, { arch, firmware }: { arch: string; fir
 /** For TFTP, and below HTTP_ROOT for HTTP. */
 export function loaderPath({ arch, firmware }: BootClient, mac?: string): string {
   return `${mac ? `${dashed(mac)}/` : ''}${arch}/${LOADERS[firmware]}`;
-}
-
-/** Some BMCs take only a URL that ends in .iso. */
-export function isoPath(hardwareId: string): string {
-  return `/media/${hardwareId}.iso`;
 }
 
 export function parseClient(arch: string | undefined, firmware: string | undefined): BootClient | undefined {

@@ -15,7 +15,7 @@ export interface HostAddress {
 
 /** Where on this host a Network is served. */
 export interface Placement extends HostAddress {
-  /** The host's other addresses, at which the relays of a Network with no `address` may ask as well. */
+  /** For a Network with no `address`: the host's other addresses, to which its relays may also send. */
   others: HostAddress[];
 }
 
@@ -26,46 +26,44 @@ export function portsOf({ cidr, dhcp }: NetworkSpec): number[] {
   ];
 }
 
-const cannot = (message: string): IngotError => new IngotError('unavailable', message);
+const unavailable = (message: string): IngotError => new IngotError('unavailable', message);
 
-function attach(spec: NetworkSpec, links: Link[]): Placement {
+function placeAttached(spec: NetworkSpec, links: Link[]): Placement {
   const link = links.find(({ name }) => name === spec.interface);
   if (!link)
-    throw cannot(`there is no interface ${spec.interface}; this host has ${links.map(({ name }) => name).join(', ')}`);
+    throw unavailable(
+      `there is no interface ${spec.interface}; this host has ${links.map(({ name }) => name).join(', ')}`,
+    );
   const subnet = subnetOf(spec.cidr);
   const own = link.addresses.map(({ address }) => address).filter((address) => contains(subnet, address));
   const address = spec.address ?? own[0];
   if (!address || !own.includes(address)) {
     const lacks = address ? `does not have the address ${address}` : `has no address in ${spec.cidr}`;
-    throw cannot(`${link.name} ${lacks}; add it, or have Ingot do so with address and assignAddress: true`);
+    throw unavailable(`${link.name} ${lacks}; add it, or have Ingot do so with address and assignAddress: true`);
   }
-  if (!link.up) throw cannot(`${link.name} is down; bring it up with: ip link set ${link.name} up`);
+  if (!link.up) throw unavailable(`${link.name} is down; bring it up with: ip link set ${link.name} up`);
   const pool = poolOf(spec);
   const pooled = own.find((each) => pool && contains(pool, each));
   if (pooled)
-    throw cannot(`this host's address ${pooled} is inside the DHCP range; give a dhcp.range that leaves it out`);
+    throw unavailable(`this host's address ${pooled} is inside the DHCP range; give a dhcp.range that leaves it out`);
   return { address, link, others: [] };
 }
 
-async function route(spec: NetworkSpec, links: Link[]): Promise<Placement> {
+async function placeRouted(spec: NetworkSpec, links: Link[]): Promise<Placement> {
   const all = links.flatMap((link) => link.addresses.map(({ address }) => ({ address, link })));
-  const far = spec.relays?.[0] ?? toAddress(hostsOf(subnetOf(spec.cidr)).first);
-  const source = await sourceAddress(far);
-  if (!source) throw cannot(`this host has no route to ${far}`);
+  const destination = spec.relays?.[0] ?? toAddress(hostsOf(subnetOf(spec.cidr)).first);
+  const source = await sourceAddress(destination);
+  if (!source) throw unavailable(`this host has no route to ${destination}`);
   const main = all.find(({ address }) => address === (spec.address ?? source));
-  if (!main) throw cannot(`this host does not have the address ${spec.address ?? source}`);
-  const others = spec.address
-    ? []
-    : all.filter(
-        (each) =>
-          each !== main && each.link.up && !isLoopback(each.address) && isIpv6(each.address) === isIpv6(spec.cidr),
-      );
-  return { ...main, others };
+  if (!main) throw unavailable(`this host does not have the address ${spec.address ?? source}`);
+  const isUsable = ({ address, link }: HostAddress): boolean =>
+    link.up && !isLoopback(address) && isIpv6(address) === isIpv6(spec.cidr);
+  return { ...main, others: spec.address ? [] : all.filter((each) => each !== main && isUsable(each)) };
 }
 
 /** Throws the reason if the Network cannot be served from this host. */
-export async function place(spec: NetworkSpec, links: Link[]): Promise<Placement> {
-  return spec.interface ? attach(spec, links) : route(spec, links);
+export async function placeNetwork(spec: NetworkSpec, links: Link[]): Promise<Placement> {
+  return spec.interface ? placeAttached(spec, links) : placeRouted(spec, links);
 }
 
 /** Returns whether it had to change the interface. */

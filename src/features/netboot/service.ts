@@ -5,70 +5,73 @@ import { messageOf } from '../../contract/schema/errors.ts';
 import type { Controller } from '../../platform/controller/controller.ts';
 import type { Database } from '../../platform/db/database.ts';
 import type { Log } from '../../platform/system/log.ts';
+import { addDiscovered } from '../hardware/index.ts';
 import { allNetworks, REPORT_EVERY_MS, replicaAddresses, storeReports } from '../networks/index.ts';
 import { batched } from './batch.ts';
 import { BootImages } from './boot-images.ts';
 import type { NetbootContext, ServerAddresses } from './context.ts';
 import { DhcpServer } from './dhcp/server.ts';
 import { SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
-import { Dhcp6Server } from './dhcp6/server.ts';
+import { receiveDhcp6 } from './dhcp6/server.ts';
 import { Learning } from './learning.ts';
 import { Leasing } from './leasing.ts';
 import { Listeners } from './listeners.ts';
-import { findMachines } from './machines.ts';
+import { findMac, findMachines } from './machines.ts';
 import { NetworkDirectory } from './network-directory.ts';
 import { TFTP_PORT } from './tftp/packet.ts';
 import { TftpServer } from './tftp/server.ts';
 import { Timeline } from './timeline.ts';
 
 export function createContext(db: Database, log: Log, dataDir: string, addresses: ServerAddresses): NetbootContext {
+  const networks = new NetworkDirectory();
   return {
     db,
     log,
     addresses,
-    networks: new NetworkDirectory(),
+    networks,
     images: new BootImages(dataDir),
+    leasing: new Leasing(db),
     timeline: new Timeline(db),
-    learning: new Learning(db),
+    learning: new Learning(db, networks),
     findMachine: batched((macs) => findMachines(db, macs), { batch: 1000, queue: 40_000 }),
+    findMac: (address) => findMac(db, address),
+    addDiscovered: (...args) => addDiscovered(db, ...args),
   };
 }
 
 /** Serves DHCP and TFTP on the Networks that exist now. The controllers follow them as they come and go. */
 export async function startNetboot(context: NetbootContext): Promise<Controller[]> {
   const { db, log, networks, images, timeline, learning } = context;
-  const leasing = new Leasing(db);
-  const dhcp = new DhcpServer(context, leasing);
+  const dhcp = new DhcpServer(context);
   const tftp = new TftpServer(context);
-  const byPort: Record<number, TftpServer | Dhcp6Server> = {
-    [TFTP_PORT]: tftp,
-    [DHCP6_PORT]: new Dhcp6Server(context, leasing),
-  };
-  const listeners = new Listeners(context, (datagram) => void (byPort[datagram.port] ?? dhcp).receive(datagram));
+  const listeners = new Listeners(context, (datagram) => {
+    if (datagram.port === DHCP6_PORT) void receiveDhcp6(context, datagram);
+    else void (datagram.port === TFTP_PORT ? tftp : dhcp).receive(datagram);
+  });
   const serverId = randomUUID();
-  let said = new Map<string, string>();
+  const failed = (error: unknown): void => log.warn({ error: messageOf(error) }, 'cannot prepare for netbooting');
+  let logged = new Map<string, string>();
 
   const reconcile = async (): Promise<void> => {
     networks.replace(await allNetworks(db));
-    // Digests are checked ahead, because iPXE waits only two seconds for a proxy's offer.
+    // Digests are checked in advance, because iPXE waits only two seconds for a proxy's offer.
     if (networks.all.length > 0) for (const arch of architectureNames) images.get(arch).catch(failed);
     const reports = await listeners.reconcile();
     if (reports.length > 0) {
       await storeReports(db, serverId, hostname(), reports);
-      networks.copies = await replicaAddresses(db);
+      networks.replicaAddresses = await replicaAddresses(db);
     }
-    const before = said;
-    said = new Map(reports.map(({ networkId, address, problem }) => [networkId, `${address} ${problem}`]));
+    const before = logged;
+    logged = new Map(reports.map(({ networkId, address, problem }) => [networkId, `${address} ${problem}`]));
     for (const { networkId, address, problem } of reports) {
-      if (before.get(networkId) === said.get(networkId)) continue;
+      if (before.get(networkId) === logged.get(networkId)) continue;
       const network = networks.all.find(({ id }) => id === networkId)?.name;
       if (problem) log.warn({ network, problem }, 'cannot serve a network');
       else log.info({ network, address }, 'serving a network');
-      // For those who watch its status.
+      // The Network's status has changed.
       db.notifications.publish('Network', networkId);
     }
   };
-  const failed = (error: unknown): void => log.warn({ error: messageOf(error) }, 'netboot upkeep failed');
   const stop = async (): Promise<void> => {
     listeners.close();
     tftp.close();
@@ -79,7 +82,7 @@ export async function startNetboot(context: NetbootContext): Promise<Controller[
     { name: 'serve the networks', everyMs: REPORT_EVERY_MS, topics: ['Network'], run: reconcile, stop },
     { name: 'store the boot timeline', everyMs: 250, run: () => timeline.flush() },
     { name: "store machines' addresses", everyMs: 250, run: () => learning.flush() },
-    { name: 'trim the boot timeline', everyMs: 15_000, run: () => timeline.sweep() },
+    { name: 'trim the boot timeline', everyMs: 15_000, run: () => timeline.trim() },
     { name: 'expire the boot timeline', everyMs: 3_600_000, run: () => timeline.expire() },
   ];
 }

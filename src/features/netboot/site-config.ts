@@ -1,11 +1,11 @@
 import { isIpv6, netmaskOf } from '../../contract/schema/addresses.ts';
 import type { DhcpServerName } from '../../contract/schema/network.ts';
 import { subnetOf, toAddress } from '../../contract/schema/subnets.ts';
-import { CLIENT_TYPES } from './offer.ts';
-import { ENTRY_SCRIPT, HTTP_ROOT, loaderPath } from './paths.ts';
+import { bootFileName, CLIENT_TYPES } from './offer.ts';
+import { ENTRY_SCRIPT } from './paths.ts';
 
 /** What the site's own DHCP server must hand out on one subnet. */
-export interface SiteTarget {
+interface SiteTarget {
   name: string;
   cidr: string;
   /** Ingot's address, for TFTP. */
@@ -13,7 +13,7 @@ export interface SiteTarget {
   bootUrl: string;
 }
 
-/** One kind of firmware. That which boots over HTTP takes an answer only if it names the vendor class HTTPClient. */
+/** The boot file for one kind of firmware. With `overHttp`, the answer must name the vendor class HTTPClient. */
 interface Offer {
   type: number;
   file: string;
@@ -22,9 +22,8 @@ interface Offer {
 
 function offersOf({ address, bootUrl }: SiteTarget): Offer[] {
   return Object.entries(CLIENT_TYPES).map(([type, client]) => {
-    const overHttp = client.speaks === 'http';
-    const root = overHttp ? `${bootUrl}${HTTP_ROOT}/` : isIpv6(address) ? `tftp://[${address}]/` : '';
-    return { type: Number(type), file: root + loaderPath(client), overHttp };
+    const root = client.protocol === 'tftp' && isIpv6(address) ? `tftp://[${address}]/` : '';
+    return { type: Number(type), file: root + bootFileName(client, bootUrl), overHttp: client.protocol === 'http' };
   });
 }
 
@@ -63,16 +62,16 @@ function kea(target: SiteTarget): string[] {
   const vendorClass = v6
     ? { code: 16, 'csv-format': false, data: HTTP_CLIENT_6, 'always-send': true }
     : { name: 'vendor-class-identifier', data: 'HTTPClient', 'always-send': true };
-  const kind = (label: string | number, test: string, file: string, overHttp = false): object => ({
+  const clientClass = (label: string | number, test: string, file: string, overHttp = false): object => ({
     name: `ingot-${name}-${label}`,
     test,
     ...(!v6 && { 'next-server': address, 'boot-file-name': file }),
     'option-data': [...(v6 ? [{ name: 'bootfile-url', data: file }] : []), ...(overHttp ? [vendorClass] : [])],
   });
   const classes = [
-    kind('ipxe', isIpxe, bootUrl + ENTRY_SCRIPT),
+    clientClass('ipxe', isIpxe, bootUrl + ENTRY_SCRIPT),
     ...offersOf(target).map(({ type, file, overHttp }) =>
-      kind(type, `not (${isIpxe}) and option[${v6 ? 61 : 93}].hex == 0x${hex4(type)}`, file, overHttp),
+      clientClass(type, `not (${isIpxe}) and option[${v6 ? 61 : 93}].hex == 0x${hex4(type)}`, file, overHttp),
     ),
   ];
   const version = v6 ? 6 : 4;
@@ -83,46 +82,37 @@ function kea(target: SiteTarget): string[] {
   ];
 }
 
-function isc4(target: SiteTarget): string[] {
+function isc(target: SiteTarget): string[] {
   const { name, cidr, address, bootUrl } = target;
+  const v6 = isIpv6(cidr);
   const { first, prefix } = subnetOf(cidr);
-  return [
-    `# Ingot, network ${name}. Add the first line to dhcpd.conf, and the rest to your declaration of this subnet.`,
-    'option ingot-arch code 93 = unsigned integer 16;',
-    `subnet ${toAddress(first)} netmask ${netmaskOf(prefix)} {`,
-    `  next-server ${address};`,
-    '  if exists user-class and option user-class = "iPXE" {',
-    `    filename "${bootUrl}${ENTRY_SCRIPT}";`,
-    ...offersOf(target).flatMap(({ type, file, overHttp }) => [
-      `  } elsif option ingot-arch = ${colons(hex4(type))} {`,
-      `    filename "${file}";`,
-      ...(overHttp ? ['    option vendor-class-identifier "HTTPClient";'] : []),
-    ]),
-    '  }',
-    '}',
-  ];
-}
-
-function isc6(target: SiteTarget): string[] {
-  const { name, cidr, bootUrl } = target;
-  return [
-    `# Ingot, network ${name}. Add the first two lines to dhcpd6.conf, and the rest to your declaration of this subnet.`,
-    'option dhcp6.ingot-user-class code 15 = string;',
-    'option dhcp6.ingot-vendor-class code 16 = string;',
-    `subnet6 ${cidr} {`,
-    '  if substring(option dhcp6.ingot-user-class, 2, 4) = "iPXE" {',
-    `    option dhcp6.bootfile-url "${bootUrl}${ENTRY_SCRIPT}";`,
-    ...offersOf(target).flatMap(({ type, file, overHttp }) => [
-      `  } elsif option dhcp6.client-arch-type = ${colons(hex4(type))} {`,
-      `    option dhcp6.bootfile-url "${file}";`,
-      ...(overHttp ? [`    option dhcp6.ingot-vendor-class ${colons(HTTP_CLIENT_6)};`] : []),
-    ]),
-    '  }',
-    '}',
-  ];
+  const boot = (file: string): string => `    ${v6 ? 'option dhcp6.bootfile-url' : 'filename'} "${file}";`;
+  const vendorClass = v6 ? `dhcp6.ingot-vendor-class ${colons(HTTP_CLIENT_6)}` : 'vendor-class-identifier "HTTPClient"';
+  const head = v6
+    ? [
+        `# Ingot, network ${name}. Add the first two lines to dhcpd6.conf, and the rest to your declaration of this subnet.`,
+        'option dhcp6.ingot-user-class code 15 = string;',
+        'option dhcp6.ingot-vendor-class code 16 = string;',
+        `subnet6 ${cidr} {`,
+        '  if substring(option dhcp6.ingot-user-class, 2, 4) = "iPXE" {',
+      ]
+    : [
+        `# Ingot, network ${name}. Add the first line to dhcpd.conf, and the rest to your declaration of this subnet.`,
+        'option ingot-arch code 93 = unsigned integer 16;',
+        `subnet ${toAddress(first)} netmask ${netmaskOf(prefix)} {`,
+        `  next-server ${address};`,
+        '  if exists user-class and option user-class = "iPXE" {',
+      ];
+  const branches = offersOf(target).flatMap(({ type, file, overHttp }) => [
+    `  } elsif option ${v6 ? 'dhcp6.client-arch-type' : 'ingot-arch'} = ${colons(hex4(type))} {`,
+    boot(file),
+    ...(overHttp ? [`    option ${vendorClass};`] : []),
+  ]);
+  return [...head, boot(bootUrl + ENTRY_SCRIPT), ...branches, '  }', '}'];
 }
 
 /** Settings that make the site's DHCP server send netbooting machines to Ingot. */
-export function siteConfig(server: DhcpServerName, target: SiteTarget): string {
-  return `${{ dnsmasq, kea, isc: isIpv6(target.cidr) ? isc6 : isc4 }[server](target).join('\n')}\n`;
+export function siteConfigs(target: SiteTarget): Record<DhcpServerName, string> {
+  const text = (config: typeof dnsmasq): string => `${config(target).join('\n')}\n`;
+  return { dnsmasq: text(dnsmasq), kea: text(kea), isc: text(isc) };
 }

@@ -3,7 +3,7 @@ import { type Database, prepared, type Queryable } from '../../platform/db/datab
 import { hardwareNames } from '../hardware/index.ts';
 import type { BootRefusal } from './decision.ts';
 
-export const KEPT = { perMachineMac: 100, unknown: 5000, days: 30 };
+export const RETENTION = { perMachineMac: 100, unknown: 5000, days: 30 };
 const MAX_WAITING = { known: 50_000, unknown: 500 };
 
 export type Outcome =
@@ -47,9 +47,11 @@ export type Outcome =
   | 'no-network'
   | 'not-answered';
 
-export interface Note {
+export type AddNote = (outcome: Outcome, message: string) => void;
+
+interface Note {
   mac: string;
-  /** Whether a Hardware record has the MAC. Unknown ones share one allowance. */
+  /** Whether a Hardware record has the MAC. All unknown MACs share one limit. */
   known: boolean;
   stage: Stage;
   outcome: Outcome;
@@ -67,11 +69,11 @@ const INSERT = prepared(`
 
 const TRIM_UNKNOWN = `
   delete from boot_timeline where not known
-    and id <= (select id from boot_timeline where not known order by id desc offset ${KEPT.unknown} limit 1)`;
+    and id <= (select id from boot_timeline where not known order by id desc offset ${RETENTION.unknown} limit 1)`;
 
 const TRIM_KNOWN = `
   delete from boot_timeline t using unnest($1::text[]) as m,
-    lateral (select id from boot_timeline where mac = m order by id desc offset ${KEPT.perMachineMac} limit 1) as cut
+    lateral (select id from boot_timeline where mac = m order by id desc offset ${RETENTION.perMachineMac} limit 1) as cut
   where t.mac = m and t.id <= cut.id`;
 
 const COLUMNS = 't.at, t.stage, t.outcome, t.message, t.mac, t.network, t.relay';
@@ -81,13 +83,13 @@ export function quoted(text: string): string {
   return `"${text.slice(0, 120).replace(/[^ -~]/g, '?')}"`;
 }
 
-/** A path names a machine, but any host may ask for it. So each note says who did, unless its words do already. */
-export function namingCaller(message: string, from: string): string {
+/** Any host may request a machine's path, so each note names the caller's address, unless it does so already. */
+export function withCaller(message: string, from: string): string {
   const isNamed = message.endsWith(` to ${from}`) || message.includes(`came from ${from},`);
   return isNamed ? message : `${message} (asked from ${from})`;
 }
 
-/** Takes notes without making a reply wait for them, and stores them in batches. */
+/** Collects notes and stores them in batches, so that no reply waits for the database. */
 export class Timeline {
   private notes: Note[] = [];
   private waiting = { known: 0, unknown: 0 };
@@ -115,7 +117,7 @@ export class Timeline {
     this.waiting = { known: 0, unknown: 0 };
     await this.db.query(INSERT, [JSON.stringify(notes)]);
     if (waiting.unknown > 0) await this.db.query(TRIM_UNKNOWN);
-    // One machine that asks without pause must not outrun the sweep.
+    // A machine that sends requests without pause is trimmed at once, because the periodic trim would fall behind.
     const counts = new Map<string, number>();
     for (const { mac, known } of notes) if (known) counts.set(mac, (counts.get(mac) ?? 0) + 1);
     for (const mac of counts.keys()) this.untrimmed.add(mac);
@@ -123,52 +125,51 @@ export class Timeline {
     if (noisy.length > 0) await this.db.query(TRIM_KNOWN, [noisy]);
   }
 
-  async sweep(): Promise<void> {
+  async trim(): Promise<void> {
     const macs = [...this.untrimmed];
     this.untrimmed.clear();
     if (macs.length > 0) await this.db.query(TRIM_KNOWN, [macs]);
   }
 
-  /** Takes care of MACs that are no longer heard, such as those of deleted machines. */
+  /** Removes the notes of MACs that no longer send requests, such as those of deleted machines. */
   async expire(): Promise<void> {
-    await this.db.query(`delete from boot_timeline where at < now() - interval '${KEPT.days} days'`);
+    await this.db.query(`delete from boot_timeline where at < now() - interval '${RETENTION.days} days'`);
   }
 }
 
-function present<Entry>(row: Record<string, unknown>): Entry {
-  const fields = Object.entries({ ...row, at: (row.at as Date).toISOString() });
+type EntryRow = Record<string, unknown> & { at: Date };
+
+function present<Entry>(row: EntryRow): Entry {
+  const fields = Object.entries({ ...row, at: row.at.toISOString() });
   return Object.fromEntries(fields.filter(([, value]) => value !== null)) as Entry;
 }
 
 /** Oldest first. */
 export async function notesOf(db: Queryable, macs: string[]): Promise<TimelineEntry[]> {
   const sql = `select ${COLUMNS} from boot_timeline t where mac = any($1) order by at desc, id desc limit $2`;
-  return (await db.query<Record<string, unknown>>(sql, [macs, KEPT.perMachineMac]))
-    .reverse()
-    .map(present<TimelineEntry>);
+  return (await db.query<EntryRow>(sql, [macs, RETENTION.perMachineMac])).reverse().map(present<TimelineEntry>);
 }
 
-export interface SightingQuery {
-  network?: string;
-  unknown?: boolean;
-  limit: number;
+/** Up to three MACs that no record has, and that have asked to netboot since this time. */
+export async function unknownMacsSince(db: Queryable, since: Date): Promise<string[]> {
+  const sql = `select mac from boot_timeline where not known and outcome = 'unknown-machine' and at >= $1
+    and not exists (select from hardware_identifiers where value = mac) group by mac order by max(id) desc limit 3`;
+  return (await db.query<{ mac: string }>(sql, [since])).map(({ mac }) => mac);
 }
 
-/** The last that was heard of each MAC, newest first. */
-export async function listSightings(db: Queryable, { network, unknown, limit }: SightingQuery): Promise<Sighting[]> {
-  const rows = await db.query<Record<string, unknown>>(
-    `select ${COLUMNS}, i.hardware_id
+/** The latest note of each MAC, newest first. */
+export async function listSightings(
+  db: Queryable,
+  { network, unknown = false, limit }: { network?: string; unknown?: boolean; limit: number },
+): Promise<Sighting[]> {
+  const rows = await db.query<EntryRow & { hardwareId: string | null }>(
+    `select ${COLUMNS}, i.hardware_id as "hardwareId"
      from (select max(id) as id, mac from boot_timeline where $1::text is null or network = $1 group by mac) last
-       join boot_timeline t using (mac, id)
-       left join hardware_identifiers i on i.value = t.mac 
+       join boot_timeline t using (mac, id) left join hardware_identifiers i on i.value = t.mac
      where i.value is null or not $2 order by t.id desc limit $3`,
-    [network, unknown ?? false, limit],
+    [network, unknown, limit],
   );
-  const names = await hardwareNames(
-    db,
-    rows.map((row) => row.hardware_id as string | null),
-  );
-  return rows.map(({ hardware_id, ...row }) =>
-    present<Sighting>({ ...row, hardware: names.get(hardware_id as string) ?? null }),
-  );
+  const ids = rows.map(({ hardwareId }) => hardwareId);
+  const names = await hardwareNames(db, ids);
+  return rows.map(({ hardwareId, ...row }) => present<Sighting>({ ...row, hardware: names.get(hardwareId ?? '') }));
 }

@@ -14,7 +14,7 @@ export const hardwareNetworkRule: HardwareRule = {
     return async () => {
       const { problems, warnings } = await verdict();
       warnings.forEach(warn);
-      // An export must open whole, also one that was made before these rules.
+      // An export must be importable in full, even one that was made before these rules existed.
       if (!existing && exportedStatus !== undefined) problems.forEach(warn);
       else if (problems.length > 0) throw refusal('invalid', problems);
     };
@@ -22,7 +22,7 @@ export const hardwareNetworkRule: HardwareRule = {
   deleting: (tx, { id }) => freeLeases(tx, id),
 };
 
-/** The same for the verbs that give a machine an address. They have no file, so each problem names its machine. */
+/** The same checks for commands that give a machine an address. There is no file, so each problem names its machine. */
 export async function refuseBadInterfaces(tx: Queryable, transitions: [HardwareRow, Transition][]): Promise<void> {
   const changes = transitions
     .filter(([, transition]) => transition.spec?.interfaces)

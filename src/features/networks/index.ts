@@ -2,8 +2,8 @@ export { hardwareNetworkRule, refuseBadInterfaces } from './hardware-rule.ts';
 export { type CompleteInterface, completeInterfaces } from './interfaces/complete.ts';
 export { interfaceProblems, lacksDefaultRoute } from './interfaces/problems.ts';
 export { isDefault, type Route } from './interfaces/routes.ts';
-export { networkKind, statusOf } from './kind.ts';
-export { freeLeases, machineAt, machinesWithoutAddress, settleLeases } from './leases.ts';
+export { networkKind, networkStatus } from './kind.ts';
+export { applyLeaseRequests, freeLeases, machineAt, machinesWithoutAddress } from './leases.ts';
 export type { LeaseRequest, LeaseResult } from './ledger.ts';
 export { networkMetrics } from './metrics.ts';
 export {
@@ -13,6 +13,7 @@ export {
   replicaAddresses,
   servingAddress,
   storeReports,
+  whyUnserved,
 } from './reports.ts';
 export { networkRoutes } from './routes.ts';
 export {

@@ -4,15 +4,14 @@ import { type NetworkSpec, type NetworkStatus, networkSchema } from '../../contr
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Admission, Kind, Submission } from '../../platform/records/kind.ts';
 import { type MergeRules, rivals } from '../../platform/records/merge.ts';
-import { conflictingMachines, NETWORKS_LOCK } from './interfaces/admission.ts';
-import { machinesAffected } from './interfaces/dependants.ts';
-import { poolUse, resizePool } from './pool.ts';
-import { freshReports, NOT_TAKEN_UP } from './reports.ts';
+import { conflictingMachines, machinesAffected, NETWORKS_LOCK } from './interfaces/admission.ts';
+import { poolUse, resizePool } from './leases.ts';
+import { freshReports, whyUnserved } from './reports.ts';
 import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
 import { allNetworks, type NetworkRow } from './store.ts';
 
 async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<void> {
-  // Of two requests that race, the second waits here and then sees the first.
+  // Of two concurrent requests, the second waits here and then sees the first one's Network.
   await tx.query(`select pg_advisory_xact_lock(${NETWORKS_LOCK})`);
   const others = (await allNetworks(tx)).filter((other) => other.id !== id);
   const problems = others.flatMap((other) => [...clashes(spec, other.name, other.spec)]);
@@ -29,8 +28,8 @@ async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admi
     spec,
     async stored(row) {
       await refuseClashes(tx, row);
-      const misfits = await conflictingMachines(tx, name, existing?.spec, spec);
-      if (misfits.length > 0) throw refusal('conflict', misfits);
+      const conflicts = await conflictingMachines(tx, name, existing?.spec, spec);
+      if (conflicts.length > 0) throw refusal('conflict', conflicts);
       const affected = existing ? await machinesAffected(tx, existing.spec, spec) : [];
       const installed = affected.filter(({ status }) => status.installed).map((machine) => machine.name);
       if (installed.length > 0)
@@ -43,15 +42,10 @@ async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admi
   };
 }
 
-export async function statusOf(db: Queryable, { id, spec }: NetworkRow): Promise<NetworkStatus> {
+export async function networkStatus(db: Queryable, { id, spec }: NetworkRow): Promise<NetworkStatus> {
   const servers = await freshReports(db, id);
-  const served = servers.some(({ problem }) => !problem);
-  return {
-    served,
-    reason: served ? undefined : (servers[0]?.problem ?? NOT_TAKEN_UP),
-    servers,
-    pool: poolOf(spec) && (await poolUse(db, id)),
-  };
+  const reason = whyUnserved(servers);
+  return { served: !reason, reason, servers, pool: poolOf(spec) && (await poolUse(db, id)) };
 }
 
 const networkMerging: MergeRules = {
@@ -76,7 +70,7 @@ export const networkKind: Kind<NetworkSpec, NetworkStatus> = {
   },
   async statuses(db, rows) {
     const statuses: NetworkStatus[] = [];
-    for (const row of rows) statuses.push(await statusOf(db, row));
+    for (const row of rows) statuses.push(await networkStatus(db, row));
     return statuses;
   },
 };

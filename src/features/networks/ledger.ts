@@ -17,22 +17,22 @@ export interface LeaseRow {
 export interface LeaseRequest {
   verb: 'offer' | 'bind' | 'release' | 'decline';
   mac: string;
-  /** The address that the client names. Only an offer can do without. */
+  /** Required, except in an offer. */
   address?: string;
   hardwareId?: string;
   /** Its Hardware record's address on this network. */
   reservation?: string;
 }
 
-export type LeaseRefusal = 'pool-full' | 'address-in-use' | 'wrong-address' | 'no-lease';
+type LeaseRefusal = 'pool-full' | 'address-in-use' | 'wrong-address';
 export type LeaseResult = { address: string; refusal?: never } | { refusal: LeaseRefusal; holder?: string };
 
-export interface LedgerInput {
+interface LedgerInput {
   now: number;
   leaseSeconds: number;
-  /** Every row that has one of the requests' MACs or addresses. */
+  /** Every row that has the MAC or the reservation of one of the requests. */
   rows: LeaseRow[];
-  /** Pool rows that nobody holds, the longest unused first, and then those only offered to unknown clients. */
+  /** Free pool rows, the longest unused first, followed by rows that are only offered to unknown clients. */
   spare: LeaseRow[];
   /** How many free addresses are kept for known machines. */
   keep: number;
@@ -50,10 +50,10 @@ export class Ledger {
     for (const row of [...input.spare, ...input.rows]) this.byAddress.set(row.address, row);
     for (const row of this.byAddress.values()) if (row.mac) this.byMac.set(row.mac, row);
     this.spare = input.spare.map(({ address }) => this.byAddress.get(address) as LeaseRow).reverse();
-    this.free = this.spare.filter((row) => !this.isHeld(row)).length;
+    this.free = this.spare.filter((row) => !this.isTaken(row)).length;
   }
 
-  settle(request: LeaseRequest): LeaseResult {
+  apply(request: LeaseRequest): LeaseResult {
     const { verb, mac, address, reservation } = request;
     if (verb === 'release' || verb === 'decline') return this.giveUp(request);
     if (reservation) {
@@ -66,12 +66,10 @@ export class Ledger {
       const row = usable ?? this.takeSpare(request);
       return row ? this.grant(row, request) : { refusal: 'pool-full' };
     }
-    if (usable && usable.address === address) return this.grant(usable, request);
-    const asked = this.byAddress.get(address ?? '');
-    return { refusal: own || (asked && (asked.static || this.isHeld(asked))) ? 'wrong-address' : 'no-lease' };
+    return usable && usable.address === address ? this.grant(usable, request) : { refusal: 'wrong-address' };
   }
 
-  private isHeld(row: LeaseRow): boolean {
+  private isTaken(row: LeaseRow): boolean {
     return row.expires > this.input.now;
   }
 
@@ -79,7 +77,7 @@ export class Ledger {
     if (!hardwareId && this.free <= this.input.keep) return undefined;
     for (let row = this.spare.pop(); row; row = this.spare.pop()) {
       if (this.changed.has(row)) continue;
-      if (this.isHeld(row) && !hardwareId) {
+      if (this.isTaken(row) && !hardwareId) {
         this.spare.push(row);
         return undefined;
       }
@@ -95,20 +93,18 @@ export class Ledger {
       const unused = { state: 'free', mac: null, hardwareId: null, reserved: true, expires: 0 } as const;
       return this.grant({ ...unused, address, pooled: false, static: true }, request);
     }
-    // A reservation follows its record, as when a NIC is replaced. A client that had it from the pool keeps it
-    // until it renews, which is then refused.
-    if (row.state === 'bound' && this.isHeld(row) && !row.reserved && row.mac !== request.mac)
+    // A reservation moves to the record's new MAC, as when a NIC is replaced. But a client that got the address from
+    // the pool keeps it until it renews, and the renewal is then refused.
+    if (row.state === 'bound' && this.isTaken(row) && !row.reserved && row.mac !== request.mac)
       return { refusal: 'address-in-use', holder: row.mac ?? undefined };
     return this.grant(row, request);
   }
 
   private grant(row: LeaseRow, { verb, mac, hardwareId, reservation }: LeaseRequest): LeaseResult {
     const before = this.byMac.get(mac);
-    if (before && before !== row) {
-      // It may go on using its old address until it takes the new one, so that one stays held.
-      this.change(before, { mac: null, hardwareId: null });
-    }
-    const stillBound = row.mac === mac && row.state === 'bound' && this.isHeld(row);
+    // The client may use its old address until it accepts the new one, so the old one stays taken until it expires.
+    if (before && before !== row) this.change(before, { mac: null, hardwareId: null });
+    const stillBound = row.mac === mac && row.state === 'bound' && this.isTaken(row);
     const { now, leaseSeconds } = this.input;
     const term =
       verb === 'bind'
@@ -122,7 +118,7 @@ export class Ledger {
 
   private giveUp({ verb, mac, address }: LeaseRequest): LeaseResult {
     const row = this.byMac.get(mac);
-    if (!row || row.address !== address) return { refusal: 'no-lease' };
+    if (!row || row.address !== address) return { refusal: 'wrong-address' };
     const { now } = this.input;
     if (verb === 'release') this.change(row, { state: 'free', expires: now });
     else this.change(row, { state: 'declined', mac: null, hardwareId: null, expires: now + DECLINE_SECONDS });

@@ -3,11 +3,9 @@ import type { NetworkStatus } from '../../contract/schema/network.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { NetworkRow } from './store.ts';
 
-/** A replica reports this often, and counts as gone after missing four turns. */
+/** Each replica reports this often. After four missed reports it counts as gone. */
 export const REPORT_EVERY_MS = 5000;
 export const STALE = `now() - interval '${4 * REPORT_EVERY_MS} milliseconds'`;
-
-export const NOT_TAKEN_UP = 'no server has taken it up yet';
 
 export interface Report {
   networkId: string;
@@ -15,7 +13,7 @@ export interface Report {
   problem?: string;
 }
 
-/** Replaces all that one replica has said. */
+/** Replaces all the reports of one replica. */
 export async function storeReports(db: Queryable, serverId: string, host: string, reports: Report[]): Promise<void> {
   await db.query(
     `insert into network_reports (network_id, server_id, host, address, problem)
@@ -40,6 +38,11 @@ export async function freshReports(db: Queryable, networkId: string): Promise<Ne
   return rows.map(({ report }) => report);
 }
 
+/** Undefined if some replica serves the Network that these reports are about. */
+export function whyUnserved(reports: NetworkStatus['servers']): string | undefined {
+  return reports.some(({ problem }) => !problem) ? undefined : (reports[0]?.problem ?? 'no server serves it yet');
+}
+
 /** The addresses at which any replica answers. */
 export async function replicaAddresses(db: Queryable): Promise<Set<string>> {
   const sql = `select distinct address from network_reports where address is not null and at >= ${STALE}`;
@@ -51,5 +54,5 @@ export async function servingAddress(db: Queryable, { id, name, spec }: NetworkR
   const reports = await freshReports(db, id);
   const address = spec.address ?? reports.find((report) => report.address)?.address;
   if (address) return address;
-  throw new IngotError('failed', `Ingot has no address on ${name}: ${reports[0]?.problem ?? NOT_TAKEN_UP}`);
+  throw new IngotError('failed', `Ingot has no address on ${name}: ${whyUnserved(reports)}`);
 }

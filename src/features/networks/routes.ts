@@ -1,24 +1,18 @@
 import { z } from 'zod';
-import { integer } from '../../contract/protocol/scalars.ts';
 import { ipAddress } from '../../contract/schema/addresses.ts';
 import { leaseSchema } from '../../contract/schema/network.ts';
-import { type Api, nameParams, responds } from '../../platform/http/api.ts';
+import type { Api } from '../../platform/http/api.ts';
+import { pageLimit, pageOf, routes } from '../../platform/http/route.ts';
 import { requireRow } from '../../platform/records/store.ts';
 import { networkKind } from './kind.ts';
-import { listLeases } from './pool.ts';
+import { listLeases } from './leases.ts';
 
 export function networkRoutes(api: Api): void {
-  api.get(
-    '/networks/:name/leases',
-    {
-      schema: {
-        tags: ['networks'],
-        summary: 'List the leases that have not ended, by address',
-        params: nameParams,
-        querystring: z.strictObject({ limit: integer(1, 1000).default(100), after: ipAddress.optional() }),
-        response: responds(z.object({ items: z.array(leaseSchema), next: z.string().optional() })),
-      },
-    },
+  const route = routes(api, 'networks');
+  route(
+    'GET /networks/:name/leases',
+    'List the leases that have not ended, by address',
+    { query: z.strictObject({ limit: pageLimit, after: ipAddress.optional() }), response: pageOf(leaseSchema) },
     async ({ db, params, query }) =>
       listLeases(db, (await requireRow(db, networkKind, params.name)).id, query.limit, query.after),
   );

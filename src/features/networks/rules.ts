@@ -16,8 +16,8 @@ import {
   toNumber,
 } from '../../contract/schema/subnets.ts';
 
-// Each address of a pool is a row.
-const MAX_POOLED = 65_536;
+// Each address of a pool is a row in the database.
+const MAX_POOL_SIZE = 65_536;
 
 export const MIN_IPV6_MTU = 1280;
 export const MTU_OPTION = 26;
@@ -53,7 +53,7 @@ export function leaseSeconds({ dhcp }: NetworkSpec): number {
   return Math.round(milliseconds(dhcp.leaseTime ?? '1h') / 1000);
 }
 
-/** The field, or else the DHCP option that says the same. */
+/** The `mtu` field, or else the value of the DHCP option for the MTU. */
 export function mtuOf({ cidr, mtu, dhcp }: NetworkSpec): number | undefined {
   const option = dhcp.options?.find(({ code }) => code === MTU_OPTION);
   const bytes = option && dhcp.mode === 'managed' && !isIpv6(cidr) ? optionBytes(option) : undefined;
@@ -75,7 +75,7 @@ function defaultPool(cidr: string): Span | undefined {
   return first + to < last ? { first: first + from, last: first + to } : undefined;
 }
 
-/** The longest stretch of the default pool, or of a subnet too small for that, with none of the `taken` addresses. */
+/** The longest range with no `taken` address in the default pool, or in a subnet that is too small for that pool. */
 export function proposePool(cidr: string, taken: string[]): Span | undefined {
   const whole = defaultPool(cidr) ?? hostsOf(subnetOf(cidr));
   const cuts = taken.filter((address) => contains(whole, address)).map(toNumber);
@@ -86,95 +86,71 @@ export function proposePool(cidr: string, taken: string[]): Span | undefined {
     .sort((a, b) => sizeOf(b) - sizeOf(a))[0];
 }
 
-/** Fills in the default pool where the subnet has room for it, so that the stored record shows it. */
+/** Fills in the default pool if the subnet is large enough, so that the stored record shows it. */
 export function withDefaults(spec: NetworkSpec): NetworkSpec {
   const usual = spec.dhcp.mode === 'managed' ? defaultPool(spec.cidr) : undefined;
   const range = spec.dhcp.range === undefined ? usual : parseRange(spec.dhcp.range);
   return range ? { ...spec, dhcp: { ...spec.dhcp, range: formatRange(range) } } : spec;
 }
 
-function* familyProblems({
-  cidr,
-  address,
-  gateway,
-  relays,
-  nameservers,
-  ntpServers,
-  mtu,
-  dhcp,
-}: NetworkSpec): Generator<Problem> {
+const problem = (field: string, message: string, hint?: string): Problem => ({ field: `spec.${field}`, message, hint });
+
+function* familyProblems(spec: NetworkSpec): Generator<Problem> {
+  const { cidr, address, gateway, relays, nameservers, ntpServers, mtu, dhcp } = spec;
   const family = isIpv6(cidr) ? 'IPv6' : 'IPv4';
   const inOptions = dhcp.options?.flatMap(({ addresses = [] }) => addresses);
   const fields = { address, gateway, relays, nameservers, ntpServers, 'dhcp.options': inOptions };
   for (const [name, value = []] of Object.entries(fields)) {
     const other = [value].flat().find((each) => isIpv6(each) !== isIpv6(cidr));
     const hint = 'A Network has one address family. Apply a second one for the other';
-    if (other) yield { field: `spec.${name}`, message: `${other} is not an ${family} address`, hint };
+    if (other) yield problem(name, `${other} is not an ${family} address`, hint);
   }
   if (!isIpv6(cidr)) return;
   if (gateway && dhcp.mode === 'managed')
-    yield {
-      field: 'spec.gateway',
-      message: 'DHCPv6 hands out no gateway',
-      hint: 'Machines learn it from router advertisements',
-    };
-  if (mtu && mtu < MIN_IPV6_MTU) yield { field: 'spec.mtu', message: `IPv6 needs at least ${MIN_IPV6_MTU}` };
+    yield problem('gateway', 'DHCPv6 hands out no gateway', 'Machines learn it from router advertisements');
+  if (mtu && mtu < MIN_IPV6_MTU) yield problem('mtu', `IPv6 needs at least ${MIN_IPV6_MTU}`);
   if (dhcp.mode === 'proxy')
-    yield {
-      field: 'spec.dhcp.mode',
-      message: 'proxy is for IPv4 alone',
-      hint: "Beside the site's DHCPv6 server, use external",
-    };
+    yield problem('dhcp.mode', 'proxy is for IPv4 alone', "Beside the site's DHCPv6 server, use external");
 }
 
 function* placeProblems(spec: NetworkSpec): Generator<Problem> {
   const subnet = subnetOf(spec.cidr);
   if (cidrOf(subnet) !== spec.cidr)
-    yield { field: 'spec.cidr', message: `${spec.cidr} has host bits set`, hint: `The subnet is ${cidrOf(subnet)}` };
+    yield problem('cidr', `${spec.cidr} has host bits set`, `The subnet is ${cidrOf(subnet)}`);
   if (spec.interface && spec.relays)
-    yield { field: 'spec.relays', message: 'a network is attached (interface) or routed (relays), not both' };
+    yield problem('relays', 'a network is attached (interface) or routed (relays), not both');
   if (!spec.interface && !spec.relays && spec.dhcp.mode !== 'external') {
     const hint = "Give the server's interface on this subnet, or the relays of a routed one";
     yield { field: 'spec', message: 'needs interface or relays', hint };
   }
   if (spec.assignAddress && !(spec.interface && spec.address))
-    yield { field: 'spec.assignAddress', message: 'needs interface and address' };
+    yield problem('assignAddress', 'needs interface and address');
   const gateway = spec.gateway && !isLinkLocal6(spec.gateway) ? spec.gateway : undefined;
   const onSubnet = { address: spec.interface && spec.address, gateway };
   for (const [field, address] of Object.entries(onSubnet)) {
     if (address && !contains(hostsOf(subnet), address))
-      yield { field: `spec.${field}`, message: `${address} is not a host address inside ${spec.cidr}` };
+      yield problem(field, `${address} is not a host address inside ${spec.cidr}`);
   }
 }
 
 function* rangeProblems(spec: NetworkSpec): Generator<Problem> {
-  const field = 'spec.dhcp.range';
+  const field = 'dhcp.range';
   const { range } = spec.dhcp;
-  if (range === undefined) {
-    yield { field, message: `${spec.cidr} is too small for the default range`, hint: 'Give a range' };
-    return;
-  }
+  if (range === undefined)
+    return yield problem(field, `${spec.cidr} is too small for the default range`, 'Give a range');
   const pool = parseRange(range);
-  if (!pool) {
-    yield { field, message: `"${range}" is not two addresses with a comma between, such as 192.0.2.10,192.0.2.100` };
-    return;
-  }
-  if (pool.first > pool.last) yield { field, message: `${range} starts after its end` };
-  else if (sizeOf(pool) > MAX_POOLED) yield { field, message: `holds more than ${MAX_POOLED} addresses` };
+  if (!pool)
+    return yield problem(field, `"${range}" is not two addresses with a comma between, such as 192.0.2.10,192.0.2.100`);
+  if (pool.first > pool.last) yield problem(field, `${range} starts after its end`);
+  else if (sizeOf(pool) > MAX_POOL_SIZE) yield problem(field, `holds more than ${MAX_POOL_SIZE} addresses`);
   for (const end of new Set([pool.first, pool.last].map(toAddress))) {
     if (!contains(hostsOf(subnetOf(spec.cidr)), end))
-      yield { field, message: `${end} is not a host address inside ${spec.cidr}` };
+      yield problem(field, `${end} is not a host address inside ${spec.cidr}`);
   }
-  const taken = [
-    ['address', spec.address],
-    ['gateway', spec.gateway],
-    ...(spec.relays ?? []).map((relay, index) => [`relays[${index}]`, relay]),
-  ];
-  for (const [name, address] of taken) {
-    if (address && contains(pool, address)) {
-      const hint = 'Give a dhcp.range that leaves it out';
-      yield { field: `spec.${name}`, message: `${address} is inside the DHCP range ${range}`, hint };
-    }
+  const relays = Object.fromEntries(spec.relays?.map((relay, index) => [`relays[${index}]`, relay]) ?? []);
+  for (const [name, address] of Object.entries({ address: spec.address, gateway: spec.gateway, ...relays })) {
+    if (address && contains(pool, address))
+      yield problem(name, `${address} is inside the DHCP range ${range}`, 'Give a dhcp.range that leaves it out');
   }
 }
 
@@ -182,16 +158,16 @@ function* optionProblems({ cidr, mtu, dhcp: { options = [] } }: NetworkSpec): Ge
   const rules = OPTIONS[isIpv6(cidr) ? 'v6' : 'v4'];
   for (const [index, option] of options.entries()) {
     const { code } = option;
-    const field = `spec.dhcp.options[${index}]`;
+    const field = `dhcp.options[${index}]`;
     const own = mtu && code === MTU_OPTION && !isIpv6(cidr) ? 'mtu' : rules.fields[code];
-    if (code > rules.last) yield { field, message: `the highest code is ${rules.last}` };
-    if (own) yield { field, message: `option ${code} has a field of its own`, hint: `Use spec.${own}` };
-    if (rules.own.includes(code)) yield { field, message: `option ${code} is set by Ingot itself` };
+    if (code > rules.last) yield problem(field, `the highest code is ${rules.last}`);
+    if (own) yield problem(field, `option ${code} has a field of its own`, `Use spec.${own}`);
+    if (rules.own.includes(code)) yield problem(field, `option ${code} is set by Ingot itself`);
     if (options.findIndex((other) => other.code === code) < index)
-      yield { field, message: `option ${code} is listed twice` };
+      yield problem(field, `option ${code} is listed twice`);
     if (Object.keys(option).length !== 2)
-      yield { field, message: 'needs exactly one of text, addresses, uint8, uint16, uint32 and hex' };
-    else if (optionBytes(option).length > 255) yield { field, message: 'is longer than the 255 bytes of an option' };
+      yield problem(field, 'needs exactly one of text, addresses, uint8, uint16, uint32 and hex');
+    else if (optionBytes(option).length > 255) yield problem(field, 'is longer than the 255 bytes of an option');
   }
 }
 
@@ -202,41 +178,33 @@ export function* ownProblems(spec: NetworkSpec): Generator<Problem> {
   if (spec.dhcp.mode !== 'managed') return;
   yield* rangeProblems(spec);
   yield* optionProblems(spec);
-  if (leaseSeconds(spec) < 2) yield { field: 'spec.dhcp.leaseTime', message: 'must be at least 2s' };
+  if (leaseSeconds(spec) < 2) yield problem('dhcp.leaseTime', 'must be at least 2s');
 }
 
 /** Fields that only a DHCP server hands out. They are kept, so that the mode can be switched back. */
 export function* unusedFields({ ntpServers, dhcp }: NetworkSpec): Generator<Problem> {
   const { mode, range, leaseTime, options } = dhcp;
   if (mode === 'managed') return;
-  const groups = { spec: { ntpServers }, 'spec.dhcp': { range, leaseTime, options } };
-  for (const [parent, fields] of Object.entries(groups)) {
-    for (const [name, value] of Object.entries(fields)) {
-      if (value) yield { field: `${parent}.${name}`, message: `has no effect in ${mode} mode` };
-    }
-  }
+  const fields = { ntpServers, 'dhcp.range': range, 'dhcp.leaseTime': leaseTime, 'dhcp.options': options };
+  for (const [field, value] of Object.entries(fields)) if (value) yield problem(field, `has no effect in ${mode} mode`);
 }
 
-/** Machines that are booting hold these in their leases and kernel command lines. */
+/** These fields cannot change, because booting machines have them in their leases and kernel command lines. */
 export function* changeProblems(name: string, before: NetworkSpec, after: NetworkSpec): Generator<Problem> {
   for (const field of ['cidr', 'interface', 'address'] as const) {
-    if (before[field] === after[field]) continue;
-    yield {
-      field: `spec.${field}`,
-      message: `cannot be changed (it is ${before[field] ?? 'not set'})`,
-      hint: `Delete the network and apply it again: ingot network delete ${name}`,
-    };
+    const hint = `Delete the network and apply it again: ingot network delete ${name}`;
+    if (before[field] !== after[field])
+      yield problem(field, `cannot be changed (it is ${before[field] ?? 'not set'})`, hint);
   }
 }
 
-/** A request must belong to one Network, whether it is told by address, by interface or by relay. */
+/** Each request must belong to exactly one Network, whether it is matched by address, by interface or by relay. */
 export function* clashes(spec: NetworkSpec, name: string, other: NetworkSpec): Generator<Problem> {
   if (overlap(subnetOf(spec.cidr), subnetOf(other.cidr)))
-    yield { field: 'spec.cidr', message: `${spec.cidr} overlaps ${other.cidr} of the network ${name}` };
+    yield problem('cidr', `${spec.cidr} overlaps ${other.cidr} of the network ${name}`);
   if (spec.interface && spec.interface === other.interface && isIpv6(spec.cidr) === isIpv6(other.cidr))
-    yield { field: 'spec.interface', message: `${spec.interface} belongs to the network ${name}` };
+    yield problem('interface', `${spec.interface} belongs to the network ${name}`);
   for (const [index, relay] of spec.relays?.entries() ?? []) {
-    if (other.relays?.includes(relay))
-      yield { field: `spec.relays[${index}]`, message: `${relay} is a relay of the network ${name}` };
+    if (other.relays?.includes(relay)) yield problem(`relays[${index}]`, `${relay} is a relay of the network ${name}`);
   }
 }

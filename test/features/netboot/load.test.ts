@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { batched, Overloaded } from '../../../src/features/netboot/batch.ts';
 import { addressBytes, Option, Type, typeOf } from '../../../src/features/netboot/dhcp/packet.ts';
 import { encode as encodeTftp } from '../../../src/features/netboot/tftp/packet.ts';
-import { KEPT } from '../../../src/features/netboot/timeline.ts';
+import { RETENTION } from '../../../src/features/netboot/timeline.ts';
 import { as, type Host } from './support/host.ts';
 import { damaged, dhcpReply, dhcpRequest, pxeOptions, simulatedMac } from './support/packets.ts';
 import { bootFiles, Site } from './support/site.ts';
@@ -37,11 +37,11 @@ test('in a flood of unknown MACs the tables stay bounded, and known machines are
   // As if it had gone on for a while.
   await site.server.sql(
     `insert into boot_timeline (mac, known, at, stage, outcome, message)
-     select n, false, now(), 'dhcp', 'pool-full', '' from generate_series(1, ${KEPT.unknown}) as n`,
+     select n, false, now(), 'dhcp', 'pool-full', '' from generate_series(1, ${RETENTION.unknown}) as n`,
   );
   await Promise.all([flood(20_000), expectToBoot(reserved), expectToBoot(pooled)]);
 
-  await expect.poll(() => count('boot_timeline where not known')).toBe(KEPT.unknown);
+  await expect.poll(() => count('boot_timeline where not known')).toBe(RETENTION.unknown);
   expect(await count('leases')).toBe(91 + 1);
   expect(await count('hardware')).toBe(2);
 });
@@ -74,7 +74,7 @@ test('a known machine that asks without pause keeps a bounded timeline', async (
   await site.register(noisy, { address: '192.0.2.222/24' });
   const packets = Array.from({ length: 3000 }, (_, xid) => dhcpRequest(Type.discover, noisy.mac, { xid }));
   await noisy.send(packets, { from: 68, to: '192.0.2.1', port: 67, replies: 200 });
-  await expect.poll(() => count(`boot_timeline where mac = '${noisy.mac}'`)).toBe(KEPT.perMachineMac);
+  await expect.poll(() => count(`boot_timeline where mac = '${noisy.mac}'`)).toBe(RETENTION.perMachineMac);
 });
 
 test('no damaged packet harms the server', async () => {

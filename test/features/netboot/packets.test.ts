@@ -65,7 +65,8 @@ describe('DHCP', () => {
         [175, Buffer.from(features.flatMap((each) => [each, 1, 1]))],
       ];
       return (
-        pxeClientOf(dhcpReply({ data: dhcpRequest(1, MAC, { options: [...pxeOptions(0), ...own] }) })).speaks === 'ipxe'
+        pxeClientOf(dhcpReply({ data: dhcpRequest(1, MAC, { options: [...pxeOptions(0), ...own] }) })).protocol ===
+        'ipxe'
       );
     };
     expect([isCapable([19, 24]), isCapable([21, 24])]).toEqual([true, false]);

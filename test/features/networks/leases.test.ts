@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { settleLeases } from '../../../src/features/networks/leases.ts';
+import { applyLeaseRequests, resizePool } from '../../../src/features/networks/leases.ts';
 import type { LeaseRequest } from '../../../src/features/networks/ledger.ts';
-import { resizePool } from '../../../src/features/networks/pool.ts';
 import { poolOf } from '../../../src/features/networks/rules.ts';
 import { Database } from '../../../src/platform/db/database.ts';
 import { createLog } from '../../../src/platform/system/log.ts';
@@ -52,7 +51,7 @@ test('whatever clients ask, no address is acknowledged to one while another may 
     const users = new Map<string, { mac: string; until: number }>();
     let now = 0;
     for (const [requests, pause] of batches) {
-      const results = await settleLeases(db, row, requests, 1);
+      const results = await applyLeaseRequests(db, row, requests, 1);
       for (const [index, { verb, mac }] of requests.entries()) {
         const { address, refusal } = results[index];
         if (refusal) continue;
@@ -72,7 +71,9 @@ test('whatever clients ask, no address is acknowledged to one while another may 
 test('transactions that race for the last addresses share none', async () => {
   const row = await network('192.0.2.10,192.0.2.39');
   const offers = (from: number) => Array.from({ length: 5 }, (_, at) => ({ verb: 'offer', mac: `mac-${from}-${at}` }));
-  const results = await Promise.all(Array.from({ length: 10 }, (_, from) => settleLeases(db, row, offers(from), 0)));
+  const results = await Promise.all(
+    Array.from({ length: 10 }, (_, from) => applyLeaseRequests(db, row, offers(from), 0)),
+  );
   const addresses = results.flat().flatMap(({ address }) => address ?? []);
   expect([addresses.length, new Set(addresses).size]).toEqual([30, 30]);
 });
@@ -81,7 +82,7 @@ test('a reservation waits for the pool lease that has its address', async () => 
   const row = await network('192.0.2.10,192.0.2.10');
   const address = '192.0.2.10';
   const owner = { verb: 'offer', mac: 'owner', hardwareId: randomUUID(), reservation: address };
-  await settleLeases(
+  await applyLeaseRequests(
     db,
     row,
     [
@@ -90,7 +91,7 @@ test('a reservation waits for the pool lease that has its address', async () => 
     ],
     0,
   );
-  expect(await settleLeases(db, row, [owner], 0)).toEqual([{ refusal: 'address-in-use', holder: 'guest' }]);
+  expect(await applyLeaseRequests(db, row, [owner], 0)).toEqual([{ refusal: 'address-in-use', holder: 'guest' }]);
   await age(row.id, 3601);
-  expect(await settleLeases(db, row, [owner], 0)).toEqual([{ address }]);
+  expect(await applyLeaseRequests(db, row, [owner], 0)).toEqual([{ address }]);
 });

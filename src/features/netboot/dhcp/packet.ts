@@ -61,7 +61,7 @@ const OPTIONS_AT = 240;
 const [PAD, END] = [0, 255];
 const ETHERNET = 1;
 // Relays and old firmware drop what is shorter than a BOOTP packet (RFC 1542 2.1).
-const SHORTEST = 300;
+const MIN_PACKET_BYTES = 300;
 
 function addressAt(data: Buffer, at: number): string {
   return `${data[at]}.${data[at + 1]}.${data[at + 2]}.${data[at + 3]}`;
@@ -75,12 +75,6 @@ export function addressBytes(...addresses: string[]): Buffer {
 
 function writeAddress(data: Buffer, at: number, address: string): void {
   for (const octet of address.split('.')) data[at++] = Number(octet);
-}
-
-export function uint32(value: number): Buffer {
-  const bytes = Buffer.allocUnsafe(4);
-  bytes.writeUInt32BE(value);
-  return bytes;
 }
 
 export function addressOption({ options }: Packet, code: number): string | undefined {
@@ -106,7 +100,7 @@ function readOptions(area: Buffer, options: Options): boolean {
   return true;
 }
 
-/** What is wrong with a packet, and whose it is if that much could be read. */
+/** What is wrong with a packet, and its MAC if that could be read. */
 export interface Malformed {
   malformed: string;
   mac?: string;
@@ -122,11 +116,11 @@ export function decode(data: Buffer): Packet | Malformed {
 
   const options: Options = new Map();
   const file = data.subarray(AT.file, COOKIE_AT);
-  let whole = readOptions(data.subarray(OPTIONS_AT), options);
+  let isValid = readOptions(data.subarray(OPTIONS_AT), options);
   const overload = options.get(Option.overload)?.[0] ?? 0;
-  if (overload & 1) whole &&= readOptions(file, options);
-  if (overload & 2) whole &&= readOptions(data.subarray(AT.sname, AT.file), options);
-  if (!whole) return { mac, malformed: 'an option runs past its end' };
+  if (overload & 1) isValid &&= readOptions(file, options);
+  if (overload & 2) isValid &&= readOptions(data.subarray(AT.sname, AT.file), options);
+  if (!isValid) return { mac, malformed: 'an option runs past its end' };
   options.delete(Option.overload);
 
   const fileEnd = file.indexOf(0);
@@ -156,7 +150,7 @@ export function encodedSize(options: Options): number {
 }
 
 export function encode(packet: Packet): Buffer {
-  const data = Buffer.allocUnsafe(Math.max(SHORTEST, encodedSize(packet.options))).fill(0);
+  const data = Buffer.allocUnsafe(Math.max(MIN_PACKET_BYTES, encodedSize(packet.options))).fill(0);
   data.set([packet.reply ? 2 : 1, ETHERNET, 6, packet.hops]);
   data.writeUInt32BE(packet.xid, AT.xid);
   data.writeUInt16BE(packet.broadcast ? 0x8000 : 0, AT.flags);

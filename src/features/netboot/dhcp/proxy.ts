@@ -2,10 +2,9 @@ import type { Endpoint } from '../../../contract/schema/addresses.ts';
 import { contains } from '../../../contract/schema/subnets.ts';
 import type { NetbootContext } from '../context.ts';
 import { bootOffer, firmwareOf } from '../offer.ts';
-import type { Exchange } from './exchange.ts';
 import { addressOption, NO_ADDRESS, Option, Type, typeOf } from './packet.ts';
 import { pxeClientOf } from './pxe.ts';
-import { proxyOptions } from './replies.ts';
+import { type Exchange, proxyOptions } from './replies.ts';
 
 /**
  * Answers as a ProxyDHCP server (PXE 2.1, 2.2.3): boot information and never an address.
@@ -19,9 +18,9 @@ export async function answerAsProxy(context: NetbootContext, exchange: Exchange,
 
   if (type === Type.request && !direct && chosen !== server) {
     const address = addressOption(request, Option.requestedAddress) ?? request.ciaddr;
-    // A request that neither takes an offer nor renews a lease is only a wish, which that server may refuse.
+    // The address is certain only if the request accepts an offer or renews a lease. Any other may still be refused.
     if (machine && (chosen || request.ciaddr === address) && contains(network.subnet, address))
-      context.learning.saw(machine, { address, firmware: firmwareOf(pxeClientOf(request)) });
+      context.learning.learn(machine, { address, firmware: firmwareOf(pxeClientOf(request)) });
     if (request.ciaddr === NO_ADDRESS)
       exchange.note('site-lease', `it asked the site's DHCP server${chosen ? ` ${chosen}` : ''} for ${address}`);
     return;
@@ -33,5 +32,5 @@ export async function answerAsProxy(context: NetbootContext, exchange: Exchange,
   if (boot.file === undefined) return exchange.note(boot.outcome, `offered nothing to boot: ${boot.reason}`);
   const options = proxyOptions(boot.client.firmware);
   exchange.reply({ type: isRequest ? Type.ack : Type.offer, boot, options }, direct);
-  exchange.note(boot.outcome, `${isRequest ? 'confirmed' : 'offered'} ${boot.words}, as a proxy`);
+  exchange.note(boot.outcome, `${isRequest ? 'confirmed' : 'offered'} ${boot.description}, as a proxy`);
 }

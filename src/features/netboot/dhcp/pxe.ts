@@ -10,7 +10,7 @@ function subOptionCodes(data: Buffer): number[] {
   return codes;
 }
 
-/** A NIC's own iPXE may be built without HTTP or without a Linux loader. It is then given ours, like any firmware. */
+/** A NIC's own iPXE may be built without HTTP or a Linux loader. It is then given Ingot's iPXE, like plain firmware. */
 function isCapableIpxe({ options }: Packet): boolean {
   if (!options.get(Option.userClass)?.includes('iPXE')) return false;
   const features = options.get(Option.ipxe);
@@ -19,7 +19,7 @@ function isCapableIpxe({ options }: Packet): boolean {
   return codes.includes(FEATURE.http) && (codes.includes(FEATURE.bzImage) || codes.includes(FEATURE.efi));
 }
 
-/** What is asking to netboot; a description if Ingot cannot boot its kind; undefined if it only wants an address. */
+/** The netbooting client, or a description if Ingot cannot boot its type, or undefined if it only wants an address. */
 export function pxeClientOf(packet: Packet): NetbootClient | string | undefined {
   const vendorClass = packet.options.get(Option.vendorClass)?.toString('latin1') ?? '';
   if (!/^(PXE|HTTP)Client/.test(vendorClass)) return undefined;

@@ -1,6 +1,7 @@
 import { type Endpoint, netmaskOf } from '../../../contract/schema/addresses.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
 import { leaseSeconds, MTU_OPTION, optionBytes } from '../../networks/index.ts';
+import type { Requester } from '../leasing.ts';
 import type { BootOffer } from '../offer.ts';
 import { BROADCAST } from '../sockets/udp.ts';
 import {
@@ -15,7 +16,6 @@ import {
   SERVER_PORT,
   Type,
   typeOf,
-  uint32,
 } from './packet.ts';
 
 const PXE_CLIENT = Buffer.from('PXEClient');
@@ -24,16 +24,16 @@ const HTTP_CLIENT = Buffer.from('HTTPClient');
 const SKIP_DISCOVERY = Buffer.of(6, 1, 8, 255);
 const IP_AND_UDP_HEADERS = 28;
 
-/** What a machine's Hardware record says of the interface that asks. It goes before the Network's settings. */
-export interface HostSettings {
+/** From the machine's record, for the interface that asks. These override the Network's settings. */
+interface HostSettings {
   hostname?: string;
   gateway?: string;
   nameservers?: string[];
 }
 
-export interface ReplyContent {
+interface ReplyContent {
   type: number;
-  /** The server's address that was asked. */
+  /** The server's address at which the request arrived. */
   server: string;
   address?: string;
   boot?: BootOffer;
@@ -43,13 +43,20 @@ export interface ReplyContent {
   settings?: Options;
 }
 
+/** One request on a known Network. */
+export interface Exchange extends Requester {
+  request: Packet;
+  /** Without `to`, the reply goes to the destination that RFC 2131 prescribes. */
+  reply(content: Omit<ReplyContent, 'server'>, to?: Endpoint): void;
+}
+
 export function leaseOptions(spec: NetworkSpec): [number, Buffer][] {
   const seconds = leaseSeconds(spec);
-  return [
-    [Option.leaseTime, uint32(seconds)],
-    [Option.renewalTime, uint32(Math.floor(seconds / 2))],
-    [Option.rebindingTime, uint32(Math.floor((seconds * 7) / 8))],
+  const time = (code: number, share: number): [number, Buffer] => [
+    code,
+    optionBytes({ code, uint32: Math.floor(seconds * share) }),
   ];
+  return [time(Option.leaseTime, 1), time(Option.renewalTime, 1 / 2), time(Option.rebindingTime, 7 / 8)];
 }
 
 export function subnetSettings(spec: NetworkSpec, host: HostSettings = {}): Options {
@@ -66,25 +73,25 @@ export function subnetSettings(spec: NetworkSpec, host: HostSettings = {}): Opti
 }
 
 /**
- * What marks a reply as a proxy's. UEFI firmware often ignores a proxy offer that skips discovery, and asks port 4011
- * when it does not. A managed reply carries neither option, or firmware would take it for a proxy's as well.
+ * The options that mark a reply as a proxy's. UEFI firmware often ignores a proxy offer that skips discovery, and asks
+ * port 4011 otherwise. A managed reply has neither option, or firmware would treat it as a proxy's too.
  */
 export function proxyOptions(firmware: 'bios' | 'uefi'): [number, Buffer][] {
   const marker: [number, Buffer] = [Option.vendorClass, PXE_CLIENT];
   return firmware === 'bios' ? [marker, [Option.vendorSpecific, SKIP_DISCOVERY]] : [marker];
 }
 
-/** A client takes 576 bytes unless it says more (RFC 2131 2). What it asked for goes in first. */
+/** A reply may have 576 bytes, unless the client states more (RFC 2131 2). Requested options go in first. */
 function addSettings(options: Options, settings: Options, request: Packet): void {
-  const said = request.options.get(Option.maxSize);
-  const limit = Math.min(1500, Math.max(576, said?.length === 2 ? said.readUInt16BE() : 0));
-  let room = limit - IP_AND_UDP_HEADERS - encodedSize(options);
-  const asked = request.options.get(Option.parameterList) ?? [];
-  for (const code of [Option.subnetMask, Option.router, ...asked, ...settings.keys()]) {
+  const maxSize = request.options.get(Option.maxSize);
+  const limit = Math.min(1500, Math.max(576, maxSize?.length === 2 ? maxSize.readUInt16BE() : 0));
+  let bytesLeft = limit - IP_AND_UDP_HEADERS - encodedSize(options);
+  const requested = request.options.get(Option.parameterList) ?? [];
+  for (const code of [Option.subnetMask, Option.router, ...requested, ...settings.keys()]) {
     const value = settings.get(code);
-    if (!value || options.has(code) || optionSize(value) > room) continue;
+    if (!value || options.has(code) || optionSize(value) > bytesLeft) continue;
     options.set(code, value);
-    room -= optionSize(value);
+    bytesLeft -= optionSize(value);
   }
 }
 
@@ -98,7 +105,7 @@ export function replyTo(request: Packet, content: ReplyContent): Packet {
   ]);
   if (boot?.file) {
     // Firmware that boots over HTTP takes no other answer (UEFI 2.10, 24.7.2.1).
-    if (boot.client.speaks === 'http') options.set(Option.vendorClass, HTTP_CLIENT);
+    if (boot.client.protocol === 'http') options.set(Option.vendorClass, HTTP_CLIENT);
     // Some PXE ROMs read past the end of a name that has no NUL.
     options.set(Option.tftpServer, Buffer.from(`${server}\0`)).set(Option.bootFile, Buffer.from(`${bootFile}\0`));
     const uuid = request.options.get(Option.uuid);
@@ -108,14 +115,14 @@ export function replyTo(request: Packet, content: ReplyContent): Packet {
   const clientId = request.options.get(Option.clientId);
   if (clientId && clientId.length <= 255) options.set(Option.clientId, clientId);
   if (content.settings) addSettings(options, content.settings, request);
-  // Whole and last (RFC 3046 2.2). The relay takes it out again, so it does not count against the client's limit.
+  // Echoed unchanged and last (RFC 3046 2.2). The relay removes it, so it does not count against the client's limit.
   const relayInformation = request.options.get(Option.relayInformation);
   if (relayInformation) options.set(Option.relayInformation, relayInformation);
   return {
     reply: true,
     hops: 0,
     xid: request.xid,
-    // With no address in the reply, a relay has nowhere to send it but to everyone.
+    // If the reply has no address, a relay can only broadcast it.
     broadcast: request.broadcast || type === Type.nak || (address === NO_ADDRESS && request.ciaddr === NO_ADDRESS),
     ciaddr: type === Type.ack ? request.ciaddr : NO_ADDRESS,
     yiaddr: address,

@@ -4,7 +4,7 @@ import { clientOfType, type NetbootClient } from '../offer.ts';
 import { type Message, Option, option } from './packet.ts';
 
 const ETHERNET = 1;
-/** By a DUID's type, where it has its MAC: after the time in DUID-LLT, and at once in DUID-LL. */
+/** The offset of the MAC by DUID type: after the time in DUID-LLT, and right after the header in DUID-LL. */
 const MAC_IN_DUID: Record<number, number> = { 1: 8, 3: 4 };
 
 const macFrom = (bytes: Buffer): string | undefined => normalizeMac(bytes.toString('hex'));
@@ -22,14 +22,14 @@ function macInLinkLocal(address: string): string | undefined {
  */
 export function macOf({ options, hops }: Message, sender: string): string | undefined {
   const nearest = hops.at(-1);
-  const told = nearest && option(nearest.options, Option.clientMac);
-  if (told?.length === 8 && told.readUInt16BE() === ETHERNET) return macFrom(told.subarray(2));
+  const relayed = nearest && option(nearest.options, Option.clientMac);
+  if (relayed?.length === 8 && relayed.readUInt16BE() === ETHERNET) return macFrom(relayed.subarray(2));
   const duid = option(options, Option.clientId);
   const at = duid && duid.length >= 10 && duid.readUInt16BE(2) === ETHERNET && MAC_IN_DUID[duid.readUInt16BE()];
   return macInLinkLocal(nearest?.peer ?? sender) ?? (at ? macFrom(duid.subarray(at)) : undefined);
 }
 
-/** What is asking to netboot; a description if Ingot cannot boot its kind; undefined if it only wants an address. */
+/** The netbooting client, or a description if Ingot cannot boot its type, or undefined if it only wants an address. */
 export function netbootClientOf({ options }: Message): NetbootClient | string | undefined {
   const type = option(options, Option.architecture);
   if (!type || type.length < 2) return undefined;

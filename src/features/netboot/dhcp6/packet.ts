@@ -43,7 +43,7 @@ export const Status = { success: 0, noAddresses: 2, notOnLink: 4 } as const;
 /** In order; a code may repeat. */
 export type Options = [code: number, value: Buffer][];
 
-/** One relay's wrapping. */
+/** The header that one relay has added. */
 export interface Hop {
   count: number;
   /** The relay's own address on the link that the message came from. */
@@ -94,22 +94,18 @@ export function writeOptions(options: Options): Buffer {
   return Buffer.concat(options.flatMap(([code, value]) => [uint(2, code, value.length), value]));
 }
 
-/** Never throws. Gives what is wrong with a packet that cannot be read. */
+/** Never throws. For a packet that cannot be read, returns what is wrong with it. */
 export function decode(packet: Buffer): Message | string {
   const hops: Hop[] = [];
   let data = packet;
   while (data[0] === Type.relayForward || data[0] === Type.relayReply) {
     const options = data.length >= RELAY_HEADER ? readOptions(data.subarray(RELAY_HEADER)) : undefined;
     const inner = options && option(options, Option.relayMessage);
-    if (!inner) return 'a relay has wrapped no whole message';
+    if (!inner) return 'a relay header has no complete message in it';
     if (hops.length === MAX_HOPS) return `it has passed more than ${MAX_HOPS} relays`;
     const [link, peer] = [addressFrom(data.subarray(2, 18)), addressFrom(data.subarray(18, RELAY_HEADER))];
-    hops.push({
-      count: data.readUInt8(1),
-      link,
-      peer,
-      options: options.filter(([code]) => code !== Option.relayMessage),
-    });
+    const relayOptions = options.filter(([code]) => code !== Option.relayMessage);
+    hops.push({ count: data.readUInt8(1), link, peer, options: relayOptions });
     data = inner;
   }
   if (data.length < 4) return `it has only ${data.length} bytes`;
@@ -120,11 +116,11 @@ export function decode(packet: Buffer): Message | string {
 }
 
 export function encode({ type, xid, options, hops }: Message): Buffer {
-  const wrapping = type === Type.advertise || type === Type.reply ? Type.relayReply : Type.relayForward;
+  const relayType = type === Type.advertise || type === Type.reply ? Type.relayReply : Type.relayForward;
   return hops.reduceRight(
     (inner, { count, link, peer, options: own }) =>
       Buffer.concat([
-        Buffer.of(wrapping, count),
+        Buffer.of(relayType, count),
         bytesOf(link),
         bytesOf(peer),
         writeOptions([...own, [Option.relayMessage, inner]]),
@@ -143,14 +139,14 @@ export function associationOf({ options }: Message): Association | undefined {
   return { id: data.readUInt32BE(), addresses };
 }
 
-/** Renewal and rebinding come at the shares of the first address's life that RFC 8415 21.4 recommends. */
+/** T1 and T2 are the fractions of the first address's lifetime that RFC 8415 21.4 recommends. */
 export function associationOption({ id, addresses }: Association, more: Options = []): Options[number] {
-  const life = addresses[0]?.seconds ?? 0;
+  const lifetime = addresses[0]?.seconds ?? 0;
   const each = addresses.map(({ address, seconds }): Options[number] => [
     Option.address,
     Buffer.concat([bytesOf(address), uint(4, seconds, seconds)]),
   ]);
-  const times = uint(4, id, Math.floor(life / 2), Math.floor(life * 0.8));
+  const times = uint(4, id, Math.floor(lifetime / 2), Math.floor(lifetime * 0.8));
   return [Option.addresses, Buffer.concat([times, writeOptions([...each, ...more])])];
 }
 

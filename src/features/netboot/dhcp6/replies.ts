@@ -4,7 +4,7 @@ import { optionBytes } from '../../networks/index.ts';
 import type { BootOffer } from '../offer.ts';
 import { type Message, Option, type Options, option, Type, uint, writeOptions } from './packet.ts';
 
-// UEFI 2.10, 24.7.2.2: under the UEFI Forum's stand-in enterprise number, which is Intel's.
+// UEFI 2.10, 24.7.2.2. The UEFI Forum uses Intel's enterprise number, 343.
 const HTTP_CLIENT = Buffer.concat([uint(4, 343), uint(2, 10), Buffer.from('HTTPClient')]);
 const NTP_ADDRESS = 1;
 
@@ -28,12 +28,14 @@ export function settingsOf(spec: NetworkSpec, nameservers = spec.nameservers): O
   return options;
 }
 
-/** As over IPv4, PXE firmware that is told the vendor class takes the server for a proxy; HTTP firmware needs it. */
+/** HTTP firmware needs the vendor class. PXE firmware must not get it, or it treats the server as a proxy. */
 export function bootOptions(boot: BootOffer | undefined, server: string): Options {
   if (boot?.file === undefined) return [];
   const { file, client } = boot;
-  const url: Options = [[Option.bootUrl, Buffer.from(client.speaks === 'tftp' ? `tftp://[${server}]/${file}` : file)]];
-  return client.speaks === 'http' ? [...url, [Option.vendorClass, HTTP_CLIENT]] : url;
+  const url: Options = [
+    [Option.bootUrl, Buffer.from(client.protocol === 'tftp' ? `tftp://[${server}]/${file}` : file)],
+  ];
+  return client.protocol === 'http' ? [...url, [Option.vendorClass, HTTP_CLIENT]] : url;
 }
 
 /** Each relay gets back what it needs to find the client's link again (RFC 8415 19.3, RFC 8357). */

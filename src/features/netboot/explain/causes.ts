@@ -1,4 +1,5 @@
 import { buildCommand } from '../../../contract/schema/boot-image.ts';
+import { unique } from '../../../contract/schema/collections.ts';
 import type { Explanation } from '../../../contract/schema/explain.ts';
 import type { Outcome } from '../timeline.ts';
 import type { Facts } from './facts.ts';
@@ -7,7 +8,7 @@ export type Cause = Explanation['causes'][number];
 
 const cause = (cause: string, remedy: string): Cause => ({ cause, remedy });
 
-/** What to do when the server itself turned a request down. Its reason is the cause. */
+/** The remedy for a request that the server itself refused. The server's reason is the cause. */
 export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, network = 'NAME'): string | undefined {
   const build = `Run "${buildCommand(arch ?? 'x86_64')}" on the server, and restart the machine`;
   const remedies: Partial<Record<Outcome, string>> = {
@@ -22,7 +23,7 @@ export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, netw
     'unsupported-client': 'In its firmware, choose PXE or HTTP boot as 64-bit UEFI, or PXE as BIOS',
     'pool-full': `Widen dhcp.range, or give the machine a static address. See the holders with "ingot network leases ${network}"`,
     'address-in-use': `Give the machine another address, or wait for that lease to end. See "ingot network leases ${network}"`,
-    refused: 'Restart it. A client asks afresh after a refusal, so one that does not has hung',
+    refused: 'Restart it. A client should ask again after a refusal, so this one has hung',
     declined: 'Find the other host with arping, and move it or take its address out of dhcp.range',
     'other-server': 'Stop that server, or set dhcp.mode to proxy. "ingot doctor" looks for other DHCP servers',
     'unknown-relay': "Add the relay's address to spec.relays of its subnet's Network",
@@ -49,33 +50,26 @@ const watchConsole = 'Watch its console (screen, or serial at 115200 baud)';
 const secureBoot = cause('Secure Boot refused iPXE, which is not signed', 'Set netboot.secureBoot: true in its record');
 const selfTest = cause('It is still in its self-test, which can take ten minutes, or has stopped there', watchConsole);
 
-export function silence({ networks, strangers }: Facts, poweredOn: boolean): Cause[] {
+export function silence({ networks, unknownMacs }: Facts, poweredOn: boolean): Cause[] {
   if (networks.length === 0) return [cause('There is no Network, so nothing answers DHCP', 'Run "ingot init"')];
-  const port = [...new Set(networks.map(({ ipv6 }) => (ipv6 ? 547 : 67)))].join(' or ');
+  const port = unique(networks.map(({ ipv6 }) => (ipv6 ? 547 : 67))).join(' or ');
+  const notServed = ({ name, problem }: Facts['networks'][number]): Cause =>
+    cause(`The network ${name} is not served: ${problem}`, `Fix that, and see "ingot network get ${name}"`);
+  const wrongMac = cause(
+    `Its record may have the wrong MAC: ${unknownMacs.join(', ')} asked to netboot and is in no record`,
+    'Compare them, and correct the record',
+  );
+  const wrongSiteConfig = ({ name }: Facts['networks'][number]): Cause =>
+    cause(
+      `The DHCP server of ${name} does not point at Ingot`,
+      `Compare its settings with "ingot network config ${name}"`,
+    );
   return [
-    ...networks.flatMap(({ name, problem }) =>
-      problem
-        ? cause(`The network ${name} is not served: ${problem}`, `Put that right, and see "ingot network get ${name}"`)
-        : [],
-    ),
-    ...(strangers.length > 0
-      ? [
-          cause(
-            `Its record may have the wrong MAC: ${strangers.join(', ')} asked to netboot and is in no record`,
-            'Compare them, and correct the record',
-          ),
-        ]
-      : []),
+    ...networks.filter(({ problem }) => problem).map(notServed),
+    ...(unknownMacs.length > 0 ? [wrongMac] : []),
     poweredOn ? selfTest : restart,
     bootOrder,
-    ...networks.flatMap(({ name, mode }) =>
-      mode === 'external'
-        ? cause(
-            `The DHCP server of ${name} does not point at Ingot`,
-            `Compare its settings with "ingot network config ${name}"`,
-          )
-        : [],
-    ),
+    ...networks.filter(({ mode }) => mode === 'external').map(wrongSiteConfig),
     cause(
       `Its requests do not reach the server: a cable, a VLAN, a relay, a slow switch port, or a firewall on UDP port ${port}`,
       `On the server, watch for them with: tcpdump -eni any udp port ${port}`,
@@ -97,7 +91,7 @@ export function isoSilent(facts: Facts, wasRead: boolean): Cause[] {
   ];
 }
 
-/** Over IPv6 a lease is of no use without them. */
+/** An IPv6 lease is useless without router advertisements. */
 export const noAdvertisements = cause(
   'No router advertises the subnet, so the machine has an address and no route',
   'Have the router, or radvd on the server, advertise the prefix with the managed flag',
@@ -109,20 +103,18 @@ export const notNetbooting: Cause[] = [
 ];
 
 export function offerNotTaken(proxy: boolean): Cause[] {
+  const lost = cause(
+    "The offer did not reach it: a switch's DHCP snooping, or no route back to the relay",
+    "Make the server's switch port a trusted one, and check the route",
+  );
+  if (!proxy) return [cause('Another DHCP server answered first', 'Run "ingot doctor", which looks for one'), lost];
   return [
-    ...(proxy
-      ? [
-          cause(
-            "The site's DHCP server gave it no address, or a boot file of its own",
-            "Read that server's log, and take out its boot options",
-          ),
-          cause('A firewall blocks UDP port 4011 or 69', 'Open both on the server'),
-        ]
-      : [cause('Another DHCP server answered first', 'Run "ingot doctor", which looks for one')]),
     cause(
-      "The offer did not reach it: a switch's DHCP snooping, or no route back to the relay",
-      "Make the server's switch port a trusted one, and check the route",
+      "The site's DHCP server gave it no address, or a boot file of its own",
+      "Read that server's log, and take out its boot options",
     ),
+    cause('A firewall blocks UDP port 4011 or 69', 'Open both on the server'),
+    lost,
   ];
 }
 
@@ -146,14 +138,11 @@ export const loaderSilent: Cause[] = [
   cause('iPXE started, and got no link or no address', `${watchConsole}. Set its switch port to edge (portfast)`),
 ];
 
-export function signedSilent(facts: Facts): Cause[] {
-  return [
-    cause(
-      "Its firmware does not trust Microsoft's third-party UEFI authority, which signs shim, or has revoked this shim or GRUB",
-      `${watchConsole}. Allow that authority in the firmware, or run "${buildCommand(facts.arch ?? 'x86_64')} --refresh"`,
-    ),
-    ...noHttp(facts),
-  ];
+export function untrustedShim({ arch = 'x86_64' }: Facts): Cause {
+  return cause(
+    "Its firmware does not trust Microsoft's third-party UEFI authority, which signs shim, or has revoked this shim or GRUB",
+    `${watchConsole}. Allow that authority in the firmware, or run "${buildCommand(arch)} --refresh"`,
+  );
 }
 
 export function noHttp({ ports }: Facts): Cause[] {
@@ -177,7 +166,7 @@ export const noKernel: Cause[] = [
 export const kernelRefused: Cause[] = [
   cause(
     'The loader could not download or start the kernel',
-    'Look an error number of iPXE up at https://ipxe.org/err/, and run "ingot doctor"',
+    'Look up the iPXE error number at https://ipxe.org/err/, and run "ingot doctor"',
   ),
   ...noKernel,
 ];
@@ -203,10 +192,10 @@ export function noFirstBoot({ ports }: Facts, hasAddress: boolean, looping: bool
     'The disk does not boot: the image is not made for its firmware (BIOS or UEFI), or another disk comes first',
     `${watchConsole}. Try netboot.fallThrough: exit`,
   );
-  const mute = cause(
+  const notReporting = cause(
     `The new system is up, and cloud-init is missing or cannot reach TCP port ${ports.boot} of the server`,
     'Log in and run "cloud-init status --long", or give await-boot a port to probe',
   );
   if (looping) return [unbootable];
-  return hasAddress ? [mute] : [unbootable, mute];
+  return hasAddress ? [notReporting] : [unbootable, notReporting];
 }

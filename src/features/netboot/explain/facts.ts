@@ -4,14 +4,15 @@ import type { TimelineEntry } from '../../../contract/schema/explain.ts';
 import { macsOf } from '../../../contract/schema/hardware.ts';
 import type { DhcpMode } from '../../../contract/schema/network.ts';
 import type { Attempt, WorkflowStatus } from '../../../contract/schema/workflow.ts';
+import type { Queryable } from '../../../platform/db/database.ts';
 import { lastEvents } from '../../../platform/records/events.ts';
 import { findRow, requireRow } from '../../../platform/records/store.ts';
 import { hardwareKind } from '../../hardware/index.ts';
-import { allNetworks, freshReports } from '../../networks/index.ts';
+import { allNetworks, freshReports, whyUnserved } from '../../networks/index.ts';
 import { latestWorkflow, type WorkflowRow } from '../../workflows/index.ts';
 import type { NetbootContext } from '../context.ts';
-import { decideBoot, type NoBoot, withLoaderOf } from '../decision.ts';
-import { notesOf } from '../timeline.ts';
+import { decideBoot, type NoBoot, withSecureBoot } from '../decision.ts';
+import { notesOf, unknownMacsSince } from '../timeline.ts';
 
 /** All that is known about one machine's booting. */
 export interface Facts {
@@ -30,23 +31,18 @@ export interface Facts {
     /** When it was created, or last retried. */
     since: string;
     finishedAt?: string;
-    /** It found this machine running, and nobody has confirmed that the power may be cut. */
+    /** The machine was found running, and nobody has confirmed that its power may be cut. */
     unconfirmed?: boolean;
   };
-  /** What would keep it from booting if it asked now. */
+  /** What would keep the machine from booting if it asked now. */
   obstacle?: NoBoot;
   networks: { name: string; mode: DhcpMode; ipv6: boolean; problem?: string }[];
   /** MACs that no record has, and that have asked to netboot since the workflow began. */
-  strangers: string[];
+  unknownMacs: string[];
   ports: { boot: number; agent: number };
 }
 
-const STRANGERS = `
-  select mac from boot_timeline
-  where not known and outcome = 'unknown-machine' and at >= $1 and not exists (select from hardware_identifiers where value = mac)
-  group by mac order by max(id) desc limit 3`;
-
-const ENDED: Record<Attempt['state'], string> = {
+const STATE_TEXT: Record<Attempt['state'], string> = {
   running: 'is running',
   success: 'succeeded',
   failed: 'failed',
@@ -63,24 +59,21 @@ function* workflowEntries({ status }: WorkflowRow, hardwareId: string): Generato
     for (const { state, startedAt, finishedAt, message } of attempts) {
       yield { at: startedAt, stage, outcome: stage === 'action' ? 'started' : 'awaited', message: `${name} started` };
       const detail = message ? `: ${message}` : '';
-      if (finishedAt) yield { at: finishedAt, stage, outcome: state, message: `${name} ${ENDED[state]}${detail}` };
+      if (finishedAt) yield { at: finishedAt, stage, outcome: state, message: `${name} ${STATE_TEXT[state]}${detail}` };
     }
   }
 }
 
-async function networksOf({ db }: NetbootContext): Promise<Facts['networks']> {
+async function networksOf(db: Queryable): Promise<Facts['networks']> {
   const networks: Facts['networks'] = [];
   for (const { id, name, spec } of await allNetworks(db)) {
-    const reports = await freshReports(db, id);
-    const problem = reports.every((report) => report.problem)
-      ? (reports[0]?.problem ?? 'no server serves it')
-      : undefined;
+    const problem = whyUnserved(await freshReports(db, id));
     networks.push({ name, mode: spec.dhcp.mode, ipv6: isIpv6(spec.cidr), problem });
   }
   return networks;
 }
 
-/** `reference` is whatever a Hardware record is known by, or any MAC. */
+/** `reference` is anything that identifies a Hardware record, or any MAC. */
 export async function gatherFacts(context: NetbootContext, reference: string): Promise<Facts> {
   const { db, addresses, images } = context;
   await context.timeline.flush();
@@ -89,7 +82,7 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
   const macs = row ? macsOf(row.spec) : [mac as string];
   const timeline = await notesOf(db, macs);
   const ports = { boot: addresses.boot.port, agent: addresses.agent.port };
-  const facts: Facts = { macs, timeline, ports, networks: await networksOf(context), strangers: [] };
+  const facts: Facts = { macs, timeline, ports, networks: await networksOf(db), unknownMacs: [] };
   if (!row) return facts;
 
   Object.assign(facts, { hardware: row.name, arch: row.spec.arch, virtualMedia: row.spec.netboot?.virtualMedia });
@@ -109,13 +102,13 @@ export async function gatherFacts(context: NetbootContext, reference: string): P
     facts.workflow.unconfirmed =
       status.awaitingConfirmation?.hardware.includes(own?.hardware ?? '') || status.reason === 'unconfirmed';
     timeline.push(...workflowEntries(workflow, row.id));
-    facts.strangers = (await db.query<{ mac: string }>(STRANGERS, [since])).map((stranger) => stranger.mac);
+    facts.unknownMacs = await unknownMacsSince(db, since);
   }
   timeline.sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
 
   const { arch, firmware = row.status.firmware ?? 'uefi' } = row.spec;
   const machine = macs[0] ? await context.findMachine(macs[0]) : undefined;
-  const decision = machine && decideBoot(machine, withLoaderOf({ arch, firmware }, machine), await images.get(arch));
+  const decision = machine && decideBoot(machine, withSecureBoot({ arch, firmware }, row.spec), await images.get(arch));
   if (decision?.boot === 'nothing' && decision.outcome !== 'no-offer') facts.obstacle = decision;
   return facts;
 }

@@ -1,14 +1,15 @@
-import type { Explanation, Stage, TimelineEntry } from '../../../contract/schema/explain.ts';
+import { type Explanation, type Stage, stages, type TimelineEntry } from '../../../contract/schema/explain.ts';
+import type { Outcome } from '../timeline.ts';
 import * as causes from './causes.ts';
 import type { Facts } from './facts.ts';
 
 type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
 
-/** DHCP that is no step of a netboot. It shows that some operating system is up. */
+/** DHCP outcomes that are not part of a netboot. They show that some operating system is up. */
 const SIGNS_OF_LIFE = ['address-offered', 'address-leased', 'site-lease', 'not-netbooting'];
-/** A BMC can confirm a start after the machine has been heard, and read an ISO at any time, so those are no steps either. */
-const ASIDES = [...SIGNS_OF_LIFE, 'released', 'powered', 'powered-on', 'iso-read'];
-/** Requests that the server turned down before it gave an address. */
+/** Not steps of a boot. A BMC may confirm a power-on late, and may read an ISO at any time. */
+const NOT_STEPS = [...SIGNS_OF_LIFE, 'released', 'powered', 'powered-on', 'iso-read'];
+/** Requests that the server refused before it gave an address. */
 const UNANSWERED = [
   'pool-full',
   'address-in-use',
@@ -20,18 +21,19 @@ const UNANSWERED = [
   'malformed',
   'not-answered',
 ];
-// No firmware restarts in less.
+// No firmware restarts faster than this.
 const LATE_OFFER_MS = 5000;
-const BEFORE: Partial<Record<Stage, Stage>> = { 'boot-file': 'dhcp', script: 'boot-file', kernel: 'script' };
+const PREVIOUS_STAGE: Partial<Record<Stage, Stage>> = { 'boot-file': 'dhcp', script: 'boot-file', kernel: 'script' };
 
-const stuck = (summary: string, reached: Stage | undefined, expected: Stage, likely: causes.Cause[]): Verdict => ({
-  summary,
-  reached,
-  expected,
-  causes: likely,
-});
+function stuck(summary: string, reached: Stage | undefined, expected: Stage, likely: causes.Cause[]): Verdict {
+  return { summary, reached, expected, causes: likely };
+}
+
+/** The machine passed the stage `reached`, and not the next one. */
+const stuckAfter = (reached: Stage, summary: string, likely: causes.Cause[]): Verdict =>
+  stuck(summary, reached, stages[stages.indexOf(reached) + 1] as Stage, likely);
 const fine = (summary: string, reached?: Stage): Verdict => ({ summary, reached, causes: [] });
-const capital = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+const capitalize = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** The entries that matter, and the last step among them. */
 interface Boot {
@@ -41,112 +43,87 @@ interface Boot {
   hasAddress: boolean;
 }
 
-function unheard(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
+function noNetbootSeen(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
   const { obstacle, workflow, hardware } = facts;
   const since = due ? ` since the workflow ${workflow?.name} began` : '';
-  const known = obstacle
-    ? [{ cause: capital(obstacle.reason), remedy: causes.remedyFor(obstacle.outcome, facts) as string }]
-    : [];
-  if (!hardware)
-    known.push({
-      cause: 'No Hardware record has this MAC',
-      remedy: causes.remedyFor('unknown-machine', facts) as string,
-    });
+  const knownCause = (reason: string, outcome: Outcome): causes.Cause[] => [
+    { cause: capitalize(reason), remedy: causes.remedyFor(outcome, facts) as string },
+  ];
+  const certain = obstacle ? knownCause(obstacle.reason, obstacle.outcome) : [];
+  if (!hardware) certain.push(...knownCause('no Hardware record has this MAC', 'unknown-machine'));
   if (entries.some(({ stage, outcome }) => stage === 'dhcp' && outcome !== 'site-lease'))
-    return stuck(`asked for an address${since}, but not to netboot`, 'dhcp', 'boot-file', [
-      ...known,
+    return stuckAfter('dhcp', `asked for an address${since}, but not to netboot`, [
+      ...certain,
       ...causes.notNetbooting,
     ]);
   const poweredOn = entries.findLast(({ stage }) => stage === 'power')?.outcome === 'powered-on';
   if (facts.virtualMedia && poweredOn) {
     const wasRead = entries.some(({ outcome }) => outcome === 'iso-read');
-    const likely = [...known, ...causes.isoSilent(facts, wasRead)];
+    const likely = [...certain, ...causes.isoSilent(facts, wasRead)];
     return wasRead
-      ? stuck('was given its ISO, which never fetched its script', 'boot-file', 'script', likely)
+      ? stuckAfter('boot-file', 'was given its ISO, which never fetched its script', likely)
       : stuck('was powered on, and its BMC has not read the ISO', 'power', 'boot-file', likely);
   }
   const summary = `${poweredOn ? 'was powered on, and ' : ''}has sent no netboot request${since}`;
-  return stuck(summary, poweredOn ? 'power' : undefined, 'dhcp', [...known, ...causes.silence(facts, poweredOn)]);
+  return stuck(summary, poweredOn ? 'power' : undefined, 'dhcp', [...certain, ...causes.silence(facts, poweredOn)]);
 }
 
 function refusal(facts: Facts, { stage, outcome, message, network }: TimelineEntry): Verdict | undefined {
   const remedy = causes.remedyFor(outcome, facts, network);
   if (!remedy) return undefined;
-  const likely = [{ cause: capital(message), remedy }];
+  const likely = [{ cause: capitalize(message), remedy }];
   if (stage === 'power') return stuck('could not be powered as asked', undefined, 'power', likely);
-  if (stage !== 'dhcp') return stuck(`was turned down at the ${stage} stage`, BEFORE[stage], stage, likely);
-  if (UNANSWERED.includes(outcome))
-    return stuck('asked for an address, and has none from Ingot', 'power', 'dhcp', likely);
-  return stuck('asked to netboot, and was offered nothing to boot', 'dhcp', 'boot-file', likely);
+  if (stage !== 'dhcp') return stuck(`was turned down at the ${stage} stage`, PREVIOUS_STAGE[stage], stage, likely);
+  if (UNANSWERED.includes(outcome)) return stuckAfter('power', 'asked for an address, and has none from Ingot', likely);
+  return stuckAfter('dhcp', 'asked to netboot, and was offered nothing to boot', likely);
 }
 
 function sentToDisk(facts: Facts, { stage, outcome, message }: TimelineEntry): Verdict {
-  const verdict = fine(
-    `netbooted, and Ingot ${outcome === 'no-offer' ? `left it to its disk: ${message}` : message}`,
-    stage,
-  );
-  if (outcome !== 'custom') {
-    const remedy = `To install it, run "ingot workflow create -t TEMPLATE -r ${facts.hardware}" and restart it`;
-    verdict.causes.push({ cause: 'Only a workflow makes a machine boot the agent', remedy });
-  }
-  return verdict;
+  const summary = `netbooted, and Ingot ${outcome === 'no-offer' ? `left it to its disk: ${message}` : message}`;
+  if (outcome === 'custom') return fine(summary, stage);
+  const remedy = `To install it, run "ingot workflow create -t TEMPLATE -r ${facts.hardware}" and restart it`;
+  return { summary, reached: stage, causes: [{ cause: 'Only a workflow makes a machine boot the agent', remedy }] };
 }
 
 function netbooting(facts: Facts, { entries, last, hasAddress }: Boot): Verdict {
-  const { stage, outcome, message, network } = last;
+  const { stage, outcome, message } = last;
   if (['disk', 'custom', 'no-offer'].includes(outcome)) return sentToDisk(facts, last);
-  const unrouted = facts.networks.some(({ name, ipv6 }) => name === network && ipv6) ? [causes.noAdvertisements] : [];
+  const network = facts.networks.find(({ name }) => name === last.network);
+  const noHttp = causes.noHttp(facts);
+  const noBootFile = (protocol: string, likely: causes.Cause[]): Verdict => {
+    const summary = `got its DHCP answer, and never asked for the boot file over ${protocol}`;
+    return stuckAfter('dhcp', summary, network?.ipv6 ? [causes.noAdvertisements, ...likely] : likely);
+  };
   switch (`${stage} ${outcome}`) {
     case 'dhcp loader-offered': {
-      const proxy = facts.networks.some(({ name, mode }) => name === network && mode === 'proxy');
-      return stuck(
-        'was offered a boot file, and did not take the offer',
-        'dhcp',
-        'boot-file',
-        causes.offerNotTaken(proxy),
-      );
+      const likely = causes.offerNotTaken(network?.mode === 'proxy');
+      return stuckAfter('dhcp', 'was offered a boot file, and did not take the offer', likely);
     }
     case 'dhcp loader-accepted':
-      return stuck('got its DHCP answer, and never asked for the boot file over TFTP', 'dhcp', 'boot-file', [
-        ...unrouted,
-        ...causes.noTftp,
-      ]);
+      return noBootFile('TFTP', causes.noTftp);
     case 'dhcp url-accepted':
-      return stuck('got its DHCP answer, and never asked for the boot file over HTTP', 'dhcp', 'boot-file', [
-        ...unrouted,
-        ...causes.noHttp(facts),
-        causes.plainHttp,
-      ]);
-    case 'boot-file signed-sent':
-      return stuck(
-        `fetched a signed loader (${message}), which was not heard from`,
-        'boot-file',
-        'script',
-        causes.signedSilent(facts),
-      );
+      return noBootFile('HTTP', [...noHttp, causes.plainHttp]);
+    case 'boot-file signed-sent': {
+      const likely = [causes.untrustedShim(facts), ...noHttp];
+      return stuckAfter('boot-file', `fetched a signed loader (${message}), which was not heard from`, likely);
+    }
     case 'boot-file interrupted':
-      return stuck(`did not finish fetching the boot file (${message})`, 'dhcp', 'boot-file', causes.brokenTftp);
+      return stuckAfter('dhcp', `did not finish fetching the boot file (${message})`, causes.brokenTftp);
     case 'boot-file sent': {
-      const external = facts.networks.some(({ name, mode }) => name === network && mode === 'external');
-      const likely = external ? [...causes.loaderSilent, ...causes.noHttp(facts)] : causes.loaderSilent;
-      return stuck('fetched iPXE, which was not heard from', 'boot-file', 'script', likely);
+      const likely = network?.mode === 'external' ? [...causes.loaderSilent, ...noHttp] : causes.loaderSilent;
+      return stuckAfter('boot-file', 'fetched iPXE, which was not heard from', likely);
     }
     case 'dhcp script-offered': {
       // A NIC that has iPXE in its ROM fetches no boot file.
       const loaded = entries.some((entry) => entry.stage === 'boot-file' && entry.outcome === 'sent');
-      return stuck(
-        'is running iPXE, which never fetched its script',
-        loaded ? 'boot-file' : 'dhcp',
-        'script',
-        causes.noHttp(facts),
-      );
+      return stuck('is running iPXE, which never fetched its script', loaded ? 'boot-file' : 'dhcp', 'script', noHttp);
     }
     case 'kernel not-started':
-      return stuck(`got its script, but ${message}`, 'script', 'kernel', causes.kernelRefused);
+      return stuckAfter('script', `got its script, but ${message}`, causes.kernelRefused);
     case 'kernel loaded':
-      return stuck('booted, agent never connected', 'kernel', 'agent', causes.noAgent(facts, hasAddress));
+      return stuckAfter('kernel', 'booted, agent never connected', causes.noAgent(facts, hasAddress));
     default:
-      return stuck('got its script, and did not finish loading the kernel', 'script', 'kernel', causes.noKernel);
+      return stuckAfter('script', 'got its script, and did not finish loading the kernel', causes.noKernel);
   }
 }
 
@@ -156,29 +133,28 @@ function working({ workflow }: Facts, { stage, outcome, message }: TimelineEntry
   if (outcome === 'started' || outcome === 'success' || outcome === 'cancelled')
     return fine(`booted the agent: ${message}`, 'action');
   const remedy = `Read "ingot workflow logs ${workflow?.name}", and then run "ingot workflow retry ${workflow?.name}"`;
-  const likely = [{ cause: capital(message), remedy }];
-  if (stage === 'first-boot')
-    return stuck('booted its new system, which reported a failure', 'action', 'first-boot', likely);
-  return stuck('booted the agent, and an action did not succeed', 'agent', 'action', likely);
+  const likely = [{ cause: capitalize(message), remedy }];
+  if (stage === 'first-boot') return stuckAfter('action', 'booted its new system, which reported a failure', likely);
+  return stuckAfter('agent', 'booted the agent, and an action did not succeed', likely);
 }
 
-/** After an install, a netboot is only the way to the disk. */
+/** After an install, the machine netboots only to be sent on to its disk. */
 function awaitingSystem(facts: Facts, boot: Boot, waitedFrom: number): Verdict {
   const { entries, last, hasAddress } = boot;
   const toDisk = ({ outcome }: TimelineEntry): boolean => outcome === 'disk' || outcome === 'no-offer';
-  const rounds = entries.slice(waitedFrom).filter(({ outcome }) => outcome === 'disk').length;
-  if (last.stage !== 'first-boot' && !toDisk(last) && rounds === 0 && !hasAddress) {
+  const diskBoots = entries.slice(waitedFrom).filter(({ outcome }) => outcome === 'disk').length;
+  if (last.stage !== 'first-boot' && !toDisk(last) && diskBoots === 0 && !hasAddress) {
     const verdict = refusal(facts, last) ?? netbooting(facts, boot);
     return { ...verdict, summary: `was installed, and on the way to its disk it ${verdict.summary}` };
   }
-  const looping = !hasAddress && (rounds > 1 || (rounds === 1 && !toDisk(last)));
+  const looping = !hasAddress && (diskBoots > 1 || (diskBoots === 1 && !toDisk(last)));
   const summary = looping
     ? 'was installed, and keeps coming back to netboot'
     : 'was installed, and its new system has not reported in';
-  return stuck(summary, 'action', 'first-boot', causes.noFirstBoot(facts, hasAddress, looping));
+  return stuckAfter('action', summary, causes.noFirstBoot(facts, hasAddress, looping));
 }
 
-/** With several replicas each makes an offer, and the slowest may come after the machine has taken another. */
+/** Each replica makes an offer, and the slowest offer may come after the machine has accepted another. */
 function isLateOffer({ outcome, at }: TimelineEntry, timeline: TimelineEntry[]): boolean {
   const justBefore = (other: TimelineEntry): boolean =>
     other.at <= at && Date.parse(at) - Date.parse(other.at) < LATE_OFFER_MS;
@@ -196,22 +172,19 @@ function leftRunning({ name, finishedAt }: NonNullable<Facts['workflow']>): Verd
 
 function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
   if (facts.workflow?.unconfirmed) return leftRunning(facts.workflow);
-  // A client that is refused its old address asks afresh. Once it has a lease, the refusal is no fault.
+  // A client that is refused its old address asks again. Once it has a lease, that refusal no longer matters.
   const leased = entries.findLastIndex(({ outcome }) => outcome === 'address-leased');
   const powered = entries.findLastIndex(({ outcome }) => outcome.startsWith('powered'));
   const index = entries.findLastIndex(
     ({ stage, outcome }, at) =>
-      !ASIDES.includes(outcome) &&
+      !NOT_STEPS.includes(outcome) &&
       !(at < powered && stage === 'power') &&
       !(at < leased && stage === 'dhcp' && UNANSWERED.includes(outcome)),
   );
   const last = entries[index];
-  if (!last) return unheard(facts, entries, due);
-  const boot = {
-    entries,
-    last,
-    hasAddress: entries.slice(index + 1).some(({ outcome }) => SIGNS_OF_LIFE.includes(outcome)),
-  };
+  if (!last) return noNetbootSeen(facts, entries, due);
+  const hasAddress = entries.slice(index + 1).some(({ outcome }) => SIGNS_OF_LIFE.includes(outcome));
+  const boot = { entries, last, hasAddress };
   const step = entries.findLastIndex(({ stage }) => stage === 'action' || stage === 'first-boot');
   if (due && entries[step]?.outcome === 'awaited') return awaitingSystem(facts, boot, step);
   if (['agent', 'action', 'first-boot'].includes(last.stage) && last.outcome !== 'credential-refused')
@@ -220,23 +193,23 @@ function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
 }
 
 /**
- * How far the latest boot got. A workflow that is unfinished or went wrong sets the question: then only what happened
- * in its time counts, so that the answer is the one that it stored when it timed out.
+ * How far the latest boot got. If the latest workflow is unfinished or failed, only the entries from its lifetime
+ * count, so that the answer matches the one that the workflow stored when it timed out.
  */
 export function explain(facts: Facts): Explanation {
   const { hardware, macs, timeline, workflow } = facts;
   const due = workflow && workflow.state !== 'success' && workflow.state !== 'cancelled' ? workflow : undefined;
-  const inItsTime = ({ at }: TimelineEntry): boolean => !due || (at >= due.since && at <= (due.finishedAt ?? at));
-  // That the wait for the first boot ran out says nothing of why.
+  const isInWorkflow = ({ at }: TimelineEntry): boolean => !due || (at >= due.since && at <= (due.finishedAt ?? at));
+  // The timeout of the wait for the first boot does not show the cause, so it is left out.
   const entries = timeline.filter(
     (entry) =>
-      inItsTime(entry) &&
+      isInWorkflow(entry) &&
       !isLateOffer(entry, timeline) &&
       !(entry.stage === 'first-boot' && entry.outcome === 'timeout'),
   );
   const verdict = judge(facts, entries, due !== undefined);
   const later = timeline.findLast(
-    ({ at, outcome }) => due?.finishedAt && at > due.finishedAt && !ASIDES.includes(outcome),
+    ({ at, outcome }) => due?.finishedAt && at > due.finishedAt && !NOT_STEPS.includes(outcome),
   );
   const epilogue = later ? ` Since the workflow ended: ${later.message}.` : '';
   return { hardware, macs, ...verdict, summary: `${hardware ?? macs[0]} ${verdict.summary}.${epilogue}`, timeline };

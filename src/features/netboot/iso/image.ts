@@ -13,7 +13,7 @@ export interface IsoContents {
   esp: Files;
   /** The disc's own filesystem. */
   disc: Files;
-  /** With this, which is isolinux's, `disc` has isolinux/isolinux.bin and the ISO starts under a BIOS too. */
+  /** The MBR code of isolinux. With it, `disc` must have isolinux/isolinux.bin, and the ISO also boots under a BIOS. */
   hybridMbr?: Buffer;
 }
 
@@ -46,7 +46,7 @@ async function writeEsp(directory: string, files: Files): Promise<void> {
   const geometry = ['-t', String(Math.ceil(bytes / SECTOR / TRACK)), '-h', '1', '-s', String(TRACK)];
   await run(directory, 'mformat', ['-i', 'esp.img', '-C', ...geometry, '-N', '1', '-v', 'INGOT', '::']);
   await writeTree(join(directory, 'esp'), files);
-  // One at a time, because mcopy takes a directory's entries in the host filesystem's order.
+  // One file at a time, because mcopy would copy a directory's entries in the order of the host's filesystem.
   for (const path of Object.keys(files)) {
     const parents = [...path.matchAll(/\//g)].map((slash) => `::${path.slice(0, slash.index)}`);
     for (const parent of parents) await run(directory, 'mmd', ['-i', 'esp.img', '-Ds', parent]).catch(() => undefined);

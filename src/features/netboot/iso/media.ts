@@ -7,16 +7,15 @@ import type { HardwareRow } from '../../hardware/index.ts';
 import { servingAddress } from '../../networks/index.ts';
 import type { BootImage } from '../boot-images.ts';
 import { bootUrlAt, type NetbootContext } from '../context.ts';
-import { withLoaderOf } from '../decision.ts';
+import { withSecureBoot } from '../decision.ts';
 import { reservationOf, vlanOf } from '../machines.ts';
-import { isoPath } from '../paths.ts';
 import type { IsoBoot } from '../scripts/agent-boot.ts';
 import { grub, ISO_MARK } from '../scripts/grub.ts';
 import { ipxe } from '../scripts/ipxe.ts';
 import { sourceAddress } from '../sockets/host.ts';
 import { type IsoContents, makeIso } from './image.ts';
 
-type Subject = Pick<HardwareRow, 'id' | 'name' | 'spec'>;
+type IsoMachine = Pick<HardwareRow, 'id' | 'name' | 'spec'>;
 type Recipe = { boot: IsoBoot; signed: boolean; image: BootImage };
 
 const ISOLINUX = 'default ipxe\nlabel ipxe\n  kernel /ipxe.lkrn\n  initrd /boot.ipxe\n';
@@ -27,40 +26,43 @@ const NOTE_EVERY_MS = 60_000;
  * It holds no credential and no decision, so one that is lost or left in a drive does no harm.
  */
 export class BootMedia {
-  private readonly made = new LRUCache<string, Buffer, Recipe>({
+  private readonly cache = new LRUCache<string, Buffer, Recipe>({
     maxSize: 128 << 20,
     sizeCalculation: (iso) => iso.length,
     ttl: 600_000,
     ttlAutopurge: true,
     ignoreFetchAbort: true,
-    fetchMethod: (_key, _stale, { context: recipe }) => this.inTurn(async () => makeIso(await this.contentsOf(recipe))),
+    fetchMethod: (_key, _stale, { context: recipe }) =>
+      this.enqueue(async () => makeIso(await this.contentsOf(recipe))),
   });
   private readonly noted = new LRUCache<string, true>({ max: 10_000, ttl: NOTE_EVERY_MS });
   private queue: Promise<unknown> = Promise.resolve();
 
-  /** `mediaUrl` is where BMCs reach the boot address, if that cannot be told from the route to them. */
+  /** `mediaUrl` is the URL at which BMCs reach the boot address. By default it follows from the route to each BMC. */
   constructor(
     private readonly context: NetbootContext,
     private readonly mediaUrl?: string,
   ) {}
 
-  async isoOf(machine: Subject): Promise<Buffer> {
+  async isoOf(machine: IsoMachine): Promise<Buffer> {
     const recipe = await this.recipeOf(machine);
     const key = JSON.stringify([recipe.boot, recipe.signed, recipe.image.manifest?.loaders]);
-    return this.made.forceFetch(key, { context: recipe });
+    return this.cache.forceFetch(key, { context: recipe });
   }
 
-  /** Where its BMC can read it. Fails now if it cannot be made, since a BMC would not say why. */
-  async urlFor(machine: Subject): Promise<string> {
+  /** The URL for the machine's BMC. Fails now if the ISO cannot be made, because a BMC would not report the reason. */
+  async urlFor(machine: IsoMachine): Promise<string> {
     await this.isoOf(machine);
-    if (this.mediaUrl) return this.mediaUrl + isoPath(machine.id);
+    // Some BMCs accept only a URL that ends in .iso.
+    const path = `/media/${machine.id}.iso`;
+    if (this.mediaUrl) return this.mediaUrl + path;
     const { host } = parseBmcAddress(machine.spec.bmc?.address ?? '') as BmcAddress;
     const address = await sourceAddress(host);
     if (!address) throw new IngotError('failed', `this server has no route to ${host}. Start it with --media-url`);
-    return bootUrlAt(this.context, address) + isoPath(machine.id);
+    return bootUrlAt(this.context, address) + path;
   }
 
-  noteRead({ id, spec }: Subject, from: string): void {
+  noteRead({ id, spec }: IsoMachine, from: string): void {
     const [mac] = macsOf(spec);
     if (!mac || this.noted.has(id)) return;
     this.noted.set(id, true);
@@ -68,14 +70,14 @@ export class BootMedia {
     this.context.timeline.note({ mac, known: true, stage: 'boot-file', outcome: 'iso-read', message });
   }
 
-  /** A rack that starts at once must not start hundreds of programs. */
-  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+  /** Runs one job at a time, so that a rack that starts at once does not start hundreds of programs. */
+  private enqueue<T>(work: () => Promise<T>): Promise<T> {
     const result = this.queue.then(work);
     this.queue = result.catch(() => undefined);
     return result;
   }
 
-  private async recipeOf({ name, spec }: Subject): Promise<Recipe> {
+  private async recipeOf({ name, spec }: IsoMachine): Promise<Recipe> {
     const { db, networks, images } = this.context;
     const { arch, firmware = 'uefi' } = spec;
     for (const mac of macsOf(spec)) {
@@ -85,7 +87,7 @@ export class BootMedia {
         const bootUrl = bootUrlAt(this.context, await servingAddress(db, network));
         return {
           boot: { name, mac, arch, bootUrl, reservation, vlan: vlanOf(spec, network, reservation) },
-          signed: Boolean(withLoaderOf({ arch, firmware }, { spec }, network).signed),
+          signed: Boolean(withSecureBoot({ arch, firmware }, spec, network).signed),
           image: await images.get(arch),
         };
       }
@@ -95,7 +97,7 @@ export class BootMedia {
   }
 
   private async contentsOf({ boot, signed, image }: Recipe): Promise<IsoContents> {
-    const part = (name: LoaderName): Promise<Buffer> => {
+    const loader = (name: LoaderName): Promise<Buffer> => {
       const file = image.manifest?.loaders[name];
       const problem = file ? image.damage.get(file.name) : `there is no boot image for ${boot.arch}`;
       if (!file || problem)
@@ -107,21 +109,19 @@ export class BootMedia {
     if (signed) {
       // GRUB looks on the disc when it was started from one, and on the partition when from a stick.
       const disc = { 'grub/grub.cfg': grub.iso(boot), [ISO_MARK]: boot.name };
-      return {
-        disc,
-        esp: { [first]: await part('shim'), [`EFI/BOOT/grub${suffix}.efi`]: await part('grub'), ...disc },
-      };
+      const loaders = { [first]: await loader('shim'), [`EFI/BOOT/grub${suffix}.efi`]: await loader('grub') };
+      return { disc, esp: { ...loaders, ...disc } };
     }
     const script = ipxe.iso(boot);
-    const esp = { [first]: await part('isoUefi'), 'autoexec.ipxe': script };
+    const esp = { [first]: await loader('isoUefi'), 'autoexec.ipxe': script };
     if (boot.arch !== 'x86_64') return { esp, disc: { 'boot.ipxe': script } };
     const disc = {
       'boot.ipxe': script,
-      'ipxe.lkrn': await part('isoBios'),
-      'isolinux/isolinux.bin': await part('isolinux'),
-      'isolinux/ldlinux.c32': await part('ldlinux'),
+      'ipxe.lkrn': await loader('isoBios'),
+      'isolinux/isolinux.bin': await loader('isolinux'),
+      'isolinux/ldlinux.c32': await loader('ldlinux'),
       'isolinux/isolinux.cfg': ISOLINUX,
     };
-    return { esp, disc, hybridMbr: await part('hybridMbr') };
+    return { esp, disc, hybridMbr: await loader('hybridMbr') };
   }
 }

@@ -9,34 +9,32 @@ const CONSOLES = {
   aarch64: ['console=tty0', 'console=ttyAMA0,115200'],
 };
 
-/** All that a script needs to start the agent. */
-export interface AgentBoot {
+interface MachineBoot {
   name: string;
   mac: string;
   arch: BootClient['arch'];
+  bootUrl: string;
+  vlan?: number;
+}
+
+/** All that a script needs to start the agent. */
+export interface AgentBoot extends MachineBoot {
   manifest: BootManifest;
   /** The URL of this machine's script and files. */
   base: string;
   script: ScriptName;
-  bootUrl: string;
-  /** The gRPC address. */
-  server: string;
+  /** The server's gRPC address. */
+  agentAddress: string;
   token: string;
   ca: string;
-  vlan?: number;
-  /** In place of DHCP. */
+  /** Used instead of DHCP. */
   reservation?: Reservation;
-  kernelArgs?: string[];
+  kernelArgs: string[];
 }
 
-/** What a machine's ISO tells its loader. */
-export interface IsoBoot {
-  name: string;
-  mac: string;
-  arch: BootClient['arch'];
-  bootUrl: string;
+/** All that the script on a machine's ISO needs. */
+export interface IsoBoot extends MachineBoot {
   reservation: Reservation;
-  vlan?: number;
 }
 
 export type FallThrough = NetbootSettings['fallThrough'];
@@ -48,26 +46,26 @@ export interface Language {
   iso(boot: IsoBoot): string;
 }
 
-/** Words for the console. Whatever a loader could read as syntax is left out. */
+/** Text for the machine's console, without the characters that a loader could read as syntax. */
 export const announcement = (text: string): string => `Ingot: ${text.replace(/[^\w .,:/()-]/g, '')}`;
 
 function staticArguments({ address, prefix, gateway, nameservers }: Reservation): string[] {
   return [
     `ingot.address=${address}/${prefix}`,
     ...(gateway ? [`ingot.gateway=${gateway}`] : []),
-    // The resolver reads no more.
+    // The resolver uses only three.
     ...(nameservers?.length ? [`ingot.dns=${nameservers.slice(0, 3).join()}`] : []),
   ];
 }
 
 export function kernelArguments(boot: AgentBoot): string[] {
-  const { vlan, reservation, kernelArgs = [] } = boot;
+  const { vlan, reservation, kernelArgs } = boot;
   return [
     ...(kernelArgs.some((argument) => argument.startsWith('console=')) ? [] : CONSOLES[boot.arch]),
     'quiet',
     // After a panic the machine netboots again, once there has been time to read the console.
     'panic=30',
-    `ingot.server=${boot.server}`,
+    `ingot.server=${boot.agentAddress}`,
     `ingot.boot_url=${boot.bootUrl}`,
     `ingot.mac=${boot.mac}`,
     ...(vlan ? [`ingot.vlan=${vlan}`] : []),

@@ -13,19 +13,19 @@ import {
 } from './agent-boot.ts';
 
 const MAX_NICS = 16;
-/** A file by which GRUB knows the ISO that it came from. */
+/** A marker file, by which GRUB recognises the ISO that it was started from. */
 export const ISO_MARK = 'ingot-iso';
 
 const script = (...lines: string[]): string => [...lines, ''].join('\n');
 
 /** No URL, kernel argument or announcement can hold a single quote. */
-const word = (text: string): string => `'${text}'`;
-const echo = (text: string): string => `echo ${word(announcement(text))}`;
+const quote = (text: string): string => `'${text}'`;
+const echo = (text: string): string => `echo ${quote(announcement(text))}`;
 
 /** A URL as GRUB names a file: (http,HOST:PORT)/PATH. */
-const file = (url: string): string => word(url.replace(/^http:\/\/([^/]+)/, '(http,$1)'));
+const file = (url: string): string => quote(url.replace(/^http:\/\/([^/]+)/, '(http,$1)'));
 
-/** What GRUB reads first, by TFTP or HTTP. It is the same for all, and asks again by MAC. */
+/** The first script that GRUB reads, by TFTP or HTTP. It is the same for all, and asks again with the MAC. */
 export function grubEntry(bootUrl: string): string {
   return script(
     'if [ "$grub_cpu" = arm64 ]; then set arch=aarch64; else set arch=x86_64; fi',
@@ -36,7 +36,7 @@ export function grubEntry(bootUrl: string): string {
 }
 
 /** Starts the first disk that has a default loader. GRUB's `exit` reports success, on which UEFI may stop at its menu. */
-function onward(arch: BootClient['arch']): string[] {
+function bootFromDisk(arch: BootClient['arch']): string[] {
   const loader = `$part/EFI/BOOT/BOOT${efiSuffix[arch].toUpperCase()}.EFI`;
   return [
     'for part in (hd*,*); do',
@@ -47,14 +47,14 @@ function onward(arch: BootClient['arch']): string[] {
 }
 
 function disk({ arch }: BootClient, reason: string, how: FallThrough): string {
-  return script(echo(`going on to the disk, because ${reason}`), ...(how === 'exit' ? ['exit'] : onward(arch)));
+  return script(echo(`going on to the disk, because ${reason}`), ...(how === 'exit' ? ['exit'] : bootFromDisk(arch)));
 }
 
 function agent(boot: AgentBoot): string {
   const { manifest, base } = boot;
   return script(
     echo(`starting the agent on ${boot.name}`),
-    `if linux ${file(`${base}/${manifest.kernel.name}`)} ${kernelArguments(boot).map(word).join(' ')}; then`,
+    `if linux ${file(`${base}/${manifest.kernel.name}`)} ${kernelArguments(boot).map(quote).join(' ')}; then`,
     `  if initrd ${manifest.initrds.map(({ name }) => file(`${base}/${name}`)).join(' ')}; then boot; fi`,
     'fi',
     `source ${file(`${base}/${FAILURE}`)}`,
@@ -67,8 +67,8 @@ function agent(boot: AgentBoot): string {
 
 function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
   const { address, prefix, gateway } = reservation;
-  const isAfar = gateway && !isOnSubnet(gateway, [`${address}/${prefix}`]);
-  // GRUB tells a card's MAC only once the card has an address. These are never sent from.
+  const isOffLink = gateway && !isOnSubnet(gateway, [`${address}/${prefix}`]);
+  // GRUB shows a card's MAC only once the card has an address. Nothing is sent from these addresses.
   const probes = Array.from({ length: MAX_NICS }, (_, index) => [
     `if [ -z "$card" ]; then net_add_addr probe${index} efinet${index} 169.254.0.${index + 1}; fi`,
     `if [ "$net_probe${index}_mac" = ${mac} ]; then set card=efinet${index}; fi`,
@@ -80,15 +80,15 @@ function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
     'if [ -z "$card" ]; then',
     `  ${echo(`no NIC here has ${mac}. This ISO is for another machine, or the firmware has not started that NIC`)}`,
     '  sleep 30',
-    ...onward(arch),
+    ...bootFromDisk(arch),
     'fi',
     `net_add_addr ingot $card ${address}`,
     ...(vlan ? [`net_set_vlan ingot ${vlan}`] : []),
     `net_add_route subnet ${cidrOf(subnetOf(`${address}/${prefix}`))} ingot`,
-    ...(isAfar ? [`net_add_route router ${gateway}/${isIpv6(address) ? 128 : 32} ingot`] : []),
+    ...(isOffLink ? [`net_add_route router ${gateway}/${isIpv6(address) ? 128 : 32} ingot`] : []),
     ...(gateway ? [`net_add_route default ${isIpv6(address) ? '::/0' : '0.0.0.0/0'} gw ${gateway}`] : []),
     `for try in 1 2 3 4 5 6; do source ${file(url)}; sleep 5; done`,
-    ...onward(arch),
+    ...bootFromDisk(arch),
   );
 }
 

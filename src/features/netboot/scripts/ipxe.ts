@@ -35,7 +35,7 @@ export function chainScript(url: string): string {
 /**
  * After `exit`, firmware tries every other way to netboot before the disk, which can take minutes, or stops at a
  * prompt. So by default iPXE starts the disk itself: the first in BIOS, and in UEFI the first with a default loader.
- * From an ISO, that would be the stick that it came from.
+ * After a start from an ISO it exits instead, because the first disk may be the USB stick with that ISO.
  */
 function disk({ firmware }: BootClient, reason: string, how: FallThrough, fromIso: boolean): string {
   return script(
@@ -65,7 +65,7 @@ function agent(boot: AgentBoot): string {
   );
 }
 
-/** It gives up in the end, so that a disc that was left in does not keep a machine from its disk. */
+/** Gives up after ISO_TRIES, so that an ISO left in the drive does not keep a machine from booting its disk. */
 function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
   const { address, prefix, gateway } = reservation;
   const [nic, index] = [setting('ingot-nic'), setting('ingot-index')];

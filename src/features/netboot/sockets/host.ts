@@ -9,12 +9,12 @@ import { IngotError } from '../../../contract/schema/errors.ts';
 /** One of this host's network interfaces. */
 export interface Link {
   name: string;
-  /** Changes when the interface is made anew, which leaves sockets that were bound to it deaf. */
+  /** Changes when the interface is created again. Sockets that were bound to the old one then receive nothing. */
   index: number;
   mac?: string;
   up: boolean;
   carrier: boolean;
-  /** Whether it carries Ethernet for this host itself, and is no port of a bridge or bond. */
+  /** Whether it is an Ethernet interface that is not a port of a bridge or bond. */
   ethernet: boolean;
   /** IPv4 first, and with no link-local or temporary ones. */
   addresses: { address: string; prefix: number }[];
@@ -64,14 +64,8 @@ export async function defaultGateway(link: string): Promise<string | undefined> 
 }
 
 export async function assignAddress(link: string, address: string, prefix: number): Promise<void> {
-  await ip(
-    'address',
-    'replace',
-    `${address}/${prefix}`,
-    'dev',
-    link,
-    ...(isIpv6(address) ? ['nodad'] : ['broadcast', '+']),
-  );
+  const flags = isIpv6(address) ? ['nodad'] : ['broadcast', '+'];
+  await ip('address', 'replace', `${address}/${prefix}`, 'dev', link, ...flags);
   await ip('link', 'set', 'dev', link, 'up');
 }
 

@@ -7,7 +7,7 @@ export const SOL_SOCKET = 1;
 export const SO = { REUSEADDR: 2, BROADCAST: 6, RCVBUF: 8, BINDTODEVICE: 25, ATTACH_FILTER: 26, RCVBUFFORCE: 33 };
 export const MSG_DONTWAIT = 0x40;
 
-/** The socket calls for what Node's own sockets cannot do. Each gives -1 on failure. */
+/** The socket calls that Node does not offer. Each returns -1 on failure. */
 export interface Libc {
   socket(domain: number, type: number, protocol: number): number;
   setsockopt(fd: number, level: number, option: number, value: Buffer, length: number): number;

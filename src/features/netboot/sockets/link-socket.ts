@@ -8,7 +8,7 @@ const ETHERTYPE_IP = 0x0800;
 const UDP = 17;
 const [IP_HEADER, UDP_HEADER] = [20, 8];
 
-/** UDP as a host with no address speaks it. */
+/** Sends and receives UDP on a link, as a host that has no address yet. */
 export interface LinkSocket {
   broadcast(payload: Buffer, toPort: number): void;
   /** The payloads that have come since the last call. */
@@ -16,7 +16,7 @@ export interface LinkSocket {
   close(): void;
 }
 
-/** A sockaddr_ll for IP, to everyone on the link. */
+/** A sockaddr_ll for an IP broadcast. */
 function linkAddress(index: number): Buffer {
   const bytes = Buffer.alloc(20);
   bytes.writeUInt16LE(AF.PACKET);
@@ -26,7 +26,7 @@ function linkAddress(index: number): Buffer {
   return bytes.fill(0xff, 12, 18);
 }
 
-/** What tcpdump makes of "udp dst port PORT", for packets that start at their IP header. */
+/** The BPF program for "udp dst port PORT", for packets that start at their IP header. */
 function portFilter(port: number): Buffer {
   const program = [
     [0x30, 0, 0, 9], // load the protocol

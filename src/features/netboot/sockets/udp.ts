@@ -6,17 +6,17 @@ import { IngotError } from '../../../contract/schema/errors.ts';
 import { bytesOf } from '../../../contract/schema/subnets.ts';
 import { AF, loadLibc, SO, SOCK_DGRAM_CLOEXEC, SOL_SOCKET } from './libc.ts';
 
-// Room for the first packets of some ten thousand machines that are powered on together.
-const RECEIVE_BUFFER = 8 << 20;
+// Enough for the first packets of about ten thousand machines that are powered on together.
+const RECEIVE_BUFFER_BYTES = 8 << 20;
 
 export const BROADCAST = '255.255.255.255';
 
 export interface UdpBinding {
   address: string;
   port: number;
-  /** Hear and send on this interface only. */
+  /** Receive and send on this interface only. */
   device?: string;
-  /** Bind even beside a socket that has the port already and allows it. */
+  /** Share the port with a socket that already has it, if that socket allows sharing. */
   shared?: boolean;
 }
 
@@ -42,8 +42,8 @@ function socketAddress({ address, port }: UdpBinding): Buffer {
 }
 
 /**
- * Node can neither tie a socket to an interface nor tell on which one a broadcast came in. So the socket is made
- * through libc and then handed to Node, and it is the kernel that keeps a Network off the host's other interfaces.
+ * Node can neither bind a socket to an interface nor tell on which one a broadcast arrived. So the socket is created
+ * through libc and then handed to Node, and the kernel keeps each Network to its own interface.
  */
 export async function openUdp(binding: UdpBinding): Promise<Socket> {
   const libc = await loadLibc();
@@ -62,11 +62,11 @@ export async function openUdp(binding: UdpBinding): Promise<Socket> {
   if (binding.device) check(set(SO.BINDTODEVICE, binding.device));
   check(set(SO.BROADCAST, 1));
   // Without CAP_NET_ADMIN the size is capped at net.core.rmem_max.
-  if (set(SO.RCVBUFFORCE, RECEIVE_BUFFER) !== 0) check(set(SO.RCVBUF, RECEIVE_BUFFER));
+  if (set(SO.RCVBUFFORCE, RECEIVE_BUFFER_BYTES) !== 0) check(set(SO.RCVBUF, RECEIVE_BUFFER_BYTES));
   if (binding.shared) check(set(SO.REUSEADDR, 1));
   const address = socketAddress(binding);
   check(libc.bind(fd, address, address.length));
-  // Set only now, it lets a later `shared` socket in without having hidden a port that was taken.
+  // Set after the bind, so that the bind fails on a port that is in use, but a later `shared` socket can join.
   check(set(SO.REUSEADDR, 1));
   return new Promise((resolve, reject) => {
     const socket = createSocket(isIpv6(binding.address) ? 'udp6' : 'udp4').once('error', reject);

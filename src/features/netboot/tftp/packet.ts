@@ -13,7 +13,7 @@ export type TftpPacket =
 
 const OPCODES = { read: 1, write: 2, data: 3, ack: 4, error: 5, options: 6 };
 
-/** The strings that end in a NUL. Some PXE ROMs leave rubbish after the last one. */
+/** The NUL-terminated strings. Some PXE ROMs leave garbage after the last one. */
 function strings(data: Buffer): string[] {
   return data.toString('latin1').split('\0').slice(0, -1);
 }
@@ -25,7 +25,7 @@ function pairs(fields: string[]): Map<string, string> {
   return options;
 }
 
-/** Never throws; undefined for what is not TFTP. */
+/** Never throws. Returns undefined if the data is not TFTP. */
 export function decode(data: Buffer): TftpPacket | undefined {
   if (data.length < 4) return undefined;
   const opcode = data.readUInt16BE();

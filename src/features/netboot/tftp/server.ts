@@ -7,14 +7,14 @@ import { findLoader } from '../loaders.ts';
 import { decode, ErrorCode, encode, type TftpPacket } from './packet.ts';
 import { transfer } from './transfer.ts';
 
-// Each transfer holds a socket. A client that is turned away asks again.
+// Each transfer needs a socket. A client whose request is dropped will repeat it.
 const MAX_TRANSFERS = { all: 1000, perAddress: 8 };
 
 type Request = Extract<TftpPacket, { path: string }>;
 
 /** Serves the loaders, and nothing else, to clients on a Network. */
 export class TftpServer {
-  /** The ports of each client address that have a request in hand. */
+  /** By client address: the ports whose request is being served. */
   private readonly active = new Map<string, Set<number>>();
   private count = 0;
   private readonly stopping = new AbortController();
@@ -51,13 +51,13 @@ export class TftpServer {
   private async serve({ type, path, mode, options }: Request, datagram: Datagram): Promise<void> {
     const to = { host: datagram.from.address, port: datagram.from.port };
     const from = peerAddress(to.host);
-    const network = this.context.networks.holding(from, datagram);
-    const flaw =
+    const network = this.context.networks.containing(from, datagram);
+    const malformed =
       type === 'write' ? 'nothing can be written' : mode === 'octet' ? undefined : 'only octet mode is served';
-    const loader = await findLoader(this.context, { path, from, asked: datagram.address, network }, flaw);
+    const loader = await findLoader(this.context, { path, from, server: datagram.address, network }, malformed);
     if (!network) return;
     if (typeof loader === 'string') {
-      const code = type === 'write' ? ErrorCode.denied : flaw ? ErrorCode.illegal : ErrorCode.notFound;
+      const code = type === 'write' ? ErrorCode.denied : malformed ? ErrorCode.illegal : ErrorCode.notFound;
       return datagram.reply(encode({ type: 'error', code, message: loader }), to, !network.spec.interface);
     }
 

@@ -2,12 +2,12 @@ import { createSocket } from 'node:dgram';
 import { type Endpoint, isIpv6 } from '../../../contract/schema/addresses.ts';
 import { decode, ErrorCode, encode } from './packet.ts';
 
-// 1,500 bytes less the IP, UDP and TFTP headers: some firmware cannot put fragments together.
+// 1,500 bytes less the IP, UDP and TFTP headers: some firmware cannot reassemble fragments.
 const MAX_BLOCK_BYTES = { udp4: 1468, udp6: 1448 };
 const MAX_SENDS = 7;
 
-export interface Transfer {
-  /** The server's address that was asked. */
+interface Transfer {
+  /** The server's address at which the request arrived. */
   from: string;
   to: Endpoint;
   content: Buffer;
@@ -16,7 +16,7 @@ export interface Transfer {
   signal: AbortSignal;
 }
 
-export type TransferEnd =
+type TransferEnd =
   | { end: 'done' }
   /** The client only wanted the size, as UEFI firmware does before it asks again. */
   | { end: 'sized' }
@@ -64,7 +64,7 @@ export function transfer({ from, to, content, options, signal }: Transfer): Prom
       clearTimeout(timer);
       if (ended) return;
       if (++sends > MAX_SENDS) {
-        // The last acknowledgement is never sent again, so its loss cannot be told from a client that has it all.
+        // A client never repeats its last acknowledgement, so silence here may mean that it has the whole file.
         if (block === lastBlock && block > 1) finish({ end: 'done' });
         else fail('the client went silent');
         return;

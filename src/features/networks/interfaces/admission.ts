@@ -8,23 +8,23 @@ import { fieldName } from '../../../contract/schema/validate.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
 import { findHardware, type HardwareRow, hardwareNames } from '../../hardware/index.ts';
 import { STALE } from '../reports.ts';
-import type { Wiring } from './complete.ts';
+import { completeInterfaces } from './complete.ts';
 import { interfaceProblems, newProblems, type SiteNetwork } from './problems.ts';
-import { holds } from './tagging.ts';
+import { inNetwork, type Wiring } from './tagging.ts';
 
-/** Held alone by a change to a Network, and shared by changes to addresses, so that each sees the other. */
+/** Exclusive for a change to a Network and shared for changes to addresses, so that each sees the other. */
 export const NETWORKS_LOCK = "hashtext('ingot networks')";
 
 const MAX_NAMED_MACHINES = 20;
 
-export interface InterfaceChange {
+interface InterfaceChange {
   id: string;
   /** Absent for a new machine. */
   before?: Wiring;
   after: Wiring;
 }
 
-export interface Verdict {
+interface Verdict {
   problems: Problem[];
   warnings: Problem[];
 }
@@ -43,7 +43,7 @@ interface BoundLease {
 function withOwnAddresses(network: SiteNetwork): SiteNetwork {
   const { spec, servers = [] } = network;
   const own = (spec.interface && networkInterfaces()[spec.interface]) || [];
-  const addresses = own.map(({ address }) => address).filter((address) => holds(spec, address));
+  const addresses = own.map(({ address }) => address).filter((address) => inNetwork(spec, address));
   return { ...network, servers: [...servers, ...addresses] };
 }
 
@@ -66,39 +66,16 @@ async function boundLeases(tx: Queryable, addresses: string[]): Promise<Map<stri
   const rows = await tx.query<BoundLease>(
     `select a as address, n.name as network, l.mac, l.hardware_id as "hardwareId", l.reserved, l.expires_at as until
      from unnest($1::text[]) as a join networks n on a::inet <<= (n.spec->>'cidr')::inet
-       join leases l on l.network_id = n.id and l.address = a::inet 
+       join leases l on l.network_id = n.id and l.address = a::inet
      where l.state = 'bound' and l.expires_at > now() and l.mac is not null`,
     [addresses],
   );
-  const names = await hardwareNames(
-    tx,
-    rows.map(({ hardwareId }) => hardwareId),
-  );
+  const ids = rows.map(({ hardwareId }) => hardwareId);
+  const names = await hardwareNames(tx, ids);
   return new Map(rows.map((lease) => [lease.address, { ...lease, hardware: names.get(lease.hardwareId ?? '') }]));
 }
 
-function leaseVerdict(change: InterfaceChange, leases: Map<string, BoundLease>): Verdict {
-  const verdict: Verdict = { problems: [], warnings: [] };
-  for (const { value, path } of addedAddresses(change)) {
-    const lease = leases.get(value);
-    if (!lease || lease.hardwareId === change.id || change.after.interfaces.some(({ mac }) => mac === lease.mac))
-      continue;
-    const field = fieldName(['spec', 'interfaces', ...path]);
-    const holder = lease.hardware ? `${lease.mac} (${lease.hardware})` : lease.mac;
-    const message = `${value} is leased to ${holder} until ${lease.until.toISOString().replace(/\.\d+/, '')}`;
-    // An operator took a reserved address out of its record on purpose, as when two machines swap theirs.
-    if (lease.reserved) verdict.warnings.push({ field, message, hint: 'It may be in use until then' });
-    else
-      verdict.problems.push({
-        field,
-        message,
-        hint: `Give an address outside the DHCP range, or a free one: ingot network leases ${lease.network}`,
-      });
-  }
-  return verdict;
-}
-
-/** By address: the machine whose BMC has it. A webhook's host, and a port of a simulator's, are no BMCs. */
+/** By address: the machine whose BMC has it. A webhook, or a URL with a port (a simulator), does not count. */
 async function bmcHolders(tx: Queryable, addresses: string[]): Promise<Map<string, string>> {
   if (addresses.length === 0) return new Map();
   const rows = await findHardware(tx, { bmcHosts: addresses });
@@ -107,39 +84,55 @@ async function bmcHolders(tx: Queryable, addresses: string[]): Promise<Map<strin
   return new Map(rows.map((row) => [hostOf(row), row.name]));
 }
 
-function bmcProblems(change: InterfaceChange, holders: Map<string, string>): Problem[] {
-  return addedAddresses(change)
-    .filter(({ value }) => holders.has(value))
-    .map(({ value, path }) => ({
-      field: fieldName(['spec', 'interfaces', ...path]),
-      message: `${value} is the address of the BMC of ${holders.get(value)}`,
-      hint: 'Give the machine another address',
-    }));
+/** Whether the addresses that a change adds are in use by a lease or by a BMC. */
+function checkAddressesFree(
+  change: InterfaceChange,
+  leases: Map<string, BoundLease>,
+  bmcs: Map<string, string>,
+): Verdict {
+  const { problems, warnings }: Verdict = { problems: [], warnings: [] };
+  for (const { value, path } of addedAddresses(change)) {
+    const field = fieldName(['spec', 'interfaces', ...path]);
+    const lease = leases.get(value);
+    if (lease && lease.hardwareId !== change.id && !change.after.interfaces.some(({ mac }) => mac === lease.mac)) {
+      const holder = lease.hardware ? `${lease.mac} (${lease.hardware})` : lease.mac;
+      const message = `${value} is leased to ${holder} until ${lease.until.toISOString().replace(/\.\d+/, '')}`;
+      const hint = `Give an address outside the DHCP range, or a free one: ingot network leases ${lease.network}`;
+      // An operator took a reserved address out of its record on purpose, as when two machines swap theirs.
+      if (lease.reserved) warnings.push({ field, message, hint: 'It may be in use until then' });
+      else problems.push({ field, message, hint });
+    }
+    if (bmcs.has(value)) {
+      const message = `${value} is the address of the BMC of ${bmcs.get(value)}`;
+      problems.push({ field, message, hint: 'Give the machine another address' });
+    }
+  }
+  return { problems, warnings };
 }
 
 const wiringOf = ({ interfaces, netboot }: Wiring): unknown => asStored([interfaces, netboot?.vlan]);
 
-/** What stands against each change to a machine's interfaces, in a few queries for any number of machines. */
+/** The problems and warnings of each change to a machine's interfaces, in a few queries for any number of machines. */
 export async function checkInterfaceChanges(tx: Queryable, changes: InterfaceChange[]): Promise<Verdict[]> {
-  const real = new Set(
+  const effective = new Set(
     changes.filter(({ before, after }) => !before || !isDeepStrictEqual(wiringOf(before), wiringOf(after))),
   );
-  if (real.size === 0) return changes.map(() => ({ problems: [], warnings: [] }));
+  if (effective.size === 0) return changes.map(() => ({ problems: [], warnings: [] }));
   await tx.query(`select pg_advisory_xact_lock_shared(${NETWORKS_LOCK})`);
   const networks = await siteNetworks(tx);
-  const added = [...real].flatMap(addedAddresses).map(({ value }) => value);
+  const added = [...effective].flatMap(addedAddresses).map(({ value }) => value);
   const leases = await boundLeases(tx, added);
   const bmcs = await bmcHolders(tx, added);
   return changes.map((change) => {
-    if (!real.has(change)) return { problems: [], warnings: [] };
+    if (!effective.has(change)) return { problems: [], warnings: [] };
     const { before, after } = change;
     const own = newProblems(before ? interfaceProblems(before, networks) : [], interfaceProblems(after, networks));
-    const { problems, warnings } = leaseVerdict(change, leases);
-    return { problems: [...own, ...problems, ...bmcProblems(change, bmcs)], warnings };
+    const { problems, warnings } = checkAddressesFree(change, leases, bmcs);
+    return { problems: [...own, ...problems], warnings };
   });
 }
 
-/** The same rule from the other side: what a new or changed Network would make wrong in the machines' records. */
+/** The problems that a new or changed Network would cause in the machines' records. */
 export async function conflictingMachines(
   tx: Queryable,
   name: string,
@@ -160,4 +153,17 @@ export async function conflictingMachines(
   );
   const more = problems.splice(MAX_NAMED_MACHINES).length;
   return more > 0 ? [...problems, { field: 'spec', message: `has ${more} more such problems` }] : problems;
+}
+
+/** The machines whose completed interfaces change with this Network. With no `after`, the Network is being deleted. */
+export async function machinesAffected(
+  db: Queryable,
+  before: NetworkSpec,
+  after?: NetworkSpec,
+): Promise<HardwareRow[]> {
+  const machines = await findHardware(db, { staticAddress: { cidr: before.cidr } });
+  const [old, now] = [[{ spec: before }], after ? [{ spec: after }] : []];
+  return machines.filter(
+    ({ spec }) => !isDeepStrictEqual(completeInterfaces(spec, old), completeInterfaces(spec, now)),
+  );
 }

@@ -1,13 +1,13 @@
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
-import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
+import { unique } from '../../../contract/schema/collections.ts';
 import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
 import { asStored } from '../../../contract/schema/stored.ts';
 import { mtusOf } from './mtu.ts';
 import { type Route, routingOf } from './routes.ts';
-import { type Draft, draftsOf } from './tagging.ts';
+import { type Draft, draftsOf, type Wiring } from './tagging.ts';
 
-/** An interface as the installed system must set it up, in no program's syntax. */
+/** An interface as the installed system must set it up, independent of any program's syntax. */
 export interface CompleteInterface extends Pick<NetworkInterface, 'name' | 'mac' | 'bond' | 'vlan' | 'acceptRa'> {
   /** With their prefix lengths. */
   addresses: string[];
@@ -21,13 +21,9 @@ export interface CompleteInterface extends Pick<NetworkInterface, 'name' | 'mac'
   nameservers: string[];
   search: string[];
   mtu?: number;
-  /** Whether a boot goes on without it. */
+  /** Whether the system boots without waiting for it. */
   optional: boolean;
 }
-
-export type Wiring = Pick<HardwareSpec, 'interfaces' | 'netboot'>;
-
-const distinct = <T>(list: T[]): T[] => [...new Set(list)];
 
 function ignoredOf({ gateway, nameservers, dhcp4, dhcp6 }: Draft): CompleteInterface['dhcpIgnores'] {
   const ignored: CompleteInterface['dhcpIgnores'] = [];
@@ -36,22 +32,22 @@ function ignoredOf({ gateway, nameservers, dhcp4, dhcp6 }: Draft): CompleteInter
   return (dhcp4 || dhcp6) && ignored.length > 0 ? ignored : undefined;
 }
 
-/** The one DHCP interface that a boot waits for. A port with no cable or no server would hold it up for two minutes. */
+/** The one DHCP interface that a boot waits for. A port with no cable or no server would delay it by two minutes. */
 function awaitedOf(drafts: Draft[]): Draft | undefined {
   if (drafts.some(({ addresses }) => addresses.length > 0)) return undefined;
-  const asking = drafts.filter(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6);
-  return asking.find(({ added }) => added) ?? asking.find(({ dhcp, dhcp6 }) => dhcp || dhcp6) ?? asking[0];
+  const dhcpClients = drafts.filter(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6);
+  return (
+    dhcpClients.find(({ added }) => added) ?? dhcpClients.find(({ dhcp, dhcp6 }) => dhcp || dhcp6) ?? dhcpClients[0]
+  );
 }
 
 /**
- * A machine's interfaces, with all that its record leaves out taken from the Networks that hold its addresses.
- * The record's own come first and in their order; the VLANs that Networks call for follow.
+ * A machine's interfaces, completed with the settings of the Networks that contain its addresses. The record's own
+ * interfaces come first, in their order. The VLANs that the Networks require follow.
  */
 export function completeInterfaces(machine: Wiring, networks: readonly { spec: NetworkSpec }[]): CompleteInterface[] {
-  const drafts = draftsOf(
-    machine,
-    networks.map(({ spec }) => spec),
-  );
+  const specs = networks.map(({ spec }) => spec);
+  const drafts = draftsOf(machine, specs);
   const routing = routingOf(drafts);
   const mtus = mtusOf(drafts);
   const awaited = awaitedOf(drafts);
@@ -65,8 +61,8 @@ export function completeInterfaces(machine: Wiring, networks: readonly { spec: N
         dhcpIgnores: ignoredOf(draft),
         routes: [],
         ...routing.get(draft),
-        nameservers: distinct(nameservers ?? own.flatMap((network) => network.nameservers ?? [])),
-        search: distinct(search ?? own.flatMap(({ domain }) => domain ?? [])),
+        nameservers: unique(nameservers ?? own.flatMap((network) => network.nameservers ?? [])),
+        search: unique(search ?? own.flatMap(({ domain }) => domain ?? [])),
         mtu: mtus.get(draft),
         optional: addresses.length === 0 && draft !== awaited,
       };

@@ -3,7 +3,7 @@ import { bondOf, type Draft } from './tagging.ts';
 
 const ETHERNET_MTU = 1500;
 
-/** The MTU to set on each interface. The kernel gives a bond's ports the bond's, and no VLAN more than its parent's. */
+/** The MTU to set on each interface. A bond's ports get the bond's MTU, and a VLAN's cannot exceed its parent's. */
 export function mtusOf(drafts: Draft[]): Map<Draft, number | undefined> {
   const mtus = new Map<Draft, number | undefined>();
   const vlansOn = ({ name }: Draft): Draft[] => drafts.filter(({ vlan }) => vlan && vlan.link === name);
@@ -12,22 +12,22 @@ export function mtusOf(drafts: Draft[]): Map<Draft, number | undefined> {
   const ofNetworks = ({ networks }: Draft): number | undefined =>
     networks.flatMap((network) => mtuOf(network) ?? []).sort((a, b) => a - b)[0];
 
-  /** What it needs for itself and for the VLANs on it. */
+  /** The MTU that an interface needs for itself and for the VLANs on it. */
   const needed = (draft: Draft): number | undefined => {
     const own = ofNetworks(draft);
-    const most = Math.max(0, ...vlansOn(draft).flatMap((vlan) => needed(vlan) ?? []));
-    return written(draft) ?? (most > (own ?? ETHERNET_MTU) ? most : own);
+    const ofVlans = Math.max(0, ...vlansOn(draft).flatMap((vlan) => needed(vlan) ?? []));
+    return written(draft) ?? (ofVlans > (own ?? ETHERNET_MTU) ? ofVlans : own);
   };
-  /** `usual` is what it would have if no other VLAN had raised its parent's. */
-  const settle = (draft: Draft, parent: number | undefined, usual: number): void => {
+  /** `usual` is the MTU that the interface would have if no other VLAN had raised the MTU of its parent. */
+  const assign = (draft: Draft, parent: number | undefined, usual: number): void => {
     const wanted = needed(draft) ?? (parent === undefined || parent === usual ? undefined : usual);
     const mtu = wanted && Math.min(wanted, parent ?? wanted);
     mtus.set(draft, mtu);
     const actual = mtu ?? parent ?? ETHERNET_MTU;
     const passedOn = Math.min(actual, written(draft) ?? (draft.vlan ? usual : ETHERNET_MTU));
-    for (const vlan of vlansOn(draft)) settle(vlan, actual, passedOn);
+    for (const vlan of vlansOn(draft)) assign(vlan, actual, passedOn);
   };
-  for (const draft of drafts) if (!draft.vlan) settle(draft, undefined, ETHERNET_MTU);
+  for (const draft of drafts) if (!draft.vlan) assign(draft, undefined, ETHERNET_MTU);
   for (const draft of drafts) {
     const bond = bondOf(draft, drafts);
     if (bond) mtus.set(draft, mtus.get(bond));

@@ -14,9 +14,9 @@ import {
 } from '../../../contract/schema/subnets.ts';
 import { fieldName, type Path } from '../../../contract/schema/validate.ts';
 import { MIN_IPV6_MTU } from '../rules.ts';
-import { type CompleteInterface, completeInterfaces, type Wiring } from './complete.ts';
+import { type CompleteInterface, completeInterfaces } from './complete.ts';
 import { isDefault } from './routes.ts';
-import { bondOf, holds, usesDhcp } from './tagging.ts';
+import { bondOf, inNetwork, usesDhcp, type Wiring } from './tagging.ts';
 
 // These rules are not in the schema, so that a stored record which breaks one can still be read and applied unchanged.
 
@@ -27,7 +27,8 @@ export interface SiteNetwork {
   servers?: string[];
 }
 
-type Fault = [Path, message: string, hint?: string];
+type Reason = [message: string, hint?: string];
+type Fault = [Path, ...Reason];
 
 const RESERVED_NAMES = /^(lo|all|default|renderer|ingot-port\d+)$/;
 
@@ -40,10 +41,10 @@ function unusable(address: string, prefixed?: string): string | undefined {
   return `${address} is the ${toNumber(address) === subnet.first ? 'subnet' : 'broadcast'} address of ${cidrOf(subnet)}`;
 }
 
-function addressFault(prefixed: string, networks: SiteNetwork[]): [string, string?] | undefined {
+function addressFault(prefixed: string, networks: SiteNetwork[]): Reason | undefined {
   const address = withoutPrefix(prefixed);
   const { prefix } = subnetOf(prefixed);
-  const network = networks.find(({ spec }) => holds(spec, address));
+  const network = networks.find(({ spec }) => inNetwork(spec, address));
   const reason = unusable(address, network?.spec.cidr) ?? unusable(address, prefixed);
   const hint = 'Give the machine another address';
   if (reason) return [reason, hint];
@@ -64,7 +65,7 @@ function addressFault(prefixed: string, networks: SiteNetwork[]): [string, strin
   ];
 }
 
-function routerFault(via: string, nic: NetworkInterface, all: NetworkInterface[]): [string, string?] | undefined {
+function routerFault(via: string, nic: NetworkInterface, all: NetworkInterface[]): Reason | undefined {
   const own = addressesOf(nic);
   if (all.flatMap(addressesOf).map(withoutPrefix).includes(via))
     return [`${via} is this machine's own address, so it cannot be its router`];
@@ -76,7 +77,7 @@ function routerFault(via: string, nic: NetworkInterface, all: NetworkInterface[]
   return undefined;
 }
 
-function familyFault(target: string, nic: NetworkInterface, all: NetworkInterface[]): [string, string?] | undefined {
+function familyFault(target: string, nic: NetworkInterface, all: NetworkInterface[]): Reason | undefined {
   const ipv6 = isIpv6(target);
   if (addressesOf(nic).some((own) => isIpv6(own) === ipv6) || (ipv6 ? nic.dhcp6 : usesDhcp(nic, all))) return undefined;
   return [
@@ -105,10 +106,10 @@ function* linkFaults(nic: NetworkInterface, all: NetworkInterface[]): Generator<
   const twin = all.find((other) => other.vlan?.id === vlan.id && other.vlan.link === vlan.link);
   if (twin !== nic) yield [['vlan'], `${twin?.name} is VLAN ${vlan.id} on ${vlan.link} already`];
   if (all.reduce<NetworkInterface | undefined>((each) => parentOf(each), nic))
-    yield [['vlan', 'link'], `${name} rests on no port, because its VLANs form a circle`];
+    yield [['vlan', 'link'], `${name} is on no port, because its VLANs form a circle`];
 }
 
-/** What shows only once the Networks have had their say. */
+/** The faults that show only after the Networks' settings have been filled in. */
 function* completedFaults(machine: Wiring, networks: SiteNetwork[]): Generator<Fault> {
   const complete = completeInterfaces(machine, networks);
   const mtuOf = (name: string | undefined, depth = 0): number | undefined => {
@@ -117,19 +118,15 @@ function* completedFaults(machine: Wiring, networks: SiteNetwork[]): Generator<F
   };
   for (const [index, nic] of machine.interfaces.entries()) {
     const { name, mtu, vlan, untagged } = nic;
-    const allowed = vlan && complete[index]?.mtu;
-    if (mtu && allowed && mtu > allowed)
-      yield [
-        [index, 'mtu'],
-        `the MTU ${mtu} is more than the ${allowed} of ${vlan.link}`,
-        `Raise that of ${vlan.link}`,
-      ];
+    const max = vlan && complete[index]?.mtu;
+    if (mtu && max && mtu > max)
+      yield [[index, 'mtu'], `the MTU ${mtu} is more than the ${max} of ${vlan.link}`, `Raise that of ${vlan.link}`];
     for (const address of addressesOf(nic)) {
       const holder = complete.find(({ addresses }) => addresses.includes(address));
       const actual = holder?.mtu ?? (holder?.vlan && mtuOf(holder.vlan.link));
       if (isIpv6(address) && actual && actual < MIN_IPV6_MTU)
         yield [[index], `${address} needs an MTU of at least ${MIN_IPV6_MTU}, and has ${actual}`];
-      const tag = networks.find(({ spec }) => holds(spec, address))?.spec.vlan;
+      const tag = networks.find(({ spec }) => inNetwork(spec, address))?.spec.vlan;
       const listed = machine.interfaces.find((other) => other.vlan?.link === name && other.vlan?.id === tag);
       if (tag && listed && !untagged && !vlan)
         yield [[index], `${address} is on VLAN ${tag}`, `Give it to ${listed.name}, or write untagged: true`];
@@ -169,7 +166,7 @@ export function interfaceProblems(machine: Wiring, networks: SiteNetwork[]): Pro
   }));
 }
 
-/** Only the site knows its router, so this is no fault of the record. Without one, a system reaches just its own subnet. */
+/** Such a system reaches only its own subnet. That is not an error, because only the site knows its router. */
 export function lacksDefaultRoute(machine: Wiring, networks: SiteNetwork[]): boolean {
   const isMeant = machine.interfaces.some(({ gateway }) => gateway === 'none');
   const leadsOut = ({ dhcp4, dhcp6, acceptRa, routes }: CompleteInterface): boolean =>
@@ -177,7 +174,7 @@ export function lacksDefaultRoute(machine: Wiring, networks: SiteNetwork[]): boo
   return !isMeant && !completeInterfaces(machine, networks).some(leadsOut);
 }
 
-/** Those of `after` that `before` lacks. What was stored already stands in the way of no other change. */
+/** The problems that only `after` has. A problem that is already stored must not block other changes. */
 export function newProblems(before: Problem[], after: Problem[]): Problem[] {
   return after.filter(({ message }) => !before.some((old) => old.message === message));
 }

@@ -1,7 +1,7 @@
 import { isIpv6, withoutPrefix } from '../../../contract/schema/addresses.ts';
 import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import { cidrOf, isLinkLocal6, isOnSubnet, subnetOf } from '../../../contract/schema/subnets.ts';
-import { type Draft, holds } from './tagging.ts';
+import { type Draft, inNetwork } from './tagging.ts';
 
 export interface Route {
   /** A subnet. A default route has `0.0.0.0/0` or `::/0`. */
@@ -23,16 +23,16 @@ const FIRST_DHCP_METRIC = 100;
 
 export const isDefault = ({ to }: Route): boolean => to.endsWith('/0');
 
-const everywhere = (via: string): string => (isIpv6(via) ? '::/0' : '0.0.0.0/0');
+const defaultDestination = (via: string): string => (isIpv6(via) ? '::/0' : '0.0.0.0/0');
 
-/** The routes that an interface's record gives, its gateway first. */
-export function writtenRoutes({ gateway, routes = [] }: Pick<NetworkInterface, 'gateway' | 'routes'>): Route[] {
+/** The routes in an interface's record, with its gateway first. */
+function writtenRoutes({ gateway, routes = [] }: Pick<NetworkInterface, 'gateway' | 'routes'>): Route[] {
   return [
-    ...(gateway && gateway !== 'none' ? [{ to: everywhere(gateway), via: gateway }] : []),
+    ...(gateway && gateway !== 'none' ? [{ to: defaultDestination(gateway), via: gateway }] : []),
     // The kernel refuses a destination that has host bits.
     ...routes.map((route) => ({
       ...route,
-      to: route.to === 'default' ? everywhere(route.via ?? '') : cidrOf(subnetOf(route.to)),
+      to: route.to === 'default' ? defaultDestination(route.via ?? '') : cidrOf(subnetOf(route.to)),
     })),
   ];
 }
@@ -41,11 +41,11 @@ function inheritedRoutes({ gateway, networks, addresses }: Draft, written: Route
   const routes: Route[] = [];
   for (const network of networks) {
     const via = gateway === 'none' || own.includes(network.gateway ?? '') ? undefined : network.gateway;
-    if ([...written, ...routes].some(({ to }) => to === everywhere(network.cidr))) continue;
+    if ([...written, ...routes].some(({ to }) => to === defaultDestination(network.cidr))) continue;
     const { prefix } = subnetOf(network.cidr);
-    const isNarrow = addresses.every((address) => !holds(network, address) || subnetOf(address).prefix > prefix);
-    if (via) routes.push({ to: everywhere(via), via });
-    // With a longer prefix than its Network's and no router, it would not reach the rest of the Network.
+    const isNarrow = addresses.every((address) => !inNetwork(network, address) || subnetOf(address).prefix > prefix);
+    if (via) routes.push({ to: defaultDestination(via), via });
+    // With a longer prefix than its Network's and no router, the machine would not reach the rest of the Network.
     else if (isNarrow && !written.some(({ to }) => to === network.cidr)) routes.push({ to: network.cidr });
   }
   return routes;
@@ -58,8 +58,8 @@ function needsOnLink(via: string, draft: Draft, drafts: Draft[]): boolean {
   return isIpv6(via) && drafts.some((other) => other !== draft && isOnSubnet(via, other.addresses));
 }
 
-/** The lowest free metric from `wanted` on, which is then taken. */
-function take(taken: Set<number>, wanted: number): number {
+/** Takes the lowest free metric that is at least `wanted`. */
+function takeMetric(taken: Set<number>, wanted: number): number {
   let metric = wanted;
   while (taken.has(metric)) metric++;
   taken.add(metric);
@@ -67,8 +67,8 @@ function take(taken: Set<number>, wanted: number): number {
 }
 
 /**
- * Each interface's routes. No two default routes of a family share a metric, so exactly one is preferred: the record's
- * go first and keep any metric that they have, then come the Networks', then DHCP's. Within each, the first listed wins.
+ * Each interface's routes. No two default routes of a family share a metric, so exactly one is preferred. The record's
+ * routes go first and keep any metric that they have, then the Networks', then DHCP's. Otherwise list order decides.
  */
 export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
   const own = drafts.flatMap(({ addresses }) => addresses.map(withoutPrefix));
@@ -76,7 +76,7 @@ export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
     const written = [...new Map(writtenRoutes(draft).map((route) => [JSON.stringify(route), route])).values()];
     return { draft, written, inherited: inheritedRoutes(draft, written, own) };
   });
-  const asking = drafts
+  const dhcpClients = drafts
     .filter(({ dhcp4, dhcp6, gateway }) => (dhcp4 || dhcp6) && gateway !== 'none')
     .sort((a, b) => Number(Boolean(b.dhcp || b.dhcp6)) - Number(Boolean(a.dhcp || a.dhcp6)))
     // With DHCPv6 an advertised route comes whatever the record says, so it goes last.
@@ -89,20 +89,22 @@ export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
     const inherited = all.flatMap((each) => each.inherited).filter(competes);
     // A router may advertise an IPv6 route on any other link.
     // NetworkManager takes DHCP's route even where the record says `gateway: none`.
-    const rivals = ipv6 && drafts.length > 1 ? 1 : drafts.filter(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6).length;
-    if (written.length + inherited.length + rivals === 1) continue;
+    const dynamicRoutes = ipv6 && drafts.length > 1 ? 1 : drafts.filter(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6).length;
+    if (written.length + inherited.length + dynamicRoutes === 1) continue;
     const taken = new Set<number>();
     const numbered = written.filter(({ metric }) => metric !== undefined);
     const unnumbered = written.filter(({ metric }) => metric === undefined);
     // For IPv6 the kernel reads 0 as 1024.
-    for (const route of numbered) route.metric = take(taken, route.metric || Number(ipv6));
-    for (const route of unnumbered) route.metric = take(taken, 1);
-    for (const route of inherited) route.metric = take(taken, Math.max(1, ...taken));
+    for (const route of numbered) route.metric = takeMetric(taken, route.metric || Number(ipv6));
+    for (const route of unnumbered) route.metric = takeMetric(taken, 1);
+    for (const route of inherited) route.metric = takeMetric(taken, Math.max(1, ...taken));
     for (const metric of taken) used.add(metric);
   }
   // One metric serves both families, because netplan takes no more for an interface.
-  const isContested = asking.length > 1 || used.size > 0;
-  const dhcpMetrics = new Map(isContested ? asking.map((draft) => [draft, take(used, FIRST_DHCP_METRIC)]) : []);
+  const isContested = dhcpClients.length > 1 || used.size > 0;
+  const dhcpMetrics = new Map(
+    isContested ? dhcpClients.map((draft) => [draft, takeMetric(used, FIRST_DHCP_METRIC)]) : [],
+  );
 
   return new Map(
     all.map(({ draft, written, inherited }) => {

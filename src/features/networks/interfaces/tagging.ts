@@ -1,4 +1,5 @@
 import { isIpv6, withoutPrefix } from '../../../contract/schema/addresses.ts';
+import { unique } from '../../../contract/schema/collections.ts';
 import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
@@ -9,18 +10,20 @@ export interface Draft extends Omit<NetworkInterface, 'address'> {
   addresses: string[];
   dhcp4: boolean;
   dhcp6: boolean;
-  /** Those that hold its addresses. */
+  /** The Networks that contain its addresses. */
   networks: NetworkSpec[];
   /** A VLAN that the record does not list. */
   added?: boolean;
 }
 
+export type Wiring = Pick<HardwareSpec, 'interfaces' | 'netboot'>;
+
 const MAX_NAME_LENGTH = 15;
 
-// Each of a site's machines is looked up in the same Networks.
+// A cache, because all of a site's machines are looked up in the same Networks.
 const subnets = new WeakMap<NetworkSpec, Subnet>();
 
-export function holds(network: NetworkSpec, address: string): boolean {
+export function inNetwork(network: NetworkSpec, address: string): boolean {
   const subnet = subnets.get(network) ?? subnetOf(network.cidr);
   subnets.set(network, subnet);
   return contains(subnet, withoutPrefix(address));
@@ -56,7 +59,7 @@ function addVlan(drafts: Draft[], parent: Draft, id: number): Draft {
 function moveAddresses(drafts: Draft[], port: Draft, tags: (number | undefined)[]): void {
   const { addresses, gateway, routes = [], nameservers, search } = port;
   Object.assign(port, { addresses: [], gateway: undefined, routes: [], nameservers: undefined, search: undefined });
-  const links = new Map([...new Set(tags)].map((tag) => [tag, tag ? addVlan(drafts, port, tag) : port]));
+  const links = new Map(unique(tags).map((tag) => [tag, tag ? addVlan(drafts, port, tag) : port]));
   for (const [index, address] of addresses.entries()) links.get(tags[index])?.addresses.push(address);
   const all = [...links.values()];
   const linkTo = (target: string): Draft =>
@@ -76,17 +79,14 @@ function tagDhcp(drafts: Draft[], networks: NetworkSpec[], bootTag: number | und
   for (const port of drafts.filter(({ dhcp4, dhcp6, untagged }) => (dhcp4 || dhcp6) && !untagged)) {
     const { dhcp4, dhcp6, nameservers, search } = port;
     const gateway = port.gateway === 'none' ? 'none' : undefined;
-    // The port goes on asking too, since its untagged side may be the one that the machine is meant for.
+    // The port keeps DHCP too, because the machine may be meant for its untagged network.
     Object.assign(addVlan(drafts, port, tag), { dhcp4, dhcp6, nameservers, search, gateway });
   }
 }
 
 /** The record's interfaces, followed by a VLAN for each tagged Network that a port or bond has an address in. */
-export function draftsOf(
-  { interfaces, netboot }: Pick<HardwareSpec, 'interfaces' | 'netboot'>,
-  networks: NetworkSpec[],
-): Draft[] {
-  const networkOf = (address: string): NetworkSpec | undefined => networks.find((each) => holds(each, address));
+export function draftsOf({ interfaces, netboot }: Wiring, networks: NetworkSpec[]): Draft[] {
+  const networkOf = (address: string): NetworkSpec | undefined => networks.find((each) => inNetwork(each, address));
   const drafts = interfaces.map((nic): Draft => {
     const { address: _, ...rest } = nic;
     const addresses = [...addressesOf(nic)];
@@ -110,6 +110,6 @@ export function draftsOf(
     if (tags.some(Boolean)) moveAddresses(drafts, port, tags);
   }
   tagDhcp(drafts, networks, bootTag);
-  for (const draft of drafts) draft.networks = [...new Set(draft.addresses.flatMap((each) => networkOf(each) ?? []))];
+  for (const draft of drafts) draft.networks = unique(draft.addresses.flatMap((each) => networkOf(each) ?? []));
   return drafts;
 }

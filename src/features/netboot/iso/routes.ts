@@ -1,8 +1,10 @@
 import type { FastifyInstance } from 'fastify';
+import { z } from 'zod';
 import { peerAddress } from '../../../contract/schema/addresses.ts';
-import { IngotError } from '../../../contract/schema/errors.ts';
+import { errorSchema, IngotError } from '../../../contract/schema/errors.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
-import { findRow } from '../../../platform/records/store.ts';
+import { type Api, nameParams } from '../../../platform/http/api.ts';
+import { findRow, requireRow } from '../../../platform/records/store.ts';
 import { hardwareKind } from '../../hardware/index.ts';
 import type { BootMedia } from './media.ts';
 
@@ -13,7 +15,7 @@ function rangeOf(header: string | undefined, size: number): [number, number] | u
   return [Number(from), Math.min(to ? Number(to) : size, size - 1)];
 }
 
-/** For BMCs, which are on no Network and have no credential. They are told the record's id, which nobody can guess. */
+/** For BMCs, which are on no Network and have no credential. The URL has the record's id, which cannot be guessed. */
 export function mediaRoute(boot: FastifyInstance, db: Queryable, media: BootMedia): void {
   boot.get<{ Params: { file: string } }>('/media/:file', async ({ params, headers, method, ip }, reply) => {
     const id = /^([\da-f-]{36})\.iso$/.exec(params.file)?.[1];
@@ -31,5 +33,20 @@ export function mediaRoute(boot: FastifyInstance, db: Queryable, media: BootMedi
       .code(206)
       .header('content-range', `bytes ${first}-${last}/${iso.length}`)
       .send(iso.subarray(first, last + 1));
+  });
+}
+
+const ISO = 'application/x-iso9660-image';
+
+export function isoRoute(api: Api, media: BootMedia): void {
+  const schema = {
+    tags: ['hardware'],
+    summary: 'Get the ISO with which a machine netboots from its static address. It holds no secret',
+    params: nameParams,
+    response: { 200: { description: 'The ISO', content: { [ISO]: { schema: z.any() } } }, default: errorSchema },
+  };
+  api.get('/hardware/:name/iso', { schema }, async ({ db, params }, reply) => {
+    const iso = await media.isoOf(await requireRow(db, hardwareKind, params.name));
+    return reply.type(ISO).send(iso);
   });
 }
