@@ -32,6 +32,11 @@ export interface NetbootContext {
   addDiscovered(mac: string, arch: ArchitectureName, network: string, from: string): Promise<void>;
 }
 
+/** With the database, for the parts that answer no boot request: the controllers, `explain` and the making of ISOs. */
+export interface Netboot extends NetbootContext {
+  db: Database;
+}
+
 /** The `host:port` of a listener, for a machine that has reached this replica at the address `server`. */
 export function reachable({ host, port }: Endpoint, server: string): string {
   return formatEndpoint({ host: isWildcard(host) ? server : host, port });

@@ -6,13 +6,13 @@ import type { Api } from '../../platform/http/api.ts';
 import { pageLimit, routes } from '../../platform/http/route.ts';
 import { requireRow } from '../../platform/records/store.ts';
 import { networkKind, servingAddress } from '../networks/index.ts';
-import { bootUrlAt, type NetbootContext } from './context.ts';
+import { bootUrlAt, type Netboot } from './context.ts';
 import { gatherFacts } from './explain/facts.ts';
 import { explain } from './explain/verdict.ts';
 import { siteConfigs } from './site-config.ts';
 import { listSightings } from './timeline.ts';
 
-export function netbootApiRoutes(api: Api, context: NetbootContext): void {
+export function netbootApiRoutes(api: Api, context: Netboot): void {
   const route = routes(api, 'networks');
   route(
     'GET /networks/:name/config',

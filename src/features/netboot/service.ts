@@ -9,7 +9,7 @@ import { addDiscovered } from '../hardware/index.ts';
 import { allNetworks, REPORT_EVERY_MS, replicaAddresses, storeReports } from '../networks/index.ts';
 import { batched } from './batch.ts';
 import { BootImages } from './boot-images.ts';
-import type { NetbootContext, ServerAddresses } from './context.ts';
+import type { Netboot, ServerAddresses } from './context.ts';
 import { DhcpServer } from './dhcp/server.ts';
 import { SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
 import { receiveDhcp6 } from './dhcp6/server.ts';
@@ -22,7 +22,7 @@ import { TFTP_PORT } from './tftp/packet.ts';
 import { TftpServer } from './tftp/server.ts';
 import { Timeline } from './timeline.ts';
 
-export function createContext(db: Database, log: Log, dataDir: string, addresses: ServerAddresses): NetbootContext {
+export function createContext(db: Database, log: Log, dataDir: string, addresses: ServerAddresses): Netboot {
   const networks = new NetworkDirectory();
   return {
     db,
@@ -40,7 +40,7 @@ export function createContext(db: Database, log: Log, dataDir: string, addresses
 }
 
 /** Serves DHCP and TFTP on the Networks that exist now. The controllers follow them as they come and go. */
-export async function startNetboot(context: NetbootContext): Promise<Controller[]> {
+export async function startNetboot(context: Netboot): Promise<Controller[]> {
   const { db, log, networks, images, timeline, learning } = context;
   const dhcp = new DhcpServer(context);
   const tftp = new TftpServer(context);

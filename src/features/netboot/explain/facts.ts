@@ -10,7 +10,7 @@ import { findRow, requireRow } from '../../../platform/records/store.ts';
 import { hardwareKind } from '../../hardware/index.ts';
 import { allNetworks, freshReports, whyUnserved } from '../../networks/index.ts';
 import { latestWorkflow, type WorkflowRow } from '../../workflows/index.ts';
-import type { NetbootContext } from '../context.ts';
+import type { Netboot } from '../context.ts';
 import { decideBoot, type NoBoot, withSecureBoot } from '../decision.ts';
 import { notesOf, unknownMacsSince } from '../timeline.ts';
 
@@ -74,7 +74,7 @@ async function networksOf(db: Queryable): Promise<Facts['networks']> {
 }
 
 /** `reference` is anything that identifies a Hardware record, or any MAC. */
-export async function gatherFacts(context: NetbootContext, reference: string): Promise<Facts> {
+export async function gatherFacts(context: Netboot, reference: string): Promise<Facts> {
   const { db, addresses, images } = context;
   await context.timeline.flush();
   const mac = normalizeMac(reference);

@@ -6,7 +6,7 @@ import { macsOf } from '../../../contract/schema/hardware.ts';
 import type { HardwareRow } from '../../hardware/index.ts';
 import { servingAddress } from '../../networks/index.ts';
 import type { BootImage } from '../boot-images.ts';
-import { bootUrlAt, type NetbootContext } from '../context.ts';
+import { bootUrlAt, type Netboot } from '../context.ts';
 import { withSecureBoot } from '../decision.ts';
 import { reservationOf, vlanOf } from '../machines.ts';
 import type { IsoBoot } from '../scripts/agent-boot.ts';
@@ -40,7 +40,7 @@ export class BootMedia {
 
   /** `mediaUrl` is the URL at which BMCs reach the boot address. By default it follows from the route to each BMC. */
   constructor(
-    private readonly context: NetbootContext,
+    private readonly context: Netboot,
     private readonly mediaUrl?: string,
   ) {}
 
