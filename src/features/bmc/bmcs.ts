@@ -2,86 +2,96 @@ import { createHash, randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { formatEndpoint } from '../../contract/schema/addresses.ts';
 import { isAllowed } from '../../contract/schema/allowed-hosts.ts';
-import type { BmcScheme, BmcSpec, CheckOptions, PowerState } from '../../contract/schema/bmc.ts';
-import { formatProblem } from '../../contract/schema/errors.ts';
-import { type HardwareSpec, macsOf } from '../../contract/schema/hardware.ts';
+import type { BmcSpec, CheckOptions, PowerState } from '../../contract/schema/bmc.ts';
+import { formatError, formatProblem, IngotError } from '../../contract/schema/errors.ts';
+import { macsOf } from '../../contract/schema/hardware.ts';
 import type { Database, Queryable } from '../../platform/db/database.ts';
-import { ignoreDeleted } from '../../platform/db/errors.ts';
+import { MissingKey, TryAgainLater } from '../../platform/db/errors.ts';
+import { hasKey } from '../../platform/db/sealing.ts';
+import { readSecret } from '../../platform/secrets/kind.ts';
 import { Batcher } from '../../platform/system/batcher.ts';
-import { OBSERVED_TOPIC } from '../hardware/index.ts';
-import { addressOf, BmcError, type Driver, endpointOf, type Memory, type Target } from './driver.ts';
+import { type BmcUser, type HardwareRow, OBSERVED_TOPIC, readHardware } from '../hardware/index.ts';
+import { addressOf, BmcError, type Driver, endpointOf, type Target } from './driver.ts';
 import { basicAuthorization } from './drivers/http.ts';
-import { Ipmi } from './drivers/ipmi.ts';
-import { Redfish } from './drivers/redfish.ts';
-import { WakeOnLan } from './drivers/wake-on-lan.ts';
-import { Webhook } from './drivers/webhook.ts';
-import { type BmcOwner, type BmcUser, ownerProblem } from './identity.ts';
+import { DRIVERS } from './drivers/index.ts';
+import { type BmcOwner, ownerProblem } from './identity.ts';
 import { BmcNames } from './names.ts';
 import { findOwners } from './owners.ts';
-import { bmcPassword } from './password.ts';
+import { lastReading, storeReading } from './store.ts';
 
 export interface BmcSettings {
   timeoutMs: number;
   /** The subnets and domains where BMCs may be. By default anywhere. */
   allowed?: string[];
-  /** Where a machine's BMC can read its ISO. Throws an IngotError if there can be none. */
-  isoUrl?(machine: BmcMachine): Promise<string>;
+  /** The URL at which a machine's BMC can read its ISO. Throws an IngotError if the machine cannot have one. */
+  isoUrl?(machine: HardwareRow): Promise<string>;
 }
 
 export interface BmcSession {
   driver: Driver;
   /** Reads the power state, which is then stored. */
   read(): Promise<PowerState>;
-  /** Throws unless this replica still has the BMC to itself. For the transaction that stores an intent. */
-  assertHeld(tx: Queryable): Promise<void>;
+  /** Throws if this replica has lost its lease on the BMC. Call it in the transaction that records a command. */
+  assertLease(tx: Queryable): Promise<void>;
 }
 
 export interface SessionOptions extends CheckOptions {
-  /** To log in with, in place of the stored one. A refusal counts against the stored one, so that the two share a limit. */
+  /** Log in with this. A refusal counts against the stored password, so that the two share one limit. */
   password?: string;
-  /** A password that the visit sends, and that no message may quote. */
+  /** A password that the session sends, to be masked in errors. */
   newPassword?: string;
-  /** Called while the BMC is still held. */
+  /** Called before the lease on the BMC ends. */
   failed?(error: BmcError): Promise<void>;
 }
 
-/** The last state that was read, or the failure in words that are safe to show. */
-export interface SessionResult {
+/** The last state that was read, or the error with its passwords masked. */
+interface SessionResult {
   state?: PowerState;
   error?: BmcError;
 }
 
-type BmcMachine = { id: string; name: string; spec: HardwareSpec };
-/** By user name: how often in a row one password has been refused. */
-type Refusals = Record<string, { password: string; count: number } | undefined>;
+/** By user name: the digest of a password, and how many times in a row the BMC has refused it. */
+type Refusals = Map<string, { password: string; count: number }>;
 
-const DRIVERS: Record<BmcScheme, new (target: Target) => Driver> = {
-  ipmi: Ipmi,
-  redfish: Redfish,
-  'redfish+http': Redfish,
-  'webhook+http': Webhook,
-  'webhook+https': Webhook,
-  wol: WakeOnLan,
-};
+/** What a caller has while no other may use the BMC. */
+type Lease = Pick<BmcSession, 'assertLease'> & { refusals: Refusals; signal: AbortSignal };
+
 // Three bad logins lock an account on the strictest BMCs.
 const MAX_REFUSALS = 2;
 const MAX_MESSAGE_LENGTH = 400;
 
 /** Enough to notice that a password was changed, and too little to recover it. */
-const markOf = (password = ''): string => createHash('sha256').update(password).digest('hex').slice(0, 5);
+const shortDigest = (password = ''): string => createHash('sha256').update(password).digest('hex').slice(0, 5);
 
-/** A BMC's words may quote the request, password and all. */
+/** `missing` says why no replica can read the password, as when its Secret does not exist. */
+type StoredPassword = { password?: string; missing?: string };
+
+/** The only place where a BMC's password is read. Throws TryAgainLater if only this replica cannot read it. */
+async function readPassword(db: Database, hardwareId: string): Promise<StoredPassword> {
+  const [row] = await readHardware(db, [hardwareId]);
+  try {
+    const given = row?.spec.bmc?.password;
+    if (typeof given === 'object') return { password: await readSecret(db, given) };
+    return { password: row?.secrets.bmcPassword as string | undefined };
+  } catch (error) {
+    if (error instanceof MissingKey && !hasKey(db)) throw new TryAgainLater(error.message, { cause: error });
+    if (!(error instanceof IngotError) || error.code === 'unavailable') throw error;
+    return { missing: formatError(error) };
+  }
+}
+
+/** Masks passwords in an error, because a BMC's answer may quote the request. */
 function sanitized(error: BmcError, { scheme, host, port, username, password }: Target, other?: string): BmcError {
   const login = basicAuthorization({ username, password }).slice('Basic '.length);
   const secrets = [password && login, other, password].flatMap((each) =>
     each ? [JSON.stringify(each).slice(1, -1), each] : [],
   );
-  const text = secrets.reduce((said, secret) => said.replaceAll(secret, '***'), error.message);
+  const text = secrets.reduce((masked, secret) => masked.replaceAll(secret, '***'), error.message);
   const line = Buffer.from(text.replace(/[\p{Cc}\s]+/gu, ' ').slice(0, MAX_MESSAGE_LENGTH)).toString();
   return new BmcError(error.trouble, `${scheme}://${formatEndpoint({ host, port })}: ${line}`, error.details);
 }
 
-/** The way to every BMC: one caller at a time across all replicas, and never a third bad login. */
+/** All calls to BMCs go through here: one caller at a time across all replicas, and never a third bad login. */
 export class Bmcs {
   readonly names: BmcNames;
   private readonly stopping = new AbortController();
@@ -101,130 +111,108 @@ export class Bmcs {
     });
   }
 
-  /** For use in a visit, before a change. A name may resolve differently by now, and old records were never compared. */
+  /** Call it before any change: a host name may resolve differently by now, and old records were never compared. */
   async assertOwn(machine: BmcUser): Promise<void> {
     const owner = await this.owners.add(machine);
     if (owner) throw new BmcError('refused', formatProblem(ownerProblem(owner)));
   }
 
-  private get leaseMs(): number {
-    return Math.max(3000, this.settings.timeoutMs / 2);
-  }
-
-  /** Cuts every call short. */
+  /** Aborts all calls. */
   stop(): void {
     this.stopping.abort();
   }
 
-  /** Runs `work` with the machine's BMC to itself. Gives undefined, at once, if another caller has it. */
-  async visit(
-    machine: BmcMachine,
-    work: (visit: BmcSession) => Promise<void>,
+  /** Runs `work` under a lease on the machine's BMC. Returns undefined at once if another caller has the lease. */
+  async withSession(
+    machine: HardwareRow,
+    work: (session: BmcSession) => Promise<void>,
     options: SessionOptions = {},
   ): Promise<SessionResult | undefined> {
-    // First, so that a replica without the key takes no turn from one that has it.
-    const stored = await bmcPassword(this.db, machine.id);
+    // This comes first, so that a replica without the key never takes the lease.
+    const password = await readPassword(this.db, machine.id);
     const key = [endpointOf((machine.spec.bmc as BmcSpec).address), randomUUID()];
-    const until = `now() + ${this.leaseMs} * interval '1 ms'`;
-    const [lease] = await this.db.query<{ refusals: Refusals }>(
+    const leaseMs = Math.max(3000, this.settings.timeoutMs / 2);
+    const until = `now() + ${leaseMs} * interval '1 ms'`;
+    const [row] = await this.db.query<{ refusals: object }>(
       `insert into bmcs (endpoint, holder, held_until) values ($1, $2, ${until}) on conflict (endpoint)
        do update set holder = $2, held_until = ${until} where bmcs.held_until <= now() returning refusals`,
       key,
     );
-    if (!lease) return undefined;
+    if (!row) return undefined;
 
     const lost = new AbortController();
-    const lose = (): void => lost.abort();
-    const assertHeld = async (db: Queryable): Promise<void> => {
+    const abort = (): void => lost.abort();
+    const assertLease = async (db: Queryable): Promise<void> => {
       const sql = `update bmcs set held_until = ${until} where endpoint = $1 and holder = $2 returning 1`;
       if (lost.signal.aborted || (await db.query(sql, key)).length === 0)
         throw new BmcError('busy', 'the call was cut short');
     };
-    const renewal = setInterval(() => assertHeld(this.db).catch(lose), this.leaseMs / 3);
-    this.stopping.signal.addEventListener('abort', lose);
-    const refusals = new Map(Object.entries(lease.refusals));
+    const renewal = setInterval(() => assertLease(this.db).catch(abort), leaseMs / 3);
+    this.stopping.signal.addEventListener('abort', abort);
+    const refusals: Refusals = new Map(Object.entries(row.refusals));
     try {
-      const visited = await this.call(machine, stored, work, { ...options, refusals, assertHeld, signal: lost.signal });
-      if (visited.error) await options.failed?.(visited.error);
-      return visited;
+      const result = await this.call(machine, password, work, options, { refusals, assertLease, signal: lost.signal });
+      if (result.error) await options.failed?.(result.error);
+      return result;
     } finally {
       clearInterval(renewal);
-      this.stopping.signal.removeEventListener('abort', lose);
+      this.stopping.signal.removeEventListener('abort', abort);
       const mine = 'where endpoint = $1 and holder = $2';
+      const stored = JSON.stringify(Object.fromEntries(refusals));
       if (refusals.size === 0) await this.db.query(`delete from bmcs ${mine}`, key);
       else
         await this.db.query(`update bmcs set holder = null, held_until = now(), refusals = $3 ${mine}`, [
           ...key,
-          JSON.stringify(Object.fromEntries(refusals)),
+          stored,
         ]);
     }
   }
 
   private async call(
-    { id, name, spec }: BmcMachine,
-    { password, lack }: Awaited<ReturnType<typeof bmcPassword>>,
-    work: (visit: BmcSession) => Promise<void>,
-    held: SessionOptions &
-      Pick<BmcSession, 'assertHeld'> & { refusals: Map<string, Refusals[string]>; signal: AbortSignal },
+    { id, name, spec }: HardwareRow,
+    { password, missing }: StoredPassword,
+    work: (session: BmcSession) => Promise<void>,
+    options: SessionOptions,
+    { refusals, signal, assertLease }: Lease,
   ): Promise<SessionResult> {
-    const { refusals, signal, assertHeld } = held;
     const { timeoutMs, allowed } = this.settings;
     const { address, ...login } = spec.bmc as BmcSpec;
-    const [known] = await this.db.query<{ memory: Memory; state: PowerState }>(
-      'select memory, state from power where hardware_id = $1 and address = $2',
-      [id, address],
-    );
-    const memory = { ...known?.memory, ...(held.trustCertificate && { fingerprint: undefined }) };
+    const known = await lastReading(this.db, id, address);
+    const memory = { ...known?.memory, ...(options.trustCertificate && { fingerprint: undefined }) };
     const machine = { id, name, macs: macsOf(spec) };
-    const target: Target = {
-      ...login,
-      ...addressOf(address),
-      password: held.password ?? password,
-      machine,
-      memory,
-      timeoutMs,
-      signal,
-    };
+    const given = { ...login, ...addressOf(address), password: options.password ?? password };
+    const target: Target = { ...given, machine, memory, timeoutMs, signal };
     const user = login.username ?? '';
-    const refused = refusals.get(user)?.password === markOf(password) ? (refusals.get(user)?.count ?? 0) : 0;
-    const stopped = `this password was refused twice, and is not tried again, lest the account be locked. Correct it, or run: ingot hardware check-bmc ${name} --retry-login`;
+    const refused = refusals.get(user)?.password === shortDigest(password) ? (refusals.get(user)?.count ?? 0) : 0;
+    const tooManyRefusals = `this password was refused twice, and is not tried again, because a third try could lock the account. Correct it, or run: ingot hardware check-bmc ${name} --retry-login`;
 
-    const driver = new DRIVERS[target.scheme](target);
+    const driver: Driver = new DRIVERS[target.scheme](target);
     let state: PowerState | undefined;
     let failure: BmcError | undefined;
     const read = async (): Promise<PowerState> => {
-      state = (await driver.power?.()) ?? 'unknown';
+      state = await driver.power();
       refusals.delete(user);
       return state;
     };
     try {
       if (allowed && !isAllowed(target.host, allowed))
         throw new BmcError('refused', "the server's --bmc-allow leaves it out");
-      if (lack) throw new BmcError('refused', `not asked, because ${lack}`);
-      if (refused >= MAX_REFUSALS && !held.retryLogin) throw new BmcError('wrong-password', stopped, { final: true });
-      await work({ driver, read, assertHeld });
+      if (missing) throw new BmcError('refused', `not asked, because ${missing}`);
+      if (refused >= MAX_REFUSALS && !options.retryLogin)
+        throw new BmcError('wrong-password', tooManyRefusals, { final: true });
+      await work({ driver, read, assertLease });
       return { state };
     } catch (error) {
       if (!(error instanceof BmcError)) throw error;
       if (error.trouble === 'wrong-password' && !error.details.final)
-        refusals.set(user, { password: markOf(password), count: refused + 1 });
-      failure = sanitized(error, target, held.newPassword);
+        refusals.set(user, { password: shortDigest(password), count: refused + 1 });
+      failure = sanitized(error, target, options.newPassword);
       return { error: failure };
     } finally {
       await driver.close?.();
-      if (state || failure) {
-        // A machine may be deleted in the middle of a call.
-        await this.db
-          .query(
-            `insert into power (hardware_id, address, state, trouble, message, memory, asked_at)
-           values ($1, $2, $3, $4, $5, $6, now()) on conflict (hardware_id) do update
-           set (address, state, trouble, message, memory, asked_at) = ($2, $3, $4, $5, $6, now()),
-             failure = case when power.address = $2 then power.failure end`,
-            [id, address, failure ? 'unknown' : state, failure?.trouble, failure?.message, JSON.stringify(memory)],
-          )
-          .catch(ignoreDeleted);
-        if (known?.state !== (failure ? 'unknown' : state)) this.db.notifications.publish(OBSERVED_TOPIC, id);
-      }
+      if (failure) state = 'unknown';
+      if (state) await storeReading(this.db, id, address, { state, memory }, failure);
+      if (state && state !== known?.state) this.db.notifications.publish(OBSERVED_TOPIC, id);
     }
   }
 }

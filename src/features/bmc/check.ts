@@ -6,7 +6,7 @@ import type { BmcSession, Bmcs, SessionOptions } from './bmcs.ts';
 import { BmcError, type Driver } from './driver.ts';
 import { bmcUserOf } from './identity.ts';
 
-/** Logs in and reads the power state, once, and then does `more`. It changes no power. */
+/** Logs in, reads the power state once, and then runs `more`. It does not change the power. */
 export async function checkBmc(
   bmcs: Bmcs,
   machine: HardwareRow,
@@ -20,14 +20,11 @@ export async function checkBmc(
   };
   const known = { name: machine.name, address: machine.spec.bmc?.address, power: 'unknown' } as const;
   if (!known.address) return { ...known, result: 'no-bmc' };
-  for (
-    const deadline = performance.now() + 2 * bmcs.settings.timeoutMs;
-    performance.now() < deadline;
-    await sleep(100)
-  ) {
-    const visited = await bmcs.visit(machine, work, options);
-    if (visited?.error) return { ...known, result: visited.error.trouble, message: visited.error.message };
-    if (visited) return { ...known, result: 'ok', power: visited.state ?? 'unknown' };
+  const deadline = performance.now() + 2 * bmcs.settings.timeoutMs;
+  for (; performance.now() < deadline; await sleep(100)) {
+    const answer = await bmcs.withSession(machine, work, options);
+    if (answer?.error) return { ...known, result: answer.error.trouble, message: answer.error.message };
+    if (answer) return { ...known, result: 'ok', power: answer.state ?? 'unknown' };
   }
   return { ...known, result: 'busy', message: 'other calls to this BMC did not end in time' };
 }
@@ -39,16 +36,16 @@ export function newBmcPassword(): string {
   return Array.from({ length: 16 }, (_, at) => (at === 8 ? '-' : pick(classes[at % 3]))).join('');
 }
 
-/** After these the BMC may have the new password all the same: from an earlier try, or with its answer lost. */
-const UNSURE: BmcCheck['result'][] = ['ok', 'wrong-password', 'unreachable', 'busy'];
+/** After these results the BMC may still have the new password: an earlier try set it, or the answer was lost. */
+const MAY_BE_SET: BmcCheck['result'][] = ['ok', 'wrong-password', 'unreachable', 'busy'];
 
-/** `ok` only once it has logged in with the new password. A change that was cut short can simply be asked for again. */
+/** The result is `ok` only after a login with the new password. An interrupted change is safe to repeat. */
 export async function setBmcPassword(bmcs: Bmcs, machine: HardwareRow, password: string): Promise<BmcCheck> {
   const set = await checkBmc(bmcs, machine, { newPassword: password }, async (driver) => {
     if (!driver.setPassword) throw new BmcError('refused', 'only IPMI and Redfish can change a password');
     await driver.setPassword(password);
   });
-  if (!UNSURE.includes(set.result)) return set;
+  if (!MAY_BE_SET.includes(set.result)) return set;
   // Calls for other systems behind this BMC may have been refused with the old password in the meantime.
   const tried = await checkBmc(bmcs, machine, { password, retryLogin: set.result === 'ok' });
   if (set.result === 'ok' && tried.result === 'wrong-password')

@@ -13,22 +13,21 @@ export type Switch = 'on' | 'off' | 'soft-off';
 
 /** One machine's BMC. Each method throws a BmcError when it fails. */
 export interface Driver {
-  /** Absent for Wake-on-LAN alone, and a driver without it is treated as that. */
-  power?(): Promise<PowerState>;
+  power(): Promise<PowerState>;
   /** Only sends the command. The caller reads the state back. */
   setPower(state: Switch): Promise<void>;
-  /** For the next boot alone. It reads the setting back. */
+  /** Sets the device for the next boot only, and reads the setting back. */
   setBoot?(device: BootDevice, firmware: Firmware | undefined): Promise<void>;
   /** Puts the ISO at this URL in a virtual CD drive, and reads that back. */
   insertMedia?(url: string): Promise<void>;
-  /** Takes out any image with this in its name. */
+  /** Ejects any image with this in its name. */
   ejectMedia?(name: string): Promise<void>;
-  /** Gives the user that is logged in a new password. The caller tries it. */
+  /** Sets a new password for the user that is logged in. The caller then checks that it works. */
   setPassword?(password: string): Promise<void>;
   close?(): Promise<void>;
 }
 
-/** What a driver has found out and writes here, to be kept for as long as the address stays. */
+/** What a driver has learnt about its BMC. The driver writes here, and it is stored until the BMC's address changes. */
 export interface Memory {
   cipherSuite?: number;
   fingerprint?: string;
@@ -39,7 +38,7 @@ export interface Target extends BmcAddress, Omit<BmcSpec, 'address' | 'password'
   password?: string;
   machine: { id: string; name: string; macs: string[] };
   memory: Memory;
-  /** For one exchange. */
+  /** For one request and its answer. */
   timeoutMs: number;
   signal: AbortSignal;
 }
@@ -54,9 +53,9 @@ export class BmcError extends Error {
   }
 }
 
-/** Only a plain word for off means off: a machine that is wrongly taken for off may be running. */
-export function parsePowerState(said: unknown): PowerState {
-  const word = typeof said === 'string' ? said.trim().toLowerCase() : '';
+/** Only an unmistakable "off" counts as off, because a machine that is wrongly taken for off may be running. */
+export function parsePowerState(answer: unknown): PowerState {
+  const word = typeof answer === 'string' ? answer.trim().toLowerCase() : '';
   if (/^powering ?(on|off)$/.test(word)) return 'changing';
   return (/^(?:(?:chassis |system )?power(?: is| *:) )?(on|off)$/.exec(word)?.[1] as PowerState) ?? 'unknown';
 }

@@ -1,27 +1,20 @@
 import ipaddr from 'ipaddr.js';
 import { normalizeIp } from '../../contract/schema/addresses.ts';
 import { choosesBoot, parseBmcAddress } from '../../contract/schema/bmc.ts';
-import type { Hardware, HardwareSpec } from '../../contract/schema/hardware.ts';
+import { unique } from '../../contract/schema/collections.ts';
+import type { BmcUser, HardwareRow } from '../hardware/index.ts';
 
 // One BMC belongs to one machine. These functions decide when two addresses mean the same one. No I/O.
-
-/** A machine, with the BMC address of its record and the one that its agent reported. */
-export interface BmcUser {
-  id: string;
-  name: string;
-  address: string | null;
-  reported: string | null;
-}
 
 export interface BmcOwner extends BmcUser {
   evidence: 'record' | 'inventory';
 }
 
 /** A host, and every address that it is known to resolve to. */
-export type Aliases = (host: string) => string[];
+type Aliases = (host: string) => string[];
 
-// One BMC serves IPMI and Redfish on these. On any other port there is a simulator or a forward, one for each machine,
-// unless the host also answers IPMI on its own port: it is then a BMC whose web port was moved.
+// One BMC serves IPMI and Redfish on these ports. Any other port is a simulator or a port forward, one for each
+// machine. The exception is a host that also answers IPMI on the standard port: that is a BMC whose web port was moved.
 const STANDARD_PORTS = [623, 443, 80];
 
 /** One spelling for each host. An http URL's parser reads `0xc0.0.2.33` and `127.1` as the system's resolver does. */
@@ -30,8 +23,10 @@ export function canonicalHost(host: string): string {
   return (URL.canParse(`http://${host}`) ? new URL(`http://${host}`).hostname : host).replace(/\.$/, '');
 }
 
+type Location = { host: string; port: string; system: string; isIpmi: boolean };
+
 /** Undefined for a webhook, which is told the machine's name, and for Wake-on-LAN. Both may be shared. */
-function placeOf(address: string | null): { host: string; port: string; system: string; isIpmi: boolean } | undefined {
+function locationOf(address: string | null): Location | undefined {
   const parsed = address && choosesBoot({ address }) ? parseBmcAddress(address) : undefined;
   if (!parsed) return undefined;
   const system = /\/Systems\/+([^/?]+)/i.exec(parsed.path)?.[1] ?? '';
@@ -43,48 +38,42 @@ function placeOf(address: string | null): { host: string; port: string; system: 
   };
 }
 
-export function bmcUserOf(machine: {
-  id: string;
-  name: string;
-  spec: HardwareSpec;
-  status: Pick<Hardware['status'], 'inventory'>;
-}): BmcUser {
-  const { id, name, spec, status } = machine;
+export function bmcUserOf({ id, name, spec, status }: Pick<HardwareRow, 'id' | 'name' | 'spec' | 'status'>): BmcUser {
   return { id, name, address: spec.bmc?.address ?? null, reported: status.inventory?.bmc?.address ?? null };
 }
 
 export function bmcHostsOf(users: BmcUser[]): string[] {
-  return [...new Set(users.flatMap(({ address }) => placeOf(address)?.host ?? []))];
+  return unique(users.flatMap(({ address }) => locationOf(address)?.host ?? []));
 }
 
-/** Gives a function that finds, among `users`, another machine to which a machine's BMC belongs. */
+/** Returns a function that finds the other machine among `users` to which a machine's BMC belongs. */
 export function ownerFinder(users: BmcUser[], aliases: Aliases): (machine: BmcUser) => BmcOwner | undefined {
   const index = new Map<string, BmcUser[]>();
   const add = (key: string, user: BmcUser): void => void (index.get(key)?.push(user) ?? index.set(key, [user]));
   for (const user of users) {
-    const place = placeOf(user.address);
-    const hosts = place ? aliases(place.host) : [];
+    const location = locationOf(user.address);
+    const hosts = location ? aliases(location.host) : [];
     for (const host of hosts) {
-      add(`${host} ${place?.port} any`, user);
-      add(place?.isIpmi ? `${host} ${place.port} ipmi` : `${host} redfish`, user);
-      add(`${host} ${place?.port} system ${place?.system}`, user);
+      add(`${host} ${location?.port} any`, user);
+      add(location?.isIpmi ? `${host} ${location.port} ipmi` : `${host} redfish`, user);
+      add(`${host} ${location?.port} system ${location?.system}`, user);
     }
     // Where its record names the same BMC, the record says which of its systems is meant.
     const reported = user.reported && canonicalHost(user.reported);
-    if (reported && !((place?.port === 'standard' || !place?.isIpmi) && hosts.includes(reported)))
+    if (reported && !((location?.port === 'standard' || !location?.isIpmi) && hosts.includes(reported)))
       add(`${reported} reported`, user);
   }
 
   return ({ id, address, reported }) => {
-    const place = placeOf(address);
-    if (!place) return undefined;
-    const hosts = aliases(place.host);
+    const location = locationOf(address);
+    if (!location) return undefined;
+    const hosts = aliases(location.host);
     const find = (...keys: string[]): BmcUser | undefined =>
       hosts.flatMap((host) =>
         keys.flatMap((key) => index.get(`${host} ${key}`)?.find((user) => user.id !== id) ?? []),
       )[0];
     // An address with no system in it means whichever system is there.
-    const { port, system, isIpmi } = place;
+    const { port, system, isIpmi } = location;
     const samePort = system ? [`${port} system ${system}`, `${port} system `] : [`${port} any`];
     const otherProtocol = isIpmi ? (port === 'standard' ? ['redfish'] : []) : ['standard ipmi'];
     const byRecord = find(...samePort, ...otherProtocol);

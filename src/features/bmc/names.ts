@@ -34,7 +34,7 @@ export class BmcNames {
     const lane = async (): Promise<void> => {
       for (const name of queue) if (!deadline.aborted) await this.entryFor(name, maxAgeMs).answered;
     };
-    // Node runs only two look-ups at once, and the rest of the server must get its turn.
+    // Node runs only two look-ups at once, so a longer queue would delay those of the rest of the server.
     await Promise.race([Promise.all([lane(), lane()]), once(deadline, 'abort')]);
   }
 

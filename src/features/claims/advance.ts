@@ -1,17 +1,19 @@
 import type { Member } from '../../contract/schema/claim.ts';
+import { mapById } from '../../contract/schema/collections.ts';
 import type { IngotError } from '../../contract/schema/errors.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { storeStatus } from '../../platform/records/write.ts';
 import { lockHardware, problemWith } from '../hardware/index.ts';
-import { holdsOwnWork, MAX_STARTS, mayStart, startJob, unmasked } from '../jobs/index.ts';
+import { hardwareIdsOf, isInstalledByJob, MAX_STARTS, mayStart, startJob, unmasked } from '../jobs/index.ts';
 import type { Planning } from '../workflows/index.ts';
 import { bind } from './bind.ts';
 import { type ClaimRow, claimTable, observeClaim, type StoredClaim, summarized } from './status.ts';
 
 type Refused = (error: IngotError) => void;
 
-async function awaitedClaim(tx: Transaction, { spec }: ClaimRow): Promise<string | undefined> {
+/** Why the members cannot start yet, if a claim that their template refers to is incomplete. */
+async function incompleteReference(tx: Transaction, { spec }: ClaimRow): Promise<string | undefined> {
   for (const reference of Object.values(spec.claims ?? {})) {
     const other = await findRow(tx, claimTable, reference);
     if (!other) return `there is no claim "${reference}" yet`;
@@ -30,26 +32,23 @@ async function startMembers(
   const { template, templateRevision } = spec;
   const due = status.members.filter(mayStart).slice(0, MAX_STARTS);
   if (!template || due.length === 0) return status;
-  const obstacle = await awaitedClaim(tx, claim);
+  const obstacle = await incompleteReference(tx, claim);
   if (obstacle) return { ...status, obstacle };
 
-  const machines = await lockHardware(
-    tx,
-    due.map(({ hardwareId }) => hardwareId),
-  );
+  const machines = mapById(await lockHardware(tx, hardwareIdsOf(due)));
   const started = new Map<Member, Member>();
   for (const member of due) {
-    const machine = machines.find(({ id }) => id === member.hardwareId);
+    const machine = machines.get(member.hardwareId);
     if (!machine) continue;
     const { installed, adoptedAt } = machine.status;
     const work = {
       template,
       templateRevision,
       params: unmasked(spec.params, claim),
-      // An OS that anyone else has put there is not the claim's to erase.
-      reinstall: holdsOwnWork(machine, member) || (member.confirmed && !installed && !adoptedAt) || undefined,
+      // A claim must not erase an OS that someone else has installed.
+      reinstall: isInstalledByJob(machine, member) || (member.confirmed && !installed && !adoptedAt) || undefined,
     };
-    // A confirmation is good for one try.
+    // A confirmation is valid for one try.
     const job: Member = { ...member, confirmed: undefined };
     const problem = problemWith(machine, 'install-member');
     started.set(
@@ -62,18 +61,13 @@ async function startMembers(
   return { ...status, obstacle: undefined, members: status.members.map((member) => started.get(member) ?? member) };
 }
 
-export interface Advance {
-  /** What a verb changes in the status first. */
-  change?(status: StoredClaim): StoredClaim;
-  refused?: Refused;
-}
-
-/** Takes a locked claim as far as it can go now: machines first, and workflows once it has them all. */
+/** Takes a locked claim's machines, and then starts their workflows. `from` is the status after a verb's change. */
 export async function advanceClaim(
   tx: Transaction,
   planning: Planning,
   row: ClaimRow,
-  { change = (status) => status, refused }: Advance = {},
+  from?: StoredClaim,
+  refused?: Refused,
 ): Promise<StoredClaim> {
   let claim = row;
   const store = async (next: StoredClaim): Promise<void> => {
@@ -81,7 +75,7 @@ export async function advanceClaim(
     await storeStatus(tx, claimTable, claim, status);
     claim = { ...claim, status };
   };
-  const status = change(await observeClaim(tx, row));
+  const status = from ?? (await observeClaim(tx, row));
   const { paused, count } = row.spec;
   // Templates read the members from the stored status.
   await store(!paused && status.members.length < count ? await bind(tx, claim, status) : status);

@@ -1,4 +1,5 @@
 import { type Member, providerId } from '../../contract/schema/claim.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { counted } from '../../contract/schema/fleet.ts';
 import { staticAddress } from '../../contract/schema/hardware.ts';
 import { scopeOfToken } from '../../platform/access/tokens.ts';
@@ -16,16 +17,20 @@ import {
 import { templateKind } from '../templates/index.ts';
 import { namesPeers } from './cluster.ts';
 import { groupKind, lockPlacement, membersOf, occupancyOf } from './groups.ts';
-import { obstacles, place } from './placement.ts';
+import { explainShortage, place } from './placement.ts';
 import type { ClaimRow, StoredClaim } from './status.ts';
 
-async function enlist(tx: Transaction, claim: ClaimRow, members: Member[], chosen: FreeMachine[]): Promise<Member[]> {
-  const ids = chosen.map(({ id }) => id);
+async function addMembers(
+  tx: Transaction,
+  claim: ClaimRow,
+  members: Member[],
+  chosen: FreeMachine[],
+): Promise<Member[]> {
+  const ids = idsOf(chosen);
   const rank = new Map(ids.map((id, at) => [id, at]));
   const machines = (await addToClaim(tx, ids, claim)).sort((a, b) => (rank.get(a.id) ?? 0) - (rank.get(b.id) ?? 0));
-  await notePasswordAccess(withScope(tx, await scopeOfToken(tx, claim.status.startedBy)), machines, {
-    runsWork: false,
-  });
+  const asClaimant = withScope(tx, await scopeOfToken(tx, claim.status.startedBy));
+  await notePasswordAccess(asClaimant, machines, { runsWork: false });
   const taken = new Set(members.map(({ index }) => index));
   let next = 0;
   return machines.map(({ id, name, spec, status }) => {
@@ -51,33 +56,29 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
     return { ...status, obstacle: `there is no placement group "${reference}" yet` };
   const occupancy = occupancyOf(group ? await membersOf(tx, [group.id]) : []);
   const replaced = new Set(before.replaced);
+  const needsAddress = Boolean(template && namesPeers(reveal(template)));
 
   // Other requests may change a chosen machine before it is locked. Each round leaves more of them locked.
   for (;;) {
-    const free = await freeMachines(
-      tx,
-      spec,
-      Boolean(template && namesPeers(reveal(template))),
-      group?.spec.topologyKey,
-    );
+    const free = await freeMachines(tx, spec, needsAddress, group?.spec.topologyKey);
     const candidates = free.filter(({ id, addressed }) => addressed && !replaced.has(id));
     const chosen = place(candidates, missing, group?.spec, occupancy);
     if (!chosen) {
       const unaddressed = free.filter(({ addressed }) => !addressed).length;
-      const shunned = free.length - unaddressed - candidates.length;
+      const excluded = free.length - unaddressed - candidates.length;
       const { matches, unmet } = await shortfallOf(tx, spec.selector);
       const clauses = [
         counted(matches, 'matches', 'match'),
         counted(free.length, 'is free', 'are free'),
         unaddressed > 0 && `${counted(unaddressed, 'lacks', 'lack')} the static address that the template needs`,
-        shunned > 0 && `${counted(shunned, 'was', 'were')} replaced in this claim`,
-        ...(group && !group.spec.policy.startsWith('soft') ? obstacles(candidates, group.spec, occupancy) : []),
+        excluded > 0 && `${counted(excluded, 'was', 'were')} replaced in this claim`,
+        ...(group && !group.spec.policy.startsWith('soft') ? explainShortage(candidates, group.spec, occupancy) : []),
       ];
       return { ...status, obstacle: [clauses.filter(Boolean).join(', '), ...unmet].join('; ') };
     }
     if (!(await lockIfUnchanged(tx, chosen))) continue;
     if (group) tx.notify('PlacementGroup', group.id);
-    const members = [...before.members, ...(await enlist(tx, claim, before.members, chosen))];
+    const members = [...before.members, ...(await addMembers(tx, claim, before.members, chosen))];
     return { ...status, members, obstacle: undefined };
   }
 }

@@ -1,4 +1,5 @@
 import { providerId } from '../../contract/schema/claim.ts';
+import { mapById } from '../../contract/schema/collections.ts';
 import type { StoredTemplateSpec } from '../../contract/schema/template.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { findRow } from '../../platform/records/store.ts';
@@ -7,7 +8,7 @@ import type { Plan } from '../templates/index.ts';
 import { machineView } from '../workflows/index.ts';
 import { type ClaimRow, claimTable } from './status.ts';
 
-/** Whether the members learn of each other, and so need addresses that no DHCP server can change. */
+/** Whether a template uses other members' addresses, which must then be static so that DHCP cannot change them. */
 export const namesPeers = (template: StoredTemplateSpec): boolean =>
   /\bclaim\.(members|peers)\b/.test(JSON.stringify(template));
 
@@ -19,8 +20,7 @@ interface ClaimView {
 }
 
 async function viewOf(db: Queryable, { id, name, status }: ClaimRow): Promise<ClaimView> {
-  const rows = await findHardware(db, { claimIds: [id] });
-  const machines = new Map(rows.map((row) => [row.id, row]));
+  const machines = mapById(await findHardware(db, { claimIds: [id] }));
   const members = status.members.flatMap(({ hardwareId, index }) => {
     const row = machines.get(hardwareId);
     if (!row) return [];
@@ -30,7 +30,7 @@ async function viewOf(db: Queryable, { id, name, status }: ClaimRow): Promise<Cl
   return { id, name, members, anyReady: status.members.some(({ state }) => state === 'success') };
 }
 
-/** `claim` and `claims` for a template that names them. The others' plans are spared a copy of every member. */
+/** `claim` and `claims`, only for a template that uses them, since they copy every member into the plan. */
 export async function clusterOf(db: Queryable, machine: HardwareRow, template: object): Promise<Plan['cluster']> {
   const owner = machine.status.claim;
   const row = owner && /\bclaims?\b/.test(JSON.stringify(template)) && (await findRow(db, claimTable, owner.id));
@@ -50,5 +50,6 @@ export async function clusterOf(db: Queryable, machine: HardwareRow, template: o
 export async function awaitingInstall(db: Queryable, members: HardwareRow[]): Promise<HardwareRow[]> {
   const sql = "select id from claims where id = any($1) and spec->>'template' is not null";
   const rows = await db.query<{ id: string }>(sql, [members.map(({ status }) => status.claim?.id)]);
-  return members.filter(({ status }) => rows.some(({ id }) => id === status.claim?.id));
+  const claims = mapById(rows);
+  return members.filter(({ status }) => claims.has(status.claim?.id ?? ''));
 }

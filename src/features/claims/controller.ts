@@ -1,3 +1,4 @@
+import { idsOf } from '../../contract/schema/collections.ts';
 import { type Controller, forEachItem } from '../../platform/controller/controller.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
@@ -19,7 +20,7 @@ async function claimsThatLostMembers(db: Queryable): Promise<string[]> {
     "select id, jsonb_array_length(status->'members') as members from claims",
   );
   const owned = claims.length > 0 ? await countClaimed(db) : undefined;
-  return claims.filter(({ id, members }) => members !== (owned?.get(id) ?? 0)).map(({ id }) => id);
+  return idsOf(claims.filter(({ id, members }) => members !== (owned?.get(id) ?? 0)));
 }
 
 /** Changes with anything that could let a pending claim bind. */
@@ -27,9 +28,9 @@ async function siteDigest(db: Queryable): Promise<string> {
   return [await poolDigest(db), await revisionDigest(db, groupKind), await revisionDigest(db, templateKind)].join(' ');
 }
 
-/** Advances claims, oldest first. One that does not fit does not hold up a later one that does. */
+/** Advances claims, oldest first. A claim that does not fit does not delay a later one that does. */
 export function claimController(db: Database, planning: Planning): Controller {
-  /** For each pending claim, the state of the site in which it last failed to fit, so that it is not tried again for nothing. */
+  /** For each pending claim, the site's digest at its last try. It is tried again only after a change. */
   let tried = new Map<string, string>();
   return {
     name: 'advance a claim',
@@ -57,7 +58,5 @@ export function claimController(db: Database, planning: Planning): Controller {
   };
 }
 
-export async function pauseClaimsAfterRestore(tx: Transaction): Promise<void> {
-  const sql = `select ${ROW_COLUMNS} from claims where state <> 'ready' order by id for no key update`;
-  await pauseAfterRestore(tx, claimTable, await tx.query<ClaimRow>(sql));
-}
+export const pauseClaimsAfterRestore = (tx: Transaction): Promise<void> =>
+  pauseAfterRestore(tx, claimTable, "state <> 'ready'");

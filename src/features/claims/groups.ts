@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { idsOf, mapById } from '../../contract/schema/collections.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import {
   type PlacementGroupSpec,
@@ -14,8 +15,8 @@ import { breaches, byDomain, type Occupancy } from './placement.ts';
 const PLACEMENT_LOCK = 0x706c616365;
 
 /**
- * Claims choose one at a time across all replicas, so each sees what the one before it took. Take it after the
- * row of the claim or group, and before any machine's.
+ * Makes claims choose one at a time across all replicas, so that each sees what the last one took. Take this lock after
+ * that of the claim's or group's row, and before those of machines.
  */
 export async function lockPlacement(tx: Transaction): Promise<void> {
   await tx.query('select pg_advisory_xact_lock($1)', [PLACEMENT_LOCK]);
@@ -28,15 +29,15 @@ interface GroupMember {
   domain?: string;
 }
 
-/** By domain, and then by name. */
+/** Sorted by domain, and then by name. */
 export async function membersOf(db: Queryable, groupIds: string[]): Promise<GroupMember[]> {
   const claims = await db.query<{ id: string; name: string; group: string; key: string }>(
     `select c.id, c.name, g.id as "group", g.spec->>'topologyKey' as key
      from placement_groups g join claims c on c.placement_group_id = g.id where g.id = any($1)`,
     [groupIds],
   );
-  const byId = new Map(claims.map((claim) => [claim.id, claim]));
-  const members = (await findHardware(db, { claimIds: [...byId.keys()] })).flatMap(({ name, labels, status }) => {
+  const byId = mapById(claims);
+  const members = (await findHardware(db, { claimIds: idsOf(claims) })).flatMap(({ name, labels, status }) => {
     const { group = '', name: claim = '', key = '' } = byId.get(status.claim?.id ?? '') ?? {};
     return { group, hardware: name, claim, domain: Object.hasOwn(labels, key) ? labels[key] : undefined };
   });
@@ -62,10 +63,7 @@ export const groupKind: Kind<PlacementGroupSpec, PlacementGroupStatus> = {
   },
 
   async statuses(db, rows) {
-    const all = await membersOf(
-      db,
-      rows.map(({ id }) => id),
-    );
+    const all = await membersOf(db, idsOf(rows));
     return rows.map(({ id, spec }) => {
       const members = all.filter(({ group }) => group === id);
       return {
@@ -80,7 +78,7 @@ export const groupKind: Kind<PlacementGroupSpec, PlacementGroupStatus> = {
   },
 };
 
-/** It is a rule of its own so that it can come before the check for claims that wait for the group. */
+/** A separate rule, so that it can run before the check for claims that wait for the group. */
 export const emptyGroupRule: KindRule = {
   async deleting(tx, { id, name }) {
     await lockPlacement(tx);

@@ -9,12 +9,14 @@ import { addToClaim, checkSelector, hardwareKind, releaseFromClaim } from '../ha
 import {
   type CheckedWork,
   checkWork,
-  holdNeeds,
-  imported,
+  hardwareIdsOf,
+  importedJob,
   jobsAtRisk,
+  lockNeeds,
   lostSecrets,
   needsOf,
   powerWarnings,
+  requireSecrets,
   secretParams,
   workMerging,
 } from '../jobs/index.ts';
@@ -30,16 +32,14 @@ type Submitted = Submission<ClaimSpec, StoredClaim>;
 const EMPTY: StoredClaim = { state: 'pending', message: '', members: [] };
 
 /** An exported claim gets back those of its machines that were exported with it, and takes no other. */
-async function importedStatus(
-  { tx, id, name, exportedStatus, warn }: Submitted,
-  spec: ClaimSpec,
-): Promise<StoredClaim> {
+async function importedStatus(submission: Submitted, spec: ClaimSpec): Promise<StoredClaim> {
+  const { tx, id, name, exportedStatus, warn } = submission;
   const members: Member[] = [];
   for (const member of parse(claimSchema.status, exportedStatus, ['status']).members) {
     const machine = await findRow(tx, hardwareKind, member.hardware, { lock: true });
     const isRepeat = members.some(({ hardwareId, index }) => hardwareId === machine?.id || index === member.index);
     if (machine?.status.takenBy === `claim ${name}` && !isRepeat && members.length < spec.count)
-      members.push({ ...imported(member, machine.id), providerId: providerId(machine.id), confirmed: undefined });
+      members.push({ ...importedJob(member, machine.id), providerId: providerId(machine.id), confirmed: undefined });
     else
       warn({ field: 'status.members', message: `${member.hardware} was not exported with ${name}, and is left out` });
   }
@@ -47,8 +47,7 @@ async function importedStatus(
   await lockPlacement(tx);
   const field = 'spec.placementGroup';
   const group = spec.placementGroup ? await requireRow(tx, groupKind, spec.placementGroup, { field }) : undefined;
-  const ids = members.map(({ hardwareId }) => hardwareId);
-  await addToClaim(tx, ids, { id, name }, { again: true });
+  await addToClaim(tx, hardwareIdsOf(members), { id, name }, { again: true });
   return { ...EMPTY, members, placementGroup: group && { id: group.id, name: group.name } };
 }
 
@@ -78,7 +77,7 @@ async function withNames(tx: Transaction, spec: ClaimSpec): Promise<ClaimSpec> {
   };
 }
 
-/** An export holds no defaults and no Secret values. A claim from one is paused, and `resume` checks it again. */
+/** An export has no defaults and no Secret values. So an imported claim is paused, and `resume` checks it again. */
 async function admitWork(
   { tx, id, existing, exportedStatus, warn }: Submitted,
   spec: ClaimSpec,
@@ -87,7 +86,7 @@ async function admitWork(
   const { template } = spec;
   if (!template) return { secrets: {} };
   const next = await workOfClaim(tx, { id, spec, secrets: {} });
-  await holdNeeds(tx, template, await needsOf(tx, planning, next));
+  await lockNeeds(tx, template, await needsOf(tx, planning, next));
   const isLenient = spec.paused && (existing ? existing.spec.paused : exportedStatus !== undefined);
   if (isLenient && !next.source && exportedStatus !== undefined) {
     warn({ field: 'spec.template', message: `there is no template "${template}", or not that revision of it` });
@@ -112,11 +111,10 @@ async function admit(submission: Submitted, planning: Planning): Promise<Admissi
 
   const { secrets, ...work } = await admitWork(submission, spec, planning);
   Object.assign(spec, work);
-  const lost = lostSecrets(spec.params, { secrets });
-  if (lost.length > 0 && !spec.paused) throw refusal('invalid', lost);
-  lost.forEach(warn);
+  if (spec.paused) lostSecrets(spec.params, { secrets }).forEach(warn);
+  else requireSecrets('invalid', spec.params, { secrets });
 
-  // A template that does not render is the request's fault. A machine that is busy is not.
+  // A template that does not render fails the request. A busy machine fails only its member.
   const refused = (error: IngotError): void => {
     if (error.code === 'invalid') throw error;
   };
@@ -125,7 +123,7 @@ async function admit(submission: Submitted, planning: Planning): Promise<Admissi
     const grows = existing && spec.count > existing.status.members.length;
     const message = grows && (await howNewMembersDiffer(tx, planning, row));
     if (message) warn({ field: 'spec.count', message });
-    const { members } = await advanceClaim(tx, planning, row, { refused });
+    const { members } = await advanceClaim(tx, planning, row, undefined, refused);
     const known = new Set(status.members.flatMap(({ workflowId }) => workflowId ?? []));
     const starting = members.filter(
       ({ state, workflowId = '' }) => state === 'waiting' || (state === 'running' && !known.has(workflowId)),
@@ -147,7 +145,7 @@ export function claimKind(planning: Planning): ClaimKind {
     async deleting(tx, row, { confirm, quick }) {
       const { members, placementGroup } = await observeClaim(tx, row);
       requireConfirmation(`deleting ${row.name}`, members, { confirm, quick });
-      await releaseFromClaim(tx, row, undefined, { quick });
+      await releaseFromClaim(tx, row, undefined, quick);
       if (placementGroup) tx.notify('PlacementGroup', placementGroup.id);
     },
   };

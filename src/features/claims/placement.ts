@@ -28,7 +28,7 @@ export function byDomain<C extends { domain?: string }>(items: C[]): Domains<C> 
   return domains;
 }
 
-/** Each candidate with the number of members that its domain would have before it, if all better ones there were taken. */
+/** `depth` is how many members a candidate's domain would have if all better candidates in it were taken. */
 function withDepth<C extends Candidate>(ranked: C[], occupancy: Occupancy): { candidate: C; depth: number }[] {
   const depths = new Map(occupancy);
   return ranked.map((candidate) => {
@@ -38,7 +38,10 @@ function withDepth<C extends Candidate>(ranked: C[], occupancy: Occupancy): { ca
   });
 }
 
-/** Of the domains that hold `count`, the one whose best score highest; then the smallest, to leave room for others. */
+/**
+ * Of the domains with at least `count` candidates, the one whose best `count` score highest. A tie goes to the
+ * smallest, which leaves the large ones to other claims.
+ */
 function bestFit<C extends Candidate>(domains: C[][], count: number): C[] | undefined {
   return domains
     .filter(({ length }) => length >= count)
@@ -46,8 +49,8 @@ function bestFit<C extends Candidate>(domains: C[][], count: number): C[] | unde
     .sort((a, b) => b.score - a.score || a.all.length - b.all.length)[0]?.all;
 }
 
-/** Adds as few domains as can be: those with members first, and then the largest until one holds the rest. */
-function gather<C extends Candidate>(ranked: C[], count: number, occupancy: Occupancy): C[] {
+/** Uses as few new domains as possible: those with members first, and then the largest, until one fits the rest. */
+function packDomains<C extends Candidate>(ranked: C[], count: number, occupancy: Occupancy): C[] {
   const chosen = ranked
     .filter(({ domain }) => occupancy.has(domain))
     .sort((a, b) => (occupancy.get(b.domain) ?? 0) - (occupancy.get(a.domain) ?? 0));
@@ -79,12 +82,12 @@ function order<C extends Candidate>(ranked: C[], count: number, group: Placement
         .map(({ candidate }) => candidate)
         .concat(unlabelled);
     case 'affinity': {
-      const homes = occupiedDomains(occupancy);
-      const allowed = labelled.filter(({ domain }) => homes.every((home) => home === domain));
+      const occupied = occupiedDomains(occupancy);
+      const allowed = labelled.filter(({ domain }) => occupied.every((current) => current === domain));
       return bestFit([...byDomain(allowed).values()], count) ?? [];
     }
     case 'soft-affinity':
-      return gather(labelled, count, occupancy).concat(unlabelled);
+      return packDomains(labelled, count, occupancy).concat(unlabelled);
   }
 }
 
@@ -106,7 +109,7 @@ function domainCount(count: number, key: string): string {
 }
 
 /** Why a hard policy leaves too few of these candidates, as the clauses that follow "4 are free". */
-export function obstacles(candidates: Candidate[], group: PlacementGroupSpec, occupancy: Occupancy): string[] {
+export function explainShortage(candidates: Candidate[], group: PlacementGroupSpec, occupancy: Occupancy): string[] {
   const { policy, topologyKey: key, maxPerDomain = 1 } = group;
   const domains = byDomain(candidates);
   const unlabelled = domains.get(undefined)?.length ?? 0;
@@ -114,28 +117,29 @@ export function obstacles(candidates: Candidate[], group: PlacementGroupSpec, oc
   const clauses = unlabelled > 0 ? [`${counted(unlabelled, 'has', 'have')} no ${key} label`] : [];
   if (domains.size === 0) return clauses;
   if (policy === 'anti-affinity') {
-    const room = order(candidates, candidates.length, group, occupancy).length;
-    const limit = `with room for ${room} at ${maxPerDomain} in each`;
-    return [...clauses, `in only ${domainCount(domains.size, key)}`, ...(room === domains.size ? [] : [limit])];
+    const capacity = order(candidates, candidates.length, group, occupancy).length;
+    const limit = `with room for ${capacity} at ${maxPerDomain} in each`;
+    return [...clauses, `in only ${domainCount(domains.size, key)}`, ...(capacity === domains.size ? [] : [limit])];
   }
-  const [home, ...others] = occupiedDomains(occupancy);
+  const [current, ...others] = occupiedDomains(occupancy);
   if (others.length > 0) return [`but the group's members are in ${domainCount(others.length + 1, key)} already`];
-  if (home !== undefined) return [...clauses, `${domains.get(home)?.length ?? 0} in the group's ${key} ${home}`];
+  if (current !== undefined)
+    return [...clauses, `${domains.get(current)?.length ?? 0} in the group's ${key} ${current}`];
   return [...clauses, `at most ${Math.max(...[...domains.values()].map(({ length }) => length))} in one ${key}`];
 }
 
-/** How the members as they are labelled now break a hard policy. */
+/** The ways in which the members, with their present labels, break a hard policy. */
 export function breaches(
   { policy, topologyKey: key, maxPerDomain = 1 }: PlacementGroupSpec,
   occupancy: Occupancy,
 ): string[] {
   if (policy.startsWith('soft')) return [];
-  const homes = occupiedDomains(occupancy).sort();
+  const occupied = occupiedDomains(occupancy).sort();
   const unlabelled = occupancy.get(undefined);
   const found = unlabelled ? [`${counted(unlabelled, 'member has', 'members have')} no ${key} label`] : [];
   if (policy === 'affinity')
-    return homes.length > 1 ? [...found, `the members are in ${domainCount(homes.length, key)}`] : found;
-  const crowded = homes.filter((domain) => (occupancy.get(domain) ?? 0) > maxPerDomain);
+    return occupied.length > 1 ? [...found, `the members are in ${domainCount(occupied.length, key)}`] : found;
+  const crowded = occupied.filter((domain) => (occupancy.get(domain) ?? 0) > maxPerDomain);
   return [
     ...found,
     ...crowded.map(

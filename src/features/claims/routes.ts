@@ -3,7 +3,7 @@ import type { Api } from '../../platform/http/api.ts';
 import { verbRoutes } from '../../platform/records/verb-route.ts';
 import type { Planning } from '../workflows/index.ts';
 import { claimKind } from './kind.ts';
-import { confirmClaim, removeMembers, replaceMembers, retryClaim, setClaimPaused } from './verbs.ts';
+import { confirmClaim, pauseClaim, removeMembers, replaceMembers, resumeClaim, retryClaim } from './verbs.ts';
 
 export function claimRoutes(api: Api, planning: Planning): void {
   const verb = verbRoutes(api, claimKind(planning), planning);
@@ -11,6 +11,6 @@ export function claimRoutes(api: Api, planning: Planning): void {
   verb('replace', 'Erase these members, and take others in their places', replaceMembers, departure);
   verb('retry', 'Give the failed members new workflows', retryClaim);
   verb('confirm', 'Let it cut the power of the members that wait for that', confirmClaim, confirmation);
-  verb('pause', 'Take no machine and start nothing', (tx, _, row) => setClaimPaused(tx, planning, row, true));
-  verb('resume', 'Go on after a pause or an import', (tx, _, row) => setClaimPaused(tx, planning, row, false));
+  verb('pause', 'Take no machine and start nothing', pauseClaim);
+  verb('resume', 'Go on after a pause or an import', resumeClaim);
 }

@@ -1,13 +1,14 @@
 import { type ClaimSpec, type ClaimStatus, claimSchema, type Member } from '../../contract/schema/claim.ts';
+import { idsOf, mapById } from '../../contract/schema/collections.ts';
 import { counted, countJobs } from '../../contract/schema/fleet.ts';
 import { staticAddress } from '../../contract/schema/hardware.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
 import { findHardware } from '../hardware/index.ts';
-import { followed, outcomesOf, waitOf } from '../jobs/index.ts';
+import { confirmationNotice, outcomesOf, withOutcome } from '../jobs/index.ts';
 
 export interface StoredClaim extends ClaimStatus {
-  /** Why the last try to take machines or to start their workflows got no further. */
+  /** Why the last try to take machines, or to start their workflows, did not succeed. */
   obstacle?: string;
 }
 export type ClaimRow = Row<ClaimSpec, StoredClaim>;
@@ -16,7 +17,7 @@ export type ClaimKind = Kind<ClaimSpec, ClaimStatus, StoredClaim>;
 /** Enough of the kind to find and store its rows. */
 export const claimTable: ClaimKind = { schema: claimSchema, table: 'claims' };
 
-function verdict(spec: ClaimSpec, { members, obstacle }: StoredClaim): Pick<ClaimStatus, 'state' | 'message'> {
+function stateOf(spec: ClaimSpec, { members, obstacle }: StoredClaim): Pick<ClaimStatus, 'state' | 'message'> {
   const { waiting, success, failed } = countJobs(members);
   const missing = spec.count - members.length;
   const why = spec.paused ? 'it is paused' : obstacle;
@@ -40,25 +41,22 @@ export function summarized({ name, spec }: ClaimRow, status: StoredClaim): Store
   const members = status.members
     .map((member): Member => (/^(bound|waiting)$/.test(member.state) ? { ...member, ...idle } : member))
     .sort((a, b) => a.index - b.index);
-  const { state, message } = verdict(spec, { ...status, members });
-  return { ...status, members, state, message: message + waitOf(members, 'claim', name) };
+  const { state, message } = stateOf(spec, { ...status, members });
+  return { ...status, members, state, message: message + confirmationNotice(members, 'claim', name) };
 }
 
-/** The statuses as the members' records and workflows stand now. A machine that was deleted is no member. */
+/** The statuses, updated from the members' records and workflows. A deleted machine is no longer a member. */
 export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<StoredClaim[]> {
-  const owned = await findHardware(db, { claimIds: rows.map(({ id }) => id) });
-  const machines = new Map(owned.map((machine) => [machine.id, machine]));
-  const outcomes = await outcomesOf(
-    db,
-    rows.flatMap(({ status }) => status.members),
-  );
+  const machines = mapById(await findHardware(db, { claimIds: idsOf(rows) }));
+  const jobs = rows.flatMap(({ status }) => status.members);
+  const outcomes = await outcomesOf(db, jobs);
   return rows.map((row) => {
     const { id, status } = row;
     const members = status.members.flatMap((member) => {
       const machine = machines.get(member.hardwareId);
       if (!machine || machine.status.claim?.id !== id) return [];
       const address = staticAddress(machine.spec) ?? machine.status.address;
-      return { ...followed(member, outcomes, 'failed'), hardware: machine.name, address };
+      return { ...withOutcome(member, outcomes, 'failed'), hardware: machine.name, address };
     });
     return summarized(row, { ...status, members });
   });

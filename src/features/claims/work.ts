@@ -28,7 +28,7 @@ export async function workOfClaim(db: Queryable, claim: Claim): Promise<WorkToPl
   };
 }
 
-/** A claim can live for years, so a later member gets today's template and images. This says so, if they differ. */
+/** A warning if new members would get another template revision or image content than the present members have. */
 export async function howNewMembersDiffer(
   db: Queryable,
   planning: Planning,
@@ -42,14 +42,15 @@ export async function howNewMembersDiffer(
   const work = await workOfClaim(db, claim);
   const images = await readyImages(db, (await needsOf(db, planning, work)).images);
   const isCurrent = ({ imageDigest }: Installation): boolean => images.some(({ digest }) => digest === imageDigest);
-  const news = [
+  const differences = [
     installs.some((installed) => installed.templateRevision !== work.revision) &&
       `revision ${work.revision} of ${template}`,
     images.length > 0 &&
       !installs.every(isCurrent) &&
       `today's content of ${images.map(({ name }) => name).join(', ')}`,
   ].filter(Boolean);
-  return news.length > 0 ? `new members get ${news.join(' and ')}, which not all present members have` : undefined;
+  if (differences.length === 0) return undefined;
+  return `new members get ${differences.join(' and ')}, which not all present members have`;
 }
 
 export async function unfinishedClaims(db: Queryable, planning: Planning): Promise<PendingWork[]> {

@@ -5,11 +5,17 @@ import type { RenderRequest } from '../../contract/schema/workflow.ts';
 import type { Database } from '../../platform/db/database.ts';
 import { type ApplyOptions, applyDocuments } from '../../platform/records/apply.ts';
 import { readFiles } from '../../platform/records/files/read.ts';
+import type { Row } from '../../platform/records/kind.ts';
 import { templateKindWith } from '../templates/index.ts';
 import { type Planning, previewWorkflow } from '../workflows/index.ts';
 
 /** Applies the YAML of a template. The text is the whole record, so what it leaves out is removed. */
-function applyDraft(db: Database, draft: string, { formats }: Planning, options: ApplyOptions): Promise<ApplyResult> {
+export function applyDraft(
+  db: Database,
+  draft: string,
+  { formats }: Planning,
+  options: ApplyOptions,
+): Promise<ApplyResult> {
   const kind = templateKindWith(formats);
   return applyDocuments(db, [kind], readFiles([{ data: Buffer.from(draft) }]), {
     ...options,
@@ -22,21 +28,8 @@ function applyDraft(db: Database, draft: string, { formats }: Planning, options:
   });
 }
 
-export function checkDraft(
-  db: Database,
-  draft: string,
-  planning: Planning,
-  options: ApplyOptions,
-): Promise<ApplyResult> {
-  return applyDraft(db, draft, planning, { ...options, dryRun: true });
-}
-
 /** The stored template that an editor began with. */
-export interface DraftBase {
-  name: string;
-  id: string;
-  revision: number;
-}
+type DraftBase = Pick<Row, 'name' | 'id' | 'revision'>;
 
 /** Stores a new template, or replaces `base` unless someone else has changed it. Returns the template's id. */
 export async function saveDraft(
@@ -51,16 +44,14 @@ export async function saveDraft(
     async inspect(_, [saved]) {
       if (!base || saved?.result !== 'updated') return;
       if (saved.id === base.id && saved.revision === base.revision + 1) return;
-      throw new IngotError(
-        'conflict',
-        `someone changed the template "${base.name}" after revision ${base.revision}, so nothing was stored. Compare it with your text first`,
-      );
+      const message = `someone changed the template "${base.name}" after revision ${base.revision}, so nothing was stored. Compare it with your text first`;
+      throw new IngotError('conflict', message);
     },
   });
   return items[0]?.id as string;
 }
 
-/** Renders it inside that dry run, and so just as it would be once saved. */
+/** Renders a draft inside a dry run of its apply, and so exactly as it would render once saved. */
 export async function previewDraft(
   db: Database,
   draft: string,
@@ -68,7 +59,8 @@ export async function previewDraft(
   planning: Planning,
 ): Promise<Preview> {
   let preview: Preview | undefined;
-  await checkDraft(db, draft, planning, {
+  await applyDraft(db, draft, planning, {
+    dryRun: true,
     async inspect(tx, [template]) {
       if (template) preview = await previewWorkflow(tx, template.id, request, planning);
     },

@@ -6,7 +6,7 @@ import type { FastifyInstance, FastifyReply } from 'fastify';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { packagePath } from '../../platform/system/package.ts';
 
-/** Nothing inline, nothing from elsewhere, and no way to turn a string into markup. */
+/** The content security policy: no inline code, no other origin, and no way to turn a string into markup. */
 const POLICY = [
   "default-src 'none'",
   "script-src 'self'",
@@ -29,7 +29,7 @@ const TYPES: Record<string, string> = {
 
 type Files = Map<string, { plain: Buffer; gzipped: Buffer }>;
 
-/** All at once, so that a page and its scripts are of one build even when an upgrade replaces the directory. */
+/** Reads all files at once, so that a page and its scripts come from one build even if an upgrade replaces them. */
 async function loadFiles(): Promise<Files> {
   const directory = packagePath('dist/web');
   const assets = await readdir(join(directory, 'assets')).catch(() => {

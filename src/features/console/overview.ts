@@ -1,35 +1,47 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { MachineSummary, Overview } from '../../contract/schema/overview.ts';
 import type { Database } from '../../platform/db/database.ts';
 import { Inbox } from '../../platform/db/inbox.ts';
 import { isUuid } from '../../platform/records/store.ts';
-import { OBSERVED_TOPIC } from '../hardware/index.ts';
-import { OUTPUT_TOPIC } from '../workflows/index.ts';
-import { summarizeMachines } from './summaries.ts';
+import { agentsOf } from '../agents/index.ts';
+import { powerStatuses } from '../bmc/index.ts';
+import { OBSERVED_TOPIC, summarizeHardware } from '../hardware/index.ts';
+import { OUTPUT_TOPIC, summarizeWorkflows } from '../workflows/index.ts';
 
 const MACHINES_PER_LINE = 500;
 const HEARTBEAT_MS = 5000;
-/** However busy the fleet is, a reader costs the database a few queries in this time. */
+/** Between two reads for one client, however busy the fleet is. */
 const PAUSE_MS = 250;
 
-/** Which machines a reader has, and which workflow each one shows. */
-class Sent {
-  private readonly machines = new Map<string, string | undefined>();
+/** Reads summaries for one client, and remembers which machines the client has. */
+class Summaries {
+  /** The id of the workflow that each machine shows, by the machine's id. */
+  private readonly sent = new Map<string, string | undefined>();
 
   constructor(private readonly db: Database) {}
 
+  /** Of the machines with these ids, or of all. */
   async read(ids?: string[]): Promise<{ machines: MachineSummary[]; gone: string[] }> {
     if (ids?.length === 0) return { machines: [], gone: [] };
-    const { machines, workflows } = await summarizeMachines(this.db, ids);
-    const present = new Set(machines.map(({ id }) => id));
-    for (const id of present) this.machines.set(id, workflows.get(id));
-    return { machines, gone: ids?.filter((id) => !present.has(id) && this.machines.delete(id)) ?? [] };
+    const { db } = this;
+    const [records, workflows] = await Promise.all([summarizeHardware(db, ids), summarizeWorkflows(db, ids)]);
+    const rows = records.map(({ spec, summary: { id } }) => ({ id, spec }));
+    const [agents, powers] = await Promise.all([agentsOf(db, idsOf(rows)), powerStatuses(db, rows)]);
+    const machines = records.map(({ summary }) => {
+      const { state: power, trouble: bmcTrouble, failure: powerFailure } = powers.get(summary.id) ?? {};
+      const connected = agents.get(summary.id)?.connected || undefined;
+      return { ...summary, connected, power, bmcTrouble, powerFailure, work: workflows.get(summary.id)?.work };
+    });
+    const present = new Set(idsOf(rows));
+    for (const id of present) this.sent.set(id, workflows.get(id)?.id);
+    return { machines, gone: ids?.filter((id) => !present.has(id) && this.sent.delete(id)) ?? [] };
   }
 
-  /** The machines that show one of these workflows. A machine that gets a new workflow has a hint of its own. */
+  /** The machines that show one of these workflows. A machine that gets a new workflow has its own notification. */
   showing(workflows: Set<string>): string[] {
     const ids: string[] = [];
-    for (const [id, workflow] of this.machines) if (workflow && workflows.has(workflow)) ids.push(id);
+    for (const [id, workflow] of this.sent) if (workflow && workflows.has(workflow)) ids.push(id);
     return ids;
   }
 }
@@ -40,7 +52,7 @@ class Sent {
  */
 export async function* watchOverview(db: Database, kinds: string[], signal: AbortSignal): AsyncGenerator<Overview> {
   const changed = new Set<string>();
-  // These two topics belong to a kind too.
+  // The kind that each topic's notifications are about.
   const topics = new Map([
     ...kinds.map((kind) => [kind, kind] as const),
     [OUTPUT_TOPIC, 'Workflow'],
@@ -48,9 +60,9 @@ export async function* watchOverview(db: Database, kinds: string[], signal: Abor
   ]);
   const subscriptions = [...topics].map(([topic, kind]) => db.notifications.subscribe(topic, () => changed.add(kind)));
   const inbox = new Inbox(db.notifications, [...topics.keys()], signal);
-  const sent = new Sent(db);
+  const summaries = new Summaries(db);
   try {
-    let update = await sent.read();
+    let update = await summaries.read();
     let kindsChanged: string[] = [];
     let synced = false;
     while (!signal.aborted) {
@@ -67,7 +79,7 @@ export async function* watchOverview(db: Database, kinds: string[], signal: Abor
       const ids = named.filter(isUuid);
       kindsChanged = [...changed];
       changed.clear();
-      if (!signal.aborted) update = await sent.read([...ids, ...sent.showing(new Set(ids))]);
+      if (!signal.aborted) update = await summaries.read([...ids, ...summaries.showing(new Set(ids))]);
     }
   } finally {
     for (const unsubscribe of subscriptions) unsubscribe();

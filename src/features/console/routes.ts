@@ -5,76 +5,51 @@ import { previewSchema } from '../../contract/schema/preview.ts';
 import { recordSchema } from '../../contract/schema/record.ts';
 import { templateSchema } from '../../contract/schema/template.ts';
 import { renderRequest } from '../../contract/schema/workflow.ts';
-import { type Api, responds } from '../../platform/http/api.ts';
+import type { Api } from '../../platform/http/api.ts';
+import { routes } from '../../platform/http/route.ts';
 import { sendLines } from '../../platform/http/stream.ts';
 import type { Kind } from '../../platform/records/kind.ts';
 import { getRecord } from '../../platform/records/store.ts';
 import { templateKind } from '../templates/index.ts';
 import type { Planning } from '../workflows/index.ts';
-import { checkDraft, previewDraft, saveDraft } from './draft.ts';
+import { applyDraft, previewDraft, saveDraft } from './draft.ts';
 import { watchOverview } from './overview.ts';
 
 /** What the console needs beyond the routes that the CLI uses. */
 export function consoleRoutes(api: Api, kinds: Kind[], planning: Planning): void {
+  const route = routes(api, 'templates');
   const names = kinds.map(({ schema }) => schema.kind);
-  api.get(
-    '/overview',
-    {
-      schema: {
-        tags: ['hardware'],
-        summary: 'A summary of every machine, and then each change, as JSON lines',
-        description: 'A line comes every few seconds at least. When the stream ends, open it again and start over.',
-        response: responds(overviewSchema),
-      },
-    },
+  const description = 'A line comes every few seconds at least. When the stream ends, open it again and start over.';
+  route(
+    'GET /overview',
+    'A summary of every machine, and then each change, as JSON lines',
+    { tag: 'hardware', description, response: overviewSchema },
     ({ db }, reply) => sendLines(reply, (signal) => watchOverview(db, names, signal)),
   );
 
   // An editor calls these two at every pause in the typing, so they stay out of the audit log.
-  const config = { audited: false };
   const draft = z.string().describe('A Template record, as YAML.');
-  api.post(
-    '/templates/check',
-    {
-      config,
-      schema: {
-        tags: ['templates'],
-        summary: 'Check a template that is not saved, and store nothing',
-        body: z.strictObject({ draft, replaces: z.string().optional().describe('Its name, unless it is new.') }),
-        response: responds(applyResultSchema),
-      },
-    },
+  const name = z.string().optional().describe('Its name, unless it is new.');
+  route(
+    'POST /templates/check',
+    'Check a template that is not saved, and store nothing',
+    { audited: false, body: z.strictObject({ draft, replaces: name }), response: applyResultSchema },
     ({ db, body: { draft, replaces } }) =>
-      checkDraft(db, draft, planning, { name: replaces, only: replaces ? 'update' : 'create' }),
+      applyDraft(db, draft, planning, { dryRun: true, name: replaces, only: replaces ? 'update' : 'create' }),
   );
-  api.post(
-    '/templates/preview',
-    {
-      config,
-      schema: {
-        tags: ['templates'],
-        summary: 'Show what a template that is not saved would run, and store nothing',
-        body: renderRequest.omit({ templateRevision: true }).extend({ draft }),
-        response: responds(previewSchema),
-      },
-    },
+  route(
+    'POST /templates/preview',
+    'Show what a template that is not saved would run, and store nothing',
+    { audited: false, body: renderRequest.omit({ templateRevision: true }).extend({ draft }), response: previewSchema },
     ({ db, body: { draft, ...request } }) => previewDraft(db, draft, request, planning),
   );
 
   const base = z.strictObject({ name: z.string(), id: z.string(), revision: z.int() });
-  api.post(
-    '/templates/save',
-    {
-      schema: {
-        tags: ['templates'],
-        summary: 'Store a template from an editor, unless someone else has changed it',
-        body: z.strictObject({
-          draft,
-          replaces: base.optional().describe('The template as the editor opened it, unless it is new.'),
-        }),
-        response: responds(recordSchema(templateSchema)),
-      },
-    },
+  const replaces = base.optional().describe('The template as the editor opened it, unless it is new.');
+  route(
+    'POST /templates/save',
+    'Store a template from an editor, unless someone else has changed it',
+    { body: z.strictObject({ draft, replaces }), response: recordSchema(templateSchema) },
     async ({ db, body }) => getRecord(db, templateKind, await saveDraft(db, body.draft, body.replaces, planning)),
   );
 }

@@ -1,4 +1,4 @@
-// `blocker` for stored rows, for queries and for error messages.
+// What may be done to a machine: `blocker` for rows, for queries and for error messages.
 
 import {
   type Availability,
@@ -8,21 +8,18 @@ import {
   type Intent,
   isFlag,
 } from '../../contract/schema/blocker.ts';
+import type { PowerState } from '../../contract/schema/bmc.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
-import { phaseOf, phases } from '../../contract/schema/lifecycle.ts';
-import type { HardwareRow } from './store.ts';
+import { type Lifecycle, phaseOf, phases } from '../../contract/schema/lifecycle.ts';
+import type { Machine } from './store.ts';
 
-export type Subject = Pick<HardwareRow, 'name' | 'spec' | 'status' | 'switchingOff'> & {
-  /** The name of its unfinished workflow, where the caller has looked that up. */
-  workflow?: string;
-};
+type Inputs = Pick<Machine, 'spec' | 'status' | 'switchingOff' | 'workflow'>;
 
-export function availabilityOf({ spec, status, switchingOff, workflow }: Omit<Subject, 'name'>): Availability {
-  const { protected: isProtected, cordoned } = spec;
+export function availabilityOf({ spec, status, switchingOff, workflow }: Inputs): Availability {
   return {
     phase: phaseOf(status),
-    protected: isProtected,
-    cordoned,
+    protected: spec.protected,
+    cordoned: spec.cordoned,
     held: status.heldAt,
     claimed: status.claim,
     switchingOff,
@@ -30,17 +27,17 @@ export function availabilityOf({ spec, status, switchingOff, workflow }: Omit<Su
   };
 }
 
-export const blockerOf = (machine: Omit<Subject, 'name'>, intent: Intent): Blocker | undefined =>
+export const blockerOf = (machine: Inputs, intent: Intent): Blocker | undefined =>
   blocker(availabilityOf(machine), intent);
 
-/** The same as a condition on the hardware table. It cannot see `busy`, which is the workflows' to know. */
+/** `blockerOf` as an SQL condition on the hardware table. It ignores `busy`, which only the workflows know. */
 export function allows(intent: Intent): string {
   const blockers: readonly Blocker[] = BLOCKERS[intent];
   const open = phases.filter((phase) => !blockers.includes(phase));
   return `(phase = any('{${open}}') and not blockers && '{${blockers.filter(isFlag)}}')`;
 }
 
-export function blockerProblem({ name, status, workflow }: Subject, found: Blocker): Problem {
+export function blockerProblem({ name, status, workflow }: Machine, found: Blocker): Problem {
   const first = (verb: string): string => `First run: ingot hardware ${verb} ${name}`;
   const texts: Partial<Record<Blocker, [predicate: string, hint?: string]>> = {
     protected: ['is protected', first('unprotect')],
@@ -57,12 +54,34 @@ export function blockerProblem({ name, status, workflow }: Subject, found: Block
 }
 
 /** Why this may not be done to the machine now, with the next step. */
-export function problemWith(machine: Subject, intent: Intent): Problem | undefined {
+export function problemWith(machine: Machine, intent: Intent): Problem | undefined {
   const found = blockerOf(machine, intent);
   return found && blockerProblem(machine, found);
 }
 
-export function requireAllowed(machine: Subject, intent: Intent): void {
+export function requireAllowed(machine: Machine, intent: Intent): void {
   const problem = problemWith(machine, intent);
   if (problem) throw refusal('conflict', [problem]);
+}
+
+/** What is known of a machine at one moment. */
+export interface Condition {
+  power: PowerState;
+  hasAgent: boolean;
+  isClean: boolean;
+}
+
+/** Whether the machine may be running a system of its own. If so, a person must confirm any cut of its power. */
+export function mayBeRunning({ power, hasAgent, isClean }: Condition): boolean {
+  return power !== 'off' && !hasAgent && !isClean;
+}
+
+/** Whether the machine entered the pool through a wipe. */
+export function wasWiped({ standing, wipe, unwiped }: Lifecycle): boolean {
+  return standing === 'accepted' && wipe?.state === 'done' && !unwiped;
+}
+
+/** Whether the machine has been wiped, and not used since. */
+export function isClean(status: Lifecycle): boolean {
+  return wasWiped(status) && phaseOf(status) === 'available';
 }

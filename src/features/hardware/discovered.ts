@@ -1,16 +1,18 @@
 import { randomUUID } from 'node:crypto';
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
-import { addEvents } from '../../platform/records/events.ts';
+import { addEvent } from '../../platform/records/events.ts';
 import { forgetMemories } from '../../platform/records/memory.ts';
+import { hardwareKind } from './kind.ts';
 import type { StoredStatus } from './store.ts';
 
-// Anything on a Network can make up MACs.
+// Any host on a Network can invent MACs.
 const MAX_DISCOVERED = 2000;
 
 export const discoveredName = (mac: string): string => `discovered-${mac.replaceAll(':', '')}`;
 
-/** Gives an unknown MAC a record, so that its agent can have a credential. It does nothing if one has come first. */
+/** Creates a record for an unknown MAC, so that its agent can get a credential. Does nothing if it has one by now. */
 export function addDiscovered(
   db: Database,
   mac: string,
@@ -22,7 +24,7 @@ export function addDiscovered(
   const spec: HardwareSpec = { arch, interfaces: [{ mac }] };
   const status: StoredStatus = { standing: 'discovered', discovery: { network } };
   return db.transaction(async (tx) => {
-    // A record may keep the name after its port has gone to another machine.
+    // An older record may still have this name, if its NIC has moved to another machine.
     const added = await tx.query<{ name: string }>(
       `insert into hardware (id, name, spec, status)
        select $1::uuid, $2 || case when exists (select from hardware where name = $2) then '-' || left($1::text, 4) else '' end, $3, $4
@@ -35,33 +37,26 @@ export function addDiscovered(
     if ((await tx.query(sql, [mac, id])).length === 0)
       return void (await tx.query('delete from hardware where id = $1', [id]));
     const message = `netbooted on ${network} with the unknown MAC ${mac} (asked from ${from})`;
-    await addEvents(tx, [{ kind: 'Hardware', recordId: id, name: added[0].name, type: 'discovered', message }]);
-    tx.notify('Hardware', id);
+    await addEvent(tx, hardwareKind, { id, name: added[0].name }, 'discovered', message);
   });
 }
 
 const HAS_INVENTORY = "exists (select from observations where hardware_id = hardware.id and observed ? 'inventory')";
 const FROM_NETBOOT = "phase = 'discovered' and status ? 'discovery'";
 
-/** Some of the discovered machines whose first inventory has come, and has not been looked at. */
+/** Some of the discovered machines that have sent an inventory and have not been reviewed. */
 export async function unreviewedDiscoveries(db: Queryable): Promise<string[]> {
-  const rows = await db.query<{ id: string }>(
-    `select id from hardware where ${FROM_NETBOOT} and status->'discovery'->'reviewed' is null and ${HAS_INVENTORY}
-     order by random() limit 200`,
-  );
-  return rows.map(({ id }) => id);
+  const sql = `select id from hardware where ${FROM_NETBOOT} and status->'discovery'->'reviewed' is null and ${HAS_INVENTORY}
+    order by random() limit 200`;
+  return idsOf(await db.query<{ id: string }>(sql));
 }
 
-/** Deletes those that asked for their boot script an hour ago, and whose agent never came. */
+/** Deletes the discovered machines that fetched their boot script over an hour ago, and whose agent never connected. */
 export async function deleteAbandoned(tx: Transaction): Promise<void> {
   const rows = await tx.query<{ id: string }>(
     `delete from hardware where ${FROM_NETBOOT} and created_at < now() - interval '1 hour' and not ${HAS_INVENTORY} returning id`,
   );
-  if (rows.length > 0)
-    await forgetMemories(
-      tx,
-      rows.map(({ id }) => id),
-    );
+  if (rows.length > 0) await forgetMemories(tx, idsOf(rows));
   for (const { id } of rows) tx.notify('Hardware', id);
 }
 

@@ -1,6 +1,7 @@
 // The machines that a claim may take.
 
 import type { ClaimSpec } from '../../contract/schema/claim.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { Inventory } from '../../contract/schema/inventory.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { Parameters } from '../../platform/db/parameters.ts';
@@ -19,7 +20,7 @@ export interface FreeMachine {
   addressed: boolean;
 }
 
-/** Those that match: the fully erased ones first, and then by name. */
+/** The free machines that match: the fully erased ones first, and then by name. */
 export async function freeMachines(
   db: Queryable,
   { selector, prefer = [] }: Pick<ClaimSpec, 'selector' | 'prefer'>,
@@ -49,7 +50,7 @@ export async function freeMachines(
 /** Locks the chosen machines, and says whether their records are still as they were read. */
 export async function lockIfUnchanged(tx: Transaction, chosen: FreeMachine[]): Promise<boolean> {
   const sql = 'select id, xmin from hardware where id = any($1) order by id for no key update';
-  const rows = await tx.query<FreeMachine>(sql, [chosen.map(({ id }) => id)]);
+  const rows = await tx.query<FreeMachine>(sql, [idsOf(chosen)]);
   const versions = new Map(rows.map(({ id, xmin }) => [id, xmin]));
   return chosen.every(({ id, xmin }) => versions.get(id) === xmin);
 }

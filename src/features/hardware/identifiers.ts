@@ -1,10 +1,11 @@
 import { normalizeIp, normalizeMac } from '../../contract/schema/addresses.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { refusal } from '../../contract/schema/errors.ts';
-import type { HardwareSpec } from '../../contract/schema/hardware.ts';
+import { type HardwareSpec, hardwareSchema } from '../../contract/schema/hardware.ts';
 import { identifiersOf } from '../../contract/schema/interfaces.ts';
 import { fieldName } from '../../contract/schema/validate.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import { addEvents } from '../../platform/records/events.ts';
+import { addEvent } from '../../platform/records/events.ts';
 import type { Row } from '../../platform/records/kind.ts';
 import { forgetMemories } from '../../platform/records/memory.ts';
 
@@ -12,49 +13,40 @@ import { forgetMemories } from '../../platform/records/memory.ts';
 export async function holderOf(db: Queryable, spelling: string): Promise<string | undefined> {
   const value = normalizeMac(spelling) ?? normalizeIp(spelling);
   if (!value) return undefined;
-  const [row] = await db.query<{ hardware_id: string }>(
-    'select hardware_id from hardware_identifiers where value = $1',
-    [value],
-  );
-  return row?.hardware_id;
+  const sql = 'select hardware_id as id from hardware_identifiers where value = $1';
+  return (await db.query<{ id: string }>(sql, [value]))[0]?.id;
 }
 
-type Absorbed = Pick<Row<HardwareSpec>, 'id' | 'name' | 'spec' | 'secrets'>;
+export type Replaced = Pick<Row<HardwareSpec>, 'id' | 'name' | 'spec' | 'secrets'>;
 
 /**
- * Takes the record's MACs and addresses, or refuses and names their holders. Of two racers the first to commit wins.
- * Returns the discovered machines that it deleted.
+ * Reserves the record's MACs and addresses, or refuses and names the machines that have them. In a race the first
+ * commit wins. Returns the discovered machines that this record replaces.
  */
-export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>): Promise<Absorbed[]> {
+export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>): Promise<Replaced[]> {
   const { id, name, spec } = row;
   const wanted = identifiersOf(spec.interfaces);
   const values = wanted.map(({ value }) => value);
-  const taken = await tx.query(
+  const inserted = await tx.query(
     `insert into hardware_identifiers (value, type, hardware_id)
      select value, type, $3 from unnest($1::text[], $2::text[]) as i (value, type) order by value
      on conflict do nothing returning value`,
     [values, wanted.map(({ type }) => type), id],
   );
-  if (taken.length === wanted.length) return [];
-  // A new NIC or board shows up as a discovered machine, which gives way when its MAC is entered where it belongs.
-  const absorbed = await tx.query<Absorbed>(
+  if (inserted.length === wanted.length) return [];
+  // A new NIC or board appears as a discovered machine. That record is deleted when its MAC is added to the real one.
+  const replaced = await tx.query<Replaced>(
     `delete from hardware where phase = 'discovered' and id <> $2
      and id in (select hardware_id from hardware_identifiers where value = any($1) and type = 'mac') returning id, name, spec, secrets`,
     [values, id],
   );
-  if (absorbed.length > 0) {
+  if (replaced.length > 0) {
     const message = `deleted, because its MAC is now ${name}'s`;
-    await addEvents(
-      tx,
-      absorbed.map((gone) => ({ kind: 'Hardware', recordId: gone.id, name: gone.name, type: 'deleted', message })),
-    );
-    for (const gone of absorbed) tx.notify('Hardware', gone.id);
-    await forgetMemories(
-      tx,
-      absorbed.map((gone) => gone.id),
-    );
+    for (const gone of replaced)
+      await addEvent(tx, { schema: hardwareSchema, table: 'hardware' }, gone, 'deleted', message);
+    await forgetMemories(tx, idsOf(replaced));
     await tx.query('delete from hardware_identifiers where hardware_id = $1', [id]);
-    return [...absorbed, ...(await claimIdentifiers(tx, row))];
+    return [...replaced, ...(await claimIdentifiers(tx, row))];
   }
   const holders = await tx.query<{ value: string; name: string }>(
     'select value, name from hardware_identifiers join hardware on id = hardware_id where value = any($1) and id <> $2',

@@ -3,9 +3,12 @@ export {
   availabilityOf,
   blockerOf,
   blockerProblem,
+  type Condition,
+  isClean,
+  mayBeRunning,
   problemWith,
   requireAllowed,
-  type Subject,
+  wasWiped,
 } from './availability.ts';
 export { addDiscovered, deleteAbandoned, discoveredName, lookalike, unreviewedDiscoveries } from './discovered.ts';
 export { type FreeMachine, freeMachines, lockIfUnchanged, poolDigest } from './free.ts';
@@ -14,13 +17,20 @@ export { bmcSecretRule, type HardwareRule, hardwareKind } from './kind.ts';
 export { interfaceList, isDefaultRoute, leavesGateway } from './merging.ts';
 export { hardwareMetrics } from './metrics.ts';
 export { OBSERVED_TOPIC, observe } from './observations.ts';
-export { hasPasswordInSecret, notePasswordAccess } from './password-access.ts';
-export { addToClaim, dueForWipe, releaseFromClaim, takeFromPool, withoutPowerOff } from './pool.ts';
-export { type Condition, isClean, mayBeRunning, wasWiped } from './running.ts';
+export {
+  addToClaim,
+  dueForWipe,
+  hasPasswordInSecret,
+  notePasswordAccess,
+  releaseFromClaim,
+  takeFromPool,
+  withoutPowerOff,
+} from './pool.ts';
 export { checkSelector } from './selection.ts';
 export { shortfallOf } from './shortfall.ts';
 export {
   architecturesInUse,
+  type BmcUser,
   bmcUsersAt,
   countClaimed,
   findHardware,
@@ -29,9 +39,11 @@ export {
   hardwareByMac,
   hardwareNames,
   lockHardware,
+  type Machine,
   type Observations,
   readHardware,
   type StoredStatus,
+  systemsBeside,
 } from './store.ts';
 export { summarizeHardware } from './summaries.ts';
 export { resolveHardware, selectTargets } from './targets.ts';
@@ -42,4 +54,5 @@ export {
   storeTransition,
   storeTransitions,
   type Transition,
+  transitionEach,
 } from './transitions.ts';

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
 import { normalizeIp, normalizeMac } from '../../contract/schema/addresses.ts';
 import { isFlag } from '../../contract/schema/blocker.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
@@ -6,39 +7,52 @@ import {
   type HardwareSpec,
   type HardwareStatus,
   hardwareSchema,
+  installationSchema,
   macsOf,
+  pinsSchema,
   staticAddress,
 } from '../../contract/schema/hardware.ts';
-import { phaseOf, phases } from '../../contract/schema/lifecycle.ts';
+import { lifecycleSchema, phaseOf, phases } from '../../contract/schema/lifecycle.ts';
+import { valueAt } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
+import { fieldName, type Path, parse } from '../../contract/schema/validate.ts';
+import { abandonedWipe } from '../../contract/schema/wipes.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Filter, Kind, Submission } from '../../platform/records/kind.ts';
 import type { KindRule } from '../../platform/records/rules.ts';
 import { hasSecret, lacking } from '../../platform/secrets/kind.ts';
 import { blockerOf, blockerProblem } from './availability.ts';
-import { claimIdentifiers, holderOf } from './identifiers.ts';
-import { importedStatus } from './imported.ts';
-import { refuseMasks } from './masks.ts';
+import { claimIdentifiers, holderOf, type Replaced } from './identifiers.ts';
 import { bmcPasswordField, hardwareMerging } from './merging.ts';
 import { decisionsOf, OBSERVED_TOPIC } from './observations.ts';
 import { findHardware, HARDWARE_COLUMNS, type HardwareRow, type StoredStatus } from './store.ts';
 
-function* virtualMediaProblems(spec: HardwareSpec): Generator<Problem> {
-  const field = 'spec.netboot.virtualMedia';
-  if (!/^redfish/i.test(spec.bmc?.address ?? ''))
+/** The paths of the strings that end in the mask. */
+function masksIn(value: unknown, path: Path): Path[] {
+  if (typeof value === 'string') return value.endsWith(MASK) ? [path] : [];
+  if (typeof value !== 'object' || value === null) return [];
+  return Object.entries(value).flatMap(([key, item]) => masksIn(item, [...path, Array.isArray(value) ? +key : key]));
+}
+
+function* specProblems(spec: HardwareSpec, existing: HardwareSpec | undefined): Generator<Problem> {
+  // A machine would boot with the mask in place of the value. Parameters are checked where they are used.
+  const masks = [['tinkerbell'], ['netboot'], ['bmc', 'address']].flatMap((path) => masksIn(valueAt(spec, path), path));
+  // If the stored record shows the mask too, this replica only lacks the key to the value.
+  for (const path of masks.filter((each) => valueAt(existing, each) !== MASK))
     yield {
-      field,
-      message: 'needs a Redfish BMC',
-      hint: 'Without one, mount the ISO of "ingot hardware iso" yourself',
+      field: fieldName(['spec', ...path]),
+      message: 'is masked, and no value is stored',
+      hint: 'Give the real value',
     };
+  if (!spec.netboot?.virtualMedia) return;
+  const field = 'spec.netboot.virtualMedia';
+  const hint = 'Without one, mount the ISO of "ingot hardware iso" yourself';
+  if (!/^redfish/i.test(spec.bmc?.address ?? '')) yield { field, message: 'needs a Redfish BMC', hint };
   if (!staticAddress(spec)) yield { field, message: 'needs an interface with a static address' };
 }
 
-/** The warning that a discovered machine gives way to the record that has its MAC. It refuses if a BMC would be lost. */
-function replacedDiscovery(
-  gone: Pick<HardwareRow, 'name' | 'spec' | 'secrets'>,
-  { name, spec, secrets }: HardwareRow,
-): Problem {
+/** The warning that this record replaces a discovered machine. Throws if a BMC login would be lost with that record. */
+function replacedDiscovery(gone: Replaced, { name, spec, secrets }: HardwareRow): Problem {
   const field = 'spec.interfaces';
   const keepsLogin = spec.bmc && (gone.secrets.bmcPassword ?? secrets.bmcPassword) === secrets.bmcPassword;
   if (!gone.spec.bmc || keepsLogin) return { field, message: `${name} replaces ${gone.name}, whose record is deleted` };
@@ -47,17 +61,35 @@ function replacedDiscovery(
   throw refusal('conflict', [{ field, message, hint }]);
 }
 
+const exportedStatusSchema = z.object({
+  ...lifecycleSchema.shape,
+  installed: installationSchema.optional(),
+  pins: pinsSchema.optional(),
+});
+
+/**
+ * The part of an exported status that keeps a machine safe in a new database. A file may be old, so it puts no machine
+ * in the pool and asks for no wipe: nothing is then erased or powered because of it.
+ */
+function importedStatus(exportedStatus: unknown): StoredStatus {
+  const { standing, claim, takenBy, wipe, ...rest } = parse(exportedStatusSchema, exportedStatus, ['status']);
+  return {
+    ...rest,
+    standing: standing === 'accepted' ? undefined : standing,
+    takenBy: claim ? `claim ${claim.name}` : takenBy,
+    wipe: abandonedWipe(wipe, 'it was unfinished when it was exported'),
+  };
+}
+
 async function admit(
   submission: Submission<HardwareSpec, StoredStatus>,
 ): Promise<Admission<HardwareSpec, StoredStatus>> {
   const { tx, existing, exportedStatus = {}, warn } = submission;
   const spec = { ...submission.spec };
-  refuseMasks(spec, existing?.spec);
+  const problems = [...specProblems(spec, existing?.spec)];
+  if (problems.length > 0) throw refusal('invalid', problems);
   spec.protected ||= undefined;
   spec.cordoned ||= undefined;
-
-  const problems = spec.netboot?.virtualMedia ? [...virtualMediaProblems(spec)] : [];
-  if (problems.length > 0) throw refusal('invalid', problems);
 
   let bmcPassword: unknown;
   if (typeof spec.bmc?.password === 'object') {
@@ -88,7 +120,7 @@ async function admit(
 
   let status: StoredStatus | undefined;
   if (!existing) status = importedStatus(exportedStatus);
-  // A pin stays for as long as the record names its path in the same way.
+  // A pin stays for as long as the entry for its device in `spec.disks` is unchanged.
   else if (!isDeepStrictEqual(existing.spec.disks, spec.disks)) {
     const entry = ({ disks }: HardwareSpec, device: string): unknown => disks?.find((disk) => disk.device === device);
     const pins = existing.status.pins?.filter(({ device }) =>
@@ -132,7 +164,7 @@ export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
   merging: hardwareMerging,
   writeOnly: bmcPasswordField,
   admit,
-  // Other features fill in the three that are undefined here, which only hold their places.
+  // Other features' rules fill in the three undefined fields. They are listed here to fix the order of the fields.
   statuses: async (_, rows) =>
     rows.map(({ status }) => ({
       phase: phaseOf(status),

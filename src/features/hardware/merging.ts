@@ -49,8 +49,8 @@ function displacedInInterface(given: Mapping, stored: Mapping): string[] {
   ];
 }
 
-/** An address that the document gives to one interface leaves the others, and bonds and VLANs follow a new name. */
-function settleInterfaces(items: MergedItem[]): unknown[] {
+/** Removes an address from the others if the document gives it to one interface. Bonds and VLANs follow a rename. */
+function reconcileInterfaces(items: MergedItem[]): unknown[] {
   const named = new Set(items.flatMap(({ given }) => (isMapping(given) ? hostsOf(given) : [])));
   const names = new Map(items.map(({ stored, value }) => [Object(stored).name, Object(value).name]));
   const renamed = (name: string): string => names.get(name) ?? name;
@@ -65,9 +65,9 @@ function settleInterfaces(items: MergedItem[]): unknown[] {
     if (!given.gateway && hostsOf(value).length > 0 && hostsOf(nic).length === 0) nic.gateway = undefined;
     // A gateway takes the place of the default route of its address family.
     if (given.gateway && !stored.gateway && !given.routes && nic.routes) {
-      const isRival = (route: { via?: string }): boolean =>
+      const isReplaced = (route: { via?: string }): boolean =>
         isDefaultRoute(route) && String(route.via).includes(':') === String(given.gateway).includes(':');
-      nic.routes = nic.routes.every(isRival) ? undefined : nic.routes.filter((route) => !isRival(route));
+      nic.routes = nic.routes.every(isReplaced) ? undefined : nic.routes.filter((route) => !isReplaced(route));
     }
     if (nic.vlan && !given.vlan) nic.vlan = { ...nic.vlan, link: renamed(nic.vlan.link) };
     if (nic.bond && !given.bond) nic.bond = { ...nic.bond, members: nic.bond.members.map(renamed) };
@@ -88,10 +88,10 @@ export const interfaceList: ListRules = {
     (a, b) => isPort(a) === isPort(b) && hostsOf(a).some((host) => hostsOf(b).includes(host)),
   ],
   replaceable: isPort,
-  settle: settleInterfaces,
+  settle: reconcileInterfaces,
 };
 
-/** Two choices are of one disk if they share a serial, WWN or path, and differ in none. Others are never mixed. */
+/** Two entries are one disk, and are merged, only if they share a serial, WWN or path and differ in none. */
 function isSameDisk(a: Mapping, b: Mapping): boolean {
   const shared = ['serial', 'wwn', 'device'].filter((key) => a[key] && b[key]);
   return shared.length > 0 ? shared.every((key) => String(a[key]) === b[key]) : isDeepStrictEqual(a, b);
@@ -109,7 +109,7 @@ const always = (): boolean => true;
 export const hardwareMerging: MergeRules = {
   fields: {
     interfaces: { list: interfaceList },
-    // A data disk must not become the system disk by being all that is left.
+    // A data disk must not become the system disk because the entries before it were removed.
     disks: { list: diskList, staysWhole: (rest, stored) => Object(rest)[0] !== Object(stored)[0] },
     bmc: {
       fields: { password: { whole: true, kept: (stored) => stored === MASK }, tls: { whole: true } },

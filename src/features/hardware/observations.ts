@@ -1,7 +1,7 @@
 import { prepared, type Transaction } from '../../platform/db/database.ts';
 import type { Decisions, Observations, StoredStatus } from './store.ts';
 
-/** The topic of notifications that something new has been seen of a machine. Only watches and the console need them. */
+/** The topic of notifications that a machine's observations, agent or power state have changed. */
 export const OBSERVED_TOPIC = 'observed';
 
 const OBSERVE = prepared(`
@@ -15,7 +15,7 @@ const OBSERVE = prepared(`
 /** Null removes a field. */
 export type Observed = { [Field in keyof Observations]?: Observations[Field] | null };
 
-/** Stores what has been seen of machines, by their ids. It waits for no lock on their records. */
+/** Stores what has been seen of machines. It does not wait for a transaction that has called `lockHardware`. */
 export async function observe(tx: Transaction, seen: [id: string, fields: Observed][]): Promise<void> {
   if (seen.length === 0) return;
   const values = [seen.map(([id]) => id), JSON.stringify(Object.fromEntries(seen))];

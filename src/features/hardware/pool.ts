@@ -5,6 +5,7 @@ import { fixedDisks } from '../../contract/schema/inventory.ts';
 import { phaseOf, type Wipe } from '../../contract/schema/lifecycle.ts';
 import { disksNotAmong, isHandover, wipePromise } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
+import type { Row } from '../../platform/records/kind.ts';
 import { blockerOf } from './availability.ts';
 import {
   type Decisions,
@@ -14,23 +15,20 @@ import {
   readHardware,
   type StoredStatus,
 } from './store.ts';
-import { patchStatus, storeTransitions, type Transition } from './transitions.ts';
+import { patchStatus, type Transition, transitionEach } from './transitions.ts';
 
 // How machines leave the pool and come back. Each function runs inside its caller's transaction.
 
-export interface Owner {
-  id: string;
-  name: string;
-}
+type Owner = Pick<Row, 'id' | 'name'>;
 
-/** `power: off` lapses when a machine is put to use, or it would switch the new OS off. */
+/** Removes `power: off` from a machine that is put to use, since it would switch the new OS off. */
 export function withoutPowerOff({ spec }: HardwareRow): Transition['spec'] {
   return spec.power === 'off' ? { power: undefined } : undefined;
 }
 
 /**
- * Gives all the machines to the claim, or throws a conflict. With `again`, for a claim that was imported, it also takes
- * those that were exported as its members.
+ * Gives all the machines to the claim, or throws a conflict. `again` is for an imported claim, which may also take the
+ * machines that were exported as its members.
  */
 export async function addToClaim(
   tx: Transaction,
@@ -44,56 +42,44 @@ export async function addToClaim(
   const taken = rows.find((row) => !isFree(row));
   if (taken || rows.length < ids.length)
     throw new IngotError('conflict', `${taken?.name ?? 'a machine'} is not available`);
-  const transition: Transition = {
+  return transitionEach(tx, rows, (row) => ({
     type: 'claimed',
     message: `claimed by ${claim.name}`,
+    spec: withoutPowerOff(row),
     status: { claim: { id: claim.id, name: claim.name }, takenBy: undefined },
-  };
-  return storeTransitions(
-    tx,
-    rows.map((row) => [row, { ...transition, spec: withoutPowerOff(row) }]),
-  );
+  }));
 }
 
 /**
- * Takes the claim's machines from it, or those of them in `ids`, and has them wiped; the reconciler first cancels what
- * they are doing. A protected machine stays in use, unwiped.
+ * Releases the claim's machines, or those in `ids`, and asks for their wipes, which first cancel their workflows. A
+ * protected machine stays in use and is not wiped.
  */
-export async function releaseFromClaim(
-  tx: Transaction,
-  claim: Owner,
-  ids?: string[],
-  { quick }: { quick?: boolean } = {},
-): Promise<HardwareRow[]> {
+export async function releaseFromClaim(tx: Transaction, claim: Owner, ids?: string[], quick?: boolean): Promise<void> {
   const members = await findHardware(tx, { claimIds: [claim.id], ids }, { lock: true });
   // Again, with the inventories, which name the disks that each wipe must account for.
   const rows = await readHardware(tx, idsOf(members));
-  const transition = (row: HardwareRow): Transition => ({
-    type: 'released',
-    message: `released by ${claim.name}, ${row.spec.protected ? 'and left as it is, because it is protected' : `to be wiped ${wipePromise(row, quick)}`}`,
-    status: row.spec.protected
-      ? { claim: undefined, takenBy: `claim ${claim.name}` }
-      : { ...dueForWipe(row, 'release', { quick }), standing: 'accepted' },
+  await transitionEach(tx, rows, (row) => {
+    const isKept = blockerOf(row, 'request-wipe') === 'protected';
+    return {
+      type: 'released',
+      message: `released by ${claim.name}, ${isKept ? 'and left as it is, because it is protected' : `to be wiped ${wipePromise(row, quick)}`}`,
+      status: isKept
+        ? { claim: undefined, takenBy: `claim ${claim.name}` }
+        : { ...dueForWipe(row, 'release', { quick }), standing: 'accepted' },
+    };
   });
-  return storeTransitions(
-    tx,
-    rows.map((row) => [row, transition(row)]),
-  );
 }
 
-/** Any workflow ends a machine's being available. The caller has locked them. */
+/** A machine that gets a workflow is no longer available. The caller has locked the machines. */
 export async function takeFromPool(tx: Transaction, rows: HardwareRow[], workflow: string): Promise<void> {
   const isAvailable = ({ status }: HardwareRow): boolean => phaseOf(status) === 'available';
-  const transition = (row: HardwareRow): Transition => ({
+  const changing = rows.filter((row) => isAvailable(row) || withoutPowerOff(row));
+  await transitionEach(tx, changing, (row) => ({
     spec: withoutPowerOff(row),
     ...(isAvailable(row)
       ? { type: 'taken', message: `taken by the workflow ${workflow}`, status: { takenBy: `workflow ${workflow}` } }
       : { type: 'power-preference', message: `no longer kept off, because of the workflow ${workflow}` }),
-  });
-  await storeTransitions(
-    tx,
-    rows.filter((row) => isAvailable(row) || withoutPowerOff(row)).map((row) => [row, transition(row)]),
-  );
+  }));
   for (const { id, status } of rows)
     if (status.wipe?.state === 'done' && !status.usedSince)
       await patchStatus(tx, id, { usedSince: new Date().toISOString() });
@@ -107,7 +93,7 @@ function expectedDisks({ inventory, wipe, erasures = [] }: StoredStatus): Wipe['
   return present.length + earlier.length > 0 ? [...present, ...earlier] : undefined;
 }
 
-/** The status of a machine that nobody uses any more and that the reconciler is to wipe, by default in full. */
+/** The status fields of a machine that is no longer used and is to be wiped, by default in full. */
 export function dueForWipe(
   { status }: HardwareRow,
   reason: Wipe['reason'],
@@ -130,4 +116,22 @@ export function dueForWipe(
       requestedAt: new Date().toISOString(),
     },
   };
+}
+
+/** An operator's workflow can read any Secret, and so a BMC password that is kept in one. */
+export const hasPasswordInSecret = ({ spec }: HardwareRow): boolean => typeof spec.bmc?.password === 'object';
+
+/** Marks those locked machines whose BMC password the operator who takes them knows. Their release will change it. */
+export async function notePasswordAccess(
+  tx: Transaction,
+  rows: HardwareRow[],
+  { runsWork }: { runsWork: boolean },
+): Promise<void> {
+  const { actor, role } = tx.scope;
+  for (const row of role === 'admin' ? [] : rows) {
+    const { ownerChanges } = row.status;
+    const isKnown = ownerChanges?.passwordSetBy === actor || (runsWork && hasPasswordInSecret(row));
+    if (isKnown && !ownerChanges?.bmcPassword)
+      await patchStatus(tx, row.id, { ownerChanges: { ...ownerChanges, bmcPassword: true } });
+  }
 }

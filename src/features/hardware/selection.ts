@@ -4,9 +4,9 @@ import { type Inventory, passes } from '../../contract/schema/inventory.ts';
 import { Parameters } from '../../platform/db/parameters.ts';
 import { parseSelector, selectorSql } from '../../platform/records/selector.ts';
 
-// A selector's labels are tested in SQL, and its demands on the inventory here.
+// A selector's labels are tested in SQL, and its inventory tests in TypeScript.
 
-/** A condition on the hardware table. */
+/** An SQL condition on the hardware table. */
 export function labelCondition(selector: Selector | undefined, { bind }: Parameters): string {
   const { labels = {} } = inFull(selector);
   if (typeof labels === 'string') return selectorSql(parseSelector(labels), bind).join(' and ');

@@ -6,11 +6,11 @@ import { Parameters } from '../../platform/db/parameters.ts';
 import { parseSelector, type Requirement, selectorSql } from '../../platform/records/selector.ts';
 import { inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
 
-// Which parts of a selector turn machines away, and how many each.
+// Explains which parts of a selector rule machines out, and how many each.
 
 const MAX_EXAMPLES = 3;
 
-function spelling({ key, values, negated }: Requirement): string {
+function formatRequirement({ key, values, negated }: Requirement): string {
   if (!values) return `${negated ? '!' : ''}${key}`;
   if (values.length === 1) return `${key}${negated ? '!=' : '='}${values[0]}`;
   return `${key} ${negated ? 'notin' : 'in'} (${values.join(',')})`;
@@ -30,10 +30,12 @@ async function unmetLabels(db: Queryable, selector: Selector | undefined): Promi
   );
   const [total = 0, ...counts] = row?.counts ?? [];
   if (total === 0) return ['there are no machines'];
-  return terms.flatMap((term, at) => (counts[at] ? `${spelling(term)} rules out ${counts[at]} of ${total}` : []));
+  return terms.flatMap((term, at) =>
+    counts[at] ? `${formatRequirement(term)} rules out ${counts[at]} of ${total}` : [],
+  );
 }
 
-function unmetDemand(inventories: Inventory[], test: InventoryTest): string[] {
+function unmetTest(inventories: Inventory[], test: InventoryTest): string[] {
   const found = inventories.filter((each) => !passes(each, test)).map((each) => measure(each, test.field));
   if (found.length === 0) return [];
   const field = test.field.replace('inventory.', '');
@@ -49,7 +51,7 @@ function unmetDemand(inventories: Inventory[], test: InventoryTest): string[] {
   return [`${field}${OPERATOR_SIGNS[test.op]}${test.value} rules out ${found.length} (found: ${some})`];
 }
 
-/** How many machines match, and a clause for each demand that others fail. */
+/** How many machines match, and a clause for each test that other machines fail. */
 export async function shortfallOf(
   db: Queryable,
   selector: Selector | undefined,
@@ -66,7 +68,7 @@ export async function shortfallOf(
   return {
     matches: rows.filter(({ inventory }) => meetsInventory(selector, inventory)).length,
     unmet: [
-      ...match.flatMap((test) => unmetDemand(inventories, test)),
+      ...match.flatMap((test) => unmetTest(inventories, test)),
       ...(unknown > 0 ? [`${counted(unknown, 'has', 'have')} sent no inventory`] : []),
     ],
   };

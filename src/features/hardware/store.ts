@@ -10,14 +10,17 @@ import { labelCondition, meetsInventory, testsInventory } from './selection.ts';
 type Status = Omit<HardwareStatus, 'phase' | 'workflow' | 'agent' | 'power'>;
 /** What has been seen of a machine. */
 export type Observations = Pick<Status, 'address' | 'firmware' | 'inventory'>;
-/** What has been decided about it, and what workflows have done to it. */
+/** What has been decided about a machine, and what workflows have done to it. */
 export type Decisions = Omit<Status, keyof Observations>;
 export type StoredStatus = Decisions & Observations;
 
 export interface HardwareRow extends Row<HardwareSpec, StoredStatus> {
-  /** Its power may be cut at any moment. */
+  /** A power request may cut its power at any moment. */
   switchingOff?: boolean;
 }
+
+/** A row with the name of its unfinished workflow, where the caller has looked that up. */
+export type Machine = HardwareRow & { workflow?: string };
 
 const columns = (observed: string): string => `id, name, labels, revision, spec, secrets, created_at, updated_at,
   status || coalesce((select ${observed} from observations where hardware_id = hardware.id), '{}') as status,
@@ -28,7 +31,7 @@ const WITHOUT_INVENTORY = columns("observed - 'inventory'");
 
 const BY_ID = prepared(`select ${HARDWARE_COLUMNS} from hardware where id = any($1) order by id`);
 const LOCK = prepared('select from hardware where id = any($1) order by id for no key update');
-// `offset 0` holds the planner to one index probe for each MAC.
+// `offset 0` makes the planner use one index probe for each MAC.
 const BY_MAC = prepared(`
   select m as mac, h.* from unnest($1::text[]) as m, lateral (
     select ${WITHOUT_INVENTORY} from hardware where id = (select hardware_id from hardware_identifiers where value = m) offset 0
@@ -45,7 +48,7 @@ export async function lockHardware(tx: Queryable, ids: string[]): Promise<Hardwa
   return readHardware(tx, ids);
 }
 
-/** Without their inventories. */
+/** The rows have no inventories. */
 export async function hardwareByMac(db: Queryable, macs: string[]): Promise<Map<string, HardwareRow>> {
   const rows = await db.query<HardwareRow & { mac: string }>(BY_MAC, [[...new Set(macs)]]);
   return new Map(rows.map((row) => [row.mac, row]));
@@ -66,17 +69,19 @@ export interface HardwareFilter {
   claimIds?: string[] | null;
   /** With a static address in this subnet, or one of the `others`. */
   staticAddress?: { cidr: string; others?: string[] };
-  /** With a BMC at one of these IPv4 addresses. The empty text stands for every other kind of host. */
+  /** With a BMC at one of these IPv4 addresses. The empty string matches every host that is not such an address. */
   bmcHosts?: string[];
+  /** With exactly this BMC address. */
+  bmc?: string;
   /** With one of these values at a path of the spec. The path is never a user's text. */
   spec?: { path: string[]; values: string[] };
 }
 
-/** By name; with `lock`, by id. The inventories are left out unless they are asked for or the selector tests them. */
+/** Sorted by name, or with `lock` by id. The rows have no inventories, unless the selector tests them. */
 export async function findHardware(
   db: Queryable,
-  { ids, names, selector, claimIds, staticAddress, bmcHosts, spec }: HardwareFilter,
-  { lock = false, inventory = testsInventory(selector) } = {},
+  { ids, names, selector, claimIds, staticAddress, bmcHosts, bmc, spec }: HardwareFilter,
+  { lock = false } = {},
 ): Promise<HardwareRow[]> {
   const sql = new Parameters();
   const { bind } = sql;
@@ -86,39 +91,44 @@ export async function findHardware(
     names && `name = any(${bind(names)})`,
     claimIds === null ? 'claim_id is null' : claimIds && `claim_id = any(${bind(claimIds)})`,
     bmcHosts && `bmc_ipv4 = any(${bind(bmcHosts)})`,
+    bmc && `bmc = ${bind(bmc)}`,
     spec && `spec #>> '{${spec.path}}' = any(${bind(spec.values)})`,
     staticAddress &&
       `id in (select hardware_id from hardware_identifiers where case when type = 'ip'
          then value::inet <<= ${bind(staticAddress.cidr)}::inet or value = any(${bind(staticAddress.others ?? [])}) end)`,
   ].filter(Boolean);
   const rows = await db.query<HardwareRow>(
-    `select ${inventory ? HARDWARE_COLUMNS : WITHOUT_INVENTORY} from hardware where ${conditions.join(' and ') || 'true'}
+    `select ${testsInventory(selector) ? HARDWARE_COLUMNS : WITHOUT_INVENTORY} from hardware where ${conditions.join(' and ') || 'true'}
      order by ${lock ? 'id for no key update' : 'name'}`,
     sql.values,
   );
   return rows.filter(({ status }) => meetsInventory(selector, status.inventory ?? null));
 }
 
-/** By the claim's id. */
+/** How many machines each claim has, by the claim's id. */
 export async function countClaimed(db: Queryable): Promise<Map<string, number>> {
   const sql = 'select claim_id as id, count(*)::int from hardware where claim_id is not null group by 1';
   return new Map((await db.query<{ id: string; count: number }>(sql)).map(({ id, count }) => [id, count]));
 }
 
 export async function architecturesInUse(db: Queryable): Promise<string[]> {
-  return (await db.query<{ arch: string }>("select distinct spec->>'arch' as arch from hardware")).map(
-    ({ arch }) => arch,
-  );
+  const rows = await db.query<{ arch: string }>("select distinct spec->>'arch' as arch from hardware");
+  return rows.map(({ arch }) => arch);
+}
+
+/** A machine, with the BMC address of its record and the one that its agent reported. */
+export interface BmcUser {
+  id: string;
+  name: string;
+  address: string | null;
+  reported: string | null;
 }
 
 /**
  * The machines that may have a BMC at one of these hosts, by their record or by their agent's report. A retired machine
- * has given up its addresses. A discovered one can be anybody's, and can report any address.
+ * has given up its addresses. A discovered machine is not trusted, so its report does not count.
  */
-export function bmcUsersAt(
-  db: Queryable,
-  hosts: string[],
-): Promise<{ id: string; name: string; address: string | null; reported: string | null }[]> {
+export function bmcUsersAt(db: Queryable, hosts: string[]): Promise<BmcUser[]> {
   return db.query(
     `select id, name, bmc as address, case when phase <> 'discovered' then inventory_bmc end as reported
      from hardware left join observations on hardware_id = id
@@ -127,5 +137,15 @@ export function bmcUsersAt(
        union all select hardware_id from observations where inventory_bmc = any($1))
      order by name`,
     [hosts],
+  );
+}
+
+/** The other machines whose BMC address names a Redfish system, has the same user, and may be on the same host. */
+export function systemsBeside(db: Queryable, id: string): Promise<{ id: string; address: string }[]> {
+  return db.query(
+    `select other.id, other.bmc as address from hardware own join hardware other using (bmc_ipv4)
+     where own.id = $1 and other.id <> $1 and other.bmc ilike '%/Systems/%'
+       and other.spec->'bmc'->>'username' = own.spec->'bmc'->>'username'`,
+    [id],
   );
 }

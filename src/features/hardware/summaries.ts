@@ -13,9 +13,8 @@ const MACHINES = `
     'address', o.address, 'claim', s.claim->'name', 'installed', s.installed->'template',
     'held', nullif(s."heldAt" is not null, false),
     'adopted', nullif(s."adoptedAt" is not null, false),
-    
     'product', i.system->'product', 'serial', i.system->'serial', 'cpuThreads', i."cpuThreads", 'memory', i.memory,
-    'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as facts,
+    'disks', jsonb_path_query_array(i.disks, '$[*] ? (@.removable == false).size'))) as details,
     case when phase in ('wiping', 'available', 'retired', 'registered') then json_strip_nulls(json_build_object(
       'wipe', (status->'wipe') - 'disks', 'unwiped', status->'unwiped', 'usedSince', status->'usedSince',
       'erasures', case when ${NEEDS_DISKS} then status->'erasures' end,
@@ -26,9 +25,9 @@ const MACHINES = `
     jsonb_to_record(o.inventory) as i (system jsonb, "cpuThreads" jsonb, memory jsonb, disks jsonb)
   where $1::uuid[] is null or id = any($1) order by name`;
 
-type MachineRow = Pick<MachineSummary, 'id' | 'name' | 'labels' | 'phase'> & {
+type SummaryRow = Pick<MachineSummary, 'id' | 'name' | 'labels' | 'phase'> & {
   spec: HardwareSpec;
-  facts: Partial<MachineSummary>;
+  details: Partial<MachineSummary>;
   /** With the disks' own records only for a wipe by an earlier version, which stored no result. */
   wiping: Omit<Parameters<typeof wipeCaveat>[0], 'phase'> | null;
 };
@@ -38,16 +37,16 @@ export async function summarizeHardware(
   db: Queryable,
   ids?: string[],
 ): Promise<{ spec: HardwareSpec; summary: MachineSummary }[]> {
-  return (await db.query<MachineRow>(MACHINES, [ids])).map(({ id, name, labels, phase, spec, facts, wiping }) => ({
+  return (await db.query<SummaryRow>(MACHINES, [ids])).map(({ id, name, labels, phase, spec, details, wiping }) => ({
     spec,
     summary: {
       id,
       name,
       labels,
       phase,
-      ...facts,
+      ...details,
       macs: macsOf(spec),
-      address: staticAddress(spec) ?? facts.address,
+      address: staticAddress(spec) ?? details.address,
       protected: spec.protected,
       cordoned: spec.cordoned,
       bmc: spec.bmc && true,

@@ -1,3 +1,4 @@
+import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { Targets } from '../../contract/schema/lifecycle.ts';
 import type { Queryable } from '../../platform/db/database.ts';
@@ -10,10 +11,9 @@ import { hardwareKind, phaseFilter } from './kind.ts';
 export async function resolveHardware(db: Queryable, references: string[], field?: string): Promise<string[]> {
   const sql = 'select id, name from hardware where name = any($1) or id = any($2)';
   const rows = await db.query<{ id: string; name: string }>(sql, [references, references.filter(isUuid)]);
-  const known = new Map([
-    ...rows.map(({ id }) => [id, id] as const),
-    ...rows.map(({ id, name }) => [name, id] as const),
-  ]);
+  // A name wins over an id that is spelt the same.
+  const known = new Map(rows.map(({ id }) => [id, id]));
+  for (const { id, name } of rows) known.set(name, id);
   const ids = new Set<string>();
   for (const [at, reference] of references.entries())
     ids.add(
@@ -22,7 +22,7 @@ export async function resolveHardware(db: Queryable, references: string[], field
   return [...ids];
 }
 
-/** The ids of the machines that a request names. A selector's are by name, and with `lock` they stay matching. */
+/** The ids of the machines that a request names. A selector's machines are sorted by name, and `lock` locks them. */
 export async function selectTargets(
   db: Queryable,
   { hardware, selector, phase }: Targets,
@@ -39,5 +39,5 @@ export async function selectTargets(
      select id from found order by name`,
     values,
   );
-  return rows.map(({ id }) => id);
+  return idsOf(rows);
 }

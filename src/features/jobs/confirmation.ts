@@ -2,14 +2,15 @@ import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { counted, type Job, listed } from '../../contract/schema/fleet.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { findHardware } from '../hardware/index.ts';
-import { confirm, expire, lockRuns, machinesAtRisk, type Planning, saveRuns } from '../workflows/index.ts';
+import { confirm, expire, machinesAtRisk, type Planning, saveRuns } from '../workflows/index.ts';
+import { hardwareIdsOf, hardwareNamesOf, lockRunningJobs } from './jobs.ts';
 
 // Each workflow decides whether it must wait before it cuts a machine's power. Claims and rollouts show that wait, and
 // pass on a confirmation that a person has given.
 
-/** The end of a status message, if some machines wait. */
-export function waitOf(jobs: Job[], noun: 'claim' | 'rollout', name: string): string {
-  const names = jobs.filter((job) => job.awaitsConfirmation).map(({ hardware }) => hardware);
+/** The text to append to a status message if some machines wait for confirmation. */
+export function confirmationNotice(jobs: Job[], noun: 'claim' | 'rollout', name: string): string {
+  const names = hardwareNamesOf(jobs.filter((job) => job.awaitsConfirmation));
   if (names.length === 0) return '';
   const who = `${listed(names, 3)} ${names.length === 1 ? 'waits' : 'wait'} for confirmation`;
   return `; ${who}. To cut the power and go on, run: ingot ${noun} confirm ${name}`;
@@ -18,13 +19,13 @@ export function waitOf(jobs: Job[], noun: 'claim' | 'rollout', name: string): st
 /** The names of those of these machines that may be running a system of their own, and whose power can be cut. */
 export async function jobsAtRisk(db: Queryable, planning: Planning, jobs: Job[]): Promise<string[]> {
   if (jobs.length === 0) return [];
-  return machinesAtRisk(db, await findHardware(db, { ids: jobs.map(({ hardwareId }) => hardwareId) }), planning);
+  return machinesAtRisk(db, await findHardware(db, { ids: hardwareIdsOf(jobs) }), planning);
 }
 
 const describe = (names: string[]): string =>
   `${counted(names.length, 'machine')} that may be running a system of ${names.length === 1 ? 'its' : 'their'} own: ${listed(names)}`;
 
-/** For whoever applies a record, also in a dry run. With no `command` the work is confirmed. */
+/** Warnings for an apply or its dry run. `command` would confirm the work, and is absent if it is confirmed. */
 export function powerWarnings(names: string[], command: string | undefined): Problem[] {
   if (names.length === 0) return [];
   if (!command) return [{ message: `this cuts the power of ${describe(names)}` }];
@@ -39,8 +40,7 @@ export function requireConsent(name: string, names: string[], given: boolean | u
 }
 
 export async function confirmWorkflows(tx: Transaction, jobs: Job[]): Promise<void> {
-  const ids = jobs.flatMap(({ state, workflowId }) => (state === 'running' && workflowId) || []);
-  const runs = await lockRuns(tx, ids);
+  const runs = await lockRunningJobs(tx, jobs);
   for (const run of runs) {
     expire(run);
     confirm(run, tx.scope.actor);

@@ -4,8 +4,8 @@ import type { Queryable } from '../../platform/db/database.ts';
 import type { KindRule } from '../../platform/records/rules.ts';
 import type { Needs } from './needs.ts';
 
-// Nothing that unfinished work needs can be deleted. A workflow has its own copy of most things, so the kinds
-// themselves answer for workflows. This file answers for the work that has yet to create its workflows.
+// Nothing that unfinished work needs can be deleted. The workflows feature checks that for existing workflows. This
+// file checks it for work that has not created its workflows yet.
 
 /** Something that is about to be deleted. A Secret with a `key` loses only that key. */
 export interface Deleted {
@@ -18,22 +18,22 @@ export interface Deleted {
 export interface PendingWork {
   who: string;
   nextStep: string;
-  /** Names or ids. */
+  /** A name or an id, as is `placementGroup`. */
   template?: string;
   placementGroup?: string;
   needs?(): Promise<Needs>;
 }
 
 async function uses(work: PendingWork, { kind, name, id, key }: Deleted): Promise<boolean> {
-  const isIt = (reference: string | undefined): boolean => reference !== undefined && [name, id].includes(reference);
-  if (kind === 'Template') return isIt(work.template);
-  if (kind === 'PlacementGroup') return isIt(work.placementGroup);
+  const matches = (reference: string | undefined): boolean => reference !== undefined && [name, id].includes(reference);
+  if (kind === 'Template') return matches(work.template);
+  if (kind === 'PlacementGroup') return matches(work.placementGroup);
   const { images = [], defaults = {}, secrets = {} } = (await work.needs?.()) ?? {};
   if (kind === 'Image') return images.includes(name);
   if (kind === 'default') return Object.hasOwn(defaults, name);
   return Object.keys(secrets)
     .map((path) => path.split('/'))
-    .some(([secret, used]) => isIt(secret) && (key ?? used) === used);
+    .some(([secret, used]) => matches(secret) && (key ?? used) === used);
 }
 
 /** Lists one feature's work that has yet to create its workflows. */

@@ -1,16 +1,28 @@
-export { confirmWorkflows, jobsAtRisk, powerWarnings, requireConsent, waitOf } from './confirmation.ts';
+export { confirmationNotice, confirmWorkflows, jobsAtRisk, powerWarnings, requireConsent } from './confirmation.ts';
 export { type Deleted, neededRule, type PendingWork, type PendingWorkSource, requireUnneeded } from './deletion.ts';
 export {
-  followed,
-  holdsOwnWork,
-  imported,
+  awaitingConfirmation,
+  hardwareIdsOf,
+  hardwareNamesOf,
+  importedJob,
+  isInstalledByJob,
+  lockRunningJobs,
   MAX_STARTS,
   mayStart,
   outcomesOf,
   pauseAfterRestore,
+  retryIfFailed,
   startJob,
-  unconfirmed,
+  withOutcome,
 } from './jobs.ts';
-export { workMerging } from './merging.ts';
-export { holdNeeds, type Needs, needsOf, type WorkToPlan } from './needs.ts';
-export { type CheckedWork, checkWork, lostSecrets, secretNames, secretParams, unmasked } from './work.ts';
+export { lockNeeds, type Needs, needsOf, type WorkToPlan } from './needs.ts';
+export {
+  type CheckedWork,
+  checkWork,
+  lostSecrets,
+  requireSecrets,
+  secretNames,
+  secretParams,
+  unmasked,
+  workMerging,
+} from './work.ts';

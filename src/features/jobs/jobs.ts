@@ -1,3 +1,5 @@
+// A job is the work of a claim or a rollout on one machine.
+
 import { randomBytes } from 'node:crypto';
 import { formatError, type IngotError } from '../../contract/schema/errors.ts';
 import type { Job } from '../../contract/schema/fleet.ts';
@@ -6,37 +8,53 @@ import { scopeOfToken } from '../../platform/access/tokens.ts';
 import { type Queryable, type Transaction, withScope } from '../../platform/db/database.ts';
 import { onRefusal } from '../../platform/db/errors.ts';
 import { addEvent } from '../../platform/records/events.ts';
-import type { Kind, Row } from '../../platform/records/kind.ts';
+import { type Kind, ROW_COLUMNS, type Row } from '../../platform/records/kind.ts';
 import { storeSpec } from '../../platform/records/write.ts';
 import type { HardwareRow } from '../hardware/index.ts';
-import { createWorkflow, type Planning, type WorkflowOutcome, workflowOutcomes } from '../workflows/index.ts';
+import {
+  createWorkflow,
+  lockRuns,
+  type Planning,
+  type Run,
+  type WorkflowOutcome,
+  workflowOutcomes,
+} from '../workflows/index.ts';
 
-/** One transaction starts no more: PostgreSQL slows down for all when one has over 64 savepoints. */
+/** Per transaction. Each start is a savepoint, and more than 64 in one transaction slow down all of PostgreSQL. */
 export const MAX_STARTS = 50;
 
 /** A workflow that failed can be retried by hand, so only success is final. */
 const isFollowed = ({ state, workflowId, awaitsConfirmation = false }: Job): boolean =>
   workflowId !== undefined && (state === 'running' || state === 'failed' || awaitsConfirmation);
 
-export function outcomesOf(db: Queryable, jobs: Job[]): Promise<Map<string, WorkflowOutcome>> {
-  return workflowOutcomes(
-    db,
-    jobs.filter(isFollowed).flatMap(({ workflowId }) => workflowId ?? []),
-  );
+export const hardwareIdsOf = (jobs: Job[]): string[] => jobs.map(({ hardwareId }) => hardwareId);
+export const hardwareNamesOf = (jobs: Job[]): string[] => jobs.map(({ hardware }) => hardware);
+
+export function lockRunningJobs(tx: Transaction, jobs: Job[]): Promise<Run[]> {
+  const ids = jobs.flatMap(({ state, workflowId }) => (state === 'running' && workflowId) || []);
+  return lockRuns(tx, ids);
 }
 
-/** A job that gets no workflow until a person confirms it. That is no failure, however long it takes. */
-export const unconfirmed = <J extends Job>(job: J): J => ({
+export function outcomesOf(db: Queryable, jobs: Job[]): Promise<Map<string, WorkflowOutcome>> {
+  const ids = jobs.filter(isFollowed).flatMap(({ workflowId }) => workflowId ?? []);
+  return workflowOutcomes(db, ids);
+}
+
+/** A job that gets no workflow until a person confirms it. It does not fail, however long that takes. */
+export const awaitingConfirmation = <J extends Job>(job: J): J => ({
   ...job,
   state: 'waiting',
   awaitsConfirmation: true,
   message: 'waiting for confirmation: it may be running a system of its own',
 });
 
+export const retryIfFailed = <J extends Job>(job: J): J =>
+  job.state === 'failed' ? { ...job, state: 'waiting', message: undefined } : job;
+
 export const mayStart = ({ state, awaitsConfirmation }: Job): boolean => state === 'waiting' && !awaitsConfirmation;
 
-/** The job as its workflow stands. `refused` is its state if the machine was protected or installed before it began. */
-export function followed<J extends Job>(
+/** Updates a job from its workflow. `refused` is its state if the machine was protected or installed meanwhile. */
+export function withOutcome<J extends Job>(
   before: J,
   outcomes: Map<string, WorkflowOutcome>,
   refused: 'failed' | 'skipped',
@@ -49,26 +67,26 @@ export function followed<J extends Job>(
   const { state, reason, message, awaitsConfirmation: awaits } = outcome;
   if (state === 'success') return { ...job, state, message: undefined };
   if (!isFinished(state)) return { ...job, state: 'running', message, awaitsConfirmation: awaits || undefined };
-  // A later try that could not start still names the earlier workflow, and has its own reason.
+  // If a retry could not start, the job still names the earlier workflow, but has a newer message.
   if (job.state === 'failed') return job;
-  if (reason === 'unconfirmed') return unconfirmed(job);
+  if (reason === 'unconfirmed') return awaitingConfirmation(job);
   return { ...job, state: reason === 'refused' ? refused : 'failed', message };
 }
 
-/** A job from an exported record. Its workflow is history, under another id. */
-export function imported<J extends Job>(job: J, hardwareId: string): J {
+/** A job from an exported record. Its workflow has another id in this database, so the job no longer follows it. */
+export function importedJob<J extends Job>(job: J, hardwareId: string): J {
   const carried = { ...job, hardwareId, workflowId: undefined };
-  if (job.awaitsConfirmation) return unconfirmed(carried);
+  if (job.awaitsConfirmation) return awaitingConfirmation(carried);
   return job.state === 'running'
     ? { ...carried, state: 'failed', message: 'it was unfinished when it was exported' }
     : carried;
 }
 
-/** Whether all that is on the machine's disk was put there by one of this job's tries. */
-export const holdsOwnWork = ({ status }: HardwareRow, { workflow, earlier = [] }: Job): boolean =>
+/** Whether one of this job's own tries installed the machine's present system. */
+export const isInstalledByJob = ({ status }: HardwareRow, { workflow, earlier = [] }: Job): boolean =>
   status.installed !== undefined && [workflow, ...earlier].includes(status.installed.workflow);
 
-/** Gives the job its workflow. A refusal changes nothing, fails the job and goes to `refused`, which may throw. */
+/** Creates the job's workflow. A refusal stores nothing, fails the job, and is passed to `refused`, which may throw. */
 export async function startJob<J extends Job>(
   tx: Transaction,
   planning: Planning,
@@ -92,9 +110,10 @@ export async function startJob<J extends Job>(
   );
 }
 
-/** What was under way in the backup may have been finished since, and must not be done again unasked. */
-export async function pauseAfterRestore(tx: Transaction, kind: Kind, rows: Row<{ paused?: boolean }>[]): Promise<void> {
-  for (const row of rows) {
+/** Work that meets the SQL condition `unfinished` may have been done since the backup, so a person must resume it. */
+export async function pauseAfterRestore(tx: Transaction, kind: Kind, unfinished: string): Promise<void> {
+  const sql = `select ${ROW_COLUMNS} from ${kind.table} where ${unfinished} order by id for no key update`;
+  for (const row of await tx.query<Row<{ paused?: boolean }>>(sql)) {
     await storeSpec(tx, kind, row, { paused: true });
     await addEvent(tx, kind, row, 'paused', 'paused, because the database was restored');
   }

@@ -12,6 +12,7 @@ import { secretKind } from '../../platform/secrets/kind.ts';
 import type { HardwareRow } from '../hardware/index.ts';
 import { imageKind } from '../images/index.ts';
 import {
+  actionsOf,
   attempt,
   currentValues,
   formatNamed,
@@ -44,6 +45,7 @@ export interface WorkToPlan {
   machines(): Promise<HardwareRow[]>;
 }
 
+/** Like `site`, but it notes in `needs` all that is read. A missing Secret reads as empty. */
 function recording(site: SiteValues, given: ParameterValues, needs: Needs): SiteValues {
   return {
     async defaults(names) {
@@ -64,11 +66,9 @@ function recording(site: SiteValues, given: ParameterValues, needs: Needs): Site
   };
 }
 
-/** The `image` of each write-image action, rendered. This needs no machine unless that text names one. */
+/** The rendered `image` of each write-image action. Machines are read only if such an input refers to one. */
 async function imageReferences(spec: TemplateSpec, values: ParameterValues, work: WorkToPlan): Promise<Set<string>> {
-  const inputs = spec.tasks
-    .flatMap(({ actions }) => actions.flatMap((action) => [action, ...(action.onFailure ?? [])]))
-    .flatMap((action) => (action.uses === 'write-image' ? [action.with?.image] : []));
+  const inputs = actionsOf(spec.tasks).flatMap((action) => (action.uses === 'write-image' ? [action.with?.image] : []));
   const byMachine = inputs.some(
     (input) =>
       typeof input === 'string' &&
@@ -104,13 +104,10 @@ export async function needsOf(db: Queryable, planning: Planning, work: WorkToPla
   return needs;
 }
 
-/** Holds off their deletion until the transaction ends. By then the work is stored, and the deletion sees it. */
-export async function holdNeeds(tx: Queryable, template: string, { defaults, secrets, images }: Needs): Promise<void> {
-  await shareLock(
-    tx,
-    secretKind,
-    Object.keys(secrets).map((path) => path.split('/')[0] ?? ''),
-  );
+/** Blocks their deletion until the transaction ends. By then the work is stored, and a deletion will see it. */
+export async function lockNeeds(tx: Queryable, template: string, { defaults, secrets, images }: Needs): Promise<void> {
+  const secretNames = Object.keys(secrets).map((path) => path.split('/')[0] ?? '');
+  await shareLock(tx, secretKind, secretNames);
   await shareLock(tx, imageKind, images);
   await shareLock(tx, templateKind, [template]);
   await lockDefaults(tx, Object.keys(defaults), 'share');

@@ -1,9 +1,10 @@
-import { type Problem, refusal } from '../../contract/schema/errors.ts';
+import { type ErrorCode, type Problem, refusal } from '../../contract/schema/errors.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { DEFAULT_WORKER, type ParameterValues, type StoredTemplateSpec } from '../../contract/schema/template.ts';
 import type { WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
+import type { MergeRules } from '../../platform/records/merge.ts';
 import { reveal } from '../../platform/records/private.ts';
 import { requireRow } from '../../platform/records/store.ts';
 import {
@@ -18,11 +19,17 @@ import {
 import { readStoredSecrets } from '../workflows/index.ts';
 
 /** What a claim or a rollout runs on each of its machines. */
-export interface Work {
+interface Work {
   template: string;
   templateRevision?: number;
   params?: ParameterValues;
 }
+
+/** A selector is replaced whole, because a mix of two would match machines that nobody meant. */
+export const workMerging: MergeRules = {
+  fields: { selector: { whole: true }, params: { values: { whole: true } }, claims: { values: {} } },
+  displaced: ({ template }, stored) => (template && template !== stored.template ? ['templateRevision'] : []),
+};
 
 export interface CheckedWork {
   template: WorkflowStatus['template'];
@@ -35,12 +42,12 @@ export interface CheckedWork {
 
 export const secretParams = (row: Pick<Row, 'secrets'> | undefined): Secrets => (row?.secrets.params ?? {}) as Secrets;
 
-/** The parameters as a workflow takes them. */
+/** The parameters with their secret values, for a workflow. */
 export function unmasked(params: ParameterValues | undefined, row: Pick<Row, 'secrets'>): ParameterValues | undefined {
   return params && { ...reveal({ spec: { params }, secrets: row.secrets }).params, ...secretParams(row) };
 }
 
-/** The masks that no stored secret stands behind, as in a record that was exported from another database. */
+/** A problem for each masked parameter that has no stored value, as in a record exported from another database. */
 export function lostSecrets(params: ParameterValues = {}, row: Pick<Row, 'secrets'>): Problem[] {
   return Object.entries(unmasked(params, row) ?? {})
     .filter(([, value]) => value === MASK)
@@ -51,15 +58,20 @@ export function lostSecrets(params: ParameterValues = {}, row: Pick<Row, 'secret
     }));
 }
 
-/** Those that the template declares secret, or where it cannot, those of `params` that are named so. */
+export function requireSecrets(code: ErrorCode, params: ParameterValues | undefined, row: Pick<Row, 'secrets'>): void {
+  const lost = lostSecrets(params, row);
+  if (lost.length > 0) throw refusal(code, lost);
+}
+
+/** The names of the secret parameters. A template in another format declares none, so there the names decide. */
 export function secretNames(source: StoredTemplateSpec, params: ParameterValues = {}): string[] {
   if ('source' in source) return Object.keys(secretsAmong(params));
   return Object.entries(source.parameters ?? {}).flatMap(([name, parameter]) => (parameter?.secret ? name : []));
 }
 
 /**
- * Checks all that does not depend on the machine, and takes the secrets out. `kept` fills in masked and absent ones.
- * With `warn`, faults in the values go there and are not refused.
+ * Checks all that does not depend on the machine, and separates the secrets. `kept` supplies the masked and absent
+ * secrets. With `warn`, problems in the values are only warnings.
  */
 export async function checkWork(
   db: Queryable,

@@ -1,4 +1,5 @@
 import { normalizeMac } from '../../contract/schema/addresses.ts';
+import { unique } from '../../contract/schema/collections.ts';
 import type { DiscoverySettings } from '../../contract/schema/discovery.ts';
 import { formatError, IngotError } from '../../contract/schema/errors.ts';
 import { macsOf } from '../../contract/schema/hardware.ts';
@@ -20,24 +21,21 @@ import {
   unreviewedDiscoveries,
 } from '../hardware/index.ts';
 import { networkKind } from '../networks/index.ts';
-import { readFacts } from '../power/index.ts';
+import { readLiveMachine } from '../power/index.ts';
 import { applyVerb } from './targets.ts';
 import { rules } from './verbs.ts';
 
 const portsOf = ({ nics }: Inventory): string[] =>
-  [...new Set(nics.flatMap(({ mac }) => normalizeMac(mac) ?? []))].filter((mac) => mac !== '00:00:00:00:00:00');
+  unique(nics.flatMap(({ mac }) => normalizeMac(mac) ?? [])).filter((mac) => mac !== '00:00:00:00:00:00');
 
-async function acceptByRule(
-  tx: Transaction,
-  row: HardwareRow,
-  options: NonNullable<Rules[number]['accept']>,
-): Promise<void> {
+type AcceptOptions = NonNullable<NonNullable<DiscoverySettings['rules']>[number]['accept']>;
+
+async function acceptByRule(tx: Transaction, row: HardwareRow, options: AcceptOptions): Promise<void> {
   const { id, name, status } = row;
   const request = { ...options, bmcUser: status.inventory?.bmc && options.bmcUser, hardware: [id], confirm: true };
-
   const accept = async (): Promise<unknown> => {
     // The wipe would restart it through that BMC, and no person has confirmed that.
-    if (row.spec.bmc && !(await readFacts(tx, id))?.hasAgent)
+    if (row.spec.bmc && !(await readLiveMachine(tx, id))?.hasAgent)
       throw new IngotError('conflict', `${name} has left the agent, and may be running a system of its own`);
     return applyVerb(tx, rules.accept, request);
   };
@@ -45,9 +43,7 @@ async function acceptByRule(
   if (refused) await addEvent(tx, hardwareKind, row, 'not-accepted', `a rule matches, but ${refused}`);
 }
 
-type Rules = NonNullable<DiscoverySettings['rules']>;
-
-/** Once, when its first inventory has come: gives the record the machine's other ports, and applies the Network's rules. */
+/** Runs once, after a machine's first inventory. Adds its other ports, and applies the Network's rules. */
 async function review(tx: Transaction, id: string): Promise<void> {
   const [row] = await lockHardware(tx, [id]);
   const { inventory, discovery, standing } = row?.status ?? {};
@@ -56,13 +52,9 @@ async function review(tx: Transaction, id: string): Promise<void> {
   const matching = ((settings?.enabled && settings.rules) || []).filter(({ match }) =>
     match.every((test) => passes(inventory, test)),
   );
-  const resembles = await lookalike(
-    tx,
-    id,
-    portsOf(inventory),
-    fixedDisks(inventory).flatMap(({ serial }) => serial || []),
-  );
-  // An installed system would wait for DHCP on ports that have no cable.
+  const serials = fixedDisks(inventory).flatMap(({ serial }) => serial || []);
+  const resembles = await lookalike(tx, id, portsOf(inventory), serials);
+  // Without `dhcp: false` an installed system would wait for DHCP on ports that have no cable.
   const others = portsOf(inventory).filter((mac) => !resembles && !macsOf(row.spec).includes(mac));
   const reviewed = await storeTransition(tx, row, {
     type: 'inventoried',
@@ -80,9 +72,9 @@ export function discoveryController(db: Database): Controller {
     name: 'review a discovered machine',
     everyMs: 1000,
     topics: [OBSERVED_TOPIC],
-    async run({ signal }) {
+    async run({ signal, changed }) {
       if (!hasKey(db)) return;
-      await db.transaction(deleteAbandoned);
+      if (!changed) await db.transaction(deleteAbandoned);
       await forEachItem(await unreviewedDiscoveries(db), signal, (id) => db.transaction((tx) => review(tx, id)));
     },
   };

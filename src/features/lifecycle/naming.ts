@@ -12,7 +12,7 @@ import { hostsOf, subnetOf, toAddress, toNumber } from '../../contract/schema/su
 import { parse, validate } from '../../contract/schema/validate.ts';
 import type { HardwareRow, Transition } from '../hardware/index.ts';
 
-// What accept, register and adopt say about a machine. `index` is its place among those of the request.
+// The naming options of accept, register and adopt. `index` is a machine's position in the request.
 
 function refuse(message: string, hint?: string): never {
   throw refusal('invalid', [{ message, hint }]);
@@ -20,7 +20,7 @@ function refuse(message: string, hint?: string): never {
 
 function nameFor({ name, spec, status: { inventory } }: HardwareRow, pattern: string, index: number): string {
   const cabled = inventory?.nics.find((nic) => nic.switch);
-  const facts = new Map([
+  const values = new Map([
     ['serial', inventory?.system?.serial],
     ['mac', macsOf(spec)[0]?.replaceAll(':', '')],
     ['switch', cabled?.switch],
@@ -28,8 +28,8 @@ function nameFor({ name, spec, status: { inventory } }: HardwareRow, pattern: st
   ]);
   const filled = pattern.replace(/\{([^{}]*)\}/g, (whole, key: string) => {
     if (/^\d+$/.test(key)) return String(Number(key) + index).padStart(key.length, '0');
-    if (!facts.has(key)) refuse(`${whole} means nothing in a name`, 'Use {01}, {serial}, {mac}, {switch} or {port}');
-    return (facts.get(key) || refuse(`${name} has reported no ${key}`)).toLowerCase().replace(/[^a-z0-9]+/g, '-');
+    if (!values.has(key)) refuse(`${whole} means nothing in a name`, 'Use {01}, {serial}, {mac}, {switch} or {port}');
+    return (values.get(key) || refuse(`${name} has reported no ${key}`)).toLowerCase().replace(/[^a-z0-9]+/g, '-');
   });
   const { problems } = validate(recordName, filled);
   return problems ? refuse(`the name "${filled}" ${problems[0]?.message}`) : filled;
@@ -76,7 +76,7 @@ function systemDisk({ name, status: { inventory } }: HardwareRow, wanted: DiskSe
 }
 
 /** The transition, with the name, address, system disk and labels that the operator gave. */
-export function named(machine: HardwareRow, naming: Naming, index: number, transition: Transition): Transition {
+export function withNaming(machine: HardwareRow, naming: Naming, index: number, transition: Transition): Transition {
   const name = naming.name && nameFor(machine, naming.name, index);
   const interfaces = interfacesFor(machine, naming, index);
   const disk = naming.disk && systemDisk(machine, naming.disk);

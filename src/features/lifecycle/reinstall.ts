@@ -1,8 +1,8 @@
-import { refusal } from '../../contract/schema/errors.ts';
 import type { Consent, Outcome, Targets } from '../../contract/schema/lifecycle.ts';
 import { isWipedSince } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { reveal } from '../../platform/records/private.ts';
+import type { Machine } from '../hardware/index.ts';
 import {
   createWorkflow,
   type Planning,
@@ -11,25 +11,20 @@ import {
   workflowToRepeat,
 } from '../workflows/index.ts';
 import { eachTarget, requireConsent } from './targets.ts';
-import type { VerbTarget } from './verbs.ts';
+import { refuse } from './verbs.ts';
 
-/** Runs again the workflow that installed the machine, or else its last one since it was wiped. Says what it created. */
-async function repeat(
-  tx: Transaction,
-  planning: Planning,
-  machine: VerbTarget,
-  { latest, dryRun }: Consent & { latest?: boolean },
-): Promise<string> {
+type Reinstall = Targets & Consent & { latest?: boolean };
+
+/** Repeats the workflow that installed the machine, or else its last one since its wipe. Returns a message about it. */
+async function repeat(tx: Transaction, planning: Planning, machine: Machine, request: Reinstall): Promise<string> {
+  const { latest, dryRun } = request;
   const last = await workflowToRepeat(tx, machine);
-  const refuse = (message: string): never => {
-    throw refusal('conflict', [
-      { message, hint: `Create one with: ingot workflow create -r ${machine.name} -t TEMPLATE` },
-    ]);
-  };
-  if (!last) return refuse(`${machine.name} has no workflow to run again`);
+  const hint = `Create one with: ingot workflow create -r ${machine.name} -t TEMPLATE`;
+  if (!last) refuse(`${machine.name} has no workflow to run again`, hint);
   if (isWipedSince(machine.status, last.status))
-    refuse(`${machine.name} has had no workflow since it was wiped, and nothing from before a wipe is repeated`);
-  if (last.spec.workers) refuse(`${last.name} ran on other machines too, so it is not run again for ${machine.name}`);
+    refuse(`${machine.name} has had no workflow since it was wiped, and nothing from before a wipe is repeated`, hint);
+  if (last.spec.workers)
+    refuse(`${last.name} ran on other machines too, so it is not run again for ${machine.name}`, hint);
 
   const { template } = last.status;
   const spec = {
@@ -44,11 +39,7 @@ async function repeat(
   return `${name} repeats ${last.name}, with the template ${template.name} at ${latest ? 'its newest revision' : `revision ${template.revision}`}`;
 }
 
-export async function reinstall(
-  tx: Transaction,
-  planning: Planning,
-  request: Targets & Consent & { latest?: boolean },
-): Promise<Outcome[]> {
+export async function reinstall(tx: Transaction, planning: Planning, request: Reinstall): Promise<Outcome[]> {
   const outcomes = await eachTarget(tx, request, async (machine) => {
     const message = await repeat(tx, planning, machine, request);
     return { name: machine.name, result: 'changed', message, erases: `the system on ${machine.name}` };

@@ -1,17 +1,21 @@
 import { isIpv6 } from '../../contract/schema/addresses.ts';
-import { bmcSchema, choosesBoot, parseBmcAddress } from '../../contract/schema/bmc.ts';
-import { type Problem, refusal } from '../../contract/schema/errors.ts';
+import { type BmcCheck, bmcSchema, choosesBoot, parseBmcAddress } from '../../contract/schema/bmc.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
+import { formatProblem, type Problem, refusal } from '../../contract/schema/errors.ts';
 import type { Consent, Outcome, Targets } from '../../contract/schema/lifecycle.ts';
 import type { SetBmcOptions } from '../../contract/schema/power.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { parse } from '../../contract/schema/validate.ts';
-import type { Transaction } from '../../platform/db/database.ts';
+import type { Database, Transaction } from '../../platform/db/database.ts';
 import {
   type BmcNames,
+  type Bmcs,
   bmcUserOf,
   canonicalHost,
   findOwnersForUpdate,
+  lockLoginSharers,
   ownerProblem,
+  setBmcPassword,
   unconfirmedAddress,
   unconfirmedBmc,
 } from '../bmc/index.ts';
@@ -24,18 +28,15 @@ function reportedAddress({ name, status }: HardwareRow): string {
   return `ipmi://${isIpv6(host) ? `[${host}]` : host}`;
 }
 
-/** The operator's word is newer than the inventory, which would otherwise keep the old address from another machine. */
+/** Removes a reported BMC address that the operator has corrected, so that another machine can have it. */
 function withoutOldReport({ status: { inventory } }: HardwareRow, address: string | undefined): Transition['observed'] {
   const host = address && choosesBoot({ address }) && parseBmcAddress(address)?.host;
   if (!host || !inventory?.bmc || canonicalHost(host) === canonicalHost(inventory.bmc.address)) return undefined;
   return { inventory: { ...inventory, bmc: undefined } };
 }
 
-function transitionFor(
-  machine: HardwareRow,
-  { address, username, password }: SetBmcOptions,
-  vouched: boolean,
-): Transition | string {
+function transitionFor(machine: HardwareRow, options: SetBmcOptions, isTrusted: boolean): Transition | string {
+  const { address, username, password } = options;
   const { spec, status } = machine;
   const given = {
     ...spec.bmc,
@@ -45,7 +46,7 @@ function transitionFor(
   };
   const bmc = parse(bmcSchema, given, ['bmc']);
   const observed = withoutOldReport(machine, address);
-  const confirms = vouched && status.reportedBmc;
+  const confirms = isTrusted && status.reportedBmc;
   const isSame = !password && bmc.address === spec.bmc?.address && bmc.username === spec.bmc.username;
   if (isSame && !observed && !confirms) return 'has this BMC already';
   return {
@@ -65,24 +66,24 @@ export async function setBmc(
   request: Targets & Consent & SetBmcOptions,
 ): Promise<Outcome[]> {
   const { address, password, within = [], confirm, hardware, dryRun } = request;
-  const places = [...(names.allowed ?? []), ...within];
-  // A selector also matches strangers that nobody has looked at, so `confirm` alone does not speak for them.
+  const trusted = [...(names.allowed ?? []), ...within];
+  // A selector may match unknown machines that nobody has looked at, so `confirm` counts only for named machines.
   const isConfirmed = Boolean(address || (confirm && hardware));
-  const doubts: Problem[] = [];
+  const unconfirmed: Problem[] = [];
   const readdressed: HardwareRow[] = [];
   const rule = (machine: HardwareRow): Transition | string => {
     const { name, spec } = machine;
-    const doubt = isConfirmed
+    const problem = isConfirmed
       ? undefined
       : spec.bmc
-        ? unconfirmedBmc(machine, places)
-        : unconfirmedAddress(name, reportedAddress(machine), places);
-    const transition = transitionFor(machine, request, !doubt);
+        ? unconfirmedBmc(machine, trusted)
+        : unconfirmedAddress(name, reportedAddress(machine), trusted);
+    const transition = transitionFor(machine, request, !problem);
     if (typeof transition === 'string') return transition;
     if (transition.spec?.bmc?.address !== spec.bmc?.address) readdressed.push(afterTransition(machine, transition));
-    if (!doubt || (spec.bmc && !password)) return transition;
-    const way = hardware ? 'To confirm it, pass --yes' : 'Say where your BMCs are, with --within SUBNET';
-    doubts.push({ message: doubt.message, hint: way });
+    if (!problem || (spec.bmc && !password)) return transition;
+    const hint = hardware ? 'To confirm it, pass --yes' : 'Say where your BMCs are, with --within SUBNET';
+    unconfirmed.push({ message: problem.message, hint });
     return { ...transition, message: `${transition.message}, once that address is confirmed` };
   };
   const outcomes = await applyVerb(tx, rule, request);
@@ -93,6 +94,32 @@ export async function setBmc(
     return problem ? { ...problem, message: `${name} cannot have ${spec.bmc?.address}: ${problem.message}` } : [];
   });
   if (taken.length > 0) throw refusal('conflict', taken);
-  if (doubts.length > 0 && !dryRun) throw refusal('confirmation_required', doubts);
+  if (unconfirmed.length > 0 && !dryRun) throw refusal('confirmation_required', unconfirmed);
   return outcomes;
+}
+
+/** Stores a password in the machine's record. It replaces any reference to a Secret, which other machines may share. */
+export function storedPassword({ spec }: HardwareRow, bmcPassword: string): Transition {
+  const bmc = spec.bmc && { ...spec.bmc, password: MASK };
+  return { type: 'bmc-set', message: 'its BMC has a new password', spec: { bmc }, secrets: { bmcPassword } };
+}
+
+/** Changes the password on the BMC, and stores it only if a login with it works. */
+export async function changeBmcPassword(
+  db: Database,
+  bmcs: Bmcs,
+  machine: HardwareRow,
+  password: string,
+): Promise<BmcCheck> {
+  const { name, spec } = machine;
+  const problem = unconfirmedBmc(machine, bmcs.settings.allowed);
+  if (problem)
+    return { name, address: spec.bmc?.address, result: 'refused', power: 'unknown', message: formatProblem(problem) };
+  const check = await setBmcPassword(bmcs, machine, password);
+  if (check.result !== 'ok') return check;
+  await db.transaction(async (tx) => {
+    const hardware = idsOf([machine, ...(await lockLoginSharers(tx, machine))]);
+    await applyVerb(tx, (row) => storedPassword(row, password), { hardware });
+  });
+  return { ...check, message: 'the new password works, and is stored' };
 }

@@ -1,4 +1,5 @@
 import { formatBytes } from '../../contract/protocol/scalars.ts';
+import { mapById } from '../../contract/schema/collections.ts';
 import { formatError, type IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import { identifiersOf } from '../../contract/schema/interfaces.ts';
 import { fixedDisks } from '../../contract/schema/inventory.ts';
@@ -11,6 +12,7 @@ import {
   hardwareKind,
   holdersOf,
   lockHardware,
+  type Machine,
   selectTargets,
   storeTransitions,
   type Transition,
@@ -18,22 +20,17 @@ import {
 import { refuseBadInterfaces } from '../networks/index.ts';
 import { withWorkflows } from '../workflows/index.ts';
 import { withOwnerChanges } from './handover/owner-changes.ts';
-import type { Rule, VerbTarget } from './verbs.ts';
+import type { Rule } from './verbs.ts';
 
-/** Locks the machines that a request names, and gives them in its order. */
-async function lockTargets(tx: Transaction, request: Targets): Promise<VerbTarget[]> {
+/** Locks the machines that a request names, and returns them in its order. */
+async function lockTargets(tx: Transaction, request: Targets): Promise<Machine[]> {
   const ids = await selectTargets(tx, request, { lock: true });
-  const rows = new Map((await lockHardware(tx, ids)).map((row) => [row.id, row]));
-  return withWorkflows(
-    tx,
-    ids.flatMap((id) => rows.get(id) ?? []),
-  );
+  const rows = mapById(await withWorkflows(tx, await lockHardware(tx, ids)));
+  return ids.flatMap((id) => rows.get(id) ?? []);
 }
 
-function atStake(
-  { name, status: { inventory, installed, adoptedAt } }: VerbTarget,
-  quick: boolean | undefined,
-): string {
+function describeErasure({ name, status }: Machine, quick?: boolean): string {
+  const { inventory, installed, adoptedAt } = status;
   const disks = inventory && fixedDisks(inventory).map(({ size, serial }) => `${formatBytes(size)} ${serial}`.trim());
   const contents = installed
     ? `the OS that ${installed.workflow} installed`
@@ -45,17 +42,15 @@ function atStake(
 }
 
 /** New names and addresses that another machine has, or that the request gives twice. */
-async function clashes(tx: Transaction, transitions: [VerbTarget, Transition][]): Promise<Problem[]> {
+async function clashes(tx: Transaction, transitions: [Machine, Transition][]): Promise<Problem[]> {
   const wanted = transitions.flatMap(([machine, transition]) => {
     const { id, name, spec } = afterTransition(machine, transition);
     const addresses = transition.spec?.interfaces ? identifiersOf(spec.interfaces).map(({ value }) => value) : [];
     return [...(name === machine.name ? [] : [name]), ...addresses].map((value) => ({ id, name: machine.name, value }));
   });
   if (wanted.length === 0) return [];
-  const stored = await holdersOf(
-    tx,
-    wanted.map(({ value }) => value),
-  );
+  const values = wanted.map(({ value }) => value);
+  const stored = await holdersOf(tx, values);
   const holders = new Map([...wanted.toReversed(), ...stored].map((each) => [each.value, each]));
   return wanted.flatMap(({ id, name, value }) => {
     const holder = holders.get(value);
@@ -68,11 +63,11 @@ async function clashes(tx: Transaction, transitions: [VerbTarget, Transition][])
 const problemsOf = (error: IngotError): Problem[] =>
   error.problems.length > 0 ? error.problems : [{ message: error.message }];
 
-/** Named machines are all done or none; of a selector's, those that refuse are skipped. */
+/** If a named machine refuses, the whole request fails. If a selector's machine refuses, it is skipped. */
 export async function eachTarget(
   tx: Transaction,
   request: Targets,
-  act: (machine: VerbTarget) => Promise<Omit<Outcome, 'id'>>,
+  act: (machine: Machine) => Promise<Omit<Outcome, 'id'>>,
 ): Promise<Outcome[]> {
   const outcomes: Outcome[] = [];
   const refusals: IngotError[] = [];
@@ -90,16 +85,13 @@ export async function eachTarget(
 }
 
 export function requireConsent(outcomes: Outcome[], { confirm, dryRun }: Consent): void {
-  const erasures = outcomes.filter(({ erases }) => erases);
-  if (erasures.length === 0 || confirm || dryRun) return;
-  const hint = 'To confirm, pass --yes, or send confirm: true';
-  throw refusal(
-    'confirmation_required',
-    erasures.map(({ erases, wipe, message }) => ({
+  const problems = outcomes
+    .filter(({ erases }) => erases)
+    .map(({ erases, wipe, message }) => ({
       message: `this will erase ${erases}, and cannot be undone${wipe ? `: ${message}` : ''}`,
-      hint,
-    })),
-  );
+      hint: 'To confirm, pass --yes, or send confirm: true',
+    }));
+  if (problems.length > 0 && !confirm && !dryRun) throw refusal('confirmation_required', problems);
 }
 
 export async function applyVerb<Options>(
@@ -107,25 +99,20 @@ export async function applyVerb<Options>(
   rule: Rule<Options>,
   request: Targets & Consent & Options,
 ): Promise<Outcome[]> {
-  const transitions: [VerbTarget, Transition][] = [];
+  const transitions: [Machine, Transition][] = [];
   const outcomes = await eachTarget(tx, request, async (machine) => {
     const transition = rule(machine, request, transitions.length);
     if (typeof transition === 'string') return { name: machine.name, result: 'unchanged', message: transition };
     transitions.push([machine, withOwnerChanges(machine, transition, tx.scope)]);
     const diff = request.dryRun ? diffRecords(hardwareKind, machine, afterTransition(machine, transition)) : undefined;
-    const outcome = {
-      name: transition.name ?? machine.name,
-      result: 'changed',
-      message: transition.message,
-      diff,
-    } as const;
+    const { name = machine.name, message } = transition;
+    const outcome = { name, result: 'changed', message, diff } as const;
     const { wipe } = transition.status ?? {};
     if (!wipe || wipe.id === machine.status.wipe?.id) return outcome;
-    return { ...outcome, erases: atStake(machine, wipe.quick), wipe: wipe.quick ? 'quick' : 'full' };
+    return { ...outcome, erases: describeErasure(machine, wipe.quick), wipe: wipe.quick ? 'quick' : 'full' };
   });
   const problems = await clashes(tx, transitions);
   if (problems.length > 0) throw refusal('conflict', problems);
-
   await refuseBadInterfaces(tx, transitions);
   requireConsent(outcomes, request);
   if (!request.dryRun) await storeTransitions(tx, transitions);

@@ -6,26 +6,23 @@ import {
   blockerOf,
   blockerProblem,
   dueForWipe,
-  type HardwareRow,
+  type Machine,
   requireAllowed,
-  type Subject,
   type Transition,
   withoutPowerOff,
 } from '../hardware/index.ts';
 import { compact, resumedWipe } from './handover/owner-changes.ts';
-import { named } from './naming.ts';
+import { withNaming } from './naming.ts';
 
 // What each verb does to one machine: a transition, the reason why there is nothing to do, or a refusal. No I/O.
 
-export type VerbTarget = HardwareRow & Subject;
-
-export type Rule<Options> = (machine: VerbTarget, options: Options, index: number) => Transition | string;
+export type Rule<Options> = (machine: Machine, options: Options, index: number) => Transition | string;
 
 export function refuse(message: string, hint?: string): never {
   throw refusal('conflict', [{ message, hint }]);
 }
 
-const WAY_OUT: Record<Phase, string> = {
+const NEXT_STEPS: Record<Phase, string> = {
   discovered: 'It can be accepted, registered, adopted or rejected',
   rejected: 'It can be accepted or registered',
   registered: 'It can be accepted, adopted, wiped or retired',
@@ -36,26 +33,26 @@ const WAY_OUT: Record<Phase, string> = {
   retired: 'It can be accepted, registered or deleted',
 };
 
-function requirePhase({ name, status }: VerbTarget, ...allowed: Phase[]): void {
+function requirePhase({ name, status }: Machine, ...allowed: Phase[]): void {
   const phase = phaseOf(status);
-  if (!allowed.includes(phase)) refuse(`${name} is ${phase}`, WAY_OUT[phase]);
+  if (!allowed.includes(phase)) refuse(`${name} is ${phase}`, NEXT_STEPS[phase]);
 }
 
-/** A wipe's own workflow does not count, since a new request takes its place. */
-const apartFromWipe = (machine: VerbTarget): VerbTarget =>
+/** A wipe's own workflow does not count as busy, since a new request replaces it. */
+const apartFromWipe = (machine: Machine): Machine =>
   machine.workflow === machine.status.wipe?.workflow ? { ...machine, workflow: undefined } : machine;
 
-function requireIdle(machine: VerbTarget): void {
+function requireIdle(machine: Machine): void {
   if (apartFromWipe(machine).workflow) throw refusal('conflict', [blockerProblem(machine, 'busy')]);
 }
 
-const requireErasable = (machine: VerbTarget): void => requireAllowed(apartFromWipe(machine), 'request-wipe');
+const requireErasable = (machine: Machine): void => requireAllowed(apartFromWipe(machine), 'request-wipe');
 
-const toBeWiped = (machine: VerbTarget, quick: boolean | undefined): string =>
+const toBeWiped = (machine: Machine, quick: boolean | undefined): string =>
   `to be wiped${blockerOf(machine, 'run-automatic-wipe') === 'cordoned' ? ' once it is uncordoned' : ''} ${wipePromise(machine, quick)}`;
 
-/** A full erase takes the place of a quick wipe that is under way. */
-const isWiping = ({ status }: VerbTarget, quick: boolean | undefined): boolean =>
+/** Whether the wipe that is under way satisfies the request. A full erase replaces a quick wipe. */
+const isWiping = ({ status }: Machine, quick: boolean | undefined): boolean =>
   phaseOf(status) === 'wiping' && (Boolean(quick) || !status.wipe?.quick);
 
 function toggle(field: 'protected' | 'cordoned', wanted: boolean, message: string): Rule<unknown> {
@@ -68,22 +65,13 @@ function toggle(field: 'protected' | 'cordoned', wanted: boolean, message: strin
 export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
   accept(machine, options, index) {
     if (machine.status.standing === 'accepted') return 'is accepted already';
-    requirePhase(
-      machine,
-      'discovered',
-      'rejected',
-      'registered',
-      'retired',
-      ...(options.wipe ? [] : ['in-use' as const]),
-    );
     const { name, spec, status } = machine;
+    // Without a wipe a machine in use can join the pool too, and it stays in use.
+    const staysInUse = !options.wipe && phaseOf(status) === 'in-use';
+    if (!staysInUse) requirePhase(machine, 'discovered', 'rejected', 'registered', 'retired');
     const { bmcUser, quick } = options;
     if (quick && !options.wipe) throw new IngotError('invalid', 'give either --quick or --no-wipe, not both');
-    if (
-      !options.wipe &&
-      phaseOf(status) !== 'in-use' &&
-      (status.ownerChanges?.bmcPassword || status.ownerChanges?.bmcUsers)
-    )
+    if (!options.wipe && !staysInUse && (status.ownerChanges?.bmcPassword || status.ownerChanges?.bmcUsers))
       refuse(
         `the last owner of ${name} may still be able to use its BMC`,
         `Accept it with a wipe, or have an admin run: ingot hardware trust-bmc ${name}`,
@@ -102,7 +90,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
       refuse(`no BMC user can be made for ${name}`, 'That takes a wipe, a BMC in the inventory, and none in the spec');
     if (options.wipe) requireErasable(machine);
     else requireIdle(machine);
-    return named(machine, options, index, {
+    return withNaming(machine, options, index, {
       type: 'accepted',
       spec: withoutPowerOff(machine),
       message: `accepted, ${options.wipe ? toBeWiped(machine, quick) : 'with its disks as they are (not wiped)'}`,
@@ -116,11 +104,8 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
   register(machine, options, index) {
     if (phaseOf(machine.status) === 'registered') return 'is registered already';
     requirePhase(machine, 'discovered', 'rejected', 'retired');
-    return named(machine, options, index, {
-      type: 'registered',
-      message: 'registered',
-      status: { standing: undefined },
-    });
+    const transition = { type: 'registered', message: 'registered', status: { standing: undefined } };
+    return withNaming(machine, options, index, transition);
   },
 
   reject(machine) {
@@ -135,7 +120,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     // After a restore a machine may be in production although its record says otherwise.
     if (!heldAt) requirePhase(machine, 'discovered', 'registered', 'in-use');
     requireIdle(machine);
-    return named(machine, options, index, {
+    return withNaming(machine, options, index, {
       type: 'adopted',
       message: 'adopted and protected',
       spec: { protected: true },

@@ -1,16 +1,25 @@
+import { bmcUser, bmcUserName } from '../../contract/protocol/actions/bmc-user.ts';
 import { erasureResult } from '../../contract/protocol/erasure.ts';
 import type { Wipe } from '../../contract/schema/lifecycle.ts';
+import { MASK } from '../../contract/schema/record.ts';
 import {
   diskKey,
   disksNotAmong,
   erasuresOfWipe,
+  isHandover,
   judgeWipe,
   UNSEEN,
   unrecordedDisks,
+  WIPE_RESULT_WORDS,
 } from '../../contract/schema/wipes.ts';
 import type { HardwareRow, Transition } from '../hardware/index.ts';
+import type { WorkflowRow, WorkflowSecrets } from '../workflows/index.ts';
+import { compact } from './handover/owner-changes.ts';
 
-// Whether a wipe whose workflow succeeded has done what was promised. Only the disks' own records count. No I/O.
+// How a wipe ends: whether it did what was promised, and what follows. Only the disks' own records count. No I/O.
+
+export const trustHint = (name: string): string =>
+  `If the last owner cannot use it, an admin runs: ingot hardware trust-bmc ${name}`;
 
 export function quarantined(wipe: Wipe, message: string): Transition {
   return {
@@ -20,7 +29,7 @@ export function quarantined(wipe: Wipe, message: string): Transition {
   };
 }
 
-/** A drive that has died is not seen, so the erase succeeds without it, and its data would pass on with the machine. */
+/** The agent does not see a dead drive, so the erase succeeds without it, and its data would reach the next owner. */
 function disksMissed({ name, status }: HardwareRow, wipe: Wipe): Transition | undefined {
   const { inventory, erasures = [] } = status;
   const missed = disksNotAmong(disksNotAmong(wipe.disks ?? [], inventory?.disks ?? []), erasuresOfWipe(status));
@@ -40,7 +49,7 @@ function disksMissed({ name, status }: HardwareRow, wipe: Wipe): Transition | un
 }
 
 /** A site's own template may do less than the full erase that was asked for. */
-function templateFellShort({ name, status }: HardwareRow, wipe: Wipe, template: string): Transition | undefined {
+function templateDidLess({ name, status }: HardwareRow, wipe: Wipe, template: string): Transition | undefined {
   if (wipe.quick || judgeWipe(status) === 'full') return undefined;
   const records = erasuresOfWipe(status);
   const cleared = records.filter((each) => erasureResult(each) !== 'erased').map(diskKey);
@@ -58,7 +67,59 @@ function templateFellShort({ name, status }: HardwareRow, wipe: Wipe, template: 
   return quarantined(wipe, message.filter(Boolean).join('. '));
 }
 
-/** The quarantine of a machine whose disks are not as was asked, although the workflow of `template` succeeded. */
-export function shortfall(row: HardwareRow, wipe: Wipe, template: string): Transition | undefined {
-  return disksMissed(row, wipe) ?? templateFellShort(row, wipe, template);
+/** Quarantines a machine whose disks were not erased as requested, although the workflow of `template` succeeded. */
+export function incompleteErasure(row: HardwareRow, wipe: Wipe, template: string): Transition | undefined {
+  return disksMissed(row, wipe) ?? templateDidLess(row, wipe, template);
+}
+
+/** The account to which the wipe gives a random password in-band: Ingot's new one, or one that the last owner made. */
+export const accountOf = ({ status }: HardwareRow, wipe: Wipe): string | undefined =>
+  wipe.bmcUser ?? status.ownerChanges?.bmcUsers?.find((name) => bmcUserName.safeParse(name).success);
+
+/** The change that the wipe's bmc-user action made, if it had one and that succeeded. */
+export function afterAccountChange(row: HardwareRow, wipe: Wipe, last: WorkflowRow): Transition | undefined {
+  const { spec, status } = row;
+  const username = accountOf(row, wipe);
+  const bmcPassword = username && (last.secrets as Partial<WorkflowSecrets>).params?.bmcPassword;
+  if (!bmcPassword || !last.status.actions.some(({ uses, state }) => uses === bmcUser.name && state === 'success'))
+    return undefined;
+  const bmcUsers = status.ownerChanges?.bmcUsers?.filter((name) => name !== username);
+  const ownerChanges = compact({ ...status.ownerChanges, bmcUsers });
+  const type = 'bmc-set';
+  const host = status.inventory?.bmc?.address;
+  if (!wipe.bmcUser || !host || spec.bmc)
+    return { type, message: `the BMC account ${username} has a new random password`, status: { ownerChanges } };
+  const bmc = { address: `ipmi://${host}`, username, password: MASK };
+  const reported = { ownerChanges, reportedBmc: bmc.address };
+  return { type, message: `its BMC is ${bmc.address}`, spec: { bmc }, secrets: { bmcPassword }, status: reported };
+}
+
+function whatWasDone(status: HardwareRow['status'], { workflow, result = 'partial' }: Wipe): string {
+  const disks = erasuresOfWipe(status).map((erasure) => `${diskKey(erasure)} (${erasure.method})`);
+  return `${workflow} succeeded, ${WIPE_RESULT_WORDS[result]}${disks.length > 0 ? `: ${disks.join(', ')}` : ''}`;
+}
+
+/** The transition for an erased machine whose last owner can still use its BMC. A retired machine has no next owner. */
+export function waitForBmc({ name, status }: HardwareRow, wipe: Wipe): Transition | undefined {
+  const { bmcPassword, bmcUsers } = status.ownerChanges ?? {};
+  if (wipe.reason === 'retire') return undefined;
+  if (bmcPassword)
+    return { type: 'erased', message: `${whatWasDone(status, wipe)}; its BMC password is next`, status: { wipe } };
+  if (!bmcUsers) return undefined;
+  const message = `its disks are done, but the BMC still has accounts that its last owner made: ${bmcUsers.join(', ')}. Delete them there. ${trustHint(name)}`;
+  return quarantined(wipe, message);
+}
+
+/** `now` is the database's time, as that of a workflow is, because `isWipedSince` compares the two. */
+export function finished({ spec, status }: HardwareRow, wipe: Wipe, now: Date): Transition {
+  const message = `${whatWasDone(status, wipe)}${isHandover(wipe) ? "; its agents' credentials have ended" : ''}`;
+  const clean = {
+    installed: undefined,
+    usedSince: undefined,
+    wipe: { ...wipe, state: 'done', finishedAt: now.toISOString() },
+  } as const;
+  if (wipe.reason !== 'retire') return { type: 'wiped', message, status: clean };
+  const interfaces = spec.interfaces.map(({ address, addresses, gateway, routes, ...rest }) => rest);
+  const retired = { ...clean, standing: 'retired' } as const;
+  return { type: 'retired', message, spec: { interfaces }, status: retired, observed: { address: null } };
 }

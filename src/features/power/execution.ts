@@ -1,22 +1,27 @@
-import type { PowerState } from '../../contract/schema/bmc.ts';
+import { canCutPower, type PowerState } from '../../contract/schema/bmc.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { Database, Transaction } from '../../platform/db/database.ts';
 import { MissingKey } from '../../platform/db/errors.ts';
 import { endBoot } from '../agents/index.ts';
 import { BmcError, type BmcSession, type Bmcs, bmcUserOf, type Switch } from '../bmc/index.ts';
-import { type Facts, isWanted, lacksConfirmation, lockMachine, objectionTo } from './machines.ts';
+import { isWanted, type LiveMachine, lacksConfirmation, lockMachine, refusalReason } from './machines.ts';
 import { noteInsertion } from './media.ts';
-import { endRequest, firstPending, type Pending, updateSwitchingOff } from './requests.ts';
-import { already, type Ending, nextStep, type Progress, switchedOn } from './steps.ts';
+import { firstPending, type PendingRequest, updateSwitchingOff } from './requests.ts';
+import { endRequest } from './results.ts';
+import { already, nextStep, type Progress, type RequestResult, switchedOn } from './steps.ts';
 
 const MAX_FAILURES = 6;
 const MAX_MISMATCHES = 3;
-const LAPSED: Ending = { state: 'lapsed', message: '' };
+const OBSOLETE: RequestResult = { state: 'obsolete', message: '' };
+const UNCONFIRMED: RequestResult = {
+  state: 'unconfirmed',
+  message: 'left on, since it may be running a system of its own',
+};
 
-/** Ends a turn from inside a step. */
-class Ended extends Error {
-  constructor(readonly ending: Ending) {
-    super(ending.message);
+/** Thrown by a step to end the request. */
+class RequestEnded extends Error {
+  constructor(readonly result: RequestResult) {
+    super(result.message);
   }
 }
 
@@ -24,175 +29,177 @@ class Ended extends Error {
 export class Execution {
   private readonly began = performance.now();
   private readonly timeoutMs: number;
-  /** What the BMC has just said. Absent for a driver that can neither read nor cut the power. */
+  /** The state that the BMC has just reported. Absent for Wake-on-LAN. */
   private state: PowerState | undefined;
-  private ownsBmc = false;
+  private isOwnerChecked = false;
 
   constructor(
     private readonly db: Database,
     private readonly bmcs: Bmcs,
-    private readonly facts: Facts,
-    private pending: Pending,
+    private readonly machine: LiveMachine,
+    private pending: PendingRequest,
   ) {
     this.timeoutMs = bmcs.settings.timeoutMs;
   }
 
   private get now(): number {
-    return Math.round(this.facts.now.getTime() + performance.now() - this.began);
+    return Math.round(this.machine.now.getTime() + performance.now() - this.began);
   }
 
-  /** False if another caller has the BMC. */
-  async take(): Promise<boolean> {
-    const ending = this.endingFor(this.facts);
-    if (ending) return this.end(ending).then(() => true);
-    // All is stored while the BMC is held, so that the next holder goes on from it.
-    const visited = await this.bmcs
-      .visit(this.facts, (visit) => this.during(visit), { failed: (error) => this.failed(error) })
-      .catch((error: unknown) => this.leaveToAnother(error));
-    return Boolean(visited);
+  /** Returns false if another caller has the BMC. */
+  async run(): Promise<boolean> {
+    const result = this.resultWithoutBmc();
+    if (result) return this.end(result).then(() => true);
+    // Everything is stored before the lease ends, so that the next caller continues from there.
+    const answer = await this.bmcs
+      .withSession(this.machine, (session) => this.runInSession(session), { failed: (error) => this.failed(error) })
+      .catch((error: unknown) => this.leaveToAnotherReplica(error));
+    return Boolean(answer);
   }
 
-  /** This replica lacks the key. The request stays due and counts no failure, and says why if nobody else takes it. */
-  private async leaveToAnother(error: unknown): Promise<void> {
+  /** If this replica lacks the key, the request stays due and counts no failure. Its message says why it waits. */
+  private async leaveToAnotherReplica(error: unknown): Promise<void> {
     if (!(error instanceof IngotError && error.cause instanceof MissingKey)) throw error;
-    await this.db.query("update power_requests set message = $2 where id = $1 and state = 'pending' and message = ''", [
-      this.pending.id,
-      'waiting for a replica that has the encryption key',
-    ]);
+    const sql = "update power_requests set message = $2 where id = $1 and state = 'pending' and message = ''";
+    await this.db.query(sql, [this.pending.id, 'waiting for a replica that has the encryption key']);
   }
 
-  private async during(visit: BmcSession): Promise<void> {
-    const current = await firstPending(this.db, this.facts.id);
+  private async runInSession(session: BmcSession): Promise<void> {
+    const current = await firstPending(this.db, this.machine.id);
     if (current?.id !== this.pending.id || !current.isDue) return;
     this.pending = current;
     try {
-      await (visit.driver.power ? this.advance(visit) : this.wake(visit));
+      await (canCutPower(this.machine.spec.bmc) ? this.advance(session) : this.wake(session));
     } catch (error) {
-      if (!(error instanceof Ended)) throw error;
-      await this.end(error.ending);
+      if (!(error instanceof RequestEnded)) throw error;
+      await this.end(error.result);
     }
   }
 
-  private endingFor(facts: Facts): Ending | undefined {
+  private resultWithoutBmc(): RequestResult | undefined {
+    const { machine } = this;
     const { request, progress, created_at: createdAt } = this.pending;
     // A new boot is the best proof that a cycle is over.
-    if (progress.stopped && progress.started && facts.hasBooted) return switchedOn(request, progress);
-    // A machine that may have lost its power for a cycle gets it back, whatever has changed.
-    if (this.owesPower && facts.spec.bmc) return undefined;
-    return this.reasonToStop(
-      facts,
-      !progress.cut && !progress.started && this.now - createdAt.getTime() > 20 * this.timeoutMs,
+    if (progress.stopped && progress.started && machine.hasBooted) return switchedOn(request, progress);
+    // If a cycle may have cut the power, it switches the machine on again, whatever has changed.
+    if (this.mustRestorePower && machine.spec.bmc) return undefined;
+    const isStale =
+      request.by === 'operator' &&
+      !progress.cut &&
+      !progress.started &&
+      this.now - createdAt.getTime() > 20 * this.timeoutMs;
+    return (
+      this.reasonToStop(machine) ?? (isStale ? { state: 'failed', message: 'it was not begun in time' } : undefined)
     );
   }
 
-  private get owesPower(): boolean {
+  private get mustRestorePower(): boolean {
     return this.pending.request.operation === 'cycle' && Boolean(this.pending.progress.cut);
   }
 
-  private reasonToStop(facts: Facts, isStale = false): Ending | undefined {
+  private reasonToStop(machine: LiveMachine): RequestResult | undefined {
     const { request } = this.pending;
-    if (!isWanted(request, facts)) return LAPSED;
-    const { bmc, netboot } = facts.spec;
+    if (!isWanted(request, machine)) return OBSOLETE;
+    const { bmc, netboot } = machine.spec;
     if ((request.unlessAgent || request.operation === 'arm') && (!bmc || netboot?.enabled === false))
       return {
         state: 'done',
         message: `not started, since ${bmc ? 'its netboot is disabled' : 'it has no BMC any more'}: boot it by hand`,
       };
-    const message =
-      objectionTo(request, facts) ?? (isStale && request.by === 'operator' ? 'it was not begun in time' : undefined);
+    const message = refusalReason(request, machine);
     return message ? { state: 'failed', message } : undefined;
   }
 
   /**
-   * Stores what is about to be done, once it has checked under the machine's locks that it still may be. Every command
-   * that changes a machine's power or boot device passes here first.
+   * Checks under the machine's locks that the request may go on, and stores its progress. This comes before every
+   * command that changes a machine's power or boot device.
    */
-  private async intend(
-    visit: BmcSession,
+  private async beforeCommand(
+    session: BmcSession,
     progress: Progress,
     cuts = false,
     also?: (tx: Transaction) => Promise<void>,
   ): Promise<void> {
     const next = { ...this.pending.progress, ...progress };
-    const { request, progress: sofar } = this.pending;
-    if (!this.ownsBmc && (cuts || !this.owesPower)) {
-      await this.bmcs.assertOwn(bmcUserOf(this.facts));
-      this.ownsBmc = true;
+    const { request, progress: before } = this.pending;
+    const mayStop = cuts || !this.mustRestorePower;
+    if (!this.isOwnerChecked && mayStop) {
+      await this.bmcs.assertOwn(bmcUserOf(this.machine));
+      this.isOwnerChecked = true;
     }
     await this.db.transaction(async (tx) => {
-      const locked = await lockMachine(tx, this.facts.id);
-      if (!locked) throw new Ended(LAPSED);
-      const { facts } = locked;
-      if (facts.spec.bmc?.address !== this.facts.spec.bmc?.address)
+      const locked = await lockMachine(tx, this.machine.id);
+      if (!locked) throw new RequestEnded(OBSOLETE);
+      if (locked.spec.bmc?.address !== this.machine.spec.bmc?.address)
         throw new BmcError('busy', 'its address has just changed');
-      const ending = cuts || !this.owesPower ? this.reasonToStop(facts) : undefined;
-      if (ending) throw new Ended(ending);
-      if (this.state && !sofar.cut && !sofar.stopped && lacksConfirmation(request, locked, this.state))
-        throw new Ended({ state: 'unconfirmed', message: 'left on, since it may be running a system of its own' });
-      await visit.assertHeld(tx);
+      const result = mayStop ? this.reasonToStop(locked) : undefined;
+      if (result) throw new RequestEnded(result);
+      if (this.state && !before.cut && !before.stopped && lacksConfirmation(request, locked, this.state))
+        throw new RequestEnded(UNCONFIRMED);
+      await session.assertLease(tx);
       const stored = await tx.query(
         "update power_requests set progress = $2, holds = (holds or $3) and not $4 where id = $1 and state = 'pending' returning 1",
         [this.pending.id, JSON.stringify(next), cuts, Boolean(next.stopped)],
       );
       // Another replica can end a request without calling the BMC.
-      if (stored.length === 0 && (cuts || !this.owesPower)) throw new Ended(LAPSED);
-      if (cuts || locked.row.switchingOff) await updateSwitchingOff(tx, [facts.id]);
+      if (stored.length === 0 && mayStop) throw new RequestEnded(OBSOLETE);
+      if (cuts || locked.switchingOff) await updateSwitchingOff(tx, [locked.id]);
       await also?.(tx);
     });
     this.pending.progress = next;
   }
 
-  /** A state counts when the BMC gives it twice in a row. */
-  private async agreedState(visit: BmcSession): Promise<PowerState> {
+  /** A state counts only when the BMC reports it twice in a row. */
+  private async readStableState(session: BmcSession): Promise<PowerState> {
     const { request, progress } = this.pending;
-    let last = await visit.read();
-    // A recheck that finds all well costs one call.
+    let last = await session.read();
+    // A routine check that finds the wanted state needs only one call.
     if (request.by === 'reconciler' && last === request.operation && !progress.cut && !progress.started)
-      throw new Ended(already(last));
+      throw new RequestEnded(already(last));
     for (let reads = 1; reads < 5; reads++) {
-      const state = await visit.read();
+      const state = await session.read();
       if (state === last) return state;
       last = state;
     }
     return 'unknown';
   }
 
-  private async advance(visit: BmcSession): Promise<void> {
-    for (let state = await this.agreedState(visit); ; ) {
+  private async advance(session: BmcSession): Promise<void> {
+    for (let state = await this.readStableState(session); ; ) {
       const { request, progress } = this.pending;
       this.state = state;
-      const step = nextStep(request, progress, state, { now: this.now, patienceMs: 2 * this.timeoutMs });
+      const step = nextStep(request, progress, state, { now: this.now, switchTimeoutMs: 2 * this.timeoutMs });
       switch (step.do) {
         case 'end':
-          throw new Ended(step.ending);
-        case 'doubt':
+          throw new RequestEnded(step.result);
+        case 'retry':
           throw new BmcError('busy', step.message);
         case 'wait':
-          return this.putOff(this.timeoutMs / 30, `waiting for the machine, which is ${state}`);
+          return this.postpone(this.timeoutMs / 30, `waiting for the machine, which is ${state}`);
         case 'set-boot':
-          await this.setBoot(visit, state);
+          await this.setBoot(session, state);
           break;
         case 'note-stopped':
-          // The agent that ran before is dead, however alive its connection may look for a while.
-          await this.intend(visit, { stopped: true, sentAt: undefined, sends: 0, failures: 0 }, false, (tx) =>
-            endBoot(tx, this.facts.id),
+          // The agent of the last boot is dead, although its connection may look alive for a while.
+          await this.beforeCommand(session, { stopped: true, sentAt: undefined, sends: 0, failures: 0 }, false, (tx) =>
+            endBoot(tx, this.machine.id),
           );
           break;
         case 'send':
-          await this.send(visit, step.state);
-          state = await this.agreedState(visit);
+          await this.send(session, step.state);
+          state = await this.readStableState(session);
       }
     }
   }
 
-  private async setBoot(visit: BmcSession, state: PowerState): Promise<void> {
+  private async setBoot(session: BmcSession, state: PowerState): Promise<void> {
     const { request, progress } = this.pending;
-    const { id, spec, status } = this.facts;
+    const { id, spec, status } = this.machine;
     const fromIso = request.boot === 'network' && spec.netboot?.virtualMedia;
-    await this.intend(visit, {}, false, fromIso ? (tx) => noteInsertion(tx, id) : undefined);
+    await this.beforeCommand(session, {}, false, fromIso ? (tx) => noteInsertion(tx, id) : undefined);
     try {
-      if (fromIso && !progress.bootSetAt) await this.insertIso(visit);
-      if (request.boot) await visit.driver.setBoot?.(fromIso ? 'cd' : request.boot, spec.firmware ?? status.firmware);
+      if (fromIso && !progress.bootSetAt) await this.insertIso(session);
+      if (request.boot) await session.driver.setBoot?.(fromIso ? 'cd' : request.boot, spec.firmware ?? status.firmware);
       this.pending.progress = { ...progress, bootSetAt: this.now };
     } catch (error) {
       const canDefer = request.operation === 'cycle' && state === 'on' && !progress.stopped;
@@ -204,36 +211,37 @@ export class Execution {
   private async insertIso({ driver }: BmcSession): Promise<void> {
     const { isoUrl } = this.bmcs.settings;
     if (!driver.insertMedia || !isoUrl) throw new BmcError('refused', 'netboot.virtualMedia takes a Redfish BMC');
-    const url = await isoUrl(this.facts).catch((error: unknown) => {
+    const url = await isoUrl(this.machine).catch((error: unknown) => {
       throw error instanceof IngotError && error.code === 'failed'
-        ? new Ended({ state: 'failed', message: error.message })
+        ? new RequestEnded({ state: 'failed', message: error.message })
         : error;
     });
     await driver.insertMedia(url);
   }
 
-  private async send(visit: BmcSession, state: Switch): Promise<void> {
+  private async send(session: BmcSession, state: Switch): Promise<void> {
     const { sends = 0 } = this.pending.progress;
     const cuts = state !== 'on';
-    await this.intend(visit, { sentAt: this.now, sends: sends + 1, [cuts ? 'cut' : 'started']: true }, cuts);
-    await visit.driver.setPower(state).catch((error: unknown) => {
-      // A command that got no answer may still take effect, so it keeps its time to do so.
+    await this.beforeCommand(session, { sentAt: this.now, sends: sends + 1, [cuts ? 'cut' : 'started']: true }, cuts);
+    await session.driver.setPower(state).catch((error: unknown) => {
+      // A command that got no answer may still take effect, so the wait for it goes on.
       if (error instanceof BmcError && error.trouble !== 'unreachable')
         this.pending.progress = { ...this.pending.progress, sentAt: undefined, sends };
       throw error;
     });
   }
 
-  private async wake(visit: BmcSession): Promise<void> {
+  private async wake(session: BmcSession): Promise<void> {
     const { operation, by, unlessAgent } = this.pending.request;
     const wakes = operation === 'on' || unlessAgent;
-    if (wakes) await this.intend(visit, {});
-    if (wakes || by === 'operator' || by === 'workflow') await visit.driver.setPower(wakes ? 'on' : 'off');
+    if (wakes) await this.beforeCommand(session, {});
+    const isAwaited = by === 'operator' || by === 'workflow';
+    if (wakes || isAwaited) await session.driver.setPower(wakes ? 'on' : 'off');
     const message = 'sent a Wake-on-LAN packet, which cannot be confirmed, and does nothing to a machine that is on';
-    throw new Ended(by === 'operator' || by === 'workflow' ? { state: 'done', message, started: wakes } : LAPSED);
+    throw new RequestEnded(isAwaited ? { state: 'done', message, started: wakes } : OBSOLETE);
   }
 
-  private async putOff(waitMs: number, message: string): Promise<void> {
+  private async postpone(waitMs: number, message: string): Promise<void> {
     await this.db.query(
       `update power_requests set progress = $2, message = $3, due_at = now() + $4 * interval '1 ms' where id = $1 and state = 'pending'`,
       [this.pending.id, JSON.stringify(this.pending.progress), message, waitMs],
@@ -246,17 +254,18 @@ export class Execution {
     const count = (progress[counter] ?? 0) + 1;
     this.pending.progress = { ...progress, [counter]: count };
     const isFinal = details.final || trouble === 'certificate' || trouble === 'refused';
-    const leftOff = this.owesPower && progress.stopped;
-    const most = trouble === 'not-applied' ? MAX_MISMATCHES : MAX_FAILURES * (this.owesPower ? 2 : 1);
-    if (isFinal || count >= most)
+    const leftOff = this.mustRestorePower && progress.stopped;
+    const limit = trouble === 'not-applied' ? MAX_MISMATCHES : MAX_FAILURES * (this.mustRestorePower ? 2 : 1);
+    if (isFinal || count >= limit)
       return this.end({ state: 'failed', message: `${message}${leftOff ? '. The machine may be off' : ''}` });
-    return this.putOff(Math.min(this.timeoutMs, (this.timeoutMs / 30) * 2 ** (count - 1)), `trying again: ${message}`);
+    const backoffMs = Math.min(this.timeoutMs, (this.timeoutMs / 30) * 2 ** (count - 1));
+    return this.postpone(backoffMs, `trying again: ${message}`);
   }
 
-  private end(ending: Ending): Promise<void> {
+  private end(result: RequestResult): Promise<void> {
     return this.db.transaction(async (tx) => {
-      const locked = await lockMachine(tx, this.facts.id);
-      if (locked) await endRequest(tx, locked, this.pending, ending);
+      const locked = await lockMachine(tx, this.machine.id);
+      if (locked) await endRequest(tx, locked, this.pending, result);
     });
   }
 }

@@ -1,4 +1,4 @@
-export { lockMachine, readFacts } from './machines.ts';
+export { type LockedMachine, lockMachine, readLiveMachine } from './machines.ts';
 export { mediaEjections } from './media.ts';
 export { powerRequests } from './power-operation.ts';
 export { type BmcOperation, bmcQueue } from './queue.ts';

@@ -5,8 +5,8 @@ import type { Bmcs } from '../bmc/index.ts';
 import { readHardware } from '../hardware/index.ts';
 import type { BmcOperation } from './queue.ts';
 
-// An ISO has done its work once an agent has come up from it, and its workflow wants no further boot of the agent.
-// One from which nothing has come is given as long as the slowest self-test.
+// An ISO can be ejected once an agent has booted from it, and its workflow needs no further boot of the agent. If no
+// agent comes, the ISO stays for as long as the slowest power-on self-test takes.
 const DUE = `m.due_at <= now()
   and not exists (select from assignments a where a.hardware_id = m.hardware_id and a.boots_agent)
   and not exists (select from power_requests r where r.hardware_id = m.hardware_id and r.state = 'pending')
@@ -15,8 +15,8 @@ const DUE = `m.due_at <= now()
 const ALL_DUE = prepared(
   `select id, bmc, false as routine from inserted_media m join hardware on id = hardware_id where ${DUE}`,
 );
-// A BMC that fails is asked ever more rarely.
-const TAKE = `
+// Each try puts off the next, so a BMC that keeps failing is asked less and less often.
+const POSTPONE = `
   update inserted_media m set due_at = now() + greatest(interval '1 minute', (now() - at) / 4)
   where hardware_id = $1 and ${DUE} returning at::text`;
 
@@ -33,8 +33,8 @@ export async function noteInsertion(tx: Queryable, hardwareId: string): Promise<
 async function eject(db: Database, bmcs: Bmcs, id: string, at: string): Promise<void> {
   const [machine] = await readHardware(db, [id]);
   if (!machine?.spec.bmc) return void (await db.query(`delete ${SAME_DISC}`, [id, at]));
-  await bmcs.visit(machine, async ({ driver }) => {
-    // While the BMC is held, no new disc can go in.
+  await bmcs.withSession(machine, async ({ driver }) => {
+    // No new disc can be inserted during this session.
     if ((await db.query(`select ${SAME_DISC}`, [id, at])).length === 0) return;
     await driver.ejectMedia?.(id);
     await db.query(`delete ${SAME_DISC}`, [id, at]);
@@ -43,12 +43,12 @@ async function eject(db: Database, bmcs: Bmcs, id: string, at: string): Promise<
   });
 }
 
-/** Takes Ingot's ISOs out of the virtual drives that no longer need them. */
+/** Ejects Ingot's ISOs from the virtual drives that no longer need them. */
 export function mediaEjections(db: Database, bmcs: Bmcs): BmcOperation {
   return {
     due: async () => (hasKey(db) ? db.query(ALL_DUE) : []),
     async run(id) {
-      for (const { at } of await db.query<{ at: string }>(TAKE, [id])) await eject(db, bmcs, id, at);
+      for (const { at } of await db.query<{ at: string }>(POSTPONE, [id])) await eject(db, bmcs, id, at);
     },
   };
 }

@@ -7,7 +7,7 @@ import type { PowerAction } from '../../contract/schema/power.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { type HardwareRow, mayBeRunning, selectTargets, storeTransitions, type Transition } from '../hardware/index.ts';
 import { bootWork, lastConditions } from '../workflows/index.ts';
-import { cutsPower, type Facts, lockMachines, objectionTo } from './machines.ts';
+import { cutsPower, type LiveMachine, lockMachines, refusalReason } from './machines.ts';
 import { addRequests, type NewRequest } from './requests.ts';
 import { storeResults } from './results.ts';
 import type { PowerRequest } from './steps.ts';
@@ -15,17 +15,15 @@ import type { PowerRequest } from './steps.ts';
 const UP_TO_RECONCILER = 'its power is up to the reconciler';
 
 /** The `spec.power` that keeps the reconciler from undoing the operation. */
-function preferenceAfter(
-  operation: PowerOptions['operation'],
-  { spec, status, phase, workflowId }: Facts,
-): HardwareSpec['power'] {
+function preferenceAfter(operation: PowerOptions['operation'], machine: LiveMachine): HardwareSpec['power'] {
+  const { spec, status, phase, workflowId } = machine;
   if (operation === 'auto') return undefined;
   if (status.standing !== 'accepted' || workflowId) return spec.power;
   if (operation.endsWith('off')) return 'off';
   return phase === 'available' || spec.power === 'on' ? 'on' : undefined;
 }
 
-/** What the machines were last known to do decides here. The BMC's word decides again when the command is sent. */
+/** This check uses the last known state of the machines. It is repeated with the BMC's answer before each command. */
 async function requireConfirmation(tx: Transaction, machines: HardwareRow[]): Promise<void> {
   const conditions = await lastConditions(tx, machines);
   const names = machines.flatMap(({ id, name }) => {
@@ -38,15 +36,9 @@ async function requireConfirmation(tx: Transaction, machines: HardwareRow[]): Pr
   throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or send confirm: true' }]);
 }
 
-function preferenceTransition({ operation }: PowerOptions, facts: Facts): Transition | undefined {
-  const power = preferenceAfter(operation, facts);
-  if (power === facts.spec.power) return undefined;
-  return { type: 'power-preference', message: power ? `to be kept ${power}` : UP_TO_RECONCILER, spec: { power } };
-}
-
 /**
- * Stores an operator's request for each machine, for the reconciler to carry out, and in the pool also the state to
- * keep from then on. A machine that refuses has a failed result. `batch` is the id of the action's audit entry.
+ * Queues an operator's request for each machine. For a machine in the pool it also stores the power state to keep from
+ * then on. A machine that refuses gets a failed result. `batch` is the id of the action's audit entry.
  */
 export async function requestPower(tx: Transaction, action: PowerAction, batch: number): Promise<PowerResults> {
   const { operation, boot } = action;
@@ -56,34 +48,33 @@ export async function requestPower(tx: Transaction, action: PowerAction, batch: 
   const machines = await lockMachines(tx, ids);
   if (machines.length === 0)
     throw new IngotError('not_found', 'no machine matches. See what there is with: ingot hardware list');
-  const work = await bootWork(
-    tx,
-    machines.map(({ row }) => row),
-  );
-  // To name a machine and the operation is to confirm it. A selector may match more than its user thinks.
+  const work = await bootWork(tx, machines);
+  // Naming a machine counts as confirmation. A selector may match more machines than its user expects.
   const unconfirmed = (!action.hardware && !action.confirm) || undefined;
 
   const items: PowerResults['items'] = [];
   const requests: NewRequest[] = [];
   const transitions: [HardwareRow, Transition][] = [];
   const toCut: HardwareRow[] = [];
-  for (const { facts, row } of machines) {
-    const item = { id: randomUUID(), hardwareId: row.id, name: row.name, operation };
+  for (const machine of machines) {
+    const item = { id: randomUUID(), hardwareId: machine.id, name: machine.name, operation };
     if (operation === 'auto') {
       items.push({ ...item, state: 'done', message: UP_TO_RECONCILER });
     } else {
       // Its disk may be first in the boot order, and may hold an OS that must not run again.
-      const needsAgent = work.get(row.id)?.bootsAgent ?? IDLE_AGENT_PHASES.includes(facts.phase);
-      const device = boot ?? (starts && needsAgent && choosesBoot(row.spec.bmc) ? 'network' : undefined);
+      const needsAgent = work.get(machine.id)?.bootsAgent ?? IDLE_AGENT_PHASES.includes(machine.phase);
+      const device = boot ?? (starts && needsAgent && choosesBoot(machine.spec.bmc) ? 'network' : undefined);
       const request: PowerRequest = { by: 'operator', operation, boot: device, unconfirmed };
-      const objection = objectionTo(request, facts);
-      items.push({ ...item, state: objection ? 'failed' : 'pending', message: objection ?? '' });
-      if (objection) continue;
-      requests.push({ id: item.id, hardwareId: row.id, request });
-      if (cutsPower(request)) toCut.push(row);
+      const reason = refusalReason(request, machine);
+      items.push({ ...item, state: reason ? 'failed' : 'pending', message: reason ?? '' });
+      if (reason) continue;
+      requests.push({ id: item.id, hardwareId: machine.id, request });
+      if (cutsPower(request)) toCut.push(machine);
     }
-    const transition = preferenceTransition(action, facts);
-    if (transition) transitions.push([row, transition]);
+    const power = preferenceAfter(operation, machine);
+    const message = power ? `to be kept ${power}` : UP_TO_RECONCILER;
+    if (power !== machine.spec.power)
+      transitions.push([machine, { type: 'power-preference', message, spec: { power } }]);
   }
   if (unconfirmed) await requireConfirmation(tx, toCut);
   await storeTransitions(tx, transitions);

@@ -3,15 +3,17 @@ import { type Database, prepared, type Transaction } from '../../platform/db/dat
 import type { Bmcs } from '../bmc/index.ts';
 import { allows } from '../hardware/index.ts';
 import { Execution } from './execution.ts';
-import { lockMachine, readFacts } from './machines.ts';
+import { lockMachine, readLiveMachine } from './machines.ts';
 import type { BmcOperation } from './queue.ts';
 import { addRequest, firstPending, POWER_TOPIC } from './requests.ts';
 import { forgetStaleFailures } from './results.ts';
 
+/** When any of these changes, the power is checked again at once. */
 const SITUATION = "concat_ws(' ', h.wanted_power, h.revision, h.claim_id, h.status->'wipe'->>'id')";
 
 const NO_REQUEST = "not exists (select from power_requests r where r.hardware_id = h.id and r.state = 'pending')";
 
+/** Machines with a due request, with a workflow that needs a power change, or with a due routine check. */
 const POWER_DUE = prepared(`
   select h.id, h.bmc, r.request->>'by' = 'reconciler' and r.progress->'cut' is null as routine
   from (select distinct on (hardware_id) * from power_requests where state = 'pending' order by hardware_id, seq) r
@@ -26,11 +28,11 @@ const POWER_DUE = prepared(`
     and ${allows('maintain-power')}
     and ${NO_REQUEST} and not exists (select from assignments a where a.hardware_id = h.id)`);
 
-/** Turns what a machine's workflow wants, or else its wanted power, into a request. */
-async function raiseRequest(tx: Transaction, id: string, recheckMs: number): Promise<void> {
-  const facts = (await lockMachine(tx, id))?.facts;
-  if (!facts || (await firstPending(tx, id))) return;
-  const { need, workflowId, wantedPower, phase, spec } = facts;
+/** Adds the request that a machine's workflow needs, or else a routine check of its wanted power state. */
+async function addNeededRequest(tx: Transaction, id: string, recheckMs: number): Promise<void> {
+  const machine = await lockMachine(tx, id);
+  if (!machine || (await firstPending(tx, id))) return;
+  const { need, workflowId, wantedPower, phase, spec } = machine;
   if (need && workflowId) await addRequest(tx, id, { ...need, by: 'workflow', workflowId });
   if (workflowId || !wantedPower) return;
   // Spread out, so that machines that were accepted together are not rechecked together for ever.
@@ -44,7 +46,7 @@ async function raiseRequest(tx: Transaction, id: string, recheckMs: number): Pro
   if (due.length > 0) await addRequest(tx, id, { by: 'reconciler', operation: wantedPower, boot });
 }
 
-/** Carries out power requests, and looks at the power of each machine in the pool every `recheckMs`. */
+/** Carries out power requests, and checks the power of each machine in the pool every `recheckMs`. */
 export function powerRequests(db: Database, bmcs: Bmcs, recheckMs: number): BmcOperation {
   return {
     async due() {
@@ -52,9 +54,9 @@ export function powerRequests(db: Database, bmcs: Bmcs, recheckMs: number): BmcO
       return db.query(POWER_DUE);
     },
     async run(id) {
-      if (!(await firstPending(db, id))) await db.transaction((tx) => raiseRequest(tx, id, recheckMs));
-      const [pending, facts] = [await firstPending(db, id), await readFacts(db, id)];
-      if (pending?.isDue && facts && (await new Execution(db, bmcs, facts, pending).take()))
+      if (!(await firstPending(db, id))) await db.transaction((tx) => addNeededRequest(tx, id, recheckMs));
+      const [pending, machine] = [await firstPending(db, id), await readLiveMachine(db, id)];
+      if (pending?.isDue && machine && (await new Execution(db, bmcs, machine, pending).run()))
         db.notifications.publish(POWER_TOPIC, id);
     },
   };

@@ -6,7 +6,7 @@ import { type Bmcs, endpointOf } from '../bmc/index.ts';
 import { POWER_TOPIC } from './requests.ts';
 
 /** A machine whose BMC has something to do. */
-export interface DueMachine {
+interface DueMachine {
   id: string;
   /** The BMC's address. */
   bmc: string | null;
@@ -17,12 +17,12 @@ export interface DueMachine {
 /** One kind of work on BMCs. It keeps its state in the database, so that any replica can go on with it. */
 export interface BmcOperation {
   due(): Promise<DueMachine[]>;
-  /** Takes a machine's work as far as it goes without waiting. Another replica may have got there first. */
+  /** Does a machine's work as far as it can without waiting. Another replica may have done it already. */
   run(hardwareId: string): Promise<void>;
 }
 
 const MAX_BMCS = 256;
-// Routine checks of BMCs that have died must leave room for work that someone waits for.
+// Routine checks of dead BMCs must not use up the slots of work that someone waits for.
 const MAX_ROUTINE = 64;
 
 /** Runs all that is due on BMCs: one operation at a time on each, the earlier kinds first and routine work last. */
@@ -32,19 +32,15 @@ export function bmcQueue(bmcs: Bmcs, operations: BmcOperation[], log: Log): Cont
   let routines = 0;
   const start = (operation: BmcOperation, { id, routine }: DueMachine, endpoint: string): void => {
     routines += Number(routine);
-    const ended = operation
-      .run(id)
-      .catch((error: unknown) =>
-        log[error instanceof TryAgainLater ? 'debug' : 'error'](
-          { error: messageOf(error), hardware: id },
-          'cannot call a BMC; trying again',
-        ),
-      )
-      .finally(() => {
-        running.delete(endpoint);
-        routines -= Number(routine);
-      });
-    running.set(endpoint, ended);
+    const report = (error: unknown): void => {
+      const level = error instanceof TryAgainLater ? 'debug' : 'error';
+      log[level]({ error: messageOf(error), hardware: id }, 'cannot call a BMC; trying again');
+    };
+    const release = (): void => {
+      running.delete(endpoint);
+      routines -= Number(routine);
+    };
+    running.set(endpoint, operation.run(id).catch(report).finally(release));
   };
   return {
     name: 'find the work that is due on BMCs',

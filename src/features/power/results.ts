@@ -1,13 +1,20 @@
 import type { AuditEntry } from '../../contract/schema/access.ts';
 import type { PowerResults } from '../../contract/schema/bmc.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
+import { addEvent, lastEvents } from '../../platform/records/events.ts';
 import { routineFailures, setPowerFailure } from '../bmc/index.ts';
-import { allows } from '../hardware/index.ts';
-import type { Facts } from './machines.ts';
-import type { Ending, PowerRequest } from './steps.ts';
+import { allows, hardwareKind } from '../hardware/index.ts';
+import { expire, powerDone, saveRuns, WORK_TOPIC } from '../workflows/index.ts';
+import { cutsPower, type LockedMachine } from './machines.ts';
+import { type PendingRequest, updateSwitchingOff } from './requests.ts';
+import type { PowerRequest, RequestResult } from './steps.ts';
 
-// What became of power requests: for each machine of an operator's action, and as a mark on a machine that needs attention.
+// Ends power requests, and stores their results: for an operator's action, in a machine's status, and as events.
+
+/** How many of an operator's ended requests are kept for each machine. */
+const MAX_KEPT_REQUESTS = 10;
 
 export async function storeResults(tx: Transaction, { batch, items }: PowerResults): Promise<void> {
   await tx.query(
@@ -27,30 +34,15 @@ export async function readResults(db: Queryable, batch: number): Promise<PowerRe
   return { batch, items };
 }
 
-export async function noteOutcome(
-  tx: Transaction,
-  machine: Facts,
-  { id, request: { by, operation } }: { id: string; request: PowerRequest },
-  { state, message }: Ending,
-): Promise<void> {
-  if (by === 'operator') {
-    const values = [id, state === 'done' ? state : 'failed', message];
-    await tx.query('update power_results set state = $2, message = $3 where id = $1', values);
-  }
-  // A workflow reports its own failures.
-  if (state === 'lapsed' || (by === 'workflow' && state !== 'done')) return;
-  await setPowerFailure(tx, machine.id, state === 'done' ? null : `power ${operation}: ${message}`, by);
-}
-
 /** Clears the failed routine checks of machines whose power is no longer maintained. */
 export async function forgetStaleFailures(db: Database): Promise<void> {
   const failed = await routineFailures(db);
   const sql = `select id from hardware where id = any($1) and not (wanted_power is not null and ${allows('maintain-power')})`;
-  for (const { id } of failed.length > 0 ? await db.query<{ id: string }>(sql, [failed]) : [])
-    await db.transaction((tx) => setPowerFailure(tx, id, null, 'reconciler'));
+  const stale = failed.length > 0 ? idsOf(await db.query<{ id: string }>(sql, [failed])) : [];
+  if (stale.length > 0) await db.transaction((tx) => setPowerFailure(tx, stale, null, 'reconciler'));
 }
 
-/** By audit entry. A power action goes on after its request has ended, so its results are stored apart. */
+/** By audit entry. A power action continues after its HTTP request has ended, so its results have their own table. */
 export async function powerOutcomes(db: Queryable, ids: string[]): Promise<Map<string, AuditEntry['records']>> {
   const rows = await db.query<Pick<AuditEntry, 'records'> & { id: string }>(
     `select audit_id as id, json_agg(json_build_object('kind', 'Hardware', 'name', name, 'result', state, 'message', message)
@@ -59,4 +51,52 @@ export async function powerOutcomes(db: Queryable, ids: string[]): Promise<Map<s
     [ids],
   );
   return new Map(rows.map(({ id, records }) => [id, records]));
+}
+
+/** A routine check adds no event if it found nothing to do, or if the last event is a failure too. */
+async function needsEvent(tx: Queryable, id: string, { by }: PowerRequest, result: RequestResult): Promise<boolean> {
+  if (by === 'workflow' && result.state === 'unconfirmed') return false;
+  if (by !== 'reconciler') return true;
+  return result.state === 'done' ? !result.already : (await lastEvents(tx, id, 1))[0]?.type !== 'power-failed';
+}
+
+export async function endRequest(
+  tx: Transaction,
+  machine: LockedMachine,
+  pending: PendingRequest,
+  result: RequestResult,
+): Promise<void> {
+  const { id, run } = machine;
+  const { request, progress } = pending;
+  const { by, operation } = request;
+  const { state, already, started } = result;
+  const next = `. To stop it, run: ingot hardware power ${operation} ${machine.name}`;
+  const message = result.message + (state === 'unconfirmed' ? next : '');
+  const values = [pending.id, state === 'done' ? state : 'failed', message];
+  const sql = "update power_requests set state = $2, message = $3, holds = false where id = $1 and state = 'pending'";
+  if ((await tx.query(`${sql} returning 1`, values)).length === 0) return;
+  if (machine.switchingOff) await updateSwitchingOff(tx, [id]);
+  if (by === 'operator') await tx.query('update power_results set state = $2, message = $3 where id = $1', values);
+  await tx.query(
+    `delete from power_requests where hardware_id = $1 and state <> 'pending' and id not in (
+       select id from power_requests where hardware_id = $1 and request->>'by' = 'operator' order by seq desc limit $2)`,
+    [id, MAX_KEPT_REQUESTS],
+  );
+  // A routine check that found the machine off changes nothing for claims or agents.
+  if (cutsPower(request) && (machine.switchingOff || by !== 'reconciler' || !already))
+    for (const topic of [WORK_TOPIC, 'Hardware']) tx.notify(topic, id);
+  if (state === 'obsolete') return;
+
+  // A workflow reports its own failures.
+  if (by !== 'workflow' || state === 'done')
+    await setPowerFailure(tx, [id], state === 'done' ? null : `power ${operation}: ${message}`, by);
+  if (await needsEvent(tx, id, request, result)) {
+    const who = by === 'operator' ? 'an operator' : by === 'workflow' ? (run?.name ?? 'a workflow') : 'the reconciler';
+    const type = state !== 'done' ? 'power-failed' : started ? 'powered-on' : 'powered';
+    await addEvent(tx, hardwareKind, machine, type, `${message} (${operation}, for ${who})`);
+  }
+  if (!run || run.id !== request.workflowId) return;
+  expire(run);
+  powerDone(run, id, request.key ?? '', { state, message, already, wasOff: progress.stopped || progress.started });
+  await saveRuns(tx, [run]);
 }

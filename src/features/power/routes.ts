@@ -10,7 +10,8 @@ import {
 } from '../../contract/schema/bmc.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { powerAction } from '../../contract/schema/power.ts';
-import { type Api, nameParams as params, responds, transact } from '../../platform/http/api.ts';
+import { type Api, transact } from '../../platform/http/api.ts';
+import { routes } from '../../platform/http/route.ts';
 import { requireRow } from '../../platform/records/store.ts';
 import { type Bmcs, checkBmc } from '../bmc/index.ts';
 import { hardwareKind } from '../hardware/index.ts';
@@ -19,18 +20,14 @@ import { listRequests } from './requests.ts';
 import { readResults } from './results.ts';
 
 export function powerRoutes(api: Api, bmcs: Bmcs): void {
-  const tags = ['hardware'];
-  api.post(
-    '/hardware/:name/power',
+  const route = routes(api, 'hardware');
+  route(
+    'POST /hardware/:name/power',
+    "Ask for a change of a machine's power",
     {
-      schema: {
-        tags,
-        summary: "Ask for a change of a machine's power",
-        description: 'Answers at once. The request is carried out after any earlier ones; GET shows how it ends.',
-        params,
-        body: powerOptions,
-        response: responds(powerRequestSchema),
-      },
+      description: 'Answers at once. The request is carried out after any earlier ones; GET shows how it ends.',
+      body: powerOptions,
+      response: powerRequestSchema,
     },
     (request) =>
       transact(request, async (tx) => {
@@ -40,62 +37,33 @@ export function powerRoutes(api: Api, bmcs: Bmcs): void {
         return result;
       }),
   );
-
-  api.post(
-    '/hardware/power',
+  route(
+    'POST /hardware/power',
+    "Ask for a change of several machines' power",
     {
-      schema: {
-        tags,
-        summary: "Ask for a change of several machines' power",
-        description:
-          'Answers at once, with a result for each machine. One that refuses has failed, and the others go on.',
-        body: powerAction,
-        response: responds(powerResultsSchema),
-      },
+      description:
+        'Answers at once, with a result for each machine. One that refuses has failed, and the others go on.',
+      body: powerAction,
+      response: powerResultsSchema,
     },
     (request) => transact(request, (tx) => requestPower(tx, request.body, request.auditId)),
   );
-
-  api.get(
-    '/power-batches/:batch',
-    {
-      schema: {
-        tags,
-        summary: "Each machine's result of one power action",
-        params: z.object({ batch: integer(1, Number.MAX_SAFE_INTEGER) }),
-        response: responds(powerResultsSchema),
-      },
-    },
+  route(
+    'GET /power-batches/:batch',
+    "Each machine's result of one power action",
+    { params: z.object({ batch: integer(1, Number.MAX_SAFE_INTEGER) }), response: powerResultsSchema },
     ({ db, params }) => readResults(db, params.batch),
   );
-
-  const requests = z.object({ items: z.array(powerRequestSchema) });
-  api.get(
-    '/hardware/:name/power',
-    {
-      schema: {
-        tags,
-        summary: "Operators' last power requests for a machine, newest first",
-        params,
-        response: responds(requests),
-      },
-    },
-    async (request) => ({
-      items: await listRequests(request.db, (await requireRow(request.db, hardwareKind, request.params.name)).id),
-    }),
+  route(
+    'GET /hardware/:name/power',
+    "Operators' last power requests for a machine, newest first",
+    { response: z.object({ items: z.array(powerRequestSchema) }) },
+    async ({ db, params }) => ({ items: await listRequests(db, (await requireRow(db, hardwareKind, params.name)).id) }),
   );
-
-  api.post(
-    '/hardware/:name/check-bmc',
-    {
-      schema: {
-        tags,
-        summary: "Log in to a machine's BMC and read its power state",
-        params,
-        body: checkOptions,
-        response: responds(bmcCheckSchema),
-      },
-    },
-    async (request) => checkBmc(bmcs, await requireRow(request.db, hardwareKind, request.params.name), request.body),
+  route(
+    'POST /hardware/:name/check-bmc',
+    "Log in to a machine's BMC and read its power state",
+    { body: checkOptions, response: bmcCheckSchema },
+    async ({ db, params, body }) => checkBmc(bmcs, await requireRow(db, hardwareKind, params.name), body),
   );
 }

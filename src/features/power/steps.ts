@@ -2,8 +2,8 @@ import type { PowerState } from '../../contract/schema/bmc.ts';
 import type { Switch } from '../bmc/index.ts';
 import type { PowerNeed } from '../workflows/index.ts';
 
-// How a power request goes on from what the BMC shows. A cycle is off, seen to be off, and then on: each half can be
-// read back and is safe to send again, so no crash or lost answer makes a second reset. No I/O.
+// The next step of a power request, from the state that the BMC reports. No I/O. A cycle is: switch off, see it off,
+// switch on. Each half is read back and is safe to repeat, so no crash or lost answer causes a second reset.
 
 export interface PowerRequest extends Omit<PowerNeed, 'key'> {
   /** `wipe` is the one power-off after a retirement or a quarantine. */
@@ -11,7 +11,7 @@ export interface PowerRequest extends Omit<PowerNeed, 'key'> {
   /** The workflow's need, or the wipe's id. */
   key?: string;
   workflowId?: string;
-  /** An operator's, for a machine that a selector chose and that nobody confirmed. */
+  /** Set on an operator's request for a machine that a selector matched, if the operator did not confirm it. */
   unconfirmed?: boolean;
 }
 
@@ -19,22 +19,22 @@ export interface PowerRequest extends Omit<PowerNeed, 'key'> {
 export interface Progress {
   /** The machine has been seen to be off. */
   stopped?: boolean;
-  /** It was told to switch off. */
+  /** A command to switch off was sent. */
   cut?: boolean;
   started?: boolean;
-  /** Of the command that is awaited. */
+  /** When the last command was sent, while its effect is awaited. */
   sentAt?: number;
   sends?: number;
   bootSetAt?: number;
-  /** The BMC takes no boot device until the machine is off. */
+  /** The BMC accepts no boot device until the machine is off. */
   bootDeferred?: boolean;
   failures?: number;
   mismatches?: number;
 }
 
-/** `lapsed`: its reason is gone, and nobody is told. `unconfirmed`: the machine was found running, and left on. */
-export interface Ending {
-  state: 'done' | 'failed' | 'lapsed' | 'unconfirmed';
+/** `obsolete`: no longer wanted, and dropped silently. `unconfirmed`: the machine was found running, and left on. */
+export interface RequestResult {
+  state: 'done' | 'failed' | 'obsolete' | 'unconfirmed';
   message: string;
   /** The machine was in the wanted state, and nothing was sent. */
   already?: boolean;
@@ -42,9 +42,13 @@ export interface Ending {
   started?: boolean;
 }
 
-export const already = (state: 'on' | 'off'): Ending => ({ state: 'done', message: `${state} already`, already: true });
+export const already = (state: 'on' | 'off'): RequestResult => ({
+  state: 'done',
+  message: `${state} already`,
+  already: true,
+});
 
-export function switchedOn({ boot }: PowerRequest, { cut, bootSetAt }: Progress): Ending {
+export function switchedOn({ boot }: PowerRequest, { cut, bootSetAt }: Progress): RequestResult {
   const message = `${cut ? 'power-cycled' : 'switched on'}${bootSetAt ? `, to boot from ${boot} once` : ''}`;
   return { state: 'done', message, started: true };
 }
@@ -52,38 +56,39 @@ export function switchedOn({ boot }: PowerRequest, { cut, bootSetAt }: Progress)
 export type Step =
   | { do: 'wait' | 'set-boot' | 'note-stopped' }
   | { do: 'send'; state: Switch }
-  | { do: 'doubt'; message: string }
-  | { do: 'end'; ending: Ending };
+  | { do: 'retry'; message: string }
+  | { do: 'end'; result: RequestResult };
 
-const end = (state: Ending['state'], message: string): Step => ({ do: 'end', ending: { state, message } });
+const end = (state: RequestResult['state'], message: string): Step => ({ do: 'end', result: { state, message } });
 
 const MAX_SENDS = 3;
 // An IPMI BMC may drop its boot flags after 60 s.
-const BOOT_FLAGS_LAST_MS = 30_000;
+const BOOT_FLAGS_MAX_AGE_MS = 30_000;
 // An OS gets ten times as long to shut down as a BMC to switch: 10 minutes by default.
-const SOFT_OFF_PATIENCE = 10;
+const SOFT_OFF_TIMEOUT_FACTOR = 10;
 
 export function nextStep(
   request: PowerRequest,
   progress: Progress,
   state: PowerState,
-  { now, patienceMs }: { now: number; patienceMs: number },
+  { now, switchTimeoutMs }: { now: number; switchTimeoutMs: number },
 ): Step {
   const { operation, boot } = request;
   const { stopped, cut, started, sentAt, sends = 0, bootSetAt, bootDeferred } = progress;
   if (operation === 'arm') return bootSetAt ? end('done', `set to boot from ${boot} once`) : { do: 'set-boot' };
   if (stopped && operation !== 'cycle')
-    return cut ? end('done', 'switched off') : { do: 'end', ending: already('off') };
+    return cut ? end('done', 'switched off') : { do: 'end', result: already('off') };
 
   const wanted = stopped || operation === 'on' ? 'on' : 'off';
   if (state === wanted && wanted === 'off') return { do: 'note-stopped' };
-  if (state === wanted) return { do: 'end', ending: started || cut ? switchedOn(request, progress) : already('on') };
+  if (state === wanted) return { do: 'end', result: started || cut ? switchedOn(request, progress) : already('on') };
   const isSoft = operation === 'soft-off';
-  if (sentAt && now - sentAt < patienceMs * (isSoft ? SOFT_OFF_PATIENCE : 1)) return { do: 'wait' };
-  if (state !== 'on' && state !== 'off') return { do: 'doubt', message: `the BMC gives the power state as ${state}` };
+  if (sentAt && now - sentAt < switchTimeoutMs * (isSoft ? SOFT_OFF_TIMEOUT_FACTOR : 1)) return { do: 'wait' };
+  if (state !== 'on' && state !== 'off') return { do: 'retry', message: `the BMC gives the power state as ${state}` };
   if (isSoft && sentAt) return end('failed', 'its operating system did not shut down, and it is still on');
   if (sends >= MAX_SENDS) return end('failed', `it is still ${state} after ${sends} commands to switch ${wanted}`);
 
-  const needsBoot = wanted === 'on' ? !bootSetAt || now - bootSetAt > BOOT_FLAGS_LAST_MS : !bootSetAt && !bootDeferred;
+  const needsBoot =
+    wanted === 'on' ? !bootSetAt || now - bootSetAt > BOOT_FLAGS_MAX_AGE_MS : !bootSetAt && !bootDeferred;
   return boot && needsBoot ? { do: 'set-boot' } : { do: 'send', state: isSoft ? 'soft-off' : wanted };
 }

@@ -3,7 +3,7 @@ import { isHandover } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { storeStatus } from '../../platform/records/write.ts';
 import { type HardwareRow, lockHardware } from '../hardware/index.ts';
-import { holdsOwnWork, MAX_STARTS, startJob, unconfirmed, unmasked } from '../jobs/index.ts';
+import { awaitingConfirmation, isInstalledByJob, MAX_STARTS, startJob, unmasked } from '../jobs/index.ts';
 import { type Planning, withWorkflows } from '../workflows/index.ts';
 import { approve, approvedPlanning, dropApproval } from './approval.ts';
 import { noteDownloads } from './downloads.ts';
@@ -11,29 +11,29 @@ import { isConfirmed, nextTargets, summarized } from './progress.ts';
 import { observeRollout, type RolloutRow, rolloutTable } from './status.ts';
 import { installedOn, skipReason } from './targets.ts';
 
-/** The operator agreed to erase what the machine held when the list was made, and nothing newer. */
+/** The operator agreed to erase what was on the machine when the list was made, and nothing newer. */
 function newerSystem({ listedAt }: RolloutStatus, machine: HardwareRow, target: Target): string | undefined {
   const { installed, wipe } = machine.status;
-  // Whoever has it now did not ask for this rollout's parameters.
+  // The machine's new owner did not ask for this rollout.
   if (wipe && (wipe.reason !== 'accept' || isHandover(wipe)) && wipe.requestedAt > listedAt)
     return 'wiped since the list was made';
-  if (!installedOn(machine) || holdsOwnWork(machine, target)) return undefined;
+  if (!installedOn(machine) || isInstalledByJob(machine, target)) return undefined;
   const isNewer = !target.installed || (installed && installed.at > listedAt);
   return isNewer
     ? `${installed ? `installed by ${installed.workflow}` : 'adopted'} since the list was made`
     : undefined;
 }
 
-async function takeTurn(tx: Transaction, planning: Planning, rollout: RolloutRow, target: Target): Promise<Target> {
+async function startTarget(tx: Transaction, planning: Planning, rollout: RolloutRow, target: Target): Promise<Target> {
   const { name, spec, status } = rollout;
   const [machine] = await withWorkflows(tx, await lockHardware(tx, [target.hardwareId]));
   if (!machine) return { ...target, state: 'skipped', message: 'deleted' };
 
   const message = skipReason(machine, status.claimId) ?? newerSystem(status, machine, target);
   if (message) return { ...target, state: 'skipped', message };
-  // Only a retry comes back to a machine that holds this rollout's own work, and a person asks for that.
-  const mayErase = isConfirmed(spec, status) || holdsOwnWork(machine, target);
-  if (installedOn(machine) && !mayErase) return unconfirmed({ ...target, workflowId: undefined });
+  // A machine has this rollout's own system only in a retry, which a person has asked for.
+  const mayErase = isConfirmed(spec, status) || isInstalledByJob(machine, target);
+  if (installedOn(machine) && !mayErase) return awaitingConfirmation({ ...target, workflowId: undefined });
   return startJob(tx, planning, { noun: 'rollout', name, startedBy: status.startedBy }, target, {
     template: status.template.id,
     templateRevision: status.template.revision,
@@ -43,8 +43,9 @@ async function takeTurn(tx: Transaction, planning: Planning, rollout: RolloutRow
 }
 
 /**
- * Starts what the limits allow. The rollout is locked, and its workflows are created in the transaction that notes
- * them, so neither a second replica nor a crash can make one more. `from` is the status after a verb's change.
+ * Starts as many targets as the limits allow. The rollout is locked, and one transaction both creates a workflow and
+ * records it, so neither a second replica nor a crash can create an extra one. `from` is the status after a verb's
+ * change.
  */
 export async function advanceRollout(
   tx: Transaction,
@@ -60,25 +61,20 @@ export async function advanceRollout(
   await noteDownloads(tx, rollout.id, succeeded);
   let approved: Planning | undefined;
   // One at a time, because a skip frees a place and a refusal may stop the rollout.
-  for (let turns = 0; turns < MAX_STARTS; turns++) {
+  for (let starts = 0; starts < MAX_STARTS; starts++) {
     const [next] = nextTargets(rollout.spec, { ...status, targets });
     if (!next) break;
     approved ??= await approvedPlanning(tx, planning, rollout.id);
     if (!approved) return advanceApproved(tx, planning, rollout, status);
-    targets[targets.indexOf(next)] = await takeTurn(tx, approved, { ...rollout, status }, next);
+    targets[targets.indexOf(next)] = await startTarget(tx, approved, { ...rollout, status }, next);
   }
   const after = summarized(rollout, { ...status, targets });
   if (after.state === 'success' || after.state === 'cancelled') await dropApproval(tx, rollout.id);
   await storeStatus(tx, rolloutTable, rollout, after);
 }
 
-/** For a rollout that begins or goes on. It first gets a copy of what its workflows read, where it lacks one. */
-export async function advanceApproved(
-  tx: Transaction,
-  planning: Planning,
-  rollout: RolloutRow,
-  from?: RolloutStatus,
-): Promise<void> {
+/** For a rollout that starts or resumes. It first stores the values that its workflows will read; see approval.ts. */
+export const advanceApproved: typeof advanceRollout = async (tx, planning, rollout, from) => {
   const status = await approve(tx, planning, rollout, from ?? (await observeRollout(tx, rollout)));
   await advanceRollout(tx, planning, rollout, status);
-}
+};

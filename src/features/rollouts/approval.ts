@@ -7,7 +7,8 @@ import { findHardware, type HardwareRow } from '../hardware/index.ts';
 import { readyImages, summaryOfContent } from '../images/index.ts';
 import {
   checkWork,
-  holdNeeds,
+  hardwareIdsOf,
+  lockNeeds,
   type Needs,
   needsOf,
   type PendingWork,
@@ -15,7 +16,7 @@ import {
   type WorkToPlan,
 } from '../jobs/index.ts';
 import { currentValues, only, sourceOf } from '../templates/index.ts';
-import { imageCheck, imageCheckWith, type Planning } from '../workflows/index.ts';
+import { hasUnclearedWorkflow, imageCheck, imageCheckWith, type Planning } from '../workflows/index.ts';
 import { type Downloads, noteDownloads, sameDownloads } from './downloads.ts';
 import { isLeft, isUnfinished, UNFINISHED_STATES } from './progress.ts';
 import { observeRollouts, type RolloutRow } from './status.ts';
@@ -61,10 +62,10 @@ export async function approvedPlanning(db: Queryable, planning: Planning, id: st
 }
 
 export function machinesLeft(db: Queryable, targets: Target[]): Promise<HardwareRow[]> {
-  return findHardware(db, { ids: targets.filter(isLeft).map(({ hardwareId }) => hardwareId) });
+  return findHardware(db, { ids: hardwareIdsOf(targets.filter(isLeft)) });
 }
 
-export async function workOf(db: Queryable, rollout: RolloutRow): Promise<WorkToPlan> {
+async function workOf(db: Queryable, rollout: RolloutRow): Promise<WorkToPlan> {
   const { template, targets } = rollout.status;
   return {
     source: await sourceOf(db, template.id, template.revision),
@@ -73,7 +74,7 @@ export async function workOf(db: Queryable, rollout: RolloutRow): Promise<WorkTo
   };
 }
 
-const lacksIn = (images: ApprovedImage[]) => (image: ApprovedImage) =>
+const isNotAmong = (images: ApprovedImage[]) => (image: ApprovedImage) =>
   !images.some(({ name, digest }) => name === image.name && digest === image.digest);
 
 function differences(noun: string, kept: Record<string, unknown>, now: Record<string, unknown>): string[] {
@@ -83,8 +84,8 @@ function differences(noun: string, kept: Record<string, unknown>, now: Record<st
 }
 
 /**
- * Copies what the locked rollout needs and has no copy of yet. Gives its status with the images that it installs, and
- * with what the site has changed since.
+ * Copies the values that the locked rollout needs and has not copied yet. Returns its status with the images that it
+ * installs, and with what the site has changed since.
  */
 export async function approve(
   tx: Transaction,
@@ -99,8 +100,8 @@ export async function approve(
   const needs = before ? await needsOf(tx, planningWith(tx, planning, before), work) : now;
   const { defaults, secrets } = needs;
   const { name: template, revision: templateRevision } = status.template;
-  await holdNeeds(tx, template, needs);
-  // An export holds no defaults and no Secret values. A rollout of an older version has no `images`, and goes on anyway.
+  await lockNeeds(tx, template, needs);
+  // An imported rollout may lack defaults and Secrets. One from an older version has no `images`, and is not checked.
   if (!before && status.images) await checkWork(tx, { template, templateRevision, params: work.params }, {});
   await tx.query('insert into approvals values ($1, $2) on conflict (rollout_id) do update set secrets = $2', [
     id,
@@ -116,21 +117,18 @@ export async function approve(
   for (const image of await tx.query<{ name: string; content_id: string }>(sql, [id]))
     images.push({ name: image.name, digest: (await summaryOfContent(tx, image.content_id))?.digest ?? '' });
 
-  // An export names the images' contents, and does not hold them.
-  const lost = (status.images ?? []).filter(lacksIn(images));
-  if (lost.length > 0)
-    throw refusal(
-      'conflict',
-      lost.map((image) => ({
-        message: `${name} installs ${image.digest} as the image ${image.name}, and the library does not hold that`,
-        hint: 'Add that file under this name, or cancel the rollout and create a new one for the machines that are left',
-      })),
-    );
+  // An export has the images' digests, but not their contents.
+  const lost = (status.images ?? []).filter(isNotAmong(images));
+  const problems = lost.map((image) => ({
+    message: `${name} installs ${image.digest} as the image ${image.name}, and the library does not hold that`,
+    hint: 'Add that file under this name, or cancel the rollout and create a new one for the machines that are left',
+  }));
+  if (problems.length > 0) throw refusal('conflict', problems);
   const succeeded = status.targets.filter(({ state }) => state === 'success');
   if (!before) await noteDownloads(tx, id, succeeded.slice(0, 1));
 
   const changed = [
-    ...images.filter(lacksIn(ready)).map((image) => `the image ${image.name}`),
+    ...images.filter(isNotAmong(ready)).map((image) => `the image ${image.name}`),
     ...differences('default', defaults, now.defaults),
     ...differences('secret', secrets, now.secrets),
   ];
@@ -142,10 +140,29 @@ export async function dropApproval(tx: Transaction, rolloutId: string): Promise<
   await tx.query('delete from approvals where rollout_id = $1', [rolloutId]);
 }
 
+/** Removes the parameters of those of these rollouts that have finished, and whose workflows have all been cleared. */
+export async function clearRollouts(tx: Transaction, names: string[]): Promise<void> {
+  const rollouts = await tx.query<RolloutRow>(
+    `select id, name, spec from rollouts
+     where name = any($1) and state in ('success', 'failed', 'cancelled') and spec->'params' is not null
+     order by id for no key update`,
+    [names],
+  );
+  for (const { id, name, spec } of rollouts) {
+    if (await hasUnclearedWorkflow(tx, { rollout: name })) continue;
+    await tx.query(
+      `update rollouts set (spec, status, secrets, revision, updated_at) = ($2, status || $3, '{}', revision + 1, now())
+       where id = $1`,
+      [id, JSON.stringify({ ...spec, params: undefined }), JSON.stringify({ clearedAt: new Date().toISOString() })],
+    );
+    await dropApproval(tx, id);
+    tx.notify('Rollout', id);
+  }
+}
+
 export async function unfinishedRollouts(db: Queryable, planning: Planning): Promise<PendingWork[]> {
-  const rows = await db.query<RolloutRow>(`select ${ROW_COLUMNS} from rollouts where state = any($1) order by name`, [
-    UNFINISHED_STATES,
-  ]);
+  const sql = `select ${ROW_COLUMNS} from rollouts where state = any($1) order by name`;
+  const rows = await db.query<RolloutRow>(sql, [UNFINISHED_STATES]);
   const statuses = await observeRollouts(db, rows);
   return rows.flatMap((row, at) => {
     const { state, template } = statuses[at] ?? row.status;

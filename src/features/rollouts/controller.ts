@@ -9,7 +9,7 @@ import { advanceApproved, advanceRollout } from './advance.ts';
 import { nextTargets } from './progress.ts';
 import { observeRollouts, type RolloutRow, rolloutTable } from './status.ts';
 
-/** Rollouts that version 0.1.0 made. From now on they keep to the site's values of today. */
+/** Rollouts from version 0.1.0. Each gets a copy of the site's present values. */
 const UNAPPROVED = "select id from rollouts where state in ('running', 'paused', 'stopped') and not status ? 'images'";
 
 export function rolloutController(db: Database, planning: Planning): Controller {
@@ -36,7 +36,5 @@ export function rolloutController(db: Database, planning: Planning): Controller 
   };
 }
 
-export async function pauseRolloutsAfterRestore(tx: Transaction): Promise<void> {
-  const sql = `select ${ROW_COLUMNS} from rollouts where active order by id for no key update`;
-  await pauseAfterRestore(tx, rolloutTable, await tx.query<RolloutRow>(sql));
-}
+export const pauseRolloutsAfterRestore = (tx: Transaction): Promise<void> =>
+  pauseAfterRestore(tx, rolloutTable, 'active');

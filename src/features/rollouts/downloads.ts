@@ -25,7 +25,7 @@ function keyOf({ uses, field, with: input, deferred }: PlanAction): string | und
   return createHash('sha256').update(`${field} ${url}`).digest('base64url');
 }
 
-/** Notes what these jobs downloaded, unless a digest has been noted for the same URL. */
+/** Stores the digests of what these jobs downloaded. The first digest for each URL stays. */
 export async function noteDownloads(tx: Transaction, rolloutId: string, succeeded: Job[]): Promise<void> {
   const workflowIds = succeeded.flatMap(({ workflowId }) => workflowId ?? []);
   if (workflowIds.length === 0) return;
@@ -42,7 +42,7 @@ export async function noteDownloads(tx: Transaction, rolloutId: string, succeede
   );
 }
 
-/** It also replaces the URL of a checksum list, since such a list changes with its files. */
+/** Makes each stored digest its download's checksum, also in place of a checksum list, which changes with its files. */
 export function sameDownloads(downloads: Downloads): PlanCheck {
   return {
     async review(_, plan) {

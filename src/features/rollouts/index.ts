@@ -1,5 +1,4 @@
-export { unfinishedRollouts } from './approval.ts';
-export { clearRollouts } from './clearing.ts';
+export { clearRollouts, unfinishedRollouts } from './approval.ts';
 export { pauseRolloutsAfterRestore, rolloutController } from './controller.ts';
 export { rolloutKind } from './kind.ts';
 export { rolloutRoutes } from './routes.ts';

@@ -17,10 +17,12 @@ import { findRow, isSame } from '../../platform/records/store.ts';
 import { claimTable } from '../claims/index.ts';
 import { hardwareKind } from '../hardware/index.ts';
 import {
-  imported,
+  hardwareNamesOf,
+  importedJob,
   jobsAtRisk,
   lostSecrets,
   powerWarnings,
+  requireSecrets,
   secretNames,
   secretParams,
   workMerging,
@@ -36,16 +38,14 @@ import { confirmRollout } from './verbs.ts';
 type Submitted = Submission<RolloutSpec, RolloutStatus>;
 type Admitted = Admission<RolloutSpec, RolloutStatus>;
 
-const NOBODY = '00000000-0000-0000-0000-000000000000';
+/** Stands in for a record that an export names and this database lacks. */
+const MISSING_ID = '00000000-0000-0000-0000-000000000000';
 
 async function admitNew(submission: Submitted, planning: Planning): Promise<Admitted> {
   const { tx, name, spec: given, warn } = submission;
   const confirmed = given.reinstall || submission.confirmed;
-  const { template, images, targets, running, warnings, work, claim, listedAt } = await planRollout(
-    tx,
-    planning,
-    given,
-  );
+  const { running, warnings, work, claim, ...plan } = await planRollout(tx, planning, given);
+  const { template, targets } = plan;
   const waiting = targets.filter(({ state }) => state === 'waiting');
   const skipped = targets
     .filter(({ state }) => state === 'skipped')
@@ -53,33 +53,19 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
   const field = 'spec.selector';
   if (waiting.length === 0)
     throw refusal('conflict', [{ field, message: `every machine would be skipped: ${listed(skipped)}` }]);
-  const installed = waiting.filter((target) => target.installed).map(({ hardware }) => hardware);
+  const installed = hardwareNamesOf(waiting.filter((target) => target.installed));
   if (installed.length > 0 && !confirmed) {
     const message = `this may erase ${counted(installed.length, 'installed machine')}: ${listed(installed)}`;
-    throw refusal('confirmation_required', [
-      { field, message, hint: 'To confirm, pass --yes, or set reinstall: true' },
-    ]);
+    const hint = 'To confirm, pass --yes, or set reinstall: true';
+    throw refusal('confirmation_required', [{ field, message, hint }]);
   }
   [...warnings, ...powerWarnings(running, confirmed ? undefined : `rollout confirm ${name}`)].forEach(warn);
   if (skipped.length > 0) warn({ field, message: `skipping ${listed(skipped)}` });
 
   const spec = { ...given, template: template.name, claim: claim?.name, params: work.params };
   spec.paused ||= undefined;
-  const status = summarized(
-    { name, spec },
-    {
-      state: 'running',
-      message: '',
-      counts: {},
-      template,
-      images,
-      listedAt,
-      startedBy: tx.scope.actor,
-      confirmed: submission.confirmed || undefined,
-      claimId: claim?.id,
-      targets,
-    },
-  );
+  const origin = { startedBy: tx.scope.actor, confirmed: submission.confirmed || undefined, claimId: claim?.id };
+  const status = summarized({ name, spec }, { state: 'running', message: '', counts: {}, ...plan, ...origin });
   return { spec, status, secrets: work.secrets, stored: (row) => advanceApproved(tx, planning, row) };
 }
 
@@ -92,28 +78,26 @@ async function admitExported({ tx, name, spec: given, exportedStatus, warn }: Su
   const targets: Target[] = [];
   for (const target of exported.targets) {
     const machine = await findRow(tx, hardwareKind, target.hardware);
-    targets.push(imported(target, machine?.id ?? NOBODY));
+    targets.push(importedJob(target, machine?.id ?? MISSING_ID));
   }
   const template = await findRow(tx, templateKind, exported.template.name);
-  const claimId = given.claim && ((await findRow(tx, claimTable, given.claim))?.id ?? NOBODY);
+  const claimId = given.claim && ((await findRow(tx, claimTable, given.claim))?.id ?? MISSING_ID);
   const status = {
     ...exported,
     targets,
     claimId,
-    template: { ...exported.template, id: template?.id ?? NOBODY },
+    template: { ...exported.template, id: template?.id ?? MISSING_ID },
     images: exported.images ?? [],
     confirmed: false,
+    startedBy: tx.scope.actor,
+    tolerated: undefined,
   };
   const names = template ? secretNames(template.spec, given.params) : [];
   const masked = Object.keys(given.params ?? {}).filter((name) => names.includes(name));
   const { params, secrets } = withSecrets(given, masked, {});
   const spec = { ...given, params, paused: true };
   lostSecrets(params, { secrets }).forEach(warn);
-  return {
-    spec,
-    secrets,
-    status: summarized({ name, spec }, { ...status, startedBy: tx.scope.actor, tolerated: undefined }),
-  };
+  return { spec, secrets, status: summarized({ name, spec }, status) };
 }
 
 /** Moves the values of these parameters into the secrets. A mask keeps what is there. */
@@ -132,13 +116,13 @@ function withSecrets(
   return { params, secrets: Object.keys(values).length > 0 ? { params: values } : {} };
 }
 
-/** What was approved stays as it is. Only the pace and the confirmation can change, and a secret that an export lost can be given again. */
-async function admitAgain(
+/** Only the pace and the confirmation of a rollout can change. A secret that an export lacked can also be given. */
+async function admitChange(
   { tx, name, spec: given, warn }: Submitted,
   existing: RolloutRow,
   planning: Planning,
 ): Promise<Admitted> {
-  // A release has removed the stored parameters, so there are none to compare.
+  // The release of its machines has removed the stored parameters, so there are none to compare.
   if (existing.status.clearedAt) given.params = undefined;
   const kept = secretParams(existing);
   const masked = Object.keys(existing.spec.params ?? {}).filter((key) => existing.spec.params?.[key] === MASK);
@@ -159,14 +143,10 @@ async function admitAgain(
     const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures, paused and reinstall can change`;
     throw refusal('conflict', [{ field: 'spec', message, hint: 'Give the new rollout another name' }]);
   }
-  const lost = spec.paused ? [] : lostSecrets(params, { secrets });
-  if (lost.length > 0) throw refusal('invalid', lost);
+  if (!spec.paused) requireSecrets('invalid', params, { secrets });
   if (!spec.reinstall) {
     const waiting = (await observeRollout(tx, existing)).targets.filter((target) => target.awaitsConfirmation);
-    powerWarnings(
-      waiting.map(({ hardware }) => hardware),
-      `rollout confirm ${name}`,
-    ).forEach(warn);
+    powerWarnings(hardwareNamesOf(waiting), `rollout confirm ${name}`).forEach(warn);
   }
   const stored = async (row: RolloutRow): Promise<void> => {
     // An export that says `reinstall` is stored with it, so applying that again confirms nothing.
@@ -188,16 +168,13 @@ export function rolloutKind(planning: Planning): RolloutKind {
     filters: { state: oneOf('state', rolloutStates) },
     statuses: observeRollouts,
     admit(submission) {
-      if (submission.existing) return admitAgain(submission, submission.existing, planning);
+      if (submission.existing) return admitChange(submission, submission.existing, planning);
       return submission.exportedStatus === undefined ? admitNew(submission, planning) : admitExported(submission);
     },
     async deleting(tx, row) {
       const { state, counts } = await observeRollout(tx, row);
-      if (state === 'running' || counts.running)
-        throw new IngotError(
-          'conflict',
-          `${row.name} is still at work. End it first: ingot rollout cancel ${row.name}`,
-        );
+      const message = `${row.name} is still at work. End it first: ingot rollout cancel ${row.name}`;
+      if (state === 'running' || counts.running) throw new IngotError('conflict', message);
     },
   };
 }

@@ -1,16 +1,16 @@
 import { counted, countJobs } from '../../contract/schema/fleet.ts';
 import type { RolloutSpec, RolloutStatus, Target } from '../../contract/schema/rollout.ts';
-import { mayStart, waitOf } from '../jobs/index.ts';
+import { confirmationNotice, mayStart } from '../jobs/index.ts';
 
 // A rollout's decisions. They read nothing but its spec and its status.
 
 export const UNFINISHED_STATES: RolloutStatus['state'][] = ['running', 'paused', 'stopped'];
 export const isUnfinished = (state: RolloutStatus['state']): boolean => UNFINISHED_STATES.includes(state);
 
-/** Whether it may yet get a workflow, or has one that is unfinished. */
+/** Whether a target may still get a workflow, or has an unfinished one. */
 export const isLeft = ({ state }: Target): boolean => ['waiting', 'running', 'failed'].includes(state);
 
-/** Whether a person has agreed that it may erase installed machines, and cut the power of running ones. */
+/** Whether a person has agreed that the rollout may erase installed machines, and cut the power of running ones. */
 export const isConfirmed = (spec: RolloutSpec, status: RolloutStatus): boolean =>
   status.confirmed ?? spec.reinstall ?? false;
 
@@ -28,7 +28,7 @@ function stateOf(spec: RolloutSpec, status: RolloutStatus): RolloutStatus['state
   const { waiting, running, failed } = countJobs(status.targets);
   if (status.state === 'cancelled') return 'cancelled';
   if (waiting + running === 0) return failed > 0 ? 'failed' : 'success';
-  // Only an operator ends a stop, even if its failures have been put right since.
+  // Only an operator restarts a stopped rollout, even if its failed workflows have succeeded since.
   if (waiting > 0 && (status.state === 'stopped' || stopReason(spec, status))) return 'stopped';
   return spec.paused ? 'paused' : 'running';
 }
@@ -40,9 +40,9 @@ export function summarized({ name, spec }: { name: string; spec: RolloutSpec }, 
   const others = (['running', 'waiting', 'failed', 'skipped', 'cancelled'] as const)
     .filter((each) => counts[each] > 0)
     .map((each) => `${counts[each]} ${each}`);
-  const tally = [`${counts.success} of ${status.targets.length - counts.skipped} succeeded`, ...others].join(', ');
+  const summary = [`${counts.success} of ${status.targets.length - counts.skipped} succeeded`, ...others].join(', ');
   const why = state === 'stopped' && stopReason(spec, status);
-  const message = (why ? `${why}: ${tally}` : tally) + waitOf(status.targets, 'rollout', name);
+  const message = (why ? `${why}: ${summary}` : summary) + confirmationNotice(status.targets, 'rollout', name);
   return { ...status, state, counts, message };
 }
 
@@ -51,13 +51,13 @@ export function nextTargets(spec: RolloutSpec, status: RolloutStatus): Target[] 
   if (stateOf(spec, status) !== 'running') return [];
   const { maxParallel, topologyKey, maxPerDomain = 1, canary = 0 } = spec;
   const { running, success } = countJobs(status.targets);
-  const room = Math.min(maxParallel, inCanary(spec, status) ? canary - success : maxParallel) - running;
+  const slots = Math.min(maxParallel, inCanary(spec, status) ? canary - success : maxParallel) - running;
   const load = new Map<string | undefined, number>();
   const add = ({ domain }: Target): unknown => load.set(domain, (load.get(domain) ?? 0) + 1);
   status.targets.filter(({ state }) => state === 'running').forEach(add);
   const next: Target[] = [];
   for (const target of status.targets) {
-    if (next.length >= room) break;
+    if (next.length >= slots) break;
     if (!mayStart(target) || (topologyKey && (load.get(target.domain) ?? 0) >= maxPerDomain)) continue;
     next.push(target);
     add(target);

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { confirmation } from '../../contract/schema/fleet.ts';
 import { rolloutPreview, rolloutSchema } from '../../contract/schema/rollout.ts';
-import { type Api, responds } from '../../platform/http/api.ts';
+import type { Api } from '../../platform/http/api.ts';
+import { routes } from '../../platform/http/route.ts';
 import { verbRoutes } from '../../platform/records/verb-route.ts';
 import type { Planning } from '../workflows/index.ts';
 import { rolloutKind } from './kind.ts';
@@ -16,16 +17,10 @@ export function rolloutRoutes(api: Api, planning: Planning): void {
   verb('confirm', 'Let it cut the power of its machines, and erase them', confirmRollout, confirmation);
   verb('cancel', 'End a rollout, and cancel its unfinished workflows', cancelRollout);
 
-  api.post(
-    '/rollouts/preview',
-    {
-      schema: {
-        tags: ['rollouts'],
-        summary: 'List the machines that a rollout would take and skip, and store nothing',
-        body: z.strictObject({ spec: rolloutSchema.spec }),
-        response: responds(rolloutPreview),
-      },
-    },
+  routes(api, 'rollouts')(
+    'POST /rollouts/preview',
+    'List the machines that a rollout would take and skip, and store nothing',
+    { body: z.strictObject({ spec: rolloutSchema.spec }), response: rolloutPreview },
     async ({ db, body }) => {
       const { template, images, listedAt, targets, running, warnings } = await planRollout(db, planning, body.spec);
       return { template, images, listedAt, targets, running, warnings };

@@ -1,4 +1,5 @@
 import { blocker } from '../../contract/schema/blocker.ts';
+import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import { MAX_MACHINES } from '../../contract/schema/fleet.ts';
 import type { RolloutPreview, RolloutSpec, Target } from '../../contract/schema/rollout.ts';
@@ -10,22 +11,22 @@ import {
   checkSelector,
   findHardware,
   type HardwareRow,
+  type Machine,
   resolveHardware,
-  type Subject,
   shortfallOf,
 } from '../hardware/index.ts';
 import { readyImages } from '../images/index.ts';
-import { type CheckedWork, checkWork, jobsAtRisk, lostSecrets, needsOf, unmasked } from '../jobs/index.ts';
+import { type CheckedWork, checkWork, jobsAtRisk, needsOf, requireSecrets, unmasked } from '../jobs/index.ts';
 import { type Planning, previewWorkflow, withWorkflows } from '../workflows/index.ts';
 import { machinesLeft } from './approval.ts';
 
 /** Rendering takes some milliseconds a machine, and what is wrong for one is mostly wrong for all. */
-const MAX_REHEARSED = 100;
+const MAX_PREVIEWS = 100;
 
-/** Why a rollout leaves this machine alone. It is asked when the list is made, and again at the machine's turn. */
-export function skipReason(machine: Subject, claimId?: string): string | undefined {
+/** Why a rollout skips this machine. It is checked when the list is made, and again before the machine starts. */
+export function skipReason(machine: Machine, claimId?: string): string | undefined {
   const { claim } = machine.status;
-  // For a rollout over a claim, it is the machines outside the claim that are not its to take.
+  // A rollout over a claim skips the machines outside that claim instead.
   const found = blocker({ ...availabilityOf(machine), claimed: claim?.id !== claimId }, 'rollout');
   if (found === 'claimed') return claim ? `claimed by ${claim.name}` : 'no longer in the claim';
   if (found === 'held') return 'held after a restore';
@@ -43,7 +44,7 @@ async function listTargets(db: Queryable, spec: RolloutSpec, claimId: string | u
   const rows = await findHardware(db, { selector, ids, claimIds: claimId ? [claimId] : undefined });
   const rank = new Map(approved?.map((id, at) => [id, at]));
   const machines = rows.sort((a, b) => (rank.get(a.id) ?? rank.size) - (rank.get(b.id) ?? rank.size));
-  const matching = new Set(machines.map(({ id }) => id));
+  const matching = new Set(idsOf(machines));
   if (approved?.some((id) => !matching.has(id))) {
     const message = 'names a machine that the selector or the claim does not cover';
     throw refusal('conflict', [{ field: 'spec.hardware', message, hint: 'Look at the list again with --dry-run' }]);
@@ -57,12 +58,17 @@ async function listTargets(db: Queryable, spec: RolloutSpec, claimId: string | u
   });
 }
 
-/** Renders the work for the first targets, and tells each fault once. */
-async function rehearse(db: Queryable, planning: Planning, work: CheckedWork, targets: Target[]): Promise<Problem[]> {
+/** Renders the work for the first targets. Throws their problems and returns their warnings, without repeats. */
+async function previewTargets(
+  db: Queryable,
+  planning: Planning,
+  work: CheckedWork,
+  targets: Target[],
+): Promise<Problem[]> {
   const request = { templateRevision: work.template.revision, params: unmasked(work.params, work) };
   const problems = new Map<string, Problem>();
   const warnings = new Map<string, Problem>();
-  for (const { hardware, hardwareId } of targets.slice(0, MAX_REHEARSED)) {
+  for (const { hardware, hardwareId } of targets.slice(0, MAX_PREVIEWS)) {
     try {
       const preview = await previewWorkflow(db, work.template.id, { ...request, hardware: hardwareId }, planning);
       for (const warning of preview.warnings) warnings.set(`${warning.field} ${warning.message}`, warning);
@@ -78,7 +84,7 @@ async function rehearse(db: Queryable, planning: Planning, work: CheckedWork, ta
   return [...warnings.values()];
 }
 
-/** The operator may have read the preview for a long time. */
+/** An image may have changed while the operator was reading the preview. */
 async function requireUnchanged(db: Queryable, images: string[], approvedAt: string): Promise<void> {
   const problems = (await readyImages(db, images, approvedAt)).map(({ name }) => ({
     field: 'spec.approvedAt',
@@ -88,7 +94,7 @@ async function requireUnchanged(db: Queryable, images: string[], approvedAt: str
   if (problems.length > 0) throw refusal('conflict', problems);
 }
 
-export interface RolloutPlan extends RolloutPreview {
+interface RolloutPlan extends RolloutPreview {
   work: CheckedWork;
   claim: { id: string; name: string } | undefined;
 }
@@ -97,8 +103,7 @@ export interface RolloutPlan extends RolloutPreview {
 export async function planRollout(db: Queryable, planning: Planning, spec: RolloutSpec): Promise<RolloutPlan> {
   checkSelector(spec.selector, 'spec.selector');
   const work = await checkWork(db, spec, {});
-  const lost = lostSecrets(work.params, work);
-  if (lost.length > 0) throw refusal('invalid', lost);
+  requireSecrets('invalid', work.params, work);
   const claim = spec.claim ? await requireRow(db, claimTable, spec.claim, { field: 'spec.claim' }) : undefined;
   // By the database's clock, as the times of installs are.
   const now = (await databaseTime(db)).getTime();
@@ -120,7 +125,7 @@ export async function planRollout(db: Queryable, planning: Planning, spec: Rollo
     images: (await readyImages(db, needs.images)).map(({ name, digest }) => ({ name, digest })),
     targets,
     running: await jobsAtRisk(db, planning, waiting),
-    warnings: await rehearse(db, planning, work, waiting),
+    warnings: await previewTargets(db, planning, work, waiting),
     work,
     claim,
     listedAt,

@@ -1,16 +1,29 @@
-import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import { unique } from '../../contract/schema/collections.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
 import type { Confirmation } from '../../contract/schema/fleet.ts';
 import type { RolloutStatus, Target } from '../../contract/schema/rollout.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { addEvent } from '../../platform/records/events.ts';
+import type { Verb } from '../../platform/records/verb-route.ts';
 import { storeSpec } from '../../platform/records/write.ts';
-import { confirmWorkflows, jobsAtRisk, lostSecrets, requireConsent } from '../jobs/index.ts';
-import { cancel, lockRuns, type Planning, saveRuns } from '../workflows/index.ts';
+import {
+  confirmWorkflows,
+  hardwareIdsOf,
+  hardwareNamesOf,
+  jobsAtRisk,
+  lockRunningJobs,
+  requireConsent,
+  requireSecrets,
+  retryIfFailed,
+} from '../jobs/index.ts';
+import { cancel, type Planning, saveRuns } from '../workflows/index.ts';
 import { advanceApproved, advanceRollout } from './advance.ts';
 import { isLeft, isUnfinished } from './progress.ts';
 import { observeRollout, type RolloutRow, rolloutTable } from './status.ts';
 
 // Each verb is given a locked rollout.
+
+type RolloutVerb<Body = unknown> = Verb<Planning, RolloutRow, Body>;
 
 async function requireUnfinished(tx: Transaction, rollout: RolloutRow): Promise<RolloutStatus> {
   const status = await observeRollout(tx, rollout);
@@ -20,53 +33,41 @@ async function requireUnfinished(tx: Transaction, rollout: RolloutRow): Promise<
   throw new IngotError('conflict', `${rollout.name} has already ended as "${status.state}"${next}`);
 }
 
-async function goOn(tx: Transaction, planning: Planning, rollout: RolloutRow, status: RolloutStatus): Promise<void> {
-  const lost = lostSecrets(rollout.spec.params, rollout);
-  if (lost.length > 0) throw refusal('conflict', lost);
+async function unpause(tx: Transaction, planning: Planning, rollout: RolloutRow, status: RolloutStatus): Promise<void> {
+  requireSecrets('conflict', rollout.spec.params, rollout);
   const unpaused = await storeSpec(tx, rolloutTable, rollout, { paused: undefined });
   await advanceApproved(tx, planning, unpaused, { ...status, state: 'running' });
 }
 
-export async function pauseRollout(tx: Transaction, planning: Planning, rollout: RolloutRow): Promise<void> {
+export const pauseRollout: RolloutVerb = async (tx, planning, rollout) => {
   await requireUnfinished(tx, rollout);
   await advanceRollout(tx, planning, await storeSpec(tx, rolloutTable, rollout, { paused: true }));
-}
+};
 
 /** After a stop, the failures so far no longer count. */
-export async function resumeRollout(tx: Transaction, planning: Planning, rollout: RolloutRow): Promise<void> {
+export const resumeRollout: RolloutVerb = async (tx, planning, rollout) => {
   const status = await requireUnfinished(tx, rollout);
-  const failed = status.targets.filter(({ state }) => state === 'failed').map(({ hardwareId }) => hardwareId);
-  await goOn(tx, planning, rollout, status.state === 'stopped' ? { ...status, tolerated: failed } : status);
-}
+  const failed = hardwareIdsOf(status.targets.filter(({ state }) => state === 'failed'));
+  await unpause(tx, planning, rollout, status.state === 'stopped' ? { ...status, tolerated: failed } : status);
+};
 
-export async function retryRollout(tx: Transaction, planning: Planning, rollout: RolloutRow): Promise<void> {
+export const retryRollout: RolloutVerb = async (tx, planning, rollout) => {
+  const { name } = rollout;
   const status = await observeRollout(tx, rollout);
-  if (status.state === 'cancelled')
-    throw new IngotError('conflict', `${rollout.name} was cancelled. Create a new rollout`);
+  if (status.state === 'cancelled') throw new IngotError('conflict', `${name} was cancelled. Create a new rollout`);
   if (status.clearedAt)
-    throw new IngotError(
-      'conflict',
-      `the machines of ${rollout.name} have been wiped since it ran. Create a new rollout`,
-    );
-  if (!status.counts.failed) throw new IngotError('conflict', `no machine of ${rollout.name} has failed`);
-  const targets = status.targets.map(
-    (target): Target => (target.state === 'failed' ? { ...target, state: 'waiting', message: undefined } : target),
-  );
+    throw new IngotError('conflict', `the machines of ${name} have been wiped since it ran. Create a new rollout`);
+  if (!status.counts.failed) throw new IngotError('conflict', `no machine of ${name} has failed`);
   await addEvent(tx, rolloutTable, rollout, 'retried', `retrying ${status.counts.failed} that failed`);
-  await goOn(tx, planning, rollout, { ...status, targets, tolerated: undefined });
-}
+  await unpause(tx, planning, rollout, { ...status, targets: status.targets.map(retryIfFailed), tolerated: undefined });
+};
 
-/** For all the machines that are left, and not only those that wait now. */
-export async function confirmRollout(
-  tx: Transaction,
-  planning: Planning,
-  rollout: RolloutRow,
-  request: Confirmation,
-): Promise<void> {
+/** Confirms all the machines that are left, and not only those that wait now. */
+export const confirmRollout: RolloutVerb<Confirmation> = async (tx, planning, rollout, request) => {
   const { targets: before } = await requireUnfinished(tx, rollout);
   const left = before.filter(isLeft);
-  const known = left.filter((each) => each.installed || each.awaitsConfirmation).map(({ hardware }) => hardware);
-  requireConsent(rollout.name, [...new Set([...known, ...(await jobsAtRisk(tx, planning, left))])], request.confirm);
+  const known = hardwareNamesOf(left.filter((each) => each.installed || each.awaitsConfirmation));
+  requireConsent(rollout.name, unique([...known, ...(await jobsAtRisk(tx, planning, left))]), request.confirm);
   await confirmWorkflows(tx, left);
   await addEvent(tx, rolloutTable, rollout, 'confirmed', `${tx.scope.actor ?? 'an operator'} confirmed it`);
   const status = await observeRollout(tx, rollout);
@@ -74,15 +75,12 @@ export async function confirmRollout(
     target.awaitsConfirmation ? { ...target, awaitsConfirmation: undefined, message: undefined } : target,
   );
   await advanceRollout(tx, planning, rollout, { ...status, targets, confirmed: true });
-}
+};
 
 /** Also cancels its unfinished workflows. */
-export async function cancelRollout(tx: Transaction, planning: Planning, rollout: RolloutRow): Promise<void> {
+export const cancelRollout: RolloutVerb = async (tx, planning, rollout) => {
   const { targets: before } = await requireUnfinished(tx, rollout);
-  const runs = await lockRuns(
-    tx,
-    before.flatMap(({ state, workflowId }) => (state === 'running' && workflowId) || []),
-  );
+  const runs = await lockRunningJobs(tx, before);
   runs.forEach(cancel);
   await saveRuns(tx, runs);
   const cancelled = new Map(runs.filter((run) => run.changed).map(({ id, status }) => [id, status.message]));
@@ -94,4 +92,4 @@ export async function cancelRollout(tx: Transaction, planning: Planning, rollout
       : target;
   });
   await advanceRollout(tx, planning, rollout, { ...status, state: 'cancelled', targets });
-}
+};

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { policies } from '../../../src/contract/schema/placement-group.ts';
-import { breaches, obstacles, place } from '../../../src/features/claims/placement.ts';
+import { breaches, explainShortage, place } from '../../../src/features/claims/placement.ts';
 
 const domain = fc.constantFrom('a', 'b', 'c', 'd', undefined);
 const site = fc.record({
@@ -82,7 +82,7 @@ it.each([
   ['affinity', 'rack', ['a', 'a', 'b'], ['b'], "1 in the group's rack b"],
   ['affinity', 'switch', ['a'], ['a', 'b'], "but the group's members are in 2 switches already"],
 ] as const)('explains %s by %s over %j beside %j', (policy, topologyKey, domains, members, text) => {
-  expect(obstacles(free(...domains), { policy, topologyKey }, tally(members)).join(', ')).toBe(text);
+  expect(explainShortage(free(...domains), { policy, topologyKey }, tally(members)).join(', ')).toBe(text);
 });
 
 it('tells the breaches of hard policies alone', () => {

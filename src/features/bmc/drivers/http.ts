@@ -1,9 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
-import { buildConnector, Client, type Dispatcher } from 'undici';
+import type { Client, Dispatcher } from 'undici';
 import { formatEndpoint } from '../../../contract/schema/addresses.ts';
 import { messageOf } from '../../../contract/schema/errors.ts';
 import { BmcError, type Target } from '../driver.ts';
+
+interface HttpRequest {
+  method: Dispatcher.HttpMethod;
+  path: string;
+  headers: object;
+  body?: object;
+  /** If so, it is sent up to three times while the server answers with 5xx. */
+  idempotent: boolean;
+}
 
 export interface Reply {
   status: number;
@@ -14,19 +23,20 @@ export interface Reply {
 }
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
-const bare = (fingerprint: string): string => fingerprint.replaceAll(':', '').toLowerCase();
+const plainHex = (fingerprint: string): string => fingerprint.replaceAll(':', '').toLowerCase();
 
-/** Why this certificate will not do. With `pinFirst`, the first one that the BMC shows is the one from then on. */
-function distrust(socket: TLSSocket, { tls, memory, machine }: Target, pinFirst: boolean): string | undefined {
-  const shown = bare(socket.getPeerCertificate().fingerprint256 ?? '');
-  if (tls?.fingerprint)
-    return shown === bare(tls.fingerprint)
-      ? undefined
-      : `its certificate is ${shown}, not that of spec.bmc.tls.fingerprint`;
-  if (tls?.ca || !pinFirst)
-    return socket.authorized
-      ? undefined
-      : `its certificate ${shown} is not trusted (${socket.authorizationError}). Check spec.bmc.tls`;
+/** Why the certificate is refused. With `pinFirst`, the first certificate that the BMC shows is pinned. */
+function certificateProblem(socket: TLSSocket, target: Target, pinFirst: boolean): string | undefined {
+  const { tls, memory, machine } = target;
+  const shown = plainHex(socket.getPeerCertificate().fingerprint256 ?? '');
+  if (tls?.fingerprint) {
+    if (shown === plainHex(tls.fingerprint)) return undefined;
+    return `its certificate is ${shown}, not that of spec.bmc.tls.fingerprint`;
+  }
+  if (tls?.ca || !pinFirst) {
+    if (socket.authorized) return undefined;
+    return `its certificate ${shown} is not trusted (${socket.authorizationError}). Check spec.bmc.tls`;
+  }
   memory.fingerprint ??= shown;
   if (memory.fingerprint === shown) return undefined;
   return `its certificate has changed, to ${shown}. If that is right, run: ingot hardware check-bmc ${machine.name} --trust-certificate`;
@@ -40,36 +50,38 @@ function parseJson(text: string): unknown {
   }
 }
 
-/** One connection to one origin. The certificate is checked before a byte of a request is sent. */
+async function connect(target: Target, pinFirst: boolean): Promise<Client> {
+  // Loading undici takes 50 ms, which a server with no such BMC need not spend.
+  const { buildConnector, Client } = await import('undici');
+  const secure = !target.scheme.endsWith('+http');
+  const timeout = target.timeoutMs / 3;
+  // No TLS session is cached, because a resumed session shows no certificate.
+  const open = buildConnector({ ca: target.tls?.ca, rejectUnauthorized: false, maxCachedSessions: 0, timeout });
+  return new Client(`${secure ? 'https' : 'http'}://${formatEndpoint(target)}`, {
+    maxResponseSize: MAX_BODY_BYTES,
+    connect: (options, done) =>
+      open(options, (...[error, socket]) => {
+        if (error) return done(error, null);
+        const reason = secure && certificateProblem(socket as TLSSocket, target, pinFirst);
+        if (!reason) return done(null, socket);
+        socket.destroy();
+        done(new BmcError('certificate', reason), null);
+      }),
+  });
+}
+
+/** One connection to one origin. The certificate is checked before any byte of a request is sent. */
 export class Http {
-  private readonly client: Client;
+  private client: Promise<Client> | undefined;
 
   constructor(
     private readonly target: Target,
-    pinFirst: boolean,
-  ) {
-    const secure = !target.scheme.endsWith('+http');
-    // A resumed session would show no certificate.
-    const open = buildConnector({
-      ca: target.tls?.ca,
-      rejectUnauthorized: false,
-      maxCachedSessions: 0,
-      timeout: target.timeoutMs / 3,
-    });
-    this.client = new Client(`${secure ? 'https' : 'http'}://${formatEndpoint(target)}`, {
-      maxResponseSize: MAX_BODY_BYTES,
-      connect: (options, done) =>
-        open(options, (...[error, socket]) => {
-          if (error) return done(error, null);
-          const reason = secure && distrust(socket as TLSSocket, target, pinFirst);
-          if (!reason) return done(null, socket);
-          socket.destroy();
-          done(new BmcError('certificate', reason), null);
-        }),
-    });
-  }
+    private readonly pinFirst: boolean,
+  ) {}
 
-  private async once(method: Dispatcher.HttpMethod, path: string, headers: object, body?: object): Promise<Reply> {
+  private async sendOnce({ method, path, headers, body }: HttpRequest): Promise<Reply> {
+    this.client ??= connect(this.target, this.pinFirst);
+    const client = await this.client;
     const { timeoutMs } = this.target;
     const stop = new AbortController();
     const abort = (): void => stop.abort(new Error('it did not answer in time'));
@@ -77,7 +89,7 @@ export class Http {
     this.target.signal.addEventListener('abort', abort);
     try {
       this.target.signal.throwIfAborted();
-      const response = await this.client.request({
+      const response = await client.request({
         method,
         path,
         signal: stop.signal,
@@ -100,18 +112,11 @@ export class Http {
     }
   }
 
-  /** With `harmless`, a server's error is tried twice more at once. */
-  async send(request: {
-    method: Dispatcher.HttpMethod;
-    path: string;
-    headers: object;
-    body?: object;
-    harmless: boolean;
-  }): Promise<Reply> {
+  async send(request: HttpRequest): Promise<Reply> {
     for (let tries = 1; ; tries++) {
-      const reply = await this.once(request.method, request.path, request.headers, request.body);
+      const reply = await this.sendOnce(request);
       if (reply.status === 401) throw new BmcError('wrong-password', 'it refuses the user name or the password');
-      if (reply.status < 500 || !request.harmless || tries === 3) return reply;
+      if (reply.status < 500 || !request.idempotent || tries === 3) return reply;
       await this.pause(this.target.timeoutMs / 100);
     }
   }
@@ -120,8 +125,8 @@ export class Http {
     return sleep(ms, undefined, { signal: this.target.signal }).catch(() => undefined);
   }
 
-  close(): Promise<void> {
-    return this.client.destroy();
+  async close(): Promise<void> {
+    await (await this.client)?.destroy();
   }
 }
 

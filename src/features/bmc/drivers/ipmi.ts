@@ -6,7 +6,8 @@ import type { BootDevice } from '../../../contract/protocol/actions/power.ts';
 import type { PowerState } from '../../../contract/schema/bmc.ts';
 import { BmcError, type Driver, type Firmware, parsePowerState, type Switch, type Target } from '../driver.ts';
 
-// The only two that are thought safe. Left to choose, ipmitool loses 10 s on a BMC that ignores its question.
+// The only two cipher suites that are considered safe. With none given, ipmitool asks the BMC, and loses 10 s if the
+// BMC does not answer.
 const SUITES = [17, 3];
 // IPMI 2.0, table 28-14, parameter 5.
 const DEVICES: Record<BootDevice, number> = { network: 0x04, disk: 0x08, cd: 0x14, setup: 0x18 };
@@ -14,7 +15,7 @@ const [VALID, EFI, DEVICE_MASK] = [0x80, 0x20, 0x3c];
 const SUPERMICRO = 10876;
 const SUPERMICRO_UEFI_DISK = 0x24;
 
-/** What ipmitool -v says, in the order in which to look for it. */
+/** Errors in the output of ipmitool -v. The first match counts. */
 const CAUSES: [RegExp, BmcError['trouble'], string?][] = [
   [/RAKP 2 HMAC is invalid|invalid integrity check value/i, 'wrong-password', 'the password is wrong'],
   [/unauthorized name|invalid name length/i, 'wrong-password', 'there is no such user'],
@@ -32,7 +33,7 @@ function failure(stderr: string): BmcError {
     if (pattern.test(stderr)) return new BmcError(trouble, message ?? last);
   if (/open session response message/.test(stderr))
     return new SuiteRefused('refused', 'it refuses the cipher suites that were tried. Set spec.bmc.cipherSuite');
-  // Some BMCs keep silent about a suite that they lack.
+  // Some BMCs do not answer a request for a suite that they lack.
   if (/Unable to establish/.test(stderr)) return new SuiteRefused('busy', 'it opens no IPMI 2.0 session');
   return new BmcError(/rsp=0x(c[0-3]|ff)|^(?!.*rsp=)/.test(last) ? 'busy' : 'refused', last || 'ipmitool failed');
 }
@@ -43,7 +44,7 @@ export class Ipmi implements Driver {
 
   private ipmitool(suite: number, command: string[]): Promise<string> {
     const { host, port, username = '', password = '', timeoutMs, signal } = this.target;
-    // With -R 1 ipmitool sends nothing twice by itself. -E keeps the password out of the process list.
+    // With -R 1 ipmitool never repeats a command. -E keeps the password out of the process list.
     const wait = String(Math.max(1, Math.round(timeoutMs / 6000)));
     const flags = ['-I', 'lanplus', '-H', host, '-p', String(port), '-U', username, '-E', '-C', String(suite)];
     const env = { PATH: `${process.env.PATH}:/usr/bin`, LC_ALL: 'C', IPMITOOL_PASSWORD: password };
@@ -90,7 +91,7 @@ export class Ipmi implements Driver {
 
   async setPassword(password: string): Promise<void> {
     const bytes = Buffer.from(password);
-    // IPMI 2.0 allows 20, but a BMC may silently keep only 16, and then takes neither password.
+    // IPMI 2.0 allows 20, but a BMC may silently keep only 16, and then accepts neither password.
     if (bytes.length > 16) throw new BmcError('refused', 'over IPMI a new password can have at most 16 bytes');
     // Get Session Info, for this session, gives the user's slot.
     const [, , , slot = 0] = await this.raw(0x06, 0x3d, 0);
@@ -118,7 +119,7 @@ export class Ipmi implements Driver {
       if (error.trouble !== 'refused' && error.trouble !== 'busy') throw error;
     });
     await this.raw(0x00, 0x08, 0x05, VALID | (firmware === 'uefi' ? EFI : 0), code, 0, 0, 0);
-    // Not every BMC gives back the valid and EFI bits.
+    // Not every BMC returns the valid and EFI bits.
     const [, , , found = 0] = await this.raw(0x00, 0x09, 0x05, 0, 0);
     if ((found & DEVICE_MASK) !== code)
       throw new BmcError(

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { BmcError } from '../driver.ts';
-import { collection, link, type RedfishClient, RedfishError, type Resource } from './redfish-client.ts';
+import { link, type RedfishClient, RedfishError, type Resource } from './redfish-client.ts';
 
 const action = z.object({ target: z.string() }).nullish();
 const slotSchema = z.object({
@@ -19,7 +19,7 @@ export const mediaHolder = z.object({
 
 const MAX_SLOTS = 32;
 
-/** What some BMCs insist on, and others refuse. Each is sent only once an error has named it. */
+/** Fields that some BMCs require and others refuse. Each is sent only after an error has named it. */
 const extrasFor = (url: string): Record<string, object> => ({
   TransferProtocolType: { TransferProtocolType: url.startsWith('https:') ? 'HTTPS' : 'HTTP' },
   TransferMethod: { TransferMethod: 'Stream' },
@@ -33,7 +33,7 @@ export class VirtualMedia {
     private readonly system: z.output<typeof mediaHolder>,
   ) {}
 
-  /** Whatever is in any of them comes out first, because the firmware would start the first disc that it finds. */
+  /** First empties every drive, because the firmware boots the first disc that it finds. */
   async insert(url: string): Promise<void> {
     const drives = await this.drives();
     for (const drive of drives) if (drive.body.Inserted) await this.empty(drive);
@@ -50,21 +50,21 @@ export class VirtualMedia {
     throw refusal;
   }
 
-  /** Only an image with this in its name: an operator may have put in another since. */
+  /** Ejects only an image with this in its name, since an operator may have inserted another. */
   async eject(name: string): Promise<void> {
     for (const drive of await this.drives())
       if (`${drive.body.Image} ${drive.body.ImageName}`.includes(name)) await this.empty(drive);
   }
 
-  /** They hang off the system, its manager, or both. */
+  /** The drives are listed under the system, under its manager, or both. */
   private async drives(): Promise<Slot[]> {
     const manager = this.system.Links?.ManagedBy?.[0];
     const path =
       this.system.VirtualMedia ?? (manager && (await this.client.get(manager, mediaHolder)).body.VirtualMedia);
     const slots: Slot[] = [];
-    for (const member of path ? (await this.client.get(path, collection)).body.Members.slice(0, MAX_SLOTS) : [])
+    for (const member of path ? await this.client.members(path, MAX_SLOTS) : [])
       slots.push(await this.client.get(member, slotSchema));
-    // Lenovo lists drives for its own console and storage beside those, named EXT, that take a URL.
+    // Lenovo lists drives for its own console and storage too. Only those named EXT accept a URL, so they go first.
     const rank = ({ path }: Slot): number => Number(/\/(Remote|RDOC)\d+\/?$/.test(path));
     return slots
       .filter(({ body }) => body.MediaTypes?.some((type) => type === 'CD' || type === 'DVD'))

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { BootDevice } from '../../../contract/protocol/actions/power.ts';
 import type { PowerState } from '../../../contract/schema/bmc.ts';
 import { BmcError, type Driver, type Firmware, parsePowerState, type Switch, type Target } from '../driver.ts';
-import { collection, link, RedfishClient, RedfishError, type Resource, ROOT } from './redfish-client.ts';
+import { link, RedfishClient, RedfishError, type Resource, ROOT } from './redfish-client.ts';
 import { mediaHolder, VirtualMedia } from './redfish-media.ts';
 
 const choices = z.array(z.string()).nullish();
@@ -11,6 +11,11 @@ const accountRoot = z.object({ AccountService: link.nullish() });
 const accountService = z.object({ Accounts: link });
 const account = z.object({ UserName: z.string().nullish() });
 const actionInfo = z.object({ Parameters: z.array(z.object({ Name: z.string(), AllowableValues: choices })) });
+const resetAction = z.object({
+  target: z.string(),
+  'ResetType@Redfish.AllowableValues': choices,
+  '@Redfish.ActionInfo': z.string().nullish(),
+});
 const bootable = z.object({ Boot: z.record(z.string(), z.unknown()).nullish() });
 const system = bootable.extend({
   ...mediaHolder.shape,
@@ -18,17 +23,7 @@ const system = bootable.extend({
   Model: z.string().nullish(),
   PowerState: z.unknown().optional(),
   '@Redfish.Settings': z.object({ SettingsObject: link.nullish() }).nullish(),
-  Actions: z
-    .object({
-      '#ComputerSystem.Reset': z
-        .object({
-          target: z.string(),
-          'ResetType@Redfish.AllowableValues': choices,
-          '@Redfish.ActionInfo': z.string().nullish(),
-        })
-        .nullish(),
-    })
-    .nullish(),
+  Actions: z.object({ '#ComputerSystem.Reset': resetAction.nullish() }).nullish(),
 });
 type System = Resource<z.output<typeof system>>;
 type Bootable = Resource<z.output<typeof bootable>>;
@@ -61,15 +56,12 @@ export class Redfish implements Driver {
   private async findSystem(): Promise<System> {
     const { Systems } = (await this.client.get(ROOT, root)).body;
     const systems: System[] = [];
-    for (const member of (await this.client.get(Systems, collection)).body.Members.slice(0, 64))
-      systems.push(await this.client.get(member, system));
+    for (const member of await this.client.members(Systems, 64)) systems.push(await this.client.get(member, system));
     const hosts = systems.filter((each) => each.body.Boot && resetOf(each));
     if (hosts[0] && hosts.length === 1) return hosts[0];
+    if (hosts.length === 0) throw new BmcError('refused', 'it has no system that boots');
     const advice = `Put one at the end of spec.bmc.address: ${hosts.map(({ path }) => path).join(', ')}`;
-    throw new BmcError(
-      'refused',
-      hosts[0] ? `it has ${hosts.length} systems. ${advice}` : 'it has no system that boots',
-    );
+    throw new BmcError('refused', `it has ${hosts.length} systems. ${advice}`);
   }
 
   private async system(): Promise<System> {
@@ -101,50 +93,44 @@ export class Redfish implements Driver {
     await this.client.post(reset.target, { ResetType: choose('ResetType', RESETS[state], allowed) });
   }
 
-  /** The settings resource takes the override only if it holds one itself: the GB200's does, and Lenovo's does not. */
-  private async overrideHolder(host: System): Promise<Bootable> {
+  /** The override goes to the settings resource only if that has one: the GB200's has, and Lenovo's has not. */
+  private async overrideResource(host: System): Promise<Bootable> {
     const path = host.body['@Redfish.Settings']?.SettingsObject;
     const settings = path ? await this.client.get(path, bootable) : undefined;
     return settings?.body.Boot && TARGET in settings.body.Boot ? settings : host;
   }
 
-  /** Gives the path that took it. */
-  private async writeOverride(holder: Bootable, wanted: Record<string, unknown>): Promise<string> {
+  /** Returns the path of the resource that accepted the override. */
+  private async writeOverride(resource: Bootable, wanted: Record<string, unknown>): Promise<string> {
     try {
-      await this.client.patch(holder, { Boot: wanted });
-      return holder.path;
+      await this.client.patch(resource, { Boot: wanted });
+      return resource.path;
     } catch (error) {
       if (!(error instanceof RedfishError)) throw error;
-      // AMI's firmware.
-      if (error.reply.text.includes('OperationSupportedInFutureStateURI') && !holder.path.endsWith('/SD'))
-        return this.writeOverride(await this.client.get(`${holder.path.replace(/\/$/, '')}/SD`, bootable), wanted);
+      // AMI's firmware accepts the override only in its SD resource.
+      if (error.reply.text.includes('OperationSupportedInFutureStateURI') && !resource.path.endsWith('/SD'))
+        return this.writeOverride(await this.client.get(`${resource.path.replace(/\/$/, '')}/SD`, bootable), wanted);
       // Supermicro needs Enabled each time, and others refuse it when it is not a change.
       const { [ENABLED]: enabled, ...rest } = wanted;
-      if (error.trouble === 'refused' && enabled && enabled === holder.body.Boot?.[ENABLED])
-        return this.writeOverride(holder, rest);
+      if (error.trouble === 'refused' && enabled && enabled === resource.body.Boot?.[ENABLED])
+        return this.writeOverride(resource, rest);
       throw error;
     }
   }
 
   async setBoot(device: BootDevice, firmware: Firmware | undefined): Promise<void> {
     const host = await this.system();
-    const holder = await this.overrideHolder(host);
-    const current = { ...host.body.Boot, ...holder.body.Boot };
+    const resource = await this.overrideResource(host);
+    const current = { ...host.body.Boot, ...resource.body.Boot };
     // AMI and ASRock Rack need all three fields, and OpenBMC may have no mode.
     const mode = MODE in current && (firmware ? { uefi: 'UEFI', bios: 'Legacy' }[firmware] : current[MODE]);
     // Supermicro's X11 and X12 offer both, and count their virtual drive as UsbCd. Its Arm boards count it as Cd.
     const { Manufacturer, Model } = host.body;
     const isUsb = device === 'cd' && /^supermicro/i.test(Manufacturer ?? '') && !Model?.startsWith('ARS-');
-    const wanted = {
-      [TARGET]: choose(
-        TARGET,
-        isUsb ? TARGETS.cd.toReversed() : TARGETS[device],
-        current[`${TARGET}@Redfish.AllowableValues`],
-      ),
-      [ENABLED]: 'Once',
-      ...(mode ? { [MODE]: mode } : {}),
-    };
-    const written = await this.writeOverride(holder, wanted);
+    const targets = isUsb ? TARGETS.cd.toReversed() : TARGETS[device];
+    const target = choose(TARGET, targets, current[`${TARGET}@Redfish.AllowableValues`]);
+    const wanted = { [TARGET]: target, [ENABLED]: 'Once', ...(mode ? { [MODE]: mode } : {}) };
+    const written = await this.writeOverride(resource, wanted);
     // A PATCH that was applied in part is answered with 200 all the same.
     const found = { ...current, ...(await this.client.get(written, bootable)).body.Boot };
     for (const [field, value] of Object.entries(wanted)) {
@@ -166,7 +152,7 @@ export class Redfish implements Driver {
     const { AccountService } = (await this.client.get(ROOT, accountRoot)).body;
     if (!AccountService) throw new BmcError('refused', 'it has no account service');
     const { Accounts } = (await this.client.get(AccountService, accountService)).body;
-    for (const member of (await this.client.get(Accounts, collection)).body.Members.slice(0, 256)) {
+    for (const member of await this.client.members(Accounts, 256)) {
       const found = await this.client.get(member, account);
       if (found.body.UserName === username) return this.client.patch(found, { Password: password });
     }

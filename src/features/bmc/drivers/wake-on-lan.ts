@@ -1,6 +1,7 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
+import type { PowerState } from '../../../contract/schema/bmc.ts';
 import { messageOf } from '../../../contract/schema/errors.ts';
 import { BmcError, type Driver, type Switch, type Target } from '../driver.ts';
 
@@ -8,9 +9,13 @@ function magicPacket(mac: string): Buffer {
   return Buffer.from('ff'.repeat(6) + mac.replaceAll(':', '').repeat(16), 'hex');
 }
 
-/** It can only wake a machine, and hears nothing back. */
+/** Wake-on-LAN can only switch a machine on, and gets no answer. */
 export class WakeOnLan implements Driver {
   constructor(private readonly target: Target) {}
+
+  async power(): Promise<PowerState> {
+    return 'unknown';
+  }
 
   async setPower(state: Switch): Promise<void> {
     if (state !== 'on') throw new BmcError('refused', 'Wake-on-LAN can only switch a machine on');

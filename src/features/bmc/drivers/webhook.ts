@@ -18,7 +18,7 @@ export class Webhook implements Driver {
       path: path || '/',
       headers: { authorization },
       body: { operation, hardware: machine.name, id: machine.id },
-      harmless: operation === 'status',
+      idempotent: operation === 'status',
     });
     if (reply.status < 300) return reply;
     throw new BmcError(

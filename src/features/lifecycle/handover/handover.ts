@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { unique } from '../../../contract/schema/collections.ts';
 import { counted } from '../../../contract/schema/fleet.ts';
 import { type HardwareSpec, hardwareSchema } from '../../../contract/schema/hardware.ts';
 import { type OwnerChanges, phaseOf, type Wipe } from '../../../contract/schema/lifecycle.ts';
@@ -6,18 +7,61 @@ import { encryptedFields, valueAt, withValueAt } from '../../../contract/schema/
 import type { Path } from '../../../contract/schema/validate.ts';
 import { fieldsUndone, isHandover, labelsUndone } from '../../../contract/schema/wipes.ts';
 import { scopeOfToken } from '../../../platform/access/tokens.ts';
-import type { Transaction } from '../../../platform/db/database.ts';
+import type { Queryable, Transaction } from '../../../platform/db/database.ts';
+import { sameSecrets } from '../../../platform/db/sealing.ts';
 import { reveal } from '../../../platform/records/private.ts';
+import { findRow } from '../../../platform/records/store.ts';
 import { revokeCredentials } from '../../agents/index.ts';
-import { type HardwareRow, hasPasswordInSecret, readHardware, type Transition } from '../../hardware/index.ts';
+import { claimTable } from '../../claims/index.ts';
+import {
+  type HardwareRow,
+  type HardwareRule,
+  hasPasswordInSecret,
+  patchStatus,
+  readHardware,
+  type Transition,
+} from '../../hardware/index.ts';
 import { clearRollouts } from '../../rollouts/index.ts';
-import { bmcUsersOf, clearWorkflows, type OwnersWorkflow, ownersWorkflows } from '../../workflows/index.ts';
-import { compact, siteLabels, withSiteFields } from './owner-changes.ts';
+import {
+  bmcUsersOf,
+  clearWorkflows,
+  hasWorkflowBy,
+  type OwnersWorkflow,
+  ownersWorkflows,
+} from '../../workflows/index.ts';
+import { changeBetween, compact, remember, siteLabels, withSiteFields } from './owner-changes.ts';
 
-// All that a release ends of what a machine's last owner had, by whatever route its wipe was asked for:
+// Takes from a machine's last owner all that they had, however the wipe was requested:
 // 1. When the wipe begins, `endUse` removes what they stored.
-// 2. When the disks are done, the BMC's password is changed if they could know it (see bmc.ts).
-// 3. Just before the machine is free, `endAccess` ends the credentials, which the wipe's agent needed until then.
+// 2. When the disks are erased, the BMC's password is changed if they could know it (see bmc.ts).
+// 3. Just before the machine is free, `endAccess` revokes the credentials, which the wipe's agent needed until then.
+
+/** Whether this token has claimed the machine or given it work since its last wipe. */
+async function isUsedBy(db: Queryable, { id, status }: HardwareRow, actor: string): Promise<boolean> {
+  const claim = status.claim && (await findRow(db, claimTable, status.claim.id));
+  return [status.installed?.startedBy, claim?.status.startedBy].includes(actor) || hasWorkflowBy(db, id, actor);
+}
+
+/** Records the owner's changes. Those of a spreadsheet, or of a token that does not use the machine, are the site's. */
+async function rememberApply(tx: Transaction, before: HardwareRow, after: HardwareRow, isSheet = false): Promise<void> {
+  const { actor, role } = tx.scope;
+  if (actor === undefined) return;
+  const isInUse = phaseOf(before.status) === 'in-use';
+  if (!isInUse && !before.status.ownerChanges && before.status.standing !== 'accepted') return;
+  const password = ({ secrets }: HardwareRow): Record<string, unknown> =>
+    'bmcPassword' in secrets ? { bmcPassword: secrets.bmcPassword } : {};
+  const change = changeBetween(before, after, !sameSecrets(password(before), password(after)));
+
+  const mayBeFromOwner = isInUse && role !== 'admin' && !isSheet && change.labels.length + change.fields.length > 0;
+  const isFromSite = !(mayBeFromOwner && (await isUsedBy(tx, before, actor)));
+  const { ownerChanges, wipe } = remember(before, { ...change, isFromSite }, tx.scope);
+  if (ownerChanges || before.status.ownerChanges)
+    await patchStatus(tx, before.id, { ownerChanges: ownerChanges ?? null, wipe });
+}
+
+export const hardwareHandoverRule: HardwareRule = {
+  admit: async ({ tx, existing, isSheet }) => existing && ((row) => rememberApply(tx, existing, row, isSheet)),
+};
 
 const ANNOTATIONS = ['tinkerbell', 'metadata', 'annotations'];
 const KUBECTL_COPY = [...ANNOTATIONS, 'kubectl.kubernetes.io/last-applied-configuration'];
@@ -28,7 +72,7 @@ function userDataOf(spec: HardwareSpec): Path[] {
   return valueAt(spec, KUBECTL_COPY) === undefined ? fields : [...fields, KUBECTL_COPY];
 }
 
-/** The fields of the spec that change when all that is the owner's leaves it. */
+/** The fields of the spec that change when the owner's data is removed. */
 function withoutOwner(row: HardwareRow): Transition['spec'] {
   const spec = reveal(row);
   const restored = withSiteFields(spec, row.status);
@@ -36,30 +80,30 @@ function withoutOwner(row: HardwareRow): Transition['spec'] {
   return Object.fromEntries(Object.entries(cleared).filter(([name, value]) => value !== Reflect.get(spec, name)));
 }
 
-/** Adds what the owner's workflows could reach to what the owner changed. An operator's template can read any Secret. */
+/** The BMC logins that the owner has set, or that their workflows could reach. A workflow can read any Secret. */
 async function bmcAccess(tx: Transaction, row: HardwareRow, workflows: OwnersWorkflow[]): Promise<OwnerChanges> {
   const { id, spec, status } = row;
   const { bmcPassword, bmcUsers = [] } = status.ownerChanges ?? {};
-  // Work that nobody is known to have started may have been an operator's.
+  // A workflow with no known starter counts as an operator's.
   const isOperator = async (actor = ''): Promise<boolean> => (await scopeOfToken(tx, actor)).role !== 'admin';
-  const theirs: OwnersWorkflow[] = [];
+  const byOperators: OwnersWorkflow[] = [];
   for (const workflow of workflows)
-    if (workflow.plan && (await isOperator(workflow.status.startedBy))) theirs.push(workflow);
-  const accounts = theirs.flatMap((workflow) => bmcUsersOf(workflow, id, Boolean(status.inventory?.bmc)));
+    if (workflow.plan && (await isOperator(workflow.status.startedBy))) byOperators.push(workflow);
+  const accounts = byOperators.flatMap((workflow) => bmcUsersOf(workflow, id, Boolean(status.inventory?.bmc)));
   const own = spec.bmc?.username;
   // The workflow that installed it may have been deleted.
   const installer = status.installed?.startedBy;
   const couldReadSecret =
-    hasPasswordInSecret(row) && (theirs.length > 0 || (installer !== undefined && (await isOperator(installer))));
+    hasPasswordInSecret(row) && (byOperators.length > 0 || (installer !== undefined && (await isOperator(installer))));
   return {
     bmcPassword: bmcPassword || couldReadSecret || accounts.some((name) => name === own),
-    bmcUsers: [...new Set([...bmcUsers, ...accounts.filter((name) => name !== own)])],
+    bmcUsers: unique([...bmcUsers, ...accounts.filter((name) => name !== own)]),
   };
 }
 
 /**
- * Clears the last owner's workflows, and gives the transition that takes their labels and user-data from the machine, whose
- * message says what went. Undefined if the wipe ends nobody's use, as on a new machine.
+ * Clears the last owner's workflows. Returns the transition that removes their labels and user-data, with a message
+ * that lists what was removed. Undefined if the machine had no owner, as when it is new.
  */
 export async function endUse(
   tx: Transaction,
@@ -71,27 +115,22 @@ export async function endUse(
   if (!isHandover(wipe) && workflows.length === 0) return undefined;
   const ownerChanges = compact(await bmcAccess(tx, row, workflows));
   // Another machine that still runs the system that a workflow installed needs that workflow's metadata.
-  const others = await readHardware(
-    tx,
-    workflows.flatMap(({ hardwareIds }) => hardwareIds.filter((id) => id !== row.id)),
-  );
-  const inUse = others
+  const otherIds = workflows.flatMap(({ hardwareIds }) => hardwareIds.filter((id) => id !== row.id));
+  const inUse = (await readHardware(tx, otherIds))
     .filter(({ status }) => phaseOf(status) === 'in-use')
     .map(({ status }) => status.installed?.workflowId);
   const ended = workflows.filter(({ id }) => !inUse.includes(id));
   await clearWorkflows(tx, row.id, ended);
-  await clearRollouts(
-    tx,
-    ended.flatMap(({ labels }) => labels.rollout ?? []),
-  );
+  const rollouts = ended.flatMap(({ labels }) => labels.rollout ?? []);
+  await clearRollouts(tx, rollouts);
   const spec = withoutOwner(row);
-  const said = [
+  const removals = [
     ended.length > 0 && `removed the parameters, secrets and logs of ${counted(ended.length, 'earlier workflow')}`,
     userDataOf(reveal(row)).length > 0 && 'removed its user-data',
     labelsUndone(row),
     fieldsUndone(row.status),
   ];
-  const message = said.filter(Boolean).join('; ');
+  const message = removals.filter(Boolean).join('; ');
   return { message, labels: siteLabels(row), spec, status: { ownerChanges } };
 }
 

@@ -7,8 +7,8 @@ import { isHandover } from '../../../contract/schema/wipes.ts';
 import type { Scope } from '../../../platform/db/database.ts';
 import { afterTransition, type HardwareRow, type StoredStatus, type Transition } from '../../hardware/index.ts';
 
-// Whose a change to a machine is. While a machine is in use, what an operator changes is its owner's, and a release
-// ends it. What an admin changes, and all that changes at other times, is the site's and stays. No I/O.
+// Tells an owner's changes from the site's. What an operator changes while a machine is in use is the owner's, and a
+// release undoes it. An admin's changes, and all changes at other times, are the site's and stay. No I/O.
 
 /** The fields of the spec that would carry an owner's name, code or keys to the next one. */
 const OWNERS_FIELDS = [
@@ -21,13 +21,13 @@ const OWNERS_FIELDS = [
 ];
 const fieldOf = (spec: unknown, field: string): unknown => valueAt(spec, field.split('.'));
 
-export interface Change {
+interface Change {
   /** The labels that it sets or removes. */
   labels: string[];
   /** Those of OWNERS_FIELDS that it changes. */
   fields: string[];
-  /** Whether the labels and fields come from the site, as those of a sheet do, whoever brings them. */
-  isSites?: boolean;
+  /** Whether the labels and fields are the site's, whoever applies them, as with a spreadsheet. */
+  isFromSite?: boolean;
   setsPassword: boolean;
   /** Whether it changes where the password is sent, or as whom. */
   redirectsBmc: boolean;
@@ -52,13 +52,8 @@ export function changeBetween(before: HardwareRow, after: HardwareRow, hasNewPas
 }
 
 /** Without empty parts, and undefined if nothing is left. */
-export function compact({
-  labels,
-  fields,
-  passwordSetBy,
-  bmcPassword,
-  bmcUsers,
-}: OwnerChanges): OwnerChanges | undefined {
+export function compact(changes: OwnerChanges): OwnerChanges | undefined {
+  const { labels, fields, passwordSetBy, bmcPassword, bmcUsers } = changes;
   const rest = {
     ...(labels?.length && { labels }),
     ...(fields?.length && { fields }),
@@ -69,7 +64,7 @@ export function compact({
   return Object.keys(rest).length > 0 ? rest : undefined;
 }
 
-/** A machine whose disks are done, and that is quarantined only because of its BMC, has its wipe looked at again. */
+/** Resumes the wipe of a machine whose disks are erased, and that is quarantined only because of its BMC. */
 export function resumedWipe({ wipe }: StoredStatus): Pick<StoredStatus, 'wipe'> {
   const waitsForBmc = wipe?.state === 'failed' && wipe.result;
   return waitsForBmc ? { wipe: { ...wipe, state: 'due', message: undefined, finishedAt: undefined } } : {};
@@ -84,28 +79,29 @@ export function remember(
   const { labels: known = [], fields = [], passwordSetBy, bmcPassword, bmcUsers } = status.ownerChanges ?? {};
   const phase = phaseOf(status);
   const isOwner = role !== 'admin' && phase === 'in-use';
-  const isOwners = isOwner && !change.isSites;
+  const isFromOwner = isOwner && !change.isFromSite;
   // A full erase takes hours, and the last owner's token works all that time.
-  const isLeaving = role !== 'admin' && phase === 'wiping' && status.wipe && isHandover(status.wipe);
+  const isLastOwner = role !== 'admin' && phase === 'wiping' && status.wipe && isHandover(status.wipe);
   const setter = role !== 'admin' && status.standing === 'accepted' && !isOwner ? actor : undefined;
   const touchesBmc = change.setsPassword || change.redirectsBmc;
   const freshLabels = change.labels.filter((key) => !known.some((each) => each.key === key));
   const freshFields = change.fields.filter((field) => !fields.some((each) => each.field === field));
   const ownerChanges = compact({
-    labels: isOwners
+    labels: isFromOwner
       ? [...known, ...freshLabels.map((key) => ({ key, before: labelOf(labels, key) }))]
       : known.filter(({ key }) => !change.labels.includes(key)),
-    fields: isOwners
+    fields: isFromOwner
       ? [...fields, ...freshFields.map((field) => ({ field, before: fieldOf(spec, field) }))]
       : fields.filter(({ field }) => !change.fields.includes(field)),
     passwordSetBy: change.setsPassword ? setter : passwordSetBy,
-    bmcPassword: ((isOwner || isLeaving) && touchesBmc) || (bmcPassword && !(role === 'admin' && change.setsPassword)),
+    bmcPassword:
+      ((isOwner || isLastOwner) && touchesBmc) || (bmcPassword && !(role === 'admin' && change.setsPassword)),
     bmcUsers,
   });
   return { ownerChanges, ...(touchesBmc && resumedWipe(status)) };
 }
 
-/** A transition, with what a release must know of it. */
+/** The transition, with the record of its changes that a release needs. */
 export function withOwnerChanges(row: HardwareRow, transition: Transition, by: Scope): Transition {
   if (by.actor === undefined) return transition;
   const after = afterTransition(row, { ...transition, secrets: undefined });
