@@ -1,5 +1,5 @@
 import type { BootDevice } from '../../contract/protocol/actions/power.ts';
-import { formatEndpoint } from '../../contract/schema/addresses.ts';
+import { formatEndpoint, isIpv6 } from '../../contract/schema/addresses.ts';
 import {
   type BmcAddress,
   type BmcSpec,
@@ -64,3 +64,5 @@ export const addressOf = (address: string): BmcAddress => parseBmcAddress(addres
 
 /** Machines whose addresses have the same endpoint share a BMC, as in a chassis or behind a PDU. */
 export const endpointOf = (address: string): string => formatEndpoint(addressOf(address));
+
+export const ipmiAddress = (host: string): string => `ipmi://${isIpv6(host) ? `[${host}]` : host}`;

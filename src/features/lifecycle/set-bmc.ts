@@ -1,4 +1,3 @@
-import { isIpv6 } from '../../contract/schema/addresses.ts';
 import { type BmcCheck, bmcSchema, choosesBoot, parseBmcAddress } from '../../contract/schema/bmc.ts';
 import { idsOf } from '../../contract/schema/collections.ts';
 import { formatProblem, type Problem, refusal } from '../../contract/schema/errors.ts';
@@ -13,6 +12,7 @@ import {
   bmcUserOf,
   canonicalHost,
   findOwnersForUpdate,
+  ipmiAddress,
   lockLoginSharers,
   ownerProblem,
   setBmcPassword,
@@ -24,8 +24,7 @@ import { applyVerb } from './targets.ts';
 import { refuse } from './verbs.ts';
 
 function reportedAddress({ name, status }: HardwareRow): string {
-  const host = status.inventory?.bmc?.address ?? refuse(`${name} has reported no BMC`, 'Give its address');
-  return `ipmi://${isIpv6(host) ? `[${host}]` : host}`;
+  return ipmiAddress(status.inventory?.bmc?.address ?? refuse(`${name} has reported no BMC`, 'Give its address'));
 }
 
 /** Removes a reported BMC address that the operator has corrected, so that another machine can have it. */

@@ -12,6 +12,7 @@ import {
   unrecordedDisks,
   WIPE_RESULT_WORDS,
 } from '../../contract/schema/wipes.ts';
+import { ipmiAddress } from '../bmc/index.ts';
 import type { HardwareRow, Transition } from '../hardware/index.ts';
 import type { WorkflowRow, WorkflowSecrets } from '../workflows/index.ts';
 import { compact } from './handover/owner-changes.ts';
@@ -89,7 +90,7 @@ export function afterAccountChange(row: HardwareRow, wipe: Wipe, last: WorkflowR
   const host = status.inventory?.bmc?.address;
   if (!wipe.bmcUser || !host || spec.bmc)
     return { type, message: `the BMC account ${username} has a new random password`, status: { ownerChanges } };
-  const bmc = { address: `ipmi://${host}`, username, password: MASK };
+  const bmc = { address: ipmiAddress(host), username, password: MASK };
   const reported = { ownerChanges, reportedBmc: bmc.address };
   return { type, message: `its BMC is ${bmc.address}`, spec: { bmc }, secrets: { bmcPassword }, status: reported };
 }
