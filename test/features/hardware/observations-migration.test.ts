@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { freeMachines } from '../../../src/features/hardware/free.ts';
-import { bmcUsersAt, findHardware } from '../../../src/features/hardware/store.ts';
+import { bmcUsersAt, readHardware } from '../../../src/features/hardware/store.ts';
 import { Database } from '../../../src/platform/db/database.ts';
 import { knownMigrations } from '../../../src/platform/db/migrate.ts';
 import { createLog } from '../../../src/platform/system/log.ts';
@@ -38,7 +38,7 @@ test('statuses of version 0.1.0 read back whole, and a power-off that was under 
 
   const db = new Database(url, createLog('silent'));
   onTestFinished(() => db.close());
-  const rows = await findHardware(db, {}, { inventory: true });
+  const rows = await readHardware(db, Object.values(ids));
   expect(Object.fromEntries(rows.map(({ name, status }) => [name, status]))).toEqual(statuses);
   expect(await bmcUsersAt(db, ['192.0.2.9'])).toMatchObject([{ name: 'seen', reported: '192.0.2.9' }]);
   expect(await freeMachines(db, {}, false)).toMatchObject([{ id: ids.seen }]);
