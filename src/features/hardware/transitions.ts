@@ -7,7 +7,7 @@ import { mapValues } from '../../contract/schema/validate.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { ifReadable } from '../../platform/db/sealing.ts';
 import { addEvents, type NewEvent } from '../../platform/records/events.ts';
-import { type Replacement, rememberReplaced } from '../../platform/records/memory.ts';
+import { rememberReplaced } from '../../platform/records/memory.ts';
 import { conceal } from '../../platform/records/private.ts';
 import { claimIdentifiers } from './identifiers.ts';
 import { decisionsOf, type Observed, observe } from './observations.ts';
@@ -46,7 +46,7 @@ export async function storeTransitions(
   const columns: object[] = [];
   const events: NewEvent[] = [];
   const observed: [string, Observed][] = [];
-  const passwords: Replacement[] = [];
+  const passwords: Parameters<typeof rememberReplaced>[1] = [];
   for (const [old, transition] of transitions) {
     const revealed = afterTransition(old, transition);
     const row = { ...revealed, ...conceal('Hardware', revealed) };
