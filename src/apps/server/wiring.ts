@@ -40,9 +40,8 @@ import {
   explain,
   gatherFacts,
   isoRoute,
-  learnFromAgent,
   mediaRoute,
-  type NetbootContext,
+  type Netboot,
   netbootApiRoutes,
   netbootRoutes,
   reachable,
@@ -130,7 +129,7 @@ export interface Services {
   credentials: MachineCredentials;
   gateway: Gateway;
   library: Library;
-  netboot: NetbootContext;
+  netboot: Netboot;
   media: BootMedia;
   /** Absent on a replica that powers no machine. */
   bmcs: Bmcs | undefined;
@@ -150,7 +149,7 @@ export async function createServices(config: ServerConfig, db: Database, log: Lo
   const bmcs =
     config.lifecycle && new Bmcs(db, { ...config.lifecycle.bmc, isoUrl: (machine) => media.urlFor(machine) });
   const gateway = new Gateway(db, new Engine(db), { silenceMs, outputLimit, reportUrl, listening }, log);
-  gateway.onAgent = (hardwareId, from) => learnFromAgent(netboot, hardwareId, from);
+  gateway.onAgent = (hardwareId, from) => netboot.learning.fromAgent(hardwareId, from);
   return { config, db, log, listening, keyring, agentKeys, credentials, gateway, library, netboot, media, bmcs };
 }
 

@@ -17,7 +17,6 @@ export interface ServerAddresses {
 
 /** All that the DHCP, TFTP and HTTP servers may use. They run no queries, and `decideBoot` tells them what to boot. */
 export interface NetbootContext {
-  db: Database;
   log: Log;
   addresses: ServerAddresses;
   networks: NetworkDirectory;

@@ -1,12 +1,11 @@
 export { netbootRoutes } from './boot-routes.ts';
 export { checkBootFiles, checkNetworks, checkPrivileges } from './checkup.ts';
-export { type NetbootContext, reachable } from './context.ts';
+export { type Netboot, reachable } from './context.ts';
 export { findDhcpServers } from './dhcp/probe.ts';
 export { gatherFacts } from './explain/facts.ts';
 export { explain } from './explain/verdict.ts';
 export { BootMedia } from './iso/media.ts';
 export { isoRoute, mediaRoute } from './iso/routes.ts';
-export { learnFromAgent } from './learning.ts';
 export { netbootApiRoutes } from './routes.ts';
 export { createContext, startNetboot } from './service.ts';
 export { defaultGateway, hostLinks, type Link } from './sockets/host.ts';

@@ -54,6 +54,3 @@ export class Learning {
     }
   }
 }
-
-export const learnFromAgent = ({ learning }: { learning: Learning }, id: string, from: string): void =>
-  learning.fromAgent(id, from);
