@@ -18,6 +18,8 @@ export interface ServerOptions extends Pick<Launch, 'env' | 'prefix'> {
   host?: string;
   /** Starts a new process for the server, each command and each agent, for a test of the processes themselves. */
   newProcesses?: boolean;
+  /** Runs the server's periodic work five times as often, for a test that must wait for a sweep. */
+  fastSweeps?: boolean;
 }
 
 let loopbackHosts = 0;
@@ -68,7 +70,8 @@ export class TestServer {
 
   /** Starts it again on the same ports, after `process.kill`. */
   async restart() {
-    const { args = [], env, prefix } = this.options;
+    const { args = [], prefix, fastSweeps } = this.options;
+    const env = { INGOT_TEST_TIME_SCALE: fastSweeps ? '0.2' : undefined, ...this.options.env };
     const flags = Object.entries(this.addresses).flatMap(([name, address]) => [`--${name}-addr`, address]);
     if (this.options.host) flags.push('--behind-proxy');
     this.process = this.launch(

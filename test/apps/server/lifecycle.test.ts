@@ -38,7 +38,7 @@ describe('the private database', () => {
   it('is taken over after a crash, started again when it dies, and stopped on SIGTERM', async () => {
     // Too long for a socket's path, with a space, and below a directory that only its owner may enter.
     const dataDir = join(scratch(), 'a data directory', 'x'.repeat(100));
-    const server = await start({ databaseUrl: null, dataDir });
+    const server = await start({ databaseUrl: null, dataDir, fastSweeps: true });
     const pidFile = join(dataDir, 'postgres/data/postmaster.pid');
     const postmaster = () => Number.parseInt(readFileSync(pidFile, 'utf8'), 10);
     expect(statSync(join(dataDir, 'admin.token')).mode & 0o777).toBe(0o600);

@@ -12,7 +12,7 @@ import { bootFiles, Site } from './support/site.ts';
 let site: Site;
 let noisy: Host;
 beforeAll(async () => {
-  site = await Site.withLan();
+  site = await Site.withLan('managed', {}, { fastSweeps: true });
   noisy = await site.addHost('lan0', '192.0.2.222/24');
 });
 afterAll(() => site?.close());

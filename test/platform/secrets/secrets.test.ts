@@ -157,7 +157,7 @@ it('without the key serves operators but no agent, and says where to get it', as
   const away = join(first.directory, 'on-another-host');
   renameSync(keyFile(first), away);
 
-  const second = await start({ databaseUrl: first.databaseUrl });
+  const second = await start({ databaseUrl: first.databaseUrl, fastSweeps: true });
   const readiness = async () => (await fetch(`${second.url}/readyz`)).json();
   expect(await readiness()).toEqual({
     status: 'degraded',
@@ -179,7 +179,7 @@ it('without the key serves operators but no agent, and says where to get it', as
 });
 
 it('goes on after the key is lost, once the secrets are applied again', async () => {
-  const server = await start();
+  const server = await start({ fastSweeps: true });
   await server.apply([secret('site', { token: 'one' })]);
   await server.process.kill();
   writeFileSync(keyFile(server), 'abc def\n');
@@ -196,7 +196,7 @@ it('goes on after the key is lost, once the secrets are applied again', async ()
 });
 
 it("replaces the agents' keys once they are deleted, and then takes no credential of the old ones", async () => {
-  const server = await start();
+  const server = await start({ fastSweeps: true });
   await server.apply([hardware('m')]);
   const old = await server.agentEnv('m');
   await server.sql('delete from agent_keys');

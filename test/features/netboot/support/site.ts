@@ -103,8 +103,8 @@ export class Site {
   }
 
   /** The server on lan0, 192.0.2.0/24, as the Network `lan`. */
-  static async withLan(mode = 'managed', spec: object = {}) {
-    const site = await Site.start();
+  static async withLan(mode = 'managed', spec: object = {}, options?: ServerOptions) {
+    const site = await Site.start(options);
     await site.addLan('lan0', '192.0.2.1/24');
     await site.serve('lan', { cidr: '192.0.2.0/24', interface: 'lan0', dhcp: { mode }, ...spec });
     return site;
