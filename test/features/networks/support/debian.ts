@@ -2,6 +2,7 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { fileURLToPath } from 'node:url';
+import pg from 'pg';
 import { cached } from '../../../../worker-agent/os/cache.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { extractPackages } from '../../../../worker-agent/os/debian.ts';
@@ -41,6 +42,18 @@ async function debianTree() {
   return join(directory, 'root');
 }
 
+/** Two test files need the tree, and on an empty cache both would download it. */
+async function oneAtATime<T>(work: () => Promise<T>) {
+  const client = new pg.Client(process.env.INGOT_TEST_POSTGRES);
+  await client.connect();
+  try {
+    await client.query("select pg_advisory_lock(hashtext('network-tools'))");
+    return await work();
+  } finally {
+    await client.end();
+  }
+}
+
 // With a read-only /sys, systemd takes itself to be in a container and does not wait for udev.
 const ENTER = `mount --bind -o ro "$1" "$1"; cd "$1"; mount --bind "$2" tmp
   mount -t tmpfs run run; mount -t proc proc proc; mount -t sysfs -o ro sys sys
@@ -50,5 +63,5 @@ const ENTER = `mount --bind -o ro "$1" "$1"; cd "$1"; mount --bind "$2" tmp
 /** Runs a program in that tree, with `work` as its /tmp, in namespaces of its own that have no way out. */
 export async function inDebian(work: string, command: string[]) {
   const namespaces = ['--mount', '--net', '--uts', '--pid', '--fork', '--kill-child'];
-  return run('unshare', [...namespaces, 'sh', '-ec', ENTER, '-', await debianTree(), work, ...command]);
+  return run('unshare', [...namespaces, 'sh', '-ec', ENTER, '-', await oneAtATime(debianTree), work, ...command]);
 }
