@@ -67,7 +67,8 @@ export class Listeners {
 
   private async serve(spec: NetworkSpec, links: Link[]): Promise<string> {
     const { address, link, others } = await placeNetwork(spec, links);
-    for (const [name, { host }] of Object.entries(this.context.addresses)) {
+    for (const name of ['agent', 'boot'] as const) {
+      const { host } = this.context.addresses[name];
       if (isLoopback(host) && !isLoopback(address))
         throw new Error(
           `the server's --${name}-addr is on ${host}, which no machine can reach; use [::] or ${address}`,
