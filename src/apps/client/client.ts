@@ -63,8 +63,9 @@ export class Client {
       signal,
       body: raw ?? (body === undefined ? undefined : JSON.stringify(body)),
       duplex: 'half',
-      // If redirects are allowed, `fetch` keeps the whole body in memory in order to send it again.
-      redirect: 'error',
+      // Except with `error`, `fetch` keeps a whole upload in memory in order to send it again. But with `error`, Node 20
+      // ignores an abort of the response once garbage has been collected, and a watch would never end.
+      redirect: raw ? 'error' : 'manual',
       headers: {
         ...(this.token ? { authorization: `Bearer ${this.token}` } : {}),
         ...(body === undefined ? {} : { 'content-type': 'application/json' }),
