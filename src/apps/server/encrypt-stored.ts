@@ -3,7 +3,7 @@ import { concealPlan, revealPlan, type StoredPlan } from '../../features/workflo
 import type { Database, Transaction } from '../../platform/db/database.ts';
 import type { SecretValues } from '../../platform/db/sealing.ts';
 import { readSetting, writeSetting } from '../../platform/db/settings.ts';
-import { conceal } from '../../platform/records/private.ts';
+import { maskSpec } from '../../platform/records/private.ts';
 
 // The second half of the migration 014_private_fields.sql. Until it has run, unencrypted rows can be read as usual.
 
@@ -41,7 +41,7 @@ async function encryptBatch(
     [after],
   );
   const changed = rows.flatMap((row) => {
-    const { spec, secrets } = conceal(kind, row);
+    const { spec, secrets } = maskSpec(kind, row);
     const { plan } = row;
     const stored =
       plan && !('plan' in secrets) ? concealPlan(revealPlan({ plan, secrets }), secrets) : { plan, secrets };

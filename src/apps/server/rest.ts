@@ -20,7 +20,7 @@ import { endStreamsOnClose } from '../../platform/http/stream.ts';
 import { certificateController, readTls } from '../../platform/http/tls.ts';
 import type { Log } from '../../platform/system/log.ts';
 import { version } from '../../platform/system/package.ts';
-import { addApiRoutes, auditSources, figures, recordKinds, type Services } from './wiring.ts';
+import { addApiRoutes, auditSources, gauges, recordKinds, type Services } from './wiring.ts';
 
 const READY_WITHIN_MS = 5000;
 const MAX_BODY_BYTES = 32 * 1024 * 1024;
@@ -72,7 +72,7 @@ export async function createRestApp(services: Services, isReady: () => boolean):
   });
   await app.register(swaggerUi, { routePrefix: '/api/v1/docs', theme: { title: 'Ingot API' } });
 
-  metricsRoute(app, db, figures, problems, (authorization) => authenticate(db, authorization));
+  metricsRoute(app, db, gauges, problems, (authorization) => authenticate(db, authorization));
   const open = { tags: ['server'], security: [] };
   serveConsole(app);
   app.get('/api/v1/openapi.json', { schema: { ...open, summary: 'This document' } }, async () => app.swagger());

@@ -83,7 +83,7 @@ import { tokenMetrics } from '../../platform/access/tokens.ts';
 import type { Controller } from '../../platform/controller/controller.ts';
 import type { Database } from '../../platform/db/database.ts';
 import type { Api } from '../../platform/http/api.ts';
-import type { Figures } from '../../platform/http/metrics.ts';
+import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 import type { Kind } from '../../platform/records/kind.ts';
 import { recordRoutes } from '../../platform/records/routes.ts';
 import { type KindRule, withRules } from '../../platform/records/rules.ts';
@@ -106,7 +106,7 @@ export const planning: Planning = {
 // Spreadsheets come before Tinkerbell's files: they need not be Unicode text, and EKS Anywhere's rows are converted further.
 const fileFormats = [exportedStockTemplates, inventoryFiles, tinkerbellFiles];
 
-export const figures: Figures = {
+export const gauges: DatabaseGauges = {
   ...hardwareMetrics,
   ...workflowMetrics,
   ...agentMetrics,

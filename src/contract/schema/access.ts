@@ -7,7 +7,7 @@ export const roles = ['viewer', 'operator', 'admin'] as const;
 export type Role = (typeof roles)[number];
 const role = z.enum(roles);
 
-export function suffices(given: Role, needed: Role): boolean {
+export function hasRole(given: Role, needed: Role): boolean {
   return roles.indexOf(given) >= roles.indexOf(needed);
 }
 

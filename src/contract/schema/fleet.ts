@@ -24,7 +24,7 @@ export const selectorSchema = z.union(
 );
 export type Selector = z.output<typeof selectorSchema>;
 
-export function inFull(selector: Selector = {}): FullSelector {
+export function expandSelector(selector: Selector = {}): FullSelector {
   if (typeof selector === 'string') return { labels: selector };
   const isFull = 'labels' in selector || Array.isArray(selector.match);
   return isFull ? selector : { labels: selector as Record<string, string> };

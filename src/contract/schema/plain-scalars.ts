@@ -1,4 +1,5 @@
-import { isMapping, mapValues } from './validate.ts';
+import { mapValues } from './collections.ts';
+import { isMapping } from './validate.ts';
 
 // Ingot reads an unquoted `no`, `0644` or `1.10` as text, and cloud-init, which reads YAML 1.1, as a boolean or a
 // number. So a value that may reach cloud-init keeps both its spelling and the fact that it had no quotes.
@@ -47,7 +48,7 @@ function numberOf({ $plain }: Plain): number | undefined {
 }
 
 /** A copy as Ingot itself reads it, with each such scalar as text. */
-export function asSpelt<T>(value: T): T {
+export function asWritten<T>(value: T): T {
   return mapPlain(value, ({ $plain }) => $plain) as T;
 }
 

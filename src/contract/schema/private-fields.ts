@@ -1,8 +1,9 @@
+import { mapValues } from './collections.ts';
 import type { HardwareSpec, HardwareStatus } from './hardware.ts';
 import { MASK } from './record.ts';
 import { secretReference } from './secret.ts';
 import type { ParameterValues, StoredTemplateSpec } from './template.ts';
-import { isMapping, mapValues, type Path } from './validate.ts';
+import { isMapping, type Path } from './validate.ts';
 import type { WorkflowStatus } from './workflow.ts';
 
 // User-data, parameters and template text are for roles that may install. A field is private because of its place

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
+import { asStored } from './collections.ts';
 import { type Problem, refusal } from './errors.ts';
-import { asStored } from './stored.ts';
 import { closest, didYouMean } from './suggest.ts';
 
 export type Path = readonly PropertyKey[];
@@ -123,6 +123,3 @@ export function parse<T>(schema: z.ZodType<T>, input: unknown, at: Path = []): T
   if (problems) throw refusal('invalid', problems);
   return value;
 }
-
-export const mapValues = <A, B>(record: Record<string, A>, map: (value: A, key: string) => B): Record<string, B> =>
-  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));

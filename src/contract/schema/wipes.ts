@@ -42,7 +42,7 @@ export const erasuresOfWipe = ({ wipe, erasures = [] }: Status): Erasure[] =>
   erasures.filter(({ workflow }) => workflow === wipe?.workflow).sort((a, b) => a.device.localeCompare(b.device));
 
 /** The error in the record of a disk that was in the inventory and is gone. */
-export const UNSEEN = 'the agent did not see it';
+export const DISK_MISSING_ERROR = 'the agent did not see it';
 
 /** A RAID controller may give several disks one serial, so a serial matches only once. A WWN may match many paths. */
 export function disksNotAmong<Disk extends Identity>(disks: Disk[], others: Identity[]): Disk[] {
@@ -60,7 +60,7 @@ export function unrecordedDisks(status: Status): Identity[] {
 }
 
 /** What the last wipe did according to the erasure records, whatever its template was asked to do. */
-export function judgeWipe(status: Status): WipeResult {
+export function wipeResultOf(status: Status): WipeResult {
   const results = erasuresOfWipe(status).map(erasureResult);
   if (results.length === 0 || results.includes('failed') || unrecordedDisks(status).length > 0) return 'partial';
   return results.includes('cleared') ? 'quick' : 'full';
@@ -71,7 +71,7 @@ export function lastWipeOf(status: Status): WipeResult | undefined {
   const { wipe } = status;
   if (wipe?.state !== 'done') return undefined;
   // Earlier versions stored no result, and a later workflow may have replaced the disks' records.
-  return wipe.result ?? (erasuresOfWipe(status).length > 0 ? judgeWipe(status) : 'quick');
+  return wipe.result ?? (erasuresOfWipe(status).length > 0 ? wipeResultOf(status) : 'quick');
 }
 
 export const WIPE_RESULT_WORDS: Record<WipeResult, string> = {
@@ -108,7 +108,7 @@ export function fieldsUndone({ ownerChanges }: Lifecycle): string | undefined {
 }
 
 /** Describes a coming wipe: its method, and what else the machine's owner will lose. */
-export function wipePromise(machine: { labels: Labels; status: Lifecycle }, quick: boolean | undefined): string {
+export function describeWipe(machine: { labels: Labels; status: Lifecycle }, quick: boolean | undefined): string {
   const password = machine.status.ownerChanges?.bmcPassword && 'its BMC gets a new random password';
   return [`(${wipeWords(quick)})`, labelsUndone(machine), fieldsUndone(machine.status), password]
     .filter(Boolean)

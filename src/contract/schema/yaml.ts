@@ -14,9 +14,9 @@ import {
   parseEvents,
   YAMLException,
 } from 'js-yaml';
+import { asStored } from './collections.ts';
 import { type IngotError, type Problem, refusal } from './errors.ts';
 import { isPlain, isTyped, type Plain, withBooleans } from './plain-scalars.ts';
-import { asStored } from './stored.ts';
 import { fieldName, isMapping } from './validate.ts';
 
 const MAX_NODES = 5_000_000;
@@ -163,7 +163,7 @@ function fieldLines(source: string, events: Event[]): Record<string, number>[] {
 }
 
 /** Refuses a YAML bomb. Aliases are cheap to load and expand only when the value is walked, so the walk is bounded. */
-export function refuseExplosion(root: unknown, file?: string): void {
+export function refuseYamlBomb(root: unknown, file?: string): void {
   let nodes = 0;
   let characters = 0;
   const walk = (value: unknown, depth: number): void => {
@@ -201,7 +201,7 @@ function readDocuments(source: string, file: string | undefined, rule: PlainRule
     const events = parseEvents(source, { maxDepth: MAX_DEPTH });
     const lines = fieldLines(source, events);
     const values = constructFromEvents(events, { source, schema });
-    refuseExplosion(values, file);
+    refuseYamlBomb(values, file);
     const marked = rule ? constructFromEvents(events, { source, schema: markingSchema }) : [];
     return values
       .map((value, index) => ({ value: rule ? rule(value, marked[index]) : value, lines: lines[index] ?? {} }))

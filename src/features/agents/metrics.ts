@@ -1,6 +1,6 @@
-import type { Figures } from '../../platform/http/metrics.ts';
+import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 
-export const agentMetrics: Figures = {
+export const agentMetrics: DatabaseGauges = {
   ingot_agents_connected: {
     help: 'Agents that are connected to any replica.',
     sql: 'select count(stream_id) as value from agents',

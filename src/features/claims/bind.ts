@@ -4,7 +4,7 @@ import { counted } from '../../contract/schema/fleet.ts';
 import { staticAddress } from '../../contract/schema/hardware.ts';
 import { scopeOfToken } from '../../platform/access/tokens.ts';
 import { type Transaction, withScope } from '../../platform/db/database.ts';
-import { reveal } from '../../platform/records/private.ts';
+import { unmaskSpec } from '../../platform/records/private.ts';
 import { findRow } from '../../platform/records/store.ts';
 import {
   addToClaim,
@@ -56,7 +56,7 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
     return { ...status, obstacle: `there is no placement group "${reference}" yet` };
   const occupancy = occupancyOf(group ? await membersOf(tx, [group.id]) : []);
   const replaced = new Set(before.replaced);
-  const needsAddress = Boolean(template && namesPeers(reveal(template)));
+  const needsAddress = Boolean(template && namesPeers(unmaskSpec(template)));
 
   // Other requests may change a chosen machine before it is locked. Each round leaves more of them locked.
   for (;;) {

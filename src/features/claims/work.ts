@@ -1,4 +1,4 @@
-import { inFull } from '../../contract/schema/fleet.ts';
+import { expandSelector } from '../../contract/schema/fleet.ts';
 import type { Installation } from '../../contract/schema/hardware.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
@@ -23,7 +23,7 @@ export async function workOfClaim(db: Queryable, claim: Claim): Promise<WorkToPl
     params: unmasked(spec.params, claim),
     machines: async () => [
       ...(await findHardware(db, { claimIds: [id] })),
-      ...(await findHardware(db, { claimIds: null, selector: { labels: inFull(spec.selector).labels } })),
+      ...(await findHardware(db, { claimIds: null, selector: { labels: expandSelector(spec.selector).labels } })),
     ],
   };
 }

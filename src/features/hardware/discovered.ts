@@ -3,7 +3,7 @@ import { idsOf } from '../../contract/schema/collections.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { addEvent } from '../../platform/records/events.ts';
-import { forgetMemories } from '../../platform/records/memory.ts';
+import { deleteApplyHistory } from '../../platform/records/history.ts';
 import { hardwareKind } from './kind.ts';
 import type { StoredStatus } from './store.ts';
 
@@ -56,7 +56,7 @@ export async function deleteAbandoned(tx: Transaction): Promise<void> {
   const rows = await tx.query<{ id: string }>(
     `delete from hardware where ${FROM_NETBOOT} and created_at < now() - interval '1 hour' and not ${HAS_INVENTORY} returning id`,
   );
-  if (rows.length > 0) await forgetMemories(tx, idsOf(rows));
+  if (rows.length > 0) await deleteApplyHistory(tx, idsOf(rows));
   for (const { id } of rows) tx.notify('Hardware', id);
 }
 

@@ -3,8 +3,7 @@
 import type { ClaimSpec } from '../../contract/schema/claim.ts';
 import { idsOf } from '../../contract/schema/collections.ts';
 import type { Inventory } from '../../contract/schema/inventory.ts';
-import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import { Parameters } from '../../platform/db/parameters.ts';
+import { Parameters, type Queryable, type Transaction } from '../../platform/db/database.ts';
 import { allows } from './availability.ts';
 import { inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
 

@@ -6,8 +6,8 @@ import { identifiersOf } from '../../contract/schema/interfaces.ts';
 import { fieldName } from '../../contract/schema/validate.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { addEvent } from '../../platform/records/events.ts';
+import { deleteApplyHistory } from '../../platform/records/history.ts';
 import type { Row } from '../../platform/records/kind.ts';
-import { forgetMemories } from '../../platform/records/memory.ts';
 
 /** The id of the machine that has this MAC or static address, in any usual spelling. */
 export async function holderOf(db: Queryable, spelling: string): Promise<string | undefined> {
@@ -44,7 +44,7 @@ export async function claimIdentifiers(tx: Transaction, row: Row<HardwareSpec>):
     const message = `deleted, because its MAC is now ${name}'s`;
     for (const gone of replaced)
       await addEvent(tx, { schema: hardwareSchema, table: 'hardware' }, gone, 'deleted', message);
-    await forgetMemories(tx, idsOf(replaced));
+    await deleteApplyHistory(tx, idsOf(replaced));
     await tx.query('delete from hardware_identifiers where hardware_id = $1', [id]);
     return [...replaced, ...(await claimIdentifiers(tx, row))];
   }

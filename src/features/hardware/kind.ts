@@ -20,7 +20,7 @@ import { abandonedWipe } from '../../contract/schema/wipes.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Filter, Kind, Submission } from '../../platform/records/kind.ts';
 import type { KindRule } from '../../platform/records/rules.ts';
-import { hasSecret, lacking } from '../../platform/secrets/kind.ts';
+import { hasSecret, missingSecretProblem } from '../../platform/secrets/kind.ts';
 import { blockerOf, blockerProblem } from './availability.ts';
 import { claimIdentifiers, holderOf, type Replaced } from './identifiers.ts';
 import { bmcPasswordField, hardwareMerging } from './merging.ts';
@@ -93,7 +93,8 @@ async function admit(
 
   let bmcPassword: unknown;
   if (typeof spec.bmc?.password === 'object') {
-    if (!(await hasSecret(tx, spec.bmc.password))) warn({ field: 'spec.bmc.password', ...lacking(spec.bmc.password) });
+    if (!(await hasSecret(tx, spec.bmc.password)))
+      warn({ field: 'spec.bmc.password', ...missingSecretProblem(spec.bmc.password) });
   } else if (spec.bmc) {
     const { password } = spec.bmc;
     bmcPassword = password === MASK ? existing?.secrets.bmcPassword : password;

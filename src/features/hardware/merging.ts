@@ -6,11 +6,11 @@ import { MASK } from '../../contract/schema/record.ts';
 import { isOnSubnet } from '../../contract/schema/subnets.ts';
 import { isMapping } from '../../contract/schema/validate.ts';
 import {
+  exclusiveFields,
   type ListRules,
   type Mapping,
   type MergedItem,
   type MergeRules,
-  rivals,
 } from '../../platform/records/merge.ts';
 import type { WriteOnlyFields } from '../../platform/records/write-only.ts';
 
@@ -41,8 +41,8 @@ function displacedInInterface(given: Mapping, stored: Mapping): string[] {
   const turnsStatic = hostsOf(given).length > 0 && hostsOf(stored).length === 0;
   const routesByDefault = [given.routes].flat().some(isDefaultRoute) && ![stored.routes].flat().some(isDefaultRoute);
   return [
-    ...rivals(given, stored, 'mac', 'bond', 'vlan'),
-    ...rivals(given, stored, 'address', 'addresses'),
+    ...exclusiveFields(given, stored, 'mac', 'bond', 'vlan'),
+    ...exclusiveFields(given, stored, 'address', 'addresses'),
     ...(turnsToDhcp ? ['address', 'addresses', 'gateway'] : []),
     ...(turnsStatic && stored.dhcp ? ['dhcp'] : []),
     ...(routesByDefault || leavesGateway(stored, given) ? ['gateway'] : []),
@@ -115,7 +115,7 @@ export const hardwareMerging: MergeRules = {
       fields: { password: { whole: true, kept: (stored) => stored === MASK }, tls: { whole: true } },
       staysWhole: always,
     },
-    netboot: { displaced: (given, stored) => rivals(given, stored, 'script', 'scriptUrl') },
+    netboot: { displaced: (given, stored) => exclusiveFields(given, stored, 'script', 'scriptUrl') },
     protected: { kept: always },
     cordoned: { kept: always },
     power: { kept: always },

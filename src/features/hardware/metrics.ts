@@ -1,7 +1,7 @@
 import { phases } from '../../contract/schema/lifecycle.ts';
-import type { Figures } from '../../platform/http/metrics.ts';
+import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 
-export const hardwareMetrics: Figures = {
+export const hardwareMetrics: DatabaseGauges = {
   ingot_hardware: {
     help: 'Machines, by phase.',
     label: 'phase',

@@ -3,7 +3,7 @@ import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { fixedDisks } from '../../contract/schema/inventory.ts';
 import { phaseOf, type Wipe } from '../../contract/schema/lifecycle.ts';
-import { disksNotAmong, isHandover, wipePromise } from '../../contract/schema/wipes.ts';
+import { describeWipe, disksNotAmong, isHandover } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
 import { blockerOf } from './availability.ts';
@@ -62,7 +62,7 @@ export async function releaseFromClaim(tx: Transaction, claim: Owner, ids?: stri
     const isKept = blockerOf(row, 'request-wipe') === 'protected';
     return {
       type: 'released',
-      message: `released by ${claim.name}, ${isKept ? 'and left as it is, because it is protected' : `to be wiped ${wipePromise(row, quick)}`}`,
+      message: `released by ${claim.name}, ${isKept ? 'and left as it is, because it is protected' : `to be wiped ${describeWipe(row, quick)}`}`,
       status: isKept
         ? { claim: undefined, takenBy: `claim ${claim.name}` }
         : { ...dueForWipe(row, 'release', { quick }), standing: 'accepted' },

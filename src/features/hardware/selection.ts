@@ -1,19 +1,20 @@
 import { messageOf, refusal } from '../../contract/schema/errors.ts';
-import { inFull, type Selector } from '../../contract/schema/fleet.ts';
+import { expandSelector, type Selector } from '../../contract/schema/fleet.ts';
 import { type Inventory, passes } from '../../contract/schema/inventory.ts';
-import { Parameters } from '../../platform/db/parameters.ts';
+import { Parameters } from '../../platform/db/database.ts';
 import { parseSelector, selectorSql } from '../../platform/records/selector.ts';
 
 // A selector's labels are tested in SQL, and its inventory tests in TypeScript.
 
 /** An SQL condition on the hardware table. */
 export function labelCondition(selector: Selector | undefined, { bind }: Parameters): string {
-  const { labels = {} } = inFull(selector);
+  const { labels = {} } = expandSelector(selector);
   if (typeof labels === 'string') return selectorSql(parseSelector(labels), bind).join(' and ');
   return `labels @> ${bind(JSON.stringify(labels))}`;
 }
 
-export const testsInventory = (selector: Selector | undefined): boolean => Boolean(inFull(selector).match?.length);
+export const testsInventory = (selector: Selector | undefined): boolean =>
+  Boolean(expandSelector(selector).match?.length);
 
 /** The column that `meetsInventory` needs, which is read only if one of the selectors tests it. */
 export function inventoryColumn(selectors: (Selector | undefined)[]): string {
@@ -22,7 +23,7 @@ export function inventoryColumn(selectors: (Selector | undefined)[]): string {
 }
 
 export function meetsInventory(selector: Selector | undefined, inventory: Inventory | null): boolean {
-  return inFull(selector).match?.every((test) => passes(inventory ?? undefined, test)) ?? true;
+  return expandSelector(selector).match?.every((test) => passes(inventory ?? undefined, test)) ?? true;
 }
 
 /** A selector that is written as text is checked by parsing it. */

@@ -1,8 +1,7 @@
 import { formatBytes } from '../../contract/protocol/scalars.ts';
-import { counted, inFull, OPERATOR_SIGNS, type Selector } from '../../contract/schema/fleet.ts';
+import { counted, expandSelector, OPERATOR_SIGNS, type Selector } from '../../contract/schema/fleet.ts';
 import { type Inventory, type InventoryTest, measure, passes } from '../../contract/schema/inventory.ts';
-import type { Queryable } from '../../platform/db/database.ts';
-import { Parameters } from '../../platform/db/parameters.ts';
+import { Parameters, type Queryable } from '../../platform/db/database.ts';
 import { parseSelector, type Requirement, selectorSql } from '../../platform/records/selector.ts';
 import { inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
 
@@ -17,7 +16,7 @@ function formatRequirement({ key, values, negated }: Requirement): string {
 }
 
 async function unmetLabels(db: Queryable, selector: Selector | undefined): Promise<string[]> {
-  const { labels = {} } = inFull(selector);
+  const { labels = {} } = expandSelector(selector);
   const terms =
     typeof labels === 'string'
       ? parseSelector(labels)
@@ -62,7 +61,7 @@ export async function shortfallOf(
     sql.values,
   );
   if (rows.length === 0) return { matches: 0, unmet: await unmetLabels(db, selector) };
-  const { match = [] } = inFull(selector);
+  const { match = [] } = expandSelector(selector);
   const inventories = rows.flatMap(({ inventory }) => inventory ?? []);
   const unknown = match.length > 0 ? rows.length - inventories.length : 0;
   return {

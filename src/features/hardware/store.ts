@@ -2,8 +2,7 @@
 
 import type { Selector } from '../../contract/schema/fleet.ts';
 import type { HardwareSpec, HardwareStatus } from '../../contract/schema/hardware.ts';
-import { prepared, type Queryable } from '../../platform/db/database.ts';
-import { Parameters } from '../../platform/db/parameters.ts';
+import { Parameters, prepared, type Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
 import { labelCondition, meetsInventory, testsInventory } from './selection.ts';
 

@@ -1,8 +1,7 @@
 import { idsOf } from '../../contract/schema/collections.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { Targets } from '../../contract/schema/lifecycle.ts';
-import type { Queryable } from '../../platform/db/database.ts';
-import { Parameters } from '../../platform/db/parameters.ts';
+import { Parameters, type Queryable } from '../../platform/db/database.ts';
 import { parseSelector, selectorSql } from '../../platform/records/selector.ts';
 import { isUuid, requireRow } from '../../platform/records/store.ts';
 import { hardwareKind, phaseFilter } from './kind.ts';

@@ -1,14 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { idsOf } from '../../contract/schema/collections.ts';
+import { asStored, idsOf, mapValues } from '../../contract/schema/collections.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import type { Labels } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import type { Transaction } from '../../platform/db/database.ts';
 import { ifReadable } from '../../platform/db/sealing.ts';
 import { addEvents, type NewEvent } from '../../platform/records/events.ts';
-import { rememberReplaced } from '../../platform/records/memory.ts';
-import { conceal } from '../../platform/records/private.ts';
+import { recordReplacedSecrets } from '../../platform/records/history.ts';
+import { maskSpec } from '../../platform/records/private.ts';
 import { claimIdentifiers } from './identifiers.ts';
 import { decisionsOf, type Observed, observe } from './observations.ts';
 import type { Decisions, HardwareRow } from './store.ts';
@@ -46,10 +44,10 @@ export async function storeTransitions(
   const columns: object[] = [];
   const events: NewEvent[] = [];
   const observed: [string, Observed][] = [];
-  const passwords: Parameters<typeof rememberReplaced>[1] = [];
+  const passwords: Parameters<typeof recordReplacedSecrets>[1] = [];
   for (const [old, transition] of transitions) {
     const revealed = afterTransition(old, transition);
-    const row = { ...revealed, ...conceal('Hardware', revealed) };
+    const row = { ...revealed, ...maskSpec('Hardware', revealed) };
     const { id, name, labels, revision, spec } = row;
     rows.push(row);
     columns.push({ id, name, labels, revision, spec, status: decisionsOf(row.status), secrets: tx.seal(row.secrets) });
@@ -69,7 +67,7 @@ export async function storeTransitions(
   );
   await addEvents(tx, events);
   await observe(tx, observed);
-  await rememberReplaced(tx, passwords);
+  await recordReplacedSecrets(tx, passwords);
   const rewired = rows.filter((_, index) => transitions[index]?.[1].spec?.interfaces);
   if (rewired.length > 0)
     await tx.query('delete from hardware_identifiers where hardware_id = any($1)', [idsOf(rewired)]);

@@ -1,7 +1,7 @@
 import { type ImageSpec, type ImageStatus, type ImageSummary, imageSchema } from '../../contract/schema/image.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
-import { rivals } from '../../platform/records/merge.ts';
+import { exclusiveFields } from '../../platform/records/merge.ts';
 import { hidePasswords, sourceKey } from './source.ts';
 
 export type ImportStatus = Pick<ImageStatus, 'state' | 'message' | 'progress'>;
@@ -21,7 +21,7 @@ export const imageKind: Kind<ImageSpec, ImageStatus, ImportStatus> = {
   table: 'images',
   merging: {
     displaced(given, stored) {
-      const others = rivals(given, stored, 'url', 'official', 'file');
+      const others = exclusiveFields(given, stored, 'url', 'official', 'file');
       return others.length > 0 ? [...others, 'mirror', 'checksum'] : [];
     },
   },

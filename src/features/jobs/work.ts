@@ -5,7 +5,7 @@ import type { WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
 import type { MergeRules } from '../../platform/records/merge.ts';
-import { reveal } from '../../platform/records/private.ts';
+import { unmaskSpec } from '../../platform/records/private.ts';
 import { requireRow } from '../../platform/records/store.ts';
 import {
   currentValues,
@@ -44,7 +44,7 @@ export const secretParams = (row: Pick<Row, 'secrets'> | undefined): Secrets => 
 
 /** The parameters with their secret values, for a workflow. */
 export function unmasked(params: ParameterValues | undefined, row: Pick<Row, 'secrets'>): ParameterValues | undefined {
-  return params && { ...reveal({ spec: { params }, secrets: row.secrets }).params, ...secretParams(row) };
+  return params && { ...unmaskSpec({ spec: { params }, secrets: row.secrets }).params, ...secretParams(row) };
 }
 
 /** A problem for each masked parameter that has no stored value, as in a record exported from another database. */

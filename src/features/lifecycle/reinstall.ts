@@ -1,7 +1,7 @@
 import type { Consent, Outcome, Targets } from '../../contract/schema/lifecycle.ts';
 import { isWipedSince } from '../../contract/schema/wipes.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import { reveal } from '../../platform/records/private.ts';
+import { unmaskSpec } from '../../platform/records/private.ts';
 import type { Machine } from '../hardware/index.ts';
 import {
   createWorkflow,
@@ -31,7 +31,7 @@ async function repeat(tx: Transaction, planning: Planning, machine: Machine, req
     ...last.spec,
     hardware: machine.id,
     templateRevision: latest ? undefined : template.revision,
-    params: { ...reveal(last).params, ...(last.secrets as Partial<WorkflowSecrets>).params },
+    params: { ...unmaskSpec(last).params, ...(last.secrets as Partial<WorkflowSecrets>).params },
     reinstall: true,
   };
   const name = workflowName({ ...spec, hardware: machine.name });

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { type HardwareVerb, type Phase, phaseOf, type VerbOptions } from '../../contract/schema/lifecycle.ts';
-import { wipeCaveat, wipePromise, wipeWords } from '../../contract/schema/wipes.ts';
+import { describeWipe, wipeCaveat, wipeWords } from '../../contract/schema/wipes.ts';
 import {
   blockerOf,
   blockerProblem,
@@ -49,7 +49,7 @@ function requireIdle(machine: Machine): void {
 const requireErasable = (machine: Machine): void => requireAllowed(apartFromWipe(machine), 'request-wipe');
 
 const toBeWiped = (machine: Machine, quick: boolean | undefined): string =>
-  `to be wiped${blockerOf(machine, 'run-automatic-wipe') === 'cordoned' ? ' once it is uncordoned' : ''} ${wipePromise(machine, quick)}`;
+  `to be wiped${blockerOf(machine, 'run-automatic-wipe') === 'cordoned' ? ' once it is uncordoned' : ''} ${describeWipe(machine, quick)}`;
 
 /** Whether the wipe that is under way satisfies the request. A full erase replaces a quick wipe. */
 const isWiping = ({ status }: Machine, quick: boolean | undefined): boolean =>
@@ -150,7 +150,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     requireErasable(machine);
     const bmcUser = wipe?.state === 'due' ? wipe.bmcUser : undefined;
     const status = dueForWipe(machine, 'wipe', { quick, bmcUser });
-    return { type: 'wipe-requested', message: `to be wiped ${wipePromise(machine, quick)}`, status };
+    return { type: 'wipe-requested', message: `to be wiped ${describeWipe(machine, quick)}`, status };
   },
 
   retire(machine) {

@@ -3,14 +3,14 @@ import { erasureResult } from '../../contract/protocol/erasure.ts';
 import type { Wipe } from '../../contract/schema/lifecycle.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import {
+  DISK_MISSING_ERROR,
   diskKey,
   disksNotAmong,
   erasuresOfWipe,
   isHandover,
-  judgeWipe,
-  UNSEEN,
   unrecordedDisks,
   WIPE_RESULT_WORDS,
+  wipeResultOf,
 } from '../../contract/schema/wipes.ts';
 import { ipmiAddress } from '../bmc/index.ts';
 import type { HardwareRow, Transition } from '../hardware/index.ts';
@@ -41,7 +41,12 @@ function disksMissed({ name, status }: HardwareRow, wipe: Wipe): Transition | un
     wipe,
     `the agent no longer sees ${keys.join(', ')}, and erased the other disks. Take out what it missed, and run: ingot hardware ${again}`,
   );
-  const failure = { method: 'none', error: UNSEEN, at: new Date().toISOString(), workflow: wipe.workflow ?? '' };
+  const failure = {
+    method: 'none',
+    error: DISK_MISSING_ERROR,
+    at: new Date().toISOString(),
+    workflow: wipe.workflow ?? '',
+  };
   const others = erasures.filter((each) => each.workflow === wipe.workflow || !keys.includes(diskKey(each)));
   return {
     ...transition,
@@ -51,7 +56,7 @@ function disksMissed({ name, status }: HardwareRow, wipe: Wipe): Transition | un
 
 /** A site's own template may do less than the full erase that was asked for. */
 function templateDidLess({ name, status }: HardwareRow, wipe: Wipe, template: string): Transition | undefined {
-  if (wipe.quick || judgeWipe(status) === 'full') return undefined;
+  if (wipe.quick || wipeResultOf(status) === 'full') return undefined;
   const records = erasuresOfWipe(status);
   const cleared = records.filter((each) => erasureResult(each) !== 'erased').map(diskKey);
   const untouched = unrecordedDisks(status).map(diskKey);

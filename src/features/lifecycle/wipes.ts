@@ -1,12 +1,12 @@
 import { formatError } from '../../contract/schema/errors.ts';
 import type { Wipe } from '../../contract/schema/lifecycle.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
-import { isHandover, judgeWipe, wipeWords } from '../../contract/schema/wipes.ts';
+import { isHandover, wipeResultOf, wipeWords } from '../../contract/schema/wipes.ts';
 import { type Controller, forEachItem } from '../../platform/controller/controller.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { isRefusal, MissingKey } from '../../platform/db/errors.ts';
 import { hasKey } from '../../platform/db/sealing.ts';
-import { reveal } from '../../platform/records/private.ts';
+import { unmaskSpec } from '../../platform/records/private.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { revokeOperatorsCredentials } from '../agents/index.ts';
 import { newBmcPassword } from '../bmc/index.ts';
@@ -124,7 +124,7 @@ async function checkResult(tx: Transaction, locked: LockedMachine, due: Wipe, la
     [row, wipe] = await storeWithHandover(tx, row, wipe, { type: 'handover', message: 'its last use has ended' });
   const quarantine = incompleteErasure(row, wipe, last.status.template.name);
   if (quarantine) return storeTransition(tx, row, quarantine);
-  return finish(tx, row, { ...wipe, result: judgeWipe(row.status) }, locked.now);
+  return finish(tx, row, { ...wipe, result: wipeResultOf(row.status) }, locked.now);
 }
 
 /** Takes the next step of a machine's wipe. If two replicas try at once, only one takes it. */
@@ -176,7 +176,7 @@ export function wipeTemplatesInUse(db: Queryable, planning: Planning, settings: 
     template,
     async needs() {
       const row = await findRow(db, templateKind, template);
-      const work = { source: row && reveal(row), params: {}, machines: async () => [] };
+      const work = { source: row && unmaskSpec(row), params: {}, machines: async () => [] };
       // A default that these templates read could otherwise never be removed.
       return { ...(await needsOf(db, planning, work)), defaults: {} };
     },

@@ -1,6 +1,6 @@
 import { refusal } from '../../contract/schema/errors.ts';
+import { deferredBatch } from '../../platform/db/batches.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { deferredBatch } from '../../platform/db/deferred.ts';
 import type { HardwareRow, HardwareRule, Transition } from '../hardware/index.ts';
 import { checkInterfaceChanges } from './interfaces/admission.ts';
 import { freeLeases } from './leases.ts';

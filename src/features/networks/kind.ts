@@ -3,7 +3,7 @@ import { listed } from '../../contract/schema/fleet.ts';
 import { type NetworkSpec, type NetworkStatus, networkSchema } from '../../contract/schema/network.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Admission, Kind, Submission } from '../../platform/records/kind.ts';
-import { type MergeRules, rivals } from '../../platform/records/merge.ts';
+import { exclusiveFields, type MergeRules } from '../../platform/records/merge.ts';
 import { conflictingMachines, machinesAffected, NETWORKS_LOCK } from './interfaces/admission.ts';
 import { poolUse, resizePool } from './leases.ts';
 import { freshReports, whyUnserved } from './reports.ts';
@@ -49,7 +49,7 @@ export async function networkStatus(db: Queryable, { id, spec }: NetworkRow): Pr
 }
 
 const networkMerging: MergeRules = {
-  displaced: (given, stored) => rivals(given, stored, 'interface', 'relays'),
+  displaced: (given, stored) => exclusiveFields(given, stored, 'interface', 'relays'),
   fields: {
     discovery: { expand: (given) => (typeof given === 'object' ? given : { enabled: given }) },
     // Only a managed network has a pool, and it is given one by default.

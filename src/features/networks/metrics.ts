@@ -1,6 +1,6 @@
-import type { Figures } from '../../platform/http/metrics.ts';
+import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 
-export const networkMetrics: Figures = {
+export const networkMetrics: DatabaseGauges = {
   ingot_networks_unserved: {
     help: 'Networks that no replica can serve.',
     sql: `select count(*) as value from networks n where not exists (

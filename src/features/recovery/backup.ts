@@ -8,7 +8,7 @@ import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { APPLICATION_NAME } from '../../platform/db/database.ts';
 import { connect, knownMigrations } from '../../platform/db/migrate.ts';
 import { connectionOf, readSetting, settingSql, writeSetting } from '../../platform/db/settings.ts';
-import type { Figures } from '../../platform/http/metrics.ts';
+import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 import { addKeys, formatKeys, readKeys } from '../../platform/secrets/key-file.ts';
 import { KEY_SETTING, type KeySetting } from '../../platform/secrets/keyring.ts';
 import { version } from '../../platform/system/package.ts';
@@ -181,7 +181,7 @@ export function restore(
   );
 }
 
-export const backupMetrics: Figures = {
+export const backupMetrics: DatabaseGauges = {
   ingot_last_backup_timestamp_seconds: {
     help: 'When "ingot backup" last succeeded, or 0.',
     sql: `select coalesce(extract(epoch from (${settingSql(BACKUP_SETTING)} #>> '{}')::timestamptz), 0) as value`,

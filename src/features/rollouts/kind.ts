@@ -1,6 +1,7 @@
+import { asStored } from '../../contract/schema/collections.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { counted, listed } from '../../contract/schema/fleet.ts';
-import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { asWritten } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import {
   type RolloutSpec,
@@ -9,7 +10,6 @@ import {
   rolloutStates,
   type Target,
 } from '../../contract/schema/rollout.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import { isMapping, parse } from '../../contract/schema/validate.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Submission } from '../../platform/records/kind.ts';
@@ -139,7 +139,7 @@ async function admitChange(
     ...asStored(rest),
   });
   const changesSecret = Object.entries(kept).some(([key, value]) => secretParams({ secrets })[key] !== value);
-  if (changesSecret || !isSame(asSpelt(fixed(spec)), asSpelt(fixed(existing.spec)))) {
+  if (changesSecret || !isSame(asWritten(fixed(spec)), asWritten(fixed(existing.spec)))) {
     const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures, paused and reinstall can change`;
     throw refusal('conflict', [{ field: 'spec', message, hint: 'Give the new rollout another name' }]);
   }

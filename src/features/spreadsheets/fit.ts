@@ -1,10 +1,10 @@
 import { parseBmcAddress } from '../../contract/schema/bmc.ts';
+import { asStored } from '../../contract/schema/collections.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import type { Hardware, HardwareSpec } from '../../contract/schema/hardware.ts';
 import { valueAt } from '../../contract/schema/private-fields.ts';
 import type { Labels } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
-import type { Fitted, Origin, Past, StoredRecord } from '../../platform/records/files/origin.ts';
+import type { EarlierSpecs, Fitted, Origin, StoredRecord } from '../../platform/records/files/origin.ts';
 import type { Mapping } from '../../platform/records/merge.ts';
 import type { Field } from './columns.ts';
 import { isStatic, rewire, type Wiring } from './wiring.ts';
@@ -75,7 +75,7 @@ function withColumns({ origin, heading }: RowFacts, interfaces: unknown[]): Orig
 }
 
 /** Expresses a row in terms of its stored record, so that it changes the fields of its own columns and nothing else. */
-export function fitRow(row: RowFacts, value: Mapping, record: StoredRecord | undefined, past: Past): Fitted {
+export function fitRow(row: RowFacts, value: Mapping, record: StoredRecord | undefined, past: EarlierSpecs): Fitted {
   const { metadata, spec: given } = value as unknown as Hardware;
   const stored = structuredClone(record?.spec ?? { interfaces: [] }) as HardwareSpec;
   const { removed, heading } = row;
@@ -90,7 +90,7 @@ export function fitRow(row: RowFacts, value: Mapping, record: StoredRecord | und
     }
     wiring.address = undefined;
   }
-  const { interfaces, said } = rewire(stored.interfaces, wiring, given.interfaces, past, isListing);
+  const { interfaces, lastApplied } = rewire(stored.interfaces, wiring, given.interfaces, past, isListing);
   if (wiring.vlan === null && stored.netboot) {
     const { vlan: _, ...rest } = stored.netboot;
     stored.netboot = Object.keys(rest).length > 0 ? rest : undefined;
@@ -111,7 +111,7 @@ export function fitRow(row: RowFacts, value: Mapping, record: StoredRecord | und
   return {
     value: asStored({ ...value, metadata: { ...metadata, labels }, spec }),
     stored: asStored(stored),
-    said: past.said && asStored({ ...past.said, interfaces: said }),
+    lastApplied: past.lastApplied && asStored({ ...past.lastApplied, interfaces: lastApplied }),
     origin: withColumns(row, interfaces),
     warnings,
   };

@@ -1,7 +1,7 @@
+import { asStored } from '../../contract/schema/collections.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import type { NetworkInterface } from '../../contract/schema/interfaces.ts';
 import { API_VERSION, type Labels, recordName } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import type { SourceDocument } from '../../platform/records/files/origin.ts';
 import { RowReader, type Sheet, splitList } from './cells.ts';
 import type { Field } from './columns.ts';
@@ -113,7 +113,6 @@ export function readRow(sheet: Sheet, { line, cells }: TableRow): InventoryRow {
     origin,
     // A spreadsheet is identified by its columns, so an empty cell in a different spreadsheet removes nothing.
     source: `table of ${[...new Set(columns.flatMap(({ field }) => (field === 'ignore' ? [] : (field ?? []))))].sort()}`,
-    yielding: true,
     // A listing has no revision, so a label that it lacks may have been set after it was printed.
     partial: isListing,
     fit: (value, stored, past) => fitRow(facts, value, stored, past),

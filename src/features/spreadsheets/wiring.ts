@@ -4,7 +4,7 @@ import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../contract/schema/interfaces.ts';
 import { valueAt } from '../../contract/schema/private-fields.ts';
 import { isOnSubnet } from '../../contract/schema/subnets.ts';
-import type { Past } from '../../platform/records/files/origin.ts';
+import type { EarlierSpecs } from '../../platform/records/files/origin.ts';
 import { pairItems } from '../../platform/records/merge.ts';
 import { interfaceList, isDefaultRoute, leavesGateway } from '../hardware/index.ts';
 
@@ -133,10 +133,10 @@ function withPrefix(address: string, nics: NetworkInterface[], given: NetworkInt
 }
 
 /** Whether this spreadsheet gave the machine this VLAN at its last import, and no file of records names it. */
-function isVlanFromSheet({ vlan }: NetworkInterface, { said, spared }: Past): boolean {
+function isVlanFromSheet({ vlan }: NetworkInterface, { lastApplied, otherSources }: EarlierSpecs): boolean {
   const namesVlan = (spec: unknown): boolean =>
     (Object(spec) as Partial<HardwareSpec>).interfaces?.some((nic) => nic.vlan?.id === vlan?.id) ?? false;
-  return vlan !== undefined && valueAt(said, ['netboot', 'vlan']) === vlan.id && !spared.some(namesVlan);
+  return vlan !== undefined && valueAt(lastApplied, ['netboot', 'vlan']) === vlan.id && !otherSources.some(namesVlan);
 }
 
 /** Applies the row to `nics`. Returns the interface fields that the row names now, and those of its last import. */
@@ -144,10 +144,10 @@ export function rewire(
   nics: NetworkInterface[],
   row: Wiring,
   given: NetworkInterface[],
-  past: Past,
+  past: EarlierSpecs,
   isListing: boolean,
 ) {
-  const port = placePorts(nics, row, valueAt(past.said, ['interfaces']));
+  const port = placePorts(nics, row, valueAt(past.lastApplied, ['interfaces']));
   // A listing shows the first static address, wherever that is.
   const listed = isListing && !nics.some((nic) => row.address && hasAddress(nic, row.address)) && nics.find(isStatic);
   let carrier = listed || carrierOf(nics, port, row);
@@ -171,7 +171,7 @@ export function rewire(
         ...(nic.mac ? { mac: nic.mac } : { name: nic.name }),
         mtu: nic === carrier || nic === base ? mtu : undefined,
       }));
-  const last = (valueAt(past.said, ['interfaces']) ?? []) as NetworkInterface[];
+  const last = (valueAt(past.lastApplied, ['interfaces']) ?? []) as NetworkInterface[];
   const { mac: _, name: __, ...lastCells }: NetworkInterface = Object.assign({}, ...last);
   return {
     interfaces: namedFields({
@@ -181,6 +181,6 @@ export function rewire(
       mtu: row.mtu ?? undefined,
     }),
     // The cells of the last import are about the same interface, though its MAC or VLAN may have changed.
-    said: [...namedFields(lastCells), ...last.filter(({ mac }) => mac && !row.macs.includes(mac))],
+    lastApplied: [...namedFields(lastCells), ...last.filter(({ mac }) => mac && !row.macs.includes(mac))],
   };
 }

@@ -1,5 +1,6 @@
+import { mapValues } from '../../contract/schema/collections.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
-import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { asWritten } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import {
   DEFAULT_WORKER,
@@ -7,7 +8,7 @@ import {
   type TemplateAction,
   type TemplateSpec,
 } from '../../contract/schema/template.ts';
-import { fieldName, mapValues, type Path } from '../../contract/schema/validate.ts';
+import { fieldName, type Path } from '../../contract/schema/validate.ts';
 import { type RenderScope, referencesIn, renderText } from './expressions.ts';
 import { firstBootFormatIn } from './first-boot/formats.ts';
 import { checkInput } from './inputs.ts';
@@ -52,7 +53,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     root === 'secrets' || (root === 'params' && secretNames.some((secret) => name === undefined || secret === name));
   const isDeferred = (source: string): boolean => namesOutput(source) || referencesIn(source).some(namesSecret);
   // Actions get an unquoted `no` or `0644` as text. Only first-boot files keep the difference.
-  const spelt = asSpelt({ values, params });
+  const spelt = asWritten({ values, params });
   // Each text is checked with the real secrets and shown with masks.
   const scopes = (worker: string, given = spelt): { real: RenderScope; masked: RenderScope } => ({
     real: { ...cluster, ...scopeOf(workflow, machines, worker, given.values, {}) },

@@ -1,7 +1,7 @@
 import Handlebars from 'handlebars';
 import { LRUCache } from 'lru-cache';
 import { messageOf } from '../../contract/schema/errors.ts';
-import { asSpelt, isPlain } from '../../contract/schema/plain-scalars.ts';
+import { asWritten, isPlain } from '../../contract/schema/plain-scalars.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
 import { helpers } from './helpers.ts';
 import { ExpressionError, parseText, type Reference } from './syntax.ts';
@@ -109,7 +109,7 @@ engine.registerHelper('$emit', (value: unknown, helper: string, options: Handleb
   }
   if (typeof value === 'object' && value !== null && !isPlain(value))
     throw new ExpressionError('a list or a mapping cannot stand inside a text', 'Use join, json or #each', line);
-  const text = String(asSpelt(value) ?? '');
+  const text = String(asWritten(value) ?? '');
   chargeText(rendering, text.length, 0);
   return rendering.emit?.(text, helper) ?? text;
 });

@@ -8,7 +8,7 @@ import {
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import type { Origin } from '../../platform/records/files/origin.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
-import { type Concealed, reveal } from '../../platform/records/private.ts';
+import { type MaskedSpec, unmaskSpec } from '../../platform/records/private.ts';
 import { requireRow } from '../../platform/records/store.ts';
 import { checkTemplate } from './check.ts';
 import { formatNamed, type TemplateFormat } from './format.ts';
@@ -51,7 +51,7 @@ export async function listRevisions(db: Queryable, reference: string): Promise<T
   return rows.map((row) => ({
     revision: row.revision,
     createdAt: row.created_at.toISOString(),
-    spec: reveal(row, { orMasked: true }),
+    spec: unmaskSpec(row, { orMasked: true }),
   }));
 }
 
@@ -65,7 +65,7 @@ export async function loadRevision(
     'select spec, secrets, origin from template_revisions where template_id = $1 and revision = $2 for key share',
     [template.id, revision],
   );
-  if (row) return { spec: reveal(row), origin: row.origin };
+  if (row) return { spec: unmaskSpec(row), origin: row.origin };
   const hint = `See them with: ingot template revisions ${template.name}`;
   throw refusal('invalid', [
     { field: 'spec.templateRevision', message: `${template.name} has no revision ${revision}`, hint },
@@ -75,8 +75,8 @@ export async function loadRevision(
 /** Undefined if the template, or that revision of it, is gone. */
 export async function sourceOf(db: Queryable, id: string, revision: number): Promise<StoredTemplateSpec | undefined> {
   const sql = 'select spec, secrets from template_revisions where template_id = $1 and revision = $2';
-  const [row] = await db.query<Concealed<StoredTemplateSpec>>(sql, [id, revision]);
-  return row && reveal(row);
+  const [row] = await db.query<MaskedSpec<StoredTemplateSpec>>(sql, [id, revision]);
+  return row && unmaskSpec(row);
 }
 
 /** By the template's id. */

@@ -1,8 +1,8 @@
+import { mapValues } from '../../contract/schema/collections.ts';
 import { formatProblem, type Problem } from '../../contract/schema/errors.ts';
-import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { asWritten } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import { type RenderScope, renderText } from './expressions.ts';
 import { firstBootFormatOf } from './first-boot/formats.ts';
 import { isTrue } from './helpers.ts';
@@ -61,7 +61,7 @@ export class Resolver {
     private readonly outputs: () => Outputs,
   ) {}
 
-  private scope(params = asSpelt(this.plan.params)): RenderScope {
+  private scope(params = asWritten(this.plan.params)): RenderScope {
     const { workflow, workers, cluster } = this.plan;
     const machines = mapValues(workers, ({ machine }) => machine);
     return {

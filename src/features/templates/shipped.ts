@@ -9,7 +9,7 @@ import { applyDocuments } from '../../platform/records/apply.ts';
 import type { FileFormat } from '../../platform/records/files/format.ts';
 import type { SourceDocument } from '../../platform/records/files/origin.ts';
 import { readFiles } from '../../platform/records/files/read.ts';
-import { reveal } from '../../platform/records/private.ts';
+import { unmaskSpec } from '../../platform/records/private.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { packagePath } from '../../platform/system/package.ts';
 import { type TemplateRow, templateKind } from './kind.ts';
@@ -36,7 +36,7 @@ const settingOf = (name: string): string => `shipped-template/${name}`;
 
 const digestOfSpec = (spec: unknown): string =>
   createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16);
-const digestOf = (row: TemplateRow): string => digestOfSpec(reveal(row, { orMasked: true }));
+const digestOf = (row: TemplateRow): string => digestOfSpec(unmaskSpec(row, { orMasked: true }));
 
 async function lastStored(db: Queryable, name: string): Promise<Stored | undefined> {
   const setting = await readSetting<Stored | true>(db, settingOf(name));
@@ -58,7 +58,7 @@ async function storeShipped(db: Database, file: string): Promise<void> {
   // Naming the revision makes a concurrent edit a conflict, so that the edit is kept.
   for (const { value } of documents) Object.assign(Object(value).metadata, { revision: row?.revision });
   await applyDocuments(db, [templateKind], documents, {
-    unremembered: true,
+    noHistory: true,
     only: row ? 'update' : 'create',
     async inspect(tx) {
       const stored = (await findRow(tx, templateKind, name)) as TemplateRow;
@@ -83,7 +83,7 @@ async function withCurrentStock(db: Queryable, document: SourceDocument): Promis
   const isOldStock = digestOfSpec(templateSchema.spec.safeParse(spec).data ?? null) === DIGESTS_OF_0_1_0[metadata.name];
   if (!isOldStock && metadata.id === row.id) return document;
   // The export's revision counts another site's edits, or those before the upgrade.
-  const current = { metadata: { ...metadata, revision: undefined }, spec: isOldStock ? reveal(row) : spec };
+  const current = { metadata: { ...metadata, revision: undefined }, spec: isOldStock ? unmaskSpec(row) : spec };
   return { ...document, value: { ...Object(document.value), ...current } };
 }
 

@@ -1,7 +1,6 @@
 import { bmcUser } from '../../contract/protocol/actions/bmc-user.ts';
-import { idsOf } from '../../contract/schema/collections.ts';
+import { idsOf, mapValues } from '../../contract/schema/collections.ts';
 import type { Labels } from '../../contract/schema/record.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import type { WorkflowSpec, WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { redactEvents } from '../../platform/records/events.ts';

@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { idsOf } from '../../contract/schema/collections.ts';
+import { asStored, idsOf, mapValues } from '../../contract/schema/collections.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
-import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { asWritten } from '../../contract/schema/plain-scalars.ts';
 import { type Labels, MASK } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import { DEFAULT_WORKER } from '../../contract/schema/template.ts';
-import { isMapping, mapValues, parse } from '../../contract/schema/validate.ts';
+import { isMapping, parse } from '../../contract/schema/validate.ts';
 import {
   isFinished,
   type WorkflowSpec,
@@ -141,7 +140,7 @@ async function admitAgain({ tx, name, spec, warn }: Submitted, existing: Workflo
   if (existing.status.clearedAt) given.params = undefined;
   const { awaitingConfirmation: waits, message } = existing.status;
   if (waits) warn({ message: `${name} is ${message}` });
-  if (isDeepStrictEqual(asSpelt(asStored(given)), asSpelt(existing.spec))) return { spec: existing.spec };
+  if (isDeepStrictEqual(asWritten(asStored(given)), asWritten(existing.spec))) return { spec: existing.spec };
   const hint = waits ? `To confirm it, run: ingot workflow confirm ${name}` : 'Give the new workflow another name';
   throw refusal('conflict', [
     { field: 'spec', message: `workflow "${name}" exists with another spec, and a spec never changes`, hint },

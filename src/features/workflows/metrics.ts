@@ -1,12 +1,12 @@
 import { isFinished, workflowStates } from '../../contract/schema/workflow.ts';
-import type { Figures } from '../../platform/http/metrics.ts';
+import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 
 // `updated_at` has no index, because that would slow each step of a workflow.
 const LAST_HOUR = `
   (select state, updated_at, created_at from workflows where plan is not null order by seq desc limit 10000) w
   where state not in ('pending', 'running') and updated_at > now() - interval '1 hour'`;
 
-export const workflowMetrics: Figures = {
+export const workflowMetrics: DatabaseGauges = {
   ingot_workflows: {
     help: 'Workflows, by state.',
     label: 'state',

@@ -1,7 +1,7 @@
 // The shapes in which plans have been stored. No other file knows any but the present one.
 
+import { mapValues } from '../../contract/schema/collections.ts';
 import type { TemplateCloudInit } from '../../contract/schema/template.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import { TryAgainLater } from '../../platform/db/errors.ts';
 import { completeInterfaces } from '../networks/index.ts';
 import {

@@ -1,10 +1,9 @@
-import { unique } from '../../contract/schema/collections.ts';
+import { mapValues, unique } from '../../contract/schema/collections.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { macsOf, staticAddress } from '../../contract/schema/hardware.ts';
-import { asSpelt } from '../../contract/schema/plain-scalars.ts';
+import { asWritten } from '../../contract/schema/plain-scalars.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
 import { DEFAULT_WORKER, type TemplateSpec } from '../../contract/schema/template.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import type { RenderRequest, WorkflowStatus } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { place } from '../../platform/records/files/origin.ts';
@@ -145,7 +144,7 @@ export async function planWorkflow(
       problems.push({ field: 'spec.workers', message: 'this template names its own workers', hint });
     }
     if (!machine || problems.length > 0) throw refusal('invalid', problems);
-    const given = { db, site, source: spec.source, origin, workflow, machine, params: asSpelt(params), lock };
+    const given = { db, site, source: spec.source, origin, workflow, machine, params: asWritten(params), lock };
     compiled = await formatNamed(formats, spec.format).compile(given);
   } else {
     const declared = spec.parameters ?? {};

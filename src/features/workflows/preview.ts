@@ -1,6 +1,6 @@
+import { mapValues } from '../../contract/schema/collections.ts';
 import type { Preview } from '../../contract/schema/preview.ts';
 import { DEFAULT_WORKER } from '../../contract/schema/template.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import type { RenderRequest } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { type FirstBootFiles, maskPasswords, type PlanAction, type PlanWorker } from '../templates/index.ts';

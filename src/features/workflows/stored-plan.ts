@@ -1,9 +1,9 @@
 // The parts of a plan that come from parameters and user-data are stored encrypted. The rest stays in the `plan`
 // column, so that a replica without the key can still cancel a workflow and enforce its deadlines.
 import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
+import { asStored } from '../../contract/schema/collections.ts';
 import { canHoldSecret } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import { pickSecrets, type SecretValues } from '../../platform/db/sealing.ts';
 import { actionsOf, firstBootFormatOf, type Plan } from '../templates/index.ts';
 import { PLAN_VERSION, upgradePlan, type VersionedPlan } from './plan-versions.ts';

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import type { FastifyContextConfig, FastifyInstance } from 'fastify';
-import { type Role, suffices } from '../../contract/schema/access.ts';
+import { hasRole, type Role } from '../../contract/schema/access.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { controller } from '../controller/controller.ts';
 import { type Database, withScope } from '../db/database.ts';
@@ -18,9 +18,6 @@ declare module 'fastify' {
     caller: Caller;
   }
 }
-
-/** For a GET that gives user-data, parameters or a template's text. */
-export const forOperators = { role: 'operator' } as const;
 
 const MAX_OPEN_PER_TOKEN = 10_000;
 const RECHECK_MS = 5000;
@@ -94,12 +91,12 @@ export function guardRoutes(
   addAuditHooks();
   api.addHook('onRequest', async ({ caller, method, routeOptions }) => {
     const needed = roleFor(method, routeOptions.config);
-    if (needed === 'anyone' || suffices(caller.role, needed)) return;
+    if (needed === 'anyone' || hasRole(caller.role, needed)) return;
     throw new IngotError(
       'forbidden',
       `this takes the role ${needed}, and the token "${caller.name}" has the role ${caller.role}. Ask an admin for another token`,
     );
   });
   api.addHook('preSerialization', async (request, _, payload) => maskForCaller(request, payload));
-  return (role) => routes.filter(([, needed]) => suffices(role, needed)).map(([route]) => route);
+  return (role) => routes.filter(([, needed]) => hasRole(role, needed)).map(([route]) => route);
 }

@@ -6,7 +6,7 @@ import type { IssuedToken, Role, SignInCode, Token, TokenRequest } from '../../c
 import { IngotError } from '../../contract/schema/errors.ts';
 import { type Database, prepared, type Queryable, type Scope } from '../db/database.ts';
 import { bearerToken } from '../http/bearer.ts';
-import type { Figures } from '../http/metrics.ts';
+import type { DatabaseGauges } from '../http/metrics.ts';
 import { createPrivateFile } from '../system/private-file.ts';
 
 /** The topic of notifications that a token was revoked. */
@@ -184,7 +184,7 @@ export async function scopeOfToken(db: Queryable, actor: string | undefined): Pr
   return { actor, role: row?.isAdmin ? 'admin' : 'operator' };
 }
 
-export const tokenMetrics: Figures = {
+export const tokenMetrics: DatabaseGauges = {
   ingot_tokens_expiring: {
     help: 'Tokens that were made to last longer than a week, and expire within one.',
     sql: `select count(*) as value from tokens where type = 'token' and revoked_at is null

@@ -178,3 +178,9 @@ export async function savepoint<T>(tx: Transaction, part: () => Promise<T>, { dr
 export async function databaseTime(db: Queryable): Promise<Date> {
   return (await db.query<{ now: Date }>('select clock_timestamp() as now'))[0]?.now as Date;
 }
+
+/** The values of a query that is put together from parts. `bind` adds one, and returns its placeholder. */
+export class Parameters {
+  readonly values: unknown[] = [];
+  readonly bind = (value: unknown): string => `$${this.values.push(value)}`;
+}

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { asStored } from '../../contract/schema/stored.ts';
+import { asStored } from '../../contract/schema/collections.ts';
 import { MissingKey } from './errors.ts';
 
 /** The content of a `secrets` column. */

@@ -9,7 +9,7 @@ import type {
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import { z } from 'zod';
-import { errorSchema, IngotError } from '../../contract/schema/errors.ts';
+import { IngotError } from '../../contract/schema/errors.ts';
 import type { Database, Transaction } from '../db/database.ts';
 import { type IdempotencyKey, once } from '../db/idempotency.ts';
 
@@ -32,11 +32,6 @@ export type Api = FastifyInstance<
 export const nameParams = z.object({
   name: z.string().describe('A name or an id. For hardware, also a MAC or an address.'),
 });
-
-/** A route's `response`: this on success, else the one error shape. */
-export function responds(schema: z.ZodType): { 200: z.ZodType; default: z.ZodType } {
-  return { 200: schema, default: errorSchema };
-}
 
 export function idempotencyOf(request: FastifyRequest): IdempotencyKey | undefined {
   const key = request.headers['idempotency-key'];

@@ -11,7 +11,7 @@ import Fastify, {
 import type { z } from 'zod';
 import { HTTP_STATUS, IngotError, messageOf, refusal } from '../../contract/schema/errors.ts';
 import { validate } from '../../contract/schema/validate.ts';
-import { refuseExplosion } from '../../contract/schema/yaml.ts';
+import { refuseYamlBomb } from '../../contract/schema/yaml.ts';
 import type { Log } from '../system/log.ts';
 import { rateLimiter } from './rate-limit.ts';
 import type { TlsFiles } from './tls.ts';
@@ -49,7 +49,7 @@ export function parseJson(body: Buffer | undefined): unknown {
     // V8 quotes the text around the fault, which may be a password.
     throw new IngotError('invalid', `the body is not JSON: ${messageOf(error).replace(/, (\.\.\.)?".*/s, '')}`);
   }
-  refuseExplosion(value);
+  refuseYamlBomb(value);
   return value;
 }
 

@@ -17,9 +17,9 @@ interface DatabaseGauge {
   always?: readonly string[];
 }
 
-export type Figures = Record<string, DatabaseGauge>;
+export type DatabaseGauges = Record<string, DatabaseGauge>;
 
-async function readGauges(db: Queryable, gauges: Figures, withNames: boolean): Promise<string> {
+async function readGauges(db: Queryable, gauges: DatabaseGauges, withNames: boolean): Promise<string> {
   const registry = new Registry();
   const registers = [registry];
   const up = new Gauge({ name: 'ingot_database_up', help: 'Whether this replica reaches its database.', registers });
@@ -65,7 +65,7 @@ function countRequests(app: FastifyInstance, registers: Registry[]): void {
 export function metricsRoute(
   app: FastifyInstance,
   db: Queryable,
-  gauges: Figures,
+  gauges: DatabaseGauges,
   problems: () => string[],
   authenticate: (authorization: string) => Promise<unknown>,
 ): void {

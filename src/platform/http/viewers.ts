@@ -1,8 +1,8 @@
 import type { FastifyRequest } from 'fastify';
-import { suffices } from '../../contract/schema/access.ts';
+import { hasRole } from '../../contract/schema/access.ts';
+import { mapValues } from '../../contract/schema/collections.ts';
 import { maskQuotes, maskUrls, specForViewer, statusForViewer } from '../../contract/schema/private-fields.ts';
 import { API_VERSION, type IngotRecord } from '../../contract/schema/record.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 
 const isRecord = (value: object): value is IngotRecord =>
   Reflect.get(value, 'apiVersion') === API_VERSION && 'spec' in value;
@@ -25,5 +25,5 @@ function forViewer(value: unknown, mask = maskMessage): unknown {
 /** Every answer and every line of a stream passes through here, so that a new route cannot forget it. */
 export function maskForCaller({ db }: Partial<FastifyRequest>, value: unknown): unknown {
   // A request that the rate limit refuses has no scope yet.
-  return db?.scope.actor === undefined || suffices(db.scope.role, 'operator') ? value : forViewer(value);
+  return db?.scope.actor === undefined || hasRole(db.scope.role, 'operator') ? value : forViewer(value);
 }

@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { ApplyResult } from '../../contract/schema/apply.ts';
-import { idsOf } from '../../contract/schema/collections.ts';
+import { asStored, idsOf } from '../../contract/schema/collections.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import type { Labels } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import type { Database, Transaction } from '../db/database.ts';
 import { type IdempotencyKey, once } from '../db/idempotency.ts';
 import { sameSecrets } from '../db/sealing.ts';
@@ -19,8 +18,8 @@ import {
 import { addEvents } from './events.ts';
 import type { FileFormat } from './files/format.ts';
 import type { Origin, SourceDocument } from './files/origin.ts';
+import { type ApplyHistory, type HistoryChange, loadHistories, storeHistories } from './history.ts';
 import { type Admission, columnsOf, type Kind, type Row } from './kind.ts';
-import { type ApplyHistory, type HistoryChange, loadHistories, storeHistories } from './memory.ts';
 import { type MergedDocument, type MergeOptions, mergeDocument } from './merge-document.ts';
 import { admitUnmasked } from './private.ts';
 import { ProblemCollector } from './problems.ts';

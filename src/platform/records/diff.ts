@@ -8,7 +8,7 @@ import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, isMapping, type Path } from '../../contract/schema/validate.ts';
 import { ifReadable } from '../db/sealing.ts';
 import type { Kind, Row } from './kind.ts';
-import { PRIVATE_SLOT, reveal } from './private.ts';
+import { PRIVATE_SLOT, unmaskSpec } from './private.ts';
 
 type Version = Pick<Row, 'labels' | 'spec' | 'secrets'>;
 type Difference = [path: Path, before: unknown, after: unknown];
@@ -47,7 +47,7 @@ function replacedSecrets({ writeOnly }: Kind, before: Version, after: Version): 
 
 /** The old and new value of each field in which two versions of a record differ, with secrets masked. */
 export function diffRecords(kind: Kind, before: Version | undefined, after: Version): Change[] {
-  const [was, now] = [before, after].map((version) => version && reveal(version, { orMasked: true }));
+  const [was, now] = [before, after].map((version) => version && unmaskSpec(version, { orMasked: true }));
   const hidden = [was, now].flatMap((spec) => hiddenFields(kind.schema.kind, spec)).map((path) => ['spec', ...path]);
   const overlaps = (a: Path, b: Path): boolean => a.every((key, at) => at >= b.length || key === b[at]);
   const found = [

@@ -1,11 +1,11 @@
+import { asStored } from '../../contract/schema/collections.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import type { Labels } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import { isMapping } from '../../contract/schema/validate.ts';
 import type { NamedDocument } from './documents.ts';
 import type { Origin } from './files/origin.ts';
+import { type ApplyHistory, EXPORT, OWN_FILE } from './history.ts';
 import type { Row } from './kind.ts';
-import { type ApplyHistory, EXPORT, OWN_FILE } from './memory.ts';
 import { type Mapping, type MergeNotes, type MergeRules, merge, namedPart } from './merge.ts';
 import { guardSecrets, type SecretInputs } from './write-only.ts';
 
@@ -54,7 +54,7 @@ export interface MergeOptions {
   /** Each document is its whole record, as with PUT. */
   replace?: boolean;
   /** The documents are requests, not files. They stay out of the history, so no later file drops their fields. */
-  unremembered?: boolean;
+  noHistory?: boolean;
 }
 
 /** Merges a document into its stored record, if it has one. No I/O. */
@@ -62,12 +62,12 @@ export function mergeDocument(
   document: NamedDocument,
   existing: Row | undefined,
   history: ApplyHistory | undefined,
-  { replace = false, unremembered = replace }: MergeOptions,
+  { replace = false, noHistory = replace }: MergeOptions,
 ): MergedDocument {
   const { kind, name } = document;
   const isSheet = document.headings !== undefined;
   const { extent, source: ownSource } = classify(document, existing, replace && !isSheet && !document.partial);
-  const source = unremembered ? 'request' : ownSource;
+  const source = noHistory ? 'request' : ownSource;
   const applied = history?.documents ?? [];
   const others = applied.filter((each) => each.source !== source);
   const earlier = applied.find((each) => each.source === source);
@@ -80,7 +80,7 @@ export function mergeDocument(
   // A spreadsheet cannot remove a field that a file of records also names.
   const files = isSheet ? others.filter((each) => !each.yielding && each.source !== EXPORT) : [];
   const otherSources = files.map((each) => each.spec);
-  const fitted = document.fit?.(document.value, existing, { said: last?.spec, spared: otherSources });
+  const fitted = document.fit?.(document.value, existing, { lastApplied: last?.spec, otherSources });
   const { value, origin } = fitted ?? document;
   const stored = fitted?.stored ?? existing?.spec;
   const base = extent === 'fields' ? last : existing;
@@ -95,7 +95,7 @@ export function mergeDocument(
     otherSources: files.map((each) => each.labels),
   };
   const labels = merge({ values: { whole: true } }, labelInputs, ['metadata', 'labels'], notes);
-  const inputs = { given: value.spec ?? (existing && {}), lastApplied: fitted?.said ?? base?.spec };
+  const inputs = { given: value.spec ?? (existing && {}), lastApplied: fitted?.lastApplied ?? base?.spec };
   const secrets =
     kind.writeOnly && guardSecrets(kind.writeOnly, { ...inputs, existing, history: history?.secrets, source, extent });
   const spec = kind.merging
@@ -128,7 +128,7 @@ export function mergeDocument(
         spec: spec.named && namedPart(row.spec, spec.named),
       });
       const isEmpty = now.spec === undefined && Object.keys(now.labels).length === 0;
-      const all = unremembered || partial ? applied : [...others, ...(isEmpty ? [] : [now])];
+      const all = noHistory || partial ? applied : [...others, ...(isEmpty ? [] : [now])];
       // The oldest spreadsheet is dropped first.
       const dropped = all.length > MAX_SOURCES ? all.find((each) => each.yielding) : undefined;
       if (!history && !secrets && all.length === 0) return undefined;

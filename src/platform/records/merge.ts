@@ -220,6 +220,6 @@ export function namedPart(value: unknown, named: unknown): unknown {
 }
 
 /** For `displaced`: a mapping may have only one of these fields. */
-export function rivals(given: Mapping, stored: Mapping, ...fields: string[]): string[] {
+export function exclusiveFields(given: Mapping, stored: Mapping, ...fields: string[]): string[] {
   return fields.some((field) => given[field] != null && stored[field] === undefined) ? fields : [];
 }

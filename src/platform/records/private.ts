@@ -1,3 +1,4 @@
+import { mapValues } from '../../contract/schema/collections.ts';
 import {
   encryptedFields,
   hasEncryptedFields,
@@ -7,23 +8,23 @@ import {
   withValueAt,
 } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
-import { isMapping, mapValues, type Path } from '../../contract/schema/validate.ts';
+import { isMapping, type Path } from '../../contract/schema/validate.ts';
 import { ifReadable, pickSecrets, type SecretValues } from '../db/sealing.ts';
 import type { Admission, Kind, Submission } from './kind.ts';
 
 // A row's `spec` has the mask in place of each private field, and its `secrets` column has the value. So a row can be
-// read, changed and written without the key, and whoever needs a real value calls `reveal`.
+// read, changed and written without the key, and whoever needs a real value calls `unmaskSpec`.
 
 export const PRIVATE_SLOT = 'private:';
 const slotOf = (path: Path): string => PRIVATE_SLOT + JSON.stringify(path);
 
-export interface Concealed<Spec> {
+export interface MaskedSpec<Spec> {
   spec: Spec;
   secrets: SecretValues;
 }
 
 /** The spec with its real values. Without the key it throws, unless `orMasked` says to leave the mask. */
-export function reveal<Spec>({ spec, secrets }: Concealed<Spec>, { orMasked = false } = {}): Spec {
+export function unmaskSpec<Spec>({ spec, secrets }: MaskedSpec<Spec>, { orMasked = false } = {}): Spec {
   let revealed = spec;
   for (const slot of Object.keys(secrets).filter((name) => name.startsWith(PRIVATE_SLOT))) {
     const path: Path = JSON.parse(slot.slice(PRIVATE_SLOT.length));
@@ -35,11 +36,11 @@ export function reveal<Spec>({ spec, secrets }: Concealed<Spec>, { orMasked = fa
 }
 
 /** Moves private fields from the spec to the secrets. A masked field keeps its value from `before`. */
-export function conceal<Spec>(
+export function maskSpec<Spec>(
   kind: string,
-  { spec, secrets }: Concealed<Spec>,
+  { spec, secrets }: MaskedSpec<Spec>,
   before: SecretValues = secrets,
-): Concealed<Spec> {
+): MaskedSpec<Spec> {
   if (!hasEncryptedFields(kind)) return { spec, secrets };
   const fields = encryptedFields(kind, spec);
   const masked = new Set(fields.filter((path) => valueAt(spec, path) === MASK).map(slotOf));
@@ -75,10 +76,10 @@ export async function admitUnmasked(
 ): Promise<Admission<unknown, unknown>> {
   const name = kind.schema.kind;
   const stored = submission.existing;
-  const existing = stored && { ...stored, spec: reveal(stored, { orMasked: true }) };
+  const existing = stored && { ...stored, spec: unmaskSpec(stored, { orMasked: true }) };
   const spec = existing ? unmask(submission.spec, existing.spec, specForViewer(name, existing.spec)) : submission.spec;
   const admission = (await kind.admit?.({ ...submission, spec, existing })) ?? { spec };
   if (!hasEncryptedFields(name)) return admission;
   const secrets = admission.secrets ?? stored?.secrets ?? {};
-  return { ...admission, ...conceal(name, { spec: admission.spec, secrets }, stored?.secrets ?? {}) };
+  return { ...admission, ...maskSpec(name, { spec: admission.spec, secrets }, stored?.secrets ?? {}) };
 }

@@ -2,9 +2,10 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { flag, integer } from '../../contract/protocol/scalars.ts';
 import { applyResultSchema, uploadSchema } from '../../contract/schema/apply.ts';
+import { mapValues } from '../../contract/schema/collections.ts';
 import { IngotError, problemSchema, refusal } from '../../contract/schema/errors.ts';
 import { deletion, documentSchema, eventSchema, recordSchema } from '../../contract/schema/record.ts';
-import { mapValues, parse } from '../../contract/schema/validate.ts';
+import { parse } from '../../contract/schema/validate.ts';
 import { type Api, idempotencyOf } from '../http/api.ts';
 import { parseJson } from '../http/app.ts';
 import { pageLimit, pageOf, routes } from '../http/route.ts';
@@ -77,7 +78,7 @@ function kindRoutes(api: Api, kinds: Kind[], kind: Kind, formats: FileFormat[]):
     },
   );
   route(`POST /${plural}`, `Create a ${noun} record`, { ...writing, statuses: [201] }, (request, reply) =>
-    writeOne(request, reply, { only: 'create', generateName: true, unremembered: true }),
+    writeOne(request, reply, { only: 'create', generateName: true, noHistory: true }),
   );
   route(
     `GET /${plural}/:name`,

@@ -1,13 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import { idsOf } from '../../contract/schema/collections.ts';
+import { asStored, idsOf } from '../../contract/schema/collections.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { API_VERSION, type IngotRecord, type Page } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import { closest } from '../../contract/schema/suggest.ts';
-import type { Queryable } from '../db/database.ts';
-import { Parameters } from '../db/parameters.ts';
+import { Parameters, type Queryable } from '../db/database.ts';
 import { columnsOf, type Kind, type Row } from './kind.ts';
-import { reveal } from './private.ts';
+import { unmaskSpec } from './private.ts';
 import { parseSelector, selectorSql } from './selector.ts';
 
 export function isUuid(text: string): boolean {
@@ -72,7 +70,7 @@ export async function toRecords<Spec, Status, Stored>(
     apiVersion: API_VERSION,
     kind: kind.schema.kind,
     metadata: { name, id, labels, revision, createdAt: created_at.toISOString(), updatedAt: updated_at.toISOString() },
-    spec: reveal({ spec, secrets }, { orMasked: true }),
+    spec: unmaskSpec({ spec, secrets }, { orMasked: true }),
     status: statuses?.[index] ?? (status as unknown as Status),
   }));
 }

@@ -1,13 +1,13 @@
 // Writes to the table of any kind.
 
 import { randomUUID } from 'node:crypto';
+import { asStored } from '../../contract/schema/collections.ts';
 import type { Deletion, IngotRecord, Labels } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
 import { parse } from '../../contract/schema/validate.ts';
 import { type Database, RetryTransaction, type Transaction } from '../db/database.ts';
 import { addEvent } from './events.ts';
+import { deleteApplyHistory } from './history.ts';
 import { type Admission, columnsOf, type Kind, type Row } from './kind.ts';
-import { forgetMemories } from './memory.ts';
 import { admitUnmasked } from './private.ts';
 import { findRow, isSame, requireRow, toRecords } from './store.ts';
 
@@ -99,7 +99,7 @@ export function deleteRecord(
     const [record] = await toRecords(tx, kind, [row]);
     await kind.deleting?.(tx, row, deletion);
     await tx.query(`delete from ${kind.table} where id = $1`, [row.id]);
-    await forgetMemories(tx, [row.id]);
+    await deleteApplyHistory(tx, [row.id]);
     await addEvent(tx, kind, row, 'deleted');
     return record as IngotRecord;
   });

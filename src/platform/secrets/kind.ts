@@ -1,3 +1,4 @@
+import { mapValues } from '../../contract/schema/collections.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { valueAt } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
@@ -7,7 +8,6 @@ import {
   type SecretStatus,
   secretSchema,
 } from '../../contract/schema/secret.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import type { Queryable } from '../db/database.ts';
 import type { Kind } from '../records/kind.ts';
 import { findRow } from '../records/store.ts';
@@ -43,7 +43,7 @@ export const secretKind: Kind<SecretSpec, SecretStatus, SecretStatus> = {
   },
 };
 
-export function lacking({ secret, key }: SecretReference): Problem {
+export function missingSecretProblem({ secret, key }: SecretReference): Problem {
   return {
     message: `no secret "${secret}" has a value for "${key}"`,
     hint: `Store it with: ingot secret set ${secret} ${key}=@FILE`,
@@ -59,5 +59,5 @@ export async function hasSecret(db: Queryable, { secret, key }: SecretReference)
 export async function readSecret(db: Queryable, reference: SecretReference, field?: string): Promise<string> {
   const value = (await findRow(db, secretKind, reference.secret))?.secrets[slot(reference.key)];
   if (typeof value === 'string') return value;
-  throw refusal('invalid', [{ field, ...lacking(reference) }]);
+  throw refusal('invalid', [{ field, ...missingSecretProblem(reference) }]);
 }

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
+import { mapValues } from '../../contract/schema/collections.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import type { KeyStatus, RotateRequest } from '../../contract/schema/secret.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import type { Controller } from '../controller/controller.ts';
 import type { Database, Queryable, Transaction } from '../db/database.ts';
 import { isSealed, SEALED, type SecretValues } from '../db/sealing.ts';

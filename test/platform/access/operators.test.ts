@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { Client } from '../../../src/apps/client/client.ts';
-import { auditEntrySchema, roles, suffices } from '../../../src/contract/schema/access.ts';
+import { auditEntrySchema, hasRole, roles } from '../../../src/contract/schema/access.ts';
 import { hardware } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 
@@ -40,7 +40,7 @@ it('answers every route of the OpenAPI document by role, and opens only the list
       byRole[needed].push(route);
       for (const [index, role] of roles.entries()) {
         const status = await call(as(tokens[index]));
-        if (suffices(role, needed)) expect([401, 403, 500], `${role}: ${route}`).not.toContain(status);
+        if (hasRole(role, needed)) expect([401, 403, 500], `${role}: ${route}`).not.toContain(status);
         else expect(status, `${role}: ${route}`).toBe(403);
       }
     }

@@ -9,7 +9,7 @@ import { fieldsUndone, isHandover, labelsUndone } from '../../../contract/schema
 import { scopeOfToken } from '../../../platform/access/tokens.ts';
 import type { Queryable, Transaction } from '../../../platform/db/database.ts';
 import { sameSecrets } from '../../../platform/db/sealing.ts';
-import { reveal } from '../../../platform/records/private.ts';
+import { unmaskSpec } from '../../../platform/records/private.ts';
 import { findRow } from '../../../platform/records/store.ts';
 import { revokeCredentials } from '../../agents/index.ts';
 import { claimTable } from '../../claims/index.ts';
@@ -74,7 +74,7 @@ function userDataOf(spec: HardwareSpec): Path[] {
 
 /** The fields of the spec that change when the owner's data is removed. */
 function withoutOwner(row: HardwareRow): Transition['spec'] {
-  const spec = reveal(row);
+  const spec = unmaskSpec(row);
   const restored = withSiteFields(spec, row.status);
   const cleared = userDataOf(spec).reduce((rest, path) => withValueAt(rest, path, undefined), restored);
   return Object.fromEntries(Object.entries(cleared).filter(([name, value]) => value !== Reflect.get(spec, name)));
@@ -126,7 +126,7 @@ export async function endUse(
   const spec = withoutOwner(row);
   const removals = [
     ended.length > 0 && `removed the parameters, secrets and logs of ${counted(ended.length, 'earlier workflow')}`,
-    userDataOf(reveal(row)).length > 0 && 'removed its user-data',
+    userDataOf(unmaskSpec(row)).length > 0 && 'removed its user-data',
     labelsUndone(row),
     fieldsUndone(row.status),
   ];

@@ -1,9 +1,9 @@
 import { networkInterfaces } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
+import { asStored } from '../../../contract/schema/collections.ts';
 import type { Problem } from '../../../contract/schema/errors.ts';
 import { identifiersOf } from '../../../contract/schema/interfaces.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
-import { asStored } from '../../../contract/schema/stored.ts';
 import { fieldName } from '../../../contract/schema/validate.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
 import { findHardware, type HardwareRow, hardwareNames } from '../../hardware/index.ts';

@@ -1,8 +1,7 @@
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
-import { unique } from '../../../contract/schema/collections.ts';
+import { asStored, unique } from '../../../contract/schema/collections.ts';
 import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
-import { asStored } from '../../../contract/schema/stored.ts';
 import { mtusOf } from './mtu.ts';
 import { type Route, routingOf } from './routes.ts';
 import { type Draft, draftsOf, type Wiring } from './tagging.ts';

@@ -1,5 +1,5 @@
 import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
-import { mapValues } from '../../../contract/schema/validate.ts';
+import { mapValues } from '../../../contract/schema/collections.ts';
 import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
 import { firstBootFormatOf, type Plan, stepsOf } from '../../templates/index.ts';
 import { describeRunning, grantConfirmation } from './confirmation.ts';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import { asStored, mapValues } from '../../../contract/schema/collections.ts';
 import type { Problem } from '../../../contract/schema/errors.ts';
 import { type Hardware, type HardwareSpec, hardwareSchema, macsOf } from '../../../contract/schema/hardware.ts';
 import { API_VERSION, recordName } from '../../../contract/schema/record.ts';
-import { asStored } from '../../../contract/schema/stored.ts';
-import { mapValues, parse } from '../../../contract/schema/validate.ts';
+import { parse } from '../../../contract/schema/validate.ts';
 import { findHardware, hardwareKind, readHardware } from '../../../features/hardware/index.ts';
 import { squash } from '../../../features/spreadsheets/index.ts';
 import type { Review } from '../../../features/templates/index.ts';

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { anyText, someText } from '../../../contract/protocol/scalars.ts';
+import { mapValues } from '../../../contract/schema/collections.ts';
 import { type Problem, refusal } from '../../../contract/schema/errors.ts';
-import { isMapping, mapValues } from '../../../contract/schema/validate.ts';
+import { isMapping } from '../../../contract/schema/validate.ts';
 import { type Origin, place, type SourceDocument } from '../../../platform/records/files/origin.ts';
 import { unhonoured, unknownIn } from '../warnings.ts';
 

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { anyText, flag, someText } from '../../../contract/protocol/scalars.ts';
+import { mapValues } from '../../../contract/schema/collections.ts';
 import type { Problem } from '../../../contract/schema/errors.ts';
 import type { Hardware } from '../../../contract/schema/hardware.ts';
 import { machineKeyOf } from '../../../contract/schema/hardware-map.ts';
 import { API_VERSION, MASK } from '../../../contract/schema/record.ts';
-import { mapValues, parse } from '../../../contract/schema/validate.ts';
+import { parse } from '../../../contract/schema/validate.ts';
 import { isFinished, type WorkflowState, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
 import { secretsAmong } from '../../../features/templates/index.ts';
 import { workflowTable } from '../../../features/workflows/index.ts';

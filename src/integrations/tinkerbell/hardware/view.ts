@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { DiskSelector } from '../../../contract/protocol/machine.ts';
 import { isIpv6, netmaskOf, normalizeMac, withoutPrefix } from '../../../contract/schema/addresses.ts';
+import { mapValues } from '../../../contract/schema/collections.ts';
 import { type HardwareSpec, macsOf } from '../../../contract/schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import type { ParameterValues } from '../../../contract/schema/template.ts';
-import { isMapping, mapValues } from '../../../contract/schema/validate.ts';
+import { isMapping } from '../../../contract/schema/validate.ts';
 import { type CompleteInterface, completeInterfaces, type NetworkRow } from '../../../features/networks/index.ts';
 import type { Row } from '../../../platform/records/kind.ts';
-import { reveal } from '../../../platform/records/private.ts';
+import { unmaskSpec } from '../../../platform/records/private.ts';
 import { type Dict, fromData } from '../go/values.ts';
 import { convertSpec } from './convert.ts';
 import { type Address, API_VERSION, type Interface, type Resource, type ResourceSpec, SPEC } from './resource.ts';
@@ -76,7 +77,7 @@ function withChanges(kept: unknown, before: unknown, now: unknown, key = ''): un
 
 /** The machine as a Tinkerbell Hardware: the imported resource, with any later edits of the record's own fields. */
 export function resourceOf({ name, spec: stored, secrets = {} }: HardwareRecord): Resource {
-  const spec = reveal({ spec: stored, secrets });
+  const spec = unmaskSpec({ spec: stored, secrets });
 
   const now = deriveSpec(name, spec);
   if (!spec.tinkerbell) return { spec: normalizeSpec(now) };

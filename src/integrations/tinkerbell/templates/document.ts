@@ -1,8 +1,9 @@
 import { FAILSAFE_SCHEMA, loadAll, mergeTag, nullCoreTag, YAMLException } from 'js-yaml';
 import { z } from 'zod';
 import { integer } from '../../../contract/protocol/scalars.ts';
+import { mapValues } from '../../../contract/schema/collections.ts';
 import { IngotError, type Problem, refusal } from '../../../contract/schema/errors.ts';
-import { fieldName, mapValues, type Path, validate } from '../../../contract/schema/validate.ts';
+import { fieldName, type Path, validate } from '../../../contract/schema/validate.ts';
 import { readYaml } from '../../../contract/schema/yaml.ts';
 import { type Origin, place } from '../../../platform/records/files/origin.ts';
 import { assumed, unhonoured, unhonouredIn, unknownIn } from '../warnings.ts';

@@ -1,11 +1,10 @@
 import type { ActionDefinition } from '../../../contract/protocol/actions/definition.ts';
 import { actionDefinitions } from '../../../contract/protocol/actions/index.ts';
+import { asStored, mapValues } from '../../../contract/schema/collections.ts';
 import { IngotError, type Problem, refusal } from '../../../contract/schema/errors.ts';
 import { MASK } from '../../../contract/schema/record.ts';
 import { secretReference } from '../../../contract/schema/secret.ts';
-import { asStored } from '../../../contract/schema/stored.ts';
 import { DEFAULT_WORKER, type ParameterValues } from '../../../contract/schema/template.ts';
-import { mapValues } from '../../../contract/schema/validate.ts';
 import { readYamlMapping } from '../../../contract/schema/yaml.ts';
 import type { HardwareRow } from '../../../features/hardware/index.ts';
 import { allNetworks } from '../../../features/networks/index.ts';

@@ -16,9 +16,9 @@ export interface Origin {
 export type StoredRecord = Pick<IngotRecord, 'spec' | 'status'> & { labels: Record<string, string> };
 
 /** The spec that a document's source last applied, and the specs of the sources whose fields it cannot remove. */
-export interface Past {
-  said: unknown;
-  spared: unknown[];
+export interface EarlierSpecs {
+  lastApplied: unknown;
+  otherSources: unknown[];
 }
 
 export interface Fitted {
@@ -26,7 +26,7 @@ export interface Fitted {
   origin: Origin;
   /** The stored spec and the last applied one, rearranged so that the document merges into them. */
   stored?: unknown;
-  said?: unknown;
+  lastApplied?: unknown;
   warnings?: Problem[];
 }
 
@@ -45,10 +45,8 @@ export interface SourceDocument {
   source?: string;
   /** Leaving a field out never removes it, and the history of its source stays as it is. */
   partial?: boolean;
-  /** Leaving a field out removes it only if no file of records names it too. */
-  yielding?: boolean;
   /** For a format that cannot express a record's structure: adapts `value` to the stored record. It may refuse. */
-  fit?(value: Record<string, unknown>, stored: StoredRecord | undefined, past: Past): Fitted;
+  fit?(value: Record<string, unknown>, stored: StoredRecord | undefined, past: EarlierSpecs): Fitted;
 }
 
 /** Adds the file and the line of the problem's field, or of the nearest field around it that the file has. */

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { inFull, type Job, OPERATOR_SIGNS, type Selector } from '../../../../contract/schema/fleet.ts';
+import { expandSelector, type Job, OPERATOR_SIGNS, type Selector } from '../../../../contract/schema/fleet.ts';
 import type { RenderRequest } from '../../../../contract/schema/workflow.ts';
 import { pathOf, request, requestEach } from '../../state/api.ts';
 import { useLoad, useRequestKey } from '../../state/hooks.ts';
@@ -31,7 +31,7 @@ export const JOB_COLUMNS: Column<Job>[] = [
 ];
 
 export function describeSelector(selector?: Selector): string {
-  const { labels = '', match = [] } = inFull(selector);
+  const { labels = '', match = [] } = expandSelector(selector);
   const tests = match.map(({ field, op, value }) => `${field} ${OPERATOR_SIGNS[op]} ${value}`);
   return (
     [typeof labels === 'string' ? labels : pairsText(labels), ...tests].filter(Boolean).join(', ') || 'Any machine'

@@ -1,9 +1,7 @@
 // What files last applied to each record, like kubectl's "last applied" annotation. It is in the table `applied`.
 import { isDeepStrictEqual } from 'node:util';
-import { idsOf } from '../../contract/schema/collections.ts';
+import { asStored, idsOf, mapValues } from '../../contract/schema/collections.ts';
 import type { Labels } from '../../contract/schema/record.ts';
-import { asStored } from '../../contract/schema/stored.ts';
-import { mapValues } from '../../contract/schema/validate.ts';
 import type { Queryable, Transaction } from '../db/database.ts';
 import { ifReadable } from '../db/sealing.ts';
 import { digestOfSecret, MAX_SECRET_HISTORY, type SecretHistory } from './write-only.ts';
@@ -83,7 +81,7 @@ export async function storeHistories(tx: Transaction, changes: HistoryChange[]):
 }
 
 /** Records write-only values that a command replaces, so that no file restores one. The caller locks the records. */
-export async function rememberReplaced(
+export async function recordReplacedSecrets(
   tx: Transaction,
   replacements: { id: string; field: string; before: unknown; after: unknown }[],
 ): Promise<void> {
@@ -103,6 +101,6 @@ export async function rememberReplaced(
   await storeHistories(tx, changes);
 }
 
-export async function forgetMemories(tx: Transaction, ids: string[]): Promise<void> {
+export async function deleteApplyHistory(tx: Transaction, ids: string[]): Promise<void> {
   if (ids.length > 0) await tx.query('delete from applied where record_id = any($1)', [ids]);
 }
