@@ -36,7 +36,7 @@ import {
 } from '../../features/lifecycle/index.ts';
 import {
   BootMedia,
-  createContext,
+  createNetboot,
   explain,
   gatherFacts,
   isoRoute,
@@ -144,7 +144,7 @@ export async function createServices(config: ServerConfig, db: Database, log: Lo
   await agentKeys.refresh();
   const credentials = new MachineCredentials(db, agentKeys);
   const library = new Library(db, new Blobs(db, join(dataDir, 'image-cache'), log));
-  const netboot = createContext(db, log, dataDir, listening);
+  const netboot = createNetboot(db, log, dataDir, listening);
   const media = new BootMedia(netboot, config.mediaUrl);
   const bmcs =
     config.lifecycle && new Bmcs(db, { ...config.lifecycle.bmc, isoUrl: (machine) => media.urlFor(machine) });

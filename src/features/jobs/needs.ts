@@ -13,7 +13,6 @@ import type { HardwareRow } from '../hardware/index.ts';
 import { imageKind } from '../images/index.ts';
 import {
   actionsOf,
-  attempt,
   currentValues,
   formatNamed,
   lockDefaults,
@@ -25,6 +24,7 @@ import {
   type SiteValues,
   scopeOf,
   templateKind,
+  tryRender,
 } from '../templates/index.ts';
 import { machineView, type Planning, readStoredSecrets } from '../workflows/index.ts';
 
@@ -79,7 +79,7 @@ async function imageReferences(spec: TemplateSpec, values: ParameterValues, work
   for (const machines of workers) {
     const scope = scopeOf({ id: '', name: '' }, machines, DEFAULT_WORKER, values, {});
     for (const input of inputs)
-      references.add(String(mapTexts(input, (text) => attempt([], [], () => renderText(text, scope))) ?? ''));
+      references.add(String(mapTexts(input, (text) => tryRender([], [], () => renderText(text, scope))) ?? ''));
   }
   return references;
 }

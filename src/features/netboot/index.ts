@@ -7,5 +7,5 @@ export { explain } from './explain/verdict.ts';
 export { BootMedia } from './iso/media.ts';
 export { isoRoute, mediaRoute } from './iso/routes.ts';
 export { netbootApiRoutes } from './routes.ts';
-export { createContext, startNetboot } from './service.ts';
+export { createNetboot, startNetboot } from './service.ts';
 export { defaultGateway, hostLinks, type Link } from './sockets/host.ts';

@@ -22,7 +22,7 @@ import { TFTP_PORT } from './tftp/packet.ts';
 import { TftpServer } from './tftp/server.ts';
 import { Timeline } from './timeline.ts';
 
-export function createContext(db: Database, log: Log, dataDir: string, addresses: ServerAddresses): Netboot {
+export function createNetboot(db: Database, log: Log, dataDir: string, addresses: ServerAddresses): Netboot {
   const networks = new NetworkDirectory();
   return {
     db,

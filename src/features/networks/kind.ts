@@ -7,7 +7,7 @@ import { exclusiveFields, type MergeRules } from '../../platform/records/merge.t
 import { conflictingMachines, machinesAffected, NETWORKS_LOCK } from './interfaces/admission.ts';
 import { poolUse, resizePool } from './leases.ts';
 import { freshReports, whyUnserved } from './reports.ts';
-import { changeProblems, clashes, ownProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
+import { changeProblems, clashes, networkProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
 import { allNetworks, type NetworkRow } from './store.ts';
 
 async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<void> {
@@ -21,7 +21,7 @@ async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<v
 async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admission<NetworkSpec, unknown>> {
   const { tx, name, existing, warn } = submission;
   const spec = withDefaults(submission.spec);
-  const problems = [...ownProblems(spec), ...(existing ? changeProblems(name, existing.spec, spec) : [])];
+  const problems = [...networkProblems(spec), ...(existing ? changeProblems(name, existing.spec, spec) : [])];
   if (problems.length > 0) throw refusal('invalid', problems);
   for (const problem of unusedFields(spec)) warn(problem);
   return {

@@ -172,7 +172,7 @@ function* optionProblems({ cidr, mtu, dhcp: { options = [] } }: NetworkSpec): Ge
 }
 
 /** What is wrong with a Network by itself, once it has its defaults. */
-export function* ownProblems(spec: NetworkSpec): Generator<Problem> {
+export function* networkProblems(spec: NetworkSpec): Generator<Problem> {
   yield* familyProblems(spec);
   yield* placeProblems(spec);
   if (spec.dhcp.mode !== 'managed') return;

@@ -15,7 +15,7 @@ import {
   unmasked,
   type WorkToPlan,
 } from '../jobs/index.ts';
-import { currentValues, only, sourceOf } from '../templates/index.ts';
+import { currentValues, pickValues, sourceOf } from '../templates/index.ts';
 import { hasUnclearedWorkflow, imageCheck, imageCheckWith, type Planning } from '../workflows/index.ts';
 import { type Downloads, noteDownloads, sameDownloads } from './downloads.ts';
 import { isLeft, isUnfinished, UNFINISHED_STATES } from './progress.ts';
@@ -48,7 +48,7 @@ function planningWith(db: Queryable, planning: Planning, { secrets: kept, downlo
       sameDownloads(downloads),
     ],
     site: {
-      defaults: async (names) => only(kept.defaults, names),
+      defaults: async (names) => pickValues(kept.defaults, names),
       secret: async (reference, field) =>
         kept.secrets[`${reference.secret}/${reference.key}`] ?? currentValues(db).secret(reference, field),
     },

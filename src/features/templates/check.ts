@@ -9,7 +9,7 @@ import { checkInput } from './inputs.ts';
 import { checkDeclarations } from './parameters.ts';
 import { actionsOf, FACTS } from './plan.ts';
 import { ExpressionError, KEEP_BRACES, type Reference, ROOTS } from './syntax.ts';
-import { attempt, mapTexts, textsOf } from './values.ts';
+import { mapTexts, textsOf, tryRender } from './values.ts';
 
 const MACHINE_FIELDS = ['id', 'name', 'labels', 'firmware', 'disks', ...FACTS];
 
@@ -52,8 +52,8 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
     const input = mapTexts(value, (text, path) => {
       if (hasExpression(text)) unrendered.push(path);
       const place = [...at, ...path];
-      for (const reference of attempt(place, problems, () => referencesIn(text)) ?? [])
-        attempt(place, problems, () => checkReference(reference, names));
+      for (const reference of tryRender(place, problems, () => referencesIn(text)) ?? [])
+        tryRender(place, problems, () => checkReference(reference, names));
       return text;
     });
     return { input, unrendered };

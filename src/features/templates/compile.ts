@@ -21,9 +21,9 @@ import {
   type PlanAction,
   type PlanWorker,
 } from './plan.ts';
-import { isConditionMet, type Secrets, scopeOf, scrub } from './resolve.ts';
+import { isConditionMet, maskSecrets, type Secrets, scopeOf } from './resolve.ts';
 import type { Reference } from './syntax.ts';
-import { attempt, mapTexts, textsOf } from './values.ts';
+import { mapTexts, textsOf, tryRender } from './values.ts';
 
 interface Compilation {
   spec: TemplateSpec;
@@ -67,7 +67,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     const condition =
       typeof test !== 'string' || isDeferred(test)
         ? test
-        : attempt([...at, 'if'], problems, () => isConditionMet(renderText(test, real)));
+        : tryRender([...at, 'if'], problems, () => isConditionMet(renderText(test, real)));
     const planned: PlanAction = {
       name,
       uses,
@@ -88,7 +88,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     const unrendered: Path[] = [];
     const input = mapTexts(action.with ?? {}, (source, path) => {
       if (isDeferred(source)) planned.deferred.push({ path, source });
-      if (!namesOutput(source)) return attempt([...at, 'with', ...path], problems, () => renderText(source, real));
+      if (!namesOutput(source)) return tryRender([...at, 'with', ...path], problems, () => renderText(source, real));
       unrendered.push(path);
       return source;
     });
@@ -98,7 +98,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
       secretNames.length === 0
         ? input
         : mapTexts(action.with ?? {}, (source) =>
-            namesOutput(source) ? source : (attempt([], [], () => renderText(source, masked)) ?? MASK),
+            namesOutput(source) ? source : (tryRender([], [], () => renderText(source, masked)) ?? MASK),
           ),
     );
     planned.onFailure = action.onFailure?.map((cleanup, index) =>
@@ -141,6 +141,6 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     firstBoot: { format: format.name, deferred: textsOf(firstBoot).some(isDeferred) ? firstBoot : undefined },
     tasks,
   };
-  for (const problem of problems) problem.message = scrub(problem.message, secrets);
+  for (const problem of problems) problem.message = maskSecrets(problem.message, secrets);
   return { plan, secrets, problems };
 }

@@ -24,7 +24,7 @@ export {
   type Step,
   stepsOf,
 } from './plan.ts';
-export { type Outputs, Resolver, type Secrets, scopeOf, scrub, Unresolvable } from './resolve.ts';
+export { maskSecrets, type Outputs, Resolver, type Secrets, scopeOf, Unresolvable } from './resolve.ts';
 export { effectOnSystem, type Review, reviewPlan } from './review.ts';
 export { templateRoutes } from './routes.ts';
 export { exportedStockTemplates, storeShippedTemplates } from './shipped.ts';
@@ -32,8 +32,8 @@ export {
   currentValues,
   defaultParameters,
   lockDefaults,
-  only,
+  pickValues,
   type SiteValues,
   setDefaultParameters,
 } from './site-values.ts';
-export { addProblemsTo, attempt, mapTexts } from './values.ts';
+export { addProblemsTo, mapTexts, tryRender } from './values.ts';

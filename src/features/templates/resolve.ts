@@ -8,7 +8,7 @@ import { firstBootFormatOf } from './first-boot/formats.ts';
 import { isTrue } from './helpers.ts';
 import { checkInput } from './inputs.ts';
 import type { FirstBootFiles, MachineView, Plan, PlanWorker, Step } from './plan.ts';
-import { attempt } from './values.ts';
+import { tryRender } from './values.ts';
 
 /** The values of secret parameters by name, and those from Secret records by `NAME/KEY`. */
 export type Secrets = Record<string, string>;
@@ -37,7 +37,7 @@ export function isConditionMet(value: unknown): boolean {
   return typeof value === 'string' ? !/^(false|no|0|)$/i.test(value.trim()) : isTrue(value);
 }
 
-export function scrub(text: string, secrets: Secrets): string {
+export function maskSecrets(text: string, secrets: Secrets): string {
   // A secret from a file ends in a line break that a quote of it may lack. One secret may also contain another.
   return Object.values(secrets)
     .flatMap((secret) => [secret, secret.trim()])
@@ -72,14 +72,14 @@ export class Resolver {
 
   private checked<T>(value: T): T {
     if (this.problems.length === 0) return value;
-    throw new Unresolvable(scrub(this.problems.map(formatProblem).join('; '), this.secrets()));
+    throw new Unresolvable(maskSecrets(this.problems.map(formatProblem).join('; '), this.secrets()));
   }
 
   condition(): boolean {
     const { if: test = true } = this.step.action;
     return typeof test === 'boolean'
       ? test
-      : this.checked(isConditionMet(attempt(['if'], this.problems, () => renderText(test, this.scope()))));
+      : this.checked(isConditionMet(tryRender(['if'], this.problems, () => renderText(test, this.scope()))));
   }
 
   /** The action's input, parsed by its schema. */
@@ -88,7 +88,7 @@ export class Resolver {
     const input = action.deferred.length > 0 ? structuredClone(action.with) : action.with;
     for (const { path, source } of action.deferred) {
       const holder = path.slice(0, -1).reduce<Record<PropertyKey, unknown>>((value, key) => Object(value[key]), input);
-      holder[path.at(-1) ?? ''] = attempt(['with', ...path], this.problems, () => renderText(source, this.scope()));
+      holder[path.at(-1) ?? ''] = tryRender(['with', ...path], this.problems, () => renderText(source, this.scope()));
     }
     const { value, problems = [] } = checkInput(definition, this.checked(input), ['with']);
     this.problems.push(...problems);

@@ -56,12 +56,12 @@ export interface SiteValues {
   secret(reference: SecretReference, field: string): Promise<string>;
 }
 
-export const only = (values: ParameterValues, names: string[]): ParameterValues =>
+export const pickValues = (values: ParameterValues, names: string[]): ParameterValues =>
   Object.fromEntries(names.filter((name) => Object.hasOwn(values, name)).map((name) => [name, values[name]]));
 
 export function currentValues(db: Queryable): SiteValues {
   return {
-    defaults: async (names) => (names.length > 0 ? only(await defaultParameters(db), names) : {}),
+    defaults: async (names) => (names.length > 0 ? pickValues(await defaultParameters(db), names) : {}),
     secret: (reference, field) => readSecret(db, reference, field),
   };
 }

@@ -28,7 +28,7 @@ export function textsOf(value: unknown): string[] {
 }
 
 /** Runs `work` on the text at `path`; an error in its expressions becomes a problem. */
-export function attempt<T>(path: Path, problems: Problem[], work: () => T): T | undefined {
+export function tryRender<T>(path: Path, problems: Problem[], work: () => T): T | undefined {
   try {
     return work();
   } catch (error) {

@@ -19,11 +19,11 @@ import { addEvents } from './events.ts';
 import type { FileFormat } from './files/format.ts';
 import type { Origin, SourceDocument } from './files/origin.ts';
 import { type ApplyHistory, type HistoryChange, loadHistories, storeHistories } from './history.ts';
-import { type Admission, columnsOf, type Kind, type Row } from './kind.ts';
+import type { Admission, Kind, Row } from './kind.ts';
 import { type MergedDocument, type MergeOptions, mergeDocument } from './merge-document.ts';
 import { admitUnmasked } from './private.ts';
 import { ProblemCollector } from './problems.ts';
-import { requireRow } from './store.ts';
+import { requireRow, rowsWith } from './store.ts';
 import { unstorableTexts } from './unstorable.ts';
 import { writeRow } from './write.ts';
 
@@ -73,9 +73,12 @@ interface Prepared {
 /** Locks the records that the documents name, merges each document into its record, and validates the result. */
 async function prepare(apply: Apply, kind: Kind, documents: NamedDocument[]): Promise<Prepared[]> {
   const { tx, found } = apply;
-  const locked = await tx.query<Row>(
-    `select ${columnsOf(kind)} from ${kind.table} where name = any($1) order by id for no key update`,
-    [documents.map(({ name }) => name)],
+  const locked = await rowsWith(
+    tx,
+    kind,
+    'name',
+    documents.map(({ name }) => name),
+    true,
   );
   const rows = new Map<string | undefined, Row>(locked.map((row) => [row.name, row]));
   const histories = await loadHistories(tx, idsOf(locked));

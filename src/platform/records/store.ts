@@ -19,6 +19,20 @@ interface Lookup {
   field?: string;
 }
 
+/** The rows with one of these names or ids. With `lock` they stay locked until the transaction ends. */
+export async function rowsWith<Spec, Stored>(
+  db: Queryable,
+  kind: Kind<Spec, unknown, Stored>,
+  column: 'name' | 'id',
+  values: unknown[],
+  lock = false,
+): Promise<Row<Spec, Stored>[]> {
+  const sql = `select ${columnsOf(kind)} from ${kind.table} where ${column} = any($1)`;
+  const rows = await db.query<Row<Spec, Stored>>(lock ? `${sql} order by id for no key update` : sql, [values]);
+  // A statement that waited for a lock shows other tables as they were before the wait, and `columns` may read one.
+  return lock && kind.columns && rows.length > 0 ? rowsWith(db, kind, 'id', idsOf(rows)) : rows;
+}
+
 /** Finds a record by its name, its id, or another reference that the kind's `locate` knows. */
 export async function findRow<Spec, Stored>(
   db: Queryable,
@@ -26,14 +40,10 @@ export async function findRow<Spec, Stored>(
   reference: string,
   { lock }: Lookup = {},
 ): Promise<Row<Spec, Stored> | undefined> {
-  const by = async (column: string, value: string): Promise<Row<Spec, Stored> | undefined> => {
-    const sql = `select ${columnsOf(kind)} from ${kind.table} where ${column} = $1 ${lock ? 'for no key update' : ''}`;
-    return (await db.query<Row<Spec, Stored>>(sql, [value]))[0];
-  };
-  const named = await by('name', reference);
+  const [named] = await rowsWith(db, kind, 'name', [reference], lock);
   if (named) return named;
   const id = isUuid(reference) ? reference : await kind.locate?.(db, reference);
-  return id ? by('id', id) : undefined;
+  return id ? (await rowsWith(db, kind, 'id', [id], lock))[0] : undefined;
 }
 
 export async function requireRow<Spec, Stored>(

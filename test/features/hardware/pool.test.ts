@@ -5,11 +5,13 @@ import { BLOCKERS } from '../../../src/contract/schema/blocker.ts';
 import { mapValues } from '../../../src/contract/schema/collections.ts';
 import { type Lifecycle, phaseOf, phases } from '../../../src/contract/schema/lifecycle.ts';
 import { allows, blockerOf } from '../../../src/features/hardware/availability.ts';
+import { hardwareKind } from '../../../src/features/hardware/kind.ts';
 import { OBSERVED_TOPIC, observe } from '../../../src/features/hardware/observations.ts';
 import { addToClaim, releaseFromClaim } from '../../../src/features/hardware/pool.ts';
 import { lockHardware, readHardware } from '../../../src/features/hardware/store.ts';
 import { storeTransition } from '../../../src/features/hardware/transitions.ts';
 import { Database } from '../../../src/platform/db/database.ts';
+import { findRow } from '../../../src/platform/records/store.ts';
 import { createLog } from '../../../src/platform/system/log.ts';
 import { createDatabase } from '../../support/database.ts';
 
@@ -139,14 +141,17 @@ test('the end of a claim has its machines wiped, except those that are protected
   expect(await phasesOf(plain, guarded)).toEqual(['wiping', 'in-use']);
 });
 
-test('a transaction that waits for a machine sees the inventory that was stored under the lock', async () => {
+test.each([
+  ['lockHardware', (tx, id) => lockHardware(tx, [id])],
+  ['findRow', async (tx, id) => [await findRow(tx, hardwareKind, id, { lock: true })]],
+])('a transaction that waits in %s sees the inventory that was stored under the lock', async (_, lock) => {
   const id = await add(accepted);
   const inventory = { disks: [{ serial: 'new' }] };
   const waits = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
   const { waiter } = await db.transaction(async (tx) => {
     await lockHardware(tx, [id]);
     await observe(tx, [[id, { inventory }]]);
-    const waiter = db.transaction((other) => lockHardware(other, [id]));
+    const waiter = db.transaction((other) => lock(other, id));
     await expect.poll(() => db.query(waits)).toHaveLength(1);
     return { waiter };
   });

@@ -159,3 +159,10 @@ describe('a routed network', () => {
     expect(stdout).toMatch(/52:54:00:00:aa:03 +off +rack +203\.0\.113\.1 .*netboot\.enabled set to false/);
   });
 });
+
+test('serves a network while the API listens on loopback, as it does by default', async ({ onTestFinished }) => {
+  const own = await Site.withLan('managed', {}, { args: ['--api-addr', '127.0.0.1:0'] });
+  onTestFinished(() => own.close());
+  expect(own.server.url).toContain('127.0.0.1');
+  expect((await own.network('lan')).status.served).toBe(true);
+});

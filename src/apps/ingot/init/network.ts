@@ -6,7 +6,7 @@ import { type DhcpMode, dhcpModes, type NetworkSpec, networkSchema } from '../..
 import { cidrOf, contains, sizeOf, subnetOf } from '../../../contract/schema/subnets.ts';
 import { parse } from '../../../contract/schema/validate.ts';
 import { defaultGateway, findDhcpServers, hostLinks, type Link } from '../../../features/netboot/index.ts';
-import { formatRange, ownProblems, proposePool, withDefaults } from '../../../features/networks/index.ts';
+import { formatRange, networkProblems, proposePool, withDefaults } from '../../../features/networks/index.ts';
 import type { Ask, InitOptions } from './options.ts';
 
 /** Interfaces that container and VM managers create. They are used only when named. */
@@ -95,7 +95,7 @@ export async function planNetwork(options: InitOptions, ask: Ask): Promise<Netwo
     throw new IngotError('invalid', `--range is for managed mode, and this is ${mode}`);
   }
   const checked = withDefaults(parse(networkSchema.spec, spec));
-  const problems = [...ownProblems({ ...checked, address })];
+  const problems = [...networkProblems({ ...checked, address })];
   if (problems.length > 0) throw refusal('invalid', problems);
   return checked;
 }

@@ -1,5 +1,5 @@
 import type { Problem } from '../../../contract/schema/errors.ts';
-import { mapTexts, type PlanAction, type Secrets, scrub } from '../../../features/templates/index.ts';
+import { mapTexts, maskSecrets, type PlanAction, type Secrets } from '../../../features/templates/index.ts';
 
 /** Adds each secret's base64 form. Templates use `b64enc` to pass a secret safely through YAML and the shell. */
 export function withBase64(secrets: Secrets): Secrets {
@@ -22,7 +22,7 @@ export function deferSecrets(action: PlanAction, secrets: Secrets, withheld: Sec
   if (Object.keys(secrets).length === 0) return;
   action.with = Object(
     mapTexts(action.with, (text, path) => {
-      const shown = scrub(text, secrets);
+      const shown = maskSecrets(text, secrets);
       if (shown === text) return text;
       const name = `withheld-${Object.keys(withheld).length}`;
       withheld[name] = text;
@@ -33,4 +33,4 @@ export function deferSecrets(action: PlanAction, secrets: Secrets, withheld: Sec
 }
 
 export const scrubAll = (problems: Problem[], secrets: Secrets): Problem[] =>
-  problems.map((problem) => ({ ...problem, message: scrub(problem.message, secrets) }));
+  problems.map((problem) => ({ ...problem, message: maskSecrets(problem.message, secrets) }));

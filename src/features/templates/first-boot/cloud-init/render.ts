@@ -7,7 +7,7 @@ import { isMapping, type Path } from '../../../../contract/schema/validate.ts';
 import { toYaml } from '../../../../contract/schema/yaml.ts';
 import { hasExpression, type RenderScope, renderText } from '../../expressions.ts';
 import { ExpressionError, isJinja } from '../../syntax.ts';
-import { attempt, mapTexts } from '../../values.ts';
+import { mapTexts, tryRender } from '../../values.ts';
 import type { FirstBootContext } from '../format.ts';
 import { type CloudInitFiles, structureOf } from './files.ts';
 import { networkConfigOf } from './network-config.ts';
@@ -38,7 +38,7 @@ export function renderCloudInit(
   const render = (name: keyof TemplateCloudInit): unknown => {
     const at: Path = ['spec', 'cloudInit', name];
     return mapTexts(source?.[name], (text, path) =>
-      attempt([...at, ...path], problems, () => {
+      tryRender([...at, ...path], problems, () => {
         if (isPending(text)) return text;
         const value = withBooleans(renderText(text, scope));
         if (path.length > 0 || typeof value !== 'string') return value;
