@@ -19,7 +19,7 @@ update hardware set status = status - array['address', 'firmware', 'inventory'],
 
 alter table hardware
   add constraint observations_are_apart check (not status ?| array['address', 'firmware', 'inventory']),
-  -- The same flags as availabilityOf in src/features/hardware/availability.ts; a test holds the two together.
+  -- The same flags as availabilityOf in src/features/hardware/availability.ts; a test checks that they agree.
   add blockers text[] not null generated always as (array_remove(array[
     case when spec->>'protected' = 'true' then 'protected' end,
     case when spec->>'cordoned' = 'true' then 'cordoned' end,

@@ -1,4 +1,4 @@
-// Which features the server has, and what each is given. Nothing registers itself: all that runs is listed here.
+// Which features the server has, and what each is given. Nothing registers itself.
 
 import { join } from 'node:path';
 import type { FastifyInstance } from 'fastify';

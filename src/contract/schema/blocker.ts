@@ -1,4 +1,6 @@
 // The one answer to "may this be done to this machine now?". The server's queries and the console use the same table.
+
+import type { PowerState } from './bmc.ts';
 import type { Phase } from './lifecycle.ts';
 
 /** What can block an intent, besides the phase. All but `busy` are in the `blockers` column of the hardware table. */
@@ -20,6 +22,7 @@ export const BLOCKERS = {
   'create-wipe-workflow': ['protected', 'held', 'busy'],
   'start-workflow': ['protected'],
   'run-action': ['switchingOff'],
+  'change-standing': ['busy'],
   'request-wipe': ['protected', 'held', 'claimed', 'busy'],
   // An operator's own `wipe` or `retire` goes ahead on a cordoned machine. The wipe after an accept or a release waits.
   'run-requested-wipe': ['held'],
@@ -39,4 +42,27 @@ export const isFlag = (blocker: Blocker): blocker is Flag => FLAGS.includes(bloc
 /** Undefined if nothing blocks the intent. */
 export function blocker(machine: Availability, intent: Intent): Blocker | undefined {
   return BLOCKERS[intent].find((each) => (isFlag(each) ? machine[each] : machine.phase === each));
+}
+
+/** The phases in which each verb that changes a machine's phase applies. On a wiping machine it replaces the wipe. */
+export const VERB_PHASES = {
+  accept: ['discovered', 'rejected', 'registered', 'retired'],
+  register: ['discovered', 'rejected', 'retired'],
+  reject: ['discovered'],
+  adopt: ['discovered', 'registered', 'in-use'],
+  release: ['in-use', 'wiping'],
+  wipe: ['registered', 'wiping', 'available', 'in-use', 'quarantined'],
+  retire: ['registered', 'wiping', 'available', 'in-use', 'quarantined'],
+} satisfies Record<string, Phase[]>;
+
+/** What is known of a machine at one moment. */
+export interface Condition {
+  power: PowerState;
+  hasAgent: boolean;
+  isClean: boolean;
+}
+
+/** Whether the machine may be running a system of its own. If so, a person must confirm any cut of its power. */
+export function mayBeRunning({ power, hasAgent, isClean }: Condition): boolean {
+  return power !== 'off' && !hasAgent && !isClean;
 }

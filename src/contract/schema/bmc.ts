@@ -93,7 +93,7 @@ export const powerState = z.enum(['on', 'off', 'changing', 'unknown']);
 export type PowerState = z.output<typeof powerState>;
 
 export const bmcTrouble = z.enum(['unreachable', 'wrong-password', 'certificate', 'refused', 'busy', 'not-applied']);
-export type BmcTrouble = z.output<typeof bmcTrouble>;
+export type BmcErrorCode = z.output<typeof bmcTrouble>;
 
 export const powerStatusSchema = z.object({
   state: powerState,

@@ -71,3 +71,12 @@ export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Asks a person to agree to what each message says. The API takes `confirm` in the body, or for a DELETE in the query. */
+export function needsConfirmation(what: string | string[]): IngotError {
+  const hint = 'To confirm, pass --yes, or confirm=true to the API';
+  return refusal(
+    'confirmation_required',
+    [what].flat().map((message) => ({ message, hint })),
+  );
+}

@@ -124,3 +124,32 @@ export function statusForViewer(kind: string, status: unknown): unknown {
 export function hiddenFields(kind: string, spec: unknown): Path[] {
   return kind === 'Hardware' ? encryptedFields(kind, spec) : ['cloudInit', 'params'].map((key) => [key, 'userData']);
 }
+
+/**
+ * Every workflow has report tokens, which can only report a first boot. They stay unencrypted, so that a replica
+ * without the key can run workflows that have no secret. `is_sealed` in SQL has the same rule.
+ */
+export const UNENCRYPTED_SECRETS = ['reportTokens'];
+
+/** The parts of a Hardware spec that a machine boots with as they are, and so must hold no mask. */
+export const BOOT_FIELDS: Path[] = [['tinkerbell'], ['netboot'], ['bmc', 'address']];
+
+/** The fields of the spec that would carry an owner's name, code or keys to the next one. */
+export const OWNERS_FIELDS = [
+  'hostname',
+  'netboot.script',
+  'netboot.scriptUrl',
+  'netboot.agentScriptUrl',
+  'netboot.kernelArgs',
+  'tinkerbell.spec.metadata.instance.ssh_keys',
+];
+
+const ANNOTATIONS = ['tinkerbell', 'metadata', 'annotations'];
+
+const KUBECTL_COPY = [...ANNOTATIONS, 'kubectl.kubernetes.io/last-applied-configuration'];
+
+/** Every field that is stored encrypted is the owner's, except the annotations other than kubectl's copy of the record. */
+export function userDataOf(spec: HardwareSpec): Path[] {
+  const fields = encryptedFields('Hardware', spec).filter((path) => path.join() !== ANNOTATIONS.join());
+  return valueAt(spec, KUBECTL_COPY) === undefined ? fields : [...fields, KUBECTL_COPY];
+}

@@ -31,7 +31,7 @@ type ArrivalResult = { name: string } | 'unknown' | 'replaced';
 const BEAT = prepared(`
   with beat as (
     insert into servers (id, whereabouts) values ($1, $2) on conflict (id) do update set whereabouts = $2, seen_at = now()
-  ) select id, whereabouts from servers order by id`);
+  ) select id, whereabouts as addresses from servers order by id`);
 
 function observedIn({ inventory }: Hello, earlier: Inventory['nics'] | undefined): Observations {
   if (!inventory) return {};
@@ -145,8 +145,8 @@ export class Presence {
   /** Stores this replica's heartbeat and addresses. `known` is false if it is new, or was removed as dead. */
   async beat(own: ReplicaAddresses): Promise<{ known: boolean; others: ReplicaAddresses[] }> {
     for (const departure of this.unrecorded.splice(0)) this.departed(departure);
-    const rows = await this.db.query<{ id: string; whereabouts: ReplicaAddresses }>(BEAT, [this.serverId, own]);
-    const others = rows.filter(({ id }) => id !== this.serverId).map(({ whereabouts }) => whereabouts);
+    const rows = await this.db.query<{ id: string; addresses: ReplicaAddresses }>(BEAT, [this.serverId, own]);
+    const others = rows.filter(({ id }) => id !== this.serverId).map(({ addresses }) => addresses);
     return { known: others.length < rows.length, others };
   }
 

@@ -11,7 +11,7 @@ import { hasKey } from '../../platform/db/sealing.ts';
 import { readSecret } from '../../platform/secrets/kind.ts';
 import { Batcher } from '../../platform/system/batcher.ts';
 import { type BmcUser, type HardwareRow, OBSERVED_TOPIC, readHardware } from '../hardware/index.ts';
-import { addressOf, BmcError, type Driver, endpointOf, type Target } from './driver.ts';
+import { addressOf, BmcError, type BmcTarget, type Driver, endpointOf } from './driver.ts';
 import { basicAuthorization } from './drivers/http.ts';
 import { DRIVERS } from './drivers/index.ts';
 import { type BmcOwner, ownerProblem } from './identity.ts';
@@ -81,7 +81,7 @@ async function readPassword(db: Database, hardwareId: string): Promise<StoredPas
 }
 
 /** Masks passwords in an error, because a BMC's answer may quote the request. */
-function sanitized(error: BmcError, { scheme, host, port, username, password }: Target, other?: string): BmcError {
+function sanitized(error: BmcError, { scheme, host, port, username, password }: BmcTarget, other?: string): BmcError {
   const login = basicAuthorization({ username, password }).slice('Basic '.length);
   const secrets = [password && login, other, password].flatMap((each) =>
     each ? [JSON.stringify(each).slice(1, -1), each] : [],
@@ -147,6 +147,7 @@ export class Bmcs {
       if (lost.signal.aborted || (await db.query(sql, key)).length === 0)
         throw new BmcError('busy', 'the call was cut short');
     };
+    // A plain timer: it belongs to this one call, and a failure must abort the call, not be tried again.
     const renewal = setInterval(() => assertLease(this.db).catch(abort), leaseMs / 3);
     this.stopping.signal.addEventListener('abort', abort);
     const refusals: Refusals = new Map(Object.entries(row.refusals));
@@ -181,7 +182,7 @@ export class Bmcs {
     const memory = { ...known?.memory, ...(options.trustCertificate && { fingerprint: undefined }) };
     const machine = { id, name, macs: macsOf(spec) };
     const given = { ...login, ...addressOf(address), password: options.password ?? password };
-    const target: Target = { ...given, machine, memory, timeoutMs, signal };
+    const target: BmcTarget = { ...given, machine, memory, timeoutMs, signal };
     const user = login.username ?? '';
     const refused = refusals.get(user)?.password === shortDigest(password) ? (refusals.get(user)?.count ?? 0) : 0;
     const tooManyRefusals = `this password was refused twice, and is not tried again, because a third try could lock the account. Correct it, or run: ingot hardware check-bmc ${name} --retry-login`;

@@ -2,8 +2,8 @@ import type { BootDevice } from '../../contract/protocol/actions/power.ts';
 import { formatEndpoint, isIpv6 } from '../../contract/schema/addresses.ts';
 import {
   type BmcAddress,
+  type BmcErrorCode,
   type BmcSpec,
-  type BmcTrouble,
   type PowerState,
   parseBmcAddress,
 } from '../../contract/schema/bmc.ts';
@@ -28,16 +28,16 @@ export interface Driver {
 }
 
 /** What a driver has learnt about its BMC. The driver writes here, and it is stored until the BMC's address changes. */
-export interface Memory {
+export interface DriverState {
   cipherSuite?: number;
   fingerprint?: string;
   system?: string;
 }
 
-export interface Target extends BmcAddress, Omit<BmcSpec, 'address' | 'password'> {
+export interface BmcTarget extends BmcAddress, Omit<BmcSpec, 'address' | 'password'> {
   password?: string;
   machine: { id: string; name: string; macs: string[] };
-  memory: Memory;
+  memory: DriverState;
   /** For one request and its answer. */
   timeoutMs: number;
   signal: AbortSignal;
@@ -45,7 +45,7 @@ export interface Target extends BmcAddress, Omit<BmcSpec, 'address' | 'password'
 
 export class BmcError extends Error {
   constructor(
-    readonly trouble: BmcTrouble,
+    readonly trouble: BmcErrorCode,
     message: string,
     readonly details: { needsOff?: boolean; final?: boolean } = {},
   ) {

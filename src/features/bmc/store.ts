@@ -6,11 +6,11 @@ import type { HardwareStatus } from '../../contract/schema/hardware.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { ignoreDeleted } from '../../platform/db/errors.ts';
 import { type HardwareRow, OBSERVED_TOPIC } from '../hardware/index.ts';
-import type { BmcError, Memory } from './driver.ts';
+import type { BmcError, DriverState } from './driver.ts';
 
 interface Reading {
   state: PowerState;
-  memory: Memory;
+  memory: DriverState;
 }
 
 export async function lastReading(db: Queryable, id: string, address: string): Promise<Reading | undefined> {

@@ -58,7 +58,7 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
   const replaced = new Set(before.replaced);
   const needsAddress = Boolean(template && namesPeers(unmaskSpec(template)));
 
-  // Other requests may change a chosen machine before it is locked. Each round leaves more of them locked.
+  // Another request may change a chosen machine before it is locked. Then choose again; the locks taken so far are kept.
   for (;;) {
     const free = await freeMachines(tx, spec, needsAddress, group?.spec.topologyKey);
     const candidates = free.filter(({ id, addressed }) => addressed && !replaced.has(id));

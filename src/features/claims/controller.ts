@@ -23,7 +23,7 @@ async function claimsThatLostMembers(db: Queryable): Promise<string[]> {
   return idsOf(claims.filter(({ id, members }) => members !== (owned?.get(id) ?? 0)));
 }
 
-/** Changes with anything that could let a pending claim bind. */
+/** A digest that changes whenever a pending claim might become able to bind. */
 async function siteDigest(db: Queryable): Promise<string> {
   return [await poolDigest(db), await revisionDigest(db, groupKind), await revisionDigest(db, templateKind)].join(' ');
 }

@@ -3,5 +3,5 @@ export { claimController, pauseClaimsAfterRestore } from './controller.ts';
 export { emptyGroupRule, groupKind } from './groups.ts';
 export { claimKind } from './kind.ts';
 export { claimRoutes } from './routes.ts';
-export { claimTable } from './status.ts';
+export { findClaim, requireClaim } from './status.ts';
 export { unfinishedClaims } from './work.ts';

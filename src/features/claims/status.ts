@@ -4,6 +4,7 @@ import { counted, countJobs } from '../../contract/schema/fleet.ts';
 import { staticAddress } from '../../contract/schema/hardware.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
+import { findRow, requireRow } from '../../platform/records/store.ts';
 import { findHardware } from '../hardware/index.ts';
 import { confirmationNotice, outcomesOf, withOutcome } from '../jobs/index.ts';
 
@@ -65,3 +66,10 @@ export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<St
 export async function observeClaim(db: Queryable, row: ClaimRow): Promise<StoredClaim> {
   return (await observeClaims(db, [row]))[0] as StoredClaim;
 }
+
+export const findClaim = (db: Queryable, reference: string): Promise<ClaimRow | undefined> =>
+  findRow(db, claimTable, reference);
+
+/** `field` is where the reference stands, for the refusal. */
+export const requireClaim = (db: Queryable, reference: string, field: string): Promise<ClaimRow> =>
+  requireRow(db, claimTable, reference, { field });

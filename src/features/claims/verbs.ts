@@ -1,5 +1,5 @@
 import type { Member } from '../../contract/schema/claim.ts';
-import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import { IngotError, needsConfirmation } from '../../contract/schema/errors.ts';
 import type { Confirmation, Departure } from '../../contract/schema/fleet.ts';
 import type { Deletion } from '../../contract/schema/record.ts';
 import { wipeWords } from '../../contract/schema/wipes.ts';
@@ -15,7 +15,7 @@ import {
   hardwareIdsOf,
   hardwareNamesOf,
   jobsAtRisk,
-  requireConsent,
+  requirePowerConfirmation,
   requireSecrets,
   retryIfFailed,
   unmasked,
@@ -34,7 +34,7 @@ const namesOf = (members: Member[]): string => hardwareNamesOf(members).join(', 
 export function requireConfirmation(what: string, leaving: Member[], { confirm, quick }: Deletion): void {
   if (confirm || leaving.length === 0) return;
   const message = `${what} ${quick ? 'wipes' : 'erases'} all disks of ${namesOf(leaving)} (${wipeWords(quick)}), and cannot be undone`;
-  throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
+  throw needsConfirmation(message);
 }
 
 async function namedMembers(tx: Transaction, claim: ClaimRow, references: string[]): Promise<Member[]> {
@@ -99,7 +99,7 @@ export const confirmClaim: ClaimVerb<Confirmation> = async (tx, planning, claim,
   const running = new Set(await jobsAtRisk(tx, planning, unfinished));
   const waiting = unfinished.filter((member) => member.awaitsConfirmation || running.has(member.hardware));
   if (waiting.length === 0) throw new IngotError('conflict', `no member of ${claim.name} waits for confirmation`);
-  requireConsent(claim.name, hardwareNamesOf(waiting), request.confirm);
+  requirePowerConfirmation(claim.name, hardwareNamesOf(waiting), request.confirm);
   await confirmWorkflows(tx, waiting);
   const message = `${tx.scope.actor ?? 'an operator'} confirmed it for ${namesOf(waiting)}`;
   await addEvent(tx, claimTable, claim, 'confirmed', message);

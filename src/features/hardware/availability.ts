@@ -8,7 +8,6 @@ import {
   type Intent,
   isFlag,
 } from '../../contract/schema/blocker.ts';
-import type { PowerState } from '../../contract/schema/bmc.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { type Lifecycle, phaseOf, phases } from '../../contract/schema/lifecycle.ts';
 import type { Machine } from './store.ts';
@@ -31,7 +30,7 @@ export const blockerOf = (machine: Inputs, intent: Intent): Blocker | undefined 
   blocker(availabilityOf(machine), intent);
 
 /** `blockerOf` as an SQL condition on the hardware table. It ignores `busy`, which only the workflows know. */
-export function allows(intent: Intent): string {
+export function allowsSql(intent: Intent): string {
   const blockers: readonly Blocker[] = BLOCKERS[intent];
   const open = phases.filter((phase) => !blockers.includes(phase));
   return `(phase = any('{${open}}') and not blockers && '{${blockers.filter(isFlag)}}')`;
@@ -62,18 +61,6 @@ export function problemWith(machine: Machine, intent: Intent): Problem | undefin
 export function requireAllowed(machine: Machine, intent: Intent): void {
   const problem = problemWith(machine, intent);
   if (problem) throw refusal('conflict', [problem]);
-}
-
-/** What is known of a machine at one moment. */
-export interface Condition {
-  power: PowerState;
-  hasAgent: boolean;
-  isClean: boolean;
-}
-
-/** Whether the machine may be running a system of its own. If so, a person must confirm any cut of its power. */
-export function mayBeRunning({ power, hasAgent, isClean }: Condition): boolean {
-  return power !== 'off' && !hasAgent && !isClean;
 }
 
 /** Whether the machine entered the pool through a wipe. */

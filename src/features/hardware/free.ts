@@ -4,7 +4,7 @@ import type { ClaimSpec } from '../../contract/schema/claim.ts';
 import { idsOf } from '../../contract/schema/collections.ts';
 import type { Inventory } from '../../contract/schema/inventory.ts';
 import { Parameters, type Queryable, type Transaction } from '../../platform/db/database.ts';
-import { allows } from './availability.ts';
+import { allowsSql } from './availability.ts';
 import { inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
 
 export interface FreeMachine {
@@ -33,7 +33,7 @@ export async function freeMachines(
     `select id, xmin, labels->>${sql.bind(topologyKey)} as domain, array[${preferred}]::boolean[] as preferred,
        ${needsAddress ? addressed : 'true'} as addressed,
        ${inventoryColumn([selector, ...prefer.map((preference) => preference.selector)])}
-     from hardware where ${allows('claim')} and ${labelCondition(selector, sql)}
+     from hardware where ${allowsSql('claim')} and ${labelCondition(selector, sql)}
      order by status->'wipe'->>'result' is distinct from 'full', name`,
     sql.values,
   );
@@ -54,7 +54,7 @@ export async function lockIfUnchanged(tx: Transaction, chosen: FreeMachine[]): P
   return chosen.every(({ id, xmin }) => versions.get(id) === xmin);
 }
 
-/** Changes with anything about the machines that could let a pending claim bind. */
+/** A digest of the machines. It changes whenever a pending claim might become able to bind. */
 export async function poolDigest(db: Queryable): Promise<string> {
   const [row] = await db.query<{ digest: string }>(
     `select coalesce(sum(hashtextextended(concat(id, revision, phase, claim_id,

@@ -1,11 +1,9 @@
 export {
-  allows,
+  allowsSql,
   availabilityOf,
   blockerOf,
   blockerProblem,
-  type Condition,
   isClean,
-  mayBeRunning,
   problemWith,
   requireAllowed,
   wasWiped,

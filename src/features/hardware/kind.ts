@@ -13,7 +13,7 @@ import {
   staticAddress,
 } from '../../contract/schema/hardware.ts';
 import { lifecycleSchema, phaseOf, phases } from '../../contract/schema/lifecycle.ts';
-import { valueAt } from '../../contract/schema/private-fields.ts';
+import { BOOT_FIELDS, valueAt } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, type Path, parse } from '../../contract/schema/validate.ts';
 import { abandonedWipe } from '../../contract/schema/wipes.ts';
@@ -36,7 +36,7 @@ function masksIn(value: unknown, path: Path): Path[] {
 
 function* specProblems(spec: HardwareSpec, existing: HardwareSpec | undefined): Generator<Problem> {
   // A machine would boot with the mask in place of the value. Parameters are checked where they are used.
-  const masks = [['tinkerbell'], ['netboot'], ['bmc', 'address']].flatMap((path) => masksIn(valueAt(spec, path), path));
+  const masks = BOOT_FIELDS.flatMap((path) => masksIn(valueAt(spec, path), path));
   // If the stored record shows the mask too, this replica only lacks the key to the value.
   for (const path of masks.filter((each) => valueAt(existing, each) !== MASK))
     yield {

@@ -56,7 +56,7 @@ export async function addToClaim(
  */
 export async function releaseFromClaim(tx: Transaction, claim: Owner, ids?: string[], quick?: boolean): Promise<void> {
   const members = await findHardware(tx, { claimIds: [claim.id], ids }, { lock: true });
-  // Again, with the inventories, which name the disks that each wipe must account for.
+  // Read the rows again with their inventories, which list the disks to wipe.
   const rows = await readHardware(tx, idsOf(members));
   await transitionEach(tx, rows, (row) => {
     const isKept = blockerOf(row, 'request-wipe') === 'protected';
@@ -121,7 +121,7 @@ export function dueForWipe(
 /** An operator's workflow can read any Secret, and so a BMC password that is kept in one. */
 export const hasPasswordInSecret = ({ spec }: HardwareRow): boolean => typeof spec.bmc?.password === 'object';
 
-/** Marks those locked machines whose BMC password the operator who takes them knows. Their release will change it. */
+/** Marks each locked machine whose BMC password the caller can know, so that its release changes the password. */
 export async function notePasswordAccess(
   tx: Transaction,
   rows: HardwareRow[],

@@ -28,7 +28,7 @@ const MACHINES = `
 type SummaryRow = Pick<MachineSummary, 'id' | 'name' | 'labels' | 'phase'> & {
   spec: HardwareSpec;
   details: Partial<MachineSummary>;
-  /** With the disks' own records only for a wipe by an earlier version, which stored no result. */
+  /** Includes each disk's erasure only if an earlier version wiped the machine and stored no result. */
   wiping: Omit<Parameters<typeof wipeCaveat>[0], 'phase'> | null;
 };
 

@@ -12,7 +12,7 @@ import { sendLines } from '../../platform/http/stream.ts';
 import type { MachineCredentials } from '../agents/index.ts';
 import type { Blobs } from './blobs.ts';
 import type { ImportWork, Library } from './library.ts';
-import { Upload } from './upload.ts';
+import { ImageUpload } from './upload.ts';
 
 const PROGRESS_MS = 250;
 
@@ -66,7 +66,7 @@ function uploadRoute(api: Api, library: Library): void {
     async ({ params: { name }, query: { replace, ...spec }, raw }, reply) => {
       const closed = new AbortController();
       reply.raw.once('close', () => closed.abort());
-      const upload = new Upload(raw.iterator({ destroyOnReturn: false }), library.blobs.directory);
+      const upload = new ImageUpload(raw.iterator({ destroyOnReturn: false }), library.blobs.directory);
       try {
         const work = await library.add({ name, spec, replace, upload: upload.open });
         return await work({ signal: closed.signal, log: () => undefined, progress: () => undefined });

@@ -5,7 +5,7 @@ import type { ImageFile } from '../../imaging/decode.ts';
 import { compressionOf, isQcow2, peek } from '../../imaging/format.ts';
 
 /** A request's body as a file that can be read again, which some qcow2 images need. */
-export class Upload {
+export class ImageUpload {
   private copy?: FileHandle;
 
   constructor(

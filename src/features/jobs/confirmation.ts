@@ -1,4 +1,4 @@
-import { type Problem, refusal } from '../../contract/schema/errors.ts';
+import { needsConfirmation, type Problem } from '../../contract/schema/errors.ts';
 import { counted, type Job, listed } from '../../contract/schema/fleet.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { findHardware } from '../hardware/index.ts';
@@ -33,10 +33,10 @@ export function powerWarnings(names: string[], command: string | undefined): Pro
   return [{ message, hint: `To confirm, run: ingot ${command}` }];
 }
 
-export function requireConsent(name: string, names: string[], given: boolean | undefined): void {
+export function requirePowerConfirmation(name: string, names: string[], given: boolean | undefined): void {
   if (given || names.length === 0) return;
   const message = `${name} will cut the power of, and may erase, ${describe(names)}`;
-  throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
+  throw needsConfirmation(message);
 }
 
 export async function confirmWorkflows(tx: Transaction, jobs: Job[]): Promise<void> {

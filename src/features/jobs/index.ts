@@ -1,4 +1,10 @@
-export { confirmationNotice, confirmWorkflows, jobsAtRisk, powerWarnings, requireConsent } from './confirmation.ts';
+export {
+  confirmationNotice,
+  confirmWorkflows,
+  jobsAtRisk,
+  powerWarnings,
+  requirePowerConfirmation,
+} from './confirmation.ts';
 export { type Deleted, neededRule, type PendingWork, type PendingWorkSource, requireUnneeded } from './deletion.ts';
 export {
   awaitingConfirmation,

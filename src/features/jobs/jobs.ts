@@ -20,7 +20,7 @@ import {
   workflowOutcomes,
 } from '../workflows/index.ts';
 
-/** Per transaction. Each start is a savepoint, and more than 64 in one transaction slow down all of PostgreSQL. */
+/** The most workflows to start in one transaction. Each is a savepoint, and more than 64 slow all of PostgreSQL down. */
 export const MAX_STARTS = 50;
 
 /** A workflow that failed can be retried by hand, so only success is final. */

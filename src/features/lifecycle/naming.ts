@@ -14,7 +14,7 @@ import type { HardwareRow, Transition } from '../hardware/index.ts';
 
 // The naming options of accept, register and adopt. `index` is a machine's position in the request.
 
-function refuse(message: string, hint?: string): never {
+function rejectOption(message: string, hint?: string): never {
   throw refusal('invalid', [{ message, hint }]);
 }
 
@@ -28,17 +28,20 @@ function nameFor({ name, spec, status: { inventory } }: HardwareRow, pattern: st
   ]);
   const filled = pattern.replace(/\{([^{}]*)\}/g, (whole, key: string) => {
     if (/^\d+$/.test(key)) return String(Number(key) + index).padStart(key.length, '0');
-    if (!values.has(key)) refuse(`${whole} means nothing in a name`, 'Use {01}, {serial}, {mac}, {switch} or {port}');
-    return (values.get(key) || refuse(`${name} has reported no ${key}`)).toLowerCase().replace(/[^a-z0-9]+/g, '-');
+    if (!values.has(key))
+      rejectOption(`${whole} means nothing in a name`, 'Use {01}, {serial}, {mac}, {switch} or {port}');
+    return (values.get(key) || rejectOption(`${name} has reported no ${key}`))
+      .toLowerCase()
+      .replace(/[^a-z0-9]+/g, '-');
   });
   const { problems } = validate(recordName, filled);
-  return problems ? refuse(`the name "${filled}" ${problems[0]?.message}`) : filled;
+  return problems ? rejectOption(`the name "${filled}" ${problems[0]?.message}`) : filled;
 }
 
 function addressAfter(first: string, steps: number): string {
   const subnet = subnetOf(first);
   const address = toNumber(withoutPrefix(first)) + BigInt(steps);
-  if (address > hostsOf(subnet).last) refuse(`the addresses from ${first} on run out`, 'Start lower');
+  if (address > hostsOf(subnet).last) rejectOption(`the addresses from ${first} on run out`, 'Start lower');
   return `${toAddress(address)}/${subnet.prefix}`;
 }
 
@@ -47,14 +50,15 @@ function interfacesFor({ spec }: HardwareRow, naming: Naming, index: number): Ne
   const address = naming.address && addressAfter(naming.address, index);
   const given = Object.entries({ address, gateway, nameservers }).filter(([, value]) => value);
   if (given.length === 0) return undefined;
-  if (address && gateway && address.startsWith(`${gateway}/`)) refuse(`${gateway} is the gateway`, 'Start above it');
+  if (address && gateway && address.startsWith(`${gateway}/`))
+    rejectOption(`${gateway} is the gateway`, 'Start above it');
   const [first, ...others] = spec.interfaces;
   return parse(interfacesSchema, [{ ...first, ...Object.fromEntries(given) }, ...others], ['spec', 'interfaces']);
 }
 
 function systemDisk({ name, status: { inventory } }: HardwareRow, wanted: DiskSelector | 'smallest'): DiskSelector {
   if (!inventory)
-    return wanted === 'smallest' ? refuse(`${name} has sent no inventory`, 'Name its disk by serial') : wanted;
+    return wanted === 'smallest' ? rejectOption(`${name} has sent no inventory`, 'Name its disk by serial') : wanted;
   const fixed = fixedDisks(inventory);
   const least = Math.min(...fixed.map(({ size }) => size));
   const [disk, ...others] =
@@ -63,7 +67,7 @@ function systemDisk({ name, status: { inventory } }: HardwareRow, wanted: DiskSe
       : inventory.disks.filter((each) => matches(each, wanted));
   if (!disk || others.length > 0) {
     const all = inventory.disks.map(({ device, size, serial }) => `${device} ${formatBytes(size)} ${serial}`.trim());
-    refuse(
+    rejectOption(
       `${disk ? others.length + 1 : 'no'} disks of ${name} fit as its system disk`,
       `It has: ${all.join(', ') || 'none'}`,
     );

@@ -10,7 +10,7 @@ import {
   workflowName,
   workflowToRepeat,
 } from '../workflows/index.ts';
-import { eachTarget, requireConsent } from './targets.ts';
+import { eachTarget, requireEraseConfirmation } from './targets.ts';
 import { refuse } from './verbs.ts';
 
 type Reinstall = Targets & Consent & { latest?: boolean };
@@ -44,6 +44,6 @@ export async function reinstall(tx: Transaction, planning: Planning, request: Re
     const message = await repeat(tx, planning, machine, request);
     return { name: machine.name, result: 'changed', message, erases: `the system on ${machine.name}` };
   });
-  requireConsent(outcomes, request);
+  requireEraseConfirmation(outcomes, request);
   return outcomes;
 }

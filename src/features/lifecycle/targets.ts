@@ -1,6 +1,12 @@
 import { formatBytes } from '../../contract/protocol/scalars.ts';
 import { mapById } from '../../contract/schema/collections.ts';
-import { formatError, type IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
+import {
+  formatError,
+  type IngotError,
+  needsConfirmation,
+  type Problem,
+  refusal,
+} from '../../contract/schema/errors.ts';
 import { identifiersOf } from '../../contract/schema/interfaces.ts';
 import { fixedDisks } from '../../contract/schema/inventory.ts';
 import type { Consent, Outcome, Targets } from '../../contract/schema/lifecycle.ts';
@@ -84,14 +90,11 @@ export async function eachTarget(
   return outcomes;
 }
 
-export function requireConsent(outcomes: Outcome[], { confirm, dryRun }: Consent): void {
-  const problems = outcomes
+export function requireEraseConfirmation(outcomes: Outcome[], { confirm, dryRun }: Consent): void {
+  const messages = outcomes
     .filter(({ erases }) => erases)
-    .map(({ erases, wipe, message }) => ({
-      message: `this will erase ${erases}, and cannot be undone${wipe ? `: ${message}` : ''}`,
-      hint: 'To confirm, pass --yes, or send confirm: true',
-    }));
-  if (problems.length > 0 && !confirm && !dryRun) throw refusal('confirmation_required', problems);
+    .map(({ erases, wipe, message }) => `this will erase ${erases}, and cannot be undone${wipe ? `: ${message}` : ''}`);
+  if (messages.length > 0 && !confirm && !dryRun) throw needsConfirmation(messages);
 }
 
 export async function applyVerb<Options>(
@@ -114,7 +117,7 @@ export async function applyVerb<Options>(
   const problems = await clashes(tx, transitions);
   if (problems.length > 0) throw refusal('conflict', problems);
   await refuseBadInterfaces(tx, transitions);
-  requireConsent(outcomes, request);
+  requireEraseConfirmation(outcomes, request);
   if (!request.dryRun) await storeTransitions(tx, transitions);
   return outcomes;
 }

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
+import { VERB_PHASES } from '../../contract/schema/blocker.ts';
 import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { type HardwareVerb, type Phase, phaseOf, type VerbOptions } from '../../contract/schema/lifecycle.ts';
 import { describeWipe, wipeCaveat, wipeWords } from '../../contract/schema/wipes.ts';
 import {
   blockerOf,
-  blockerProblem,
   dueForWipe,
   type Machine,
   requireAllowed,
@@ -33,7 +33,7 @@ const NEXT_STEPS: Record<Phase, string> = {
   retired: 'It can be accepted, registered or deleted',
 };
 
-function requirePhase({ name, status }: Machine, ...allowed: Phase[]): void {
+function requirePhase({ name, status }: Machine, allowed: Phase[]): void {
   const phase = phaseOf(status);
   if (!allowed.includes(phase)) refuse(`${name} is ${phase}`, NEXT_STEPS[phase]);
 }
@@ -42,9 +42,7 @@ function requirePhase({ name, status }: Machine, ...allowed: Phase[]): void {
 const apartFromWipe = (machine: Machine): Machine =>
   machine.workflow === machine.status.wipe?.workflow ? { ...machine, workflow: undefined } : machine;
 
-function requireIdle(machine: Machine): void {
-  if (apartFromWipe(machine).workflow) throw refusal('conflict', [blockerProblem(machine, 'busy')]);
-}
+const requireIdle = (machine: Machine): void => requireAllowed(apartFromWipe(machine), 'change-standing');
 
 const requireErasable = (machine: Machine): void => requireAllowed(apartFromWipe(machine), 'request-wipe');
 
@@ -68,7 +66,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     const { name, spec, status } = machine;
     // Without a wipe a machine in use can join the pool too, and it stays in use.
     const staysInUse = !options.wipe && phaseOf(status) === 'in-use';
-    if (!staysInUse) requirePhase(machine, 'discovered', 'rejected', 'registered', 'retired');
+    if (!staysInUse) requirePhase(machine, VERB_PHASES.accept);
     const { bmcUser, quick } = options;
     if (quick && !options.wipe) throw new IngotError('invalid', 'give either --quick or --no-wipe, not both');
     if (!options.wipe && !staysInUse && (status.ownerChanges?.bmcPassword || status.ownerChanges?.bmcUsers))
@@ -103,14 +101,14 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
 
   register(machine, options, index) {
     if (phaseOf(machine.status) === 'registered') return 'is registered already';
-    requirePhase(machine, 'discovered', 'rejected', 'retired');
+    requirePhase(machine, VERB_PHASES.register);
     const transition = { type: 'registered', message: 'registered', status: { standing: undefined } };
     return withNaming(machine, options, index, transition);
   },
 
   reject(machine) {
     if (machine.status.standing === 'rejected') return 'is rejected already';
-    requirePhase(machine, 'discovered');
+    requirePhase(machine, VERB_PHASES.reject);
     return { type: 'rejected', message: 'rejected', status: { standing: 'rejected' } };
   },
 
@@ -118,7 +116,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     const { adoptedAt, standing, heldAt, wipe } = machine.status;
     if (adoptedAt && machine.spec.protected) return 'is adopted already';
     // After a restore a machine may be in production although its record says otherwise.
-    if (!heldAt) requirePhase(machine, 'discovered', 'registered', 'in-use');
+    if (!heldAt) requirePhase(machine, VERB_PHASES.adopt);
     requireIdle(machine);
     return withNaming(machine, options, index, {
       type: 'adopted',
@@ -137,7 +135,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     if (phaseOf(status) === 'available')
       return ['is not in use', wipeCaveat({ ...status, phase: 'available' })].filter(Boolean).join('; ');
     if (isWiping(machine, quick)) return `is not in use, and is being wiped (${wipeWords(status.wipe?.quick)})`;
-    requirePhase(machine, 'in-use', 'wiping');
+    requirePhase(machine, VERB_PHASES.release);
     requireErasable(machine);
     const due = { ...dueForWipe(machine, 'release', { quick }), standing: 'accepted' as const };
     return { type: 'released', message: `released, ${toBeWiped(machine, quick)}`, status: due };
@@ -146,7 +144,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
   wipe(machine, { quick }) {
     const { wipe } = machine.status;
     if (isWiping(machine, quick)) return `is being wiped already (${wipeWords(wipe?.quick)})`;
-    requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
+    requirePhase(machine, VERB_PHASES.wipe);
     requireErasable(machine);
     const bmcUser = wipe?.state === 'due' ? wipe.bmcUser : undefined;
     const status = dueForWipe(machine, 'wipe', { quick, bmcUser });
@@ -157,7 +155,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     const phase = phaseOf(machine.status);
     if (phase === 'retired') return 'is retired already';
     if (phase === 'wiping' && machine.status.wipe?.reason === 'retire') return 'is being retired already';
-    requirePhase(machine, 'registered', 'wiping', 'available', 'in-use', 'quarantined');
+    requirePhase(machine, VERB_PHASES.retire);
     requireErasable(machine);
     const status = { ...dueForWipe(machine, 'retire'), standing: undefined };
     return { type: 'retiring', message: 'to be fully erased and retired', status };

@@ -1,16 +1,16 @@
-import { formatError } from '../../contract/schema/errors.ts';
+import { formatError, IngotError } from '../../contract/schema/errors.ts';
 import type { Wipe } from '../../contract/schema/lifecycle.ts';
 import type { ParameterValues } from '../../contract/schema/template.ts';
 import { isHandover, wipeResultOf, wipeWords } from '../../contract/schema/wipes.ts';
 import { type Controller, forEachItem } from '../../platform/controller/controller.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { isRefusal, MissingKey } from '../../platform/db/errors.ts';
-import { hasKey } from '../../platform/db/sealing.ts';
+import { hasKey, ifReadable } from '../../platform/db/sealing.ts';
 import { unmaskSpec } from '../../platform/records/private.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { revokeOperatorsCredentials } from '../agents/index.ts';
 import { newBmcPassword } from '../bmc/index.ts';
-import { allows, type HardwareRow, patchStatus, storeTransition, type Transition } from '../hardware/index.ts';
+import { allowsSql, type HardwareRow, patchStatus, storeTransition, type Transition } from '../hardware/index.ts';
 import { needsOf, type PendingWork } from '../jobs/index.ts';
 import { freeLeases } from '../networks/index.ts';
 import { addRequest, type LockedMachine, lockMachine } from '../power/index.ts';
@@ -46,8 +46,8 @@ const PARALLEL_WIPES = 3;
 const WIPES_DUE = `
   select h.id from hardware h left join assignments a on a.hardware_id = h.id
   where h.phase = 'wiping' and (a.workflow_id is null or a.workflow_id::text is distinct from h.status->'wipe'->>'workflowId')
-    and case when h.status->'wipe'->>'reason' in ('wipe', 'retire') then ${allows('run-requested-wipe')}
-      else ${allows('run-automatic-wipe')} end
+    and case when h.status->'wipe'->>'reason' in ('wipe', 'retire') then ${allowsSql('run-requested-wipe')}
+      else ${allowsSql('run-automatic-wipe')} end
     and not (${AWAITS_PASSWORD})`;
 
 /** A site's own template may lack these parameters. `quick` is given even when false, to override a site default. */
@@ -95,8 +95,9 @@ async function start(tx: Transaction, before: HardwareRow, due: Wipe, context: W
     const { id } = await createWorkflow(tx, context.planning, { name, labels: { 'ingot/wipe': wipe.reason }, spec });
     await patchStatus(tx, row.id, { wipe: { ...wipe, workflowId: id } });
   } catch (error) {
-    // This replica has the current key. So a missing key is lost for good, and another try would not help.
-    if (!(isRefusal(error) || error instanceof MissingKey)) throw error;
+    // If this replica has the current key, a missing one is lost for good, and another try would not help.
+    const isLost = error instanceof MissingKey && ifReadable(() => tx.seal({ probe: true }));
+    if (!(error instanceof IngotError && (isRefusal(error) || isLost))) throw error;
     const unnamed = { ...due, handover: wipe.handover };
     await storeTransition(tx, row, quarantined(unnamed, `its workflow cannot be created: ${formatError(error)}`));
   }

@@ -3,7 +3,7 @@ import type { ArchitectureName } from '../../contract/schema/boot-image.ts';
 import type { Database } from '../../platform/db/database.ts';
 import type { Log } from '../../platform/system/log.ts';
 import type { BootImages } from './boot-images.ts';
-import type { Learning } from './learning.ts';
+import type { BootObserver } from './learning.ts';
 import type { Leasing } from './leasing.ts';
 import type { BootMachine } from './machines.ts';
 import type { NetworkDirectory } from './network-directory.ts';
@@ -23,7 +23,7 @@ export interface NetbootContext {
   images: BootImages;
   leasing: Leasing;
   timeline: Timeline;
-  learning: Learning;
+  learning: BootObserver;
   findMachine(mac: string): Promise<BootMachine | undefined>;
   /** A MAC of the machine whose record has this static address. */
   findMac(address: string): Promise<string | undefined>;

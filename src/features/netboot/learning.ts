@@ -10,7 +10,7 @@ const MAX_PER_TRANSACTION = 500;
  * Stores a machine's address and firmware in the background. Anyone can put a MAC in a URL, so only what the machine
  * itself did counts: it accepted an offer, a request came from its MAC, or its agent connected.
  */
-export class Learning {
+export class BootObserver {
   private readonly pending = new Map<string, Seen>();
 
   constructor(

@@ -5,7 +5,7 @@ import type { KnownNetwork } from './network-directory.ts';
 import { parseLoaderPath } from './paths.ts';
 import { grubEntry } from './scripts/grub.ts';
 import { neighbourMac } from './sockets/host.ts';
-import { type Outcome, quoted, withCaller } from './timeline.ts';
+import { type BootOutcome, quoted, withCaller } from './timeline.ts';
 
 // iPXE, shim and GRUB look for these on every start, and go on without them.
 const OPTIONAL = /(autoexec\.ipxe|revocations\w*\.efi|shim_certificate\w*\.efi)$|^\/*grub\//;
@@ -35,7 +35,7 @@ export async function findLoader(
   context: NetbootContext,
   { path, from, server, network }: LoaderRequest,
   malformed?: string,
-): Promise<Loader | Outcome> {
+): Promise<Loader | BootOutcome> {
   const { images, timeline } = context;
   const grubFile = network && !malformed && GRUB_FILE.exec(path);
   // GRUB's module lists are served empty, because GRUB prints an error for each one that is missing.
@@ -47,12 +47,13 @@ export async function findLoader(
   const machine = mac ? await context.findMachine(mac) : undefined;
   // The end of a transfer may be detected long after the client has moved on, so the note gets the start time.
   const at = Date.now();
-  const note = (outcome: Outcome, what: string): Outcome => {
+  const note = (outcome: BootOutcome, what: string): BootOutcome => {
     const message = withCaller(what, from);
     if (mac) timeline.note({ mac, known: !!machine, stage: 'boot-file', outcome, message, network: network?.name, at });
     return outcome;
   };
-  const refuse = (outcome: Outcome, reason: string): Outcome => note(outcome, `refused ${quoted(path)}: ${reason}`);
+  const refuse = (outcome: BootOutcome, reason: string): BootOutcome =>
+    note(outcome, `refused ${quoted(path)}: ${reason}`);
   if (!network) return refuse('no-network', `the request came from ${from}, which is on no Network here`);
   if (malformed) return refuse('malformed', malformed);
   if (!client) return refuse('no-such-file', 'there is no such file');

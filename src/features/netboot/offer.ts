@@ -10,7 +10,7 @@ import type { Datagram } from './listeners.ts';
 import { type BootMachine, discoverableMachine } from './machines.ts';
 import type { KnownNetwork } from './network-directory.ts';
 import { ENTRY_SCRIPT, HTTP_ROOT, loaderPath, machinePath, SCRIPT } from './paths.ts';
-import type { AddNote, Outcome } from './timeline.ts';
+import type { AddNote, BootOutcome } from './timeline.ts';
 
 export interface NetbootClient extends BootClient {
   /** How it fetches its boot file. `ipxe` can run Ingot's script, and so needs no loader. */
@@ -19,8 +19,8 @@ export interface NetbootClient extends BootClient {
 
 /** `file` is a URL, or else a path for TFTP. */
 export type BootOffer =
-  | { file: string; client: NetbootClient; outcome: Outcome; description: string }
-  | { file?: never; outcome: Outcome; reason: string };
+  | { file: string; client: NetbootClient; outcome: BootOutcome; description: string }
+  | { file?: never; outcome: BootOutcome; reason: string };
 
 // IANA's processor architecture types, for both versions of DHCP. 7 is called "EFI BC", but x86-64 firmware sends it.
 export const CLIENT_TYPES: Record<number, NetbootClient> = {

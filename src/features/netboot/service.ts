@@ -13,7 +13,7 @@ import type { Netboot, ServerAddresses } from './context.ts';
 import { DhcpServer } from './dhcp/server.ts';
 import { SERVER_PORT as DHCP6_PORT } from './dhcp6/packet.ts';
 import { receiveDhcp6 } from './dhcp6/server.ts';
-import { Learning } from './learning.ts';
+import { BootObserver } from './learning.ts';
 import { Leasing } from './leasing.ts';
 import { Listeners } from './listeners.ts';
 import { findMac, findMachines } from './machines.ts';
@@ -32,7 +32,7 @@ export function createNetboot(db: Database, log: Log, dataDir: string, addresses
     images: new BootImages(dataDir),
     leasing: new Leasing(db),
     timeline: new Timeline(db),
-    learning: new Learning(db, networks),
+    learning: new BootObserver(db, networks),
     findMachine: batched((macs) => findMachines(db, macs), { batch: 1000, queue: 40_000 }),
     findMac: (address) => findMac(db, address),
     addDiscovered: (...args) => addDiscovered(db, ...args),

@@ -6,7 +6,7 @@ import type { BootRefusal } from './decision.ts';
 export const RETENTION = { perMachineMac: 100, unknown: 5000, days: 30 };
 const MAX_WAITING = { known: 50_000, unknown: 500 };
 
-export type Outcome =
+export type BootOutcome =
   | BootRefusal
   // power
   | 'power-failed'
@@ -47,14 +47,14 @@ export type Outcome =
   | 'no-network'
   | 'not-answered';
 
-export type AddNote = (outcome: Outcome, message: string) => void;
+export type AddNote = (outcome: BootOutcome, message: string) => void;
 
 interface Note {
   mac: string;
   /** Whether a Hardware record has the MAC. All unknown MACs share one limit. */
   known: boolean;
   stage: Stage;
-  outcome: Outcome;
+  outcome: BootOutcome;
   message: string;
   network?: string;
   relay?: string;

@@ -1,4 +1,4 @@
-import { refusal } from '../../contract/schema/errors.ts';
+import { needsConfirmation, refusal } from '../../contract/schema/errors.ts';
 import { listed } from '../../contract/schema/fleet.ts';
 import { type NetworkSpec, type NetworkStatus, networkSchema } from '../../contract/schema/network.ts';
 import type { Queryable } from '../../platform/db/database.ts';
@@ -66,7 +66,7 @@ export const networkKind: Kind<NetworkSpec, NetworkStatus> = {
     const names = confirm ? [] : (await machinesAffected(tx, spec)).map((machine) => machine.name);
     if (names.length === 0) return;
     const message = `these machines take network settings from ${name}, and would be installed without them: ${listed(names)}`;
-    throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or confirm=true to the API' }]);
+    throw needsConfirmation(message);
   },
   async statuses(db, rows) {
     const statuses: NetworkStatus[] = [];

@@ -8,7 +8,7 @@ import { isWanted, type LiveMachine, lacksConfirmation, lockMachine, refusalReas
 import { noteInsertion } from './media.ts';
 import { firstPending, type PendingRequest, updateSwitchingOff } from './requests.ts';
 import { endRequest } from './results.ts';
-import { already, nextStep, type Progress, type RequestResult, switchedOn } from './steps.ts';
+import { already, nextStep, type PowerProgress, type RequestResult, switchedOn } from './steps.ts';
 
 const MAX_FAILURES = 6;
 const MAX_MISMATCHES = 3;
@@ -116,7 +116,7 @@ export class Execution {
    */
   private async beforeCommand(
     session: BmcSession,
-    progress: Progress,
+    progress: PowerProgress,
     cuts = false,
     also?: (tx: Transaction) => Promise<void>,
   ): Promise<void> {

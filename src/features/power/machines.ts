@@ -1,17 +1,10 @@
+import { mayBeRunning } from '../../contract/schema/blocker.ts';
 import { choosesBoot, type PowerState } from '../../contract/schema/bmc.ts';
 import { idsOf, mapById } from '../../contract/schema/collections.ts';
 import { formatProblem } from '../../contract/schema/errors.ts';
 import type { Phase } from '../../contract/schema/lifecycle.ts';
 import { prepared, type Queryable, RetryTransaction, type Transaction } from '../../platform/db/database.ts';
-import {
-  allows,
-  type HardwareRow,
-  isClean,
-  lockHardware,
-  mayBeRunning,
-  problemWith,
-  readHardware,
-} from '../hardware/index.ts';
+import { allowsSql, type HardwareRow, isClean, lockHardware, problemWith, readHardware } from '../hardware/index.ts';
 import { lockRuns, mayCutPower, type PowerNeed, type Run } from '../workflows/index.ts';
 import type { PowerRequest } from './steps.ts';
 
@@ -29,7 +22,7 @@ export interface LiveMachine extends HardwareRow {
 }
 
 const LIVE_STATE = prepared(`
-  select h.id, h.phase, case when ${allows('maintain-power')} then h.wanted_power end as "wantedPower",
+  select h.id, h.phase, case when ${allowsSql('maintain-power')} then h.wanted_power end as "wantedPower",
     a.workflow_id as "workflowId",
     case when a.due_at > now() then a.power end as need, a.attempt_id is not null as "isRunningAction",
     g.stream_id is not null as "hasAgent", coalesce(g.boot_id <> '', false) as "hasBooted", clock_timestamp() as now

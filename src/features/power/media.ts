@@ -22,7 +22,7 @@ const POSTPONE = `
 
 const SAME_DISC = 'from inserted_media where hardware_id = $1 and at = $2::timestamptz';
 
-/** Stored before the BMC is asked, so that no crash leaves a disc in. */
+/** Stored before the BMC is called, so that the ISO is ejected even after a crash. */
 export async function noteInsertion(tx: Queryable, hardwareId: string): Promise<void> {
   await tx.query(
     'insert into inserted_media (hardware_id) values ($1) on conflict (hardware_id) do update set at = now(), due_at = now()',

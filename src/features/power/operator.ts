@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
+import { mayBeRunning } from '../../contract/schema/blocker.ts';
 import { choosesBoot, type PowerOptions, type PowerResults } from '../../contract/schema/bmc.ts';
-import { IngotError, refusal } from '../../contract/schema/errors.ts';
+import { IngotError, needsConfirmation } from '../../contract/schema/errors.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import { IDLE_AGENT_PHASES } from '../../contract/schema/lifecycle.ts';
 import type { PowerAction } from '../../contract/schema/power.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import { type HardwareRow, mayBeRunning, selectTargets, storeTransitions, type Transition } from '../hardware/index.ts';
+import { type HardwareRow, selectTargets, storeTransitions, type Transition } from '../hardware/index.ts';
 import { bootWork, lastConditions } from '../workflows/index.ts';
 import { cutsPower, type LiveMachine, lockMachines, refusalReason } from './machines.ts';
 import { addRequests, type NewRequest } from './requests.ts';
@@ -33,7 +34,7 @@ async function requireConfirmation(tx: Transaction, machines: HardwareRow[]): Pr
   if (names.length === 0) return;
   const count = names.length === 1 ? 'a machine' : `${names.length} machines`;
   const message = `this cuts the power of ${count} that may be running a system: ${names.join(', ')}`;
-  throw refusal('confirmation_required', [{ message, hint: 'To confirm, pass --yes, or send confirm: true' }]);
+  throw needsConfirmation(message);
 }
 
 /**

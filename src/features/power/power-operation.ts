@@ -1,7 +1,7 @@
 import { choosesBoot } from '../../contract/schema/bmc.ts';
 import { type Database, prepared, type Transaction } from '../../platform/db/database.ts';
 import type { Bmcs } from '../bmc/index.ts';
-import { allows } from '../hardware/index.ts';
+import { allowsSql } from '../hardware/index.ts';
 import { Execution } from './execution.ts';
 import { lockMachine, readLiveMachine } from './machines.ts';
 import type { BmcOperation } from './queue.ts';
@@ -25,7 +25,7 @@ const POWER_DUE = prepared(`
   union all
   select h.id, h.bmc, true from hardware h left join power_reviews v on v.hardware_id = h.id
   where h.wanted_power is not null and (v.due_at <= now() or v.situation is distinct from ${SITUATION})
-    and ${allows('maintain-power')}
+    and ${allowsSql('maintain-power')}
     and ${NO_REQUEST} and not exists (select from assignments a where a.hardware_id = h.id)`);
 
 /** Adds the request that a machine's workflow needs, or else a routine check of its wanted power state. */

@@ -1,3 +1,4 @@
+import { parseBmcAddress } from '../../contract/schema/bmc.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
 import type { Controller } from '../../platform/controller/controller.ts';
 import { TryAgainLater } from '../../platform/db/errors.ts';
@@ -28,19 +29,25 @@ const MAX_ROUTINE = 64;
 /** Runs all that is due on BMCs: one operation at a time on each, the earlier kinds first and routine work last. */
 export function bmcQueue(bmcs: Bmcs, operations: BmcOperation[], log: Log): Controller {
   /** By the BMC's endpoint. */
-  const running = new Map<string, Promise<void>>();
+  const running = new Map<string, Promise<unknown>>();
   let routines = 0;
-  const start = (operation: BmcOperation, { id, routine }: DueMachine, endpoint: string): void => {
-    routines += Number(routine);
-    const report = (error: unknown): void => {
+  const reportFor =
+    (hardware?: string) =>
+    (error: unknown): [] => {
       const level = error instanceof TryAgainLater ? 'debug' : 'error';
-      log[level]({ error: messageOf(error), hardware: id }, 'cannot call a BMC; trying again');
+      log[level]({ error: messageOf(error), hardware }, 'cannot call a BMC; trying again');
+      return [];
     };
+  const start = (operation: BmcOperation, { id, bmc, routine }: DueMachine): void => {
+    const endpoint = bmc && parseBmcAddress(bmc) ? endpointOf(bmc) : id;
+    if (running.has(endpoint)) return;
+    routines += Number(routine);
+
     const release = (): void => {
       running.delete(endpoint);
       routines -= Number(routine);
     };
-    running.set(endpoint, operation.run(id).catch(report).finally(release));
+    running.set(endpoint, operation.run(id).catch(reportFor(id)).finally(release));
   };
   return {
     name: 'find the work that is due on BMCs',
@@ -49,11 +56,12 @@ export function bmcQueue(bmcs: Bmcs, operations: BmcOperation[], log: Log): Cont
     topics: ['Hardware', POWER_TOPIC],
     async run({ signal }) {
       const due: [BmcOperation, DueMachine][] = [];
-      for (const operation of operations) for (const machine of await operation.due()) due.push([operation, machine]);
+      // Neither an operation that fails nor an address that cannot be read holds up the others.
+      for (const operation of operations)
+        for (const machine of await operation.due().catch(reportFor())) due.push([operation, machine]);
       for (const [operation, machine] of due.sort(([, a], [, b]) => Number(a.routine) - Number(b.routine))) {
         if (signal.aborted || running.size >= MAX_BMCS || (machine.routine && routines >= MAX_ROUTINE)) return;
-        const endpoint = machine.bmc ? endpointOf(machine.bmc) : machine.id;
-        if (!running.has(endpoint)) start(operation, machine, endpoint);
+        start(operation, machine);
       }
     },
     stop() {

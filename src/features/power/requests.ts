@@ -4,7 +4,7 @@ import { idsOf } from '../../contract/schema/collections.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { markSwitchingOff } from '../hardware/index.ts';
 import { cutsPower } from './machines.ts';
-import type { PowerRequest, Progress } from './steps.ts';
+import type { PowerProgress, PowerRequest } from './steps.ts';
 
 /** The topic of notifications that a machine's BMC has work to do. */
 export const POWER_TOPIC = 'power';
@@ -12,7 +12,7 @@ export const POWER_TOPIC = 'power';
 export interface PendingRequest {
   id: string;
   request: PowerRequest;
-  progress: Progress;
+  progress: PowerProgress;
   isDue: boolean;
   created_at: Date;
 }

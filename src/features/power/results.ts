@@ -5,7 +5,7 @@ import { IngotError } from '../../contract/schema/errors.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { addEvent, lastEvents } from '../../platform/records/events.ts';
 import { routineFailures, setPowerFailure } from '../bmc/index.ts';
-import { allows, hardwareKind } from '../hardware/index.ts';
+import { allowsSql, hardwareKind } from '../hardware/index.ts';
 import { expire, powerDone, saveRuns, WORK_TOPIC } from '../workflows/index.ts';
 import { cutsPower, type LockedMachine } from './machines.ts';
 import { type PendingRequest, updateSwitchingOff } from './requests.ts';
@@ -37,7 +37,7 @@ export async function readResults(db: Queryable, batch: number): Promise<PowerRe
 /** Clears the failed routine checks of machines whose power is no longer maintained. */
 export async function forgetStaleFailures(db: Database): Promise<void> {
   const failed = await routineFailures(db);
-  const sql = `select id from hardware where id = any($1) and not (wanted_power is not null and ${allows('maintain-power')})`;
+  const sql = `select id from hardware where id = any($1) and not (wanted_power is not null and ${allowsSql('maintain-power')})`;
   const stale = failed.length > 0 ? idsOf(await db.query<{ id: string }>(sql, [failed])) : [];
   if (stale.length > 0) await db.transaction((tx) => setPowerFailure(tx, stale, null, 'reconciler'));
 }

@@ -16,7 +16,7 @@ export interface PowerRequest extends Omit<PowerNeed, 'key'> {
 }
 
 /** Stored before each command. Times are milliseconds on the database's clock. */
-export interface Progress {
+export interface PowerProgress {
   /** The machine has been seen to be off. */
   stopped?: boolean;
   /** A command to switch off was sent. */
@@ -48,18 +48,18 @@ export const already = (state: 'on' | 'off'): RequestResult => ({
   already: true,
 });
 
-export function switchedOn({ boot }: PowerRequest, { cut, bootSetAt }: Progress): RequestResult {
+export function switchedOn({ boot }: PowerRequest, { cut, bootSetAt }: PowerProgress): RequestResult {
   const message = `${cut ? 'power-cycled' : 'switched on'}${bootSetAt ? `, to boot from ${boot} once` : ''}`;
   return { state: 'done', message, started: true };
 }
 
-export type Step =
+export type PowerStep =
   | { do: 'wait' | 'set-boot' | 'note-stopped' }
   | { do: 'send'; state: Switch }
   | { do: 'retry'; message: string }
   | { do: 'end'; result: RequestResult };
 
-const end = (state: RequestResult['state'], message: string): Step => ({ do: 'end', result: { state, message } });
+const end = (state: RequestResult['state'], message: string): PowerStep => ({ do: 'end', result: { state, message } });
 
 const MAX_SENDS = 3;
 // An IPMI BMC may drop its boot flags after 60 s.
@@ -69,10 +69,10 @@ const SOFT_OFF_TIMEOUT_FACTOR = 10;
 
 export function nextStep(
   request: PowerRequest,
-  progress: Progress,
+  progress: PowerProgress,
   state: PowerState,
   { now, switchTimeoutMs }: { now: number; switchTimeoutMs: number },
-): Step {
+): PowerStep {
   const { operation, boot } = request;
   const { stopped, cut, started, sentAt, sends = 0, bootSetAt, bootDeferred } = progress;
   if (operation === 'arm') return bootSetAt ? end('done', `set to boot from ${boot} once`) : { do: 'set-boot' };

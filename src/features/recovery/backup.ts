@@ -19,7 +19,7 @@ import { postgresClient, tar } from './programs.ts';
 const BACKUP_SETTING = 'last-backup';
 
 /** Where an installation keeps its state. */
-export interface Installation {
+export interface ServerInstallation {
   url: string;
   dataDir: string;
   keyFile: string;
@@ -62,7 +62,7 @@ const wrongDatabase = ({ database }: pg.Client): IngotError =>
   new IngotError('failed', `the database ${database} holds no Ingot. Check DATABASE_URL`);
 
 /** Writes a tar file with one consistent dump, images included, and the keys. Servers keep working meanwhile. */
-export function backUp({ url, dataDir, keyFile }: Installation, file: string): Promise<{ bytes: number }> {
+export function backUp({ url, dataDir, keyFile }: ServerInstallation, file: string): Promise<{ bytes: number }> {
   return withConnection(url, (client, major) =>
     withScratch(dirname(file), async (scratch) => {
       if (!hasIngotTables(await tablesOf(client))) throw wrongDatabase(client);
@@ -138,7 +138,7 @@ async function load(url: string, major: number, dump: string, replace: boolean):
 }
 
 /** Marks a database as restored, after it and the data directory were restored by other means. */
-export function restoreSnapshot({ url }: Installation): Promise<void> {
+export function restoreSnapshot({ url }: ServerInstallation): Promise<void> {
   return withConnection(url, async (client) => {
     if (!hasIngotTables(await tablesOf(client)) || !(await markRestored(client))) throw wrongDatabase(client);
   });
@@ -146,7 +146,7 @@ export function restoreSnapshot({ url }: Installation): Promise<void> {
 
 /** `confirm` is asked before a database that is in use is replaced. */
 export function restore(
-  { url, dataDir, keyFile }: Installation,
+  { url, dataDir, keyFile }: ServerInstallation,
   file: string,
   confirm: (question: string) => Promise<boolean>,
 ): Promise<Manifest> {

@@ -1,2 +1,2 @@
-export { backUp, backupMetrics, type Installation, restore, restoreSnapshot } from './backup.ts';
+export { backUp, backupMetrics, restore, restoreSnapshot, type ServerInstallation } from './backup.ts';
 export { restoreController } from './continuity.ts';

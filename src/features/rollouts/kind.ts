@@ -14,7 +14,7 @@ import { isMapping, parse } from '../../contract/schema/validate.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Submission } from '../../platform/records/kind.ts';
 import { findRow, isSame } from '../../platform/records/store.ts';
-import { claimTable } from '../claims/index.ts';
+import { findClaim } from '../claims/index.ts';
 import { hardwareKind } from '../hardware/index.ts';
 import {
   hardwareNamesOf,
@@ -81,7 +81,7 @@ async function admitExported({ tx, name, spec: given, exportedStatus, warn }: Su
     targets.push(importedJob(target, machine?.id ?? MISSING_ID));
   }
   const template = await findRow(tx, templateKind, exported.template.name);
-  const claimId = given.claim && ((await findRow(tx, claimTable, given.claim))?.id ?? MISSING_ID);
+  const claimId = given.claim && ((await findClaim(tx, given.claim))?.id ?? MISSING_ID);
   const status = {
     ...exported,
     targets,
@@ -131,7 +131,7 @@ async function admitChange(
     ...given,
     params,
     template: (await findRow(tx, templateKind, given.template))?.name ?? given.template,
-    claim: given.claim && ((await findRow(tx, claimTable, given.claim))?.name ?? given.claim),
+    claim: given.claim && ((await findClaim(tx, given.claim))?.name ?? given.claim),
     paused: (given.paused ?? existing.spec.paused) || undefined,
   };
   const fixed = ({ maxParallel, maxPerDomain, maxFailures, paused, reinstall, ...rest }: RolloutSpec): object => ({

@@ -4,8 +4,7 @@ import { IngotError, type Problem, refusal } from '../../contract/schema/errors.
 import { MAX_MACHINES } from '../../contract/schema/fleet.ts';
 import type { RolloutPreview, RolloutSpec, Target } from '../../contract/schema/rollout.ts';
 import { databaseTime, type Queryable } from '../../platform/db/database.ts';
-import { requireRow } from '../../platform/records/store.ts';
-import { claimTable } from '../claims/index.ts';
+import { requireClaim } from '../claims/index.ts';
 import {
   availabilityOf,
   checkSelector,
@@ -104,7 +103,7 @@ export async function planRollout(db: Queryable, planning: Planning, spec: Rollo
   checkSelector(spec.selector, 'spec.selector');
   const work = await checkWork(db, spec, {});
   requireSecrets('invalid', work.params, work);
-  const claim = spec.claim ? await requireRow(db, claimTable, spec.claim, { field: 'spec.claim' }) : undefined;
+  const claim = spec.claim ? await requireClaim(db, spec.claim, 'spec.claim') : undefined;
   // By the database's clock, as the times of installs are.
   const now = (await databaseTime(db)).getTime();
   const listedAt = new Date(Math.min(now, spec.approvedAt ? Date.parse(spec.approvedAt) : now)).toISOString();

@@ -12,7 +12,7 @@ import {
   hardwareNamesOf,
   jobsAtRisk,
   lockRunningJobs,
-  requireConsent,
+  requirePowerConfirmation,
   requireSecrets,
   retryIfFailed,
 } from '../jobs/index.ts';
@@ -67,7 +67,11 @@ export const confirmRollout: RolloutVerb<Confirmation> = async (tx, planning, ro
   const { targets: before } = await requireUnfinished(tx, rollout);
   const left = before.filter(isLeft);
   const known = hardwareNamesOf(left.filter((each) => each.installed || each.awaitsConfirmation));
-  requireConsent(rollout.name, unique([...known, ...(await jobsAtRisk(tx, planning, left))]), request.confirm);
+  requirePowerConfirmation(
+    rollout.name,
+    unique([...known, ...(await jobsAtRisk(tx, planning, left))]),
+    request.confirm,
+  );
   await confirmWorkflows(tx, left);
   await addEvent(tx, rolloutTable, rollout, 'confirmed', `${tx.scope.actor ?? 'an operator'} confirmed it`);
   const status = await observeRollout(tx, rollout);

@@ -1,4 +1,4 @@
-import { isHttpUrl, isLoopback, parseChecksum } from '../../contract/protocol/image.ts';
+import { isHttpUrl, isLoopbackUrl, parseChecksum } from '../../contract/protocol/image.ts';
 import { IngotError, type Problem } from '../../contract/schema/errors.ts';
 import type { Image } from '../../contract/schema/image.ts';
 import { isOfficial } from '../../contract/schema/official-images.ts';
@@ -62,7 +62,7 @@ export const imageCheckWith = (contents: Contents): PlanCheck => ({
         const url = new URL(image);
         const message = `${url.hostname} is loopback, so a netbooted machine will refuse it`;
         const hint = 'Give an address that the machine can reach, or use: ingot image add';
-        if (isLoopback(url)) review.warnings.push({ field, message, hint });
+        if (isLoopbackUrl(url)) review.warnings.push({ field, message, hint });
         continue;
       }
       const problems: Problem[] = [];

@@ -26,6 +26,7 @@ export {
   type Assigned,
   type BootWork,
   bootWork,
+  findWorkflow,
   hasRecentWorkflow,
   hasWorkflowBy,
   latestWorkflow,
@@ -38,7 +39,6 @@ export {
   type WorkflowRow,
   withWorkflows,
   workflowOutcomes,
-  workflowTable,
   workflowToRepeat,
 } from './store.ts';
 export { concealPlan, revealPlan, type StoredPlan } from './stored-plan.ts';

@@ -1,10 +1,11 @@
+import { type Condition, mayBeRunning } from '../../contract/schema/blocker.ts';
 import { canCutPower } from '../../contract/schema/bmc.ts';
 import { idsOf } from '../../contract/schema/collections.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { agentsOf } from '../agents/index.ts';
 import { powerStatuses } from '../bmc/index.ts';
-import { type Condition, type HardwareRow, isClean, mayBeRunning, wasWiped } from '../hardware/index.ts';
+import { type HardwareRow, isClean, wasWiped } from '../hardware/index.ts';
 import { type Plan, stepsOf } from '../templates/index.ts';
 import type { Planning } from './planning.ts';
 

@@ -8,7 +8,7 @@ import {
 } from '../../contract/schema/workflow.ts';
 import { prepared, type Queryable } from '../../platform/db/database.ts';
 import { type Kind, ROW_COLUMNS, type Row } from '../../platform/records/kind.ts';
-import { isUuid } from '../../platform/records/store.ts';
+import { findRow, isUuid } from '../../platform/records/store.ts';
 import { blockerOf, type HardwareRow } from '../hardware/index.ts';
 import type { Plan } from '../templates/index.ts';
 import { revealPlan, type StoredPlan } from './stored-plan.ts';
@@ -101,7 +101,7 @@ export async function latestWorkflow(db: Queryable, hardwareId: string): Promise
   return (await db.query<WorkflowRow>(sql, [hardwareId]))[0];
 }
 
-/** The workflow that installed the machine, or else its last. Those after its wipe, then those that wrote, come first. */
+/** The workflow that installed the machine, or else its latest: first those since its wipe, then those that wrote a disk. */
 export async function workflowToRepeat(db: Queryable, { id, status }: HardwareRow): Promise<WorkflowRow | undefined> {
   const [row] = await db.query<WorkflowRow>(
     `select ${ROW_COLUMNS} from workflows
@@ -156,3 +156,6 @@ export async function readAssignment(db: Queryable, hardwareId: string): Promise
   );
   return row && { ...row, plan: revealPlan(row) };
 }
+
+export const findWorkflow = (db: Queryable, reference: string): Promise<WorkflowRow | undefined> =>
+  findRow(db, workflowTable, reference);

@@ -2,7 +2,7 @@ import http, { type RequestOptions } from 'node:http';
 import https from 'node:https';
 import { BlockList, isIP, type Socket } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
-import { isLoopback } from '../../contract/protocol/image.ts';
+import { isLoopbackUrl } from '../../contract/protocol/image.ts';
 
 const family = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');
 
@@ -27,7 +27,7 @@ export function proxyFromEnvironment(url: URL, env: NodeJS.ProcessEnv = process.
     variable('no_proxy')
       .toLowerCase()
       .match(/[^\s,]+/g) ?? [];
-  if (!proxy || isLoopback(url) || exemptions.some((entry) => exempts(entry, url))) return undefined;
+  if (!proxy || isLoopbackUrl(url) || exemptions.some((entry) => exempts(entry, url))) return undefined;
   return new URL(proxy.includes('://') ? proxy : `http://${proxy}`);
 }
 

@@ -3,7 +3,7 @@ import https from 'node:https';
 import { isIP } from 'node:net';
 import { connect, rootCertificates } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
-import { displayUrl, isLoopback } from '../../contract/protocol/image.ts';
+import { displayUrl, isLoopbackUrl } from '../../contract/protocol/image.ts';
 import { proxyFromEnvironment, toProxy, transportOf, tunnel } from './proxy.ts';
 
 export interface HttpOptions {
@@ -64,7 +64,7 @@ async function start(url: URL, headers: Record<string, string>, options: HttpOpt
 }
 
 async function exchange(url: URL, headers: Record<string, string>, options: HttpOptions): Promise<IncomingMessage> {
-  if (options.refuseLoopback && isLoopback(url)) {
+  if (options.refuseLoopback && isLoopbackUrl(url)) {
     throw new PermanentError(
       `${url.hostname} is this machine's own loopback address, where nothing is served. ` +
         'Give an address that the machine can reach, or put the image in the library with `ingot image add`',

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { asStored } from '../../contract/schema/collections.ts';
+import { UNENCRYPTED_SECRETS } from '../../contract/schema/private-fields.ts';
 import { MissingKey } from './errors.ts';
 
 /** The content of a `secrets` column. */
@@ -23,12 +24,9 @@ function sealedForm(secrets: SecretValues, name: string): string | undefined {
 
 export const isSealed = (value: unknown): value is string => typeof value === 'string' && value.startsWith(SEALED);
 
-/**
- * Every workflow has report tokens, which can only report a first boot. These and empty values stay unencrypted, so
- * that a replica without the key can run workflows that have no secret. `is_sealed` in SQL has the same rule.
- */
+/** Empty values need no key either. */
 function staysUnencrypted(name: string, value: unknown): boolean {
-  return name === 'reportTokens' || value === undefined || value === null || isDeepStrictEqual(value, {});
+  return UNENCRYPTED_SECRETS.includes(name) || value === undefined || value === null || isDeepStrictEqual(value, {});
 }
 
 export function seal(cipher: Cipher, secrets: SecretValues): SecretValues {

@@ -24,6 +24,15 @@ export interface KeySetting {
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 
+/** A file that cannot be read gives no keys here. `refresh` reports what is wrong with the replica's own. */
+function readableKeys(file: string): Keys {
+  try {
+    return readKeys(file);
+  } catch {
+    return new Map();
+  }
+}
+
 /** The keys that this replica has. Values are `sealed:KEY-ID:BASE64`, in AES-256-GCM. */
 export class Keyring implements Cipher {
   private keys: Keys = new Map();
@@ -48,11 +57,7 @@ export class Keyring implements Cipher {
 
   /** A replica on the host where the key was made tries to read that file, so nobody has to copy the key. */
   private keysOnThisHost(): Keys {
-    try {
-      return this.setting.host === hostname() ? readKeys(this.setting.file) : new Map();
-    } catch {
-      return new Map();
-    }
+    return this.setting.host === hostname() ? readableKeys(this.setting.file) : new Map();
   }
 
   /** Notices a rotation by another replica, and a file that has been put in place. */
@@ -91,7 +96,7 @@ export class Keyring implements Cipher {
 
   private key(id: string): Buffer {
     // Rows that another replica has just re-encrypted can arrive before its notification.
-    if (!this.has(id)) this.keys = new Map([...this.keys, ...readKeys(this.file), ...this.keysOnThisHost()]);
+    if (!this.has(id)) this.keys = new Map([...this.keys, ...readableKeys(this.file), ...this.keysOnThisHost()]);
     const key = this.keys.get(id);
     if (!key) throw new MissingKey(this.missingKeyMessage(id));
     return key;

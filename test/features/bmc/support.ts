@@ -9,7 +9,7 @@ import { Chassis, type Powered } from '../../../src/apps/lab/bmc/chassis.ts';
 import { IpmiSimulator } from '../../../src/apps/lab/bmc/ipmi.ts';
 import { RedfishSimulator } from '../../../src/apps/lab/bmc/redfish.ts';
 import { type BmcAddress, parseBmcAddress } from '../../../src/contract/schema/bmc.ts';
-import type { Target } from '../../../src/features/bmc/driver.ts';
+import type { Target } from '../../../src/contract/schema/rollout.ts';
 
 export const login = { username: 'admin', password: 'marker-Pw-7391' };
 

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { BLOCKERS } from '../../../src/contract/schema/blocker.ts';
 import { mapValues } from '../../../src/contract/schema/collections.ts';
 import { type Lifecycle, phaseOf, phases } from '../../../src/contract/schema/lifecycle.ts';
-import { allows, blockerOf } from '../../../src/features/hardware/availability.ts';
+import { allowsSql, blockerOf } from '../../../src/features/hardware/availability.ts';
 import { hardwareKind } from '../../../src/features/hardware/kind.ts';
 import { OBSERVED_TOPIC, observe } from '../../../src/features/hardware/observations.ts';
 import { addToClaim, releaseFromClaim } from '../../../src/features/hardware/pool.ts';
@@ -53,9 +53,10 @@ test('the stored columns and `blocker` agree on what may be done to any machine'
     fc.asyncProperty(machine, async (row) => {
       const id = await add(row.status, row.spec);
       await db.query('update hardware set switching_off = $2 where id = $1', [id, row.switchingOff]);
-      const [stored] = await db.query(`select array[${intents.map(allows)}] as allowed from hardware where id = $1`, [
-        id,
-      ]);
+      const [stored] = await db.query(
+        `select array[${intents.map(allowsSql)}] as allowed from hardware where id = $1`,
+        [id],
+      );
       const [read] = await readHardware(db, [id]);
       expect(stored.allowed).toEqual(intents.map((intent) => blockerOf(read, intent) === undefined));
     }),
@@ -126,7 +127,7 @@ test('a claim owns all its machines or none', async () => {
     'is not available',
   );
   expect(
-    await db.query(`select id from hardware where id = any($1) and ${allows('claim')}`, [[free, cordoned]]),
+    await db.query(`select id from hardware where id = any($1) and ${allowsSql('claim')}`, [[free, cordoned]]),
   ).toEqual([{ id: free }]);
 });
 

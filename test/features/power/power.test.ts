@@ -94,13 +94,13 @@ describe.concurrent('a workflow on a machine with a BMC', () => {
   });
 
   test('fails, naming the field, and sends no reset when the override does not hold', async (t) => {
-    const machine = await node(t, 'deaf');
+    const machine = await node(t, 'unresponsive');
     machine.isOn = true;
     machine.bmc.intercept = async (request, answer) =>
       request.method === 'PATCH' ? { status: 200, body: {} } : answer(request);
-    await create('deaf', 'hello', true);
-    await t.expect.poll(() => workflow('deaf')).toMatchObject({ state: 'failed', reason: 'power-failed' });
-    t.expect((await workflow('deaf')).message).toContain('BootSourceOverrideTarget Pxe, but still shows None');
+    await create('unresponsive', 'hello', true);
+    await t.expect.poll(() => workflow('unresponsive')).toMatchObject({ state: 'failed', reason: 'power-failed' });
+    t.expect((await workflow('unresponsive')).message).toContain('BootSourceOverrideTarget Pxe, but still shows None');
     t.expect(machine.commands).toEqual([]);
   });
 

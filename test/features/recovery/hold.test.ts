@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { allows } from '../../../src/features/hardware/availability.ts';
+import { allowsSql } from '../../../src/features/hardware/availability.ts';
 import { decideBoot } from '../../../src/features/netboot/decision.ts';
 import { findMachines } from '../../../src/features/netboot/machines.ts';
 import { signOfRestore } from '../../../src/features/recovery/continuity.ts';
@@ -67,7 +67,7 @@ it('notices a dump that was restored behind its back, and leaves every machine a
   for (const path of ['/claims/waiting', '/rollouts/half'])
     expect((await server.ok('GET', path)).spec.paused).toBe(true);
   expect((await server.ok('GET', '/networks/lan')).spec.discovery).toEqual({ enabled: false });
-  expect(await server.sql(`select from hardware where ${allows('claim')}`)).toEqual([]);
+  expect(await server.sql(`select from hardware where ${allowsSql('claim')}`)).toEqual([]);
   const [machine] = await findMachines({ query: ({ text }, values) => server.sql(text, values) }, [
     spare.spec.interfaces[0].mac,
   ]);

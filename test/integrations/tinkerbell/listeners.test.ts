@@ -224,7 +224,7 @@ describe("Tinkerbell's agent", () => {
       const name = `python-${outcome.toLowerCase()}`;
       const actions = ['SUCCESS', outcome, 'SUCCESS'].map((OUTCOME) => ({ ...stream, environment: { OUTCOME } }));
       const agent = await machine(name, actions);
-      const directory = packagePath('test/integrations/tinkerbell/their-agent');
+      const directory = packagePath('test/integrations/tinkerbell/python-agent');
       const input = execFileSync(packagePath('node_modules/.bin/buf'), ['build', directory, '-o', '-']);
       const args = [`${directory}/agent.py`, await addressOf('Tinkerbell'), `id-${name}`];
       const lines = execFileSync('/usr/bin/python3', args, { input, encoding: 'utf8' }).trim().split('\n');

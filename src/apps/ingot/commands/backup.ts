@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import type { Command } from 'commander';
 import { formatBytes } from '../../../contract/protocol/scalars.ts';
-import type { Installation } from '../../../features/recovery/index.ts';
+import type { ServerInstallation } from '../../../features/recovery/index.ts';
 import { defaultKeyFile } from '../../../platform/secrets/key-file.ts';
 import { examples } from '../../cli/arguments.ts';
 import { confirm, printData } from '../../cli/output.ts';
@@ -16,7 +16,7 @@ interface Options {
 async function withInstallation<T>(
   options: Options,
   purpose: 'backup' | 'restore',
-  work: (installation: Installation) => Promise<T>,
+  work: (installation: ServerInstallation) => Promise<T>,
 ): Promise<T> {
   const dataDir = resolve(options.dataDir);
   const keyFile = resolve(options.keyFile ?? defaultKeyFile(dataDir));

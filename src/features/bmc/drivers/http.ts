@@ -3,7 +3,7 @@ import type { TLSSocket } from 'node:tls';
 import type { Client, Dispatcher } from 'undici';
 import { formatEndpoint } from '../../../contract/schema/addresses.ts';
 import { messageOf } from '../../../contract/schema/errors.ts';
-import { BmcError, type Target } from '../driver.ts';
+import { BmcError, type BmcTarget } from '../driver.ts';
 
 interface HttpRequest {
   method: Dispatcher.HttpMethod;
@@ -26,7 +26,7 @@ const MAX_BODY_BYTES = 4 * 1024 * 1024;
 const plainHex = (fingerprint: string): string => fingerprint.replaceAll(':', '').toLowerCase();
 
 /** Why the certificate is refused. With `pinFirst`, the first certificate that the BMC shows is pinned. */
-function certificateProblem(socket: TLSSocket, target: Target, pinFirst: boolean): string | undefined {
+function certificateProblem(socket: TLSSocket, target: BmcTarget, pinFirst: boolean): string | undefined {
   const { tls, memory, machine } = target;
   const shown = plainHex(socket.getPeerCertificate().fingerprint256 ?? '');
   if (tls?.fingerprint) {
@@ -50,7 +50,7 @@ function parseJson(text: string): unknown {
   }
 }
 
-async function connect(target: Target, pinFirst: boolean): Promise<Client> {
+async function connect(target: BmcTarget, pinFirst: boolean): Promise<Client> {
   // Loading undici takes 50 ms, which a server with no such BMC need not spend.
   const { buildConnector, Client } = await import('undici');
   const secure = !target.scheme.endsWith('+http');
@@ -75,7 +75,7 @@ export class Http {
   private client: Promise<Client> | undefined;
 
   constructor(
-    private readonly target: Target,
+    private readonly target: BmcTarget,
     private readonly pinFirst: boolean,
   ) {}
 
@@ -130,7 +130,7 @@ export class Http {
   }
 }
 
-export function basicAuthorization({ username = '', password = '' }: Pick<Target, 'username' | 'password'>): string {
+export function basicAuthorization({ username = '', password = '' }: Pick<BmcTarget, 'username' | 'password'>): string {
   return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
 }
 

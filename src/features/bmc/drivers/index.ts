@@ -1,5 +1,5 @@
 import type { BmcScheme, BmcSchemes } from '../../../contract/schema/bmc.ts';
-import type { Driver, Target } from '../driver.ts';
+import type { BmcTarget, Driver } from '../driver.ts';
 import { Ipmi } from './ipmi.ts';
 import { Redfish } from './redfish.ts';
 import { WakeOnLan } from './wake-on-lan.ts';
@@ -8,7 +8,7 @@ import { Webhook } from './webhook.ts';
 type BootDriver = Driver & Required<Pick<Driver, 'setBoot'>>;
 type DriverFor<Scheme extends BmcScheme> = BmcSchemes[Scheme]['choosesBoot'] extends true ? BootDriver : Driver;
 
-export const DRIVERS: { [Scheme in BmcScheme]: new (target: Target) => DriverFor<Scheme> } = {
+export const DRIVERS: { [Scheme in BmcScheme]: new (target: BmcTarget) => DriverFor<Scheme> } = {
   ipmi: Ipmi,
   redfish: Redfish,
   'redfish+http': Redfish,

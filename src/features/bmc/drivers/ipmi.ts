@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { BootDevice } from '../../../contract/protocol/actions/power.ts';
 import type { PowerState } from '../../../contract/schema/bmc.ts';
-import { BmcError, type Driver, type Firmware, parsePowerState, type Switch, type Target } from '../driver.ts';
+import { BmcError, type BmcTarget, type Driver, type Firmware, parsePowerState, type Switch } from '../driver.ts';
 
 // The only two cipher suites that are considered safe. With none given, ipmitool asks the BMC, and loses 10 s if the
 // BMC does not answer.
@@ -40,7 +40,7 @@ function failure(stderr: string): BmcError {
 
 /** IPMI 2.0 through ipmitool. */
 export class Ipmi implements Driver {
-  constructor(private readonly target: Target) {}
+  constructor(private readonly target: BmcTarget) {}
 
   private ipmitool(suite: number, command: string[]): Promise<string> {
     const { host, port, username = '', password = '', timeoutMs, signal } = this.target;

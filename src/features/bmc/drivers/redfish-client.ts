@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { BmcError, type Target } from '../driver.ts';
+import { BmcError, type BmcTarget } from '../driver.ts';
 import { basicAuthorization, Http, isTemporary, type Reply } from './http.ts';
 
 export const ROOT = '/redfish/v1/';
@@ -52,7 +52,7 @@ function localPath(href: string): string {
 export class RedfishClient {
   readonly http: Http;
 
-  constructor(private readonly target: Target) {
+  constructor(private readonly target: BmcTarget) {
     this.http = new Http(target, true);
   }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { BootDevice } from '../../../contract/protocol/actions/power.ts';
 import type { PowerState } from '../../../contract/schema/bmc.ts';
-import { BmcError, type Driver, type Firmware, parsePowerState, type Switch, type Target } from '../driver.ts';
+import { BmcError, type BmcTarget, type Driver, type Firmware, parsePowerState, type Switch } from '../driver.ts';
 import { link, RedfishClient, RedfishError, type Resource, ROOT } from './redfish-client.ts';
 import { mediaHolder, VirtualMedia } from './redfish-media.ts';
 
@@ -48,7 +48,7 @@ function choose(what: string, wanted: string[], allowed: unknown): string {
 export class Redfish implements Driver {
   private readonly client: RedfishClient;
 
-  constructor(private readonly target: Target) {
+  constructor(private readonly target: BmcTarget) {
     this.client = new RedfishClient(target);
   }
 

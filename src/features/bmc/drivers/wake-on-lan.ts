@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
 import type { PowerState } from '../../../contract/schema/bmc.ts';
 import { messageOf } from '../../../contract/schema/errors.ts';
-import { BmcError, type Driver, type Switch, type Target } from '../driver.ts';
+import { BmcError, type BmcTarget, type Driver, type Switch } from '../driver.ts';
 
 function magicPacket(mac: string): Buffer {
   return Buffer.from('ff'.repeat(6) + mac.replaceAll(':', '').repeat(16), 'hex');
@@ -11,7 +11,7 @@ function magicPacket(mac: string): Buffer {
 
 /** Wake-on-LAN can only switch a machine on, and gets no answer. */
 export class WakeOnLan implements Driver {
-  constructor(private readonly target: Target) {}
+  constructor(private readonly target: BmcTarget) {}
 
   async power(): Promise<PowerState> {
     return 'unknown';

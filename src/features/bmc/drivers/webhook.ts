@@ -1,12 +1,12 @@
 import type { PowerState } from '../../../contract/schema/bmc.ts';
-import { BmcError, type Driver, parsePowerState, type Switch, type Target } from '../driver.ts';
+import { BmcError, type BmcTarget, type Driver, parsePowerState, type Switch } from '../driver.ts';
 import { basicAuthorization, Http, isTemporary, type Reply } from './http.ts';
 
 /** A service of the operator's that switches an outlet. docs/power.md gives its protocol. */
 export class Webhook implements Driver {
   private readonly http: Http;
 
-  constructor(private readonly target: Target) {
+  constructor(private readonly target: BmcTarget) {
     this.http = new Http(target, false);
   }
 

@@ -3,7 +3,7 @@ import { idsOf } from '../../../contract/schema/collections.ts';
 import type { Database, Transaction } from '../../../platform/db/database.ts';
 import { hasKey } from '../../../platform/db/sealing.ts';
 import { type Bmcs, lockLoginSharers, newBmcPassword, setBmcPassword } from '../../bmc/index.ts';
-import { allows, type HardwareRow, lockHardware, storeTransition, transitionEach } from '../../hardware/index.ts';
+import { allowsSql, type HardwareRow, lockHardware, storeTransition, transitionEach } from '../../hardware/index.ts';
 import type { BmcOperation } from '../../power/index.ts';
 import { storedPassword } from '../set-bmc.ts';
 import { quarantined, trustHint } from '../wipe-results.ts';
@@ -22,7 +22,7 @@ export const AWAITS_PASSWORD = `h.status->'wipe'->'result' is not null and h.sta
 
 const DUE = `
   select h.id, h.bmc, h.phase = 'quarantined' as routine from hardware h left join bmc_password_changes c on c.hardware_id = h.id
-  where h.phase in ('wiping', 'quarantined') and ${AWAITS_PASSWORD} and ${allows('run-requested-wipe')}
+  where h.phase in ('wiping', 'quarantined') and ${AWAITS_PASSWORD} and ${allowsSql('run-requested-wipe')}
     and coalesce(c.due_at <= now(), h.phase = 'wiping')`;
 
 type Change = { secrets: { password: string } };
@@ -85,7 +85,7 @@ export function passwordChanges(db: Database, bmcs: Bmcs): BmcOperation {
       const check = await setBmcPassword(bmcs, attempt.row, attempt.password);
       await db.transaction(async (tx) => {
         const [row] = await lockHardware(tx, [id]);
-        // With another address the record now means a BMC that was not asked.
+        // The address changed during the call, so the result is about another BMC.
         if (!row || row.spec.bmc?.address !== attempt.row.spec.bmc?.address) return;
         await (check.result === 'ok' ? succeeded(tx, row, attempt.password) : failed(tx, row, check, timeoutMs / 6));
       });

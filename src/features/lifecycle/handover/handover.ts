@@ -1,18 +1,14 @@
-import { isDeepStrictEqual } from 'node:util';
 import { unique } from '../../../contract/schema/collections.ts';
 import { counted } from '../../../contract/schema/fleet.ts';
-import { type HardwareSpec, hardwareSchema } from '../../../contract/schema/hardware.ts';
 import { type OwnerChanges, phaseOf, type Wipe } from '../../../contract/schema/lifecycle.ts';
-import { encryptedFields, valueAt, withValueAt } from '../../../contract/schema/private-fields.ts';
-import type { Path } from '../../../contract/schema/validate.ts';
+import { userDataOf, withValueAt } from '../../../contract/schema/private-fields.ts';
 import { fieldsUndone, isHandover, labelsUndone } from '../../../contract/schema/wipes.ts';
 import { scopeOfToken } from '../../../platform/access/tokens.ts';
 import type { Queryable, Transaction } from '../../../platform/db/database.ts';
 import { sameSecrets } from '../../../platform/db/sealing.ts';
 import { unmaskSpec } from '../../../platform/records/private.ts';
-import { findRow } from '../../../platform/records/store.ts';
 import { revokeCredentials } from '../../agents/index.ts';
-import { claimTable } from '../../claims/index.ts';
+import { findClaim } from '../../claims/index.ts';
 import {
   type HardwareRow,
   type HardwareRule,
@@ -31,18 +27,18 @@ import {
 } from '../../workflows/index.ts';
 import { changeBetween, compact, remember, siteLabels, withSiteFields } from './owner-changes.ts';
 
-// Takes from a machine's last owner all that they had, however the wipe was requested:
+// Removes the last owner's data and access, for every kind of wipe:
 // 1. When the wipe begins, `endUse` removes what they stored.
 // 2. When the disks are erased, the BMC's password is changed if they could know it (see bmc.ts).
 // 3. Just before the machine is free, `endAccess` revokes the credentials, which the wipe's agent needed until then.
 
 /** Whether this token has claimed the machine or given it work since its last wipe. */
 async function isUsedBy(db: Queryable, { id, status }: HardwareRow, actor: string): Promise<boolean> {
-  const claim = status.claim && (await findRow(db, claimTable, status.claim.id));
+  const claim = status.claim && (await findClaim(db, status.claim.id));
   return [status.installed?.startedBy, claim?.status.startedBy].includes(actor) || hasWorkflowBy(db, id, actor);
 }
 
-/** Records the owner's changes. Those of a spreadsheet, or of a token that does not use the machine, are the site's. */
+/** Records the owner's changes. A spreadsheet's changes count as the site's, as do those of a token that does not use the machine. */
 async function rememberApply(tx: Transaction, before: HardwareRow, after: HardwareRow, isSheet = false): Promise<void> {
   const { actor, role } = tx.scope;
   if (actor === undefined) return;
@@ -62,15 +58,6 @@ async function rememberApply(tx: Transaction, before: HardwareRow, after: Hardwa
 export const hardwareHandoverRule: HardwareRule = {
   admit: async ({ tx, existing, isSheet }) => existing && ((row) => rememberApply(tx, existing, row, isSheet)),
 };
-
-const ANNOTATIONS = ['tinkerbell', 'metadata', 'annotations'];
-const KUBECTL_COPY = [...ANNOTATIONS, 'kubectl.kubernetes.io/last-applied-configuration'];
-
-/** Every field that is stored encrypted is the owner's, except the annotations other than kubectl's copy of the record. */
-function userDataOf(spec: HardwareSpec): Path[] {
-  const fields = encryptedFields(hardwareSchema.kind, spec).filter((path) => !isDeepStrictEqual(path, ANNOTATIONS));
-  return valueAt(spec, KUBECTL_COPY) === undefined ? fields : [...fields, KUBECTL_COPY];
-}
 
 /** The fields of the spec that change when the owner's data is removed. */
 function withoutOwner(row: HardwareRow): Transition['spec'] {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HardwareSpec } from '../../../contract/schema/hardware.ts';
 import { type OwnerChanges, phaseOf } from '../../../contract/schema/lifecycle.ts';
-import { valueAt, withValueAt } from '../../../contract/schema/private-fields.ts';
+import { OWNERS_FIELDS, valueAt, withValueAt } from '../../../contract/schema/private-fields.ts';
 import type { Labels } from '../../../contract/schema/record.ts';
 import { isHandover } from '../../../contract/schema/wipes.ts';
 import type { Scope } from '../../../platform/db/database.ts';
@@ -10,15 +10,6 @@ import { afterTransition, type HardwareRow, type StoredStatus, type Transition }
 // Tells an owner's changes from the site's. What an operator changes while a machine is in use is the owner's, and a
 // release undoes it. An admin's changes, and all changes at other times, are the site's and stay. No I/O.
 
-/** The fields of the spec that would carry an owner's name, code or keys to the next one. */
-const OWNERS_FIELDS = [
-  'hostname',
-  'netboot.script',
-  'netboot.scriptUrl',
-  'netboot.agentScriptUrl',
-  'netboot.kernelArgs',
-  'tinkerbell.spec.metadata.instance.ssh_keys',
-];
 const fieldOf = (spec: unknown, field: string): unknown => valueAt(spec, field.split('.'));
 
 interface Change {

@@ -1,7 +1,7 @@
 import { buildCommand } from '../../../contract/schema/boot-image.ts';
 import { unique } from '../../../contract/schema/collections.ts';
 import type { Explanation } from '../../../contract/schema/explain.ts';
-import type { Outcome } from '../timeline.ts';
+import type { BootOutcome } from '../timeline.ts';
 import type { Facts } from './facts.ts';
 
 export type Cause = Explanation['causes'][number];
@@ -11,7 +11,7 @@ const cause = (cause: string, remedy: string): Cause => ({ cause, remedy });
 /** The remedy for a request that the server itself refused. The server's reason is the cause. */
 export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, network = 'NAME'): string | undefined {
   const build = `Run "${buildCommand(arch ?? 'x86_64')}" on the server, and restart the machine`;
-  const remedies: Partial<Record<Outcome, string>> = {
+  const remedies: Partial<Record<BootOutcome, string>> = {
     'unknown-machine': hardware
       ? 'Restart it: the MAC has been registered since'
       : `Add ${macs[0]} to a Hardware record, apply it with "ingot apply -f FILE", and restart the machine`,
@@ -35,7 +35,7 @@ export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, netw
     'not-wanted': 'Create a workflow for it, and restart it',
     'not-answered': 'Run "ingot doctor", and read the server\'s log',
   };
-  return remedies[outcome as Outcome];
+  return remedies[outcome as BootOutcome];
 }
 
 const restart = cause(

@@ -1,5 +1,5 @@
 import { type Explanation, type Stage, stages, type TimelineEntry } from '../../../contract/schema/explain.ts';
-import type { Outcome } from '../timeline.ts';
+import type { BootOutcome } from '../timeline.ts';
 import * as causes from './causes.ts';
 import type { Facts } from './facts.ts';
 
@@ -46,7 +46,7 @@ interface Boot {
 function noNetbootSeen(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
   const { obstacle, workflow, hardware } = facts;
   const since = due ? ` since the workflow ${workflow?.name} began` : '';
-  const knownCause = (reason: string, outcome: Outcome): causes.Cause[] => [
+  const knownCause = (reason: string, outcome: BootOutcome): causes.Cause[] => [
     { cause: capitalize(reason), remedy: causes.remedyFor(outcome, facts) as string },
   ];
   const certain = obstacle ? knownCause(obstacle.reason, obstacle.outcome) : [];

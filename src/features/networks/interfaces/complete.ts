@@ -4,7 +4,7 @@ import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
 import { mtusOf } from './mtu.ts';
 import { type Route, routingOf } from './routes.ts';
-import { type Draft, draftsOf, type Wiring } from './tagging.ts';
+import { draftsOf, type InterfaceDraft, type Wiring } from './tagging.ts';
 
 /** An interface as the installed system must set it up, independent of any program's syntax. */
 export interface CompleteInterface extends Pick<NetworkInterface, 'name' | 'mac' | 'bond' | 'vlan' | 'acceptRa'> {
@@ -24,7 +24,7 @@ export interface CompleteInterface extends Pick<NetworkInterface, 'name' | 'mac'
   optional: boolean;
 }
 
-function ignoredOf({ gateway, nameservers, dhcp4, dhcp6 }: Draft): CompleteInterface['dhcpIgnores'] {
+function ignoredOf({ gateway, nameservers, dhcp4, dhcp6 }: InterfaceDraft): CompleteInterface['dhcpIgnores'] {
   const ignored: CompleteInterface['dhcpIgnores'] = [];
   if (gateway === 'none') ignored.push('routes');
   if (nameservers?.length === 0) ignored.push('nameservers');
@@ -32,7 +32,7 @@ function ignoredOf({ gateway, nameservers, dhcp4, dhcp6 }: Draft): CompleteInter
 }
 
 /** The one DHCP interface that a boot waits for. A port with no cable or no server would delay it by two minutes. */
-function awaitedOf(drafts: Draft[]): Draft | undefined {
+function awaitedOf(drafts: InterfaceDraft[]): InterfaceDraft | undefined {
   if (drafts.some(({ addresses }) => addresses.length > 0)) return undefined;
   const dhcpClients = drafts.filter(({ dhcp4, dhcp6 }) => dhcp4 || dhcp6);
   return (

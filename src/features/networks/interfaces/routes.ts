@@ -1,7 +1,7 @@
 import { isIpv6, withoutPrefix } from '../../../contract/schema/addresses.ts';
 import type { NetworkInterface } from '../../../contract/schema/interfaces.ts';
 import { cidrOf, isLinkLocal6, isOnSubnet, subnetOf } from '../../../contract/schema/subnets.ts';
-import { type Draft, inNetwork } from './tagging.ts';
+import { type InterfaceDraft, inNetwork } from './tagging.ts';
 
 export interface Route {
   /** A subnet. A default route has `0.0.0.0/0` or `::/0`. */
@@ -37,7 +37,7 @@ function writtenRoutes({ gateway, routes = [] }: Pick<NetworkInterface, 'gateway
   ];
 }
 
-function inheritedRoutes({ gateway, networks, addresses }: Draft, written: Route[], own: string[]): Route[] {
+function inheritedRoutes({ gateway, networks, addresses }: InterfaceDraft, written: Route[], own: string[]): Route[] {
   const routes: Route[] = [];
   for (const network of networks) {
     const via = gateway === 'none' || own.includes(network.gateway ?? '') ? undefined : network.gateway;
@@ -51,7 +51,7 @@ function inheritedRoutes({ gateway, networks, addresses }: Draft, written: Route
   return routes;
 }
 
-function needsOnLink(via: string, draft: Draft, drafts: Draft[]): boolean {
+function needsOnLink(via: string, draft: InterfaceDraft, drafts: InterfaceDraft[]): boolean {
   if (isLinkLocal6(via)) return false;
   if (!isOnSubnet(via, draft.addresses)) return true;
   // Of two interfaces in one IPv6 subnet, systemd-networkd finds the router on only one, and waits for ever on the other.
@@ -70,7 +70,7 @@ function takeMetric(taken: Set<number>, wanted: number): number {
  * Each interface's routes. No two default routes of a family share a metric, so exactly one is preferred. The record's
  * routes go first and keep any metric that they have, then the Networks', then DHCP's. Otherwise list order decides.
  */
-export function routingOf(drafts: Draft[]): Map<Draft, Routing> {
+export function routingOf(drafts: InterfaceDraft[]): Map<InterfaceDraft, Routing> {
   const own = drafts.flatMap(({ addresses }) => addresses.map(withoutPrefix));
   const all = drafts.map((draft) => {
     const written = [...new Map(writtenRoutes(draft).map((route) => [JSON.stringify(route), route])).values()];

@@ -6,7 +6,7 @@ import type { NetworkSpec } from '../../../contract/schema/network.ts';
 import { contains, isOnSubnet, type Subnet, subnetOf } from '../../../contract/schema/subnets.ts';
 
 /** An interface whose addresses are on the right link. Its routes and MTU are still as the record gave them. */
-export interface Draft extends Omit<NetworkInterface, 'address'> {
+export interface InterfaceDraft extends Omit<NetworkInterface, 'address'> {
   addresses: string[];
   dhcp4: boolean;
   dhcp6: boolean;
@@ -37,32 +37,32 @@ export function usesDhcp(nic: NetworkInterface, all: NetworkInterface[]): boolea
   return nic.dhcp ?? (addressesOf(nic).length === 0 && !bondOf(nic, all));
 }
 
-function freeName(drafts: Draft[], wanted: string, stem: string): string {
+function freeName(drafts: InterfaceDraft[], wanted: string, stem: string): string {
   let name = wanted;
   for (let count = 0; name.length > MAX_NAME_LENGTH || drafts.some((draft) => draft.name === name); count++)
     name = `${stem}${count}`;
   return name;
 }
 
-function addVlan(drafts: Draft[], parent: Draft, id: number): Draft {
+function addVlan(drafts: InterfaceDraft[], parent: InterfaceDraft, id: number): InterfaceDraft {
   // Most systems can put a VLAN only on a port that has a name.
   parent.name ??= freeName(drafts, `nic${drafts.indexOf(parent)}`, 'nic');
   const { name: link, mtu, acceptRa } = parent;
   const name = freeName(drafts, `${link}.${id}`, `vlan${id}-`);
   const empty = { addresses: [], networks: [], dhcp4: false, dhcp6: false };
-  const vlan: Draft = { name, vlan: { id, link }, mtu, acceptRa, added: true, ...empty };
+  const vlan: InterfaceDraft = { name, vlan: { id, link }, mtu, acceptRa, added: true, ...empty };
   drafts.push(vlan);
   return vlan;
 }
 
 /** Moves each tagged address to a VLAN, and with it the gateway, routes and name servers that were written for it. */
-function moveAddresses(drafts: Draft[], port: Draft, tags: (number | undefined)[]): void {
+function moveAddresses(drafts: InterfaceDraft[], port: InterfaceDraft, tags: (number | undefined)[]): void {
   const { addresses, gateway, routes = [], nameservers, search } = port;
   Object.assign(port, { addresses: [], gateway: undefined, routes: [], nameservers: undefined, search: undefined });
   const links = new Map(unique(tags).map((tag) => [tag, tag ? addVlan(drafts, port, tag) : port]));
   for (const [index, address] of addresses.entries()) links.get(tags[index])?.addresses.push(address);
   const all = [...links.values()];
-  const linkTo = (target: string): Draft =>
+  const linkTo = (target: string): InterfaceDraft =>
     all.find((link) => isOnSubnet(withoutPrefix(target), link.addresses)) ??
     all.find((link) => link.addresses.some((address) => isIpv6(address) === isIpv6(target))) ??
     port;
@@ -72,7 +72,7 @@ function moveAddresses(drafts: Draft[], port: Draft, tags: (number | undefined)[
 }
 
 /** A machine that has only DHCP is on a known VLAN if it netboots on one, or if every Network has the same tag. */
-function tagDhcp(drafts: Draft[], networks: NetworkSpec[], bootTag: number | undefined): void {
+function tagDhcp(drafts: InterfaceDraft[], networks: NetworkSpec[], bootTag: number | undefined): void {
   const [shared, ...others] = new Set(networks.map(({ vlan }) => vlan));
   const tag = bootTag ?? (others.length === 0 ? shared : undefined);
   if (!tag || drafts.some(({ vlan, addresses }) => vlan || addresses.length > 0)) return;
@@ -85,9 +85,9 @@ function tagDhcp(drafts: Draft[], networks: NetworkSpec[], bootTag: number | und
 }
 
 /** The record's interfaces, followed by a VLAN for each tagged Network that a port or bond has an address in. */
-export function draftsOf({ interfaces, netboot }: Wiring, networks: NetworkSpec[]): Draft[] {
+export function draftsOf({ interfaces, netboot }: Wiring, networks: NetworkSpec[]): InterfaceDraft[] {
   const networkOf = (address: string): NetworkSpec | undefined => networks.find((each) => inNetwork(each, address));
-  const drafts = interfaces.map((nic): Draft => {
+  const drafts = interfaces.map((nic): InterfaceDraft => {
     const { address: _, ...rest } = nic;
     const addresses = [...addressesOf(nic)];
     return { ...rest, addresses, dhcp4: usesDhcp(nic, interfaces), dhcp6: nic.dhcp6 ?? false, networks: [] };

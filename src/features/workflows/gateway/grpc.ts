@@ -5,7 +5,7 @@ import { type Endpoint, peerAddress } from '../../../contract/schema/addresses.t
 import { type ErrorCode, IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import type { Controller } from '../../../platform/controller/controller.ts';
 import type { Database } from '../../../platform/db/database.ts';
-import { type AgentListener, listen } from '../../../platform/http/grpc.ts';
+import { type GrpcListener, listen } from '../../../platform/http/grpc.ts';
 import {
   type AgentKeys,
   type Credential,
@@ -67,12 +67,12 @@ export async function openAgentPort(
   keys: AgentKeys,
   credentials: MachineCredentials,
   gateway: Gateway,
-): Promise<AgentListener & { controllers: Controller[] }> {
+): Promise<GrpcListener & { controllers: Controller[] }> {
   // Ingot reports a failure to bind itself, so gRPC's own log would repeat it.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
   const streams = new OpenStreams(db);
   let servedCa: string | undefined;
-  const listenOn = async (port: number): Promise<AgentListener> => {
+  const listenOn = async (port: number): Promise<GrpcListener> => {
     const { tls } = keys;
     const { keyPem, certificatePem } = tls ?? (await issueCertificate(await createAuthority()));
     const identity = { private_key: Buffer.from(keyPem), cert_chain: Buffer.from(certificatePem) };

@@ -3,7 +3,7 @@ import type { WorkerStatus } from '../../../contract/schema/workflow.ts';
 import type { Run } from './run.ts';
 
 // A workflow that finds a machine running leaves that machine alone until a person confirms: it cuts no power, arms no
-// netboot and gives the machine no action. src/features/hardware/running.ts has the rule for "running".
+// netboot and gives the machine no action. `mayBeRunning` has the rule.
 
 export function awaitsConfirmation({ status }: Run, { hardware }: WorkerStatus): boolean {
   return status.awaitingConfirmation?.hardware.includes(hardware) ?? false;

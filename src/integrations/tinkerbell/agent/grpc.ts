@@ -3,7 +3,7 @@ import type { Endpoint } from '../../../contract/schema/addresses.ts';
 import { type ErrorCode, IngotError } from '../../../contract/schema/errors.ts';
 import type { Gateway } from '../../../features/workflows/index.ts';
 import type { Database } from '../../../platform/db/database.ts';
-import { type AgentListener, listen } from '../../../platform/http/grpc.ts';
+import { type GrpcListener, listen } from '../../../platform/http/grpc.ts';
 import { type WorkflowServiceServer, WorkflowServiceService } from './generated/workflow.ts';
 import { TinkerbellAgents } from './service.ts';
 
@@ -14,7 +14,7 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
 };
 
 /** Listens on plain HTTP/2, which Tinkerbell's agent uses by default. */
-export function listenForTinkerbellAgents(address: Endpoint, db: Database, gateway: Gateway): Promise<AgentListener> {
+export function listenForTinkerbellAgents(address: Endpoint, db: Database, gateway: Gateway): Promise<GrpcListener> {
   const statusOf = (error: unknown): Partial<StatusObject> => {
     if (error instanceof IngotError && error.code in STATUS)
       return { code: STATUS[error.code], details: error.message };

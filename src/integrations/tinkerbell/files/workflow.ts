@@ -8,10 +8,9 @@ import { API_VERSION, MASK } from '../../../contract/schema/record.ts';
 import { parse } from '../../../contract/schema/validate.ts';
 import { isFinished, type WorkflowState, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
 import { secretsAmong } from '../../../features/templates/index.ts';
-import { workflowTable } from '../../../features/workflows/index.ts';
+import { findWorkflow } from '../../../features/workflows/index.ts';
 import type { Queryable } from '../../../platform/db/database.ts';
 import type { SourceDocument } from '../../../platform/records/files/origin.ts';
-import { findRow } from '../../../platform/records/store.ts';
 import type { Resource } from '../hardware/resource.ts';
 import { assumed, unhonoured } from '../warnings.ts';
 import { findWorker } from '../workers.ts';
@@ -120,7 +119,7 @@ export async function convertWorkflow(
   if (status?.diskWritten) batch.signs.push({ hardware, field: 'status.state', origin: source.origin });
   if (!status) {
     const { name, annotations } = metadata;
-    const stored = (await findRow(batch.tx, workflowTable, name))?.status;
+    const stored = (await findWorkflow(batch.tx, name))?.status;
     const disabled = spec.disabled ? 'spec.disabled' : DISABLED_ANNOTATION in (annotations ?? {}) && DISABLED_FIELD;
     if (disabled && stored && !isFinished(stored.state))
       refuse(disabled, `${name} is ${stored.state} here`, `To stop it, run: ingot workflow cancel ${name}`);

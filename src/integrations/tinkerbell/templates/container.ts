@@ -1,5 +1,5 @@
 import { parseReference } from '../../../contract/protocol/actions/container.ts';
-import { BadVariable, type Call, type Step } from './step.ts';
+import { BadVariable, type Call, type TinkerbellStep } from './step.ts';
 
 const DOCKER_HUB = /^((index|registry-1)\.)?docker\.io$/;
 const DOCKER_HUB_URL = 'https://registry-1.docker.io';
@@ -59,7 +59,7 @@ function imageInputs(call: Call): Record<string, unknown> {
   return registryInputs(image, call);
 }
 
-export function containerStep(call: Call): Step {
+export function containerStep(call: Call): TinkerbellStep {
   const { image, command, env, pid } = call.action;
   return {
     uses: 'container',

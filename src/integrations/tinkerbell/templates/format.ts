@@ -30,7 +30,7 @@ import { actionName, containerStep } from './container.ts';
 import { type DocumentAction, refuseIfAny, type TemplateDocument } from './document.ts';
 import { checkSource, mentions, renderDocument } from './render.ts';
 import { deferSecrets, scriptAsSecret, scrubAll, withBase64 } from './secrets.ts';
-import { BadVariable, Call, REGISTRY_SETTINGS, type RegistrySettings, type Step } from './step.ts';
+import { BadVariable, Call, REGISTRY_SETTINGS, type RegistrySettings, type TinkerbellStep } from './step.ts';
 import { translate } from './translate.ts';
 
 type Task = TemplateDocument['tasks'][number];
@@ -73,7 +73,7 @@ function callOf(task: Task, action: DocumentAction, machine: HardwareRow, regist
 }
 
 /** A placeholder is not a device, so a program that is given the path would write to a file in memory, and succeed. */
-function keepsPlaceholderPath({ uses, with: input }: Step): boolean {
+function keepsPlaceholderPath({ uses, with: input }: TinkerbellStep): boolean {
   // A script also gets cexec's own variables, which have been translated.
   return JSON.stringify(uses === 'run' ? input.script : input).includes(PLACEHOLDER_PATH);
 }
@@ -82,7 +82,11 @@ function keepsPlaceholderPath({ uses, with: input }: Step): boolean {
 const SYSTEM_VOLUME =
   /^\/(dev|proc|sys|lib\/(firmware|modules)|worker|statedir|(var\/)?run\/\S*\.sock|etc\/resolv\.conf)[/:]/;
 
-function containerOnlyWarnings({ action: { image, command, volumes } }: Call, steps: Step[], field: string): Problem[] {
+function containerOnlyWarnings(
+  { action: { image, command, volumes } }: Call,
+  steps: TinkerbellStep[],
+  field: string,
+): Problem[] {
   if (steps.some(({ uses }) => uses === 'reboot' || uses === 'power-off')) return [];
   const reason = "the action runs as one of Ingot's own, with no container";
   const warnings = volumes
@@ -94,7 +98,7 @@ function containerOnlyWarnings({ action: { image, command, volumes } }: Call, st
 
 function compileAction(action: DocumentAction, call: Call, field: string, review: Review): PlanAction[] {
   const fieldOf = (variable: string | undefined): string => (variable ? `${field}.environment.${variable}` : field);
-  let steps: Step[];
+  let steps: TinkerbellStep[];
   try {
     steps = call.isForTinkerbellAgent ? [containerStep(call)] : translate(call);
   } catch (error) {

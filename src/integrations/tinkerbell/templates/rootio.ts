@@ -1,7 +1,7 @@
 import { MiB } from '../../../contract/protocol/scalars.ts';
 import type { Storage } from '../hardware/resource.ts';
 import { resourceOf } from '../hardware/view.ts';
-import { BadVariable, type Call, NeedsContainer, type Step } from './step.ts';
+import { BadVariable, type Call, NeedsContainer, type TinkerbellStep } from './step.ts';
 
 const GPT_TYPES = new Map(Object.entries({ BIOS: 'bios-boot', EFI: 'efi', SWAP: 'swap' }));
 const MBR_TYPES = new Map(Object.entries({ SWAP: 'swap', FAT32: 'fat', FAT32_ACTIVE: 'fat' }));
@@ -9,9 +9,9 @@ const MBR_TYPES = new Map(Object.entries({ SWAP: 'swap', FAT32: 'fat', FAT32_ACT
 /** Ingot aligns everything to a MiB, so a size is rounded up to one. */
 const sizeOf = (bytes: number): string => (bytes === 0 ? 'rest' : `${Math.ceil(bytes / MiB)}MiB`);
 
-function partition({ disks = [], volume_groups = [] }: Storage, call: Call): Step[] {
+function partition({ disks = [], volume_groups = [] }: Storage, call: Call): TinkerbellStep[] {
   const isMbr = call.get('MBR') !== undefined;
-  const tables = disks.map(({ device = '', partitions = [] }): Step => {
+  const tables = disks.map(({ device = '', partitions = [] }): TinkerbellStep => {
     const disk = call.wholeDisk(device);
     if (partitions.length === 0) return { uses: 'wipe', about: device, with: { disk } };
     if (partitions.some(({ number }, index) => number !== index + 1))
@@ -27,7 +27,7 @@ function partition({ disks = [], volume_groups = [] }: Storage, call: Call): Ste
     }));
     return { uses: 'partition', about: device, with: { disk, table: isMbr ? 'mbr' : 'gpt', partitions: entries } };
   });
-  const groups = volume_groups.map(({ name, physical_volumes = [], logical_volumes = [] }): Step => {
+  const groups = volume_groups.map(({ name, physical_volumes = [], logical_volumes = [] }): TinkerbellStep => {
     if (logical_volumes.some(({ opts }) => opts?.length)) throw new NeedsContainer(`the volumes of ${name} have opts`);
     const volumes = logical_volumes.map((volume) => ({ name: volume.name, size: sizeOf(volume.size ?? 0) }));
     const members = physical_volumes.map((path) => call.volume(path));
@@ -36,7 +36,7 @@ function partition({ disks = [], volume_groups = [] }: Storage, call: Call): Ste
   return [...tables, ...groups];
 }
 
-function format({ filesystems = [] }: Storage, call: Call): Step[] {
+function format({ filesystems = [] }: Storage, call: Call): TinkerbellStep[] {
   return filesystems.map(({ mount: { device = '', format: filesystem, create } = {} }) => ({
     uses: 'format',
     about: device,
@@ -44,14 +44,14 @@ function format({ filesystems = [] }: Storage, call: Call): Step[] {
   }));
 }
 
-function wipe({ disks = [] }: Storage, call: Call): Step[] {
+function wipe({ disks = [] }: Storage, call: Call): TinkerbellStep[] {
   return disks.map(({ device = '' }) => ({ uses: 'wipe', about: device, with: { disk: call.wholeDisk(device) } }));
 }
 
 const VERBS = new Map(Object.entries({ partition, format, wipe }));
 
 /** rootio fetches the machine's storage metadata from the server. Ingot reads it once, when the workflow is created. */
-export function rootio(call: Call): Step[] {
+export function rootio(call: Call): TinkerbellStep[] {
   call.ignore('MIRROR_HOST', 'METADATA_SERVICE_PORT', 'MBR');
   const storage = resourceOf(call.machine).spec.metadata?.instance?.storage ?? {};
   const verb = call.action.command?.join(' ') ?? '';

@@ -4,7 +4,7 @@ import { diskPath, type HardwareRecord } from '../hardware/view.ts';
 import { usesTinkerbellAgent } from '../workers.ts';
 
 /** One of Ingot's actions. */
-export interface Step {
+export interface TinkerbellStep {
   uses: string;
   with: Record<string, unknown>;
   /** Distinguishes this step from the other steps of the same action. */

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { isHttpUrl } from '../../../contract/protocol/image.ts';
 import { registryInputs } from './container.ts';
 import { rootio } from './rootio.ts';
-import { BadVariable, type Call, NeedsContainer, type Step } from './step.ts';
+import { BadVariable, type Call, NeedsContainer, type TinkerbellStep } from './step.ts';
 
 // Ingot detects formats, codecs and filesystems from the content, so it ignores the variables that name them.
 
@@ -12,7 +12,7 @@ function urlIn(variable: string, call: Call): string {
   return url;
 }
 
-function image2disk(call: Call): Step {
+function image2disk(call: Call): TinkerbellStep {
   call.ignore('COMPRESSED', 'PROGRESS_INTERVAL_SECONDS', 'TEXT_LOGGING');
   // The waits double from one second, so n retries span 2^n seconds.
   const span = (Number(call.get('RETRY_DURATION_MINUTES')) || 10) * 60;
@@ -24,7 +24,7 @@ function image2disk(call: Call): Step {
   };
 }
 
-function qemuimg2disk(call: Call): Step {
+function qemuimg2disk(call: Call): TinkerbellStep {
   const image = call.need('IMG_URL');
   if (!isHttpUrl(image) || /\.(vmdk|vhdx?|vdi|qed|vpc)$/i.test(new URL(image).pathname))
     throw new NeedsContainer('Ingot reads raw and qcow2 images, over HTTP(S)');
@@ -34,7 +34,7 @@ function qemuimg2disk(call: Call): Step {
   return { uses: 'write-image', with: { image, disk: call.wholeDisk(call.need('DEST_DISK')) } };
 }
 
-function oci2disk(call: Call): Step {
+function oci2disk(call: Call): TinkerbellStep {
   call.ignore('COMPRESSED');
   if (call.isTrue('SKIP_VERIFY') && !call.registry.registry_ca)
     throw new NeedsContainer(
@@ -45,7 +45,7 @@ function oci2disk(call: Call): Step {
   return { uses: 'write-artifact', with: { ...source, disk: call.wholeDisk(call.need('DEST_DISK')) } };
 }
 
-function archive2disk(call: Call): Step {
+function archive2disk(call: Call): TinkerbellStep {
   call.ignore('ARCHIVE_TYPE', 'FS_TYPE', 'HTTP_CLIENT_TIMEOUT_MINUTES');
   const skipsChecksum = call.isTrue('INSECURE_NO_TARFILE_CHECKSUM_VERIFICATION');
   // Tinkerbell's own guides give this first version no checksum.
@@ -64,7 +64,7 @@ function archive2disk(call: Call): Step {
   };
 }
 
-function writefile(call: Call): Step {
+function writefile(call: Call): TinkerbellStep {
   call.ignore('FS_TYPE');
   const generating = ['BOOTCONFIG_CONTENTS', 'HEGEL_URLS', 'STATIC_BOTTLEROCKET', 'STATIC_NETPLAN'].find((name) =>
     call.get(name),
@@ -107,7 +107,7 @@ function cexecScript(line: string, interpreter: string[]): string {
   return isShell ? `#!${interpreter.slice(0, -1).join(' ')}\n${line}` : `exec ${quoted([...interpreter, line])}`;
 }
 
-function cexec(call: Call): Step {
+function cexec(call: Call): TinkerbellStep {
   call.need('CMD_LINE');
   const { CMD_LINE: line = '', ...env } = call.action.env;
   call.ignore(...Object.keys(env));
@@ -121,7 +121,7 @@ function cexec(call: Call): Step {
   };
 }
 
-function kexec(call: Call): Step {
+function kexec(call: Call): TinkerbellStep {
   call.ignore('FS_TYPE');
   const path = (variable: string): string | undefined => call.get(variable) && posix.resolve('/', call.need(variable));
   const root = call.volume(call.need('BLOCK_DEVICE'));
@@ -135,7 +135,7 @@ function kexec(call: Call): Step {
   };
 }
 
-function grub2disk(call: Call): Step {
+function grub2disk(call: Call): TinkerbellStep {
   call.ignore('FS_TYPE');
   return {
     uses: 'install-grub',
@@ -143,7 +143,7 @@ function grub2disk(call: Call): Step {
   };
 }
 
-const STOCK: Record<string, (call: Call) => Step | Step[]> = {
+const STOCK: Record<string, (call: Call) => TinkerbellStep | TinkerbellStep[]> = {
   image2disk,
   qemuimg2disk,
   oci2disk,
@@ -164,7 +164,7 @@ export const isPublished = (image: string): boolean =>
   image.includes('/') && STOCK_PREFIX.test(image.replace(/[^/]*$/, ''));
 
 /** The native translation of a stock image. An image under any other prefix is a fork, and may behave differently. */
-export function stockAction(image: string): ((call: Call) => Step | Step[]) | undefined {
+export function stockAction(image: string): ((call: Call) => TinkerbellStep | TinkerbellStep[]) | undefined {
   const [, prefix = '', name = ''] = /^(.*\/)?([^:@]*)/.exec(image) ?? [];
   return STOCK_PREFIX.test(prefix) && Object.hasOwn(STOCK, name) ? STOCK[name] : undefined;
 }

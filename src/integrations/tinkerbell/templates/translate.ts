@@ -1,5 +1,5 @@
 import { actionName, containerStep } from './container.ts';
-import { Call, NeedsContainer, type Step } from './step.ts';
+import { Call, NeedsContainer, type TinkerbellStep } from './step.ts';
 import { isPublished, stockAction } from './stock.ts';
 
 const ENTER_HOST = /^(\S*\/)?nsenter( -\S+| 1)* /;
@@ -28,7 +28,7 @@ const WAITDAEMON =
   /^(ghcr\.io\/jacobweinstock\/|(127\.0\.0\.1|localhost)\/embedded\/|quay\.io\/tinkerbell[/-]actions\/)?waitdaemon\b/;
 
 /** waitdaemon delays its IMAGE until the result is reported. Ingot's agent does that by itself. */
-function unwrapWaitdaemon(call: Call): Step[] {
+function unwrapWaitdaemon(call: Call): TinkerbellStep[] {
   const { image } = call.action;
   if (!WAITDAEMON.test(image))
     call.warnings.push(`${image} is taken for waitdaemon, which as a container would need a Docker daemon`);
@@ -42,7 +42,7 @@ function unwrapWaitdaemon(call: Call): Step[] {
 }
 
 /** Translates one of Tinkerbell's actions into one or more of Ingot's. */
-export function translate(call: Call): Step[] {
+export function translate(call: Call): TinkerbellStep[] {
   const { image, command, env } = call.action;
   const name = actionName(image);
   if (name === 'waitdaemon') return unwrapWaitdaemon(call);

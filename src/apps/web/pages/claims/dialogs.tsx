@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { blocker } from '../../../../contract/schema/blocker.ts';
 import type { Claim, Member } from '../../../../contract/schema/claim.ts';
 import type { Hardware } from '../../../../contract/schema/hardware.ts';
 import { fixedDisks } from '../../../../contract/schema/inventory.ts';
@@ -58,7 +59,7 @@ async function loadErasures(members: Member[], signal: AbortSignal): Promise<{ e
       (disk) => `${disk.device} (${formatSize(disk.size)}, serial ${disk.serial || 'unknown'})`,
     );
     const contents = status.installed && `Installed with ${status.installed.template}`;
-    if (spec.protected) spared.push(metadata.name);
+    if (blocker({ ...spec, phase: status.phase }, 'request-wipe') === 'protected') spared.push(metadata.name);
     else erased.push({ hardware: metadata.name, disks: disks.length > 0 ? disks : ['every fixed disk'], contents });
   }
   return { erased, spared };

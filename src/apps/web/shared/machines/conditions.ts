@@ -1,4 +1,4 @@
-import { blocker, type Intent } from '../../../../contract/schema/blocker.ts';
+import { blocker, type Intent, mayBeRunning } from '../../../../contract/schema/blocker.ts';
 import type { Phase } from '../../../../contract/schema/lifecycle.ts';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
 import type { WorkflowState } from '../../../../contract/schema/workflow.ts';
@@ -22,8 +22,11 @@ export function isBroken({ phase, work }: MachineSummary): boolean {
 }
 
 /** Whether netbooting the machine through its BMC could interrupt an operating system. */
-export function mayBeRunning({ bmc, connected, phase, wipeCaveat }: MachineSummary): boolean {
-  return Boolean(bmc && !connected && (phase !== 'available' || wipeCaveat));
+export function needsPowerConfirmation({ bmc, connected = false, phase, wipeCaveat }: MachineSummary): boolean {
+  return (
+    Boolean(bmc) &&
+    mayBeRunning({ power: 'unknown', hasAgent: connected, isClean: phase === 'available' && !wipeCaveat })
+  );
 }
 
 export function allows(machine: MachineSummary, intent: Intent): boolean {

@@ -7,7 +7,7 @@ import { useStore } from '../../state/store.ts';
 import { Dialog, openDialog } from '../../ui/dialog.tsx';
 import { countText, shortList } from '../../ui/format.ts';
 import { Notice } from '../../ui/problems.tsx';
-import { mayBeRunning } from './conditions.ts';
+import { needsPowerConfirmation } from './conditions.ts';
 
 // A person must confirm before Ingot cuts the power of a machine that may be running its own system.
 
@@ -18,7 +18,7 @@ import { mayBeRunning } from './conditions.ts';
 export function possiblyRunning(names: string[]): string[] {
   const wanted = new Set(names);
   return (fleet.value ?? [])
-    .filter((machine) => wanted.has(machine.name) && mayBeRunning(machine))
+    .filter((machine) => wanted.has(machine.name) && needsPowerConfirmation(machine))
     .map(({ name }) => name);
 }
 

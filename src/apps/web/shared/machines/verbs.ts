@@ -1,6 +1,7 @@
-import type { HardwareVerb } from '../../../../contract/schema/lifecycle.ts';
+import { VERB_PHASES } from '../../../../contract/schema/blocker.ts';
+import type { HardwareVerb, Phase } from '../../../../contract/schema/lifecycle.ts';
 import type { MachineSummary } from '../../../../contract/schema/overview.ts';
-import { allows, inPhase, isWorking } from './conditions.ts';
+import { allows, inPhase } from './conditions.ts';
 
 // Which verbs are worth offering. The server decides, and the dialog shows its dry run.
 
@@ -15,6 +16,10 @@ export interface VerbInfo {
   names?: boolean;
 }
 
+/** The verb's phases, except one in which it would mostly do nothing new. */
+const offers = (machine: MachineSummary, verb: keyof typeof VERB_PHASES, except: Phase): boolean =>
+  machine.phase !== except && inPhase(machine, ...VERB_PHASES[verb]);
+
 export const VERBS = {
   resume: {
     title: 'Resume',
@@ -25,26 +30,26 @@ export const VERBS = {
   accept: {
     title: 'Accept',
     meaning: 'An accepted machine is in the pool, where Ingot may wipe it, power it and give it to a claim.',
-    appliesTo: (machine) => inPhase(machine, 'discovered', 'rejected', 'registered', 'retired') && !isWorking(machine),
+    appliesTo: (machine) => inPhase(machine, ...VERB_PHASES.accept) && allows(machine, 'change-standing'),
     quick: true,
     names: true,
   },
   register: {
     title: 'Register',
     meaning: 'A registered machine stays outside the pool, and boots its disk until you install it.',
-    appliesTo: (machine) => inPhase(machine, 'discovered', 'rejected', 'retired'),
+    appliesTo: (machine) => inPhase(machine, ...VERB_PHASES.register),
     names: true,
   },
   adopt: {
     title: 'Adopt',
     meaning: 'For a machine that is in production already. It is protected, and never restarted.',
-    appliesTo: (machine) => inPhase(machine, 'discovered', 'registered') && !isWorking(machine),
+    appliesTo: (machine) => offers(machine, 'adopt', 'in-use') && allows(machine, 'change-standing'),
     names: true,
   },
   reject: {
     title: 'Reject',
     meaning: 'A rejected machine is not ours. It boots its disk.',
-    appliesTo: (machine) => inPhase(machine, 'discovered'),
+    appliesTo: (machine) => inPhase(machine, ...VERB_PHASES.reject),
   },
   label: { title: 'Label', meaning: 'Labels that you do not name stay as they are.', appliesTo: () => true },
   protect: {
@@ -71,22 +76,21 @@ export const VERBS = {
     title: 'Release',
     meaning:
       "A released machine is erased, and goes into the pool. Its owner's credentials, parameters and labels are removed.",
-    appliesTo: (machine) => inPhase(machine, 'in-use') && allows(machine, 'request-wipe'),
+    appliesTo: (machine) => offers(machine, 'release', 'wiping') && allows(machine, 'request-wipe'),
     erases: true,
     quick: true,
   },
   wipe: {
     title: 'Wipe',
     meaning: 'Every fixed disk is wiped.',
-    appliesTo: (machine) =>
-      inPhase(machine, 'registered', 'available', 'in-use', 'quarantined') && allows(machine, 'request-wipe'),
+    appliesTo: (machine) => offers(machine, 'wipe', 'wiping') && allows(machine, 'request-wipe'),
     erases: true,
     quick: true,
   },
   retire: {
     title: 'Retire',
     meaning: 'A retired machine is erased and no longer used, and its addresses are freed. Its record stays.',
-    appliesTo: (machine) => !inPhase(machine, 'discovered', 'rejected', 'retired') && allows(machine, 'request-wipe'),
+    appliesTo: (machine) => inPhase(machine, ...VERB_PHASES.retire) && allows(machine, 'request-wipe'),
     erases: true,
   },
 } satisfies Partial<Record<HardwareVerb, VerbInfo>>;
