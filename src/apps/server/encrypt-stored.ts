@@ -45,7 +45,7 @@ async function encryptBatch(
     const { plan } = row;
     const stored =
       plan && !('plan' in secrets) ? concealPlan(revealPlan({ plan, secrets }), secrets) : { plan, secrets };
-    if (spec === row.spec && stored.plan === row.plan) return [];
+    if (spec === row.spec && 'plan' in stored.secrets === 'plan' in secrets) return [];
     return { place: row.place, spec, plan: stored.plan, secrets: tx.seal(stored.secrets) };
   });
   await tx.query(

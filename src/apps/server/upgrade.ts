@@ -7,7 +7,7 @@ import { encryptStored } from './encrypt-stored.ts';
 /** Stores this version's stock templates and finishes its migrations. Both need the key, which may come later. */
 export async function upgradeController(db: Database, keyring: Keyring): Promise<Controller> {
   let templatesKey: string | undefined;
-  let isEncrypted = false;
+
   const storeTemplates = async (): Promise<void> => {
     const { current } = keyring.setting;
     if (keyring.problem || templatesKey === current) return;
@@ -20,9 +20,8 @@ export async function upgradeController(db: Database, keyring: Keyring): Promise
     everyMs: 5000,
     async run({ signal }) {
       await storeTemplates();
-      if (keyring.problem || isEncrypted) return;
-      await encryptStored(db, signal);
-      isEncrypted = true;
+      // Asked each time, because the database may go back to a snapshot from before the upgrade.
+      if (!keyring.problem) await encryptStored(db, signal);
     },
   };
 }

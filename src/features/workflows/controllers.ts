@@ -5,7 +5,7 @@ import { staticAddress } from '../../contract/schema/hardware.ts';
 import type { Controller } from '../../platform/controller/controller.ts';
 import { type Database, prepared } from '../../platform/db/database.ts';
 import { scaled } from '../../platform/system/time.ts';
-import { readHardware } from '../hardware/index.ts';
+import { findHardware } from '../hardware/index.ts';
 import type { Engine } from './engine.ts';
 import type { Gateway } from './gateway/gateway.ts';
 import { NewerPlan } from './plan-versions.ts';
@@ -93,7 +93,7 @@ export function workflowControllers(
   async function probePorts(): Promise<void> {
     const rows = await db.query<Assignment & { probe: NonNullable<Assignment['probe']> }>(PROBED);
     const ids = rows.map(({ hardware_id }) => hardware_id);
-    const machines = await readHardware(db, ids);
+    const machines = await findHardware(db, { ids });
     const addresses = new Map(machines.map(({ id, spec, status }) => [id, staticAddress(spec) ?? status.address]));
     await Promise.all(
       rows.map(async ({ workflow_id, hardware_id, probe }) => {

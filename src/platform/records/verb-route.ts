@@ -23,11 +23,11 @@ export function verbRoutes<Spec, Stored, Context>(
   const response = recordSchema(kind.schema);
   return (name, summary, verb, body) =>
     routes(api, plural)(`POST /${plural}/:name/${name}`, summary, { body, response }, async (request) => {
-      const id = await transact(request, async (tx) => {
+      await transact(request, async (tx) => {
         const row = await requireRow(tx, kind, request.params.name, { lock: true });
         await verb(tx, context, row, request.body as never);
         return row.id;
       });
-      return getRecord(request.db, kind, id);
+      return getRecord(request.db, kind, request.params.name);
     });
 }

@@ -33,10 +33,10 @@ export async function* watchRecords(
     do {
       const began = performance.now();
       const page = await listRecords(db, kind, { ...query, ids: ids ?? query.ids, limit: PAGE_SIZE, after });
+      const digests = page.items.map((record) => createHash('sha1').update(JSON.stringify(record)).digest('base64'));
       readMs += performance.now() - began;
-      for (const record of page.items) {
-        const { id } = record.metadata;
-        const digest = createHash('sha1').update(JSON.stringify(record)).digest('base64');
+      for (const [at, record] of page.items.entries()) {
+        const [{ id }, digest = ''] = [record.metadata, digests[at]];
         gone.delete(id);
         if (sent.get(id) !== digest) yield { type: 'put', record };
         sent.set(id, digest);
