@@ -6,15 +6,16 @@ import { secretReference } from './secret.ts';
 
 /**
  * Each scheme needs a driver in features/bmc/drivers/index.ts. `form` is for the docs and for errors. With `choosesBoot`
- * the driver has `setBoot`. With `wakeOnly` it can only switch a machine on, and cannot read its power.
+ * the driver has `setBoot`. With `wakeOnly` it can only switch a machine on, and cannot read its power. Two
+ * machines may have the same address only with `shared`, which is for drivers whose every request names the machine.
  */
 const SCHEMES = {
   ipmi: { port: 623, form: 'HOST[:PORT]', choosesBoot: true },
   redfish: { port: 443, form: 'HOST[:PORT][/redfish/v1/Systems/ID]', choosesBoot: true },
   'redfish+http': { port: 80, form: 'HOST[:PORT][/redfish/v1/Systems/ID]', choosesBoot: true },
-  'webhook+https': { port: 443, form: 'HOST/PATH', choosesBoot: false },
-  'webhook+http': { port: 80, form: 'HOST/PATH', choosesBoot: false },
-  wol: { port: 9, form: 'BROADCAST', choosesBoot: false, wakeOnly: true },
+  'webhook+https': { port: 443, form: 'HOST/PATH', choosesBoot: false, shared: true },
+  'webhook+http': { port: 80, form: 'HOST/PATH', choosesBoot: false, shared: true },
+  wol: { port: 9, form: 'BROADCAST', choosesBoot: false, wakeOnly: true, shared: true },
 } as const;
 export type BmcSchemes = typeof SCHEMES;
 
@@ -48,6 +49,12 @@ export function parseBmcAddress(address: string): BmcAddress | undefined {
 export function choosesBoot(bmc: { address: string } | undefined): boolean {
   const address = bmc && parseBmcAddress(bmc.address);
   return address !== undefined && SCHEMES[address.scheme].choosesBoot;
+}
+
+/** The parsed address, unless several machines may have it. */
+export function exclusiveBmcAddress(address: string | null | undefined): BmcAddress | undefined {
+  const parsed = address ? parseBmcAddress(address) : undefined;
+  return parsed && !('shared' in SCHEMES[parsed.scheme]) ? parsed : undefined;
 }
 
 /** Whether the BMC can read the power and cut it. Wake-on-LAN can do neither. */

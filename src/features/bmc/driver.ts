@@ -14,7 +14,10 @@ export type Switch = 'on' | 'off' | 'soft-off';
 /** One machine's BMC. Each method throws a BmcError when it fails. */
 export interface Driver {
   power(): Promise<PowerState>;
-  /** Only sends the command. The caller reads the state back. */
+  /**
+   * Only sends the command. The caller reads the state back. A device that cannot shut a system down throws `refused`
+   * for `soft-off`, and never cuts the power instead.
+   */
   setPower(state: Switch): Promise<void>;
   /** Sets the device for the next boot only, and reads the setting back. */
   setBoot?(device: BootDevice, firmware: Firmware | undefined): Promise<void>;
@@ -43,10 +46,12 @@ export interface BmcTarget extends BmcAddress, Omit<BmcSpec, 'address' | 'passwo
   signal: AbortSignal;
 }
 
+/** `refused` and `certificate` end a power request at once. Use `busy` or `unreachable` for what a retry may cure. */
 export class BmcError extends Error {
   constructor(
     readonly trouble: BmcErrorCode,
     message: string,
+    /** `final`: another try is useless. `needsOff`: the BMC takes this only while the machine is off. */
     readonly details: { needsOff?: boolean; final?: boolean } = {},
   ) {
     super(message);

@@ -1,6 +1,6 @@
 import ipaddr from 'ipaddr.js';
 import { normalizeIp } from '../../contract/schema/addresses.ts';
-import { choosesBoot, parseBmcAddress } from '../../contract/schema/bmc.ts';
+import { exclusiveBmcAddress } from '../../contract/schema/bmc.ts';
 import { unique } from '../../contract/schema/collections.ts';
 import type { BmcUser, HardwareRow } from '../hardware/index.ts';
 
@@ -27,7 +27,7 @@ type Location = { host: string; port: string; system: string; isIpmi: boolean };
 
 /** Undefined for a webhook, which is told the machine's name, and for Wake-on-LAN. Both may be shared. */
 function locationOf(address: string | null): Location | undefined {
-  const parsed = address && choosesBoot({ address }) ? parseBmcAddress(address) : undefined;
+  const parsed = exclusiveBmcAddress(address);
   if (!parsed) return undefined;
   const system = /\/Systems\/+([^/?]+)/i.exec(parsed.path)?.[1] ?? '';
   return {

@@ -1,5 +1,6 @@
 import { networkInterfaces } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
+import { exclusiveBmcAddress } from '../../../contract/schema/bmc.ts';
 import { asStored } from '../../../contract/schema/collections.ts';
 import type { Problem } from '../../../contract/schema/errors.ts';
 import { identifiersOf } from '../../../contract/schema/interfaces.ts';
@@ -79,9 +80,9 @@ async function boundLeases(tx: Queryable, addresses: string[]): Promise<Map<stri
 async function bmcHolders(tx: Queryable, addresses: string[]): Promise<Map<string, string>> {
   if (addresses.length === 0) return new Map();
   const rows = await findHardware(tx, { bmcHosts: addresses });
-  const hostOf = ({ spec }: HardwareRow): string =>
-    /^(?:ipmi|redfish)[^/]*\/\/([^/:]*)(\/|$)/i.exec(spec.bmc?.address ?? '')?.[1] ?? '';
-  return new Map(rows.map((row) => [hostOf(row), row.name]));
+  const hostOf = ({ address = '' } = {}): string =>
+    (!/:\d+(\/|$)/.test(address) && exclusiveBmcAddress(address)?.host) || '';
+  return new Map(rows.map(({ name, spec }) => [hostOf(spec.bmc), name]));
 }
 
 /** Whether the addresses that a change adds are in use by a lease or by a BMC. */
