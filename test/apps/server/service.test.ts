@@ -14,7 +14,7 @@ FailureAction=poweroff
 [Service]
 Type=oneshot
 Environment=HOME=/root
-ExecStart=/bin/sh /opt/ingot/test/server/service.sh
+ExecStart=/bin/sh /opt/ingot/test/apps/server/service.sh
 ExecStopPost=journalctl --unit ingot --output cat
 StandardOutput=append:/root/output
 `;
