@@ -21,24 +21,23 @@ const lastAudited = async (name: string) => (await server.ok('GET', `/audit?kind
 
 describe.concurrent('a power action on several machines', () => {
   test('has a result for each, also in the audit log, and marks the one whose BMC did nothing', async (t) => {
-    const [, unresponsive] = [
+    const [, broken] = [
       await node(t, 'good', 'a'),
-      await node(t, 'unresponsive', 'a'),
+      await node(t, 'broken', 'a'),
       await node(t, 'kept', 'a', { protected: true }),
     ];
-    unresponsive.bmc.intercept = async (request, answer) =>
-      request.method === 'POST' ? { status: 204 } : answer(request);
+    broken.bmc.intercept = async (request, answer) => (request.method === 'POST' ? { status: 204 } : answer(request));
     const { code, stdout } = await server.cli(['hardware', 'power', 'cycle', '-l', 'rack=a', '--yes']);
     t.expect(code).toBe(1);
-    t.expect((await lastAudited('unresponsive')).records).toMatchObject([
-      { name: 'unresponsive', result: 'failed', message: t.expect.stringContaining('still on') },
+    t.expect((await lastAudited('broken')).records).toMatchObject([
+      { name: 'broken', result: 'failed', message: t.expect.stringContaining('still on') },
       { name: 'kept', result: 'failed' },
       { name: 'good', result: 'done' },
     ]);
     t.expect(stdout).toMatch(
-      /good +done +power-cycled\ndeaf +failed +it is still on.*\nkept +failed +kept is protected/,
+      /good +done +power-cycled\nbroken +failed +it is still on.*\nkept +failed +kept is protected/,
     );
-    t.expect((await statusOf(server, 'unresponsive')).power.failure).toContain('power cycle: it is still on');
+    t.expect((await statusOf(server, 'broken')).power.failure).toContain('power cycle: it is still on');
     t.expect((await statusOf(server, 'good')).power).not.toHaveProperty('failure');
   });
 
