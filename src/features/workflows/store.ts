@@ -9,7 +9,7 @@ import {
 import { prepared, type Queryable } from '../../platform/db/database.ts';
 import { type Kind, ROW_COLUMNS, type Row } from '../../platform/records/kind.ts';
 import { findRow, isUuid } from '../../platform/records/store.ts';
-import { blockerOf, type HardwareRow } from '../hardware/index.ts';
+import { blockerOf, type HardwareRow, type Machine } from '../hardware/index.ts';
 import type { Plan } from '../templates/index.ts';
 import { revealPlan, type StoredPlan } from './stored-plan.ts';
 
@@ -41,10 +41,7 @@ export async function unfinishedWorkflows(db: Queryable, machines: { id: string 
 }
 
 /** The rows, each with the name of its unfinished workflow. */
-export async function withWorkflows(
-  db: Queryable,
-  rows: HardwareRow[],
-): Promise<(HardwareRow & { workflow?: string })[]> {
+export async function withWorkflows(db: Queryable, rows: HardwareRow[]): Promise<Machine[]> {
   const workflows = await unfinishedWorkflows(db, rows);
   return rows.map((row) => ({ ...row, workflow: workflows.get(row.id)?.name }));
 }
