@@ -100,10 +100,15 @@ export class Lab {
     return machine;
   }
 
-  /** Applies the machine's Hardware record, with a fixed address on its first NIC. `spec` and `port` add or replace fields. */
+  /** Applies the machine's Hardware record, with a fixed address on its boot NIC. `spec` and `port` add or replace fields. */
   async register({ name, address, hardware, bmc }: Machine, spec: object = {}, port: object = {}): Promise<void> {
     const interfaces = [
-      { name: 'nic0', mac: hardware.nics[0]?.mac, address: `${address}/${this.network.subnet.prefix}`, ...port },
+      {
+        name: 'nic0',
+        mac: hardware.nics[hardware.bootNic]?.mac,
+        address: `${address}/${this.network.subnet.prefix}`,
+        ...port,
+      },
     ];
     await this.apply('Hardware', name, {
       interfaces,

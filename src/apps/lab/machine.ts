@@ -23,16 +23,20 @@ import {
 import { until } from './until.ts';
 
 export interface MachineOptions
-  extends Partial<Pick<VirtualHardware, 'arch' | 'firmware' | 'secureBoot' | 'netbootsBy'>> {
+  extends Partial<
+    Pick<VirtualHardware, 'arch' | 'firmware' | 'secureBoot' | 'netbootsBy' | 'cpu' | 'serialPort' | 'bootNic'>
+  > {
   /** `node-01` and so on by default. */
   name?: string;
   memoryMiB?: number;
   /** With a BMC, which speaks IPMI, its disks come first in its boot order. */
   bmc?: boolean;
-  /** The first one netboots. One virtio NIC by default. */
+  /** How the machine itself reaches its BMC. `kcs` by default. */
+  bmcInBand?: 'kcs' | 'ssif';
+  /** The first one netboots, unless `bootNic` says otherwise. One virtio NIC by default. */
   nics?: Nic['model'][];
   /** Blank, with the serial numbers `disk0`, `disk1` and so on. One virtio disk of 4 GiB by default. */
-  disks?: { bus?: Disk['bus']; sizeGiB?: number; serial?: string }[];
+  disks?: { bus?: Disk['bus']; sizeGiB?: number; serial?: string; sectorSize?: Disk['sectorSize'] }[];
 }
 
 interface LabContext {
@@ -73,6 +77,7 @@ export class Machine implements Powered {
     const twoDigits = (value: number): string => String(value).padStart(2, '0');
     const { name = `node-${twoDigits(number)}`, firmware = 'bios', memoryMiB = 512 } = options;
     const { arch = 'x86_64', secureBoot = false, netbootsBy = 'pxe' } = options;
+    const { cpu, serialPort = 'ttyS0', bootNic = 0, bmcInBand = 'kcs' } = options;
     const file = (fileName: string): string => join(directory, name, fileName);
     await mkdir(join(directory, name), { mode: 0o700 });
 
@@ -84,16 +89,18 @@ export class Machine implements Powered {
     for (const { tap } of nics)
       await network.ip(`tuntap add ${tap} mode tap`, `link set ${tap} master ${subnet.bridge} up`);
     const disks: Disk[] = [];
-    for (const [index, { bus = 'virtio', sizeGiB = 4, serial = `disk${index}` }] of (options.disks ?? [{}]).entries()) {
+    for (const [index, disk] of (options.disks ?? [{}]).entries()) {
+      const { bus = 'virtio', sizeGiB = 4, serial = `disk${index}`, sectorSize = 512 } = disk;
       const path = file(`disk${index}.raw`);
       await writeFile(path, '');
       await truncate(path, sizeGiB * 2 ** 30);
-      disks.push({ bus, serial, path });
+      disks.push({ bus, serial, sectorSize, path });
     }
     const paths = { nvramPath: file('nvram.fd'), monitorPath: file('monitor') };
     if (firmware === 'uefi') await copyFile(firmwareOf({ arch, secureBoot }).variables, paths.nvramPath);
-    const bmc = options.bmc ? { host: `192.0.2.${200 + number}`, port: 9002 } : undefined;
-    const hardware = { arch, secureBoot, netbootsBy, firmware, memoryMiB, nics, disks, accelerator, bmc, ...paths };
+    const bmc = options.bmc ? { host: `192.0.2.${200 + number}`, port: 9002, inBand: bmcInBand } : undefined;
+    const board = { arch, secureBoot, netbootsBy, firmware, memoryMiB, cpu, serialPort, accelerator };
+    const hardware = { ...board, nics, bootNic, disks, bmc, ...paths };
     const machine = new Machine(name, `${network.subnet.base}${100 + number}`, hardware, file('console.log'), network);
     if (bmc) {
       await network.ip(`address add ${bmc.host}/32 dev lo`);
@@ -134,7 +141,7 @@ export class Machine implements Powered {
   start(bootOnce: BootDevice | undefined, disc?: string): void {
     if (bootOnce === 'cd' && disc) this.startFrom(disc, 'cd');
     else this.powerOn([], bootOnce === 'network');
-    if (bootOnce === 'network') this.bootLastAfterReset('nic0', LAST_BOOT_INDEX);
+    if (bootOnce === 'network') this.bootLastAfterReset(`nic${this.hardware.bootNic}`, LAST_BOOT_INDEX);
   }
 
   /** Boots from an ISO this one time, as if it were chosen in the boot menu. */

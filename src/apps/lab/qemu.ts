@@ -1,10 +1,10 @@
 import type { ArchitectureName } from '../../contract/schema/boot-image.ts';
 import type { Accelerator } from './accelerator.ts';
 
-const CPU: Record<Accelerator, string[]> = {
-  kvm: ['-accel', 'kvm', '-cpu', 'host', '-smp', '2'],
+const CPU: Record<Accelerator, { model: string; count: number }> = {
+  kvm: { model: 'host', count: 2 },
   // The simplest model is the fastest: emulated vector instructions and Meltdown mitigations only slow the guest.
-  tcg: ['-accel', 'tcg', '-cpu', 'qemu64', '-smp', '1'],
+  tcg: { model: 'qemu64', count: 1 },
 };
 
 /** `secure` has Microsoft's keys enrolled, and Secure Boot on. */
@@ -24,14 +24,18 @@ const DISABLED_NETBOOTS = {
 export const LAST_BOOT_INDEX = 99;
 
 export interface Nic {
-  model: 'virtio' | 'e1000e';
+  /** QEMU's name. Linux drives `rtl8139` with 8139cp, and the other two with the module of the same name. */
+  model: 'virtio' | 'e1000' | 'e1000e' | 'rtl8139';
   mac: string;
   /** The tap device that connects it to the lab's network. */
   tap: string;
 }
 
 export interface Disk {
-  bus: 'virtio' | 'nvme' | 'sata';
+  /** `megasas` and `megasas-gen2` are RAID controllers, and `mptsas1068` is a SAS controller. Each disk gets its own. */
+  bus: 'virtio' | 'nvme' | 'sata' | 'megasas' | 'megasas-gen2' | 'mptsas1068' | 'sd';
+  /** The logical size. SATA and SD have only 512, and a BIOS boots from no other. */
+  sectorSize: 512 | 4096;
   serial: string;
   /** A raw file on the host. */
   path: string;
@@ -43,25 +47,33 @@ export interface VirtualHardware {
   secureBoot: boolean;
   netbootsBy: keyof typeof DISABLED_NETBOOTS;
   memoryMiB: number;
+  /** A model of QEMU's, such as `Nehalem` for x86-64-v2. By default the fastest one. */
+  cpu?: string;
+  /** The serial port that is connected, on x86. With `ttyS1`, the machine has a ttyS0 too, which leads nowhere. */
+  serialPort: 'ttyS0' | 'ttyS1';
   nics: Nic[];
+  /** The index of the NIC that netboots. */
+  bootNic: number;
   disks: Disk[];
   accelerator: Accelerator;
   /** UEFI's settings, which survive a power cycle. */
   nvramPath: string;
   monitorPath: string;
   /** Where its BMC takes in-band commands. A machine with a BMC has its disks first in its boot order. */
-  bmc?: { host: string; port: number };
+  bmc?: { host: string; port: number; inBand: 'kcs' | 'ssif' };
 }
 
 export function firmwareOf({ arch, secureBoot }: Pick<VirtualHardware, 'arch' | 'secureBoot'>): typeof FIRMWARE.secure {
   return FIRMWARE[secureBoot ? 'secure' : arch];
 }
 
-function boardArguments({ arch, secureBoot, accelerator }: VirtualHardware): string[] {
-  if (arch === 'aarch64') return ['-machine', 'virt', '-accel', 'tcg', '-cpu', 'cortex-a57'];
+function boardArguments({ arch, secureBoot, accelerator, cpu }: VirtualHardware): string[] {
+  if (arch === 'aarch64') return ['-machine', 'virt', '-accel', 'tcg', '-cpu', cpu ?? 'cortex-a57'];
   // Secure Boot's variables are guarded by System Management Mode.
   const guard = secureBoot ? ['-global', 'driver=cfi.pflash01,property=secure,value=on'] : [];
-  return ['-machine', `q35,graphics=off${secureBoot ? ',smm=on' : ''}`, ...guard, ...CPU[accelerator]];
+  const { model, count } = CPU[accelerator];
+  const processor = ['-accel', accelerator, '-cpu', cpu ?? model, '-smp', String(count)];
+  return ['-machine', `q35,graphics=off${secureBoot ? ',smm=on' : ''}`, ...guard, ...processor];
 }
 
 /** Attaches an ISO, and puts it first in the boot order. */
@@ -75,39 +87,61 @@ export function mediaArguments(path: string, as: 'cd' | 'usb-stick'): string[] {
 function nicArguments(
   { model, mac, tap }: Nic,
   index: number,
-  { firmware }: VirtualHardware,
+  { firmware, bootNic }: VirtualHardware,
   netboots: boolean,
 ): string[] {
   const device = [model === 'virtio' ? 'virtio-net-pci' : model, `id=nic${index}`, `netdev=net${index}`, `mac=${mac}`];
   // Index 0 is reserved for an ISO, or for a kernel that QEMU starts directly.
-  if (index === 0) device.push(`bootindex=${netboots ? 1 : LAST_BOOT_INDEX}`);
+  if (index === bootNic) device.push(`bootindex=${netboots ? 1 : LAST_BOOT_INDEX}`);
   // OVMF drives virtio by itself, and then netboots as a server's firmware does, with no iPXE in ROM.
-  if (index > 0 || (firmware === 'uefi' && model === 'virtio')) device.push('romfile=');
+  if (index !== bootNic || (firmware === 'uefi' && model === 'virtio')) device.push('romfile=');
   return ['-netdev', `tap,id=net${index},ifname=${tap},script=no,downscript=no`, '-device', device.join(',')];
 }
 
-function diskArguments({ bus, serial, path }: Disk, index: number): string[] {
-  const device = { virtio: 'virtio-blk-pci', nvme: 'nvme', sata: `ide-hd,bus=ide.${index}` }[bus];
+/** The disk, after its controller if that is a device of its own. */
+function diskDevices({ bus, serial, sectorSize }: Disk, index: number): string[] {
+  const sectors = `logical_block_size=${sectorSize},physical_block_size=${sectorSize}`;
+  const disk = `drive=disk${index},serial=${serial},bootindex=${index + 2},${sectors}`;
+  switch (bus) {
+    case 'virtio':
+      return [`virtio-blk-pci,${disk}`];
+    case 'nvme':
+      return [`nvme,${disk}`];
+    case 'sata':
+      return [`ide-hd,bus=ide.${index},${disk}`];
+    case 'sd':
+      // QEMU's card takes neither a serial number nor a place in the boot order.
+      return ['sdhci-pci', `sd-card,drive=disk${index}`];
+    default:
+      // Linux's mptsas ignores a disk that has no SAS address.
+      return [`${bus},id=hba${index}`, `scsi-hd,bus=hba${index}.0,wwn=0x5000c500000000${10 + index},${disk}`];
+  }
+}
+
+function diskArguments(disk: Disk, index: number): string[] {
+  const file = disk.path.replaceAll(',', ',,');
   return [
-    ...['-drive', `if=none,id=disk${index},format=raw,cache=unsafe,discard=unmap,file=${path.replaceAll(',', ',,')}`],
-    ...['-device', `${device},drive=disk${index},serial=${serial},bootindex=${index + 2}`],
+    ...['-drive', `if=none,id=disk${index},format=raw,cache=unsafe,discard=unmap,file=${file}`],
+    ...diskDevices(disk, index).flatMap((device) => ['-device', device]),
   ];
 }
 
-function bmcArguments({ host, port }: { host: string; port: number }): string[] {
+function bmcArguments({ host, port, inBand }: NonNullable<VirtualHardware['bmc']>): string[] {
+  const device = { kcs: 'isa-ipmi-kcs', ssif: 'smbus-ipmi,address=0x10' }[inBand];
   return [
     ...['-chardev', `socket,id=ipmi,host=${host},port=${port},reconnect=1`],
-    ...['-device', 'ipmi-bmc-extern,id=bmc,chardev=ipmi', '-device', 'isa-ipmi-kcs,bmc=bmc'],
+    ...['-device', 'ipmi-bmc-extern,id=bmc,chardev=ipmi', '-device', `${device},bmc=bmc`],
   ];
 }
 
-/** With `netboots` the first NIC boots before the disks, else after them. The serial console is QEMU's stdin and stdout. */
+/** With `netboots` the boot NIC comes before the disks, else after them. The serial console is QEMU's stdin and stdout. */
 export function qemuArguments(hardware: VirtualHardware, netboots = true): string[] {
   const { firmware, memoryMiB, nics, disks, netbootsBy, nvramPath, monitorPath } = hardware;
   const flash = [`readonly=on,file=${firmwareOf(hardware).code}`, `file=${nvramPath}`];
   return [
     ...[...boardArguments(hardware), '-m', String(memoryMiB)],
     ...DISABLED_NETBOOTS[netbootsBy].flatMap((name) => ['-fw_cfg', `name=opt/org.tianocore/${name},string=no`]),
+    ...(hardware.serialPort === 'ttyS1' ? ['-serial', 'null'] : []),
     ...['-nodefaults', '-display', 'none', '-serial', 'stdio', '-monitor', `unix:${monitorPath},server=on,wait=off`],
     // OVMF's network stack does not start without a source of randomness.
     ...['-device', 'virtio-rng-pci'],
