@@ -13,6 +13,8 @@ export interface PowerRequest extends Omit<PowerNeed, 'key'> {
   workflowId?: string;
   /** Set on an operator's request for a machine that a selector matched, if the operator did not confirm it. */
   unconfirmed?: boolean;
+  /** Whether a netboot goes through the machine's ISO. By default its `netboot.virtualMedia` says. */
+  iso?: boolean;
 }
 
 /** Stored before each command. Times are milliseconds on the database's clock. */
