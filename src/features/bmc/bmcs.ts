@@ -25,6 +25,8 @@ export interface BmcSettings {
   allowed?: string[];
   /** The URL at which a machine's BMC can read its ISO. Throws an IngotError if the machine cannot have one. */
   isoUrl?(machine: HardwareRow): Promise<string>;
+  /** Gets the exchanges of each session with a machine that is being checked. They may hold secrets. */
+  record?(machine: HardwareRow, target: BmcTarget): Promise<void>;
 }
 
 export interface BmcSession {
@@ -61,18 +63,19 @@ const MAX_REFUSALS = 2;
 const MAX_MESSAGE_LENGTH = 400;
 
 /** Enough to notice that a password was changed, and too little to recover it. */
-const shortDigest = (password = ''): string => createHash('sha256').update(password).digest('hex').slice(0, 5);
+const shortDigest = (password: string): string => createHash('sha256').update(password).digest('hex').slice(0, 5);
 
 /** `missing` says why no replica can read the password, as when its Secret does not exist. */
-type StoredPassword = { password?: string; missing?: string };
+type StoredPassword = { password?: string; kgKey?: string; missing?: string };
 
 /** The only place where a BMC's password is read. Throws TryAgainLater if only this replica cannot read it. */
 async function readPassword(db: Database, hardwareId: string): Promise<StoredPassword> {
   const [row] = await readHardware(db, [hardwareId]);
   try {
     const given = row?.spec.bmc?.password;
-    if (typeof given === 'object') return { password: await readSecret(db, given) };
-    return { password: row?.secrets.bmcPassword as string | undefined };
+    const kgKey = row?.secrets.bmcKgKey as string | undefined;
+    if (typeof given === 'object') return { password: await readSecret(db, given), kgKey };
+    return { password: row?.secrets.bmcPassword as string | undefined, kgKey };
   } catch (error) {
     if (error instanceof MissingKey && !hasKey(db)) throw new TryAgainLater(error.message, { cause: error });
     if (!(error instanceof IngotError) || error.code === 'unavailable') throw error;
@@ -81,9 +84,10 @@ async function readPassword(db: Database, hardwareId: string): Promise<StoredPas
 }
 
 /** Masks passwords in an error, because a BMC's answer may quote the request. */
-function sanitized(error: BmcError, { scheme, host, port, username, password }: BmcTarget, other?: string): BmcError {
+function sanitized(error: BmcError, target: BmcTarget, other?: string): BmcError {
+  const { scheme, host, port, username, password, kgKey } = target;
   const login = basicAuthorization({ username, password }).slice('Basic '.length);
-  const secrets = [password && login, other, password].flatMap((each) =>
+  const secrets = [password && login, other, password, kgKey].flatMap((each) =>
     each ? [JSON.stringify(each).slice(1, -1), each] : [],
   );
   const text = secrets.reduce((masked, secret) => masked.replaceAll(secret, '***'), error.message);
@@ -170,21 +174,24 @@ export class Bmcs {
   }
 
   private async call(
-    { id, name, spec }: HardwareRow,
-    { password, missing }: StoredPassword,
+    row: HardwareRow,
+    { password, kgKey, missing }: StoredPassword,
     work: (session: BmcSession) => Promise<void>,
     options: SessionOptions,
     { refusals, signal, assertLease }: Lease,
   ): Promise<SessionResult> {
+    const { id, name, spec } = row;
     const { timeoutMs, allowed } = this.settings;
     const { address, ...login } = spec.bmc as BmcSpec;
     const known = await lastReading(this.db, id, address);
-    const memory = { ...known?.memory, ...(options.trustCertificate && { fingerprint: undefined }) };
+    const memory = { ...known?.memory, ...(options.trustCertificate && { fingerprint: undefined, tls: undefined }) };
     const machine = { id, name, macs: macsOf(spec) };
-    const given = { ...login, ...addressOf(address), password: options.password ?? password };
-    const target: BmcTarget = { ...given, machine, memory, timeoutMs, signal };
+    const given = { ...login, ...addressOf(address), password: options.password ?? password, kgKey };
+    const exchanges = 'check' in row.status ? [] : undefined;
+    const target: BmcTarget = { ...given, machine, memory, timeoutMs, signal, exchanges };
     const user = login.username ?? '';
-    const refused = refusals.get(user)?.password === shortDigest(password) ? (refusals.get(user)?.count ?? 0) : 0;
+    const digest = shortDigest(`${password ?? ''}${kgKey ?? ''}`);
+    const refused = refusals.get(user)?.password === digest ? (refusals.get(user)?.count ?? 0) : 0;
     const tooManyRefusals = `this password was refused twice, and is not tried again, because a third try could lock the account. Correct it, or run: ingot hardware check-bmc ${name} --retry-login`;
 
     const driver: Driver = new DRIVERS[target.scheme](target);
@@ -206,11 +213,12 @@ export class Bmcs {
     } catch (error) {
       if (!(error instanceof BmcError)) throw error;
       if (error.trouble === 'wrong-password' && !error.details.final)
-        refusals.set(user, { password: shortDigest(password), count: refused + 1 });
+        refusals.set(user, { password: digest, count: refused + 1 });
       failure = sanitized(error, target, options.newPassword);
       return { error: failure };
     } finally {
       await driver.close?.();
+      if (exchanges?.length) await this.settings.record?.(row, target);
       if (failure) state = 'unknown';
       if (state) await storeReading(this.db, id, address, { state, memory }, failure);
       if (state && state !== known?.state) this.db.notifications.publish(OBSERVED_TOPIC, id);

@@ -21,10 +21,16 @@ export interface Driver {
   setPower(state: Switch): Promise<void>;
   /** Sets the device for the next boot only, and reads the setting back. */
   setBoot?(device: BootDevice, firmware: Firmware | undefined): Promise<void>;
+  /** Removes any boot override, and reads that back. */
+  clearBoot?(): Promise<void>;
   /** Puts the ISO at this URL in a virtual CD drive, and reads that back. */
   insertMedia?(url: string): Promise<void>;
   /** Ejects any image with this in its name. */
   ejectMedia?(name: string): Promise<void>;
+  /** Whether any virtual CD drive holds a disc. Undefined if there is no such drive. */
+  hasMedia?(): Promise<boolean | undefined>;
+  /** Reads what the BMC says of its model and firmware, for a hardware check to record. */
+  identify?(): Promise<void>;
   /** Sets a new password for the user that is logged in. The caller then checks that it works. */
   setPassword?(password: string): Promise<void>;
   close?(): Promise<void>;
@@ -35,10 +41,27 @@ export interface DriverState {
   cipherSuite?: number;
   fingerprint?: string;
   system?: string;
+  /** The IPMI privilege level that worked. */
+  privilege?: 'administrator' | 'operator';
+  /** The kind of TLS that it has spoken. One that has spoken modern TLS is never offered the old kind. */
+  tls?: 'modern' | 'old';
 }
 
-export interface BmcTarget extends BmcAddress, Omit<BmcSpec, 'address' | 'password'> {
+/** One request to a BMC and its answer, as they were. For IPMI they are ipmitool's arguments and output. */
+export interface RawExchange {
+  method: string;
+  path: string;
+  body?: object;
+  /** Whether the request only reads. */
+  reads: boolean;
+  answer: { status: number; headers?: Record<string, unknown>; text: string } | BmcErrorCode;
+}
+
+export interface BmcTarget extends BmcAddress, Omit<BmcSpec, 'address' | 'password' | 'kgKey'> {
   password?: string;
+  kgKey?: string;
+  /** Set while a hardware check runs. */
+  exchanges?: RawExchange[];
   machine: { id: string; name: string; macs: string[] };
   memory: DriverState;
   /** For one request and its answer. */

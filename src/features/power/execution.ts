@@ -195,7 +195,7 @@ export class Execution {
   private async setBoot(session: BmcSession, state: PowerState): Promise<void> {
     const { request, progress } = this.pending;
     const { id, spec, status } = this.machine;
-    const fromIso = request.boot === 'network' && spec.netboot?.virtualMedia;
+    const fromIso = request.boot === 'network' && (request.iso ?? spec.netboot?.virtualMedia);
     await this.beforeCommand(session, {}, false, fromIso ? (tx) => noteInsertion(tx, id) : undefined);
     try {
       if (fromIso && !progress.bootSetAt) await this.insertIso(session);
