@@ -12,6 +12,8 @@ interface HttpRequest {
   body?: object;
   /** If so, it is sent up to three times while the server answers with 5xx. */
   idempotent: boolean;
+  /** If so, a 401 is returned like any other answer. */
+  judgesLogin?: boolean;
 }
 
 export interface Reply {
@@ -115,7 +117,8 @@ export class Http {
   async send(request: HttpRequest): Promise<Reply> {
     for (let tries = 1; ; tries++) {
       const reply = await this.sendOnce(request);
-      if (reply.status === 401) throw new BmcError('wrong-password', 'it refuses the user name or the password');
+      if (reply.status === 401 && !request.judgesLogin)
+        throw new BmcError('wrong-password', 'it refuses the user name or the password');
       if (reply.status < 500 || !request.idempotent || tries === 3) return reply;
       await this.pause(this.target.timeoutMs / 100);
     }
