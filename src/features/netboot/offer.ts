@@ -80,11 +80,20 @@ export function noteGrant({ note }: Requester, address: string, bound: boolean, 
   else note(bound ? 'address-leased' : 'address-offered', `${granted}; it did not ask to netboot`);
 }
 
+interface DhcpSource {
+  mac?: string;
+  network?: KnownNetwork;
+  relay?: string;
+  /** The address by which the relay names the client's subnet, if that is not its own. */
+  link?: string;
+  at: number;
+}
+
 /** Looks up the sender of a DHCP request, and calls `answer` unless its relay is unknown. Never rejects. */
 export async function handleDhcpRequest(
   { timeline, log, findMachine }: NetbootContext,
   { address, from }: Datagram,
-  { mac, network, relay, at }: { mac?: string; network?: KnownNetwork; relay?: string; at: number },
+  { mac, network, relay, link, at }: DhcpSource,
   answer: (machine: BootMachine | undefined, note: AddNote) => Promise<void>,
 ): Promise<void> {
   let machine: BootMachine | undefined;
@@ -94,7 +103,8 @@ export async function handleDhcpRequest(
   };
   try {
     machine = mac ? await findMachine(mac) : undefined;
-    if (relay && !network) note('unknown-relay', `ignored: no Network at ${address} lists the relay ${relay}`);
+    const subnet = link ? ` for the subnet of ${link}` : '';
+    if (relay && !network) note('unknown-relay', `ignored: no Network at ${address} lists the relay ${relay}${subnet}`);
     else await answer(machine, note);
   } catch (error) {
     note('not-answered', `not answered: ${messageOf(error)}`);
