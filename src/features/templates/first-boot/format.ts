@@ -1,4 +1,5 @@
 import type { MachineContext } from '../../../contract/protocol/machine.ts';
+import type { NetworkFiles } from '../../../contract/protocol/network-files.ts';
 import type { Problem } from '../../../contract/schema/errors.ts';
 import type { RenderScope } from '../expressions.ts';
 import type { FirstBootFiles, FirstBootSource, MachineFact, MachineView, Plan } from '../plan.ts';
@@ -31,6 +32,8 @@ export interface FirstBootFormat {
   missingLogin(files: FirstBootFiles): Pick<Problem, 'field' | 'hint'> | undefined;
   /** What the agent puts on the disk. With `report`, the system that boots from it reports there. */
   seed(files: FirstBootFiles, report?: ReportTarget): MachineContext['seed'];
+  /** The machine's network in the installed system's own files, if the agent may write those in place of the seed's. */
+  networkFiles(files: FirstBootFiles, interfaces: MachineView['network']): NetworkFiles | undefined;
   /** The message for a report that came with these errors. */
   describeReport(errors: string[]): string;
 }

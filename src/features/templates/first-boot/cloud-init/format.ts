@@ -1,5 +1,6 @@
 import type { FirstBootFormat } from '../format.ts';
 import { mayAllowLogin } from './files.ts';
+import { networkFilesOf } from './network-files.ts';
 import { renderCloudInit } from './render.ts';
 import { reportingVendorData } from './report.ts';
 
@@ -17,6 +18,7 @@ export const cloudInitFormat: FirstBootFormat = {
     'network-config': networkConfig,
     'vendor-data': report && reportingVendorData(report),
   }),
+  networkFiles: networkFilesOf,
   describeReport: (errors) =>
     errors.length === 0 ? 'cloud-init finished' : `cloud-init reported: ${errors.join('; ')}`,
 };

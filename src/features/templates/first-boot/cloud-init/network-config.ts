@@ -1,5 +1,6 @@
 import { isIpv6 } from '../../../../contract/schema/addresses.ts';
 import { type CompleteInterface, isDefault, type Route } from '../../../networks/index.ts';
+import { bondMacOf, idOf } from '../network/links.ts';
 
 type Stanza = Record<string, unknown>;
 
@@ -56,17 +57,14 @@ function addressing(nic: CompleteInterface): Stanza {
 
 /** cloud-init's network configuration, version 2. Ports are matched by MAC, never by the order in which they come up. */
 export function networkConfigOf(interfaces: CompleteInterface[]): Stanza {
-  const carriesDhcp = (nic: CompleteInterface): boolean =>
-    interfaces.some((each) => (each.dhcp4 || each.dhcp6) && (each === nic || each.vlan?.link === nic.name));
   const sections: Record<string, Record<string, Stanza>> = {};
-  for (const [index, nic] of interfaces.entries()) {
+  for (const nic of interfaces) {
     const { name, mac, bond, vlan } = nic;
     const stanza: Stanza = {
       match: mac && { macaddress: mac },
       'set-name': mac && name,
       interfaces: bond?.members,
-      // systemd would make a MAC up, which no DHCP server has a reservation for.
-      macaddress: bond && carriesDhcp(nic) ? interfaces.find((port) => port.name === bond.members[0])?.mac : undefined,
+      macaddress: bondMacOf(nic, interfaces),
       parameters: bond && {
         mode: bond.mode,
         // Without link monitoring a bond never fails over. cloud-init's schema wants a text.
@@ -79,7 +77,7 @@ export function networkConfigOf(interfaces: CompleteInterface[]): Stanza {
       optional: nic.optional || undefined,
     };
     const section = bond ? 'bonds' : vlan ? 'vlans' : 'ethernets';
-    sections[section] = { ...sections[section], [name ?? `ingot-port${index}`]: stanza };
+    sections[section] = { ...sections[section], [idOf(nic, interfaces)]: stanza };
   }
   return { version: 2, ...sections };
 }
