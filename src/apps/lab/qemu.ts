@@ -58,6 +58,8 @@ export interface VirtualHardware {
   accelerator: Accelerator;
   /** UEFI's settings, which survive a power cycle. */
   nvramPath: string;
+  /** QEMU then names no boot order, and UEFI keeps the one in its NVRAM, as a real machine does. */
+  keepsBootOrder?: boolean;
   monitorPath: string;
   /** Where its BMC takes in-band commands. A machine with a BMC has its disks first in its boot order. */
   bmc?: { host: string; port: number; inBand: 'kcs' | 'ssif' };
@@ -87,21 +89,21 @@ export function mediaArguments(path: string, as: 'cd' | 'usb-stick'): string[] {
 function nicArguments(
   { model, mac, tap }: Nic,
   index: number,
-  { firmware, bootNic }: VirtualHardware,
+  { firmware, bootNic, keepsBootOrder }: VirtualHardware,
   netboots: boolean,
 ): string[] {
   const device = [model === 'virtio' ? 'virtio-net-pci' : model, `id=nic${index}`, `netdev=net${index}`, `mac=${mac}`];
   // Index 0 is reserved for an ISO, or for a kernel that QEMU starts directly.
-  if (index === bootNic) device.push(`bootindex=${netboots ? 1 : LAST_BOOT_INDEX}`);
+  if (index === bootNic && !keepsBootOrder) device.push(`bootindex=${netboots ? 1 : LAST_BOOT_INDEX}`);
   // OVMF drives virtio by itself, and then netboots as a server's firmware does, with no iPXE in ROM.
   if (index !== bootNic || (firmware === 'uefi' && model === 'virtio')) device.push('romfile=');
   return ['-netdev', `tap,id=net${index},ifname=${tap},script=no,downscript=no`, '-device', device.join(',')];
 }
 
 /** The disk, after its controller if that is a device of its own. */
-function diskDevices({ bus, serial, sectorSize }: Disk, index: number): string[] {
+function diskDevices({ bus, serial, sectorSize }: Disk, index: number, keepsBootOrder = false): string[] {
   const sectors = `logical_block_size=${sectorSize},physical_block_size=${sectorSize}`;
-  const disk = `drive=disk${index},serial=${serial},bootindex=${index + 2},${sectors}`;
+  const disk = `drive=disk${index},serial=${serial},${sectors}${keepsBootOrder ? '' : `,bootindex=${index + 2}`}`;
   switch (bus) {
     case 'virtio':
       return [`virtio-blk-pci,${disk}`];
@@ -118,11 +120,11 @@ function diskDevices({ bus, serial, sectorSize }: Disk, index: number): string[]
   }
 }
 
-function diskArguments(disk: Disk, index: number): string[] {
+function diskArguments(disk: Disk, index: number, { keepsBootOrder }: VirtualHardware): string[] {
   const file = disk.path.replaceAll(',', ',,');
   return [
     ...['-drive', `if=none,id=disk${index},format=raw,cache=unsafe,discard=unmap,file=${file}`],
-    ...diskDevices(disk, index).flatMap((device) => ['-device', device]),
+    ...diskDevices(disk, index, keepsBootOrder).flatMap((device) => ['-device', device]),
   ];
 }
 
@@ -147,7 +149,7 @@ export function qemuArguments(hardware: VirtualHardware, netboots = true): strin
     ...['-device', 'virtio-rng-pci'],
     ...(firmware === 'uefi' ? flash.flatMap((drive) => ['-drive', `if=pflash,format=raw,${drive}`]) : []),
     ...nics.flatMap((nic, index) => nicArguments(nic, index, hardware, netboots)),
-    ...disks.flatMap(diskArguments),
+    ...disks.flatMap((disk, index) => diskArguments(disk, index, hardware)),
     ...(hardware.bmc ? bmcArguments(hardware.bmc) : []),
   ];
 }
