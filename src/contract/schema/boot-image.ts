@@ -15,6 +15,8 @@ export type LoaderName = z.output<typeof loaderName>;
 
 /** What a site adds to the boot image. Paths are absolute. */
 const siteAdditions = z.object({
+  /** In place of the release's own kernel and firmware. */
+  kernel: z.literal('backports').optional(),
   packages: z.array(z.string()).optional(),
   modules: z.array(z.string()).optional(),
   firmware: z.array(z.string()).optional(),
