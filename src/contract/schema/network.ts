@@ -26,10 +26,10 @@ const spec = z.strictObject({
   relays: z
     .array(ipAddress)
     .min(1)
-    .max(64)
+    .max(512)
     .optional()
     .describe(
-      "For a routed subnet, in place of `interface`: each DHCP relay's own address there (giaddr, or link-address).",
+      'For a routed subnet, in place of `interface`: the address that each DHCP relay gives (giaddr, or link-address).',
     ),
   address: ipAddress
     .optional()
@@ -44,6 +44,7 @@ const spec = z.strictObject({
     .optional()
     .describe('The tag that the agent and the installed system use. Only where switch ports carry this subnet tagged.'),
   secureBoot: flag.optional().describe("The default for its machines' `netboot.secureBoot`, discovered ones too."),
+  latestShim: flag.optional().describe("The default for its machines' `netboot.latestShim`, discovered ones too."),
   discovery: discoverySettings.optional().describe('Off by default.'),
   dhcp: z.strictObject({
     mode: z
