@@ -20,6 +20,7 @@ export {
   formatRange,
   leaseSeconds,
   MTU_OPTION,
+  mtuOf,
   networkProblems,
   optionBytes,
   poolOf,

@@ -4,10 +4,12 @@ import { getSystemErrorName } from 'node:util';
 import { isIpv6 } from '../../../contract/schema/addresses.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import { bytesOf } from '../../../contract/schema/subnets.ts';
-import { AF, loadLibc, SO, SOCK_DGRAM_CLOEXEC, SOL_SOCKET } from './libc.ts';
+import { AF, IPPROTO, intBytes, loadLibc, SO, SOCK_DGRAM_CLOEXEC, SOL_SOCKET } from './libc.ts';
 
 // Enough for the first packets of about ten thousand machines that are powered on together.
 const RECEIVE_BUFFER_BYTES = 8 << 20;
+
+const [IP_MTU, IPV6_MTU] = [14, 24];
 
 export const BROADCAST = '255.255.255.255';
 
@@ -32,13 +34,26 @@ function failure(errno: number, { address, port, device }: UdpBinding): IngotErr
 }
 
 /** A sockaddr_in or sockaddr_in6. A link-scoped address takes its interface from SO_BINDTODEVICE. */
-function socketAddress({ address, port }: UdpBinding): Buffer {
+export function socketAddress({ address, port }: UdpBinding): Buffer {
   const [family, size, at] = isIpv6(address) ? [AF.INET6, 28, 8] : [AF.INET, 16, 4];
   const bytes = Buffer.alloc(size);
   bytes.set(new Uint8Array(Uint16Array.of(family).buffer));
   bytes.writeUInt16BE(port, 2);
   bytes.set(bytesOf(address), at);
   return bytes;
+}
+
+/** The MTU of the route to an address, or a smaller one that a router has reported since. Nothing is sent. */
+export async function pathMtu(address: string): Promise<number | undefined> {
+  const libc = await loadLibc();
+  const [family, level, option] = isIpv6(address) ? [AF.INET6, IPPROTO.IPV6, IPV6_MTU] : [AF.INET, IPPROTO.IP, IP_MTU];
+  const fd = libc.socket(family, SOCK_DGRAM_CLOEXEC, 0);
+  if (fd < 0) return undefined;
+  const [peer, mtu] = [socketAddress({ address, port: 9 }), intBytes(0)];
+  const isKnown =
+    libc.connect(fd, peer, peer.length) === 0 && libc.getsockopt(fd, level, option, mtu, intBytes(4)) === 0;
+  closeSync(fd);
+  return isKnown ? mtu.readInt32LE() : undefined;
 }
 
 /**
@@ -56,7 +71,7 @@ export async function openUdp(binding: UdpBinding): Promise<Socket> {
     throw error;
   };
   const set = (option: number, value: number | string): number => {
-    const bytes = typeof value === 'string' ? Buffer.from(value) : Buffer.from(Int32Array.of(value).buffer);
+    const bytes = typeof value === 'string' ? Buffer.from(value) : intBytes(value);
     return libc.setsockopt(fd, SOL_SOCKET, option, bytes, bytes.length);
   };
   if (binding.device) check(set(SO.BINDTODEVICE, binding.device));

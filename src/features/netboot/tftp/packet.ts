@@ -1,6 +1,8 @@
 // The TFTP wire format: RFC 1350, with the options of RFC 2347.
 
 export const TFTP_PORT = 69;
+/** Unless another size is agreed. */
+export const PLAIN_BLOCK_BYTES = 512;
 
 export const ErrorCode = { other: 0, notFound: 1, denied: 2, illegal: 4, unknownTransfer: 5, options: 8 } as const;
 

@@ -4,6 +4,7 @@ import { messageOf } from '../../../contract/schema/errors.ts';
 import type { NetbootContext } from '../context.ts';
 import type { Datagram } from '../listeners.ts';
 import { findLoader } from '../loaders.ts';
+import { BlockSizes } from './block-size.ts';
 import { decode, ErrorCode, encode, type TftpPacket } from './packet.ts';
 import { transfer } from './transfer.ts';
 
@@ -17,6 +18,7 @@ export class TftpServer {
   /** By client address: the ports whose request is being served. */
   private readonly active = new Map<string, Set<number>>();
   private count = 0;
+  private readonly blockSizes = new BlockSizes();
   private readonly stopping = new AbortController();
 
   constructor(private readonly context: NetbootContext) {
@@ -62,9 +64,19 @@ export class TftpServer {
     }
 
     const { content } = loader;
+    const maxBlockBytes = await this.blockSizes.largestFor(from, network.spec);
+    const onFirstBlock = (isLost: boolean): void => this.blockSizes.noteFirstBlock(from, isLost);
     const { signal } = this.stopping;
     if (signal.aborted) return;
-    const result = await transfer({ from: datagram.address, to, content, options, signal });
+    const result = await transfer({
+      from: datagram.address,
+      to,
+      content,
+      options,
+      maxBlockBytes,
+      onFirstBlock,
+      signal,
+    });
     if (result.end === 'done') loader.ended();
     if (result.end === 'broken') loader.ended(`after ${result.sent} of ${content.length} bytes, ${result.why}`);
   }

@@ -1,9 +1,7 @@
 import { createSocket } from 'node:dgram';
 import { type Endpoint, isIpv6 } from '../../../contract/schema/addresses.ts';
-import { decode, ErrorCode, encode } from './packet.ts';
+import { decode, ErrorCode, encode, PLAIN_BLOCK_BYTES } from './packet.ts';
 
-// 1,500 bytes less the IP, UDP and TFTP headers: some firmware cannot reassemble fragments.
-const MAX_BLOCK_BYTES = { udp4: 1468, udp6: 1448 };
 const MAX_SENDS = 7;
 
 interface Transfer {
@@ -13,6 +11,9 @@ interface Transfer {
   content: Buffer;
   /** As the client requested them. */
   options: Map<string, string>;
+  maxBlockBytes: number;
+  /** For blocks above the plain size: called when the first must be sent again, and when it has arrived. */
+  onFirstBlock(isLost: boolean): void;
   signal: AbortSignal;
 }
 
@@ -23,26 +24,23 @@ type TransferEnd =
   | { end: 'broken'; sent: number; why: string };
 
 /** Only options that were requested may be acknowledged (RFC 2347). Others, such as windowsize, are left out. */
-export function negotiate(
-  requested: Map<string, string>,
-  size: number,
-  family: 'udp4' | 'udp6' = 'udp4',
-): Map<string, string> {
+export function negotiate(requested: Map<string, string>, size: number, maxBlockBytes = 1468): Map<string, string> {
   const number = (name: string): number => Number(/^\d{1,9}$/.exec(requested.get(name) ?? '')?.[0]);
   const agreed = new Map<string, string>();
-  if (number('blksize') >= 8) agreed.set('blksize', String(Math.min(number('blksize'), MAX_BLOCK_BYTES[family])));
+  if (number('blksize') >= 8) agreed.set('blksize', String(Math.min(number('blksize'), maxBlockBytes)));
   if (requested.has('tsize')) agreed.set('tsize', String(size));
   if (number('timeout') >= 1 && number('timeout') <= 10) agreed.set('timeout', String(number('timeout')));
   return agreed;
 }
 
 /** Sends one file in lockstep, from a port of its own. Never rejects. */
-export function transfer({ from, to, content, options, signal }: Transfer): Promise<TransferEnd> {
-  const family = isIpv6(from) ? 'udp6' : 'udp4';
-  const agreed = negotiate(options, content.length, family);
-  const blockSize = Number(agreed.get('blksize') ?? 512);
+export function transfer(request: Transfer): Promise<TransferEnd> {
+  const { from, to, content, options, maxBlockBytes, onFirstBlock, signal } = request;
+  const agreed = negotiate(options, content.length, maxBlockBytes);
+  const blockSize = Number(agreed.get('blksize') ?? PLAIN_BLOCK_BYTES);
+  const isLarge = Math.min(blockSize, content.length) > PLAIN_BLOCK_BYTES;
   const lastBlock = Math.floor(content.length / blockSize) + 1;
-  const socket = createSocket(family);
+  const socket = createSocket(isIpv6(from) ? 'udp6' : 'udp4');
   // Block 0 stands for the acknowledgement of the options.
   let block = agreed.size > 0 ? 0 : 1;
   let sends = 0;
@@ -58,7 +56,11 @@ export function transfer({ from, to, content, options, signal }: Transfer): Prom
       socket.close();
       resolve(result);
     };
-    const fail = (why: string): void => finish({ end: 'broken', sent: Math.max(0, block - 1) * blockSize, why });
+    const fail = (why: string): void => {
+      const isLost = isLarge && block === 1 && sends > 1;
+      const hint = `; if its path drops blocks of ${blockSize} bytes, its next try will work, with ${PLAIN_BLOCK_BYTES}`;
+      finish({ end: 'broken', sent: Math.max(0, block - 1) * blockSize, why: isLost ? why + hint : why });
+    };
     const stop = (): void => fail('the server stopped');
     const send = (): void => {
       clearTimeout(timer);
@@ -69,6 +71,7 @@ export function transfer({ from, to, content, options, signal }: Transfer): Prom
         else fail('the client went silent');
         return;
       }
+      if (isLarge && block === 1 && sends === 2) onFirstBlock(true);
       const data = content.subarray((block - 1) * blockSize, block * blockSize);
       const packet = encode(block === 0 ? { type: 'options', options: agreed } : { type: 'data', block, data });
       socket.send(packet, () => undefined);
@@ -76,9 +79,10 @@ export function transfer({ from, to, content, options, signal }: Transfer): Prom
     };
 
     signal.addEventListener('abort', stop);
-    socket.on('error', ({ code, message }: NodeJS.ErrnoException) =>
-      fail(code === 'ECONNREFUSED' ? 'the client closed its port' : message),
-    );
+    socket.on('error', ({ code, message }: NodeJS.ErrnoException) => {
+      // A router found the block too large. The kernel now knows, and sends the next copy in fragments.
+      if (code !== 'EMSGSIZE') fail(code === 'ECONNREFUSED' ? 'the client closed its port' : message);
+    });
     socket.on('message', (data) => {
       const packet = decode(data);
       if (packet?.type === 'error') {
@@ -87,6 +91,7 @@ export function transfer({ from, to, content, options, signal }: Transfer): Prom
       }
       // Answering a repeated acknowledgement would double every later packet (RFC 1123 4.2.3.1). Numbers wrap to 0.
       if (packet?.type !== 'ack' || packet.block !== block % 65_536) return;
+      if (isLarge && block === 1) onFirstBlock(false);
       if (block === lastBlock) return finish({ end: 'done' });
       block++;
       sends = 0;
