@@ -35,8 +35,11 @@ export class NetworkDirectory {
     return this.all.find(({ spec }) => device && spec.interface === device && isIpv6(spec.cidr) === isIpv6(address));
   }
 
-  ofRelay(relay: string, arrival: Arrival): KnownNetwork | undefined {
-    return this.all.find((network) => network.spec.relays?.includes(relay) && isServedAt(network, arrival));
+  /** A relay that serves several subnets from one address names the client's subnet by `link`, an address in it. */
+  ofRelay(relay: string, arrival: Arrival, link?: string): KnownNetwork | undefined {
+    const listing = this.all.filter((network) => network.spec.relays?.includes(relay) && isServedAt(network, arrival));
+    if (link) return listing.find(({ subnet }) => contains(subnet, link));
+    return listing.length === 1 ? listing[0] : undefined;
   }
 
   /** The Network of a client that has an address. With `arrival`, only a Network that is served there. */

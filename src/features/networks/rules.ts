@@ -205,6 +205,9 @@ export function* clashes(spec: NetworkSpec, name: string, other: NetworkSpec): G
   if (spec.interface && spec.interface === other.interface && isIpv6(spec.cidr) === isIpv6(other.cidr))
     yield problem('interface', `${spec.interface} belongs to the network ${name}`);
   for (const [index, relay] of spec.relays?.entries() ?? []) {
-    if (other.relays?.includes(relay)) yield problem(`relays[${index}]`, `${relay} is a relay of the network ${name}`);
+    // From an address on neither subnet, an IPv4 relay can serve both: each request names its subnet (RFC 3527).
+    const isShareable = !isIpv6(relay) && ![spec, other].some(({ cidr }) => contains(subnetOf(cidr), relay));
+    if (other.relays?.includes(relay) && !isShareable)
+      yield problem(`relays[${index}]`, `${relay} is a relay of the network ${name}`);
   }
 }

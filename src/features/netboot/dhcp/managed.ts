@@ -1,7 +1,7 @@
 import { contains } from '../../../contract/schema/subnets.ts';
 import type { NetbootContext } from '../context.ts';
 import { bootOffer, firmwareOf, noteGrant } from '../offer.ts';
-import { addressOption, NO_ADDRESS, Option, Type, typeOf } from './packet.ts';
+import { addressOption, NO_ADDRESS, Option, serverIdOverride, Type, typeOf } from './packet.ts';
 import { pxeClientOf } from './pxe.ts';
 import { type Exchange, leaseOptions, subnetSettings } from './replies.ts';
 
@@ -34,7 +34,7 @@ export async function answerAsServer(context: NetbootContext, exchange: Exchange
   const { request, server, network, reply, note } = exchange;
   const type = typeOf(request);
   const chosen = addressOption(request, Option.serverId);
-  if (chosen && chosen !== server && type !== Type.discover) {
+  if (chosen && chosen !== server && chosen !== serverIdOverride(request) && type !== Type.discover) {
     if (context.networks.replicaAddresses.has(chosen)) return;
     return note('other-server', `it turned to another DHCP server, ${chosen}`);
   }

@@ -34,8 +34,12 @@ export const Option = {
   relayInformation: 82,
   architecture: 93,
   uuid: 97,
+  subnetSelection: 118,
   ipxe: 175,
 } as const;
+
+/** Inside option 82. */
+const RelayOption = { linkSelection: 5, serverIdOverride: 11 } as const;
 
 export type Options = Map<number, Buffer>;
 
@@ -80,6 +84,26 @@ function writeAddress(data: Buffer, at: number, address: string): void {
 export function addressOption({ options }: Packet, code: number): string | undefined {
   const value = options.get(code);
   return value?.length === 4 ? addressAt(value, 0) : undefined;
+}
+
+/** Unlike options, these have no padding and no end mark (RFC 3046 2.0). Only a relay may send them. */
+function relayAddress({ giaddr, options }: Packet, code: number): string | undefined {
+  const area = giaddr === NO_ADDRESS ? undefined : options.get(Option.relayInformation);
+  for (let at = 0; area && at + 6 <= area.length; at += 2 + area.readUInt8(at + 1)) {
+    if (area[at] === code && area[at + 1] === 4 && area.readUInt32BE(at + 2) !== 0) return addressAt(area, at + 2);
+  }
+  return undefined;
+}
+
+/** An address on the client's subnet, from a relay whose `giaddr` is elsewhere. RFC 3527 goes before RFC 3011. */
+export function selectedLink(request: Packet): string | undefined {
+  if (request.giaddr === NO_ADDRESS) return undefined;
+  return relayAddress(request, RelayOption.linkSelection) ?? addressOption(request, Option.subnetSelection);
+}
+
+/** The address that a relay wants clients to take for the server's, so that renewals pass through it (RFC 5107). */
+export function serverIdOverride(request: Packet): string | undefined {
+  return relayAddress(request, RelayOption.serverIdOverride);
 }
 
 export function typeOf({ options }: Packet): number | undefined {

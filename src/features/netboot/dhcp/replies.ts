@@ -35,6 +35,8 @@ interface ReplyContent {
   type: number;
   /** The server's address at which the request arrived. */
   server: string;
+  /** By default `server`. */
+  serverId?: string;
   address?: string;
   boot?: BootOffer;
   /** Sent whatever their size. */
@@ -96,11 +98,11 @@ function addSettings(options: Options, settings: Options, request: Packet): void
 }
 
 export function replyTo(request: Packet, content: ReplyContent): Packet {
-  const { type, server, address = NO_ADDRESS, boot } = content;
+  const { type, server, serverId = server, address = NO_ADDRESS, boot } = content;
   const bootFile = boot?.file ?? '';
   const options: Options = new Map([
     [Option.messageType, Buffer.of(type)],
-    [Option.serverId, addressBytes(server)],
+    [Option.serverId, addressBytes(serverId)],
     ...(content.options ?? []),
   ]);
   if (boot?.file) {
@@ -114,6 +116,9 @@ export function replyTo(request: Packet, content: ReplyContent): Packet {
   // RFC 6842.
   const clientId = request.options.get(Option.clientId);
   if (clientId && clientId.length <= 255) options.set(Option.clientId, clientId);
+  // A sender of this option discards a reply without it (RFC 3011 2).
+  const subnet = request.options.get(Option.subnetSelection);
+  if (subnet?.length === 4 && request.giaddr !== NO_ADDRESS) options.set(Option.subnetSelection, subnet);
   if (content.settings) addSettings(options, content.settings, request);
   // Echoed unchanged and last (RFC 3046 2.2). The relay removes it, so it does not count against the client's limit.
   const relayInformation = request.options.get(Option.relayInformation);

@@ -3,7 +3,16 @@ import type { Datagram } from '../listeners.ts';
 import type { KnownNetwork } from '../network-directory.ts';
 import { handleDhcpRequest } from '../offer.ts';
 import { answerAsServer } from './managed.ts';
-import { CLIENT_PORT, decode, encode, NO_ADDRESS, type Packet, PXE_PORT } from './packet.ts';
+import {
+  CLIENT_PORT,
+  decode,
+  encode,
+  NO_ADDRESS,
+  type Packet,
+  PXE_PORT,
+  selectedLink,
+  serverIdOverride,
+} from './packet.ts';
 import { answerAsProxy } from './proxy.ts';
 import { destinationOf, type Exchange, replyTo } from './replies.ts';
 
@@ -36,14 +45,17 @@ export class DhcpServer {
     const key = keyOf(datagram);
     if (this.inProgress.has(key)) return;
     this.inProgress.add(key);
-    const source = { mac, network, relay, at: this.arrivalTime() };
+    const link = 'malformed' in request ? undefined : selectedLink(request);
+    const source = { mac, network, relay, link, at: this.arrivalTime() };
     await handleDhcpRequest(this.context, datagram, source, async (machine, note) => {
       if ('malformed' in request) return note('malformed', `ignored a packet: ${request.malformed}`);
       if (!network)
         return note('no-network', `ignored: it asked ${server} from ${datagram.from.address}, on no Network`);
       const routed = !network.spec.interface;
+      // A proxy keeps its own address, because iPXE sends its request for port 4011 there.
+      const serverId = network.spec.dhcp.mode === 'managed' ? serverIdOverride(request) : undefined;
       const reply: Exchange['reply'] = (content, to) => {
-        const packet = replyTo(request, { ...content, server });
+        const packet = replyTo(request, { ...content, server, serverId });
         // No broadcast reaches a routed client that renews without its relay.
         const renewing = routed && !relay ? { host: request.ciaddr, port: CLIENT_PORT } : undefined;
         datagram.reply(encode(packet), to ?? renewing ?? destinationOf(packet), routed);
@@ -60,11 +72,12 @@ export class DhcpServer {
     return this.lastArrival;
   }
 
-  private networkOf({ giaddr, ciaddr }: Packet, datagram: Datagram): KnownNetwork | undefined {
+  private networkOf(request: Packet, datagram: Datagram): KnownNetwork | undefined {
+    const { giaddr, ciaddr } = request;
     const { networks } = this.context;
     const sender = datagram.from.address;
     if (datagram.port === PXE_PORT) return networks.containing(sender, datagram);
-    if (giaddr !== NO_ADDRESS) return networks.ofRelay(giaddr, datagram);
+    if (giaddr !== NO_ADDRESS) return networks.ofRelay(giaddr, datagram, selectedLink(request));
     return (sender === ciaddr && networks.containing(sender, datagram)) || networks.attached(datagram);
   }
 

@@ -26,7 +26,8 @@ export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, netw
     refused: 'Restart it. A client should ask again after a refusal, so this one has hung',
     declined: 'Find the other host with arping, and move it or take its address out of dhcp.range',
     'other-server': 'Stop that server, or set dhcp.mode to proxy. "ingot doctor" looks for other DHCP servers',
-    'unknown-relay': "Add the relay's address to spec.relays of its subnet's Network",
+    'unknown-relay':
+      "Add the relay's address to spec.relays of its subnet's Network. A relay that several Networks list must send link selection",
     'no-network': 'Apply a Network for that subnet, and check that no NAT lies between it and the server',
     malformed: "Update the NIC's firmware. Capture its packets with: tcpdump -vvn udp port 67 or udp port 69",
     'no-such-file': `Correct the file name in the DHCP server that named it. See "ingot network config ${network}"`,
@@ -130,7 +131,10 @@ export const brokenTftp: Cause[] = [
     "A firewall drops TFTP's data, which uses a high port of the server",
     "Allow that UDP traffic, or load the firewall's TFTP helper",
   ),
-  cause('The link loses packets, or its MTU is below 1500', 'Check the error counters and the MTU of its switch port'),
+  cause(
+    'The link loses packets, or its MTU is below 1500',
+    "Check its switch port's error counters, and set the Network's mtu",
+  ),
 ];
 
 export const loaderSilent: Cause[] = [
