@@ -67,6 +67,22 @@ export const bmcAddress = text(
   z.string().max(2000).refine(parseBmcAddress, `must be one of ${FORMS}, with no password in it`),
 );
 
+/** The bytes of an IPMI Kg key, which is text, or `0x` and hex. The BMC fills a short key with zeros. */
+export function kgKeyBytes(key: string): number[] {
+  const hex = /^0x((?:[\da-f]{2})+)$/i.exec(key)?.[1]?.match(/../g);
+  const bytes = hex?.map((byte) => Number.parseInt(byte, 16)) ?? [...new TextEncoder().encode(key)];
+  return bytes.slice(0, bytes.findLastIndex(Boolean) + 1);
+}
+
+const kgKey = text(
+  z
+    .string()
+    .min(1, 'must not be empty')
+    .refine((key) => kgKeyBytes(key).length <= 20, 'must be at most 20 bytes: text, or 0x and up to 40 hex digits')
+    // ipmitool takes such a key only on its command line, where every user of the host could read it.
+    .refine((key) => !kgKeyBytes(key).includes(0), 'can have the byte 00 only at its end. Give the BMC another key'),
+);
+
 export const bmcSchema = z
   .strictObject({
     address: bmcAddress.describe(`One of ${FORMS}. The +http schemes do without TLS.`),
@@ -76,6 +92,13 @@ export const bmcSchema = z
       .optional()
       .describe('A write-only text, or `{secret, key}` to use a Secret. If absent, the stored password stays.'),
     cipherSuite: integer(1, 17).optional().describe('For IPMI. By default 17 and then 3 are tried.'),
+    privilege: z
+      .enum(['administrator', 'operator'])
+      .optional()
+      .describe('For IPMI. By default `administrator` is tried, and then `operator`.'),
+    kgKey: kgKey
+      .optional()
+      .describe("For IPMI: the BMC's Kg key, as text or as `0x` and hex. Write-only. If absent, the stored key stays."),
     tls: z
       .strictObject({
         fingerprint: text(
@@ -109,6 +132,8 @@ export const powerStatusSchema = z.object({
   message: z.string().optional(),
   failure: z.string().optional().describe('Why the last power request failed, until a later one succeeds.'),
   cipherSuite: z.number().optional().describe('The IPMI cipher suite that worked.'),
+  privilege: z.string().optional().describe('The IPMI privilege level that worked, if it is not `administrator`.'),
+  tls: z.enum(['modern', 'old']).optional().describe('`old` if it speaks only TLS that is no longer considered safe.'),
   fingerprint: z.string().optional().describe('Of the certificate that was pinned at first contact.'),
 });
 

@@ -53,13 +53,13 @@ export function hardwareBmcRule(allowed: string[] | undefined): HardwareRule {
   return {
     async admit(submission, admission) {
       const { tx, id, name, existing, exportedStatus, warn } = submission;
-      const password = submission.spec.bmc?.password ?? MASK;
+      const sent = (['password', 'kgKey'] as const).find((field) => (submission.spec.bmc?.[field] ?? MASK) !== MASK);
 
       const { spec } = admission;
       const status = { ...existing?.status, ...admission.status };
       if (spec.bmc?.address === existing?.spec.bmc?.address) {
-        const problem = existing && password !== MASK && unconfirmedBmc(existing, allowed);
-        if (problem) throw refusal('conflict', [{ field: 'spec.bmc.password', ...problem }]);
+        const problem = existing && sent && unconfirmedBmc(existing, allowed);
+        if (problem) throw refusal('conflict', [{ field: `spec.bmc.${sent}`, ...problem }]);
         return undefined;
       }
       const added = applies.get(tx) ?? { machines: [] };

@@ -46,7 +46,8 @@ export async function powerStatuses(
   if (withBmc.length === 0) return new Map();
   const rows = await db.query<{ id: string; power: PowerStatus }>(
     `select id, json_strip_nulls(json_build_object('state', state, 'at', asked_at, 'trouble', trouble, 'message', message,
-       'failure', failure, 'cipherSuite', memory->'cipherSuite', 'fingerprint', memory->'fingerprint')) as power
+       'failure', failure, 'cipherSuite', memory->'cipherSuite', 'privilege', memory->'privilege', 'tls', memory->'tls',
+       'fingerprint', memory->'fingerprint')) as power
      from unnest($1::uuid[], $2::text[]) as h (id, bmc) join power on hardware_id = id and address = bmc`,
     [idsOf(withBmc), withBmc.map(({ spec }) => spec.bmc?.address)],
   );

@@ -23,7 +23,7 @@ import type { KindRule } from '../../platform/records/rules.ts';
 import { hasSecret, missingSecretProblem } from '../../platform/secrets/kind.ts';
 import { blockerOf, blockerProblem } from './availability.ts';
 import { claimIdentifiers, holderOf, type Replaced } from './identifiers.ts';
-import { bmcPasswordField, hardwareMerging } from './merging.ts';
+import { bmcSecretFields, hardwareMerging } from './merging.ts';
 import { decisionsOf, OBSERVED_TOPIC } from './observations.ts';
 import { findHardware, HARDWARE_COLUMNS, type HardwareRow, type StoredStatus } from './store.ts';
 
@@ -81,6 +81,12 @@ function importedStatus(exportedStatus: unknown): StoredStatus {
   };
 }
 
+/** The write-only fields of `spec.bmc`, each with its name in the `secrets` column and in messages. */
+const BMC_SECRETS = [
+  ['password', 'bmcPassword', 'password'],
+  ['kgKey', 'bmcKgKey', 'key'],
+] as const;
+
 async function admit(
   submission: Submission<HardwareSpec, StoredStatus>,
 ): Promise<Admission<HardwareSpec, StoredStatus>> {
@@ -91,20 +97,21 @@ async function admit(
   spec.protected ||= undefined;
   spec.cordoned ||= undefined;
 
-  let bmcPassword: unknown;
-  if (typeof spec.bmc?.password === 'object') {
-    if (!(await hasSecret(tx, spec.bmc.password)))
-      warn({ field: 'spec.bmc.password', ...missingSecretProblem(spec.bmc.password) });
-  } else if (spec.bmc) {
-    const { password } = spec.bmc;
-    bmcPassword = password === MASK ? existing?.secrets.bmcPassword : password;
-    if (password && !bmcPassword)
-      warn({
-        field: 'spec.bmc.password',
-        message: 'is masked, and no password is stored',
-        hint: 'Apply the record with the real password',
-      });
-    spec.bmc = { ...spec.bmc, password: bmcPassword ? MASK : undefined };
+  const secrets: HardwareRow['secrets'] = {};
+  for (const [field, slot, noun] of BMC_SECRETS) {
+    const given = spec.bmc?.[field];
+    if (typeof given === 'object') {
+      if (!(await hasSecret(tx, given))) warn({ field: `spec.bmc.${field}`, ...missingSecretProblem(given) });
+    } else if (spec.bmc && given) {
+      secrets[slot] = given === MASK ? existing?.secrets[slot] : given;
+      if (!secrets[slot])
+        warn({
+          field: `spec.bmc.${field}`,
+          message: `is masked, and no ${noun} is stored`,
+          hint: `Apply the record with the real ${noun}`,
+        });
+      spec.bmc = { ...spec.bmc, [field]: secrets[slot] ? MASK : undefined };
+    }
   }
 
   if (existing) {
@@ -132,7 +139,7 @@ async function admit(
   const stored = async (row: HardwareRow): Promise<void> => {
     for (const gone of await claimIdentifiers(tx, row)) warn(replacedDiscovery(gone, row));
   };
-  return { spec, status, secrets: { bmcPassword }, stored };
+  return { spec, status, secrets, stored };
 }
 
 function byIdentifier(what: string, normalize: (spelling: string) => string | undefined): Filter {
@@ -163,7 +170,7 @@ export const hardwareKind: Kind<HardwareSpec, HardwareStatus, StoredStatus> = {
     },
   },
   merging: hardwareMerging,
-  writeOnly: bmcPasswordField,
+  writeOnly: bmcSecretFields,
   admit,
   // Other features' rules fill in the three undefined fields. They are listed here to fix the order of the fields.
   statuses: async (_, rows) =>

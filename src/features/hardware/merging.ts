@@ -105,6 +105,7 @@ const diskList: ListRules = {
 };
 
 const always = (): boolean => true;
+const isMask = (stored: unknown): boolean => stored === MASK;
 
 export const hardwareMerging: MergeRules = {
   fields: {
@@ -112,7 +113,7 @@ export const hardwareMerging: MergeRules = {
     // A data disk must not become the system disk because the entries before it were removed.
     disks: { list: diskList, staysWhole: (rest, stored) => Object(rest)[0] !== Object(stored)[0] },
     bmc: {
-      fields: { password: { whole: true, kept: (stored) => stored === MASK }, tls: { whole: true } },
+      fields: { password: { whole: true, kept: isMask }, kgKey: { kept: isMask }, tls: { whole: true } },
       staysWhole: always,
     },
     netboot: { displaced: (given, stored) => exclusiveFields(given, stored, 'script', 'scriptUrl') },
@@ -122,9 +123,12 @@ export const hardwareMerging: MergeRules = {
   },
 };
 
-export const bmcPasswordField: WriteOnlyFields = {
-  paths: () => [['bmc', 'password']],
-  slot: () => 'bmcPassword',
+export const bmcSecretFields: WriteOnlyFields = {
+  paths: () => [
+    ['bmc', 'password'],
+    ['bmc', 'kgKey'],
+  ],
+  slot: ([, field]) => (field === 'kgKey' ? 'bmcKgKey' : 'bmcPassword'),
   companion: 'username',
   setByIngot: true,
   hint: 'Take it out of the file, or set it with: ingot hardware set-bmc',

@@ -78,6 +78,7 @@ function describe(hardware: Hardware): string {
       [
         power && `${power.state} at ${formatTime(power.at)}`,
         power?.failure ? `failed to ${power.failure}` : power?.message,
+        power?.tls === 'old' && 'its BMC speaks only old TLS',
         spec.power && `kept ${spec.power}`,
       ]
         .filter(Boolean)

@@ -15,6 +15,8 @@ export interface IpmiOptions {
   port: number;
   username: string;
   password: string;
+  /** 16 bytes in hex, which is the only length that ipmi_sim takes. */
+  kgKey?: string;
   /** The TCP port on `host` to which QEMU connects, for in-band commands. */
   inBandPort?: number;
   spawn(program: string, args: string[], options: SpawnOptions): ChildProcess;
@@ -22,11 +24,14 @@ export interface IpmiOptions {
 
 const DEVICES: Record<string, BootDevice> = { pxe: 'network', default: 'disk', cdrom: 'cd', bios: 'setup' };
 
-const configuration = ({ directory, host, port, username, password, inBandPort }: IpmiOptions): string => `name "bmc"
+function configuration(options: IpmiOptions): string {
+  const { directory, host, port, username, password, inBandPort, kgKey } = options;
+  return `name "bmc"
 set_working_mc 0x20
   startlan 1
     addr ${host} ${port}
     priv_limit admin
+    ${kgKey ? `bmc_key ${kgKey}` : ''}
     allowed_auths_admin md5
     guid a123456789abcdefa123456789abcdef
     lan_config_program "${directory}/lan"
@@ -36,6 +41,7 @@ set_working_mc 0x20
   user 1 false "" "" user 10 md5
   user 2 true "${username}" "${password}" admin 10 md5
 `;
+}
 
 const COMMANDS = `mc_setbmc 0x20
 mc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02 persist_sdr

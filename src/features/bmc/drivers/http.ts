@@ -1,9 +1,11 @@
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { TLSSocket } from 'node:tls';
+import type { ConnectionOptions } from 'node:tls';
 import type { Client, Dispatcher } from 'undici';
 import { formatEndpoint } from '../../../contract/schema/addresses.ts';
 import { messageOf } from '../../../contract/schema/errors.ts';
-import { BmcError, type BmcTarget } from '../driver.ts';
+import { BmcError, type BmcTarget, type RawExchange } from '../driver.ts';
+import { openTls, tlsFailure } from './tls.ts';
 
 interface HttpRequest {
   method: Dispatcher.HttpMethod;
@@ -25,24 +27,6 @@ export interface Reply {
 }
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
-const plainHex = (fingerprint: string): string => fingerprint.replaceAll(':', '').toLowerCase();
-
-/** Why the certificate is refused. With `pinFirst`, the first certificate that the BMC shows is pinned. */
-function certificateProblem(socket: TLSSocket, target: BmcTarget, pinFirst: boolean): string | undefined {
-  const { tls, memory, machine } = target;
-  const shown = plainHex(socket.getPeerCertificate().fingerprint256 ?? '');
-  if (tls?.fingerprint) {
-    if (shown === plainHex(tls.fingerprint)) return undefined;
-    return `its certificate is ${shown}, not that of spec.bmc.tls.fingerprint`;
-  }
-  if (tls?.ca || !pinFirst) {
-    if (socket.authorized) return undefined;
-    return `its certificate ${shown} is not trusted (${socket.authorizationError}). Check spec.bmc.tls`;
-  }
-  memory.fingerprint ??= shown;
-  if (memory.fingerprint === shown) return undefined;
-  return `its certificate has changed, to ${shown}. If that is right, run: ingot hardware check-bmc ${machine.name} --trust-certificate`;
-}
 
 function parseJson(text: string): unknown {
   try {
@@ -52,23 +36,26 @@ function parseJson(text: string): unknown {
   }
 }
 
-async function connect(target: BmcTarget, pinFirst: boolean): Promise<Client> {
+async function connect(target: BmcTarget, isBmc: boolean): Promise<Client> {
   // Loading undici takes 50 ms, which a server with no such BMC need not spend.
   const { buildConnector, Client } = await import('undici');
   const secure = !target.scheme.endsWith('+http');
   const timeout = target.timeoutMs / 3;
-  // No TLS session is cached, because a resumed session shows no certificate.
-  const open = buildConnector({ ca: target.tls?.ca, rejectUnauthorized: false, maxCachedSessions: 0, timeout });
   return new Client(`${secure ? 'https' : 'http'}://${formatEndpoint(target)}`, {
     maxResponseSize: MAX_BODY_BYTES,
-    connect: (options, done) =>
-      open(options, (...[error, socket]) => {
-        if (error) return done(error, null);
-        const reason = secure && certificateProblem(socket as TLSSocket, target, pinFirst);
-        if (!reason) return done(null, socket);
-        socket.destroy();
-        done(new BmcError('certificate', reason), null);
-      }),
+    connect(options, done) {
+      const open = (tls?: ConnectionOptions): Promise<Socket> =>
+        new Promise((resolve, reject) =>
+          // No TLS session is cached, because a resumed session shows no certificate.
+          buildConnector({ ...tls, maxCachedSessions: 0, timeout } as never)(options, (...[error, socket]) =>
+            error ? reject(error) : resolve(socket),
+          ),
+        );
+      (secure ? openTls(open, target, isBmc) : open()).then(
+        (socket) => done(null, socket),
+        (error: Error) => done(error, null),
+      );
+    },
   });
 }
 
@@ -78,13 +65,16 @@ export class Http {
 
   constructor(
     private readonly target: BmcTarget,
-    private readonly pinFirst: boolean,
+    /** False for an operator's own service, which is held to the standards of the web. */
+    private readonly isBmc: boolean,
   ) {}
 
-  private async sendOnce({ method, path, headers, body }: HttpRequest): Promise<Reply> {
-    this.client ??= connect(this.target, this.pinFirst);
+  private async sendOnce({ method, path, headers, body, idempotent }: HttpRequest): Promise<Reply> {
+    this.client ??= connect(this.target, this.isBmc);
     const client = await this.client;
     const { timeoutMs } = this.target;
+    const record = (answer: RawExchange['answer']): unknown =>
+      this.target.exchanges?.push({ method, path, body, reads: idempotent, answer });
     const stop = new AbortController();
     const abort = (): void => stop.abort(new Error('it did not answer in time'));
     const timer = setTimeout(abort, timeoutMs);
@@ -99,15 +89,14 @@ export class Http {
         body: body && JSON.stringify(body),
       });
       const text = await response.body.text();
+      record({ status: response.statusCode, headers: response.headers, text });
       const header = (name: string): string | undefined => [response.headers[name]].flat()[0];
       return { status: response.statusCode, header, text, json: parseJson(text) };
     } catch (error) {
-      if (error instanceof BmcError) throw error;
-      const isTls = /^ERR_(SSL|TLS)/.test((error as NodeJS.ErrnoException).code ?? '');
-      const reason = (error as { reason?: string }).reason ?? messageOf(error);
-      throw isTls
-        ? new BmcError('certificate', `TLS failed: ${reason}`)
-        : new BmcError('unreachable', messageOf(error));
+      const failure =
+        error instanceof BmcError ? error : (tlsFailure(error) ?? new BmcError('unreachable', messageOf(error)));
+      record(failure.trouble);
+      throw failure;
     } finally {
       clearTimeout(timer);
       this.target.signal.removeEventListener('abort', abort);

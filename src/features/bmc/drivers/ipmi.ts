@@ -3,7 +3,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { BootDevice } from '../../../contract/protocol/actions/power.ts';
-import type { PowerState } from '../../../contract/schema/bmc.ts';
+import { kgKeyBytes, type PowerState } from '../../../contract/schema/bmc.ts';
 import { BmcError, type BmcTarget, type Driver, type Firmware, parsePowerState, type Switch } from '../driver.ts';
 
 // The only two cipher suites that are considered safe. With none given, ipmitool asks the BMC, and loses 10 s if the
@@ -15,20 +15,38 @@ const [VALID, EFI, DEVICE_MASK] = [0x80, 0x20, 0x3c];
 const SUPERMICRO = 10876;
 const SUPERMICRO_UEFI_DISK = 0x24;
 
+const WRONG_KG = 'it took the password, but not the Kg key. Set spec.bmc.kgKey to the key that the BMC has';
+
 /** Errors in the output of ipmitool -v. The first match counts. */
 const CAUSES: [RegExp, BmcError['trouble'], string?][] = [
-  [/RAKP 2 HMAC is invalid|invalid integrity check value/i, 'wrong-password', 'the password is wrong'],
+  [/RAKP 2 HMAC is invalid/i, 'wrong-password', 'the password is wrong'],
+  // RAKP 4 is signed with a key that derives from Kg, after both sides have proved the password (IPMI 2.0, 13.31).
+  [/RAKP 4 message has invalid integrity check value/i, 'refused', WRONG_KG],
+  [/invalid integrity check value/i, 'wrong-password', 'the password is wrong'],
   [/unauthorized name|invalid name length/i, 'wrong-password', 'there is no such user'],
-  [/unauthorized role|invalid role|privilege/i, 'refused', 'the user is not an administrator'],
   [/Address lookup for/, 'unreachable', 'its name does not resolve'],
   [/Get Auth Capabilities error/, 'unreachable', 'nothing answers IPMI there'],
   [/insufficient resources|busy|timeout|out of space|initiali[sz]ation in progress|present state|no response/i, 'busy'],
 ];
+const LACKS_PRIVILEGE = /unauthorized role|invalid role|rsp=0xd4|Level to \w+ failed: |failed: Insufficient privilege/i;
+// Before each command ipmitool probes for extensions, and reports the refusals of those too.
+const PROBE_LINE = /^(Invalid completion code received|Get HPM\.x|Running Get|Discovered IPMB|Loading IANA).*\n/gm;
+
+// An environment variable from Node can only be UTF-8, and a key is any bytes. The dot saves a final newline.
+const WITH_KG = `key=$(printf "$KG_IN_OCTAL."); export IPMI_KGKEY="\${key%.}"; exec ipmitool -K "$@"`;
+
+type Privilege = NonNullable<BmcTarget['privilege']>;
 
 class SuiteRefused extends BmcError {}
+class PrivilegeRefused extends BmcError {}
 
 function failure(stderr: string): BmcError {
   const last = stderr.trim().split('\n').at(-1) ?? '';
+  if (LACKS_PRIVILEGE.test(stderr))
+    return new PrivilegeRefused(
+      'refused',
+      'the privilege level of the user is too low. Power takes an operator, and a new password an administrator',
+    );
   for (const [pattern, trouble, message] of CAUSES)
     if (pattern.test(stderr)) return new BmcError(trouble, message ?? last);
   if (/open session response message/.test(stderr))
@@ -42,38 +60,63 @@ function failure(stderr: string): BmcError {
 export class Ipmi implements Driver {
   constructor(private readonly target: BmcTarget) {}
 
-  private ipmitool(suite: number, command: string[]): Promise<string> {
-    const { host, port, username = '', password = '', timeoutMs, signal } = this.target;
-    // With -R 1 ipmitool never repeats a command. -E keeps the password out of the process list.
+  private ipmitool(suite: number, privilege: Privilege, command: string[]): Promise<string> {
+    const { host, port, username = '', password = '', kgKey = '', timeoutMs, signal, exchanges } = this.target;
+    // With -R 1 ipmitool never repeats a command. -E and -K keep the secrets out of the process list.
     const wait = String(Math.max(1, Math.round(timeoutMs / 6000)));
-    const flags = ['-I', 'lanplus', '-H', host, '-p', String(port), '-U', username, '-E', '-C', String(suite)];
-    const env = { PATH: `${process.env.PATH}:/usr/bin`, LC_ALL: 'C', IPMITOOL_PASSWORD: password };
+    const flags = ['-I', 'lanplus', '-H', host, '-p', String(port), '-U', username, '-E', '-N', wait, '-R', '1', '-v'];
+    const request = ['-C', String(suite), '-L', privilege.toUpperCase(), ...command];
+    const kg = kgKeyBytes(kgKey).map((byte) => `\\${byte.toString(8).padStart(3, '0')}`);
+    const [program, ...start] = kg.length > 0 ? ['sh', '-c', WITH_KG, 'sh'] : ['ipmitool'];
+    const secrets = { IPMITOOL_PASSWORD: password, KG_IN_OCTAL: kg.join('') };
+    const env = { PATH: `${process.env.PATH}:/usr/bin`, LC_ALL: 'C', ...secrets };
     const options = { env, signal, timeout: timeoutMs, killSignal: 'SIGKILL' } as const;
+    const reads = /^(chassis power status|raw 0 9 .*|raw 6 1)$/.test(command.join(' '));
     return new Promise((resolve, reject) => {
-      execFile('ipmitool', [...flags, '-N', wait, '-R', '1', '-v', ...command], options, (error, stdout, stderr) => {
-        if (!error) resolve(stdout);
-        else if (error.code === 'ENOENT') reject(new BmcError('refused', 'the server needs the package ipmitool'));
-        else if (error.killed || signal.aborted) reject(new BmcError('unreachable', 'it did not answer in time'));
-        else reject(failure(stderr));
+      execFile(program, [...start, ...flags, ...request], options, (error, stdout, stderr) => {
+        if (error?.code === 'ENOENT' || error?.code === 127)
+          return reject(new BmcError('refused', 'the server needs the package ipmitool'));
+        const isLate = error && (error.killed || signal.aborted);
+        const text = error ? stderr.replace(PROBE_LINE, '') : stdout;
+        const answer = isLate ? 'unreachable' : { status: error ? 1 : 0, text };
+        exchanges?.push({ method: 'IPMI', path: request.join(' '), reads, answer });
+        if (!error) resolve(text);
+        else reject(isLate ? new BmcError('unreachable', 'it did not answer in time') : failure(text));
       });
     });
   }
 
-  private async run(...command: string[]): Promise<string> {
+  private async runAs(privilege: Privilege, command: string[]): Promise<string> {
     const { cipherSuite, memory } = this.target;
     const suites = cipherSuite ? [cipherSuite] : [...new Set([memory.cipherSuite ?? [], SUITES].flat())];
     let refusal: unknown;
     for (const suite of suites) {
       try {
-        const output = await this.ipmitool(suite, command);
+        const output = await this.ipmitool(suite, privilege, command);
         memory.cipherSuite = suite;
         return output;
       } catch (error) {
-        if (!(error instanceof SuiteRefused)) throw error;
-        if (!refusal || error.trouble === 'busy') refusal = error;
+        // A BMC may limit the privilege level for each suite.
+        if (!(error instanceof SuiteRefused || error instanceof PrivilegeRefused)) throw error;
+        if (!refusal || error.trouble === 'busy' || error instanceof PrivilegeRefused) refusal = error;
       }
     }
     throw refusal;
+  }
+
+  /** Power and the boot device take only an operator (IPMI 2.0, appendix G), and some sites give no more. */
+  private async run(...command: string[]): Promise<string> {
+    const { privilege, memory } = this.target;
+    if (privilege) return this.runAs(privilege, command);
+    const first = memory.privilege ?? 'administrator';
+    try {
+      return await this.runAs(first, command);
+    } catch (error) {
+      if (!(error instanceof PrivilegeRefused)) throw error;
+      const output = await this.runAs(first === 'operator' ? 'administrator' : 'operator', command);
+      memory.privilege = first === 'operator' ? undefined : 'operator';
+      return output;
+    }
   }
 
   private async raw(...bytes: number[]): Promise<number[]> {
@@ -126,5 +169,15 @@ export class Ipmi implements Driver {
         'not-applied',
         `it took the boot device ${device}, but its boot flags still select 0x${found.toString(16)}`,
       );
+  }
+
+  async clearBoot(): Promise<void> {
+    await this.raw(0x00, 0x08, 0x05, 0, 0, 0, 0, 0);
+    const [, , , found = 0] = await this.raw(0x00, 0x09, 0x05, 0, 0);
+    if (found & DEVICE_MASK) throw new BmcError('not-applied', `its boot flags still select 0x${found.toString(16)}`);
+  }
+
+  async identify(): Promise<void> {
+    await this.raw(0x06, 0x01);
   }
 }
