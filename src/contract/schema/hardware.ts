@@ -61,6 +61,10 @@ const status = z.object({
   ...lifecycleSchema.shape,
   installed: installationSchema.optional(),
   workflow: z.string().optional().describe('Its unfinished workflow.'),
+  check: z
+    .object({ id: z.string(), bootsAgent: z.boolean() })
+    .optional()
+    .describe('Present while `ingot hardware check` has the machine.'),
   firmware: firmware.optional().describe('As seen at the last netboot.'),
   address: z.string().optional().describe('The address at which it was last seen.'),
   agent: z.object({ connected: z.boolean(), since: timestamp, version: z.string(), bootId: z.string() }).optional(),

@@ -21,6 +21,8 @@ export interface BootMachine {
   work?: BootWork;
   /** Held after a restore. */
   held?: boolean;
+  /** A hardware check waits for its agent. */
+  isChecked?: boolean;
 }
 
 /** One result for each MAC, in order. */
@@ -32,7 +34,8 @@ export async function findMachines(db: Queryable, macs: string[]): Promise<(Boot
     if (!row) return undefined;
     const { id, name, spec, status } = row;
     const held = blockerOf(row, 'netboot-when-idle') !== undefined;
-    return { id, name, phase: phaseOf(status), spec, held, seen: status, work: work.get(id) };
+    const isChecked = status.check?.bootsAgent && !blockerOf(row, 'start-workflow');
+    return { id, name, phase: phaseOf(status), spec, held, isChecked, seen: status, work: work.get(id) };
   });
 }
 
