@@ -1,8 +1,8 @@
-import pg from 'pg';
 import { type Endpoint, formatEndpoint } from '../../contract/schema/addresses.ts';
 import { type Finding, failed, ok } from '../../contract/schema/checkup.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
 import { checkBootFiles, checkPrivileges } from '../../features/netboot/index.ts';
+import { withConnection } from '../../platform/db/link.ts';
 import { findPostgres } from '../../platform/db/postgres-programs.ts';
 import { tryPort } from '../../platform/http/bind.ts';
 import type { ServerConfig } from './config.ts';
@@ -10,13 +10,10 @@ import type { ServerConfig } from './config.ts';
 async function checkDatabase(url: string | undefined): Promise<Finding> {
   try {
     if (!url) return ok('database', `a private one will run, with the programs in ${findPostgres()}`);
-    const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: 10_000 });
-    await client.on('error', () => undefined).connect();
-    const { rows } = await client.query('show server_version').finally(() => client.end());
+    const { rows } = await withConnection(url, (client) => client.query('show server_version'));
     return ok('database', `PostgreSQL ${rows[0].server_version} answers at DATABASE_URL`);
   } catch (error) {
-    if (!url) return failed('database', messageOf(error));
-    return failed('database', `cannot use DATABASE_URL: ${messageOf(error)}`, 'Correct it, or start that PostgreSQL');
+    return failed('database', messageOf(error));
   }
 }
 

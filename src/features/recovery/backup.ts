@@ -5,8 +5,10 @@ import { pipeline } from 'node:stream/promises';
 import type pg from 'pg';
 import { z } from 'zod';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
-import { APPLICATION_NAME } from '../../platform/db/database.ts';
-import { connect, knownMigrations } from '../../platform/db/migrate.ts';
+import { APPLICATION_NAME, type Connection } from '../../platform/db/connection.ts';
+import { TryAgainLater } from '../../platform/db/errors.ts';
+import { withConnection } from '../../platform/db/link.ts';
+import { knownMigrations } from '../../platform/db/migrate.ts';
 import { connectionOf, readSetting, settingSql, writeSetting } from '../../platform/db/settings.ts';
 import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 import { addKeys, formatKeys, readKeys } from '../../platform/secrets/key-file.ts';
@@ -38,17 +40,8 @@ async function withScratch<T>(parent: string, work: (directory: string) => Promi
   return work(directory).finally(() => rm(directory, { recursive: true, force: true }));
 }
 
-async function withConnection<T>(
-  url: string,
-  work: (client: pg.Client, majorVersion: number) => Promise<T>,
-): Promise<T> {
-  const client = await connect(url);
-  try {
-    const { rows } = await client.query("select current_setting('server_version_num')::int / 10000 as major");
-    return await work(client, rows[0].major);
-  } finally {
-    await client.end();
-  }
+async function majorVersionOf(client: pg.Client): Promise<number> {
+  return (await client.query("select current_setting('server_version_num')::int / 10000 as major")).rows[0].major;
 }
 
 async function tablesOf(client: pg.Client): Promise<string[]> {
@@ -63,13 +56,13 @@ const wrongDatabase = ({ database }: pg.Client): IngotError =>
 
 /** Writes a tar file with one consistent dump, images included, and the keys. Servers keep working meanwhile. */
 export function backUp({ url, dataDir, keyFile }: ServerInstallation, file: string): Promise<{ bytes: number }> {
-  return withConnection(url, (client, major) =>
+  return withConnection(url, (client) =>
     withScratch(dirname(file), async (scratch) => {
       if (!hasIngotTables(await tablesOf(client))) throw wrongDatabase(client);
       const { rows: migrations } = await client.query('select name from knex_migrations order by name');
       const manifest = { version, createdAt: new Date().toISOString(), migrations: migrations.map(({ name }) => name) };
       const dumpArgs = ['--format=custom', '--compress=1', `--file=${join(scratch, MEMBERS.dump)}`];
-      await postgresClient('pg_dump', major, dumpArgs, url).ended;
+      await postgresClient('pg_dump', await majorVersionOf(client), dumpArgs, client).ended;
 
       // The keys are read after the dump, so that a key rotation during the dump leaves no key out.
       const setting = await readSetting<KeySetting>(connectionOf(client), KEY_SETTING);
@@ -119,10 +112,11 @@ async function unpack(file: string, scratch: string): Promise<Manifest> {
 }
 
 /** Loads a dump in one transaction, which is committed only when the whole dump has been read. */
-async function load(url: string, major: number, dump: string, replace: boolean): Promise<void> {
+async function load(client: Connection, dump: string, replace: boolean): Promise<void> {
+  const major = await majorVersionOf(client);
   const psqlArgs = ['--no-psqlrc', '--quiet', '--set=ON_ERROR_STOP=1', '--output=/dev/null'];
   const restoreArgs = ['--no-owner', '--no-privileges', '--no-comments', '--file=-', dump];
-  const psql = postgresClient('psql', major, psqlArgs, url);
+  const psql = postgresClient('psql', major, psqlArgs, client);
   const script = postgresClient('pg_restore', major, restoreArgs);
   psql.input.write('begin; set client_min_messages = error;\n');
   if (replace) psql.input.write('drop schema public cascade; create schema public;\n');
@@ -133,6 +127,8 @@ async function load(url: string, major: number, dump: string, replace: boolean):
   psql.input.end(failure ? '' : 'commit;\n');
   const refusal = await psql.ended.catch((error: unknown) => error);
   if (!failure && !refusal) return;
+  if (!failure && refusal instanceof TryAgainLater)
+    throw new TryAgainLater(`${refusal.message}. The restore is either whole or not made at all`);
   const causes = [await script.ended.catch((error: unknown) => error), refusal].filter(Boolean).map(messageOf);
   throw new IngotError('failed', `the restore failed, and the database is as it was:\n${causes.join('\n')}`);
 }
@@ -150,7 +146,7 @@ export function restore(
   file: string,
   confirm: (question: string) => Promise<boolean>,
 ): Promise<Manifest> {
-  return withConnection(url, (client, major) =>
+  return withConnection(url, (client) =>
     withScratch(dataDir, async (scratch) => {
       const manifest = await unpack(file, scratch);
       const tables = await tablesOf(client);
@@ -173,7 +169,7 @@ export function restore(
         );
 
       await addKeys(keyFile, readKeys(join(scratch, MEMBERS.keys)));
-      await load(url, major, join(scratch, MEMBERS.dump), replaces);
+      await load(client, join(scratch, MEMBERS.dump), replaces);
       const token = await readFile(join(scratch, MEMBERS.token), 'utf8');
       if (token) await writePrivateFile(join(dataDir, MEMBERS.token), token);
       return manifest;

@@ -4,6 +4,10 @@ import { basename } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { IngotError } from '../../contract/schema/errors.ts';
+import type { Connection } from '../../platform/db/connection.ts';
+import { TryAgainLater } from '../../platform/db/errors.ts';
+
+const SYSTEM_ROOTS = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];
 
 interface Started {
   input: Writable;
@@ -12,14 +16,20 @@ interface Started {
   ended: Promise<void>;
 }
 
-function start(path: string, debianPackage: string, args: string[], env?: NodeJS.ProcessEnv): Started {
+function start(
+  path: string,
+  debianPackage: string,
+  args: string[],
+  env?: NodeJS.ProcessEnv,
+  signal?: AbortSignal,
+): Started {
   const name = basename(path);
-  const child = spawn(path, args, { env: { ...process.env, ...env } });
+  const child = spawn(path, args, { env: { ...process.env, ...env }, signal });
   const stderr = text(child.stderr);
   child.stdin.on('error', () => undefined);
   const ended = new Promise<void>((resolve, reject) => {
     child.once('error', () =>
-      reject(new IngotError('failed', `cannot run ${name}. Install the package ${debianPackage}`)),
+      reject(signal?.reason ?? new IngotError('failed', `cannot run ${name}. Install the package ${debianPackage}`)),
     );
     child.once('close', (status) => {
       if (status === 0) resolve();
@@ -35,21 +45,37 @@ export function tar(...args: string[]): Promise<void> {
   return start('tar', 'tar', ['--force-local', ...args]).ended;
 }
 
-/** Starts a PostgreSQL client, of the server's own version if installed. A password is passed in the environment. */
-export function postgresClient(name: string, majorVersion: number, args: string[], url?: string): Started {
+/** libpq's "keyword/value" form of the route that `client` took, so that both reach the same host. */
+function connectionString({ route, user, database }: Connection): string {
+  const { parameters, sslMode, connectSeconds, needsWritable } = route.url;
+  const { options, sslcert, sslkey, sslcrl, sslpassword, channel_binding } = parameters;
+  // Before version 16, libpq does not know the system's authorities.
+  const usesPublicRoots = route.tls !== false && route.tls.rejectUnauthorized && !route.tls.ca;
+  const settings = {
+    ...{ host: route.host, port: route.port, user, dbname: database },
+    ...{ options, sslcert, sslkey, sslcrl, sslpassword, channel_binding },
+    sslmode: usesPublicRoots ? 'verify-full' : sslMode,
+    sslrootcert: usesPublicRoots ? SYSTEM_ROOTS.find(existsSync) : parameters.sslrootcert,
+    connect_timeout: connectSeconds,
+    target_session_attrs: needsWritable ? 'read-write' : 'any',
+  };
+  return Object.entries(settings)
+    .flatMap(([name, value]) => (value ? `${name}='${String(value).replace(/['\\]/g, '\\$&')}'` : []))
+    .join(' ');
+}
+
+/**
+ * Starts a PostgreSQL client, of the server's own version if installed. It goes where `client` went, and is stopped if
+ * `client` loses the database. A password is passed in the environment.
+ */
+export function postgresClient(name: string, majorVersion: number, args: string[], client?: Connection): Started {
   const own = [`/usr/lib/postgresql/${majorVersion}/bin/${name}`, `/usr/pgsql-${majorVersion}/bin/${name}`];
   const path = own.find(existsSync) ?? name;
   const debianPackage = `postgresql-client-${majorVersion}`;
-  if (!url) return start(path, debianPackage, args);
-  let password: string | undefined;
-  const removePassword = (kept: string, found: string): string => {
-    password = decodeURIComponent(found);
-    return kept;
-  };
-  const bare = url
-    .replace(/^([^/]*\/\/[^:/?]*):([^/?]*)@/, (_, before, found) => removePassword(`${before}@`, found))
-    .replace(/([?&])password=([^&]*)&?/, (_, before, found) => removePassword(before, found))
-    .replace(/[?&]$/, '');
-  const env = password ? { PGPASSWORD: password } : {};
-  return start(path, debianPackage, ['--no-password', `--dbname=${bare}`, ...args], env);
+  if (!client) return start(path, debianPackage, args);
+  const { password } = client.route.url.parameters;
+  const lost = new AbortController();
+  client.once('error', (error) => lost.abort(new TryAgainLater(`lost the database: ${error.message}. Try again`)));
+  const login = ['--no-password', `--dbname=${connectionString(client)}`];
+  return start(path, debianPackage, [...login, ...args], password ? { PGPASSWORD: password } : {}, lost.signal);
 }

@@ -3,7 +3,9 @@ import pg from 'pg';
 import type { Role } from '../../contract/schema/access.ts';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import type { Log } from '../system/log.ts';
+import { APPLICATION_NAME } from './connection.ts';
 import { MissingKey, TryAgainLater } from './errors.ts';
+import { Link } from './link.ts';
 import { Notifications } from './notifications.ts';
 import { type Cipher, type SecretValues, seal, unseal } from './sealing.ts';
 
@@ -45,14 +47,10 @@ export interface Transaction extends Queryable {
 /** Thrown inside a transaction that lost a race, to have it run again. */
 export class RetryTransaction extends Error {}
 
-export const APPLICATION_NAME = 'ingot-server';
-
-/** The migration 014_private_fields.sql refuses writes under the name `ingot`, which version 0.1.0 used. */
-export const withApplicationName = (url: string): string =>
-  url.replace(/(?<=[?&]application_name=)ingot(?=&|$)/, APPLICATION_NAME);
-
 export const DEADLOCK = '40P01';
 const MAX_RUNS = 8;
+/** A frozen replica must not hold its row locks for ever. */
+const BEGIN = "begin; set local idle_in_transaction_session_timeout = '60s'";
 
 export function sqlState(error: unknown): string | undefined {
   return error instanceof pg.DatabaseError ? error.code : undefined;
@@ -75,25 +73,14 @@ export class Database implements Queryable {
   cipher: Cipher = { encrypt: noKey, decrypt: noKey };
   readonly scope: Scope = { role: 'admin' };
   readonly notifications: Notifications;
+  private readonly link: Link;
   private readonly pool: pg.Pool;
   private readonly singletons = new Map<() => unknown, unknown>();
 
   constructor(url: string, log: Log) {
-    this.pool = new pg.Pool({
-      connectionString: withApplicationName(url),
-      application_name: APPLICATION_NAME,
-      max: 12,
-      idleTimeoutMillis: 60_000,
-      connectionTimeoutMillis: 15_000,
-      keepAlive: true,
-      keepAliveInitialDelayMillis: 10_000,
-      // A frozen replica must not hold its row locks for ever.
-      idle_in_transaction_session_timeout: 60_000,
-    });
-    // A connection that breaks between queries emits an event, which would otherwise end the process.
-    this.pool.on('error', (error) => log.debug({ error: error.message }, 'lost an idle database connection'));
-    this.pool.on('connect', (client) => client.on('error', () => undefined));
-    this.notifications = new Notifications(url, log);
+    this.link = new Link(url, APPLICATION_NAME, log);
+    this.pool = this.link.pool({ max: 12, idleTimeoutMillis: 60_000 });
+    this.notifications = new Notifications(this.link, log);
   }
 
   query<Row>(sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
@@ -102,6 +89,7 @@ export class Database implements Queryable {
 
   private async run<Row>(client: pg.Pool | pg.PoolClient, sql: string | Prepared, values?: unknown[]): Promise<Row[]> {
     try {
+      if (client === this.pool) await this.link.ready();
       const { rows, fields } = await client.query({ ...(typeof sql === 'string' ? { text: sql } : sql), values });
       if (fields?.some(({ name }) => name === 'secrets'))
         for (const row of rows) row.secrets &&= unseal(this.cipher, row.secrets);
@@ -125,13 +113,16 @@ export class Database implements Queryable {
   }
 
   private async runOnce<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
-    const client = await this.pool.connect().catch((error: unknown) => {
-      throw translateError(error);
-    });
+    const client = await this.link
+      .ready()
+      .then(() => this.pool.connect())
+      .catch((error: unknown) => {
+        throw translateError(error);
+      });
     const changed: [topic: string, id: string][] = [];
     let broken = false;
     try {
-      await this.run(client, 'begin');
+      await this.run(client, BEGIN);
       const result = await work({
         query: (sql, values) => this.run(client, sql, values),
         seal: (secrets) => seal(this.cipher, secrets),
@@ -158,6 +149,7 @@ export class Database implements Queryable {
   async close(): Promise<void> {
     await this.notifications.close();
     await this.pool.end();
+    await this.link.close();
   }
 }
 

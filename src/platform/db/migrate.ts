@@ -1,12 +1,17 @@
 import { readdir, readFile } from 'node:fs/promises';
 import type { Knex } from 'knex';
-import pg from 'pg';
-import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import type pg from 'pg';
+import { IngotError } from '../../contract/schema/errors.ts';
 import { packagePath } from '../system/package.ts';
-import { DEADLOCK, sqlState, withApplicationName } from './database.ts';
+import { NoAnswer } from './connection.ts';
+import { DEADLOCK, sqlState } from './database.ts';
+import { TryAgainLater } from './errors.ts';
+import { type Link, withConnection } from './link.ts';
 
 const MAX_TRIES = 20;
 const MIGRATION_LOCK = 0x696e676f74;
+/** If this host dies while it migrates, PostgreSQL frees its locks in half a minute, and not in two hours. */
+const KEEPALIVES = 'set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3';
 
 export async function knownMigrations(): Promise<string[]> {
   return (await readdir(packagePath('migrations'))).filter((name) => name.endsWith('.sql')).sort();
@@ -22,27 +27,6 @@ const migrationSource: Knex.MigrationSource<string> = {
   }),
 };
 
-export async function connect(url: string): Promise<pg.Client> {
-  if (!/^(postgres(ql)?|socket):/.test(url)) {
-    throw new IngotError('invalid', 'DATABASE_URL must look like postgres://USER:PASSWORD@HOST/DATABASE');
-  }
-  const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: 15_000 });
-  client.on('error', () => undefined);
-  try {
-    await client.connect();
-    return client;
-  } catch (error) {
-    const next =
-      sqlState(error) === '3D000'
-        ? `Create it with: createdb ${client.database}`
-        : 'Check DATABASE_URL, or unset it to use a private database in the data directory';
-    throw new IngotError(
-      'unavailable',
-      `cannot use PostgreSQL at ${client.host}:${client.port}: ${messageOf(error)}. ${next}`,
-    );
-  }
-}
-
 /** Refuses a database that a newer version has upgraded. */
 async function isUpToDate(client: pg.Client): Promise<boolean> {
   const { rows: tables } = await client.query("select to_regclass('knex_migrations') as name");
@@ -57,10 +41,11 @@ async function isUpToDate(client: pg.Client): Promise<boolean> {
   );
 }
 
-async function applyMigrations(url: string): Promise<void> {
+async function applyMigrations(link: Link): Promise<void> {
   const { default: knex } = await import('knex');
   const quiet = { error: () => undefined, warn: () => undefined };
-  const db = knex({ client: 'pg', connection: withApplicationName(url), pool: { min: 0, max: 2 }, log: quiet });
+  const connectionPool = link.pool({ max: 2, onConnect: (client) => client.query(KEEPALIVES) });
+  const db = knex({ client: 'pg', connectionPool, log: quiet });
   try {
     // Older replicas keep working meanwhile. In a deadlock with one of them, PostgreSQL may abort the migration.
     for (let tries = 1, done = false; !done; tries++) {
@@ -71,22 +56,27 @@ async function applyMigrations(url: string): Promise<void> {
     }
   } finally {
     await db.destroy();
+    await connectionPool.end();
   }
 }
 
 /** Brings the schema up to date. Replicas that start together migrate one at a time. */
-export async function migrate(url: string): Promise<void> {
-  const client = await connect(url);
-  try {
-    await client.query('select pg_advisory_lock($1)', [MIGRATION_LOCK]);
-    if (!(await isUpToDate(client))) await applyMigrations(url);
-  } catch (error) {
-    if (sqlState(error) !== '42501') throw error;
-    throw new IngotError(
-      'failed',
-      `the user ${client.user} may not create tables in ${client.database}. Make it the database's owner`,
-    );
-  } finally {
-    await client.end();
-  }
+export function migrate(url: string): Promise<void> {
+  return withConnection(url, async (client, link) => {
+    try {
+      await client.query(KEEPALIVES);
+      await client.query('select pg_advisory_lock($1)', [MIGRATION_LOCK]);
+      if (!(await isUpToDate(client))) await applyMigrations(link);
+    } catch (error) {
+      if (error instanceof NoAnswer)
+        throw new TryAgainLater(
+          `lost the database while checking its tables: ${error.message}. Start the server again`,
+        );
+      if (sqlState(error) !== '42501') throw error;
+      throw new IngotError(
+        'failed',
+        `the user ${client.user} may not create tables in ${client.database}. Make it the database's owner`,
+      );
+    }
+  });
 }

@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import pg from 'pg';
+import type pg from 'pg';
 import { messageOf } from '../../contract/schema/errors.ts';
 import type { Log } from '../system/log.ts';
+import type { Link } from './link.ts';
 
 const CHANNEL = 'ingot';
 const GAP = Symbol('gap');
 // A NOTIFY payload holds 8,000 bytes.
 const MAX_PAYLOAD_BYTES = 7000;
+const NOTIFY = "select set_config('synchronous_commit', 'off', true), pg_notify($1, $2)";
 
 /**
  * Tells this replica and all others that something changed, by topic and id. A notification can be lost, so a
@@ -27,7 +29,7 @@ export class Notifications {
   private closed = false;
 
   constructor(
-    private readonly url: string,
+    private readonly link: Link,
     private readonly log: Log,
   ) {}
 
@@ -55,26 +57,27 @@ export class Notifications {
   }
 
   async listen(): Promise<void> {
-    const client = new pg.Client({ connectionString: this.url, keepAlive: true, connectionTimeoutMillis: 15_000 });
-    client.on('error', () => undefined);
-    client.on('notification', ({ payload }) => this.receive(payload ?? ''));
-    client.once('end', () => {
-      if (this.client && !this.closed) this.log.warn('lost the connection to the database; connecting again');
-      this.client = undefined;
-      this.missed = true;
-      if (!this.closed) this.reconnect = setTimeout(() => void this.listen(), 500);
-    });
+    let client: pg.Client | undefined;
     try {
-      await client.connect();
-      await client.query(`set synchronous_commit = off; listen ${CHANNEL}`);
+      client = await this.link.connect();
+      client.on('notification', ({ payload }) => this.receive(payload ?? ''));
+      await client.query(`listen ${CHANNEL}`);
       if (this.closed) return await client.end();
-      this.client = client;
+      this.client = client.once('end', () => this.listenAgain());
       if (this.missed) this.publishGap();
       this.missed = false;
     } catch (error) {
       this.log.debug({ error: messageOf(error) }, 'cannot listen for changes');
-      await client.end();
+      await client?.end();
+      this.listenAgain();
     }
+  }
+
+  private listenAgain(): void {
+    if (this.client && !this.closed) this.log.warn('lost the connection to the database; connecting again');
+    this.client = undefined;
+    this.missed = true;
+    if (!this.closed) this.reconnect = setTimeout(() => void this.listen(), 500);
   }
 
   private receive(payload: string): void {
@@ -102,7 +105,7 @@ export class Notifications {
         this.outbox.delete(line);
       }
       // A failure ends the connection, and the next one begins with a gap.
-      await this.client?.query('select pg_notify($1, $2)', [CHANNEL, payload]).catch(() => undefined);
+      await this.client?.query(NOTIFY, [CHANNEL, payload]).catch(() => undefined);
     }
     this.sending = undefined;
   }

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it, onTestFinished } from 'vitest';
 import { postgresClient } from '../../../src/features/recovery/programs.ts';
+import { withConnection } from '../../../src/platform/db/link.ts';
 import { createDatabase, sql } from '../../support/database.ts';
 import { INGOT } from '../../support/processes.ts';
 import { hardware, script, template, workflow } from '../../support/records.ts';
@@ -102,11 +103,14 @@ it("keeps the database's password out of a client's arguments", async () => {
   writeFileSync(fake, '#!/bin/sh\necho "$PGPASSWORD $*" >&2; exit 1\n', { mode: 0o755 });
   const PATH = process.env.PATH;
   process.env.PATH = `${directory}:${PATH}`;
-  const runs = ['postgres://u:p%40ss@db/ingot', 'postgres://u@db/ingot?password=p%40ss'].map(
-    (url) => postgresClient('pg_fake', 1, [], url).ended,
-  );
-  process.env.PATH = PATH;
-  for (const run of runs) await expect(run).rejects.toThrow(/^p@ss --no-password --dbname=postgres:\/\/u@db\/ingot$/);
+  const cluster = process.env.INGOT_TEST_POSTGRES;
+  onTestFinished(() => {
+    process.env.PATH = PATH;
+  });
+  for (const url of [cluster.replace('ingot@', 'ingot:p%40ss@'), `${cluster}&password=p%40ss`]) {
+    const run = withConnection(url, (client) => postgresClient('pg_fake', 1, [], client).ended);
+    await expect(run).rejects.toThrow(/^p@ss --no-password --dbname=(?!.*p(@|%40)ss).*user='ingot'/);
+  }
 });
 
 it('refuses to back up a database that no server has used', async () => {
