@@ -18,6 +18,7 @@ const groups = {
     zstd: 'zstd',
     'xz-utils': 'xz',
     bzip2: 'bzip2',
+    'grub-common': 'grub-fstest',
     xorriso: 'xorriso',
     mtools: 'mcopy',
   },
@@ -27,6 +28,14 @@ const groups = {
     gpg: 'gpg',
     kmod: 'depmod',
     'squashfs-tools': 'mksquashfs',
+  },
+  'image-build': {
+    mmdebstrap: 'mmdebstrap',
+    'debian-archive-keyring': '/usr/share/keyrings/debian-archive-keyring.gpg',
+    gpg: 'gpg',
+    mount: 'losetup',
+    mtools: 'mcopy',
+    zstd: 'zstd',
   },
   lab: {
     ...diskTools,

@@ -13,6 +13,9 @@ spec:
     userData:
       required: true
       description: Reaches cloud-init byte for byte, Jinja included.
+    skipCheck:
+      type: boolean
+      description: Installs the image even if it seems to lack drivers for the machine.
   timeout: 1h30m
   tasks:
     - name: install
@@ -22,6 +25,7 @@ spec:
           with:
             image: "{{params.image}}"
             checksum: "{{params.checksum}}"
+            skipCheck: "{{params.skipCheck}}"
         - { name: seed, uses: cloud-init }
         - { name: boot entry, uses: boot-entry }
         - { name: restart, uses: reboot }

@@ -14,6 +14,9 @@ spec:
       type: list
       required: true
       description: Public keys, one on each line.
+    skipCheck:
+      type: boolean
+      description: Installs the image even if it seems to lack drivers for the machine.
   timeout: 1h30m
   tasks:
     - name: install
@@ -23,6 +26,7 @@ spec:
           with:
             image: "{{params.image}}"
             checksum: "{{params.checksum}}"
+            skipCheck: "{{params.skipCheck}}"
         - { name: seed, uses: cloud-init }
         - { name: boot entry, uses: boot-entry }
         - { name: restart, uses: reboot }

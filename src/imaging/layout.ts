@@ -47,6 +47,19 @@ export function layoutOf(head: Buffer): Layout | undefined {
   return gptLayout(head, 512) ?? gptLayout(head, 4096) ?? mbrLayout(head);
 }
 
+/** Why an image whose table counts sectors of this size does not work on a disk. */
+export function sectorSizeProblem(
+  counted: number | undefined,
+  { device, sectorSize }: { device: string; sectorSize: number },
+): { text: string; remedy: string } | undefined {
+  if (!counted || counted === sectorSize) return undefined;
+  const found = `${device} has ${sectorSize}-byte sectors${sectorSize === 4096 ? ' (4Kn)' : ''}`;
+  return {
+    text: `the image's partition table counts ${counted}-byte sectors, but ${found}, so no partition would be found`,
+    remedy: `Use an image made for this sector size, as by ingot image build --sector-size ${sectorSize}, or another disk`,
+  };
+}
+
 /** Raw images have no end mark, so only their partition table can show that one was cut short. */
 export function assertWhole(layout: Layout | undefined, size: number): void {
   if (!layout || layout.end <= size) return;

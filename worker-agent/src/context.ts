@@ -28,6 +28,9 @@ export interface ActionResult {
   leave?(): Promise<void>;
 }
 
+/** A failure that another attempt would only repeat, so the action's `retries` do not apply. */
+export class PermanentError extends Error {}
+
 export function assertBootImage({ host }: ActionContext, action: string): void {
   if (!host.inBootImage) throw new Error(`${action} needs the boot image; this agent runs as a plain process`);
 }

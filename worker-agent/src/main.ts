@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { existsSync } from 'node:fs';
 import { parseArgs } from 'node:util';
+import { surveyMachine } from './boot-check/survey.ts';
 import { mappedDisks } from './disk/mapped-disks.ts';
 import { systemDisks } from './disk/system-disks.ts';
 import type { Host } from './host.ts';
@@ -44,7 +45,9 @@ async function main(): Promise<number> {
 
   // A file that only the boot image has, so that no variable or flag can turn the agent on a workstation's disks.
   const inBootImage = existsSync('/etc/ingot-boot-image');
-  const host: Host = { inBootImage, disks: inBootImage ? systemDisks() : mappedDisks(values.disk) };
+  const host: Host = inBootImage
+    ? { inBootImage, disks: systemDisks(), survey: surveyMachine }
+    : { inBootImage, disks: mappedDisks(values.disk) };
   const stop = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stop.abort());
 

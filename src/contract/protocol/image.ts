@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { anyText, text } from './scalars.ts';
+import { anyText, flag, text } from './scalars.ts';
 
 export function isHttpUrl(written: string): boolean {
   return /^https?:\/\/\S+$/i.test(written) && URL.canParse(written);
@@ -51,6 +51,12 @@ export const downloadFields = {
     .describe('PEM certificates to trust besides the public authorities.'),
 };
 
+/** `false` is dropped, so that a boot image from before this input still runs the stock templates. */
+export const skipCheck = flag
+  .transform((skips) => skips || undefined)
+  .optional()
+  .describe('Installs the image even if it seems unable to start on this machine, or to reach its disk or network.');
+
 export const digest = z.string().regex(/^sha256:[\da-f]{64}$/, 'must be sha256: and 64 hex digits');
 
 /** The content of a library image. What no chunk covers is zeros. */
@@ -60,6 +66,8 @@ export const imageIndex = z.object({
   size: z.int(),
   /** The digest of the file that the image was made from. */
   digest,
+  /** The digest of its `ImageFacts`. */
+  facts: digest.optional(),
   /** Each is one zstd frame. The first holds the disk's first MiB. */
   chunks: z.array(
     z.object({

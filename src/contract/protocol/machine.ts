@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { NetworkFiles } from './network-files.ts';
 import { flag, size, someText, text } from './scalars.ts';
 import type { DiskPin } from './wire.ts';
 
@@ -34,6 +35,30 @@ export interface CloudInitSeed {
   'network-config'?: string;
 }
 
+/** An interface that the new system will configure. */
+export interface Link {
+  /** Its port, or the ports of its bond. */
+  macs: string[];
+  /** What it needs besides the ports' drivers. */
+  modules: ('bonding' | '8021q')[];
+  isStatic: boolean;
+}
+
+/** Asks the agent, together with an action, whether an image will come up on its machine. */
+export interface BootCheck {
+  /** Before the write only the library's facts can be used. Before the agent leaves only the disk can. */
+  stage: 'before-write' | 'after-write' | 'before-leaving';
+  image: string;
+  /** The digest of a library image's index. */
+  index?: string;
+  disk?: DiskSelector;
+  links: Link[];
+  /** False if kexec starts the system. */
+  usesFirmware: boolean;
+  /** False if a later action may still add drivers or a boot loader. */
+  isFinal: boolean;
+}
+
 /** What the server tells an action about the machine that it runs on. */
 export interface MachineContext {
   name: string;
@@ -44,4 +69,7 @@ export interface MachineContext {
   hasBmc: boolean;
   /** Sent only to actions that ask for it. */
   seed?: CloudInitSeed;
+  bootChecks?: BootCheck[];
+  /** Sent with the seed. */
+  networkFiles?: NetworkFiles;
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { checksum, digest, downloadFields, isHttpUrl } from '../protocol/image.ts';
+import { imageSystem } from '../protocol/image-facts.ts';
 import { anyText, someText } from '../protocol/scalars.ts';
 import { architectureNames } from './boot-image.ts';
 import { officialNames } from './official-images.ts';
@@ -37,6 +38,7 @@ const summary = z.object({
   storedBytes: z.number().describe('Its size in the database, which is also what a machine downloads.'),
   table: z.enum(['gpt', 'mbr']).optional(),
   sectorSize: z.number().optional(),
+  system: imageSystem.optional().describe('What was found in it when it was added.'),
   importedAt: timestamp,
 });
 export type ImageSummary = z.output<typeof summary>;

@@ -53,11 +53,17 @@ export class Blobs {
     return { length: data.length, body: Readable.from([data]) };
   }
 
-  /** Deletes the cached files of blobs that the database no longer has. */
+  /** Where a content is inspected while it is imported. */
+  rawCopyPath(contentId: string): string {
+    return join(this.directory, `${contentId}.raw`);
+  }
+
+  /** Deletes the cached files of blobs that the database no longer has, and the copies of imports that have ended. */
   async prune(): Promise<void> {
     const names = await readdir(this.directory).catch(() => []);
     const gone = await this.db.query<{ name: string }>(
-      `select name from unnest($1::text[]) name where not exists (select from image_blobs where digest = 'sha256:' || name)`,
+      `select name from unnest($1::text[]) name where not exists (select from image_blobs where digest = 'sha256:' || name)
+       and name not in (select id || '.raw' from image_contents where lease_until is not null)`,
       [names],
     );
     for (const { name } of gone) {

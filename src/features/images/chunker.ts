@@ -5,6 +5,7 @@ import { MiB } from '../../contract/protocol/scalars.ts';
 import { HEAD } from '../../imaging/layout.ts';
 import type { ImageSink, Lane } from '../../imaging/sink.ts';
 import { SLAB, slabLane } from '../../imaging/slabs.ts';
+import type { RawCopy } from './raw-copy.ts';
 
 /** Twice zstd's window at this level: a larger chunk would be little smaller, and cost the agent memory. */
 const CHUNK_BYTES = 4 * MiB;
@@ -39,6 +40,7 @@ export class Chunker implements ImageSink {
   constructor(
     /** Stores a frame and returns its digest. */
     private readonly store: (frame: Buffer) => Promise<string>,
+    private readonly copy: RawCopy,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -48,6 +50,7 @@ export class Chunker implements ImageSink {
     return slabLane(
       async () => this.slabs.pop() ?? Buffer.allocUnsafeSlow(SLAB),
       async (start, data, slab) => {
+        if (data.length > 0) await this.copy.write(start, data);
         if (start < HEAD) this.head.set(data, start);
         else if (data.length > 0) this.append(start, data);
         this.slabs.push(slab);

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { displayUrl, type ImageIndex } from '../../contract/protocol/image.ts';
+import type { ImageFacts } from '../../contract/protocol/image-facts.ts';
 import type { ImageSpec, ImageSummary } from '../../contract/schema/image.ts';
 import { expectedChecksum } from '../../imaging/checksum.ts';
 import { type DecodeContext, decodeImage, type ImageFile } from '../../imaging/decode.ts';
@@ -9,6 +10,7 @@ import type { Queryable } from '../../platform/db/database.ts';
 import { TryAgainLater } from '../../platform/db/errors.ts';
 import type { Blobs } from './blobs.ts';
 import { Chunker } from './chunker.ts';
+import { RawCopy } from './raw-copy.ts';
 import { locate, sourceKey } from './source.ts';
 
 const LEASE = `now() + interval '30 seconds'`;
@@ -44,7 +46,7 @@ export async function deleteUnusedContents(db: Queryable): Promise<void> {
       and not exists (select from live_image_uses where content_id = c.id))`);
 }
 
-/** Reads `upload`, or else the file that `spec` names. Verifies it, and stores its chunks and their index. */
+/** Reads `upload`, or else the file that `spec` names. Verifies and inspects it, and stores its chunks and their index. */
 export async function fillContent(
   blobs: Blobs,
   id: string,
@@ -56,26 +58,31 @@ export async function fillContent(
   const http = { signal: context.signal, log: context.log, ca: spec.ca, proxy: spec.proxy };
   const expected = await expectedChecksum(checksum, spec.file ?? url, http);
   const open: ImageFile['open'] = upload ?? ((signal) => download(url, { ...http, signal }));
-  const chunker = new Chunker((frame) => blobs.put(id, frame), context.signal);
+  const copy = new RawCopy(blobs.rawCopyPath(id));
+  const chunker = new Chunker((frame) => blobs.put(id, frame), copy, context.signal);
   try {
     const file = { name: spec.file ?? displayUrl(url), expected, open };
     const { size, digest } = await decodeImage(file, chunker, context);
     const layout = layoutOf(chunker.head);
     assertWhole(layout, size);
     const chunks = await chunker.finish(size);
-    const index: ImageIndex = { version: 1, size, digest, chunks };
+    const facts = { ...(await copy.inspect(size, context.signal)), sectorSize: layout?.sectorSize };
+    const putJson = (value: ImageFacts | ImageIndex): Promise<string> =>
+      blobs.put(id, Buffer.from(JSON.stringify(value)));
     return {
       digest,
       checksum: expected && `${expected.algorithm}:${expected.hex}`,
-      index: await blobs.put(id, Buffer.from(JSON.stringify(index))),
+      index: await putJson({ version: 1, size, digest, facts: await putJson(facts), chunks }),
       size: Math.max(size, layout?.diskSize ?? 0),
       dataBytes: chunks.flatMap(({ extents }) => extents).reduce((sum, [, length]) => sum + length, 0),
       storedBytes: chunks.reduce((sum, { length }) => sum + length, 0),
       table: layout?.table,
       sectorSize: layout?.sectorSize,
+      system: facts.system,
       importedAt: new Date().toISOString(),
     };
   } finally {
     await chunker.settle();
+    await copy.remove();
   }
 }

@@ -39,7 +39,7 @@ function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: 
     refuse('image', `image "${name}" is not ready: its state is ${status.state}`, `See: ingot image ${verb} ${name}`);
     return;
   }
-  const madeFor = spec.arch ?? (spec.official && 'x86_64');
+  const madeFor = status.system?.arch ?? spec.arch ?? (spec.official && 'x86_64');
   if (madeFor && madeFor !== arch) refuse('image', `image "${name}" is for ${madeFor}, and the machine is ${arch}`);
 
   const given = knownText(action, 'checksum');

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { appendFile, readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { kexec } from '../../../src/contract/protocol/actions/kexec.ts';
-import { defaultEntry, type MenuEntry } from '../disk/boot/grub-menu.ts';
+import { defaultEntry, type MenuEntry } from '../../../src/imaging/inspect/grub-menu.ts';
 import { initrdOf, menuArguments, newestKernel } from '../disk/boot/kernel.ts';
 import { findRoot, withInstalledSystem } from '../disk/files/installed-system.ts';
 import type { MountTree } from '../disk/files/mount.ts';

@@ -1,8 +1,9 @@
 import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
-import { assertWhole, HEAD, type Layout, layoutOf } from '../../../src/imaging/layout.ts';
+import { assertWhole, HEAD, type Layout, layoutOf, sectorSizeProblem } from '../../../src/imaging/layout.ts';
 import { assertImage } from '../../../src/imaging/not-an-image.ts';
 import type { ImageSink, Lane } from '../../../src/imaging/sink.ts';
 import { SLAB, slabLane } from '../../../src/imaging/slabs.ts';
+import { PermanentError } from '../context.ts';
 import { alignedBuffer, Device, ZEROS } from '../disk/device.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 
@@ -95,14 +96,8 @@ export class DiskWriter implements ImageSink {
 
   private checkLayout(): Layout | undefined {
     const layout = layoutOf(this.head);
-    const { device, sectorSize } = this.disk;
-    if (layout && layout.sectorSize !== sectorSize) {
-      throw new Error(
-        `The image's partition table counts ${layout.sectorSize}-byte sectors, but ${device} has ${sectorSize}-byte ` +
-          `sectors${sectorSize === 4096 ? ' (4Kn)' : ''}, so no partition would be found. ` +
-          'Use an image made for this sector size, or another disk',
-      );
-    }
+    const problem = sectorSizeProblem(layout?.sectorSize, this.disk);
+    if (problem) throw new PermanentError(`${problem.text}. ${problem.remedy}`);
     this.expect(layout?.diskSize ?? 0);
     return layout;
   }

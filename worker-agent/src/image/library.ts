@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { BLOB_PATH, type Chunk, imageIndex } from '../../../src/contract/protocol/image.ts';
+import { type ImageFacts, imageFacts } from '../../../src/contract/protocol/image-facts.ts';
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import { Digests } from '../../../src/imaging/checksum.ts';
 import { type Frame, writeFramesInParallel } from '../../../src/imaging/compression/frames.ts';
@@ -59,14 +60,23 @@ async function fetchBlob(image: LibraryImage, digest: string, buffer: Buffer, co
   }
 }
 
+async function fetchJson(image: LibraryImage, digest: string, context: DecodeContext): Promise<unknown> {
+  return JSON.parse((await fetchBlob(image, digest, Buffer.allocUnsafeSlow(MAX_BLOB_BYTES), context)).toString());
+}
+
+/** What the library learnt when the image was added. Undefined if an older or a newer version added it. */
+export async function factsFromLibrary(image: LibraryImage, context: DecodeContext): Promise<ImageFacts | undefined> {
+  const { facts } = imageIndex.parse(await fetchJson(image, image.index, context));
+  return facts ? imageFacts.safeParse(await fetchJson(image, facts, context)).data : undefined;
+}
+
 /** Fetches, verifies and writes a library image, several chunks at a time. After a fault only one chunk is repeated. */
 export async function copyFromLibrary(
   image: LibraryImage,
   sink: ImageSink,
   context: DecodeContext,
 ): Promise<DecodedImage> {
-  const text = await fetchBlob(image, image.index, Buffer.allocUnsafeSlow(MAX_BLOB_BYTES), context);
-  const { size, digest, chunks } = imageIndex.parse(JSON.parse(text.toString()));
+  const { size, digest, chunks } = imageIndex.parse(await fetchJson(image, image.index, context));
   sink.expect(size);
 
   const total = chunks.reduce((sum, { length }) => sum + length, 0);

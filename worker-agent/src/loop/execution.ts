@@ -9,7 +9,8 @@ import {
   Result,
 } from '../../../src/contract/protocol/wire.ts';
 import type { Action } from '../actions/action.ts';
-import type { ActionContext, ActionResult } from '../context.ts';
+import { runBootChecks } from '../boot-check/check.ts';
+import { type ActionContext, type ActionResult, PermanentError } from '../context.ts';
 import type { Host } from '../host.ts';
 import { ExitError } from '../system/program.ts';
 import { Redactor } from './redactor.ts';
@@ -92,8 +93,12 @@ export async function execute(
     if (!action) throw new Error(`this agent does not know the action "${dispatch.uses}". ${REBUILD_BOOT_IMAGE}`);
     for (const later of dispatch.later) assertCanRun(later, actions);
     const input = action.definition.input.parse(JSON.parse(dispatch.input));
-    done = await action.run(input, { ...context, machine: JSON.parse(dispatch.machine) });
+    const whole: ActionContext = { ...context, machine: JSON.parse(dispatch.machine) };
+    const before = await runBootChecks(['before-write', 'before-leaving'], whole);
+    done = await action.run(input, whole);
     if (wrote) await host.disks.flush();
+    const after = await runBootChecks(['after-write'], whole);
+    done = { ...done, warnings: [...before, ...(done?.warnings ?? []), ...after] };
     for (const warning of done?.warnings ?? []) context.log(`warning: ${warning}`);
   } catch (error) {
     done = undefined;
@@ -106,7 +111,8 @@ export async function execute(
         : Outcome.OUTCOME_FAILED;
     const message = explain(abort.signal.aborted ? abort.signal.reason : error);
     context.log(`error: ${message}`);
-    ending = { outcome, message: redactor.text(message), exitCode: error instanceof ExitError ? error.exitCode : 1 };
+    const exitCode = error instanceof ExitError ? error.exitCode : 1;
+    ending = { outcome, message: redactor.text(message), exitCode, permanent: error instanceof PermanentError };
   }
   clearTimeout(timer);
   observer.output(redactor.end());

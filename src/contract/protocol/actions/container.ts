@@ -75,5 +75,6 @@ export const container = defineAction({
   defaultTimeout: '1h',
   repeatable: false,
   writesDisk: true,
+  mayAddDrivers: () => true,
   effect: ({ installs }) => (installs ? 'installs' : undefined),
 });

@@ -25,6 +25,11 @@ export interface ActionDefinition<Input = unknown> {
   writesDisk: boolean;
   /** What it does to the machine's operating system. The server updates `status.installed` from this. */
   effect?(input: Input): 'installs' | 'erases' | undefined;
+  /**
+   * Whether it may give a written system a driver, firmware or a boot loader. The boot check then waits for it. The
+   * input is undefined while part of it is unknown.
+   */
+  mayAddDrivers?(input: Input | undefined): boolean;
   /** Set if the action ends the agent. Gives what the machine boots next (`auto`: whatever the plan needs). */
   leaves?(input: Input): 'agent' | 'disk' | 'auto';
   /** The disks that it names, so that the server can warn of bare device paths. Undefined is the system disk. */

@@ -20,5 +20,6 @@ export const installGrub = defineAction({
   defaultTimeout: '15m',
   repeatable: true,
   writesDisk: true,
+  mayAddDrivers: () => true,
   disks: ({ root, disks = [] }) => [...disksOf(root), ...disks],
 });

@@ -33,5 +33,6 @@ export const run = defineAction({
   defaultTimeout: '30m',
   repeatable: false,
   writesDisk: true,
+  mayAddDrivers: () => true,
   disks: ({ chroot, mountAt, root }) => (chroot || mountAt ? disksOf(root) : []),
 });

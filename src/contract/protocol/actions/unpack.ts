@@ -33,6 +33,7 @@ export const unpack = defineAction({
   defaultTimeout: '1h',
   repeatable: true,
   writesDisk: true,
+  mayAddDrivers: () => true,
   effect: ({ directory = '/' }) => (directory === '/' ? 'installs' : undefined),
   disks: ({ mounts }) => disksOf(...mounts),
 });

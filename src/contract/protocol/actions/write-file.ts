@@ -38,5 +38,6 @@ export const writeFile = defineAction({
   defaultTimeout: '10m',
   repeatable: true,
   writesDisk: true,
+  mayAddDrivers: (input) => !input || !/^\/(etc|home|root|var|opt|srv)\//.test(input.path),
   disks: (input) => disksOf(input),
 });

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { checksum, digest, downloadFields, isHttpUrl } from '../image.ts';
+import { checksum, digest, downloadFields, isHttpUrl, skipCheck } from '../image.ts';
 import { diskOrSystemDisk } from '../machine.ts';
 import { flag, someText } from '../scalars.ts';
 import { defineAction } from './definition.ts';
@@ -20,6 +20,7 @@ export const writeImage = defineAction({
     checksum: checksum.optional(),
     disk: diskOrSystemDisk,
     grow: flag.optional().describe('Extends the last partition to the end of the disk.'),
+    skipCheck,
     ...downloadFields,
     index: digest.optional().describe('Set by the server at submission: it pins the content of a library image.'),
   }),

@@ -6,6 +6,7 @@ import { choosesBoot } from '../../../contract/schema/bmc.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { Attempt, Progress } from '../../../contract/schema/workflow.ts';
 import { awaitsReport, effectOnSystem, firstBootFormatOf, type MachineView } from '../../templates/index.ts';
+import { bootChecksOf } from './boot-checks.ts';
 import { isFirstWrite, lackingActions, laterActions } from './compatibility.ts';
 import { waitsForBmc } from './power.ts';
 import type { Run, StepContext } from './run.ts';
@@ -95,12 +96,14 @@ export function recordPins(run: Run, hardwareId: string, pins: DiskPin[]): void 
   run.hardwareUpdates.push({ type: 'pins', hardwareId, pins: fresh });
 }
 
-function seedFor(run: Run, context: StepContext, machine: AgentMachine): MachineContext['seed'] {
+function seedFor(run: Run, context: StepContext, machine: AgentMachine): Pick<MachineContext, 'seed' | 'networkFiles'> {
   const { worker } = context.step;
   const isAwaited = run.steps.some((step) => step.worker === worker && awaitsReport(step));
   const urls = machine.reportUrls().map((url) => `${url}/first-boot/${run.id}/${worker}`);
   const report = isAwaited ? { urls, token: run.secrets.reportTokens[worker] ?? '' } : undefined;
-  return firstBootFormatOf(run.plan).seed(run.resolver(context).firstBootFiles(), report);
+  const format = firstBootFormatOf(run.plan);
+  const files = run.resolver(context).firstBootFiles();
+  return { seed: format.seed(files, report), networkFiles: format.networkFiles(files, run.machineOf(worker).network) };
 }
 
 /** Why this machine may not begin, although it could when the workflow was created. */
@@ -124,7 +127,8 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   const context = agentStep(run, hardwareId);
   if (!context || context.action.retryAt || context.worker.leftBootId === bootId) return undefined;
   const { step, worker } = context;
-  const actions = machine.actions?.length && isFirstWrite(run, context, bootId) ? machine.actions : undefined;
+  const writesFirst = isFirstWrite(run, context, bootId);
+  const actions = machine.actions?.length && writesFirst ? machine.actions : undefined;
   const refusal =
     (worker.started ? undefined : reasonNotToStart(run, context, machine)) ??
     (step.definition.writesDisk && !context.attempt ? staleDisks(run, step.worker, machine.disks) : undefined) ??
@@ -134,7 +138,7 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
 
   const parts = resolveOrFail(run, context, () => ({
     input: run.resolver(context).input(),
-    seed: step.definition.needsSeed ? seedFor(run, context, machine) : undefined,
+    ...(step.definition.needsSeed ? seedFor(run, context, machine) : {}),
   }));
   if (!parts) {
     settle(run);
@@ -155,7 +159,17 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   const { pins: own = [] } = worker;
   const pins = [...own, ...withoutPinned(machine.pins, own)];
   const { name, disks, bmc } = view;
-  const machineContext: MachineContext = { name, disks, pins, hasBmc: choosesBoot(bmc), seed: parts.seed };
+  const bootChecks = bootChecksOf(run, context, writesFirst);
+  const { seed, networkFiles } = parts;
+  const machineContext: MachineContext = {
+    name,
+    disks,
+    pins,
+    hasBmc: choosesBoot(bmc),
+    seed,
+    networkFiles,
+    bootChecks,
+  };
   return {
     attemptId: attempt.id,
     workflow: run.name,
@@ -217,7 +231,8 @@ export function recordResult(run: Run, hardwareId: string, result: Result, progr
   } else if (outcome === Outcome.OUTCOME_TIMEOUT) {
     timeOutAttempt(run, context, attempt);
   } else {
-    failAttempt(run, context, { state: 'failed', reason: 'action-failed', message: message || 'it gave no reason' });
+    const failure = { state: 'failed', reason: 'action-failed', message: message || 'it gave no reason' } as const;
+    failAttempt(run, context, failure, result.permanent);
   }
   settle(run);
 }

@@ -119,11 +119,11 @@ export function failAction(run: Run, context: StepContext, { state, reason, mess
   skip(status.actions.filter((action) => !cleanup.includes(action)));
 }
 
-export function failAttempt(run: Run, context: StepContext, failure: Failure): void {
+export function failAttempt(run: Run, context: StepContext, failure: Failure, isPermanent = false): void {
   const { action, step } = context;
   endAttempt(run, context, failure.state, failure.message);
   action.failures = (action.failures ?? 0) + 1;
-  if (action.failures > step.action.retries) {
+  if (isPermanent || action.failures > step.action.retries) {
     failAction(run, context, failure);
     return;
   }

@@ -12,6 +12,11 @@ function urlIn(variable: string, call: Call): string {
   return url;
 }
 
+/** The inputs that every way to write an image has. */
+function imageTarget(call: Call): Record<string, unknown> {
+  return { disk: call.wholeDisk(call.need('DEST_DISK')), ...(call.isTrue('INGOT_SKIP_CHECK') && { skipCheck: true }) };
+}
+
 function image2disk(call: Call): TinkerbellStep {
   call.ignore('COMPRESSED', 'PROGRESS_INTERVAL_SECONDS', 'TEXT_LOGGING');
   // The waits double from one second, so n retries span 2^n seconds.
@@ -19,7 +24,7 @@ function image2disk(call: Call): TinkerbellStep {
   const retries = call.isTrue('RETRY_ENABLED') ? Math.min(100, Math.ceil(Math.log2(Math.max(2, span)))) : 0;
   return {
     uses: 'write-image',
-    with: { image: urlIn('IMG_URL', call), disk: call.wholeDisk(call.need('DEST_DISK')) },
+    with: { image: urlIn('IMG_URL', call), ...imageTarget(call) },
     retries,
   };
 }
@@ -31,7 +36,7 @@ function qemuimg2disk(call: Call): TinkerbellStep {
   if (!/^(host_device|raw)$/.test(call.get('FORMAT') ?? 'raw'))
     throw new NeedsContainer('its FORMAT is not host_device or raw');
   if (call.get('EXTRA_ARGS')) throw new NeedsContainer('it has EXTRA_ARGS');
-  return { uses: 'write-image', with: { image, disk: call.wholeDisk(call.need('DEST_DISK')) } };
+  return { uses: 'write-image', with: { image, ...imageTarget(call) } };
 }
 
 function oci2disk(call: Call): TinkerbellStep {
@@ -42,7 +47,7 @@ function oci2disk(call: Call): TinkerbellStep {
     );
   const [username, password] = [call.get('REGISTRY_USERNAME'), call.get('REGISTRY_PASSWORD')];
   const source = { ...registryInputs(call.need('IMG_URL'), call), ...(username && password && { username, password }) };
-  return { uses: 'write-artifact', with: { ...source, disk: call.wholeDisk(call.need('DEST_DISK')) } };
+  return { uses: 'write-artifact', with: { ...source, ...imageTarget(call) } };
 }
 
 function archive2disk(call: Call): TinkerbellStep {

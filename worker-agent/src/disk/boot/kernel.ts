@@ -1,25 +1,21 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { initramfsNames, newestKernelOf } from '../../../../src/imaging/inspect/kernel-names.ts';
 import { entries } from '../../system/sysfs.ts';
 import { resolveInRoot } from '../files/mount.ts';
 
 // Paths here are the installed system's own; `root` is where it is mounted.
 
 export async function newestKernel(root: string): Promise<string | undefined> {
-  const names = (await entries(await resolveInRoot(root, '/boot'))).filter((name) =>
-    /^vmlinuz-(?!0-rescue)/.test(name),
-  );
-  // Not localeCompare, which needs ICU data that the boot image may lack.
-  const padded = (name: string): string => name.replace(/\d+/g, (digits) => digits.padStart(12, '0'));
-  const newest = names.sort((a, b) => (padded(a) < padded(b) ? -1 : 1)).at(-1);
+  const newest = newestKernelOf(await entries(await resolveInRoot(root, '/boot')));
   return newest && `/boot/${newest}`;
 }
 
 export async function initrdOf(root: string, kernel: string): Promise<string | undefined> {
-  const version = basename(await resolveInRoot(root, kernel)).replace(/^[^-]*/, '');
+  const names = initramfsNames(basename(await resolveInRoot(root, kernel)));
   for (const directory of [dirname(kernel), '/boot']) {
-    for (const name of [`initrd.img${version}`, `initramfs${version}.img`, `initrd${version}`]) {
+    for (const name of names) {
       if (existsSync(await resolveInRoot(root, join(directory, name)))) return join(directory, name);
     }
   }

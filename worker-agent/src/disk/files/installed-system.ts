@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { VolumeSelector } from '../../../../src/contract/protocol/actions/volume.ts';
+import { ROOT_SUBVOLUMES } from '../../../../src/imaging/inspect/inspect.ts';
 import type { ActionContext } from '../../context.ts';
 import { tryProgram } from '../../system/program.ts';
 import type { LocalDisk } from '../disks.ts';
@@ -10,8 +11,6 @@ import { canMount, type MountTree, withMountTree } from './mount.ts';
 import { extHasDirectory } from './unmounted.ts';
 
 const LINUX_FILESYSTEM = /^(ext[234]|xfs|btrfs)$/;
-/** Where Fedora and Ubuntu keep the root on btrfs. */
-const ROOT_SUBVOLUMES = ['root', '@'];
 
 function rootSubvolume({ root }: MountTree): string | undefined {
   return existsSync(`${root}/etc`) ? undefined : ROOT_SUBVOLUMES.find((name) => existsSync(`${root}/${name}/etc`));

@@ -211,6 +211,8 @@ export interface Result {
   disksUntouched: boolean;
   /** What the operator should know although the action succeeded. */
   warnings: string[];
+  /** Another attempt would fail in the same way. */
+  permanent: boolean;
 }
 
 export interface Result_OutputsEntry {
@@ -2050,6 +2052,7 @@ function createBaseResult(): Result {
     erasures: [],
     disksUntouched: false,
     warnings: [],
+    permanent: false,
   };
 }
 
@@ -2084,6 +2087,9 @@ export const Result: MessageFns<Result> = {
     }
     for (const v of message.warnings) {
       writer.uint32(82).string(v!);
+    }
+    if (message.permanent !== false) {
+      writer.uint32(88).bool(message.permanent);
     }
     return writer;
   },
@@ -2184,6 +2190,14 @@ export const Result: MessageFns<Result> = {
             message.warnings.push(reader.string());
             continue;
           }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.permanent = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2219,6 +2233,7 @@ export const Result: MessageFns<Result> = {
     message.erasures = object.erasures?.map((e) => Erasure.fromPartial(e)) || [];
     message.disksUntouched = object.disksUntouched ?? false;
     message.warnings = object.warnings?.map((e) => e) || [];
+    message.permanent = object.permanent ?? false;
     return message;
   },
 };
