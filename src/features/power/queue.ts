@@ -19,7 +19,7 @@ interface DueMachine {
 export interface BmcOperation {
   due(): Promise<DueMachine[]>;
   /** Does a machine's work as far as it can without waiting. Another replica may have done it already. */
-  run(hardwareId: string): Promise<void>;
+  run(hardwareId: string, stopping: AbortSignal): Promise<void>;
 }
 
 const MAX_BMCS = 256;
@@ -38,7 +38,7 @@ export function bmcQueue(bmcs: Bmcs, operations: BmcOperation[], log: Log): Cont
       log[level]({ error: messageOf(error), hardware }, 'cannot call a BMC; trying again');
       return [];
     };
-  const start = (operation: BmcOperation, { id, bmc, routine }: DueMachine): void => {
+  const start = (operation: BmcOperation, { id, bmc, routine }: DueMachine, signal: AbortSignal): void => {
     const endpoint = bmc && parseBmcAddress(bmc) ? endpointOf(bmc) : id;
     if (running.has(endpoint)) return;
     routines += Number(routine);
@@ -47,7 +47,7 @@ export function bmcQueue(bmcs: Bmcs, operations: BmcOperation[], log: Log): Cont
       running.delete(endpoint);
       routines -= Number(routine);
     };
-    running.set(endpoint, operation.run(id).catch(reportFor(id)).finally(release));
+    running.set(endpoint, operation.run(id, signal).catch(reportFor(id)).finally(release));
   };
   return {
     name: 'find the work that is due on BMCs',
@@ -61,7 +61,7 @@ export function bmcQueue(bmcs: Bmcs, operations: BmcOperation[], log: Log): Cont
         for (const machine of await operation.due().catch(reportFor())) due.push([operation, machine]);
       for (const [operation, machine] of due.sort(([, a], [, b]) => Number(a.routine) - Number(b.routine))) {
         if (signal.aborted || running.size >= MAX_BMCS || (machine.routine && routines >= MAX_ROUTINE)) return;
-        start(operation, machine);
+        start(operation, machine, signal);
       }
     },
     stop() {
