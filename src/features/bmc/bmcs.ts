@@ -188,18 +188,26 @@ export class Bmcs {
     const machine = { id, name, macs: macsOf(spec) };
     const given = { ...login, ...addressOf(address), password: options.password ?? password, kgKey };
     const exchanges = 'check' in row.status ? [] : undefined;
-    const target: BmcTarget = { ...given, machine, memory, timeoutMs, signal, exchanges };
     const user = login.username ?? '';
     const digest = shortDigest(`${password ?? ''}${kgKey ?? ''}`);
     const refused = refusals.get(user)?.password === digest ? (refusals.get(user)?.count ?? 0) : 0;
+    const target: BmcTarget = { ...given, machine, memory, timeoutMs, signal, exchanges, isLastLogin: refused > 0 };
     const tooManyRefusals = `this password was refused twice, and is not tried again, because a third try could lock the account. Correct it, or run: ingot hardware check-bmc ${name} --retry-login`;
 
     const driver: Driver = new DRIVERS[target.scheme](target);
     let state: PowerState | undefined;
     let failure: BmcError | undefined;
-    const read = async (): Promise<PowerState> => {
-      state = await driver.power();
+    const accepted = (): void => {
       refusals.delete(user);
+    };
+    const read = async (): Promise<PowerState> => {
+      // So what the driver has learnt is stored, even if the caller puts up with a failure.
+      state = 'unknown';
+      state = await driver.power().catch((error: unknown) => {
+        if (error instanceof BmcError && (error.details.needsNewPassword || error.details.isLoggedIn)) accepted();
+        throw error;
+      });
+      accepted();
       return state;
     };
     try {
@@ -212,8 +220,8 @@ export class Bmcs {
       return { state };
     } catch (error) {
       if (!(error instanceof BmcError)) throw error;
-      if (error.trouble === 'wrong-password' && !error.details.final)
-        refusals.set(user, { password: digest, count: refused + 1 });
+      const { final, badLogins = Number(error.trouble === 'wrong-password' && !final) } = error.details;
+      if (badLogins > 0) refusals.set(user, { password: digest, count: refused + badLogins });
       failure = sanitized(error, target, options.newPassword);
       return { error: failure };
     } finally {

@@ -6,15 +6,23 @@ import type { BmcSession, Bmcs, SessionOptions } from './bmcs.ts';
 import { BmcError, type Driver } from './driver.ts';
 import { bmcUserOf } from './identity.ts';
 
+interface CheckSteps {
+  /** Whether to go on although the power state could not be read. */
+  tolerates?(error: BmcError): boolean | undefined;
+  more?(driver: Driver): Promise<void>;
+}
+
 /** Logs in, reads the power state once, and then runs `more`. It does not change the power. */
 export async function checkBmc(
   bmcs: Bmcs,
   machine: HardwareRow,
   options: SessionOptions,
-  more?: (driver: Driver) => Promise<void>,
+  { tolerates, more }: CheckSteps = {},
 ): Promise<BmcCheck> {
   const work = async ({ read, driver }: BmcSession): Promise<void> => {
-    await read();
+    await read().catch((error: unknown) => {
+      if (!(error instanceof BmcError && tolerates?.(error))) throw error;
+    });
     await bmcs.assertOwn(bmcUserOf(machine));
     await more?.(driver);
   };
@@ -41,13 +49,23 @@ const MAY_BE_SET: BmcCheck['result'][] = ['ok', 'wrong-password', 'unreachable',
 
 /** The result is `ok` only after a login with the new password. An interrupted change is safe to repeat. */
 export async function setBmcPassword(bmcs: Bmcs, machine: HardwareRow, password: string): Promise<BmcCheck> {
-  const set = await checkBmc(bmcs, machine, { newPassword: password }, async (driver) => {
-    if (!driver.setPassword) throw new BmcError('refused', 'only IPMI and Redfish can change a password');
-    await driver.setPassword(password);
-  });
+  const set = await checkBmc(
+    bmcs,
+    machine,
+    { newPassword: password },
+    {
+      tolerates: ({ details }) => details.needsNewPassword,
+      async more(driver) {
+        if (!driver.setPassword) throw new BmcError('refused', 'only IPMI and Redfish can change a password');
+        await driver.setPassword(password);
+      },
+    },
+  );
   if (!MAY_BE_SET.includes(set.result)) return set;
   // Calls for other systems behind this BMC may have been refused with the old password in the meantime.
-  const tried = await checkBmc(bmcs, machine, { password, retryLogin: set.result === 'ok' });
+  const options = { password, retryLogin: set.result === 'ok' };
+  // A new BMC shows its systems only now. Even if they are a puzzle, the password has changed and must be stored.
+  const tried = await checkBmc(bmcs, machine, options, { tolerates: ({ details }) => details.isLoggedIn });
   if (set.result === 'ok' && tried.result === 'wrong-password')
     return { ...tried, result: 'not-applied', message: 'it took the new password, and then refused a login with it' };
   return tried.result === 'wrong-password' ? set : tried;

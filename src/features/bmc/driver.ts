@@ -41,6 +41,12 @@ export interface DriverState {
   cipherSuite?: number;
   fingerprint?: string;
   system?: string;
+  /** The Redfish login that worked. `try-session`: Basic was refused, and it is not known why. */
+  login?: 'basic' | 'session' | 'try-session';
+  /** The boot override belongs in AMI's SD resource. */
+  usesSd?: boolean;
+  /** An iDRAC was told to boot its virtual drive, in a way that cannot be read back. */
+  hasSetDellBoot?: boolean;
   /** The IPMI privilege level that worked. */
   privilege?: 'administrator' | 'operator';
   /** The kind of TLS that it has spoken. One that has spoken modern TLS is never offered the old kind. */
@@ -64,9 +70,24 @@ export interface BmcTarget extends BmcAddress, Omit<BmcSpec, 'address' | 'passwo
   exchanges?: RawExchange[];
   machine: { id: string; name: string; macs: string[] };
   memory: DriverState;
+  /** The password has been refused before, so one more refused login is all that the account can bear. */
+  isLastLogin?: boolean;
   /** For one request and its answer. */
   timeoutMs: number;
   signal: AbortSignal;
+}
+
+interface BmcErrorDetails {
+  /** Another try is useless. */
+  final?: boolean;
+  /** The BMC takes this only while the machine is off. */
+  needsOff?: boolean;
+  /** The password is right, and the BMC takes nothing but a new one. */
+  needsNewPassword?: boolean;
+  /** The password is right, and the trouble lies elsewhere. */
+  isLoggedIn?: boolean;
+  /** How many logins were refused. By default one for `wrong-password`, and else none. */
+  badLogins?: number;
 }
 
 /** `refused` and `certificate` end a power request at once. Use `busy` or `unreachable` for what a retry may cure. */
@@ -74,8 +95,7 @@ export class BmcError extends Error {
   constructor(
     readonly trouble: BmcErrorCode,
     message: string,
-    /** `final`: another try is useless. `needsOff`: the BMC takes this only while the machine is off. */
-    readonly details: { needsOff?: boolean; final?: boolean } = {},
+    readonly details: BmcErrorDetails = {},
   ) {
     super(message);
   }

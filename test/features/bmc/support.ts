@@ -7,6 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Chassis, type Powered } from '../../../src/apps/lab/bmc/chassis.ts';
 import { IpmiSimulator } from '../../../src/apps/lab/bmc/ipmi.ts';
+import type { Profile } from '../../../src/apps/lab/bmc/redfish/profile.ts';
 import { RedfishSimulator } from '../../../src/apps/lab/bmc/redfish.ts';
 import { type BmcAddress, parseBmcAddress } from '../../../src/contract/schema/bmc.ts';
 import type { Target } from '../../../src/contract/schema/rollout.ts';
@@ -39,8 +40,8 @@ export function certificate(subjectAltName = 'IP:127.0.0.1') {
   return { key: pem, cert, fingerprint: new X509Certificate(cert).fingerprint256 };
 }
 
-export const redfish = (machine: Powered = new Box(), tls?: { key: string; cert: string }) =>
-  new RedfishSimulator(new Chassis(machine), { ...login }, tls).listen();
+export const redfish = (machine: Powered = new Box(), tls?: { key: string; cert: string }, profile?: Profile) =>
+  new RedfishSimulator(new Chassis(machine), { ...login }, tls, profile).listen();
 
 export async function udpSocket() {
   const socket = createSocket('udp4');

@@ -9,11 +9,11 @@ type Intercept = RedfishSimulator['intercept'];
 const ISO = 'http://192.0.2.1/media/id-1.iso';
 const at = (path: string) => ({ '@odata.id': path });
 
-async function setUp(intercept?: Intercept) {
+async function setUp(intercept?: Intercept, timeoutMs = 30_000) {
   const bmc = await redfish();
   bmc.download = async () => 'copy';
   if (intercept) bmc.intercept = intercept;
-  const driver = new Redfish(target(bmc.address));
+  const driver = new Redfish(target(bmc.address, { timeoutMs }));
   onTestFinished(() => driver.close().finally(() => bmc.close()));
   return { bmc, driver, chassis: bmc.chassis };
 }
@@ -74,7 +74,7 @@ test.each([
   ['shows nothing after an insert', changing(DRIVE, { Inserted: false }), 'not-applied', 'can reach that URL'],
   ['still shows the last disc', changing(DRIVE, { Inserted: true }), 'busy', 'not empty yet'],
 ])('a BMC that %s is reported', async (_, intercept, trouble, words) => {
-  const { driver } = await setUp(intercept);
+  const { driver } = await setUp(intercept, 1500);
   await expect(driver.insertMedia(ISO)).rejects.toMatchObject({ trouble, message: expect.stringContaining(words) });
 });
 

@@ -1,48 +1,34 @@
 import { once } from 'node:events';
-import { createServer, type IncomingHttpHeaders, type Server } from 'node:http';
+import { createServer, type Server } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
-import type { BootDevice } from '../../../contract/protocol/actions/power.ts';
 import type { Chassis } from './chassis.ts';
+import { ACCOUNT_SERVICE, accountRoutes, forcedChangeRefusal } from './redfish/accounts.ts';
+import { Logins, SESSION_SERVICE, SESSIONS } from './redfish/logins.ts';
+import { managerRoutes } from './redfish/manager.ts';
+import { Media } from './redfish/media.ts';
+import { type Bmc, mediaPath, type Profile, systemPath } from './redfish/profile.ts';
+import { PLAIN } from './redfish/profiles.ts';
+import { link, type Request, type Response, ROOT, type Routes, redfishError, resource } from './redfish/protocol.ts';
+import { Systems } from './redfish/systems.ts';
+import { Tasks } from './redfish/tasks.ts';
 
-export interface Request {
-  method: string;
-  path: string;
-  headers: IncomingHttpHeaders;
-  body: { Boot?: Record<string, string>; ResetType?: string; Image?: string | null };
-}
+export { type Request, type Response, redfishError };
 
-export interface Response {
-  status: number;
-  headers?: Record<string, string>;
-  body?: Record<string, unknown>;
-}
-
-export const SYSTEM = '/redfish/v1/Systems/node';
+// The paths of a simulator that is given no profile.
+export const SYSTEM = systemPath(PLAIN);
 export const RESET = `${SYSTEM}/Actions/ComputerSystem.Reset`;
-export const DRIVE = `${SYSTEM}/VirtualMedia/CD`;
-const [INSERT, EJECT] = ['Insert', 'Eject'].map((verb) => `${DRIVE}/Actions/VirtualMedia.${verb}Media`);
-const TARGETS: Record<string, BootDevice> = { Pxe: 'network', Hdd: 'disk', Cd: 'cd', BiosSetup: 'setup' };
-const RESETS: Record<string, ('on' | 'off' | 'soft-off')[]> = {
-  On: ['on'],
-  ForceOff: ['off'],
-  GracefulShutdown: ['soft-off'],
-  ForceRestart: ['off', 'on'],
-};
-const MAX_BAD_LOGINS = 3;
+export const DRIVE = `${mediaPath(PLAIN)}/CD`;
 
-const link = (path: string): object => ({ '@odata.id': path });
-
-export function redfishError(status: number, id: string, message = id): Response {
-  const details = [{ MessageId: `Base.1.8.${id}`, Message: message }];
-  return { status, body: { error: { code: 'Base.1.8.GeneralError', message, '@Message.ExtendedInfo': details } } };
-}
-
-/** A Redfish service with one system, a virtual CD drive, Basic login, ETags, and an account that locks after three bad logins. */
-export class RedfishSimulator {
+/** A Redfish service for one machine. With a profile, it behaves as that vendor's BMC. */
+export class RedfishSimulator implements Bmc {
   mode = 'UEFI';
   badLogins = 0;
+  /** As a new server's BMC, which takes nothing but a new password. */
+  mustChangePassword = false;
+  /** Whether a machine that is on is still in its power-on self-test. */
+  isInPost = false;
   /** Wraps each request, so that a test can add a vendor's quirk or a fault. */
   intercept: (request: Request, answer: (request: Request) => Promise<Response>) => Promise<Response> = (
     request,
@@ -51,12 +37,20 @@ export class RedfishSimulator {
   /** Fetches an image for the virtual drive, and returns the path of the file. Without this there is no drive. */
   download?: (url: string) => Promise<string>;
   readonly server: Server;
+  readonly logins: Logins;
+  private readonly tasks = new Tasks();
+  private readonly systems: Systems;
+  private readonly media: Media;
 
   constructor(
     readonly chassis: Chassis,
     readonly login: { username: string; password: string },
     private readonly tls?: { key: string; cert: string },
+    readonly profile: Profile = PLAIN,
   ) {
+    this.logins = new Logins(this);
+    this.systems = new Systems(this, this.tasks);
+    this.media = new Media(this, this.tasks);
     this.server = tls ? createTlsServer(tls) : createServer();
     this.server.on('request', (incoming, outgoing) => {
       const { method = '', url: path = '', headers } = incoming;
@@ -86,79 +80,43 @@ export class RedfishSimulator {
     this.server.close().closeAllConnections();
   }
 
-  private get etag(): string {
-    return `"${this.chassis.once}-${this.mode}"`;
-  }
-
-  private resources(): Record<string, Record<string, unknown>> {
-    const { once, machine, disc } = this.chassis;
-    const Boot = {
-      BootSourceOverrideEnabled: once ? 'Once' : 'Disabled',
-      BootSourceOverrideMode: this.mode,
-      BootSourceOverrideTarget: Object.keys(TARGETS).find((key) => TARGETS[key] === once) ?? 'None',
-      'BootSourceOverrideTarget@Redfish.AllowableValues': ['None', ...Object.keys(TARGETS)],
-    };
-    const reset = { target: RESET, 'ResetType@Redfish.AllowableValues': Object.keys(RESETS) };
+  private routes(): Routes {
+    const { vendor, manager, accounts, sessions } = this.profile;
     return {
-      '/redfish/v1': { Id: 'RootService', Name: 'Root', RedfishVersion: '1.6.0', Systems: link('/redfish/v1/Systems') },
-      '/redfish/v1/Systems': { Name: 'Systems', Members: [link(SYSTEM)], 'Members@odata.count': 1 },
-      [SYSTEM]: {
-        Id: 'node',
-        Name: 'Node',
-        PowerState: machine.isOn ? 'On' : 'Off',
-        Boot,
-        Actions: { '#ComputerSystem.Reset': reset },
-        VirtualMedia: this.download && link(`${SYSTEM}/VirtualMedia`),
-      },
-      [`${SYSTEM}/VirtualMedia`]: { Name: 'Drives', Members: [link(DRIVE)], 'Members@odata.count': 1 },
-      [DRIVE]: {
-        ...{ Id: 'CD', Name: 'Drive', MediaTypes: ['CD', 'DVD'], Inserted: Boolean(disc), Image: disc?.url ?? null },
-        Actions: { '#VirtualMedia.InsertMedia': { target: INSERT }, '#VirtualMedia.EjectMedia': { target: EJECT } },
-      },
+      ...resource(ROOT, {
+        Id: 'RootService',
+        RedfishVersion: '1.6.0',
+        Vendor: vendor,
+        Systems: link(`${ROOT}/Systems`),
+        Managers: manager && link(`${ROOT}/Managers`),
+        AccountService: accounts && link(ACCOUNT_SERVICE),
+        ...(sessions && { SessionService: link(SESSION_SERVICE), Links: { Sessions: link(SESSIONS) } }),
+      }),
+      ...this.systems.routes(),
+      ...this.media.routes(),
+      ...this.tasks.routes(),
+      ...this.logins.routes(),
+      ...managerRoutes(this, this.tasks),
+      ...accountRoutes(this),
     };
-  }
-
-  private patch({ headers, body: { Boot = {} } }: Request): Response {
-    if (headers['if-match'] && headers['if-match'] !== this.etag) return redfishError(412, 'PreconditionFailed');
-    const { BootSourceOverrideTarget: target, BootSourceOverrideEnabled: enabled, BootSourceOverrideMode: mode } = Boot;
-    if ((target && target !== 'None' && !TARGETS[target]) || enabled === 'Continuous')
-      return redfishError(400, 'PropertyValueNotInList');
-    this.mode = mode ?? this.mode;
-    const isEnabled = enabled ? enabled === 'Once' : this.chassis.once;
-    this.chassis.setBoot(isEnabled ? TARGETS[target ?? ''] : undefined);
-    return { status: 204 };
-  }
-
-  /** With no URL, ejects. */
-  private async changeDisc(url: string | null | undefined): Promise<Response> {
-    if (url && this.chassis.disc) return redfishError(400, 'ResourceAlreadyExists');
-    const path = url && (await this.download?.(url).catch(() => undefined));
-    if (url && !path) return redfishError(400, 'CouldNotEstablishConnection', `cannot read ${url}`);
-    this.chassis.commands.push(url ? 'insert' : 'eject');
-    this.chassis.disc = url && path ? { url, path } : undefined;
-    return { status: 204 };
   }
 
   private async answer(request: Request): Promise<Response> {
-    const { method, headers, body } = request;
-    const path = request.path.replace(/\/$/, '');
-    if (path !== '/redfish/v1') {
-      const expected = `Basic ${Buffer.from(`${this.login.username}:${this.login.password}`).toString('base64')}`;
-      const isAuthorized = headers.authorization === expected && this.badLogins < MAX_BAD_LOGINS;
-      this.badLogins = isAuthorized ? 0 : this.badLogins + 1;
-      if (!isAuthorized)
-        return { ...redfishError(401, 'NoValidSession'), headers: { 'www-authenticate': 'Basic realm="bmc"' } };
+    const path = request.path.replace(/\/?(\?.*)?$/, '');
+    const name = `${request.method} ${path}`;
+    if (path !== ROOT && name !== `POST ${SESSIONS}`) {
+      const isLogout = name.startsWith(`DELETE ${SESSIONS}/`);
+      const refusal = this.logins.refusal(request) ?? (isLogout ? undefined : forcedChangeRefusal(this, path));
+      if (refusal) return refusal;
     }
-    if (method === 'PATCH' && path === SYSTEM) return this.patch(request);
-    if (method === 'POST' && (path === INSERT || path === EJECT)) return this.changeDisc(body.Image);
-    if (method === 'POST' && path === RESET) {
-      const switches = RESETS[body.ResetType ?? ''];
-      for (const state of switches ?? []) await this.chassis.setPower(state);
-      return switches ? { status: 204 } : redfishError(400, 'ActionParameterValueNotInList');
+    const routes = this.routes();
+    const route = routes[name];
+    if (route) {
+      const response = await route(request);
+      const allow = ['GET', 'POST', 'PATCH', 'DELETE'].filter((method) => routes[`${method} ${path}`]).join(', ');
+      return { ...response, headers: { allow, ...response.headers } };
     }
-    const resource = this.resources()[path];
-    if (!resource) return redfishError(404, 'ResourceMissingAtURI');
-    if (method !== 'GET') return redfishError(405, 'OperationNotAllowed');
-    return { status: 200, body: { ...link(path), ...resource }, headers: path === SYSTEM ? { etag: this.etag } : {} };
+    const isKnown = routes[`GET ${path.replace(/\/Actions\/.*/, '')}`];
+    return isKnown ? redfishError(405, 'OperationNotAllowed') : redfishError(404, 'ResourceMissingAtURI');
   }
 }
