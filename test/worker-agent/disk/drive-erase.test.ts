@@ -62,6 +62,13 @@ describe('NVMe', () => {
     expect(drive.commands.at(-1)).toMatch(/^format D --ses=2 --lbaf=1 --ms=1 --pi=1 --pil=1 /);
   });
 
+  test("a format keeps an LBA format above 15, and may take longer than nvme-cli's ten minutes", async () => {
+    const drive = scripted({ ...controller({}), 'id-ns': `{"flbas":${0b0100_0011},"dps":0}` });
+    await (await nvmeErases(drive, 1))[0].start();
+    expect(drive.commands.at(-1)).toContain('--lbaf=35 --ms=0 ');
+    expect(Number(/--timeout=(\d+)/.exec(drive.commands.at(-1))?.[1])).toBeGreaterThan(3_600_000);
+  });
+
   test('no erase reaches a namespace that was not chosen', async () => {
     const sanitizing = controller({ sanicap: 1 }, 2);
     expect(methodsOf(await nvmeErases(scripted(sanitizing), 1))).toEqual(['nvme-user-data-erase']);

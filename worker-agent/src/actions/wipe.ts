@@ -4,6 +4,7 @@ import type { LocalDisk } from '../disk/disks.ts';
 import { FullErase } from '../disk/erase/full.ts';
 import { clearDisk } from '../disk/erase/quick.ts';
 import { chooseTargets } from '../disk/erase/targets.ts';
+import { unlockAfterCutErase } from '../disk/erase/unlock.ts';
 import { assertUnused } from '../disk/in-use.ts';
 import { rereadPartitionTable } from '../disk/partition-table.ts';
 import { syncFile } from '../disk/raw.ts';
@@ -42,6 +43,7 @@ export const wipeAction = implement(wipe, async (input, context) => {
   };
 
   async function eraseDisk(disk: LocalDisk, full: FullErase | undefined): Promise<void> {
+    await unlockAfterCutErase(disk, context);
     if (full) progress(disk, 0);
     else context.willWrite();
     const method = full

@@ -1,5 +1,5 @@
 import type { Filesystem } from '../../../src/contract/protocol/actions/format.ts';
-import { assertRoot, runProgram } from '../system/program.ts';
+import { assertRoot, runProgram, tryProgram } from '../system/program.ts';
 import { withScratchDirectory } from '../system/scratch.ts';
 import { clearEnds, withFile } from './raw.ts';
 import { type Volume, withBlockDevice } from './volume.ts';
@@ -21,6 +21,21 @@ function fatGeometry({ size, sectorSize }: Volume): string[] {
   return ['-F', '32', '-s', String(cluster / sectorSize)];
 }
 
+/** Since 1.47, mke2fs turns on two features that the e2fsck of Ubuntu 22.04 and GRUB 2.06 refuse. */
+async function compatibleExt(signal: AbortSignal): Promise<string[]> {
+  const { stderr } = await tryProgram('mke2fs', ['-V'], { signal });
+  const isOlder = Number(/^mke2fs 1\.(\d+)/.exec(stderr)?.[1]) < 47;
+  return isOlder ? [] : ['-O', '^orphan_file,^metadata_csum_seed'];
+}
+
+/** Since 6.5, mkfs.xfs turns on large extent counts, which Linux before 5.19 and GRUB 2.06 cannot read. */
+async function compatibleXfs(args: string[], signal: AbortSignal): Promise<string[]> {
+  // mkfs.xfs refuses an option that is given twice, also if one is in a file of options.
+  if (args.some((arg) => arg.includes('nrext64') || arg.startsWith('-c'))) return [];
+  const { stdout } = await tryProgram('mkfs.xfs', ['-V'], { signal });
+  return Number(/version (\d+)\./.exec(stdout)?.[1]) < 6 ? [] : ['-i', 'nrext64=0'];
+}
+
 const onBlockDevice =
   (program: string): Maker =>
   (volume, args, signal) =>
@@ -28,9 +43,8 @@ const onBlockDevice =
 
 const makeExt =
   (type: string): Maker =>
-  ({ path, offset, size, isDevice }, args, signal) => {
-    // The boot image's mke2fs is newer than many installed systems, whose GRUB or e2fsck refuse these two features.
-    const compatible = isDevice ? ['-O', '^orphan_file,^metadata_csum_seed'] : [];
+  async ({ path, offset, size }, args, signal) => {
+    const compatible = await compatibleExt(signal);
     // mke2fs uses only its last -E, so the offset is combined with any that the user gave.
     const extended = args.flatMap((arg, index) => (args[index - 1] === '-E' ? arg : (/^-E(.+)/.exec(arg)?.[1] ?? [])));
     const options = [...compatible, ...args, '-E', [...extended, `offset=${offset}`].join()];
@@ -61,14 +75,8 @@ const makers: Record<Filesystem, Maker> = {
       }),
     );
   },
-  xfs(volume, args, signal) {
-    // The boot image's mkfs.xfs turns on large extent counts, which a kernel before 5.19 cannot mount.
-    const isChosen = args.some((arg) => arg.includes('nrext64'));
-    return onBlockDevice('mkfs.xfs')(
-      volume,
-      volume.isDevice && !isChosen ? ['-i', 'nrext64=0', ...args] : args,
-      signal,
-    );
+  async xfs(volume, args, signal) {
+    return onBlockDevice('mkfs.xfs')(volume, [...(await compatibleXfs(args, signal)), ...args], signal);
   },
   btrfs: onBlockDevice('mkfs.btrfs'),
 };

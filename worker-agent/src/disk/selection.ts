@@ -4,6 +4,7 @@ import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import type { Disk } from '../../../src/contract/protocol/wire.ts';
 import type { ActionContext } from '../context.ts';
 import type { LocalDisk } from './disks.ts';
+import { unlockAfterCutErase } from './erase/unlock.ts';
 import { assertUnused } from './in-use.ts';
 
 export function describeSelector(selector: DiskSelector): string {
@@ -63,6 +64,7 @@ export async function findDisk(given: DiskSelector | undefined, context: ActionC
 export async function findUnusedDisk(selector: DiskSelector | undefined, context: ActionContext): Promise<LocalDisk> {
   const disk = await findDisk(selector, context);
   await assertUnused(disk.device, disk.path);
+  await unlockAfterCutErase(disk, context);
   return disk;
 }
 

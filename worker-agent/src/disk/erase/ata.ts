@@ -7,7 +7,17 @@ const SANITIZES = [
   { method: 'ata-sanitize-block-erase', feature: 'BLOCK_ERASE_EXT command', option: '--sanitize-block-erase' },
 ] as const;
 
-const withPassword = ({ path, run }: Drive, command: string): Promise<string> =>
+type AtaDrive = Pick<Drive, 'path' | 'run' | 'log'>;
+
+interface Identity {
+  /** What `hdparm -I` prints. */
+  identity: string;
+  /** Its section on security. */
+  security: string;
+  is(state: string): boolean;
+}
+
+const withPassword = ({ path, run }: AtaDrive, command: string): Promise<string> =>
   run('hdparm', ['--user-master', 'u', command, PASSWORD, path]);
 
 async function sanitizeState({ path, run }: Drive): Promise<SanitizeState> {
@@ -41,23 +51,37 @@ async function securityErase(drive: Drive, command: string, minutes: number): Pr
   }
 }
 
-/** The erases that the drive offers, best first. Undefined if it is not an ATA drive. */
-export async function ataErases(drive: Drive): Promise<DriveErase[] | undefined> {
-  const identity = await drive.run('hdparm', ['-I', drive.path]).catch(() => '');
+/** Undefined if it is not an ATA drive. */
+async function identify({ path, run }: AtaDrive): Promise<Identity | undefined> {
+  const identity = await run('hdparm', ['-I', path]).catch(() => '');
   if (!identity.includes('Model Number:')) return undefined;
   const security = /^Security:.*\n((?:\t.*\n?)*)/m.exec(identity)?.[1] ?? '';
-  const is = (state: string): boolean => new RegExp(`^\\t\\t${state}$`, 'm').test(security);
+  return { identity, security, is: (state) => new RegExp(`^\\t\\t${state}$`, 'm').test(security) };
+}
 
-  // A power cut in the middle of a security erase leaves the drive locked.
-  if (is('enabled') && !is('frozen')) {
-    try {
-      if (is('locked')) await withPassword(drive, '--security-unlock');
-      await withPassword(drive, '--security-disable');
-    } catch {
-      throw new Error("it has a password that is not Ingot's. Remove it with hdparm --security-disable");
-    }
-    drive.log('removed the password that an interrupted erase left');
+async function removePassword(drive: AtaDrive, isLocked: boolean): Promise<void> {
+  try {
+    if (isLocked) await withPassword(drive, '--security-unlock');
+    await withPassword(drive, '--security-disable');
+  } catch {
+    throw new Error("it has a password that is not Ingot's. Remove it with hdparm --security-disable");
   }
+  drive.log('removed the password that an interrupted erase left');
+}
+
+/** Returns whether the drive was locked. */
+export async function unlockAta(drive: AtaDrive): Promise<boolean> {
+  if (!(await identify(drive))?.is('locked')) return false;
+  await removePassword(drive, true);
+  return true;
+}
+
+/** The erases that the drive offers, best first. Undefined if it is not an ATA drive. */
+export async function ataErases(drive: Drive): Promise<DriveErase[] | undefined> {
+  const found = await identify(drive);
+  if (!found) return undefined;
+  const { identity, security, is } = found;
+  if (is('enabled') && !is('frozen')) await removePassword(drive, is('locked'));
 
   const sanitizes = SANITIZES.filter(({ feature }) => identity.includes(feature));
   if (sanitizes.length > 0) await awaitSanitize(drive, () => sanitizeState(drive));
