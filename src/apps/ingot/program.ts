@@ -21,6 +21,7 @@ import { formats } from '../cli/output.ts';
 import { addBackupCommands } from './commands/backup.ts';
 import { addDemoCommand } from './commands/demo.ts';
 import { addDoctorCommand } from './commands/doctor.ts';
+import { addImageBuildCommand } from './commands/image-build.ts';
 import { addInitCommand } from './commands/init.ts';
 import { addOsCommands } from './commands/os.ts';
 import { addServerCommand } from './commands/server.ts';
@@ -58,7 +59,7 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
   addPlacementGroupCommands(program);
   addRolloutCommands(program);
   addNetworkCommands(program);
-  addImageCommands(program);
+  addImageBuildCommand(addImageCommands(program));
   addDefaultsCommands(program);
   addConsoleCommand(program);
 

@@ -57,7 +57,7 @@ const view: KindView<ImageSpec, ImageStatus> = {
   },
 };
 
-async function showImport(command: Command, work: (bar: ProgressBar) => Promise<Image>): Promise<void> {
+export async function showImport(command: Command, work: (bar: ProgressBar) => Promise<Image>): Promise<void> {
   const image = await work(new ProgressBar()).finally(clearLine);
   const { digest, checksum, size, storedBytes, table } = image.status;
   if (!table)
@@ -86,7 +86,7 @@ async function add(name: string, given: string | undefined, options: AddOptions,
   await showImport(command, (bar) => fetchImage(connect(), name, 'add', { spec, replace }, bar));
 }
 
-export function addImageCommands(program: Command): void {
+export function addImageCommands(program: Command): Command {
   const image = addKindCommand(program, view);
   const arch = (): Option => new Option('--arch <arch>', 'the architecture that it is for').choices(imageArch.options);
 
@@ -137,4 +137,5 @@ export function addImageCommands(program: Command): void {
       const items = officialNames.map((name) => ({ name, ...officialImage(name, options.arch) }));
       print(command, { items }, items, { name: ({ name }) => name, url: ({ url }) => url });
     });
+  return image;
 }
