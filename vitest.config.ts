@@ -20,6 +20,7 @@ const sideBySide = {
 const slow = [
   'test/{features/images,features/recovery,platform/secrets,upgrade}/*.test.ts',
   'test/scenarios/*.test.ts',
+  'test/platform/db/outages/*.test.ts',
   'test/features/rollouts/restart.test.ts',
   'test/features/networks/bring-up.test.ts',
   'test/features/templates/cloud-init-scalars.test.ts',

@@ -80,6 +80,7 @@ const groups = {
     openipmi: 'ipmi_sim',
     'openssh-client': 'ssh-keygen',
     openssl: 'openssl',
+    pgbouncer: 'pgbouncer',
     prometheus: 'promtool',
     'python3-grpcio': '/usr/lib/python3/dist-packages/grpc',
     'python3-protobuf': '/usr/lib/python3/dist-packages/google/protobuf',
@@ -109,6 +110,7 @@ const unwantedServices = [
   'kea-dhcp6-server',
   'nginx',
   'openvswitch-switch',
+  'pgbouncer',
   'prometheus',
   'radvd',
 ];

@@ -52,7 +52,7 @@ async function install(work, machine = {}, interfaces = [{ mac: macOf(0), addres
   await agent.powerOff();
   const result = { ...(await status()), disk, hardware: (await server.ok('GET', '/hardware/node')).status };
   if (!result.finishedAt) await server.ok('POST', '/workflows/node/cancel', {});
-  for (const kind of ['workflows', 'hardware']) await server.ok('DELETE', `/${kind}/node`);
+  for (const kind of ['workflows', 'hardware']) await server.ok('DELETE', `/${kind}/node?force=true`);
   return {
     ...result,
     states: result.actions.map(({ state }) => state),
