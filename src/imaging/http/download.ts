@@ -4,7 +4,7 @@ import { displayUrl } from '../../contract/protocol/image.ts';
 import { formatBytes, formatDuration } from '../../contract/protocol/scalars.ts';
 import { get, HttpError, type HttpOptions, IDLE_TIMEOUT_MS, PermanentError } from './request.ts';
 
-export { HttpError, type HttpOptions };
+export { HttpError, type HttpOptions, PermanentError };
 
 interface Download {
   size?: number;
@@ -21,6 +21,12 @@ function reasonOf(error: unknown): string {
   if (error instanceof AggregateError) return reasonOf(error.errors[0]);
   const { message } = error as Error;
   return message === 'aborted' ? 'the connection was cut' : message;
+}
+
+/** A quota that is used up for longer than a download waits. Docker Hub says so with `0;w=SECONDS`. */
+function isOutOfQuota({ status, headers }: HttpError): boolean {
+  const window = /^0\s*;\s*w=(\d+)/.exec(String(headers['ratelimit-remaining']))?.[1];
+  return status === 429 && Number(headers['retry-after'] ?? window) * 1000 > MAX_RETRY_AFTER_MS && window !== undefined;
 }
 
 /** Decides after each failure whether to try again, and waits if so. */
@@ -46,7 +52,9 @@ class Retries {
     }
     if (/SELF_SIGNED|UNABLE_TO_/.test(code)) throw new Error(`${message}. Give its authority's certificate as \`ca\``);
     const answer = error instanceof HttpError ? error : undefined;
-    const permanent = answer ? !TEMPORARY_STATUSES.has(answer.status) : /CERT|^EPROTO$|^ERR_INVALID/.test(code);
+    const permanent = answer
+      ? !TEMPORARY_STATUSES.has(answer.status) || isOutOfQuota(answer)
+      : /CERT|^EPROTO$|^ERR_INVALID/.test(code);
     const delay = retryDelaysMs[this.failures++];
     if (permanent || error instanceof PermanentError || delay === undefined) {
       const final = this.failures > 1 ? `${message} (tried ${this.failures} times)` : message;
@@ -135,6 +143,11 @@ export async function download(url: string, options: HttpOptions): Promise<Downl
       await retries.after(error);
     }
   }
+}
+
+/** One try. */
+export async function head(url: string, options: HttpOptions): Promise<IncomingHttpHeaders> {
+  return (await get(url, { ...options, method: 'HEAD' })).resume().headers;
 }
 
 /** Downloads a small file into memory. */

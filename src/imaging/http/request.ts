@@ -6,9 +6,19 @@ import { urlToHttpOptions } from 'node:url';
 import { displayUrl, isLoopbackUrl } from '../../contract/protocol/image.ts';
 import { proxyFromEnvironment, toProxy, transportOf, tunnel } from './proxy.ts';
 
+/** A login that may expire. Only the server that is asked first sees it, and not one that it redirects to. */
+export interface Credentials {
+  /** The Authorization header. */
+  current(): string | undefined;
+  /** Called with the WWW-Authenticate header of a 401, once for each request. */
+  renew(challenge: string): Promise<void>;
+}
+
 export interface HttpOptions {
   signal: AbortSignal;
+  method?: 'GET' | 'HEAD';
   headers?: Record<string, string>;
+  credentials?: Credentials;
   /** PEM certificates to trust besides the public ones. */
   ca?: string;
   /** A URL, or false for none. Unset or empty leaves it to the environment. */
@@ -43,7 +53,8 @@ const ignore = (): void => {};
 
 async function start(url: URL, headers: Record<string, string>, options: HttpOptions): Promise<ClientRequest> {
   const ca = options.ca ? [...rootCertificates, options.ca] : undefined;
-  const common = { signal: options.signal, ca, timeout: options.idleTimeoutMs ?? IDLE_TIMEOUT_MS };
+  const reach = { signal: options.signal, ca, timeout: options.idleTimeoutMs ?? IDLE_TIMEOUT_MS };
+  const common = { ...reach, method: options.method };
   const proxy = options.proxy ? new URL(options.proxy) : options.proxy !== false && proxyFromEnvironment(url);
   if (!proxy) return transportOf(url).request(url, { ...common, headers });
 
@@ -53,7 +64,7 @@ async function start(url: URL, headers: Record<string, string>, options: HttpOpt
     const path = url.origin + url.pathname + url.search;
     return transportOf(proxy).request({ ...common, ...toProxy(proxy, { ...headers, host: url.host }), path, auth });
   }
-  const { status, socket } = await tunnel(proxy, url, common);
+  const { status, socket } = await tunnel(proxy, url, reach);
   if (status !== 200) {
     socket.destroy();
     throw new HttpError(`the proxy ${proxy.host} answered ${status} when asked for ${url.host}`, status);
@@ -85,6 +96,19 @@ async function exchange(url: URL, headers: Record<string, string>, options: Http
   });
 }
 
+async function exchangeAs(
+  credentials: Credentials,
+  ...[url, headers, options]: Parameters<typeof exchange>
+): Promise<IncomingMessage> {
+  const send = (authorization?: string): Promise<IncomingMessage> =>
+    exchange(url, { ...headers, ...(authorization && { authorization }) }, options);
+  const response = await send(credentials.current());
+  if (response.statusCode !== 401) return response;
+  response.destroy();
+  await credentials.renew(response.headers['www-authenticate'] ?? '');
+  return send(credentials.current());
+}
+
 /**
  * One GET, with its redirects followed. It uses node:http and not undici, whose code and WebAssembly parser
  * would take memory that the decompressors need.
@@ -93,8 +117,11 @@ export async function get(address: string, options: HttpOptions): Promise<Incomi
   const headers: Record<string, string> = { 'user-agent': 'ingot', 'accept-encoding': 'identity' };
   for (const [name, value] of Object.entries(options.headers ?? {})) headers[name.toLowerCase()] = value;
   let url = new URL(address);
+  let { credentials } = options;
   for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
-    const response = await exchange(url, headers, options);
+    const response = await (credentials
+      ? exchangeAs(credentials, url, headers, options)
+      : exchange(url, headers, options));
     const { statusCode = 0, statusMessage, headers: answer } = response;
     if (statusCode === 200 || statusCode === 206) return response;
     response.destroy();
@@ -106,7 +133,10 @@ export async function get(address: string, options: HttpOptions): Promise<Incomi
     if (next.protocol !== 'https:' && next.protocol !== url.protocol) {
       throw new PermanentError(`it redirects from ${url.protocol} to ${next.protocol}, which is not followed`);
     }
-    if (next.origin !== url.origin) delete headers.authorization;
+    if (next.origin !== url.origin) {
+      delete headers.authorization;
+      credentials = undefined;
+    }
     url = next;
   }
   throw new PermanentError(`it redirects more than ${MAX_REDIRECTS} times`);

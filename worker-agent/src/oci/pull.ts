@@ -8,14 +8,9 @@ import { download, downloadBytes } from '../../../src/imaging/http/download.ts';
 import type { ActionContext } from '../context.ts';
 import { extractTar } from '../disk/files/extract.ts';
 import { applyLayer } from './layers.ts';
+import { fetchManifest } from './manifests.ts';
 import { parseDocument, type Repository } from './registry.ts';
 
-const MANIFEST_TYPES = [
-  'application/vnd.oci.image.index.v1+json',
-  'application/vnd.oci.image.manifest.v1+json',
-  'application/vnd.docker.distribution.manifest.list.v2+json',
-  'application/vnd.docker.distribution.manifest.v2+json',
-].join(', ');
 const MAX_DOCUMENT_BYTES = 4 * MiB;
 const ARCHITECTURE = process.arch === 'x64' ? 'amd64' : process.arch;
 
@@ -52,10 +47,9 @@ async function getDocument<T>(
   version: string,
   schema: z.ZodType<T>,
 ): Promise<{ document: T; digest: string }> {
-  const accept = kind === 'manifests' ? MANIFEST_TYPES : '*/*';
-  const body = await repository.get(`${kind}/${version}`, accept, (url, http) =>
-    downloadBytes(url, http, MAX_DOCUMENT_BYTES),
-  );
+  const body = await (kind === 'manifests'
+    ? fetchManifest(repository, version, MAX_DOCUMENT_BYTES)
+    : repository.get(`blobs/${version}`, '*/*', (url, http) => downloadBytes(url, http, MAX_DOCUMENT_BYTES)));
   const what = `the image's ${kind === 'manifests' ? 'manifest' : 'configuration'}`;
   const digests = new Digests(version.includes(':') ? parseChecksum(version) : undefined);
   digests.update(body);

@@ -1,7 +1,12 @@
 import { z } from 'zod';
-import { parseReference, type RegistryImage } from '../../../src/contract/protocol/actions/container.ts';
+import {
+  DOCKER_HUB_URL,
+  isDockerHub,
+  parseReference,
+  type RegistryImage,
+} from '../../../src/contract/protocol/actions/container.ts';
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
-import { downloadBytes, HttpError, type HttpOptions } from '../../../src/imaging/http/download.ts';
+import { downloadBytes, HttpError, type HttpOptions, PermanentError } from '../../../src/imaging/http/download.ts';
 
 interface Login {
   username: string;
@@ -24,23 +29,41 @@ export class Repository {
     private readonly login?: Login,
   ) {}
 
-  /** Calls `fetch` for a path below the repository, and again after logging in if it must: tokens expire in minutes. */
+  /** Calls `fetch` for a path below the repository. A token lasts minutes, so any request may have to log in again. */
   async get<T>(path: string, accept: string, fetch: (url: string, options: HttpOptions) => Promise<T>): Promise<T> {
-    const attempt = (): Promise<T> => {
-      const headers = { accept, ...(this.authorization && { authorization: this.authorization }) };
-      return fetch(`${this.origin}/v2/${this.name}/${path}`, { ...this.http, headers });
+    const credentials = {
+      current: () => this.authorization,
+      renew: async (challenge: string) => {
+        this.authorization = await this.authorize(challenge).catch((error: Error) => {
+          // The download of the token has had its own retries.
+          throw new PermanentError(this.explain(error)?.message ?? error.message, { cause: error });
+        });
+      },
     };
-    try {
-      return await attempt().catch(async (error) => {
-        if (!(error instanceof HttpError && error.status === 401)) throw error;
-        this.authorization = await this.authorize(error.headers['www-authenticate'] ?? '');
-        return attempt();
-      });
-    } catch (error) {
-      if (!(error instanceof HttpError && [401, 403].includes(error.status))) throw error;
-      const hint = this.login ? `Check the password of ${this.login.username}` : 'Give a username and password';
-      throw new Error(`${this.origin} refuses access to ${this.name} (${error.status}). ${hint}`, { cause: error });
+    const url = `${this.origin}/v2/${this.name}/${path}`;
+    return fetch(url, { ...this.http, headers: { accept }, credentials }).catch((error: unknown) => {
+      throw this.explain(error) ?? error;
+    });
+  }
+
+  private explain(cause: unknown): Error | undefined {
+    if (!(cause instanceof HttpError)) return undefined;
+    const { origin, name, login } = this;
+    if (cause.status === 429) {
+      const counted = login ? `those of the account ${login.username}` : 'those of all machines behind one address';
+      const limit =
+        origin === DOCKER_HUB_URL
+          ? `Docker Hub allows no more pulls for now (429). It adds up ${counted}`
+          : `${origin} allows no more pulls for now (429)`;
+      const other = login ? 'an account with a higher limit' : 'a `username` and `password`';
+      return new Error(`${limit}. Give the action a \`mirror\`, such as a pull-through cache, or ${other}`, { cause });
     }
+    if (![401, 403].includes(cause.status)) return undefined;
+    // Docker Hub answers the same for a repository that does not exist.
+    const hint = login ? `Check the password of ${login.username}` : 'Give a username and password';
+    return new Error(`${origin} refuses access to ${name} (${cause.status}). ${hint}, or correct the image's name`, {
+      cause,
+    });
   }
 
   private async authorize(challenge: string): Promise<string | undefined> {
@@ -66,9 +89,12 @@ export function openRepository(input: RegistryImage, http: HttpOptions): Reposit
   const reference = parseReference(image);
   if (!reference) throw new Error(`${image} is not an image reference`);
   const { registry, repository, version } = reference;
-  const { origin, pathname } = new URL(mirror || `${plainHttp ? 'http' : 'https'}://${registry}`);
-  // By Docker's convention, which mirrors follow, a bare name lives in library/.
-  const parts = [...pathname.split('/'), !registry && !repository.includes('/') && 'library', repository];
+  const isHub = isDockerHub(registry);
+  const { origin, pathname } = new URL(
+    mirror || (isHub ? DOCKER_HUB_URL : `${plainHttp ? 'http' : 'https'}://${registry}`),
+  );
+  // On Docker Hub, and so on its mirrors, a name of one part lives in library/.
+  const parts = [...pathname.split('/'), isHub && !repository.includes('/') && 'library', repository];
   const login = username && password ? { username, password } : undefined;
   return new Repository(origin, parts.filter(Boolean).join('/'), version, http, login);
 }

@@ -22,9 +22,17 @@ export function parseReference(written: string): ImageReference | undefined {
   return { registry, repository, version: digest ?? tag };
 }
 
+/** Docker Hub answers at another host than the one in its images' names. */
+export const DOCKER_HUB_URL = 'https://registry-1.docker.io';
+
+/** As with Docker, a name with no registry is on Docker Hub. */
+export const isDockerHub = (registry = 'docker.io'): boolean => /^((index|registry-1)\.)?docker\.io$/i.test(registry);
+
 /** How an action names an image in a registry, and reaches it. */
 export const registryFields = {
-  image: anyText.describe('Such as `registry.example/tools/flash:1.2`, or with `@sha256:HEX`.'),
+  image: anyText.describe(
+    'Such as `registry.example/tools/flash:1.2`, or with `@sha256:HEX`. With no host, it is on Docker Hub.',
+  ),
   username: anyText.optional(),
   password: anyText.optional().describe('Pass it as a secret parameter.'),
   mirror: anyText
@@ -36,15 +44,9 @@ export const registryFields = {
 };
 export type RegistryImage = z.output<z.ZodObject<typeof registryFields>>;
 
-export function checkRegistryImage(
-  { image, mirror, username, password }: RegistryImage,
-  context: z.RefinementCtx,
-): void {
-  const reference = parseReference(image);
-  if (!reference) refuse(context, ['image'], 'must be an image reference such as registry.example/tools/flash:1.2');
-  else if (!reference.registry && !mirror) {
-    refuse(context, ['image'], `names no registry. Write it as registry.example/${image}, or give a mirror`);
-  }
+export function checkRegistryImage({ image, username, password }: RegistryImage, context: z.RefinementCtx): void {
+  if (!parseReference(image))
+    refuse(context, ['image'], 'must be an image reference such as registry.example/tools/flash:1.2');
   if (!username !== !password) refuse(context, [username ? 'password' : 'username'], 'is missing');
 }
 

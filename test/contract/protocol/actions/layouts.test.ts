@@ -63,7 +63,6 @@ test.each([
   ['write-file', { path: '/a', content: '!', encoding: 'base64' }, 'not base64'],
   ['wipe', { all: true, disk: '/dev/sda' }, 'cannot be combined'],
   ['kexec', { cmdline: 'a\nb' }, 'one line'],
-  ['container', { image: 'tool' }, 'names no registry'],
   ['container', { image: 'registry.example/Tool' }, 'must be an image reference'],
   ['container', { image: 'registry.example/tool', username: 'ci' }, 'password: is missing'],
 ])('%s refuses %j', (uses, input, expected) => {
