@@ -13,6 +13,7 @@ const features = [
   'workflows',
   'netboot',
   'power',
+  'checks',
   'jobs',
   'claims',
   'rollouts',

@@ -18,6 +18,7 @@ const OWNERS = {
   'features/workflows': ['workflows', 'assignments', 'attempt_output'],
   'features/netboot': ['boot_timeline'],
   'features/power': ['power_requests', 'power_reviews', 'power_results', 'power_outcomes', 'inserted_media'],
+  'features/checks': ['hardware_checks', 'check_exchanges'],
   'features/claims': ['claims', 'placement_groups'],
   'features/rollouts': ['rollouts', 'approvals', 'approved_images'],
   'features/lifecycle': ['bmc_password_changes'],

@@ -1,6 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { systemPath } from '../../../worker-agent/os/command.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { packagePath } from '../../platform/system/package.ts';
 import { isRunning, type PrivateNetwork, stop } from './network.ts';
@@ -45,10 +46,12 @@ export class LabServer {
     return readFileSync(this.logPath, 'utf8');
   }
 
-  async start(flags: string[] = []): Promise<void> {
+  /** The programs in `programsDir` come first on its PATH. */
+  async start(flags: string[] = [], programsDir?: string): Promise<void> {
     const log = openSync(this.logPath, 'a');
-    const args = [ingotProgram, 'server', '--data-dir', this.dataDir, ...flags];
-    const server = this.network.spawn(process.execPath, args, { env: this.environment, stdio: ['ignore', log, log] });
+    const path = `PATH=${programsDir ? `${programsDir}:` : ''}${systemPath}`;
+    const args = [path, process.execPath, ingotProgram, 'server', '--data-dir', this.dataDir, ...flags];
+    const server = this.network.spawn('env', args, { env: this.environment, stdio: ['ignore', log, log] });
     closeSync(log);
     this.process = server;
     await until('the server to be ready', 120, () => {

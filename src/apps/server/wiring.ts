@@ -12,6 +12,7 @@ import {
   MachineCredentials,
 } from '../../features/agents/index.ts';
 import { Bmcs, hardwareBmcRule } from '../../features/bmc/index.ts';
+import { checkRoutes, hardwareChecks, recordExchanges } from '../../features/checks/index.ts';
 import {
   awaitingInstall,
   claimController,
@@ -28,6 +29,7 @@ import { Blobs, Importer, imageBlobRoute, imageKind, imageRoutes, Library } from
 import { type Deleted, neededRule, type PendingWorkSource, requireUnneeded } from '../../features/jobs/index.ts';
 import {
   discoveryController,
+  firstLogins,
   hardwareHandoverRule,
   lifecycleRoutes,
   passwordChanges,
@@ -147,7 +149,12 @@ export async function createServices(config: ServerConfig, db: Database, log: Lo
   const netboot = createNetboot(db, log, dataDir, listening);
   const media = new BootMedia(netboot, config.mediaUrl);
   const bmcs =
-    config.lifecycle && new Bmcs(db, { ...config.lifecycle.bmc, isoUrl: (machine) => media.urlFor(machine) });
+    config.lifecycle &&
+    new Bmcs(db, {
+      ...config.lifecycle.bmc,
+      isoUrl: (machine) => media.urlFor(machine),
+      record: (machine, target) => recordExchanges(db, machine, target),
+    });
   const gateway = new Gateway(db, new Engine(db), { silenceMs, outputLimit, reportUrl, listening }, log);
   gateway.onAgent = (hardwareId, from) => netboot.learning.fromAgent(hardwareId, from);
   return { config, db, log, listening, keyring, agentKeys, credentials, gateway, library, netboot, media, bmcs };
@@ -203,6 +210,7 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
   claimRoutes(api, planning);
   rolloutRoutes(api, planning);
   if (bmcs) powerRoutes(api, bmcs);
+  if (bmcs) checkRoutes(api, bmcs);
   if (bmcs) lifecycleRoutes(api, kinds.find(({ schema }) => schema.kind === 'Hardware') as Kind, planning, bmcs);
   consoleRoutes(api, kinds, planning);
   checkupRoute(api, config.dataDir, listening);
@@ -243,7 +251,13 @@ export async function controllers(services: Services): Promise<Controller[]> {
       ? [
           bmcQueue(
             bmcs,
-            [powerRequests(db, bmcs, lifecycle.recheckMs), passwordChanges(db, bmcs), mediaEjections(db, bmcs)],
+            [
+              firstLogins(db, bmcs),
+              powerRequests(db, bmcs, lifecycle.recheckMs),
+              passwordChanges(db, bmcs),
+              mediaEjections(db, bmcs),
+              hardwareChecks(db, bmcs, netboot),
+            ],
             log,
           ),
           wipeController(db, planning, lifecycle),

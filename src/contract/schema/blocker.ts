@@ -4,7 +4,7 @@ import type { PowerState } from './bmc.ts';
 import type { Phase } from './lifecycle.ts';
 
 /** What can block an intent, besides the phase. All but `busy` are in the `blockers` column of the hardware table. */
-const FLAGS = ['protected', 'cordoned', 'held', 'claimed', 'switchingOff', 'busy'] as const;
+const FLAGS = ['protected', 'cordoned', 'held', 'claimed', 'checking', 'switchingOff', 'busy'] as const;
 export type Flag = (typeof FLAGS)[number];
 export type Blocker = Flag | Phase;
 
@@ -15,23 +15,24 @@ const OUT_OF_SERVICE = ['discovered', 'rejected', 'wiping', 'quarantined', 'reti
 
 /** What blocks each intent. The first that applies is the one that is reported. */
 export const BLOCKERS = {
-  claim: ['protected', 'cordoned', 'held', 'switchingOff', 'registered', 'in-use', ...OUT_OF_SERVICE],
+  claim: ['protected', 'cordoned', 'held', 'checking', 'switchingOff', 'registered', 'in-use', ...OUT_OF_SERVICE],
   'install-member': ['cordoned'],
-  rollout: ['protected', 'cordoned', 'held', 'claimed', ...OUT_OF_SERVICE, 'busy'],
-  'create-workflow': ['protected', 'held', ...OUT_OF_SERVICE, 'busy'],
+  rollout: ['protected', 'cordoned', 'held', 'claimed', ...OUT_OF_SERVICE, 'checking', 'busy'],
+  check: ['protected', 'held', 'claimed', ...OUT_OF_SERVICE, 'checking', 'busy', 'switchingOff'],
+  'create-workflow': ['protected', 'held', ...OUT_OF_SERVICE, 'checking', 'busy'],
   'create-wipe-workflow': ['protected', 'held', 'busy'],
   'start-workflow': ['protected'],
   'run-action': ['switchingOff'],
-  'change-standing': ['busy'],
-  'request-wipe': ['protected', 'held', 'claimed', 'busy'],
+  'change-standing': ['checking', 'busy'],
+  'request-wipe': ['protected', 'held', 'claimed', 'checking', 'busy'],
   // An operator's own `wipe` or `retire` goes ahead on a cordoned machine. The wipe after an accept or a release waits.
   'run-requested-wipe': ['held'],
   'run-automatic-wipe': ['held', 'cordoned'],
   'netboot-when-idle': ['held'],
   'power-on': ['held'],
   'control-power': ['held', 'protected'],
-  'maintain-power': ['held', 'protected', 'cordoned'],
-  delete: ['busy', 'protected', 'in-use', 'wiping', 'quarantined'],
+  'maintain-power': ['held', 'protected', 'cordoned', 'checking'],
+  delete: ['busy', 'protected', 'checking', 'in-use', 'wiping', 'quarantined'],
   // If the record were deleted and then applied again, the machine would no longer be protected.
   'force-delete': ['protected'],
 } as const satisfies Record<string, Blocker[]>;

@@ -21,6 +21,7 @@ export function availabilityOf({ spec, status, switchingOff, workflow }: Inputs)
     cordoned: spec.cordoned,
     held: status.heldAt,
     claimed: status.claim,
+    checking: status.check,
     switchingOff,
     busy: workflow,
   };
@@ -43,6 +44,7 @@ export function blockerProblem({ name, status, workflow }: Machine, found: Block
     held: ['is held, because the database was restored', `If its record is right, run: ingot hardware resume ${name}`],
     claimed: [`belongs to the claim ${status.claim?.name}`, 'Take it out of the claim first'],
     busy: [`has an unfinished workflow, ${workflow}`, `Wait for it, or run: ingot workflow cancel ${workflow}`],
+    checking: ['is being checked', `Wait for that with: ingot hardware check ${name} --last`],
     switchingOff: ['is being switched off'],
     wiping: ['is being wiped', 'Wait until it is available'],
     quarantined: ['is quarantined', first('wipe')],

@@ -42,8 +42,10 @@ test('the stored columns and `blocker` agree on what may be done to any machine'
     status: fc.record({
       standing: maybe(fc.constantFrom('accepted', 'accepted', 'discovered', 'rejected', 'retired')),
       wipe: maybe(fc.record({ state: fc.constantFrom('done', 'done', 'due', 'failed') })),
-      ...mapValues({ claim: newClaim(), installed: {}, adoptedAt: 'x', takenBy: 'x', heldAt: 'x' }, (value) =>
-        fc.oneof({ arbitrary: fc.constant(undefined), weight: 3 }, { arbitrary: fc.constant(value), weight: 1 }),
+      ...mapValues(
+        { claim: newClaim(), installed: {}, adoptedAt: 'x', takenBy: 'x', heldAt: 'x', check: {} },
+        (value) =>
+          fc.oneof({ arbitrary: fc.constant(undefined), weight: 3 }, { arbitrary: fc.constant(value), weight: 1 }),
       ),
     }),
     switchingOff: fc.boolean(),

@@ -16,6 +16,7 @@ import { recordPath } from '../../client/client.ts';
 import { examples } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { addBootCommands } from '../hardware/boot.ts';
+import { addCheckCommand } from '../hardware/check.ts';
 import { addErasuresCommand, detailOf } from '../hardware/erasures.ts';
 import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
@@ -42,6 +43,7 @@ const phaseOf = ({ spec, status }: Hardware): string =>
     spec.protected && '(protected)',
     spec.cordoned && '(cordoned)',
     status.heldAt && '(held)',
+    status.check && '(being checked)',
   ]
     .filter(Boolean)
     .join(' ');
@@ -187,6 +189,7 @@ export function addHardwareCommands(program: Command): Command {
     );
   addVerbCommands(hardware);
   addPowerCommands(hardware);
+  addCheckCommand(hardware);
   addInventoryCommand(hardware);
   addErasuresCommand(hardware);
   addBootCommands(hardware);

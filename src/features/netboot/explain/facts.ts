@@ -73,8 +73,11 @@ async function networksOf(db: Queryable): Promise<Facts['networks']> {
   return networks;
 }
 
-/** `reference` is anything that identifies a Hardware record, or any MAC. */
-export async function gatherFacts(context: Netboot, reference: string): Promise<Facts> {
+/**
+ * `reference` is anything that identifies a Hardware record, or any MAC. With `since`, the facts are those of a boot
+ * that began then and that no workflow asked for.
+ */
+export async function gatherFacts(context: Netboot, reference: string, since?: Date): Promise<Facts> {
   const { db, addresses, images } = context;
   await context.timeline.flush();
   const mac = normalizeMac(reference);
@@ -92,7 +95,7 @@ export async function gatherFacts(context: Netboot, reference: string): Promise<
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'credential-refused', message });
   for (const { at, type, message } of await lastEvents(db, row.id, 20, ['powered', 'powered-on', 'power-failed']))
     timeline.push({ at: at.toISOString(), stage: 'power', outcome: type, message });
-  const workflow = await latestWorkflow(db, row.id);
+  const workflow = since ? undefined : await latestWorkflow(db, row.id);
   if (workflow) {
     const { id, name, status } = workflow;
     const [retried] = await lastEvents(db, id, 1, ['retried']);
@@ -105,6 +108,10 @@ export async function gatherFacts(context: Netboot, reference: string): Promise<
     facts.unknownMacs = await unknownMacsSince(db, since);
   }
   timeline.sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+  if (since) {
+    facts.timeline = timeline.filter(({ at }) => Date.parse(at) >= since.getTime());
+    facts.unknownMacs = await unknownMacsSince(db, since);
+  }
 
   const { arch, firmware = row.status.firmware ?? 'uefi' } = row.spec;
   const machine = macs[0] ? await context.findMachine(macs[0]) : undefined;

@@ -1,0 +1,3 @@
+export { hardwareChecks } from './operation.ts';
+export { recordExchanges } from './report.ts';
+export { checkRoutes } from './routes.ts';
