@@ -35,6 +35,7 @@ test('BIOS: the linux template installs a built Debian 13 behind a RAID controll
     controllers: 'cat /sys/class/scsi_host/*/proc_name',
     failed: 'systemctl --failed --no-legend',
     id: 'cat /etc/machine-id',
+    login: 'ls /bin/login',
     updates: 'apt-config dump APT::Periodic::Unattended-Upgrade; cat /etc/apt/sources.list.d/*',
     size: ROOT_SIZE,
   });
@@ -43,6 +44,7 @@ test('BIOS: the linux template installs a built Debian 13 behind a RAID controll
     nic: 'e1000e',
     controllers: expect.stringContaining('megaraid_sas'),
     failed: '',
+    login: '/bin/login',
     id: expect.stringMatching(/^[0-9a-f]{32}$/),
     updates: expect.stringMatching(/Upgrade "1".*trixie-security/s),
   });

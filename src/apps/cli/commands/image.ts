@@ -14,6 +14,7 @@ import { decodeText } from '../../../contract/schema/yaml.ts';
 import { durationArgument, examples, readInput, signalAfter } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { ProgressBar } from '../image/progress-bar.ts';
+import { importWarnings, systemRows } from '../image/system.ts';
 import { awaitImage, fetchImage, uploadImage } from '../image/transfer.ts';
 import { clearLine, formatTable, formatTime, print, printData, printWarnings } from '../output.ts';
 import { addKindCommand, type KindView } from '../records.ts';
@@ -37,6 +38,7 @@ function describe(image: Image): string {
     ['Data', sizeOf(status.dataBytes)],
     ['Stored', sizeOf(status.storedBytes)],
     ['Partition table', status.table && `${status.table}, ${status.sectorSize}-byte sectors`],
+    ...systemRows(status),
     ['Imported', formatTime(status.importedAt)],
     ['Unfinished workflows', status.inUseBy],
   ]);
@@ -59,9 +61,8 @@ const view: KindView<ImageSpec, ImageStatus> = {
 
 export async function showImport(command: Command, work: (bar: ProgressBar) => Promise<Image>): Promise<void> {
   const image = await work(new ProgressBar()).finally(clearLine);
-  const { digest, checksum, size, storedBytes, table } = image.status;
-  if (!table)
-    printWarnings([{ message: 'the image has no partition table, so a machine is unlikely to boot from it' }]);
+  const { digest, checksum, size, storedBytes } = image.status;
+  printWarnings(importWarnings(image.status));
   if (printData(command, image)) return;
   console.log(`${image.metadata.name} is ready: a disk of ${sizeOf(size)}, stored in ${sizeOf(storedBytes)}`);
   console.log(`${digest}${checksum ? ', verified' : '; no checksum was given to verify it against'}`);

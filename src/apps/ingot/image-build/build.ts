@@ -47,7 +47,7 @@ async function assertHostCanBuild({ release }: ImageRecipe, signal: AbortSignal)
     throw new IngotError('unavailable', 'images are for x86-64, and are built on it. Use a Debian or Ubuntu host');
   if (process.getuid?.() !== 0)
     throw new IngotError('forbidden', 'only root can build an image. Run the command again with sudo -E');
-  await requirePackages('boot-image');
+  await requirePackages('image-build');
   await mkdir(cacheDir(), { recursive: true });
   const { bavail, bsize } = await statfs(cacheDir());
   const needed = releases[release].distribution.scratchGiB * 1024 * MiB;

@@ -20,9 +20,9 @@ const words = (text: string): string[] => text.split(/\s+/);
 
 /** GRUB for BIOS is only `-bin`: grub-pc conflicts with grub-efi-amd64, and stops an upgrade to ask for a disk. */
 const everywhere = words(`grub-efi-amd64 grub-efi-amd64-signed grub-pc-bin shim-signed efibootmgr
-  intel-microcode amd64-microcode zstd systemd-sysv libpam-systemd udev dbus kmod
+  intel-microcode amd64-microcode zstd systemd-sysv libpam-systemd udev dbus kmod login mount apparmor
   cloud-init cloud-guest-utils netplan.io iproute2 openssh-server sudo e2fsprogs dosfstools fdisk
-  unattended-upgrades ca-certificates tzdata locales curl iputils-ping ethtool pciutils less nano`);
+  unattended-upgrades ca-certificates tzdata locales lsb-release netbase curl iputils-ping ethtool pciutils less nano`);
 
 const debianDistribution: Distribution = {
   id: 'debian',
@@ -58,7 +58,7 @@ const ubuntuDistribution: Distribution = {
 const ubuntu = (codename: string, packages: string[]): Release => ({
   distribution: ubuntuDistribution,
   codename,
-  packages: [...everywhere, ...words('linux-image-generic linux-firmware ubuntu-keyring apparmor'), ...packages],
+  packages: [...everywhere, ...words('linux-image-generic linux-firmware ubuntu-keyring'), ...packages],
 });
 
 export const releases = {
