@@ -11,7 +11,7 @@ import { type Link, withConnection } from './link.ts';
 const MAX_TRIES = 20;
 const MIGRATION_LOCK = 0x696e676f74;
 /** If this host dies while it migrates, PostgreSQL frees its locks in half a minute, and not in two hours. */
-const KEEPALIVES = 'set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3';
+const KEEPALIVES = 'set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_user_timeout = 25000';
 
 export async function knownMigrations(): Promise<string[]> {
   return (await readdir(packagePath('migrations'))).filter((name) => name.endsWith('.sql')).sort();

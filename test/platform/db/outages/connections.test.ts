@@ -118,3 +118,16 @@ describe.concurrent('a connection that goes silent', () => {
     await context.expect(db.close()).resolves.toBeUndefined();
   });
 });
+
+it.concurrent('follows a switchover in which the old primary still answers, with no target_session_attrs', async (context) => {
+  const { servers, open } = await setUp(context);
+  const old = await servers.postgres();
+  const standby = await servers.postgres({ standbyOf: old });
+  const db = open(`postgres://ingot@127.0.0.1:${standby.port},127.0.0.1:${old.port}/postgres`);
+  const port = () => db.query('select inet_server_port() as port').catch(String);
+  context.expect(await port()).toEqual([{ port: old.port }]);
+  await old.sql('alter system set default_transaction_read_only = on');
+  await old.sql('select pg_reload_conf()');
+  await standby.sql('select pg_promote()');
+  await context.expect.poll(port).toEqual([{ port: standby.port }]);
+});
