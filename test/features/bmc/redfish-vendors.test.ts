@@ -156,6 +156,17 @@ test.each([
   expect(bmc.login.password).toBe(login.password);
 });
 
+test.each(['xcc', 'supermicro', 'gb200'])('the account is found if the demand names none (%s)', async (name) => {
+  const { bmc, call } = await vendorBmc(PROFILES[name]);
+  bmc.mustChangePassword = true;
+  bmc.intercept = async (request, answer) => {
+    const response = await answer(request);
+    return response.status === 403 ? redfishError(403, 'PasswordChangeRequired') : response;
+  };
+  await call((driver) => driver.setPassword('A-new-one-42'));
+  expect(bmc.login.password).toBe('A-new-one-42');
+});
+
 test('a new password is taken by a BMC that shows no ETag until it has one, and demands an If-Match', async () => {
   const { bmc, call } = await vendorBmc(PROFILES.dgxH100);
   bmc.mustChangePassword = true;

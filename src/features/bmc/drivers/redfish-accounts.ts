@@ -27,12 +27,28 @@ async function findAccount(client: RedfishClient): Promise<Resource<unknown>> {
   throw new BmcError('refused', `it lists no account named ${username}, which may be a directory's`);
 }
 
+/** Tries the places where vendors keep the factory's account. One counts only if it shows the user's name. */
+async function probeAccounts(client: RedfishClient): Promise<Resource<unknown> | undefined> {
+  const { username = '' } = client.target;
+  for (const id of ['1', '2', encodeURIComponent(username)]) {
+    const found = await client.get(`${ROOT}AccountService/Accounts/${id}`, account).catch((error: unknown) => {
+      if (!(error instanceof RedfishError && error.trouble === 'refused')) throw error;
+    });
+    if (found && found.body.UserName === username) return found;
+  }
+  return undefined;
+}
+
 /** A BMC that demands a new password lists no accounts. Its message names the one to change (DSP0266). */
 async function demandedAccount(client: RedfishClient, { MessageArgs }: Message): Promise<Resource<unknown>> {
   const { username, machine } = client.target;
   const path = MessageArgs?.find((arg): arg is string => typeof arg === 'string' && /\/Accounts\/./i.test(arg));
   const advice = `Change it in the BMC's web interface, and run: ingot hardware set-bmc ${machine.name} --password-file FILE`;
-  if (!path) throw new BmcError('refused', `it demands a new password, and does not say where to send it. ${advice}`);
+  if (!path) {
+    const found = await probeAccounts(client);
+    if (found) return found;
+    throw new BmcError('refused', `it demands a new password, and does not say where to send it. ${advice}`);
+  }
   const found = await client.get(path, account).catch((error: unknown) => {
     if (!demandIn(error)) throw error;
   });
