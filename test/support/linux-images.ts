@@ -76,7 +76,7 @@ export function systemFiles({ cpuLevel = 1, kernel = kernelFiles() } = {}) {
     'usr/lib/os-release': 'PRETTY_NAME="Ubuntu 24.04 LTS"\nID=ubuntu\nVERSION_ID="24.04"\n',
     ...Object.fromEntries(['bin', 'lib', 'lib64'].map((name) => [name, { to: `usr/${name}` }])),
     'usr/bin/sh': program,
-    'usr/lib64/ld-linux-x86-64.so.2': program,
+    'usr/lib64/libc.so.6': program,
     ...kernel,
   };
 }

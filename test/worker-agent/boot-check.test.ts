@@ -108,5 +108,8 @@ test('the processor, the boot mode and the sector size must match', async () => 
   expect(await compare({ firmware: 'bios' }, uefiOnly, { usesFirmware: false })).toEqual([]);
   expect(await compare({}, { system: { firmware: [] } })).toEqual([expect.stringMatching(/^!.*no boot loader/)]);
   expect(await compare({}, { system: { firmware: [], kernel: undefined } })).toEqual([]);
+  expect(await compare({}, { system: { firmware: ['bios'], kernel: undefined } })).toEqual([
+    'the machine boots by UEFI, and the image has a loader only for BIOS',
+  ]);
   expect(await compare({}, { sectorSize: 4096 })).toEqual([expect.stringMatching(/^!.*counts 4096-byte sectors/)]);
 });

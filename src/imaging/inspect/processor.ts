@@ -20,13 +20,15 @@ export function cpuLevelOf(elf: Buffer): number {
 }
 
 /**
- * Read from glibc's dynamic linker, which is what refuses an old processor. The distribution's name would not do:
- * AlmaLinux 10 is built for two levels. A system may have a second linker for foreign programs, so its shell decides.
+ * The level is read from libc, because the distribution's name would not do: AlmaLinux 10 is built for two levels.
+ * A system may have a second libc for foreign programs, so its shell gives the architecture.
  */
 export async function processorOf(files: ImageFiles, root: string): Promise<Pick<ImageSystem, 'arch' | 'cpuLevel'>> {
   const isElf64 = (file?: Buffer): file is Buffer => file?.toString('latin1', 0, 5) === '\x7fELF\x02';
   const shell = await files.read(`${root}/bin/sh`);
   const arch = isElf64(shell) ? { 62: 'x86_64', 183: 'aarch64' }[shell.readUInt16LE(18)] : undefined;
-  const linker = arch === 'x86_64' ? await files.read(`${root}/lib64/ld-linux-x86-64.so.2`) : undefined;
-  return { arch, cpuLevel: isElf64(linker) ? cpuLevelOf(linker) : undefined };
+  if (arch !== 'x86_64') return { arch };
+  const libc =
+    (await files.read(`${root}/lib/x86_64-linux-gnu/libc.so.6`)) ?? (await files.read(`${root}/lib64/libc.so.6`));
+  return { arch, cpuLevel: isElf64(libc) ? cpuLevelOf(libc) : undefined };
 }

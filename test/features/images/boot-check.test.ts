@@ -142,7 +142,7 @@ test('a VLAN on a bond needs the ports below it, and the modules of both', async
 });
 
 test('an image that cannot be read is installed, and said to be unchecked', async () => {
-  expect(await install([write('blank'), reboot])).toMatchObject({
+  expect(await install([write('blank'), reboot], { firmware: 'bios' })).toMatchObject({
     state: 'success',
     warnings: [expect.stringMatching(/blank is unchecked.*no Linux root filesystem/)],
   });

@@ -54,7 +54,8 @@ function firmwareFindings({ firmware: modes, kernel }: ImageFacts['system'], { s
   const other = modes[0] && FIRMWARE_NAMES[modes[0]];
   const text = `the machine boots by ${name}, and the image has ${other ? `a loader only for ${other}` : 'no boot loader'}`;
   const remedy = `Use an image that boots by ${name}${other ? `, or switch the machine's firmware to ${other}` : ''}`;
-  return [{ text, remedy, isFatal: true, isCurable: true }];
+  // parted puts boot code on a data disk too.
+  return [{ text, remedy, isFatal: Boolean(kernel) || modes.includes('uefi'), isCurable: true }];
 }
 
 /** A link works if one of its ports does. A port that the agent does not see cannot be judged. */
