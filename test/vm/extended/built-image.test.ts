@@ -7,7 +7,7 @@ import { builtImage } from './built-image.ts';
 
 const lab = useLab();
 const sizeGiB = 8;
-beforeAll(() => lab().startServer());
+beforeAll(() => Promise.all([builtImage('debian-13'), lab().startServer()]));
 
 /** Runs the commands in one login, because each login takes seconds under emulation. */
 async function facts(machine, commands: Record<string, string>) {
@@ -18,7 +18,7 @@ async function facts(machine, commands: Record<string, string>) {
 
 const ROOT_SIZE = 'findmnt --bytes --noheadings --output SIZE /';
 
-test('BIOS: the linux template installs a built Debian 13 behind a RAID controller and an Intel NIC', async () => {
+test.concurrent('BIOS: the linux template installs a built Debian 13 behind a RAID controller and an Intel NIC', async () => {
   const path = await builtImage('debian-13');
   const machine = await lab().addMachine({
     memoryMiB: 1024,
@@ -53,7 +53,7 @@ test('BIOS: the linux template installs a built Debian 13 behind a RAID controll
   await machine.powerOff();
 });
 
-test.each([
+test.concurrent.each([
   { args: ['debian-13'], sectorSize: 512 },
   { args: ['debian-12', '--sector-size', '4096', '--package', 'tree'], sectorSize: 4096 },
 ] as const)(

@@ -20,7 +20,7 @@ for node in null zero full random urandom; do cp -a "/dev/$node" "$ROOT/dev"; do
 ln -s /proc/self/fd "$ROOT/dev/fd"
 mount -t proc -o ro proc "$ROOT/proc"
 mount -t sysfs -o ro sys "$ROOT/sys"
-mount -t tmpfs run "$ROOT/run"
+mount -t tmpfs -o mode=755 run "$ROOT/run"
 `;
 
 /**

@@ -1,4 +1,4 @@
-import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { lines, run } from '../../../../worker-agent/os/command.ts';
 import { extractPackages } from '../../../../worker-agent/os/debian.ts';
@@ -68,9 +68,12 @@ export async function configureSystem(
   for (const [name, text] of Object.entries(files)) {
     const path = join(root, name);
     await mkdir(dirname(path), { recursive: true });
+    // The user's umask must not reach the image.
+    await chmod(dirname(path), 0o755);
     // A link would be followed on this host.
     await rm(path, { force: true });
     await writeFile(path, text);
+    await chmod(path, 0o644);
   }
   await inSandbox(`${PREPARE_ROOT} chroot "$ROOT" sh -euc "$CONFIGURE"`, {
     ...sandbox,
