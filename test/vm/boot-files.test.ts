@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { bootFiles, bootManifest } from '../../src/contract/schema/boot-image.ts';
 import { scratchDirectory } from '../worker-agent/os/scratch.ts';
+import { ACCEPTED_GAPS, missingFirmware } from './firmware.ts';
 
 function build() {
   const dataDir = scratchDirectory();
@@ -12,7 +13,7 @@ function build() {
   return (name: string) => join(dataDir, 'boot/x86_64', name);
 }
 
-test('`ingot os build` writes what its manifest describes, with at most 80 MB of kernel, initrds and iPXE', () => {
+test('`ingot os build` writes what its manifest describes, with at most 85 MB of kernel, initrds and iPXE', () => {
   const path = build();
   const manifest = bootManifest.parse(JSON.parse(readFileSync(path('manifest.json'), 'utf8')));
   const files = bootFiles(manifest);
@@ -27,7 +28,7 @@ test('`ingot os build` writes what its manifest describes, with at most 80 MB of
   );
   expect(readFileSync(path('contents.sha256'), 'utf8')).toMatch(/^\w{64} {2}\.\/usr\/bin\/node$/m);
   expect([kernel, ...initrds, loaders.bios, loaders.uefi].reduce((sum, { size }) => sum + size, 0)).toBeLessThanOrEqual(
-    80e6,
+    85e6,
   );
 });
 
@@ -40,9 +41,14 @@ test("the image has real servers' drivers and firmware, and none that reach a SA
   const nics =
     'igb igc ixgbe i40e ice tg3 bnx2 bnx2x bnxt_en mlx4_en mlx5_core qede be2net sfc enic r8169 realtek 8021q';
   const storage = 'nvme vmd ahci sd_mod mpt3sas mpi3mr megaraid_sas smartpqi hpsa aacraid isci raid1 raid456 dm-mod';
-  for (const module of `${nics} ${storage}`.split(' ')) expect(listing).toContain(`/${module}.ko`);
+  const ssif = 'ipmi_ssif i2c-i801 i2c-piix4';
+  for (const module of `${nics} ${storage} ${ssif}`.split(' ')) expect(listing).toContain(`/${module}.ko`);
   for (const firmware of ['bnx2', 'bnx2x', 'qed', 'tigon', 'rtl_nic', 'intel/ice']) {
     expect(listing).toContain(`/firmware/${firmware}/`);
   }
   for (const module of ['lpfc', 'qla2xxx', 'iscsi_tcp', 'nvme-fc']) expect(listing).not.toContain(`/${module}.ko`);
+});
+
+test('the image has all the firmware that its modules name, but for the accepted gaps', async () => {
+  expect(await missingFirmware(build()('initramfs.img'))).toEqual(Object.keys(ACCEPTED_GAPS).sort());
 });

@@ -16,8 +16,8 @@ import { type Architecture, architectures } from './architectures.ts';
 import { cached } from './cache.ts';
 import { requirePackages, run } from './command.ts';
 import { cpioArchive } from './cpio.ts';
-import { extractPackages } from './debian.ts';
-import { kernelVersion, moduleName, selectModules } from './drivers.ts';
+import { backported, extractPackages } from './debian.ts';
+import { kernelFile, kernelPackages, kernelVersion, moduleName, selectModules } from './drivers.ts';
 import { assembleRoot, rootPackages } from './root-filesystem.ts';
 import { addPackages, addSettings, checkSite, normalizeSite, placeModules, siteFiles } from './site.ts';
 
@@ -74,7 +74,8 @@ function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, l
     const [tree, root, squashfs] = [join(scratch, 'packages'), join(scratch, 'root'), join(scratch, 'root.squashfs')];
     log?.("Fetching Debian's packages");
     const added = site.packages ? await extractPackages(join(scratch, 'added'), debian, site.packages) : [];
-    const standard = await extractPackages(tree, debian, [`linux-image-${debian}`, ...loaderPackages, ...rootPackages]);
+    const kernel = kernelPackages(debian).map((each) => (site.kernel === 'backports' ? backported(each) : each));
+    const standard = await extractPackages(tree, debian, [...kernel, ...loaderPackages, ...rootPackages]);
     log?.('Choosing programs, drivers and firmware');
     await assembleRoot(tree, root, architecture, await placeModules(tree, site));
     if (site.packages) await addPackages(join(scratch, 'added'), root);
@@ -86,7 +87,7 @@ function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, l
     const packages = [...standard, ...added.filter((each) => !standard.some((other) => other.sha256 === each.sha256))];
     await writeFile(join(output, 'origin.json'), JSON.stringify({ kernelVersion: version, packages }));
     await writeFile(join(output, 'initramfs.img'), await baseInitramfs(tree, squashfs));
-    await copyFile(join(tree, `boot/vmlinuz-${version}`), join(output, 'vmlinuz'));
+    await copyFile(await kernelFile(tree), join(output, 'vmlinuz'));
     for (const path of Object.values(loaders)) await copyFile(join(tree, path), join(output, publishedName(path)));
   });
 }

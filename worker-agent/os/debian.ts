@@ -9,8 +9,13 @@ type Package = NonNullable<BootManifest['packages']>[number];
 /** The first release whose Node runs the agent. The host's own release does not matter. */
 const release = 'trixie';
 const previousRelease = 'bookworm';
+const backports = `${release}-backports`;
 const components = 'main non-free-firmware';
 const keyringPath = '/usr/share/keyrings/debian-archive-keyring.gpg';
+const DEBIAN_MIRRORS = [
+  'Debian http://mirror.example/debian',
+  'Debian-Security http://mirror.example/debian-security',
+];
 // mmdebstrap's checks are about running packages' scripts, and this variant runs none.
 const extractOnly = ['--variant=extract', '--mode=chrootless', '--skip=check/chrootless', '--skip=check/qemu'];
 
@@ -28,6 +33,17 @@ export function aptSources(suite: string, hostTargets: string[], mirror?: string
   ];
 }
 
+/** The sources with the backports added, from which apt takes only what is asked for. */
+export function withBackports(sources: string[]): string[] {
+  const all = sources.length > 0 ? sources : aptSources(release, DEBIAN_MIRRORS);
+  return [...all, `deb ${all[0]?.split(' ')[1]} ${backports} ${components}`];
+}
+
+/** Asks for the package's version in Debian's backports, in place of the release's own. */
+export function backported(name: string): string {
+  return `${name}/${backports}`;
+}
+
 async function aptOutput(program: string, args: string[]): Promise<string[]> {
   return lines(await run(program, args).catch(() => ''));
 }
@@ -38,6 +54,8 @@ async function mmdebstrap(suite: string, target: string, keyring: string, option
   const settings = (await aptOutput('apt-config', ['dump'])).filter((line) =>
     /^Acquire::(https?::|Check-(Valid-Until|Date) )/i.test(line),
   );
+  const sources = aptSources(suite, targets, process.env.INGOT_DEBIAN_MIRROR);
+  const needsBackports = options.some((option) => option.includes(backported('')));
   await run('mmdebstrap', [
     ...options,
     `--keyring=${keyring}`,
@@ -45,7 +63,7 @@ async function mmdebstrap(suite: string, target: string, keyring: string, option
     ...[...settings, 'Acquire::Retries "3";'].map((setting) => `--aptopt=${setting}`),
     suite,
     target,
-    ...aptSources(suite, targets, process.env.INGOT_DEBIAN_MIRROR),
+    ...(needsBackports ? withBackports(sources) : sources),
   ]);
 }
 

@@ -1,12 +1,15 @@
 import { existsSync } from 'node:fs';
-import { readdir } from 'node:fs/promises';
+import { readdir, symlink } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { IngotError } from '../../src/contract/schema/errors.ts';
 import { lines, run } from './command.ts';
 
-export const firmwarePackages = ['bnx2', 'bnx2x', 'qlogic', 'realtek', 'misc-nonfree', 'intel-misc'].map(
-  (name) => `firmware-${name}`,
-);
+const FIRMWARE = 'bnx2 bnx2x cavium intel-misc misc-nonfree myricom netronome qlogic realtek'.split(' ');
+
+/** The kernel, and the firmware that must be as new as its drivers. */
+export function kernelPackages(architecture: string): string[] {
+  return [`linux-image-${architecture}`, ...FIRMWARE.map((name) => `firmware-${name}`)];
+}
 
 /** Paths under the kernel's module directory. The modules that these depend on are included too. */
 const INCLUDED = [
@@ -18,6 +21,8 @@ const INCLUDED = [
   /^drivers\/block\/(loop|virtio_blk|xen-blkfront|mtip32xx)\b/,
   // USB, the keyboard, the BMC and a virtual machine's source of randomness
   /^drivers\/(usb\/(host|storage\/(usb-storage|uas))|hid\/(usbhid\/usbhid|hid-generic)|char\/(ipmi|hw_random\/virtio))\b/,
+  // The I2C controllers of servers, behind which a BMC with SSIF is attached
+  /^drivers\/i2c\/busses\/i2c-(i801|piix4|ismt|designware|xgene|thunderx|xlp9xx|tegra|hisi)\b/,
   // The buses through which an Arm board reaches those devices
   /^drivers\/(virtio\/virtio_(mmio|pci)|net\/mdio\/|usb\/dwc3\/dwc3\.ko)/,
   // Filesystems, and the character sets and algorithms that the kernel loads by name
@@ -38,6 +43,13 @@ export async function kernelVersion(tree: string): Promise<string> {
   const [version] = await readdir(join(tree, 'usr/lib/modules'));
   if (!version) throw new IngotError('failed', "Debian's kernel package holds no modules");
   return version;
+}
+
+/** Newer packages keep the kernel beside its modules, and leave /boot to their install scripts. */
+export async function kernelFile(tree: string): Promise<string> {
+  const version = await kernelVersion(tree);
+  const besideModules = join(tree, 'usr/lib/modules', version, 'vmlinuz');
+  return existsSync(besideModules) ? besideModules : join(tree, `boot/vmlinuz-${version}`);
 }
 
 export function moduleName(path: string): string {
@@ -64,6 +76,13 @@ export async function selectModules(tree: string, isWanted: (path: string) => bo
   return selected.map((path) => join(directory, path));
 }
 
+/** Netronome's firmware comes in several kinds, and Debian links only some cards' names to the plain NIC's. */
+async function linkNetronome(tree: string): Promise<void> {
+  const directory = join(tree, 'usr/lib/firmware/netronome');
+  for (const name of await readdir(join(directory, 'nic')))
+    if (!existsSync(join(directory, name))) await symlink(join('nic', name), join(directory, name));
+}
+
 /** The modules of the boot image and the firmware that they need, as paths in a tree of unpacked packages. */
 export async function driverFiles(tree: string, extraModules: string[]): Promise<string[]> {
   const modules = await selectModules(
@@ -72,6 +91,7 @@ export async function driverFiles(tree: string, extraModules: string[]): Promise
       extraModules.includes(moduleName(path)) ||
       (INCLUDED.some((pattern) => pattern.test(path)) && !EXCLUDED.some((pattern) => pattern.test(path))),
   );
+  await linkNetronome(tree);
   const firmware = (await moduleField(tree, 'firmware', modules)).map((name) => join('usr/lib/firmware', name));
   return [...modules, ...firmware.filter((path) => existsSync(join(tree, path)))];
 }

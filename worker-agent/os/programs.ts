@@ -3,7 +3,7 @@ export const actionPrograms: Record<string, string[]> = {
   fdisk: ['sfdisk'],
   'util-linux': ['wipefs', 'blkid', 'blkdiscard', 'blockdev', 'partx', 'mkswap', 'fallocate', 'unshare'],
   mount: ['mount', 'umount', 'losetup'],
-  e2fsprogs: ['mke2fs', 'e2fsck', 'resize2fs'],
+  e2fsprogs: ['mke2fs', 'e2fsck', 'resize2fs', 'chattr'],
   dosfstools: ['mkfs.fat'],
   xfsprogs: ['mkfs.xfs'],
   'btrfs-progs': ['mkfs.btrfs'],
@@ -23,4 +23,6 @@ export const actionPrograms: Record<string, string[]> = {
   ipmitool: ['ipmitool'],
   tcpdump: ['tcpdump'],
   crun: ['crun'],
+  'grub-common': ['grub-fstest'],
+  policycoreutils: ['setfiles'],
 };

@@ -6,7 +6,7 @@ import { packagePath } from '../../src/platform/system/package.ts';
 import type { Architecture } from './architectures.ts';
 import { run } from './command.ts';
 import { linkUsr } from './debian.ts';
-import { driverFiles, firmwarePackages, kernelVersion } from './drivers.ts';
+import { driverFiles, kernelVersion } from './drivers.ts';
 import { neededLibraries } from './elf.ts';
 import { actionPrograms } from './programs.ts';
 
@@ -20,7 +20,7 @@ const systemPrograms: Record<string, string[]> = {
 };
 const programs = [...Object.entries(systemPrograms), ...Object.entries(actionPrograms)];
 
-export const rootPackages = [...programs.map(([name]) => name), ...firmwarePackages, 'ca-certificates'];
+export const rootPackages = [...programs.map(([name]) => name), 'firmware-linux-free', 'ca-certificates'];
 
 /** Copies files out of a tree of unpacked packages, with the targets of their links and their shared libraries. */
 class Installer {

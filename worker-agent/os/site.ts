@@ -16,6 +16,7 @@ const sorted = (list: string[] = []): string[] | undefined => (list.length > 0 ?
 /** Sorts the additions and resolves their paths, so that equal additions give equal bytes. Undefined if there are none. */
 export function normalizeSite(site: SiteAdditions): SiteAdditions | undefined {
   const normal = {
+    kernel: site.kernel,
     packages: sorted(site.packages),
     modules: sorted(site.modules?.map((module) => (isModuleFile(module) ? resolve(module) : module))),
     firmware: sorted(site.firmware?.map((path) => resolve(path))),
@@ -94,7 +95,7 @@ export async function addPackages(tree: string, root: string): Promise<void> {
 }
 
 export async function addSettings(root: string, site: SiteAdditions): Promise<void> {
-  const { modules = [], firmware = [], ca = [], proxy, direct } = site;
+  const { kernel = '', modules = [], firmware = [], ca = [], proxy, direct } = site;
   for (const path of firmware) {
     const to = join(root, 'usr/lib/firmware/updates', (await stat(path)).isDirectory() ? '' : basename(path));
     await cp(path, to, { recursive: true, dereference: true });
@@ -113,6 +114,7 @@ export async function addSettings(root: string, site: SiteAdditions): Promise<vo
   // checkSite refuses values with a quote in them.
   const exports = Object.entries(variables).flatMap(([name, value]) => (value ? `export ${name}='${value}'\n` : []));
   await writeFile(join(root, 'etc/ingot/site.sh'), [
+    `site_kernel='${kernel}'\n`,
     `site_modules='${modules.map(moduleName).join(' ')}'\n`,
     ...exports,
   ]);

@@ -1,18 +1,31 @@
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import type { Machine } from '../../../src/apps/lab/machine.ts';
 import { actionPrograms } from '../../../worker-agent/os/programs.ts';
 import { useLab } from '../support.ts';
 
+/** ACPI's Serial Port Console Redirection table after its header, as in revision 2: a 16550 at COM2, at 57600 baud. */
+function spcrBody() {
+  const body = Buffer.alloc(80 - 36);
+  body.set([1, 8, 0, 1], 40 - 36);
+  body.writeBigUInt64LE(0x2f8n, 44 - 36);
+  body[58 - 36] = 6;
+  return body;
+}
+
 describe("the boot image, started directly beside another vendor's DHCP server", () => {
   const lab = useLab();
   let dhcpLog = '';
+  /** A machine for which DHCP holds an address that another host uses. */
+  const conflict = { mac: '52:54:00:00:98:00', address: '192.0.2.77' };
 
   beforeAll(() => {
     const range = [
       '--interface=lab0',
       '--except-interface=lo',
       '--dhcp-range=192.0.2.10,192.0.2.50,2m',
+      `--dhcp-host=${conflict.mac},${conflict.address}`,
       '--no-ping',
       '--leasefile-ro',
     ];
@@ -91,6 +104,44 @@ describe("the boot image, started directly beside another vendor's DHCP server",
     const qemu = [...backEnds.flatMap((netdev) => ['-netdev', netdev]), '-device', `e1000e,netdev=tagged,mac=${mac}`];
     await boot(machine, `ingot.mac=${mac} ingot.vlan=300`, qemu);
     expect(await machine.waitForConsole('eth0.300: address ', 120)).toMatch(/^192\.0\.2\.\d+\/24 /);
+  });
+
+  test('names a NIC with no driver, declines a used address, finds an SD card, and serves every serial port', async () => {
+    const machine = await lab().addMachine({ serialPort: 'ttyS1', nics: ['virtio', 'virtio'], disks: [{ bus: 'sd' }] });
+    machine.hardware.nics[0].mac = conflict.mac;
+    await lab().network.ip(`address add ${conflict.address}/32 dev lo`);
+    const spcr = join(lab().directory, 'spcr');
+    await writeFile(spcr, spcrBody());
+    const devices = ['-acpitable', `sig=SPCR,rev=2,data=${spcr}`, '-serial', 'null', '-device', 'tulip'];
+    await boot(machine, `ingot.mac=${conflict.mac} ingot.shell=1`, devices);
+
+    expect(await machine.waitForConsole('(PCI ID 1011:0019) ', 180)).toMatch(/^has no driver .* --kernel backports$/);
+    await machine.waitForConsole(`eth0: another host uses ${conflict.address}`, 60);
+    const address = await machine.waitForConsole('eth0: address ', 60);
+    expect(address).toMatch(/^192\.0\.2\.[1-5]\d\/24 /);
+    expect(await machine.waitForConsole('disks: ', 60)).toBe('mmcblk0 ');
+    const speeds = 'for n in 0 1 2; do stty -F /dev/ttyS$n speed; done | xargs';
+    expect(await shell(machine, speeds)).toBe('115200 57600 115200');
+
+    // A renewal, while another port is up on the same LAN.
+    const renew = 'ip link set eth1 up; sleep 2; kill -USR1 $(cat /run/udhcpc.pid); sleep 5; echo done';
+    expect(await shell(machine, renew)).toBe('done');
+    expect(dhcpLog.match(/(?<=DHCPDECLINE\S+ )\S+/g)).toEqual([conflict.address]);
+
+    // The log goes on after Ctrl-C, and after the shell has ended.
+    machine.type('echo sleep""ing; sleep 1000');
+    await machine.waitForConsole('sleeping', 60);
+    machine.type('\x03');
+    machine.type('(sleep 5; kill -KILL $(pidof node)) & exit');
+    await machine.waitForConsole('the agent ended with status 137', 60);
+    await machine.waitForConsole('starting the agent', 60);
+
+    // Ctrl-S stops the port for good, and the agent can still print more than any buffer holds.
+    const flood = 'head -c 100000 /dev/zero >/proc/$(pidof node)/fd/1 && kill -USR2 $(cat /run/udhcpc.pid)';
+    machine.type(`echo flood""ing; sleep 3; ${flood}`);
+    await machine.waitForConsole('flooding', 60);
+    machine.type('\x13');
+    await expect.poll(() => dhcpLog, { timeout: 60_000 }).toContain('DHCPRELEASE');
   });
 
   test('runs every program of the actions, restarts the agent, and shows its output on the screen too', async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { aptSources } from '../../../worker-agent/os/debian.ts';
+import { aptSources, withBackports } from '../../../worker-agent/os/debian.ts';
 
 const debianHost = [
   'Vendor https://vendor.example/apt/',
@@ -21,5 +21,16 @@ test("an Ubuntu mirror or a CD is no use, and leaves the choice to mmdebstrap's 
 test('a mirror that the user names is the only source', () => {
   expect(aptSources('trixie', debianHost, 'http://own.example/debian')).toEqual([
     'deb http://own.example/debian trixie main non-free-firmware',
+  ]);
+});
+
+test("the backports come from the main mirror, which on a host with none is Debian's own", () => {
+  expect(withBackports(aptSources('trixie', debianHost)).slice(2)).toEqual([
+    'deb http://mirror.example/debian/ trixie-backports main non-free-firmware',
+  ]);
+  expect(withBackports([]).map((source) => source.split(' ')[2])).toEqual([
+    'trixie',
+    'trixie-security',
+    'trixie-backports',
   ]);
 });

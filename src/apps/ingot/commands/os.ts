@@ -12,6 +12,7 @@ import { collect, examples } from '../../cli/arguments.ts';
 interface Options {
   dataDir: string;
   arch: ArchitectureName;
+  kernel?: SiteAdditions['kernel'];
   package?: string[];
   module?: string[];
   firmware?: string[];
@@ -24,8 +25,8 @@ interface Options {
 
 /** Undefined if the flags say nothing of them. */
 function additionsOf(options: Options): SiteAdditions | undefined {
-  const { package: packages, module: modules, firmware, ca, proxy, direct, plain } = options;
-  const site = { packages, modules, firmware, ca, proxy, direct };
+  const { kernel, package: packages, module: modules, firmware, ca, proxy, direct, plain } = options;
+  const site = { kernel, packages, modules, firmware, ca, proxy, direct };
   return plain || Object.values(site).some((value) => value !== undefined) ? site : undefined;
 }
 
@@ -57,6 +58,12 @@ export function addOsCommands(program: Command): void {
     .addOption(
       new Option('--arch <arch>', "the machines', whatever this host's").choices(architectureNames).default('x86_64'),
     )
+    .addOption(
+      new Option(
+        '--kernel <source>',
+        "take a newer kernel and firmware from Debian's backports, for new hardware",
+      ).choices(['backports']),
+    )
     .option('--package <name>', 'add a Debian package and what it depends on; repeatable', collect)
     .option('--module <name|file>', "add and load a module of Debian's kernel, or a .ko file; repeatable", collect)
     .option('--firmware <path>', 'add a firmware file, or a directory laid out like /lib/firmware; repeatable', collect)
@@ -70,6 +77,7 @@ export function addOsCommands(program: Command): void {
       examples(
         'ingot os build',
         'ingot os build --arch aarch64',
+        'ingot os build --kernel backports',
         'ingot os build --package smartmontools --module lpfc --ca site-ca.pem --proxy http://192.0.2.8:3128',
         'ingot os build --refresh',
       ),

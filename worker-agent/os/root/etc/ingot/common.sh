@@ -40,7 +40,9 @@ load_drivers() {
   # To busybox's grep, an empty list of patterns matches everything.
   [ -s /run/modaliases ] || echo none >/run/modaliases
   while :; do
-    cat /sys/bus/*/devices/*/modalias 2>/dev/null | sort -u | grep -vxFf /run/modaliases >/run/modaliases.new
+    # The auxiliary bus (mlx4_en) and the MMC bus have no modalias files.
+    cat /sys/bus/*/devices/*/uevent 2>/dev/null | sed -n 's/^MODALIAS=//p' | sort -u |
+      grep -vxFf /run/modaliases >/run/modaliases.new
     [ -s /run/modaliases.new ] || return 0
     cat /run/modaliases.new >>/run/modaliases
     # By its path, because busybox's shell prefers its own modprobe, which knows no soft dependencies.
