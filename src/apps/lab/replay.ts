@@ -112,6 +112,8 @@ export async function replay(path: string): Promise<void> {
   const report = await readReport(path);
   const bmc = new ReplayedBmc(report.exchanges);
   const lab = await Lab.create(say);
+  // The server stops, so the check's next request fails and the lab is removed.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void lab.server.stop());
   try {
     const { network, server, directory } = lab;
     await mkdir(join(directory, 'bin'));

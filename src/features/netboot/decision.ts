@@ -65,7 +65,7 @@ export function decideBoot(machine: BootMachine | undefined, client: BootClient,
 
   const noWork = machine.held ? `${name} is held after a restore` : `${name} has no unfinished workflow`;
   const whyNoAgent = work ? `the workflow ${work.workflow} does not need the agent` : noWork;
-  const waitsInAgent = IDLE_AGENT_PHASES.includes(phase) && !machine.held;
+  const waitsInAgent = (IDLE_AGENT_PHASES.includes(phase) || machine.isChecked) && !machine.held;
   const bootsAgent = work?.bootsAgent || waitsInAgent;
   const custom = !work && !waitsInAgent && !machine.held && (script ?? scriptUrl);
   if (!bootsAgent && !custom && fallThrough === 'no-offer')
@@ -78,7 +78,8 @@ export function decideBoot(machine: BootMachine | undefined, client: BootClient,
   if (custom) return { boot: 'custom', script, scriptUrl, loader, reason: whyNoAgent };
   if (!bootsAgent) return { boot: 'disk', loader, reason: whyNoAgent };
 
-  const reason = work?.bootsAgent ? `the workflow ${work.workflow} needs it` : `${name} is ${phase}`;
+  const whyIdle = `${name} is ${machine.isChecked ? 'being checked' : phase}`;
+  const reason = work?.bootsAgent ? `the workflow ${work.workflow} needs it` : whyIdle;
   if (work?.bootsAgent && agentScriptUrl) return { boot: 'custom', scriptUrl: agentScriptUrl, loader, reason };
   const manifest = image.manifest as BootManifest;
   const damaged = refuseDamaged([manifest.kernel, ...manifest.initrds], image);

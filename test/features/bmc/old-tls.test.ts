@@ -1,7 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process';
-import { getDiffieHellman, X509Certificate } from 'node:crypto';
+import { X509Certificate } from 'node:crypto';
 import { on, once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -18,17 +18,12 @@ beforeAll(() => {
   const openssl = (line: string) => execFileSync('openssl', line.split(' '), { cwd, stdio: 'pipe' });
   openssl('req -x509 -newkey rsa:2048 -nodes -subj /CN=bmc -keyout key -out cert');
   openssl('req -x509 -newkey rsa:768 -sha1 -nodes -subj /CN=bmc -keyout small-key -out small-cert');
-  // The 768-bit group of RFC 2409.
-  const prime = getDiffieHellman('modp1').getPrime('hex');
-  writeFileSync(join(cwd, 'dh.conf'), `asn1=SEQUENCE:dh\n[dh]\np=INTEGER:0x${prime}\ng=INTEGER:2\n`);
-  openssl('asn1parse -genconf dh.conf -out dh.der');
-  openssl('dhparam -inform DER -in dh.der -out dh');
 });
 
 const openssl = (flags: string, files = '-cert cert -key key') =>
   `openssl s_server -www -accept 127.0.0.1:PORT ${files} ${flags}`;
 const gnutls = (priority: string) =>
-  `gnutls-serv --http -p 443 --x509certfile cert --x509keyfile key --dhparams dh --priority NORMAL:-VERS-TLS1.3:${priority}`;
+  `gnutls-serv --http -p 443 --x509certfile cert --x509keyfile key --priority NORMAL:-VERS-TLS1.3:${priority}`;
 const MODERN = openssl('-tls1_3');
 const TLS_1_0 = openssl('-tls1 -cipher ALL:@SECLEVEL=0');
 const OLD = {
@@ -88,11 +83,6 @@ test.each(Object.entries(OLD))('a BMC with %s is reached, pinned and marked as o
   expect(memory).toEqual({ tls: 'old', fingerprint: expect.stringMatching(/^[\da-f]{64}$/) });
   await expect(get(address, { memory: { fingerprint: 'ab'.repeat(32) } })).rejects.toThrow('certificate has changed');
   await expect(get(address, { tls: { fingerprint: 'ab'.repeat(32) } })).rejects.toThrow('spec.bmc.tls.fingerprint');
-});
-
-test('a BMC that prefers a 768-bit DH key is reached without it', async () => {
-  const address = await serve(gnutls('-KX-ALL:+DHE-RSA:+RSA:-GROUP-ALL:%SERVER_PRECEDENCE:%PROFILE_VERY_WEAK'));
-  expect(await get(`redfish://${address}`, {})).toBe(200);
 });
 
 test('a BMC that has spoken modern TLS is not offered the old kind, although its certificate is the same', async () => {

@@ -122,7 +122,10 @@ async function expectSameFromReplay(t: TestContext, name: string) {
   return replayed;
 }
 
-test.concurrent.for(Object.keys(PROFILES))('%s passes, is left as it was, and replays', async (vendor, t) => {
+// Between them these have every way to log in, to set a boot device and to insert a disc.
+const VENDORS = ['idrac8', 'idrac10', 'ilo4', 'supermicro', 'openbmc', 'dgxH100'];
+
+test.concurrent.for(VENDORS)('%s passes, is left as it was, and replays', async (vendor, t) => {
   const [name, isOn] = [vendor.toLowerCase(), vendor.length % 2 === 0];
   const { machine, chassis } = await withRedfish(t, name, { isOn, profile: PROFILES[vendor] });
   t.expect(troubles(await check(t, name))).toEqual([]);

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { STAND_INS } from '../../../contract/schema/hardware-check.ts';
-import { MESSAGE_WORDS, PATH_WORDS } from './words.ts';
+import { MAKERS, MESSAGE_WORDS, PATH_WORDS } from './words.ts';
 
 export interface Known {
   salt: string;
@@ -21,6 +21,7 @@ const IPV4 = /\b\d{1,3}(\.\d{1,3}){3}\b/g;
 /** `BootSourceOverride` and `iDRAC.Embedded.1` as lists of words and numbers. */
 const partsOf = (text: string): string[] => text.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\w.$-]/g) ?? [];
 const literal = (text: string): string => text.replace(/[^\w\s]/g, '\\$&');
+const isCommon = (word: string): boolean => [MESSAGE_WORDS, MAKERS].some((list) => list.has(word.toLowerCase()));
 const plainMac = (mac: string): string => mac.replace(/[:-]/g, '').toLowerCase();
 
 function decoded(text: string): string {
@@ -41,8 +42,10 @@ export class Scrubber {
   constructor(private readonly known: Known) {
     const given = (list: Known['names']): string[] =>
       list.flatMap((each) => each?.trim() || []).sort((a, b) => b.length - a.length);
+    // A machine may be called "chassis" or "dell". A gap in place of such a word would give it away, and spoil a replay.
+    const names = given(known.names).filter((name) => !isCommon(name));
     // A short name counts only as a whole word, or a machine named "a" would take a letter out of every message.
-    const patterns = [...given(known.secrets), ...given(known.names)].map((each) =>
+    const patterns = [...given(known.secrets), ...names].map((each) =>
       each.length < 6 ? `(?<![a-z\\d])${literal(each)}(?![a-z\\d])` : literal(each),
     );
     this.private = new RegExp(patterns.join('|') || '(?!)', 'gi');
@@ -60,8 +63,7 @@ export class Scrubber {
   /** For a field that takes one of a few names, such as `ForceOff`, `Base.1.8.GeneralError` or `IDRAC.2.8.SYS518`. */
   name(text: string): string {
     const isName = /^[A-Za-z]+((\.\d{1,3})*\.[A-Za-z]+)?\d{0,4}$/.test(text) && text.length < 100;
-    const isKnown =
-      [...this.known.secrets, ...this.known.names].includes(text) && !MESSAGE_WORDS.has(text.toLowerCase());
+    const isKnown = [...this.known.secrets, ...this.known.names].includes(text) && !isCommon(text);
     return isName && !isKnown ? text : this.standIn(text);
   }
 

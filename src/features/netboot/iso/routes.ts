@@ -20,7 +20,7 @@ export function mediaRoute(boot: FastifyInstance, db: Queryable, media: BootMedi
   boot.get<{ Params: { file: string } }>('/media/:file', async ({ params, headers, method, ip }, reply) => {
     const id = /^([\da-f-]{36})\.iso$/.exec(params.file)?.[1];
     const machine = id ? await findRow(db, hardwareKind, id) : undefined;
-    if (!machine?.spec.netboot?.virtualMedia || machine.id !== id)
+    if (!(machine?.spec.netboot?.virtualMedia || machine?.status.check) || machine.id !== id)
       throw new IngotError('not_found', 'no machine boots this through virtual media');
     const iso = await media.isoOf(machine);
     if (method === 'GET') media.noteRead(machine, peerAddress(ip));
