@@ -1,9 +1,9 @@
-import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, it } from 'vitest';
 import { packagePath } from '../../../src/platform/system/package.ts';
+import { firstBoot } from '../../support/first-boot.ts';
 import { serveFiles } from '../../support/image-server.ts';
 import { hardware, script, template, workflow } from '../../support/records.ts';
 import { mergeStatuses } from '../../support/statuses.ts';
@@ -14,14 +14,6 @@ import { installation, inventoryOf } from './support/machines.ts';
 
 const site = useConsole();
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA+/= ops';
-
-/** Runs the reporter that the seed holds, as the new system would after cloud-init. */
-function firstBoot(disk: string) {
-  const run = tree({ 'cloud-init/result.json': JSON.stringify({ v1: { errors: [] } }) });
-  const [, program] = /<<'END'\n(.*)\nEND\n/s.exec(fatFile(disk, 2, 'vendor-data'));
-  const env = { PATH: process.env.PATH };
-  expect(spawnSync('python3', ['-c', program.replaceAll('/run/', `${run}/`)], { env }).status).toBe(0);
-}
 
 it('takes a machine from a spreadsheet to an installed system, through a failure and its retry', async () => {
   const { server } = site;
@@ -96,7 +88,7 @@ it('takes a machine from a spreadsheet to an installed system, through a failure
   finish();
   expect((await agent.exited).code).toBe(0);
   expect(load(fatFile(disk, 2, 'user-data'))).toEqual({ hostname: 'node-01', ssh_authorized_keys: [KEY] });
-  firstBoot(disk);
+  firstBoot(fatFile(disk, 2, 'vendor-data'));
   await textOf(page.locator('.heading')).toContain('Success');
   await textOf(page.getByRole('log')).toContain('write, attempt 2');
   await page.getByRole('link', { name: 'node-01', exact: true }).click();

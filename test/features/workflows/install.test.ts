@@ -1,9 +1,9 @@
-import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { load } from 'js-yaml';
 import { afterAll, afterEach, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { firstBoot, NewSystem } from '../../support/first-boot.ts';
 import { serveFiles } from '../../support/image-server.ts';
 import { hardware } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
@@ -57,14 +57,6 @@ async function ended(workflow) {
   return statusOf(workflow);
 }
 
-/** Runs the reporter that the seed holds, as the new system would after cloud-init, with /run somewhere else. */
-function firstBoot(vendorData, errors = []) {
-  const run = tree({ 'cloud-init/result.json': JSON.stringify({ v1: { errors } }) });
-  const [, program] = /<<'END'\n(.*)\nEND\n/s.exec(vendorData);
-  const env = { PATH: process.env.PATH };
-  expect(spawnSync('python3', ['-c', program.replaceAll('/run/', `${run}/`)], { env }).status).toBe(0);
-}
-
 it('installs, waits for the new system to report, and then wants a confirmation', async () => {
   const node = await machine('node-01');
   await node.install('first');
@@ -114,12 +106,73 @@ it('holds up no boot while the server is dead, and reports once it is back', asy
   const node = await machine('node-08');
   await node.install('patient');
   await server.process.kill('SIGKILL');
-  const run = tree({ 'cloud-init/result.json': JSON.stringify({ v1: { errors: [] } }) });
-  // It must make no unit in the host's systemd.
-  const script = fatFile(node.disk, 2, 'vendor-data').replaceAll('/run/', `${run}/`).replaceAll('systemd-run', 'false');
-  const { status } = spawnSync('sh', ['-c', script], { env: { PATH: process.env.PATH }, timeout: 30_000 });
+  const system = new NewSystem({ systemd: false });
+  system.finishCloudInit();
+  const status = system.runVendorData(fatFile(node.disk, 2, 'vendor-data'));
   await server.restart();
   expect([status, (await ended('patient')).state]).toEqual([0, 'success']);
+});
+
+/** An install that waits for its report, and its system just before `runcmd`. */
+async function booting(name) {
+  const node = await machine(name);
+  await node.install(name);
+  const system = new NewSystem();
+  system.runVendorData(fatFile(node.disk, 2, 'vendor-data'));
+  return system;
+}
+
+// Lines as cloud-init 22.4 to 26.1 log them.
+const logged = (level, text) => `2026-01-01 00:00:00,000 - main.py[${level}]: ${text}\n`;
+const NEW_INSTANCE = logged('DEBUG', '[local] init will now be targeting instance id: ingot-1. new=True');
+const MODULE_FAILED = logged('WARNING', "Running module ntp (<module 'cloudinit.config.cc_ntp'>) failed");
+const stageFailed = (cause) =>
+  logged('ERROR', `failed stage init\nTraceback (most recent call last):\n  File "main.py", line 922\n${cause}`);
+
+it('hears of a good first boot after runcmd has restarted the machine and turned cloud-init off', async () => {
+  const system = await booting('restarted');
+  // The first failure is from the machine that the image was made on.
+  system.log(MODULE_FAILED + NEW_INSTANCE + stageFailed('SystemExit: 1'));
+  system.beginShutdown('reboot');
+  system.finishCloudInit(['sys.exit(1) called']);
+  system.service('ExecStart');
+  system.service('ExecStop');
+  expect((await statusOf('restarted')).state).toBe('running');
+  system.bootAgain();
+  system.service('ExecStart');
+  expect([(await ended('restarted')).state, system.hasService]).toEqual(['success', false]);
+});
+
+it('hears of errors from before a restart, which cloud-init forgets', async () => {
+  const [orderly, forced] = [await booting('orderly'), await booting('forced')];
+  orderly.finishCloudInit(['no such package']);
+  orderly.beginShutdown('reboot');
+  orderly.service('ExecStop');
+  const script =
+    "Unexpected error while running command.\nCommand: ['/var/lib/cloud/instance/scripts/part-001']\nExit code: 3";
+  forced.log(NEW_INSTANCE + MODULE_FAILED + logged('DEBUG', script) + stageFailed('RuntimeError: no'));
+  for (const system of [orderly, forced]) {
+    system.bootAgain();
+    system.finishCloudInit();
+    system.service('ExecStart');
+  }
+  expect(await ended('orderly')).toMatchObject({
+    state: 'failed',
+    message: expect.stringContaining('no such package'),
+  });
+  expect((await ended('forced')).message).toMatch(
+    /module ntp failed; \S+part-001 exited with 3; the stage init failed/,
+  );
+});
+
+it('hears from a system that power_state switches off, and not from one whose service is only stopped', async () => {
+  const system = await booting('switched-off');
+  system.service('ExecStop');
+  expect((await statusOf('switched-off')).state).toBe('running');
+  system.finishCloudInit();
+  system.beginShutdown('poweroff');
+  system.service('ExecStop');
+  expect([(await ended('switched-off')).state, system.hasService]).toEqual(['success', false]);
 });
 
 it('takes no first-boot report without the token of the install', async () => {
