@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { fstab } from '../../../src/contract/protocol/actions/fstab.ts';
 import type { ActionContext } from '../context.ts';
 import { type FstabEntry, formatFstab } from '../disk/files/fstab.ts';
-import { withInstalledSystem } from '../disk/files/installed-system.ts';
+import { labelSystem, withInstalledSystem } from '../disk/files/installed-system.ts';
 import { type FoundMount, findMounts } from '../disk/files/mount-list.ts';
 import { writeFiles, writeInRoot } from '../disk/files/write.ts';
 import { layersOf, WITHOUT_UDEV } from '../disk/stack.ts';
@@ -53,4 +53,6 @@ export const fstabAction = implement(fstab, async (input, context) => {
   await writeFiles(root, [{ path: '/etc/fstab', content, mode: 0o644 }], context);
   context.log(`/etc/fstab:\n${content.trimEnd()}`);
   if (context.host.inBootImage) await listArrays(root, mounts, context);
+  // A filesystem that was only formatted has no label yet.
+  await labelSystem(root, Date.now(), context);
 });

@@ -60,10 +60,14 @@ export const runAction = implement(run, async (input, context) => {
   const { mountAt } = input;
   if (!mountAt) return runAfter([]);
   const root = await findRoot(input.root, context);
-  return withMountTree(context.signal, async (tree) => {
-    context.willWrite();
-    await tree.mountVolume(root, '/');
-    const bind = 'mkdir -p "$1" && mount --bind "$0" "$1" && shift && exec "$@"';
-    return runAfter(['unshare', '--mount', '/bin/sh', '-c', bind, tree.root, mountAt]);
-  });
+  return withMountTree(
+    context.signal,
+    async (tree) => {
+      context.willWrite();
+      await tree.mountVolume(root, '/');
+      const bind = 'mkdir -p "$1" && mount --bind "$0" "$1" && shift && exec "$@"';
+      return runAfter(['unshare', '--mount', '/bin/sh', '-c', bind, tree.root, mountAt]);
+    },
+    context.log,
+  );
 });

@@ -21,15 +21,19 @@ export const unpackAction = implement(unpack, (input, context) =>
     const archive = digests.read(body, (bytes) => context.progress(bytes, size));
     const tarDigests = input.tarChecksum && new Digests(await expectedChecksum(input.tarChecksum, input.archive, http));
     const tar = unpacked(archive, signal);
-    await withMountTree(signal, async (tree) => {
-      context.willWrite();
-      for (const { path, volume, options } of mounts) {
-        if (path !== 'swap') await tree.mountVolume(volume, path, options.filter(isForInstalling));
-      }
-      const target = await tree.resolve(input.directory ?? '/');
-      await mkdir(target, { recursive: true });
-      await extractTar(tarDigests ? tarDigests.read(tar) : tar, target, signal);
-    });
+    await withMountTree(
+      signal,
+      async (tree) => {
+        context.willWrite();
+        for (const { path, volume, options } of mounts) {
+          if (path !== 'swap') await tree.mountVolume(volume, path, options.filter(isForInstalling));
+        }
+        const target = await tree.resolve(input.directory ?? '/');
+        await mkdir(target, { recursive: true });
+        await extractTar(tarDigests ? tarDigests.read(tar) : tar, target, signal);
+      },
+      context.log,
+    );
     if (digests.bytes === 0) throw new Error(`${name} is empty`);
     const digest = digests.verify(name);
     if (tarDigests) tarDigests.verify(`the tar archive in ${name}`);

@@ -10,7 +10,11 @@ import { extractPackages } from '../../../../worker-agent/os/debian.ts';
 const packages = [
   'cloud-init',
   'netplan.io',
+  'network-manager',
+  'dbus-daemon',
+  'dbus-system-bus-common',
   'systemd',
+  'selinux-policy-default',
   'iproute2',
   'dnsmasq-base',
   'dash',
@@ -20,10 +24,10 @@ const packages = [
 ];
 
 /**
- * A Debian tree with cloud-init, netplan and systemd-networkd. They are unpacked and never installed, because on the
+ * A Debian tree with cloud-init, netplan, systemd-networkd, NetworkManager and an SELinux policy. They are unpacked and never installed, because on the
  * host they would take over its network at the next boot.
  */
-async function debianTree() {
+async function buildTree() {
   const architecture = process.arch === 'arm64' ? 'arm64' : 'amd64';
   const entry = { name: 'network-tools', inputs: [fileURLToPath(import.meta.url)], settings: { architecture } };
   const directory = await cached(entry, async (output) => {
@@ -42,7 +46,7 @@ async function debianTree() {
   return join(directory, 'root');
 }
 
-/** Two test files need the tree, and on an empty cache both would download it. */
+/** Several test files need the tree, and on an empty cache each would download it. */
 async function oneAtATime<T>(work: () => Promise<T>) {
   const client = new pg.Client(process.env.INGOT_TEST_POSTGRES);
   await client.connect();
@@ -54,6 +58,8 @@ async function oneAtATime<T>(work: () => Promise<T>) {
   }
 }
 
+export const debianTree = () => oneAtATime(buildTree);
+
 // With a read-only /sys, systemd takes itself to be in a container and does not wait for udev.
 const ENTER = `mount --bind -o ro "$1" "$1"; cd "$1"; mount --bind "$2" tmp
   mount -t tmpfs run run; mount -t proc proc proc; mount -t sysfs -o ro sys sys
@@ -63,5 +69,5 @@ const ENTER = `mount --bind -o ro "$1" "$1"; cd "$1"; mount --bind "$2" tmp
 /** Runs a program in that tree, with `work` as its /tmp, in namespaces of its own that have no way out. */
 export async function inDebian(work: string, command: string[]) {
   const namespaces = ['--mount', '--net', '--uts', '--pid', '--fork', '--kill-child'];
-  return run('unshare', [...namespaces, 'sh', '-ec', ENTER, '-', await oneAtATime(debianTree), work, ...command]);
+  return run('unshare', [...namespaces, 'sh', '-ec', ENTER, '-', await debianTree(), work, ...command]);
 }

@@ -7,6 +7,7 @@ import { tryProgram } from '../../system/program.ts';
 import type { LocalDisk } from '../disks.ts';
 import { deviceVolume, findVolume, probe, type Volume, volumesOn } from '../volume.ts';
 import { type FstabEntry, inMountOrder, parseFstab } from './fstab.ts';
+import { labelRulesOf } from './labels.ts';
 import { canMount, type MountTree, withMountTree } from './mount.ts';
 import { extHasDirectory } from './unmounted.ts';
 
@@ -79,28 +80,43 @@ export function withInstalledSystem<T>(
   use: (tree: MountTree) => Promise<T>,
 ): Promise<T> {
   const access = readOnly ? ['ro'] : [];
-  return withMountTree(signal, async (tree) => {
-    await tree.mountVolume(root, '/', access);
-    const subvolume = rootSubvolume(tree);
-    if (subvolume && (await probe(root, signal)).type === 'btrfs') {
-      await tree.unmountAll();
-      await tree.mountVolume(root, '/', [...access, `subvol=${subvolume}`]);
-    }
-    const fstab = parseFstab(await readFile(await tree.resolve('/etc/fstab'), 'utf8').catch(() => ''));
-    for (const entry of inMountOrder(fstab)) {
-      const { source, path, type, options } = entry;
-      const isLocal = LINUX_FILESYSTEM.test(type) || type === 'vfat' || type === 'auto';
-      if (!isLocal || !/^\/./.test(path) || options.includes('noauto') || options.includes('bind')) continue;
-      if (toward && !toward.startsWith(`${path}/`)) continue;
-      const volume = await findSource(entry, root, signal);
-      if (volume && (type === 'auto' || (await canMount(volume, type)))) {
-        await tree.mountVolume(volume, path, [...access, ...options.filter((option) => option.startsWith('subvol'))]);
-      } else {
-        const problem = `${path} is not mounted: ${volume ? `this kernel has no ${type}` : `no single volume matches ${source}`}`;
-        if (toward) throw new Error(`${problem}. Name its partition instead`);
-        log(problem);
+  return withMountTree(
+    signal,
+    async (tree) => {
+      await tree.mountVolume(root, '/', access);
+      const subvolume = rootSubvolume(tree);
+      if (subvolume && (await probe(root, signal)).type === 'btrfs') {
+        await tree.unmountAll();
+        await tree.mountVolume(root, '/', [...access, `subvol=${subvolume}`]);
       }
-    }
-    return use(tree);
+      const fstab = parseFstab(await readFile(await tree.resolve('/etc/fstab'), 'utf8').catch(() => ''));
+      for (const entry of inMountOrder(fstab)) {
+        const { source, path, type, options } = entry;
+        const isLocal = LINUX_FILESYSTEM.test(type) || type === 'vfat' || type === 'auto';
+        if (!isLocal || !/^\/./.test(path) || options.includes('noauto') || options.includes('bind')) continue;
+        if (toward && !toward.startsWith(`${path}/`)) continue;
+        const volume = await findSource(entry, root, signal);
+        if (volume && (type === 'auto' || (await canMount(volume, type)))) {
+          await tree.mountVolume(volume, path, [...access, ...options.filter((option) => option.startsWith('subvol'))]);
+        } else {
+          const problem = `${path} is not mounted: ${volume ? `this kernel has no ${type}` : `no single volume matches ${source}`}`;
+          if (toward) throw new Error(`${problem}. Name its partition instead`);
+          log(problem);
+        }
+      }
+      return use(tree);
+    },
+    log,
+  );
+}
+
+/** If the system has SELinux, labels what was made since then on its other filesystems, while they were not under it. */
+export async function labelSystem(root: Volume, since: number, context: ActionContext): Promise<void> {
+  const { type = '' } = await probe(root, context.signal);
+  if (!(await canMount(root, type))) return;
+  const onlyRoot = { root, toward: '/etc/selinux', readOnly: true };
+  if (!(await withInstalledSystem(onlyRoot, context, (tree) => labelRulesOf(tree.root)))) return;
+  await withInstalledSystem({ root }, context, async (tree) => {
+    tree.since = since;
   });
 }

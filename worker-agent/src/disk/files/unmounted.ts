@@ -40,6 +40,10 @@ export async function extHasDirectory(volume: Volume, path: string, signal: Abor
   return (await extType(volume, `${path}/.`, signal)) === 'directory';
 }
 
+export async function extHasFile(volume: Volume, path: string, signal: AbortSignal): Promise<boolean> {
+  return (await extType(volume, path, signal)) === 'regular';
+}
+
 export async function writeToExt(volume: Volume, file: NewFile, signal: AbortSignal): Promise<void> {
   const path = normalize(file.path);
   const change = async (commands: string[]): Promise<void> => {
@@ -67,7 +71,7 @@ export async function writeToExt(volume: Volume, file: NewFile, signal: AbortSig
     await writeFile(`${directory}/file`, file.content);
     const name = quoted(`./${basename(path)}`);
     await change([
-      `cd ${quoted(`${dirname(path)}/.`)}`,
+      `cd ${quoted(dirname(path) === '/' ? '/' : `${dirname(path)}/.`)}`,
       ...(existing ? [`rm ${name}`] : []),
       `write ${quoted(`${directory}/file`)} ${quoted(basename(path))}`,
       ...own(name, 0o100000 | file.mode),

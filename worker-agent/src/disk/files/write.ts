@@ -1,10 +1,11 @@
+import { existsSync } from 'node:fs';
 import { chmod, chown, mkdir, stat, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { ActionContext } from '../../context.ts';
 import { probe, type Volume } from '../volume.ts';
-import { withInstalledSystem } from './installed-system.ts';
+import { findRootOn, labelSystem, withInstalledSystem } from './installed-system.ts';
 import { canMount, resolveInRoot } from './mount.ts';
-import { type NewFile, writeToExt, writeToFat } from './unmounted.ts';
+import { extHasFile, type NewFile, writeToExt, writeToFat } from './unmounted.ts';
 
 /** FAT has no owners or modes, so chown and chmod fail with EPERM. */
 function ignoreEperm(error: NodeJS.ErrnoException): void {
@@ -43,9 +44,19 @@ export async function writeFiles(volume: Volume, files: NewFile[], context: Acti
   context.willWrite();
   if (unmounted && !(await canMount(volume, type))) {
     for (const file of files) await unmounted(volume, file, context.signal);
+    // With no mount there is no setfiles, so an SELinux system must label itself.
+    if (type !== 'vfat' && (await extHasFile(volume, '/etc/selinux/config', context.signal)))
+      await writeToExt(volume, { path: '/.autorelabel', content: '', mode: 0o644 }, context.signal);
     return;
   }
-  await withInstalledSystem({ root: volume, toward: files[0]?.path }, context, async (tree) => {
+  const since = Date.now();
+  const isRoot = await withInstalledSystem({ root: volume, toward: files[0]?.path }, context, async (tree) => {
+    const hasSystem = existsSync(await tree.resolve('/etc'));
     for (const file of files) await writeInRoot(tree.root, file);
+    return hasSystem;
   });
+  if (isRoot || type === 'vfat' || !volume.disk) return;
+  // It may be the /boot or the /var of a system on the same disk.
+  const root = await findRootOn(volume.disk, context.signal).catch(() => undefined);
+  if (root && root.name !== volume.name) await labelSystem(root, since, context);
 }
