@@ -1,5 +1,9 @@
 import { truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { interfacesSchema } from '../../../src/contract/schema/interfaces.ts';
+import { toYaml } from '../../../src/contract/schema/yaml.ts';
+import { completeInterfaces } from '../../../src/features/networks/index.ts';
+import { cloudInitFormat, networkConfigOf } from '../../../src/features/templates/index.ts';
 import {
   agentWith,
   debugfs,
@@ -152,3 +156,58 @@ rootTest('a disk with 4096-byte sectors gets a FAT with such sectors', async () 
   expectSeed(loop, 2);
   expect(tool('blkid', ['-p', '-s', 'BLOCK_SIZE', '-o', 'value', extracted(loop, 2)])).toBe('4096\n');
 });
+
+const CLOUD_INIT = { 'etc/cloud/cloud.cfg': 'system_info:\n  network:\n    renderers: [sysconfig]\n' };
+const NETPLAN = { ...CLOUD_INIT, 'usr/sbin/netplan': '' };
+const NETWORK_MANAGER = { ...CLOUD_INIT, 'etc/systemd/system/multi-user.target.wants/NetworkManager.service': '' };
+const PROFILES = '/etc/NetworkManager/system-connections';
+const TURNED_OFF = 'config: disabled\n';
+
+function systemWith(files: Record<string, string>) {
+  const file = diskFile(32, 'label: gpt\n,16M');
+  makeExt4(file, 1, tree(files));
+  return file;
+}
+
+/** Seeds the disk for a machine with one port. Returns the seed's network-config, and the action's warnings. */
+async function seedFor(file: string, name?: string, own?: string) {
+  const interfaces = interfacesSchema.parse([{ name, mac: '52:54:00:00:00:01' }]);
+  const network = completeInterfaces({ interfaces }, []);
+  const files = { userData: '', metaData: '', networkConfig: own ?? toYaml(networkConfigOf(network)) };
+  const machine = { seed: cloudInitFormat.seed(files), networkFiles: cloudInitFormat.networkFiles(files, network) };
+  const { warnings } = await agentWith(file, JSON.parse(JSON.stringify(machine))).run('cloud-init', { grow: false });
+  return { config: fatFile(file, 2, 'network-config'), warnings };
+}
+
+rootTest("a system with NetworkManager gets keyfiles, which replace an earlier machine's", async () => {
+  const file = systemWith(NETWORK_MANAGER);
+  await seedFor(file, 'old0');
+  expect(await seedFor(file)).toEqual({ config: TURNED_OFF, warnings: [] });
+  expect(debugfs(file, 1, `ls ${PROFILES}`).match(/ingot-\S+/g)).toEqual(['ingot-ingot-port0.nmconnection']);
+  expect(debugfs(file, 1, `stat ${PROFILES}/ingot-ingot-port0.nmconnection`)).toMatch(/Mode: +0600/);
+  expect(debugfs(file, 1, 'ls /etc/ingot')).not.toContain('name-ports');
+});
+
+rootTest('with netplan, cloud-init is never asked to wait for a named port', async () => {
+  const file = systemWith(NETPLAN);
+  expect((await seedFor(file)).config).toContain('ethernets');
+  expect((await seedFor(file, 'lan0')).config).toBe(TURNED_OFF);
+  expect(debugfs(file, 1, 'cat /etc/netplan/50-cloud-init.yaml')).toMatch(/^network:.*set-name: .?lan0/s);
+});
+
+rootTest("a template's own network-config, and an image's own setting, are left to cloud-init", async () => {
+  expect((await seedFor(systemWith(NETWORK_MANAGER), 'lan0', 'version: 1\n')).config).toBe('version: 1\n');
+  const file = systemWith({ ...NETWORK_MANAGER, 'etc/cloud/cloud.cfg.d/99.cfg': 'network: {config: disabled}\n' });
+  await seedFor(file, 'lan0');
+  expect(debugfs(file, 1, 'ls /etc')).not.toContain('NetworkManager');
+});
+
+rootTest(
+  'if the root filesystem cannot be found, the seed keeps the network and a warning says what may be lost',
+  async () => {
+    expect(await seedFor(systemWith({ vmlinuz: '' }), 'lan0')).toEqual({
+      config: expect.stringContaining('set-name'),
+      warnings: [expect.stringContaining('the network is left to cloud-init (/dev/sda1 has no /etc)')],
+    });
+  },
+);

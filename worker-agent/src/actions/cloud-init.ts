@@ -5,6 +5,7 @@ import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import type { ActionContext } from '../context.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 import { findRoot, findRootOn } from '../disk/files/installed-system.ts';
+import { type NetworkChange, planNetwork, writeNetwork } from '../disk/files/network.ts';
 import { writeFiles } from '../disk/files/write.ts';
 import { growIntoFreeSpace } from '../disk/grow.ts';
 import { makeFilesystem } from '../disk/mkfs.ts';
@@ -70,19 +71,43 @@ async function otherSeeds(disk: LocalDisk | undefined, { host, signal }: ActionC
   return warnings;
 }
 
+/** Writes the network into the system's own files where cloud-init would get it wrong. Returns the seed to go with it. */
+async function setUpNetwork(
+  root: () => Promise<Volume>,
+  seed: CloudInitSeed,
+  context: ActionContext,
+): Promise<{ seed: CloudInitSeed; warnings: string[] }> {
+  let change: NetworkChange;
+  try {
+    change = await planNetwork(await root(), context);
+  } catch (error) {
+    context.signal.throwIfAborted();
+    const problem = `the network is left to cloud-init (${(error as Error).message})`;
+    context.log(problem);
+    // Only a machine with named ports has files for netplan, and bonds and VLANs need names.
+    const risk = 'It sets up none if a named port is absent, and loses settings of bonds and VLANs on NetworkManager';
+    return { seed, warnings: context.machine.networkFiles?.netplan ? [`${problem}. ${risk}`] : [] };
+  }
+  await writeNetwork(change, context);
+  return { seed: change.files.length > 0 ? { ...seed, 'network-config': 'config: disabled\n' } : seed, warnings: [] };
+}
+
 export const cloudInitAction = implement(cloudInit, async (input, context) => {
   const { signal } = context;
-  const { seed } = context.machine;
-  if (!seed) throw new Error('there are no cloud-init files to write. They come from the server, with a workflow');
+  const given = context.machine.seed;
+  if (!given) throw new Error('there are no cloud-init files to write. They come from the server, with a workflow');
   if (input.root) {
-    await seedRoot(await findRoot(input.root, context), seed, context);
-    return { warnings: await otherSeeds(undefined, context) };
+    const root = await findRoot(input.root, context);
+    const { seed, warnings } = await setUpNetwork(async () => root, given, context);
+    await seedRoot(root, seed, context);
+    return { warnings: [...warnings, ...(await otherSeeds(undefined, context))] };
   }
 
   const disk = await findUnusedDisk(input.disk, context);
-  const warnings = await otherSeeds(disk, context);
   const table = await readPartitionTable(disk, signal);
   await rereadPartitionTable(disk, signal);
+  const { seed, warnings } = await setUpNetwork(() => findRootOn(disk, signal), given, context);
+  warnings.push(...(await otherSeeds(disk, context)));
   const existing = await findSeedPartition(disk, signal);
   if (existing) {
     context.willWrite();

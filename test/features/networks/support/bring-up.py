@@ -1,4 +1,5 @@
 """Takes each case in /tmp/cases.json through cloud-init and netplan, and brings it up with systemd-networkd.
+A case with keyfiles is also brought up with NetworkManager.
 
 Many kernels, and most containers, have no bonds or VLANs. So a veth of the same name stands in for each one, and gets
 the .network file that netplan wrote for it. Every veth's other end is in a second namespace, with a DHCP server.
@@ -61,28 +62,18 @@ def namespace():
         yield holder.pid, ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
 
 
-def is_done(stanza, state):
-    # A link that is to get no address waits for one for ever.
-    if not (stanza["dhcp4"] or "dhcp6" in stanza or "addresses" in stanza):
-        return state.get("CARRIER_STATE") == "carrier"
-    return state.get("ADMIN_STATE") == "configured" and state["has_lease"] == stanza["dhcp4"]
-
-
-def bring_up(home, text, files):
-    """What the kernel holds once systemd-networkd has finished with every link, or has given up."""
+def stanzas_of(text):
     config = yaml.safe_load(text)
-    stanzas = {name: stanza for kind in ("ethernets", "bonds", "vlans") for name, stanza in config.get(kind, {}).items()}
-    os.makedirs(f"{home}/run/network")
-    os.makedirs(f"{home}/run/netif")
-    shutil.chown(f"{home}/run/netif", 998, 998)
-    for name in stanzas:
-        unit = re.sub(r"(?s)\[Match\].*?\n\n", f"[Match]\nName={name}\n\n", files[f"10-netplan-{name}.network"], count=1)
-        open(f"{home}/run/network/{name}.network", "w").write(re.sub(r"(?m)^(Bond|VLAN)=.*\n", "", unit))
+    return {name: stanza for kind in ("ethernets", "bonds", "vlans") for name, stanza in config.get(kind, {}).items()}
 
+
+@contextlib.contextmanager
+def wired(stanzas):
     with namespace() as (_, machine), namespace() as (switch_pid, switch), contextlib.ExitStack() as stack:
+        mac_of = lambda stanza: f"address {stanza['match']['macaddress']}" if "match" in stanza else ""
         numbered = list(enumerate(stanzas))
         run(*machine, "ip", "-batch", "-", text="".join(
-            f"link add name {name} type veth peer name port{n} netns {switch_pid}\n" for n, name in numbered))
+            f"link add name {name} {mac_of(stanzas[name])} type veth peer name port{n} netns {switch_pid}\n" for n, name in numbered))
         run(*switch, "ip", "-batch", "-", text="".join(
             f"address add 100.64.{n}.1/24 dev port{n}\nlink set port{n} mtu 9216 up\n" for n, _ in numbered))
         with_dhcp6 = [n for n, name in numbered if stanzas[name].get("dhcp6")]
@@ -92,6 +83,35 @@ def bring_up(home, text, files):
             "--port=0", "--no-ping", "--leasefile-ro", "--conf-file=/dev/null",
             *[f"--dhcp-range=fd00:{n}::10,fd00:{n}::20" for n in with_dhcp6],
             *[f"--dhcp-range=100.64.{n}.10,100.64.{n}.20" for n, _ in numbered], stderr=subprocess.DEVNULL))
+        yield machine, stack
+
+
+def kernel_state(machine, stanzas):
+    ask = lambda *words: json.loads(run(*machine, "ip", "-json", *words))
+    return {
+        "links": [link for link in ask("address") if link["ifname"] in stanzas],
+        "routes": {"4": ask("-4", "route"), "6": ask("-6", "route")},
+    }
+
+
+def is_done(stanza, state):
+    # A link that is to get no address waits for one for ever.
+    if not (stanza["dhcp4"] or "dhcp6" in stanza or "addresses" in stanza):
+        return state.get("CARRIER_STATE") == "carrier"
+    return state.get("ADMIN_STATE") == "configured" and state["has_lease"] == stanza["dhcp4"]
+
+
+def bring_up(home, text, files):
+    """What the kernel holds once systemd-networkd has finished with every link, or has given up."""
+    stanzas = stanzas_of(text)
+    os.makedirs(f"{home}/run/network")
+    os.makedirs(f"{home}/run/netif")
+    shutil.chown(f"{home}/run/netif", 998, 998)
+    for name in stanzas:
+        unit = re.sub(r"(?s)\[Match\].*?\n\n", f"[Match]\nName={name}\n\n", files[f"10-netplan-{name}.network"], count=1)
+        open(f"{home}/run/network/{name}.network", "w").write(re.sub(r"(?m)^(Bond|VLAN)=.*\n", "", unit))
+
+    with wired(stanzas) as (machine, stack):
         start = f"mount -t sysfs -o ro sys /sys; mount --bind {home}/run /run/systemd; exec /usr/lib/systemd/systemd-networkd"
         stack.enter_context(started(
             *machine, "unshare", "--mount", "sh", "-ec", start,
@@ -108,24 +128,74 @@ def bring_up(home, text, files):
         deadline = time.time() + DEADLINE_SECONDS
         while unfinished() and time.time() < deadline and not re.search(r"(?m): Failed$", open(f"{home}/log").read()):
             time.sleep(0.1)
-        ask = lambda *words: json.loads(run(*machine, "ip", "-json", *words))
+        return {"unfinished": unfinished(), "log": open(f"{home}/log").read(), **kernel_state(machine, stanzas)}
+
+
+BUS = """<busconfig><listen>unix:path=%s/bus</listen><policy context="default"><allow user="*"/><allow own="*"/>
+<allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>"""
+SETTINGS = "[main]\nplugins=keyfile\nrc-manager=unmanaged\nauth-polkit=false\nhostname-mode=none\n"
+
+
+def bring_up_keyfiles(home, text, files):
+    """The same with NetworkManager, and each profile as its library has understood it."""
+    stanzas = stanzas_of(text)
+    profiles = {}
+    for file in files:
+        path, content = home + file["path"], file["content"]
+        if path.endswith(".nmconnection"):
+            name = re.search(r"(?m)^id=(.*)$", content)[1]
+            profiles[name] = run("nmcli", "--offline", "connection", "modify", "connection.id", name, text=content)
+            content = re.sub(r"(?m)^type=.*", "type=ethernet", re.sub(r"(?s)\[(bond|vlan)\].*?\n\n", "", content))
+            if "slave-type=" in content:
+                content = re.sub(r"(?m)^(master|slave-type)=.*\n", "", content) + "[ipv4]\nmethod=disabled\n[ipv6]\nmethod=disabled\n"
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        open(path, "w").write(content)
+        os.chmod(path, file["mode"])
+    open(f"{home}/etc/NetworkManager/NetworkManager.conf", "w").write(SETTINGS)
+    open(f"{home}/bus.conf", "w").write(BUS % home)
+    os.makedirs(f"{home}/state")
+    bus = ["env", f"DBUS_SYSTEM_BUS_ADDRESS=unix:path={home}/bus"]
+
+    with wired(stanzas) as (machine, stack):
+        daemon = started("dbus-daemon", f"--config-file={home}/bus.conf", "--print-address", stdout=subprocess.PIPE)
+        stack.enter_context(daemon).stdout.readline()
+        start = f"""mount -t sysfs -o ro sys /sys; mount -t tmpfs lib /var/lib; mount --bind {home}/state /run/NetworkManager
+            mount --bind {home}/etc/NetworkManager /etc/NetworkManager; exec NetworkManager --debug"""
+        log = open(f"{home}/nm.log", "w")
+        stack.enter_context(started(*machine, *bus, "unshare", "--mount", "sh", "-ec", start, stdout=log, stderr=log))
+
+        def unfinished():
+            up = re.findall(r"device \((\S+)\): Activation: successful", open(f"{home}/nm.log").read())
+            links = kernel_state(machine, stanzas)["links"] if set(stanzas) <= set(up) else []
+            leased = [link["ifname"] for link in links if any(each["local"].startswith("100.64.") for each in link["addr_info"])]
+            return [name for name, stanza in stanzas.items() if name not in up or (links and stanza["dhcp4"] and name not in leased)]
+
+        deadline = time.time() + DEADLINE_SECONDS
+        while unfinished() and time.time() < deadline:
+            time.sleep(0.2)
         return {
             "unfinished": unfinished(),
-            "log": open(f"{home}/log").read(),
-            "links": [link for link in ask("address") if link["ifname"] in stanzas],
-            "routes": {"4": ask("-4", "route"), "6": ask("-6", "route")},
+            "log": open(f"{home}/nm.log").read(),
+            "profiles": profiles,
+            "resolver": "".join(open(path).read() for path in glob.glob(f"{home}/state/resolv.conf")),
+            **kernel_state(machine, stanzas),
         }
 
 
 os.makedirs("/run/systemd")
-texts = json.load(open("/tmp/cases.json"))
+os.makedirs("/run/NetworkManager")
+cases = json.load(open("/tmp/cases.json"))
+texts = [case["text"] for case in cases]
 homes = [f"/run/case{index}" for index in range(len(texts))]
 results = [generate(home, text) for home, text in zip(homes, texts)]
 
 
-def finish(home, text, result):
+def finish(home, case, result):
+    text = case["text"]
+    if "keyfiles" in case:
+        result["networkManager"] = bring_up_keyfiles(home, text, case["keyfiles"])
     return {**result, **bring_up(home, text, result["files"])} if result["files"] else result
 
 
 with ThreadPoolExecutor(8) as pool:
-    print(json.dumps(list(pool.map(finish, homes, texts, results))))
+    print(json.dumps(list(pool.map(finish, homes, cases, results))))
