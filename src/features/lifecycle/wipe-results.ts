@@ -82,6 +82,9 @@ export function incompleteErasure(row: HardwareRow, wipe: Wipe, template: string
 export const accountOf = ({ status }: HardwareRow, wipe: Wipe): string | undefined =>
   wipe.bmcUser ?? status.ownerChanges?.bmcUsers?.find((name) => bmcUserName.safeParse(name).success);
 
+const hasReportedBmc = ({ spec, status }: HardwareRow): boolean =>
+  spec.bmc !== undefined && spec.bmc.address === status.reportedBmc;
+
 /** The change that the wipe's bmc-user action made, if it had one and that succeeded. */
 export function afterAccountChange(row: HardwareRow, wipe: Wipe, last: WorkflowRow): Transition | undefined {
   const { spec, status } = row;
@@ -93,11 +96,18 @@ export function afterAccountChange(row: HardwareRow, wipe: Wipe, last: WorkflowR
   const ownerChanges = compact({ ...status.ownerChanges, bmcUsers });
   const type = 'bmc-set';
   const host = status.inventory?.bmc?.address;
-  if (!wipe.bmcUser || !host || spec.bmc)
+  if (!wipe.bmcUser || !host || (spec.bmc && !hasReportedBmc(row)))
     return { type, message: `the BMC account ${username} has a new random password`, status: { ownerChanges } };
-  const bmc = { address: ipmiAddress(host), username, password: MASK };
+  // Stored at once, so that the password cannot be lost. `firstLogins` then finds the protocol.
+  const bmc = { ...spec.bmc, address: ipmiAddress(host), username, password: MASK };
   const reported = { ownerChanges, reportedBmc: bmc.address };
-  return { type, message: `its BMC is ${bmc.address}`, spec: { bmc }, secrets: { bmcPassword }, status: reported };
+  return {
+    type,
+    message: `its BMC at ${host} has the account ${username}, which is not tried yet`,
+    spec: { bmc },
+    secrets: { bmcPassword },
+    status: reported,
+  };
 }
 
 function whatWasDone(status: HardwareRow['status'], { workflow, result = 'partial' }: Wipe): string {
@@ -105,10 +115,14 @@ function whatWasDone(status: HardwareRow['status'], { workflow, result = 'partia
   return `${workflow} succeeded, ${WIPE_RESULT_WORDS[result]}${disks.length > 0 ? `: ${disks.join(', ')}` : ''}`;
 }
 
-/** The transition for an erased machine whose last owner can still use its BMC. A retired machine has no next owner. */
-export function waitForBmc({ name, status }: HardwareRow, wipe: Wipe): Transition | undefined {
+/** The transition for an erased machine whose new BMC account is untried, or whose last owner can still use the BMC. */
+export function waitForBmc(row: HardwareRow, wipe: Wipe): Transition | undefined {
+  const { name, status } = row;
   const { bmcPassword, bmcUsers } = status.ownerChanges ?? {};
+  // A retired machine has no next owner.
   if (wipe.reason === 'retire') return undefined;
+  if (wipe.bmcUser && hasReportedBmc(row))
+    return { type: 'erased', message: `${whatWasDone(status, wipe)}; its BMC account is tried next`, status: { wipe } };
   if (bmcPassword)
     return { type: 'erased', message: `${whatWasDone(status, wipe)}; its BMC password is next`, status: { wipe } };
   if (!bmcUsers) return undefined;

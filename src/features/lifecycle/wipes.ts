@@ -26,6 +26,7 @@ import {
 } from '../workflows/index.ts';
 import { AWAITS_PASSWORD } from './handover/bmc.ts';
 import { endAccess, endUse } from './handover/handover.ts';
+import { AWAITS_LOGIN } from './reported-bmc.ts';
 import { accountOf, afterAccountChange, finished, incompleteErasure, quarantined, waitForBmc } from './wipe-results.ts';
 
 export interface WipeSettings {
@@ -48,7 +49,7 @@ const WIPES_DUE = `
   where h.phase = 'wiping' and (a.workflow_id is null or a.workflow_id::text is distinct from h.status->'wipe'->>'workflowId')
     and case when h.status->'wipe'->>'reason' in ('wipe', 'retire') then ${allowsSql('run-requested-wipe')}
       else ${allowsSql('run-automatic-wipe')} end
-    and not (${AWAITS_PASSWORD})`;
+    and not (${AWAITS_PASSWORD}) and not ${AWAITS_LOGIN}`;
 
 /** A site's own template may lack these parameters. `quick` is given even when false, to override a site default. */
 async function paramsFor(tx: Transaction, template: string, row: HardwareRow, wipe: Wipe): Promise<ParameterValues> {
@@ -103,7 +104,7 @@ async function start(tx: Transaction, before: HardwareRow, due: Wipe, context: W
   }
 }
 
-/** Ends a wipe whose disks are done, unless the last owner can still use the BMC. */
+/** Ends a wipe whose disks are done, unless its BMC needs work first. */
 async function finish(tx: Transaction, row: HardwareRow, wipe: Wipe, now: Date): Promise<void> {
   const wait = waitForBmc(row, wipe);
   await storeTransition(tx, row, wait ?? finished(row, wipe, now));

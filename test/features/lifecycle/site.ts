@@ -27,6 +27,7 @@ export class Node extends Box {
   netboots = true;
   wipeError = '';
   onWipe = () => {};
+  onAccount?: (login: { username: string; password: string }) => Promise<unknown>;
   wrap?: Simulation['wrap'];
   onKexec = () => {};
   private agent?: ReturnType<typeof simulateAgent>;
@@ -71,6 +72,7 @@ export class Node extends Box {
       }),
       implement(bmcUser, async ({ username, password }) => {
         this.accounts[username] = password;
+        await this.onAccount?.({ username, password });
         return undefined;
       }),
       implement(reboot, async () => ({ leave: async () => restart() })),
