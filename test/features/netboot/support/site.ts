@@ -59,8 +59,8 @@ export class Site {
 
   private constructor(readonly net: Namespace) {}
 
-  static async start(options: ServerOptions = {}) {
-    const site = new Site(await Namespace.create());
+  static async start(options: ServerOptions = {}, net?: Namespace) {
+    const site = new Site(net ?? (await Namespace.create()));
     site.server = await site.addServer(site.net, options);
     site.client = await site.clientOf(site.server, site.net);
     return site;
