@@ -8,7 +8,17 @@ import { serveFiles } from '../../support/image-server.ts';
 import { hardware } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { scenario } from '../../support/workflows.ts';
-import { digest, diskFile, fatFile, MiB, makeExt4, partitionOf, tree } from '../../worker-agent/disk/fixtures.ts';
+import {
+  debugfs,
+  digest,
+  diskFile,
+  fatFile,
+  MiB,
+  makeExt4,
+  partitionOf,
+  rootTest,
+  tree,
+} from '../../worker-agent/disk/fixtures.ts';
 
 let server: TestServer;
 beforeAll(async () => {
@@ -20,9 +30,9 @@ afterAll(() => server.stop());
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA+/= <a&b> "c"';
 
 /** A machine with one disk, and the shipped template's way from a blank disk to the wait for its first boot. */
-async function machine(name) {
+async function machine(name, files = {}) {
   const image = diskFile(12, 'label: gpt\nstart=1M, size=8M');
-  makeExt4(image, 1, tree({ 'etc/os-release': 'ID=test\n' }));
+  makeExt4(image, 1, tree({ 'etc/os-release': 'ID=test\n', ...files }));
   const { url } = await serveFiles({ '/os.raw': readFileSync(image) });
   const disk = diskFile(64);
   await server.apply([hardware(name, { disks: [{ device: '/dev/sda' }] })]);
@@ -111,6 +121,16 @@ it('holds up no boot while the server is dead, and reports once it is back', asy
   const status = system.runVendorData(fatFile(node.disk, 2, 'vendor-data'));
   await server.restart();
   expect([status, (await ended('patient')).state]).toEqual([0, 'success']);
+});
+
+rootTest("gives a system with NetworkManager the profiles for its Hardware record's ports", async () => {
+  const enabled = 'etc/systemd/system/multi-user.target.wants/NetworkManager.service';
+  const node = await machine('node-09', { 'etc/cloud/cloud.cfg': '', [enabled]: '' });
+  await node.install('keyfiles');
+  const [{ mac }] = (await server.ok('GET', '/hardware/node-09')).spec.interfaces;
+  const profile = '/etc/NetworkManager/system-connections/ingot-ingot-port0.nmconnection';
+  expect(debugfs(node.disk, 1, `cat ${profile}`)).toContain(`mac-address=${mac}`);
+  expect(fatFile(node.disk, 2, 'network-config')).toBe('config: disabled\n');
 });
 
 /** An install that waits for its report, and its system just before `runcmd`. */
