@@ -32,6 +32,18 @@ test('`ingot os build` writes what its manifest describes, with at most 85 MB of
   );
 });
 
+test('the default shim revokes no GRUB of generation 3 or 4, and snp.efi is iPXE without its PCI driver', () => {
+  const path = build();
+  // The first level in its .sbatlevel section is the one that it stores unasked.
+  const levelOf = (name: string) => /sbat,1,\d{10}\n(\S+,\d+\n)+/.exec(readFileSync(path(name), 'latin1'))?.[0];
+  expect(levelOf('shimx64.efi')).toContain('\ngrub,3\n');
+  expect(levelOf('shimx64-latest.efi')).toMatch(/\ngrub,[5-9]\n/);
+
+  const [snp, ipxe] = [readFileSync(path('snp.efi')), readFileSync(path('ipxe-amd64.efi'))];
+  const changed = [...snp.keys()].filter((at) => snp[at] !== ipxe[at]);
+  expect(Math.max(...changed) - Math.min(...changed)).toSatisfy((span: number) => span > 0 && span < 40);
+});
+
 test("the image has real servers' drivers and firmware, and none that reach a SAN", () => {
   const initramfs = build()('initramfs.img');
   const name = 'root.squashfs\0';

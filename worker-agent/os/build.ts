@@ -18,6 +18,7 @@ import { requirePackages, run } from './command.ts';
 import { cpioArchive } from './cpio.ts';
 import { backported, extractPackages } from './debian.ts';
 import { kernelFile, kernelPackages, kernelVersion, moduleName, selectModules } from './drivers.ts';
+import { builtLoaders, writeLoaders } from './loaders.ts';
 import { assembleRoot, rootPackages } from './root-filesystem.ts';
 import { addPackages, addSettings, checkSite, normalizeSite, placeModules, siteFiles } from './site.ts';
 
@@ -32,7 +33,6 @@ export interface BuildOptions {
 }
 
 const CONTENTS = 'contents.sha256';
-const publishedName = (path: string): string => basename(path, '.signed');
 
 /** Padded with zeros, because the kernel expects the next archive at a multiple of four bytes. */
 function compressed(archive: Buffer): Buffer {
@@ -67,7 +67,7 @@ async function compressRoot(root: string, squashfs: string): Promise<string> {
 
 /** All of the boot image but the agent. */
 function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, log }: BuildOptions): Promise<string> {
-  const { name, debian, loaderPackages, loaders } = architecture;
+  const { name, debian, loaderPackages } = architecture;
   const inputs = [packagePath('worker-agent/os'), ...siteFiles(site)];
   return cached({ name: `boot-${name}`, inputs, settings: site, refresh }, async (output, scratch) => {
     await requirePackages('boot-image');
@@ -85,10 +85,10 @@ function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, l
 
     const version = await kernelVersion(tree);
     const packages = [...standard, ...added.filter((each) => !standard.some((other) => other.sha256 === each.sha256))];
+    packages.push(...(await writeLoaders(architecture, { tree, scratch, output }, log)));
     await writeFile(join(output, 'origin.json'), JSON.stringify({ kernelVersion: version, packages }));
     await writeFile(join(output, 'initramfs.img'), await baseInitramfs(tree, squashfs));
     await copyFile(await kernelFile(tree), join(output, 'vmlinuz'));
-    for (const path of Object.values(loaders)) await copyFile(join(tree, path), join(output, publishedName(path)));
   });
 }
 
@@ -129,7 +129,7 @@ export async function buildBootImage(options: BuildOptions): Promise<BootManifes
     return { name, size: data.length, sha256: createHash('sha256').update(data).digest('hex') };
   };
   const loaders: Record<string, BootFile> = {};
-  for (const [name, path] of Object.entries(architecture.loaders)) loaders[name] = await publish(publishedName(path));
+  for (const [name, file] of Object.entries(await builtLoaders(base))) loaders[name] = await publish(file);
   const { kernelVersion, packages } = JSON.parse(await readFile(join(base, 'origin.json'), 'utf8'));
   const manifest: BootManifest = {
     arch: architecture.name,

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { BootManifest } from '../../src/contract/schema/boot-image.ts';
 import { lines, run } from './command.ts';
 
-type Package = NonNullable<BootManifest['packages']>[number];
+export type Package = NonNullable<BootManifest['packages']>[number];
 
 /** The first release whose Node runs the agent. The host's own release does not matter. */
 const release = 'trixie';
@@ -46,6 +46,13 @@ export function backported(name: string): string {
 
 async function aptOutput(program: string, args: string[]): Promise<string[]> {
   return lines(await run(program, args).catch(() => ''));
+}
+
+/** The mirror that the user names, or the host's, or Debian's own. */
+export async function mainMirror(): Promise<string> {
+  const targets = await aptOutput('apt-get', ['indextargets', '--format', '$(LABEL) $(REPO_URI)']);
+  const [main] = aptSources(release, targets, process.env.INGOT_DEBIAN_MIRROR);
+  return main?.split(' ')[1] ?? 'http://mirror.example/debian';
 }
 
 /** Runs mmdebstrap with the host's mirrors and proxy. */

@@ -9,8 +9,22 @@ export const efiSuffix: Record<ArchitectureName, string> = { x86_64: 'x64', aarc
 const bootFile = z.object({ name: z.string(), size: z.number(), sha256: z.string() });
 export type BootFile = z.output<typeof bootFile>;
 
-/** `bios` and `uefi` are iPXE for netbooting, `shim` and `grub` are signed, and the rest go into a machine's ISO. */
-const loaderName = z.enum(['bios', 'uefi', 'shim', 'grub', 'isoBios', 'isoUefi', 'isolinux', 'ldlinux', 'hybridMbr']);
+const loaderName = z.enum([
+  // iPXE, for netbooting.
+  'bios',
+  'uefi',
+  // Signed. `shim` is an older one, which revokes fewer loaders.
+  'shim',
+  'latestShim',
+  'grub',
+  // For a machine's ISO. `snp` is iPXE with the firmware's NIC drivers, and the next two have iPXE's own.
+  'snp',
+  'isoBios',
+  'isoUefi',
+  'isolinux',
+  'ldlinux',
+  'hybridMbr',
+]);
 export type LoaderName = z.output<typeof loaderName>;
 
 /** What a site adds to the boot image. Paths are absolute. */

@@ -43,7 +43,7 @@ find_consoles() {
   redirected=$(spcr_port)
   for port in $({ usual_ports && echo "$redirected"; } | sort -u); do
     if [ "$port" = "$redirected" ]; then speed=$(spcr_speed); else speed=115200; fi
-    stty -F "/dev/$port" "$speed" clocal -crtscts 2>/dev/null || continue
+    stty -F "/dev/$port" "$speed" clocal -crtscts -ixon 2>/dev/null || continue
     case " $consoles " in *" $port "*) ;; *) other_ports="$other_ports $port" ;; esac
   done
 }
