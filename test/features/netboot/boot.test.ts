@@ -62,7 +62,11 @@ describe('the boot decision', () => {
       (await host.http(site.bootUrl(host, 'boot.ipxe', firmware))).text.trim().split('\n').slice(2);
     await host.udhcpc();
     expect(await ending('bios')).toEqual(['sanboot --no-describe --drive 0x80 ||', 'exit']);
-    expect(await ending('uefi')).toEqual(['sanboot --no-describe --drive 0 ||', 'exit 1']);
+    const uefi = await ending('uefi');
+    expect(uefi[0]).toMatch(/--uuid \S+IngotPartition\S+ --filename \S+IngotLoader/);
+    // A disk's default loader may run shim's fallback, so it comes after the shims of that disk and before the next disk.
+    expect(uefi.join('\n')).toMatch(/0x80 --filename \\EFI\\ubuntu\\shimx64\.efi .*0x80 \|\|\n[^\n]*0x81/s);
+    expect(uefi.slice(-2)).toEqual(['sanboot --no-describe --drive 0 ||', 'exit 1']);
 
     await site.register(host, {}, { netboot: { fallThrough: 'exit' } });
     expect([await ending('bios'), await ending('uefi')]).toEqual([['exit'], ['exit 1']]);

@@ -49,6 +49,7 @@ test.each([
 test.each([
   [['EFI/BOOT/BOOTX64.EFI', 'EFI/debian/grubx64.efi', 'EFI/debian/shimx64.efi'], '/EFI/debian/shimx64.efi'],
   [['efi/boot/bootx64.efi', 'efi/boot/grubx64.efi'], '/efi/boot/bootx64.efi'],
+  [['EFI/BOOT/bootx64.efi', 'EFI/opensuse/grubx64.efi', 'EFI/opensuse/shim.efi'], '/EFI/opensuse/shim.efi'],
   [['EFI/BOOT/BOOTAA64.EFI'], undefined],
 ])('among %j the loader is %s', async (files, loader) => {
   expect(await findLoader(tree(Object.fromEntries(files.map((file) => [file, '']))), 'x64')).toBe(loader);

@@ -3,6 +3,7 @@ import { appendFile, readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { kexec } from '../../../src/contract/protocol/actions/kexec.ts';
 import { defaultEntry, type MenuEntry } from '../../../src/imaging/inspect/grub-menu.ts';
+import { guardBootOrder } from '../disk/boot/entries.ts';
 import { initrdOf, menuArguments, newestKernel } from '../disk/boot/kernel.ts';
 import { findRoot, withInstalledSystem } from '../disk/files/installed-system.ts';
 import type { MountTree } from '../disk/files/mount.ts';
@@ -62,6 +63,7 @@ export const kexecAction = implement(kexec, async (input, context) => {
     });
   });
   return {
+    warnings: await guardBootOrder(context),
     async leave() {
       if (host.inBootImage) await runProgram('kexec', ['--exec']);
     },

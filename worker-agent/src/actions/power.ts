@@ -1,14 +1,16 @@
 import { powerOff } from '../../../src/contract/protocol/actions/power-off.ts';
 import { reboot } from '../../../src/contract/protocol/actions/reboot.ts';
 import type { ActionContext, ActionResult } from '../context.ts';
+import { guardBootOrder } from '../disk/boot/entries.ts';
 import { runProgram } from '../system/program.ts';
 import { implement } from './action.ts';
 
 /** The program is forced, because the boot image has no init system to ask. */
-function leaveBy(program: string, { host }: ActionContext): ActionResult {
+async function leaveBy(program: string, context: ActionContext): Promise<ActionResult> {
   return {
+    warnings: await guardBootOrder(context),
     async leave() {
-      if (host.inBootImage) await runProgram(program, ['-f']);
+      if (context.host.inBootImage) await runProgram(program, ['-f']);
     },
   };
 }

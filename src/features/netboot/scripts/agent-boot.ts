@@ -6,7 +6,8 @@ import type { ScriptName } from '../paths.ts';
 
 const CONSOLES = {
   x86_64: ['console=tty0', 'console=ttyS0,115200'],
-  aarch64: ['console=tty0', 'console=ttyAMA0,115200'],
+  // Boards differ in their serial ports. With no console=, the kernel takes the one that the firmware names.
+  aarch64: [],
 };
 
 interface MachineBoot {

@@ -35,12 +35,29 @@ export function grubEntry(bootUrl: string): string {
   );
 }
 
-/** Starts the first disk that has a default loader. GRUB's `exit` reports success, on which UEFI may stop at its menu. */
+/**
+ * Starts the first disk that has a default loader. GRUB's `exit` reports success, on which UEFI may stop at its menu.
+ * Beside shim's fallback, that loader would put the disk first in the boot order, so the system's own shim is taken.
+ */
 function bootFromDisk(arch: BootClient['arch']): string[] {
-  const loader = `$part/EFI/BOOT/BOOT${efiSuffix[arch].toUpperCase()}.EFI`;
+  const suffix = efiSuffix[arch];
+  const loader = `$part/EFI/BOOT/BOOT${suffix.toUpperCase()}.EFI`;
   return [
+    // With this module GRUB starts a program behind shim's back. Ingot's shim would then stay, and judge the system's
+    // kernel in place of the system's own shim.
+    'rmmod peimage',
     'for part in (hd*,*); do',
-    `  if [ -f ${loader} -a ! -f $part/${ISO_MARK} ]; then set root=$part; chainloader ${loader}; boot; fi`,
+    `  if [ -f ${loader} -a ! -f $part/${ISO_MARK} ]; then`,
+    '    set root=$part',
+    `    if [ -f /EFI/BOOT/fb${suffix}.efi ]; then`,
+    '      for vendor in /EFI/*; do',
+    `        for shim in "$vendor/shim${suffix}.efi" "$vendor/shim.efi"; do`,
+    '          if [ -f "$shim" -a "$vendor" != /EFI/BOOT -a "$vendor" != /EFI/boot ]; then chainloader "$shim"; boot; fi',
+    '        done',
+    '      done',
+    '    fi',
+    `    chainloader ${loader}; boot`,
+    '  fi',
     'done',
     'exit',
   ];

@@ -1,4 +1,6 @@
+import { BOOT_HINT } from '../../../contract/protocol/boot-hint.ts';
 import { isIpv6, netmaskOf } from '../../../contract/schema/addresses.ts';
+import { efiSuffix } from '../../../contract/schema/boot-image.ts';
 import type { BootClient } from '../decision.ts';
 import { FAILURE, machinePath, SCRIPT } from '../paths.ts';
 import {
@@ -11,6 +13,11 @@ import {
 } from './agent-boot.ts';
 
 const ISO_TRIES = 12;
+/** The directories below /EFI in which distributions keep their shim. */
+const VENDORS = ['ubuntu', 'debian', 'rocky', 'almalinux', 'redhat', 'centos', 'fedora', 'proxmox'];
+const SUSE_VENDORS = ['opensuse', 'sles'];
+/** The first disks one by one, so that an old system on a later disk does not win. 0 is any disk. */
+const DRIVES = ['0x80', '0x81', '0x82', '0x83', '0'];
 
 const script = (...lines: string[]): string => ['#!ipxe', ...lines, ''].join('\n');
 const echo = (text: string): string => `echo ${announcement(text)}`;
@@ -32,15 +39,38 @@ export function chainScript(url: string): string {
   return script(`chain --replace ${url}`);
 }
 
+const sanboot = (...options: string[]): string => `sanboot --no-describe ${options.join(' ')} ||`;
+
+/**
+ * Where a disk has shim's fallback, its default loader runs that, which puts the disk first in the boot order. A machine
+ * with no BMC would never netboot again. So the loader that the agent noted comes first, then a distribution's own shim.
+ */
+function uefiDisk(arch: BootClient['arch']): string[] {
+  const suffix = efiSuffix[arch];
+  const [partition, loader] = [BOOT_HINT.partition, BOOT_HINT.loader].map((name) => setting(`efi/${name}:string`));
+  const shims = [
+    ...VENDORS.map((vendor) => `\\EFI\\${vendor}\\shim${suffix}.efi`),
+    ...SUSE_VENDORS.map((vendor) => `\\EFI\\${vendor}\\shim.efi`),
+  ];
+  return [
+    `isset ${loader} && ${sanboot('--drive 0', `--uuid ${partition}`, `--filename ${loader}`)}`,
+    ...DRIVES.flatMap((drive) => [
+      ...shims.map((shim) => sanboot(`--drive ${drive}`, `--filename ${shim}`, `--extra \\EFI\\BOOT\\fb${suffix}.efi`)),
+      sanboot(`--drive ${drive}`),
+    ]),
+  ];
+}
+
 /**
  * After `exit`, firmware tries every other way to netboot before the disk, which can take minutes, or stops at a
- * prompt. So by default iPXE starts the disk itself: the first in BIOS, and in UEFI the first with a default loader.
+ * prompt. So by default iPXE starts the disk itself: the first in BIOS, and in UEFI the one with the system.
  * After a start from an ISO it exits instead, because the first disk may be the USB stick with that ISO.
  */
-function disk({ firmware }: BootClient, reason: string, how: FallThrough, fromIso: boolean): string {
+function disk({ arch, firmware }: BootClient, reason: string, how: FallThrough, fromIso: boolean): string {
+  const start = firmware === 'bios' ? [sanboot('--drive 0x80')] : uefiDisk(arch);
   return script(
     echo(`going on to the disk, because ${reason}`),
-    ...(how === 'exit' || fromIso ? [] : [`sanboot --no-describe --drive ${firmware === 'bios' ? '0x80' : '0'} ||`]),
+    ...(how === 'exit' || fromIso ? [] : start),
     // UEFI takes success to mean that booting is over, and shows its menu (UEFI 2.10, 3.1.1).
     firmware === 'bios' ? 'exit' : 'exit 1',
   );
@@ -65,8 +95,11 @@ function agent(boot: AgentBoot): string {
   );
 }
 
-/** Gives up after ISO_TRIES, so that an ISO left in the drive does not keep a machine from booting its disk. */
-function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
+/**
+ * Gives up after ISO_TRIES, so that an ISO left in the drive does not keep a machine from booting its disk.
+ * `nextLoader` is the path of another iPXE on the ISO, which is started if this one does not find the NIC.
+ */
+function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot, nextLoader?: string): string {
   const { address, prefix, gateway } = reservation;
   const [nic, index] = [setting('ingot-nic'), setting('ingot-index')];
   const settings = isIpv6(address)
@@ -95,10 +128,18 @@ function iso({ name, mac, arch, bootUrl, reservation, vlan }: IsoBoot): string {
     ':answered',
     'imgexec --replace ingot',
     ':missing',
-    echo(`no NIC here has ${mac}. This ISO is for another machine, or iPXE has no driver for that NIC`),
-    'sleep 30',
-    'exit 1',
+    ...(nextLoader
+      ? [
+          echo(`the firmware offers no NIC with ${mac}, trying the drivers of iPXE`),
+          sanboot('--drive 0', `--filename \\${nextLoader.replaceAll('/', '\\')}`),
+          'exit 1',
+        ]
+      : [
+          echo(`no NIC here has ${mac}. This ISO is for another machine, or iPXE has no driver for that NIC`),
+          'sleep 30',
+          'exit 1',
+        ]),
   );
 }
 
-export const ipxe: Language = { agent, disk, iso };
+export const ipxe = { agent, disk, iso } satisfies Language;

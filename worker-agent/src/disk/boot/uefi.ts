@@ -28,6 +28,9 @@ export function bootedByUefi(): boolean {
   return existsSync('/sys/firmware/efi');
 }
 
+/** What UEFI's file names call a processor, given Node's name for it. */
+export const efiSuffixOf = (arch: string = process.arch): string => (arch === 'arm64' ? 'aa64' : 'x64');
+
 export async function findEsp(disk: LocalDisk, signal: AbortSignal): Promise<Volume | undefined> {
   const types: string[] = Object.values(partitionTypes.efi);
   return (await volumesOn(disk, signal)).find(({ partition }) => types.includes(partition?.type ?? ''));
@@ -38,17 +41,17 @@ export async function findEsp(disk: LocalDisk, signal: AbortSignal): Promise<Vol
  * make an entry for itself and put it first in the order.
  */
 export async function findLoader(esp: string, arch: string = process.arch): Promise<string | undefined> {
-  const suffix = arch === 'arm64' ? 'aa64' : 'x64';
+  const suffix = efiSuffixOf(arch);
   const paths: string[] = [];
   for (const top of (await entries(esp)).filter((name) => name.toLowerCase() === 'efi')) {
     for (const vendor of await entries(`${esp}/${top}`)) {
       paths.push(...(await entries(`${esp}/${top}/${vendor}`)).map((file) => `/${top}/${vendor}/${file}`));
     }
   }
-  const preferred = ['(?!boot/)[^/]+/shim', '(?!boot/)[^/]+/grub', 'systemd/systemd-boot', 'boot/boot'];
-  return preferred.flatMap((stem) =>
-    paths.filter((path) => new RegExp(`^/efi/${stem}${suffix}\\.efi$`, 'i').test(path)),
-  )[0];
+  // SUSE's shim has no suffix.
+  const own = [`shim${suffix}`, 'shim', `grub${suffix}`].map((name) => `(?!boot/)[^/]+/${name}`);
+  const preferred = [...own, `systemd/systemd-boot${suffix}`, `boot/boot${suffix}`];
+  return preferred.flatMap((stem) => paths.filter((path) => new RegExp(`^/efi/${stem}\\.efi$`, 'i').test(path)))[0];
 }
 
 async function readNvram(efibootmgr: Efibootmgr): Promise<Nvram> {
