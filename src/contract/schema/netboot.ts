@@ -30,6 +30,12 @@ export const netbootSettings = z
     secureBoot: flag
       .optional()
       .describe("UEFI firmware gets Debian's signed shim and GRUB in place of iPXE. By default its Network's."),
+    latestShim: flag
+      .optional()
+      .describe(
+        "With secureBoot, Debian's current shim, for firmware that refuses the default one. It makes the firmware " +
+          "refuse every GRUB from before 2025, also an installed system's. By default its Network's.",
+      ),
     virtualMedia: flag
       .optional()
       .describe('In place of PXE, its Redfish BMC is given an ISO that holds its static address. It needs no DHCP.'),
@@ -45,7 +51,7 @@ export const netbootSettings = z
       .optional()
       .describe(
         'How it reaches its disk. sanboot (the default): iPXE starts the disk. exit: iPXE returns to the firmware. ' +
-          'no-offer: the firmware is given nothing to boot.',
+          'no-offer (the default with latestShim): the firmware is given nothing to boot.',
       ),
     script: z
       .string()

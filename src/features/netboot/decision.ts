@@ -12,6 +12,8 @@ export interface BootClient {
   firmware: 'bios' | 'uefi';
   /** Whether it boots through shim and GRUB, and not iPXE. */
   signed?: boolean;
+  /** Whether that shim is the current one, which revokes more of the loaders that installed systems have. */
+  latestShim?: boolean;
 }
 
 export type BootRefusal =
@@ -36,7 +38,8 @@ const nothing = (outcome: BootRefusal, reason: string): NoBoot => ({ boot: 'noth
 export function withSecureBoot(client: BootClient, spec?: HardwareSpec, network?: NetworkRow): BootClient {
   const settings = spec?.netboot;
   const wanted = settings?.secureBoot ?? (network?.spec.secureBoot && !hasIpxeScript(settings));
-  return { ...client, signed: wanted && client.firmware === 'uefi' };
+  const latestShim = settings?.latestShim ?? network?.spec.latestShim;
+  return { ...client, signed: wanted && client.firmware === 'uefi', latestShim };
 }
 
 function refuseDamaged(files: (BootFile | undefined)[], { damage }: BootImage): NoBoot | undefined {
@@ -45,9 +48,14 @@ function refuseDamaged(files: (BootFile | undefined)[], { damage }: BootImage): 
 }
 
 /** The first loader for this firmware. It and any loader that it starts must be in the image, and undamaged. */
-export function loaderFor({ arch, firmware, signed }: BootClient, image: BootImage): BootFile | NoBoot {
-  const chain = (signed ? (['shim', 'grub'] as const) : [firmware]).map((name) => image.manifest?.loaders[name]);
+export function loaderFor({ arch, firmware, signed, latestShim }: BootClient, image: BootImage): BootFile | NoBoot {
+  const loaders = image.manifest?.loaders ?? {};
+  const chain = signed ? [latestShim ? loaders.latestShim : loaders.shim, loaders.grub] : [loaders[firmware]];
   const [loader] = chain;
+  if (signed && !loader && loaders.latestShim) {
+    const next = `run "${buildCommand(arch)} --refresh" with a mirror that has Debian 11, or set netboot.latestShim`;
+    return nothing('no-boot-image', `the boot image lacks the shim that leaves older systems bootable; ${next}`);
+  }
   if (!loader || chain.includes(undefined))
     return nothing(
       'no-boot-image',
@@ -70,6 +78,9 @@ export function decideBoot(machine: BootMachine | undefined, client: BootClient,
   const custom = !work && !waitsInAgent && !machine.held && (script ?? scriptUrl);
   if (!bootsAgent && !custom && fallThrough === 'no-offer')
     return nothing('no-offer', `${whyNoAgent}, and its netboot.fallThrough is no-offer`);
+  // Since version 16 a shim does not give way to the next one, and would refuse the kernel of any other distribution.
+  if (!bootsAgent && !custom && !fallThrough && client.signed && client.latestShim)
+    return nothing('no-offer', `${whyNoAgent}, and the latest shim cannot start another system's`);
   if (client.arch !== spec.arch)
     return nothing('wrong-architecture', `the firmware is ${client.arch}, but the record of ${name} says ${spec.arch}`);
 

@@ -6,7 +6,7 @@ import { IngotError } from '../../contract/schema/errors.ts';
 import type { Stage } from '../../contract/schema/explain.ts';
 import type { MachineCredentials } from '../agents/index.ts';
 import { bootUrlAt, type NetbootContext, reachable } from './context.ts';
-import { type BootDecision, decideBoot } from './decision.ts';
+import { type BootDecision, decideBoot, withSecureBoot } from './decision.ts';
 import { reservationOf, vlanOf } from './machines.ts';
 import { FAILURE, machinePath, parseClient, SCRIPTS, type ScriptName } from './paths.ts';
 import { grub } from './scripts/grub.ts';
@@ -66,12 +66,11 @@ export async function answerBootRequest(
   const firmware = parseClient(arch, firmwareName);
   if (!mac || !firmware) throw new IngotError('not_found', 'the path must be /netboot/MAC/ARCH/FIRMWARE/FILE');
   const script = Object.hasOwn(SCRIPTS, file) ? SCRIPTS[file as ScriptName] : undefined;
-  const client = { ...firmware, signed: script?.signed };
 
   const network = context.networks.containing(from);
   let machine = await context.findMachine(mac);
   if (!machine && network?.spec.discovery?.enabled && script && !sizeOnly) {
-    await context.addDiscovered(mac, client.arch, network.name, from);
+    await context.addDiscovered(mac, firmware.arch, network.name, from);
     machine = await context.findMachine(mac);
   }
   const stage: Stage = script ? 'script' : 'kernel';
@@ -90,6 +89,7 @@ export async function answerBootRequest(
     return { text: '\n' };
   }
 
+  const client = { ...withSecureBoot(firmware, machine?.spec, network), signed: script?.signed };
   const image = await context.images.get(client.arch);
   const decision = decideBoot(machine, client, image);
   if (!script) return kernelFile(decision, image.directory, file, note);

@@ -7,8 +7,14 @@ import { grubEntry } from './scripts/grub.ts';
 import { neighbourMac } from './sockets/host.ts';
 import { type BootOutcome, quoted, withCaller } from './timeline.ts';
 
-// iPXE, shim and GRUB look for these on every start, and go on without them.
-const OPTIONAL = /(autoexec\.ipxe|revocations\w*\.efi|shim_certificate\w*\.efi)$|^\/*grub\//;
+/** Loaders look for these on every start, and go on without them. */
+const OPTIONAL = [
+  // iPXE, shim and GRUB.
+  /(autoexec\.ipxe|revocations\w*\.efi|shim_certificate\w*\.efi)$|^\/*grub\//,
+  // U-Boot: a menu, a script, a device tree, and a file named after its address. A menu cannot start the agent, whose
+  // arguments are longer than U-Boot allows, so U-Boot must go on to its EFI loader.
+  /(^|\/)(pxelinux\.cfg\/|dtb\/|boot\.scr(\.uimg)?$|[\dA-F]{8}\.img$)/,
+];
 const GRUB_FILE = /^\/*grub\/(?:(grub\.cfg)|[\w-]+\/\w+\.lst)$/;
 
 /** A TFTP or HTTP request for a loader. */
@@ -41,7 +47,7 @@ export async function findLoader(
   // GRUB's module lists are served empty, because GRUB prints an error for each one that is missing.
   if (grubFile)
     return { content: Buffer.from(grubFile[1] ? grubEntry(bootUrlAt(context, server)) : '\n'), ended: () => undefined };
-  if (network && OPTIONAL.test(path)) return 'no-such-file';
+  if (network && OPTIONAL.some((pattern) => pattern.test(path))) return 'no-such-file';
 
   const { client, isGrub, mac = network && (await macAt(context, from, network)) } = parseLoaderPath(path);
   const machine = mac ? await context.findMachine(mac) : undefined;
@@ -58,7 +64,7 @@ export async function findLoader(
   if (malformed) return refuse('malformed', malformed);
   if (!client) return refuse('no-such-file', 'there is no such file');
 
-  const bootClient = isGrub ? { ...client, signed: true } : withSecureBoot(client, machine?.spec, network);
+  const bootClient = { ...withSecureBoot(client, machine?.spec, network), ...(isGrub && { signed: true }) };
   const image = await images.get(client.arch);
   // A client whose MAC is not known yet gets a loader, which then asks again with the MAC.
   const decision = mac

@@ -15,6 +15,7 @@ import type { AddNote, BootOutcome } from './timeline.ts';
 export interface NetbootClient extends BootClient {
   /** How it fetches its boot file. `ipxe` can run Ingot's script, and so needs no loader. */
   protocol: 'tftp' | 'http' | 'ipxe';
+  isUBoot?: boolean;
 }
 
 /** `file` is a URL, or else a path for TFTP. */
@@ -30,6 +31,8 @@ export const CLIENT_TYPES: Record<number, NetbootClient> = {
   11: { arch: 'aarch64', firmware: 'uefi', protocol: 'tftp' },
   16: { arch: 'x86_64', firmware: 'uefi', protocol: 'http' },
   19: { arch: 'aarch64', firmware: 'uefi', protocol: 'http' },
+  // U-Boot, which runs EFI programs. It may ask a second time, as type 11.
+  22: { arch: 'aarch64', firmware: 'uefi', protocol: 'tftp' },
 };
 
 /** The client with this architecture type, or a description if Ingot cannot boot its kind. */
@@ -66,9 +69,11 @@ export async function bootOffer(
   const decision = decideBoot(machine ?? discoverableMachine(network, mac, client.arch), bootClient, image);
   if (decision.boot === 'nothing') return decision;
   if (client.protocol === 'ipxe') return { file, client, outcome: 'script-offered', description: `the script ${file}` };
-  const loader = bootClient.signed ? 'the signed shim' : `iPXE for ${client.firmware.toUpperCase()}`;
+  const firmware = client.isUBoot ? 'U-Boot' : client.firmware.toUpperCase();
+  const loader = bootClient.signed ? 'the signed shim' : `iPXE for ${firmware}`;
   const overHttp = client.protocol === 'http';
-  const outcome = accepted ? (overHttp ? 'url-accepted' : 'loader-accepted') : 'loader-offered';
+  const offered = client.isUBoot && network.spec.dhcp.mode === 'proxy' ? 'u-boot-offered' : 'loader-offered';
+  const outcome = accepted ? (overHttp ? 'url-accepted' : 'loader-accepted') : offered;
   return { file, client, outcome, description: `${loader} from ${server}${overHttp ? ' over HTTP' : ''}` };
 }
 

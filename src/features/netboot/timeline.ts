@@ -12,6 +12,7 @@ export type BootOutcome =
   | 'power-failed'
   // dhcp
   | 'loader-offered'
+  | 'u-boot-offered'
   | 'loader-accepted'
   | 'url-accepted'
   | 'script-offered'

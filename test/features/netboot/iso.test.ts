@@ -44,7 +44,14 @@ test("`hardware iso` saves a disc that holds the machine's address, and writes o
     new RegExp(`${port.mac}.*--tag 20 .*/ip 192.0.2.11\n.*/gateway 192.0.2.254\n.*http://\\S+/iso.ipxe`, 's'),
   );
   expect(await run('xorriso', ['-indev', file, '-report_el_torito', 'plain'])).toMatch(/ BIOS .* UEFI /s);
-  expect((await readFile(file)).includes(bootFiles['snponly.efi'])).toBe(true);
+  const fromEsp = async (path: string) => {
+    await run('mcopy', ['-n', '-i', `${file}@@${esp.start * 512}`, `::${path}`, `${file}.part`]);
+    return readFile(`${file}.part`);
+  };
+  expect((await fromEsp('EFI/BOOT/BOOTX64.EFI')).equals(bootFiles['snp.efi'])).toBe(true);
+  expect(script).toContain('--filename \\EFI\\ingot\\ipxe.efi');
+  expect((await fromEsp('EFI/ingot/ipxe.efi')).equals(bootFiles['snponly.efi'])).toBe(true);
+  expect(String(await fromEsp('EFI/ingot/autoexec.ipxe'))).not.toContain('sanboot');
 
   await writeFile(file, 'precious');
   expect((await server.cli(['hardware', 'iso', 'stick', '-f', file])).stderr).toContain('exists already');

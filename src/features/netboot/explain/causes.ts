@@ -142,13 +142,6 @@ export const loaderSilent: Cause[] = [
   cause('iPXE started, and got no link or no address', `${watchConsole}. Set its switch port to edge (portfast)`),
 ];
 
-export function untrustedShim({ arch = 'x86_64' }: Facts): Cause {
-  return cause(
-    "Its firmware does not trust Microsoft's third-party UEFI authority, which signs shim, or has revoked this shim or GRUB",
-    `${watchConsole}. Allow that authority in the firmware, or run "${buildCommand(arch)} --refresh"`,
-  );
-}
-
 export function noHttp({ ports }: Facts): Cause[] {
   return [
     cause(`A firewall blocks TCP port ${ports.boot}`, 'Open it on the server'),

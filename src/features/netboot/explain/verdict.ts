@@ -2,6 +2,7 @@ import { type Explanation, type Stage, stages, type TimelineEntry } from '../../
 import type { BootOutcome } from '../timeline.ts';
 import * as causes from './causes.ts';
 import type { Facts } from './facts.ts';
+import { uBootIgnoresProxy, untrustedShim } from './loader-causes.ts';
 
 type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
 
@@ -99,12 +100,16 @@ function netbooting(facts: Facts, { entries, last, hasAddress }: Boot): Verdict 
       const likely = causes.offerNotTaken(network?.mode === 'proxy');
       return stuckAfter('dhcp', 'was offered a boot file, and did not take the offer', likely);
     }
+    case 'dhcp u-boot-offered': {
+      const likely = [uBootIgnoresProxy(last.network), ...causes.noTftp];
+      return stuckAfter('dhcp', 'netboots from U-Boot, and did not take the offer of a boot file', likely);
+    }
     case 'dhcp loader-accepted':
       return noBootFile('TFTP', causes.noTftp);
     case 'dhcp url-accepted':
       return noBootFile('HTTP', [...noHttp, causes.plainHttp]);
     case 'boot-file signed-sent': {
-      const likely = [causes.untrustedShim(facts), ...noHttp];
+      const likely = [...untrustedShim(facts), ...noHttp];
       return stuckAfter('boot-file', `fetched a signed loader (${message}), which was not heard from`, likely);
     }
     case 'boot-file interrupted':

@@ -7,7 +7,7 @@ import type { HardwareRow } from '../../hardware/index.ts';
 import { servingAddress } from '../../networks/index.ts';
 import type { BootImage } from '../boot-images.ts';
 import { bootUrlAt, type Netboot } from '../context.ts';
-import { withSecureBoot } from '../decision.ts';
+import { type BootClient, loaderFor, withSecureBoot } from '../decision.ts';
 import { reservationOf, vlanOf } from '../machines.ts';
 import type { IsoBoot } from '../scripts/agent-boot.ts';
 import { grub, ISO_MARK } from '../scripts/grub.ts';
@@ -16,9 +16,11 @@ import { sourceAddress } from '../sockets/host.ts';
 import { type IsoContents, makeIso } from './image.ts';
 
 type IsoMachine = Pick<HardwareRow, 'id' | 'name' | 'spec'>;
-type Recipe = { boot: IsoBoot; signed: boolean; image: BootImage };
+type Recipe = { boot: IsoBoot; client: BootClient; image: BootImage };
 
 const ISOLINUX = 'default ipxe\nlabel ipxe\n  kernel /ipxe.lkrn\n  initrd /boot.ipxe\n';
+/** Where the iPXE with its own NIC drivers is. Each iPXE runs the autoexec.ipxe that is beside it, or else the root's. */
+const OWN_DRIVERS = { loader: 'EFI/ingot/ipxe.efi', script: 'EFI/ingot/autoexec.ipxe' };
 const NOTE_EVERY_MS = 60_000;
 
 /**
@@ -46,7 +48,7 @@ export class BootMedia {
 
   async isoOf(machine: IsoMachine): Promise<Buffer> {
     const recipe = await this.recipeOf(machine);
-    const key = JSON.stringify([recipe.boot, recipe.signed, recipe.image.manifest?.loaders]);
+    const key = JSON.stringify([recipe.boot, recipe.client, recipe.image.manifest?.loaders]);
     return this.cache.forceFetch(key, { context: recipe });
   }
 
@@ -87,7 +89,7 @@ export class BootMedia {
         const bootUrl = bootUrlAt(this.context, await servingAddress(db, network));
         return {
           boot: { name, mac, arch, bootUrl, reservation, vlan: vlanOf(spec, network, reservation) },
-          signed: Boolean(withSecureBoot({ arch, firmware }, spec, network).signed),
+          client: withSecureBoot({ arch, firmware }, spec, network),
           image: await images.get(arch),
         };
       }
@@ -96,7 +98,7 @@ export class BootMedia {
     throw new IngotError('failed', `${name} has no static address on any Network, and its ISO needs one. ${next}`);
   }
 
-  private async contentsOf({ boot, signed, image }: Recipe): Promise<IsoContents> {
+  private async contentsOf({ boot, client, image }: Recipe): Promise<IsoContents> {
     const loader = (name: LoaderName): Promise<Buffer> => {
       const file = image.manifest?.loaders[name];
       const problem = file ? image.damage.get(file.name) : `there is no boot image for ${boot.arch}`;
@@ -106,14 +108,24 @@ export class BootMedia {
     };
     const suffix = efiSuffix[boot.arch];
     const first = `EFI/BOOT/BOOT${suffix.toUpperCase()}.EFI`;
-    if (signed) {
+    if (client.signed) {
+      const shim = loaderFor(client, image);
+      if ('boot' in shim) throw new IngotError('failed', shim.reason);
       // GRUB looks on the disc when it was started from one, and on the partition when from a stick.
       const disc = { 'grub/grub.cfg': grub.iso(boot), [ISO_MARK]: boot.name };
-      const loaders = { [first]: await loader('shim'), [`EFI/BOOT/grub${suffix}.efi`]: await loader('grub') };
+      const loaders = {
+        [first]: await this.context.images.loader(image, shim),
+        [`EFI/BOOT/grub${suffix}.efi`]: await loader('grub'),
+      };
       return { disc, esp: { ...loaders, ...disc } };
     }
     const script = ipxe.iso(boot);
-    const esp = { [first]: await loader('isoUefi'), 'autoexec.ipxe': script };
+    const esp = {
+      [first]: await loader(image.manifest?.loaders.snp ? 'snp' : 'isoUefi'),
+      'autoexec.ipxe': ipxe.iso(boot, OWN_DRIVERS.loader),
+      [OWN_DRIVERS.loader]: await loader('isoUefi'),
+      [OWN_DRIVERS.script]: script,
+    };
     if (boot.arch !== 'x86_64') return { esp, disc: { 'boot.ipxe': script } };
     const disc = {
       'boot.ipxe': script,

@@ -22,12 +22,14 @@ export const bootFiles = {
   'grub.efi': randomBytes(30_000),
   // With the mark by which xorriso knows isolinux.
   'isolinux.bin': Buffer.concat([Buffer.alloc(64), Buffer.from('fbc07870', 'hex'), randomBytes(4000)]),
+  'shim-latest.efi': randomBytes(20_000),
+  'snp.efi': randomBytes(20_000),
 };
 
-export async function writeBootImage(dataDir: string, arch = 'x86_64') {
+export async function writeBootImage(dataDir: string, arch = 'x86_64', without?: string) {
   const directory = join(dataDir, 'boot', arch);
   await mkdir(directory, { recursive: true });
-  const [kernel, initrd, bios, uefi, shim, grub, isolinux] = await Promise.all(
+  const [kernel, initrd, bios, uefi, shim, grub, isolinux, latestShim, snp] = await Promise.all(
     Object.entries(bootFiles).map(async ([name, content]) => {
       await writeFile(join(directory, name), content);
       return { name, size: content.length, sha256: createHash('sha256').update(content).digest('hex') };
@@ -39,7 +41,7 @@ export async function writeBootImage(dataDir: string, arch = 'x86_64') {
     kernelVersion: '6.1',
     kernel,
     initrds: [initrd],
-    loaders: { bios, uefi, shim, grub, ...forIso },
+    loaders: { bios, uefi, shim, latestShim, grub, snp, ...forIso, ...(without && { [without]: undefined }) },
   };
   await writeFile(join(directory, 'manifest.json'), JSON.stringify(manifest));
 }

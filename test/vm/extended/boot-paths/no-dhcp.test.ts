@@ -37,6 +37,7 @@ test('a machine installs from its ISO in a Redfish drive, which is ejected after
   const installed = await startInstall(lab(), machine, await markerImage());
   await expect.poll(() => machine.isOn, { timeout: 60_000 }).toBe(true);
   await machine.waitForConsole('Ingot: starting the agent', 120);
+  expect(machine.console).not.toContain('trying the drivers of iPXE');
   await machine.waitForConsole(`address ${machine.address}/24 from its record`, 180);
   await installed();
   await machine.waitForConsole(marker, 300);
@@ -44,7 +45,22 @@ test('a machine installs from its ISO in a Redfish drive, which is ejected after
   expect(await timelineOf(lab(), machine)).toMatch(/its ISO was read.*told its ISO to start the agent/s);
 });
 
-test('the same works under Secure Boot', async () => {
+test.each([
+  ["the firmware's driver", 0, 'cd'],
+  ["iPXE's driver, where the firmware has none", 1, 'cd'],
+  ["iPXE's driver, from a stick too", 1, 'usb-stick'],
+] as const)('the ISO reaches the server through %s', async (_, port, medium) => {
+  // The second NIC has no ROM, and OVMF has no driver for it.
+  const machine = await machineIn(lab(), { firmware: 'uefi', nics: ['virtio', 'e1000e'] });
+  await lab().register(machine, {}, { mac: machine.hardware.nics[port].mac });
+  const iso = join(lab().directory, `${machine.name}.iso`);
+  await lab().ingot(['hardware', 'iso', machine.name, '--file', iso]);
+  machine.startFrom(iso, medium);
+  await machine.waitForConsole('Ingot: going on to the disk', 120);
+  expect(machine.console.includes('trying the drivers of iPXE')).toBe(port === 1);
+});
+
+test('an ISO in a Redfish drive works under Secure Boot', async () => {
   const machine = await machineIn(lab(), { firmware: 'uefi', secureBoot: true });
   await withRedfish(machine, { secureBoot: true });
   const installed = await startInstall(lab(), machine, await signedImage(lab(), 'x86_64'), SECURE_BOOT);
