@@ -59,6 +59,7 @@ const spec = z.strictObject({
         'The pool of a managed network, as FIRST,LAST. By default .10 to .100 of the subnet, or ::1000 to ::1fff.',
       ),
     leaseTime: duration.optional().describe('By default 1h.'),
+    checkAddresses: flag.optional().describe('Ask whether a host has an address before handing it out. On by default.'),
     options: z
       .array(dhcpOption)
       .max(64)
@@ -75,7 +76,7 @@ const status = z.object({
   pool: z
     .object({ size: z.number(), used: z.number(), free: z.number() })
     .optional()
-    .describe('Used addresses are offered, leased, declined, or reserved by Hardware.'),
+    .describe('Used addresses are offered, leased, declined, occupied, or reserved by Hardware.'),
 });
 export type NetworkStatus = z.output<typeof status>;
 
@@ -95,10 +96,12 @@ export const DUID_PREFIX = 'duid-';
 
 export const leaseSchema = z.object({
   address: z.string(),
-  state: z.enum(['offered', 'bound', 'declined']),
+  state: z.enum(['offered', 'bound', 'declined', 'occupied']),
+  reason: z.string().optional().describe('Why a declined or occupied address is not handed out.'),
   mac: z.string().optional().describe('Or `duid-` and the DUID, for a DHCPv6 client whose MAC cannot be found.'),
   hardware: z.string().optional(),
   reserved: z.boolean(),
+  inherited: z.boolean().optional().describe('True outside the pool, for a host that had the address before.'),
   expiresAt: timestamp,
 });
 export type Lease = z.output<typeof leaseSchema>;

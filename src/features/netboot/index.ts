@@ -6,6 +6,7 @@ export { gatherFacts } from './explain/facts.ts';
 export { explain } from './explain/verdict.ts';
 export { BootMedia } from './iso/media.ts';
 export { isoRoute, mediaRoute } from './iso/routes.ts';
+export { findHosts, MAX_SEARCHED } from './presence/finder.ts';
 export { netbootApiRoutes } from './routes.ts';
 export { createNetboot, startNetboot } from './service.ts';
 export { defaultGateway, hostLinks, type Link } from './sockets/host.ts';

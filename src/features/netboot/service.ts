@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { architectureNames } from '../../contract/schema/boot-image.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
 import type { Controller } from '../../platform/controller/controller.ts';
@@ -18,9 +19,13 @@ import { Leasing } from './leasing.ts';
 import { Listeners } from './listeners.ts';
 import { findMac, findMachines } from './machines.ts';
 import { NetworkDirectory } from './network-directory.ts';
+import { AddressChecks } from './presence/checks.ts';
 import { TFTP_PORT } from './tftp/packet.ts';
 import { TftpServer } from './tftp/server.ts';
 import { Timeline } from './timeline.ts';
+
+/** A Network is reported as served once its hosts are known. A large subnet's search must not hold up the reports. */
+const SEARCH_WAIT_MS = 1000;
 
 export function createNetboot(db: Database, log: Log, dataDir: string, addresses: ServerAddresses): Netboot {
   const networks = new NetworkDirectory();
@@ -30,7 +35,7 @@ export function createNetboot(db: Database, log: Log, dataDir: string, addresses
     addresses,
     networks,
     images: new BootImages(dataDir),
-    leasing: new Leasing(db),
+    leasing: new Leasing(db, new AddressChecks(db, log)),
     timeline: new Timeline(db),
     learning: new BootObserver(db, networks),
     findMachine: batched((macs) => findMachines(db, macs), { batch: 1000, queue: 40_000 }),
@@ -41,7 +46,7 @@ export function createNetboot(db: Database, log: Log, dataDir: string, addresses
 
 /** Serves DHCP and TFTP on the Networks that exist now. The controllers follow them as they come and go. */
 export async function startNetboot(context: Netboot): Promise<Controller[]> {
-  const { db, log, networks, images, timeline, learning } = context;
+  const { db, log, networks, images, timeline, learning, leasing } = context;
   const dhcp = new DhcpServer(context);
   const tftp = new TftpServer(context);
   const listeners = new Listeners(context, (datagram) => {
@@ -58,6 +63,11 @@ export async function startNetboot(context: Netboot): Promise<Controller[]> {
     if (networks.all.length > 0) for (const arch of architectureNames) images.get(arch).catch(failed);
     const reports = await listeners.reconcile();
     if (reports.length > 0) {
+      const served = networks.all.filter(({ id }) =>
+        reports.some(({ networkId, problem }) => networkId === id && !problem),
+      );
+      const searches = Promise.all(served.map((network) => leasing.checks.search(network)));
+      await Promise.race([searches, sleep(SEARCH_WAIT_MS, undefined, { ref: false })]);
       await storeReports(db, serverId, hostname(), reports);
       networks.replicaAddresses = await replicaAddresses(db);
     }
@@ -75,6 +85,7 @@ export async function startNetboot(context: Netboot): Promise<Controller[]> {
   const stop = async (): Promise<void> => {
     listeners.close();
     tftp.close();
+    leasing.checks.close();
     await Promise.all([timeline.flush(), learning.flush(), storeReports(db, serverId, hostname(), [])]);
   };
   await reconcile().catch(failed);

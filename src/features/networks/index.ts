@@ -3,8 +3,8 @@ export { type CompleteInterface, completeInterfaces } from './interfaces/complet
 export { interfaceProblems, lacksDefaultRoute } from './interfaces/problems.ts';
 export { isDefault, type Route } from './interfaces/routes.ts';
 export { networkKind, networkStatus } from './kind.ts';
-export { applyLeaseRequests, freeLeases, machineAt, machinesWithoutAddress } from './leases.ts';
-export type { LeaseRequest, LeaseResult } from './ledger.ts';
+export { applyLeaseRequests, freeLeases, machineAt, machinesWithoutAddress, recordHosts } from './leases.ts';
+export { isConflict, type LeaseRequest, type LeaseResult, type Presence } from './ledger.ts';
 export { networkMetrics } from './metrics.ts';
 export {
   freshReports,
@@ -25,6 +25,7 @@ export {
   optionBytes,
   poolOf,
   proposePool,
+  usualPool,
   withDefaults,
 } from './rules.ts';
 export { allNetworks, disableDiscovery, type NetworkRow } from './store.ts';

@@ -3,12 +3,24 @@ import type { Page } from '../../contract/schema/record.ts';
 import { type Span, sizeOf, toAddress } from '../../contract/schema/subnets.ts';
 import { type Database, prepared, type Queryable, type Transaction } from '../../platform/db/database.ts';
 import { hardwareNames } from '../hardware/index.ts';
-import { type LeaseRequest, type LeaseResult, type LeaseRow, Ledger, OFFER_SECONDS } from './ledger.ts';
+import {
+  DECLINE_SECONDS,
+  type LeaseRequest,
+  type LeaseResult,
+  type LeaseRow,
+  Ledger,
+  OCCUPIED_SECONDS,
+  OFFER_SECONDS,
+  unusedRow,
+} from './ledger.ts';
 import { leaseSeconds, poolOf } from './rules.ts';
 import type { NetworkRow } from './store.ts';
 
 /** The most free addresses that are kept from unknown clients. */
 const MAX_KEPT_ADDRESSES = 256;
+
+/** The most addresses outside the pool that hosts may keep, so that no flood can grow the table. */
+const MAX_INHERITED = 4096;
 
 const LOCK = prepared(`
   select extract(epoch from clock_timestamp())::float8 as now from pg_advisory_xact_lock(hashtextextended($1, 0))`);
@@ -22,8 +34,8 @@ async function lockLeases(tx: Queryable, networkId: string): Promise<number> {
   return now;
 }
 
-const COLUMNS = `host(address) as address, pooled, state, mac, hardware_id as "hardwareId", reserved,
-  extract(epoch from expires_at)::float8 as expires`;
+const COLUMNS = `host(address) as address, pooled, inherited, state, mac, found_macs as "foundMacs",
+  hardware_id as "hardwareId", reserved, extract(epoch from expires_at)::float8 as expires`;
 
 // `offset 0` forces one index probe for each key. The planner's statistics lag behind a pool that fills quickly.
 const BY_MAC_OR_ADDRESS = prepared(`
@@ -31,6 +43,8 @@ const BY_MAC_OR_ADDRESS = prepared(`
     select l.* from unnest($2::text[]) as m, lateral (select * from leases where mac = m and network_id = $1 offset 0) l
     union all
     select l.* from unnest($3::inet[]) as a, lateral (select * from leases where network_id = $1 and address = a offset 0) l
+    union all
+    select * from leases where network_id = $1 and state = 'occupied' and expires_at > now() and found_macs && $4::text[]
   ) l`);
 
 const SPARE = prepared(`
@@ -40,12 +54,40 @@ const SPARE = prepared(`
   ) l
   where (expires_at <= to_timestamp($2) or state = 'offered' and hardware_id is null) and not ${IS_STATIC} limit $3`);
 
+const DOUBTFUL = prepared(`
+  select ${COLUMNS}, false as static from leases l
+  where network_id = $1 and state = 'occupied' and pooled and not ${IS_STATIC} and expires_at > to_timestamp($2::float8)
+    and expires_at <= to_timestamp($2::float8 + ${OCCUPIED_SECONDS - DECLINE_SECONDS}) order by expires_at limit $3`);
+
 const STORE = prepared(`
-  insert into leases (network_id, address, pooled, state, mac, hardware_id, reserved, expires_at)
-  select $1, address, pooled, state, mac, "hardwareId", reserved, to_timestamp(expires) from json_to_recordset($2)
-    as r (address inet, pooled boolean, state text, mac text, "hardwareId" uuid, reserved boolean, expires float8)
-  on conflict (network_id, address) do update set (state, mac, hardware_id, reserved, expires_at) =
-    (excluded.state, excluded.mac, excluded.hardware_id, excluded.reserved, excluded.expires_at)`);
+  insert into leases (network_id, address, pooled, inherited, state, mac, found_macs, hardware_id, reserved, expires_at)
+  select $1, address, pooled, inherited, state, mac, "foundMacs", "hardwareId", reserved, to_timestamp(expires)
+  from json_to_recordset($2) as r (address inet, pooled boolean, inherited boolean, state text, mac text,
+    "foundMacs" text[], "hardwareId" uuid, reserved boolean, expires float8)
+  on conflict (network_id, address) do update set (inherited, state, mac, found_macs, hardware_id, reserved, expires_at) =
+    (excluded.inherited, excluded.state, excluded.mac, excluded.found_macs, excluded.hardware_id, excluded.reserved,
+     excluded.expires_at)`);
+
+/** New rows for the addresses outside the pool at which hosts have answered, as far as there is room. */
+async function inheritedRows(
+  tx: Queryable,
+  networkId: string,
+  requests: LeaseRequest[],
+  rows: LeaseRow[],
+): Promise<LeaseRow[]> {
+  const answered = new Set(requests.flatMap(({ address, presence }) => (address && presence?.answered ? address : [])));
+  for (const { address } of rows) answered.delete(address);
+  if (answered.size === 0) return [];
+  await tx.query(`delete from leases where network_id = $1 and inherited and expires_at < now() - interval '7 days'`, [
+    networkId,
+  ]);
+  const allowed = await tx.query<{ address: string }>(
+    `select host(address) as address from unnest($2::inet[]) as l (address) where not ${IS_STATIC}
+     limit (select greatest(0, ${MAX_INHERITED} - count(*)) from leases where network_id = $1 and inherited)`,
+    [networkId, [...answered]],
+  );
+  return allowed.map(({ address }) => ({ ...unusedRow(address), inherited: true }));
+}
 
 /** How many machines may still ask a pool for an address: those with neither a static address nor a lease. */
 export async function machinesWithoutAddress(db: Database): Promise<number> {
@@ -70,18 +112,34 @@ export function applyLeaseRequests(
   const pool = poolOf(spec);
   const keep = pool ? Math.min(waiting, Math.floor(sizeOf(pool) / 2)) : 0;
   const macs = requests.map(({ mac }) => mac);
-  const reservations = requests.flatMap(({ reservation }) => reservation ?? []);
-  const wanted = requests.filter(({ verb, reservation }) => verb === 'offer' && !reservation).length;
+  const addresses = requests.flatMap(({ reservation, address }) => reservation ?? address ?? []);
+  const offered = requests.flatMap(({ verb, reservation, mac }) => (verb === 'offer' && !reservation ? mac : []));
+  const takesFromPool = offered.length > 0 || requests.some(({ verb, presence }) => verb === 'bind' && presence);
   return db.transaction(async (tx) => {
     const now = await lockLeases(tx, id);
-    const rows = await tx.query<LeaseRow>(BY_MAC_OR_ADDRESS, [id, macs, reservations]);
-    // More rows than `wanted`, because other requests in the batch may reclaim their own expired rows.
-    const spare = wanted > 0 ? await tx.query<LeaseRow>(SPARE, [id, now, requests.length + keep]) : [];
-    const ledger = new Ledger({ now, leaseSeconds: leaseSeconds(spec), rows, spare, keep });
+    const rows = await tx.query<LeaseRow>(BY_MAC_OR_ADDRESS, [id, macs, addresses, offered]);
+    rows.push(...(await inheritedRows(tx, id, requests, rows)));
+    // More rows than there are offers, because other requests in the batch may reclaim their own expired rows.
+    const spare = takesFromPool ? await tx.query<LeaseRow>(SPARE, [id, now, requests.length + keep]) : [];
+    const isShort = spare.filter(({ expires }) => expires <= now).length < offered.length;
+    const doubtful = isShort ? await tx.query<LeaseRow>(DOUBTFUL, [id, now, offered.length]) : [];
+    const ledger = new Ledger({ now, leaseSeconds: leaseSeconds(spec), rows, spare, doubtful, keep });
     const results = requests.map((request) => ledger.apply(request));
     if (ledger.changed.size > 0) await tx.query(STORE, [id, JSON.stringify([...ledger.changed])]);
     return results;
   });
+}
+
+/** Sets aside the addresses at which hosts have answered, unless they are leased or in a Hardware record. */
+export async function recordHosts(
+  db: Database,
+  network: NetworkRow,
+  hosts: { address: string; macs: string[] }[],
+): Promise<void> {
+  const requests = hosts.map(
+    ({ address, macs }): LeaseRequest => ({ verb: 'found', mac: '', address, presence: { answered: true, macs } }),
+  );
+  await applyLeaseRequests(db, network, requests, 0);
 }
 
 /** Ends the machine's leases now. */
@@ -112,8 +170,15 @@ export async function resizePool(tx: Queryable, networkId: string, pool: Span | 
   const [first, last] = pool ? [toAddress(pool.first), toAddress(pool.last)] : [];
   const inside = 'coalesce(address between $2 and $3, false)';
   const values = [networkId, first, last];
-  await tx.query(`delete from leases where network_id = $1 and not ${inside} and expires_at < now()`, values);
-  await tx.query(`update leases set pooled = not pooled where network_id = $1 and pooled <> ${inside}`, values);
+  await tx.query(
+    `delete from leases where network_id = $1 and not ${inside} and not inherited and expires_at < now()`,
+    values,
+  );
+  await tx.query(
+    `update leases set pooled = not pooled, inherited = pooled and state = 'occupied'
+     where network_id = $1 and pooled <> ${inside}`,
+    values,
+  );
   await tx.query(
     `insert into leases (network_id, address, pooled)
      select $1, $2::inet + n, true from generate_series(0, $3::inet - $2::inet) as n on conflict do nothing`,
@@ -130,6 +195,14 @@ export async function poolUse(db: Queryable, networkId: string): Promise<Network
   return { size, used, free: size - used };
 }
 
+/** Why an address that has no lease is not handed out. */
+function reasonFor({ state, inherited }: Lease, foundMacs: string[]): string | undefined {
+  if (state === 'declined') return 'a client found another host using it';
+  if (state !== 'occupied') return undefined;
+  const host = foundMacs.length > 0 ? `the host ${foundMacs.join(' or ')} uses it` : 'a host answers pings to it';
+  return `${host}, with no lease from Ingot${inherited ? '' : '. If its address is static, take it out of dhcp.range'}`;
+}
+
 /** The leases that have not ended, by address. */
 export async function listLeases(
   db: Queryable,
@@ -137,16 +210,18 @@ export async function listLeases(
   limit: number,
   after?: string,
 ): Promise<Page<Lease>> {
-  const rows = await db.query<{ lease: Lease; expiresAt: Date; hardwareId: string | null }>(
-    `select expires_at as "expiresAt", hardware_id as "hardwareId",
-       json_strip_nulls(json_build_object('address', address, 'state', state, 'mac', mac, 'reserved', reserved)) as lease
+  const rows = await db.query<{ lease: Lease; expiresAt: Date; hardwareId: string | null; foundMacs: string[] | null }>(
+    `select expires_at as "expiresAt", hardware_id as "hardwareId", found_macs as "foundMacs",
+       json_strip_nulls(json_build_object('address', address, 'state', state, 'mac', coalesce(mac, found_macs[1]),
+         'reserved', reserved, 'inherited', nullif(inherited, false))) as lease
      from leases where network_id = $1 and expires_at > now() and address > $2 order by address limit $3`,
     [networkId, after ?? '0.0.0.0', limit + 1],
   );
   const ids = rows.map(({ hardwareId }) => hardwareId);
   const names = await hardwareNames(db, ids);
-  const items = rows.slice(0, limit).map(({ lease, expiresAt, hardwareId }) => ({
+  const items = rows.slice(0, limit).map(({ lease, expiresAt, hardwareId, foundMacs }) => ({
     ...lease,
+    reason: reasonFor(lease, foundMacs ?? []),
     hardware: names.get(hardwareId ?? ''),
     expiresAt: expiresAt.toISOString(),
   }));

@@ -1,12 +1,21 @@
+import { DUID_PREFIX } from '../../contract/schema/network.ts';
+
 export const OFFER_SECONDS = 30;
-const DECLINE_SECONDS = 600;
+export const DECLINE_SECONDS = 600;
+/** As long as the usual leases of other servers, so that a host that is off for a night keeps its address. */
+export const OCCUPIED_SECONDS = 86_400;
 
 /** A row of the leases table. Times are seconds on the database's clock. */
 export interface LeaseRow {
   address: string;
   pooled: boolean;
-  state: 'free' | 'offered' | 'bound' | 'declined';
+  /** Outside the pool, for a host that had the address before Ingot gave it any. */
+  inherited: boolean;
+  /** `occupied`: a host with no lease answered to it. */
+  state: 'free' | 'offered' | 'bound' | 'declined' | 'occupied';
   mac: string | null;
+  /** While occupied: the MACs that answered, if they are known. */
+  foundMacs: string[] | null;
   hardwareId: string | null;
   reserved: boolean;
   expires: number;
@@ -14,28 +23,70 @@ export interface LeaseRow {
   static: boolean;
 }
 
+/** What came of asking the network for an address. Behind a router, no MACs are known. */
+export interface Presence {
+  answered: boolean;
+  macs: string[];
+}
+
 export interface LeaseRequest {
-  verb: 'offer' | 'bind' | 'release' | 'decline';
+  /** `found` reports the `presence` of a host at the address. */
+  verb: 'offer' | 'bind' | 'release' | 'decline' | 'found';
   mac: string;
-  /** Required, except in an offer. */
+  /** A host address of the subnet. In an offer it is only a wish. */
   address?: string;
+  /** Whether the client says that it is using the address now. */
+  renews?: boolean;
+  /** For a bind that was refused as `unchecked`. */
+  presence?: Presence;
   hardwareId?: string;
   /** Its Hardware record's address on this network. */
   reservation?: string;
 }
 
-type LeaseRefusal = 'pool-full' | 'address-in-use' | 'wrong-address';
-export type LeaseResult = { address: string; refusal?: never } | { refusal: LeaseRefusal; holder?: string };
+type LeaseRefusal = 'pool-full' | 'address-in-use' | 'wrong-address' | 'unchecked' | 'occupied';
+/** An `unchecked` offer may be sent only if no other host answers to its address. */
+export type LeaseResult =
+  { address: string; unchecked?: true; refusal?: never } | { refusal: LeaseRefusal; holder?: string };
 
 interface LedgerInput {
   now: number;
   leaseSeconds: number;
-  /** Every row that has the MAC or the reservation of one of the requests. */
+  /** Every row that has the MAC, the address or the reservation of one of the requests. */
   rows: LeaseRow[];
   /** Free pool rows, the longest unused first, followed by rows that are only offered to unknown clients. */
   spare: LeaseRow[];
+  /** Occupied pool rows whose hosts may have left by now. */
+  doubtful: LeaseRow[];
   /** How many free addresses are kept for known machines. */
   keep: number;
+}
+
+export function unusedRow(address: string): LeaseRow {
+  const nobody = { mac: null, foundMacs: null, hardwareId: null };
+  return {
+    address,
+    pooled: false,
+    inherited: false,
+    state: 'free',
+    ...nobody,
+    reserved: false,
+    expires: 0,
+    static: false,
+  };
+}
+
+/** Undefined if the MACs cannot tell. */
+function isAmong(mac: string, macs: string[]): boolean | undefined {
+  return macs.length === 0 || mac.startsWith(DUID_PREFIX) ? undefined : macs.includes(mac);
+}
+
+/** Whether a host other than the client has answered to an address. */
+export function isConflict(request: LeaseRequest, address: string, { answered, macs }: Presence): boolean {
+  if (!answered) return false;
+  // All ports of a host may answer for one port's address. So the client must name it, or be the only one to answer.
+  if (request.address !== address && macs.length > 1) return true;
+  return !(isAmong(request.mac, macs) ?? request.renews);
 }
 
 /** The rules of leasing, for one batch of requests on one network. `changed` is what must then be stored. */
@@ -43,41 +94,119 @@ export class Ledger {
   readonly changed = new Set<LeaseRow>();
   private readonly byAddress = new Map<string, LeaseRow>();
   private readonly byMac = new Map<string, LeaseRow>();
+  private readonly byFoundMac = new Map<string, LeaseRow[]>();
   private readonly spare: LeaseRow[];
+  private readonly doubtful: LeaseRow[];
   private free: number;
 
   constructor(private readonly input: LedgerInput) {
-    for (const row of [...input.spare, ...input.rows]) this.byAddress.set(row.address, row);
-    for (const row of this.byAddress.values()) if (row.mac) this.byMac.set(row.mac, row);
-    this.spare = input.spare.map(({ address }) => this.byAddress.get(address) as LeaseRow).reverse();
+    for (const row of [...input.spare, ...input.doubtful, ...input.rows]) this.byAddress.set(row.address, row);
+    for (const row of this.byAddress.values()) {
+      if (row.mac) this.byMac.set(row.mac, row);
+      for (const mac of row.foundMacs ?? []) {
+        if (!this.byFoundMac.get(mac)?.push(row)) this.byFoundMac.set(mac, [row]);
+      }
+    }
+    const stack = (rows: LeaseRow[]): LeaseRow[] =>
+      rows.map(({ address }) => this.byAddress.get(address) as LeaseRow).reverse();
+    this.spare = stack(input.spare);
+    this.doubtful = stack(input.doubtful);
     this.free = this.spare.filter((row) => !this.isTaken(row)).length;
   }
 
   apply(request: LeaseRequest): LeaseResult {
-    const { verb, mac, address, reservation } = request;
+    const { verb, address, reservation } = request;
     if (verb === 'release' || verb === 'decline') return this.giveUp(request);
+    if (verb === 'found') return this.occupy(request);
     if (reservation) {
       if (verb === 'bind' && address !== reservation) return { refusal: 'wrong-address' };
       return this.reserve(request, reservation);
     }
-    const own = this.byMac.get(mac);
-    const usable = own?.pooled && !own.static ? own : undefined;
-    if (verb === 'offer') {
-      const row = usable ?? this.takeSpare(request);
-      return row ? this.grant(row, request) : { refusal: 'pool-full' };
-    }
-    return usable && usable.address === address ? this.grant(usable, request) : { refusal: 'wrong-address' };
+    return verb === 'offer' ? this.offer(request) : this.bind(request);
   }
 
   private isTaken(row: LeaseRow): boolean {
     return row.expires > this.input.now;
   }
 
-  private takeSpare({ hardwareId }: LeaseRequest): LeaseRow | undefined {
-    if (!hardwareId && this.free <= this.input.keep) return undefined;
+  private isBound(row: LeaseRow): boolean {
+    return row.state === 'bound' && this.isTaken(row);
+  }
+
+  private isDynamic(row: LeaseRow): boolean {
+    return (row.pooled || row.inherited) && !row.static;
+  }
+
+  private ownRow(mac: string): LeaseRow | undefined {
+    const row = this.byMac.get(mac);
+    return row && this.isDynamic(row) ? row : undefined;
+  }
+
+  /** In the order of RFC 2131 4.3.1. */
+  private offer(request: LeaseRequest): LeaseResult {
+    const wished = this.byAddress.get(request.address ?? '');
+    const row =
+      this.ownRow(request.mac) ??
+      (wished && this.mayName(wished, request) && this.isOpenTo(wished, request) ? this.take(wished) : undefined) ??
+      this.foundAt(request.mac) ??
+      this.takeSpare(request) ??
+      this.takeDoubtful(request);
+    if (!row) return { refusal: 'pool-full' };
+    this.grant(row, request);
+    return this.isBound(row) ? { address: row.address } : { address: row.address, unchecked: true };
+  }
+
+  /** A client with no lease here may have had one from the server before Ingot, and keeps its address if it can. */
+  private bind(request: LeaseRequest): LeaseResult {
+    const { mac, address, renews, presence } = request;
+    const own = this.ownRow(mac);
+    const row = this.byAddress.get(address ?? '');
+    if (row && row === own && this.isTaken(row)) return this.grant(row, request);
+    if (!address || (own && this.isBound(own))) return { refusal: 'wrong-address' };
+    const isPossible = row ? row === own || this.mayName(row, request) : renews && !presence;
+    if (!isPossible) return { refusal: row?.state === 'occupied' && this.isTaken(row) ? 'occupied' : 'wrong-address' };
+    if (!row || !presence) return { refusal: 'unchecked' };
+    if (isConflict(request, address, presence)) {
+      this.occupy(request);
+      return { refusal: 'occupied' };
+    }
+    const isGranted = row === own || presence.answered || this.isOpenTo(row, request);
+    return isGranted ? this.grant(this.take(row), request) : { refusal: 'wrong-address' };
+  }
+
+  /** Whether an address that a client names could be its own, although it has no lease of it. */
+  private mayName(row: LeaseRow, { mac, renews = false }: LeaseRequest): boolean {
+    if (!this.isDynamic(row) || this.isBound(row)) return false;
+    if (!this.isTaken(row)) return row.pooled || renews;
+    return row.state === 'occupied' ? (isAmong(mac, row.foundMacs ?? []) ?? true) : renews;
+  }
+
+  /** Whether the client may have the address that it named with no sign that it is using it. */
+  private isOpenTo(row: LeaseRow, request: LeaseRequest): boolean {
+    return this.isTaken(row) ? row.state !== 'offered' : row.pooled && this.hasRoomFor(request);
+  }
+
+  private hasRoomFor({ hardwareId }: LeaseRequest): boolean {
+    return hardwareId !== undefined || this.free > this.input.keep;
+  }
+
+  private take(row: LeaseRow): LeaseRow {
+    if (row.pooled && !this.isTaken(row)) this.free--;
+    return row;
+  }
+
+  /** Where the client was seen running. A MAC with several addresses may be a router's, or hold a cluster's. */
+  private foundAt(mac: string): LeaseRow | undefined {
+    const [row, ...more] = this.byFoundMac.get(mac) ?? [];
+    const isCertain = row?.foundMacs?.length === 1 && row.foundMacs[0] === mac && more.length === 0;
+    return isCertain && this.isDynamic(row) && this.isTaken(row) ? row : undefined;
+  }
+
+  private takeSpare(request: LeaseRequest): LeaseRow | undefined {
+    if (!this.hasRoomFor(request)) return undefined;
     for (let row = this.spare.pop(); row; row = this.spare.pop()) {
       if (this.changed.has(row)) continue;
-      if (this.isTaken(row) && !hardwareId) {
+      if (this.isTaken(row) && !request.hardwareId) {
         this.spare.push(row);
         return undefined;
       }
@@ -87,16 +216,17 @@ export class Ledger {
     return undefined;
   }
 
+  private takeDoubtful({ hardwareId }: LeaseRequest): LeaseRow | undefined {
+    return hardwareId || this.input.keep === 0 ? this.doubtful.findLast((row) => !this.changed.has(row)) : undefined;
+  }
+
   private reserve(request: LeaseRequest, address: string): LeaseResult {
-    const row = this.byAddress.get(address);
-    if (!row) {
-      const unused = { state: 'free', mac: null, hardwareId: null, reserved: true, expires: 0 } as const;
-      return this.grant({ ...unused, address, pooled: false, static: true }, request);
-    }
+    const row = this.byAddress.get(address) ?? { ...unusedRow(address), static: true };
     // A reservation moves to the record's new MAC, as when a NIC is replaced. But a client that got the address from
     // the pool keeps it until it renews, and the renewal is then refused.
-    if (row.state === 'bound' && this.isTaken(row) && !row.reserved && row.mac !== request.mac)
+    if (this.isBound(row) && !row.reserved && row.mac !== request.mac)
       return { refusal: 'address-in-use', holder: row.mac ?? undefined };
+    row.inherited = false;
     return this.grant(row, request);
   }
 
@@ -104,7 +234,7 @@ export class Ledger {
     const before = this.byMac.get(mac);
     // The client may use its old address until it accepts the new one, so the old one stays taken until it expires.
     if (before && before !== row) this.change(before, { mac: null, hardwareId: null });
-    const stillBound = row.mac === mac && row.state === 'bound' && this.isTaken(row);
+    const stillBound = row.mac === mac && this.isBound(row);
     const { now, leaseSeconds } = this.input;
     const term =
       verb === 'bind'
@@ -112,8 +242,25 @@ export class Ledger {
         : stillBound
           ? { expires: Math.max(row.expires, now + OFFER_SECONDS) }
           : ({ state: 'offered', expires: now + OFFER_SECONDS } as const);
-    this.change(row, { ...term, mac, hardwareId: hardwareId ?? null, reserved: reservation !== undefined });
+    const reserved = reservation !== undefined;
+    this.change(row, { ...term, mac, foundMacs: null, hardwareId: hardwareId ?? null, reserved });
     return { address: row.address };
+  }
+
+  private occupy({ address = '', presence }: LeaseRequest): LeaseResult {
+    const row = this.byAddress.get(address);
+    if (!row || !this.isDynamic(row) || this.isBound(row)) return { refusal: 'wrong-address' };
+    const expires = this.input.now + OCCUPIED_SECONDS;
+    const foundMacs = presence?.macs ?? [];
+    this.change(this.take(row), {
+      state: 'occupied',
+      mac: null,
+      foundMacs,
+      hardwareId: null,
+      reserved: false,
+      expires,
+    });
+    return { address };
   }
 
   private giveUp({ verb, mac, address }: LeaseRequest): LeaseResult {

@@ -75,15 +75,32 @@ function defaultPool(cidr: string): Span | undefined {
   return first + to < last ? { first: first + from, last: first + to } : undefined;
 }
 
-/** The longest range with no `taken` address in the default pool, or in a subnet that is too small for that pool. */
-export function proposePool(cidr: string, taken: string[]): Span | undefined {
-  const whole = defaultPool(cidr) ?? hostsOf(subnetOf(cidr));
+function longestGap(whole: Span, taken: string[]): Span | undefined {
   const cuts = taken.filter((address) => contains(whole, address)).map(toNumber);
   const ends = [...cuts.sort((a, b) => Number(a - b)), whole.last + 1n];
   return ends
     .map((end, index) => ({ first: (ends[index - 1] ?? whole.first - 1n) + 1n, last: end - 1n }))
     .filter(({ first, last }) => first <= last)
     .sort((a, b) => sizeOf(b) - sizeOf(a))[0];
+}
+
+/** The default pool, or all of a subnet that is too small for it. */
+export function usualPool(cidr: string): Span {
+  return defaultPool(cidr) ?? hostsOf(subnetOf(cidr));
+}
+
+/**
+ * The longest part of the usual pool with no `taken` address. If `hosts` were found there, the middle of the longest gap
+ * in the span that was `searched`: hosts that are off are likely to be near those that are on.
+ */
+export function proposePool(cidr: string, taken: string[], hosts: string[], searched: Span): Span | undefined {
+  const usual = usualPool(cidr);
+  const pool = longestGap(usual, taken);
+  if (!hosts.some((host) => !taken.includes(host) && contains(usual, host))) return pool;
+  const gap = longestGap(searched, [...taken, ...hosts]);
+  if (!gap || sizeOf(gap) <= sizeOf(usual)) return gap;
+  const first = gap.first + BigInt(sizeOf(gap) - sizeOf(usual)) / 2n;
+  return { first, last: first + usual.last - usual.first };
 }
 
 /** Fills in the default pool if the subnet is large enough, so that the stored record shows it. */
@@ -183,9 +200,15 @@ export function* networkProblems(spec: NetworkSpec): Generator<Problem> {
 
 /** Fields that only a DHCP server hands out. They are kept, so that the mode can be switched back. */
 export function* unusedFields({ ntpServers, dhcp }: NetworkSpec): Generator<Problem> {
-  const { mode, range, leaseTime, options } = dhcp;
+  const { mode, range, leaseTime, checkAddresses, options } = dhcp;
   if (mode === 'managed') return;
-  const fields = { ntpServers, 'dhcp.range': range, 'dhcp.leaseTime': leaseTime, 'dhcp.options': options };
+  const fields = {
+    ntpServers,
+    'dhcp.range': range,
+    'dhcp.leaseTime': leaseTime,
+    'dhcp.checkAddresses': checkAddresses,
+    'dhcp.options': options,
+  };
   for (const [field, value] of Object.entries(fields)) if (value) yield problem(field, `has no effect in ${mode} mode`);
 }
 

@@ -33,7 +33,7 @@ test('in a flood of unknown MACs the tables stay bounded, and known machines are
     return noisy.send(Array.from({ length: 20_000 }, discover), { from: 68, to: '192.0.2.1', port: 67 });
   };
   await flood(0);
-  await expect.poll(() => site.leases('lan')).toHaveLength(90);
+  await expect.poll(() => count("leases where state = 'offered'")).toBe(90);
   // As if it had gone on for a while.
   await site.server.sql(
     `insert into boot_timeline (mac, known, at, stage, outcome, message)
@@ -42,7 +42,7 @@ test('in a flood of unknown MACs the tables stay bounded, and known machines are
   await Promise.all([flood(20_000), expectToBoot(reserved), expectToBoot(pooled)]);
 
   await expect.poll(() => count('boot_timeline where not known')).toBe(RETENTION.unknown);
-  expect(await count('leases')).toBe(91 + 1);
+  expect(await count('leases where not inherited')).toBe(91 + 1);
   expect(await count('hardware')).toBe(2);
 });
 

@@ -73,16 +73,6 @@ describe('an attached network', () => {
     await expect.poll(() => site.leases(name)).toEqual([]);
   });
 
-  test('an address that udhcpc finds in use and declines is set aside', async () => {
-    const { name, net } = await ownLan(() => ({}));
-    await site.addHost(name, `${net}.10/24`);
-    const host = await site.addHost(name);
-    const client = await host.startUdhcpc(['-a200']);
-    await expect.poll(() => site.leases(name)).toMatchObject([{ address: `${net}.10`, state: 'declined' }]);
-    await client.stop();
-    expect((await host.udhcpc()).ip).toBe(`${net}.11`);
-  });
-
   test('a host with its own address gets settings for an INFORM, and a NAK for an address from elsewhere', async () => {
     const host = await site.addHost('lan0', '192.0.2.222/24');
     const ask = async (packet: Buffer) =>

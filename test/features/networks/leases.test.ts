@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { applyLeaseRequests, resizePool } from '../../../src/features/networks/leases.ts';
+import { applyLeaseRequests, recordHosts, resizePool } from '../../../src/features/networks/leases.ts';
 import type { LeaseRequest } from '../../../src/features/networks/ledger.ts';
 import { poolOf } from '../../../src/features/networks/rules.ts';
 import { Database } from '../../../src/platform/db/database.ts';
@@ -34,11 +34,20 @@ const age = (id: string, seconds: number) =>
 
 test('whatever clients ask, no address is acknowledged to one while another may still use it', async () => {
   const known = randomUUID();
+  const presence = fc.option(fc.record({ answered: fc.boolean(), macs: fc.subarray(['mac-0', 'mac-3']) }), {
+    nil: undefined,
+  });
   const request = fc
-    .tuple(fc.constantFrom('offer', 'offer', 'bind', 'bind', 'bind', 'release', 'decline'), fc.nat(4), fc.nat(2))
+    .tuple(
+      fc.constantFrom('offer', 'offer', 'bind', 'bind', 'bind', 'release', 'decline', 'found'),
+      fc.nat(4),
+      fc.nat(3),
+      fc.boolean(),
+      presence,
+    )
     .map(
-      ([verb, client, at]): LeaseRequest => ({
-        ...{ verb, mac: `mac-${client}`, address: `192.0.2.1${at}` },
+      ([verb, client, at, renews, presence]): LeaseRequest => ({
+        ...{ verb, mac: `mac-${client}`, address: `192.0.2.1${at}`, renews, presence },
         hardwareId: client < 2 ? known : undefined,
       }),
     );
@@ -58,7 +67,7 @@ test('whatever clients ask, no address is acknowledged to one while another may 
         const user = users.get(address);
         if (user && user.until > now) expect(user.mac).toBe(mac);
         if (verb === 'bind') users.set(address, { mac, until: now + 3600 }) && acknowledged++;
-        else if (verb !== 'offer') users.delete(address);
+        else if (verb === 'release' || verb === 'decline') users.delete(address);
       }
       await age(row.id, pause);
       now += pause;
@@ -94,4 +103,63 @@ test('a reservation waits for the pool lease that has its address', async () => 
   expect(await applyLeaseRequests(db, row, [owner], 0)).toEqual([{ refusal: 'address-in-use', holder: 'guest' }]);
   await age(row.id, 3601);
   expect(await applyLeaseRequests(db, row, [owner], 0)).toEqual([{ address }]);
+});
+
+const [silent, answered] = [
+  { answered: false, macs: [] },
+  { answered: true, macs: [] },
+];
+
+test('naming an address takes none of those kept for known machines, unless the client is running with it', async () => {
+  const row = await network('192.0.2.10,192.0.2.11');
+  const ask = async (request: LeaseRequest) => (await applyLeaseRequests(db, row, [request], 1))[0];
+  expect(await ask({ verb: 'offer', mac: 'first', address: '192.0.2.11' })).toMatchObject({ address: '192.0.2.11' });
+  const second = { mac: 'second', address: '192.0.2.10' };
+  expect(await ask({ ...second, verb: 'offer' })).toEqual({ refusal: 'pool-full' });
+  expect(await ask({ ...second, verb: 'bind', presence: silent })).toEqual({ refusal: 'wrong-address' });
+  expect(await ask({ ...second, verb: 'bind', renews: true, presence: answered })).toEqual({ address: '192.0.2.10' });
+});
+
+test('an occupied address is tried again only when the pool has no other, and after ten minutes', async () => {
+  const row = await network('192.0.2.10,192.0.2.11');
+  const offer = async (mac: string) => (await applyLeaseRequests(db, row, [{ verb: 'offer', mac }], 0))[0];
+  await recordHosts(db, row, [{ address: '192.0.2.10', macs: ['squatter'] }]);
+  expect([await offer('a'), await offer('b')]).toEqual([
+    { address: '192.0.2.11', unchecked: true },
+    { refusal: 'pool-full' },
+  ]);
+  await age(row.id, 601);
+  expect([await offer('b'), await offer('c')]).toMatchObject([
+    { address: '192.0.2.11' },
+    { address: '192.0.2.10', unchecked: true },
+  ]);
+});
+
+test('a MAC that was found at several addresses, or beside another MAC, gets none of them unasked', async () => {
+  const row = await network('192.0.2.10,192.0.2.20');
+  await recordHosts(db, row, [
+    { address: '192.0.2.10', macs: ['cluster'] },
+    { address: '192.0.2.200', macs: ['cluster'] },
+    { address: '192.0.2.11', macs: ['port-1', 'port-2'] },
+  ]);
+  const offers = [{ mac: 'cluster' }, { mac: 'port-1' }, { mac: 'port-2', address: '192.0.2.11' }];
+  const results = await applyLeaseRequests(
+    db,
+    row,
+    offers.map((each) => ({ ...each, verb: 'offer' })),
+    0,
+  );
+  expect(results.map(({ address }) => address)).toEqual(['192.0.2.12', '192.0.2.13', '192.0.2.11']);
+});
+
+test('hosts outside the pool cannot grow the table without end', async () => {
+  const row = await network('192.0.2.10,192.0.2.10');
+  await recordHosts(
+    db,
+    row,
+    Array.from({ length: 4200 }, (_, at) => ({ address: `198.18.${at >> 8}.${at & 255}`, macs: [] })),
+  );
+  expect(await db.query('select count(*)::int from leases where network_id = $1', [row.id])).toEqual([
+    { count: 1 + 4096 },
+  ]);
 });

@@ -70,8 +70,9 @@ export function addNetworkCommands(program: Command): void {
         mac: ({ mac }) => mac,
         hardware: ({ hardware }) => hardware,
         state: ({ state }) => state,
-        source: ({ reserved }) => (reserved ? 'reservation' : 'pool'),
+        source: ({ reserved, inherited }) => (reserved ? 'reservation' : inherited ? 'inherited' : 'pool'),
         expires: ({ expiresAt }) => formatTime(expiresAt),
+        ...(items.some(({ reason }) => reason) && { reason: ({ reason }: Lease) => reason }),
       });
     });
 

@@ -6,8 +6,9 @@ import { type DhcpMode, dhcpModes, type NetworkSpec, networkSchema } from '../..
 import { cidrOf, contains, sizeOf, subnetOf } from '../../../contract/schema/subnets.ts';
 import { parse } from '../../../contract/schema/validate.ts';
 import { defaultGateway, findDhcpServers, hostLinks, type Link } from '../../../features/netboot/index.ts';
-import { formatRange, networkProblems, proposePool, withDefaults } from '../../../features/networks/index.ts';
+import { networkProblems, withDefaults } from '../../../features/networks/index.ts';
 import type { Ask, InitOptions } from './options.ts';
+import { chooseRange } from './pool.ts';
 
 /** Interfaces that container and VM managers create. They are used only when named. */
 const PRIVATE_LINKS = /^(docker|virbr|veth|cni|flannel|podman|lxcbr|lxdbr|vnet|br-[0-9a-f]{12})/;
@@ -88,9 +89,7 @@ export async function planNetwork(options: InitOptions, ask: Ask): Promise<Netwo
   spec.gateway = options.gateway ?? (router && contains(subnetOf(cidr), router) ? router : undefined);
   spec.nameservers = options.nameserver ?? (spec.gateway ? await hostNameservers() : undefined);
   if (mode === 'managed') {
-    const pool = proposePool(cidr, [address, ...own, spec.gateway ?? address]);
-    const question = { text: 'The addresses to hand out', flag: '--range', proposal: pool && formatRange(pool) };
-    spec.dhcp.range = options.range ?? (await ask(question));
+    spec.dhcp.range = await chooseRange(options.range, spec, link, [address, ...own, spec.gateway ?? address], ask);
   } else if (options.range) {
     throw new IngotError('invalid', `--range is for managed mode, and this is ${mode}`);
   }

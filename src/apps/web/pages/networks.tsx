@@ -68,9 +68,21 @@ function Leases({ id }: { id: string }): VNode {
         columns={[
           { title: 'Address', cell: ({ address }) => <code>{address}</code> },
           { title: 'Machine', cell: ({ hardware }) => hardware && <RecordLink page="machines" name={hardware} /> },
-          { title: 'State', cell: ({ state }) => <Badge state={state} /> },
+          {
+            title: 'State',
+            cell: ({ state, reason }) => (
+              <>
+                <Badge state={state} />
+                {reason && <p class="hint">{reason}</p>}
+              </>
+            ),
+          },
           { title: 'MAC', class: 'wide', cell: ({ mac }) => <code>{mac}</code> },
-          { title: 'From', class: 'wide', cell: ({ reserved }) => (reserved ? 'Its record' : 'The pool') },
+          {
+            title: 'From',
+            class: 'wide',
+            cell: ({ reserved, inherited }) => (reserved ? 'Its record' : inherited ? 'Before Ingot' : 'The pool'),
+          },
           { title: 'Ends', class: 'wide', cell: ({ expiresAt }) => <Time at={expiresAt} /> },
         ]}
       />

@@ -5,7 +5,7 @@ const TONES = {
   good: ['available', 'success', 'ready', 'served', 'created', 'on', 'done'],
   settled: ['in-use', 'bound', 'updated'],
   busy: ['wiping', 'running', 'importing', 'changing'],
-  notice: ['discovered', 'pending', 'paused', 'offered', 'awaiting-upload', 'interrupted'],
+  notice: ['discovered', 'pending', 'paused', 'offered', 'occupied', 'awaiting-upload', 'interrupted'],
   bad: ['quarantined', 'failed', 'timeout', 'declined', 'not-served', 'stopped', 'held'],
   faint: ['rejected', 'retired', 'skipped', 'off', 'unchanged', 'waiting', 'unknown'],
 };

@@ -1,19 +1,15 @@
 import { contains } from '../../../contract/schema/subnets.ts';
 import type { NetbootContext } from '../context.ts';
+import type { Wish } from '../leasing.ts';
 import { bootOffer, firmwareOf, noteGrant } from '../offer.ts';
 import { addressOption, NO_ADDRESS, Option, serverIdOverride, Type, typeOf } from './packet.ts';
 import { pxeClientOf } from './pxe.ts';
 import { type Exchange, leaseOptions, subnetSettings } from './replies.ts';
 
-async function lease(
-  context: NetbootContext,
-  exchange: Exchange,
-  verb: 'offer' | 'bind',
-  wanted?: string,
-): Promise<void> {
+async function lease(context: NetbootContext, exchange: Exchange, verb: 'offer' | 'bind', wish: Wish): Promise<void> {
   const { request, network, machine, reply } = exchange;
   const bound = verb === 'bind';
-  const grant = await context.leasing.acquire(exchange, verb, wanted);
+  const grant = await context.leasing.acquire(exchange, verb, wish);
   if (!grant) return bound ? reply({ type: Type.nak }) : undefined;
 
   const { address, nameservers } = grant;
@@ -41,9 +37,11 @@ export async function answerAsServer(context: NetbootContext, exchange: Exchange
   const requested = addressOption(request, Option.requestedAddress);
   switch (type) {
     case Type.discover:
-      return lease(context, exchange, 'offer');
-    case Type.request:
-      return lease(context, exchange, 'bind', requested ?? request.ciaddr);
+      return lease(context, exchange, 'offer', { address: requested });
+    case Type.request: {
+      const address = requested ?? request.ciaddr;
+      return lease(context, exchange, 'bind', { address, renews: address === request.ciaddr });
+    }
     case Type.release:
       return context.leasing.giveUp(exchange, 'release', request.ciaddr);
     case Type.decline:

@@ -38,9 +38,16 @@ async function lease(context: NetbootContext, request: Message, requester: Reque
   const none = statusOption(Status.noAddresses, 'no address');
   if (id === undefined) return [none];
   const binds = request.type !== Type.solicit;
-  let grant = await context.leasing.acquire(requester, 'offer');
-  if (grant && binds) grant = await context.leasing.acquire(requester, 'bind', grant.address);
   const renews = request.type === Type.renew || request.type === Type.rebind;
+  const [named] = clientAddresses(request);
+  const { leasing } = context;
+  // A refusal of the named address is not noted, because the client then gets another.
+  const quiet = { ...requester, note: () => undefined };
+  let grant = binds && named ? await leasing.acquire(quiet, 'bind', { address: named, renews }) : undefined;
+  if (!grant) {
+    grant = await leasing.acquire(requester, 'offer', binds ? {} : { address: named });
+    if (grant && binds) grant = await leasing.acquire(requester, 'bind', { address: grant.address });
+  }
   const ended = clientAddresses(request)
     .filter((address) => renews && address !== grant?.address)
     .map((address) => ({ address, seconds: 0 }));

@@ -24,7 +24,7 @@ export function remedyFor(outcome: string, { hardware, macs, arch }: Facts, netw
     'pool-full': `Widen dhcp.range, or give the machine a static address. See the holders with "ingot network leases ${network}"`,
     'address-in-use': `Give the machine another address, or wait for that lease to end. See "ingot network leases ${network}"`,
     refused: 'Restart it. A client should ask again after a refusal, so this one has hung',
-    declined: 'Find the other host with arping, and move it or take its address out of dhcp.range',
+    declined: "Find the other host with arping. Move it, or take its address out of dhcp.range or the machine's record",
     'other-server': 'Stop that server, or set dhcp.mode to proxy. "ingot doctor" looks for other DHCP servers',
     'unknown-relay':
       "Add the relay's address to spec.relays of its subnet's Network. A relay that several Networks list must send link selection",

@@ -3,6 +3,7 @@ import { IngotError } from '../../../contract/schema/errors.ts';
 // Linux's values, the same on x86 and Arm.
 export const AF = { INET: 2, INET6: 10, PACKET: 17 };
 export const SOCK_DGRAM_CLOEXEC = 0x80002;
+export const SOCK_RAW_CLOEXEC = 0x80003;
 export const SOL_SOCKET = 1;
 export const IPPROTO = { IP: 0, ICMP: 1, IPV6: 41, ICMPV6: 58 };
 export const SO = { REUSEADDR: 2, BROADCAST: 6, RCVBUF: 8, BINDTODEVICE: 25, ATTACH_FILTER: 26, RCVBUFFORCE: 33 };

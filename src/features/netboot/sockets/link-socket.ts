@@ -1,8 +1,6 @@
-import { closeSync } from 'node:fs';
-import { getSystemErrorName } from 'node:util';
-import { IngotError } from '../../../contract/schema/errors.ts';
 import type { Link } from './host.ts';
-import { AF, loadLibc, MSG_DONTWAIT, SOCK_DGRAM_CLOEXEC } from './libc.ts';
+import { AF, SOCK_DGRAM_CLOEXEC } from './libc.ts';
+import { linkBroadcast, openRaw } from './raw.ts';
 
 const ETHERTYPE_IP = 0x0800;
 const UDP = 17;
@@ -14,16 +12,6 @@ export interface LinkSocket {
   /** The payloads that have come since the last call. */
   received(): Buffer[];
   close(): void;
-}
-
-/** A sockaddr_ll for an IP broadcast. */
-function linkAddress(index: number): Buffer {
-  const bytes = Buffer.alloc(20);
-  bytes.writeUInt16LE(AF.PACKET);
-  bytes.writeUInt16BE(ETHERTYPE_IP, 2);
-  bytes.writeInt32LE(index, 4);
-  bytes[11] = 6;
-  return bytes.fill(0xff, 12, 18);
 }
 
 /** The BPF program for "udp dst port PORT", for packets that start at their IP header. */
@@ -56,36 +44,14 @@ function ipPacket(payload: Buffer, fromPort: number, toPort: number): Buffer {
  * which the host lacks, or that fail its firewall or its reverse-path filter.
  */
 export async function openLinkSocket({ name, index }: Link, port: number): Promise<LinkSocket> {
-  const libc = await loadLibc();
-  const check = (result: number): number => {
-    if (result >= 0) return result;
-    const error = getSystemErrorName(-libc.errno());
-    throw new IngotError('unavailable', error === 'EPERM' ? 'that takes root or CAP_NET_RAW' : `${name} gave ${error}`);
-  };
-  const address = linkAddress(index);
-  const fd = check(libc.socket(AF.PACKET, SOCK_DGRAM_CLOEXEC, 0));
-  try {
+  const everyone = linkBroadcast(index, ETHERTYPE_IP);
+  const socket = await openRaw(name, [AF.PACKET, SOCK_DGRAM_CLOEXEC, 0], (libc, fd, check) => {
     check(libc.attachFilter(fd, portFilter(port)));
-    check(libc.bind(fd, address, address.length));
-  } catch (error) {
-    closeSync(fd);
-    throw error;
-  }
+    check(libc.bind(fd, everyone, everyone.length));
+  });
   return {
-    broadcast(payload, toPort) {
-      const packet = ipPacket(payload, port, toPort);
-      check(libc.sendto(fd, packet, packet.length, MSG_DONTWAIT, address, address.length));
-    },
-    received() {
-      const payloads: Buffer[] = [];
-      while (payloads.length < 1000) {
-        const packet = Buffer.alloc(1500);
-        const size = libc.recv(fd, packet, packet.length, MSG_DONTWAIT);
-        if (size < 0) break;
-        payloads.push(packet.subarray(4 * (packet.readUInt8() & 0xf) + UDP_HEADER, size));
-      }
-      return payloads;
-    },
-    close: () => closeSync(fd),
+    broadcast: (payload, toPort) => socket.send(ipPacket(payload, port, toPort), everyone),
+    received: () => socket.received().map((packet) => packet.subarray(4 * (packet.readUInt8() & 0xf) + UDP_HEADER)),
+    close: socket.close,
   };
 }
