@@ -31,6 +31,7 @@ const READERS = {
   assignments: ['features/power', 'features/lifecycle'],
   agents: ['features/workflows', 'features/power'],
   hardware_identifiers: ['features/networks', 'features/netboot'],
+  power_requests: ['features/checks'],
   tokens: ['features/agents'],
 };
 

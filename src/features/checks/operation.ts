@@ -133,7 +133,9 @@ class Step {
     const { state, now } = check;
     if (!state.deadline || !state.boot) {
       if (!state.boot) await this.noteBoot();
-      state.deadline = now.getTime() + state.timeoutMs;
+      // With no boot image or no Network there is nothing to wait for.
+      const { obstacle, networks } = await gatherFacts(this.netboot, machine.id, now);
+      state.deadline = now.getTime() + (obstacle || networks.length === 0 ? 0 : state.timeoutMs);
       return saveCheck(db, check);
     }
     const agent = (await agentsOf(db, [machine.id])).get(machine.id);

@@ -91,7 +91,7 @@ const reaches = (t: TestContext, name: string, words: string) =>
   t.expect.poll(async () => (await current(name)).message).toContain(words);
 
 async function ended(t: TestContext, name: string) {
-  await t.expect.poll(async () => (await current(name)).state, { interval: 200 }).not.toBe('running');
+  await t.expect.poll(() => current(name), { interval: 200 }).not.toMatchObject({ state: 'running' });
   return current(name);
 }
 
@@ -236,6 +236,24 @@ test.concurrent("a failed netboot is explained, and an operator's disc stays in 
   });
   t.expect(outcomes(found)).toMatchObject({ 'virtual-media': 'skipped', inventory: 'skipped', 'clean-up': 'passed' });
   t.expect([machine.isOn, chassis.disc?.path]).toEqual([false, 'other']);
+});
+
+test.concurrent('an agent that came by PXE does not count as a boot from the ISO', async (t) => {
+  const { machine } = await withRedfish(t, 'fell-back', { spec: { netboot: { virtualMedia: true } } });
+  machine.reachesAgent = false;
+  await start('fell-back');
+  await reaches(t, 'fell-back', 'from the ISO');
+  const note =
+    "insert into boot_timeline (mac, known, at, stage, outcome, message) values ($1, true, now(), 'script', 'agent', $2)";
+  await server.sql(note, [machine.mac, 'told it to start the agent']);
+  machine.reachesAgent = true;
+  machine.start('network');
+  t.expect(resultOf(await ended(t, 'fell-back'), 'iso-boot').cause).toContain('passed over the disc');
+});
+
+test.concurrent('with no boot image the check says so, and does not wait', async (t) => {
+  await add(t, 'arm', new Machine(), { arch: 'aarch64' });
+  t.expect(resultOf(await check(t, 'arm'), 'netboot').next).toContain('ingot os build --arch aarch64');
 });
 
 test.concurrent('Ctrl-C ejects the ISO, removes the override and switches the machine on again', async (t) => {
