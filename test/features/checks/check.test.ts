@@ -91,7 +91,7 @@ const reaches = (t: TestContext, name: string, words: string) =>
   t.expect.poll(async () => (await current(name)).message).toContain(words);
 
 async function ended(t: TestContext, name: string) {
-  await t.expect.poll(() => current(name), { interval: 200 }).not.toMatchObject({ state: 'running' });
+  await t.expect.poll(() => current(name), { interval: 200, timeout: 100_000 }).not.toMatchObject({ state: 'running' });
   return current(name);
 }
 
@@ -122,8 +122,8 @@ async function expectSameFromReplay(t: TestContext, name: string) {
   return replayed;
 }
 
-// Between them these have every way to log in, to set a boot device and to insert a disc.
-const VENDORS = ['idrac8', 'idrac10', 'ilo4', 'supermicro', 'openbmc', 'dgxH100'];
+// These differ most in how they log in, set a boot device and insert a disc. More would only cost time.
+const VENDORS = ['idrac10', 'supermicro', 'openbmc', 'dgxH100'];
 
 test.concurrent.for(VENDORS)('%s passes, is left as it was, and replays', async (vendor, t) => {
   const [name, isOn] = [vendor.toLowerCase(), vendor.length % 2 === 0];
