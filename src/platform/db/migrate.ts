@@ -45,12 +45,19 @@ async function applyMigrations(link: Link): Promise<void> {
   const { default: knex } = await import('knex');
   const quiet = { error: () => undefined, warn: () => undefined };
   const connectionPool = link.pool({ max: 2, onConnect: (client) => client.query(KEEPALIVES) });
+  // knex would report only that its rollback failed, and it puts the whole migration in the error that it gets.
+  let lost: Error | undefined;
+  connectionPool.on('connect', (client) =>
+    client.once('error', (error) => {
+      if (error instanceof NoAnswer) lost = new NoAnswer(error.message);
+    }),
+  );
   const db = knex({ client: 'pg', connectionPool, log: quiet });
   try {
     // Older replicas keep working meanwhile. In a deadlock with one of them, PostgreSQL may abort the migration.
     for (let tries = 1, done = false; !done; tries++) {
       done = await db.migrate.latest({ migrationSource }).then(Boolean, (error: { code?: string }) => {
-        if (error.code !== DEADLOCK || tries === MAX_TRIES) throw error;
+        if (error.code !== DEADLOCK || tries === MAX_TRIES) throw lost ?? error;
         return false;
       });
     }
@@ -70,7 +77,7 @@ export function migrate(url: string): Promise<void> {
     } catch (error) {
       if (error instanceof NoAnswer)
         throw new TryAgainLater(
-          `lost the database while checking its tables: ${error.message}. Start the server again`,
+          `lost the database while upgrading its tables: ${error.message}. Start the server again`,
         );
       if (sqlState(error) !== '42501') throw error;
       throw new IngotError(

@@ -98,6 +98,18 @@ describe.concurrent('a connection that goes silent', () => {
     await context.expect(migrate(`${relay.url}?connect_timeout=1`)).rejects.toThrow('no answer in 1 s');
   });
 
+  it('ends a migration, and the next start makes it', async (context) => {
+    const { relay, other } = await setUp(context, false);
+    await other.query('begin; create table settings ()');
+    const first = migrate(relay.url);
+    await context.expect.poll(() => relay.hasSeen('create table settings')).toBe(true);
+    relay.silence('create table settings');
+    await other.query('rollback');
+    await context.expect(first).rejects.toThrow(/lost the database.*Start the server again/);
+    await migrate(relay.url);
+    context.expect((await other.query('select from hardware')).rowCount).toBe(0);
+  });
+
   it('ends a backup', async (context) => {
     const { servers, relay, direct, other } = await setUp(context);
     const dataDir = await servers.directory();
