@@ -41,6 +41,8 @@ export interface DriverState {
   cipherSuite?: number;
   fingerprint?: string;
   system?: string;
+  /** Its system was told from others by its MAC, so one that is found later needs that MAC too. */
+  hasOtherSystems?: boolean;
   /** The Redfish login that worked. `try-session`: Basic was refused, and it is not known why. */
   login?: 'basic' | 'session' | 'try-session';
   /** The boot override belongs in AMI's SD resource. */

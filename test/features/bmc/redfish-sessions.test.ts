@@ -58,3 +58,15 @@ test('a session that the BMC ends is no wrong password', async () => {
     await expect(driver.power()).rejects.toMatchObject({ trouble: 'busy' });
   });
 });
+
+test('a mistyped password does not tie a BMC to sessions that it cannot give', async () => {
+  const { bmc, power } = await vendorBmc(PROFILES.idrac9);
+  bmc.intercept = async (request, answer) => {
+    const response = await answer(request);
+    return response.status === 401 ? { ...response, headers: {} } : response;
+  };
+  await expect(power({ password: 'mistyped' })).rejects.toMatchObject({ trouble: 'wrong-password' });
+  fill(bmc);
+  await expect(power()).rejects.toMatchObject(FULL);
+  expect(await power()).toBe('off');
+});

@@ -63,6 +63,25 @@ describe('a system that does not answer', () => {
   test("is not the machine if another has the machine's MAC", async () => {
     expect(await (await chassis('52-54-00-12-34-56')).power()).toBe('off');
   });
+
+  test('is not taken for the machine when it answers after the machine was pulled', async () => {
+    const answers = {
+      [SYSTEMS]: page([SLED, SYSTEM]),
+      [SLED]: DOWN,
+      '/ports': page(['/ports/1']),
+      '/ports/1': { status: 200, body: { MACAddress: '52:54:00:12:34:56' } },
+    };
+    const { bmc, call, power } = await serving(answers);
+    await power();
+    Object.assign(answers, {
+      [SYSTEMS]: page([SLED]),
+      [SLED]: undefined,
+      [SYSTEM]: redfishError(404, 'ResourceNotFound'),
+    });
+    answers['/ports/1'].body.MACAddress = '52:54:00:99:99:99';
+    await expect(call((driver) => driver.setPower('on'))).rejects.toThrow('sled-2 is another machine');
+    expect(bmc.chassis.commands).toEqual([]);
+  });
 });
 
 describe('pages', () => {

@@ -90,6 +90,11 @@ const habits: Record<string, Intercept | undefined> = {
       return { status: 202, headers: { location: '/task', 'retry-after': '0.01' } };
     };
   })(),
+  'deletes a task as soon as it has ended': async (request, answer) => {
+    if (request.path === '/task') return { status: 404 };
+    const response = await answer(request);
+    return request.method === 'GET' ? response : { status: 202, headers: { location: '/task', 'retry-after': '0.01' } };
+  },
 };
 
 test.each(Object.keys(habits))('netboots a machine once whose BMC %s', async (habit) => {

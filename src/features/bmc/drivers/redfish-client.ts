@@ -107,7 +107,13 @@ export class RedfishClient {
         throw new BmcError('refused', `its task ended as ${isDone ? TaskStatus : TaskState}: ${said}`);
       return isDone || (reply.status !== 202 && !TaskState) || undefined;
     };
-    return (await this.poll(ms, hasEnded, () => Number(reply?.header('retry-after')) * 1000)) ?? false;
+    const ended = await this.poll(ms, hasEnded, () => Number(reply?.header('retry-after')) * 1000).catch(
+      (error: unknown) => {
+        // A BMC may delete a task's monitor once the task has ended (DSP0266, "Asynchronous operations").
+        if (!(error instanceof RedfishError && [404, 410].includes(error.reply.status))) throw error;
+      },
+    );
+    return ended ?? false;
   }
 
   /** Returns false if its task is not known to have ended. A caller that can read the result back need not mind. */

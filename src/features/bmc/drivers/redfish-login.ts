@@ -35,7 +35,13 @@ export class Login {
       if (reply.status !== 401) return reply;
     }
     const { memory } = this.target;
-    if (!this.session && memory.login && memory.login !== 'basic') await this.open(await this.findSessions());
+    if (!this.session && memory.login && memory.login !== 'basic') {
+      await this.open(await this.findSessions()).catch((error: unknown) => {
+        // Sessions were only a guess, so the next call tries Basic again.
+        if (memory.login === 'try-session') memory.login = 'basic';
+        throw error;
+      });
+    }
     return this.session ? this.sendInSession(request, this.session) : this.sendBasic(request);
   }
 

@@ -90,7 +90,14 @@ async function findHost(client: RedfishClient): Promise<System> {
     throw new BmcError('refused', `it has ${hosts.length} systems. ${ADVICE}: ${paths}`, details);
   }
   // A system that does not answer may be this machine, and the one that answers its neighbour.
-  if (host && (!failure || (await hasOwnMac(client, host)))) return host;
+  const { memory } = client.target;
+  if (host && !failure && !memory.hasOtherSystems) return host;
+  if (host && (await hasOwnMac(client, host))) {
+    memory.hasOtherSystems = true;
+    return host;
+  }
+  if (host && !failure)
+    throw new BmcError('refused', `${memory.system} is gone, and ${host.path} is another machine. ${ADVICE}`, details);
   if (!failure) throw new BmcError('refused', 'it has no system that boots', details);
   const doubt = `it is not clear which of its systems is this machine, because not all of them answer. ${ADVICE}`;
   throw new BmcError(failure.trouble, `${doubt}: ${candidates.join(', ')}. ${failure.message}`, details);
