@@ -58,6 +58,26 @@ test("the kernel is the one that GRUB's menu starts, and else the newest", async
   expect(namesOf(facts)).toEqual(['nvme']);
 });
 
+const entry = (version, id) =>
+  `menuentry 'Ubuntu, with ${version}' $menuentry_id_option '${id}' {\n\tlinux /boot/vmlinuz-${version}\n}\n`;
+const menuWith = (choice) => `set default="\${next_entry}"
+set default="${choice}"
+function load_video {\n  insmod all_video\n}
+${entry(KERNEL, 'simple')}submenu 'Advanced options' $menuentry_id_option 'advanced' {\n${entry(KERNEL, 'new')}${entry('5.15.0-1', 'old')}}\n`;
+
+test.each([
+  ['numbers', { 'boot/grub/grub.cfg': menuWith('1>1') }],
+  ['titles', { 'boot/grub/grub.cfg': menuWith('Advanced options>Ubuntu, with 5.15.0-1') }],
+  [
+    'a saved id',
+    { 'boot/grub/grub.cfg': menuWith('$saved_entry'), 'boot/grub/grubenv': 'saved_entry=advanced>old\n' },
+  ],
+  ["Red Hat's saved entry", { 'boot/grub2/grub.cfg': 'blscfg\n', 'boot/grub2/grubenv': 'saved_entry=0f3a-5.15.0-1\n' }],
+])('a kernel that is pinned by %s is the one that counts', async (_, menu) => {
+  const { system, hasOtherKernels } = await inspectWith({ 'boot/vmlinuz-5.15.0-1': 'kernel', ...menu });
+  expect([system.kernel, hasOtherKernels]).toEqual(['5.15.0-1', true]);
+});
+
 test('a module that was deleted after depmod ran counts as missing', async () => {
   const path = Object.keys(files).find((each) => each.endsWith('e1000e.ko.zst'));
   const names = namesOf(await inspectWith({ [path]: undefined }));

@@ -36,6 +36,13 @@ export const DEVICES = {
     plain('pci10000:e0'),
     ...nvme('10000:e1:00.0'),
   ],
+  emmc: [
+    ...bus,
+    pci('0000:00:1c.0', '8086:31cc', 'bc08sc05i01', 'sdhci-pci', 'sdhci_pci'),
+    plain('mmc_host'),
+    plain('mmc0'),
+    device('mmc0:0001', 'mmc:block', 'mmcblk', ''),
+  ],
   virtio: [
     plain('pci0000:00'),
     pci('0000:00:04.0', '1af4:1001', 'bc01sc00i00', 'virtio-pci', ''),

@@ -30,7 +30,7 @@ async function compare(
   };
   const survey = await surveyOf(machine);
   const disk = { device: '/dev/sda', sectorSize: 512, devices: await survey.devicesOf('/dev/sda') };
-  const findings = findingsOf(facts, { survey, disk }, { links: [link([0])], usesFirmware: true, ...check });
+  const findings = findingsOf(facts, { survey, disk }, { links: [link([0])], ...check });
   return findings.map(({ text, isFatal }) => (isFatal ? `! ${text}` : text));
 }
 
@@ -59,6 +59,13 @@ test('a driver that is built in needs no module, and an unread initramfs proves 
   expect(await compare({}, { late: ['sd_mod'], drivers: { unreadInitramfs: 'unknown' } })).toEqual([]);
 });
 
+test('an eMMC disk is reached by a kernel that has its drivers built in', async () => {
+  expect(await compare({ disk: 'emmc' }, { drivers: { builtIn: ['sdhci_pci', 'mmc_block'] } })).toEqual([]);
+  expect(await compare({ disk: 'emmc' }, { drivers: { builtIn: ['sdhci_pci'] } })).toEqual([
+    expect.stringMatching(/^!.*mmc_block/),
+  ]);
+});
+
 test('a port needs its driver, a version that knows it, and the firmware', async () => {
   const port = `the port eth0 (${macOf(0)}): PCI device`;
   expect(await compare({ nics: ['broadcom'] }, { without: ['bnxt_en'] })).toEqual([
@@ -77,11 +84,14 @@ test('only a port that the system needs is fatal', async () => {
   const withLinks = (links, more = {}) => compare({ ...machine, ...more }, image, { links });
   expect(await withLinks([link([0])])).toEqual([]);
   expect(await withLinks([link([0]), link([1])])).toEqual(fatal);
-  expect(await withLinks([link([0]), dhcp(1)], { inUse: 1 })).toEqual(warning);
+  expect(await withLinks([link([0]), dhcp(1)])).toEqual(warning);
+  expect(await withLinks([link([0]), dhcp(1)], { inUse: 1 })).toEqual(fatal);
   expect(await withLinks([dhcp(0), dhcp(1)])).toEqual(warning);
   expect(await withLinks([dhcp(0), dhcp(1)], { inUse: 1 })).toEqual(fatal);
   expect(await withLinks([link([0, 1], { modules: ['bonding'] })])).toEqual(warning);
-  expect(await withLinks([link([7]), dhcp(1)], { inUse: 1 })).toEqual(fatal);
+  expect(await withLinks([link([7])])).toEqual([
+    `the port ${macOf(7)} is unchecked, because the agent does not see it`,
+  ]);
   expect(await withLinks([link([0], { modules: ['8021q'] })])).toEqual([expect.stringMatching(/^!.*module 8021q/)]);
 });
 
@@ -105,7 +115,7 @@ test('the processor, the boot mode and the sector size must match', async () => 
   expect(await compare({ firmware: 'bios' }, uefiOnly)).toEqual([
     '! the machine boots by BIOS, and the image has a loader only for UEFI',
   ]);
-  expect(await compare({ firmware: 'bios' }, uefiOnly, { usesFirmware: false })).toEqual([]);
+  expect(await compare({ firmware: 'bios' }, uefiOnly, { kexec: {} })).toEqual([]);
   expect(await compare({}, { system: { firmware: [] } })).toEqual([expect.stringMatching(/^!.*no boot loader/)]);
   expect(await compare({}, { system: { firmware: [], kernel: undefined } })).toEqual([]);
   expect(await compare({}, { system: { firmware: ['bios'], kernel: undefined } })).toEqual([

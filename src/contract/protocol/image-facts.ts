@@ -27,6 +27,7 @@ export const imageFacts = z.object({
   version: z.literal(1),
   sectorSize: z.int().optional(),
   system: imageSystem,
+  hasOtherKernels: z.boolean().optional(),
   drivers: z
     .object({
       builtIn: z.array(z.string()),

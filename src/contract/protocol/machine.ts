@@ -53,8 +53,8 @@ export interface BootCheck {
   index?: string;
   disk?: DiskSelector;
   links: Link[];
-  /** False if kexec starts the system. */
-  usesFirmware: boolean;
+  /** Set if kexec starts the system, and not the firmware. */
+  kexec?: { kernel?: string };
   /** False if a later action may still add drivers or a boot loader. */
   isFinal: boolean;
 }

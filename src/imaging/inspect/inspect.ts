@@ -67,18 +67,29 @@ async function findKernel(
   files: ImageFiles,
   root: string,
   volumes: Folder[],
-): Promise<{ version: string; initramfs: string[] }> {
+): Promise<{ version: string; initramfs: string[]; hasOthers: boolean }> {
   const boot = [await folderAt(files, `${root}/boot`), ...volumes].find(({ names }) => newestKernelOf(names));
   if (!boot) throw new Error('it has no /boot/vmlinuz-VERSION');
   const { path, names } = boot;
-  const menu = names.find((name) => /^grub2?\/$/.test(name));
-  const entry = defaultEntry((menu && (await files.text(`${path}/${menu}grub.cfg`))) ?? '');
-  const named = entry && newestKernelOf(names.filter((name) => name === basename(entry.kernel)));
-  const kernel = named ?? (newestKernelOf(names) as string);
+  const grub = names.find((name) => /^grub2?\/$/.test(name));
+  const grubFile = async (name: string): Promise<string> =>
+    (grub && (await files.text(`${path}/${grub}${name}`))) ?? '';
+  const saved = /^saved_entry=(.+)$/m.exec(await grubFile('grubenv'))?.[1];
+  const entry = defaultEntry(await grubFile('grub.cfg'), saved);
+  const kernels = names.filter((name) => newestKernelOf([name]));
+  // Red Hat's menu has no entries of its own. Its saved entry is a machine id and the kernel's version.
+  const named = kernels.find((name) =>
+    entry ? name === basename(entry.kernel) : saved?.endsWith(name.replace('vmlinuz', '')),
+  );
+  const kernel = named ?? (newestKernelOf(kernels) as string);
   if (!/^[\w.+~-]+$/.test(kernel) || kernel.length > MAX_TEXT_LENGTH) throw new Error("its kernel's name is unusual");
-  const initramfs = new Set([...initramfsNames(kernel), ...(named ? entry.initrds.map((each) => basename(each)) : [])]);
+  const initramfs = new Set([
+    ...initramfsNames(kernel),
+    ...(named && entry ? entry.initrds.map((each) => basename(each)) : []),
+  ]);
   return {
     version: kernel.replace('vmlinuz-', ''),
+    hasOthers: kernels.length > 1,
     initramfs: names.filter((name) => initramfs.has(name)).map((name) => `${path}/${name}`),
   };
 }
@@ -99,6 +110,7 @@ export async function inspectImage(image: string, signal: AbortSignal): Promise<
     Object.assign(system, await releaseOf(files, root), await processorOf(files, root));
     const kernel = await findKernel(files, root, volumes);
     system.kernel = kernel.version;
+    facts.hasOtherKernels = kernel.hasOthers;
     facts.drivers = await driversOf(files, { root, ...kernel });
     if (!facts.drivers) throw new Error(`it has no list of modules in /lib/modules/${kernel.version}`);
   } catch (error) {

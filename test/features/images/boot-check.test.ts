@@ -115,6 +115,18 @@ test('a later action that may add drivers moves the check to just before the res
   expect(await install([write('cloud'), mend, reboot])).toMatchObject({ state: 'success', warnings: [] });
 });
 
+test('the check is made although the action that it waited for is skipped', async () => {
+  const first = script('echo mend=no >> "$INGOT_OUTPUT"');
+  const { states, message } = await install([
+    { ...first, name: 'look' },
+    write('cloud'),
+    { ...script('true'), if: '{{outputs.look.mend}}' },
+    reboot,
+  ]);
+  expect(states).toEqual(['success', 'success', 'skipped', 'failed']);
+  expect(message).toMatch(NO_DRIVER);
+});
+
 test('a file in /etc adds no driver, and no action can make up for an old processor', async () => {
   const motd = { uses: 'write-file', with: { path: '/etc/motd', content: 'hello' } };
   expectUntouched((await install([write('cloud'), motd, reboot])).disk);

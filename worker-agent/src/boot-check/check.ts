@@ -21,6 +21,13 @@ async function factsFor(
   return inspectImage(disk.path, context.signal);
 }
 
+/** Only the drivers of an image's default kernel are known. */
+function forKernel(facts: ImageFacts, path: string | undefined): ImageFacts {
+  if (!path || !facts.hasOtherKernels || path.endsWith(`-${facts.system.kernel}`)) return facts;
+  const system = { ...facts.system, kernel: undefined, unchecked: `kexec starts ${path}, one of its several kernels` };
+  return { ...facts, system, drivers: undefined };
+}
+
 /** Throws if the image will not come up. Returns warnings. */
 async function runCheck(check: BootCheck, context: ActionContext): Promise<string[]> {
   const { image, stage, isFinal } = check;
@@ -34,8 +41,9 @@ async function runCheck(check: BootCheck, context: ActionContext): Promise<strin
   // An action before the write may still make or replace the disk, so it is neither required nor pinned yet.
   const finding = findDisk(check.disk, { ...context, pin: () => undefined });
   const disk = await (isEarly ? finding.catch(() => undefined) : finding);
-  const facts = await factsFor(check, disk, context);
-  if (!facts) return [];
+  const found = await factsFor(check, disk, context);
+  if (!found) return [];
+  const facts = forKernel(found, check.kexec?.kernel);
 
   const target = { survey, disk: disk && { ...disk, devices: await survey.devicesOf(disk.device) } };
   const findings = findingsOf(facts, target, check);

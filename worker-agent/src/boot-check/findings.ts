@@ -20,7 +20,7 @@ export interface Target {
   disk?: { device: string; sectorSize: number; devices: Device[] };
 }
 
-type Fault = Pick<Finding, 'text' | 'isFatal'>;
+type Fault = Pick<Finding, 'text' | 'isFatal'> & Partial<Finding>;
 
 const FIRMWARE_NAMES = { bios: 'BIOS', uefi: 'UEFI' };
 
@@ -58,23 +58,27 @@ function firmwareFindings({ firmware: modes, kernel }: ImageFacts['system'], { s
   return [{ text, remedy, isFatal: Boolean(kernel) || modes.includes('uefi'), isCurable: true }];
 }
 
-/** A link works if one of its ports does. A port that the agent does not see cannot be judged. */
+/** A link works if one of its ports does. */
 function networkFaults(links: Link[], ports: Port[], drivers: Drivers): Fault[] {
-  const faultsOf = ({ name, mac, devices }: Port): Fault[] =>
-    lacksOf(devices, drivers, false).map((lack) => ({ ...lack, text: `the port ${name} (${mac}): ${lack.text}` }));
+  const faultsOf = (mac: string): Fault[] => {
+    const port = ports.find((each) => each.mac === mac);
+    const remedy = "Check the machine's record, or build a boot image with its driver";
+    if (!port)
+      return [{ text: `the port ${mac} is unchecked, because the agent does not see it`, remedy, isFatal: false }];
+    return lacksOf(port.devices, drivers, false).map((lack) => ({
+      ...lack,
+      text: `the port ${port.name} (${mac}): ${lack.text}`,
+    }));
+  };
   const has = (name: string): boolean =>
     drivers.builtIn.includes(name) || drivers.modules.some((module) => module.name === name);
-  const seen = links
-    .map((link) => ({ ...link, ports: ports.filter(({ mac }) => link.macs.includes(mac)) }))
-    .filter((link) => link.ports.length > 0);
-  // DHCP is on for every port of a discovered machine, cabled or not. Only the agent's own is known to lead somewhere.
-  const hasStatic = seen.some(({ isStatic }) => isStatic);
-  return seen.flatMap(({ ports: members, modules, isStatic }) => {
-    const isNeeded = hasStatic ? isStatic : members.some(({ isInUse }) => isInUse);
-    const faults = members.map(faultsOf);
+  return links.flatMap(({ macs, modules, isStatic }) => {
+    // DHCP is on for every port of a discovered machine, cabled or not. Only the agent's own is known to lead somewhere.
+    const isNeeded = isStatic || ports.some(({ mac, isInUse }) => isInUse && macs.includes(mac));
+    const faults = macs.map(faultsOf);
     const isDead = faults.every((each) => each.some(({ isFatal }) => isFatal));
     return [
-      ...faults.flat().map(({ text, isFatal }) => ({ text, isFatal: isFatal && isDead && isNeeded })),
+      ...faults.flat().map((fault) => ({ ...fault, isFatal: fault.isFatal && isDead && isNeeded })),
       ...modules
         .filter((name) => !has(name))
         .map((name) => ({
@@ -93,9 +97,9 @@ function driverFindings({ drivers, system }: ImageFacts, { survey, disk }: Targe
   }));
   const remedy = driverRemedy(system);
   return [...ofDisk, ...networkFaults(links, survey.ports, drivers)].map((fault) => ({
-    ...fault,
     remedy,
     isCurable: true,
+    ...fault,
   }));
 }
 
@@ -103,14 +107,14 @@ function driverFindings({ drivers, system }: ImageFacts, { survey, disk }: Targe
 export function findingsOf(
   facts: ImageFacts,
   target: Target,
-  { links, usesFirmware }: Pick<BootCheck, 'links' | 'usesFirmware'>,
+  { links, kexec }: Pick<BootCheck, 'links' | 'kexec'>,
 ): Finding[] {
   const sectors = target.disk && sectorSizeProblem(facts.sectorSize, target.disk);
   const processor = processorFindings(facts.system, target);
   if (processor.length > 0) return processor;
   return [
     ...(sectors ? [{ ...sectors, isFatal: true, isCurable: false }] : []),
-    ...(usesFirmware ? firmwareFindings(facts.system, target) : []),
+    ...(kexec ? [] : firmwareFindings(facts.system, target)),
     ...driverFindings(facts, target, links),
   ];
 }

@@ -55,8 +55,8 @@ async function deviceAt(directory: string): Promise<Device | undefined> {
   return {
     description: id ? `PCI device ${name} (${id.toLowerCase()})` : `${modalias.split(':', 1)} device ${name}`,
     modalias,
-    // A driver that is built into the kernel may have no such link.
-    driver: moduleName(await readlink(`${directory}/driver/module`).catch(() => driver)),
+    // A driver that is built into the kernel may have no such link, and MMC's never has.
+    driver: moduleName(await readlink(`${directory}/driver/module`).catch(() => driver.replace('mmcblk', 'mmc_block'))),
   };
 }
 

@@ -1,7 +1,7 @@
 import { displayUrl, isHttpUrl } from '../../../contract/protocol/image.ts';
 import type { BootCheck, DiskSelector, Link } from '../../../contract/protocol/machine.ts';
 import type { CompleteInterface } from '../../networks/index.ts';
-import { Unresolvable } from '../../templates/index.ts';
+import { knownInput, Unresolvable } from '../../templates/index.ts';
 import type { Run, StepContext } from './run.ts';
 
 // When the agent must ask whether an image will come up: as early as the answer can be known.
@@ -46,22 +46,29 @@ function inputOf<Input>(run: Run, context: StepContext): Input | undefined {
   }
 }
 
-/** The worker's steps that have run or may still run, without clean-up. */
+// What follows goes by the plan alone wherever it can. A check that was put off at one step is then certain to be made
+// at another, whatever the outputs and conditions between them turn out to be.
+
+const isConditional = ({ step }: StepContext): boolean => typeof step.action.if === 'string';
+
+/** The worker's steps, without clean-up. */
 function pathOf(run: Run, worker: string): StepContext[] {
   return run.steps
     .map((_, index) => run.contextAt(index))
-    .filter(({ step, action }) => step.worker === worker && !step.cleanup && action.state !== 'skipped')
-    .filter(({ step }) => step.action.if !== false);
+    .filter(({ step }) => step.worker === worker && !step.cleanup && step.action.if !== false);
 }
 
-/** Those of the steps that come before the machine boots its disk, and the one by which the agent leaves for it. */
-function untilBoot(run: Run, steps: StepContext[]): { before: StepContext[]; exit?: StepContext } {
-  const at = steps.findIndex((context, index) => {
-    const into = context.step.definition.leaves?.(inputOf(run, context) ?? {});
-    const next = steps[index + 1];
-    return into === 'disk' || (into === 'auto' && (!next || next.step.definition.onServer));
-  });
-  return at < 0 ? { before: steps } : { before: steps.slice(0, at), exit: steps[at] };
+/** Whether the agent leaves by this step for the machine to boot its disk. */
+function isExit({ step }: StepContext, next: StepContext | undefined): boolean {
+  const into = step.definition.leaves?.(knownInput(step) ?? {});
+  return into === 'disk' || (into === 'auto' && (!next || Boolean(next.step.definition.onServer)));
+}
+
+/** The steps up to the first exit that is certain, and all the exits among them. */
+function untilBoot(steps: StepContext[]): { before: StepContext[]; exits: StepContext[] } {
+  const exits = steps.filter((context, index) => isExit(context, steps[index + 1]));
+  const end = exits.find((exit) => !isConditional(exit))?.index ?? Number.POSITIVE_INFINITY;
+  return { before: steps.filter(({ index }) => index < end), exits: exits.filter(({ index }) => index <= end) };
 }
 
 /** The checks that go with this step. `isFirstWrite`: no disk has been written in this boot, and this step will. */
@@ -70,24 +77,28 @@ export function bootChecksOf(run: Run, current: StepContext, isFirstWrite: boole
   if (!run.steps.some(({ action }) => WRITES_IMAGE.includes(action.uses))) return [];
   const path = pathOf(run, worker);
   return path.flatMap((write, position): BootCheck[] => {
-    const input = WRITES_IMAGE.includes(write.step.action.uses) ? inputOf<ImageInput>(run, write) : undefined;
+    const isWrite = WRITES_IMAGE.includes(write.step.action.uses) && write.action.state !== 'skipped';
+    const input = isWrite ? inputOf<ImageInput>(run, write) : undefined;
     if (!input || input.skipCheck) return [];
-    const { before, exit } = untilBoot(run, path.slice(position + 1));
-    const isFinal = !before.some((later) => later.step.definition.mayAddDrivers?.(inputOf(run, later)));
+    const { before, exits } = untilBoot(path.slice(position + 1));
+    const isFinal = !before.some(({ step }) => step.definition.mayAddDrivers?.(knownInput(step)));
+    const isExitNow = exits.some(({ index }) => index === current.index);
+    const kexec = (isExitNow ? [current] : exits).find(({ step }) => step.action.uses === 'kexec');
     const { image, index, disk } = input;
     const check = {
       image: isHttpUrl(image) ? displayUrl(image) : image,
       disk,
       links: linksOf(run.machineOf(worker).network),
-      usesFirmware: exit?.step.action.uses !== 'kexec',
+      kexec: kexec && { kernel: inputOf<{ kernel?: string }>(run, kexec)?.kernel },
     };
     const isNow = write.index === current.index;
-    const isCertainToFollow = write.index > current.index && typeof write.step.action.if !== 'string';
+    const isCertainToFollow = write.index > current.index && !isConditional(write);
     const checks: BootCheck[] = [];
     if (index && (isNow || (isFirstWrite && isCertainToFollow)))
       checks.push({ ...check, stage: 'before-write', index, isFinal });
-    if (isNow && (isFinal || !exit)) checks.push({ ...check, stage: 'after-write', index, isFinal });
-    if (!isFinal && exit?.index === current.index) checks.push({ ...check, stage: 'before-leaving', isFinal: true });
+    if (isNow && (isFinal || exits.every(isConditional)))
+      checks.push({ ...check, stage: 'after-write', index, isFinal });
+    if (!isFinal && isExitNow) checks.push({ ...check, stage: 'before-leaving', isFinal: true });
     return checks;
   });
 }
