@@ -7,7 +7,8 @@ export const bootEntry = defineAction({
   name: 'boot-entry',
   description:
     "Adds a UEFI boot entry for the installed system and removes Ingot's earlier ones. With a BMC the entry goes " +
-    'first; without one it goes straight after the network. Does nothing under a BIOS or if there is no EFI loader.',
+    'first; without one it goes straight after the network. Does nothing under a BIOS or U-Boot, or if there is no EFI ' +
+    'loader. Fails if Secure Boot on this machine has revoked the loader.',
   input: z.strictObject({
     disks: z.array(diskChoice).min(1).optional().describe('Each gets an entry. By default the system disk.'),
     loader: text(z.string().regex(/^\/[ -~]+$/, 'must be a path such as /EFI/debian/shimx64.efi'))
