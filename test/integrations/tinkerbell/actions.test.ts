@@ -200,6 +200,20 @@ test('a variable can come from a Secret, and is masked whatever it is called', a
   expect((await preview([{ image: 'tool' }], login)).problems).toContain('absent');
 });
 
+test("Docker Hub's images alone come from the site's mirror, which gets no login of Docker Hub", async () => {
+  const site = {
+    docker_registry: 'docker.io',
+    registry_username: 'u',
+    registry_password: 'marker',
+    registry_mirror: 'https://cache.example',
+  };
+  const { actions } = await preview([{ image: 'docker.io/tool:1' }, { image: 'r.example/tool' }], site);
+  expect(actions.map((action) => [action.with.image, action.with.mirror, action.with.username])).toEqual([
+    ['tool:1', 'https://cache.example', undefined],
+    ['r.example/tool', undefined, undefined],
+  ]);
+});
+
 test("a site's registry can be an account on Docker Hub", async () => {
   const { actions } = await preview([{ image: 'tool:1' }], { docker_registry: 'docker.io/site' });
   expect(actions[0].with).toMatchObject({ image: 'site/tool:1', mirror: 'https://registry-1.docker.io' });

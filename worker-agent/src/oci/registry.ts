@@ -56,7 +56,10 @@ export class Repository {
           ? `Docker Hub allows no more pulls for now (429). It adds up ${counted}`
           : `${origin} allows no more pulls for now (429)`;
       const other = login ? 'an account with a higher limit' : 'a `username` and `password`';
-      return new Error(`${limit}. Give the action a \`mirror\`, such as a pull-through cache, or ${other}`, { cause });
+      return new Error(
+        `${limit}. Give the action a \`mirror\`, such as a pull-through cache, or ${other}. For a Tinkerbell template, set registry_mirror`,
+        { cause },
+      );
     }
     if (![401, 403].includes(cause.status)) return undefined;
     // Docker Hub answers the same for a repository that does not exist.

@@ -1,8 +1,6 @@
-import { parseReference } from '../../../contract/protocol/actions/container.ts';
+import { DOCKER_HUB_URL, isDockerHub, parseReference } from '../../../contract/protocol/actions/container.ts';
 import { BadVariable, type Call, type TinkerbellStep } from './step.ts';
 
-const DOCKER_HUB = /^((index|registry-1)\.)?docker\.io$/;
-const DOCKER_HUB_URL = 'https://registry-1.docker.io';
 /** This directory is in the agent's memory, so a reboot empties it. */
 const STATE = '/run/ingot/tinkerbell';
 
@@ -10,17 +8,18 @@ const STATE = '/run/ingot/tinkerbell';
 export function registryInputs(image: string, call: Call): Record<string, unknown> {
   const reference = parseReference(image);
   if (!reference) throw new BadVariable(call.variableWith(image), `"${image}" is not an image reference`);
-  const { docker_registry: own, insecure_registries = '', registry_ca: ca } = call.registry;
+  const { docker_registry: own, insecure_registries = '', registry_ca: ca, registry_mirror: mirror } = call.registry;
   const login = { username: call.registry.registry_username, password: call.registry.registry_password };
   const registry = reference.registry ?? own ?? 'docker.io';
   const [host = ''] = registry.split('/');
   const plainHttp = insecure_registries.split(/\s*,\s*/).includes(host) || undefined;
   // The site's login goes to the site's registry alone.
-  const access = own?.split('/')[0] === host ? login : {};
+  const accessTo = (asked: string): object => (own?.split('/')[0] === asked ? login : {});
   const full = reference.registry ? image : `${registry}/${image}`;
-  return DOCKER_HUB.test(host)
-    ? { image: full.slice(host.length + 1), mirror: DOCKER_HUB_URL, ...access }
-    : { image: full, plainHttp, ca, ...access };
+  if (!isDockerHub(host)) return { image: full, plainHttp, ca, ...accessTo(host) };
+  const onHub = full.slice(host.length + 1);
+  if (!mirror) return { image: onHub, mirror: DOCKER_HUB_URL, ...accessTo(host) };
+  return { image: onHub, mirror, ca, ...accessTo(mirror.split('/')[2] ?? '') };
 }
 
 function volumesOf(call: Call): string[] {

@@ -12,13 +12,14 @@ export interface TinkerbellStep {
   retries?: number;
 }
 
-/** These are the names of HookOS's kernel parameters, except for `registry_ca`. */
+/** These are the names of HookOS's kernel parameters, except for the last two. */
 export const REGISTRY_SETTINGS = [
   'docker_registry',
   'registry_username',
   'registry_password',
   'insecure_registries',
   'registry_ca',
+  'registry_mirror',
 ] as const;
 export type RegistrySettings = Partial<Record<(typeof REGISTRY_SETTINGS)[number], string>>;
 
