@@ -68,6 +68,7 @@ const groups = {
     'docker-registry': 'docker-registry',
     fish: 'fish',
     gdisk: 'sgdisk',
+    'gnutls-bin': 'gnutls-serv',
     isal: 'igzip',
     'isc-dhcp-client': 'dhclient',
     'isc-dhcp-relay': 'dhcrelay',
