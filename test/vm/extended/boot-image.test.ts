@@ -138,7 +138,7 @@ describe("the boot image, started directly beside another vendor's DHCP server",
 
     // Ctrl-S stops the port for good, and the agent can still print more than any buffer holds.
     const flood = 'head -c 100000 /dev/zero >/proc/$(pidof node)/fd/1 && kill -USR2 $(cat /run/udhcpc.pid)';
-    machine.type(`echo flood""ing; sleep 3; ${flood}`);
+    machine.type(`stty ixon; echo flood""ing; sleep 3; ${flood}`);
     await machine.waitForConsole('flooding', 60);
     machine.type('\x13');
     await expect.poll(() => dhcpLog, { timeout: 60_000 }).toContain('DHCPRELEASE');
