@@ -140,7 +140,11 @@ class Step {
     }
     const agent = (await agentsOf(db, [machine.id])).get(machine.id);
     const hasArrived = agent?.connected && agent.bootId !== state.boot.lastBootId;
-    if (!hasArrived && now.getTime() < state.deadline) return false;
+    if (!hasArrived && now.getTime() < state.deadline) {
+      // Two ticks of the queue, so that other machines behind the same BMC get their turn.
+      await saveCheck(db, check, Math.min(2000, Math.max(200, this.bmcs.settings.timeoutMs / 15)));
+      return false;
+    }
     // The agent's inventory is stored with its arrival, which may be later than this step's first read.
     Object.assign(machine, (await readHardware(db, [machine.id]))[0]);
     const facts = await gatherFacts(this.netboot, machine.id, new Date(state.boot.since));

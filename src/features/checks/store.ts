@@ -53,7 +53,8 @@ export async function cancelCheck(db: Queryable, hardwareId: string): Promise<vo
 // A check that waits for a power request would only keep that request from the BMC.
 const DUE = prepared(`
   select hardware_id as id, state->>'address' as bmc, false as routine from hardware_checks c where due_at <= now()
-    and not exists (select from power_requests r where r.hardware_id = c.hardware_id and r.state = 'pending')`);
+    and not exists (select from power_requests r where r.hardware_id = c.hardware_id and r.state = 'pending')
+  order by due_at`);
 
 export const dueChecks = (db: Queryable): Promise<{ id: string; bmc: string | null; routine: boolean }[]> =>
   db.query(DUE);

@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, type TestContext, test } from 'vitest';
 import type { Profile } from '../../../src/apps/lab/bmc/redfish/profile.ts';
 import { PROFILES } from '../../../src/apps/lab/bmc/redfish/profiles.ts';
@@ -329,4 +331,22 @@ test('a check of a machine in the pool outlives the server, and the machine stay
   machine.start('network');
   t.expect(troubles(await ended(t, 'pooled'))).toEqual([]);
   t.expect([machine.isOn, (await statusOf(server, 'pooled')).phase]).toEqual([false, 'available']);
+});
+
+test.concurrent('a check that waits for its machine holds up no other behind the same power switch', async (t) => {
+  const isOn = {};
+  const pdu = createServer(async (request, response) => {
+    const { operation, hardware: name } = (await json(request)) as Record<string, string>;
+    if (operation !== 'status') isOn[name] = operation === 'on';
+    response.end(isOn[name] ? 'on' : 'off');
+  });
+  await once(pdu.listen(0, '127.0.0.1'), 'listening');
+  t.onTestFinished(() => void pdu.close().closeAllConnections());
+  const bmc = { address: `webhook+http://127.0.0.1:${(pdu.address() as AddressInfo).port}/` };
+  for (const name of ['outlet-1', 'outlet-2']) await add(t, name, new Machine(false), { bmc });
+
+  await start('outlet-1');
+  await t.expect.poll(async () => outcomes(await current('outlet-1')).power).toBe('passed');
+  t.expect(outcomes(await check(t, 'outlet-2', '1s'))).toMatchObject({ power: 'passed', netboot: 'failed' });
+  t.expect((await current('outlet-1')).state).toBe('running');
 });
