@@ -1,4 +1,4 @@
-import { homedir } from 'node:os';
+import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
 
 /** For root it is not in the home directory, because the `postgres` user must reach the private cluster. */
@@ -9,7 +9,11 @@ export function defaultDataDir(): string {
 
 /** For what can be built or fetched again. */
 export function cacheDir(): string {
-  return process.env.INGOT_CACHE_DIR || join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'ingot');
+  const { INGOT_CACHE_DIR, XDG_CACHE_HOME, SUDO_UID } = process.env;
+  if (INGOT_CACHE_DIR) return INGOT_CACHE_DIR;
+  // `sudo -E` keeps the user's HOME, where root must leave no files of its own.
+  if (SUDO_UID) return join(userInfo().homedir, '.cache/ingot');
+  return join(XDG_CACHE_HOME || join(homedir(), '.cache'), 'ingot');
 }
 
 /** A link to the data directory of the server on a local port, through which the CLI finds the admin token. */

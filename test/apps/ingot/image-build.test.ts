@@ -1,12 +1,15 @@
 import { once } from 'node:events';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { userInfo } from 'node:os';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { buildImage } from '../../../src/apps/ingot/image-build/build.ts';
 import { releases, sourcesOf } from '../../../src/apps/ingot/image-build/releases.ts';
 import { ATTACH_DISK, inSandbox } from '../../../src/apps/ingot/image-build/sandbox.ts';
-import { GRUB_INSTALL } from '../../../src/apps/ingot/image-build/system-files.ts';
+import { configureSystem } from '../../../src/apps/ingot/image-build/system.ts';
+import { GRUB_INSTALL, systemFiles } from '../../../src/apps/ingot/image-build/system-files.ts';
+import { cacheDir } from '../../../src/platform/system/directories.ts';
 import { INGOT, launch } from '../../support/processes.ts';
 import {
   busyboxTree,
@@ -65,6 +68,30 @@ test("a mirror stands in for Ubuntu's security updates too, but not for Debian's
   const mirror = 'http://mirror.example/os';
   expect(sourcesOf(releases['ubuntu-24.04'], { mirror })).toContainEqual({ url: mirror, suite: 'noble-security' });
   expect(sourcesOf(releases['debian-13'], { mirror }).at(-1)?.url).toMatch(/\/debian-security$/);
+});
+
+test("under sudo -E, the cache is not in the user's home", () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const env = { SUDO_UID: '1000', HOME: '/home/ann', XDG_CACHE_HOME: '/home/ann/.cache', INGOT_CACHE_DIR: '' };
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  expect(cacheDir()).toBe(join(userInfo().homedir, '.cache/ingot'));
+});
+
+rootTest("a system keeps nothing of the host, and its list of datasources wins over Ubuntu's", async () => {
+  const left = ['hostname', '.resolv.conf.systemd-resolved.bak', 'resolv.conf', 'machine-id', 'ssh/ssh_host_rsa_key'];
+  const root = busyboxTree({
+    ...Object.fromEntries([...left, 'apt/apt.conf.d/99mmdebstrap'].map((name) => [`etc/${name}`, 'of the host'])),
+    ...Object.fromEntries(['update-locale', 'systemctl', 'dpkg-divert'].map((name) => [`bin/${name}`, '#!/bin/sh'])),
+    'etc/cloud/cloud.cfg.d/90_dpkg.cfg': 'datasource_list: [NoCloud, Ec2, None]',
+  });
+  tool('sh', ['-ec', 'cd "$0"; mkdir -p dev proc sys run usr/sbin', root]);
+  for (const applet of ['rm', 'ln', 'chmod']) tool('ln', ['-s', 'busybox', `${root}/bin/${applet}`]);
+  const release = releases['ubuntu-24.04'];
+  const files = systemFiles(release, sourcesOf(release, {}), { root: 'id', esp: '01234567' });
+  await configureSystem(root, files, { signal: new AbortController().signal });
+  expect(tool('sh', ['-c', 'grep -rl "of the host" "$0" || true', `${root}/etc`])).toBe('');
+  const settings = `${root}/etc/cloud/cloud.cfg.d`;
+  expect(readFileSync(join(settings, readdirSync(settings).sort().at(-1)), 'utf8')).toContain('[NoCloud, None]');
 });
 
 rootTest('too little space is refused, with the way to another directory', async () => {

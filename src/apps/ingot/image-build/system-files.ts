@@ -55,7 +55,8 @@ UUID=${ids.esp.slice(0, 4)}-${ids.esp.slice(4)} /boot/efi vfat umask=0077 0 2
     'etc/machine-id': '',
     // Under this name a release upgrade finds it.
     [`etc/apt/sources.list.d/${distribution.id}.sources`]: stanzas.join('\n'),
-    'etc/cloud/cloud.cfg.d/90-ingot.cfg': `# With any other list, cloud-init probes the network for a cloud's metadata service.
+    // It must sort after Ubuntu's 90_dpkg.cfg, which lists every datasource.
+    'etc/cloud/cloud.cfg.d/99-ingot.cfg': `# With any other list, cloud-init probes the network for a cloud's metadata service.
 datasource_list: [NoCloud, None]
 apt:
   preserve_sources_list: true

@@ -50,6 +50,7 @@ const CONFIGURE = `
 # What came from this host, and what must differ on each machine.
 rm -f /etc/apt/sources.list /etc/apt/apt.conf.d/99mmdebstrap /etc/dpkg/dpkg.cfg.d/99mmdebstrap
 rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /var/lib/systemd/random-seed /var/lib/systemd/credential.secret
+rm -f /etc/.resolv.conf.systemd-resolved.bak
 ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
 update-locale LANG=C.UTF-8
 systemctl enable systemd-networkd systemd-resolved
