@@ -57,8 +57,13 @@ function splitUrl(url: string): DatabaseUrl['parameters'] {
     .split(',')
     .map((each) => /^(?:\[([^\]]+)\]|([^:[\]]*))(?::(\d*))?$/.exec(each) ?? refuseUrl(FORM));
   const given = Object.fromEntries(new URLSearchParams(query));
-  for (const name of Object.keys(given).filter((each) => !PARAMETERS.has(each)))
-    refuseUrl(!login && query.includes('@') ? FORM : `has the parameter ${name}, which Ingot does not know. Remove it`);
+  const unknown = Object.keys(given).find((name) => !PARAMETERS.has(name));
+  if (unknown !== undefined) {
+    // What follows a ? or an & in a password reads as a parameter's name.
+    if (/@|password/i.test(query))
+      refuseUrl('has a parameter that Ingot does not know. Remove it. In a password, write ? as %3F and & as %26');
+    refuseUrl(`has the parameter ${unknown}, which Ingot does not know. Remove it`);
+  }
   const parameters = {
     user: decode(user),
     password: decode(password.join(':')),
