@@ -214,6 +214,17 @@ test("Docker Hub's images alone come from the site's mirror, which gets no login
   ]);
 });
 
+test("an action's own login goes only to the registry that it names", async () => {
+  const pull = (IMG_URL: string) => [
+    stock('oci2disk', { IMG_URL, DEST_DISK: '/dev/sda', REGISTRY_USERNAME: 'u', REGISTRY_PASSWORD: 'p4ss' }),
+  ];
+  const { actions } = await preview(pull('docker.io/team/os:1'), { registry_mirror: 'https://cache.example' });
+  expect(actions[0].with).toMatchObject({ mirror: 'https://registry-1.docker.io', username: 'u' });
+  expect((await preview(pull('{{ .os }}'), { os: 'harbor/team/os:1' })).problems).toContain(
+    'must start with the registry',
+  );
+});
+
 test("a site's registry can be an account on Docker Hub", async () => {
   const { actions } = await preview([{ image: 'tool:1' }], { docker_registry: 'docker.io/site' });
   expect(actions[0].with).toMatchObject({ image: 'site/tool:1', mirror: 'https://registry-1.docker.io' });

@@ -65,7 +65,7 @@ rootTest('a download that breaks after its token has ended logs in again, and go
       meanwhile();
       response.destroy();
     };
-    return agentWith(disk).run('write-artifact', { image: 'team/os:raw', ...hub.access, ...account });
+    return agentWith(disk).run('write-artifact', { image: 'docker.io/team/os:raw', ...hub.access, ...account });
   };
   const disk = diskFile(4);
   await write(disk, () => {});

@@ -44,9 +44,17 @@ export const registryFields = {
 };
 export type RegistryImage = z.output<z.ZodObject<typeof registryFields>>;
 
-export function checkRegistryImage({ image, username, password }: RegistryImage, context: z.RefinementCtx): void {
-  if (!parseReference(image))
-    refuse(context, ['image'], 'must be an image reference such as registry.example/tools/flash:1.2');
+/** In `harbor/tools/flash`, the first part is an account on Docker Hub, which must not get the password of a host. */
+export const LOGIN_NEEDS_HOST =
+  'must start with the registry that the login is for, such as docker.io/ or registry.example/. Give a host with no dot its port';
+
+export function checkRegistryImage(
+  { image, username, password, mirror }: RegistryImage,
+  context: z.RefinementCtx,
+): void {
+  const reference = parseReference(image);
+  if (!reference) refuse(context, ['image'], 'must be an image reference such as registry.example/tools/flash:1.2');
+  else if (password && !mirror && !reference.registry) refuse(context, ['image'], LOGIN_NEEDS_HOST);
   if (!username !== !password) refuse(context, [username ? 'password' : 'username'], 'is missing');
 }
 

@@ -1,24 +1,37 @@
-import { DOCKER_HUB_URL, isDockerHub, parseReference } from '../../../contract/protocol/actions/container.ts';
+import {
+  DOCKER_HUB_URL,
+  isDockerHub,
+  LOGIN_NEEDS_HOST,
+  parseReference,
+} from '../../../contract/protocol/actions/container.ts';
 import { BadVariable, type Call, type TinkerbellStep } from './step.ts';
 
 /** This directory is in the agent's memory, so a reboot empties it. */
 const STATE = '/run/ingot/tinkerbell';
 
+interface Login {
+  username: string;
+  password: string;
+}
+
 /** The inputs for pulling an image. A name with no registry means the site's own registry, or else Docker Hub. */
-export function registryInputs(image: string, call: Call): Record<string, unknown> {
+export function registryInputs(image: string, call: Call, actionLogin?: Login): Record<string, unknown> {
   const reference = parseReference(image);
   if (!reference) throw new BadVariable(call.variableWith(image), `"${image}" is not an image reference`);
   const { docker_registry: own, insecure_registries = '', registry_ca: ca, registry_mirror: mirror } = call.registry;
+  if (actionLogin && !reference.registry && !own)
+    throw new BadVariable(call.variableWith(image), `"${image}" ${LOGIN_NEEDS_HOST}`);
   const login = { username: call.registry.registry_username, password: call.registry.registry_password };
   const registry = reference.registry ?? own ?? 'docker.io';
   const [host = ''] = registry.split('/');
   const plainHttp = insecure_registries.split(/\s*,\s*/).includes(host) || undefined;
   // The site's login goes to the site's registry alone.
-  const accessTo = (asked: string): object => (own?.split('/')[0] === asked ? login : {});
+  const accessTo = (asked: string): object => actionLogin ?? (own?.split('/')[0] === asked ? login : {});
   const full = reference.registry ? image : `${registry}/${image}`;
   if (!isDockerHub(host)) return { image: full, plainHttp, ca, ...accessTo(host) };
   const onHub = full.slice(host.length + 1);
-  if (!mirror) return { image: onHub, mirror: DOCKER_HUB_URL, ...accessTo(host) };
+  // An action's own login is for Docker Hub, and the site's mirror must not see it.
+  if (!mirror || actionLogin) return { image: onHub, mirror: DOCKER_HUB_URL, ...accessTo(host) };
   return { image: onHub, mirror, ca, ...accessTo(mirror.split('/')[2] ?? '') };
 }
 

@@ -46,7 +46,7 @@ function oci2disk(call: Call): TinkerbellStep {
       "it has SKIP_VERIFY, and Ingot checks certificates. Give the registry's as the parameter registry_ca",
     );
   const [username, password] = [call.get('REGISTRY_USERNAME'), call.get('REGISTRY_PASSWORD')];
-  const source = { ...registryInputs(call.need('IMG_URL'), call), ...(username && password && { username, password }) };
+  const source = registryInputs(call.need('IMG_URL'), call, username && password ? { username, password } : undefined);
   return { uses: 'write-artifact', with: { ...source, ...imageTarget(call) } };
 }
 

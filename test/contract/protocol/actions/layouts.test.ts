@@ -65,6 +65,8 @@ test.each([
   ['kexec', { cmdline: 'a\nb' }, 'one line'],
   ['container', { image: 'registry.example/Tool' }, 'must be an image reference'],
   ['container', { image: 'registry.example/tool', username: 'ci' }, 'password: is missing'],
+  ['container', { image: 'harbor/tools/flash', username: 'ci', password: 'p' }, 'image: must start with the registry'],
+  ['write-artifact', { image: 'harbor/os', username: 'ci', password: 'p', mirror: '' }, 'image: must start with'],
 ])('%s refuses %j', (uses, input, expected) => {
   const issues = actionDefinitions.get(uses)?.input.safeParse(input).error?.issues ?? [];
   expect(issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('\n')).toContain(expected);
