@@ -102,7 +102,8 @@ export class Leasing {
       const presence = await this.checks.check(network, server, address);
       if (!isConflict(request, address, presence)) return result;
       await this.enqueue(network, { ...request, verb: 'found', address, presence });
-      if (request.address === address) request = { ...request, address: undefined };
+      const passed = [...(request.passed ?? []), address];
+      request = { ...request, passed, address: request.address === address ? undefined : request.address };
     }
     throw new Error(`other hosts are using all ${MAX_CONFLICTS} addresses that were tried for it`);
   }

@@ -17,6 +17,7 @@ export {
 } from './reports.ts';
 export { networkRoutes } from './routes.ts';
 export {
+  checksAddresses,
   formatRange,
   leaseSeconds,
   MTU_OPTION,

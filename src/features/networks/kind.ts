@@ -5,9 +5,17 @@ import type { Queryable } from '../../platform/db/database.ts';
 import type { Admission, Kind, Submission } from '../../platform/records/kind.ts';
 import { exclusiveFields, type MergeRules } from '../../platform/records/merge.ts';
 import { conflictingMachines, machinesAffected, NETWORKS_LOCK } from './interfaces/admission.ts';
-import { poolUse, resizePool } from './leases.ts';
+import { forgetHosts, poolUse, resizePool } from './leases.ts';
 import { freshReports, whyUnserved } from './reports.ts';
-import { changeProblems, clashes, networkProblems, poolOf, unusedFields, withDefaults } from './rules.ts';
+import {
+  changeProblems,
+  checksAddresses,
+  clashes,
+  networkProblems,
+  poolOf,
+  unusedFields,
+  withDefaults,
+} from './rules.ts';
 import { allNetworks, type NetworkRow } from './store.ts';
 
 async function refuseClashes(tx: Queryable, { id, spec }: NetworkRow): Promise<void> {
@@ -38,6 +46,7 @@ async function admit(submission: Submission<NetworkSpec, unknown>): Promise<Admi
           hint: 'Change them in those systems too, or reinstall them',
         });
       await resizePool(tx, row.id, poolOf(spec));
+      if (!checksAddresses(spec)) await forgetHosts(tx, row.id);
     },
   };
 }

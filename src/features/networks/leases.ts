@@ -13,7 +13,7 @@ import {
   OFFER_SECONDS,
   unusedRow,
 } from './ledger.ts';
-import { leaseSeconds, poolOf } from './rules.ts';
+import { checksAddresses, leaseSeconds, poolOf } from './rules.ts';
 import type { NetworkRow } from './store.ts';
 
 /** The most free addresses that are kept from unknown clients. */
@@ -44,7 +44,7 @@ const BY_MAC_OR_ADDRESS = prepared(`
     union all
     select l.* from unnest($3::inet[]) as a, lateral (select * from leases where network_id = $1 and address = a offset 0) l
     union all
-    select * from leases where network_id = $1 and state = 'occupied' and expires_at > now() and found_macs && $4::text[]
+    select * from leases where network_id = $1 and state = 'occupied' and found_macs && $4::text[]
   ) l`);
 
 const SPARE = prepared(`
@@ -58,6 +58,12 @@ const DOUBTFUL = prepared(`
   select ${COLUMNS}, false as static from leases l
   where network_id = $1 and state = 'occupied' and pooled and not ${IS_STATIC} and expires_at > to_timestamp($2::float8)
     and expires_at <= to_timestamp($2::float8 + ${OCCUPIED_SECONDS - DECLINE_SECONDS}) order by expires_at limit $3`);
+
+// Where a router answers for every address, each agent declines a few before it stops checking.
+const DECLINED = prepared(`
+  select ${COLUMNS}, false as static from leases l
+  where network_id = $1 and state = 'declined' and pooled and not ${IS_STATIC} and expires_at > to_timestamp($2::float8)
+    and expires_at <= to_timestamp($2::float8 + ${DECLINE_SECONDS}) order by expires_at limit $3`);
 
 const STORE = prepared(`
   insert into leases (network_id, address, pooled, inherited, state, mac, found_macs, hardware_id, reserved, expires_at)
@@ -78,9 +84,12 @@ async function inheritedRows(
   const answered = new Set(requests.flatMap(({ address, presence }) => (address && presence?.answered ? address : [])));
   for (const { address } of rows) answered.delete(address);
   if (answered.size === 0) return [];
-  await tx.query(`delete from leases where network_id = $1 and inherited and expires_at < now() - interval '7 days'`, [
-    networkId,
-  ]);
+  // Old rows go only to make room: their hosts may have very long leases from the server before Ingot.
+  await tx.query(
+    `delete from leases where network_id = $1 and inherited and expires_at < now() - interval '7 days'
+       and (select count(*) from leases where network_id = $1 and inherited) + $2 > ${MAX_INHERITED}`,
+    [networkId, answered.size],
+  );
   const allowed = await tx.query<{ address: string }>(
     `select host(address) as address from unnest($2::inet[]) as l (address) where not ${IS_STATIC}
      limit (select greatest(0, ${MAX_INHERITED} - count(*)) from leases where network_id = $1 and inherited)`,
@@ -121,8 +130,10 @@ export function applyLeaseRequests(
     rows.push(...(await inheritedRows(tx, id, requests, rows)));
     // More rows than there are offers, because other requests in the batch may reclaim their own expired rows.
     const spare = takesFromPool ? await tx.query<LeaseRow>(SPARE, [id, now, requests.length + keep]) : [];
-    const isShort = spare.filter(({ expires }) => expires <= now).length < offered.length;
-    const doubtful = isShort ? await tx.query<LeaseRow>(DOUBTFUL, [id, now, offered.length]) : [];
+    const wanted = offered.length + keep;
+    const isShort = offered.length > 0 && spare.filter(({ expires }) => expires <= now).length < wanted;
+    const lastResort = checksAddresses(spec) ? DOUBTFUL : DECLINED;
+    const doubtful = isShort ? await tx.query<LeaseRow>(lastResort, [id, now, wanted]) : [];
     const ledger = new Ledger({ now, leaseSeconds: leaseSeconds(spec), rows, spare, doubtful, keep });
     const results = requests.map((request) => ledger.apply(request));
     if (ledger.changed.size > 0) await tx.query(STORE, [id, JSON.stringify([...ledger.changed])]);
@@ -140,6 +151,20 @@ export async function recordHosts(
     ({ address, macs }): LeaseRequest => ({ verb: 'found', mac: '', address, presence: { answered: true, macs } }),
   );
   await applyLeaseRequests(db, network, requests, 0);
+}
+
+/** Frees the occupied addresses, or one of them. Returns how many there were. */
+export async function forgetHosts(tx: Queryable, networkId: string, address?: string): Promise<number> {
+  await lockLeases(tx, networkId);
+  const found = `network_id = $1 and state = 'occupied' and address = coalesce($2, address)`;
+  const rows = await tx.query(
+    `with outside as (delete from leases where ${found} and not pooled returning address),
+       inside as (update leases set state = 'free', found_macs = null, expires_at = least(expires_at, now())
+         where ${found} and pooled returning address)
+     select from outside union all select from inside`,
+    [networkId, address],
+  );
+  return rows.length;
 }
 
 /** Ends the machine's leases now. */

@@ -39,6 +39,8 @@ export interface LeaseRequest {
   renews?: boolean;
   /** For a bind that was refused as `unchecked`. */
   presence?: Presence;
+  /** Addresses that were tried for this offer, and are in use. */
+  passed?: string[];
   hardwareId?: string;
   /** Its Hardware record's address on this network. */
   reservation?: string;
@@ -56,7 +58,7 @@ interface LedgerInput {
   rows: LeaseRow[];
   /** Free pool rows, the longest unused first, followed by rows that are only offered to unknown clients. */
   spare: LeaseRow[];
-  /** Occupied pool rows whose hosts may have left by now. */
+  /** Pool rows that were set aside, and may be free after all. */
   doubtful: LeaseRow[];
   /** How many free addresses are kept for known machines. */
   keep: number;
@@ -79,6 +81,11 @@ export function unusedRow(address: string): LeaseRow {
 /** Undefined if the MACs cannot tell. */
 function isAmong(mac: string, macs: string[]): boolean | undefined {
   return macs.length === 0 || mac.startsWith(DUID_PREFIX) ? undefined : macs.includes(mac);
+}
+
+/** This outlasts the row's term: a lease from the server before Ingot may be weeks long. */
+function wasFoundAt(row: LeaseRow, mac: string): boolean {
+  return row.state === 'occupied' && (row.foundMacs ?? []).includes(mac);
 }
 
 /** Whether a host other than the client has answered to an address. */
@@ -148,7 +155,7 @@ export class Ledger {
     const row =
       this.ownRow(request.mac) ??
       (wished && this.mayName(wished, request) && this.isOpenTo(wished, request) ? this.take(wished) : undefined) ??
-      this.foundAt(request.mac) ??
+      this.takeFound(request) ??
       this.takeSpare(request) ??
       this.takeDoubtful(request);
     if (!row) return { refusal: 'pool-full' };
@@ -170,19 +177,22 @@ export class Ledger {
       this.occupy(request);
       return { refusal: 'occupied' };
     }
-    const isGranted = row === own || presence.answered || this.isOpenTo(row, request);
+    // A running host may drop pings, so its word is enough for a free pool address, even one of those that are kept.
+    const isRunning = presence.answered || (renews && row.pooled && !this.isTaken(row));
+    const isGranted = row === own || isRunning || this.isOpenTo(row, request);
     return isGranted ? this.grant(this.take(row), request) : { refusal: 'wrong-address' };
   }
 
   /** Whether an address that a client names could be its own, although it has no lease of it. */
   private mayName(row: LeaseRow, { mac, renews = false }: LeaseRequest): boolean {
     if (!this.isDynamic(row) || this.isBound(row)) return false;
-    if (!this.isTaken(row)) return row.pooled || renews;
+    if (!this.isTaken(row)) return row.pooled || renews || wasFoundAt(row, mac);
     return row.state === 'occupied' ? (isAmong(mac, row.foundMacs ?? []) ?? true) : renews;
   }
 
   /** Whether the client may have the address that it named with no sign that it is using it. */
   private isOpenTo(row: LeaseRow, request: LeaseRequest): boolean {
+    if (wasFoundAt(row, request.mac)) return true;
     return this.isTaken(row) ? row.state !== 'offered' : row.pooled && this.hasRoomFor(request);
   }
 
@@ -196,10 +206,12 @@ export class Ledger {
   }
 
   /** Where the client was seen running. A MAC with several addresses may be a router's, or hold a cluster's. */
-  private foundAt(mac: string): LeaseRow | undefined {
-    const [row, ...more] = this.byFoundMac.get(mac) ?? [];
-    const isCertain = row?.foundMacs?.length === 1 && row.foundMacs[0] === mac && more.length === 0;
-    return isCertain && this.isDynamic(row) && this.isTaken(row) ? row : undefined;
+  private takeFound({ mac, passed = [] }: LeaseRequest): LeaseRow | undefined {
+    const rows = this.byFoundMac.get(mac) ?? [];
+    const recent = rows.filter((row) => this.isTaken(row));
+    const [row, ...more] = recent.length > 0 ? recent : rows;
+    const isCertain = row && more.length === 0 && wasFoundAt(row, mac) && !passed.includes(row.address);
+    return isCertain && this.isDynamic(row) ? this.take(row) : undefined;
   }
 
   private takeSpare(request: LeaseRequest): LeaseRow | undefined {
@@ -216,8 +228,10 @@ export class Ledger {
     return undefined;
   }
 
+  /** These count as room, but the addresses that are surely free are the ones kept for known machines. */
   private takeDoubtful({ hardwareId }: LeaseRequest): LeaseRow | undefined {
-    return hardwareId || this.input.keep === 0 ? this.doubtful.findLast((row) => !this.changed.has(row)) : undefined;
+    const left = this.doubtful.filter((row) => !this.changed.has(row));
+    return hardwareId || Math.max(0, this.free) + left.length > this.input.keep ? left.at(-1) : undefined;
   }
 
   private reserve(request: LeaseRequest, address: string): LeaseResult {
@@ -252,6 +266,8 @@ export class Ledger {
     if (!row || !this.isDynamic(row) || this.isBound(row)) return { refusal: 'wrong-address' };
     const expires = this.input.now + OCCUPIED_SECONDS;
     const foundMacs = presence?.macs ?? [];
+    // A search takes seconds, and the host may have answered it before it released its lease.
+    if (row.state === 'free' && row.mac && foundMacs.includes(row.mac)) return { refusal: 'wrong-address' };
     this.change(this.take(row), {
       state: 'occupied',
       mac: null,

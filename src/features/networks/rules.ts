@@ -49,6 +49,10 @@ export function poolOf({ dhcp }: NetworkSpec): Span | undefined {
   return dhcp.mode === 'managed' && dhcp.range ? parseRange(dhcp.range) : undefined;
 }
 
+export function checksAddresses({ dhcp }: NetworkSpec): boolean {
+  return dhcp.mode === 'managed' && dhcp.checkAddresses !== false;
+}
+
 export function leaseSeconds({ dhcp }: NetworkSpec): number {
   return Math.round(milliseconds(dhcp.leaseTime ?? '1h') / 1000);
 }

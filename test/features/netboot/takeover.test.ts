@@ -205,6 +205,14 @@ describe.concurrent('an address that another host uses', () => {
       state: 'occupied',
       reason: expect.stringContaining('pings'),
     });
+    const spec = { interfaces: [{ mac: running.mac, address: '198.19.0.10/24' }] };
+    const record = { apiVersion: 'ingot/v1', kind: 'Hardware', metadata: { name: 'far' }, spec };
+    const file = await running.file('record.yaml', JSON.stringify(record));
+    const { code, stdout, stderr } = await site.server.cli(['apply', '--dry-run', '-f', file]);
+    expect([code, stdout + stderr]).toEqual([
+      0,
+      expect.stringContaining('198.19.0.10 is in use by a host with no lease'),
+    ]);
     const reply = await request(running, `${net}.1`, dhcpRequest(Type.request, running.mac, { ciaddr: '198.19.0.10' }));
     expect([typeOf(reply), reply.yiaddr]).toEqual([Type.ack, '198.19.0.10']);
   });
@@ -222,6 +230,36 @@ describe.concurrent('an address that another host uses', () => {
       reason: 'a client found another host using it',
     });
     expect(await site.notes(host.mac)).toContain(`it declined ${net}.10`);
+  });
+
+  test("is not offered to its host's second port", async ({ expect }) => {
+    const { name, net, serve } = await lan();
+    const host = await site.addHost(name, `${net}.10/24`);
+    await site.plug(host.net, name, 'eth1');
+    await host.net.run(['sh', '-c', 'cd /proc/sys/net/ipv4/conf; echo 0 | tee */rp_filter */arp_ignore']);
+    await serve();
+    await expect.poll(() => site.leases(name)).toMatchObject([{ reason: expect.stringContaining(' or ') }]);
+    expect((await host.udhcpc(['-i', 'eth1'])).ip).toBe(`${net}.11`);
+  });
+
+  test("is refused to another machine's record until it is forgotten, or checks are turned off", async ({ expect }) => {
+    const { name, net, serve } = await lan();
+    const host = await site.addHost(name, `${net}.10/24`);
+    await host.net.ip(...[11, 12, 200].map((last) => addAddress(`${net}.${last}/24`, 'eth0')));
+    await serve();
+    await expect.poll(() => site.leases(name)).toHaveLength(4);
+    const other = () => site.register({ name: 'other', mac: '52:54:00:00:cc:02' }, { address: `${net}.10/24` });
+    await expect(other()).rejects.toMatchObject({
+      problems: [{ message: `${net}.10 is in use by the host ${host.mac}` }],
+    });
+    await site.register(host, { address: `${net}.11/24` });
+
+    const forget = async () => (await site.server.cli(['network', 'forget', name, `${net}.10`])).stderr;
+    expect([await forget(), await forget()]).toEqual(['', expect.stringContaining('is not occupied')]);
+    expect(await site.leases(name)).toHaveLength(3);
+    await other();
+    await serve({ checkAddresses: false });
+    expect(await site.leases(name)).toEqual([]);
   });
 
   test('is kept out of the pool that init proposes', async ({ expect }) => {

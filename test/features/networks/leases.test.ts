@@ -14,11 +14,11 @@ beforeAll(async () => {
 });
 afterAll(() => db.close());
 
-async function network(range: string) {
+async function network(range: string, checkAddresses?: boolean) {
   const row = {
     id: randomUUID(),
     name: randomUUID(),
-    spec: { cidr: '192.0.2.0/24', dhcp: { mode: 'managed', range } },
+    spec: { cidr: '192.0.2.0/24', dhcp: { mode: 'managed', range, checkAddresses } },
   };
   await db.query("insert into networks (id, name, labels, spec) values ($1, $2, '{}', $3)", [
     row.id,
@@ -135,21 +135,75 @@ test('an occupied address is tried again only when the pool has no other, and af
   ]);
 });
 
-test('a MAC that was found at several addresses, or beside another MAC, gets none of them unasked', async () => {
+test('a MAC that was found at several addresses gets none of them unasked, but any port of a host gets its one address', async () => {
   const row = await network('192.0.2.10,192.0.2.20');
   await recordHosts(db, row, [
     { address: '192.0.2.10', macs: ['cluster'] },
     { address: '192.0.2.200', macs: ['cluster'] },
     { address: '192.0.2.11', macs: ['port-1', 'port-2'] },
   ]);
-  const offers = [{ mac: 'cluster' }, { mac: 'port-1' }, { mac: 'port-2', address: '192.0.2.11' }];
+  const offers = [{ mac: 'cluster' }, { mac: 'port-1' }, { mac: 'port-2' }];
   const results = await applyLeaseRequests(
     db,
     row,
     offers.map((each) => ({ ...each, verb: 'offer' })),
     0,
   );
-  expect(results.map(({ address }) => address)).toEqual(['192.0.2.12', '192.0.2.13', '192.0.2.11']);
+  expect(results.map(({ address }) => address)).toEqual(['192.0.2.12', '192.0.2.11', '192.0.2.13']);
+});
+
+test('a host that drops pings renews a pool address that is kept for known machines', async () => {
+  const row = await network('192.0.2.10,192.0.2.11');
+  const renewal = (mac: string, address: string) => ({ verb: 'bind', mac, address, renews: true, presence: silent });
+  expect(await applyLeaseRequests(db, row, [renewal('a', '192.0.2.10'), renewal('b', '192.0.2.11')], 1)).toEqual([
+    { address: '192.0.2.10' },
+    { address: '192.0.2.11' },
+  ]);
+});
+
+test('hosts with long leases from the server before keep their addresses when they restart weeks later', async () => {
+  const row = await network('192.0.2.10,192.0.2.20');
+  const found = (mac: string, last: number) => ({ address: `192.0.2.${last}`, macs: [mac] });
+  await recordHosts(db, row, [found('asks', 150), found('forgets', 151), found('pooled', 15), found('moved', 152)]);
+  await age(row.id, 20 * 86_400);
+  await recordHosts(db, row, [found('moved', 153)]);
+  const reboot = { verb: 'bind', address: '192.0.2.150', presence: silent };
+  const offers = ['forgets', 'pooled', 'moved'].map((mac) => ({ verb: 'offer', mac }));
+  const requests = [{ ...reboot, mac: 'stranger' }, { ...reboot, mac: 'asks' }, ...offers];
+  expect((await applyLeaseRequests(db, row, requests, 0)).map(({ address }) => address)).toEqual([
+    undefined,
+    ...[150, 151, 15, 153].map((last) => `192.0.2.${last}`),
+  ]);
+});
+
+test('unknown MACs try occupied addresses again, and leave the free one to known machines', async () => {
+  const row = await network('192.0.2.10,192.0.2.13');
+  await recordHosts(
+    db,
+    row,
+    [10, 11, 12].map((last) => ({ address: `192.0.2.${last}`, macs: ['router'] })),
+  );
+  await age(row.id, 601);
+  const offer = async (mac: string) => (await applyLeaseRequests(db, row, [{ verb: 'offer', mac }], 2))[0];
+  const retried = { address: expect.stringMatching(/\.1[012]$/), unchecked: true };
+  expect([await offer('a'), await offer('b'), await offer('c')]).toEqual([retried, retried, { refusal: 'pool-full' }]);
+});
+
+test('declines cannot empty a pool whose addresses are not checked, nor cost a machine its reservation', async () => {
+  const row = await network('192.0.2.10,192.0.2.10', false);
+  for (const client of [{ mac: 'guest' }, { mac: 'owner', hardwareId: randomUUID(), reservation: '192.0.2.200' }]) {
+    const address = client.reservation ?? '192.0.2.10';
+    for (const verb of ['offer', 'bind', 'decline', 'offer', 'bind'])
+      expect(await applyLeaseRequests(db, row, [{ ...client, verb, address }], 0)).toMatchObject([{ address }]);
+  }
+});
+
+test('a search that ends late does not undo a release', async () => {
+  const row = await network('192.0.2.10,192.0.2.10');
+  const address = '192.0.2.10';
+  for (const verb of ['offer', 'bind', 'release']) await applyLeaseRequests(db, row, [{ verb, mac: 'a', address }], 0);
+  await recordHosts(db, row, [{ address, macs: ['a'] }]);
+  expect(await applyLeaseRequests(db, row, [{ verb: 'offer', mac: 'b' }], 0)).toMatchObject([{ address }]);
 });
 
 test('hosts outside the pool cannot grow the table without end', async () => {

@@ -77,6 +77,15 @@ export function addNetworkCommands(program: Command): void {
     });
 
   network
+    .command('forget <name> <address>')
+    .description('Free an occupied address, whose host has left or is about to get a Hardware record.')
+    .addHelpText('after', examples('ingot network forget provisioning 192.0.2.20'))
+    .action(async (name: string, address: string, _: unknown, command: Command) => {
+      const freed = await connect().request('POST', recordPath(networkSchema, name, 'forget'), { body: { address } });
+      if (!printData(command, freed)) console.log(`Forgot the host at ${address}`);
+    });
+
+  network
     .command('seen [network]')
     .description('List the MACs that have been heard, newest first, each with the last thing that happened to it.')
     .option('--unknown', 'only those that no Hardware record has')

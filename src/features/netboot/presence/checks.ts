@@ -3,16 +3,13 @@ import { messageOf } from '../../../contract/schema/errors.ts';
 import { contains, hostsOf, sizeOf } from '../../../contract/schema/subnets.ts';
 import type { Database } from '../../../platform/db/database.ts';
 import type { Log } from '../../../platform/system/log.ts';
-import { type Presence, poolOf, recordHosts } from '../../networks/index.ts';
+import { checksAddresses, type Presence, poolOf, recordHosts } from '../../networks/index.ts';
 import type { KnownNetwork } from '../network-directory.ts';
 import { hostLinks, type Link } from '../sockets/host.ts';
 import { findHosts, HostFinder, MAX_SEARCHED } from './finder.ts';
 import { linkProbe, pingProbe } from './probes.ts';
 
 const NOBODY: Presence = { answered: false, macs: [] };
-
-const isChecked = ({ spec: { dhcp } }: KnownNetwork): boolean =>
-  dhcp.mode === 'managed' && dhcp.checkAddresses !== false;
 
 /** This host's link on the subnet. It may have one even if the Network is served through relays. */
 async function linkOn({ spec, subnet }: KnownNetwork): Promise<Link | undefined> {
@@ -37,7 +34,7 @@ export class AddressChecks {
 
   /** A ping is sent from `server`. If Ingot cannot ask, it takes the address to be free, so that DHCP goes on. */
   async check(network: KnownNetwork, server: string, address: string): Promise<Presence> {
-    if (!isChecked(network)) return NOBODY;
+    if (!checksAddresses(network.spec)) return NOBODY;
     const finder =
       this.finders.get(network) ??
       new HostFinder(async () => {
@@ -57,7 +54,7 @@ export class AddressChecks {
    */
   async search(network: KnownNetwork): Promise<void> {
     const { name, spec, subnet } = network;
-    if (!isChecked(network) || !spec.interface || isIpv6(spec.cidr) || this.searched.has(network)) return;
+    if (!checksAddresses(spec) || !spec.interface || isIpv6(spec.cidr) || this.searched.has(network)) return;
     this.searched.add(network);
     try {
       const link = await linkOn(network);

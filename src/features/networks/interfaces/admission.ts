@@ -40,6 +40,13 @@ interface BoundLease {
   until: Date;
 }
 
+/** A host that answered to an address with no lease. Behind a router, it has no known MACs. */
+interface FoundHost {
+  address: string;
+  network: string;
+  macs: string[];
+}
+
 /** A Network that was applied a moment ago has no report yet, so this host's own addresses count too. */
 function withOwnAddresses(network: SiteNetwork): SiteNetwork {
   const { spec, servers = [] } = network;
@@ -76,6 +83,18 @@ async function boundLeases(tx: Queryable, addresses: string[]): Promise<Map<stri
   return new Map(rows.map((lease) => [lease.address, { ...lease, hardware: names.get(lease.hardwareId ?? '') }]));
 }
 
+async function foundHosts(tx: Queryable, addresses: string[]): Promise<Map<string, FoundHost>> {
+  if (addresses.length === 0) return new Map();
+  const rows = await tx.query<FoundHost>(
+    `select a as address, n.name as network, coalesce(l.found_macs, '{}') as macs
+     from unnest($1::text[]) as a join networks n on a::inet <<= (n.spec->>'cidr')::inet
+       join leases l on l.network_id = n.id and l.address = a::inet
+     where l.state = 'occupied' and l.expires_at > now()`,
+    [addresses],
+  );
+  return new Map(rows.map((host) => [host.address, host]));
+}
+
 /** By address: the machine whose BMC has it. A webhook, or a URL with a port (a simulator), does not count. */
 async function bmcHolders(tx: Queryable, addresses: string[]): Promise<Map<string, string>> {
   if (addresses.length === 0) return new Map();
@@ -85,23 +104,34 @@ async function bmcHolders(tx: Queryable, addresses: string[]): Promise<Map<strin
   return new Map(rows.map(({ name, spec }) => [hostOf(spec.bmc), name]));
 }
 
-/** Whether the addresses that a change adds are in use by a lease or by a BMC. */
+/** Whether the addresses that a change adds are in use by a lease, by a host with none, or by a BMC. */
 function checkAddressesFree(
   change: InterfaceChange,
   leases: Map<string, BoundLease>,
+  hosts: Map<string, FoundHost>,
   bmcs: Map<string, string>,
 ): Verdict {
   const { problems, warnings }: Verdict = { problems: [], warnings: [] };
+  const ownMacs = change.after.interfaces.flatMap(({ mac }) => mac ?? []);
   for (const { value, path } of addedAddresses(change)) {
     const field = fieldName(['spec', 'interfaces', ...path]);
     const lease = leases.get(value);
-    if (lease && lease.hardwareId !== change.id && !change.after.interfaces.some(({ mac }) => mac === lease.mac)) {
+    if (lease && lease.hardwareId !== change.id && !ownMacs.includes(lease.mac)) {
       const holder = lease.hardware ? `${lease.mac} (${lease.hardware})` : lease.mac;
       const message = `${value} is leased to ${holder} until ${lease.until.toISOString().replace(/\.\d+/, '')}`;
       const hint = `Give an address outside the DHCP range, or a free one: ingot network leases ${lease.network}`;
       // An operator took a reserved address out of its record on purpose, as when two machines swap theirs.
       if (lease.reserved) warnings.push({ field, message, hint: 'It may be in use until then' });
       else problems.push({ field, message, hint });
+    }
+    const host = hosts.get(value);
+    if (host && (host.macs.length === 0 || ownMacs.length === 0)) {
+      const hint = 'Unless that is this machine, give the machine another address';
+      warnings.push({ field, message: `${value} is in use by a host with no lease`, hint });
+    } else if (host && !host.macs.some((mac) => ownMacs.includes(mac))) {
+      const forget = `ingot network forget ${host.network} ${value}`;
+      const hint = `Give another address. If that host is this machine, or has left, first run: ${forget}`;
+      problems.push({ field, message: `${value} is in use by the host ${host.macs.join(' or ')}`, hint });
     }
     if (bmcs.has(value)) {
       const message = `${value} is the address of the BMC of ${bmcs.get(value)}`;
@@ -123,12 +153,13 @@ export async function checkInterfaceChanges(tx: Queryable, changes: InterfaceCha
   const networks = await siteNetworks(tx);
   const added = [...effective].flatMap(addedAddresses).map(({ value }) => value);
   const leases = await boundLeases(tx, added);
+  const hosts = await foundHosts(tx, added);
   const bmcs = await bmcHolders(tx, added);
   return changes.map((change) => {
     if (!effective.has(change)) return { problems: [], warnings: [] };
     const { before, after } = change;
     const own = newProblems(before ? interfaceProblems(before, networks) : [], interfaceProblems(after, networks));
-    const { problems, warnings } = checkAddressesFree(change, leases, bmcs);
+    const { problems, warnings } = checkAddressesFree(change, leases, hosts, bmcs);
     return { problems: [...own, ...problems], warnings };
   });
 }
