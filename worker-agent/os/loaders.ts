@@ -5,7 +5,7 @@ import { messageOf } from '../../src/contract/schema/errors.ts';
 import type { Architecture } from './architectures.ts';
 import { run } from './command.ts';
 import { mainMirror, type Package } from './debian.ts';
-import { withFirmwareDrivers } from './snp.ts';
+import { withFirmwareDrivers, withoutSleep } from './snp.ts';
 
 type LoaderFiles = Partial<Record<LoaderName, string>>;
 
@@ -52,7 +52,8 @@ export async function writeLoaders(
     const file = name === 'latestShim' ? `${shim}-latest.efi` : basename(path, '.signed');
     await add(name, file, await readFile(join(tree, path)));
   }
-  await add('snp', 'snp.efi', withFirmwareDrivers(await readFile(join(tree, loaders.isoUefi))));
+  const snp = withFirmwareDrivers(await readFile(join(tree, loaders.isoUefi)));
+  await add('snp', 'snp.efi', arch === 'aarch64' ? withoutSleep(snp) : snp);
   files.uefi ??= files.snp;
 
   const older = join(scratch, 'older-shim');
