@@ -102,7 +102,7 @@ test.concurrent('with NetworkManager, bonds and VLANs come up whole, and a failu
   await installAndStart(machine, interfaces, userData, await toNetworkManager());
   expect(await ended('keyfiles')).toMatchObject({
     state: 'failed',
-    message: expect.stringContaining('the module write_files_deferred failed'),
+    message: expect.stringMatching(/the module write.files.deferred failed/),
   });
 
   const facts = await lab().ssh(machine, 'ip -json -details address; ls /var/lib /etc/systemd/system', 180);
