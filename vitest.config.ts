@@ -25,6 +25,7 @@ const slow = [
   'test/features/networks/bring-up.test.ts',
   'test/features/templates/cloud-init-scalars.test.ts',
   'test/apps/server/service.test.ts',
+  'test/worker-agent/actions/selinux.test.ts',
 ];
 const hour = 3_600_000;
 const vm = { globalSetup, fileParallelism: false, testTimeout: hour, hookTimeout: hour };

@@ -8,6 +8,8 @@ export class NewSystem {
   readonly root = tree({
     'bin/systemctl': '#!/bin/sh\n[ "$1" != list-jobs ] || cat "$(dirname "$0")/../jobs"\n',
     jobs: '',
+    'proc/sys/kernel/random/boot_id': 'first',
+    'var/lib/cloud/instance/scripts/runcmd': '',
     'var/log/cloud-init.log': '',
     'etc/systemd/system/other.service': '',
   });
@@ -24,7 +26,7 @@ export class NewSystem {
   }
 
   runVendorData(script: string) {
-    return this.shell(script.replace(/\/(run|var|etc)\//g, `${this.root}$&`));
+    return this.shell(script.replace(/\/(run|var|etc|proc)\//g, `${this.root}$&`));
   }
 
   get hasService() {
@@ -50,6 +52,7 @@ export class NewSystem {
   }
 
   bootAgain() {
+    appendFileSync(`${this.root}/proc/sys/kernel/random/boot_id`, ' and another');
     writeFileSync(`${this.root}/jobs`, '');
     rmSync(`${this.root}/run/cloud-init/result.json`, { force: true });
   }

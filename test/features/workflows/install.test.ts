@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { load } from 'js-yaml';
 import { afterAll, afterEach, beforeAll, expect, it, onTestFinished } from 'vitest';
@@ -183,6 +183,18 @@ it('hears of errors from before a restart, which cloud-init forgets', async () =
   expect((await ended('forced')).message).toMatch(
     /module ntp failed; \S+part-001 exited with 3; the stage init failed/,
   );
+});
+
+it('takes a first boot that ends with no shutdown for a crash, unless its script forces a restart', async () => {
+  const [crashed, asked] = [await booting('crashed'), await booting('asked')];
+  writeFileSync(`${asked.root}/var/lib/cloud/instance/scripts/runcmd`, "#!/bin/sh\n'reboot' '-f'\n");
+  for (const system of [crashed, asked]) {
+    system.bootAgain();
+    system.finishCloudInit();
+    system.service('ExecStart');
+  }
+  expect(await ended('crashed')).toMatchObject({ state: 'failed', message: expect.stringContaining('no shutdown') });
+  expect((await ended('asked')).state).toBe('success');
 });
 
 it('hears from a system that power_state switches off, and not from one whose service is only stopped', async () => {

@@ -180,8 +180,11 @@ async function seedFor(file: string, name?: string, own?: string) {
 }
 
 rootTest("a system with NetworkManager gets keyfiles, which replace an earlier machine's", async () => {
-  const file = systemWith(NETWORK_MANAGER);
+  const leftOver = '# Created by cloud-init automatically, do not edit.\n#\n[main]\ndns = none\n';
+  const file = systemWith({ ...NETWORK_MANAGER, 'etc/NetworkManager/conf.d/99-cloud-init.conf': leftOver });
   await seedFor(file, 'old0');
+  expect(debugfs(file, 1, 'ls /etc/NetworkManager/conf.d')).not.toContain('cloud-init');
+  expect(debugfs(file, 1, `cat ${PROFILES}/ingot-old0.nmconnection`)).toMatch(/\[ipv4\][^[]*may-fail=false/);
   expect(await seedFor(file)).toEqual({ config: TURNED_OFF, warnings: [] });
   expect(debugfs(file, 1, `ls ${PROFILES}`).match(/ingot-\S+/g)).toEqual(['ingot-ingot-port0.nmconnection']);
   expect(debugfs(file, 1, `stat ${PROFILES}/ingot-ingot-port0.nmconnection`)).toMatch(/Mode: +0600/);

@@ -11,6 +11,8 @@ import { writeInRoot } from './write.ts';
 const LIST = '/etc/ingot/network-files';
 const NETPLAN = '/usr/sbin/netplan';
 const NETWORK_MANAGER_ENABLED = '/etc/systemd/system/multi-user.target.wants/NetworkManager.service';
+/** cloud-init writes `dns = none` here, so an image made from a running system would ignore the profiles' name servers. */
+const CLOUD_INIT_DNS = '/etc/NetworkManager/conf.d/99-cloud-init.conf';
 
 const has = async (tree: MountTree, path: string): Promise<boolean> => existsSync(await tree.resolve(path));
 const read = async (tree: MountTree, path: string): Promise<string> =>
@@ -45,7 +47,11 @@ export function planNetwork(root: Volume, context: ActionContext): Promise<Netwo
   return withInstalledSystem({ root, toward: NETPLAN, readOnly: true }, context, async (tree) => {
     if (!(await has(tree, '/etc'))) throw new Error(`${root.name} has no /etc`);
     const outdated = (await read(tree, LIST)).split('\n').filter(Boolean);
-    return { root, files: await filesFor(tree, context.machine.networkFiles), outdated };
+    const files = await filesFor(tree, context.machine.networkFiles);
+    const writesProfiles = files === context.machine.networkFiles?.networkManager;
+    if (writesProfiles && (await read(tree, CLOUD_INIT_DNS)).includes('Created by cloud-init'))
+      outdated.push(CLOUD_INIT_DNS);
+    return { root, files, outdated };
   });
 }
 

@@ -1,12 +1,15 @@
 import type { ReportTarget } from '../format.ts';
 
 const HOME = '/var/lib/ingot-report';
+/** Holds the id of a boot until cloud-init has finished in it, or it has been shut down. */
+const UNFINISHED = `${HOME}/unfinished`;
+const BOOT_ID = '/proc/sys/kernel/random/boot_id';
 const UNIT = '/etc/systemd/system/ingot-report.service';
 const WANTS = '/etc/systemd/system/multi-user.target.wants';
 
 /** Python, because every cloud-init image has that, and not every one has curl. */
 const reporter = (settings: string): string => String.raw`
-import base64, json, os, re, shutil, subprocess, sys, time, urllib.error, urllib.request
+import base64, glob, json, os, re, shutil, subprocess, sys, time, urllib.error, urllib.request
 
 settings = json.loads(base64.b64decode("${settings}").decode())
 RESULT, STATUS, SAVED = "/run/cloud-init/result.json", "/run/cloud-init/status.json", "${HOME}/errors.json"
@@ -36,8 +39,17 @@ def logged_errors():
             found.append("the stage %s failed" % stage)
     return list(dict.fromkeys(found))
 
+def was_cut_short():
+    """cloud-init never runs a script again, so after a crash the next boot would look like a success."""
+    if read("${UNFINISHED}") in ("", read("${BOOT_ID}")):
+        return False
+    scripts = "".join(map(read, glob.glob("/var/lib/cloud/instance/scripts/*")))
+    return not re.search(r"reboot\b.*\W(-f|--force)|\W(-f|--force).*\breboot|sysrq-trigger", scripts)
+
 def errors_so_far(stopping):
     errors = json.loads(read(SAVED) or "[]")
+    if not errors and was_cut_short():
+        errors = logged_errors() + ["the first boot ended with no shutdown, as by a crash or a power cut"]
     status = json.loads(read(RESULT) or read(STATUS) or '{"v1": {}}')["v1"]
     for part in [status] + [stage for stage in status.values() if isinstance(stage, dict)]:
         for error in map(str, part.get("errors", [])):
@@ -50,6 +62,7 @@ def errors_so_far(stopping):
             file.flush()
             os.fsync(file.fileno())
         os.replace(SAVED + ".new", SAVED)
+        os.remove("${UNFINISHED}")
     except OSError:
         pass
     return errors or logged_errors()
@@ -102,6 +115,7 @@ export function reportingVendorData({ urls, token }: ReportTarget): string {
   return `#!/bin/sh
 mkdir -p -m 700 ${HOME}
 cat > ${HOME}/report.py <<'END'${reporter(settings)}END
+cat ${BOOT_ID} > ${UNFINISHED}
 python=$(command -v python3 || echo /usr/libexec/platform-python)
 if [ -d /run/systemd/system ]; then
   cat > ${UNIT} <<UNIT
@@ -116,6 +130,7 @@ TimeoutStopSec=45
 UNIT
   mkdir -p ${WANTS}
   ln -sf ${UNIT} ${WANTS}/
+  sync ${HOME}/* ${HOME} ${UNIT} ${WANTS}
   systemctl start ingot-report.service && exit
 fi
 setsid "$python" ${HOME}/report.py </dev/null >/dev/null 2>&1 &

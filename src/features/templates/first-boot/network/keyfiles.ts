@@ -59,6 +59,8 @@ function ipSection(nic: CompleteInterface, all: CompleteInterface[], ipv6: boole
     // The lease that the machine netbooted with.
     'dhcp-client-id': ipv6 ? undefined : 'mac',
     'dhcp-timeout': FOR_EVER,
+    // Otherwise a router advertisement makes the system online before it has its lease.
+    'may-fail': nic.optional || (ipv6 && nic.dhcp4) ? undefined : false,
     'route-metric': nic.dhcpMetric,
     'ignore-auto-routes': !ipv6 && nic.dhcpIgnores?.includes('routes') ? true : undefined,
     'ignore-auto-dns': nic.dhcpIgnores?.includes('nameservers') || undefined,
