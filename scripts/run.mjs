@@ -14,7 +14,7 @@ const lab = ['database', 'server', 'boot-image', 'lab'];
 const tasks = {
   start: { packages: process.env.DATABASE_URL ? ['server'] : ['database', 'server'], command: [ingot, 'server'] },
   demo: { packages: lab, command: [ingot, 'demo'], needsRoot: true },
-  test: { packages: ['database', 'server', 'test'], command: [...vitest, '--project', 'unit'] },
+  test: { packages: ['database', 'server', 'image-build', 'test'], command: [...vitest, '--project', 'unit'] },
   'test:slow': { packages: ['database', 'server', 'boot-image', 'test'], command: [...vitest, '--project', 'slow'] },
   'test:web': { packages: ['database', 'server', 'browser'], command: [...vitest, '--project', 'web'] },
   'test:vm': { packages: lab, command: [...vitest, '--project', 'vm'], needsRoot: true },

@@ -3,6 +3,7 @@ import { mkdir, readFile, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { BootManifest } from '../../src/contract/schema/boot-image.ts';
 import { lines, run } from './command.ts';
+import { officialMirrors } from './mirrors.ts';
 
 export type Package = NonNullable<BootManifest['packages']>[number];
 
@@ -12,10 +13,6 @@ const previousRelease = 'bookworm';
 const backports = `${release}-backports`;
 const components = 'main non-free-firmware';
 const keyringPath = '/usr/share/keyrings/debian-archive-keyring.gpg';
-const DEBIAN_MIRRORS = [
-  'Debian http://mirror.example/debian',
-  'Debian-Security http://mirror.example/debian-security',
-];
 // mmdebstrap's checks are about running packages' scripts, and this variant runs none.
 const extractOnly = ['--variant=extract', '--mode=chrootless', '--skip=check/chrootless', '--skip=check/qemu'];
 
@@ -24,7 +21,6 @@ export function aptSources(suite: string, hostTargets: string[], mirror?: string
   const uri = (label: string): string | undefined =>
     hostTargets.find((target) => target.startsWith(`${label} http`))?.split(' ')[1];
   const main = mirror || uri('Debian');
-  // With no sources, as on Ubuntu, mmdebstrap takes Debian's own mirrors.
   if (!main) return [];
   const security = mirror ? undefined : uri('Debian-Security');
   return [
@@ -35,8 +31,7 @@ export function aptSources(suite: string, hostTargets: string[], mirror?: string
 
 /** The sources with the backports added, from which apt takes only what is asked for. */
 export function withBackports(sources: string[]): string[] {
-  const all = sources.length > 0 ? sources : aptSources(release, DEBIAN_MIRRORS);
-  return [...all, `deb ${all[0]?.split(' ')[1]} ${backports} ${components}`];
+  return [...sources, `deb ${sources[0]?.split(' ')[1]} ${backports} ${components}`];
 }
 
 /** Asks for the package's version in Debian's backports, in place of the release's own. */
@@ -48,20 +43,25 @@ async function aptOutput(program: string, args: string[]): Promise<string[]> {
   return lines(await run(program, args).catch(() => ''));
 }
 
-/** The mirror that the user names, or the host's, or Debian's own. */
-export async function mainMirror(): Promise<string> {
+/** From the mirror that the user names, or the host's, or Debian's own. */
+async function sourcesFor(suite: string): Promise<string[]> {
   const targets = await aptOutput('apt-get', ['indextargets', '--format', '$(LABEL) $(REPO_URI)']);
-  const [main] = aptSources(release, targets, process.env.INGOT_DEBIAN_MIRROR);
-  return main?.split(' ')[1] ?? 'http://mirror.example/debian';
+  const sources = aptSources(suite, targets, process.env.INGOT_DEBIAN_MIRROR);
+  if (sources.length > 0) return sources;
+  const { mirror, securityMirror } = await officialMirrors('debian');
+  return aptSources(suite, [`Debian ${mirror}`, `Debian-Security ${securityMirror}`]);
+}
+
+export async function mainMirror(): Promise<string> {
+  return (await sourcesFor(release))[0]?.split(' ')[1] ?? '';
 }
 
 /** Runs mmdebstrap with the host's mirrors and proxy. */
 async function mmdebstrap(suite: string, target: string, keyring: string, options: string[]): Promise<void> {
-  const targets = await aptOutput('apt-get', ['indextargets', '--format', '$(LABEL) $(REPO_URI)']);
   const settings = (await aptOutput('apt-config', ['dump'])).filter((line) =>
     /^Acquire::(https?::|Check-(Valid-Until|Date) )/i.test(line),
   );
-  const sources = aptSources(suite, targets, process.env.INGOT_DEBIAN_MIRROR);
+  const sources = await sourcesFor(suite);
   const needsBackports = options.some((option) => option.includes(backported('')));
   await run('mmdebstrap', [
     ...options,

@@ -64,10 +64,14 @@ test('a user who is not root is told to use sudo', async () => {
   await expect(buildImage(recipe, join(scratch(), 'os.raw.zst'), context)).rejects.toThrow('sudo');
 });
 
-test("a mirror stands in for Ubuntu's security updates too, but not for Debian's, which are a separate archive", () => {
+test("a mirror stands in for Ubuntu's security updates too, but not for Debian's, which are a separate archive", async () => {
   const mirror = 'http://mirror.example/os';
-  expect(sourcesOf(releases['ubuntu-24.04'], { mirror })).toContainEqual({ url: mirror, suite: 'noble-security' });
-  expect(sourcesOf(releases['debian-13'], { mirror }).at(-1)?.url).toMatch(/\/debian-security$/);
+  expect(await sourcesOf(releases['ubuntu-24.04'], { mirror })).toContainEqual({
+    url: mirror,
+    suite: 'noble-security',
+  });
+  expect((await sourcesOf(releases['debian-13'], { mirror })).at(-1)?.url).toMatch(/^http.*\/debian-security$/);
+  expect((await sourcesOf(releases['ubuntu-24.04'], {}))[0].url).toMatch(/^http.*\/ubuntu$/);
 });
 
 test("under sudo -E, the cache is not in the user's home", () => {
@@ -87,7 +91,7 @@ rootTest("a system keeps nothing of the host, and its list of datasources wins o
   tool('sh', ['-ec', 'cd "$0"; mkdir -p dev proc sys run usr/sbin', root]);
   for (const applet of ['rm', 'ln', 'chmod']) tool('ln', ['-s', 'busybox', `${root}/bin/${applet}`]);
   const release = releases['ubuntu-24.04'];
-  const files = systemFiles(release, sourcesOf(release, {}), { root: 'id', esp: '01234567' });
+  const files = systemFiles(release, await sourcesOf(release, {}), { root: 'id', esp: '01234567' });
   await configureSystem(root, files, { signal: new AbortController().signal });
   expect(tool('sh', ['-c', 'grep -rl "of the host" "$0" || true', `${root}/etc`])).toBe('');
   const settings = `${root}/etc/cloud/cloud.cfg.d`;

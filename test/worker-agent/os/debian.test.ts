@@ -24,13 +24,8 @@ test('a mirror that the user names is the only source', () => {
   ]);
 });
 
-test("the backports come from the main mirror, which on a host with none is Debian's own", () => {
+test('the backports come from the main mirror', () => {
   expect(withBackports(aptSources('trixie', debianHost)).slice(2)).toEqual([
     'deb http://mirror.example/debian/ trixie-backports main non-free-firmware',
-  ]);
-  expect(withBackports([]).map((source) => source.split(' ')[2])).toEqual([
-    'trixie',
-    'trixie-security',
-    'trixie-backports',
   ]);
 });

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { rename, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { Argument, type Command, InvalidArgumentError, Option } from 'commander';
+import type { Mirrors } from '../../../../worker-agent/os/mirrors.ts';
 import { isHttpUrl } from '../../../contract/protocol/image.ts';
 import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import { imageSchema } from '../../../contract/schema/image.ts';
@@ -13,9 +14,9 @@ import { connect } from '../../cli/connect.ts';
 import { uploadImage } from '../../cli/image/transfer.ts';
 import { printable, printData } from '../../cli/output.ts';
 import type { ImageRecipe } from '../image-build/build.ts';
-import { type Mirrors, type ReleaseName, releaseNames } from '../image-build/releases.ts';
+import { type ReleaseName, releaseNames } from '../image-build/releases.ts';
 
-interface Options extends Mirrors {
+interface Options extends Partial<Mirrors> {
   name?: string;
   file?: string;
   replace?: boolean;

@@ -2,16 +2,17 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { mkdir, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { requirePackages, run } from '../../../../worker-agent/os/command.ts';
+import type { Mirrors } from '../../../../worker-agent/os/mirrors.ts';
 import { formatBytes, MiB } from '../../../contract/protocol/scalars.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import { cacheDir } from '../../../platform/system/directories.ts';
 import { type SectorSize, writeDisk } from './disk.ts';
-import { type Mirrors, type ReleaseName, releases, sourcesOf } from './releases.ts';
+import { type ReleaseName, releases, sourcesOf } from './releases.ts';
 import { inSandbox, ScriptFailure } from './sandbox.ts';
 import { configureSystem, findKeyring, installPackages } from './system.ts';
 import { systemFiles } from './system-files.ts';
 
-export interface ImageRecipe extends Mirrors {
+export interface ImageRecipe extends Partial<Mirrors> {
   release: ReleaseName;
   sectorSize: SectorSize;
   packages: string[];
@@ -73,7 +74,7 @@ async function build(recipe: ImageRecipe, file: string, scratch: string, context
   const { sectorSize, packages } = recipe;
   const { log } = context;
   const release = releases[recipe.release];
-  const sources = sourcesOf(release, recipe);
+  const sources = await sourcesOf(release, recipe);
   const ids = { root: randomUUID(), esp: randomBytes(4).toString('hex').toUpperCase() };
   const tree = join(scratch, 'root');
   const disk = join(scratch, 'disk.raw');

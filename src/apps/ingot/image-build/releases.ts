@@ -1,8 +1,9 @@
+import { type Mirrors, officialMirrors } from '../../../../worker-agent/os/mirrors.ts';
+
 export interface Distribution {
-  id: string;
-  mirror: string;
-  /** Unset if every mirror carries the security updates too. */
-  securityMirror?: string;
+  id: 'debian' | 'ubuntu';
+  /** Whether an ordinary mirror carries the security updates too. */
+  mirrorsHaveSecurity: boolean;
   components: string[];
   /** Its path is the same on this host, in the image, and in Debian's package. */
   keyring: { path: string; package: string };
@@ -26,8 +27,7 @@ const everywhere = words(`grub-efi-amd64 grub-efi-amd64-signed grub-pc-bin shim-
 
 const debianDistribution: Distribution = {
   id: 'debian',
-  mirror: 'http://mirror.example/debian',
-  securityMirror: 'http://mirror.example/debian-security',
+  mirrorsHaveSecurity: false,
   components: ['main', 'non-free-firmware'],
   keyring: { path: '/usr/share/keyrings/debian-archive-keyring.gpg', package: 'debian-archive-keyring' },
   scratchGiB: 4,
@@ -48,7 +48,7 @@ const debian = (codename: string, packages: string[]): Release => ({
 
 const ubuntuDistribution: Distribution = {
   id: 'ubuntu',
-  mirror: 'http://mirror.example/ubuntu',
+  mirrorsHaveSecurity: true,
   components: ['main', 'restricted', 'universe', 'multiverse'],
   keyring: { path: '/usr/share/keyrings/ubuntu-archive-keyring.gpg', package: 'ubuntu-keyring' },
   scratchGiB: 8,
@@ -74,21 +74,18 @@ export const releases = {
 export type ReleaseName = keyof typeof releases;
 export const releaseNames = Object.keys(releases) as ReleaseName[];
 
-export interface Mirrors {
-  mirror?: string;
-  securityMirror?: string;
-}
-
 export interface AptSource {
   url: string;
   suite: string;
 }
 
-export function sourcesOf({ distribution, codename }: Release, given: Mirrors): AptSource[] {
-  const url = given.mirror ?? distribution.mirror;
+export async function sourcesOf({ distribution, codename }: Release, given: Partial<Mirrors>): Promise<AptSource[]> {
+  const official = await officialMirrors(distribution.id);
+  const url = given.mirror ?? official.mirror;
+  const securityUrl = given.securityMirror ?? (distribution.mirrorsHaveSecurity ? url : official.securityMirror);
   return [
     { url, suite: codename },
     { url, suite: `${codename}-updates` },
-    { url: given.securityMirror ?? distribution.securityMirror ?? url, suite: `${codename}-security` },
+    { url: securityUrl, suite: `${codename}-security` },
   ];
 }
