@@ -45,6 +45,6 @@ test('an operation that fails, or an address that cannot be read, holds up no ot
     { due: async () => machines.map((machine) => ({ ...machine, routine: false })), run },
   );
   await pass();
-  expect(run.mock.calls).toEqual([['odd'], ['sound']]);
+  expect(run.mock.calls.map(([id]) => id)).toEqual(['odd', 'sound']);
   expect(log.error).toHaveBeenCalledOnce();
 });
