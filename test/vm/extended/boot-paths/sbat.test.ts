@@ -21,7 +21,8 @@ async function runAgent(machine: Machine, ...more: object[]) {
   await lab().apply('Template', name, { tasks: [{ name: 'visit', actions }] });
   await lab().apply('Workflow', name, { template: name, hardware: name });
   machine.powerOn();
-  await machine.waitForConsole('Ingot: starting the agent', 120);
+  // Soon after another boot, GRUB may get no script. It then restarts the machine, after about two minutes.
+  await machine.waitForConsole('Ingot: starting the agent', 400);
   await lab().ingot(['workflow', 'wait', name, '--timeout', '5m']);
 }
 
@@ -36,7 +37,7 @@ test('after the agent has run, a system with a GRUB from before 2025 still boots
   await runAgent(machine, { name: 'restart', uses: 'reboot' });
   expect(await lab().ingot(['workflow', 'logs', machine.name])).toContain('SecureBoot 1');
   expect(await levelOf(machine)).toBe(before);
-  expect(await machine.waitForConsole('SIGNED IMAGE BOOTED: ', 240)).toMatch(/secure boot enabled/i);
+  expect(await machine.waitForConsole('SIGNED IMAGE BOOTED: ', 400)).toMatch(/secure boot enabled/i);
 });
 
 test('the latest shim revokes that GRUB; the default one still boots there, and boot-entry says what is wrong', async () => {
