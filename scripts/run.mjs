@@ -19,7 +19,7 @@ const tasks = {
   'test:web': { packages: ['database', 'server', 'browser'], command: [...vitest, '--project', 'web'] },
   'test:vm': { packages: lab, command: [...vitest, '--project', 'vm'], needsRoot: true },
   'test:vm:all': {
-    packages: [...lab, 'lab-extended', 'test'],
+    packages: [...lab, 'lab-extended', 'image-build', 'test'],
     command: [...vitest, '--project', 'vm*'],
     needsRoot: true,
   },

@@ -53,6 +53,7 @@ const groups = {
     'openvswitch-switch': '/usr/lib/openvswitch-switch/ovs-vswitchd',
     'qemu-system-arm': 'qemu-system-aarch64',
     'qemu-efi-aarch64': '/usr/share/AAVMF/AAVMF_CODE.fd',
+    'u-boot-qemu': '/usr/lib/u-boot/qemu_arm64/u-boot.bin',
   },
   test: {
     ...diskTools,
