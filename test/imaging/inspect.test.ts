@@ -68,10 +68,7 @@ ${entry(KERNEL, 'simple')}submenu 'Advanced options' $menuentry_id_option 'advan
 test.each([
   ['numbers', { 'boot/grub/grub.cfg': menuWith('1>1') }],
   ['titles', { 'boot/grub/grub.cfg': menuWith('Advanced options>Ubuntu, with 5.15.0-1') }],
-  [
-    'a saved id',
-    { 'boot/grub/grub.cfg': menuWith('$saved_entry'), 'boot/grub/grubenv': 'saved_entry=advanced>old\n' },
-  ],
+  ['a saved id', { 'boot/grub/grub.cfg': menuWith('$saved_entry'), 'boot/grub/grubenv': 'saved_entry=advanced>old\n' }],
   ["Red Hat's saved entry", { 'boot/grub2/grub.cfg': 'blscfg\n', 'boot/grub2/grubenv': 'saved_entry=0f3a-5.15.0-1\n' }],
 ])('a kernel that is pinned by %s is the one that counts', async (_, menu) => {
   const { system, hasOtherKernels } = await inspectWith({ 'boot/vmlinuz-5.15.0-1': 'kernel', ...menu });

@@ -16,13 +16,12 @@ const LIST = 'loaders.json';
  * revoked itself. It is named by version and digest, because an update of it would bring the longer list.
  */
 const OLDER_SHIM = { name: 'shim-signed', version: '1.44~1+deb11u1+15.8-1~deb11u1' };
-/** Where a release goes when it leaves the mirrors. */
-const ARCHIVE = 'http://mirror.example/debian';
 
 /** Unpacks one file of Debian's pool into `target`, from the first of the mirrors that has it with this digest. */
 export async function extractPinned(path: string, sha256: string, target: string, mirrors?: string[]): Promise<void> {
   const failures: string[] = [];
-  for (const mirror of mirrors ?? [await mainMirror(), ARCHIVE]) {
+  const oldReleases = process.env.INGOT_DEBIAN_ARCHIVE;
+  for (const mirror of mirrors ?? [await mainMirror(), ...(oldReleases ? [oldReleases] : [])]) {
     const download = ['download-file', `${mirror.replace(/\/$/, '')}/${path}`, `${target}.deb`, `SHA256:${sha256}`];
     try {
       // apt's own downloader follows the host's proxy settings.
@@ -63,7 +62,8 @@ export async function writeLoaders(
     await add('shim', `${shim}.efi`, await readFile(join(older, loaders.latestShim)));
   } catch (error) {
     // A site without Secure Boot does not need it, and its mirror may have only one release.
-    log?.(`Secure Boot will need netboot.latestShim, because Debian 11's shim cannot be fetched: ${messageOf(error)}`);
+    const remedy = "set INGOT_DEBIAN_ARCHIVE to Debian's archive of old releases, and build again with --refresh";
+    log?.(`Debian 11's shim cannot be fetched: ${messageOf(error)}\nFor Secure Boot, ${remedy}`);
   }
   await writeFile(join(output, LIST), JSON.stringify(files));
   return files.shim ? [{ ...OLDER_SHIM, sha256: olderShimSha256 }] : [];

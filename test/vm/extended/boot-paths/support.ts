@@ -71,7 +71,10 @@ export async function signedImage(lab: Lab, arch: 'x86_64' | 'aarch64', { vendor
   const init = cpioArchive([{ path: 'init', data: Buffer.from(INIT), executable: true }]);
   await writeFile(join(esp, 'initrd'), [busyboxArchive, init]);
   const serial = arch === 'x86_64' ? 'ttyS0' : 'ttyAMA0';
-  await writeFile(join(esp, 'grub/grub.cfg'), `linux /vmlinuz console=${serial} quiet panic=5 cryptomgr.notests\ninitrd /initrd\nboot\n`);
+  await writeFile(
+    join(esp, 'grub/grub.cfg'),
+    `linux /vmlinuz console=${serial} quiet panic=5 cryptomgr.notests\ninitrd /initrd\nboot\n`,
+  );
   await writeFile(disk, '');
   await truncate(disk, 64 << 20);
   await run('sfdisk', ['--no-tell-kernel', disk], { input: 'label: gpt\nstart=2048, size=60MiB, type=uefi\n' });

@@ -13,7 +13,7 @@ spcr_port() (
   # Firmware whose redirection is off leaves the address at zero.
   [ "$address" != 0 ] || return
   if [ "$(spcr_field 40 1)" = 1 ]; then attribute=port; else attribute=iomem_base; fi
-  for path in /sys/class/tty/*/$attribute; do
+  for path in /sys/class/tty/*/"$attribute"; do
     read -r value <"$path"
     [ $((value)) != "$address" ] || basename "${path%/*}"
   done
@@ -26,7 +26,8 @@ spcr_speed() {
 # Serial-over-LAN is COM1, COM2 or COM3 by the board's make, or a PCI device with Intel AMT. Type 0 is an absent port.
 usual_ports() (
   for path in /sys/class/tty/ttyS*/port; do
-    read -r port <"$path" && read -r type <"${path%/*}/type" || continue
+    read -r port <"$path" || continue
+    read -r type <"${path%/*}/type" || continue
     [ $((port)) = 0 ] || [ "$type" = 0 ] || basename "${path%/*}"
   done
   [ ! -e /dev/ttyAMA0 ] || echo ttyAMA0
