@@ -10,6 +10,7 @@ import {
   type HardwareCheck,
   STAND_INS,
 } from '../../contract/schema/hardware-check.ts';
+import { decodeText } from '../../contract/schema/yaml.ts';
 import { Client, recordPath } from '../client/client.ts';
 import { ReplayedBmc } from './bmc/replay.ts';
 import { Lab } from './lab.ts';
@@ -77,9 +78,9 @@ export async function checkReplay(
   });
 }
 
-async function readReport(path: string): Promise<CheckReport> {
-  const json: unknown = await readFile(path, 'utf8')
-    .then(JSON.parse)
+export async function readReport(path: string): Promise<CheckReport> {
+  const json: unknown = await readFile(path)
+    .then((data) => JSON.parse(decodeText(data)))
     .catch((error: unknown) => {
       throw new IngotError('invalid', `cannot read ${path}: ${messageOf(error)}`);
     });

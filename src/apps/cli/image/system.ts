@@ -9,7 +9,7 @@ export function systemRows({ system = {} }: ImageStatus): [string, string | unde
     ['Kernel', kernel],
     ['Processor', arch && (cpuLevel > 1 ? `${arch}, level v${cpuLevel}` : arch)],
     ['Boots by', firmware?.join(', ').toUpperCase()],
-    ['Drivers', unchecked && `unchecked: ${unchecked}`],
+    ['Drivers', unchecked ? `unchecked: ${unchecked}` : kernel && 'known, and compared with each machine'],
   ];
 }
 
