@@ -208,6 +208,8 @@ export class Bmcs {
         throw error;
       });
       accepted();
+      // A request's failure is stored beside the reading, and may come before this call ends.
+      if (!known) await storeReading(this.db, id, address, { state, memory });
       return state;
     };
     try {

@@ -53,6 +53,8 @@ it('notices a dump that was restored behind its back, and leaves every machine a
     },
   ]);
   await old.process.kill();
+  // As if the backup was made before its BMC was first asked.
+  await old.sql('delete from power');
 
   // Since the backup somebody has put the spare machine to use.
   node.isOn = true;
