@@ -28,7 +28,7 @@ async function checkPort([name, address]: [string, Endpoint]): Promise<Finding> 
     return failed(
       'ports',
       `${place} is in use`,
-      `Choose another, or see by what with: ss -tlpn sport = :${address.port}`,
+      `Choose another, or see by what with: ss -tapn sport = :${address.port}`,
     );
   }
 }

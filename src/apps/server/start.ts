@@ -49,8 +49,8 @@ async function openPrivateCluster(dataDir: string, log: Log, onStop: OnStop): Pr
   return cluster.url;
 }
 
-async function listenHttp(app: FastifyInstance, name: keyof Addresses, address: Endpoint): Promise<void> {
-  await bindOrExplain(address, `--${name}-addr`, app.listen({ ...address, backlog: 4096 }));
+async function listenHttp(app: FastifyInstance, name: keyof Addresses, address: Endpoint, log: Log): Promise<void> {
+  await bindOrExplain(address, `--${name}-addr`, log, () => app.listen({ ...address, backlog: 4096 }));
   address.port = (app.server.address() as AddressInfo).port;
 }
 
@@ -58,7 +58,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   const { dataDir } = config;
   // First, so that a busy port leaves no database and no token behind.
   for (const [name, address] of Object.entries(config.addresses))
-    await bindOrExplain(address, `--${name}-addr`, tryPort(address));
+    await bindOrExplain(address, `--${name}-addr`, log, () => tryPort(address));
   await ensureDataDir(dataDir);
   const url = config.databaseUrl ?? (await openPrivateCluster(dataDir, log, onStop));
   await migrate(url);
@@ -85,14 +85,12 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
   onStop(() => gateway.close().finally(() => agentPort?.close()));
   onStop(() => Promise.all([boot.close(), rest.close()]));
   await gateway.beat();
-  agentPort = await bindOrExplain(
-    listening.agent,
-    '--agent-addr',
+  agentPort = await bindOrExplain(listening.agent, '--agent-addr', log, () =>
     openAgentPort(db, listening.agent, agentKeys, credentials, gateway),
   );
   listening.agent.port = agentPort.port;
-  await listenHttp(boot, 'boot', listening.boot);
-  await listenHttp(rest, 'api', listening.api);
+  await listenHttp(boot, 'boot', listening.boot, log);
+  await listenHttp(rest, 'api', listening.api, log);
   await openTinkerbellPorts(db, gateway, config, log, onStop);
   onStop(await advertiseDataDir(dataDir, listening.api.port));
   run([upgrade, ...agentPort.controllers, ...(await controllers(services))]);

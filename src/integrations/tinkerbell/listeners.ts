@@ -27,14 +27,15 @@ export async function openTinkerbellPorts(
     const app = createHttpApp(log, { bodyLimit: 1024, rateLimit: settings.rateLimit });
     metadataRoutes(app, db);
     onStop(() => app.close());
-    await bindOrExplain(address, '--metadata-addr', app.listen(address));
+    await bindOrExplain(address, '--metadata-addr', log, () => app.listen(address));
     const { port } = app.server.address() as AddressInfo;
     log.info({ address: formatEndpoint({ ...address, port }) }, 'serving metadata');
   }
   const address = settings.tinkerbellAgentAddress;
   if (!address) return;
-  const listening = listenForTinkerbellAgents(address, db, gateway);
-  const { port, close } = await bindOrExplain(address, '--tinkerbell-agent-addr', listening);
+  const { port, close } = await bindOrExplain(address, '--tinkerbell-agent-addr', log, () =>
+    listenForTinkerbellAgents(address, db, gateway),
+  );
   onStop(close);
   log.warn({ address: formatEndpoint({ ...address, port }) }, "serving Tinkerbell's agent, with no authentication");
 }

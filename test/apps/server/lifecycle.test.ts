@@ -1,6 +1,7 @@
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { connect } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
@@ -75,6 +76,28 @@ describe('the private database', () => {
     expect(() => findPostgres(8)).toThrow('apt-get install postgresql-8');
   });
 });
+
+it.each(['--api-addr', '--metadata-addr', '--tinkerbell-agent-addr'])(
+  'waits for the port of %s while an outgoing connection holds it',
+  async (flag) => {
+    const far = createServer().listen(0, '127.0.0.1');
+    onTestFinished(() => void far.close());
+    await once(far, 'listening');
+    const curl = spawn('curl', ['--silent', '--noproxy', '*', `http://127.0.0.1:${far.address().port}`]);
+    onTestFinished(() => void curl.kill());
+    const [connection] = await once(far, 'connection');
+
+    const directory = scratch();
+    const databaseUrl = await createDatabase();
+    const env = { INGOT_DATA_DIR: directory, XDG_STATE_HOME: directory, DATABASE_URL: databaseUrl, ...ANY_PORTS };
+    const server = launchWarm(INGOT, ['server', flag, `127.0.0.1:${connection.remotePort}`], { env }, databaseUrl);
+    onTestFinished(() => server.kill());
+    await expect.poll(() => server.printed.stderr).toContain('an outgoing connection holds the port');
+    expect(server.printed.stdout).not.toContain('Ingot is ready');
+    connection.resetAndDestroy();
+    await server.said(/Ingot is ready/);
+  },
+);
 
 describe('a start that cannot work', () => {
   it.each(['api', 'agent', 'boot'])('names a busy %s port and its flag', async (name) => {
