@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
+import { moduleName } from '../../src/contract/protocol/kernel-names.ts';
 import {
   type ArchitectureName,
   type BootFile,
@@ -17,7 +18,7 @@ import { cached } from './cache.ts';
 import { requirePackages, run } from './command.ts';
 import { cpioArchive } from './cpio.ts';
 import { backported, extractPackages } from './debian.ts';
-import { kernelFile, kernelPackages, kernelVersion, moduleName, selectModules } from './drivers.ts';
+import { kernelFile, kernelPackages, kernelVersion, selectModules } from './drivers.ts';
 import { builtLoaders, writeLoaders } from './loaders.ts';
 import { assembleRoot, rootPackages } from './root-filesystem.ts';
 import { addPackages, addSettings, checkSite, normalizeSite, placeModules, siteFiles } from './site.ts';

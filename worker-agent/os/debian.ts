@@ -56,18 +56,22 @@ export async function mainMirror(): Promise<string> {
   return (await sourcesFor(release))[0]?.split(' ')[1] ?? '';
 }
 
+/** For mmdebstrap: the host's proxy, and its view of an archive's dates. */
+export async function aptOptions(): Promise<string[]> {
+  const settings = await aptOutput('apt-config', ['dump']);
+  const kept = settings.filter((line) => /^Acquire::(https?::|Check-(Valid-Until|Date) )/i.test(line));
+  return [...kept, 'Acquire::Retries "3";'].map((setting) => `--aptopt=${setting}`);
+}
+
 /** Runs mmdebstrap with the host's mirrors and proxy. */
 async function mmdebstrap(suite: string, target: string, keyring: string, options: string[]): Promise<void> {
-  const settings = (await aptOutput('apt-config', ['dump'])).filter((line) =>
-    /^Acquire::(https?::|Check-(Valid-Until|Date) )/i.test(line),
-  );
   const sources = await sourcesFor(suite);
   const needsBackports = options.some((option) => option.includes(backported('')));
   await run('mmdebstrap', [
     ...options,
     `--keyring=${keyring}`,
     `--components=${components}`,
-    ...[...settings, 'Acquire::Retries "3";'].map((setting) => `--aptopt=${setting}`),
+    ...(await aptOptions()),
     suite,
     target,
     ...(needsBackports ? withBackports(sources) : sources),

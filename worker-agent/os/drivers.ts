@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readdir, symlink } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
+import { moduleName } from '../../src/contract/protocol/kernel-names.ts';
 import { IngotError } from '../../src/contract/schema/errors.ts';
 import { lines, run } from './command.ts';
 
@@ -50,12 +51,6 @@ export async function kernelFile(tree: string): Promise<string> {
   const version = await kernelVersion(tree);
   const besideModules = join(tree, 'usr/lib/modules', version, 'vmlinuz');
   return existsSync(besideModules) ? besideModules : join(tree, `boot/vmlinuz-${version}`);
-}
-
-export function moduleName(path: string): string {
-  return basename(path)
-    .replace(/\.ko.*/, '')
-    .replaceAll('-', '_');
 }
 
 async function moduleField(tree: string, field: string, paths: string[]): Promise<string[]> {

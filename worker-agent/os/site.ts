@@ -2,10 +2,11 @@ import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { appendFile, copyFile, cp, lstat, mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { moduleName } from '../../src/contract/protocol/kernel-names.ts';
 import type { SiteAdditions } from '../../src/contract/schema/boot-image.ts';
 import { IngotError } from '../../src/contract/schema/errors.ts';
 import { run } from './command.ts';
-import { kernelVersion, moduleName } from './drivers.ts';
+import { kernelVersion } from './drivers.ts';
 
 const EXCLUDED_PATHS = ['doc', 'man', 'info', 'locale', 'lintian'].map((name) => `usr/share/${name}`);
 

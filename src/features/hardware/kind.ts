@@ -23,7 +23,7 @@ import type { KindRule } from '../../platform/records/rules.ts';
 import { hasSecret, missingSecretProblem } from '../../platform/secrets/kind.ts';
 import { blockerOf, blockerProblem } from './availability.ts';
 import { claimIdentifiers, holderOf, type Replaced } from './identifiers.ts';
-import { bmcSecretFields, hardwareMerging } from './merging.ts';
+import { BMC_SECRETS, bmcSecretFields, hardwareMerging } from './merging.ts';
 import { decisionsOf, OBSERVED_TOPIC } from './observations.ts';
 import { findHardware, HARDWARE_COLUMNS, type HardwareRow, type StoredStatus } from './store.ts';
 
@@ -80,12 +80,6 @@ function importedStatus(exportedStatus: unknown): StoredStatus {
     wipe: abandonedWipe(wipe, 'it was unfinished when it was exported'),
   };
 }
-
-/** The write-only fields of `spec.bmc`, each with its name in the `secrets` column and in messages. */
-const BMC_SECRETS = [
-  ['password', 'bmcPassword', 'password'],
-  ['kgKey', 'bmcKgKey', 'key'],
-] as const;
 
 async function admit(
   submission: Submission<HardwareSpec, StoredStatus>,

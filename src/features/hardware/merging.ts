@@ -123,12 +123,15 @@ export const hardwareMerging: MergeRules = {
   },
 };
 
+/** The write-only fields of `spec.bmc`, each with its name in the `secrets` column and in messages. */
+export const BMC_SECRETS = [
+  ['password', 'bmcPassword', 'password'],
+  ['kgKey', 'bmcKgKey', 'key'],
+] as const;
+
 export const bmcSecretFields: WriteOnlyFields = {
-  paths: () => [
-    ['bmc', 'password'],
-    ['bmc', 'kgKey'],
-  ],
-  slot: ([, field]) => (field === 'kgKey' ? 'bmcKgKey' : 'bmcPassword'),
+  paths: () => BMC_SECRETS.map(([field]) => ['bmc', field]),
+  slot: ([, given]) => BMC_SECRETS.find(([field]) => field === given)?.[1] as string,
   companion: 'username',
   setByIngot: true,
   hint: 'Take it out of the file, or set it with: ingot hardware set-bmc',

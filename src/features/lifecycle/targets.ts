@@ -2,6 +2,7 @@ import { formatBytes } from '../../contract/protocol/scalars.ts';
 import { mapById } from '../../contract/schema/collections.ts';
 import {
   formatError,
+  formatProblem,
   type IngotError,
   needsConfirmation,
   type Problem,
@@ -116,7 +117,10 @@ export async function applyVerb<Options>(
   });
   const problems = await clashes(tx, transitions);
   if (problems.length > 0) throw refusal('conflict', problems);
-  await refuseBadInterfaces(tx, transitions);
+  const warnings = await refuseBadInterfaces(tx, transitions);
+  for (const outcome of outcomes)
+    for (const { message, hint } of warnings.get(outcome.id) ?? [])
+      outcome.message += `. Warning: ${formatProblem({ message, hint })}`;
   requireEraseConfirmation(outcomes, request);
   if (!request.dryRun) await storeTransitions(tx, transitions);
   return outcomes;

@@ -1,4 +1,4 @@
-import { refusal } from '../../contract/schema/errors.ts';
+import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { deferredBatch } from '../../platform/db/batches.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import type { HardwareRow, HardwareRule, Transition } from '../hardware/index.ts';
@@ -22,13 +22,21 @@ export const hardwareNetworkRule: HardwareRule = {
   deleting: (tx, { id }) => freeLeases(tx, id),
 };
 
-/** The same checks for commands that give a machine an address. There is no file, so each problem names its machine. */
-export async function refuseBadInterfaces(tx: Queryable, transitions: [HardwareRow, Transition][]): Promise<void> {
+/**
+ * The same checks for commands that give a machine an address. There is no file, so each problem names its machine.
+ * Returns the warnings by machine id.
+ */
+export async function refuseBadInterfaces(
+  tx: Queryable,
+  transitions: [HardwareRow, Transition][],
+): Promise<Map<string, Problem[]>> {
   const changes = transitions
     .filter(([, transition]) => transition.spec?.interfaces)
     .map(([{ id, name, spec }, transition]) => ({ id, name, before: spec, after: { ...spec, ...transition.spec } }));
-  const problems = (await checkInterfaceChanges(tx, changes)).flatMap((verdict, index) =>
+  const verdicts = await checkInterfaceChanges(tx, changes);
+  const problems = verdicts.flatMap((verdict, index) =>
     verdict.problems.map(({ message, hint }) => ({ message: `${changes[index]?.name}: ${message}`, hint })),
   );
   if (problems.length > 0) throw refusal('invalid', problems);
+  return new Map(changes.map(({ id }, index) => [id, verdicts[index]?.warnings ?? []]));
 }

@@ -1,9 +1,9 @@
 import { basename, dirname } from 'node:path';
 import type { ImageFacts, KernelModule } from '../../contract/protocol/image-facts.ts';
+import { moduleName } from '../../contract/protocol/kernel-names.ts';
 import { unpacked } from '../compression/decompress.ts';
 import type { ImageFiles } from './files.ts';
 import { modulesInInitramfs } from './initramfs.ts';
-import { moduleName } from './kernel-names.ts';
 
 /** Disks, wired networks, the buses that lead to them, and modules from outside the kernel's tree. */
 const RELEVANT =

@@ -1,11 +1,11 @@
 import { open } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { ImageFacts, ImageSystem } from '../../contract/protocol/image-facts.ts';
+import { initramfsNames, newestKernelOf } from '../../contract/protocol/kernel-names.ts';
 import { HEAD, layoutOf } from '../layout.ts';
 import { driversOf } from './drivers.ts';
 import { ImageFiles } from './files.ts';
 import { defaultEntry } from './grub-menu.ts';
-import { initramfsNames, newestKernelOf } from './kernel-names.ts';
 import { processorOf } from './processor.ts';
 
 /** A damaged filesystem can keep its reader busy for ever. */

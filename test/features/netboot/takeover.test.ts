@@ -213,6 +213,13 @@ describe.concurrent('an address that another host uses', () => {
       0,
       expect.stringContaining('198.19.0.10 is in use by a host with no lease'),
     ]);
+    const bare = JSON.stringify({ ...record, spec: { interfaces: [{ mac: running.mac }] } });
+    await site.server.cli(['apply', '-f', await running.file('bare.yaml', bare)]);
+    const accepted = await site.server.cli(
+      'hardware accept far --no-wipe --dry-run --address 198.19.0.10/24'.split(' '),
+    );
+    expect(accepted.stdout + accepted.stderr).toContain('Warning: 198.19.0.10 is in use by a host with no lease');
+    await site.server.cli(['hardware', 'delete', 'far', '--yes']);
     const reply = await request(running, `${net}.1`, dhcpRequest(Type.request, running.mac, { ciaddr: '198.19.0.10' }));
     expect([typeOf(reply), reply.yiaddr]).toEqual([Type.ack, '198.19.0.10']);
   });

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readlink, realpath } from 'node:fs/promises';
 import { machine, networkInterfaces } from 'node:os';
 import { basename, dirname, join } from 'node:path';
-import { moduleName } from '../../../src/imaging/inspect/kernel-names.ts';
+import { moduleName } from '../../../src/contract/protocol/kernel-names.ts';
 import { attribute, entries } from '../system/sysfs.ts';
 
 /** A device that needs a driver, and the one that the agent's kernel gave it. */

@@ -80,9 +80,10 @@ export interface AptSource {
 }
 
 export async function sourcesOf({ distribution, codename }: Release, given: Partial<Mirrors>): Promise<AptSource[]> {
-  const official = await officialMirrors(distribution.id);
-  const url = given.mirror ?? official.mirror;
-  const securityUrl = given.securityMirror ?? (distribution.mirrorsHaveSecurity ? url : official.securityMirror);
+  const url = given.mirror ?? (await officialMirrors(distribution.id)).mirror;
+  const securityUrl =
+    given.securityMirror ??
+    (distribution.mirrorsHaveSecurity ? url : (await officialMirrors(distribution.id)).securityMirror);
   return [
     { url, suite: codename },
     { url, suite: `${codename}-updates` },

@@ -1,7 +1,6 @@
 import { chmod, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { lines, run } from '../../../../worker-agent/os/command.ts';
-import { extractPackages } from '../../../../worker-agent/os/debian.ts';
+import { aptOptions, extractPackages } from '../../../../worker-agent/os/debian.ts';
 import type { AptSource, Release } from './releases.ts';
 import { inSandbox, PREPARE_ROOT, type SandboxOptions } from './sandbox.ts';
 import { GRUB_INSTALL } from './system-files.ts';
@@ -16,12 +15,6 @@ export async function findKeyring({ distribution, codename }: Release, scratch: 
   return join(scratch, 'keys', keyring.path);
 }
 
-/** The host's proxy, and its view of an archive's dates. */
-async function hostAptSettings(): Promise<string[]> {
-  const settings = lines(await run('apt-config', ['dump']));
-  return settings.filter((line) => /^Acquire::(https?::|Check-(Valid-Until|Date) )/i.test(line));
-}
-
 export interface Installation {
   release: Release;
   sources: AptSource[];
@@ -32,12 +25,11 @@ export interface Installation {
 export async function installPackages(root: string, what: Installation, sandbox: SandboxOptions): Promise<void> {
   const { release, sources, packages, keyring } = what;
   const components = release.distribution.components.join(' ');
-  const settings = [...(await hostAptSettings()), 'Acquire::Retries "3";'];
   const args = [
     ...['--verbose', '--mode=root', '--variant=apt', '--architectures=amd64', '--dpkgopt=force-unsafe-io'],
     `--keyring=${keyring}`,
     `--include=${[...release.packages, ...packages].join(',')}`,
-    ...settings.map((setting) => `--aptopt=${setting}`),
+    ...(await aptOptions()),
     release.codename,
     root,
     ...sources.map(({ url, suite }) => `deb ${url} ${suite} ${components}`),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { normalizeMac } from '../../../contract/schema/addresses.ts';
 import { BmcError } from '../driver.ts';
 import type { RedfishClient, Resource } from './redfish-client.ts';
 import { RedfishError } from './redfish-error.ts';
@@ -55,12 +56,12 @@ export async function managerOf(client: RedfishClient, { body }: System): Promis
 }
 
 async function hasOwnMac(client: RedfishClient, { body }: System): Promise<boolean> {
-  const plain = (mac: string | null | undefined): string => (mac ?? '').replace(/[:-]/g, '').toLowerCase();
-  const own = client.target.machine.macs.map(plain);
+  const isOwn = (mac: string | null | undefined): boolean =>
+    client.target.machine.macs.includes(normalizeMac(mac ?? '') ?? '');
   try {
     for (const path of body.EthernetInterfaces ? await client.members(body.EthernetInterfaces) : []) {
       const { MACAddress, PermanentMACAddress } = (await client.get(path, port)).body;
-      if (own.includes(plain(MACAddress)) || own.includes(plain(PermanentMACAddress))) return true;
+      if (isOwn(MACAddress) || isOwn(PermanentMACAddress)) return true;
     }
   } catch (error) {
     if (!(error instanceof RedfishError)) throw error;

@@ -1,4 +1,5 @@
 import { createHmac } from 'node:crypto';
+import { normalizeMac } from '../../../contract/schema/addresses.ts';
 import { STAND_INS } from '../../../contract/schema/hardware-check.ts';
 import { MAKERS, MESSAGE_WORDS, PATH_WORDS } from './words.ts';
 
@@ -13,7 +14,7 @@ export interface Known {
 }
 
 const MAX_TEXT_LENGTH = 2000;
-const MASK = '***';
+const GAP = '***';
 // UUIDs, MACs, IPv6 addresses, long hex numbers such as WWNs, and licence keys.
 const IDENTIFIER = /\b([\da-f]{2,}[:-]){4,}[\da-f]{2,}\b|[\da-f]*::[\da-f:]+|[\da-f]{12,}|\b(\w{5}-){3,}\w{5}\b/gi;
 const IPV4 = /\b\d{1,3}(\.\d{1,3}){3}\b/g;
@@ -22,7 +23,6 @@ const IPV4 = /\b\d{1,3}(\.\d{1,3}){3}\b/g;
 const partsOf = (text: string): string[] => text.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\w.$-]/g) ?? [];
 const literal = (text: string): string => text.replace(/[^\w\s]/g, '\\$&');
 const isCommon = (word: string): boolean => [MESSAGE_WORDS, MAKERS].some((list) => list.has(word.toLowerCase()));
-const plainMac = (mac: string): string => mac.replace(/[:-]/g, '').toLowerCase();
 
 function decoded(text: string): string {
   try {
@@ -69,12 +69,12 @@ export class Scrubber {
 
   /** For a maker, a model or a version. No list could hold them all, so here what is known to be private is removed. */
   label(text: string, { isVersion = false } = {}): string {
-    const masked = text.slice(0, 200).replace(this.private, MASK).replace(IDENTIFIER, MASK);
-    return (isVersion ? masked : masked.replace(IPV4, MASK)).replace(/[^ -~]/g, '?');
+    const masked = text.slice(0, 200).replace(this.private, GAP).replace(IDENTIFIER, GAP);
+    return (isVersion ? masked : masked.replace(IPV4, GAP)).replace(/[^ -~]/g, '?');
   }
 
   mac(text: string): string {
-    return this.known.macs.map(plainMac).includes(plainMac(text)) ? STAND_INS.mac : this.standIn(text);
+    return this.known.macs.includes(normalizeMac(text) ?? '') ? STAND_INS.mac : this.standIn(text);
   }
 
   /** For a text that may be Ingot's own mark, such as its ISO's URL. */
@@ -99,7 +99,7 @@ export class Scrubber {
 
   /** For free text. */
   message(text: string): string {
-    const masked = text.slice(0, MAX_TEXT_LENGTH).replace(this.private, MASK);
+    const masked = text.slice(0, MAX_TEXT_LENGTH).replace(this.private, GAP);
     return masked.replace(/[^ \n"'(),;<>[\]]+/g, (chunk) => {
       const [, word = '', end = ''] = /^(.*?)([.:!?+]*)$/s.exec(chunk) ?? [];
       return this.word(word) + end;

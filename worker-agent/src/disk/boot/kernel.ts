@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { initramfsNames, newestKernelOf } from '../../../../src/imaging/inspect/kernel-names.ts';
+import { initramfsNames, newestKernelOf } from '../../../../src/contract/protocol/kernel-names.ts';
 import { entries } from '../../system/sysfs.ts';
 import { resolveInRoot } from '../files/mount.ts';
 
