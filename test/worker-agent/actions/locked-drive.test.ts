@@ -47,6 +47,23 @@ rootTest('a drive that a cut erase left locked is opened by an install and by ev
   }
 });
 
+rootTest('a locked drive to which the kernel gives no size is unlocked, and nothing passes as erased', async () => {
+  const { run, lock, home, context, seen } = await lockedDrive('ingot');
+  const [disk] = await context.host.disks.list();
+  context.host.disks.list = async () => [];
+  context.host.disks.listUnwritable = async () => [{ ...disk, size: 0 }];
+  for (const [action, input] of [
+    ['partition', layout],
+    ['wipe', {}],
+    ['wipe', { all: true, method: 'zero' }],
+  ]) {
+    lock();
+    await expect(run(action, input)).rejects.toThrow('is unlocked now. Restart the machine');
+    expect(readdirSync(home).sort()).toEqual(['bin', 'calls']);
+  }
+  expect(seen.wrote).toBe(false);
+});
+
 rootTest("a drive with another's password is named, and one that can be read gets no ATA command", async () => {
   const { run, lock, seen, calls } = await lockedDrive('theirs');
   await run('partition', layout);

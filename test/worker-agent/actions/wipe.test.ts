@@ -144,11 +144,20 @@ test.each([
 test('a read-only disk fails a full erase unless it is kept, and is named by a quick wipe', async () => {
   const { run, seen, context } = agentWith(dirty());
   const [stuck] = await agentWith([`/dev/sdb=${dirty()},serial=STUCK`]).context.host.disks.list();
-  context.host.disks.listUnwritable = async () => [stuck];
+  context.host.disks.listUnwritable = async () => [{ ...stuck, isReadOnly: true }];
   await expect(run('wipe', { all: true, method: 'zero' })).rejects.toThrow(/STUCK.* is not erased: it is read-only/);
   expect(seen.erasures).toMatchObject([{ verified: true }, { serial: 'STUCK', verified: false }]);
   await run('wipe', { all: true, method: 'zero', keep: [{ serial: 'STUCK' }] });
   expect((await run('wipe', { all: true })).warnings).toEqual([expect.stringMatching(/STUCK.* read-only/)]);
+});
+
+test('a disk that reports no size is named, and fails the wipe if it is the only one', async () => {
+  const { run, context } = agentWith(dirty());
+  const [dead] = await agentWith([`/dev/sdb=${dirty()},serial=DEAD`]).context.host.disks.list();
+  context.host.disks.listUnwritable = async () => [{ ...dead, size: 0 }];
+  expect((await run('wipe', { all: true })).warnings).toEqual([expect.stringMatching(/DEAD.* reports no size/)]);
+  context.host.disks.list = async () => [];
+  await expect(run('wipe', { all: true })).rejects.toThrow(/no disk can be written.*DEAD/);
 });
 
 rootTest('two paths to one disk are overwritten once, and two disks with one WWN are both erased', async () => {

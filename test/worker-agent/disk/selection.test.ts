@@ -55,6 +55,21 @@ describe('choosing a disk', () => {
     expect(seen.wrote).toBe(false);
   });
 
+  test.each([
+    [{ size: 0 }, /BAD.* cannot be used: it reports no size/],
+    [{ isReadOnly: true }, /BAD.* cannot be used: it is read-only/],
+  ])('a disk with %j still counts, so its neighbour is not taken for it', async (fault, reason) => {
+    const { run, seen, context } = agentWith([`/dev/sdb=${diskFile(8)},serial=DATA`]);
+    const [bad] = await agentWith([`/dev/sda=${diskFile(8)},serial=BAD`]).context.host.disks.list();
+    context.host.disks.listUnwritable = async () => [{ ...bad, ...fault }];
+    await expect(run('partition', layout)).rejects.toThrow('2 disks could be the system disk');
+    await expect(run('wipe', { disk: { minSize: '4MiB' } })).rejects.toThrow('2 disks match');
+    await expect(run('partition', { ...layout, disk: { serial: 'BAD' } })).rejects.toThrow(reason);
+    await expect(run('wipe', { disk: { serial: 'BAD' } })).rejects.toThrow(reason);
+    expect(seen.wrote).toBe(false);
+    await run('partition', { ...layout, disk: { serial: 'DATA' } });
+  });
+
   test('a serial follows its disk when the names swap, and the other disk stays as it was', async () => {
     const [system, data] = [diskFile(8), diskFile(8)];
     const before = digest(data);
@@ -127,6 +142,13 @@ test('sysfs gives each kind of disk its identity, and what is no disk is left ou
     'sdb/size': '2048\n',
     'sdc/size': '0\n',
     'sdc/device/model': 'Card reader\n',
+    'mmcblk0/size': '2048\n',
+    'mmcblk0/device/type': 'MMC\n',
+    'mmcblk1/size': '2048\n',
+    'mmcblk1/device/type': 'SD\n',
+    'sdd/size': '2048\n',
+    'sdd/ro': '1\n',
+    'sdd/device/model': 'Worn out\n',
     'sr0/size': '2048\n',
     'sr0/device/model': 'DVD\n',
     'md0/size': '2048\n',
@@ -145,6 +167,12 @@ test('sysfs gives each kind of disk its identity, and what is no disk is left ou
       removable: false,
     },
     { device: '/dev/sdb', removable: true },
+    { device: '/dev/mmcblk0', removable: false },
+    { device: '/dev/mmcblk1', removable: true },
     { device: '/dev/nvme0n1', serial: 'S64FNE0R', wwn: 'eui.0025388b91b4c1a2', sectorSize: 4096 },
+  ]);
+  expect(await readDisks(block, { writable: false })).toMatchObject([
+    { device: '/dev/sdc', size: 0 },
+    { device: '/dev/sdd', isReadOnly: true },
   ]);
 });

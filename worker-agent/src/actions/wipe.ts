@@ -8,11 +8,9 @@ import { unlockAfterCutErase } from '../disk/erase/unlock.ts';
 import { assertUnused } from '../disk/in-use.ts';
 import { rereadPartitionTable } from '../disk/partition-table.ts';
 import { syncFile } from '../disk/raw.ts';
-import { describeDisk } from '../disk/selection.ts';
+import { assertWritable, describeDisk, NO_SIZE, READ_ONLY } from '../disk/selection.ts';
 import { stopArraysAndVolumes } from '../disk/stack.ts';
 import { implement } from './action.ts';
-
-const READ_ONLY = 'it is read-only. Replace it, or turn its write protection off';
 
 /** Reports the progress of all the disks, each from 0 to 1, as one count of bytes. */
 function progressOf(disks: LocalDisk[], context: ActionContext): (disk: LocalDisk, fraction: number) => void {
@@ -28,7 +26,7 @@ function progressOf(disks: LocalDisk[], context: ActionContext): (disk: LocalDis
 }
 
 export const wipeAction = implement(wipe, async (input, context) => {
-  const { drives, readOnly, skipped } = await chooseTargets(input, context);
+  const { drives, readOnly, sizeless, skipped } = await chooseTargets(input, context);
   const targets = drives.flat();
   for (const disk of targets) await stopArraysAndVolumes(disk, context);
   for (const disk of targets) await assertUnused(disk.device, disk.path);
@@ -44,6 +42,7 @@ export const wipeAction = implement(wipe, async (input, context) => {
 
   async function eraseDisk(disk: LocalDisk, full: FullErase | undefined): Promise<void> {
     await unlockAfterCutErase(disk, context);
+    assertWritable(disk);
     if (full) progress(disk, 0);
     else context.willWrite();
     const method = full
@@ -75,12 +74,18 @@ export const wipeAction = implement(wipe, async (input, context) => {
         );
     }),
   );
+  const skip = (disk: LocalDisk, reason: string): void =>
+    void skipped.push(`${describeDisk(disk)} is not erased: ${reason}`);
   // A quick wipe only prepares an install and promises nothing about the data, so a read-only disk is just a warning.
-  for (const disk of readOnly) {
-    if (isQuick) skipped.push(`${describeDisk(disk)} is not erased: ${READ_ONLY}`);
-    else fail(disk, READ_ONLY);
-  }
+  for (const disk of readOnly) (isQuick ? skip : fail)(disk, READ_ONLY);
+  // A locked drive still has its data, unlike one that has failed.
+  for (const disk of sizeless)
+    await unlockAfterCutErase(disk, context).then(
+      () => skip(disk, NO_SIZE),
+      (cause: Error) => fail(disk, cause.message),
+    );
   context.signal.throwIfAborted();
+  if (targets.length === 0 && readOnly.length + sizeless.length > 0) failures.push('no disk can be written');
   if (failures.length > 0) throw new Error([...failures, ...skipped].join('; '));
   return { warnings: skipped };
 });

@@ -6,6 +6,7 @@ export interface LocalDisk extends Disk {
   kind: 'real' | 'loop' | 'file';
   /** On a SATA port. The kernel marks a disk in a hot-swap bay as removable, but it is the machine's own. */
   isOnSata?: boolean;
+  isReadOnly?: boolean;
 }
 
 export interface Disks {

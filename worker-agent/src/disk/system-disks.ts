@@ -29,7 +29,8 @@ async function readDisk(directory: string, name: string, writable: boolean): Pro
   const hardware = await realpath(`${directory}/device`).catch(() => undefined);
   if (!hardware || NOT_DISKS.test(name)) return undefined;
   const { size, sectorSize } = await geometryOf(directory);
-  if ((await read('hidden')) === '1' || writable !== (size > 0 && (await read('ro')) !== '1')) return undefined;
+  const isReadOnly = (await read('ro')) === '1' || undefined;
+  if ((await read('hidden')) === '1' || writable !== (size > 0 && !isReadOnly)) return undefined;
   const wwid = (await read('wwid')) || (await read('device/wwid'));
   const device = `/dev/${name.replaceAll('!', '/')}`;
   return {
@@ -45,8 +46,10 @@ async function readDisk(directory: string, name: string, writable: boolean): Pro
     wwn: /^(naa|eui|uuid)\./.test(wwid) ? wwid.replace('naa.', '0x') : '',
     model: (await ataModel(directory)) || (await read('device/model')) || (await read('device/name')),
     rotational: (await read('queue/rotational')) === '1',
-    // Virtual media and many USB drives claim to be fixed.
-    removable: (await read('removable')) === '1' || /\/usb\d+\//.test(hardware),
+    // Virtual media and many USB drives claim to be fixed. So does every SD card, which may hold a board's firmware.
+    removable:
+      (await read('removable')) === '1' || /\/usb\d+\//.test(hardware) || (await read('device/type')).startsWith('SD'),
+    isReadOnly,
     isOnSata: /\/ata\d+\//.test(hardware) || undefined,
     sectorSize,
   };

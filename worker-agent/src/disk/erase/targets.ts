@@ -4,13 +4,15 @@ import { matches } from '../../../../src/contract/protocol/disk-match.ts';
 import type { MachineContext } from '../../../../src/contract/protocol/machine.ts';
 import type { ActionContext } from '../../context.ts';
 import type { LocalDisk } from '../disks.ts';
-import { describeDisk, describeSelector, findDisk } from '../selection.ts';
+import { describeDisk, describeSelector, identifyDisk, isWritable, presentDisks } from '../selection.ts';
 
 interface Targets {
   /** The devices to erase, by the drive that they are on. */
   drives: LocalDisk[][];
   /** Disks that should be erased, but are read-only. */
   readOnly: LocalDisk[];
+  /** Disks that should be erased, but report no size. */
+  sizeless: LocalDisk[];
   /** A line for each disk that `all` leaves alone. */
   skipped: string[];
 }
@@ -46,10 +48,7 @@ export async function chooseTargets(
   { disk, all, keep }: InputOf<typeof wipe>,
   context: ActionContext,
 ): Promise<Targets> {
-  const { disks } = context.host;
-  const writable = await disks.list();
-  const unwritable = await disks.listUnwritable();
-  const present = [...writable, ...unwritable];
+  const present = await presentDisks(context);
   for (const selector of keep) {
     // A typing error in a serial would otherwise erase the disk that it was meant to keep.
     if (!present.some((candidate) => matches(candidate, selector))) {
@@ -58,31 +57,29 @@ export async function chooseTargets(
         `keep: no disk matches ${describeSelector(selector)}, so nothing is erased. The agent sees ${seen}`,
       );
     }
-    if (selector.device) await findDisk(selector, context);
+    if (selector.device) await identifyDisk(selector, context);
   }
   const kept = present.filter((candidate) => keep.some((selector) => matches(candidate, selector)));
   const isKept = (candidate: LocalDisk): boolean => kept.some((other) => isSameDisk(candidate, other));
   if (!all) {
-    const named = await findDisk(disk, context);
+    const named = await identifyDisk(disk, context);
     if (isKept(named)) throw new Error(`${named.device} is both the disk to erase and one to keep`);
-    return { drives: [[named]], readOnly: [], skipped: [] };
+    return { drives: [[named]], readOnly: [], sizeless: [], skipped: [] };
   }
 
   // If no disk is visible, a driver is probably missing, and success would report a machine with data as erased.
-  if (!writable.some((candidate) => isOwn(candidate, context.machine)))
+  if (!present.some((candidate) => isOwn(candidate, context.machine)))
     throw new Error('the agent sees no fixed disk to erase');
   const whySkipped = (candidate: LocalDisk): string | undefined => {
     if (isKept(candidate)) return '`keep` names it';
-    if (!isOwn(candidate, context.machine))
-      return "it is removable. To have it erased, name it by its serial in the Hardware's spec.disks";
-    return candidate.size === 0 ? 'it reports no size. It may have failed' : undefined;
+    if (isOwn(candidate, context.machine)) return undefined;
+    return "it is removable. To have it erased, name it by its serial in the Hardware's spec.disks";
   };
-  // An empty card reader is not a disk.
-  const candidates = present.filter(({ size, removable }) => size > 0 || !removable);
-  const chosen = candidates.filter((candidate) => !whySkipped(candidate));
+  const chosen = present.filter((candidate) => !whySkipped(candidate));
   return {
-    drives: byDrive(chosen.filter((candidate) => writable.includes(candidate))),
-    readOnly: chosen.filter((candidate) => unwritable.includes(candidate)),
-    skipped: candidates.filter(whySkipped).map((other) => `${describeDisk(other)} is not erased: ${whySkipped(other)}`),
+    drives: byDrive(chosen.filter(isWritable)),
+    readOnly: chosen.filter(({ size, isReadOnly }) => size > 0 && isReadOnly),
+    sizeless: chosen.filter(({ size }) => size === 0),
+    skipped: present.filter(whySkipped).map((other) => `${describeDisk(other)} is not erased: ${whySkipped(other)}`),
   };
 }

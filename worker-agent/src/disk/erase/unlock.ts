@@ -21,5 +21,11 @@ export async function unlockAfterCutErase(disk: LocalDisk, { signal, log }: Acti
   const wasLocked = await unlockAta(drive).catch((error: Error) => {
     throw new Error(`${disk.device} is locked: ${error.message}`);
   });
-  if (wasLocked) await rereadPartitionTable(disk, signal);
+  if (!wasLocked) return;
+  // The backports' libata gives a locked drive no size, and does not notice that it was unlocked.
+  if (disk.size === 0)
+    throw new Error(
+      `${disk.device} was locked by an interrupted erase, and is unlocked now. Restart the machine and try again`,
+    );
+  await rereadPartitionTable(disk, signal);
 }
