@@ -69,3 +69,28 @@ test('a system of an unknown vendor is installed without boot-entry, and then an
     expect(order).not.toContain(vendor);
   }
 });
+
+test('a repair keeps the entries, and an install on another disk replaces them', async () => {
+  const machine = await netbootingMachine(false, [{}, {}]);
+  await lab().register(machine, { disks: [{ serial: 'disk0' }] });
+  const write = async (vendor: string, serial: string) => {
+    const image = await lab().serve((await signedImage(lab(), 'x86_64', { vendor })).path);
+    return { uses: 'write-image', with: { image, disk: { serial } } };
+  };
+  const mirror = { uses: 'boot-entry', with: { disks: [{ serial: 'disk0' }, { serial: 'disk1' }] } };
+  const repair = { uses: 'run', with: { script: 'dd if=/dev/zero of=/dev/vda bs=1M seek=1000 count=1 conv=fsync' } };
+  for (const [name, steps, entries] of [
+    ['mirror', [await write('acme', 'disk0'), await write('acme', 'disk1'), mirror], ['Ingot: acme', 'Ingot: acme 2']],
+    ['repair', [repair], ['Ingot: acme', 'Ingot: acme 2']],
+    ['move', [await write('other', 'disk1')], ['Ingot: other']],
+  ] as const) {
+    const actions = [...steps, { uses: 'reboot' }].map((action, index) => ({ name: `step ${index}`, ...action }));
+    await lab().apply('Template', name, { tasks: [{ name, actions }] });
+    await lab().ingot(['workflow', 'create', '-t', name, '-r', machine.name, '--name', name, '--yes']);
+    machine.powerOn();
+    await lab().ingot(['workflow', 'wait', name, '--timeout', '6m']);
+    await bootsThroughIngot(machine);
+    expect((await bootOrder(machine)).filter((label) => label.startsWith('Ingot'))).toEqual(entries);
+  }
+  expect(machine.console.match(/^Booting .*SAN device.*/gm)?.at(-1)).toContain('0x81');
+});

@@ -7,7 +7,7 @@ import { runProgram } from '../../system/program.ts';
 import { attribute } from '../../system/sysfs.ts';
 import type { LocalDisk } from '../disks.ts';
 import { type MountTree, withMountTree } from '../files/mount.ts';
-import { systemDiskIfClear } from '../selection.ts';
+import { overwrittenDisks, systemDiskIfClear } from '../selection.ts';
 import { probe } from '../volume.ts';
 import { revocationOf } from './sbat.ts';
 import { efiSuffixOf, findEsp, findLoader, type NewEntry, setBootEntries } from './uefi.ts';
@@ -85,21 +85,47 @@ async function wasWritten({ device }: LocalDisk): Promise<boolean> {
   return Number((await attribute(`/sys/class/block/${basename(device)}/stat`)).split(/\s+/)[SECTORS_WRITTEN]) > 0;
 }
 
+async function readHint(): Promise<{ partitionUuid: string; loader: string } | undefined> {
+  const [partitionUuid, loader] = await Promise.all(
+    [BOOT_HINT.partition, BOOT_HINT.loader].map(async (name) =>
+      (await readVariable(`${name}-${BOOT_HINT_VENDOR}`))?.toString(),
+    ),
+  );
+  return partitionUuid && loader ? { partitionUuid, loader: loader.replaceAll('\\', '/') } : undefined;
+}
+
+/** The loaders of what was installed since the machine started, that of the system disk first. */
+async function installedSystems(context: ActionContext): Promise<SystemLoader[]> {
+  const { host, signal } = context;
+  const systemDisk = await systemDiskIfClear(context);
+  const others = (await host.disks.list()).filter(({ device }) => device !== systemDisk?.device);
+  const systems: SystemLoader[] = [];
+  for (const disk of [...(systemDisk ? [systemDisk] : []), ...others]) {
+    if (!overwrittenDisks.has(disk.device)) {
+      if (disk !== systemDisk || !(await wasWritten(disk))) continue;
+      // A script or a container wrote to it. If the known loader is still there, that was a repair and not an install.
+      const hint = await readHint();
+      if (hint && (await loaderOn(disk, hint.loader, signal))?.partitionUuid === hint.partitionUuid) continue;
+    }
+    const system = await loaderOn(disk, undefined, signal);
+    if (system) systems.push(system);
+  }
+  return systems;
+}
+
 /**
- * For the agent's last action, after an install with no `boot-entry`. If shim would make an entry, and put it before
- * the network on a machine with no BMC, the entry is made now in its right place. Returns warnings.
+ * For the agent's last action, after an install with no `boot-entry`. The entry is made now if shim would put its own
+ * before the network on a machine with no BMC, or if that of an earlier install leads elsewhere. Returns warnings.
  */
 export async function guardBootOrder(context: ActionContext): Promise<string[]> {
   const { host, machine, signal } = context;
   if (!host.inBootImage || areEntriesSet || !(await canSetVariables())) return [];
   try {
-    const disk = await systemDiskIfClear(context);
-    if (!disk || !(await wasWritten(disk))) return [];
-    const system = await loaderOn(disk, undefined, signal);
-    if (system?.hasFallback && !machine.hasBmc) await makeBootable([system], context);
-    // The hint of an earlier install may lead to another disk.
-    else await setHint(undefined);
-    return system?.refusal ? [system.refusal] : [];
+    const systems = await installedSystems(context);
+    if (systems.length === 0) return [];
+    const wouldComeFirst = !machine.hasBmc && systems.some(({ hasFallback }) => hasFallback);
+    if (wouldComeFirst || (await readHint())) await makeBootable(systems, context);
+    return systems.flatMap(({ refusal }) => refusal ?? []);
   } catch (error) {
     signal.throwIfAborted();
     const { message } = error as Error;
