@@ -25,12 +25,17 @@ test.concurrent.for([
   await host.file('lease', `#!/bin/sh\n[ "$1" != bound ] || echo "$ip" >${prefix}bound\n`);
   const source = await readFile('worker-agent/os/root/etc/ingot/connect', 'utf8');
   const functions = source.slice(0, source.lastIndexOf('\n}\n') + 3).replaceAll(/\/etc\/ingot\/|\/run\//g, prefix);
-  const script = await host.file('connect', `${functions}link=eth0; configure_dhcp4`);
+  const script = await host.file(
+    'connect',
+    `${functions}link=eth0; configure_dhcp4; xargs -0 echo stays: </proc/$(cat ${prefix}udhcpc.pid)/cmdline`,
+  );
 
   // The client stays to renew, and must end with the test.
-  const shell = ['unshare', '--pid', '--kill-child', 'timeout', '45', 'busybox', 'sh', script];
+  const shell = ['unshare', '--pid', '--mount-proc', '--kill-child', 'timeout', '45', 'busybox', 'sh', script];
   const output = await host.net.run(shell);
   expect(await readFile(`${prefix}bound`, 'utf8')).toBe(`${each.address}\n`);
   expect(output.includes('taking the next address unchecked'), output).toBe(each.declines > 0);
+  // With -a it would drop its address at a renewal, if a switch answers ARP for it by then.
+  expect(output).toMatch(/stays: busybox udhcpc (?!.* -a)/);
   expect((await site.notes(host.mac)).includes('it declined')).toBe(each.declines > 0);
 });

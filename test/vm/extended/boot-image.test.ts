@@ -45,7 +45,7 @@ describe("the boot image, started directly beside another vendor's DHCP server",
   /** The lab's web server stands in for Ingot's: the scripts only ask whether its port answers. */
   async function boot(machine: Machine, parameters: string, qemu: string[] = []) {
     const agent = 'ingot.server=192.0.2.1:8080 ingot.boot_url=http://192.0.2.1:8080 ingot.token=x ingot.ca=eA==';
-    const line = `console=ttyS0,115200 quiet ${agent} ${parameters}`;
+    const line = `console=ttyS0,115200 ingot.consoles=all quiet ${agent} ${parameters}`;
     machine.powerOn([...(await lab().directBoot(line)), ...qemu]);
   }
 
@@ -65,8 +65,9 @@ describe("the boot image, started directly beside another vendor's DHCP server",
     await machine.waitForConsole(`(${mac}): asking for an address`);
     await machine.waitForConsole('starting the agent for the server at 192.0.2.1:8080');
 
+    // The address is checked, taken and renewed.
     const acknowledged = () => dhcpLog.match(/(?<=DHCPACK\S+ \S+ )\S+/g);
-    await expect.poll(acknowledged, { timeout: 180_000 }).toEqual([mac, mac]);
+    await expect.poll(acknowledged, { timeout: 180_000 }).toEqual([mac, mac, mac]);
   });
 
   test('turns to the other NICs if that one stays down, and keeps only one that reaches the server', async () => {
@@ -123,9 +124,11 @@ describe("the boot image, started directly beside another vendor's DHCP server",
     const speeds = 'for n in 0 1 2; do stty -F /dev/ttyS$n speed; done | xargs';
     expect(await shell(machine, speeds)).toBe('115200 57600 115200');
 
-    // A renewal, while another port is up on the same LAN.
-    const renew = 'ip link set eth1 up; sleep 2; kill -USR1 $(cat /run/udhcpc.pid); sleep 5; echo done';
-    expect(await shell(machine, renew)).toBe('done');
+    // A renewal, while another host answers ARP for the address, as some switches do.
+    const own = `${address.split('/')[0]}/32 dev lo`;
+    await lab().network.ip(`address add ${own}`);
+    expect(await shell(machine, 'kill -USR1 $(cat /run/udhcpc.pid); sleep 5; echo done')).toBe('done');
+    await lab().network.ip(`address del ${own}`);
     expect(dhcpLog.match(/(?<=DHCPDECLINE\S+ )\S+/g)).toEqual([conflict.address]);
 
     // The log goes on after Ctrl-C, and after the shell has ended.

@@ -62,7 +62,9 @@ function staticArguments({ address, prefix, gateway, nameservers }: Reservation)
 export function kernelArguments(boot: AgentBoot): string[] {
   const { vlan, reservation, kernelArgs } = boot;
   return [
-    ...(kernelArgs.some((argument) => argument.startsWith('console=')) ? [] : CONSOLES[boot.arch]),
+    ...(kernelArgs.some((argument) => argument.startsWith('console='))
+      ? []
+      : [...CONSOLES[boot.arch], 'ingot.consoles=all']),
     'quiet',
     // After a panic the machine netboots again, once there has been time to read the console.
     'panic=30',

@@ -38,7 +38,9 @@ find_consoles() {
   read -r consoles </sys/class/tty/console/active
   other_ports=''
   case " $consoles" in *" tty"[0-9]*) ;; *) consoles="$consoles tty0" ;; esac
-  # The server names ttyS0 only as a guess. Any other serial console was chosen, by a user or by an Arm board's firmware.
+  # The server leaves this out if the machine's record names a console.
+  [ "$(parameter consoles)" = all ] || return
+  # ttyS0 is only the server's guess. Any other serial console was chosen by an Arm board's firmware.
   case $consoles in *tty[A-Z]*) grep -qw console=ttyS0,115200 /proc/cmdline || return ;; esac
 
   redirected=$(spcr_port)
