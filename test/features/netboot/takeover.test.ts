@@ -29,7 +29,8 @@ async function udhcpc(host: Host) {
     'events',
     '#!/bin/sh\n[ "$1" != bound ] || ip address replace "$ip/24" dev eth0\necho "event $1 $ip from $serverid"\n',
   );
-  return host.net.start(['busybox', 'udhcpc', '-i', 'eth0', '-f', '-T1', '-t60', '-s', script]);
+  // It gives up its lease after three unanswered renewals, so -T sets how long a busy server has.
+  return host.net.start(['busybox', 'udhcpc', '-i', 'eth0', '-f', '-T5', '-t60', '-s', script]);
 }
 
 const dhclient = async (host: Host) =>
