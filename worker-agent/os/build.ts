@@ -9,6 +9,7 @@ import {
   type BootFile,
   type BootManifest,
   bootManifest,
+  efiSuffix,
   type SiteAdditions,
 } from '../../src/contract/schema/boot-image.ts';
 import { IngotError, messageOf } from '../../src/contract/schema/errors.ts';
@@ -19,9 +20,17 @@ import { requirePackages, run } from './command.ts';
 import { cpioArchive } from './cpio.ts';
 import { backported, extractPackages } from './debian.ts';
 import { kernelFile, kernelPackages, kernelVersion, selectModules } from './drivers.ts';
-import { builtLoaders, writeLoaders } from './loaders.ts';
+import { builtLoaders, olderShim, olderShimPackage, writeLoaders } from './loaders.ts';
 import { assembleRoot, rootPackages } from './root-filesystem.ts';
-import { addPackages, addSettings, checkSite, normalizeSite, placeModules, siteFiles } from './site.ts';
+import {
+  addPackages,
+  addSettings,
+  checkSite,
+  droppedAdditions,
+  normalizeSite,
+  placeModules,
+  siteFiles,
+} from './site.ts';
 
 export interface BuildOptions {
   dataDir: string;
@@ -86,7 +95,7 @@ function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, l
 
     const version = await kernelVersion(tree);
     const packages = [...standard, ...added.filter((each) => !standard.some((other) => other.sha256 === each.sha256))];
-    packages.push(...(await writeLoaders(architecture, { tree, scratch, output }, log)));
+    await writeLoaders(architecture, tree, output);
     await writeFile(join(output, 'origin.json'), JSON.stringify({ kernelVersion: version, packages }));
     await writeFile(join(output, 'initramfs.img'), await baseInitramfs(tree, squashfs));
     await copyFile(await kernelFile(tree), join(output, 'vmlinuz'));
@@ -103,19 +112,22 @@ export function bootDirectory(dataDir: string, arch: ArchitectureName = 'x86_64'
   return join(dataDir, 'boot', arch);
 }
 
-/** An upgrade rebuilds the image for its new agent, and must keep the site's drivers. */
-async function currentAdditions(directory: string): Promise<SiteAdditions> {
+async function currentManifest(directory: string): Promise<BootManifest | undefined> {
   return readFile(join(directory, 'manifest.json'), 'utf8')
-    .then((text) => bootManifest.parse(JSON.parse(text)).site ?? {})
-    .catch(() => ({}));
+    .then((text) => bootManifest.parse(JSON.parse(text)))
+    .catch(() => undefined);
 }
 
 /** Writes the boot image into the data directory. A running server can keep serving from there during the build. */
 export async function buildBootImage(options: BuildOptions): Promise<BootManifest> {
   const architecture = architectures[options.arch ?? 'x86_64'];
   const directory = bootDirectory(options.dataDir, architecture.name);
-  const site = normalizeSite(options.site ?? (await currentAdditions(directory)));
+  const current = await currentManifest(directory);
+  // An upgrade rebuilds the image for its new agent, and must keep the site's drivers.
+  const site = normalizeSite(options.site ?? current?.site ?? {});
   await checkSite(site ?? {});
+  const dropped = droppedAdditions(current?.site, site);
+  if (dropped.length > 0) options.log?.(`This build drops what the last one added: ${dropped.join(' ')}`);
   const agent = await agentInitramfs();
   await mkdir(directory, { recursive: true }).catch((cause: unknown) => {
     const message = `Cannot write the boot image: ${messageOf(cause)}. Choose another directory with --data-dir`;
@@ -132,6 +144,17 @@ export async function buildBootImage(options: BuildOptions): Promise<BootManifes
   const loaders: Record<string, BootFile> = {};
   for (const [name, file] of Object.entries(await builtLoaders(base))) loaders[name] = await publish(file);
   const { kernelVersion, packages } = JSON.parse(await readFile(join(base, 'origin.json'), 'utf8'));
+  const shimPackage = olderShimPackage(architecture);
+  try {
+    loaders.shim = await publish(`shim${efiSuffix[architecture.name]}.efi`, await olderShim(architecture));
+  } catch (error) {
+    const hasIt = current?.packages?.some(({ sha256 }) => sha256 === shimPackage.sha256);
+    // A site without Secure Boot does not need it, and its mirror may have only one release.
+    const remedy = "set INGOT_DEBIAN_ARCHIVE to Debian's archive of old releases, and build again";
+    if (hasIt && current?.loaders.shim) loaders.shim = current.loaders.shim;
+    else options.log?.(`Debian 11's shim cannot be fetched: ${messageOf(error)}\nFor Secure Boot, ${remedy}`);
+  }
+  if (loaders.shim) packages.push(shimPackage);
   const manifest: BootManifest = {
     arch: architecture.name,
     kernelVersion,

@@ -1,8 +1,9 @@
-import { readFile, writeFile } from 'node:fs/promises';
+import { copyFile, readFile, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { efiSuffix, type LoaderName } from '../../src/contract/schema/boot-image.ts';
 import { messageOf } from '../../src/contract/schema/errors.ts';
 import type { Architecture } from './architectures.ts';
+import { cached } from './cache.ts';
 import { run } from './command.ts';
 import { mainMirror, type Package } from './debian.ts';
 import { withFirmwareDrivers, withoutSleep } from './snp.ts';
@@ -34,39 +35,37 @@ export async function extractPinned(path: string, sha256: string, target: string
   throw new Error(failures.join('\n'));
 }
 
-/** Writes the loaders into `output`. `tree` has the `loaderPackages`. Returns the other packages that it used. */
-export async function writeLoaders(
-  architecture: Architecture,
-  { tree, scratch, output }: { tree: string; scratch: string; output: string },
-  log?: (message: string) => void,
-): Promise<Package[]> {
-  const { name: arch, debian, loaders, olderShimSha256 } = architecture;
+/** Writes the loaders into `output`, all but the older shim. `tree` has the `loaderPackages`. */
+export async function writeLoaders({ name: arch, loaders }: Architecture, tree: string, output: string): Promise<void> {
   const files: LoaderFiles = {};
   const add = async (name: LoaderName, file: string, content: Buffer): Promise<void> => {
     await writeFile(join(output, file), content);
     files[name] = file;
   };
-  const shim = `shim${efiSuffix[arch]}`;
   for (const [name, path] of Object.entries(loaders) as [LoaderName, string][]) {
-    const file = name === 'latestShim' ? `${shim}-latest.efi` : basename(path, '.signed');
+    const file = name === 'latestShim' ? `shim${efiSuffix[arch]}-latest.efi` : basename(path, '.signed');
     await add(name, file, await readFile(join(tree, path)));
   }
   const snp = withFirmwareDrivers(await readFile(join(tree, loaders.isoUefi)));
   await add('snp', 'snp.efi', arch === 'aarch64' ? withoutSleep(snp) : snp);
   files.uefi ??= files.snp;
-
-  const older = join(scratch, 'older-shim');
-  try {
-    const { name, version } = OLDER_SHIM;
-    await extractPinned(`pool/main/s/${name}/${name}_${version}_${debian}.deb`, olderShimSha256, older);
-    await add('shim', `${shim}.efi`, await readFile(join(older, loaders.latestShim)));
-  } catch (error) {
-    // A site without Secure Boot does not need it, and its mirror may have only one release.
-    const remedy = "set INGOT_DEBIAN_ARCHIVE to Debian's archive of old releases, and build again with --refresh";
-    log?.(`Debian 11's shim cannot be fetched: ${messageOf(error)}\nFor Secure Boot, ${remedy}`);
-  }
   await writeFile(join(output, LIST), JSON.stringify(files));
-  return files.shim ? [{ ...OLDER_SHIM, sha256: olderShimSha256 }] : [];
+}
+
+export const olderShimPackage = ({ olderShimSha256 }: Architecture): Package => ({
+  ...OLDER_SHIM,
+  sha256: olderShimSha256,
+});
+
+/** It has a cache entry of its own, so that each build tries again after a failed download. */
+export async function olderShim(architecture: Architecture): Promise<Buffer> {
+  const { name, version, sha256 } = olderShimPackage(architecture);
+  const directory = await cached({ name: 'older-shim', inputs: [], settings: { sha256 } }, async (output, scratch) => {
+    const tree = join(scratch, 'package');
+    await extractPinned(`pool/main/s/${name}/${name}_${version}_${architecture.debian}.deb`, sha256, tree);
+    await copyFile(join(tree, architecture.loaders.latestShim), join(output, 'shim.efi'));
+  });
+  return readFile(join(directory, 'shim.efi'));
 }
 
 /** The name of each file that `writeLoaders` put in the directory. */

@@ -28,6 +28,15 @@ export function normalizeSite(site: SiteAdditions): SiteAdditions | undefined {
   return Object.values(normal).some(Boolean) ? normal : undefined;
 }
 
+/** As flags of `ingot os build`. */
+export function droppedAdditions(before: SiteAdditions = {}, after: SiteAdditions = {}): string[] {
+  const flagsOf = (site: SiteAdditions): string[] =>
+    Object.entries(site).flatMap(([name, values = []]) =>
+      [values].flat().map((each) => `--${name.replace(/s$/, '')} ${each}`),
+    );
+  return flagsOf(before).filter((flag) => !flagsOf(after).includes(flag));
+}
+
 /** The files and directories of this host that go into the image. */
 export function siteFiles({ modules = [], firmware = [], ca = [] }: SiteAdditions): string[] {
   return [...modules.filter(isModuleFile), ...firmware, ...ca];

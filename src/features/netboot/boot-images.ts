@@ -38,6 +38,12 @@ function stampOf(path: string): string {
   }
 }
 
+/** In an image that 0.1.0 built, the only shim is the latest. Sent by default, it would revoke installed systems' GRUB. */
+function withShimsApart(manifest: BootManifest): BootManifest {
+  const { shim, ...loaders } = manifest.loaders;
+  return shim && !loaders.latestShim ? { ...manifest, loaders: { ...loaders, latestShim: shim } } : manifest;
+}
+
 /** Reads every file of an image and compares it with the manifest. */
 export async function checkBootImage(dataDir: string, arch: string): Promise<BootImage> {
   const directory = join(dataDir, 'boot', arch);
@@ -49,7 +55,7 @@ export async function checkBootImage(dataDir: string, arch: string): Promise<Boo
     return path;
   };
   const manifest = await readFile(stamped('manifest.json'), 'utf8')
-    .then((text) => bootManifest.parse(JSON.parse(text)))
+    .then((text) => withShimsApart(bootManifest.parse(JSON.parse(text))))
     .catch(() => undefined);
   const damage = new Map<string, string>();
   for (const file of manifest ? bootFiles(manifest) : []) {

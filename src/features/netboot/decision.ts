@@ -53,7 +53,7 @@ export function loaderFor({ arch, firmware, signed, latestShim }: BootClient, im
   const chain = signed ? [latestShim ? loaders.latestShim : loaders.shim, loaders.grub] : [loaders[firmware]];
   const [loader] = chain;
   if (signed && !loader && loaders.latestShim) {
-    const next = `run "${buildCommand(arch)} --refresh" with INGOT_DEBIAN_ARCHIVE set to a mirror of Debian 11, or set netboot.latestShim`;
+    const next = `run "${buildCommand(arch)}", which takes it from Debian 11, or set netboot.latestShim`;
     return nothing('no-boot-image', `the boot image lacks the shim that leaves older systems bootable; ${next}`);
   }
   if (!loader || chain.includes(undefined))

@@ -103,7 +103,9 @@ export async function answerBootRequest(
   }
   if (decision.boot !== 'agent') {
     note('outcome' in decision ? decision.outcome : 'disk', `sent it on to its disk, because ${decision.reason}`);
-    return { text: language.disk(client, decision.reason, settings?.fallThrough, script.fromIso) };
+    // From an ISO, the latest shim runs even though it was not offered, and it cannot start another system's.
+    const how = settings?.fallThrough ?? (client.signed && client.latestShim ? 'exit' : undefined);
+    return { text: language.disk(client, decision.reason, how, script.fromIso) };
   }
   const { id, name, spec, phase } = decision.machine;
   const bootUrl = bootUrlAt(context, server);

@@ -74,6 +74,8 @@ test("a Network's secureBoot is the default, also behind a path with no MAC, but
   expect(await loaderWith({ latestShim: true, fallThrough: 'sanboot' })).toBe('shim-latest.efi');
   // That shim would keep the installed system's own from judging its kernel.
   expect(await loaderWith({ latestShim: true })).toBeUndefined();
+  const script = await host.http(site.bootUrl(host, 'boot.cfg').replace('192.0.2.1', '198.51.100.1'));
+  expect(script.text).toMatch(/going on to the disk.*\nexit\n$/);
   expect(await loaderWith({ secureBoot: false })).toBe('snponly.efi');
   expect(await loaderWith({ scriptUrl: 'http://192.0.2.9/menu' })).toBe('snponly.efi');
   await expect(loaderWith({ secureBoot: true, scriptUrl: 'http://192.0.2.9/menu' })).rejects.toThrow(
@@ -102,6 +104,17 @@ test('the latest shim is never sent in place of a missing older one', async () =
   const { boot_file } = await host.udhcpc(as.arm64);
   expect((await host.tftp('192.0.2.1', boot_file)).content.equals(bootFiles['shim-latest.efi'])).toBe(true);
   expect((await host.http(site.bootUrl(host, 'boot.cfg').replace('x86_64', 'aarch64'))).text).toContain('linux ');
+});
+
+test('the one shim of an image that 0.1.0 built counts as the latest', async () => {
+  await writeBootImage(site.server.dataDir, 'aarch64', 'latestShim');
+  const host = await machine({ arch: 'aarch64', netboot: { secureBoot: true } });
+  expect((await host.udhcpc(as.arm64)).boot_file).toBeUndefined();
+  expect(await site.notes(host.name)).toMatch(/no-boot-image: .*"ingot os build --arch aarch64"/);
+
+  await site.register(host, {}, { arch: 'aarch64', netboot: { secureBoot: true, latestShim: true } });
+  const { boot_file } = await host.udhcpc(as.arm64);
+  expect((await host.tftp('192.0.2.1', boot_file)).content.equals(bootFiles['shim.efi'])).toBe(true);
 });
 
 const U_BOOT = ['-V', 'U-Boot.armv8', '-x', '93:0016', '-x', '94:010000'];

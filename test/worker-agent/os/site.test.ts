@@ -2,7 +2,13 @@ import { X509Certificate } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { addSettings, checkSite, normalizeSite, placeModules } from '../../../worker-agent/os/site.ts';
+import {
+  addSettings,
+  checkSite,
+  droppedAdditions,
+  normalizeSite,
+  placeModules,
+} from '../../../worker-agent/os/site.ts';
 import { certificate } from '../../features/bmc/support.ts';
 import { scratchDirectory } from './scratch.ts';
 
@@ -27,6 +33,16 @@ test.each([
 test('the order of the flags makes no other image', () => {
   expect(normalizeSite({ packages: ['b', 'a', 'b'] })).toEqual(normalizeSite({ packages: ['a', 'b'] }));
   expect(normalizeSite({ packages: [] })).toBeUndefined();
+});
+
+test('what a build drops is named by its flags', () => {
+  const before = { kernel: 'backports', packages: ['a', 'b'], ca: ['/site.pem'], proxy: undefined } as const;
+  expect(droppedAdditions(before, { packages: ['b'] })).toEqual([
+    '--kernel backports',
+    '--package a',
+    '--ca /site.pem',
+  ]);
+  expect(droppedAdditions(undefined, before)).toEqual([]);
 });
 
 test('a certificate may be DER, and a private key beside one stays out of the image', async () => {

@@ -41,8 +41,9 @@ test('a board with U-Boot is installed, and afterwards is sent on to its disk', 
   expect(await lab().ingot(['workflow', 'logs', 'board'])).toContain('does not let a running system change');
   await machine.powerOff();
 
-  // This asks only as architecture 22.
-  await startWith(machine, 'virtio scan; dhcp $kernel_addr_r && bootefi $kernel_addr_r');
+  // The commands of docs/booting.md. This way U-Boot asks only as architecture 22.
+  const networkFirst = `setenv diskboot "$bootcmd"; setenv bootcmd 'dhcp $kernel_addr_r && bootefi $kernel_addr_r; run diskboot'`;
+  await startWith(machine, `virtio scan; ${networkFirst}; boot`);
   await machine.waitForConsole('Ingot: going on to the disk', 120);
   await machine.waitForConsole('SIGNED IMAGE BOOTED: aarch64', 180);
   const timeline = await timelineOf(lab(), machine);
