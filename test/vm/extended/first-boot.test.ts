@@ -9,6 +9,7 @@ import { lines, run } from '../../../worker-agent/os/command.ts';
 import { debianTree } from '../../features/networks/support/debian.ts';
 import { AGENT } from '../../support/processes.ts';
 import { useLab } from '../support.ts';
+import { PLAIN_PORTS } from './lacp-switch.ts';
 
 const lab = useLab();
 beforeAll(() => Promise.all([debianImage(), lab().startServer()]));
@@ -31,7 +32,8 @@ async function installAndStart(machine: Machine, interfaces: object[], userData:
   const reachable = variables.map((line) => line.replace(/127\.0\.0\.1|localhost/, lab().network.subnet.serverAddress));
   const disk = `/dev/vda=${hardware.disks[0].path}`;
   await lab().network.run('env', [...reachable, process.execPath, AGENT, '--disk', disk]);
-  machine.powerOn([], false);
+  // An LACP bond of ports with no speed has no carrier, and NetworkManager then sets up no VLAN on it.
+  machine.powerOn(PLAIN_PORTS, false);
 }
 
 const ended = (name: string) =>
@@ -105,16 +107,22 @@ test.concurrent('with NetworkManager, bonds and VLANs come up whole, and a failu
     message: expect.stringMatching(/the module write.files.deferred failed/),
   });
 
-  const facts = await lab().ssh(machine, 'ip -json -details address; ls /var/lib /etc/systemd/system', 180);
+  const command = 'ip -json -details address; nmcli device; ls /var/lib /etc/systemd/system';
+  const facts = await lab().ssh(machine, command, 180);
   const links = Object.fromEntries(JSON.parse(lines(facts)[0]).map((link) => [link.ifname, link]));
-  expect(links).toMatchObject({
+  expect(links, facts).toMatchObject({
     eth1: { master: 'bond0' },
     fast0: { master: 'bond1', mtu: 9000 },
     bond1: {
       mtu: 9000,
       linkinfo: { info_data: { mode: '802.3ad', ad_lacp_rate: 'fast', xmit_hash_policy: 'layer3+4' } },
     },
-    storage: { link: 'bond1', mtu: 8000, linkinfo: { info_data: { id: 20 } } },
+    storage: {
+      link: 'bond1',
+      mtu: 8000,
+      linkinfo: { info_data: { id: 20 } },
+      addr_info: expect.arrayContaining([expect.objectContaining({ local: '198.51.100.7', prefixlen: 24 })]),
+    },
     backup: { link: 'bond1', linkinfo: { info_data: { id: 30 } } },
   });
   expect(facts).not.toContain('ingot-report');
