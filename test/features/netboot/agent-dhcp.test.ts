@@ -25,10 +25,7 @@ test.concurrent.for([
   await host.file('lease', `#!/bin/sh\n[ "$1" != bound ] || echo "$ip" >${prefix}bound\n`);
   const source = await readFile('worker-agent/os/root/etc/ingot/connect', 'utf8');
   const functions = source.slice(0, source.lastIndexOf('\n}\n') + 3).replaceAll(/\/etc\/ingot\/|\/run\//g, prefix);
-  const script = await host.file(
-    'connect',
-    `${functions}link=eth0; configure_dhcp4; xargs -0 echo stays: </proc/$(cat ${prefix}udhcpc.pid)/cmdline`,
-  );
+  const script = await host.file('connect', `${functions}link=eth0; configure_dhcp4; ps -o args`);
 
   // The client stays to renew, and must end with the test.
   const shell = ['unshare', '--pid', '--mount-proc', '--kill-child', 'timeout', '45', 'busybox', 'sh', script];
@@ -36,6 +33,6 @@ test.concurrent.for([
   expect(await readFile(`${prefix}bound`, 'utf8')).toBe(`${each.address}\n`);
   expect(output.includes('taking the next address unchecked'), output).toBe(each.declines > 0);
   // With -a it would drop its address at a renewal, if a switch answers ARP for it by then.
-  expect(output).toMatch(/stays: busybox udhcpc (?!.* -a)/);
+  expect(output).toMatch(/^busybox udhcpc (?!.* -a)/m);
   expect((await site.notes(host.mac)).includes('it declined')).toBe(each.declines > 0);
 });
