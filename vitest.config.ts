@@ -11,8 +11,8 @@ const sideBySide = {
   globalSetup,
   isolate: false,
   setupFiles: ['test/support/file-setup.ts'],
-  // With a file named here, each new Node process parses every root certificate before it runs a line.
-  env: { NODE_EXTRA_CA_CERTS: '' },
+  // With a file named in these, each new Node process and each gRPC server first parses every root certificate.
+  env: { NODE_EXTRA_CA_CERTS: '', GRPC_DEFAULT_SSL_ROOTS_FILE_PATH: '' },
   // These tests wait about as much as they compute.
   maxWorkers: Math.min(availableParallelism() * 2, 8),
 };
