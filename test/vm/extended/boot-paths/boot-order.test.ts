@@ -92,5 +92,5 @@ test('a repair keeps the entries, and an install on another disk replaces them',
     await bootsThroughIngot(machine);
     expect((await bootOrder(machine)).filter((label) => label.startsWith('Ingot'))).toEqual(entries);
   }
-  expect(machine.console.match(/^Booting .*SAN device.*/gm)?.at(-1)).toContain('0x81');
+  expect(machine.console).toContain('Booting \\EFI\\other\\shimx64.efi');
 });
