@@ -61,6 +61,7 @@ export class Lab {
   async advertiseRouter(configuration: string): Promise<void> {
     const path = join(this.directory, 'radvd.conf');
     await writeFile(path, configuration, { mode: 0o644 });
+    await this.network.run('radvd', ['--configtest', '-m', 'stderr', '-C', path]);
     this.network.spawn('radvd', ['-n', '-m', 'none', '-C', path, '-p', `${path}.pid`], { stdio: 'ignore' });
   }
 

@@ -9,7 +9,8 @@ import { machineIn, SECURE_BOOT, signedImage, startInstall, timelineOf } from '.
 const lab = useLab(subnet6);
 
 beforeAll(async () => {
-  await lab().advertiseRouter(blocksIn('docs/booting.md', 'text')[0].replace('eth1', subnet6.bridge));
+  const documented = blocksIn('docs/booting.md', 'text').find((block) => block.includes('AdvSendAdvert'));
+  await lab().advertiseRouter(documented.replace('eth1', subnet6.bridge));
   await lab().startServer();
 });
 
