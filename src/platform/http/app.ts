@@ -1,6 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import type { IncomingMessage } from 'node:http';
-import { finished } from 'node:stream/promises';
 import Fastify, {
   type FastifyBaseLogger,
   type FastifyError,
@@ -13,11 +11,12 @@ import { HTTP_STATUS, IngotError, messageOf, refusal } from '../../contract/sche
 import { validate } from '../../contract/schema/validate.ts';
 import { refuseYamlBomb } from '../../contract/schema/yaml.ts';
 import type { Log } from '../system/log.ts';
+import { bodyReader, discardBody } from './body.ts';
 import { rateLimiter } from './rate-limit.ts';
+import { dropStalledClients } from './stalls.ts';
 import type { TlsFiles } from './tls.ts';
 
 const SHUTDOWN_GRACE_MS = 5000;
-const DISCARD_BODY_MS = 5000;
 
 export interface HttpOptions {
   bodyLimit: number;
@@ -31,14 +30,8 @@ export interface HttpOptions {
 
 function asIngotError(error: FastifyError | IngotError, requestId: string): IngotError {
   if (error instanceof IngotError) return error;
-  if (error.statusCode === 413) return new IngotError('too_large', 'the request is too large. Split it into several');
   if (error.statusCode && error.statusCode < 500) return new IngotError('invalid', error.message);
   return new IngotError('internal', `the server failed; its log has the cause under the request id ${requestId}`);
-}
-
-/** fastify disconnects on a body that is too large, so a client that still sends loses the answer (RFC 9112, 9.6). */
-async function discardBody(request: IncomingMessage): Promise<void> {
-  await finished(request.resume(), { signal: AbortSignal.timeout(DISCARD_BODY_MS) }).catch(() => {});
 }
 
 export function parseJson(body: Buffer | undefined): unknown {
@@ -86,6 +79,7 @@ export function createHttpApp(log: Log, { bodyLimit, rateLimit, tls, behindProxy
     frameworkErrors: (error, { id }, reply) =>
       void (reply as FastifyReply).code(400).send(asIngotError(error, id).toJSON()),
   });
+  dropStalledClients(app.server);
   const isAllowed = rateLimiter(rateLimit);
   app.addHook('onRequest', ({ id, ip }, reply, done) => {
     reply.raw.setHeader('x-request-id', id);
@@ -99,7 +93,7 @@ export function createHttpApp(log: Log, { bodyLimit, rateLimit, tls, behindProxy
     );
   });
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
+  app.addContentTypeParser('*', bodyReader());
 
   app.setErrorHandler<FastifyError | IngotError>(async (thrown, request, reply) => {
     const error = asIngotError(thrown, request.id);
