@@ -21,6 +21,13 @@ export async function addImageUses(
   );
 }
 
+/** For the contents of a job's copies, which belong to no image. */
+export async function addContentUses(tx: Queryable, workflowId: string, contentIds: string[]): Promise<void> {
+  if (contentIds.length === 0) return;
+  const sql = 'insert into image_uses select $1, null, unnest($2::uuid[]) on conflict do nothing';
+  await tx.query(sql, [workflowId, contentIds]);
+}
+
 /** The indexes of a workflow's contents that the library still has. They are kept until the transaction ends. */
 export async function lockUsedIndexes(tx: Queryable, workflowId: string): Promise<string[]> {
   const rows = await tx.query<{ index: string }>(

@@ -28,5 +28,6 @@ export const writeImageAction = implement(writeImage, (input, context) => {
     });
   }
 
-  return writeToDisk(name, input, isHttpUrl(image) ? fromUrl : fromLibrary, context);
+  // A URL has an index if the server has fetched it for a claim or a rollout.
+  return writeToDisk(name, input, isHttpUrl(image) && !index ? fromUrl : fromLibrary, context);
 });

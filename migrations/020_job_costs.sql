@@ -1,0 +1,38 @@
+-- The library's copy of a URL image, for one claim or rollout. It is no record, and has no name.
+create table image_copies (
+  claim_id uuid references claims on delete cascade,
+  rollout_id uuid references rollouts on delete cascade,
+  job_id uuid not null generated always as (coalesce(claim_id, rollout_id)) stored,
+  -- A digest of the URL and of how it is reached.
+  source text not null,
+  -- `unshared`: only one machine has needed it so far. `direct`: the server cannot fetch it, so each machine does.
+  state text not null check (state in ('unshared', 'importing', 'ready', 'failed', 'direct')),
+  -- The machine that needed it first.
+  hardware_id uuid not null,
+  -- The URL as messages show it.
+  name text not null,
+  -- The real URL, with its checksum, proxy and certificates.
+  secrets sealed_secrets not null,
+  -- The progress, or what went wrong.
+  message text,
+  tries integer not null default 0,
+  content_id uuid references image_contents,
+  import_id uuid references image_contents on delete set null,
+  created_at timestamptz not null default now(),
+  primary key (job_id, source)
+);
+create index on image_copies (job_id) where state <> 'unshared';
+create index on image_copies (created_at) where state = 'importing';
+create index on image_copies (content_id) where content_id is not null;
+
+-- A workflow that installs such a copy uses a content, but no image.
+alter table image_uses drop constraint image_uses_pkey;
+alter table image_uses alter image_id drop not null, add primary key (workflow_id, content_id);
+
+create or replace view live_image_uses as
+select * from image_uses u where exists (select from assignments a where a.workflow_id = u.workflow_id)
+union all
+select null, null, content_id from approved_images join rollouts on id = rollout_id
+where state not in ('success', 'cancelled')
+union all
+select null, null, content_id from image_copies where content_id is not null;

@@ -1,0 +1,85 @@
+// The library's copies of URL images. Each belongs to one claim or rollout, here called its job, and is no record.
+
+import type { ImageSpec, ImageSummary } from '../../contract/schema/image.ts';
+import { digestOf } from '../../imaging/checksum.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
+
+export const COPY_TOPIC = 'image-copy';
+
+export interface CopyOwner {
+  noun: 'claim' | 'rollout';
+  id: string;
+}
+
+export interface CopySource extends Pick<ImageSpec, 'checksum' | 'proxy' | 'ca'> {
+  url: string;
+}
+
+export interface CopyRequest {
+  source: CopySource;
+  /** The URL as messages may show it. */
+  name: string;
+  /** The secrets that went into the source. No message may quote them. */
+  hidden: string[];
+  hardwareId: string;
+}
+
+export type CopyState = 'unshared' | 'importing' | 'ready' | 'failed' | 'direct';
+
+export interface CopyStatus {
+  state: CopyState;
+  name: string;
+  /** The progress, or what went wrong. */
+  message: string | null;
+}
+
+export interface Copy extends CopyStatus {
+  hardwareId: string;
+  contentId: string | null;
+  summary: ImageSummary | null;
+  secrets: { request?: CopyRequest };
+}
+
+/** Equal for two sources that mean the same download. The checksum is no part of that. */
+export const copyKey = ({ url, proxy, ca }: CopySource): string =>
+  digestOf(Buffer.from(JSON.stringify([url, proxy || null, ca || null])));
+
+export async function findCopy(db: Queryable, jobId: string, source: CopySource): Promise<Copy | undefined> {
+  const [copy] = await db.query<Copy>(
+    `select state, name, message, secrets, hardware_id as "hardwareId", content_id as "contentId", summary
+     from image_copies i left join image_contents c on c.id = content_id where job_id = $1 and i.source = $2`,
+    [jobId, copyKey(source)],
+  );
+  return copy;
+}
+
+/** Has a replica fetch it, or with `unshared` only notes that one machine needs it. The caller has locked the job. */
+export async function addCopy(
+  tx: Transaction,
+  { noun, id }: CopyOwner,
+  request: CopyRequest,
+  state: 'importing' | 'unshared',
+): Promise<void> {
+  const secrets = JSON.stringify(tx.seal(state === 'importing' ? { request } : {}));
+  await tx.query(
+    `insert into image_copies (${noun}_id, source, state, hardware_id, name, secrets) values ($1, $2, $3, $4, $5, $6)
+     on conflict (job_id, source) do update set (state, secrets) = ($3, $6) where image_copies.state = 'unshared'`,
+    [id, copyKey(request.source), state, request.hardwareId, request.name, secrets],
+  );
+  if (state === 'importing') tx.notify(COPY_TOPIC, id);
+}
+
+/** The copies of these jobs that are being fetched, or could not be. */
+export function unreadyCopies(db: Queryable, jobIds: string[]): Promise<(CopyStatus & { jobId: string })[]> {
+  return db.query(
+    `select job_id as "jobId", state, name, message from image_copies
+     where job_id = any($1) and state not in ('unshared', 'ready') order by created_at, source`,
+    [jobIds],
+  );
+}
+
+/** The job's next workflow then needs a new copy. A content stays for as long as an unfinished workflow installs it. */
+export async function dropCopies(tx: Transaction, jobId: string, only?: 'failed'): Promise<void> {
+  const sql = `delete from image_copies where job_id = $1 ${only ? "and state = 'failed'" : ''} returning 1`;
+  if ((await tx.query(sql, [jobId])).length > 0) tx.notify(COPY_TOPIC, jobId);
+}

@@ -1,0 +1,136 @@
+import { displayUrl, isHttpUrl } from '../../contract/protocol/image.ts';
+import { formatBytes } from '../../contract/protocol/scalars.ts';
+import { messageOf } from '../../contract/schema/errors.ts';
+import { MASK } from '../../contract/schema/record.ts';
+import { expectedChecksum } from '../../imaging/checksum.ts';
+import type { DecodeContext, ImageFile } from '../../imaging/decode.ts';
+import { download, HttpError, type HttpOptions, PermanentError } from '../../imaging/http/download.ts';
+import type { Transaction } from '../../platform/db/database.ts';
+import { hasKey } from '../../platform/db/sealing.ts';
+import { scaled } from '../../platform/system/time.ts';
+import { startContent } from './contents.ts';
+import type { CopyRequest, CopyState } from './copies.ts';
+import type { Import, LiveStatus } from './import.ts';
+import type { Library } from './library.ts';
+import type { Guard } from './reach.ts';
+
+/** Enough for a download's seven tries. A firewall that drops packets would otherwise delay the job for minutes. */
+const ANSWER_MS = 20_000;
+/** After this many imports that a replica could not finish, the machines fetch the image themselves. */
+const MAX_TRIES = 5;
+
+/** Whether a machine might get past this. A web server that has no such file has none for a machine either. */
+function isObstacle(error: unknown): boolean {
+  if (error instanceof HttpError) return ![404, 410].includes(error.status);
+  return error instanceof PermanentError || messageOf(error).startsWith('Cannot download');
+}
+
+/** One try to fetch a copy. It tells a file that is at fault from one that only this server cannot get. */
+class Fetch {
+  /** Why the server got nothing, if a machine might. */
+  obstacle: string | undefined;
+
+  constructor(
+    private readonly request: CopyRequest,
+    private readonly guard: Guard,
+  ) {}
+
+  /** Gives `start` until the deadline to get its answer. */
+  private async ask<T>(context: Omit<DecodeContext, 'progress'>, start: (http: HttpOptions) => Promise<T>): Promise<T> {
+    const { url, proxy, ca } = this.request.source;
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), scaled(ANSWER_MS));
+    let lastFailure = `Cannot download ${displayUrl(url)}: no answer`;
+    const log = (line: string): void => {
+      lastFailure = line.replace(/; trying again.*/, '');
+      context.log(line);
+    };
+    try {
+      if (proxy) await this.guard.checkUrl(new URL(proxy));
+      return await start({ ...this.guard, signal: AbortSignal.any([context.signal, late.signal]), log, proxy, ca });
+    } catch (error) {
+      if (late.signal.aborted) this.obstacle = lastFailure;
+      else if (isObstacle(error)) this.obstacle = messageOf(error);
+      throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async checksum(context: DecodeContext): Promise<string | undefined> {
+    const { url, checksum } = this.request.source;
+    const sum = await this.ask(context, (http) => expectedChecksum(checksum, url, http));
+    return sum && `${sum.algorithm}:${sum.hex}`;
+  }
+
+  opener({ log }: DecodeContext): ImageFile['open'] {
+    return (signal) => this.ask({ signal, log }, (http) => download(this.request.source.url, http));
+  }
+}
+
+function withoutSecrets(message: string, { source, name, hidden }: CopyRequest): string {
+  const list = source.checksum && isHttpUrl(source.checksum) && hidden.includes(source.checksum) && source.checksum;
+  return [...hidden, ...(list ? [displayUrl(list)] : [])].reduce(
+    (text, secret) => text.replaceAll(secret, MASK),
+    message.replaceAll(displayUrl(source.url), name),
+  );
+}
+
+function describe({ message, progress }: LiveStatus): string | undefined {
+  if (message || !progress) return message;
+  return formatBytes(progress.bytes) + (progress.totalBytes ? ` of ${formatBytes(progress.totalBytes)}` : '');
+}
+
+interface Waiting {
+  job_id: string;
+  source: string;
+  topic: string;
+  tries: number;
+  secrets: { request: CopyRequest };
+}
+
+/** Takes a copy that a job waits for, and that no replica is fetching. */
+export async function nextCopyImport(tx: Transaction, library: Library, guard: Guard): Promise<Import | undefined> {
+  if (!hasKey(library.db)) return undefined;
+  const [row] = await tx.query<Waiting>(
+    `select job_id, source, tries, secrets, case when claim_id is null then 'Rollout' else 'Claim' end as topic
+     from image_copies where state = 'importing' and import_id is null
+     order by created_at limit 1 for no key update skip locked`,
+  );
+  if (!row) return undefined;
+  const { request } = row.secrets;
+  const { url } = request.source;
+  const contentId = await startContent(tx, { url });
+  const place = [row.job_id, row.source, contentId];
+  await tx.query('update image_copies set import_id = $3, tries = tries + 1 where job_id = $1 and source = $2', place);
+
+  const store = async (later: Transaction, state: CopyState, message?: string): Promise<boolean> => {
+    const rows = await later.query(
+      `update image_copies set (state, message, content_id) = ($4, $5, case when $4 = 'ready' then import_id end)
+       where job_id = $1 and source = $2 and import_id = $3 and state = 'importing' returning 1`,
+      [...place, state, message && withoutSecrets(message, request)],
+    );
+    later.notify(row.topic, row.job_id);
+    return rows.length > 0;
+  };
+  const fetch = new Fetch(request, guard);
+  return {
+    contentId,
+    report: (later, live) => store(later, 'importing', describe(live)),
+    async run(context) {
+      if (row.tries >= MAX_TRIES) {
+        const message = `it began ${MAX_TRIES} times to fetch ${request.name}, and could not finish`;
+        return void (await library.db.transaction((later) => store(later, 'direct', message)));
+      }
+      const spec = { url, checksum: await fetch.checksum(context) };
+      const attach = (later: Transaction): Promise<boolean> => store(later, 'ready');
+      await library.fill(contentId, { spec, secrets: {} }, context, attach, fetch.opener(context));
+    },
+    async fail(later, error) {
+      const message = messageOf(error);
+      // The server lacks a decompressor, or room for a file.
+      const obstacle = fetch.obstacle ?? (/\b(ENOENT|ENOSPC)\b/.test(message) ? message : undefined);
+      await store(later, obstacle ? 'direct' : 'failed', obstacle ?? message);
+    },
+  };
+}
