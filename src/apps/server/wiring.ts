@@ -2,6 +2,7 @@
 
 import { join } from 'node:path';
 import type { FastifyInstance } from 'fastify';
+import { isLoopback } from '../../contract/schema/addresses.ts';
 import { formatExplanation } from '../../contract/schema/explain.ts';
 import {
   AgentKeys,
@@ -241,7 +242,7 @@ export async function controllers(services: Services): Promise<Controller[]> {
     formatExplanation(explain(await gatherFacts(netboot, hardwareId)));
   return [
     keyController(keyring, log),
-    new Importer(library, log),
+    new Importer(library, log, { sharesLoopback: isLoopback(services.listening.agent.host) }),
     ...workflowControllers(db, gateway, explainTimeout),
     retentionController(db, config.retentionMs),
     ...(await startNetboot(netboot)),

@@ -1,6 +1,25 @@
 export { Blobs } from './blobs.ts';
+export {
+  addCopy,
+  type Copy,
+  type CopyOwner,
+  type CopyRequest,
+  type CopyStatus,
+  copyKey,
+  dropCopies,
+  findCopy,
+  unreadyCopies,
+} from './copies.ts';
 export { Importer } from './importer.ts';
 export { imageKind } from './kind.ts';
 export { Library } from './library.ts';
 export { imageBlobRoute, imageRoutes } from './routes.ts';
-export { addImageUses, type Contents, lockUsedIndexes, readyImages, summaryOfContent, usersOfImage } from './uses.ts';
+export {
+  addContentUses,
+  addImageUses,
+  type Contents,
+  lockUsedIndexes,
+  readyImages,
+  summaryOfContent,
+  usersOfImage,
+} from './uses.ts';

@@ -1,6 +1,6 @@
 import type { ClientRequest, IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { isIP } from 'node:net';
+import { isIP, type LookupFunction } from 'node:net';
 import { connect, rootCertificates } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { displayUrl, isLoopbackUrl } from '../../contract/protocol/image.ts';
@@ -25,6 +25,10 @@ export interface HttpOptions {
   proxy?: string | false;
   /** Set in the boot image, where nothing listens on loopback. */
   refuseLoopback?: boolean;
+  /** Throws for a URL that must not be read. It is asked again at each redirect. */
+  checkUrl?(url: URL): Promise<void>;
+  /** Resolves the name of each host that is dialled, and may refuse it. No connection is then shared. */
+  lookup?: LookupFunction;
   log?(line: string): void;
   /** The pause before each retry. The list starts again whenever data arrives. */
   retryDelaysMs?: number[];
@@ -55,16 +59,18 @@ async function start(url: URL, headers: Record<string, string>, options: HttpOpt
   const ca = options.ca ? [...rootCertificates, options.ca] : undefined;
   const reach = { signal: options.signal, ca, timeout: options.idleTimeoutMs ?? IDLE_TIMEOUT_MS };
   const common = { ...reach, method: options.method };
+  const dial = options.lookup && { lookup: options.lookup, agent: false };
   const proxy = options.proxy ? new URL(options.proxy) : options.proxy !== false && proxyFromEnvironment(url);
-  if (!proxy) return transportOf(url).request(url, { ...common, headers });
+  if (!proxy) return transportOf(url).request(url, { ...common, ...dial, headers });
 
   const { auth, hostname } = urlToHttpOptions(url);
   if (url.protocol === 'http:') {
     // No tunnel: proxies commonly allow CONNECT to port 443 only, and can cache only plain requests.
     const path = url.origin + url.pathname + url.search;
-    return transportOf(proxy).request({ ...common, ...toProxy(proxy, { ...headers, host: url.host }), path, auth });
+    const target = toProxy(proxy, { ...headers, host: url.host });
+    return transportOf(proxy).request({ ...common, ...dial, ...target, path, auth });
   }
-  const { status, socket } = await tunnel(proxy, url, reach);
+  const { status, socket } = await tunnel(proxy, url, { ...reach, ...dial });
   if (status !== 200) {
     socket.destroy();
     throw new HttpError(`the proxy ${proxy.host} answered ${status} when asked for ${url.host}`, status);
@@ -81,6 +87,7 @@ async function exchange(url: URL, headers: Record<string, string>, options: Http
         'Give an address that the machine can reach, or put the image in the library with `ingot image add`',
     );
   }
+  await options.checkUrl?.(url);
   const request = await start(url, headers, options);
   return new Promise((resolve, reject) => {
     const giveUp = () => request.destroy(new Error('the server does not answer'));
