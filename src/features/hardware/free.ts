@@ -17,6 +17,8 @@ export interface FreeMachine {
   score: number;
   /** Whether it has a static address, or needs none. */
   addressed: boolean;
+  /** Whether its last wipe erased every disk in full. */
+  isErased: boolean;
 }
 
 /** The free machines that match: the fully erased ones first, and then by name. */
@@ -31,7 +33,7 @@ export async function freeMachines(
   const addressed = "id in (select hardware_id from hardware_identifiers where type = 'ip')";
   const rows = await db.query<FreeMachine & { preferred: boolean[]; inventory: Inventory | null }>(
     `select id, xmin, labels->>${sql.bind(topologyKey)} as domain, array[${preferred}]::boolean[] as preferred,
-       ${needsAddress ? addressed : 'true'} as addressed,
+       ${needsAddress ? addressed : 'true'} as addressed, coalesce(status->'wipe'->>'result' = 'full', false) as "isErased",
        ${inventoryColumn([selector, ...prefer.map((preference) => preference.selector)])}
      from hardware where ${allowsSql('claim')} and ${labelCondition(selector, sql)}
      order by status->'wipe'->>'result' is distinct from 'full', name`,
@@ -39,10 +41,10 @@ export async function freeMachines(
   );
   return rows
     .filter(({ inventory }) => meetsInventory(selector, inventory))
-    .map(({ id, xmin, domain, addressed, preferred, inventory }) => {
+    .map(({ id, xmin, domain, addressed, isErased, preferred, inventory }) => {
       const met = prefer.filter((preference, at) => preferred[at] && meetsInventory(preference.selector, inventory));
       const score = met.reduce((sum, { weight }) => sum + weight, 0);
-      return { id, xmin, addressed, domain: domain ?? undefined, score };
+      return { id, xmin, addressed, isErased, domain: domain ?? undefined, score };
     });
 }
 

@@ -24,7 +24,7 @@ export {
   takeFromPool,
   withoutPowerOff,
 } from './pool.ts';
-export { checkSelector } from './selection.ts';
+export { checkSelector, inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
 export { shortfallOf } from './shortfall.ts';
 export {
   architecturesInUse,

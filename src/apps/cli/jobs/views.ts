@@ -15,7 +15,7 @@ import { type Cell, formatTable, formatTime } from '../output.ts';
 import type { KindView } from '../records.ts';
 import type { JobsView } from './follow.ts';
 
-function page(fields: Record<string, Cell>, headings: string[], rows: Cell[][]): string {
+export function page(fields: Record<string, Cell>, headings: string[], rows: Cell[][]): string {
   const head = Object.entries(fields).flatMap(([name, value]) => (value === undefined ? [] : [[`${name}:`, value]]));
   return [formatTable(head), ...(rows.length > 0 ? [formatTable([headings, ...rows])] : [])].join('\n\n');
 }
