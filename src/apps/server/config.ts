@@ -13,6 +13,8 @@ export interface ServerConfig extends TinkerbellSettings {
   databaseUrl?: string;
   /** Absolute. By default in the data directory. */
   keyFile?: string;
+  /** `location` is `database` or an s3:// URL. */
+  imageStore?: { location: string; retentionMs: number };
   /** A port may be 0, for any free one. */
   addresses: Addresses;
   /** The API's certificate and key, as paths. */

@@ -12,6 +12,8 @@ import { linkWith } from '../../client/sign-in-link.ts';
 interface Options {
   dataDir: string;
   keyFile?: string;
+  imageStore?: string;
+  imageStoreRetention: number;
   apiAddr: Endpoint;
   agentAddr: Endpoint;
   bootAddr: Endpoint;
@@ -102,6 +104,9 @@ async function serve(options: Options, command: Command): Promise<void> {
       dataDir: resolve(options.dataDir),
       keyFile: options.keyFile && resolve(options.keyFile),
       databaseUrl: process.env.DATABASE_URL || undefined,
+      imageStore: options.imageStore
+        ? { location: options.imageStore, retentionMs: options.imageStoreRetention }
+        : undefined,
       addresses: { api: options.apiAddr, agent: options.agentAddr, boot: options.bootAddr },
       tls,
       behindProxy,
@@ -153,6 +158,21 @@ export function addServerCommand(program: Command): void {
       ),
     )
     .addOption(setting('--key-file <file>', 'the encryption keys, by default encryption.key in the data directory'))
+    .addOption(
+      setting(
+        '--image-store <url>',
+        'keep images in s3://BUCKET/PREFIX and not in the database; reads AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, ' +
+          'AWS_REGION, AWS_ENDPOINT_URL and AWS_CA_BUNDLE',
+      ),
+    )
+    .addOption(
+      setting(
+        '--image-store-retention <duration>',
+        'how long a deleted or replaced image stays in S3, for the backups that have it',
+        durationArgument,
+        '30d',
+      ),
+    )
     .addOption(setting('--api-addr <host:port>', 'the web console and the REST API', endpoint, '127.0.0.1:42114'))
     .addOption(setting('--tls-cert <file>', "the API's PEM certificate chain; a renewed file is taken up by itself"))
     .addOption(setting('--tls-key <file>', "that certificate's key"))
