@@ -4,6 +4,7 @@ import { flag, text } from '../protocol/scalars.ts';
 import { withoutPrefix } from './addresses.ts';
 import { bmcSchema, powerStatusSchema } from './bmc.ts';
 import { architectureNames } from './boot-image.ts';
+import { erasureSchema } from './erasure-record.ts';
 import { addressesOf, interfacesSchema } from './interfaces.ts';
 import { diskIdentity, inventorySchema } from './inventory.ts';
 import { lifecycleSchema, phases } from './lifecycle.ts';
@@ -80,16 +81,7 @@ const status = z.object({
   pins: pinsSchema.optional().describe('Which disk each device path meant at its first use.'),
   erasures: z
     .array(
-      z.object({
-        ...diskIdentity,
-        method: z.string().describe('`quick` leaves the data; `zero` is an overwrite; the others are drive commands.'),
-        verified: z
-          .boolean()
-          .optional()
-          .describe('Whether reads from all over the disk showed that its data was gone.'),
-        error: z.string().optional(),
-        at: timestamp,
-        workflow: z.string(),
+      erasureSchema.extend({
         usedAt: timestamp.optional().describe('When an action that may write to a disk first ran after this wipe.'),
       }),
     )

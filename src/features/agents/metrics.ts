@@ -1,9 +1,10 @@
 import type { DatabaseGauges } from '../../platform/http/metrics.ts';
+import { totalSql } from '../../platform/records/tallies.ts';
 
 export const agentMetrics: DatabaseGauges = {
   ingot_agents_connected: {
     help: 'Agents that are connected to any replica.',
-    sql: 'select count(stream_id) as value from agents',
+    sql: totalSql('connected agents'),
   },
   ingot_server_copies: {
     help: 'Replicas that are running.',

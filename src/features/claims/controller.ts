@@ -2,9 +2,10 @@ import { idsOf } from '../../contract/schema/collections.ts';
 import { type Controller, forEachItem } from '../../platform/controller/controller.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
-import { isSame, revisionDigest } from '../../platform/records/store.ts';
+import { isSame, isUuid, revisionDigest } from '../../platform/records/store.ts';
+import { countsSql } from '../../platform/records/tallies.ts';
 import { withLockedRow } from '../../platform/records/write.ts';
-import { countClaimed, poolDigest } from '../hardware/index.ts';
+import { claimsOwning, poolVersion } from '../hardware/index.ts';
 import { mayStart, pauseAfterRestore } from '../jobs/index.ts';
 import { templateKind } from '../templates/index.ts';
 import type { Planning } from '../workflows/index.ts';
@@ -12,20 +13,30 @@ import { advanceClaim } from './advance.ts';
 import { groupKind } from './groups.ts';
 import { type ClaimRow, claimTable, observeClaims } from './status.ts';
 
-const UNSETTLED = "state in ('pending', 'failed') or state = 'bound' and spec->>'template' is not null";
+const UNDER_WAY = "state = 'pending' or state = 'bound' and spec->>'template' is not null";
 
-/** The claims one of whose machines has been deleted. */
-async function claimsThatLostMembers(db: Queryable): Promise<string[]> {
-  const claims = await db.query<{ id: string; members: number }>(
-    "select id, jsonb_array_length(status->'members') as members from claims",
-  );
-  const owned = claims.length > 0 ? await countClaimed(db) : undefined;
-  return idsOf(claims.filter(({ id, members }) => members !== (owned?.get(id) ?? 0)));
+/** A failed claim may stay for ever, so between two full runs it is read only if it or one of its machines changes. */
+async function claimsToReview(db: Queryable, changed: string[] | undefined): Promise<ClaimRow[]> {
+  const select = (others: string, ids: string[]): Promise<ClaimRow[]> =>
+    db.query(`select ${ROW_COLUMNS} from claims where ${UNDER_WAY} or ${others} order by created_at`, [ids]);
+  if (changed) {
+    const ids = changed.filter(isUuid);
+    return select("state = 'failed' and id = any($1)", [...ids, ...(await claimsOwning(db, ids))]);
+  }
+  const lostMembers = idsOf(await db.query<{ id: string }>(countsSql('unlisted members', 'id')));
+  return select("state = 'failed' or id = any($1)", lostMembers);
 }
 
-/** A digest that changes whenever a pending claim might become able to bind. */
-async function siteDigest(db: Queryable): Promise<string> {
-  return [await poolDigest(db), await revisionDigest(db, groupKind), await revisionDigest(db, templateKind)].join(' ');
+/** A digest that changes whenever one of these pending claims might become able to bind. */
+async function siteDigest(db: Queryable, pending: ClaimRow[]): Promise<string> {
+  if (pending.length === 0) return '';
+  const groups = pending.flatMap(({ spec }) => spec.placementGroup ?? []);
+  const templates = pending.flatMap(({ spec }) => spec.template ?? []);
+  return [
+    await poolVersion(db),
+    await revisionDigest(db, groupKind, groups),
+    await revisionDigest(db, templateKind, templates),
+  ].join(' ');
 }
 
 /** Advances claims, oldest first. A claim that does not fit does not delay a later one that does. */
@@ -37,13 +48,11 @@ export function claimController(db: Database, planning: Planning): Controller {
     everyMs: 3000,
     topics: ['Hardware', 'Workflow', 'Claim', 'PlacementGroup'],
     async run({ signal, changed }) {
-      const rows = await db.query<ClaimRow>(
-        `select ${ROW_COLUMNS} from claims where ${UNSETTLED} or id = any($1) order by created_at`,
-        [changed ? [] : await claimsThatLostMembers(db)],
-      );
+      const rows = await claimsToReview(db, changed);
       if (rows.length === 0) return;
       const statuses = await observeClaims(db, rows);
-      const site = statuses.some(({ state }) => state === 'pending') ? await siteDigest(db) : '';
+      const pending = rows.filter((_, at) => statuses[at]?.state === 'pending');
+      const site = await siteDigest(db, pending);
       const before = tried;
       tried = new Map();
       await forEachItem(statuses.entries(), signal, async ([at, now]) => {

@@ -18,6 +18,8 @@ const PAUSE_MS = 250;
 class Summaries {
   /** The id of the workflow that each machine shows, by the machine's id. */
   private readonly sent = new Map<string, string | undefined>();
+  /** The reverse: by a workflow's id, the machines that show it. */
+  private readonly shown = new Map<string, Set<string>>();
 
   constructor(private readonly db: Database) {}
 
@@ -34,15 +36,27 @@ class Summaries {
       return { ...summary, connected, power, bmcTrouble, powerFailure, work: workflows.get(summary.id)?.work };
     });
     const present = new Set(idsOf(rows));
-    for (const id of present) this.sent.set(id, workflows.get(id)?.id);
-    return { machines, gone: ids?.filter((id) => !present.has(id) && this.sent.delete(id)) ?? [] };
+    const gone = ids?.filter((id) => !present.has(id) && this.sent.has(id)) ?? [];
+    for (const id of [...present, ...gone]) this.forget(id);
+    for (const id of present) this.remember(id, workflows.get(id)?.id);
+    return { machines, gone };
+  }
+
+  private remember(id: string, workflow: string | undefined): void {
+    this.sent.set(id, workflow);
+    if (workflow) this.shown.set(workflow, (this.shown.get(workflow) ?? new Set<string>()).add(id));
+  }
+
+  private forget(id: string): void {
+    const workflow = this.sent.get(id) ?? '';
+    this.sent.delete(id);
+    const machines = this.shown.get(workflow);
+    if (machines?.delete(id) && machines.size === 0) this.shown.delete(workflow);
   }
 
   /** The machines that show one of these workflows. A machine that gets a new workflow has its own notification. */
-  showing(workflows: Set<string>): string[] {
-    const ids: string[] = [];
-    for (const [id, workflow] of this.sent) if (workflow && workflows.has(workflow)) ids.push(id);
-    return ids;
+  showing(workflows: string[]): string[] {
+    return workflows.flatMap((workflow) => [...(this.shown.get(workflow) ?? [])]);
   }
 }
 
@@ -79,7 +93,7 @@ export async function* watchOverview(db: Database, kinds: string[], signal: Abor
       const ids = named.filter(isUuid);
       kindsChanged = [...changed];
       changed.clear();
-      if (!signal.aborted) update = await summaries.read([...ids, ...summaries.showing(new Set(ids))]);
+      if (!signal.aborted) update = await summaries.read([...ids, ...summaries.showing(ids)]);
     }
   } finally {
     for (const unsubscribe of subscriptions) unsubscribe();

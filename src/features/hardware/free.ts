@@ -1,11 +1,12 @@
 // The machines that a claim may take.
 
 import type { ClaimSpec } from '../../contract/schema/claim.ts';
-import { idsOf } from '../../contract/schema/collections.ts';
+import { idsOf, mapById } from '../../contract/schema/collections.ts';
 import type { Inventory } from '../../contract/schema/inventory.ts';
 import { Parameters, type Queryable, type Transaction } from '../../platform/db/database.ts';
+import { totalOf } from '../../platform/records/tallies.ts';
 import { allowsSql } from './availability.ts';
-import { inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
+import { inventoryColumn, labelCondition, meetsInventory, requirementsOf } from './selection.ts';
 
 export interface FreeMachine {
   id: string;
@@ -21,31 +22,82 @@ export interface FreeMachine {
   isErased: boolean;
 }
 
-/** The free machines that match: the fully erased ones first, and then by name. */
+type Wishes = Pick<ClaimSpec, 'selector' | 'prefer'>;
+
+/** Lets a claim stop reading once it has found machines that no others can beat. */
+export interface Search {
+  count: number;
+  /** The ids of machines that are read wherever they are in the order. */
+  favoured: string[];
+  /** `unread` is the best that any machine outside `some` can be. */
+  suffices(some: FreeMachine[], unread: Pick<FreeMachine, 'score' | 'isErased'>): boolean;
+}
+
+/** That of the index `hardware_available`. */
+const ORDER = "status->'wipe'->>'result' is distinct from 'full', name";
+const MIN_READ = 32;
+const GROWTH = 8;
+
+/** A score that no machine exceeds. Preferences for different values of one label exclude each other. */
+function highestScore(prefer: NonNullable<Wishes['prefer']>): number {
+  const byLabel = new Map<string | undefined, Map<string, number>>();
+  for (const { selector, weight } of prefer) {
+    const { key, values = [''] } = requirementsOf(selector).find((each) => each.values && !each.negated) ?? {};
+    const sums = byLabel.get(key) ?? new Map<string, number>();
+    for (const value of new Set(values)) sums.set(value, (sums.get(value) ?? 0) + weight);
+    byLabel.set(key, sums);
+  }
+  return [...byLabel.values()].reduce((total, sums) => total + Math.max(...sums.values()), 0);
+}
+
+/** The free machines that match: the fully erased ones first, and then by name. With `search`, perhaps only some. */
 export async function freeMachines(
   db: Queryable,
-  { selector, prefer = [] }: Pick<ClaimSpec, 'selector' | 'prefer'>,
+  { selector, prefer = [] }: Wishes,
   needsAddress: boolean,
   topologyKey = '',
+  search?: Search,
 ): Promise<FreeMachine[]> {
-  const sql = new Parameters();
-  const preferred = prefer.map((preference) => labelCondition(preference.selector, sql));
-  const addressed = "id in (select hardware_id from hardware_identifiers where type = 'ip')";
-  const rows = await db.query<FreeMachine & { preferred: boolean[]; inventory: Inventory | null }>(
-    `select id, xmin, labels->>${sql.bind(topologyKey)} as domain, array[${preferred}]::boolean[] as preferred,
-       ${needsAddress ? addressed : 'true'} as addressed, coalesce(status->'wipe'->>'result' = 'full', false) as "isErased",
-       ${inventoryColumn([selector, ...prefer.map((preference) => preference.selector)])}
-     from hardware where ${allowsSql('claim')} and ${labelCondition(selector, sql)}
-     order by status->'wipe'->>'result' is distinct from 'full', name`,
-    sql.values,
-  );
-  return rows
-    .filter(({ inventory }) => meetsInventory(selector, inventory))
-    .map(({ id, xmin, domain, addressed, isErased, preferred, inventory }) => {
-      const met = prefer.filter((preference, at) => preferred[at] && meetsInventory(preference.selector, inventory));
-      const score = met.reduce((sum, { weight }) => sum + weight, 0);
-      return { id, xmin, addressed, isErased, domain: domain ?? undefined, score };
-    });
+  const read = async (
+    limit?: number,
+    among?: 'preferred' | string[],
+  ): Promise<{ free: FreeMachine[]; last?: FreeMachine }> => {
+    const sql = new Parameters();
+    const preferred = prefer.map((preference) => labelCondition(preference.selector, sql));
+    const subset = among === 'preferred' ? preferred.join(' or ') : among ? `id = any(${sql.bind(among)})` : 'true';
+    const addressed = "exists (select from hardware_identifiers where hardware_id = id and type = 'ip' offset 0)";
+    const rows = await db.query<FreeMachine & { preferred: boolean[]; inventory: Inventory | null }>(
+      `select id, xmin, labels->>${sql.bind(topologyKey)} as domain, array[${preferred}]::boolean[] as preferred,
+         ${needsAddress ? addressed : 'true'} as addressed, coalesce(status->'wipe'->>'result' = 'full', false) as "isErased",
+         ${inventoryColumn([selector, ...prefer.map((preference) => preference.selector)])}
+       from hardware where ${allowsSql('claim')} and ${labelCondition(selector, sql)} and (${subset})
+       order by ${ORDER} limit ${sql.bind(limit)}`,
+      sql.values,
+    );
+    const free = rows
+      .filter(({ inventory }) => meetsInventory(selector, inventory))
+      .map(({ id, xmin, domain, addressed, isErased, preferred, inventory }) => {
+        const met = prefer.filter((preference, at) => preferred[at] && meetsInventory(preference.selector, inventory));
+        const score = met.reduce((sum, { weight }) => sum + weight, 0);
+        return { id, xmin, addressed, isErased, domain: domain ?? undefined, score };
+      });
+    // There is a `last` only if more may follow it.
+    return { free, last: limit === undefined ? undefined : rows[limit - 1] };
+  };
+  if (!search) return (await read()).free;
+
+  for (let limit = Math.max(MIN_READ, 2 * search.count); ; limit *= GROWTH) {
+    const first = await read(limit);
+    if (!first.last) return first.free;
+    // These may be anywhere in the order, so they are looked up by their labels and ids.
+    const preferred = prefer.length > 0 ? await read(limit, 'preferred') : { free: [] };
+    const favoured = search.favoured.length > 0 ? (await read(undefined, search.favoured)).free : [];
+    const some = [
+      ...mapById([...first.free, ...preferred.free.filter(({ score }) => score > 0), ...favoured]).values(),
+    ];
+    const unread = { score: preferred.last ? highestScore(prefer) : 0, isErased: first.last.isErased };
+    if (search.suffices(some, unread)) return some;
+  }
 }
 
 /** Locks the chosen machines, and says whether their records are still as they were read. */
@@ -56,12 +108,5 @@ export async function lockIfUnchanged(tx: Transaction, chosen: FreeMachine[]): P
   return chosen.every(({ id, xmin }) => versions.get(id) === xmin);
 }
 
-/** A digest of the machines. It changes whenever a pending claim might become able to bind. */
-export async function poolDigest(db: Queryable): Promise<string> {
-  const [row] = await db.query<{ digest: string }>(
-    `select coalesce(sum(hashtextextended(concat(id, revision, phase, claim_id,
-       case when phase = 'available' then concat(h.updated_at, o.updated_at) end), 0)), 0) as digest
-     from hardware h left join observations o on o.hardware_id = id`,
-  );
-  return row?.digest ?? '';
-}
+/** Rises with each change to the machines after which a pending claim might be able to bind. */
+export const poolVersion = (db: Queryable): Promise<number> => totalOf(db, 'pool changes');

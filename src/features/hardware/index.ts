@@ -9,7 +9,8 @@ export {
   wasWiped,
 } from './availability.ts';
 export { addDiscovered, deleteAbandoned, discoveredName, lookalike, unreviewedDiscoveries } from './discovered.ts';
-export { type FreeMachine, freeMachines, lockIfUnchanged, poolDigest } from './free.ts';
+export { erasureRoutes } from './erasures.ts';
+export { type FreeMachine, freeMachines, lockIfUnchanged, poolVersion, type Search } from './free.ts';
 export { holderOf, holdersOf } from './identifiers.ts';
 export { bmcSecretRule, type HardwareRule, hardwareKind } from './kind.ts';
 export { interfaceList, isDefaultRoute, leavesGateway } from './merging.ts';
@@ -30,7 +31,7 @@ export {
   architecturesInUse,
   type BmcUser,
   bmcUsersAt,
-  countClaimed,
+  claimsOwning,
   findHardware,
   type HardwareFilter,
   type HardwareRow,

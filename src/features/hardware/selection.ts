@@ -2,7 +2,7 @@ import { messageOf, refusal } from '../../contract/schema/errors.ts';
 import { expandSelector, type Selector } from '../../contract/schema/fleet.ts';
 import { type Inventory, passes } from '../../contract/schema/inventory.ts';
 import { Parameters } from '../../platform/db/database.ts';
-import { parseSelector, selectorSql } from '../../platform/records/selector.ts';
+import { parseSelector, type Requirement, selectorSql } from '../../platform/records/selector.ts';
 
 // A selector's labels are tested in SQL, and its inventory tests in TypeScript.
 
@@ -11,6 +11,13 @@ export function labelCondition(selector: Selector | undefined, { bind }: Paramet
   const { labels = {} } = expandSelector(selector);
   if (typeof labels === 'string') return selectorSql(parseSelector(labels), bind).join(' and ');
   return `labels @> ${bind(JSON.stringify(labels))}`;
+}
+
+/** What the selector asks of labels, term by term. */
+export function requirementsOf(selector: Selector | undefined): Requirement[] {
+  const { labels = {} } = expandSelector(selector);
+  if (typeof labels === 'string') return parseSelector(labels);
+  return Object.entries(labels).map(([key, value]) => ({ key, values: [value], negated: false }));
 }
 
 export const testsInventory = (selector: Selector | undefined): boolean =>

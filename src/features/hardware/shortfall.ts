@@ -2,12 +2,15 @@ import { formatBytes } from '../../contract/protocol/scalars.ts';
 import { counted, expandSelector, OPERATOR_SIGNS, type Selector } from '../../contract/schema/fleet.ts';
 import { type Inventory, type InventoryTest, measure, passes } from '../../contract/schema/inventory.ts';
 import { Parameters, type Queryable } from '../../platform/db/database.ts';
-import { parseSelector, type Requirement, selectorSql } from '../../platform/records/selector.ts';
-import { inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
+import { type Requirement, selectorSql } from '../../platform/records/selector.ts';
+import { totalOf } from '../../platform/records/tallies.ts';
+import { inventoryColumn, labelCondition, meetsInventory, requirementsOf } from './selection.ts';
 
 // Explains which parts of a selector rule machines out, and how many each.
 
 const MAX_EXAMPLES = 3;
+/** More machines than this would explain no better, and a pending claim asks again after each change. */
+const MAX_READ = 1000;
 
 function formatRequirement({ key, values, negated }: Requirement): string {
   if (!values) return `${negated ? '!' : ''}${key}`;
@@ -15,26 +18,25 @@ function formatRequirement({ key, values, negated }: Requirement): string {
   return `${key} ${negated ? 'notin' : 'in'} (${values.join(',')})`;
 }
 
-async function unmetLabels(db: Queryable, selector: Selector | undefined): Promise<string[]> {
-  const { labels = {} } = expandSelector(selector);
-  const terms =
-    typeof labels === 'string'
-      ? parseSelector(labels)
-      : Object.entries(labels).map(([key, value]) => ({ key, values: [value], negated: false }));
-  const sql = new Parameters();
-  const failing = selectorSql(terms, sql.bind).map((condition) => `count(*) filter (where not ${condition})`);
-  const [row] = await db.query<{ counts: number[] }>(
-    `select array[${['count(*)', ...failing]}]::int[] as counts from hardware`,
-    sql.values,
-  );
-  const [total = 0, ...counts] = row?.counts ?? [];
-  if (total === 0) return ['there are no machines'];
-  return terms.flatMap((term, at) =>
-    counts[at] ? `${formatRequirement(term)} rules out ${counts[at]} of ${total}` : [],
-  );
+async function unmetLabel(db: Queryable, term: Requirement, total: number): Promise<string[]> {
+  const { values, bind } = new Parameters();
+  const [condition] = selectorSql([{ ...term, negated: false }], bind);
+  const { length } = await db.query(`select from hardware where ${condition} limit ${MAX_READ + 1}`, values);
+  const name = formatRequirement(term);
+  if (length > MAX_READ) return [`${name} ${term.negated ? 'rules out' : 'leaves'} over ${MAX_READ} of ${total}`];
+  const count = term.negated ? length : total - length;
+  return count > 0 ? [`${name} rules out ${count} of ${total}`] : [];
 }
 
-function unmetTest(inventories: Inventory[], test: InventoryTest): string[] {
+async function unmetLabels(db: Queryable, selector: Selector | undefined): Promise<string[]> {
+  const total = await totalOf(db, 'machines');
+  if (total === 0) return ['there are no machines'];
+  const clauses: string[] = [];
+  for (const term of requirementsOf(selector)) clauses.push(...(await unmetLabel(db, term, total)));
+  return clauses;
+}
+
+function unmetTest(inventories: Inventory[], test: InventoryTest, atLeast: string): string[] {
   const found = inventories.filter((each) => !passes(each, test)).map((each) => measure(each, test.field));
   if (found.length === 0) return [];
   const field = test.field.replace('inventory.', '');
@@ -47,28 +49,31 @@ function unmetTest(inventories: Inventory[], test: InventoryTest): string[] {
   const order = test.op.startsWith('l') ? 1 : -1;
   const examples = [...new Set(found.toSorted((a, b) => order * (Number(a) - Number(b)) || 0).map(shown))];
   const some = examples.slice(0, MAX_EXAMPLES).join(', ') + (examples.length > MAX_EXAMPLES ? ', ...' : '');
-  return [`${field}${OPERATOR_SIGNS[test.op]}${test.value} rules out ${found.length} (found: ${some})`];
+  return [`${field}${OPERATOR_SIGNS[test.op]}${test.value} rules out ${atLeast}${found.length} (found: ${some})`];
 }
 
-/** How many machines match, and a clause for each test that other machines fail. */
+/** How many machines match, and a clause for each test that others fail. With `isPartial`, more may match. */
 export async function shortfallOf(
   db: Queryable,
   selector: Selector | undefined,
-): Promise<{ matches: number; unmet: string[] }> {
+): Promise<{ matches: number; isPartial: boolean; unmet: string[] }> {
   const sql = new Parameters();
-  const rows = await db.query<{ inventory: Inventory | null }>(
-    `select ${inventoryColumn([selector])} from hardware where ${labelCondition(selector, sql)} order by name`,
+  const read = await db.query<{ inventory: Inventory | null }>(
+    `select ${inventoryColumn([selector])} from hardware where ${labelCondition(selector, sql)} order by name limit ${MAX_READ + 1}`,
     sql.values,
   );
-  if (rows.length === 0) return { matches: 0, unmet: await unmetLabels(db, selector) };
+  const [rows, isPartial] = [read.slice(0, MAX_READ), read.length > MAX_READ];
+  const atLeast = isPartial ? 'at least ' : '';
+  if (rows.length === 0) return { matches: 0, isPartial, unmet: await unmetLabels(db, selector) };
   const { match = [] } = expandSelector(selector);
   const inventories = rows.flatMap(({ inventory }) => inventory ?? []);
   const unknown = match.length > 0 ? rows.length - inventories.length : 0;
   return {
     matches: rows.filter(({ inventory }) => meetsInventory(selector, inventory)).length,
+    isPartial,
     unmet: [
-      ...match.flatMap((test) => unmetTest(inventories, test)),
-      ...(unknown > 0 ? [`${counted(unknown, 'has', 'have')} sent no inventory`] : []),
+      ...match.flatMap((test) => unmetTest(inventories, test, atLeast)),
+      ...(unknown > 0 ? [`${atLeast}${counted(unknown, 'has', 'have')} sent no inventory`] : []),
     ],
   };
 }

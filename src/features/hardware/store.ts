@@ -1,5 +1,6 @@
 // Reading Hardware records. transitions.ts and observations.ts write them.
 
+import { idsOf } from '../../contract/schema/collections.ts';
 import type { Selector } from '../../contract/schema/fleet.ts';
 import type { HardwareSpec, HardwareStatus } from '../../contract/schema/hardware.ts';
 import { Parameters, prepared, type Queryable } from '../../platform/db/database.ts';
@@ -104,10 +105,10 @@ export async function findHardware(
   return rows.filter(({ status }) => meetsInventory(selector, status.inventory ?? null));
 }
 
-/** How many machines each claim has, by the claim's id. */
-export async function countClaimed(db: Queryable): Promise<Map<string, number>> {
-  const sql = 'select claim_id as id, count(*)::int from hardware where claim_id is not null group by 1';
-  return new Map((await db.query<{ id: string; count: number }>(sql)).map(({ id, count }) => [id, count]));
+/** The ids of the claims that own one of these machines. */
+export async function claimsOwning(db: Queryable, ids: string[]): Promise<string[]> {
+  const sql = 'select distinct claim_id as id from hardware where id = any($1) and claim_id is not null';
+  return idsOf(await db.query<{ id: string }>(sql, [ids]));
 }
 
 export async function architecturesInUse(db: Queryable): Promise<string[]> {

@@ -1,5 +1,5 @@
 import { contains, hostsOf } from '../../contract/schema/subnets.ts';
-import type { Database } from '../../platform/db/database.ts';
+import type { Database, Queryable } from '../../platform/db/database.ts';
 import {
   applyLeaseRequests,
   isConflict,
@@ -119,15 +119,16 @@ export class Leasing {
     const queues = this.queues.get(network) ?? {};
     this.queues.set(network, queues);
     queues[group] ??= batched(
-      async (batch) => applyLeaseRequests(this.db, network, batch, group === 'known' ? 0 : await this.countWaiting()),
+      (batch) =>
+        applyLeaseRequests(this.db, network, batch, group === 'known' ? undefined : (tx) => this.countWaiting(tx)),
       { batch: BATCH_SIZE, queue: MAX_QUEUED[group] },
     );
     return queues[group](request);
   }
 
-  private async countWaiting(): Promise<number> {
+  private async countWaiting(tx: Queryable): Promise<number> {
     const at = performance.now();
-    if (at - this.waiting.at > RECOUNT_MS) this.waiting = { count: await machinesWithoutAddress(this.db), at };
+    if (at - this.waiting.at > RECOUNT_MS) this.waiting = { count: await machinesWithoutAddress(tx), at };
     return this.waiting.count;
   }
 }

@@ -77,6 +77,12 @@ const TRIM_KNOWN = `
     lateral (select id from boot_timeline where mac = m order by id desc offset ${RETENTION.perMachineMac} limit 1) as cut
   where t.mac = m and t.id <= cut.id`;
 
+// Ids rise with time, so only the oldest notes are read.
+const EXPIRY_BATCH = 1000;
+const EXPIRE = `
+  delete from boot_timeline where id = any(array(select id from boot_timeline order by id limit ${EXPIRY_BATCH}))
+    and at < now() - interval '${RETENTION.days} days' returning 1`;
+
 const COLUMNS = 't.at, t.stage, t.outcome, t.message, t.mac, t.network, t.relay';
 
 /** Text from a packet, made safe to store and to print on a terminal. */
@@ -134,7 +140,7 @@ export class Timeline {
 
   /** Removes the notes of MACs that no longer send requests, such as those of deleted machines. */
   async expire(): Promise<void> {
-    await this.db.query(`delete from boot_timeline where at < now() - interval '${RETENTION.days} days'`);
+    while ((await this.db.query(EXPIRE)).length > EXPIRY_BATCH / 2);
   }
 }
 
@@ -158,16 +164,17 @@ export async function unknownMacsSince(db: Queryable, since: Date): Promise<stri
   return (await db.query<{ mac: string }>(sql, [since])).map(({ mac }) => mac);
 }
 
-/** The latest note of each MAC, newest first. */
+/** The latest note of each MAC, newest first. `offset 0` makes the planner go back from the newest, and stop early. */
 export async function listSightings(
   db: Queryable,
   { network, unknown = false, limit }: { network?: string; unknown?: boolean; limit: number },
 ): Promise<Sighting[]> {
   const rows = await db.query<EntryRow & { hardwareId: string | null }>(
     `select ${COLUMNS}, i.hardware_id as "hardwareId"
-     from (select max(id) as id, mac from boot_timeline where $1::text is null or network = $1 group by mac) last
-       join boot_timeline t using (mac, id) left join hardware_identifiers i on i.value = t.mac
-     where i.value is null or not $2 order by t.id desc limit $3`,
+     from boot_timeline t left join lateral (select hardware_id from hardware_identifiers where value = t.mac offset 0) i on true
+     where ($1::text is null or network = $1) and (not $2 or not known and i.hardware_id is null)
+       and not exists (select from boot_timeline where mac = t.mac and id > t.id and ($1::text is null or network = $1) offset 0)
+     order by t.id desc limit $3`,
     [network, unknown, limit],
   );
   const ids = rows.map(({ hardwareId }) => hardwareId);

@@ -99,7 +99,7 @@ async function inheritedRows(
 }
 
 /** How many machines may still ask a pool for an address: those with neither a static address nor a lease. */
-export async function machinesWithoutAddress(db: Database): Promise<number> {
+export async function machinesWithoutAddress(db: Queryable): Promise<number> {
   const rows = await db.query(
     `select hardware_id from hardware_identifiers
      except select hardware_id from hardware_identifiers where type = 'ip'
@@ -110,16 +110,17 @@ export async function machinesWithoutAddress(db: Database): Promise<number> {
 
 /**
  * Handles a batch of requests in one transaction, so that a burst shares one commit. No result is returned before it is
- * durable. Up to half the pool is kept from unknown clients, for the `waiting` machines that have no address.
+ * durable. Up to half the pool is kept from unknown clients, for the machines that have no address. Counting those
+ * reads the whole fleet, so `countWaiting` is called only when the pool is nearly empty.
  */
 export function applyLeaseRequests(
   db: Database,
   { id, spec }: NetworkRow,
   requests: LeaseRequest[],
-  waiting: number,
+  countWaiting?: (tx: Queryable) => Promise<number>,
 ): Promise<LeaseResult[]> {
   const pool = poolOf(spec);
-  const keep = pool ? Math.min(waiting, Math.floor(sizeOf(pool) / 2)) : 0;
+  const mayKeep = pool && countWaiting ? Math.min(MAX_KEPT_ADDRESSES, Math.floor(sizeOf(pool) / 2)) : 0;
   const macs = requests.map(({ mac }) => mac);
   const addresses = requests.flatMap(({ reservation, address }) => reservation ?? address ?? []);
   const offered = requests.flatMap(({ verb, reservation, mac }) => (verb === 'offer' && !reservation ? mac : []));
@@ -129,9 +130,12 @@ export function applyLeaseRequests(
     const rows = await tx.query<LeaseRow>(BY_MAC_OR_ADDRESS, [id, macs, addresses, offered]);
     rows.push(...(await inheritedRows(tx, id, requests, rows)));
     // More rows than there are offers, because other requests in the batch may reclaim their own expired rows.
-    const spare = takesFromPool ? await tx.query<LeaseRow>(SPARE, [id, now, requests.length + keep]) : [];
+    const spare = takesFromPool ? await tx.query<LeaseRow>(SPARE, [id, now, requests.length + mayKeep]) : [];
+    const free = spare.filter(({ expires }) => expires <= now).length;
+    const isScarce = takesFromPool && free < requests.length + mayKeep;
+    const keep = isScarce && countWaiting ? Math.min(mayKeep, await countWaiting(tx)) : 0;
     const wanted = offered.length + keep;
-    const isShort = offered.length > 0 && spare.filter(({ expires }) => expires <= now).length < wanted;
+    const isShort = offered.length > 0 && free < wanted;
     const lastResort = checksAddresses(spec) ? DOUBTFUL : DECLINED;
     const doubtful = isShort ? await tx.query<LeaseRow>(lastResort, [id, now, wanted]) : [];
     const ledger = new Ledger({ now, leaseSeconds: leaseSeconds(spec), rows, spare, doubtful, keep });
@@ -150,7 +154,7 @@ export async function recordHosts(
   const requests = hosts.map(
     ({ address, macs }): LeaseRequest => ({ verb: 'found', mac: '', address, presence: { answered: true, macs } }),
   );
-  await applyLeaseRequests(db, network, requests, 0);
+  await applyLeaseRequests(db, network, requests);
 }
 
 /** Frees the occupied addresses, or one of them. Returns how many there were. */

@@ -10,6 +10,10 @@ export const networkMetrics: DatabaseGauges = {
     help: "The share of a Network's pool that is taken. With no token, that of the fullest.",
     label: 'network',
     isNamed: true,
-    sql: 'select name as network, avg((expires_at > now())::int) as value from leases join networks on id = network_id where pooled group by 1',
+    // A pool has no gaps, so its ends give its size, and only the addresses that are taken are read.
+    sql: `select name as network, taken / (last - first + 1.0) as value from networks,
+      lateral (select min(address) as first, max(address) as last from leases where network_id = id and pooled) pool,
+      lateral (select count(*) as taken from leases where network_id = id and pooled and expires_at > now()) leased
+      where first is not null`,
   },
 };

@@ -12,6 +12,7 @@ export { OUTPUT_TOPIC } from './output.ts';
 export { machineView, type PlanCheck, type Planning } from './planning.ts';
 export { lastConditions, machinesAtRisk } from './power-risk.ts';
 export { previewWorkflow } from './preview.ts';
+export { pruneOutput, pruneWorkflows } from './pruning.ts';
 export { retentionController } from './retention.ts';
 export { workflowRoutes } from './routes.ts';
 export { hardwareWorkflowRule, imageWorkflowRule, templateWorkflowRule } from './rules.ts';

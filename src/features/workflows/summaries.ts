@@ -4,11 +4,11 @@ import type { Queryable } from '../../platform/db/database.ts';
 import type { Row } from '../../platform/records/kind.ts';
 import { liveStatuses } from './live-status.ts';
 
-/** An unfinished workflow comes last, so that it replaces a failed one of the same machine. */
+/** An unfinished workflow comes last, so that it replaces a failed one. `offset 0` forces one index probe for each. */
 const WORK = `
-  select id, name, status, machine from workflows w, unnest(hardware_ids) machine
-  where state in ('failed', 'timeout') and ($1::uuid[] is null or hardware_ids && $1)
-    and w.seq = (select max(seq + 0) from workflows where hardware_ids @> array[machine])
+  select id, name, status, hardware_id as machine from last_workflows,
+    lateral (select id, name, status from workflows where id = workflow_id offset 0) w
+  where failed and ($1::uuid[] is null or hardware_id = any($1))
   union all
   select id, name, status, hardware_id from assignments join workflows on id = workflow_id
   where $1::uuid[] is null or hardware_id = any($1)`;

@@ -94,11 +94,16 @@ export class AuditLog {
   }: z.output<typeof auditQuery>): Promise<Page<AuditEntry>> {
     await this.idle();
     const record = kind || name ? JSON.stringify([{ kind, name }]) : undefined;
+    // Ordered by id, a search for a period would read all the entries that came after it.
+    const [order, isBeyond] =
+      since || until
+        ? ['at desc, id desc', '(at, id) < ((select at from audit where id = $5), $5)']
+        : ['id desc', 'id < $5'];
     const rows = await this.db.query<Omit<AuditEntry, 'id' | 'at'> & { id: string; at: Date }>(
       `select id, at, actor, role, address, request_id as "requestId", method, path, status, options, records from audit
        where ($1::text is null or actor = $1) and ($2::jsonb is null or records @> $2)
        and ($3::timestamptz is null or at >= $3) and ($4::timestamptz is null or at < $4)
-       and ($5::bigint is null or id < $5) order by id desc limit $6`,
+       and ($5::bigint is null or ${isBeyond}) order by ${order} limit $6`,
       [actor, record, since, until, after, limit + 1],
     );
     const page = rows.slice(0, limit);
@@ -112,4 +117,11 @@ export class AuditLog {
     }));
     return { items, next: rows.length > limit ? rows[limit - 1]?.id : undefined };
   }
+}
+
+/** Deletes at most `limit` of the entries that are older than `retentionMs`, and counts them. */
+export async function pruneAudit(db: Queryable, retentionMs: number, limit: number): Promise<number> {
+  const sql = `delete from audit where id = any(array(
+    select id from audit where at < now() - $1 * interval '1 ms' order by at limit $2 for update skip locked)) returning 1`;
+  return (await db.query(sql, [retentionMs, limit])).length;
 }

@@ -65,6 +65,10 @@ export async function redactEvents(db: Queryable, recordIds: string[], kept: str
   await db.query(sql, [recordIds, kept]);
 }
 
+export async function deleteEvents(db: Queryable, recordIds: string[]): Promise<void> {
+  if (recordIds.length > 0) await db.query('delete from events where record_id = any($1)', [recordIds]);
+}
+
 /** Deletes old events among the first `limit`, and counts them. Ids rise with time, so the oldest come first. */
 export async function pruneEvents(
   db: Queryable,

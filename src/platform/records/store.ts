@@ -153,8 +153,9 @@ export async function shareLock(tx: Queryable, kind: Kind, names: string[]): Pro
     await tx.query(`select from ${kind.table} where name = any($1) order by name for share`, [names]);
 }
 
-/** A number that changes whenever a record of the kind is added, changed or deleted. */
-export async function revisionDigest(db: Queryable, kind: Kind): Promise<string> {
-  const sql = `select coalesce(sum(hashtextextended(concat(id, revision), 0)), 0) as digest from ${kind.table}`;
-  return (await db.query<{ digest: string }>(sql))[0]?.digest ?? '';
+/** A number that changes whenever a record with one of these names or ids is added, changed or deleted. */
+export async function revisionDigest(db: Queryable, kind: Kind, references: string[]): Promise<string> {
+  const sql = `select coalesce(sum(hashtextextended(concat(id, revision), 0)), 0) as digest from ${kind.table}
+    where name = any($1) or id = any($2)`;
+  return (await db.query<{ digest: string }>(sql, [references, references.filter(isUuid)]))[0]?.digest ?? '';
 }

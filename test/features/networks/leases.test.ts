@@ -60,7 +60,7 @@ test('whatever clients ask, no address is acknowledged to one while another may 
     const users = new Map<string, { mac: string; until: number }>();
     let now = 0;
     for (const [requests, pause] of batches) {
-      const results = await applyLeaseRequests(db, row, requests, 1);
+      const results = await applyLeaseRequests(db, row, requests, async () => 1);
       for (const [index, { verb, mac }] of requests.entries()) {
         const { address, refusal } = results[index];
         if (refusal) continue;
@@ -80,9 +80,7 @@ test('whatever clients ask, no address is acknowledged to one while another may 
 test('transactions that race for the last addresses share none', async () => {
   const row = await network('192.0.2.10,192.0.2.39');
   const offers = (from: number) => Array.from({ length: 5 }, (_, at) => ({ verb: 'offer', mac: `mac-${from}-${at}` }));
-  const results = await Promise.all(
-    Array.from({ length: 10 }, (_, from) => applyLeaseRequests(db, row, offers(from), 0)),
-  );
+  const results = await Promise.all(Array.from({ length: 10 }, (_, from) => applyLeaseRequests(db, row, offers(from))));
   const addresses = results.flat().flatMap(({ address }) => address ?? []);
   expect([addresses.length, new Set(addresses).size]).toEqual([30, 30]);
 });
@@ -91,18 +89,13 @@ test('a reservation waits for the pool lease that has its address', async () => 
   const row = await network('192.0.2.10,192.0.2.10');
   const address = '192.0.2.10';
   const owner = { verb: 'offer', mac: 'owner', hardwareId: randomUUID(), reservation: address };
-  await applyLeaseRequests(
-    db,
-    row,
-    [
-      { verb: 'offer', mac: 'guest' },
-      { verb: 'bind', mac: 'guest', address },
-    ],
-    0,
-  );
-  expect(await applyLeaseRequests(db, row, [owner], 0)).toEqual([{ refusal: 'address-in-use', holder: 'guest' }]);
+  await applyLeaseRequests(db, row, [
+    { verb: 'offer', mac: 'guest' },
+    { verb: 'bind', mac: 'guest', address },
+  ]);
+  expect(await applyLeaseRequests(db, row, [owner])).toEqual([{ refusal: 'address-in-use', holder: 'guest' }]);
   await age(row.id, 3601);
-  expect(await applyLeaseRequests(db, row, [owner], 0)).toEqual([{ address }]);
+  expect(await applyLeaseRequests(db, row, [owner])).toEqual([{ address }]);
 });
 
 const [silent, answered] = [
@@ -112,7 +105,7 @@ const [silent, answered] = [
 
 test('naming an address takes none of those kept for known machines, unless the client is running with it', async () => {
   const row = await network('192.0.2.10,192.0.2.11');
-  const ask = async (request: LeaseRequest) => (await applyLeaseRequests(db, row, [request], 1))[0];
+  const ask = async (request: LeaseRequest) => (await applyLeaseRequests(db, row, [request], async () => 1))[0];
   expect(await ask({ verb: 'offer', mac: 'first', address: '192.0.2.11' })).toMatchObject({ address: '192.0.2.11' });
   const second = { mac: 'second', address: '192.0.2.10' };
   expect(await ask({ ...second, verb: 'offer' })).toEqual({ refusal: 'pool-full' });
@@ -122,7 +115,7 @@ test('naming an address takes none of those kept for known machines, unless the 
 
 test('an occupied address is tried again only when the pool has no other, and after ten minutes', async () => {
   const row = await network('192.0.2.10,192.0.2.11');
-  const offer = async (mac: string) => (await applyLeaseRequests(db, row, [{ verb: 'offer', mac }], 0))[0];
+  const offer = async (mac: string) => (await applyLeaseRequests(db, row, [{ verb: 'offer', mac }]))[0];
   await recordHosts(db, row, [{ address: '192.0.2.10', macs: ['squatter'] }]);
   expect([await offer('a'), await offer('b')]).toEqual([
     { address: '192.0.2.11', unchecked: true },
@@ -147,7 +140,6 @@ test('a MAC that was found at several addresses gets none of them unasked, but a
     db,
     row,
     offers.map((each) => ({ ...each, verb: 'offer' })),
-    0,
   );
   expect(results.map(({ address }) => address)).toEqual(['192.0.2.12', '192.0.2.11', '192.0.2.13']);
 });
@@ -155,10 +147,9 @@ test('a MAC that was found at several addresses gets none of them unasked, but a
 test('a host that drops pings renews a pool address that is kept for known machines', async () => {
   const row = await network('192.0.2.10,192.0.2.11');
   const renewal = (mac: string, address: string) => ({ verb: 'bind', mac, address, renews: true, presence: silent });
-  expect(await applyLeaseRequests(db, row, [renewal('a', '192.0.2.10'), renewal('b', '192.0.2.11')], 1)).toEqual([
-    { address: '192.0.2.10' },
-    { address: '192.0.2.11' },
-  ]);
+  expect(
+    await applyLeaseRequests(db, row, [renewal('a', '192.0.2.10'), renewal('b', '192.0.2.11')], async () => 1),
+  ).toEqual([{ address: '192.0.2.10' }, { address: '192.0.2.11' }]);
 });
 
 test('hosts with long leases from the server before keep their addresses when they restart weeks later', async () => {
@@ -170,7 +161,7 @@ test('hosts with long leases from the server before keep their addresses when th
   const reboot = { verb: 'bind', address: '192.0.2.150', presence: silent };
   const offers = ['forgets', 'pooled', 'moved'].map((mac) => ({ verb: 'offer', mac }));
   const requests = [{ ...reboot, mac: 'stranger' }, { ...reboot, mac: 'asks' }, ...offers];
-  expect((await applyLeaseRequests(db, row, requests, 0)).map(({ address }) => address)).toEqual([
+  expect((await applyLeaseRequests(db, row, requests)).map(({ address }) => address)).toEqual([
     undefined,
     ...[150, 151, 15, 153].map((last) => `192.0.2.${last}`),
   ]);
@@ -184,7 +175,7 @@ test('unknown MACs try occupied addresses again, and leave the free one to known
     [10, 11, 12].map((last) => ({ address: `192.0.2.${last}`, macs: ['router'] })),
   );
   await age(row.id, 601);
-  const offer = async (mac: string) => (await applyLeaseRequests(db, row, [{ verb: 'offer', mac }], 2))[0];
+  const offer = async (mac: string) => (await applyLeaseRequests(db, row, [{ verb: 'offer', mac }], async () => 2))[0];
   const retried = { address: expect.stringMatching(/\.1[012]$/), unchecked: true };
   expect([await offer('a'), await offer('b'), await offer('c')]).toEqual([retried, retried, { refusal: 'pool-full' }]);
 });
@@ -194,16 +185,16 @@ test('declines cannot empty a pool whose addresses are not checked, nor cost a m
   for (const client of [{ mac: 'guest' }, { mac: 'owner', hardwareId: randomUUID(), reservation: '192.0.2.200' }]) {
     const address = client.reservation ?? '192.0.2.10';
     for (const verb of ['offer', 'bind', 'decline', 'offer', 'bind'])
-      expect(await applyLeaseRequests(db, row, [{ ...client, verb, address }], 0)).toMatchObject([{ address }]);
+      expect(await applyLeaseRequests(db, row, [{ ...client, verb, address }])).toMatchObject([{ address }]);
   }
 });
 
 test('a search that ends late does not undo a release', async () => {
   const row = await network('192.0.2.10,192.0.2.10');
   const address = '192.0.2.10';
-  for (const verb of ['offer', 'bind', 'release']) await applyLeaseRequests(db, row, [{ verb, mac: 'a', address }], 0);
+  for (const verb of ['offer', 'bind', 'release']) await applyLeaseRequests(db, row, [{ verb, mac: 'a', address }]);
   await recordHosts(db, row, [{ address, macs: ['a'] }]);
-  expect(await applyLeaseRequests(db, row, [{ verb: 'offer', mac: 'b' }], 0)).toMatchObject([{ address }]);
+  expect(await applyLeaseRequests(db, row, [{ verb: 'offer', mac: 'b' }])).toMatchObject([{ address }]);
 });
 
 test('hosts outside the pool cannot grow the table without end', async () => {
