@@ -11,6 +11,7 @@ const features = [
   'images',
   'templates',
   'workflows',
+  'sharing',
   'netboot',
   'power',
   'checks',

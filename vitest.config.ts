@@ -18,7 +18,7 @@ const sideBySide = {
 };
 // Kept apart so that `npm test` stays short. CI runs both.
 const slow = [
-  'test/{features/images,features/recovery,platform/secrets,upgrade}/*.test.ts',
+  'test/{features/images,features/sharing,features/recovery,platform/secrets,upgrade}/*.test.ts',
   'test/scenarios/*.test.ts',
   'test/platform/db/outages/*.test.ts',
   'test/features/rollouts/restart.test.ts',

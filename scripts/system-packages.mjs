@@ -58,6 +58,7 @@ const groups = {
   test: {
     ...diskTools,
     'apache2-utils': 'htpasswd',
+    aria2: 'aria2c',
     atftp: 'atftp',
     binutils: 'readelf',
     'btrfs-progs': 'mkfs.btrfs',

@@ -82,7 +82,7 @@ export class Machine {
       implement(reboot, async () => ({ leave: async () => void this.restart() })),
       implement(powerOff, async () => ({ leave: async () => this.powerOff() })),
     ];
-    const host = { inBootImage: false, disks, server: { bootUrl, token: credential } };
+    const host = { inBootImage: false, disks, server: { bootUrl, token: credential, ca } };
     this.agent = simulateAgent(
       { INGOT_AGENT_SERVER: server, INGOT_AGENT_TOKEN: credential, INGOT_AGENT_CA: ca },
       { host, inventory: found, actions: [...actions.values(), ...leaving] },

@@ -14,6 +14,7 @@ export const actionPrograms: Record<string, string[]> = {
   zstd: ['zstd'],
   'xz-utils': ['xz'],
   isal: ['igzip'],
+  aria2: ['aria2c'],
   lbzip2: ['lbzip2'],
   efibootmgr: ['efibootmgr'],
   'kexec-tools': ['kexec'],

@@ -1,6 +1,15 @@
 import type { Survey } from './boot-check/survey.ts';
 import type { Disks } from './disk/disks.ts';
 
+export interface ServerAccess {
+  /** `http://host:42180`, of the replica that the agent is connected to. */
+  bootUrl: string;
+  /** This machine's credential. */
+  token: string;
+  /** The authority of the server's certificate, as base64 DER. */
+  ca: string;
+}
+
 /** The place where the agent runs. */
 export interface Host {
   /** True only inside Ingot's boot image. Anywhere else the agent sees no real disk and restarts nothing. */
@@ -8,6 +17,6 @@ export interface Host {
   disks: Disks;
   /** Absent for a plain process, whose disks are not on the machine that will boot them. */
   survey?(): Promise<Survey>;
-  /** The server's boot address (`http://host:42180`) and this machine's credential; absent with no server. */
-  server?: { bootUrl: string; token: string };
+  /** Absent with no server. */
+  server?: ServerAccess;
 }

@@ -40,8 +40,9 @@ export async function serve(local: Host, version: string, signal: AbortSignal): 
   // The server binds a boot credential to this value, which outlasts a restart of the agent in its boot image.
   const boot = local.inBootImage ? readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim() : randomUUID();
   const token = `${variable('INGOT_AGENT_TOKEN')}~${boot}`;
-  const host = { ...local, server: { bootUrl: variable('INGOT_AGENT_BOOT_URL'), token } };
-  const dial = grpcDialer(variable('INGOT_AGENT_CA'), token);
+  const ca = variable('INGOT_AGENT_CA');
+  const host = { ...local, server: { bootUrl: variable('INGOT_AGENT_BOOT_URL'), token, ca } };
+  const dial = grpcDialer(ca, token);
   // No program that an action starts may see the credential.
   delete process.env.INGOT_AGENT_TOKEN;
   say(`version ${version}, connecting to ${servers.join(' or ')}`);

@@ -26,7 +26,7 @@ import {
 } from '../../features/claims/index.ts';
 import { consoleRoutes } from '../../features/console/index.ts';
 import { bmcSecretRule, hardwareKind, hardwareMetrics, hardwareNames } from '../../features/hardware/index.ts';
-import { Blobs, Importer, imageBlobRoute, imageKind, imageRoutes, Library } from '../../features/images/index.ts';
+import { Blobs, Importer, imageKind, imageRoutes, Library } from '../../features/images/index.ts';
 import { type Deleted, neededRule, type PendingWorkSource, requireUnneeded } from '../../features/jobs/index.ts';
 import {
   discoveryController,
@@ -54,6 +54,7 @@ import { hardwareNetworkRule, networkKind, networkMetrics, networkRoutes } from 
 import { bmcQueue, mediaEjections, powerOutcomes, powerRequests, powerRoutes } from '../../features/power/index.ts';
 import { backupMetrics } from '../../features/recovery/index.ts';
 import { rolloutController, rolloutKind, rolloutRoutes, unfinishedRollouts } from '../../features/rollouts/index.ts';
+import { ImageService } from '../../features/sharing/index.ts';
 import { inventoryFiles } from '../../features/spreadsheets/index.ts';
 import { exportedStockTemplates, templateKindWith, templateRoutes } from '../../features/templates/index.ts';
 import {
@@ -68,7 +69,6 @@ import {
   type Planning,
   retentionController,
   templateWorkflowRule,
-  unfinishedWorkflows,
   workflowControllers,
   workflowKind,
   workflowMetrics,
@@ -132,6 +132,7 @@ export interface Services {
   credentials: MachineCredentials;
   gateway: Gateway;
   library: Library;
+  images: ImageService;
   netboot: Netboot;
   media: BootMedia;
   /** Absent on a replica that powers no machine. */
@@ -147,6 +148,7 @@ export async function createServices(config: ServerConfig, db: Database, log: Lo
   await agentKeys.refresh();
   const credentials = new MachineCredentials(db, agentKeys);
   const library = new Library(db, new Blobs(db, join(dataDir, 'image-cache'), log));
+  const images = new ImageService(db, library.blobs, agentKeys, credentials);
   const netboot = createNetboot(db, log, dataDir, listening);
   const media = new BootMedia(netboot, config.mediaUrl);
   const bmcs =
@@ -158,7 +160,21 @@ export async function createServices(config: ServerConfig, db: Database, log: Lo
     });
   const gateway = new Gateway(db, new Engine(db), { silenceMs, outputLimit, reportUrl, listening }, log);
   gateway.onAgent = (hardwareId, from) => netboot.learning.fromAgent(hardwareId, from);
-  return { config, db, log, listening, keyring, agentKeys, credentials, gateway, library, netboot, media, bmcs };
+  return {
+    config,
+    db,
+    log,
+    listening,
+    keyring,
+    agentKeys,
+    credentials,
+    gateway,
+    library,
+    images,
+    netboot,
+    media,
+    bmcs,
+  };
 }
 
 const pendingWork = ({ lifecycle }: ServerConfig): PendingWorkSource[] => [
@@ -220,7 +236,7 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
 /** On the boot address, which is open to the provisioning network. */
 export function addBootRoutes(
   boot: FastifyInstance,
-  { db, agentKeys, credentials, gateway, library, netboot, media }: Services,
+  { db, agentKeys, credentials, gateway, images, netboot, media }: Services,
 ): void {
   netbootRoutes(boot, netboot, {
     credentials,
@@ -229,7 +245,7 @@ export function addBootRoutes(
     },
   });
   mediaRoute(boot, db, media);
-  imageBlobRoute(boot, library.blobs, credentials, async (id) => (await unfinishedWorkflows(db, [{ id }])).get(id)?.id);
+  images.addRoutes(boot);
   firstBootRoute(boot, db, gateway.engine);
   metadataRoutes(boot, db);
 }
@@ -243,6 +259,7 @@ export async function controllers(services: Services): Promise<Controller[]> {
   return [
     keyController(keyring, log),
     new Importer(library, log, { sharesLoopback: isLoopback(services.listening.agent.host) }),
+    ...services.images.controllers,
     ...workflowControllers(db, gateway, explainTimeout),
     retentionController(db, config.retentionMs),
     ...(await startNetboot(netboot)),

@@ -81,5 +81,5 @@ export const imageIndex = z.object({
 export type ImageIndex = z.output<typeof imageIndex>;
 export type Chunk = ImageIndex['chunks'][number];
 
-/** A path under the server's boot address, where indexes and chunks are served by their digest. */
+/** A path on the server's boot port, where indexes and chunks are served by their digest, over TLS. */
 export const BLOB_PATH = '/images/blobs/';

@@ -13,7 +13,7 @@ export {
 export { Importer } from './importer.ts';
 export { imageKind } from './kind.ts';
 export { Library } from './library.ts';
-export { imageBlobRoute, imageRoutes } from './routes.ts';
+export { imageRoutes } from './routes.ts';
 export {
   addContentUses,
   addImageUses,

@@ -1,16 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { FastifyInstance, FastifyReply } from 'fastify';
+import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { BLOB_PATH, checksum, digest } from '../../contract/protocol/image.ts';
+import { checksum } from '../../contract/protocol/image.ts';
 import { flag, someText } from '../../contract/protocol/scalars.ts';
-import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { messageOf } from '../../contract/schema/errors.ts';
 import { type ImportLine, type ImportProgress, imageArch, imageSchema } from '../../contract/schema/image.ts';
 import { recordName, recordSchema } from '../../contract/schema/record.ts';
 import type { Api } from '../../platform/http/api.ts';
 import { routes } from '../../platform/http/route.ts';
 import { sendLines } from '../../platform/http/stream.ts';
-import type { MachineCredentials } from '../agents/index.ts';
-import type { Blobs } from './blobs.ts';
 import type { ImportWork, Library } from './library.ts';
 import { ImageUpload } from './upload.ts';
 
@@ -92,24 +90,4 @@ export function imageRoutes(api: Api, library: Library): void {
     sendImport(reply, await library.refresh(params.name)),
   );
   void api.register(async (scope) => uploadRoute(scope, library));
-}
-
-/** An image may hold secrets, so a machine gets only the one that it is installing. */
-export function imageBlobRoute(
-  boot: FastifyInstance,
-  blobs: Blobs,
-  credentials: MachineCredentials,
-  workflowOf: (hardwareId: string) => Promise<string | undefined>,
-): void {
-  boot.get<{ Params: { digest: string } }>(
-    `${BLOB_PATH}:digest`,
-    { schema: { params: z.object({ digest }) } },
-    async ({ params, headers, ip }, reply) => {
-      const { hardwareId } = await credentials.verify(headers.authorization, ip);
-      if (!(await blobs.isWantedBy(await workflowOf(hardwareId), params.digest)))
-        throw new IngotError('not_found', `this machine is installing no image that has ${params.digest}`);
-      const { length, body } = await blobs.read(params.digest, headers['cache-control'] === 'no-cache');
-      return reply.type('application/octet-stream').header('content-length', length).send(body);
-    },
-  );
 }

@@ -33,9 +33,19 @@ const bytesMoved = ({ bytesRead, _handle: handle }: NodeSocket): number =>
 
 const unsentBytes = ({ exchange }: Client): number => exchange?.request.socket.writableLength ?? 0;
 
+const conversations = new WeakSet<IncomingMessage>();
+
+/** For a request whose body is a slow stream of messages. Its route must have a deadline of its own. */
+export function allowQuietBody(request: IncomingMessage): void {
+  conversations.add(request);
+}
+
 /** While a part of the body is still unread, it is the server that is slow. */
 const owesBody = ({ exchange }: Client): boolean =>
-  exchange !== undefined && !exchange.request.complete && exchange.request.readableLength === 0;
+  exchange !== undefined &&
+  !conversations.has(exchange.request) &&
+  !exchange.request.complete &&
+  exchange.request.readableLength === 0;
 
 function timedOut(): string {
   const body = JSON.stringify(new IngotError('failed', 'the request stalled, and nothing of it was stored. Try again'));

@@ -43,7 +43,7 @@ async function install(work, machine = {}, interfaces = [{ mac: macOf(0), addres
   const host = {
     ...{ inBootImage: false, disks: mappedDisks([`/dev/sda=${disk}`]) },
     survey: () => surveyOf({ nics: ['broadcom'], ...machine }),
-    server: { bootUrl: env.INGOT_AGENT_BOOT_URL, token: env.INGOT_AGENT_TOKEN },
+    server: { bootUrl: env.INGOT_AGENT_BOOT_URL, token: env.INGOT_AGENT_TOKEN, ca: env.INGOT_AGENT_CA },
   };
   const agent = simulateAgent(env, { host, actions: [...actions.values()] });
   const status = async () => (await server.ok('GET', '/workflows/node')).status;

@@ -3,6 +3,8 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { BLOB_PATH } from '../../../src/contract/protocol/image.ts';
+import { PART_PATH } from '../../../src/contract/protocol/sharing.ts';
+import { asAgent, bootLink, libraryStatus } from '../../support/boot-port.ts';
 import {
   compressed,
   dirtyDisk,
@@ -17,7 +19,7 @@ import {
   tool,
   toQcow2,
 } from '../../support/image-files.ts';
-import { sendFile, serveFiles } from '../../support/image-server.ts';
+import { serveFiles } from '../../support/image-server.ts';
 import { TestServer } from '../../support/server.ts';
 import { leftovers, plannedInstall } from './support.ts';
 
@@ -204,34 +206,42 @@ describe('serving', () => {
     expectOnDisk(disk, content);
   });
 
-  test('only to a machine that is installing it', async () => {
-    const statusFor = async (image?: string) => {
-      const env = image && (await server.agentEnv((await plannedInstall(server, { image })).name));
-      const headers = env ? { authorization: `Bearer ${env.INGOT_AGENT_TOKEN}` } : {};
-      return (await fetch(server.bootUrl + BLOB_PATH + index, { headers })).status;
-    };
-    expect([await statusFor(), await statusFor('https://images.example/os'), await statusFor('served')]).toEqual([
-      401, 404, 200,
-    ]);
+  test.each([
+    ['an index', () => BLOB_PATH + index],
+    ['a part', () => `${PART_PATH}${index}/0`],
+  ])('%s goes only to a machine that is installing the image, and only over TLS', async (_, path) => {
+    const envFor = async (image: string) => server.agentEnv((await plannedInstall(server, { image })).name);
+    const [installing, other] = [await envFor('served'), await envFor('https://images.example/os')];
+    const callers = [{ ...other, INGOT_AGENT_TOKEN: '' }, other, installing];
+    expect(await Promise.all(callers.map((env) => libraryStatus(server, env, path())))).toEqual([401, 404, 200]);
+    const plain = await fetch(server.bootUrl + path(), { headers: asAgent(installing).headers });
+    expect([plain.status, plain.statusText]).toEqual([403, expect.stringContaining('ingot os build')]);
   });
 
-  test('a cut transfer and a 503 cost one chunk each', async () => {
-    const blobs = await server.sql('select digest, data from image_blobs');
-    const chunk = await lastChunk();
-    const flaky = (digest, data) => (request, response, earlier) => {
-      if (digest === chunk && earlier === 0) response.writeHead(503).end();
-      else
-        sendFile(request, response, data, {
-          ranges: false,
-          cutAfter: digest === chunk && earlier === 1 ? 99 : undefined,
-        });
-    };
-    const { url, requests } = await serveFiles(
-      Object.fromEntries(blobs.map(({ digest, data }) => [BLOB_PATH + digest, flaky(digest, data)])),
-    );
-    const { run } = await plannedInstall(server, { image: 'served' });
-    expectOnDisk((await run(server, { env: { INGOT_AGENT_BOOT_URL: url } })).disk, content);
-    expect(requests.length - new Set(requests.map(({ path }) => path)).size).toBe(2);
+  test('neither the image nor the credential crosses the network in clear, and a cut transfer is repeated', async () => {
+    const random = randomBytes(8 * MiB);
+    await add('random', random);
+    const link = await bootLink(server, { cutAfter: 2 * MiB });
+    const { name, run } = await plannedInstall(server, { image: 'random' });
+    const env = { ...(await server.agentEnv(name)), INGOT_AGENT_BOOT_URL: link.url };
+    expectOnDisk((await run(server, { env })).disk, random);
+    expect(link.cuts).toBe(1);
+    const crossed = Buffer.concat(link.crossed);
+    expect(crossed.length).toBeGreaterThan(random.length);
+    // Random data is not compressed, so it would be there as it is.
+    for (const at of [0, 2, 6]) expect(crossed.includes(random.subarray(at * MiB + 100, at * MiB + 132))).toBe(false);
+    expect(crossed.includes(env.INGOT_AGENT_TOKEN)).toBe(false);
+  });
+
+  test('an agent takes nothing from a server with another certificate', async () => {
+    const other = await TestServer.start();
+    onTestFinished(() => other.stop());
+    const { name } = await plannedInstall(server, { image: 'served' });
+    const disk = dirtyDisk(16 * MiB);
+    await server.startAgent(name, [`/dev/sda=${disk}`], { INGOT_AGENT_BOOT_URL: other.bootUrl });
+    await expect.poll(async () => (await server.cli(['workflow', 'logs', name])).stdout).toContain('certificate');
+    await server.stopClients();
+    expectUntouched(disk);
   });
 
   test('a disk that is too small is left untouched', async () => {

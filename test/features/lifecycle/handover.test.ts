@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { libraryStatus } from '../../support/boot-port.ts';
 import { script, template, workflow } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { hardware, installed, newMac, statusOf } from './support.ts';
@@ -124,10 +125,7 @@ test("an agent does its machine's wipe, and its credential never gets the next o
   expect(received()).not.toContain('azure');
   const refused = await (await server.startAgent('n3', [disk.flag], reds)).exited;
   expect(refused.stderr).toContain('ended when its machine was released');
-  const blob = await fetch(`${server.bootUrl}/images/blobs/sha256:${'0'.repeat(64)}`, {
-    headers: { authorization: `Bearer ${reds.INGOT_AGENT_TOKEN}` },
-  });
-  expect(blob.status).toBe(401);
+  expect(await libraryStatus(server, reds, `/images/blobs/sha256:${'0'.repeat(64)}`)).toBe(401);
 
   await server.startAgent('n3', [disk.flag], await blue.ok('POST', '/hardware/n3/agent-env'));
   await expect.poll(received).toContain('azure-token');

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
+import { libraryStatus } from '../../support/boot-port.ts';
 import { createDatabase } from '../../support/database.ts';
 import { hardware, workflow } from '../../support/records.ts';
 import { type ServerOptions, TestServer } from '../../support/server.ts';
@@ -59,10 +60,8 @@ it("notices such a start from an agent's credential, once, and not after a plain
     await server.restart();
   };
   /** Asks for a part of an image, as an agent does, and says whether the machines are then held. */
-  const holdsAfter = async ({ INGOT_AGENT_TOKEN: token }: Record<string, string>) => {
-    await fetch(`${server.bootUrl}/images/blobs/sha256:${'0'.repeat(64)}`, {
-      headers: { authorization: `Bearer ${token}` },
-    });
+  const holdsAfter = async (agent: Record<string, string>) => {
+    await libraryStatus(server, agent, `/images/blobs/sha256:${'0'.repeat(64)}`);
     return (await statusOf(server, '/hardware/node')).heldAt !== undefined;
   };
   const snapshot = join(server.directory, 'snapshot');

@@ -1,111 +1,80 @@
-import { availableParallelism } from 'node:os';
-import { BLOB_PATH, type Chunk, imageIndex } from '../../../src/contract/protocol/image.ts';
+import { type ImageIndex, imageIndex } from '../../../src/contract/protocol/image.ts';
 import { type ImageFacts, imageFacts } from '../../../src/contract/protocol/image-facts.ts';
-import { MiB } from '../../../src/contract/protocol/scalars.ts';
-import { Digests } from '../../../src/imaging/checksum.ts';
-import { type Frame, writeFramesInParallel } from '../../../src/imaging/compression/frames.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
+import { type Part, partsOf } from '../../../src/contract/protocol/sharing.ts';
+import { type WholeFrame, writeZstdFrames } from '../../../src/imaging/compression/whole-frames.ts';
 import type { DecodeContext } from '../../../src/imaging/decode.ts';
-import { download, HttpError, type HttpOptions } from '../../../src/imaging/http/download.ts';
 import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
+import type { ServerAccess } from '../host.ts';
+import { swarmParts } from '../share/swarm.ts';
+import { chunksIn, LibraryClient, type LibraryImage } from './library-client.ts';
 
-interface LibraryImage {
-  name: string;
-  /** The digest of its index. It came over TLS, so it verifies everything that is fetched here over plain HTTP. */
-  index: string;
-  server: { bootUrl: string; token: string };
+interface Known {
+  digest: string;
+  index: ImageIndex;
+  facts?: ImageFacts;
 }
 
-const MAX_BLOB_BYTES = 64 * MiB;
-/** Each decompresses about 1 GB/s. */
-const PROCESSES = Math.min(3, availableParallelism());
-const MAX_PARALLEL_FETCHES = 3;
-/** Long enough for a server to restart. */
-const RETRY_DELAYS_MS = [100, 500, 1000, 2000, 4000, 8000, 15_000, 30_000, 30_000, 30_000];
-const MAX_ATTEMPTS = 3;
+/** An install needs these before, during and after its write, and a thousand machines should ask for them once each. */
+const latest = new WeakMap<ServerAccess, Known>();
 
-/** Data that does not fit in `buffer` is still hashed, so an oversized blob fails the digest check. */
-async function receive(url: string, http: HttpOptions, buffer: Buffer): Promise<{ data: Buffer; actual: string }> {
-  const digests = new Digests();
-  let kept = 0;
-  for await (const part of digests.read((await download(url, http)).body)) {
-    if (digests.bytes > MAX_BLOB_BYTES) throw new Error(`${url} is longer than any chunk or index`);
-    kept += part.copy(buffer, kept);
-  }
-  return { data: buffer.subarray(0, kept), actual: digests.verify(url) };
-}
+const fetchJson = async (client: LibraryClient, digest: string, signal: AbortSignal): Promise<unknown> =>
+  JSON.parse((await client.blob(digest, signal)).toString());
 
-async function fetchBlob(image: LibraryImage, digest: string, buffer: Buffer, context: DecodeContext): Promise<Buffer> {
-  const { token } = image.server;
-  const headers: Record<string, string> = { authorization: `Bearer ${token}` };
-  const { signal, log } = context;
-  for (let attempts = 1; ; attempts++) {
-    const http = { signal, log, headers, proxy: false as const, retryDelaysMs: RETRY_DELAYS_MS };
-    const { bootUrl } = image.server;
-    const received = await receive(bootUrl + BLOB_PATH + digest, http, buffer).catch((error: unknown) => {
-      // The agent has moved to another replica meanwhile.
-      if (image.server.bootUrl !== bootUrl) return undefined;
-      if (!(error instanceof HttpError && error.status === 404)) throw error;
-      throw new Error(
-        `The image "${image.name}" was removed from the library after this workflow was created. Create a new workflow`,
-      );
-    });
-    if (!received) return fetchBlob(image, digest, buffer, context);
-    const { data, actual } = received;
-    if (actual === digest) return data;
-    const message = `Checksum mismatch for a chunk of "${image.name}": expected ${digest}, actual ${actual}`;
-    if (attempts === MAX_ATTEMPTS) throw new Error(message);
-    log(`${message}; fetching it again`);
-    // The server then bypasses its cache, which may hold the damaged data.
-    headers['cache-control'] = 'no-cache';
-  }
-}
-
-async function fetchJson(image: LibraryImage, digest: string, context: DecodeContext): Promise<unknown> {
-  return JSON.parse((await fetchBlob(image, digest, Buffer.allocUnsafeSlow(MAX_BLOB_BYTES), context)).toString());
+async function knownOf(client: LibraryClient, signal: AbortSignal): Promise<Known> {
+  const { server, index: digest } = client.image;
+  let known = latest.get(server);
+  if (known?.digest !== digest) known = { digest, index: imageIndex.parse(await fetchJson(client, digest, signal)) };
+  latest.set(server, known);
+  return known;
 }
 
 /** What the library learnt when the image was added. Undefined if an older or a newer version added it. */
-export async function factsFromLibrary(image: LibraryImage, context: DecodeContext): Promise<ImageFacts | undefined> {
-  const { facts } = imageIndex.parse(await fetchJson(image, image.index, context));
-  return facts ? imageFacts.safeParse(await fetchJson(image, facts, context)).data : undefined;
+export async function factsFromLibrary(
+  image: LibraryImage,
+  { log, signal }: DecodeContext,
+): Promise<ImageFacts | undefined> {
+  const client = new LibraryClient(image, log);
+  const known = await knownOf(client, signal);
+  if (known.index.facts) known.facts ??= imageFacts.safeParse(await fetchJson(client, known.index.facts, signal)).data;
+  return known.facts;
 }
 
-/** Fetches, verifies and writes a library image, several chunks at a time. After a fault only one chunk is repeated. */
+/** Writes a library image as its parts arrive, from the server and from other machines. Each is verified first. */
 export async function copyFromLibrary(
   image: LibraryImage,
   sink: ImageSink,
   context: DecodeContext,
 ): Promise<DecodedImage> {
-  const { size, digest, chunks } = imageIndex.parse(await fetchJson(image, image.index, context));
+  const client = new LibraryClient(image, context.log);
+  const { index } = await knownOf(client, context.signal);
+  const { size, digest, chunks } = index;
   sink.expect(size);
 
+  const parts = partsOf(index);
   const total = chunks.reduce((sum, { length }) => sum + length, 0);
-  const maxLength = chunks.reduce((max, { length }) => Math.max(max, length), 0);
-  // A new buffer for each chunk would outlive the young generation, and keep the full collector busy.
-  const spare: Buffer[] = [];
-  function* yieldThenReuse(frame: Buffer): Generator<Buffer> {
-    yield frame;
-    spare.push(Buffer.from(frame.buffer));
-  }
-  async function* frames(signal: AbortSignal): AsyncGenerator<Frame> {
-    const ahead: Promise<Buffer>[] = [];
-    let started = 0;
-    let fetched = 0;
-    for (const { extents } of chunks) {
-      while (ahead.length < MAX_PARALLEL_FETCHES && started < chunks.length) {
-        const { digest } = chunks[started++] as Chunk;
-        const buffer = spare.pop() ?? Buffer.allocUnsafeSlow(maxLength);
-        const fetching = fetchBlob(image, digest, buffer, { ...context, signal });
-        // Its error is thrown below, when the chunk's turn comes.
-        fetching.catch(() => undefined);
-        ahead.push(fetching);
-      }
-      const frame = await (ahead.shift() as Promise<Buffer>);
-      fetched += frame.length;
-      context.progress(fetched, total);
-      yield { parts: yieldThenReuse(frame), extents };
+  const taken = { server: 0, peers: 0 };
+  const failed = new AbortController();
+  const signal = AbortSignal.any([context.signal, failed.signal]);
+  const count = (source: keyof typeof taken, { length }: Buffer): void => {
+    taken[source] += length;
+    context.progress(taken.server + taken.peers, total);
+  };
+  async function* frames(): AsyncGenerator<WholeFrame> {
+    for (const head of chunks.slice(0, 1)) {
+      const data = await client.blob(head.digest, signal);
+      count('server', data);
+      yield { data, extents: head.extents };
+    }
+    for await (const { part, data, source } of swarmParts(client, parts, signal)) {
+      count(source, data);
+      yield* chunksIn(parts[part] as Part, data);
     }
   }
-  await writeFramesInParallel('zstd', frames, PROCESSES, sink, context.signal);
+  await writeZstdFrames(frames(), sink, signal).catch((error: unknown) => {
+    failed.abort();
+    throw error;
+  });
+  context.log(`Took ${formatBytes(taken.server)} from the server and ${formatBytes(taken.peers)} from other machines`);
   return { size, digest };
 }

@@ -1,0 +1,1 @@
+export { ImageService } from './service.ts';

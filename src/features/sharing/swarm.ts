@@ -1,0 +1,195 @@
+import type { SwarmReport } from '../../contract/protocol/sharing.ts';
+import { byLoad, type Member, type Transfer } from './member.ts';
+import { PartSources } from './part-sources.ts';
+import { ByPlace } from './places.ts';
+import { Seed } from './seed.ts';
+
+/** A transfer that takes longer than this is given one more parent, if a holder's link is idle. */
+const SLOW_MS = 4000;
+const MAX_PARENTS = 2;
+const CANDIDATES = 32;
+
+/** The machines that are installing one image, and which takes what from whom. It does no I/O, and reads no clock. */
+export class Swarm {
+  readonly members = new Set<Member>();
+  private readonly sources: PartSources[];
+  private readonly seed: Seed;
+  private readonly idle = new ByPlace();
+
+  constructor(parts: number) {
+    this.sources = Array.from({ length: parts }, (_, part) => new PartSources(part));
+    this.seed = new Seed(parts, (part) => this.sourcesOf(part).isHeld);
+  }
+
+  isFinished(member: Member): boolean {
+    return member.has.size >= this.sources.length;
+  }
+
+  join(member: Member, now: number): void {
+    this.members.add(member);
+    if (!this.isFinished(member)) this.seed.add(member);
+    this.advance(member, now);
+  }
+
+  leave(member: Member, now: number): void {
+    if (!this.members.delete(member)) return;
+    this.seed.remove(member);
+    this.idle.set(member, false);
+    for (const part of this.sources.keys()) this.drop(member, part, now);
+    this.grant(now);
+  }
+
+  report(member: Member, report: SwarmReport, now: number): void {
+    if (report.type === 'receiving') member.receivedAt = now;
+    if (!('part' in report) || report.part >= this.sources.length) return;
+    const { part } = report;
+    if (report.type === 'has') this.complete(member, part, report.keeps, now);
+    if (report.type === 'written') member.pending.delete(part);
+    if (report.type === 'stalled') this.stall(member, part, report.isConnected, now);
+    if (report.type === 'dropped') this.drop(member, part, now);
+    if (report.type === 'serves') {
+      member.port = report.port;
+      if (!member.children.has(part)) member.children.set(part, new Set());
+      this.findChildren(member, part, now);
+    }
+    this.advance(member, now);
+  }
+
+  /** Call this every second. It helps slow transfers, and starts those that the bounded searches have missed. */
+  tick(now: number): void {
+    for (const member of this.members) {
+      for (const [part, transfer] of member.transfers) {
+        if (transfer.isStalled || transfer.parents.size === 0) this.addParent(member, part, now, () => true);
+        else if (now - transfer.since > SLOW_MS) this.addParent(member, part, now, ({ uploads }) => uploads === 0);
+      }
+      this.fillLanes(member, now);
+    }
+    this.grant(now);
+  }
+
+  private sourcesOf(part: number): PartSources {
+    return this.sources[part] as PartSources;
+  }
+
+  private advance(member: Member, now: number): void {
+    this.fillLanes(member, now);
+    this.grant(now);
+  }
+
+  private grant(now: number): void {
+    for (const member of this.seed.grant(now)) this.idle.set(member, member.isIdle);
+  }
+
+  private fillLanes(member: Member, now: number): void {
+    const isIdle = (): boolean => member.isIdle && !this.isFinished(member);
+    for (let part = 0; part < this.sources.length && isIdle(); part++) this.start(member, part, now);
+    this.idle.set(member, isIdle());
+  }
+
+  /** The least loaded members come first, because those that start early are the ones that pass the part on. */
+  private findChildren(parent: Member, part: number, now: number): void {
+    const sources = this.sourcesOf(part);
+    sources.update(parent);
+    for (const place of parent.places) {
+      if (!sources.isOpen(parent)) return;
+      for (const member of this.idle.some(place, CANDIDATES).sort(byLoad))
+        if (sources.isOpen(parent)) this.start(member, part, now);
+    }
+  }
+
+  private start(member: Member, part: number, now: number): void {
+    const parent = member.isIdle && member.mayTakeFromPeers(part) && this.sourcesOf(part).firstParent(member);
+    if (!parent) return;
+    const transfer: Transfer = { parents: new Set(), tried: new Set(), isStalled: false, since: now };
+    member.pending.add(part);
+    member.transfers.set(part, transfer);
+    this.link(member, part, transfer, parent, now);
+    this.idle.set(member, member.isIdle);
+  }
+
+  private addParent(member: Member, part: number, now: number, suits: (holder: Member) => boolean): void {
+    const transfer = member.transfers.get(part);
+    if (!transfer || transfer.parents.size >= MAX_PARENTS || member.fetching.has(part)) return;
+    const parent = this.sourcesOf(part).anotherParent(member, (each) => !transfer.tried.has(each) && suits(each));
+    if (parent) this.link(member, part, transfer, parent, now);
+  }
+
+  private link(member: Member, part: number, transfer: Transfer, parent: Member, now: number): void {
+    transfer.parents.add(parent);
+    transfer.tried.add(parent);
+    Object.assign(transfer, { isStalled: false, since: now });
+    parent.children.get(part)?.add(member);
+    parent.uploads++;
+    parent.uploadsEver++;
+    for (const each of [member, parent]) this.sourcesOf(part).update(each);
+    member.send({ type: 'share', part, peer: { ip: parent.ip, port: parent.port } });
+  }
+
+  private unlink(member: Member, part: number, parent: Member): void {
+    if (!member.transfers.get(part)?.parents.delete(parent)) return;
+    parent.children.get(part)?.delete(member);
+    parent.uploads--;
+    this.sourcesOf(part).update(parent);
+  }
+
+  /** Returns the parents that it had. */
+  private endTransfer(member: Member, part: number): Member[] {
+    const parents = [...(member.transfers.get(part)?.parents ?? [])];
+    for (const parent of parents) this.unlink(member, part, parent);
+    member.transfers.delete(part);
+    return parents;
+  }
+
+  private complete(member: Member, part: number, keeps: boolean, now: number): void {
+    const parents = this.endTransfer(member, part);
+    member.has.add(part);
+    member.advancedAt = now;
+    this.seed.received(member, part);
+    if (this.isFinished(member)) this.seed.remove(member);
+    this.sourcesOf(part).setKept(member, keeps);
+    for (const parent of parents) {
+      member.failuresOut = 0;
+      this.setFailures(parent, 0);
+      this.findChildren(parent, part, now);
+    }
+  }
+
+  /** With no connection, its parents are blocked, dead, or have been dropped by its engine for a wrong piece. */
+  private stall(member: Member, part: number, isConnected: boolean, now: number): void {
+    const transfer = member.transfers.get(part);
+    if (!transfer) return;
+    transfer.isStalled = true;
+    this.sourcesOf(part).update(member);
+    for (const parent of isConnected ? [] : [...transfer.parents]) {
+      this.unlink(member, part, parent);
+      // A member that reaches nobody says nothing about its parents.
+      if (!member.isAlone) this.setFailures(parent, parent.failuresIn + 1);
+      member.failuresOut++;
+    }
+    this.addParent(member, part, now, () => true);
+  }
+
+  private setFailures(member: Member, count: number): void {
+    const { isReachable } = member;
+    member.failuresIn = count;
+    if (member.isReachable !== isReachable) for (const sources of this.sources) sources.update(member);
+  }
+
+  private drop(member: Member, part: number, now: number): void {
+    const orphans = [...(member.children.get(part) ?? [])];
+    for (const child of orphans) this.unlink(child, part, member);
+    member.children.delete(part);
+    if (member.transfers.has(part)) {
+      this.endTransfer(member, part);
+      member.refused.add(part);
+      if (!member.fetching.has(part)) member.pending.delete(part);
+    }
+    this.sourcesOf(part).setKept(member, false);
+    for (const child of orphans) {
+      const transfer = child.transfers.get(part) as Transfer;
+      // It may serve the part again, once the server has given it the rest.
+      transfer.tried.delete(member);
+      if (transfer.parents.size === 0) this.stall(child, part, true, now);
+    }
+  }
+}
