@@ -21,6 +21,15 @@ const bundled = [
   'csv-stringify',
 ];
 
+// zod exports its messages in some fifty languages, and all would be loaded.
+const englishOnly = {
+  name: 'english-only',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, () => ({
+      contents: "export { default as en } from './en.js';",
+    })),
+};
+
 // Under a test runner Vite would make a development build, and the tests would not see what ships.
 process.env.NODE_ENV = 'production';
 
@@ -52,6 +61,13 @@ await Promise.all([
     entryPoints: ['worker-agent/src/main.ts'],
     outfile: 'dist/ingot-agent.cjs',
     format: 'cjs',
+    // It has a compiled part, and the agent can do without it.
+    external: ['koffi'],
+    // These take a third off each start.
+    minify: true,
+    lineLimit: 200,
+    supported: { 'dynamic-import': false },
+    plugins: [englishOnly],
     define: { 'process.env.INGOT_BUILD_VERSION': JSON.stringify(version) },
   }),
 ]);

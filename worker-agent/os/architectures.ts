@@ -5,6 +5,8 @@ export interface Architecture {
   /** As in a Hardware record. */
   name: ArchitectureName;
   debian: string;
+  /** As in `process.arch`. */
+  node: string;
   /** The directory of shared libraries under /usr/lib. */
   triplet: string;
   /** The path at which programs ask for the dynamic linker. */
@@ -19,6 +21,7 @@ export interface Architecture {
 const x86_64: Architecture = {
   name: 'x86_64',
   debian: 'amd64',
+  node: 'x64',
   triplet: 'x86_64-linux-gnu',
   interpreter: 'usr/lib64/ld-linux-x86-64.so.2',
   loaderPackages: ['ipxe', 'shim-signed', 'grub-efi-amd64-signed', 'isolinux', 'syslinux-common'],
@@ -41,6 +44,7 @@ const x86_64: Architecture = {
 const aarch64: Architecture = {
   name: 'aarch64',
   debian: 'arm64',
+  node: 'arm64',
   triplet: 'aarch64-linux-gnu',
   interpreter: 'usr/lib/ld-linux-aarch64.so.1',
   loaderPackages: ['ipxe', 'shim-signed', 'grub-efi-arm64-signed'],

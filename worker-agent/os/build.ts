@@ -20,6 +20,7 @@ import { requirePackages, run } from './command.ts';
 import { cpioArchive } from './cpio.ts';
 import { backported, extractPackages } from './debian.ts';
 import { kernelFile, kernelPackages, kernelVersion, selectModules } from './drivers.ts';
+import { koffiFiles } from './koffi.ts';
 import { builtLoaders, olderShim, olderShimPackage, writeLoaders } from './loaders.ts';
 import { assembleRoot, rootPackages } from './root-filesystem.ts';
 import {
@@ -78,7 +79,11 @@ async function compressRoot(root: string, squashfs: string): Promise<string> {
 /** All of the boot image but the agent. */
 function buildBase(architecture: Architecture, site: SiteAdditions, { refresh, log }: BuildOptions): Promise<string> {
   const { name, debian, loaderPackages } = architecture;
-  const inputs = [packagePath('worker-agent/os'), ...siteFiles(site)];
+  const inputs = [
+    packagePath('worker-agent/os'),
+    ...koffiFiles(architecture).map(({ from }) => from),
+    ...siteFiles(site),
+  ];
   return cached({ name: `boot-${name}`, inputs, settings: site, refresh }, async (output, scratch) => {
     await requirePackages('boot-image');
     const [tree, root, squashfs] = [join(scratch, 'packages'), join(scratch, 'root'), join(scratch, 'root.squashfs')];

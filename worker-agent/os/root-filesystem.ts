@@ -8,6 +8,7 @@ import { run } from './command.ts';
 import { linkUsr } from './debian.ts';
 import { driverFiles, kernelVersion } from './drivers.ts';
 import { neededLibraries } from './elf.ts';
+import { addKoffi } from './koffi.ts';
 import { actionPrograms } from './programs.ts';
 
 const systemPrograms: Record<string, string[]> = {
@@ -94,6 +95,7 @@ export async function assembleRoot(
   for (const path of files) await install.file(path);
   await run('depmod', ['--basedir', root, version]);
   await writeCertificates(tree, root);
+  await addKoffi(root, architecture);
   await cp(packagePath('worker-agent/os/root'), root, { recursive: true });
   for (const path of ['dev', 'proc', 'sys', 'run', 'tmp', 'mnt', 'root', 'var/tmp']) {
     await mkdir(join(root, path), { recursive: true });
