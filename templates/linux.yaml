@@ -17,6 +17,9 @@ spec:
     skipCheck:
       type: boolean
       description: Installs the image even if it seems to lack drivers for the machine.
+    kexec:
+      type: boolean
+      description: Starts the installed system without going through the firmware again.
   timeout: 1h30m
   tasks:
     - name: install
@@ -29,7 +32,7 @@ spec:
             skipCheck: "{{params.skipCheck}}"
         - { name: seed, uses: cloud-init }
         - { name: boot entry, uses: boot-entry }
-        - { name: restart, uses: reboot }
+        - { name: restart, uses: reboot, with: { kexec: "{{params.kexec}}" } }
         - { name: first boot, uses: await-boot }
   cloudInit:
     userData:
