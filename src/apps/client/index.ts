@@ -11,5 +11,6 @@ export type { IngotRecord, KindSchema, Page, RecordEvent, WatchEvent } from '../
 export { type Rollout, rolloutSchema as rollouts } from '../../contract/schema/rollout.ts';
 export { secretSchema as secrets } from '../../contract/schema/secret.ts';
 export { type Template, templateSchema as templates } from '../../contract/schema/template.ts';
+export { type WarmPool, warmPoolSchema as warmPools } from '../../contract/schema/warm-pool.ts';
 export { type Workflow, workflowSchema as workflows } from '../../contract/schema/workflow.ts';
 export { Client, type Draft, type Query, type RequestOptions } from './client.ts';

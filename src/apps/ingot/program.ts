@@ -16,6 +16,7 @@ import { addNetworkCommands } from '../cli/commands/network.ts';
 import { addRolloutCommands } from '../cli/commands/rollout.ts';
 import { addSecretCommands } from '../cli/commands/secret.ts';
 import { addTemplateCommands } from '../cli/commands/template.ts';
+import { addWarmPoolCommands } from '../cli/commands/warm-pool.ts';
 import { addWorkflowCommands } from '../cli/commands/workflow.ts';
 import { formats } from '../cli/output.ts';
 import { addBackupCommands } from './commands/backup.ts';
@@ -57,6 +58,7 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
   addWorkflowCommands(program);
   addClaimCommands(program);
   addPlacementGroupCommands(program);
+  addWarmPoolCommands(program);
   addRolloutCommands(program);
   addNetworkCommands(program);
   addImageBuildCommand(addImageCommands(program));

@@ -14,10 +14,11 @@ import {
   notePasswordAccess,
   shortfallOf,
 } from '../hardware/index.ts';
+import { WARM_TOPIC, warmMachines } from '../power/index.ts';
 import { templateKind } from '../templates/index.ts';
 import { namesPeers } from './cluster.ts';
 import { groupKind, lockPlacement, membersOf, occupancyOf } from './groups.ts';
-import { explainShortage, place } from './placement.ts';
+import { type Candidate, explainShortage, place } from './placement.ts';
 import type { ClaimRow, StoredClaim } from './status.ts';
 
 async function addMembers(
@@ -38,6 +39,18 @@ async function addMembers(
     const address = staticAddress(spec) ?? status.address;
     return { index: next++, hardware: name, hardwareId: id, state: 'bound', address, providerId: providerId(id) };
   });
+}
+
+/**
+ * Among machines that are erased equally well, those that wait in the agent come first. Those that a warm pool is still
+ * starting come last: a claim would restart them, and under steady demand the pool would never fill.
+ */
+function warmFirst(machines: FreeMachine[], warm: Map<string, boolean>): (FreeMachine & Candidate)[] {
+  if (warm.size === 0) return machines;
+  const rank = ({ id }: FreeMachine): number => (warm.has(id) ? (warm.get(id) ? 0 : 2) : 1);
+  return machines
+    .map((machine) => ({ ...machine, isWarm: warm.get(machine.id) }))
+    .sort((a, b) => Number(b.isErased) - Number(a.isErased) || rank(a) - rank(b));
 }
 
 /** Takes all the machines that the claim lacks, or none and says why. The caller has locked the claim. */
@@ -61,8 +74,9 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
   // Another request may change a chosen machine before it is locked. Then choose again; the locks taken so far are kept.
   for (;;) {
     const free = await freeMachines(tx, spec, needsAddress, group?.spec.topologyKey);
+    const warm = await warmMachines(tx);
     const candidates = free.filter(({ id, addressed }) => addressed && !replaced.has(id));
-    const chosen = place(candidates, missing, group?.spec, occupancy);
+    const chosen = place(warmFirst(candidates, warm), missing, group?.spec, occupancy);
     if (!chosen) {
       const unaddressed = free.filter(({ addressed }) => !addressed).length;
       const excluded = free.length - unaddressed - candidates.length;
@@ -77,6 +91,7 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
       return { ...status, obstacle: [clauses.filter(Boolean).join(', '), ...unmet].join('; ') };
     }
     if (!(await lockIfUnchanged(tx, chosen))) continue;
+    for (const { id } of chosen) if (warm.has(id)) tx.notify(WARM_TOPIC, id);
     if (group) tx.notify('PlacementGroup', group.id);
     const members = [...before.members, ...(await addMembers(tx, claim, before.members, chosen))];
     return { ...status, members, obstacle: undefined };

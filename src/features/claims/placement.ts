@@ -6,6 +6,8 @@ export interface Candidate {
   domain: string | undefined;
   /** The sum of the preferences that it meets. */
   score: number;
+  /** Whether it waits in the agent. */
+  isWarm?: boolean;
 }
 
 /** How many members a group has in each domain. */
@@ -15,6 +17,7 @@ type Domains<C> = Map<string | undefined, C[]>;
 
 const byScore = (a: Candidate, b: Candidate): number => b.score - a.score;
 const total = (candidates: Candidate[]): number => candidates.reduce((sum, { score }) => sum + score, 0);
+const warmCount = (candidates: Candidate[]): number => candidates.filter(({ isWarm }) => isWarm).length;
 const occupiedDomains = (occupancy: Occupancy): string[] =>
   [...occupancy.keys()].filter((domain) => domain !== undefined);
 
@@ -39,14 +42,14 @@ function withDepth<C extends Candidate>(ranked: C[], occupancy: Occupancy): { ca
 }
 
 /**
- * Of the domains with at least `count` candidates, the one whose best `count` score highest. A tie goes to the
- * smallest, which leaves the large ones to other claims.
+ * Of the domains with at least `count` candidates, the one whose best `count` score highest. A tie goes to the one with
+ * the most warm machines among those, and then to the smallest, which leaves the large ones to other claims.
  */
 function bestFit<C extends Candidate>(domains: C[][], count: number): C[] | undefined {
   return domains
     .filter(({ length }) => length >= count)
-    .map((all) => ({ all, score: total(all.slice(0, count)) }))
-    .sort((a, b) => b.score - a.score || a.all.length - b.all.length)[0]?.all;
+    .map((all) => ({ all, score: total(all.slice(0, count)), warm: warmCount(all.slice(0, count)) }))
+    .sort((a, b) => b.score - a.score || b.warm - a.warm || a.all.length - b.all.length)[0]?.all;
 }
 
 /** Uses as few new domains as possible: those with members first, and then the largest, until one fits the rest. */

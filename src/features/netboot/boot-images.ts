@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, statSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { type BootFile, type BootManifest, bootFiles, bootManifest } from '../../contract/schema/boot-image.ts';
@@ -13,6 +13,13 @@ export interface BootImage {
   damage: Map<string, string>;
   /** By path: the inode, size and change time that each file had when it was checked. */
   stamps: Map<string, string>;
+}
+
+/** What a machine runs once it has netbooted into the agent. */
+export interface AgentEdition {
+  digest: string;
+  /** When this replica got it. */
+  since: Date;
 }
 
 async function damageOf(path: string, { name, size, sha256 }: BootFile): Promise<string | undefined> {
@@ -86,6 +93,15 @@ export class BootImages {
     const image = await checkBootImage(this.dataDir, arch);
     this.checked.set(arch, image);
     return image;
+  }
+
+  /** Undefined while there is no whole image. */
+  async agentEdition(arch: string): Promise<AgentEdition | undefined> {
+    const { directory, manifest, damage } = await this.get(arch);
+    const file = await stat(join(directory, 'manifest.json')).catch(() => undefined);
+    if (!manifest || !file || damage.size > 0) return undefined;
+    const digests = [manifest.kernel, ...manifest.initrds].map(({ sha256 }) => sha256);
+    return { digest: createHash('sha256').update(digests.join()).digest('hex'), since: file.ctime };
   }
 
   /** A loader is small, and all its transfers share one copy. */

@@ -1,3 +1,4 @@
+export type { AgentEdition } from './boot-images.ts';
 export { netbootRoutes } from './boot-routes.ts';
 export { checkBootFiles, checkNetworks, checkPrivileges } from './checkup.ts';
 export { type Netboot, reachable } from './context.ts';

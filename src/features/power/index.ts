@@ -6,3 +6,6 @@ export { addRequest, addRequests, dropAllRequests, firstPending, listRequests } 
 export { powerOutcomes } from './results.ts';
 export { powerRoutes } from './routes.ts';
 export type { PowerRequest } from './steps.ts';
+export { warmPoolController } from './warm/controller.ts';
+export { warmPoolKind } from './warm/kind.ts';
+export { WARM_TOPIC, warmMachines } from './warm/membership.ts';

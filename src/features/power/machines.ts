@@ -7,11 +7,14 @@ import { prepared, type Queryable, RetryTransaction, type Transaction } from '..
 import { allowsSql, type HardwareRow, isClean, lockHardware, problemWith, readHardware } from '../hardware/index.ts';
 import { lockRuns, mayCutPower, type PowerNeed, type Run } from '../workflows/index.ts';
 import type { PowerRequest } from './steps.ts';
+import { KEPT_ON } from './warm/membership.ts';
 
 /** A machine's row, with the state of its workflow and its agent: all that a decision about its power needs. */
 export interface LiveMachine extends HardwareRow {
   phase: Phase;
   wantedPower: 'on' | 'off' | null;
+  /** Set while a warm pool keeps it on. */
+  warmStartId: string | null;
   workflowId: string | null;
   need: PowerNeed | null;
   isRunningAction: boolean;
@@ -22,11 +25,13 @@ export interface LiveMachine extends HardwareRow {
 }
 
 const LIVE_STATE = prepared(`
-  select h.id, h.phase, case when ${allowsSql('maintain-power')} then h.wanted_power end as "wantedPower",
+  select h.id, h.phase, w.start_id as "warmStartId",
+    case when w.start_id is not null then 'on' when ${allowsSql('maintain-power')} then h.wanted_power end as "wantedPower",
     a.workflow_id as "workflowId",
     case when a.due_at > now() then a.power end as need, a.attempt_id is not null as "isRunningAction",
     g.stream_id is not null as "hasAgent", coalesce(g.boot_id <> '', false) as "hasBooted", clock_timestamp() as now
-  from hardware h left join assignments a on a.hardware_id = h.id left join agents g on g.hardware_id = h.id
+  from hardware h left join warm_machines w on w.hardware_id = h.id and ${KEPT_ON}
+    left join assignments a on a.hardware_id = h.id left join agents g on g.hardware_id = h.id
   where h.id = any($1)`);
 
 async function withLiveState(db: Queryable, rows: HardwareRow[]): Promise<LiveMachine[]> {
@@ -72,6 +77,8 @@ export function isWanted({ by, key, workflowId, operation, unlessAgent }: PowerR
       return machine.workflowId === workflowId && machine.need?.key === key && !(unlessAgent && machine.hasAgent);
     case 'reconciler':
       return !machine.workflowId && machine.wantedPower === operation;
+    case 'warm-pool':
+      return !machine.workflowId && machine.warmStartId === key;
     case 'wipe':
       return machine.status.wipe?.id === key && (machine.phase === 'retired' || machine.phase === 'quarantined');
   }

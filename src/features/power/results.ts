@@ -10,11 +10,20 @@ import { expire, powerDone, saveRuns, WORK_TOPIC } from '../workflows/index.ts';
 import { cutsPower, type LockedMachine } from './machines.ts';
 import { type PendingRequest, updateSwitchingOff } from './requests.ts';
 import type { PowerRequest, RequestResult } from './steps.ts';
+import { noteStart } from './warm/membership.ts';
 
 // Ends power requests, and stores their results: for an operator's action, in a machine's status, and as events.
 
 /** How many of an operator's ended requests are kept for each machine. */
 const MAX_KEPT_REQUESTS = 10;
+
+const REQUESTERS: Record<PowerRequest['by'], string> = {
+  operator: 'an operator',
+  workflow: 'a workflow',
+  reconciler: 'the reconciler',
+  wipe: 'the reconciler',
+  'warm-pool': 'a warm pool',
+};
 
 export async function storeResults(tx: Transaction, { batch, items }: PowerResults): Promise<void> {
   await tx.query(
@@ -85,13 +94,14 @@ export async function endRequest(
   // A routine check that found the machine off changes nothing for claims or agents.
   if (cutsPower(request) && (machine.switchingOff || by !== 'reconciler' || !already))
     for (const topic of [WORK_TOPIC, 'Hardware']) tx.notify(topic, id);
+  if (by === 'warm-pool') await noteStart(tx, id, pending.id, { ...result, message });
   if (state === 'obsolete') return;
 
-  // A workflow reports its own failures.
-  if (by !== 'workflow' || state === 'done')
+  // A workflow or a warm pool reports its own failures.
+  if ((by !== 'workflow' && by !== 'warm-pool') || state === 'done')
     await setPowerFailure(tx, [id], state === 'done' ? null : `power ${operation}: ${message}`, by);
   if (await needsEvent(tx, id, request, result)) {
-    const who = by === 'operator' ? 'an operator' : by === 'workflow' ? (run?.name ?? 'a workflow') : 'the reconciler';
+    const who = (by === 'workflow' && run?.name) || REQUESTERS[by];
     const type = state !== 'done' ? 'power-failed' : started ? 'powered-on' : 'powered';
     await addEvent(tx, hardwareKind, machine, type, `${message} (${operation}, for ${who})`);
   }

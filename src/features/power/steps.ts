@@ -7,8 +7,8 @@ import type { PowerNeed } from '../workflows/index.ts';
 
 export interface PowerRequest extends Omit<PowerNeed, 'key'> {
   /** `wipe` is the one power-off after a retirement or a quarantine. */
-  by: 'operator' | 'workflow' | 'reconciler' | 'wipe';
-  /** The workflow's need, or the wipe's id. */
+  by: 'operator' | 'workflow' | 'reconciler' | 'wipe' | 'warm-pool';
+  /** The workflow's need, the wipe's id, or the id of a warm pool's start of the machine. */
   key?: string;
   workflowId?: string;
   /** Set on an operator's request for a machine that a selector matched, if the operator did not confirm it. */
