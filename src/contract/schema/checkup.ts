@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { architectureNames } from './boot-image.ts';
 
 const findingSchema = z.object({
-  check: z.enum(['server', 'database', 'ports', 'privileges', 'boot-files', 'network', 'dhcp']),
+  check: z.enum(['server', 'database', 'image-store', 'ports', 'privileges', 'boot-files', 'network', 'dhcp']),
   result: z.enum(['ok', 'warning', 'failed']),
   message: z.string(),
   remedy: z.string().optional(),

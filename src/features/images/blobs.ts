@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { messageOf } from '../../contract/schema/errors.ts';
 import { digestOf } from '../../imaging/checksum.ts';
-import { prepared, type Queryable } from '../../platform/db/database.ts';
+import { type Database, prepared } from '../../platform/db/database.ts';
 import type { Log } from '../../platform/system/log.ts';
+import { BlobStore } from './store/store.ts';
 
 const READ_BYTES = 1024 * 1024;
 /** No write takes this long, so a partial file of this age was left by a crash. */
@@ -14,21 +15,21 @@ const MAX_WRITE_MS = 60_000;
 const WANTED = prepared(`
   select from image_uses join image_blobs using (content_id) where workflow_id = $1 and digest = $2`);
 
-/** Chunks and indexes by digest. The database has them all, and each replica caches them as files. */
+/** Chunks and indexes by digest. The store has them all, and each replica caches them as files. */
 export class Blobs {
   private readonly loading = new Map<string, Promise<Buffer>>();
 
   constructor(
-    private readonly db: Queryable,
+    private readonly db: Database,
     readonly directory: string,
     readonly log: Log,
+    readonly store = new BlobStore(db, log),
   ) {}
 
   /** Returns the digest. */
   async put(contentId: string, data: Buffer): Promise<string> {
     const digest = digestOf(data);
-    const sql = 'insert into image_blobs values ($1, $2, $3) on conflict do nothing';
-    await this.db.query(sql, [contentId, digest, data]);
+    await this.store.put({ contentId, digest }, data);
     await this.cache(digest, data);
     return digest;
   }
@@ -51,6 +52,12 @@ export class Blobs {
     this.loading.set(digest, loading);
     const data = await loading;
     return { length: data.length, body: Readable.from([data]) };
+  }
+
+  /** This replica's own copy, if it has one that is sound. */
+  async cached(digest: string): Promise<Buffer | undefined> {
+    const data = await readFile(this.pathOf(digest)).catch(() => undefined);
+    return data && digestOf(data) === digest ? data : undefined;
   }
 
   /** Where a content is inspected while it is imported. */
@@ -78,11 +85,9 @@ export class Blobs {
   }
 
   private async load(digest: string): Promise<Buffer> {
-    const sql = 'select data from image_blobs where digest = $1 limit 1';
-    const [row] = await this.db.query<{ data: Buffer }>(sql, [digest]);
-    if (!row) throw new IngotError('not_found', `the library has no ${digest}`);
-    await this.cache(digest, row.data);
-    return row.data;
+    const data = await this.store.get(digest);
+    await this.cache(digest, data);
+    return data;
   }
 
   /** A failure, as on a full disk, only makes the replica slower. */

@@ -13,6 +13,7 @@ import { didYouMean } from '../../../contract/schema/suggest.ts';
 import { decodeText } from '../../../contract/schema/yaml.ts';
 import { durationArgument, examples, readInput, signalAfter } from '../arguments.ts';
 import { connect } from '../connect.ts';
+import { addMoveCommand } from '../image/move.ts';
 import { ProgressBar } from '../image/progress-bar.ts';
 import { importWarnings, systemRows } from '../image/system.ts';
 import { awaitImage, fetchImage, uploadImage } from '../image/transfer.ts';
@@ -128,6 +129,8 @@ export function addImageCommands(program: Command): Command {
       const signal = signalAfter(timeout);
       return showImport(command, (bar) => awaitImage(connect(), name, bar, signal));
     });
+
+  addMoveCommand(image);
 
   image
     .command('official')
