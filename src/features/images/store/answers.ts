@@ -26,6 +26,7 @@ const REMEDIES: Record<string, string> = {
   RequestTimeTooSkewed: "Set this host's clock",
   ExpiredToken: RENEW_TOKEN,
   InvalidToken: RENEW_TOKEN,
+  InvalidTokenId: RENEW_TOKEN,
   AuthorizationHeaderMalformed: 'Check AWS_REGION',
   PermanentRedirect: 'Check AWS_REGION',
 };
