@@ -36,3 +36,32 @@ select null, null, content_id from approved_images join rollouts on id = rollout
 where state not in ('success', 'cancelled')
 union all
 select null, null, content_id from image_copies where content_id is not null;
+
+-- A rollout's targets have a row each, so that a step writes only those that it changes.
+create table rollout_targets (
+  rollout_id uuid not null references rollouts on delete cascade,
+  -- Its place in the list, from 0.
+  position integer not null,
+  target jsonb not null,
+  state text not null generated always as (target->>'state') stored,
+  awaits_confirmation boolean not null generated always as (target @> '{"awaitsConfirmation": true}') stored,
+  workflow_id uuid generated always as ((target->>'workflowId')::uuid) stored,
+  -- As JSON, which tells an empty label from none.
+  domain text collate "C" not null generated always as (coalesce((target->'domain')::text, '')) stored,
+  primary key (rollout_id, position)
+) with (fillfactor = 70);
+create index on rollout_targets (rollout_id, position) where state = 'waiting' and not awaits_confirmation;
+create index on rollout_targets (rollout_id, domain, position) where state = 'waiting' and not awaits_confirmation;
+create index on rollout_targets (rollout_id, state) where state in ('running', 'failed');
+create index on rollout_targets (rollout_id, position) where awaits_confirmation;
+create index on rollout_targets (workflow_id) where workflow_id is not null;
+
+insert into rollout_targets (rollout_id, position, target)
+select id, position - 1, target from rollouts, jsonb_array_elements(status->'targets') with ordinality t (target, position);
+update rollouts r set status = (status - 'targets') || (
+  select jsonb_strip_nulls(jsonb_build_object('unconfirmed', nullif(count(*), 0)))
+  from rollout_targets where rollout_id = r.id and awaits_confirmation);
+
+-- The controller reads only the unfinished ones.
+create index on rollouts (created_at) where active;
+create index on rollouts (state);

@@ -36,6 +36,9 @@ export const machineCount = integer(1, MAX_MACHINES);
 export const workFields = {
   templateRevision: revisionNumber.optional().describe('By default the newest.'),
   params: parameterValues.optional().describe('Secret ones are write-only, and stay stored if left out.'),
+  directDownload: flag
+    .optional()
+    .describe('Each machine fetches a URL image itself. By default the server fetches it once for all of them.'),
   paused: flag.optional().describe('While paused it takes no machine and starts nothing. If absent, it is unchanged.'),
 };
 
@@ -76,7 +79,7 @@ export const confirmation = z.strictObject({
 });
 export type Confirmation = z.output<typeof confirmation>;
 
-export const listed = (texts: string[], max = 20): string =>
-  texts.slice(0, max).join(', ') + (texts.length > max ? ` and ${texts.length - max} more` : '');
+export const listed = (texts: string[], max = 20, count = texts.length): string =>
+  texts.slice(0, max).join(', ') + (count > max ? ` and ${count - max} more` : '');
 
 export const counted = (count: number, one: string, many = `${one}s`): string => `${count} ${count === 1 ? one : many}`;

@@ -1,10 +1,11 @@
-import { expandSelector } from '../../contract/schema/fleet.ts';
+import type { Member } from '../../contract/schema/claim.ts';
+import { countJobs, expandSelector } from '../../contract/schema/fleet.ts';
 import type { Installation } from '../../contract/schema/hardware.ts';
-import type { Queryable } from '../../platform/db/database.ts';
+import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { findHardware } from '../hardware/index.ts';
-import { readyImages } from '../images/index.ts';
+import { dropCopies, readyImages } from '../images/index.ts';
 import { needsOf, type PendingWork, unmasked, type WorkToPlan } from '../jobs/index.ts';
 import { sourceOf, templateKind } from '../templates/index.ts';
 import type { Planning } from '../workflows/index.ts';
@@ -26,6 +27,18 @@ export async function workOfClaim(db: Queryable, claim: Claim): Promise<WorkToPl
       ...(await findHardware(db, { claimIds: null, selector: { labels: expandSelector(spec.selector).labels } })),
     ],
   };
+}
+
+/** A claim keeps its copies of URL images only for the members that it is installing. Later ones get a new copy. */
+export async function dropUnneededCopies(tx: Transaction, claimId: string, members: Member[]): Promise<void> {
+  const { waiting, running, failed } = countJobs(members);
+  // A failed member's workflow can be retried by hand.
+  if (waiting === 0) await dropCopies(tx, claimId, running + failed > 0 ? 'failed' : undefined);
+}
+
+/** For a retry. The file itself may be at fault, and its owner may have mended it since. */
+export async function dropCopiesForRetry(tx: Transaction, claimId: string, members: Member[]): Promise<void> {
+  await dropCopies(tx, claimId, countJobs(members).running > 0 ? 'failed' : undefined);
 }
 
 /** A warning if new members would get another template revision or image content than the present members have. */

@@ -8,11 +8,15 @@ import { hardwareIdsOf, hardwareNamesOf, lockRunningJobs } from './jobs.ts';
 // Each workflow decides whether it must wait before it cuts a machine's power. Claims and rollouts show that wait, and
 // pass on a confirmation that a person has given.
 
-/** The text to append to a status message if some machines wait for confirmation. */
-export function confirmationNotice(jobs: Job[], noun: 'claim' | 'rollout', name: string): string {
+/** A message names this many of the machines that wait for confirmation. */
+export const MAX_NAMED = 3;
+
+/** The text to append to a status message if some machines wait for confirmation. `count`: if `jobs` are the first few. */
+export function confirmationNotice(jobs: Job[], noun: 'claim' | 'rollout', name: string, count?: number): string {
   const names = hardwareNamesOf(jobs.filter((job) => job.awaitsConfirmation));
-  if (names.length === 0) return '';
-  const who = `${listed(names, 3)} ${names.length === 1 ? 'waits' : 'wait'} for confirmation`;
+  const all = count ?? names.length;
+  if (all === 0) return '';
+  const who = `${listed(names, MAX_NAMED, all)} ${all === 1 ? 'waits' : 'wait'} for confirmation`;
   return `; ${who}. To cut the power and go on, run: ingot ${noun} confirm ${name}`;
 }
 

@@ -2,9 +2,11 @@ export {
   confirmationNotice,
   confirmWorkflows,
   jobsAtRisk,
+  MAX_NAMED,
   powerWarnings,
   requirePowerConfirmation,
 } from './confirmation.ts';
+export { type Fetches, fetchesOf, type JobOwner, MAX_PEERS } from './copies.ts';
 export { type Deleted, neededRule, type PendingWork, type PendingWorkSource, requireUnneeded } from './deletion.ts';
 export {
   awaitingConfirmation,

@@ -19,6 +19,7 @@ import {
   type WorkflowOutcome,
   workflowOutcomes,
 } from '../workflows/index.ts';
+import { type JobOwner, withCopies } from './copies.ts';
 
 /** The most workflows to start in one transaction. Each is a savepoint, and more than 64 slow all of PostgreSQL down. */
 export const MAX_STARTS = 50;
@@ -86,23 +87,29 @@ export function importedJob<J extends Job>(job: J, hardwareId: string): J {
 export const isInstalledByJob = ({ status }: HardwareRow, { workflow, earlier = [] }: Job): boolean =>
   status.installed !== undefined && [workflow, ...earlier].includes(status.installed.workflow);
 
-/** Creates the job's workflow. A refusal stores nothing, fails the job, and is passed to `refused`, which may throw. */
+/**
+ * Creates the job's workflow. A refusal stores nothing, fails the job, and is passed to `refused`, which may throw. If
+ * the server must first fetch its image, the job goes on waiting.
+ */
 export async function startJob<J extends Job>(
   tx: Transaction,
   planning: Planning,
-  owner: { noun: string; name: string; startedBy?: string },
+  given: Omit<JobOwner, 'id' | 'waiting'> & Partial<JobOwner>,
   job: J,
   spec: Omit<WorkflowSpec, 'hardware'>,
   refused?: (error: IngotError) => void,
 ): Promise<J> {
+  const owner: JobOwner = { id: '', directDownload: !given.id, waiting: async () => [], ...given };
   const request = {
     name: `${`${owner.name}-${job.hardware}`.slice(0, 190)}-${randomBytes(4).toString('hex')}`,
     labels: { [owner.noun]: owner.name },
     spec: { ...spec, hardware: job.hardwareId },
   };
   const earlier = job.workflow === undefined ? undefined : [...(job.earlier ?? []), job.workflow];
-  return createWorkflow(withScope(tx, await scopeOfToken(tx, owner.startedBy)), planning, request).then(
-    ({ id, name }): J => ({ ...job, state: 'running', workflow: name, workflowId: id, earlier, message: undefined }),
+  const scoped = withScope(tx, await scopeOfToken(tx, owner.startedBy));
+  return withCopies(scoped, planning, owner, request.spec, (sharing) => createWorkflow(scoped, sharing, request)).then(
+    (row): J =>
+      row ? { ...job, state: 'running', workflow: row.name, workflowId: row.id, earlier, message: undefined } : job,
     onRefusal((error): J => {
       refused?.(error);
       return { ...job, state: 'failed', message: formatError(error) };

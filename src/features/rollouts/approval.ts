@@ -4,7 +4,7 @@ import type { Queryable, Transaction } from '../../platform/db/database.ts';
 import { ROW_COLUMNS } from '../../platform/records/kind.ts';
 import { isSame } from '../../platform/records/store.ts';
 import { findHardware, type HardwareRow } from '../hardware/index.ts';
-import { readyImages, summaryOfContent } from '../images/index.ts';
+import { dropCopies, readyImages, summaryOfContent } from '../images/index.ts';
 import {
   checkWork,
   hardwareIdsOf,
@@ -65,8 +65,7 @@ export function machinesLeft(db: Queryable, targets: Target[]): Promise<Hardware
   return findHardware(db, { ids: hardwareIdsOf(targets.filter(isLeft)) });
 }
 
-async function workOf(db: Queryable, rollout: RolloutRow): Promise<WorkToPlan> {
-  const { template, targets } = rollout.status;
+async function workOf(db: Queryable, rollout: RolloutRow, { template, targets }: RolloutStatus): Promise<WorkToPlan> {
   return {
     source: await sourceOf(db, template.id, template.revision),
     params: unmasked(rollout.spec.params, rollout),
@@ -94,7 +93,7 @@ export async function approve(
   status: RolloutStatus,
 ): Promise<RolloutStatus> {
   const { id, name } = rollout;
-  const work = await workOf(tx, rollout);
+  const work = await workOf(tx, rollout, status);
   const before = await readApproval(tx, id);
   const now = await needsOf(tx, planning, work);
   const needs = before ? await needsOf(tx, planningWith(tx, planning, before), work) : now;
@@ -138,6 +137,7 @@ export async function approve(
 /** For a rollout that will start nothing more. The library then collects the contents that nothing else needs. */
 export async function dropApproval(tx: Transaction, rolloutId: string): Promise<void> {
   await tx.query('delete from approvals where rollout_id = $1', [rolloutId]);
+  await dropCopies(tx, rolloutId);
 }
 
 /** Removes the parameters of those of these rollouts that have finished, and whose workflows have all been cleared. */
@@ -165,7 +165,8 @@ export async function unfinishedRollouts(db: Queryable, planning: Planning): Pro
   const rows = await db.query<RolloutRow>(sql, [UNFINISHED_STATES]);
   const statuses = await observeRollouts(db, rows);
   return rows.flatMap((row, at) => {
-    const { state, template } = statuses[at] ?? row.status;
+    const status = statuses[at] as RolloutStatus;
+    const { state, template } = status;
     if (!isUnfinished(state)) return [];
     return {
       who: `the ${state} rollout ${row.name}`,
@@ -173,7 +174,7 @@ export async function unfinishedRollouts(db: Queryable, planning: Planning): Pro
       template: template.id,
       async needs() {
         const approved = (await approvedPlanning(db, planning, row.id)) ?? planning;
-        return needsOf(db, approved, await workOf(db, row));
+        return needsOf(db, approved, await workOf(db, row, status));
       },
     };
   });

@@ -3,13 +3,7 @@ import { IngotError, refusal } from '../../contract/schema/errors.ts';
 import { counted, listed } from '../../contract/schema/fleet.ts';
 import { asWritten } from '../../contract/schema/plain-scalars.ts';
 import { MASK } from '../../contract/schema/record.ts';
-import {
-  type RolloutSpec,
-  type RolloutStatus,
-  rolloutSchema,
-  rolloutStates,
-  type Target,
-} from '../../contract/schema/rollout.ts';
+import { type RolloutSpec, rolloutSchema, rolloutStates, type Target } from '../../contract/schema/rollout.ts';
 import { isMapping, parse } from '../../contract/schema/validate.ts';
 import { oneOf } from '../../platform/records/filters.ts';
 import type { Admission, Submission } from '../../platform/records/kind.ts';
@@ -29,14 +23,15 @@ import {
 } from '../jobs/index.ts';
 import { templateKind } from '../templates/index.ts';
 import type { Planning } from '../workflows/index.ts';
-import { advanceApproved, advanceRollout } from './advance.ts';
-import { isLeft, isUnfinished, summarized } from './progress.ts';
+import { advanceApproved, followWorkflows } from './advance.ts';
+import { isLeft, isUnfinished, type StoredStatus, summarizedWhole, withoutTargets } from './progress.ts';
 import { observeRollout, observeRollouts, type RolloutKind, type RolloutRow, rolloutTable } from './status.ts';
+import { writeTargets } from './target-rows.ts';
 import { planRollout } from './targets.ts';
 import { confirmRollout } from './verbs.ts';
 
-type Submitted = Submission<RolloutSpec, RolloutStatus>;
-type Admitted = Admission<RolloutSpec, RolloutStatus>;
+type Submitted = Submission<RolloutSpec, StoredStatus>;
+type Admitted = Admission<RolloutSpec, StoredStatus>;
 
 /** Stands in for a record that an export names and this database lacks. */
 const MISSING_ID = '00000000-0000-0000-0000-000000000000';
@@ -65,8 +60,9 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
   const spec = { ...given, template: template.name, claim: claim?.name, params: work.params };
   spec.paused ||= undefined;
   const origin = { startedBy: tx.scope.actor, confirmed: submission.confirmed || undefined, claimId: claim?.id };
-  const status = summarized({ name, spec }, { state: 'running', message: '', counts: {}, ...plan, ...origin });
-  return { spec, status, secrets: work.secrets, stored: (row) => advanceApproved(tx, planning, row) };
+  const status = summarizedWhole({ name, spec }, { state: 'running', message: '', counts: {}, ...plan, ...origin });
+  const stored = (row: RolloutRow): Promise<void> => advanceApproved(tx, planning, row, status);
+  return { spec, status: withoutTargets(status), secrets: work.secrets, stored };
 }
 
 /**
@@ -97,7 +93,9 @@ async function admitExported({ tx, name, spec: given, exportedStatus, warn }: Su
   const { params, secrets } = withSecrets(given, masked, {});
   const spec = { ...given, params, paused: true };
   lostSecrets(params, { secrets }).forEach(warn);
-  return { spec, secrets, status: summarized({ name, spec }, status) };
+  const placed = targets.map((target, position) => ({ position, target }));
+  const stored = ({ id }: RolloutRow): Promise<void> => writeTargets(tx, id, placed);
+  return { spec, secrets, status: withoutTargets(summarizedWhole({ name, spec }, status)), stored };
 }
 
 /** Moves the values of these parameters into the secrets. A mask keeps what is there. */
@@ -116,7 +114,7 @@ function withSecrets(
   return { params, secrets: Object.keys(values).length > 0 ? { params: values } : {} };
 }
 
-/** Only the pace and the confirmation of a rollout can change. A secret that an export lacked can also be given. */
+/** What a rollout installs, and where, cannot change. A secret that an export lacked can also be given. */
 async function admitChange(
   { tx, name, spec: given, warn }: Submitted,
   existing: RolloutRow,
@@ -134,13 +132,21 @@ async function admitChange(
     claim: given.claim && ((await findClaim(tx, given.claim))?.name ?? given.claim),
     paused: (given.paused ?? existing.spec.paused) || undefined,
   };
-  const fixed = ({ maxParallel, maxPerDomain, maxFailures, paused, reinstall, ...rest }: RolloutSpec): object => ({
+  const fixed = ({
+    maxParallel,
+    maxPerDomain,
+    maxFailures,
+    paused,
+    reinstall,
+    directDownload,
+    ...rest
+  }: RolloutSpec): object => ({
     params: {},
     ...asStored(rest),
   });
   const changesSecret = Object.entries(kept).some(([key, value]) => secretParams({ secrets })[key] !== value);
   if (changesSecret || !isSame(asWritten(fixed(spec)), asWritten(fixed(existing.spec)))) {
-    const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures, paused and reinstall can change`;
+    const message = `rollout "${name}" exists, and only its maxParallel, maxPerDomain, maxFailures, paused, reinstall and directDownload can change`;
     throw refusal('conflict', [{ field: 'spec', message, hint: 'Give the new rollout another name' }]);
   }
   if (!spec.paused) requireSecrets('invalid', params, { secrets });
@@ -155,7 +161,7 @@ async function admitChange(
       powerWarnings(await jobsAtRisk(tx, planning, targets.filter(isLeft)), undefined).forEach(warn);
       return confirmRollout(tx, planning, row, { confirm: true });
     }
-    await advanceRollout(tx, planning, row);
+    await followWorkflows(tx, planning, row);
   };
   return { spec: { ...spec, params: existing.spec.params }, secrets, stored };
 }

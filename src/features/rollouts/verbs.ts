@@ -6,6 +6,7 @@ import type { Transaction } from '../../platform/db/database.ts';
 import { addEvent } from '../../platform/records/events.ts';
 import type { Verb } from '../../platform/records/verb-route.ts';
 import { storeSpec } from '../../platform/records/write.ts';
+import { dropCopies } from '../images/index.ts';
 import {
   confirmWorkflows,
   hardwareIdsOf,
@@ -17,7 +18,7 @@ import {
   retryIfFailed,
 } from '../jobs/index.ts';
 import { cancel, type Planning, saveRuns } from '../workflows/index.ts';
-import { advanceApproved, advanceRollout } from './advance.ts';
+import { advanceApproved, advanceRollout, followWorkflows } from './advance.ts';
 import { isLeft, isUnfinished } from './progress.ts';
 import { observeRollout, type RolloutRow, rolloutTable } from './status.ts';
 
@@ -35,13 +36,16 @@ async function requireUnfinished(tx: Transaction, rollout: RolloutRow): Promise<
 
 async function unpause(tx: Transaction, planning: Planning, rollout: RolloutRow, status: RolloutStatus): Promise<void> {
   requireSecrets('conflict', rollout.spec.params, rollout);
+  // While every try has failed, the file itself may be at fault, and its owner may have mended it since.
+  const { success, running, failed } = status.counts;
+  await dropCopies(tx, rollout.id, failed && !success && !running ? undefined : 'failed');
   const unpaused = await storeSpec(tx, rolloutTable, rollout, { paused: undefined });
   await advanceApproved(tx, planning, unpaused, { ...status, state: 'running' });
 }
 
 export const pauseRollout: RolloutVerb = async (tx, planning, rollout) => {
   await requireUnfinished(tx, rollout);
-  await advanceRollout(tx, planning, await storeSpec(tx, rolloutTable, rollout, { paused: true }));
+  await followWorkflows(tx, planning, await storeSpec(tx, rolloutTable, rollout, { paused: true }));
 };
 
 /** After a stop, the failures so far no longer count. */

@@ -56,6 +56,8 @@ function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: 
 export const imageCheckWith = (contents: Contents): PlanCheck => ({
   async review(db, plan) {
     const review: Review = { problems: [], warnings: [] };
+    // Only the server says which content an action installs.
+    for (const { action } of stepsOf(plan)) if (action.uses === 'write-image') delete action.with.index;
     for (const { action, worker, image } of imageSteps(plan)) {
       const field = `${action.field}.with.image`;
       if (isHttpUrl(image)) {
@@ -93,6 +95,9 @@ export async function requireContents(tx: Queryable, { id, name }: Plan['workflo
   const kept = await lockUsedIndexes(tx, id);
   const lost = pinned.find((input) => !kept.includes(String(input.index)));
   if (!lost) return;
-  const message = `the image ${lost.image} has been changed or deleted since ${name} was created. Create a new workflow`;
-  throw new IngotError('conflict', message);
+  // A name has no colon, and no mask.
+  const what = /^[\w.-]+$/.test(String(lost.image))
+    ? `the image ${lost.image} has been changed or deleted since ${name} was created`
+    : `the claim or rollout of ${name} no longer keeps its copy of the image`;
+  throw new IngotError('conflict', `${what}. Create a new workflow`);
 }

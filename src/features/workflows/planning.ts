@@ -28,6 +28,7 @@ import {
   type Review,
   resolveParameters,
   reviewPlan,
+  type Secrets,
   type SiteValues,
   type TemplateFormat,
   templateKind,
@@ -38,7 +39,7 @@ import { readStoredSecrets } from './stored-secrets.ts';
 /** A check that another feature makes of every plan. Its problems name fields of the template. */
 export interface PlanCheck {
   /** Runs for previews too. It may change an action's `with`, to pin what a name means today. */
-  review(db: Queryable, plan: Plan): Promise<Review>;
+  review(db: Queryable, plan: Plan, secrets: Secrets): Promise<Review>;
   /** Runs in the transaction that stores the workflow, after its row is written. */
   stored?(tx: Queryable, plan: Plan): Promise<void>;
 }
@@ -167,7 +168,7 @@ export async function planWorkflow(
   );
   const found = mapValues(compiled.machines, ({ status }) => status.inventory?.disks ?? []);
   const reviews = [{ problems: [], warnings: compiled.warnings }, reviewPlan(compiled.plan, diskCounts, found)];
-  for (const check of checks) reviews.push(await check.review(db, compiled.plan));
+  for (const check of checks) reviews.push(await check.review(db, compiled.plan, compiled.secrets));
   const placed = (key: keyof Review): Problem[] =>
     reviews.flatMap((review) => review[key]).map((problem) => place(problem, compiled.origin));
   if (placed('problems').length > 0) throw refusal('invalid', placed('problems'));

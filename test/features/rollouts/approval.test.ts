@@ -98,7 +98,7 @@ it('holds later machines to the file that the first one downloaded from a URL', 
   let served = OLD;
   const { url } = await serveFiles({ '/os.raw': (request, response) => sendFile(request, response, served) });
   await register(server, 'c', plain(3));
-  await rollout('c', { params: { image: `${url}/os.raw` }, canary: 1 });
+  await rollout('c', { params: { image: `${url}/os.raw` }, canary: 1, directDownload: true });
   await runCanary('c');
   served = NEW;
   await server.ok('POST', '/rollouts/c/resume');

@@ -13,7 +13,7 @@ import {
 import { connect } from '../connect.ts';
 import { report } from '../jobs/follow.ts';
 import { addSelectorOptions, type SelectorOptions, selectorOf } from '../jobs/selector.ts';
-import { addConfirmVerb, addWaitVerb, runConfirmed } from '../jobs/verbs.ts';
+import { addConfirmVerb, addWaitVerb, runConfirmed, withDirectDownload } from '../jobs/verbs.ts';
 import { claimView, groupView } from '../jobs/views.ts';
 import { addKindCommand, printRecords } from '../records.ts';
 import { submit } from '../requests.ts';
@@ -30,6 +30,7 @@ interface CreateOptions extends SelectorOptions, ParameterOptions {
   placementGroup?: string;
   template?: string;
   claim?: Pair[];
+  directDownload?: boolean;
 }
 
 function collectPreference(text: string, earlier: Preference[] = []): Preference[] {
@@ -39,10 +40,10 @@ function collectPreference(text: string, earlier: Preference[] = []): Preference
 }
 
 async function create(name: string, options: CreateOptions, command: Command): Promise<void> {
-  const { count, prefer, placementGroup, template, claim } = options;
+  const { count, prefer, placementGroup, template, claim, directDownload } = options;
   const client = connect();
   const spec = {
-    ...{ count, selector: selectorOf(options), prefer, placementGroup, template },
+    ...{ count, selector: selectorOf(options), prefer, placementGroup, template, directDownload },
     ...(await parametersOf(options)),
     claims: claim && Object.fromEntries(claim),
   };
@@ -96,7 +97,7 @@ export function addClaimCommands(program: Command): void {
     .option('--placement-group <group>', 'a name or id')
     .option('-t, --template <template>', 'each member gets a workflow of it')
     .option('--claim <key=claim>', 'another claim, which the template sees as claims.KEY; repeatable', collectPair);
-  withWait(addParameterOptions(createCommand)).action(create);
+  withWait(withDirectDownload(addParameterOptions(createCommand))).action(create);
 
   addWaitVerb(
     verb,

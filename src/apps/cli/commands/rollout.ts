@@ -13,7 +13,7 @@ import { addParameterOptions, countArgument, type ParameterOptions, parametersOf
 import { connect } from '../connect.ts';
 import { report } from '../jobs/follow.ts';
 import { addSelectorOptions, type SelectorOptions, selectorOf } from '../jobs/selector.ts';
-import { addConfirmVerb, addWaitVerb } from '../jobs/verbs.ts';
+import { addConfirmVerb, addWaitVerb, withDirectDownload } from '../jobs/verbs.ts';
 import { paceOf, rolloutView } from '../jobs/views.ts';
 import { type Columns, confirm, print, printWarnings, tableOf } from '../output.ts';
 import { addKindCommand } from '../records.ts';
@@ -26,6 +26,7 @@ interface CreateOptions extends SelectorOptions, ParameterOptions, Partial<Pace>
   template: string;
   claim?: string;
   canary?: number | true;
+  directDownload?: boolean;
   dryRun?: boolean;
 }
 
@@ -38,12 +39,12 @@ const listColumns: Columns<Target> = {
 
 /** Asks, and then creates the rollout for exactly the machines that it showed, whatever the selector matches by then. */
 async function create(name: string, options: CreateOptions, command: Command): Promise<void> {
-  const { template, claim, canary, maxParallel, topologyKey, maxPerDomain, maxFailures } = options;
+  const { template, claim, directDownload, canary, maxParallel, topologyKey, maxPerDomain, maxFailures } = options;
   const selector = selectorOf(options);
   if (selector === undefined && claim === undefined)
     command.error('error: choose machines with --selector, --match or --claim');
   const pace = { canary: canary === true ? 1 : canary, maxParallel, topologyKey, maxPerDomain, maxFailures };
-  const spec = { selector, claim, template, ...(await parametersOf(options)), ...pace };
+  const spec = { selector, claim, template, directDownload, ...(await parametersOf(options)), ...pace };
   const client = connect();
   const preview = await client.request<RolloutPreview>('POST', '/rollouts/preview', { body: { spec } });
   const chosen = preview.targets.filter(({ state }) => state === 'waiting');
@@ -99,7 +100,7 @@ export function addRolloutCommands(program: Command): void {
     '--claim <claim>',
     "this claim's members; without it, claimed machines are skipped",
   );
-  withWait(addParameterOptions(createCommand))
+  withWait(withDirectDownload(addParameterOptions(createCommand)))
     .option('--canary [count]', 'this many, by default 1, must succeed before the others start', countArgument)
     .option('--max-parallel <count>', 'the most at a time, by default 1', countArgument)
     .option('--topology-key <label>', 'the label whose values are the failure domains, such as rack')

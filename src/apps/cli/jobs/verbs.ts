@@ -22,6 +22,9 @@ export async function runConfirmed<Spec, Status extends Summary>(
   await report(command, client, view, record);
 }
 
+export const withDirectDownload = (command: Command): Command =>
+  command.option('--direct-download', 'let each machine fetch a URL image itself, instead of the server once for all');
+
 export function addConfirmVerb<Spec, Status extends Summary>(verb: AddVerb, view: JobsView<Spec, Status>): void {
   const description = 'Let it cut the power of machines that may be running a system. This names them, and asks first.';
   withWait(verb('confirm <name>', description, `confirm ${view.example}`)).action(
