@@ -41,6 +41,12 @@ export function showLosses(db: Database): Promise<void> {
     const isLost = `status->>'state' = 'ready' and exists (${lost} < now() - $2 * interval '1 ms')`;
     await change({ state: 'failed', message: LOST }, isLost, scaled(REPAIR_MS), 'failed');
     await change({ state: 'ready' }, `status->>'message' = $2 and not exists (${lost} is not null)`, LOST, 'repaired');
+    // A claim's or a rollout's copy of a URL image has no record to fail. Its machines can fetch the URL themselves.
+    await tx.query(
+      `update image_copies c set (state, message, content_id) = ('direct', 'its copy is missing or damaged in S3', null)
+       where exists (select from image_blobs b where b.content_id = c.content_id and lost_at < now() - $1 * interval '1 ms')`,
+      [scaled(REPAIR_MS)],
+    );
   });
 }
 

@@ -46,7 +46,8 @@ export function otherBucket(site: SiteBucket, own?: Bucket): IngotError {
   return new IngotError(
     'failed',
     `the site keeps images in ${site.url}, and ${problem}. Give every replica the same --image-store and AWS_ENDPOINT_URL. ` +
-      'If that store is lost for good, start with --image-store database, and add its images again',
+      'To stop using it, first run "ingot image move database" on a server that has it. ' +
+      'If it is lost for good, start with --image-store database, and add its images again',
   );
 }
 
