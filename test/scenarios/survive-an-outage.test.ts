@@ -18,7 +18,9 @@ it('ends 100 installs through a crash of the server and a cut mirror, and retrie
       }
     },
   });
-  await ingot(`rollout create all -l rack=r1 -t image -p image=${url}/os.raw --max-parallel 100 --yes`);
+  await ingot(
+    `rollout create all -l rack=r1 -t image -p image=${url}/os.raw --max-parallel 100 --direct-download --yes`,
+  );
   const waiting = server.launchCli(['rollout', 'wait', 'all']);
   const downloads = () => requests.filter(({ headers }) => !headers.range);
   await expect.poll(() => downloads().length, { timeout: 300_000 }).toBe(100);

@@ -81,7 +81,11 @@ it('pauses a rollout, names the disks before it resumes, and cancels it', async 
   const { server } = site;
   const serialOf = await rack('paced', 11, 2);
   await server.apply([
-    { kind: 'Rollout', metadata: { name: 'paced' }, spec: { selector: 'paced', template: 'paced' } },
+    {
+      kind: 'Rollout',
+      metadata: { name: 'paced' },
+      spec: { selector: 'paced', template: 'paced', directDownload: true },
+    },
   ]);
   const status = async () => (await server.ok('GET', '/rollouts/paced')).status;
   const { page, button, dialog, row } = await site.signedIn('rollouts/paced');
@@ -105,7 +109,7 @@ it('pauses a rollout, names the disks before it resumes, and cancels it', async 
 it("retries, pauses and resumes a claim, and replaces and removes its members, naming each one's disks", async () => {
   const { server } = site;
   const serialOf = await rack('held', 21, 3);
-  const spec = { count: 2, selector: 'held', template: 'held' };
+  const spec = { count: 2, selector: 'held', template: 'held', directDownload: true };
   await server.apply([{ kind: 'Claim', metadata: { name: 'held' }, spec }]);
   const claim = () => server.ok('GET', '/claims/held');
   const phaseOf = async (name: string) => (await server.ok('GET', `/hardware/${name}`)).status.phase;

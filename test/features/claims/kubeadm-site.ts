@@ -15,7 +15,8 @@ export async function applyExample(server: TestServer, text = example) {
     { addressed: true },
   );
   await available(server, 'worker', [{ role: 'worker' }, { role: 'worker' }], { addressed: true });
-  await server.apply(text);
+  // The example's image does not exist, so the server must not fetch it.
+  await server.apply(text.replaceAll('  template: kubeadm\n', '$&  directDownload: true\n'));
   const claims = await Promise.all(['control-plane', 'workers'].map((name) => statusOf(server, `/claims/${name}`)));
   return claims.flatMap(({ members }) => members);
 }

@@ -12,6 +12,9 @@ import { reconnecting } from '../requests.ts';
 
 const POLL_MS = 500;
 const MAX_LIVE_LINES = 10;
+const PROGRESS_MS = 10_000;
+
+const withoutProgress = (summary: string): string => summary.replace(/(: | of )[\d.]+ ([KMGT]i)?B\b/g, '');
 
 export interface Summary {
   state: string;
@@ -31,6 +34,7 @@ export interface JobsView<Spec, Status extends Summary> extends KindView<Spec, S
 class ProgressDisplay {
   private readonly reported = new Map<string, string>();
   private summary = '';
+  private printedAt = 0;
   private liveLines = 0;
 
   clear(): void {
@@ -57,7 +61,13 @@ class ProgressDisplay {
       const lines = [...running.map((job) => `${job.hardware.padEnd(width)}  ${job.message ?? ''}`), summary];
       for (const line of lines) console.error(formatTable([[line]]).slice(0, (columns || 80) - 1));
       this.liveLines = lines.length;
-    } else if (summary !== this.summary) console.error(printable(summary));
+    } else if (summary !== this.summary) {
+      // A fetch's progress changes every second, which would flood a log.
+      const isProgress = withoutProgress(summary) === withoutProgress(this.summary);
+      if (isProgress && performance.now() - this.printedAt < PROGRESS_MS) return;
+      console.error(printable(summary));
+      this.printedAt = performance.now();
+    }
     this.summary = summary;
   }
 }
