@@ -1,9 +1,10 @@
-import { createHash, type Hash } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { unescape as percentDecode } from 'node:querystring';
 import { type Checksum, displayUrl, isHttpUrl, parseChecksum } from '../contract/protocol/image.ts';
 import { MiB } from '../contract/protocol/scalars.ts';
 import { downloadBytes, type HttpOptions } from './http/download.ts';
+import type { Hasher, NewHasher } from './native/sha2.ts';
 import { countGarbage } from './streams/garbage.ts';
 
 const MAX_LIST_BYTES = 8 * MiB;
@@ -62,26 +63,34 @@ export async function expectedChecksum(
 /** Hashes a file as it is read. Its digest is always SHA-256, also if the expected checksum is SHA-512. */
 export class Digests {
   bytes = 0;
-  private readonly sha256 = createHash('sha256');
-  private readonly sha512?: Hash;
+  private readonly sha256: Hasher;
+  private readonly sha512?: Hasher;
 
-  constructor(private readonly expected?: Checksum) {
-    if (expected?.algorithm === 'sha512') this.sha512 = createHash('sha512');
+  constructor(
+    private readonly expected?: Checksum,
+    newHasher: NewHasher = createHash,
+  ) {
+    this.sha256 = newHasher('sha256');
+    if (expected?.algorithm === 'sha512') this.sha512 = newHasher('sha512');
   }
 
-  update(data: Buffer): void {
+  /** With `pooledHashers`, wait for the result before the next call. */
+  update(data: Buffer): unknown {
     this.bytes += data.length;
-    this.sha256.update(data);
-    this.sha512?.update(data);
+    return Promise.all([this.sha256.update(data), this.sha512?.update(data)]);
   }
 
   /** Passes a stream through, hashing it. `progress` gets the number of bytes read so far. */
   async *read(stream: AsyncIterable<Buffer>, progress?: (bytes: number) => void): AsyncGenerator<Buffer> {
+    let recent: (ArrayBufferLike | undefined)[] = [];
     for await (const data of stream) {
-      this.update(data);
+      const hashing = this.update(data);
       progress?.(this.bytes);
       yield data;
-      countGarbage(data.length);
+      await hashing;
+      // A stream that takes turns with two buffers leaves no garbage.
+      if (!recent.includes(data.buffer)) countGarbage(data.length);
+      recent = [data.buffer, recent[0]];
     }
   }
 

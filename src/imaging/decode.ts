@@ -3,6 +3,7 @@ import { Digests } from './checksum.ts';
 import { decompress, unpacked } from './compression/decompress.ts';
 import { declaredSize } from './compression/zstd.ts';
 import { compressionOf, isQcow2, peek } from './format.ts';
+import { pooledHashers } from './native/sha2.ts';
 import { assertImage, otherFormatOf, peekContent } from './not-an-image.ts';
 import { parseHeader } from './qcow2/header.ts';
 import { Qcow2Reader } from './qcow2/reader.ts';
@@ -16,7 +17,7 @@ export interface ImageFile {
   /** The name in messages. */
   name: string;
   expected?: Checksum;
-  /** Reads the file from its start. The signal ends the reading. */
+  /** Reads the file from its start. The signal ends the reading. It may reuse a buffer once the next is asked for. */
   open(signal: AbortSignal): Promise<{ size?: number; body: AsyncIterable<Buffer> }>;
 }
 
@@ -37,7 +38,7 @@ async function readOnce(
   const signal = AbortSignal.any([context.signal, done.signal]);
   try {
     const { size, body } = await file.open(signal);
-    const digests = new Digests(file.expected);
+    const digests = new Digests(file.expected, await pooledHashers());
     const hashed = digests.read(body, (bytes) => context.progress(bytes, size));
     await use(hashed, signal, size);
     return digests.verify(file.name);

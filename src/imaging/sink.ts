@@ -7,7 +7,10 @@ export interface ImageSink {
 }
 
 export interface Lane {
-  /** The caller may reuse `data` once this resolves. Consecutive writes are merged. */
+  /**
+   * The caller may reuse `data` once this resolves. Consecutive writes are merged. A disk takes a long piece of an
+   * `alignedBuffer` as it is, with no copy and no search for zeros.
+   */
   write(offset: number, data: Buffer): Promise<void>;
   end(): Promise<void>;
 }

@@ -6,6 +6,22 @@ export const SLAB = MiB;
 
 const ZEROS = Buffer.alloc(SLAB);
 
+declare const WebAssembly: { Memory: new (limits: { initial: number }) => { buffer: ArrayBuffer } };
+
+const alignedMemories = new WeakSet<ArrayBufferLike>();
+
+/** Zeroed memory that O_DIRECT accepts. WebAssembly's is the only kind that Node aligns to a page. */
+export function alignedBuffer(length: number): Buffer {
+  const { buffer } = new WebAssembly.Memory({ initial: Math.ceil(length / 65_536) });
+  alignedMemories.add(buffer);
+  return Buffer.from(buffer, 0, length);
+}
+
+/** Whether `data` is whole sectors of an `alignedBuffer`. */
+export function isAligned(data: Buffer, sectorSize: number): boolean {
+  return alignedMemories.has(data.buffer) && data.byteOffset % sectorSize === 0 && data.length % sectorSize === 0;
+}
+
 export function isZeros(data: Buffer): boolean {
   return data.equals(ZEROS.subarray(0, data.length));
 }

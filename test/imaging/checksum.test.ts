@@ -1,5 +1,7 @@
+import { createHash, randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { findInList } from '../../src/imaging/checksum.ts';
+import { pooledHashers } from '../../src/imaging/native/sha2.ts';
 
 const [right, wrong] = ['a1'.repeat(32), 'b2'.repeat(32)];
 
@@ -22,4 +24,16 @@ test.each([
   [`${right}  a/os.img\n${wrong}  b/os.img\n`, 'several checksums for os.img'],
 ])('a list that does not settle it is an error (%#)', (list, message) => {
   expect(() => findInList(list, '/os.img', 'SUMS')).toThrow(message);
+});
+
+test.each(['sha256', 'sha512'] as const)("the thread pool's %s agrees with Node's", async (algorithm) => {
+  const newHasher = await pooledHashers();
+  expect(newHasher).not.toBe(createHash);
+  const [ours, theirs] = [newHasher(algorithm), createHash(algorithm)];
+  for (const length of [0, 1, 300_001, 63, 1_000_000, 5]) {
+    const data = randomBytes(length);
+    theirs.update(data);
+    await ours.update(data);
+  }
+  expect(ours.digest('hex')).toBe(theirs.digest('hex'));
 });

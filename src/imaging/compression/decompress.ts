@@ -2,8 +2,15 @@ import { spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { delimiter, join } from 'node:path';
+import { MiB } from '../../contract/protocol/scalars.ts';
 import { type Compression, compressionOf, peek } from '../format.ts';
+import { loadLibzstd } from '../native/libzstd.ts';
 import { type Buffers, feed, outputSocket } from '../streams/child-process.ts';
+import { windowSize } from './zstd.ts';
+import { zstdStream } from './zstd-stream.ts';
+
+/** A larger zstd window is left to a child process: if memory runs out, that is killed, and we can say why. */
+const MAX_WINDOW_BYTES = 32 * MiB;
 
 /** For each format, the fastest program first. */
 const PROGRAMS: Record<Compression, [string, ...string[]][]> = {
@@ -20,12 +27,7 @@ function programFor(compression: Compression): [string, ...string[]] {
   return found;
 }
 
-/** Decompresses in a child process. Each buffer is overwritten once the next has been asked for. */
-export async function* decompress(
-  compression: Compression,
-  input: Buffers,
-  signal: AbortSignal,
-): AsyncGenerator<Buffer> {
+async function* inChildProcess(compression: Compression, input: Buffers, signal: AbortSignal): AsyncGenerator<Buffer> {
   const [program, ...options] = programFor(compression);
   const { childEnd, output, close } = await outputSocket();
   const child = spawn(program, ['-d', '-c', ...options], { stdio: ['pipe', childEnd, 'pipe'], signal });
@@ -60,9 +62,21 @@ export async function* decompress(
   }
 }
 
+/** Each buffer is overwritten once the next has been asked for. */
+export async function* decompress(
+  compression: Compression,
+  input: Buffers,
+  signal: AbortSignal,
+): AsyncGenerator<Buffer> {
+  const zstd = compression === 'zstd' && (await loadLibzstd());
+  yield* zstd ? zstdStream(zstd, input, signal) : inChildProcess(compression, input, signal);
+}
+
 /** A file's content, decompressed if its first bytes say so. Buffers are reused as in `decompress`. */
 export async function* unpacked(file: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<Buffer> {
   const { head, all } = await peek(file);
   const compression = compressionOf(head);
-  yield* compression ? decompress(compression, all, signal) : all;
+  if (!compression) yield* all;
+  else if (windowSize(head) > MAX_WINDOW_BYTES) yield* inChildProcess(compression, all, signal);
+  else yield* decompress(compression, all, signal);
 }

@@ -12,7 +12,11 @@ export interface Frame {
 
 type Framing = 'zstd' | 'xz';
 
-/** Decompresses the frames in one child process and writes the content of each to its extents. */
+export function wrongLength(framing: Framing, how: 'more' | 'less'): Error {
+  return new Error(`The image is corrupt: a part of its ${framing} data holds ${how} than it should`);
+}
+
+/** Decompresses the frames as one stream, and writes the content of each to its extents. */
 export async function writeFrames(
   framing: Framing,
   frames: AsyncIterator<Frame>,
@@ -31,7 +35,7 @@ export async function writeFrames(
   for await (const data of decompress(framing, input(), signal)) {
     for (let done = 0; done < data.length; ) {
       const [extent] = pending;
-      if (!extent) throw new Error(`The image is corrupt: a part of its ${framing} data holds more than it should`);
+      if (!extent) throw wrongLength(framing, 'more');
       const length = Math.min(extent.left, data.length - done);
       await write(extent.offset, data.subarray(done, done + length));
       done += length;
@@ -40,23 +44,22 @@ export async function writeFrames(
       if (extent.left === 0) pending.shift();
     }
   }
-  if (pending.length) throw new Error(`The image is corrupt: a part of its ${framing} data holds less than it should`);
+  if (pending.length) throw wrongLength(framing, 'less');
 }
 
 /**
- * Decompresses the frames in several child processes. The first frame holds the disk's head, and the others wait until
- * the sink has it, so that a partition table that does not suit the disk is refused before any write.
+ * Runs the worker that `prepare` returns in several lanes. The first lane must get the disk's head, and the others wait
+ * until the sink has it, so that a partition table that does not suit the disk is refused before any write.
  */
-export async function writeFramesInParallel(
-  framing: Framing,
-  source: (signal: AbortSignal) => AsyncIterator<Frame>,
-  processes: number,
+export async function inLanes(
+  count: number,
   sink: ImageSink,
   caller: AbortSignal,
+  prepare: (signal: AbortSignal) => (write: Lane['write']) => Promise<void>,
 ): Promise<void> {
   const failed = new AbortController();
   const signal = AbortSignal.any([caller, failed.signal]);
-  const frames = source(signal);
+  const work = prepare(signal);
   let markHeadWritten = (): void => {};
   const headWritten = new Promise<void>((resolve) => (markHeadWritten = resolve));
   const run = async (_: unknown, index: number): Promise<void> => {
@@ -67,11 +70,25 @@ export async function writeFramesInParallel(
       await lane.write(offset, data);
       if (offset + data.length >= HEAD) markHeadWritten();
     };
-    await writeFrames(framing, frames, write, signal)
+    await work(write)
       .then(() => lane.end())
       .catch((error) => failed.abort(error));
     if (index === 0) markHeadWritten();
   };
-  await Promise.all(Array.from({ length: processes }, run));
+  await Promise.all(Array.from({ length: count }, run));
   signal.throwIfAborted();
+}
+
+/** Decompresses the frames in several lanes. The first frame holds the disk's head. */
+export function writeFramesInParallel(
+  framing: Framing,
+  source: (signal: AbortSignal) => AsyncIterator<Frame>,
+  processes: number,
+  sink: ImageSink,
+  caller: AbortSignal,
+): Promise<void> {
+  return inLanes(processes, sink, caller, (signal) => {
+    const frames = source(signal);
+    return (write) => writeFrames(framing, frames, write, signal);
+  });
 }

@@ -1,9 +1,17 @@
-// Frame layout is from RFC 8878, 3.1. The zstd program does the decompressing.
+// Frame layout is from RFC 8878, 3.1.
 const MAGIC = 0xfd2fb528;
 const MAX_BLOCK_BYTES = 128 * 1024;
 const RLE_BLOCK = 1;
 
-function frameHeader(data: Buffer): { length: number; contentSize?: number; checksum: boolean } | undefined {
+interface FrameHeader {
+  length: number;
+  contentSize?: number;
+  /** Whether the window is the whole content. */
+  singleSegment: boolean;
+  checksum: boolean;
+}
+
+function frameHeader(data: Buffer): FrameHeader | undefined {
   if (data.length < 9 || data.readUInt32LE(0) !== MAGIC) return undefined;
   const descriptor = data.readUInt8(4);
   const singleSegment = (descriptor >> 5) & 1;
@@ -12,12 +20,21 @@ function frameHeader(data: Buffer): { length: number; contentSize?: number; chec
   const length = sizeAt + sizeBytes;
   if (length > data.length) return undefined;
   const contentSize = sizeBytes >= 4 ? data.readUIntLE(sizeAt, Math.min(sizeBytes, 6)) : undefined;
-  return { length, contentSize, checksum: (descriptor & 4) !== 0 };
+  return { length, contentSize, singleSegment: singleSegment === 1, checksum: (descriptor & 4) !== 0 };
 }
 
 /** The content size in the first frame's header: a lower bound for the whole file. 0 if it is absent or tiny. */
 export function declaredSize(head: Buffer): number {
   return frameHeader(head)?.contentSize ?? 0;
+}
+
+/** The memory that the first frame needs for its history. 0 if `head` does not start a frame. */
+export function windowSize(head: Buffer): number {
+  const header = frameHeader(head);
+  if (!header) return 0;
+  if (header.singleSegment) return header.contentSize ?? 0;
+  const descriptor = head.readUInt8(5);
+  return 2 ** (10 + (descriptor >> 3)) * (1 + (descriptor & 7) / 8);
 }
 
 /** The frame at the start of `data` without what follows it, or undefined if there is no whole frame. */

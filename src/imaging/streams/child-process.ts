@@ -4,6 +4,7 @@ import { connect, createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Writable } from 'node:stream';
+import { SocketReader } from './socket-reader.ts';
 
 const BUFFER_BYTES = 256 * 1024;
 
@@ -29,28 +30,9 @@ interface OutputSocket {
   close(): void;
 }
 
-/**
- * A channel for a child's output that is read into two reused buffers. A child's ordinary stdout allocates a buffer for
- * every 64 KiB, which for gigabytes costs more than decompressing them. Node accepts `onread` only for a socket that we
- * create.
- */
+/** A channel for a child's output that allocates nothing, unlike its ordinary stdout. */
 export async function outputSocket(): Promise<OutputSocket> {
-  const buffers = [Buffer.allocUnsafeSlow(BUFFER_BYTES), Buffer.allocUnsafeSlow(BUFFER_BYTES)];
-  let turn = 0;
-  let unread: Buffer | undefined;
-  let wake: (() => void) | undefined;
-  const onread = {
-    buffer: () => buffers[turn++ % 2] as Buffer,
-    callback(length: number, buffer: Uint8Array): boolean {
-      unread = (buffer as Buffer).subarray(0, length);
-      // If the consumer is not waiting, it is still using the other buffer, so reading must pause.
-      const waiting = wake;
-      wake = undefined;
-      waiting?.();
-      return waiting !== undefined;
-    },
-  };
-
+  const reader = new SocketReader(BUFFER_BYTES);
   const directory = await mkdtemp(join(tmpdir(), 'ingot-'));
   const path = join(directory, 'socket');
   const server = createServer({ pauseOnConnect: true });
@@ -58,22 +40,16 @@ export async function outputSocket(): Promise<OutputSocket> {
   let childEnd: Socket;
   try {
     await once(server.listen(path), 'listening');
-    socket = connect({ path, onread });
+    socket = connect({ path, onread: reader.onread });
     [[childEnd]] = await Promise.all([once(server, 'connection'), once(socket, 'connect')]);
   } finally {
     server.close();
     await rm(directory, { recursive: true });
   }
-  socket.on('error', () => {}).on('close', () => wake?.());
+  socket.on('error', () => {});
 
   async function* output(): AsyncGenerator<Buffer> {
-    while (unread || !socket.closed) {
-      if (!unread) await new Promise<void>((resolve) => (wake = resolve));
-      const data = unread;
-      unread = undefined;
-      socket.resume();
-      if (data) yield data;
-    }
+    yield* reader.read(socket);
     if (socket.errored) throw socket.errored;
   }
   return { childEnd, output: output(), close: () => socket.destroy() };

@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import type { ServerResponse } from 'node:http';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { writeImageTo } from '../../support/image-action.ts';
@@ -21,6 +21,7 @@ import {
   toQcow2,
 } from '../../support/image-files.ts';
 import { sendFile, serveFiles } from '../../support/image-server.ts';
+import { AGENT, launch } from '../../support/processes.ts';
 
 const image = sampleImage();
 const gpt = partitionedImage();
@@ -66,11 +67,36 @@ describe('formats, known by content', () => {
     expectBytes(readFileSync(disk).subarray(0, size), odd);
   });
 
-  test('plain gzip stands in for igzip, and plain writes for fallocate', async () => {
+  test('plain gzip stands in for igzip', async () => {
     const disk = dirtyDisk(20 * MiB);
     onlyPrograms('gzip');
     await writeImageTo(disk, { image: await urlOf(files.gzip) });
     expectOnDisk(disk, image);
+  });
+
+  test('zstd needs no program, unless its window might take all the memory', async () => {
+    const long = tool('zstd', ['-1', '--long=26', '-c'], image);
+    const [disk, other] = [dirtyDisk(20 * MiB), dirtyDisk(20 * MiB)];
+    await writeImageTo(other, { image: await urlOf(long) });
+    expectOnDisk(other, image);
+    onlyPrograms();
+    await writeImageTo(disk, { image: await urlOf(files.zstd) });
+    expectOnDisk(disk, image);
+    await expect(writeImageTo(disk, { image: await urlOf(long) })).rejects.toThrow('zstd, which is not installed');
+  });
+
+  test.each([
+    ['leaves zeros to fallocate', ['zstd', 'fallocate'], false],
+    ['writes zeros itself if it must', ['zstd'], true],
+  ])('an agent without koffi runs zstd, and %s', async (_, programs, isFull) => {
+    const [agent, disk] = [`${scratchFile()}.cjs`, dirtyDisk(16 * MiB)];
+    copyFileSync(AGENT, agent);
+    const args = ['run', 'write-image', `--disk=/dev/sda=${disk}`, `--with=image=${await urlOf(files.zstd)}`];
+    onlyPrograms(...programs);
+    const ended = await launch(agent, args, { env: { PATH: process.env.PATH } }).exited;
+    expect(ended).toMatchObject({ code: 0, stdout: `digest=${sha256(files.zstd)}\n` });
+    expectOnDisk(disk, image);
+    expect(statSync(disk).blocks * 512 >= 16 * MiB).toBe(isFull);
   });
 
   test('a missing decompressor is named', async () => {

@@ -3,20 +3,21 @@ import { constants } from 'node:fs';
 import { type FileHandle, open, stat } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
+import { optionalLibrary, pooled } from '../../../src/imaging/native/library.ts';
+import { alignedBuffer } from '../../../src/imaging/slabs.ts';
 
 /** Starting a program takes about as long as writing this much. */
 const MIN_OFFLOAD_BYTES = 4 * MiB;
 /** A disk that cannot zero itself takes seconds for this much, and no signal interrupts it meanwhile. */
 const MAX_OFFLOAD_BYTES = 1024 * MiB;
 
-declare const WebAssembly: { Memory: new (limits: { initial: number }) => { buffer: ArrayBuffer } };
-
-/** Zeroed memory that O_DIRECT accepts. WebAssembly's is the only kind that Node aligns to a page. */
-export function alignedBuffer(length: number): Buffer {
-  return Buffer.from(new WebAssembly.Memory({ initial: Math.ceil(length / 65_536) }).buffer, 0, length);
-}
-
 export const ZEROS = alignedBuffer(MiB);
+
+/** FALLOC_FL_PUNCH_HOLE and FALLOC_FL_ZERO_RANGE, with FALLOC_FL_KEEP_SIZE where the program `fallocate` adds it. */
+const MODES = { '--punch-hole': 0x03, '--zero-range': 0x10 };
+type Mode = keyof typeof MODES;
+
+const loadFallocate = optionalLibrary(null, (libc) => pooled(libc, 'int fallocate(int, int, int64_t, int64_t)'));
 
 /** A block device or a file that stands for one, open for writing. */
 export class Device {
@@ -24,7 +25,7 @@ export class Device {
    * After either mode the range reads as zeros, which a discard does not guarantee. Punching a hole lets the device
    * unmap the range, and fails if it cannot do so quickly. Zeroing a range falls back to the kernel's own writes.
    */
-  private readonly zeroingModes = ['--punch-hole', '--zero-range'];
+  private readonly zeroingModes: Mode[] = ['--punch-hole', '--zero-range'];
 
   private constructor(
     private readonly path: string,
@@ -65,15 +66,21 @@ export class Device {
 
   private async offload(offset: number, length: number): Promise<boolean> {
     for (const mode of [...this.zeroingModes]) {
-      try {
-        await promisify(execFile)('fallocate', [mode, '-o', String(offset), '-l', String(length), '--', this.path]);
-        return true;
-      } catch {
-        // This hides no fault: a broken device also fails the plain write that follows.
-        if (this.zeroingModes[0] === mode) this.zeroingModes.shift();
-      }
+      if (await this.fallocate(mode, offset, length)) return true;
+      // This hides no fault: a broken device also fails the plain write that follows.
+      if (this.zeroingModes[0] === mode) this.zeroingModes.shift();
     }
     return false;
+  }
+
+  private async fallocate(mode: Mode, offset: number, length: number): Promise<boolean> {
+    const call = await loadFallocate();
+    if (call) return (await call(this.handle.fd, MODES[mode], offset, length)) === 0;
+    const args = [mode, '-o', String(offset), '-l', String(length), '--', this.path];
+    return promisify(execFile)('fallocate', args).then(
+      () => true,
+      () => false,
+    );
   }
 
   async flush(): Promise<void> {

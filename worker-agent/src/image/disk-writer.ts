@@ -2,13 +2,15 @@ import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import { assertWhole, HEAD, type Layout, layoutOf, sectorSizeProblem } from '../../../src/imaging/layout.ts';
 import { assertImage } from '../../../src/imaging/not-an-image.ts';
 import type { ImageSink, Lane } from '../../../src/imaging/sink.ts';
-import { SLAB, slabLane } from '../../../src/imaging/slabs.ts';
+import { alignedBuffer, isAligned, SLAB, slabLane } from '../../../src/imaging/slabs.ts';
 import { PermanentError } from '../context.ts';
-import { alignedBuffer, Device, ZEROS } from '../disk/device.ts';
+import { Device, ZEROS } from '../disk/device.ts';
 import type { LocalDisk } from '../disk/disks.ts';
 
 /** Bounds both the memory and the writes in flight. */
 const SLABS = 8;
+/** Shorter pieces are gathered in slabs, so that the disk gets few and large writes. */
+const MIN_IN_PLACE_BYTES = SLAB / 2;
 const BYTES_PER_FLUSH = 32 * SLAB;
 
 type Range = [start: number, end: number];
@@ -54,10 +56,14 @@ export class DiskWriter implements ImageSink {
   }
 
   lane(): Lane {
-    return slabLane(
+    const { write, end } = slabLane(
       () => this.takeSlab(),
       (start, data, slab) => this.submit(start, data, slab),
     );
+    const { alignment } = this.device;
+    const fits = (start: number, data: Buffer): boolean =>
+      start >= HEAD && start % alignment === 0 && data.length >= MIN_IN_PLACE_BYTES && isAligned(data, alignment);
+    return { write: (start, data) => (fits(start, data) ? this.writeInPlace(start, data) : write(start, data)), end };
   }
 
   /** Zeroes all that the image left out, and then writes its head. Call it only for a verified image. */
@@ -69,7 +75,7 @@ export class DiskWriter implements ImageSink {
     const { alignment } = this.device;
     for (const [start, sector] of this.partial) {
       const slab = await this.takeSlab();
-      this.write(start, slab.subarray(0, sector.copy(slab)), slab);
+      this.writeSlab(start, slab.subarray(0, sector.copy(slab)), slab);
     }
     const end = Math.ceil(size / alignment) * alignment;
     let covered = HEAD;
@@ -135,8 +141,17 @@ export class DiskWriter implements ImageSink {
     const to = data.length - ((data.length - from) % alignment);
     this.keepPartial(start, data.subarray(0, from));
     this.keepPartial(start + to, data.subarray(to));
-    if (to > from) this.write(start + from, data.subarray(from, to), slab);
+    if (to > from) this.writeSlab(start + from, data.subarray(from, to), slab);
     else this.free.push(slab);
+  }
+
+  private async writeInPlace(start: number, data: Buffer): Promise<void> {
+    this.expect(start + data.length);
+    await this.clearHead();
+    this.throwIfStopped();
+    const writing = this.write(start, data);
+    this.track(writing);
+    await writing;
   }
 
   private keepPartial(start: number, data: Buffer): void {
@@ -147,12 +162,17 @@ export class DiskWriter implements ImageSink {
     this.partial.set(start - within, sector);
   }
 
-  private write(start: number, data: Buffer, slab: Buffer): void {
+  private writeSlab(start: number, data: Buffer, slab: Buffer): void {
+    this.track(this.write(start, data).finally(() => this.free.push(slab)));
+  }
+
+  private write(start: number, data: Buffer): Promise<void> {
     const last = this.written.at(-1);
     if (last?.[1] === start) last[1] += data.length;
     else this.written.push([start, start + data.length]);
-    this.track(this.device.write(start, data).finally(() => this.free.push(slab)));
+    const writing = this.device.write(start, data);
     this.flushBehind(data.length);
+    return writing;
   }
 
   /** Empties the device's cache while more data arrives, so that little is left for the last flush. */

@@ -1,6 +1,7 @@
 import { randomFillSync } from 'node:crypto';
 import { constants } from 'node:fs';
-import { alignedBuffer, Device } from '../device.ts';
+import { alignedBuffer } from '../../../../src/imaging/slabs.ts';
+import { Device } from '../device.ts';
 import type { LocalDisk } from '../disks.ts';
 import { withFile } from '../raw.ts';
 
