@@ -1,5 +1,13 @@
-// The messages alone. They are apart from service.ts so that running one action does not load gRPC.
+import { MiB } from './scalars.ts';
+
+// The messages alone. They are apart from service.ts so that the agent does not load grpc-js.
 export * from './generated/ingot/agent/v1/messages.ts';
+
+/** Agents trust the server by its CA alone, so its certificate has one name whatever its addresses are. */
+export const SERVER_TLS_NAME = 'ingot-server';
+
+/** An action carries whole files, such as user-data and the content of `write-file`. */
+export const MAX_MESSAGE_BYTES = 64 * MiB;
 
 /** The next step when an agent is older than its server. */
 export const REBUILD_BOOT_IMAGE = 'Rebuild the boot image with "ingot os build", and netboot the machine again';

@@ -1,8 +1,11 @@
-import { randomBytes } from 'node:crypto';
+import { hkdfSync, randomBytes } from 'node:crypto';
 import type { Database } from '../../platform/db/database.ts';
 import { MissingKey, TryAgainLater } from '../../platform/db/errors.ts';
 import type { OnKeyLost } from '../../platform/secrets/rotation.ts';
 import { type AgentTls, createAuthority, issueCertificate } from './certificates.ts';
+
+/** The size that Node's TLS server takes. */
+const TICKET_KEY_BYTES = 48;
 
 interface Stored {
   ca: string;
@@ -68,6 +71,11 @@ export class AgentKeys {
 
   get credentialKey(): Buffer {
     return this.require().credentialKey;
+  }
+
+  /** They seal TLS session tickets. They outlast a restart, are the same on all replicas, and change with the CA. */
+  get ticketKeys(): Buffer {
+    return Buffer.from(hkdfSync('sha256', this.credentialKey, '', 'TLS session tickets', TICKET_KEY_BYTES));
   }
 }
 

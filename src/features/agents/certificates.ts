@@ -1,7 +1,7 @@
 import 'reflect-metadata';
 import { KeyObject, randomBytes, webcrypto } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
-import { SERVER_TLS_NAME } from '../../contract/protocol/service.ts';
+import { SERVER_TLS_NAME } from '../../contract/protocol/wire.ts';
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 

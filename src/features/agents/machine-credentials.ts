@@ -1,10 +1,12 @@
 import { createHash, createHmac } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import { mapById } from '../../contract/schema/collections.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { type Database, prepared } from '../../platform/db/database.ts';
 import { ignoreDeleted } from '../../platform/db/errors.ts';
 import { bearerToken, sameSecret } from '../../platform/http/bearer.ts';
 import { addEvents } from '../../platform/records/events.ts';
+import { Batcher } from '../../platform/system/batcher.ts';
 import { hardwareNames } from '../hardware/index.ts';
 import type { AgentKeys } from './agent-keys.ts';
 import { type Credential, revocationsOf } from './revocation.ts';
@@ -17,11 +19,30 @@ const BIND = prepared(`
   insert into boot_credentials as c values ($1, $2, $3)
   on conflict (hardware_id) do update set (issued_at, holder) = (excluded.issued_at, excluded.holder)
   where c.issued_at < excluded.issued_at`);
-const BOUND = prepared('select issued_at::float8, holder from boot_credentials where hardware_id = $1');
+const BOUND = prepared(
+  'select hardware_id as id, issued_at::float8, holder from boot_credentials where hardware_id = any($1)',
+);
 
 interface Binding {
+  id: string;
   issued_at: number;
   holder: Buffer;
+}
+
+/** What the database holds about a credential. */
+interface Standing {
+  revocation: string | undefined;
+  binding: Binding | undefined;
+}
+
+async function standingsOf(db: Database, credentials: Credential[]): Promise<Standing[]> {
+  const revocations = await revocationsOf(db, credentials);
+  const boots = credentials.flatMap(({ isProcess, hardwareId }) => (isProcess ? [] : hardwareId));
+  const bindings = mapById(boots.length > 0 ? await db.query<Binding>(BOUND, [boots]) : []);
+  return credentials.map(({ hardwareId }, index) => ({
+    revocation: revocations[index],
+    binding: bindings.get(hardwareId),
+  }));
 }
 
 /**
@@ -32,6 +53,13 @@ export class MachineCredentials {
   /** Called with the date of each credential whose signature is valid, before anything else is checked. */
   onSigned?: (issuedAt: number) => Promise<void>;
   private readonly reported = new LRUCache<string, true>({ max: 10_000, ttl: REPEAT_EVENT_MS });
+  /** Credentials that come together share their queries. Nothing is cached, so a revocation holds at once. */
+  private readonly standings = new Batcher<Credential, Standing>({
+    run: (credentials) => standingsOf(this.db, credentials),
+    maxSize: 200,
+    concurrency: 2,
+    mayBeOneItem: () => false,
+  });
 
   constructor(
     private readonly db: Database,
@@ -62,19 +90,19 @@ export class MachineCredentials {
       throw new IngotError('unauthenticated', 'this server did not issue that credential');
     await this.onSigned?.(issuedAt);
     const credential = { hardwareId, issuedAt, isProcess: type !== 'b' };
-    const [revocation] = await revocationsOf(this.db, [credential]);
+    const { revocation, binding } = await this.standings.add(credential);
     if (revocation) throw new IngotError('unauthenticated', revocation);
-    if (type === 'b') await this.bind(hardwareId, issuedAt, createHash('sha256').update(boot).digest(), from);
+    if (type === 'b') await this.bind(credential, binding, createHash('sha256').update(boot).digest(), from);
     return credential;
   }
 
-  private async bind(hardwareId: string, issuedAt: number, holder: Buffer, from: string): Promise<void> {
-    const binding = async (): Promise<Binding | undefined> => (await this.db.query<Binding>(BOUND, [hardwareId]))[0];
+  private async bind(credential: Credential, before: Binding | undefined, holder: Buffer, from: string): Promise<void> {
+    const { hardwareId, issuedAt } = credential;
     const isOwn = (found?: Binding): boolean => found?.issued_at === issuedAt && found.holder.equals(holder);
-    if (isOwn(await binding())) return;
+    if (isOwn(before)) return;
     if (Date.now() - issuedAt < FIRST_USE_MS)
       await this.db.query(BIND, [hardwareId, issuedAt, holder]).catch(ignoreDeleted);
-    const bound = await binding();
+    const [bound] = await this.db.query<Binding>(BOUND, [[hardwareId]]);
     if (isOwn(bound)) return;
     const name = (await hardwareNames(this.db, [hardwareId])).get(hardwareId);
     if (!name) throw new IngotError('unauthenticated', "this credential's Hardware record is gone");

@@ -100,6 +100,7 @@ async function arrive(tx: Transaction, serverId: string, arrivals: Arrival[]): P
   await tx.query(
     `insert into agents (hardware_id, boot_id, past_boot_ids, version, stream_id, server_id)
      select hardware_id, boot_id, past_boot_ids, version, stream_id, $2 from json_populate_recordset(null::agents, $1)
+     order by hardware_id
      on conflict (hardware_id) do update set (boot_id, past_boot_ids, version, stream_id, server_id, since) =
        (excluded.boot_id, excluded.past_boot_ids, excluded.version, excluded.stream_id, excluded.server_id, now())`,
     [JSON.stringify([...arrived.values()]), serverId],
@@ -161,10 +162,13 @@ export class Presence {
   }
 
   private async remove(condition: string, value: unknown): Promise<void> {
+    // The agents are arriving at other replicas just now. Locking them in the order of `arrive` avoids a deadlock.
     const [row] = await this.db.query<{ any: boolean }>(
       `with gone as (delete from servers where ${condition} returning id),
          orphans as (update agents set server_id = null, stream_id = null, since = now()
-                     where exists (select from gone) and server_id in (select id from gone))
+                     where hardware_id = any(array(
+                       select hardware_id from agents where exists (select from gone) and server_id in (select id from gone)
+                       order by hardware_id for no key update)))
        select exists (select from gone) as any`,
       [value],
     );

@@ -1,6 +1,10 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { connect } from 'node:tls';
+import { afterAll, beforeAll, expect, it, vi } from 'vitest';
 import { AgentKeys } from '../../../src/features/agents/agent-keys.ts';
 import { MachineCredentials } from '../../../src/features/agents/machine-credentials.ts';
+import { revokeCredentials } from '../../../src/features/agents/revocation.ts';
 import { Database } from '../../../src/platform/db/database.ts';
 import { defaultKeyFile } from '../../../src/platform/secrets/key-file.ts';
 import { Keyring } from '../../../src/platform/secrets/keyring.ts';
@@ -64,4 +68,51 @@ it("lets a process's credential be used again for 30 days, and for its own machi
   await expect(verify(credentials.issueToProcess(id, Date.now() - 31 * 1440 * MINUTE))).rejects.toThrow('expired');
   await expect(verify(token.replace(id, other))).rejects.toThrow('did not issue');
   await expect(verify(credentials.issue(id).replace('.b.', '.p.'))).rejects.toThrow('did not issue');
+});
+
+it('checks a crowd of credentials in two queries, and gives each its own answer', async ({ onTestFinished }) => {
+  const ids = (await server.apply(['a', 'b', 'c', 'd'].map((name) => hardware(`crowd-${name}`)))).items.map(
+    ({ id }) => id,
+  );
+  const tokens = ids.map((id) => credentials.issue(id));
+  for (const name of ['a', 'b']) tokens.push((await server.agentEnv(`crowd-${name}`)).INGOT_AGENT_TOKEN);
+  const answers = async () =>
+    (await Promise.allSettled(tokens.map((token) => verify(token)))).map((each) =>
+      each.status === 'fulfilled' ? each.value : each.reason.code,
+    );
+  expect(await answers()).toEqual([...ids, ids[0], ids[1]]);
+
+  await db.transaction((tx) => revokeCredentials(tx, ids[1]));
+  const query = vi.spyOn(db, 'query');
+  onTestFinished(() => query.mockRestore());
+  expect(await answers()).toEqual([ids[0], 'unauthenticated', ids[2], ids[3], ids[0], 'unauthenticated']);
+  expect(query).toHaveBeenCalledTimes(2);
+});
+
+it('resumes a TLS session after a restart, but not once the keys have been replaced, and never with TLS 1.2', async () => {
+  await machine('resumed');
+  const ca = new X509Certificate(Buffer.from((await server.agentEnv('resumed')).INGOT_AGENT_CA, 'base64')).toString();
+  const shakeHands = async (options = {}) => {
+    const [host, port] = server.addresses.agent.split(':');
+    const socket = connect({
+      host,
+      port: Number(port),
+      ca,
+      servername: 'ingot-server',
+      ALPNProtocols: ['h2'],
+      ...options,
+    });
+    const [session] = await once(socket.resume(), 'session' in options ? 'secureConnect' : 'session');
+    const resumed = socket.isSessionReused();
+    socket.destroy();
+    return { session, resumed };
+  };
+  const { session } = await shakeHands();
+  await server.process.kill('SIGKILL');
+  await server.restart();
+  expect((await shakeHands({ session })).resumed).toBe(true);
+  await expect(shakeHands({ maxVersion: 'TLSv1.2' })).rejects.toThrow('protocol version');
+
+  await server.sql('delete from agent_keys');
+  await expect.poll(() => shakeHands({ session }).catch(String)).toContain('certificate');
 });

@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Hello, Inventory, Peer, Welcome } from '../../../src/contract/protocol/wire.ts';
+import { retryDelay } from './backoff.ts';
 import type { Dial, Stream, StreamEnd } from './stream.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
-const FIRST_RETRY_MS = 200;
-const MAX_RETRY_MS = 5000;
 
 export interface AgentOptions extends Pick<WorkerOptions, 'host' | 'actions' | 'say'> {
   /** The addresses to try first. The server then lists its other replicas, and the agent may use any of them. */
@@ -60,7 +59,11 @@ class Agent {
         const { reason, final } = await this.runStream(replica);
         if (this.leave || signal.aborted) break;
         if (final) throw new Error(`${address} turned this agent away: ${reason}`);
-        const pause = this.retryDelay();
+        const pause = retryDelay({
+          failures: this.failures++,
+          reconnectMs: this.reconnectMs,
+          isBusy: this.worker.isBusy,
+        });
         say(`no link to ${address}: ${reason}; trying again in ${(pause / 1000).toFixed(1)}s`);
         await sleep(pause, undefined, { signal }).catch(() => undefined);
       }
@@ -76,15 +79,6 @@ class Agent {
     const given = this.options.servers.map((address) => ({ address, bootUrl: this.hello.bootUrl }));
     const all = [...given, ...this.peers.filter(({ address }) => !this.options.servers.includes(address))];
     return all[(all.findIndex(({ address }) => address === last?.address) + 1) % all.length] as Peer;
-  }
-
-  /** The delay before reconnecting. It is random, and spread as widely as the server asks. A busy agent waits less. */
-  private retryDelay(): number {
-    const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.failures, MAX_RETRY_MS);
-    const spread = this.worker.isBusy ? this.reconnectMs / 2 : this.reconnectMs;
-    // The first delay spreads the agents out. Later delays vary little, which keeps the rate of reconnects even.
-    const share = this.failures++ === 0 ? Math.random() : 0.75 + Math.random() / 4;
-    return Math.max(backoff, spread) * share;
   }
 
   private async runStream({ address, bootUrl }: Peer): Promise<StreamEnd> {

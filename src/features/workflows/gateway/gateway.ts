@@ -23,8 +23,8 @@ interface GatewaySettings {
 }
 
 const MAX_HEARTBEAT_MS = 30_000;
-// A TLS handshake and a hello cost about 5 ms of CPU.
-const RECONNECT_MS_PER_AGENT = 7;
+// A TLS handshake and a hello cost the server about this much CPU. Agents that come faster wait in the port's backlog.
+const RECONNECT_MS_PER_AGENT = 2;
 
 const WANTED = prepared('select hardware_id, attempt_id from assignments where wanted');
 

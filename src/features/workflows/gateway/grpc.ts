@@ -1,11 +1,12 @@
-import { logVerbosity, Server, ServerCredentials, setLogVerbosity, status } from '@grpc/grpc-js';
-import { type AgentServiceServer, AgentServiceService, MAX_MESSAGE_BYTES } from '../../../contract/protocol/service.ts';
-import type { AgentMessage } from '../../../contract/protocol/wire.ts';
+import type { TlsOptions } from 'node:tls';
+import { logVerbosity, Server, setLogVerbosity, status } from '@grpc/grpc-js';
+import { type AgentServiceServer, AgentServiceService } from '../../../contract/protocol/service.ts';
+import { type AgentMessage, MAX_MESSAGE_BYTES } from '../../../contract/protocol/wire.ts';
 import { type Endpoint, peerAddress } from '../../../contract/schema/addresses.ts';
 import { type ErrorCode, IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import type { Controller } from '../../../platform/controller/controller.ts';
 import type { Database } from '../../../platform/db/database.ts';
-import { type GrpcListener, listen } from '../../../platform/http/grpc.ts';
+import { type GrpcListener, listenWithTls } from '../../../platform/http/grpc.ts';
 import {
   type AgentKeys,
   type Credential,
@@ -30,6 +31,16 @@ const SERVER_OPTIONS = {
   'grpc.max_connection_idle_ms': 60_000,
   'grpc.max_concurrent_streams': 1000,
   'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+};
+
+/** An agent that comes back resumes its TLS session, which spares both sides the work on certificates. */
+const RESUMPTION: TlsOptions = {
+  // Only TLS 1.3 agrees on new keys when it resumes, so that ticket keys which leak open no recorded traffic.
+  minVersion: 'TLSv1.3',
+  // The longest that TLS 1.3 allows.
+  sessionTimeout: 7 * 86_400,
+  // Node's default depends on the command line.
+  sessionIdContext: 'ingot agents',
 };
 
 function service(gateway: Gateway, credentials: MachineCredentials, streams: OpenStreams): AgentServiceServer {
@@ -74,11 +85,11 @@ export async function openAgentPort(
   let servedCa: string | undefined;
   const listenOn = async (port: number): Promise<GrpcListener> => {
     const { tls } = keys;
-    const { keyPem, certificatePem } = tls ?? (await issueCertificate(await createAuthority()));
-    const identity = { private_key: Buffer.from(keyPem), cert_chain: Buffer.from(certificatePem) };
+    const ticketKeys = tls && keys.ticketKeys;
+    const { keyPem: key, certificatePem: cert } = tls ?? (await issueCertificate(await createAuthority()));
     const server = new Server(SERVER_OPTIONS);
     server.addService(AgentServiceService, service(gateway, credentials, streams));
-    const opened = await listen(server, { ...address, port }, ServerCredentials.createSsl(null, [identity]));
+    const opened = await listenWithTls(server, { ...address, port }, { ...RESUMPTION, key, cert, ticketKeys });
     servedCa = tls?.ca;
     gateway.lacksCertificate = !tls;
     return opened;
