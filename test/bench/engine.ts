@@ -1,9 +1,10 @@
 import { crowd } from './engine/crowd.ts';
 import { commitRate, latency, throughput } from './engine/dispatch.ts';
 import { lists } from './engine/lists.ts';
+import { restart } from './engine/restart.ts';
 import { Site } from './engine/site.ts';
 
-const parts = { pgbench: commitRate, latency, throughput, crowd, lists };
+const parts = { pgbench: commitRate, latency, throughput, crowd, restart, lists };
 
 function report(title: string, figure: string, target?: string) {
   console.log(`${title.padEnd(42)}${figure}${target ? `   [target: ${target}]` : ''}`);
