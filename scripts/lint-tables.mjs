@@ -6,10 +6,10 @@ import ts from 'typescript';
 
 const OWNERS = {
   'platform/db': ['settings', 'idempotency_keys'],
-  'platform/records': ['record_columns', 'events', 'applied'],
+  'platform/records': ['record_columns', 'events', 'applied', 'tallies', 'tally_changes'],
   'platform/secrets': ['secrets'],
   'platform/access': ['tokens', 'audit'],
-  'features/hardware': ['hardware', 'hardware_identifiers', 'observations'],
+  'features/hardware': ['hardware', 'hardware_identifiers', 'observations', 'erasures'],
   'features/networks': ['networks', 'network_reports', 'leases'],
   'features/agents': ['agents', 'servers', 'agent_keys', 'boot_credentials', 'process_credentials'],
   'features/bmc': ['bmcs', 'power'],
@@ -24,7 +24,7 @@ const OWNERS = {
     'replicas_without_bucket',
   ],
   'features/templates': ['templates', 'template_revisions', 'default_parameters'],
-  'features/workflows': ['workflows', 'assignments', 'attempt_output'],
+  'features/workflows': ['workflows', 'assignments', 'attempt_output', 'last_workflows'],
   'features/netboot': ['boot_timeline'],
   'features/power': ['power_requests', 'power_reviews', 'power_results', 'power_outcomes', 'inserted_media'],
   'features/checks': ['hardware_checks', 'check_exchanges'],

@@ -3,6 +3,7 @@ import type { BmcSettings } from '../../features/bmc/index.ts';
 import type { WipeSettings } from '../../features/lifecycle/index.ts';
 import type { TinkerbellSettings } from '../../integrations/tinkerbell/index.ts';
 import type { TlsFiles } from '../../platform/http/tls.ts';
+import type { Retention } from './retention.ts';
 
 export type Addresses = Record<'api' | 'agent' | 'boot', Endpoint>;
 
@@ -26,7 +27,7 @@ export interface ServerConfig extends TinkerbellSettings {
   mediaUrl?: string;
   agentSilenceMs: number;
   outputLimit: number;
-  retentionMs: number;
+  retention: Retention;
   /** If absent, this replica does not wipe machines or control their power. */
   lifecycle?: WipeSettings & {
     /** How often the power of a machine in the pool is checked. */

@@ -17,6 +17,7 @@ import type { Log } from '../../platform/system/log.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { advertiseDataDir, ensureDataDir, lockDataDir } from './data-dir.ts';
 import { createRestApp } from './rest.ts';
+import { postgresLogController } from './retention.ts';
 import { upgradeController } from './upgrade.ts';
 import { addBootRoutes, controllers, createServices } from './wiring.ts';
 
@@ -46,6 +47,7 @@ async function openPrivateCluster(dataDir: string, log: Log, onStop: OnStop): Pr
     await cluster.start();
   };
   onStop(controller({ name: 'start the private PostgreSQL', everyMs: 2000, run: restart }, log));
+  onStop(controller(postgresLogController(cluster.logFile), log));
   return cluster.url;
 }
 

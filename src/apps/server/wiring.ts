@@ -25,7 +25,13 @@ import {
   unfinishedClaims,
 } from '../../features/claims/index.ts';
 import { consoleRoutes } from '../../features/console/index.ts';
-import { bmcSecretRule, hardwareKind, hardwareMetrics, hardwareNames } from '../../features/hardware/index.ts';
+import {
+  bmcSecretRule,
+  erasureRoutes,
+  hardwareKind,
+  hardwareMetrics,
+  hardwareNames,
+} from '../../features/hardware/index.ts';
 import { Blobs, Importer, imageKind, imageRoutes, Library } from '../../features/images/index.ts';
 import { type Deleted, neededRule, type PendingWorkSource, requireUnneeded } from '../../features/jobs/index.ts';
 import {
@@ -67,7 +73,6 @@ import {
   imageWorkflowRule,
   networkOutdatedRule,
   type Planning,
-  retentionController,
   templateWorkflowRule,
   workflowControllers,
   workflowKind,
@@ -90,6 +95,7 @@ import type { DatabaseGauges } from '../../platform/http/metrics.ts';
 import type { Kind } from '../../platform/records/kind.ts';
 import { recordRoutes } from '../../platform/records/routes.ts';
 import { type KindRule, withRules } from '../../platform/records/rules.ts';
+import { tallyController } from '../../platform/records/tallies.ts';
 import { defaultKeyFile } from '../../platform/secrets/key-file.ts';
 import { Keyring } from '../../platform/secrets/keyring.ts';
 import { secretKind } from '../../platform/secrets/kind.ts';
@@ -99,6 +105,7 @@ import type { Log } from '../../platform/system/log.ts';
 import { checkupRoute } from './checkup.ts';
 import type { Addresses, ServerConfig } from './config.ts';
 import { exportRoute } from './export-route.ts';
+import { retentionControllers } from './retention.ts';
 
 export const planning: Planning = {
   checks: [imageCheck, tinkerbellAgentCheck],
@@ -212,6 +219,7 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
   recordRoutes(api, kinds, fileFormats);
   exportRoute(api, kinds);
   keyRoutes(api, keyring, forgetUnreadableAgentKeys);
+  erasureRoutes(api);
   networkRoutes(api);
   agentRoutes(api, (hardwareId, reachedAt, issuedAt) => ({
     INGOT_AGENT_SERVER: reachable(listening.agent, reachedAt),
@@ -261,7 +269,8 @@ export async function controllers(services: Services): Promise<Controller[]> {
     new Importer(library, log, { sharesLoopback: isLoopback(services.listening.agent.host) }),
     ...services.images.controllers,
     ...workflowControllers(db, gateway, explainTimeout),
-    retentionController(db, config.retentionMs),
+    tallyController(db),
+    ...retentionControllers(db, config.retention),
     ...(await startNetboot(netboot)),
     claimController(db, planning),
     rolloutController(db, planning),

@@ -13,7 +13,6 @@ export { machineView, type PlanCheck, type Planning } from './planning.ts';
 export { lastConditions, machinesAtRisk } from './power-risk.ts';
 export { previewWorkflow } from './preview.ts';
 export { pruneOutput, pruneWorkflows } from './pruning.ts';
-export { retentionController } from './retention.ts';
 export { workflowRoutes } from './routes.ts';
 export { hardwareWorkflowRule, imageWorkflowRule, templateWorkflowRule } from './rules.ts';
 export { lockRuns, saveRuns, WORK_TOPIC, workflowIdOf } from './runs.ts';

@@ -67,6 +67,10 @@ export class PrivateCluster {
     return `postgres://ingot@localhost/postgres?host=${encodeURIComponent(this.socketDirectory)}&port=5432&sslmode=disable`;
   }
 
+  get logFile(): string {
+    return join(this.home, 'postgres.log');
+  }
+
   private get data(): string {
     return join(this.home, 'data');
   }
@@ -117,7 +121,7 @@ export class PrivateCluster {
   async start(): Promise<void> {
     if (await succeeds(this.run('pg_isready', ['-h', this.socketDirectory, '-U', 'ingot', '-d', 'postgres']))) return;
     await this.stop();
-    const log = join(this.home, 'postgres.log');
+    const log = this.logFile;
     const args = ['start', '-w', '-t', '600', '-D', this.data, '-l', log, '-o', `-k ${this.socketDirectory}`];
     await this.run('pg_ctl', args).catch(async () => {
       const lastLines = (await readFile(log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n');

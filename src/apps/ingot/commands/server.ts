@@ -9,6 +9,8 @@ import { defaultDataDir } from '../../../platform/system/directories.ts';
 import { countArgument, durationArgument, examples } from '../../cli/arguments.ts';
 import { linkWith } from '../../client/sign-in-link.ts';
 
+const OUTPUT_RETENTION = '90d';
+
 interface Options {
   dataDir: string;
   keyFile?: string;
@@ -27,7 +29,9 @@ interface Options {
   tinkerbellAgentAddr?: Endpoint;
   agentSilence: number;
   outputLimit: number;
-  retention: number;
+  retention?: number;
+  workflowRetention?: number;
+  auditRetention?: number;
   bmcAllow?: string[];
   bmcTimeout: number;
   bootTimeout: number;
@@ -117,7 +121,12 @@ async function serve(options: Options, command: Command): Promise<void> {
       tinkerbellAgentAddress: options.tinkerbellAgentAddr,
       agentSilenceMs: options.agentSilence,
       outputLimit: options.outputLimit,
-      retentionMs: options.retention,
+      retention: {
+        output: options.retention ?? durationArgument(OUTPUT_RETENTION),
+        events: options.retention,
+        workflows: options.workflowRetention,
+        audit: options.auditRetention,
+      },
       lifecycle: {
         bmc: { allowed: options.bmcAllow, timeoutMs: options.bmcTimeout },
         bootTimeoutMs: options.bootTimeout,
@@ -213,7 +222,27 @@ export function addServerCommand(program: Command): void {
     .addOption(
       setting('--output-limit <size>', "how much of an attempt's output is kept, half from each end", size, '1MiB'),
     )
-    .addOption(setting('--retention <duration>', 'how long output and events are kept', durationArgument, '90d'))
+    .addOption(
+      setting(
+        '--retention <duration>',
+        `how long output and events are kept; by default output ${OUTPUT_RETENTION}, and events for ever`,
+        durationArgument,
+      ),
+    )
+    .addOption(
+      setting(
+        '--workflow-retention <duration>',
+        'how long finished workflows are kept; by default for ever',
+        durationArgument,
+      ),
+    )
+    .addOption(
+      setting(
+        '--audit-retention <duration>',
+        "how long the audit log's entries are kept; by default for ever",
+        durationArgument,
+      ),
+    )
     .addOption(
       setting('--bmc-allow <list>', 'the subnets and domains in which BMCs may be called; by default all', allowList),
     )

@@ -20,7 +20,7 @@ export async function withTemporaryServer(dataDir: string, work: (client: Client
     addresses: { api: anyPort(), agent: anyPort(), boot: anyPort() },
     // The real server's settings are not known here, so this one prunes nothing and times out no agent.
     agentSilenceMs: CENTURY_MS,
-    retentionMs: CENTURY_MS,
+    retention: {},
     outputLimit: Number.MAX_SAFE_INTEGER,
     rateLimit: 2000,
   };
