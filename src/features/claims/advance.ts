@@ -5,10 +5,20 @@ import type { Transaction } from '../../platform/db/database.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { storeStatus } from '../../platform/records/write.ts';
 import { lockHardware, problemWith } from '../hardware/index.ts';
-import { hardwareIdsOf, isInstalledByJob, MAX_STARTS, mayStart, startJob, unmasked } from '../jobs/index.ts';
+import {
+  fetchesOf,
+  hardwareIdsOf,
+  isInstalledByJob,
+  type JobOwner,
+  MAX_STARTS,
+  mayStart,
+  startJob,
+  unmasked,
+} from '../jobs/index.ts';
 import type { Planning } from '../workflows/index.ts';
 import { bind } from './bind.ts';
 import { type ClaimRow, claimTable, observeClaim, type StoredClaim, summarized } from './status.ts';
+import { dropUnneededCopies } from './work.ts';
 
 type Refused = (error: IngotError) => void;
 
@@ -28,15 +38,24 @@ async function startMembers(
   claim: ClaimRow,
   refused?: Refused,
 ): Promise<StoredClaim> {
-  const { name, spec, status } = claim;
+  const { id, name, spec, status } = claim;
   const { template, templateRevision } = spec;
-  const due = status.members.filter(mayStart).slice(0, MAX_STARTS);
-  if (!template || due.length === 0) return status;
+  const waiting = status.members.filter(mayStart);
+  const due = waiting.slice(0, MAX_STARTS);
+  if (!template || due.length === 0 || (await fetchesOf(tx, [id]))(id).isFetching) return status;
   const obstacle = await incompleteReference(tx, claim);
   if (obstacle) return { ...status, obstacle };
 
   const machines = mapById(await lockHardware(tx, hardwareIdsOf(due)));
   const started = new Map<Member, Member>();
+  const owner: JobOwner = {
+    noun: 'claim',
+    id,
+    name,
+    startedBy: status.startedBy,
+    directDownload: spec.directDownload,
+    waiting: async () => hardwareIdsOf(waiting.filter((member) => mayStart(started.get(member) ?? member))),
+  };
   for (const member of due) {
     const machine = machines.get(member.hardwareId);
     if (!machine) continue;
@@ -55,7 +74,7 @@ async function startMembers(
       member,
       problem
         ? { ...job, state: 'failed', message: problem.message }
-        : await startJob(tx, planning, { noun: 'claim', name, startedBy: status.startedBy }, job, work, refused),
+        : await startJob(tx, planning, owner, job, work, refused),
     );
   }
   return { ...status, obstacle: undefined, members: status.members.map((member) => started.get(member) ?? member) };
@@ -71,12 +90,14 @@ export async function advanceClaim(
 ): Promise<StoredClaim> {
   let claim = row;
   const store = async (next: StoredClaim): Promise<void> => {
-    const status = summarized(claim, next);
+    await dropUnneededCopies(tx, row.id, next.members);
+    const status = summarized(claim, next, (await fetchesOf(tx, [row.id]))(row.id).notice);
     await storeStatus(tx, claimTable, claim, status);
     claim = { ...claim, status };
   };
   const status = from ?? (await observeClaim(tx, row));
   const { paused, count } = row.spec;
+  await dropUnneededCopies(tx, row.id, status.members);
   // Templates read the members from the stored status.
   await store(!paused && status.members.length < count ? await bind(tx, claim, status) : status);
   if (!paused && claim.status.state !== 'pending') await store(await startMembers(tx, planning, claim, refused));

@@ -6,7 +6,7 @@ import type { Queryable } from '../../platform/db/database.ts';
 import type { Kind, Row } from '../../platform/records/kind.ts';
 import { findRow, requireRow } from '../../platform/records/store.ts';
 import { findHardware } from '../hardware/index.ts';
-import { confirmationNotice, outcomesOf, withOutcome } from '../jobs/index.ts';
+import { confirmationNotice, fetchesOf, outcomesOf, withOutcome } from '../jobs/index.ts';
 
 export interface StoredClaim extends ClaimStatus {
   /** Why the last try to take machines, or to start their workflows, did not succeed. */
@@ -34,8 +34,8 @@ function stateOf(spec: ClaimSpec, { members, obstacle }: StoredClaim): Pick<Clai
   return { state: success === spec.count ? 'ready' : 'bound', message };
 }
 
-/** The status with the state and the message that follow from the rest of it. */
-export function summarized({ name, spec }: ClaimRow, status: StoredClaim): StoredClaim {
+/** The status with the state and the message that follow from the rest of it. `notice` is about its images. */
+export function summarized({ name, spec }: ClaimRow, status: StoredClaim, notice: string): StoredClaim {
   const idle: Partial<Member> = spec.template
     ? { state: 'waiting' }
     : { state: 'bound', awaitsConfirmation: undefined, confirmed: undefined, message: undefined };
@@ -43,7 +43,8 @@ export function summarized({ name, spec }: ClaimRow, status: StoredClaim): Store
     .map((member): Member => (/^(bound|waiting)$/.test(member.state) ? { ...member, ...idle } : member))
     .sort((a, b) => a.index - b.index);
   const { state, message } = stateOf(spec, { ...status, members });
-  return { ...status, members, state, message: message + confirmationNotice(members, 'claim', name) };
+  const notices = (/^(bound|pending)$/.test(state) ? notice : '') + confirmationNotice(members, 'claim', name);
+  return { ...status, members, state, message: message + notices };
 }
 
 /** The statuses, updated from the members' records and workflows. A deleted machine is no longer a member. */
@@ -51,6 +52,7 @@ export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<St
   const machines = mapById(await findHardware(db, { claimIds: idsOf(rows) }));
   const jobs = rows.flatMap(({ status }) => status.members);
   const outcomes = await outcomesOf(db, jobs);
+  const fetches = await fetchesOf(db, idsOf(rows));
   return rows.map((row) => {
     const { id, status } = row;
     const members = status.members.flatMap((member) => {
@@ -59,7 +61,7 @@ export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<St
       const address = staticAddress(machine.spec) ?? machine.status.address;
       return { ...withOutcome(member, outcomes, 'failed'), hardware: machine.name, address };
     });
-    return summarized(row, { ...status, members });
+    return summarized(row, { ...status, members }, fetches(id).notice);
   });
 }
 

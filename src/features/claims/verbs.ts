@@ -23,7 +23,7 @@ import {
 import type { Planning } from '../workflows/index.ts';
 import { advanceClaim } from './advance.ts';
 import { type ClaimRow, claimTable, observeClaim } from './status.ts';
-import { howNewMembersDiffer } from './work.ts';
+import { dropCopiesForRetry, howNewMembersDiffer } from './work.ts';
 
 // Each verb is given a locked claim.
 
@@ -87,6 +87,7 @@ export const retryClaim: ClaimVerb = async (tx, planning, claim) => {
   if (!status.replaced && status.members.every(({ state }) => state !== 'failed'))
     throw new IngotError('conflict', `no member of ${claim.name} has failed`);
   await addEvent(tx, claimTable, claim, 'retried');
+  await dropCopiesForRetry(tx, claim.id, status.members);
   const members = status.members.map(retryIfFailed);
   await advanceClaim(tx, planning, claim, { ...status, members, replaced: undefined });
 };

@@ -94,12 +94,11 @@ export const isInstalledByJob = ({ status }: HardwareRow, { workflow, earlier = 
 export async function startJob<J extends Job>(
   tx: Transaction,
   planning: Planning,
-  given: Omit<JobOwner, 'id' | 'waiting'> & Partial<JobOwner>,
+  owner: JobOwner,
   job: J,
   spec: Omit<WorkflowSpec, 'hardware'>,
   refused?: (error: IngotError) => void,
 ): Promise<J> {
-  const owner: JobOwner = { id: '', directDownload: !given.id, waiting: async () => [], ...given };
   const request = {
     name: `${`${owner.name}-${job.hardware}`.slice(0, 190)}-${randomBytes(4).toString('hex')}`,
     labels: { [owner.noun]: owner.name },
