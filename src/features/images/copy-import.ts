@@ -13,6 +13,7 @@ import type { CopyRequest, CopyState } from './copies.ts';
 import type { Import, LiveStatus } from './import.ts';
 import type { Library } from './library.ts';
 import type { Guard } from './reach.ts';
+import { BucketError } from './store/bucket.ts';
 
 /** Enough for a download's seven tries. A firewall that drops packets would otherwise delay the job for minutes. */
 const ANSWER_MS = 20_000;
@@ -128,6 +129,7 @@ export async function nextCopyImport(tx: Transaction, library: Library, guard: G
     },
     async fail(later, error) {
       const message = messageOf(error);
+      if (error instanceof BucketError) return void (await store(later, 'direct', message));
       // The server lacks a decompressor, or room for a file.
       const obstacle = fetch.obstacle ?? (/\b(ENOENT|ENOSPC)\b/.test(message) ? message : undefined);
       await store(later, obstacle ? 'direct' : 'failed', obstacle ?? message);
