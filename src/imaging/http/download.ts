@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { displayUrl } from '../../contract/protocol/image.ts';
 import { formatBytes, formatDuration } from '../../contract/protocol/scalars.ts';
+import { bodyOf } from '../streams/direct-body.ts';
 import { get, HttpError, type HttpOptions, IDLE_TIMEOUT_MS, PermanentError } from './request.ts';
 
 export { HttpError, type HttpOptions, PermanentError };
@@ -92,7 +93,7 @@ async function* withIdleTimeout(response: IncomingMessage, idleMs: number): Asyn
   let waiting = true;
   const timer = setTimeout(() => waiting && response.destroy(new Error('the server went silent')), idleMs);
   try {
-    for await (const data of response) {
+    for await (const data of bodyOf(response)) {
       waiting = false;
       yield data;
       waiting = true;

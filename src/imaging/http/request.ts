@@ -4,6 +4,7 @@ import { isIP, type LookupFunction } from 'node:net';
 import { connect, rootCertificates } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { displayUrl, isLoopbackUrl } from '../../contract/protocol/image.ts';
+import { directConnection } from '../streams/direct-body.ts';
 import { proxyFromEnvironment, toProxy, transportOf, tunnel } from './proxy.ts';
 
 /** A login that may expire. Only the server that is asked first sees it, and not one that it redirects to. */
@@ -29,6 +30,8 @@ export interface HttpOptions {
   checkUrl?(url: URL): Promise<void>;
   /** Resolves the name of each host that is dialled, and may refuse it. No connection is then shared. */
   lookup?: LookupFunction;
+  /** For a large body: the caller is done with each buffer when it asks for the next, so buffers can be reused. */
+  reuseBuffers?: boolean;
   log?(line: string): void;
   /** The pause before each retry. The list starts again whenever data arrives. */
   retryDelaysMs?: number[];
@@ -61,7 +64,10 @@ async function start(url: URL, headers: Record<string, string>, options: HttpOpt
   const common = { ...reach, method: options.method };
   const dial = options.lookup && { lookup: options.lookup, agent: false };
   const proxy = options.proxy ? new URL(options.proxy) : options.proxy !== false && proxyFromEnvironment(url);
-  if (!proxy) return transportOf(url).request(url, { ...common, ...dial, headers });
+  if (!proxy) {
+    const direct = options.reuseBuffers && url.protocol === 'http:' && directConnection;
+    return transportOf(url).request(url, { ...common, ...(dial ?? direct), headers });
+  }
 
   const { auth, hostname } = urlToHttpOptions(url);
   if (url.protocol === 'http:') {

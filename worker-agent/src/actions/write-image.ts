@@ -1,7 +1,7 @@
 import { writeImage } from '../../../src/contract/protocol/actions/write-image.ts';
 import { displayUrl, isHttpUrl } from '../../../src/contract/protocol/image.ts';
 import { expectedChecksum } from '../../../src/imaging/checksum.ts';
-import { decodeImage } from '../../../src/imaging/decode.ts';
+import { decodeImage, type ImageFile } from '../../../src/imaging/decode.ts';
 import { download } from '../../../src/imaging/http/download.ts';
 import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
 import { copyFromLibrary } from '../image/library.ts';
@@ -24,7 +24,8 @@ export const writeImageAction = implement(writeImage, (input, context) => {
   function fromUrl(sink: ImageSink): Promise<DecodedImage> {
     return withHttp(input, context, async (http) => {
       const expected = await expectedChecksum(input.checksum, image, http);
-      return decodeImage({ name, expected, open: (signal) => download(image, { ...http, signal }) }, sink, context);
+      const open: ImageFile['open'] = (signal) => download(image, { ...http, signal, reuseBuffers: true });
+      return decodeImage({ name, expected, open }, sink, context);
     });
   }
 
