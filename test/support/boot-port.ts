@@ -3,7 +3,7 @@ import { get } from 'node:https';
 import { connect, createServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
-import { SERVER_TLS_NAME } from '../../src/contract/protocol/service.ts';
+import { SERVER_TLS_NAME } from '../../src/contract/protocol/wire.ts';
 import type { TestServer } from './server.ts';
 
 /** How an agent with these variables reaches the library. */

@@ -4,8 +4,8 @@ import { Agent, request } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BLOB_PATH, type Chunk } from '../../../src/contract/protocol/image.ts';
 import { formatDuration, MiB } from '../../../src/contract/protocol/scalars.ts';
-import { SERVER_TLS_NAME } from '../../../src/contract/protocol/service.ts';
 import { PART_PATH, type Part } from '../../../src/contract/protocol/sharing.ts';
+import { SERVER_TLS_NAME } from '../../../src/contract/protocol/wire.ts';
 import type { ServerAccess } from '../host.ts';
 
 export interface LibraryImage {
