@@ -57,7 +57,15 @@ import {
   startNetboot,
 } from '../../features/netboot/index.ts';
 import { hardwareNetworkRule, networkKind, networkMetrics, networkRoutes } from '../../features/networks/index.ts';
-import { bmcQueue, mediaEjections, powerOutcomes, powerRequests, powerRoutes } from '../../features/power/index.ts';
+import {
+  bmcQueue,
+  mediaEjections,
+  powerOutcomes,
+  powerRequests,
+  powerRoutes,
+  warmPoolController,
+  warmPoolKind,
+} from '../../features/power/index.ts';
 import { backupMetrics } from '../../features/recovery/index.ts';
 import { rolloutController, rolloutKind, rolloutRoutes, unfinishedRollouts } from '../../features/rollouts/index.ts';
 import { ImageService } from '../../features/sharing/index.ts';
@@ -208,6 +216,7 @@ export function recordKinds(config: ServerConfig): Kind[] {
     withRules(templateKindWith(planning.formats), [needed('Template'), templateWorkflowRule]),
     workflowKind(planning),
     withRules(groupKind, [emptyGroupRule, needed('PlacementGroup')]),
+    warmPoolKind,
     claimKind(planning),
     rolloutKind(planning),
   ];
@@ -288,6 +297,7 @@ export async function controllers(services: Services): Promise<Controller[]> {
             log,
           ),
           wipeController(db, planning, lifecycle),
+          warmPoolController(db, netboot, lifecycle.bootTimeoutMs),
           discoveryController(db),
         ]
       : []),
