@@ -1,6 +1,7 @@
 import { type Endpoint, formatEndpoint } from '../../contract/schema/addresses.ts';
 import { type Finding, failed, ok } from '../../contract/schema/checkup.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
+import { checkStoreSettings } from '../../features/images/index.ts';
 import { checkBootFiles, checkPrivileges } from '../../features/netboot/index.ts';
 import { withConnection } from '../../platform/db/link.ts';
 import { findPostgres } from '../../platform/db/postgres-programs.ts';
@@ -35,10 +36,11 @@ async function checkPort([name, address]: [string, Endpoint]): Promise<Finding> 
 
 /** The checks that need no running server. They assume that it would run as this process's user. */
 export async function preflight(
-  config: Pick<ServerConfig, 'dataDir' | 'databaseUrl' | 'addresses'>,
+  config: Pick<ServerConfig, 'dataDir' | 'databaseUrl' | 'addresses'> & { imageStore?: string },
 ): Promise<Finding[]> {
   return [
     await checkDatabase(config.databaseUrl),
+    ...(await checkStoreSettings(config.imageStore)),
     ...(await Promise.all(Object.entries(config.addresses).map(checkPort))),
     await checkPrivileges(false),
     ...(await checkBootFiles(config.dataDir)),

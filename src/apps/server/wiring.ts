@@ -32,7 +32,16 @@ import {
   hardwareMetrics,
   hardwareNames,
 } from '../../features/hardware/index.ts';
-import { Blobs, Importer, imageKind, imageRoutes, Library } from '../../features/images/index.ts';
+import {
+  Blobs,
+  Importer,
+  imageKind,
+  imageRoutes,
+  Library,
+  moveRoute,
+  openStore,
+  storeController,
+} from '../../features/images/index.ts';
 import { type Deleted, neededRule, type PendingWorkSource, requireUnneeded } from '../../features/jobs/index.ts';
 import {
   discoveryController,
@@ -162,7 +171,8 @@ export async function createServices(config: ServerConfig, db: Database, log: Lo
   const agentKeys = new AgentKeys(db);
   await agentKeys.refresh();
   const credentials = new MachineCredentials(db, agentKeys);
-  const library = new Library(db, new Blobs(db, join(dataDir, 'image-cache'), log));
+  const store = await openStore(db, log, config.imageStore);
+  const library = new Library(db, new Blobs(db, join(dataDir, 'image-cache'), log, store));
   const images = new ImageService(db, library.blobs, agentKeys, credentials);
   const netboot = createNetboot(db, log, dataDir, listening);
   const media = new BootMedia(netboot, config.mediaUrl);
@@ -237,6 +247,7 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
     INGOT_AGENT_CA: agentKeys.ca,
   }));
   imageRoutes(api, library);
+  moveRoute(api, library.blobs);
   templateRoutes(api, (tx, name) => requireUnneeded(tx, pendingWork(config), { kind: 'default', name }));
   workflowRoutes(api, planning, gateway.engine);
   netbootApiRoutes(api, netboot);
@@ -247,7 +258,7 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
   if (bmcs) checkRoutes(api, bmcs);
   if (bmcs) lifecycleRoutes(api, kinds.find(({ schema }) => schema.kind === 'Hardware') as Kind, planning, bmcs);
   consoleRoutes(api, kinds, planning);
-  checkupRoute(api, config.dataDir, listening);
+  checkupRoute(api, config.dataDir, listening, library.blobs);
 }
 
 /** On the boot address, which is open to the provisioning network. */
@@ -277,6 +288,7 @@ export async function controllers(services: Services): Promise<Controller[]> {
     keyController(keyring, log),
     new Importer(library, log, { sharesLoopback: isLoopback(services.listening.agent.host) }),
     ...services.images.controllers,
+    storeController(library.blobs),
     ...workflowControllers(db, gateway, explainTimeout),
     tallyController(db),
     ...retentionControllers(db, config.retention),

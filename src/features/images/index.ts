@@ -14,6 +14,11 @@ export { Importer } from './importer.ts';
 export { imageKind } from './kind.ts';
 export { Library } from './library.ts';
 export { imageRoutes } from './routes.ts';
+export { checkStore, checkStoreSettings } from './store/checkup.ts';
+export { storeController } from './store/controller.ts';
+export { moveRoute } from './store/move.ts';
+export { openStore } from './store/open.ts';
+export { bucketWithImages } from './store/site.ts';
 export {
   addContentUses,
   addImageUses,

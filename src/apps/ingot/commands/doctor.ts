@@ -11,13 +11,14 @@ import { addServerOptions, runningVersion } from '../local-server.ts';
 
 interface Options {
   dataDir: string;
+  imageStore?: string;
   apiAddr: Endpoint;
   agentAddr: Endpoint;
   bootAddr: Endpoint;
   probe: boolean;
 }
 
-async function runChecks({ dataDir, apiAddr, agentAddr, bootAddr, probe }: Options): Promise<Finding[]> {
+async function runChecks({ dataDir, imageStore, apiAddr, agentAddr, bootAddr, probe }: Options): Promise<Finding[]> {
   const client = connect();
   const version = await runningVersion(client);
   if (!version) {
@@ -31,7 +32,7 @@ async function runChecks({ dataDir, apiAddr, agentAddr, bootAddr, probe }: Optio
     const addresses = { api: apiAddr, agent: agentAddr, boot: bootAddr };
     return [
       noServer,
-      ...(await preflight({ dataDir: resolve(dataDir), databaseUrl: process.env.DATABASE_URL, addresses })),
+      ...(await preflight({ dataDir: resolve(dataDir), databaseUrl: process.env.DATABASE_URL, imageStore, addresses })),
     ];
   }
   const running = ok('server', `Ingot ${version} answers at ${client.url}`);
@@ -48,11 +49,11 @@ export function addDoctorCommand(program: Command): void {
     .command('doctor')
     .summary('Check the database, ports, privileges, boot files and networks.')
     .description(
-      'Check the database, ports, privileges, boot files and networks, and look for other DHCP servers. ' +
+      'Check the database, image store, ports, privileges, boot files and networks, and look for other DHCP servers. ' +
         'A running server checks itself. With none, the flags say what server to check this host for. Exits 1 if a check fails.',
     )
     .option('--no-probe', "send no DHCP request on the Networks' interfaces");
-  addServerOptions(doctor, 'data-dir', 'api-addr', 'agent-addr', 'boot-addr')
+  addServerOptions(doctor, 'data-dir', 'image-store', 'api-addr', 'agent-addr', 'boot-addr')
     .addHelpText('after', examples('ingot doctor', 'ingot doctor --no-probe -o json'))
     .action(async (options: Options, command: Command) => {
       const findings = await runChecks(options);
