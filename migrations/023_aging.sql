@@ -161,6 +161,45 @@ create trigger keep_erasures after update on hardware for each row
 insert into erasures (hardware_id, hardware, erasure)
 select id, name, erasure from hardware, erasures_in(status) erasure order by erasure->>'at', name, erasure->>'device';
 
+-- A machine has a row in `power_reviews` while it has a wanted power state, so the reconciler reads only what is due.
+-- Only replicas that are not upgraded yet use `situation`.
+alter table power_reviews alter situation set default '';
+create index on power_reviews (due_at);
+create function review_power() returns trigger language plpgsql as $$
+begin
+  if new.wanted_power is null then
+    delete from power_reviews where hardware_id = new.id;
+  else
+    insert into power_reviews (hardware_id, due_at) values (new.id, 'epoch') on conflict (hardware_id) do update set due_at = 'epoch';
+  end if;
+  return null;
+end $$;
+create trigger review_first_power after insert on hardware for each row
+  when (new.wanted_power is not null) execute function review_power();
+create trigger review_power after update on hardware for each row when (
+  coalesce(old.wanted_power, new.wanted_power) is not null
+  and (old.wanted_power, old.revision, old.claim_id, old.status->'wipe'->'id', old.status->'heldAt')
+    is distinct from (new.wanted_power, new.revision, new.claim_id, new.status->'wipe'->'id', new.status->'heldAt')
+) execute function review_power();
+
+delete from power_reviews v using hardware h where h.id = hardware_id
+  and (wanted_power is null or situation <> concat_ws(' ', wanted_power, revision, claim_id, status->'wipe'->>'id'));
+insert into power_reviews (hardware_id, due_at) select id, 'epoch' from hardware where wanted_power is not null on conflict do nothing;
+
+-- A digest of an inventory without what tells one machine from another of its kind: serials, addresses and cabling.
+create function inventory_shape(observed jsonb) returns text language sql immutable as $$
+  select case when observed ? 'inventory' then md5(
+    ((observed->'inventory') - '{system,disks,nics,bmc}'::text[])::text
+    || jsonb_path_query_array(observed, '$.inventory.system.vendor')::text
+    || jsonb_path_query_array(observed, '$.inventory.system.product')::text
+    || jsonb_path_query_array(observed, '$.inventory.disks[*].size')::text
+    || jsonb_path_query_array(observed, '$.inventory.disks[*].rotational')::text
+    || jsonb_path_query_array(observed, '$.inventory.disks[*].removable')::text
+    || jsonb_path_query_array(observed, '$.inventory.nics.size()')::text
+    || jsonb_path_query_array(observed, '$.inventory.nics[*].speed')::text) end
+$$;
+create index on observations (inventory_shape(observed));
+
 -- Lists and sweeps that had to read rows which they did not return.
 create index if not exists hardware_available on hardware ((status->'wipe'->>'result' is distinct from 'full'), name)
   where phase = 'available';

@@ -7,6 +7,7 @@ import { Parameters, type Queryable, type Transaction } from '../../platform/db/
 import { totalOf } from '../../platform/records/tallies.ts';
 import { allowsSql } from './availability.ts';
 import { inventoryColumn, labelCondition, meetsInventory, requirementsOf } from './selection.ts';
+import { shapeCondition, shapesFor } from './shapes.ts';
 
 export interface FreeMachine {
   id: string;
@@ -58,6 +59,7 @@ export async function freeMachines(
   topologyKey = '',
   search?: Search,
 ): Promise<FreeMachine[]> {
+  const shapes = await shapesFor(db, selector);
   const read = async (
     limit?: number,
     among?: 'preferred' | string[],
@@ -70,8 +72,8 @@ export async function freeMachines(
       `select id, xmin, labels->>${sql.bind(topologyKey)} as domain, array[${preferred}]::boolean[] as preferred,
          ${needsAddress ? addressed : 'true'} as addressed, coalesce(status->'wipe'->>'result' = 'full', false) as "isErased",
          ${inventoryColumn([selector, ...prefer.map((preference) => preference.selector)])}
-       from hardware where ${allowsSql('claim')} and ${labelCondition(selector, sql)} and (${subset})
-       order by ${ORDER} limit ${sql.bind(limit)}`,
+       from hardware where ${allowsSql('claim')} and ${labelCondition(selector, sql)}
+         and ${shapeCondition(shapes, sql)} and (${subset}) order by ${ORDER} limit ${sql.bind(limit)}`,
       sql.values,
     );
     const free = rows

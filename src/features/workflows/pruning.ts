@@ -31,7 +31,8 @@ const DELETE = `
       and coalesce((status->>'finishedAt')::timestamptz, updated_at) < ${CUTOFF}
       and not exists (select from last_workflows where workflow_id = w.id offset 0)
       and not exists (select from installs i where i.seq <= w.seq and i.hardware_ids && w.hardware_ids)
-      and (plan is null or not exists (select from json_array_elements(status->'actions') a where a->>'uses' = $4))
+      and not (plan is not null and hardware_ids && $5 and exists (
+        select from json_array_elements(status->'actions') a where a->>'uses' = $4 and a->'attempts'->0 is not null))
     for update of w skip locked))
   returning id`;
 
@@ -51,7 +52,8 @@ export async function pruneWorkflows(
   if (old.length === 0) return undefined;
   const machines = await findHardware(tx, { ids: unique(old.flatMap((workflow) => workflow.machines)) });
   const installs = machines.flatMap(({ status }) => status.installed?.workflow ?? []);
-  const ids = idsOf(await tx.query<{ id: string }>(DELETE, [retentionMs, idsOf(old), installs, bmcUser.name]));
+  const values = [retentionMs, idsOf(old), installs, bmcUser.name, idsOf(machines)];
+  const ids = idsOf(await tx.query<{ id: string }>(DELETE, values));
   await deleteEvents(tx, ids);
   await deleteApplyHistory(tx, ids);
   for (const id of ids) tx.notify('Workflow', id);
