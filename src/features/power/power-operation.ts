@@ -8,12 +8,12 @@ import type { BmcOperation } from './queue.ts';
 import { addRequest, firstPending, POWER_TOPIC } from './requests.ts';
 import { forgetStaleFailures } from './results.ts';
 
-/** When any of these changes, the power is checked again at once. */
-const SITUATION = "concat_ws(' ', h.wanted_power, h.revision, h.claim_id, h.status->'wipe'->>'id')";
-
 const NO_REQUEST = "not exists (select from power_requests r where r.hardware_id = h.id and r.state = 'pending')";
 
-/** Machines with a due request, with a workflow that needs a power change, or with a due routine check. */
+/**
+ * Machines with a due request, with a workflow that needs a power change, or with a due routine check. A trigger on the
+ * hardware table makes that check due whenever a machine's record, claim, wipe or wanted state changes.
+ */
 const POWER_DUE = prepared(`
   select h.id, h.bmc, r.request->>'by' = 'reconciler' and r.progress->'cut' is null as routine
   from (select distinct on (hardware_id) * from power_requests where state = 'pending' order by hardware_id, seq) r
@@ -23,9 +23,8 @@ const POWER_DUE = prepared(`
   where a.power is not null and a.due_at > now() and ${NO_REQUEST} and not (a.power->'unlessAgent' is not null
     and exists (select from agents g where g.hardware_id = h.id and g.stream_id is not null))
   union all
-  select h.id, h.bmc, true from hardware h left join power_reviews v on v.hardware_id = h.id
-  where h.wanted_power is not null and (v.due_at <= now() or v.situation is distinct from ${SITUATION})
-    and ${allowsSql('maintain-power')}
+  select h.id, h.bmc, true from power_reviews v join hardware h on h.id = v.hardware_id
+  where v.due_at <= now() and ${allowsSql('maintain-power')}
     and ${NO_REQUEST} and not exists (select from assignments a where a.hardware_id = h.id)`);
 
 /** Adds the request that a machine's workflow needs, or else a routine check of its wanted power state. */
@@ -37,9 +36,8 @@ async function addNeededRequest(tx: Transaction, id: string, recheckMs: number):
   if (workflowId || !wantedPower) return;
   // Spread out, so that machines that were accepted together are not rechecked together for ever.
   const due = await tx.query(
-    `insert into power_reviews as v select id, ${SITUATION}, now() + $2 * (0.8 + 0.2 * random()) * interval '1 ms'
-     from hardware h where id = $1 on conflict (hardware_id) do update set situation = excluded.situation, due_at = excluded.due_at
-     where v.due_at <= now() or v.situation <> excluded.situation returning 1`,
+    `update power_reviews set due_at = now() + $2 * (0.8 + 0.2 * random()) * interval '1 ms'
+     where hardware_id = $1 and due_at <= clock_timestamp() returning 1`,
     [id, recheckMs],
   );
   const boot = wantedPower === 'on' && phase === 'available' && choosesBoot(spec.bmc) ? 'network' : undefined;

@@ -30,7 +30,7 @@ export async function updateSwitchingOff(tx: Transaction, hardwareIds: string[])
 export async function dropAllRequests(tx: Transaction): Promise<void> {
   const dropped = await tx.query<{ id: string }>('delete from power_requests returning hardware_id as id');
   await updateSwitchingOff(tx, idsOf(dropped));
-  await tx.query('delete from power_reviews');
+  await tx.query('update power_reviews set due_at = now()');
   await tx.query('delete from warm_machines');
 }
 

@@ -52,7 +52,7 @@ export async function warmMachines(db: Queryable): Promise<Map<string, boolean>>
 
 /** Makes the reconciler look at the power of these locked machines at once. */
 export async function recheckPower(tx: Transaction, ids: string[]): Promise<void> {
-  await tx.query('delete from power_reviews where hardware_id = any($1)', [ids]);
+  await tx.query('update power_reviews set due_at = now() where hardware_id = any($1)', [ids]);
   // Another pool may want them too.
   for (const id of ids) tx.notify('Hardware', id);
 }
