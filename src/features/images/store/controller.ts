@@ -10,6 +10,7 @@ export function storeController(blobs: Blobs): Controller {
   const { store } = blobs;
   const { db, s3 } = store;
   const replicaId = randomUUID();
+  let hasReported = false;
   const close = (): void => void s3?.bucket.close().catch(() => undefined);
   return {
     name: 'look after the image store',
@@ -21,6 +22,7 @@ export function storeController(blobs: Blobs): Controller {
       if (!(await siteBucket(db))) return;
       const access = await store.access();
       if (!access || !s3) {
+        hasReported = true;
         await reportNoBucket(db, replicaId);
         // For the log: this throws the reason.
         if (s3 || (await bucketWithImages(db))) await store.requireAccess();
@@ -34,6 +36,6 @@ export function storeController(blobs: Blobs): Controller {
         await showLosses(db);
       }
     },
-    stop: () => withdrawNoBucket(db, replicaId),
+    stop: async () => hasReported && withdrawNoBucket(db, replicaId),
   };
 }
