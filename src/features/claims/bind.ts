@@ -19,6 +19,7 @@ import { templateKind } from '../templates/index.ts';
 import { namesPeers } from './cluster.ts';
 import { groupKind, lockPlacement, membersOf, occupancyOf } from './groups.ts';
 import { type Candidate, explainShortage, place } from './placement.ts';
+import { searchFor } from './search.ts';
 import type { ClaimRow, StoredClaim } from './status.ts';
 
 async function addMembers(
@@ -45,7 +46,7 @@ async function addMembers(
  * Among machines that are erased equally well, those that wait in the agent come first. Those that a warm pool is still
  * starting come last: a claim would restart them, and under steady demand the pool would never fill.
  */
-function warmFirst(machines: FreeMachine[], warm: Map<string, boolean>): (FreeMachine & Candidate)[] {
+export function warmFirst(machines: FreeMachine[], warm: Map<string, boolean>): (FreeMachine & Candidate)[] {
   if (warm.size === 0) return machines;
   const rank = ({ id }: FreeMachine): number => (warm.has(id) ? (warm.get(id) ? 0 : 2) : 1);
   return machines
@@ -70,19 +71,24 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
   const occupancy = occupancyOf(group ? await membersOf(tx, [group.id]) : []);
   const replaced = new Set(before.replaced);
   const needsAddress = Boolean(template && namesPeers(unmaskSpec(template)));
+  const usable = (free: FreeMachine[]): FreeMachine[] =>
+    free.filter(({ id, addressed }) => addressed && !replaced.has(id));
 
   // Another request may change a chosen machine before it is locked. Then choose again; the locks taken so far are kept.
   for (;;) {
-    const free = await freeMachines(tx, spec, needsAddress, group?.spec.topologyKey);
     const warm = await warmMachines(tx);
-    const candidates = free.filter(({ id, addressed }) => addressed && !replaced.has(id));
-    const chosen = place(warmFirst(candidates, warm), missing, group?.spec, occupancy);
+    const choose = (free: FreeMachine[]): FreeMachine[] | undefined =>
+      place(warmFirst(usable(free), warm), missing, group?.spec, occupancy);
+    const search = searchFor(missing, choose, group?.spec, occupancy, warm);
+    const free = await freeMachines(tx, spec, needsAddress, group?.spec.topologyKey, search);
+    const chosen = choose(free);
     if (!chosen) {
+      const candidates = usable(free);
       const unaddressed = free.filter(({ addressed }) => !addressed).length;
       const excluded = free.length - unaddressed - candidates.length;
-      const { matches, unmet } = await shortfallOf(tx, spec.selector);
+      const { matches, isPartial, unmet } = await shortfallOf(tx, spec.selector);
       const clauses = [
-        counted(matches, 'matches', 'match'),
+        `${isPartial ? 'at least ' : ''}${counted(Math.max(matches, free.length), 'matches', 'match')}`,
         counted(free.length, 'is free', 'are free'),
         unaddressed > 0 && `${counted(unaddressed, 'lacks', 'lack')} the static address that the template needs`,
         excluded > 0 && `${counted(excluded, 'was', 'were')} replaced in this claim`,
