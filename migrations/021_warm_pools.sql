@@ -17,29 +17,3 @@ create table warm_machines (
   reason text
 );
 create index on warm_machines (pool_id, (state = 'failed'), due_at);
-
--- Each machine with a wanted power state now always has a row, so the due checks are found without reading the fleet.
-alter table power_reviews drop situation;
-create index on power_reviews (due_at);
-delete from power_reviews;
-insert into power_reviews select id, now() from hardware where wanted_power is not null;
-
-create function review_power() returns trigger language plpgsql as $$
-begin
-  if new.wanted_power is null then
-    delete from power_reviews where hardware_id = new.id;
-  else
-    insert into power_reviews values (new.id, now()) on conflict (hardware_id) do update set due_at = now();
-  end if;
-  return null;
-end $$;
-
-create trigger review_new_power after insert on hardware for each row
-when (new.wanted_power is not null) execute function review_power();
-
--- When any of these changes, the power is checked again at once.
-create trigger review_power after update on hardware for each row
-when (coalesce(old.wanted_power, new.wanted_power) is not null
-  and (old.wanted_power, old.revision, old.claim_id, old.status->'wipe'->>'id')
-    is distinct from (new.wanted_power, new.revision, new.claim_id, new.status->'wipe'->>'id'))
-execute function review_power();
