@@ -22,14 +22,16 @@ export interface Part {
 const PARTS_PER_IMAGE = 64;
 const [MIN_PART_BYTES, MAX_PART_BYTES] = [2 * MiB, 8 * MiB];
 
-/** All chunks but the first: every agent takes the disk's head from the server, and checks it before anything else. */
-export function partsOf({ chunks: [, ...chunks] }: ImageIndex): Part[] {
+/** The part with the disk's head, and nothing else. An agent checks it against its disk before it writes any other. */
+export const HEAD_PART = 0;
+
+export function partsOf({ chunks }: ImageIndex): Part[] {
   const total = chunks.reduce((sum, { length }) => sum + length, 0);
   const limit = Math.min(MAX_PART_BYTES, Math.max(MIN_PART_BYTES, total / PARTS_PER_IMAGE));
   const parts: Part[] = [];
   for (const chunk of chunks) {
     const last = parts.at(-1);
-    if (last && last.length + chunk.length <= limit) {
+    if (last && parts.length > 1 && last.length + chunk.length <= limit) {
       last.chunks.push(chunk);
       last.length += chunk.length;
     } else parts.push({ chunks: [chunk], length: chunk.length });

@@ -1,4 +1,4 @@
-import type { PeerAddress, SwarmJoin } from '../../contract/protocol/sharing.ts';
+import { HEAD_PART, type PeerAddress, type SwarmJoin } from '../../contract/protocol/sharing.ts';
 
 /** A `SwarmOrder` as the scheduling gives it, before the hashes are added. */
 export type Order = { type: 'fetch'; part: number } | { type: 'share'; part: number; peer: PeerAddress };
@@ -70,8 +70,14 @@ export class Member {
     return this.transfers.size < lanes && this.pending.size < this.room;
   }
 
+  /** The other parts are not written before the head, so they must leave room for it. */
+  hasRoomFor(part: number): boolean {
+    const awaitsHead = part !== HEAD_PART && !this.has.has(HEAD_PART) && !this.pending.has(HEAD_PART);
+    return this.pending.has(part) || this.pending.size + Number(awaitsHead) < this.room;
+  }
+
   mayTakeFromPeers(part: number): boolean {
-    return !this.has.has(part) && !this.pending.has(part) && !this.refused.has(part);
+    return !this.has.has(part) && !this.pending.has(part) && !this.refused.has(part) && this.hasRoomFor(part);
   }
 }
 

@@ -56,18 +56,10 @@ export async function copyFromLibrary(
   const taken = { server: 0, peers: 0 };
   const failed = new AbortController();
   const signal = AbortSignal.any([context.signal, failed.signal]);
-  const count = (source: keyof typeof taken, { length }: Buffer): void => {
-    taken[source] += length;
-    context.progress(taken.server + taken.peers, total);
-  };
   async function* frames(): AsyncGenerator<WholeFrame> {
-    for (const head of chunks.slice(0, 1)) {
-      const data = await client.blob(head.digest, signal);
-      count('server', data);
-      yield { data, extents: head.extents };
-    }
     for await (const { part, data, source } of swarmParts(client, parts, signal)) {
-      count(source, data);
+      taken[source] += data.length;
+      context.progress(taken.server + taken.peers, total);
       yield* chunksIn(parts[part] as Part, data);
     }
   }

@@ -1,6 +1,7 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { createInterface } from 'node:readline';
 import {
+  HEAD_PART,
   LINGER_MS,
   type Part,
   SWARM_HEARTBEAT_MS,
@@ -143,7 +144,7 @@ class Session {
   }
 }
 
-/** Every part once, in the order in which the server and other machines give them. */
+/** Every part once: the head, and then the others in the order in which the server and other machines give them. */
 export async function* swarmParts(client: LibraryClient, parts: Part[], signal: AbortSignal): AsyncGenerator<Arrival> {
   const written = new Set<number>();
   const retries = new Retries(client);
@@ -153,8 +154,14 @@ export async function* swarmParts(client: LibraryClient, parts: Part[], signal: 
     signal.throwIfAborted();
     const session = new Session(client, parts, written, { ...budget }, signal);
     try {
+      const beforeHead: Arrival[] = [];
       while (written.size < parts.length) {
-        const arrival = (await session.arrivals.take()) as Arrival;
+        const hasHead = written.has(HEAD_PART);
+        const arrival = (hasHead && beforeHead.shift()) || ((await session.arrivals.take()) as Arrival);
+        if (!hasHead && arrival.part !== HEAD_PART) {
+          beforeHead.push(arrival);
+          continue;
+        }
         yield arrival;
         written.add(arrival.part);
         session.send({ type: 'written', part: arrival.part });
