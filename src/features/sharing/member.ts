@@ -13,8 +13,9 @@ export interface Transfer {
   since: number;
 }
 
-/** After this many failed connections in a row, a member counts as unable to serve, or to reach anyone. */
-const MAX_FAILURES = 3;
+/** After this many failed connections in a row, a member counts as unable to serve, and as unable to reach anyone. */
+const MAX_FAILURES_IN = 2;
+const MAX_FAILURES_OUT = 6;
 
 /** A machine in a swarm, as the tracker knows it. */
 export class Member {
@@ -36,6 +37,11 @@ export class Member {
   /** Failed connections to it, and from it, since the last transfer that worked. */
   failuresIn = 0;
   failuresOut = 0;
+  hasReachedAnyone = false;
+  /** How many parts it has got since it joined, and how many the average member had got by then. */
+  received = 0;
+  averageAtJoin = 0;
+  isSlow = false;
   /** When data from the server last reached it, and when it last got a whole part. */
   receivedAt: number;
   advancedAt: number;
@@ -55,13 +61,16 @@ export class Member {
     this.advancedAt = now;
   }
 
-  get isReachable(): boolean {
-    return this.canShare && this.failuresIn < MAX_FAILURES;
+  /** Whether others are sent to it. A slow member would slow all those beneath it. */
+  get canServe(): boolean {
+    return this.canShare && this.failuresIn < MAX_FAILURES_IN && !this.isSlow;
   }
 
   /** Whether only the server can be relied on to give it anything. */
   get isAlone(): boolean {
-    return !this.canShare || this.failuresOut >= MAX_FAILURES;
+    const isCutOff =
+      this.failuresIn >= MAX_FAILURES_IN && !this.hasReachedAnyone && this.failuresOut >= MAX_FAILURES_IN;
+    return !this.canShare || isCutOff || this.failuresOut >= MAX_FAILURES_OUT;
   }
 
   /** Whether it can take another part from peers. One place is left for the server, and one is enough to find a way back. */

@@ -33,8 +33,8 @@ export class PartSources {
 
   /** Call this after any change to the member that concerns this part. */
   update(member: Member): void {
-    const holds = member.isReachable && this.keepers.has(member);
-    const isSource = holds || (member.isReachable && member.transfers.get(this.part)?.isStalled === false);
+    const holds = member.canServe && this.keepers.has(member);
+    const isSource = holds || (member.canServe && member.transfers.get(this.part)?.isStalled === false);
     this.holders.set(member, holds);
     this.involved.set(member, isSource);
     this.open.set(member, isSource && this.childrenOf(member) < MAX_CHILDREN);

@@ -17,9 +17,9 @@ export class ByPlace {
 
   set(member: Member, belongs: boolean): void {
     for (const place of member.places) {
-      const members = this.sets.get(place) ?? new Set();
-      if (belongs) this.sets.set(place, members.add(member));
-      else if (members.delete(member) && members.size === 0) this.sets.delete(place);
+      const members = this.sets.get(place);
+      if (belongs) this.sets.set(place, (members ?? new Set<Member>()).add(member));
+      else if (members?.delete(member) && members.size === 0) this.sets.delete(place);
     }
   }
 
@@ -28,6 +28,7 @@ export class ByPlace {
   }
 
   some(place: string, count: number): Member[] {
-    return rotate(this.sets.get(place) ?? new Set(), count);
+    const members = this.sets.get(place);
+    return members ? rotate(members, count) : [];
   }
 }

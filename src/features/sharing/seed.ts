@@ -7,7 +7,7 @@ const SLOTS = 3;
 const SLOTS_FOR_LONE_MEMBERS = 32;
 /** A transfer that is silent for this long, or that this many others have overtaken, no longer keeps others waiting. */
 const SILENT_MS = 4000;
-const MAX_OVERTAKEN = 3 * SLOTS;
+const MAX_OVERTAKEN = 2 * SLOTS;
 const STARVED_MS = 10_000;
 const CANDIDATES = 32;
 
@@ -22,8 +22,14 @@ enum Need {
 interface Slot {
   member: Member;
   part: number;
-  isAlone: boolean;
+  pool: Pool;
   sentBefore: number;
+}
+
+/** Members that take turns at some slots. */
+interface Pool {
+  size: number;
+  queue: Set<Member>;
 }
 
 /**
@@ -31,7 +37,8 @@ interface Slot {
  * its link is never idle and machines whose peers fail them are no slower than with no peers at all.
  */
 export class Seed {
-  private readonly waiting = new Set<Member>();
+  private readonly sharing: Pool = { size: SLOTS, queue: new Set() };
+  private readonly lone: Pool = { size: SLOTS_FOR_LONE_MEMBERS, queue: new Set() };
   private slots: Slot[] = [];
   private sent = 0;
 
@@ -40,12 +47,20 @@ export class Seed {
     private readonly isHeld: (part: number) => boolean,
   ) {}
 
-  add(member: Member): void {
-    this.waiting.add(member);
+  /** How many members still lack a part. */
+  get waiting(): number {
+    return this.sharing.queue.size + this.lone.queue.size;
+  }
+
+  /** A member that is queued already keeps its place. */
+  queue(member: Member): void {
+    const [own, other] = member.isAlone ? [this.lone, this.sharing] : [this.sharing, this.lone];
+    own.queue.add(member);
+    other.queue.delete(member);
   }
 
   remove(member: Member): void {
-    this.waiting.delete(member);
+    for (const { queue } of [this.sharing, this.lone]) queue.delete(member);
     this.slots = this.slots.filter((slot) => slot.member !== member);
   }
 
@@ -58,36 +73,37 @@ export class Seed {
   /** Fills the free slots. Returns the members that were given a part. */
   grant(now: number): Member[] {
     this.slots = this.slots.filter(
-      ({ member, isAlone, sentBefore }) =>
-        now - member.receivedAt < SILENT_MS && (isAlone || this.sent - sentBefore <= MAX_OVERTAKEN),
+      ({ member, pool, sentBefore }) =>
+        now - member.receivedAt < SILENT_MS && (pool === this.lone || this.sent - sentBefore <= MAX_OVERTAKEN),
     );
     const granted: Member[] = [];
-    for (let slot = this.choose(now); slot; slot = this.choose(now)) {
-      const { member, part } = slot;
-      this.slots.push(slot);
-      member.fetching.add(part);
-      member.pending.add(part);
-      member.receivedAt = now;
-      // To the back of the queue.
-      if (this.waiting.delete(member)) this.waiting.add(member);
-      member.send({ type: 'fetch', part });
-      granted.push(member);
+    for (const pool of [this.sharing, this.lone]) {
+      for (let choice = this.choose(pool, now); choice; choice = this.choose(pool, now)) {
+        const { member, part } = choice;
+        this.slots.push({ member, part, pool, sentBefore: this.sent });
+        member.fetching.add(part);
+        member.pending.add(part);
+        member.receivedAt = now;
+        if (pool.queue.delete(member)) pool.queue.add(member);
+        member.send({ type: 'fetch', part });
+        granted.push(member);
+      }
     }
     return granted;
   }
 
-  private choose(now: number): Slot | undefined {
-    const lone = this.slots.filter(({ isAlone }) => isAlone).length;
-    const hasSlot = ({ isAlone }: Member): boolean =>
-      isAlone ? lone < SLOTS_FOR_LONE_MEMBERS : this.slots.length - lone < SLOTS;
-    const each = Math.ceil(SLOTS / this.waiting.size);
+  private choose(pool: Pool, now: number): { member: Member; part: number } | undefined {
+    if (this.slots.filter((slot) => slot.pool === pool).length >= pool.size) return undefined;
+    const share = Math.ceil(SLOTS / this.waiting);
     let best: { member: Member; part: number; need: Need } | undefined;
-    for (const member of rotate(this.waiting, CANDIDATES)) {
-      const wish = hasSlot(member) && member.fetching.size < each ? this.wishOf(member, now) : undefined;
+    for (const member of rotate(pool.queue, CANDIDATES)) {
+      // The first of a crowd to join must not take every slot, and it may be a slow one.
+      const hasTurn = member.fetching.size < Math.min(share, 2 * member.received + 1);
+      const wish = hasTurn ? this.wishOf(member, now) : undefined;
       if (wish && (!best || wish.need < best.need)) best = { member, ...wish };
       if (best?.need === Need.NoOtherSource) break;
     }
-    return best && { member: best.member, part: best.part, isAlone: best.member.isAlone, sentBefore: this.sent };
+    return best;
   }
 
   private wishOf(member: Member, now: number): { part: number; need: Need } | undefined {
@@ -103,8 +119,9 @@ export class Seed {
   private needOf(member: Member, part: number, now: number): Need {
     const transfer = member.transfers.get(part);
     if (member.isAlone) return transfer ? Need.UnderWay : Need.NoOtherSource;
-    const isComing = (): boolean => this.slots.some((slot) => slot.part === part && !slot.isAlone);
-    if (member.isReachable && !this.isHeld(part) && !isComing()) return Need.NoOtherSource;
+    const isComing = (): boolean =>
+      this.slots.some((slot) => slot.part === part && slot.member.canServe && !slot.member.isAlone);
+    if (member.canServe && !this.isHeld(part) && !isComing()) return Need.NoOtherSource;
     if (transfer?.isStalled || member.refused.has(part))
       return now - member.advancedAt > STARVED_MS ? Need.NoOtherSource : Need.PeersFailed;
     return transfer ? Need.UnderWay : Need.NotStarted;

@@ -7,6 +7,8 @@ import { Seed } from './seed.ts';
 /** A transfer that takes longer than this is given one more parent, if a holder's link is idle. */
 const SLOW_MS = 4000;
 const MAX_PARENTS = 2;
+/** A member is slow if the average one has got this many times as many parts in the same time. */
+const SLOW_FACTOR = 3;
 const CANDIDATES = 32;
 
 /** The machines that are installing one image, and which takes what from whom. It does no I/O, and reads no clock. */
@@ -15,6 +17,8 @@ export class Swarm {
   private readonly sources: PartSources[];
   private readonly seed: Seed;
   private readonly idle = new ByPlace();
+  /** Rises by one when the members that still need parts have got one each, on average. */
+  private average = 0;
 
   constructor(parts: number) {
     this.sources = Array.from({ length: parts }, (_, part) => new PartSources(part));
@@ -27,7 +31,7 @@ export class Swarm {
 
   join(member: Member, now: number): void {
     this.members.add(member);
-    if (!this.isFinished(member)) this.seed.add(member);
+    member.averageAtJoin = this.average;
     this.advance(member, now);
   }
 
@@ -58,8 +62,11 @@ export class Swarm {
   /** Call this every second. It helps slow transfers, and starts those that the bounded searches have missed. */
   tick(now: number): void {
     for (const member of this.members) {
+      const isBehind = this.average - member.averageAtJoin > SLOW_FACTOR * Math.max(member.received, 0.5);
+      this.change(member, { isSlow: isBehind && !this.isFinished(member) });
       for (const [part, transfer] of member.transfers) {
-        if (transfer.isStalled || transfer.parents.size === 0) this.addParent(member, part, now, () => true);
+        const isServed = !transfer.isStalled && [...transfer.parents].some(({ isSlow }) => !isSlow);
+        if (!isServed) this.addParent(member, part, now, () => true);
         else if (now - transfer.since > SLOW_MS) this.addParent(member, part, now, ({ uploads }) => uploads === 0);
       }
       this.fillLanes(member, now);
@@ -84,6 +91,7 @@ export class Swarm {
     const isIdle = (): boolean => member.isIdle && !this.isFinished(member);
     for (let part = 0; part < this.sources.length && isIdle(); part++) this.start(member, part, now);
     this.idle.set(member, isIdle());
+    if (!this.isFinished(member)) this.seed.queue(member);
   }
 
   /** The least loaded members come first, because those that start early are the ones that pass the part on. */
@@ -142,14 +150,16 @@ export class Swarm {
 
   private complete(member: Member, part: number, keeps: boolean, now: number): void {
     const parents = this.endTransfer(member, part);
+    this.average += 1 / Math.max(1, this.seed.waiting);
     member.has.add(part);
+    member.received++;
     member.advancedAt = now;
     this.seed.received(member, part);
     if (this.isFinished(member)) this.seed.remove(member);
     this.sourcesOf(part).setKept(member, keeps);
     for (const parent of parents) {
-      member.failuresOut = 0;
-      this.setFailures(parent, 0);
+      Object.assign(member, { failuresOut: 0, hasReachedAnyone: true });
+      this.change(parent, { failuresIn: 0 });
       this.findChildren(parent, part, now);
     }
   }
@@ -163,16 +173,16 @@ export class Swarm {
     for (const parent of isConnected ? [] : [...transfer.parents]) {
       this.unlink(member, part, parent);
       // A member that reaches nobody says nothing about its parents.
-      if (!member.isAlone) this.setFailures(parent, parent.failuresIn + 1);
+      if (!member.isAlone) this.change(parent, { failuresIn: parent.failuresIn + 1 });
       member.failuresOut++;
     }
     this.addParent(member, part, now, () => true);
   }
 
-  private setFailures(member: Member, count: number): void {
-    const { isReachable } = member;
-    member.failuresIn = count;
-    if (member.isReachable !== isReachable) for (const sources of this.sources) sources.update(member);
+  private change(member: Member, changes: Partial<Pick<Member, 'failuresIn' | 'isSlow'>>): void {
+    const { canServe } = member;
+    Object.assign(member, changes);
+    if (member.canServe !== canServe) for (const sources of this.sources) sources.update(member);
   }
 
   private drop(member: Member, part: number, now: number): void {

@@ -31,6 +31,8 @@ const SETTINGS = {
   'rpc-save-upload-metadata': false,
   'no-netrc': true,
   'async-dns': false,
+  // It fetches nothing over HTTPS, and would load every authority's certificate.
+  'ca-certificate': '/dev/null',
   'enable-rpc': true,
   'show-console-readout': false,
   'summary-interval': 0,
@@ -50,6 +52,7 @@ async function freePort(): Promise<number> {
 export class Aria2 {
   private readonly secret = randomUUID();
   private readonly agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  private pausedId?: string;
 
   private constructor(
     private readonly port: number,
@@ -107,15 +110,33 @@ export class Aria2 {
     return (await this.call<unknown[]>('getPeers', id)).length > 0;
   }
 
+  /**
+   * aria2 dials, accepts, tells idle peers of new pieces and announces only once a second, which adds up to three
+   * seconds for each part. Pausing any download makes it do all that at once. `url` is for the one that serves this
+   * purpose, and is never fetched: the download is paused again before it can start.
+   */
+  async wake(url: string): Promise<void> {
+    this.pausedId ??= await this.call<string>('addUri', [url], { pause: 'true' });
+    await this.post([this.message('unpause', [this.pausedId]), this.message('pause', [this.pausedId])]);
+  }
+
+  private message(method: string, params: unknown[]): object {
+    return { id: 1, method: `aria2.${method}`, params: [`token:${this.secret}`, ...params] };
+  }
+
   private async call<T>(method: string, ...params: unknown[]): Promise<T> {
+    const answer = (await this.post(this.message(method, params))) as { result: T; error?: { message: string } };
+    if (answer.error) throw new Error(`aria2c: ${answer.error.message}`);
+    return answer.result;
+  }
+
+  private async post(body: object): Promise<unknown> {
     const { port, agent } = this;
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       request({ host: '127.0.0.1', port, agent, path: '/jsonrpc', method: 'POST' }, resolve)
         .on('error', reject)
-        .end(JSON.stringify({ id: 1, method: `aria2.${method}`, params: [`token:${this.secret}`, ...params] }));
+        .end(JSON.stringify(body));
     });
-    const { result, error } = (await json(response)) as { result: T; error?: { message: string } };
-    if (error) throw new Error(`aria2c: ${error.message}`);
-    return result;
+    return json(response);
   }
 }

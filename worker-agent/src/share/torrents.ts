@@ -8,6 +8,7 @@ import type { Part, PeerAddress, SwarmReport } from '../../../src/contract/proto
 import { cipherPart, PIECE_BYTES, pieceHashes } from '../../../src/imaging/torrent.ts';
 import { type Announce, relayAnnounces } from './announces.ts';
 import { Aria2 } from './aria2.ts';
+import { Pace } from './pace.ts';
 
 /** With no new piece for this long, the server is told: it has other peers, or the part itself. */
 const STALL_MS = 2500;
@@ -45,6 +46,7 @@ export class Torrents {
   private readonly stopped = new AbortController();
   /** Files are made and removed one at a time and in order, so that they never take more than their budget. */
   private work: Promise<{ engine: Aria2; tracker: string }>;
+  private readonly pace = new Pace();
 
   constructor(private readonly settings: TorrentSettings) {
     process.once('exit', this.stop);
@@ -71,6 +73,7 @@ export class Torrents {
   /** Serves a part that came from the server. */
   keep(part: number, data: Buffer): void {
     this.drop(part);
+    this.pace.notePart();
     const encrypted = cipherPart(this.settings.key, part, data);
     this.add(part, pieceHashes(encrypted), encrypted);
   }
@@ -99,7 +102,9 @@ export class Torrents {
     const { address } = this.settings;
     const { signal } = this.stopped;
     const tracker = await relayAnnounces(address, (name, announce) => this.announced(name, announce), signal);
-    return { tracker, engine: await Aria2.start(this.directory, address, signal, this.fail) };
+    const engine = await Aria2.start(this.directory, address, signal, this.fail);
+    this.pace.repeat(() => engine.wake(tracker), signal).catch(this.fail);
+    return { tracker, engine };
   }
 
   private queue(step: (engine: Aria2, tracker: string) => Promise<void>): void {
@@ -158,6 +163,7 @@ export class Torrents {
   private check(torrent: Torrent): void {
     const { key, onPart } = this.settings;
     const { part } = torrent;
+    this.pace.notePart();
     torrent.state = 'checking';
     this.queue(async () => {
       const isRight = await onPart(part, cipherPart(key, part, await readFile(this.pathOf(torrent))));
