@@ -1,31 +1,15 @@
-import { idsOf } from '../../contract/schema/collections.ts';
 import { type Controller, forEachItem } from '../../platform/controller/controller.ts';
 import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
-import { ROW_COLUMNS } from '../../platform/records/kind.ts';
-import { isSame, isUuid, revisionDigest } from '../../platform/records/store.ts';
-import { countsSql } from '../../platform/records/tallies.ts';
+import { isSame, revisionDigest } from '../../platform/records/store.ts';
 import { withLockedRow } from '../../platform/records/write.ts';
-import { claimsOwning, poolVersion } from '../hardware/index.ts';
+import { poolVersion } from '../hardware/index.ts';
 import { mayStart, pauseAfterRestore } from '../jobs/index.ts';
 import { templateKind } from '../templates/index.ts';
 import type { Planning } from '../workflows/index.ts';
 import { advanceClaim } from './advance.ts';
 import { groupKind } from './groups.ts';
 import { type ClaimRow, claimTable, observeClaims } from './status.ts';
-
-const UNDER_WAY = "state = 'pending' or state = 'bound' and spec->>'template' is not null";
-
-/** A failed claim may stay for ever, so between two full runs it is read only if it or one of its machines changes. */
-async function claimsToReview(db: Queryable, changed: string[] | undefined): Promise<ClaimRow[]> {
-  const select = (others: string, ids: string[]): Promise<ClaimRow[]> =>
-    db.query(`select ${ROW_COLUMNS} from claims where ${UNDER_WAY} or ${others} order by created_at`, [ids]);
-  if (changed) {
-    const ids = changed.filter(isUuid);
-    return select("state = 'failed' and id = any($1)", [...ids, ...(await claimsOwning(db, ids))]);
-  }
-  const lostMembers = idsOf(await db.query<{ id: string }>(countsSql('unlisted members', 'id')));
-  return select("state = 'failed' or id = any($1)", lostMembers);
-}
+import { unsettledClaims } from './unsettled.ts';
 
 /** A digest that changes whenever one of these pending claims might become able to bind. */
 async function siteDigest(db: Queryable, pending: ClaimRow[]): Promise<string> {
@@ -48,7 +32,7 @@ export function claimController(db: Database, planning: Planning): Controller {
     everyMs: 3000,
     topics: ['Hardware', 'Workflow', 'Claim', 'PlacementGroup'],
     async run({ signal, changed }) {
-      const rows = await claimsToReview(db, changed);
+      const rows = await unsettledClaims(db, changed);
       if (rows.length === 0) return;
       const statuses = await observeClaims(db, rows);
       const pending = rows.filter((_, at) => statuses[at]?.state === 'pending');
