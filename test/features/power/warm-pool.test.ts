@@ -1,6 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, type TestContext, test } from 'vitest';
+import { place } from '../../../src/features/claims/placement.ts';
 import type { Launched } from '../../support/processes.ts';
 import { script, template } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
@@ -198,6 +199,14 @@ describe.concurrent('a warm pool', () => {
     t.expect(await claim(t, 'rank', spec)).toEqual(['rank-3', 'rank-4', 'rank-2', 'rank-1', 'rank-5']);
   });
 
+  test('decides between equal domains under affinity', ({ expect }) => {
+    const candidates = [{ domain: 'a' }, { domain: 'b', isWarm: true }, { domain: 'b' }].map((each) => ({
+      ...each,
+      score: 0,
+    }));
+    expect(place(candidates, 1, { policy: 'affinity', topologyKey: 'rack' })).toEqual([candidates[1]]);
+  });
+
   test('refuses a selector that cannot be read', async ({ expect }) => {
     const body = { metadata: { name: 'bad' }, spec: { count: 1, selector: 'rack in (' } };
     const answer = await server.api('POST', '/warm-pools', body);
@@ -246,24 +255,17 @@ describe.concurrent('a warm pool whose machines fail', () => {
     t.expect(machines.slice(5).flatMap(({ commands }) => commands)).toEqual([]);
   });
 
-  test('restarts one whose agent is lost, and sets it aside the second time', async (t) => {
+  test('restarts one whose boot is no longer accepted, and sets it aside if its next agent dies', async (t) => {
     const [machine] = await nodes(t, 'lost', [{}], site);
-    const loseAgent = async () => {
-      await t.expect
-        .poll(() =>
-          site.sql(
-            `select from warm_machines, hardware where id = hardware_id and name = 'lost-1' and state = 'ready'`,
-          ),
-        )
-        .toHaveLength(1);
-      machine.powerOff();
-      machine.isOn = true;
-      await t.expect.poll(() => machinesOf('lost', site)).toBe('lost-1 silent');
-    };
+    const noted = "select from warm_machines, hardware where id = hardware_id and name = 'lost-1' and state = 'ready'";
     await setPool('lost', 1, undefined, site);
-    await loseAgent();
+    await t.expect.poll(() => site.sql(noted)).toHaveLength(1);
+    // Another MAC ends the boot and its credential.
+    await site.apply([hardware('lost-1', { bmc: { address: machine.bmc.address, ...login } }, { pool: 'lost' })]);
     await t.expect.poll(() => machine.commands).toEqual([...START, ...RESTART]);
-    await loseAgent();
+    await t.expect.poll(() => site.sql(noted)).toHaveLength(1);
+    machine.powerOff();
+    machine.isOn = true;
     await t.expect
       .poll(() => poolOf('lost', site))
       .toMatchObject({ state: 'short', machines: [{ message: 'its agent went silent again after a restart' }] });
