@@ -2,9 +2,15 @@ import { mkdir, readFile, readlink, rm, symlink, writeFile } from 'node:fs/promi
 import { dirname, join } from 'node:path';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
 import { localServerLink } from '../../platform/system/directories.ts';
+import { identityOf } from '../../platform/system/process-identity.ts';
 
 const unusable = (error: unknown): IngotError =>
-  new IngotError('failed', `cannot use the data directory: ${messageOf(error)}. Choose another with --data-dir`);
+  new IngotError(
+    'failed',
+    (error as NodeJS.ErrnoException).code === 'ENOSPC'
+      ? 'the disk of the data directory is full. Free some space there'
+      : `cannot use the data directory: ${messageOf(error)}. Choose another with --data-dir`,
+  );
 
 export async function ensureDataDir(dataDir: string): Promise<void> {
   await mkdir(dataDir, { recursive: true, mode: 0o711 }).catch((error: unknown) => {
@@ -12,20 +18,14 @@ export async function ensureDataDir(dataDir: string): Promise<void> {
   });
 }
 
-/** The pid and start time of a live process. A later process with the same pid has another start time. */
-async function identityOf(pid: number): Promise<string | undefined> {
-  const stat = await readFile(`/proc/${pid}/stat`, 'utf8').catch(() => '');
-  const [state, ...fields] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-  const startTime = fields[18];
-  return startTime && state !== 'Z' ? `${pid} ${startTime}` : undefined;
-}
+export class DataDirTaken extends IngotError {}
 
 /** Only one server may run the private database. Returns the function that releases the lock. */
 export async function lockDataDir(dataDir: string): Promise<() => Promise<void>> {
   const path = join(dataDir, 'server.pid');
   const holder = (await readFile(path, 'utf8').catch(() => undefined))?.trim();
   const pid = Number.parseInt(holder ?? '', 10);
-  const taken = new IngotError(
+  const taken = new DataDirTaken(
     'failed',
     `another server${pid ? ` (process ${pid})` : ''} is using ${dataDir}. Stop it, or choose another --data-dir`,
   );

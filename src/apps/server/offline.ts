@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { IngotError } from '../../contract/schema/errors.ts';
 import { PrivateCluster } from '../../platform/db/private-cluster.ts';
-import { ensureDataDir, lockDataDir } from './data-dir.ts';
+import { DataDirTaken, ensureDataDir, lockDataDir } from './data-dir.ts';
 
 /** Calls `work` with the URL of a data directory's database. Its private cluster is started if no server runs it. */
 export async function withDatabase<T>(
@@ -18,12 +18,13 @@ export async function withDatabase<T>(
       `there is no database in ${dataDir}. Give the server's --data-dir, or its DATABASE_URL`,
     );
   const unlock = await lockDataDir(dataDir).catch((error: unknown) => {
-    if (purpose === 'restore') throw error;
+    if (purpose === 'restore' || !(error instanceof DataDirTaken)) throw error;
   });
+  if (!unlock) return work(await PrivateCluster.join(dataDir));
   try {
     const cluster = await PrivateCluster.open(dataDir);
-    return await work(cluster.url).finally(() => unlock && cluster.stop());
+    return await work(cluster.url).finally(() => cluster.stop());
   } finally {
-    await unlock?.();
+    await unlock();
   }
 }

@@ -1,180 +1,105 @@
-import { existsSync } from 'node:fs';
-import { chmod, mkdtemp, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { createWriteStream } from 'node:fs';
+import { readFile, rename, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import type pg from 'pg';
-import { z } from 'zod';
+import { formatBytes, MiB } from '../../contract/protocol/scalars.ts';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
-import { APPLICATION_NAME, type Connection } from '../../platform/db/connection.ts';
-import { TryAgainLater } from '../../platform/db/errors.ts';
+import type { Connection } from '../../platform/db/connection.ts';
 import { withConnection } from '../../platform/db/link.ts';
-import { knownMigrations } from '../../platform/db/migrate.ts';
+import { databaseDirectory } from '../../platform/db/room.ts';
 import { connectionOf, readSetting, settingSql, writeSetting } from '../../platform/db/settings.ts';
 import type { DatabaseGauges } from '../../platform/http/metrics.ts';
-import { addKeys, formatKeys, readKeys } from '../../platform/secrets/key-file.ts';
+import { type Keys, readKeys } from '../../platform/secrets/key-file.ts';
 import { KEY_SETTING, type KeySetting } from '../../platform/secrets/keyring.ts';
+import { freeBytes, RESERVE_BYTES } from '../../platform/system/disk-space.ts';
 import { version } from '../../platform/system/package.ts';
-import { flush, writePrivateFile } from '../../platform/system/private-file.ts';
-import { markRestored } from './continuity.ts';
-import { postgresClient, tar } from './programs.ts';
+import { flush } from '../../platform/system/private-file.ts';
+import { MEMBERS, writeArchive } from './archive.ts';
+import {
+  hasIngotTables,
+  majorVersionOf,
+  type ServerInstallation,
+  tablesOf,
+  tokenFileOf,
+  wrongDatabase,
+} from './installation.ts';
+import { postgresClient } from './programs.ts';
+import { withScratch } from './scratch.ts';
 
 const BACKUP_SETTING = 'last-backup';
+const BYTES_PER_SPACE_CHECK = 4 * MiB;
 
-/** Where an installation keeps its state. */
-export interface ServerInstallation {
-  url: string;
-  dataDir: string;
-  keyFile: string;
+const noRoom = (directory: string, why: string): IngotError =>
+  new IngotError(
+    'failed',
+    `there is no room for the backup in ${directory}: ${why}. Free some space, or use another disk`,
+  );
+
+/** Throws if so many more bytes would leave the database too little. */
+type RoomCheck = (bytes: number) => Promise<void>;
+
+async function roomCheck(client: Connection, directory: string): Promise<RoomCheck> {
+  const deviceOf = async (path = '') => (await stat(path).catch(() => undefined))?.dev;
+  const isShared = (await deviceOf(directory)) === (await deviceOf(await databaseDirectory(connectionOf(client))));
+  return async (bytes) => {
+    if (isShared && (await freeBytes(directory)) - bytes < RESERVE_BYTES)
+      throw noRoom(directory, `the last ${formatBytes(RESERVE_BYTES)} of that disk are kept for the database`);
+  };
 }
 
-const manifestSchema = z.object({ version: z.string(), createdAt: z.string(), migrations: z.array(z.string()) });
-export type Manifest = z.output<typeof manifestSchema>;
-
-const MEMBERS = { manifest: 'manifest.json', keys: 'encryption.key', token: 'admin.token', dump: 'database.dump' };
-
-async function withScratch<T>(parent: string, work: (directory: string) => Promise<T>): Promise<T> {
-  const directory = await mkdtemp(join(parent, '.ingot-')).catch((error: NodeJS.ErrnoException) => {
-    const reason = error.code === 'ENOENT' ? 'there is no such directory' : error.message;
-    throw new IngotError('failed', `cannot write in ${parent}: ${reason}`);
-  });
-  return work(directory).finally(() => rm(directory, { recursive: true, force: true }));
+/** Also makes sure of room for the copy in the tar file. */
+async function dump(client: Connection, file: string, requireRoom: RoomCheck): Promise<void> {
+  const args = ['--format=custom', '--compress=1'];
+  const { output, ended } = postgresClient('pg_dump', await majorVersionOf(client), args, client);
+  async function* checked(parts: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    let [bytes, checkedBytes] = [0, 0];
+    for await (const data of parts) {
+      bytes += data.length;
+      if (bytes > checkedBytes) {
+        checkedBytes = bytes + BYTES_PER_SPACE_CHECK;
+        await requireRoom(checkedBytes + BYTES_PER_SPACE_CHECK);
+      }
+      yield data;
+    }
+  }
+  await pipeline(output, checked, createWriteStream(file, { mode: 0o600 }));
+  await ended;
 }
 
-async function majorVersionOf(client: pg.Client): Promise<number> {
-  return (await client.query("select current_setting('server_version_num')::int / 10000 as major")).rows[0].major;
+async function keysFor(client: Connection, keyFile: string): Promise<Keys> {
+  const setting = await readSetting<KeySetting>(connectionOf(client), KEY_SETTING);
+  const keys = readKeys(keyFile);
+  if (!setting || keys.has(setting.current)) return keys;
+  throw new IngotError(
+    'failed',
+    `${keyFile} lacks the key ${setting.current}, so the backup's secrets could not be read. Give the server's --data-dir or --key-file; the key was made in ${setting.file} on ${setting.host}`,
+  );
 }
-
-async function tablesOf(client: pg.Client): Promise<string[]> {
-  const { rows } = await client.query('select tablename from pg_tables where schemaname = current_schema()');
-  return rows.map(({ tablename }) => tablename);
-}
-
-const hasIngotTables = (tables: string[]): boolean => tables.includes('record_columns');
-
-const wrongDatabase = ({ database }: pg.Client): IngotError =>
-  new IngotError('failed', `the database ${database} holds no Ingot. Check DATABASE_URL`);
 
 /** Writes a tar file with one consistent dump, images included, and the keys. Servers keep working meanwhile. */
 export function backUp({ url, dataDir, keyFile }: ServerInstallation, file: string): Promise<{ bytes: number }> {
-  return withConnection(url, (client) =>
-    withScratch(dirname(file), async (scratch) => {
-      if (!hasIngotTables(await tablesOf(client))) throw wrongDatabase(client);
-      const { rows: migrations } = await client.query('select name from knex_migrations order by name');
-      const manifest = { version, createdAt: new Date().toISOString(), migrations: migrations.map(({ name }) => name) };
-      const dumpArgs = ['--format=custom', '--compress=1', `--file=${join(scratch, MEMBERS.dump)}`];
-      await postgresClient('pg_dump', await majorVersionOf(client), dumpArgs, client).ended;
-
-      // The keys are read after the dump, so that a key rotation during the dump leaves no key out.
-      const setting = await readSetting<KeySetting>(connectionOf(client), KEY_SETTING);
-      const keys = readKeys(keyFile);
-      if (setting && !keys.has(setting.current)) {
-        throw new IngotError(
-          'failed',
-          `${keyFile} lacks the key ${setting.current}, so the backup's secrets could not be read. Give the server's --data-dir or --key-file; the key was made in ${setting.file} on ${setting.host}`,
-        );
-      }
-      await writePrivateFile(join(scratch, MEMBERS.keys), formatKeys(keys));
-      const token = await readFile(join(dataDir, MEMBERS.token), 'utf8').catch(() => '');
-      await writePrivateFile(join(scratch, MEMBERS.token), token);
-      await writeFile(join(scratch, MEMBERS.manifest), `${JSON.stringify(manifest, null, 2)}\n`);
-
-      const draft = join(scratch, 'backup.tar');
-      await tar('--create', '--file', draft, '--directory', scratch, ...Object.values(MEMBERS));
-      await chmod(draft, 0o600);
-      await flush(draft);
-      await rename(draft, file);
-      await flush(dirname(file));
-      await writeSetting(connectionOf(client), BACKUP_SETTING, manifest.createdAt);
-      return { bytes: (await stat(file)).size };
-    }),
-  );
-}
-
-async function unpack(file: string, scratch: string): Promise<Manifest> {
-  if (!existsSync(file)) throw new IngotError('invalid', `cannot read ${file}: there is no such file`);
-  let manifest: Manifest;
-  try {
-    await tar('--extract', '--no-same-owner', '--file', file, '--directory', scratch, ...Object.values(MEMBERS));
-    manifest = manifestSchema.parse(JSON.parse(await readFile(join(scratch, MEMBERS.manifest), 'utf8')));
-  } catch (error) {
-    throw new IngotError(
-      'invalid',
-      `${file} is not a whole file from "ingot backup", and nothing was changed: ${messageOf(error).split('\n')[0]}`,
-    );
-  }
-  const known = await knownMigrations();
-  if (manifest.migrations.some((name) => !known.includes(name)))
-    throw new IngotError(
-      'failed',
-      `${file} is from Ingot ${manifest.version}, whose database is newer than this version knows. Upgrade first`,
-    );
-  return manifest;
-}
-
-/** Loads a dump in one transaction, which is committed only when the whole dump has been read. */
-async function load(client: Connection, dump: string, replace: boolean): Promise<void> {
-  const major = await majorVersionOf(client);
-  const psqlArgs = ['--no-psqlrc', '--quiet', '--set=ON_ERROR_STOP=1', '--output=/dev/null'];
-  const restoreArgs = ['--no-owner', '--no-privileges', '--no-comments', '--file=-', dump];
-  const psql = postgresClient('psql', major, psqlArgs, client);
-  const script = postgresClient('pg_restore', major, restoreArgs);
-  psql.input.write('begin; set client_min_messages = error;\n');
-  if (replace) psql.input.write('drop schema public cascade; create schema public;\n');
-  const failure = await pipeline(script.output, psql.input, { end: false })
-    .then(() => script.ended)
-    .catch((error: unknown) => error);
-  script.output.destroy();
-  psql.input.end(failure ? '' : 'commit;\n');
-  const refusal = await psql.ended.catch((error: unknown) => error);
-  if (!failure && !refusal) return;
-  if (!failure && refusal instanceof TryAgainLater)
-    throw new TryAgainLater(`${refusal.message}. The restore is either whole or not made at all`);
-  const causes = [await script.ended.catch((error: unknown) => error), refusal].filter(Boolean).map(messageOf);
-  throw new IngotError('failed', `the restore failed, and the database is as it was:\n${causes.join('\n')}`);
-}
-
-/** Marks a database as restored, after it and the data directory were restored by other means. */
-export function restoreSnapshot({ url }: ServerInstallation): Promise<void> {
+  const directory = dirname(file);
   return withConnection(url, async (client) => {
-    if (!hasIngotTables(await tablesOf(client)) || !(await markRestored(client))) throw wrongDatabase(client);
+    if (!hasIngotTables(await tablesOf(client))) throw wrongDatabase(client);
+    const { rows: migrations } = await client.query('select name from knex_migrations order by name');
+    const manifest = { version, createdAt: new Date().toISOString(), migrations: migrations.map(({ name }) => name) };
+    await withScratch(directory, async (scratch) => {
+      await dump(client, join(scratch, MEMBERS.dump), await roomCheck(client, directory));
+      // The keys are read after the dump, so that a key rotation during the dump leaves no key out.
+      const keys = await keysFor(client, keyFile);
+      const token = await readFile(tokenFileOf(dataDir), 'utf8').catch(() => '');
+      await rename(await writeArchive(scratch, { manifest, keys, token }), file);
+      await flush(directory);
+    }).catch(async (error: unknown) => {
+      // tar says "Wrote only" when the disk fills in the middle of a block.
+      const isFull = /ENOSPC|EDQUOT|^tar: .*(No space left|quota exceeded|Wrote only)/.test(messageOf(error));
+      throw isFull ? noRoom(directory, 'it needs twice its size while it is written') : error;
+    });
+    await writeSetting(connectionOf(client), BACKUP_SETTING, manifest.createdAt).catch((error: unknown) => {
+      throw new IngotError('failed', `${file} is whole, but the database could not record it: ${messageOf(error)}`);
+    });
+    return { bytes: (await stat(file)).size };
   });
-}
-
-/** `confirm` is asked before a database that is in use is replaced. */
-export function restore(
-  { url, dataDir, keyFile }: ServerInstallation,
-  file: string,
-  confirm: (question: string) => Promise<boolean>,
-): Promise<Manifest> {
-  return withConnection(url, (client) =>
-    withScratch(dataDir, async (scratch) => {
-      const manifest = await unpack(file, scratch);
-      const tables = await tablesOf(client);
-      const replaces = tables.length > 0;
-      if (replaces && !hasIngotTables(tables))
-        throw new IngotError(
-          'conflict',
-          `the database ${client.database} holds tables that are not Ingot's. Restore into an empty one`,
-        );
-      const servers = await client.query(
-        "select from pg_stat_activity where datname = current_database() and application_name in ('ingot', $1)",
-        [APPLICATION_NAME],
-      );
-      if (servers.rowCount)
-        throw new IngotError('conflict', 'a server is using this database. Stop every replica first');
-      if (replaces && !(await confirm(`Replace all that is in the database with the backup of ${manifest.createdAt}?`)))
-        throw new IngotError(
-          'confirmation_required',
-          'the database is not empty, and nothing was changed. To replace all that it holds, pass --yes',
-        );
-
-      await addKeys(keyFile, readKeys(join(scratch, MEMBERS.keys)));
-      await load(client, join(scratch, MEMBERS.dump), replaces);
-      const token = await readFile(join(scratch, MEMBERS.token), 'utf8');
-      if (token) await writePrivateFile(join(dataDir, MEMBERS.token), token);
-      return manifest;
-    }),
-  );
 }
 
 export const backupMetrics: DatabaseGauges = {

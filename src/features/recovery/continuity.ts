@@ -115,14 +115,15 @@ export async function restoreController(
     .catch(() => undefined);
   const renew = async ({ isStart = false, issuedAt }: { isStart?: boolean; issuedAt?: number } = {}): Promise<void> => {
     const { mark, reason } = await db.transaction((tx) => renewMark(tx, { seen, isStart, issuedAt }));
-    // After the commit, so that a crash never leaves the file ahead of the database.
     seen = mark;
+    if (reason) {
+      log.warn(
+        `${reason}. Unfinished workflows are cancelled, claims and rollouts are paused, discovery is off, and every machine is held until: ingot hardware resume`,
+      );
+      db.notifications.publishGap();
+    }
+    // After the commit, so that a crash never leaves the file ahead of the database.
     await writePrivateFile(file, `${JSON.stringify(mark)}\n`);
-    if (!reason) return;
-    log.warn(
-      `${reason}. Unfinished workflows are cancelled, claims and rollouts are paused, discovery is off, and every machine is held until: ingot hardware resume`,
-    );
-    db.notifications.publishGap();
   };
   const looksRestored = async (): Promise<boolean> => {
     // Taken before the query, because a concurrent renewal would put `seen` ahead of the mark that is read.

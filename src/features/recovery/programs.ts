@@ -8,8 +8,11 @@ import type { Connection } from '../../platform/db/connection.ts';
 import { TryAgainLater } from '../../platform/db/errors.ts';
 
 const SYSTEM_ROOTS = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];
+/** If this process is killed, Linux interrupts the program, which then cancels its statement and frees its locks. */
+const TIED = existsSync('/usr/bin/setpriv') ? ['/usr/bin/setpriv', '--pdeathsig=INT', '--'] : [];
+const NOT_FOUND = 127;
 
-interface Started {
+export interface Started {
   input: Writable;
   output: Readable;
   /** Rejects with the program's error output. */
@@ -24,15 +27,16 @@ function start(
   signal?: AbortSignal,
 ): Started {
   const name = basename(path);
-  const child = spawn(path, args, { env: { ...process.env, ...env }, signal });
+  const [program = path, ...rest] = [...TIED, path, ...args];
+  const child = spawn(program, rest, { env: { ...process.env, ...env }, signal });
   const stderr = text(child.stderr);
   child.stdin.on('error', () => undefined);
   const ended = new Promise<void>((resolve, reject) => {
-    child.once('error', () =>
-      reject(signal?.reason ?? new IngotError('failed', `cannot run ${name}. Install the package ${debianPackage}`)),
-    );
+    const missing = new IngotError('failed', `cannot run ${name}. Install the package ${debianPackage}`);
+    child.once('error', () => reject(signal?.reason ?? missing));
     child.once('close', (status) => {
       if (status === 0) resolve();
+      else if (status === NOT_FOUND) reject(missing);
       else void stderr.then((cause) => reject(new IngotError('failed', cause.trim() || `${name} was stopped`)));
     });
   });
@@ -41,8 +45,8 @@ function start(
   return { input: child.stdin, output: child.stdout, ended };
 }
 
-export function tar(...args: string[]): Promise<void> {
-  return start('tar', 'tar', ['--force-local', ...args]).ended;
+export function tar(...args: string[]): Started {
+  return start('tar', 'tar', ['--force-local', ...args], { LC_ALL: 'C' });
 }
 
 /** libpq's "keyword/value" form of the route that `client` took, so that both reach the same host. */

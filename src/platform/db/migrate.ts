@@ -9,7 +9,7 @@ import { TryAgainLater } from './errors.ts';
 import { type Link, withConnection } from './link.ts';
 
 const MAX_TRIES = 20;
-const MIGRATION_LOCK = 0x696e676f74;
+export const MIGRATION_LOCK = 0x696e676f74;
 /** If this host dies while it migrates, PostgreSQL frees its locks in half a minute, and not in two hours. */
 const KEEPALIVES = 'set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_user_timeout = 25000';
 

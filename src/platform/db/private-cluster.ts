@@ -1,10 +1,14 @@
 import { execFile } from 'node:child_process';
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { appendFile, chmod, chown, lstat, mkdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { appendFile, chmod, chown, lstat, mkdir, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { MiB } from '../../contract/protocol/scalars.ts';
 import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { freeBytes } from '../system/disk-space.ts';
+import { withConnection } from './link.ts';
 import { findPostgres } from './postgres-programs.ts';
 
 const execute = promisify(execFile);
@@ -13,10 +17,16 @@ const succeeds = (command: Promise<unknown>): Promise<boolean> => command.then(B
 // A unix socket's path holds 107 bytes, and PostgreSQL adds `/.s.PGSQL.5432`.
 const MAX_SOCKET_DIRECTORY_LENGTH = 90;
 
+/** With less, PostgreSQL may lack room for its next WAL file. */
+const FULL_BYTES = 32 * MiB;
+const JOIN_SECONDS = 60;
+
+const [MIN_WAL_MB, MAX_WAL_MB] = [32, 2048];
+
 const SETTINGS = `
 listen_addresses = ''
 shared_buffers = 256MB
-max_wal_size = 2GB
+max_wal_size = ${MAX_WAL_MB}MB
 random_page_cost = 1.1
 jit = off
 `;
@@ -42,6 +52,8 @@ async function unprivilegedOwner(): Promise<Owner | undefined> {
 
 /** A PostgreSQL cluster in the data directory, reached only through a private unix socket. */
 export class PrivateCluster {
+  private walMegabytes?: number;
+
   private constructor(
     private readonly home: string,
     private readonly socketDirectory: string,
@@ -49,18 +61,36 @@ export class PrivateCluster {
     private readonly owner: Owner | undefined,
   ) {}
 
-  /** Creates the cluster if there is none, and starts it. The caller must have locked the data directory. */
-  static async open(dataDir: string): Promise<PrivateCluster> {
+  private static async at(dataDir: string): Promise<{ cluster: PrivateCluster; exists: boolean }> {
     const home = join(dataDir, 'postgres');
     const version = await readFile(join(home, 'data/PG_VERSION'), 'utf8').then(Number, () => undefined);
     // pg_ctl passes its options to a shell, so a path with unusual characters is not used either.
     const plain = home.length <= MAX_SOCKET_DIRECTORY_LENGTH && /^[\w./-]+$/.test(home);
     const socketDirectory = plain ? home : `/tmp/ingot-${createHash('sha256').update(home).digest('hex').slice(0, 16)}`;
     const cluster = new PrivateCluster(home, socketDirectory, findPostgres(version), await unprivilegedOwner());
+    return { cluster, exists: version !== undefined };
+  }
+
+  /** Creates the cluster if there is none, and starts it. The caller must have locked the data directory. */
+  static async open(dataDir: string): Promise<PrivateCluster> {
+    const { cluster, exists } = await PrivateCluster.at(dataDir);
     await cluster.prepareDirectories(dataDir);
-    if (version === undefined) await cluster.create();
+    if (!exists) await cluster.create();
     await cluster.start();
+    // It fails on a full disk, which must not keep a backup from being made.
+    await cluster.fitWal().catch(() => undefined);
     return cluster;
+  }
+
+  /** The URL of a cluster that another process runs. That one may be starting it, and is not disturbed. */
+  static async join(dataDir: string): Promise<string> {
+    const { cluster } = await PrivateCluster.at(dataDir);
+    await cluster.prepareDirectories(dataDir);
+    for (let waited = 0; !(await cluster.isReady()); waited++) {
+      if (waited === JOIN_SECONDS || (await cluster.isDiskFull())) throw await cluster.failure('does not answer');
+      await sleep(1000);
+    }
+    return cluster.url;
   }
 
   get url(): string {
@@ -73,6 +103,10 @@ export class PrivateCluster {
 
   private get data(): string {
     return join(this.home, 'data');
+  }
+
+  private get log(): string {
+    return join(this.home, 'postgres.log');
   }
 
   private async prepareDirectories(dataDir: string): Promise<void> {
@@ -106,8 +140,8 @@ export class PrivateCluster {
 
   private async create(): Promise<void> {
     // It is created under another name and then renamed, so that a crash leaves no incomplete cluster.
-    const fresh = `${this.data}.new`;
-    await rm(fresh, { recursive: true, force: true });
+    // The name is new each time, because the initdb of a process that was killed may still be writing.
+    const fresh = `${this.data}.new-${randomUUID()}`;
     await this.run('initdb', ['-D', fresh, '-U', 'ingot', '-A', 'trust', '-E', 'UTF8', '--locale=C']).catch(
       (error: unknown) => {
         throw new IngotError('failed', `cannot create the database in ${this.home}: ${messageOf(error).trim()}`);
@@ -115,18 +149,49 @@ export class PrivateCluster {
     );
     await appendFile(join(fresh, 'postgresql.conf'), SETTINGS);
     await rename(fresh, this.data);
+    for (const name of await readdir(this.home))
+      if (name.startsWith('data.new'))
+        await rm(join(this.home, name), { recursive: true, force: true, maxRetries: 5 }).catch(() => undefined);
   }
 
   /** Does nothing if PostgreSQL is running, which it still is after Ingot's server was killed. */
   async start(): Promise<void> {
-    if (await succeeds(this.run('pg_isready', ['-h', this.socketDirectory, '-U', 'ingot', '-d', 'postgres']))) return;
-    await this.stop();
-    const log = this.logFile;
-    const args = ['start', '-w', '-t', '600', '-D', this.data, '-l', log, '-o', `-k ${this.socketDirectory}`];
-    await this.run('pg_ctl', args).catch(async () => {
-      const lastLines = (await readFile(log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n');
-      throw new IngotError('failed', `the private PostgreSQL did not start. The end of ${log}:\n${lastLines}`);
+    const args = ['start', '-w', '-t', '600', '-D', this.data, '-l', this.log, '-o', `-k ${this.socketDirectory}`];
+    for (let tries = 1; !(await this.isReady()); tries++) {
+      await this.stop();
+      if (await succeeds(this.run('pg_ctl', args))) return;
+      // The pg_ctl of a process that was killed may have got there first.
+      if (tries === 2 || !(await this.hasPostmaster())) throw await this.failure('did not start');
+    }
+  }
+
+  /** Keeps the WAL to a part of the free space. Even deleting an image writes as much WAL as the image is large. */
+  async fitWal(): Promise<void> {
+    const share = 2 ** Math.floor(Math.log2((await freeBytes(this.home)) / MiB / 8));
+    const megabytes = Math.min(MAX_WAL_MB, Math.max(MIN_WAL_MB, share));
+    if (megabytes === this.walMegabytes) return;
+    await withConnection(this.url, async (client) => {
+      const change = megabytes === MAX_WAL_MB ? 'reset max_wal_size' : `set max_wal_size = ${megabytes}`;
+      await client.query(`alter system ${change}`);
+      await client.query('select pg_reload_conf()');
     });
+    this.walMegabytes = megabytes;
+  }
+
+  private isReady(): Promise<boolean> {
+    return succeeds(this.run('pg_isready', ['-h', this.socketDirectory, '-U', 'ingot', '-d', 'postgres']));
+  }
+
+  private async isDiskFull(): Promise<boolean> {
+    return (await freeBytes(this.home)) < FULL_BYTES;
+  }
+
+  private async failure(what: string): Promise<IngotError> {
+    // PostgreSQL's log is on that disk, and may not say so.
+    const cause = (await this.isDiskFull())
+      ? `The disk of ${this.home} is full. Free some space there, and delete nothing in that directory`
+      : `The end of ${this.log}:\n${(await readFile(this.log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n')}`;
+    return new IngotError('failed', `the private PostgreSQL ${what}. ${cause}`);
   }
 
   async stop(): Promise<void> {

@@ -31,6 +31,11 @@ export function readKeys(path: string): Keys {
     if ((error as NodeJS.ErrnoException).code === 'ENOENT') return new Map();
     throw new IngotError('failed', `cannot read the encryption keys: ${messageOf(error)}. Check --key-file`);
   }
+  return parseKeys(text, path);
+}
+
+/** `path` is for messages. */
+export function parseKeys(text: string, path: string): Keys {
   const keys: Keys = new Map();
   for (const [index, line] of text.split('\n').entries()) {
     const [id, encoded = ''] = line.trim().split(/\s+/);
