@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { IngotError } from '../../contract/schema/errors.ts';
-import { PrivateCluster } from '../../platform/db/private-cluster.ts';
+import { IngotError, messageOf } from '../../contract/schema/errors.ts';
+import { fullDiskAdvice, PrivateCluster } from '../../platform/db/private-cluster.ts';
 import { DataDirTaken, ensureDataDir, lockDataDir } from './data-dir.ts';
 
 /** Calls `work` with the URL of a data directory's database. Its private cluster is started if no server runs it. */
@@ -20,10 +20,15 @@ export async function withDatabase<T>(
   const unlock = await lockDataDir(dataDir).catch((error: unknown) => {
     if (purpose === 'restore' || !(error instanceof DataDirTaken)) throw error;
   });
-  if (!unlock) return work(await PrivateCluster.join(dataDir));
+  const explained = (url: string): Promise<T> =>
+    work(url).catch(async (error: unknown) => {
+      const advice = await fullDiskAdvice(dataDir);
+      throw advice ? new IngotError('failed', `${messageOf(error)}\n${advice}`) : error;
+    });
+  if (!unlock) return explained(await PrivateCluster.join(dataDir));
   try {
     const cluster = await PrivateCluster.open(dataDir);
-    return await work(cluster.url).finally(() => cluster.stop());
+    return await explained(cluster.url).finally(() => cluster.stop());
   } finally {
     await unlock();
   }

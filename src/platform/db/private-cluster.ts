@@ -50,6 +50,12 @@ async function unprivilegedOwner(): Promise<Owner | undefined> {
   );
 }
 
+/** Undefined if there is room. PostgreSQL's own errors often hide this cause, and its log is on that disk. */
+export async function fullDiskAdvice(directory: string): Promise<string | undefined> {
+  if ((await freeBytes(directory)) >= FULL_BYTES) return undefined;
+  return `The disk of ${directory} is full. Free some space there, but delete none of PostgreSQL's files`;
+}
+
 /** A PostgreSQL cluster in the data directory, reached only through a private unix socket. */
 export class PrivateCluster {
   private walMegabytes?: number;
@@ -87,7 +93,7 @@ export class PrivateCluster {
     const { cluster } = await PrivateCluster.at(dataDir);
     await cluster.prepareDirectories(dataDir);
     for (let waited = 0; !(await cluster.isReady()); waited++) {
-      if (waited === JOIN_SECONDS || (await cluster.isDiskFull())) throw await cluster.failure('does not answer');
+      if (waited === JOIN_SECONDS || (await fullDiskAdvice(dataDir))) throw await cluster.failure('does not answer');
       await sleep(1000);
     }
     return cluster.url;
@@ -167,6 +173,8 @@ export class PrivateCluster {
 
   /** Keeps the WAL to a part of the free space. Even deleting an image writes as much WAL as the image is large. */
   async fitWal(): Promise<void> {
+    const advice = await fullDiskAdvice(this.home);
+    if (advice) throw new IngotError('failed', advice);
     const share = 2 ** Math.floor(Math.log2((await freeBytes(this.home)) / MiB / 8));
     const megabytes = Math.min(MAX_WAL_MB, Math.max(MIN_WAL_MB, share));
     if (megabytes === this.walMegabytes) return;
@@ -182,15 +190,9 @@ export class PrivateCluster {
     return succeeds(this.run('pg_isready', ['-h', this.socketDirectory, '-U', 'ingot', '-d', 'postgres']));
   }
 
-  private async isDiskFull(): Promise<boolean> {
-    return (await freeBytes(this.home)) < FULL_BYTES;
-  }
-
   private async failure(what: string): Promise<IngotError> {
-    // PostgreSQL's log is on that disk, and may not say so.
-    const cause = (await this.isDiskFull())
-      ? `The disk of ${this.home} is full. Free some space there, and delete nothing in that directory`
-      : `The end of ${this.log}:\n${(await readFile(this.log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n')}`;
+    const lastLines = (await readFile(this.log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n');
+    const cause = (await fullDiskAdvice(this.home)) ?? `The end of ${this.log}:\n${lastLines}`;
     return new IngotError('failed', `the private PostgreSQL ${what}. ${cause}`);
   }
 
