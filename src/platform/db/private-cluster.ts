@@ -111,10 +111,6 @@ export class PrivateCluster {
     return join(this.home, 'data');
   }
 
-  private get log(): string {
-    return join(this.home, 'postgres.log');
-  }
-
   private async prepareDirectories(dataDir: string): Promise<void> {
     const self = process.getuid?.();
     for (const directory of new Set([this.home, this.socketDirectory])) {
@@ -162,7 +158,7 @@ export class PrivateCluster {
 
   /** Does nothing if PostgreSQL is running, which it still is after Ingot's server was killed. */
   async start(): Promise<void> {
-    const args = ['start', '-w', '-t', '600', '-D', this.data, '-l', this.log, '-o', `-k ${this.socketDirectory}`];
+    const args = ['start', '-w', '-t', '600', '-D', this.data, '-l', this.logFile, '-o', `-k ${this.socketDirectory}`];
     for (let tries = 1; !(await this.isReady()); tries++) {
       await this.stop();
       if (await succeeds(this.run('pg_ctl', args))) return;
@@ -191,8 +187,8 @@ export class PrivateCluster {
   }
 
   private async failure(what: string): Promise<IngotError> {
-    const lastLines = (await readFile(this.log, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n');
-    const cause = (await fullDiskAdvice(this.home)) ?? `The end of ${this.log}:\n${lastLines}`;
+    const lastLines = (await readFile(this.logFile, 'utf8').catch(() => '')).trim().split('\n').slice(-3).join('\n');
+    const cause = (await fullDiskAdvice(this.home)) ?? `The end of ${this.logFile}:\n${lastLines}`;
     return new IngotError('failed', `the private PostgreSQL ${what}. ${cause}`);
   }
 
