@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { auditSources, gauges, planning } from '../../src/apps/server/wiring.ts';
-import { claimController, claimKind } from '../../src/features/claims/index.ts';
+import { claimController, claimKind, unfinishedClaims } from '../../src/features/claims/index.ts';
 import { listErasures } from '../../src/features/hardware/erasures.ts';
 import { hardwareKind, shortfallOf } from '../../src/features/hardware/index.ts';
 import { listSightings, Timeline } from '../../src/features/netboot/timeline.ts';
@@ -119,6 +119,7 @@ it.each([
   ['the audit log', (tx) => pruneAudit(tx, DECADE_MS, 10), FEW],
   ['workflows', (tx) => pruneWorkflows(tx, DECADE_MS, 10), FEW],
   ['claims', (tx) => claimController(tx, planning).run({ signal }), FEW],
+  ['the work that needs a template', (tx) => unfinishedClaims(tx, planning), FEW],
   ["a retired machine's leases", (tx) => freeLeases(tx, network.id), FEW],
 ])('a sweep of %s with nothing to do reads a few rows', (_, sweep, limit) =>
   measuring(async (tx, rowsRead) => expect(await rowsRead(() => sweep(tx))).toBeLessThan(limit)),

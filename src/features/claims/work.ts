@@ -2,7 +2,6 @@ import type { Member } from '../../contract/schema/claim.ts';
 import { countJobs, expandSelector } from '../../contract/schema/fleet.ts';
 import type { Installation } from '../../contract/schema/hardware.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import { ROW_COLUMNS } from '../../platform/records/kind.ts';
 import { findRow } from '../../platform/records/store.ts';
 import { findHardware } from '../hardware/index.ts';
 import { dropCopies, readyImages } from '../images/index.ts';
@@ -10,6 +9,7 @@ import { needsOf, type PendingWork, unmasked, type WorkToPlan } from '../jobs/in
 import { sourceOf, templateKind } from '../templates/index.ts';
 import type { Planning } from '../workflows/index.ts';
 import { type ClaimRow, observeClaims } from './status.ts';
+import { unsettledClaims } from './unsettled.ts';
 
 type Claim = Pick<ClaimRow, 'id' | 'spec' | 'secrets'>;
 
@@ -67,7 +67,7 @@ export async function howNewMembersDiffer(
 }
 
 export async function unfinishedClaims(db: Queryable, planning: Planning): Promise<PendingWork[]> {
-  const rows = await db.query<ClaimRow>(`select ${ROW_COLUMNS} from claims order by name`);
+  const rows = (await unsettledClaims(db)).sort((a, b) => (a.name < b.name ? -1 : 1));
   const statuses = await observeClaims(db, rows);
   return rows.flatMap((row, at) => {
     const { state, members } = statuses[at] ?? row.status;
