@@ -21,6 +21,7 @@ const slow = [
   'test/{features/images,features/sharing,features/recovery,platform/secrets,upgrade}/*.test.ts',
   'test/scenarios/*.test.ts',
   'test/platform/db/outages/*.test.ts',
+  'test/faults/upkeep/*.test.ts',
   'test/features/rollouts/restart.test.ts',
   'test/features/networks/bring-up.test.ts',
   'test/features/templates/cloud-init-scalars.test.ts',

@@ -3,7 +3,7 @@ import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import type { Endpoint } from '../../contract/schema/addresses.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
-import { restoreController } from '../../features/recovery/index.ts';
+import { finishRestore, restoreController } from '../../features/recovery/index.ts';
 import { openAgentPort } from '../../features/workflows/index.ts';
 import { openTinkerbellPorts } from '../../integrations/tinkerbell/index.ts';
 import { authenticate, createSignInCode, ensureAdminToken } from '../../platform/access/tokens.ts';
@@ -48,6 +48,7 @@ async function openPrivateCluster(dataDir: string, log: Log, onStop: OnStop): Pr
   };
   onStop(controller({ name: 'start the private PostgreSQL', everyMs: 2000, run: restart }, log));
   onStop(controller(postgresLogController(cluster.logFile), log));
+  onStop(controller({ name: 'keep room for the private PostgreSQL', everyMs: 1000, run: () => cluster.fitWal() }, log));
   return cluster.url;
 }
 
@@ -72,6 +73,7 @@ async function start(config: ServerConfig, log: Log, onStop: OnStop): Promise<Om
     onStop(() => Promise.all(stops.map((stop) => stop())));
   };
 
+  await finishRestore(db, dataDir);
   const tokenFile = await ensureAdminToken(db, dataDir);
   const services = await createServices(config, db, log);
   const { listening, keyring, agentKeys, credentials, gateway } = services;

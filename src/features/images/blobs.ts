@@ -5,6 +5,7 @@ import { Readable } from 'node:stream';
 import { messageOf } from '../../contract/schema/errors.ts';
 import { digestOf } from '../../imaging/checksum.ts';
 import { type Database, prepared } from '../../platform/db/database.ts';
+import { freeBytes, RESERVE_BYTES } from '../../platform/system/disk-space.ts';
 import type { Log } from '../../platform/system/log.ts';
 import { BlobStore } from './store/store.ts';
 
@@ -95,6 +96,7 @@ export class Blobs {
     const partial = join(this.directory, `${randomUUID()}.part`);
     try {
       await mkdir(this.directory, { recursive: true, mode: 0o700 });
+      if ((await freeBytes(this.directory)) < RESERVE_BYTES) throw new Error('its disk is nearly full');
       await writeFile(partial, data);
       await rename(partial, this.pathOf(digest));
     } catch (error) {

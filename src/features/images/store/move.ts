@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import { type ImagePlace, imagePlace, type MoveLine } from '../../../contract/schema/image-store.ts';
 import { digestOf } from '../../../imaging/checksum.ts';
+import { requireRoom } from '../../../platform/db/room.ts';
 import type { Api } from '../../../platform/http/api.ts';
 import { routes } from '../../../platform/http/route.ts';
 import { sendLines } from '../../../platform/http/stream.ts';
@@ -44,6 +45,7 @@ const toBucket: Step = async (blobs, access, { contentId, digest }) => {
 const toDatabase: Step = async (blobs, { bucket }, { contentId, digest }) => {
   const { store } = blobs;
   const data = (await blobs.cached(digest)) ?? (await soundObject(bucket, await store.folderOf(contentId), digest));
+  if (data) await requireRoom(store.db, data.length);
   const sql = `update image_blobs set data = $3, lost_at = null where ${THE_BLOB}`;
   await (data ? store.db.query(sql, [contentId, digest, data]) : store.setLost(contentId, [digest], true));
   return data?.length;

@@ -3,6 +3,7 @@ import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import { digestOf } from '../../../imaging/checksum.ts';
 import type { Database, Queryable } from '../../../platform/db/database.ts';
 import { TryAgainLater } from '../../../platform/db/errors.ts';
+import { requireRoom } from '../../../platform/db/room.ts';
 import { databaseIdentity } from '../../../platform/db/settings.ts';
 import type { Log } from '../../../platform/system/log.ts';
 import type { Bucket } from './bucket.ts';
@@ -69,12 +70,14 @@ export class BlobStore {
 
   /** It goes into the database unless every replica could read it from the bucket. */
   async put({ contentId, digest }: BlobRef, data: Buffer): Promise<void> {
-    const insert = (db: Queryable, value: Buffer | null): Promise<unknown> =>
-      db.query('insert into image_blobs values ($1, $2, $3) on conflict do nothing', [contentId, digest, value]);
+    const insert = async (db: Queryable, value: Buffer | null): Promise<void> => {
+      if (value) await requireRoom(db, value.length);
+      await db.query('insert into image_blobs values ($1, $2, $3) on conflict do nothing', [contentId, digest, value]);
+    };
     const access = await this.access();
     const disagreement = access && (await whyReplicasDisagree(this.db));
     if (disagreement) this.warn('storing an image in the database, and not in S3', disagreement);
-    if (!access || disagreement) return void (await insert(this.db, data));
+    if (!access || disagreement) return insert(this.db, data);
     await access.bucket.put(objectKey(await this.folderOf(contentId), digest), data);
     await this.db.transaction(async (tx) => insert(tx, (await lockAccess(tx, access)) ? null : data));
   }
