@@ -45,7 +45,7 @@ export function run() {
     const working = await site.addMachines(AGENTS);
     await addIdleMachines(site, 10_000 - AGENTS);
     const listOf = (count: number) => [...working, ...Array.from({ length: count - AGENTS }, (_, at) => `spare-${at}`)];
-    await measure(site, 'warm-up', working);
+    await measure(site, 'warm-up', listOf(2 * AGENTS));
     for (const count of [1000, 10_000]) {
       const { ms, cpuMs, log } = await measure(site, `of-${count}`, listOf(count));
       const figures = `${ms.toFixed(0)} ms, ${cpuMs.toFixed(0)} ms of CPU, ${(log / 1024).toFixed(0)} KiB written to the WAL`;
