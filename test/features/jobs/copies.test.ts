@@ -130,6 +130,20 @@ it('gives up on a web server that never answers it, and fetches nothing for a ma
   expect(requests).toHaveLength(1);
 });
 
+it('hides the path from viewers, and leaves the fetch to the machines once five replicas have died at it', async () => {
+  const { url } = await serveFiles({ '/private/os': stall });
+  await register(server, 'h', plain(2));
+  await job('Rollout', 'h', { params: { image: `${url}/private/os` } });
+  await expect.poll(async () => (await status('h')).message).toContain('/private/os: 8.8 KiB');
+  const { token } = await server.ok('POST', '/tokens', { name: 'watcher', role: 'viewer' });
+  const { body } = await server.api('GET', '/rollouts/h', undefined, { authorization: `Bearer ${token}` });
+  expect(body.status.message).toContain(`fetching ${url}/********: 8.8 KiB`);
+
+  await server.sql("update image_copies set tries = 5 where state = 'importing'");
+  await server.sql('delete from image_contents where summary is null');
+  await expect.poll(async () => (await status('h')).message).toMatch(/1 running.*server cannot: it began 5 times/);
+});
+
 it('fetches each URL that machines share, even far apart in the list, and none that only one has', async () => {
   const { url, requests } = await serveFiles(Object.fromEntries([...'xyzabcd'].map((os) => [`/${os}`, OLD_FILE])));
   await server.apply([writing('by-label', `${url}/{{hardware.labels.os}}`, {})]);

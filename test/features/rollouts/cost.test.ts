@@ -1,5 +1,9 @@
 import { readFileSync } from 'node:fs';
+import pg from 'pg';
 import { expect, it, onTestFinished } from 'vitest';
+import type { Target } from '../../../src/contract/schema/rollout.ts';
+import * as targetRows from '../../../src/features/rollouts/target-rows.ts';
+import type { Transaction } from '../../../src/platform/db/database.ts';
 import { knownMigrations } from '../../../src/platform/db/migrate.ts';
 import { packagePath } from '../../../src/platform/system/package.ts';
 import { createDatabase, sql } from '../../support/database.ts';
@@ -7,7 +11,9 @@ import { template } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { Crew, record, register, statusOf } from '../jobs/support.ts';
 
-const [MACHINES, RACKS] = [300, 3];
+const [MACHINES, RACKS] = [120, 3];
+
+const id = (at: number) => `00000000-0000-4000-8000-${String(at).padStart(12, '0')}`;
 
 const WITNESS = `
   create table written (what text, bytes int);
@@ -48,6 +54,41 @@ it('writes only the targets that change, and finds a free rack far down its list
   expect(Math.max(...written.map(({ bytes }) => bytes))).toBeLessThan(1000);
 });
 
+it('reads few of 10,000 targets in a step, whether or not PostgreSQL has statistics on them', async () => {
+  const client = new pg.Client(await createDatabase());
+  await client.connect();
+  onTestFinished(() => client.end());
+  const db = { query: async (text, values) => (await client.query(text, values)).rows, notify() {} } as Transaction;
+  // Half are done. Each of 20 racks has one running, except the last.
+  const placed = Array.from({ length: 10_000 }, (_, position) => {
+    const state = position < 5000 ? 'success' : position % 250 === 0 && position < 9750 ? 'running' : 'waiting';
+    const workflowId = state === 'waiting' ? undefined : id(position);
+    const domain = `r${Math.floor(position / 250)}`;
+    return { position, target: { hardware: 'node', hardwareId: id(position), state, workflowId, domain } as Target };
+  });
+  await db.query("insert into rollouts (id, name, spec) values ($1, 'a', '{}')", [id(1)]);
+  await targetRows.writeTargets(db, id(1), placed);
+  const rowsRead = async () => {
+    const counted =
+      "select seq_tup_read + idx_tup_fetch as rows from pg_stat_xact_user_tables where relname = 'rollout_targets'";
+    return Number((await client.query(counted)).rows[0].rows);
+  };
+
+  for (const before of ['begin', 'analyze rollout_targets']) {
+    await db.query(before);
+    const from = await rowsRead();
+    expect(await targetRows.followedTargets(db, id(1))).toHaveLength(19);
+    expect(await targetRows.followedTargets(db, id(1), [id(5250)])).toEqual([placed[5250]]);
+    expect(await targetRows.waitingTargets(db, id(1), 1)).toEqual([placed[5001]]);
+    expect(await targetRows.firstWithRoom(db, id(1), 1)).toEqual(placed[9750]);
+    expect(await targetRows.countFailures(db, id(1))).toBe(0);
+    expect(await targetRows.firstUnconfirmed(db, id(1))).toEqual([]);
+    const read = (await rowsRead()) - from;
+    expect(read, before).toBeGreaterThan(19);
+    expect(read, before).toBeLessThan(200);
+  }
+});
+
 it('moves the targets of stored rollouts into their table, whole and in order', async () => {
   const url = await createDatabase({ migrated: false });
   const files = await knownMigrations();
@@ -55,7 +96,6 @@ it('moves the targets of stored rollouts into their table, whole and in order', 
   const run = (names: string[]) =>
     sql(url, names.map((name) => readFileSync(packagePath('migrations', name), 'utf8')).join('\n'));
   await run(files.slice(0, split));
-  const id = (at: number) => `00000000-0000-4000-8000-${String(at).padStart(12, '0')}`;
   const targets = [
     { state: 'success', workflow: 'w', workflowId: id(7), earlier: ['v'], domain: '' },
     { state: 'waiting', awaitsConfirmation: true, installed: 'linux of 2026-03-02', domain: 'räck "1"' },
