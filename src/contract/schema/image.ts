@@ -35,7 +35,7 @@ const summary = z.object({
   index: digest.describe('The digest of its list of chunks. A workflow pins this.'),
   size: z.number().describe('The smallest disk that it fits, in bytes.'),
   dataBytes: z.number().describe('How much of that is written; the rest is zeroed.'),
-  storedBytes: z.number().describe('Its size in the database, which is also what a machine downloads.'),
+  storedBytes: z.number().describe('Its size in the library, which is also what a machine downloads.'),
   table: z.enum(['gpt', 'mbr']).optional(),
   sectorSize: z.number().optional(),
   system: imageSystem.optional().describe('What was found in it when it was added.'),

@@ -14,6 +14,7 @@ import { KEY_SETTING, type KeySetting } from '../../platform/secrets/keyring.ts'
 import { freeBytes, RESERVE_BYTES } from '../../platform/system/disk-space.ts';
 import { version } from '../../platform/system/package.ts';
 import { flush } from '../../platform/system/private-file.ts';
+import { bucketWithImages } from '../images/index.ts';
 import { MEMBERS, writeArchive } from './archive.ts';
 import {
   hasIngotTables,
@@ -76,13 +77,17 @@ async function keysFor(client: Connection, keyFile: string): Promise<Keys> {
   );
 }
 
-/** Writes a tar file with one consistent dump, images included, and the keys. Servers keep working meanwhile. */
-export function backUp({ url, dataDir, keyFile }: ServerInstallation, file: string): Promise<{ bytes: number }> {
+/** Writes a tar file with one consistent dump and the keys, but nothing of `imageStore`. Servers keep working meanwhile. */
+export function backUp(
+  { url, dataDir, keyFile }: ServerInstallation,
+  file: string,
+): Promise<{ bytes: number; imageStore?: string }> {
   const directory = dirname(file);
   return withConnection(url, async (client) => {
     if (!hasIngotTables(await tablesOf(client))) throw wrongDatabase(client);
     const { rows: migrations } = await client.query('select name from knex_migrations order by name');
     const manifest = { version, createdAt: new Date().toISOString(), migrations: migrations.map(({ name }) => name) };
+    const imageStore = await bucketWithImages(connectionOf(client));
     await withScratch(directory, async (scratch) => {
       await dump(client, join(scratch, MEMBERS.dump), await roomCheck(client, directory));
       // The keys are read after the dump, so that a key rotation during the dump leaves no key out.
@@ -98,7 +103,7 @@ export function backUp({ url, dataDir, keyFile }: ServerInstallation, file: stri
     await writeSetting(connectionOf(client), BACKUP_SETTING, manifest.createdAt).catch((error: unknown) => {
       throw new IngotError('failed', `${file} is whole, but the database could not record it: ${messageOf(error)}`);
     });
-    return { bytes: (await stat(file)).size };
+    return { bytes: (await stat(file)).size, imageStore };
   });
 }
 

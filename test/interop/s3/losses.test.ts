@@ -123,7 +123,8 @@ test('a restored database finds its images or says which are gone, and deletes n
   const [kept, pruned] = [await folderOf(original, 'kept'), await folderOf(original, 'pruned')];
   const file = join(original.directory, 'backup.tar');
   const env = { DATABASE_URL: original.databaseUrl };
-  await original.cli(['backup', file, '--data-dir', original.dataDir], { env });
+  const { stdout } = await original.cli(['backup', file, '--data-dir', original.dataDir], { env });
+  expect(stdout).toContain(`It does not hold the images that are in ${url}`);
   await original.ok('DELETE', '/images/pruned');
   await expect.poll(() => minio.objects(`restore/${pruned}`)).toEqual([]);
   await original.process.kill();

@@ -31,11 +31,12 @@ async function runBackup(target: string, options: Options, command: Command): Pr
     command.error('error: a backup goes to a file or a directory');
   const file = resolve(existing?.isDirectory() ? join(target, dated) : target);
   const { backUp } = await import('../../../features/recovery/index.ts');
-  const { bytes } = await withInstallation(options, 'backup', (installation) => backUp(installation, file));
-  if (!printData(command, { file, bytes }))
-    console.log(
-      `Wrote ${file} (${formatBytes(bytes)}). It holds the keys and the admin token, so keep it as you would them.`,
-    );
+  const { bytes, imageStore } = await withInstallation(options, 'backup', (installation) => backUp(installation, file));
+  if (printData(command, { file, bytes, imageStore })) return;
+  console.log(
+    `Wrote ${file} (${formatBytes(bytes)}). It holds the keys and the admin token, so keep it as you would them.`,
+  );
+  if (imageStore) console.log(`It does not hold the images that are in ${imageStore}. Back up that bucket too.`);
 }
 
 const AFTER_RESTORE = 'It will cancel unfinished workflows, and hold every machine until: ingot hardware resume';
@@ -66,7 +67,9 @@ async function runRestore(
 
 export function addBackupCommands(program: Command): void {
   addServerOptions(program.command('backup'), 'data-dir', 'key-file')
-    .description('Write the database, its images and the keys to one file. The server may be running.')
+    .description(
+      'Write the database, the keys and the images that are not in S3 to one file. The server may be running.',
+    )
     .argument('[file]', 'a file, or a directory for one with the time in its name', '.')
     .addHelpText(
       'after',
