@@ -53,7 +53,7 @@ export type SwarmJoin = z.output<typeof swarmJoin>;
 /** Each later line from an agent. */
 export const swarmReport = z.discriminatedUnion('type', [
   /** It has verified the part. With `keeps`, it will serve it. */
-  z.object({ type: z.literal('has'), part, keeps: z.boolean() }),
+  z.object({ type: z.literal('has'), part, source: z.enum(['server', 'peers']), keeps: z.boolean() }),
   z.object({ type: z.literal('written'), part }),
   /** Its engine accepts peers for the part, whether or not it has all of it. */
   z.object({ type: z.literal('serves'), part, port: z.int().min(1).max(65_535) }),

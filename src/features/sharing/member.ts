@@ -19,7 +19,9 @@ const MAX_FAILURES_OUT = 6;
 
 /** A machine in a swarm, as the tracker knows it. */
 export class Member {
-  readonly has: Set<number>;
+  readonly has = new Set<number>();
+  /** Searches start here, so that they cost no more for a larger image. */
+  firstLacking = 0;
   readonly room: number;
   readonly canShare: boolean;
   /** The parts that it was told to take, and has not written yet. */
@@ -38,6 +40,8 @@ export class Member {
   failuresIn = 0;
   failuresOut = 0;
   hasReachedAnyone = false;
+  /** When a connection to it last failed. */
+  failedAt = 0;
   /** How many parts it has got since it joined, and how many the average member had got by then. */
   received = 0;
   averageAtJoin = 0;
@@ -54,11 +58,16 @@ export class Member {
     readonly send: (order: Order) => void,
     now: number,
   ) {
-    this.has = new Set(has);
+    for (const part of has) this.add(part);
     this.room = room;
     this.canShare = canShare;
     this.receivedAt = now;
     this.advancedAt = now;
+  }
+
+  add(part: number): void {
+    this.has.add(part);
+    while (this.has.has(this.firstLacking)) this.firstLacking++;
   }
 
   /** Whether others are sent to it. A slow member would slow all those beneath it. */

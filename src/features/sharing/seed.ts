@@ -108,7 +108,7 @@ export class Seed {
 
   private wishOf(member: Member, now: number): { part: number; need: Need } | undefined {
     let best: { part: number; need: Need } | undefined;
-    for (let part = 0; part < this.parts && best?.need !== Need.NoOtherSource; part++) {
+    for (let part = member.firstLacking; part < this.parts && best?.need !== Need.NoOtherSource; part++) {
       if (member.has.has(part) || member.fetching.has(part) || !member.hasRoomFor(part)) continue;
       const need = this.needOf(member, part, now);
       if (!best || need < best.need) best = { part, need };

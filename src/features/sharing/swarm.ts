@@ -9,6 +9,8 @@ const SLOW_MS = 4000;
 const MAX_PARENTS = 2;
 /** A member is slow if the average one has got this many times as many parts in the same time. */
 const SLOW_FACTOR = 3;
+/** A member that could not be reached may only have been busy. */
+const SECOND_CHANCE_MS = 30_000;
 const CANDIDATES = 32;
 
 /** The machines that are installing one image, and which takes what from whom. It does no I/O, and reads no clock. */
@@ -19,6 +21,8 @@ export class Swarm {
   private readonly idle = new ByPlace();
   /** Rises by one when the members that still need parts have got one each, on average. */
   private average = 0;
+  /** The server sends parts in their order, so no peer has any beyond this one. */
+  private lastKept = -1;
 
   constructor(parts: number) {
     this.sources = Array.from({ length: parts }, (_, part) => new PartSources(part));
@@ -47,7 +51,7 @@ export class Swarm {
     if (report.type === 'receiving') member.receivedAt = now;
     if (!('part' in report) || report.part >= this.sources.length) return;
     const { part } = report;
-    if (report.type === 'has') this.complete(member, part, report.keeps, now);
+    if (report.type === 'has') this.complete(member, report, now);
     if (report.type === 'written') member.pending.delete(part);
     if (report.type === 'stalled') this.stall(member, part, report.isConnected, now);
     if (report.type === 'dropped') this.drop(member, part, now);
@@ -64,6 +68,7 @@ export class Swarm {
     for (const member of this.members) {
       const isBehind = this.average - member.averageAtJoin > SLOW_FACTOR * Math.max(member.received, 0.5);
       this.change(member, { isSlow: isBehind && !this.isFinished(member) });
+      if (member.failuresIn > 1 && now - member.failedAt > SECOND_CHANCE_MS) this.change(member, { failuresIn: 1 });
       for (const [part, transfer] of member.transfers) {
         const isServed = !transfer.isStalled && [...transfer.parents].some(({ isSlow }) => !isSlow);
         if (!isServed) this.addParent(member, part, now, () => true);
@@ -89,7 +94,7 @@ export class Swarm {
 
   private fillLanes(member: Member, now: number): void {
     const isIdle = (): boolean => member.isIdle && !this.isFinished(member);
-    for (let part = 0; part < this.sources.length && isIdle(); part++) this.start(member, part, now);
+    for (let part = member.firstLacking; part <= this.lastKept && isIdle(); part++) this.start(member, part, now);
     this.idle.set(member, isIdle());
     if (!this.isFinished(member)) this.seed.queue(member);
   }
@@ -148,18 +153,20 @@ export class Swarm {
     return parents;
   }
 
-  private complete(member: Member, part: number, keeps: boolean, now: number): void {
+  private complete(member: Member, { part, source, keeps }: SwarmReport & { type: 'has' }, now: number): void {
+    if (member.has.has(part)) return;
     const parents = this.endTransfer(member, part);
     this.average += 1 / Math.max(1, this.seed.waiting);
-    member.has.add(part);
+    if (keeps) this.lastKept = Math.max(this.lastKept, part);
+    member.add(part);
     member.received++;
     member.advancedAt = now;
     this.seed.received(member, part);
     if (this.isFinished(member)) this.seed.remove(member);
     this.sourcesOf(part).setKept(member, keeps);
+    if (source === 'peers') Object.assign(member, { failuresOut: 0, hasReachedAnyone: true });
     for (const parent of parents) {
-      Object.assign(member, { failuresOut: 0, hasReachedAnyone: true });
-      this.change(parent, { failuresIn: 0 });
+      if (source === 'peers' && parents.length === 1) this.change(parent, { failuresIn: 0 });
       this.findChildren(parent, part, now);
     }
   }
@@ -173,13 +180,13 @@ export class Swarm {
     for (const parent of isConnected ? [] : [...transfer.parents]) {
       this.unlink(member, part, parent);
       // A member that reaches nobody says nothing about its parents.
-      if (!member.isAlone) this.change(parent, { failuresIn: parent.failuresIn + 1 });
+      if (!member.isAlone) this.change(parent, { failuresIn: parent.failuresIn + 1, failedAt: now });
       member.failuresOut++;
     }
     this.addParent(member, part, now, () => true);
   }
 
-  private change(member: Member, changes: Partial<Pick<Member, 'failuresIn' | 'isSlow'>>): void {
+  private change(member: Member, changes: Partial<Pick<Member, 'failuresIn' | 'failedAt' | 'isSlow'>>): void {
     const { canServe } = member;
     Object.assign(member, changes);
     if (member.canServe !== canServe) for (const sources of this.sources) sources.update(member);

@@ -79,7 +79,7 @@ export function simulate(fleet: Traits[], parts: number, partsPerSecond = 1.2) {
     machine.fromServer.delete(part);
     machine.has.add(part);
     if (isFromServer && keeps) addTorrent(machine, part, 1);
-    report(machine, { type: 'has', part, keeps });
+    report(machine, { type: 'has', part, keeps, source: isFromServer ? 'server' : 'peers' });
     if (isFromServer && keeps) report(machine, { type: 'serves', part, port: 1 });
     machine.unwritten.push(part);
     for (const each of machine.has.has(0) ? machine.unwritten.splice(0) : []) {

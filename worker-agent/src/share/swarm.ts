@@ -137,9 +137,10 @@ class Session {
   }
 
   private arrive(arrival: Arrival): void {
-    if (this.has.has(arrival.part)) return;
-    this.has.add(arrival.part);
-    this.send({ type: 'has', part: arrival.part, keeps: this.torrents !== undefined });
+    const { part, source } = arrival;
+    if (this.has.has(part)) return;
+    this.has.add(part);
+    this.send({ type: 'has', part, source, keeps: this.torrents !== undefined });
     this.arrivals.put(arrival);
   }
 }
