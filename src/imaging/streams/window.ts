@@ -1,13 +1,16 @@
 /** Reads a stream at increasing positions, and keeps the last `capacity` bytes so that a read can go back a little. */
 export class Window {
   private readonly iterator: AsyncIterator<Buffer>;
+  /** The ring, and then room to make a read that wraps around contiguous. */
+  private readonly memory: Buffer;
   private readonly ring: Buffer;
   private unread: Buffer = Buffer.alloc(0);
   private end = 0;
 
   constructor(stream: AsyncIterable<Buffer>, capacity: number) {
     this.iterator = stream[Symbol.asyncIterator]();
-    this.ring = Buffer.allocUnsafeSlow(capacity);
+    this.memory = Buffer.allocUnsafeSlow(2 * capacity);
+    this.ring = this.memory.subarray(0, capacity);
   }
 
   hasPassed(position: number): boolean {
@@ -29,8 +32,8 @@ export class Window {
     }
     const from = position % ring.length;
     const to = from + Math.max(0, Math.min(length, this.end - position));
-    if (to <= ring.length) return ring.subarray(from, to);
-    return Buffer.concat([ring.subarray(from), ring.subarray(0, to - ring.length)]);
+    if (to > ring.length) ring.copy(this.memory, ring.length, 0, to - ring.length);
+    return this.memory.subarray(from, to);
   }
 
   /** All that follows `position`. */

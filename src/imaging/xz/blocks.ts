@@ -4,7 +4,6 @@ import { type Frame, writeFramesInParallel } from '../compression/frames.ts';
 import { peekContent } from '../not-an-image.ts';
 import type { ImageSink } from '../sink.ts';
 import { isZeros } from '../slabs.ts';
-import { countGarbage } from '../streams/garbage.ts';
 import { Queue } from '../streams/queue.ts';
 import { Window } from '../streams/window.ts';
 import {
@@ -120,8 +119,6 @@ class Splitter {
     for (let left = block.length; left > 0; left -= PAGE) {
       const page = (await pages.take()) as Buffer;
       filled.put({ page, length: (await this.read(Math.min(left, PAGE))).copy(page) });
-      // The window allocates a new buffer for a read that wraps around the end of its ring.
-      countGarbage(PAGE);
     }
     filled.end();
   }
