@@ -7,9 +7,9 @@ import { PrivateCluster } from '../../../src/platform/db/private-cluster.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 import { Site } from '../../features/netboot/support/site.ts';
 import { template, workflow } from '../../support/records.ts';
-import { cpuSeconds } from '../engine/usage.ts';
 import { type Host, type Lan, SERVER_ADDRESS } from './lan.ts';
 import { Machine } from './machine.ts';
+import { familyCpuSeconds } from './processes.ts';
 import { deadlineSeconds, meter, type Outcome, type Trial, writeImage } from './trial.ts';
 
 /** Connected agents that wait for an image, and what a scenario can do with them. */
@@ -50,7 +50,7 @@ export class Ingot {
 
   private get cpuSeconds() {
     const postgres = Number.parseInt(readFileSync(`${this.scratch}/postgres/data/postmaster.pid`, 'utf8'), 10);
-    return cpuSeconds(this.site.server.process.child.pid) + cpuSeconds(postgres);
+    return familyCpuSeconds(this.site.server.process.child.pid) + familyCpuSeconds(postgres);
   }
 
   private async cli(...args: string[]) {

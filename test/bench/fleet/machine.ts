@@ -1,29 +1,11 @@
-import { readdirSync, readFileSync, statfsSync } from 'node:fs';
+import { readdirSync, statfsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 import { AGENT, type Launched, launch } from '../../support/processes.ts';
 import type { Host } from './lan.ts';
+import { childrenOf, family, proc, unlessGone } from './processes.ts';
 import type { Trial } from './trial.ts';
-
-/** Gives `otherwise` if the process or file has just gone. */
-export function unlessGone<T>(read: () => T, otherwise: T): T {
-  try {
-    return read();
-  } catch (error) {
-    if (['ENOENT', 'ESRCH'].includes(error.code)) return otherwise;
-    throw error;
-  }
-}
-
-const proc = (pid: number, file: string) => unlessGone(() => readFileSync(`/proc/${pid}/${file}`, 'utf8'), '');
-const childrenOf = (pid: number) => (proc(pid, `task/${pid}/children`).match(/\d+/g) ?? []).map(Number);
-
-/** Between fork and exec a child shows its parent's pages, so it is left out. */
-function family(pid: number): number[] {
-  const children = childrenOf(pid).filter((child) => proc(child, 'cmdline') !== proc(pid, 'cmdline'));
-  return [pid, ...children.flatMap(family)];
-}
 
 /** The real agent on a host of its own, with a disk file and a small tmpfs. */
 export class Machine {
@@ -68,7 +50,9 @@ export class Machine {
 
   /** `own` leaves out the programs' files, which the boot image holds in RAM whether they run or not. */
   sampleMemory() {
-    const statuses = family(this.pid).map((pid) => proc(pid, 'status'));
+    // Between fork and exec a child shows the agent's pages.
+    const started = family(this.pid).filter((pid) => proc(pid, 'cmdline') !== proc(this.pid, 'cmdline'));
+    const statuses = [this.pid, ...started].map((pid) => proc(pid, 'status'));
     const total = (field: RegExp) => statuses.reduce((sum, text) => sum + 1024 * Number(field.exec(text)?.[1] ?? 0), 0);
     const { blocks, bfree, bsize } = unlessGone(() => statfsSync(this.tmpfs), { blocks: 0, bfree: 0, bsize: 0 });
     const tmpfs = (blocks - bfree) * bsize;

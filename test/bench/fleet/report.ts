@@ -1,4 +1,3 @@
-import { availableParallelism } from 'node:os';
 import { formatTable } from '../../../src/apps/cli/output.ts';
 import { type Outcome, type Trial, wireSeconds } from './trial.ts';
 
@@ -13,6 +12,7 @@ const MAX_MEMORY = 200e6;
 const CPU_BOUND = 0.8;
 
 const megabytes = (bytes?: number) => bytes && `${Math.round(bytes / 1e6)} MB`;
+const percent = (share: number) => `${Math.round(100 * share)}%`;
 const verdict = (met: boolean) => (met ? 'met' : 'MISSED');
 
 /** Against one machine with the same program, image and link, if that was measured. */
@@ -36,7 +36,8 @@ function table(results: Result[]) {
     Own: ({ memory }) => megabytes(memory?.own),
     tmpfs: ({ memory }) => megabytes(memory?.tmpfs),
     'Server CPU': ({ serverCpuSeconds }) => serverCpuSeconds && `${serverCpuSeconds.toFixed(2)} s`,
-    'Cores busy': ({ busy }) => `${Math.round(100 * busy)}%`,
+    'Cores busy': ({ busy }) => percent(busy),
+    'By this': ({ ours }) => percent(ours),
   };
   return formatTable([
     Object.keys(columns),
@@ -46,11 +47,11 @@ function table(results: Result[]) {
 
 function* remarks(results: Result[]) {
   for (const result of results) {
-    const { part, machines, copies, busy, note } = result;
+    const { part, machines, copies, busy, ours, note } = result;
     const [title, times] = [`${part}, ${machines}`, timesOne(result, results)];
     if (note) yield `${title}: ${note}`;
-    if (busy > CPU_BOUND)
-      yield `${title}: CPU-BOUND. All machines share ${availableParallelism()} cores; try a lower --mbit`;
+    if (ours > CPU_BOUND) yield `${title}: CPU-BOUND, as real machines would not be. Try a lower --mbit`;
+    else if (busy > CPU_BOUND) yield `${title}: the cores were BUSY, in part with other work`;
     if (part !== 'ingot' || !(machines in MAX_TIMES)) continue;
     if (times)
       yield `${title}: within ${MAX_TIMES[machines]} times one machine: ${verdict(times <= MAX_TIMES[machines])}`;

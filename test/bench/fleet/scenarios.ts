@@ -4,7 +4,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../../src/apps/lab/until.ts';
 import { formatBytes, MiB } from '../../../src/contract/protocol/scalars.ts';
 import type { Scenario } from './ingot.ts';
-import { type Machine, unlessGone } from './machine.ts';
+import type { Machine } from './machine.ts';
+import { unlessGone } from './processes.ts';
 import { deadlineSeconds, wireSeconds } from './trial.ts';
 
 /** BitTorrent's unit of transfer. */

@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import type { Host } from './lan.ts';
+import { familyCpuSeconds } from './processes.ts';
 
 /** One install of one image on some machines. */
 export interface Trial {
@@ -19,8 +20,9 @@ export interface Outcome {
   copies: number;
   /** What the mean machine's link received, in images. Above 1 is overhead and waste. */
   received: number;
-  /** The share of all cores that was in use. */
+  /** The share of all cores that was in use, and the share that the benchmark's processes took. */
   busy: number;
+  ours: number;
   equalDisks: number;
   /** The largest of any one agent, in bytes. */
   memory?: { resident: number; own: number; tmpfs: number };
@@ -50,10 +52,15 @@ const idleSeconds = () => cpus().reduce((sum, { times }) => sum + times.idle, 0)
 
 /** Starts to count traffic and the cores' time. The result reads them. */
 export function meter(server: Host, { imageMiB }: Trial) {
-  const [start, idle, { sent }] = [performance.now(), idleSeconds(), server.counters()];
-  return (hosts: Host[]) => ({
-    copies: (server.counters().sent - sent) / (imageMiB * MiB),
-    received: hosts.reduce((sum, host) => sum + host.counters().received, 0) / hosts.length / (imageMiB * MiB),
-    busy: 1 - (idleSeconds() - idle) / (cpus().length * ((performance.now() - start) / 1000)),
-  });
+  const [start, idle, used] = [performance.now(), idleSeconds(), familyCpuSeconds(process.pid)];
+  const { sent } = server.counters();
+  return (hosts: Host[]) => {
+    const coreSeconds = (cpus().length * (performance.now() - start)) / 1000;
+    return {
+      copies: (server.counters().sent - sent) / (imageMiB * MiB),
+      received: hosts.reduce((sum, host) => sum + host.counters().received, 0) / hosts.length / (imageMiB * MiB),
+      busy: 1 - (idleSeconds() - idle) / coreSeconds,
+      ours: (familyCpuSeconds(process.pid) - used) / coreSeconds,
+    };
+  };
 }
