@@ -32,6 +32,8 @@ const PARTS: Record<string, Part> = {
   },
 };
 
+const SIGNALS = ['SIGINT', 'SIGTERM'];
+
 const USAGE = `npm run bench -- fleet [PART...] [--machines N,N...] [--mbit N] [--image MIB] [--tmpfs MIB] [--verbose]
 The parts are: ${Object.keys(PARTS).join(', ')}. The model needs "ingot" with ${MIN_POINTS} sizes of fleet.`;
 
@@ -76,6 +78,14 @@ export async function run(args: string[]) {
   const scratch = await mkdtemp('/var/tmp/ingot-bench-');
   const results: Result[] = [];
   let ingot: Ingot | undefined;
+  const cleanUp = async () => {
+    await ingot?.stop();
+    await lan.close();
+    await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
+  };
+  // The disk files take gigabytes. Agents and aria2 end with this process.
+  const interrupted = () => cleanUp().finally(() => process.exit(1));
+  for (const signal of SIGNALS) process.on(signal, interrupted);
   console.log(`The server and all machines share ${availableParallelism()} cores.`);
   try {
     await chmod(scratch, 0o755);
@@ -93,9 +103,8 @@ export async function run(args: string[]) {
       }
     }
   } finally {
-    await ingot?.stop();
-    await lan.close();
-    await rm(scratch, { recursive: true });
+    await cleanUp();
+    for (const signal of SIGNALS) process.off(signal, interrupted);
   }
   console.log(`\n${report(results)}`);
   const plain = results.filter(({ part }) => part === 'ingot');

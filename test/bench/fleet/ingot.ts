@@ -3,7 +3,6 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { until } from '../../../src/apps/lab/until.ts';
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import { workflowSchema } from '../../../src/contract/schema/workflow.ts';
-import { PrivateCluster } from '../../../src/platform/db/private-cluster.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 import { Site } from '../../features/netboot/support/site.ts';
 import { template, workflow } from '../../support/records.ts';
@@ -25,31 +24,27 @@ export interface Fleet {
 /** Installs a fleet. `survivors` are the machines whose disks must equal the image, by default all. */
 export type Scenario = (fleet: Fleet) => Promise<{ seconds: number; survivors?: Machine[]; note?: string }>;
 
-/** The real server on the LAN, with durable commits. */
+/** The real server on the LAN, with its private PostgreSQL. */
 export class Ingot {
   private trials = 0;
 
   private constructor(
     private readonly lan: Lan,
     private readonly scratch: string,
-    private readonly cluster: PrivateCluster,
     private readonly site: Site,
     private readonly verbose: boolean,
   ) {}
 
   static async start(lan: Lan, scratch: string, verbose: boolean) {
-    const cluster = await PrivateCluster.open(scratch);
-    try {
-      const site = await Site.start({ databaseUrl: cluster.url, newProcesses: true }, lan.server.net);
-      return new Ingot(lan, scratch, cluster, site, verbose);
-    } catch (error) {
-      await cluster.stop();
-      throw error;
-    }
+    const options = { databaseUrl: null, dataDir: `${scratch}/data`, newProcesses: true };
+    return new Ingot(lan, scratch, await Site.start(options, lan.server.net), verbose);
   }
 
   private get cpuSeconds() {
-    const postgres = Number.parseInt(readFileSync(`${this.scratch}/postgres/data/postmaster.pid`, 'utf8'), 10);
+    const postgres = Number.parseInt(
+      readFileSync(`${this.site.server.dataDir}/postgres/data/postmaster.pid`, 'utf8'),
+      10,
+    );
     return familyCpuSeconds(this.site.server.process.child.pid) + familyCpuSeconds(postgres);
   }
 
@@ -115,17 +110,19 @@ export class Ingot {
     let sampler: NodeJS.Timeout;
     try {
       await Promise.all(machines.map((machine) => this.powerOn(machine, trial)));
+      await Promise.all(hosts.map((host) => host.startTally()));
       sampler = setInterval(() => {
         for (const machine of machines) machine.sampleMemory();
       }, 250);
       const [times, cpuBefore, read] = [new Map<Machine, number>(), this.cpuSeconds, meter(this.lan.server, trial)];
       const { seconds, survivors = machines, note } = await scenario(this.fleet(name, trial, machines, times));
       const figures = { ...read(survivors.map(({ host }) => host)), serverCpuSeconds: this.cpuSeconds - cpuBefore };
+      const leastFromServer = Math.min(...(await Promise.all(hosts.map((host) => host.tally('fromServer')))));
       if (this.verbose) await this.describe(times);
       for (const { disk } of survivors) await run('cmp', [image, disk]);
       const most = (key: keyof Machine['peak']) => Math.max(...machines.map(({ peak }) => peak[key]));
       const memory = { resident: most('resident'), own: most('own'), tmpfs: most('tmpfs') };
-      return { seconds, ...figures, equalDisks: survivors.length, memory, note };
+      return { seconds, ...figures, equalDisks: survivors.length, memory, leastFromServer, note };
     } finally {
       clearInterval(sampler);
       await Promise.all(machines.map((machine) => machine.powerOff()));
@@ -138,8 +135,7 @@ export class Ingot {
     return this.lan.withHosts(trial.machines, trial.mbit, use).finally(() => rm(directory, { recursive: true }));
   }
 
-  async stop() {
-    await this.site.close();
-    await this.cluster.stop();
+  stop() {
+    return this.site.close();
   }
 }

@@ -10,6 +10,18 @@ const SEGMENT_BYTES = 16_384;
 /** About what a switch has for one port. */
 const QUEUE_BYTES = 256 * 1024;
 
+/** Only data fills a packet: acknowledgements, handshakes and requests do not. */
+const TALLY = `table ip tally {
+  counter fromServer {}
+  counter dataToPeers {}
+  chain input { type filter hook input priority 0; ip saddr ${SERVER_ADDRESS} counter name fromServer; }
+  chain output {
+    type filter hook output priority 0
+    oifname eth0 ip daddr != ${SERVER_ADDRESS} meta length >= 1500 counter name dataToPeers
+  }
+}
+`;
+
 /** A network namespace with one cable to the switch. */
 export class Host {
   constructor(
@@ -34,6 +46,15 @@ export class Host {
     const line = /eth0:(.*)/.exec(readFileSync(`/proc/${this.net.pid}/net/dev`, 'utf8'))[1];
     const fields = line.trim().split(/\s+/).map(Number);
     return { received: fields[0], sent: fields[8] };
+  }
+
+  async startTally() {
+    await this.net.run(['nft', '-f', '-'], TALLY);
+  }
+
+  /** Bytes since `startTally`. */
+  async tally(name: 'fromServer' | 'dataToPeers') {
+    return Number(/bytes (\d+)/.exec(await this.net.run(['nft', 'list', 'counter', 'ip', 'tally', name]))[1]);
   }
 
   unplug() {

@@ -1,5 +1,7 @@
 import { formatTable } from '../../../src/apps/cli/output.ts';
+import { formatBytes } from '../../../src/contract/protocol/scalars.ts';
 import type { Result } from './report.ts';
+import { wireSeconds } from './trial.ts';
 
 const FLEETS = [1000, 10_000];
 /** With a larger error on the points that it has not seen, the model predicts nothing. */
@@ -21,20 +23,24 @@ function fit(points: Result[], scale: (machines: number) => number, y: (point: R
 }
 
 const ASSUMPTIONS = `It assumes:
-- The same image and links, one switch that never blocks, and machines that start together and do not fail.
+- The same image and links, one switch that never blocks, and machines that start together and do not fail. A part of
+  the swarm's time is waiting that no faster link shortens, so measure again with --mbit for other links.
 - The number of machines that hold a piece doubles at a steady pace, so time grows with log2 of the fleet.
-- The server's link is no limit: it seeds a few copies, and what it sends to each machine besides is small.
+- The server must send one copy, and to each machine as much as the least that one of the largest measured fleet got.
 - One server with one core like these for itself and PostgreSQL. Its cost for each machine stays as measured.
 - The agents are connected. Netbooting is outside the model: the server sends the 84 MB boot image to each machine itself.`;
 
-/** Predicts large fleets from Ingot's plain runs. It is the longer of the swarm's time and the server's CPU time. */
+/** Predicts large fleets from Ingot's plain runs. It is the longest of three times, which overlap. */
 export function model(measured: Result[]) {
   const points = measured.toSorted((a, b) => a.machines - b.machines);
   const fitted = points.slice(0, -CHECKED);
   const swarm = fit(fitted, Math.log2, ({ seconds }) => seconds);
   const line = fit(fitted, Number, ({ seconds }) => seconds);
-  // The checked points decide this slope, and small fleets would lose it in noise. It bounds only large fleets.
+  // Small fleets alone would lose this slope in noise.
   const cpu = fit(points, Number, ({ serverCpuSeconds }) => serverCpuSeconds);
+  const largest = points.at(-1);
+  const link = (machines: number) =>
+    wireSeconds(largest) + (machines * largest.leastFromServer * 8) / (largest.mbit * 1e6);
   const error = (curve: typeof swarm, { machines, seconds }: Result) => curve.at(machines) / seconds - 1;
   const worst = (curve: typeof swarm) =>
     Math.max(...points.slice(-CHECKED).map((point) => Math.abs(error(curve, point))));
@@ -49,18 +55,19 @@ export function model(measured: Result[]) {
     percent(error(line, point)),
   ]);
   const predictions = FLEETS.map((machines) => {
-    const bounds = [swarm.at(machines), cpu.at(machines)];
+    const bounds = [swarm.at(machines), cpu.at(machines), link(machines)];
     const longest = Math.max(...bounds);
     return [machines.toLocaleString('en'), ...bounds.map(time), time(longest), (longest / swarm.at(1)).toFixed(1)];
   });
   const holds = worst(swarm) <= MAX_ERROR && worst(swarm) < worst(line);
   return [
-    `A MODEL, not a measurement: the longer of
+    `A MODEL, not a measurement: the longest of
   the swarm's time       ${time(swarm.base)} + ${swarm.slope.toFixed(2)} s * log2(machines)
-  the server's CPU time  ${time(cpu.base)} + ${(1000 * cpu.slope).toFixed(1)} ms * machines, fitted on all points`,
+  the server's CPU time  ${time(cpu.base)} + ${(1000 * cpu.slope).toFixed(1)} ms * machines, fitted on all points
+  the server's link      one copy + ${formatBytes(largest.leastFromServer)} * machines, at ${largest.mbit} Mbit/s`,
     formatTable([['Machines', 'Point', 'Measured', 'Swarm', 'Error', 'Error of a straight line'], ...checks]),
     holds
-      ? formatTable([['Machines', 'Swarm', 'Server CPU', 'Model', 'x one'], ...predictions])
+      ? formatTable([['Machines', 'Swarm', 'Server CPU', "Server's link", 'Model', 'x one'], ...predictions])
       : `No prediction: the model misses a checked point by over ${100 * MAX_ERROR}%, or a straight line does better.`,
     ASSUMPTIONS,
   ].join('\n\n');

@@ -10,17 +10,15 @@ import { deadlineSeconds, wireSeconds } from './trial.ts';
 
 /** BitTorrent's unit of transfer. */
 const BLOCK_BYTES = 16_384;
-/** A link that has only downloaded has sent less than this share of that, as acknowledgements and requests. */
-const ACKNOWLEDGEMENTS = 0.05;
 
-const traffic = (machines: Machine[], way: 'sent' | 'received') =>
-  machines.reduce((sum, { host }) => sum + host.counters()[way], 0);
+const sum = (numbers: number[]) => numbers.reduce((total, each) => total + each, 0);
+const dataToPeers = async (machines: Machine[]) =>
+  sum(await Promise.all(machines.map(({ host }) => host.tally('dataToPeers'))));
 
 /** A fault in machines from which nobody took anything proves nothing, and the reader must know. */
-function sentBy(machines: Machine[]) {
-  const sent = traffic(machines, 'sent');
-  const served = sent > ACKNOWLEDGEMENTS * traffic(machines, 'received');
-  return `had sent ${formatBytes(sent)}${served ? '' : ', which is NO DATA: the fault had no effect'}`;
+async function sentBy(machines: Machine[]) {
+  const sent = await dataToPeers(machines);
+  return sent > 0 ? `had sent ${formatBytes(sent)} of data to peers` : 'had sent NO DATA to peers';
 }
 
 export const together: Scenario = async ({ machines, release, installed }) => {
@@ -33,16 +31,26 @@ export const halfKilled: Scenario = async ({ trial, machines, release, installed
   const [survivors, victims] = [0, 1].map((rest) => machines.filter((_, index) => index % 2 === rest));
   await release(machines);
   const half = (machines.length * trial.imageMiB * MiB) / 2;
-  await until('half of the image', deadlineSeconds(trial), () => traffic(machines, 'received') > half || undefined);
+  const received = () => sum(machines.map(({ host }) => host.counters().received));
+  await until('half of the image', deadlineSeconds(trial), () => received() > half || undefined);
   await Promise.all(victims.map((victim) => victim.host.unplug().then(() => victim.powerOff())));
-  return { seconds: await installed(survivors), survivors, note: `the ${victims.length} killed ${sentBy(victims)}` };
+  return {
+    seconds: await installed(survivors),
+    survivors,
+    note: `the ${victims.length} killed ${await sentBy(victims)}`,
+  };
 };
 
 export const cutOff: Scenario = async (fleet) => {
   const hosts = fleet.machines.map(({ host }) => host);
   for (const host of hosts) await host.isolate(hosts.filter((other) => other !== host));
-  const note = `the server must send all ${hosts.length} copies, which takes ${(hosts.length * wireSeconds(fleet.trial)).toFixed(1)} s`;
-  return { ...(await together(fleet)), note };
+  const { seconds } = await together(fleet);
+  if ((await dataToPeers(fleet.machines)) > 0) throw new Error('Machines that were cut off exchanged data');
+  const least = (hosts.length * wireSeconds(fleet.trial)).toFixed(1);
+  return {
+    seconds,
+    note: `no data passed between machines; the server's link needs ${least} s for ${hosts.length} copies`,
+  };
 };
 
 /** Changes some bytes of every block, in place. */
@@ -69,8 +77,9 @@ export const wrongBytes: Scenario = async ({ machines, release, installed }) => 
   const seconds = await release(machines)
     .then(() => installed(others))
     .finally(() => clearInterval(spoiler));
-  const did = spoilt.size > 0 ? `${sentBy([liar])} from ${spoilt.size} spoilt parts` : 'kept NO PARTS to spoil';
-  return { seconds, note: `the liar ${did}, and itself took ${(await installed([liar])).toFixed(1)} s` };
+  const did =
+    spoilt.size > 0 ? `had ${spoilt.size} parts spoilt, and ${await sentBy([liar])}` : 'kept NO PARTS to spoil';
+  return { seconds, note: `the liar ${did}. It took ${(await installed([liar])).toFixed(1)} s` };
 };
 
 /** One link has a tenth of the rate until the others have finished. The time is theirs. */
@@ -79,7 +88,7 @@ export const oneSlow: Scenario = async ({ trial, machines, release, installed })
   await slow.host.shape(trial.mbit / 10);
   await release(machines);
   const seconds = await installed(others);
-  const note = `the slow one ${sentBy([slow])} when the others were done`;
+  const note = `when the others were done, the slow one ${await sentBy([slow])}`;
   // At a tenth of the rate it would keep the benchmark waiting for minutes.
   await slow.host.shape(trial.mbit);
   await installed([slow]);

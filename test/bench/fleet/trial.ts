@@ -5,6 +5,8 @@ import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import type { Host } from './lan.ts';
 import { familyCpuSeconds } from './processes.ts';
 
+const LOADER_BYTES = 64 * 1024;
+
 /** One install of one image on some machines. */
 export interface Trial {
   machines: number;
@@ -28,6 +30,8 @@ export interface Outcome {
   memory?: { resident: number; own: number; tmpfs: number };
   /** Of the server and its PostgreSQL. */
   serverCpuSeconds?: number;
+  /** The fewest bytes that any machine got from the server: what no peer can give it. */
+  leastFromServer?: number;
   note?: string;
 }
 
@@ -42,8 +46,9 @@ export async function writeImage(file: string, { imageMiB }: Trial) {
   const noise = createCipheriv('aes-128-ctr', randomBytes(16), randomBytes(16));
   const zeros = Buffer.alloc(MiB);
   function* blocks() {
-    // A first sector of noise could look like a partition table, or like another format.
-    for (let at = 0; at < imageMiB; at++) yield noise.update(zeros).fill(0, 0, at === 0 ? 512 : 0);
+    // As on a real disk, the first MiB is empty but for a loader. Noise in its first sector could look like another format.
+    yield noise.update(zeros).fill(0, 0, 512).fill(0, LOADER_BYTES);
+    for (let at = 1; at < imageMiB; at++) yield noise.update(zeros);
   }
   await writeFile(file, blocks());
 }
