@@ -61,6 +61,26 @@ test("the image has real servers' drivers and firmware, and none that reach a SA
   for (const module of ['lpfc', 'qla2xxx', 'iscsi_tcp', 'nvme-fc']) expect(listing).not.toContain(`/${module}.ko`);
 });
 
+test("the image's Node works with the little of ICU's data that it has, and its BitTorrent engine runs", () => {
+  const [initramfs, root] = [build()('initramfs.img'), scratchDirectory()];
+  const offset = readFileSync(initramfs).indexOf('hsqs', readFileSync(initramfs).indexOf('root.squashfs\0'));
+  execFileSync('unsquashfs', [
+    '-f',
+    '-d',
+    root,
+    '-offset',
+    String(offset),
+    '-excludes',
+    initramfs,
+    'usr/lib/firmware',
+    'usr/lib/modules',
+  ]);
+  const inRoot = (...command: string[]) => execFileSync('chroot', [root, ...command], { encoding: 'utf8' }).trim();
+  const script = `['a'.localeCompare('B'), (1234.5).toLocaleString('de'), new URL('http://bücher.example').host].join(' ')`;
+  expect(inRoot('node', '-p', script)).toBe('-1 1,234.5 xn--bcher-kva.example');
+  expect(inRoot('aria2c', '--version')).toContain('BitTorrent');
+});
+
 test('the image has all the firmware that its modules name, but for the accepted gaps', async () => {
   expect(await missingFirmware(build()('initramfs.img'))).toEqual(Object.keys(ACCEPTED_GAPS).sort());
 });

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { copyFile, cp, lstat, mkdir, readdir, readFile, readlink, symlink, writeFile } from 'node:fs/promises';
-import { dirname, join, relative, resolve } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { IngotError } from '../../src/contract/schema/errors.ts';
 import { packagePath } from '../../src/platform/system/package.ts';
 import type { Architecture } from './architectures.ts';
@@ -8,6 +8,7 @@ import { run } from './command.ts';
 import { linkUsr } from './debian.ts';
 import { driverFiles, kernelVersion } from './drivers.ts';
 import { neededLibraries } from './elf.ts';
+import { trimIcuData } from './icu.ts';
 import { addKoffi } from './koffi.ts';
 import { actionPrograms } from './programs.ts';
 
@@ -44,7 +45,12 @@ class Installer {
       return this.file(relative('/', resolve('/', dirname(path), target)));
     }
     await copyFile(from, to);
-    for (const library of neededLibraries(await readFile(from))) await this.file(join(this.libraries, library));
+    const content = await readFile(from);
+    if (basename(path).startsWith('libicudata.so')) {
+      trimIcuData(content);
+      await writeFile(to, content);
+    }
+    for (const library of neededLibraries(content)) await this.file(join(this.libraries, library));
   }
 
   async program(name: string, debianPackage: string): Promise<void> {
