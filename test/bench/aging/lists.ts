@@ -22,7 +22,7 @@ export function listPaths(machines: number): Record<string, () => string> {
     'A page of 100 claims': () => '/claims?state=bound',
     'Events of a rare kind': () => '/events?kind=Template',
     'The audit log of last year': () => `/audit?until=${daysAgo(200 + below(100))}`,
-    '  of one machine ': () => `/audit?name=${machineName(below(machines))}`,
+    '  of one machine, any time': () => `/audit?name=${machineName(below(machines))}`,
     'The MACs last seen': () => '/sightings?limit=100',
     "A disk's erasures": () => `/erasures?serial=S${below(machines)}`,
   };
