@@ -203,6 +203,7 @@ create index on observations (inventory_shape(observed));
 -- Lists and sweeps that had to read rows which they did not return.
 create index if not exists hardware_available on hardware ((status->'wipe'->>'result' is distinct from 'full'), name)
   where phase = 'available';
+create index on hardware using gin (labels) where phase = 'available';
 create index on hardware (phase, name);
 drop index hardware_phase_idx;
 create index on hardware (name) where 'held' = any(blockers);
@@ -215,3 +216,8 @@ create index on idempotency_keys (created_at);
 create index on boot_timeline (id);
 create index on leases (network_id, address) where pooled;
 create index on leases (hardware_id) where hardware_id is not null;
+
+-- With the default of 100, a rack that happens to be in the sample counts as a hundredth of the fleet, and is searched
+-- for by walking all machines.
+alter table hardware alter labels set statistics 400;
+analyze hardware (labels), observations, last_workflows, erasures, tallies;

@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { auditSources, gauges, planning } from '../../src/apps/server/wiring.ts';
 import { claimController, claimKind, unfinishedClaims } from '../../src/features/claims/index.ts';
+import { searchFor } from '../../src/features/claims/search.ts';
 import { listErasures } from '../../src/features/hardware/erasures.ts';
-import { hardwareKind, shortfallOf } from '../../src/features/hardware/index.ts';
+import { freeMachines, hardwareKind, shortfallOf } from '../../src/features/hardware/index.ts';
 import { listSightings, Timeline } from '../../src/features/netboot/timeline.ts';
 import {
   applyLeaseRequests,
@@ -150,11 +151,18 @@ it.each([
   ['for a rare kind of machine', { selector: { match: [{ field: 'inventory.cpuThreads', value: 96 }] } }, 4995],
 ])('a claim %s binds without reading the 1,000 free machines', (_, spec, first) =>
   measuring(async (tx, rowsRead) => {
-    expect(await rowsRead(() => addClaim(tx, { count: 1, ...spec }), TABLE_ROWS_READ)).toBeLessThan(400);
+    expect(await rowsRead(() => addClaim(tx, { count: 1, ...spec }), TABLE_ROWS_READ)).toBeLessThan(700);
     const [{ status }] = await tx.query("select status from claims where name = 'new'");
     expect(status.members).toMatchObject([{ hardware: machineName(first) }]);
   }),
 );
+
+it('finds that none with a common label is free without reading the 1,000 that are', () =>
+  measuring(async (tx, rowsRead) => {
+    const search = searchFor(1, () => undefined, undefined, new Map(), new Map());
+    const look = async () => expect(await freeMachines(tx, { selector: { part: '2' } }, false, '', search)).toEqual([]);
+    expect(await rowsRead(look)).toBeLessThan(600);
+  }));
 
 it('explains a shortage from 1,000 machines at most, and says so', () =>
   measuring(async (tx, rowsRead) => {

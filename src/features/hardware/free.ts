@@ -34,10 +34,19 @@ export interface Search {
   suffices(some: FreeMachine[], unread: Pick<FreeMachine, 'score' | 'isErased'>): boolean;
 }
 
-/** That of the index `hardware_available`. */
-const ORDER = "status->'wipe'->>'result' is distinct from 'full', name";
 const MIN_READ = 32;
 const GROWTH = 8;
+/** How many free machines are walked in order for each that is wanted, before the index of labels is used instead. */
+const WALK = 16;
+
+/** The free machines that meet `condition`. With `walk`, only those among that many of the first. */
+function sourceSql(condition: string, walk: number | undefined): string {
+  const free = `select *, xmin, status->'wipe'->>'result' is distinct from 'full' as unerased from hardware where ${allowsSql('claim')}`;
+  // The planner cannot know which labels the free machines have, so each form leaves it only one way.
+  return walk === undefined
+    ? `(${free} and ${condition} offset 0) hardware`
+    : `(${free} order by unerased, name limit ${walk}) hardware where ${condition}`;
+}
 
 /** A score that no machine exceeds. Preferences for different values of one label exclude each other. */
 function highestScore(prefer: NonNullable<Wishes['prefer']>): number {
@@ -60,22 +69,25 @@ export async function freeMachines(
   search?: Search,
 ): Promise<FreeMachine[]> {
   const shapes = await shapesFor(db, selector);
-  const read = async (
-    limit?: number,
-    among?: 'preferred' | string[],
-  ): Promise<{ free: FreeMachine[]; last?: FreeMachine }> => {
+  type Among = 'preferred' | string[] | undefined;
+  type FreeRow = FreeMachine & { preferred: boolean[]; inventory: Inventory | null };
+  const select = (among: Among, limit?: number, walk?: number): Promise<FreeRow[]> => {
     const sql = new Parameters();
     const preferred = prefer.map((preference) => labelCondition(preference.selector, sql));
     const subset = among === 'preferred' ? preferred.join(' or ') : among ? `id = any(${sql.bind(among)})` : 'true';
+    const condition = `${labelCondition(selector, sql)} and ${shapeCondition(shapes, sql)} and (${subset})`;
     const addressed = "exists (select from hardware_identifiers where hardware_id = id and type = 'ip' offset 0)";
-    const rows = await db.query<FreeMachine & { preferred: boolean[]; inventory: Inventory | null }>(
+    return db.query(
       `select id, xmin, labels->>${sql.bind(topologyKey)} as domain, array[${preferred}]::boolean[] as preferred,
-         ${needsAddress ? addressed : 'true'} as addressed, coalesce(status->'wipe'->>'result' = 'full', false) as "isErased",
+         ${needsAddress ? addressed : 'true'} as addressed, not unerased as "isErased",
          ${inventoryColumn([selector, ...prefer.map((preference) => preference.selector)])}
-       from hardware where ${allowsSql('claim')} and ${labelCondition(selector, sql)}
-         and ${shapeCondition(shapes, sql)} and (${subset}) order by ${ORDER} limit ${sql.bind(limit)}`,
+       from ${sourceSql(condition, walk)} order by unerased, name limit ${sql.bind(limit)}`,
       sql.values,
     );
+  };
+  const read = async (limit?: number, among?: Among): Promise<{ free: FreeMachine[]; last?: FreeMachine }> => {
+    const walked = limit === undefined ? [] : await select(among, limit, WALK * limit);
+    const rows = walked.length === limit ? walked : await select(among, limit);
     const free = rows
       .filter(({ inventory }) => meetsInventory(selector, inventory))
       .map(({ id, xmin, domain, addressed, isErased, preferred, inventory }) => {
