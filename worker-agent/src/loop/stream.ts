@@ -22,6 +22,9 @@ export interface Stream {
 type Receive = (message: ServerMessage) => void;
 export type Dial = (address: string, receive: Receive) => Stream;
 
+/** Node has this method, but does not document it. Without it, every handshake would be a full one. */
+type Resumable = TLSSocket & { setSession?(ticket: Buffer): void };
+
 const CALL = {
   ':method': 'POST',
   ':path': '/ingot.agent.v1.AgentService/Work',
@@ -104,17 +107,18 @@ export function grpcDialer(caBase64: string, token: string): Dial {
   return (address, receive) => {
     if (!URL.canParse(`https://${address}`)) return unusable('it is not HOST:PORT');
     const { hostname, port } = new URL(`https://${address}`);
-    const socket = connectTls({
+    const socket: Resumable = connectTls({
       ...EVERY_ADDRESS,
       host: hostname.replace(/^\[|\]$/g, ''),
       port: Number(port || 443),
       servername: SERVER_TLS_NAME,
       secureContext,
-      session: ticket,
       // Whatever NODE_TLS_REJECT_UNAUTHORIZED says.
       rejectUnauthorized: true,
       ALPNProtocols: ['h2'],
     });
+    // Given as an option, the ticket would be parsed twice, and also for a server that is down.
+    socket.prependOnceListener('connect', () => ticket && socket.setSession?.(ticket));
     socket.once('session', (given: Buffer) => {
       ticket = given;
     });
