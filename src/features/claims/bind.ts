@@ -87,8 +87,9 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
       const unaddressed = free.filter(({ addressed }) => !addressed).length;
       const excluded = free.length - unaddressed - candidates.length;
       const { matches, isPartial, unmet } = await shortfallOf(tx, spec.selector);
+      const known = Math.max(matches, free.length);
       const clauses = [
-        `${isPartial ? 'at least ' : ''}${counted(Math.max(matches, free.length), 'matches', 'match')}`,
+        isPartial ? known > 0 && `at least ${counted(known, 'matches', 'match')}` : counted(known, 'matches', 'match'),
         counted(free.length, 'is free', 'are free'),
         unaddressed > 0 && `${counted(unaddressed, 'lacks', 'lack')} the static address that the template needs`,
         excluded > 0 && `${counted(excluded, 'was', 'were')} replaced in this claim`,
