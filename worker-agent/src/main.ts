@@ -9,6 +9,9 @@ import { runOnce, UsageError } from './run-once.ts';
 
 const version = process.env.INGOT_BUILD_VERSION ?? 'unreleased';
 
+// Each write holds a thread until the disk answers. With Node's four, hashing and decompressing would wait behind them.
+process.env.UV_THREADPOOL_SIZE ??= '16';
+
 const HELP = `Usage: ingot-agent [--disk DEVICE=FILE]...
        ingot-agent run ACTION [--disk DEVICE=FILE]... [--with KEY=VALUE]...
 
