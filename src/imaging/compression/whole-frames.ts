@@ -10,6 +10,8 @@ import { type Frame, inLanes, writeFrames, wrongLength } from './frames.ts';
 export interface WholeFrame {
   data: Buffer;
   extents: Frame['extents'];
+  /** Called once `data` is no longer needed. */
+  release?(): void;
 }
 
 /** Each decompresses about 1 GB/s. */
@@ -24,9 +26,10 @@ async function writeInPlace(zstd: Libzstd, frames: AsyncIterator<WholeFrame>, wr
   // Only the pages that are used take memory.
   const content = alignedBuffer(MAX_CONTENT_BYTES);
   for (let next = await frames.next(); !next.done; next = await frames.next()) {
-    const { data, extents } = next.value;
+    const { data, extents, release } = next.value;
     const expected = extents.reduce((sum, [, length]) => sum + length, 0);
     const actual = await zstd.decompress(data, content);
+    release?.();
     if (actual !== expected) throw wrongLength('zstd', actual > expected ? 'more' : 'less');
     let at = 0;
     for (const [offset, length] of extents) {
@@ -36,8 +39,13 @@ async function writeInPlace(zstd: Libzstd, frames: AsyncIterator<WholeFrame>, wr
   }
 }
 
+function* thenRelease({ data, release }: WholeFrame): Generator<Buffer> {
+  yield data;
+  release?.();
+}
+
 async function* inParts(frames: AsyncIterable<WholeFrame>): AsyncGenerator<Frame> {
-  for await (const { data, extents } of frames) yield { parts: [data], extents };
+  for await (const frame of frames) yield { parts: thenRelease(frame), extents: frame.extents };
 }
 
 /**

@@ -5,6 +5,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { cipherPart, pieceHashes } from '../../../src/imaging/torrent.ts';
+import { PartBuffers } from '../../../worker-agent/src/share/buffers.ts';
 import { Torrents } from '../../../worker-agent/src/share/torrents.ts';
 import { MiB, scratchFile } from '../../support/image-files.ts';
 
@@ -17,9 +18,9 @@ function machine({ key = KEY, address = '127.0.0.1', maxFiles = 4 } = {}) {
   mkdirSync(scratch);
   vi.stubEnv('TMPDIR', scratch);
   const [reports, got] = [[], []];
+  const parts = PARTS.map(({ length }) => ({ chunks: [], length }));
   const torrents = new Torrents({
-    parts: PARTS.map(({ length }) => ({ chunks: [], length })),
-    ...{ key, address, maxFiles },
+    ...{ parts, buffers: new PartBuffers(parts), key, address, maxFiles },
     report: (report) => reports.push(report),
     onPart: async (_, data) => got.push(data) > 0,
     onFailure: (error) => reports.push(error),

@@ -1,4 +1,3 @@
-import { webcrypto } from 'node:crypto';
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -6,6 +5,8 @@ import { BLOB_PATH, type Chunk } from '../../../src/contract/protocol/image.ts';
 import { formatDuration, MiB } from '../../../src/contract/protocol/scalars.ts';
 import { PART_PATH, type Part } from '../../../src/contract/protocol/sharing.ts';
 import { SERVER_TLS_NAME } from '../../../src/contract/protocol/wire.ts';
+import { pooledHashers } from '../../../src/imaging/native/sha2.ts';
+import { countGarbage } from '../../../src/imaging/streams/garbage.ts';
 import type { ServerAccess } from '../host.ts';
 
 export interface LibraryImage {
@@ -36,7 +37,9 @@ function agentFor(server: ServerAccess): Agent {
 
 /** Hashes on the thread pool, because the main thread is busy with TLS. */
 async function mismatchOf(data: Buffer, expected: string): Promise<string | undefined> {
-  const actual = `sha256:${Buffer.from(await webcrypto.subtle.digest('SHA-256', data)).toString('hex')}`;
+  const hasher = (await pooledHashers())('sha256');
+  await hasher.update(data);
+  const actual = `sha256:${hasher.digest('hex')}`;
   return actual === expected ? undefined : `expected ${expected}, actual ${actual}`;
 }
 
@@ -111,17 +114,26 @@ export class LibraryClient {
   }
 
   blob(digest: string, signal: AbortSignal): Promise<Buffer> {
-    return this.verified(BLOB_PATH + digest, undefined, (data) => mismatchOf(data, digest), signal);
+    const bufferFor = ({ headers }: IncomingMessage): Buffer =>
+      Buffer.allocUnsafeSlow(Math.min(Number(headers['content-length'] ?? 0), MAX_BLOB_BYTES));
+    return this.verified(BLOB_PATH + digest, bufferFor, (data) => mismatchOf(data, digest), signal);
   }
 
-  part(number: number, part: Part, signal: AbortSignal, onData: () => void): Promise<Buffer> {
+  /** `into` must be longer than the part, so that a body that is too long fails its check. */
+  part(number: number, part: Part, into: Buffer, signal: AbortSignal, onData: () => void): Promise<Buffer> {
     const path = `${PART_PATH}${this.image.index}/${number}`;
-    return this.verified(path, part.length, (data) => mismatchInPart(part, data), signal, onData);
+    return this.verified(
+      path,
+      () => into,
+      (data) => mismatchInPart(part, data),
+      signal,
+      onData,
+    );
   }
 
   private async verified(
     path: string,
-    length: number | undefined,
+    bufferFor: (response: IncomingMessage) => Buffer,
     check: (data: Buffer) => Promise<string | undefined>,
     signal: AbortSignal,
     onData?: () => void,
@@ -133,7 +145,7 @@ export class LibraryClient {
       const [sent, answer] = this.open('GET', path, signal, headers);
       sent.end();
       const data = await answer
-        .then((response) => receive(response, length, onData))
+        .then((response) => receive(response, bufferFor(response), onData))
         .catch((error: unknown) => retries.after(error, signal));
       if (!data) continue;
       const mismatch = await check(data);
@@ -145,14 +157,13 @@ export class LibraryClient {
   }
 }
 
-/** Keeps one byte more than is expected, so that a body that is too long fails its check. */
-function receive(response: IncomingMessage, expected: number | undefined, onData?: () => void): Promise<Buffer> {
-  const length = expected ?? Math.min(Number(response.headers['content-length'] ?? 0), MAX_BLOB_BYTES);
-  const buffer = Buffer.allocUnsafeSlow(length + 1);
+/** What does not fit in `buffer` is dropped. */
+function receive(response: IncomingMessage, buffer: Buffer, onData?: () => void): Promise<Buffer> {
   let kept = 0;
   return new Promise((resolve, reject) => {
     response.on('data', (data: Buffer) => {
       kept += data.copy(buffer, kept);
+      countGarbage(data.length);
       onData?.();
     });
     response.on('end', () => resolve(buffer.subarray(0, kept)));

@@ -6,6 +6,7 @@ import { type WholeFrame, writeZstdFrames } from '../../../src/imaging/compressi
 import type { DecodeContext } from '../../../src/imaging/decode.ts';
 import type { DecodedImage, ImageSink } from '../../../src/imaging/sink.ts';
 import type { ServerAccess } from '../host.ts';
+import { PartBuffers } from '../share/buffers.ts';
 import { swarmParts } from '../share/swarm.ts';
 import { chunksIn, LibraryClient, type LibraryImage } from './library-client.ts';
 
@@ -52,15 +53,21 @@ export async function copyFromLibrary(
   sink.expect(size);
 
   const parts = partsOf(index);
+  const buffers = new PartBuffers(parts);
   const total = chunks.reduce((sum, { length }) => sum + length, 0);
   const taken = { server: 0, peers: 0 };
   const failed = new AbortController();
   const signal = AbortSignal.any([context.signal, failed.signal]);
   async function* frames(): AsyncGenerator<WholeFrame> {
-    for await (const { part, data, source } of swarmParts(client, parts, signal)) {
+    for await (const { part, data, source } of swarmParts(client, parts, buffers, signal)) {
       taken[source] += data.length;
       context.progress(taken.server + taken.peers, total);
-      yield* chunksIn(parts[part] as Part, data);
+      const inPart = chunksIn(parts[part] as Part, data);
+      let inUse = inPart.length;
+      const release = (): void => {
+        if (--inUse === 0) buffers.give(data);
+      };
+      yield* inPart.map((chunk) => ({ ...chunk, release }));
     }
   }
   await writeZstdFrames(frames(), sink, signal).catch((error: unknown) => {

@@ -2,6 +2,7 @@ import { readFile, statfs } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import type { Part } from '../../../src/contract/protocol/sharing.ts';
+import { longestOf } from './buffers.ts';
 
 export interface Budget {
   /** How many parts may be under way or waiting for the disk. Each may be in the agent's memory. */
@@ -17,7 +18,7 @@ const [MIN_ROOM, MAX_ROOM] = [3, 24];
 
 export function budgetFor(parts: Part[], availableMemory: number, freeSpace: number): Budget {
   const bytes = Math.min(availableMemory - RESERVE_BYTES, availableMemory / 2, freeSpace * 0.75, MAX_BYTES);
-  const count = Math.floor(bytes / parts.reduce((max, { length }) => Math.max(max, length), 1));
+  const count = Math.floor(bytes / longestOf(parts));
   const room = Math.min(MAX_ROOM, Math.max(MIN_ROOM, Math.floor(count / 3)));
   return { room, files: count >= 2 * room ? count - room : 0 };
 }

@@ -13,11 +13,12 @@ import {
 import { Queue } from '../../../src/imaging/streams/queue.ts';
 import { type LibraryClient, mismatchInPart, Retries } from '../image/library-client.ts';
 import { type Budget, measureBudget } from './budget.ts';
+import type { PartBuffers } from './buffers.ts';
 import { Torrents } from './torrents.ts';
 
 export interface Arrival {
   part: number;
-  /** Verified. */
+  /** Verified, and in one of the `PartBuffers`. */
   data: Buffer;
   source: 'server' | 'peers';
 }
@@ -39,6 +40,7 @@ class Session {
   constructor(
     private readonly client: LibraryClient,
     private readonly parts: Part[],
+    private readonly buffers: PartBuffers,
     written: Set<number>,
     private readonly budget: Budget,
     caller: AbortSignal,
@@ -107,6 +109,7 @@ class Session {
   private share(key: Buffer, address: string): Torrents {
     return new Torrents({
       parts: this.parts,
+      buffers: this.buffers,
       key,
       address,
       maxFiles: this.budget.files,
@@ -126,7 +129,7 @@ class Session {
     const fetch = new AbortController();
     this.fetching.set(part, fetch);
     this.client
-      .part(part, this.parts[part] as Part, fetch.signal, () => (this.isReceiving = true))
+      .part(part, this.parts[part] as Part, this.buffers.take(), fetch.signal, () => (this.isReceiving = true))
       .then((data) => {
         if (fetch.signal.aborted) return;
         this.torrents?.keep(part, data);
@@ -146,14 +149,19 @@ class Session {
 }
 
 /** Every part once: the head, and then the others in the order in which the server and other machines give them. */
-export async function* swarmParts(client: LibraryClient, parts: Part[], signal: AbortSignal): AsyncGenerator<Arrival> {
+export async function* swarmParts(
+  client: LibraryClient,
+  parts: Part[],
+  buffers: PartBuffers,
+  signal: AbortSignal,
+): AsyncGenerator<Arrival> {
   const written = new Set<number>();
   const retries = new Retries(client);
   const budget = await measureBudget(parts);
   if (budget.files === 0) client.log('This machine has too little memory to share the image with others');
   while (written.size < parts.length) {
     signal.throwIfAborted();
-    const session = new Session(client, parts, written, { ...budget }, signal);
+    const session = new Session(client, parts, buffers, written, { ...budget }, signal);
     try {
       const beforeHead: Arrival[] = [];
       while (written.size < parts.length) {

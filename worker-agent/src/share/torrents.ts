@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, open, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import bencode from 'bencode';
@@ -8,6 +8,7 @@ import type { Part, PeerAddress, SwarmReport } from '../../../src/contract/proto
 import { cipherPart, PIECE_BYTES, pieceHashes } from '../../../src/imaging/torrent.ts';
 import { type Announce, relayAnnounces } from './announces.ts';
 import { Aria2 } from './aria2.ts';
+import type { PartBuffers } from './buffers.ts';
 import { Pace } from './pace.ts';
 
 /** With no new piece for this long, the server is told: it has other peers, or the part itself. */
@@ -15,6 +16,7 @@ const STALL_MS = 2500;
 
 export interface TorrentSettings {
   parts: Part[];
+  buffers: PartBuffers;
   key: Buffer;
   /** This machine's address, as the server sees it. */
   address: string;
@@ -161,12 +163,15 @@ export class Torrents {
   }
 
   private check(torrent: Torrent): void {
-    const { key, onPart } = this.settings;
+    const { key, buffers, onPart } = this.settings;
     const { part } = torrent;
     this.pace.notePart();
     torrent.state = 'checking';
     this.queue(async () => {
-      const isRight = await onPart(part, cipherPart(key, part, await readFile(this.pathOf(torrent))));
+      const file = await open(this.pathOf(torrent));
+      const { buffer, bytesRead } = await file.read({ buffer: buffers.take() }).finally(() => file.close());
+      const data = buffer.subarray(0, bytesRead);
+      const isRight = await onPart(part, cipherPart(key, part, data, data));
       if (isRight) torrent.state = 'whole';
       else if (this.byPart.get(part) === torrent) this.drop(part);
     });
