@@ -6,7 +6,8 @@ import { connect as connectHttp2 } from 'node:http2';
 import { connect, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { afterAll, afterEach, beforeAll, expect, it, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
+import { AgentServiceService } from '../../../src/contract/protocol/service.ts';
 import { addNode, type Node } from '../../features/lifecycle/site.ts';
 import { bootFiles, writeBootImage } from '../../features/netboot/support/site.ts';
 import { sql } from '../../support/database.ts';
@@ -180,6 +181,19 @@ it('drops clients that stall on any listener, frees what they held, and lets slo
   await expect.poll(() => query('select lease_until from image_contents')).toEqual([{ lease_until: null }]);
   await expect.poll(() => query("select query from pg_stat_activity where state like 'idle in%'")).toEqual([]);
   expect((await server.ok('GET', '/images')).items.map(({ metadata }) => metadata.name)).toEqual(['slow']);
+});
+
+it('closes the stream of a refused agent that stalls, so that its connection is idle', async () => {
+  const session = connectHttp2(`https://${server.addresses.agent}`, { rejectUnauthorized: false });
+  onTestFinished(() => session.destroy());
+  const call = session.request({
+    ':method': 'POST',
+    ':path': AgentServiceService.work.path,
+    'content-type': 'application/grpc',
+  });
+  call.resume().write(Buffer.of(0, 0));
+  expect((await once(call, 'response'))[0]['grpc-message']).toBeTruthy();
+  await expect.poll(() => call.closed).toBe(true);
 });
 
 it('holds little memory for many stalled clients, and serves others meanwhile', async () => {

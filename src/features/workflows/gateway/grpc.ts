@@ -6,6 +6,7 @@ import { type Endpoint, peerAddress } from '../../../contract/schema/addresses.t
 import { type ErrorCode, IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import type { Controller } from '../../../platform/controller/controller.ts';
 import type { Database } from '../../../platform/db/database.ts';
+import { closeEndedCalls } from '../../../platform/http/ended-calls.ts';
 import { type GrpcListener, listenWithTls } from '../../../platform/http/grpc.ts';
 import {
   type AgentKeys,
@@ -31,6 +32,7 @@ const SERVER_OPTIONS = {
   'grpc.max_connection_idle_ms': 60_000,
   'grpc.max_concurrent_streams': 1000,
   'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+  interceptors: [closeEndedCalls],
 };
 
 /** An agent that comes back resumes its TLS session, which spares both sides the work on certificates. */
