@@ -44,11 +44,26 @@ test('the default shim revokes no GRUB of generation 3 or 4, and snp.efi is iPXE
   expect(Math.max(...changed) - Math.min(...changed)).toSatisfy((span: number) => span > 0 && span < 40);
 });
 
-test("the image has real servers' drivers and firmware, and none that reach a SAN", () => {
+function unsquash(options: string[], paths: string[] = []) {
   const initramfs = build()('initramfs.img');
-  const name = 'root.squashfs\0';
-  const offset = readFileSync(initramfs).indexOf('hsqs', readFileSync(initramfs).indexOf(name));
-  const listing = execFileSync('unsquashfs', ['-ls', '-offset', String(offset), initramfs], { encoding: 'utf8' });
+  const data = readFileSync(initramfs);
+  const offset = data.indexOf('hsqs', data.indexOf('root.squashfs\0'));
+  return execFileSync('unsquashfs', [...options, '-offset', String(offset), initramfs, ...paths], { encoding: 'utf8' });
+}
+
+// Without them the agent would still work, and only be slower.
+test("the image's Node can call libzstd and OpenSSL from where the agent lies", () => {
+  const root = join(scratchDirectory(), 'root');
+  const paths = 'lib lib64 usr/lib64 usr/lib/x86_64-linux-gnu usr/share/nodejs usr/node_modules usr/bin/node';
+  unsquash(['-no-progress', '-d', root], paths.split(' '));
+  const script = `
+    const { load } = require('module').createRequire('/usr/bin/ingot-agent')('koffi');
+    [load('libzstd.so.1').func('int ZSTD_isError(size_t)')(-1), load(null).func('int SHA256_Init(void *)')(Buffer.alloc(512))]`;
+  expect(String(execFileSync('unshare', ['-r', '-R', root, '/usr/bin/node', '-p', script]))).toBe('[ 1, 1 ]\n');
+});
+
+test("the image has real servers' drivers and firmware, and none that reach a SAN", () => {
+  const listing = unsquash(['-ls']);
 
   const nics =
     'igb igc ixgbe i40e ice tg3 bnx2 bnx2x bnxt_en mlx4_en mlx5_core qede be2net sfc enic r8169 realtek 8021q';
