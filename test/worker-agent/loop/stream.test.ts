@@ -89,6 +89,20 @@ it('says why there is no link, and will try again', async () => {
   expect(await reasonAt('127.0.0.1:port')).toBe('it is not HOST:PORT');
 });
 
+it.each([0, 1, 2, 3])('ends when the server closes its port %i turns after it has ended the call', async (turns) => {
+  const server = await serve((call) => {
+    call.write(ServerMessage.create());
+    call.on('data', async () => {
+      refuse(status.UNAVAILABLE, 'stopping')(call);
+      for (let turn = 0; turn < turns; turn++) await new Promise(setImmediate);
+      server.close();
+    });
+  });
+  const stream = dial(server.address, () => stream.send({ heartbeat: true }));
+  const { reason, final } = await stream.ended;
+  expect([reason, final]).toEqual([expect.stringMatching(/stopping|connection was lost|ECONNRESET/), false]);
+});
+
 it('resumes its TLS session, and shows its credential to no other installation', async () => {
   vi.stubEnv('NODE_TLS_REJECT_UNAUTHORIZED', '0');
   onTestFinished(() => void vi.unstubAllEnvs());
