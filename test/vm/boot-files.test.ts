@@ -51,15 +51,19 @@ function unsquash(options: string[], paths: string[] = []) {
   return execFileSync('unsquashfs', [...options, '-offset', String(offset), initramfs, ...paths], { encoding: 'utf8' });
 }
 
-// Without them the agent would still work, and only be slower.
-test("the image's Node can call libzstd and OpenSSL from where the agent lies", () => {
+// Without libzstd, OpenSSL or aria2 the agent would still work, and only be slower.
+test("the image's Node can call libzstd and OpenSSL, has enough of ICU's data, and has aria2 beside it", () => {
   const root = join(scratchDirectory(), 'root');
-  const paths = 'lib lib64 usr/lib64 usr/lib/x86_64-linux-gnu usr/share/nodejs usr/node_modules usr/bin/node';
+  const paths = 'lib lib64 usr/lib64 usr/lib/x86_64-linux-gnu usr/share/nodejs usr/node_modules usr/bin';
   unsquash(['-no-progress', '-d', root], paths.split(' '));
-  const script = `
+  const inRoot = (...command: string[]) => String(execFileSync('unshare', ['-r', '-R', root, ...command])).trim();
+  const native = `
     const { load } = require('module').createRequire('/usr/bin/ingot-agent')('koffi');
     [load('libzstd.so.1').func('int ZSTD_isError(size_t)')(-1), load(null).func('int SHA256_Init(void *)')(Buffer.alloc(512))]`;
-  expect(String(execFileSync('unshare', ['-r', '-R', root, '/usr/bin/node', '-p', script]))).toBe('[ 1, 1 ]\n');
+  expect(inRoot('/usr/bin/node', '-p', native)).toBe('[ 1, 1 ]');
+  const text = `['a'.localeCompare('B'), (1234.5).toLocaleString('de'), new URL('http://bücher.example').host].join(' ')`;
+  expect(inRoot('/usr/bin/node', '-p', text)).toBe('-1 1,234.5 xn--bcher-kva.example');
+  expect(inRoot('/usr/bin/aria2c', '--version')).toContain('BitTorrent');
 });
 
 test("the image has real servers' drivers and firmware, and none that reach a SAN", () => {
@@ -74,26 +78,6 @@ test("the image has real servers' drivers and firmware, and none that reach a SA
     expect(listing).toContain(`/firmware/${firmware}/`);
   }
   for (const module of ['lpfc', 'qla2xxx', 'iscsi_tcp', 'nvme-fc']) expect(listing).not.toContain(`/${module}.ko`);
-});
-
-test("the image's Node works with the little of ICU's data that it has, and its BitTorrent engine runs", () => {
-  const [initramfs, root] = [build()('initramfs.img'), scratchDirectory()];
-  const offset = readFileSync(initramfs).indexOf('hsqs', readFileSync(initramfs).indexOf('root.squashfs\0'));
-  execFileSync('unsquashfs', [
-    '-f',
-    '-d',
-    root,
-    '-offset',
-    String(offset),
-    '-excludes',
-    initramfs,
-    'usr/lib/firmware',
-    'usr/lib/modules',
-  ]);
-  const inRoot = (...command: string[]) => execFileSync('chroot', [root, ...command], { encoding: 'utf8' }).trim();
-  const script = `['a'.localeCompare('B'), (1234.5).toLocaleString('de'), new URL('http://bücher.example').host].join(' ')`;
-  expect(inRoot('node', '-p', script)).toBe('-1 1,234.5 xn--bcher-kva.example');
-  expect(inRoot('aria2c', '--version')).toContain('BitTorrent');
 });
 
 test('the image has all the firmware that its modules name, but for the accepted gaps', async () => {

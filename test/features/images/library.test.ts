@@ -4,6 +4,8 @@ import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { BLOB_PATH } from '../../../src/contract/protocol/image.ts';
 import { PART_PATH } from '../../../src/contract/protocol/sharing.ts';
+import { actions } from '../../../worker-agent/src/actions/index.ts';
+import { mappedDisks } from '../../../worker-agent/src/disk/mapped-disks.ts';
 import { asAgent, bootLink, libraryStatus } from '../../support/boot-port.ts';
 import {
   compressed,
@@ -21,7 +23,8 @@ import {
 } from '../../support/image-files.ts';
 import { serveFiles } from '../../support/image-server.ts';
 import { TestServer } from '../../support/server.ts';
-import { leftovers, plannedInstall } from './support.ts';
+import { simulateAgent } from '../../support/simulated-agent.ts';
+import { leftovers, plannedInstall, plannedWorkflow } from './support.ts';
 
 const image = partitionedImage();
 const zstd = compressed('zstd', image);
@@ -241,6 +244,19 @@ describe('serving', () => {
     await server.startAgent(name, [`/dev/sda=${disk}`], { INGOT_AGENT_BOOT_URL: other.bootUrl });
     await expect.poll(async () => (await server.cli(['workflow', 'logs', name])).stdout).toContain('certificate');
     await server.stopClients();
+    expectUntouched(disk);
+  });
+
+  test('an agent that cannot fetch it over TLS is stopped before an earlier action erases its disk', async () => {
+    const { name } = await plannedWorkflow(server, [
+      { uses: 'wipe', with: { method: 'quick' } },
+      { uses: 'write-image', with: { image: 'served' } },
+    ]);
+    const disk = dirtyDisk(16 * MiB);
+    const host = { inBootImage: false, disks: mappedDisks([`/dev/sda=${disk}`]) };
+    onTestFinished(simulateAgent(await server.agentEnv(name), { host, actions: [...actions.values()] }).powerOff);
+    const message = async () => (await server.ok('GET', `/workflows/${name}`)).status.message;
+    await expect.poll(message).toMatch(/lacks TLS for images.*ingot os build/);
     expectUntouched(disk);
   });
 

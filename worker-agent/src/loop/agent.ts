@@ -1,6 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Hello, Inventory, Peer, Welcome } from '../../../src/contract/protocol/wire.ts';
+import {
+  type Hello,
+  type Inventory,
+  LIBRARY_OVER_TLS,
+  type Peer,
+  type Welcome,
+} from '../../../src/contract/protocol/wire.ts';
 import { retryDelay } from './backoff.ts';
 import type { Dial, Stream, StreamEnd } from './stream.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
@@ -34,7 +40,7 @@ class Agent {
       bootId: randomUUID(),
       version,
       inventory,
-      actions: [...actions.keys()],
+      actions: [...actions.keys(), ...(host.server ? [LIBRARY_OVER_TLS] : [])],
       bootUrl: host.server?.bootUrl ?? '',
     };
     this.worker = new Worker({

@@ -1,4 +1,4 @@
-import { type LaterAction, REBUILD_BOOT_IMAGE } from '../../../contract/protocol/wire.ts';
+import { type LaterAction, LIBRARY_OVER_TLS, REBUILD_BOOT_IMAGE } from '../../../contract/protocol/wire.ts';
 import type { ActionStatus } from '../../../contract/schema/workflow.ts';
 import { isOpen, type Run, type StepContext } from './run.ts';
 
@@ -25,10 +25,12 @@ export function isFirstWrite(run: Run, { step }: StepContext, bootId: string): b
 
 /** Why an agent that can run only these actions must not start. */
 export function lackingActions(run: Run, context: StepContext, actions: string[]): string | undefined {
-  const needed = new Set([context, ...laterSteps(run, context)].map(({ step }) => step.action.uses));
-  const lacking = [...needed].filter((uses) => !actions.includes(uses));
-  if (lacking.length === 0) return undefined;
-  const what = `the action${lacking.length > 1 ? 's' : ''} ${lacking.join(', ')}`;
+  const steps = [context, ...laterSteps(run, context)].map(({ step }) => step.action);
+  const lacking = [...new Set(steps.map(({ uses }) => uses))].filter((uses) => !actions.includes(uses));
+  const usesLibrary = steps.some(({ uses, with: input }) => uses === 'write-image' && input.index);
+  if (lacking.length === 0 && (!usesLibrary || actions.includes(LIBRARY_OVER_TLS))) return undefined;
+  const what =
+    lacking.length > 0 ? `the action${lacking.length > 1 ? 's' : ''} ${lacking.join(', ')}` : 'TLS for images';
   return `the agent on ${context.worker.hardware} lacks ${what}, so "${context.action.name}" was not started. ${REBUILD_BOOT_IMAGE}`;
 }
 

@@ -54,7 +54,7 @@ export interface Hello {
   /** New each time the agent starts. */
   bootId: string;
   version: string;
-  /** The names of the actions that this agent can run. */
+  /** The names of the actions that this agent can run, and of what else it can do that older agents cannot. */
   actions: string[];
   inventory?:
     | Inventory
