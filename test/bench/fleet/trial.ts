@@ -5,8 +5,6 @@ import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import type { Host } from './lan.ts';
 import { familyCpuSeconds } from './processes.ts';
 
-const LOADER_BYTES = 64 * 1024;
-
 /** One install of one image on some machines. */
 export interface Trial {
   machines: number;
@@ -46,8 +44,8 @@ export async function writeImage(file: string, { imageMiB }: Trial) {
   const noise = createCipheriv('aes-128-ctr', randomBytes(16), randomBytes(16));
   const zeros = Buffer.alloc(MiB);
   function* blocks() {
-    // As on a real disk, the first MiB is empty but for a loader. Noise in its first sector could look like another format.
-    yield noise.update(zeros).fill(0, 0, 512).fill(0, LOADER_BYTES);
+    // A first sector of noise could look like a partition table, or like another format.
+    yield noise.update(zeros).fill(0, 0, 512);
     for (let at = 1; at < imageMiB; at++) yield noise.update(zeros);
   }
   await writeFile(file, blocks());
