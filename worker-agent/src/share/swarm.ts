@@ -1,5 +1,6 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { createInterface } from 'node:readline';
+import { MiB } from '../../../src/contract/protocol/scalars.ts';
 import {
   HEAD_PART,
   LINGER_MS,
@@ -22,6 +23,9 @@ export interface Arrival {
   data: Buffer;
   source: 'server' | 'peers';
 }
+
+/** A tenth of the boot image, which each machine has just taken from the server. Less is not worth starting the engine. */
+const MIN_SHARED_BYTES = 8 * MiB;
 
 class EngineFailure extends Error {}
 
@@ -158,7 +162,8 @@ export async function* swarmParts(
   const written = new Set<number>();
   const retries = new Retries(client);
   const budget = await measureBudget(parts);
-  if (budget.files === 0) client.log('This machine has too little memory to share the image with others');
+  if (parts.reduce((sum, { length }) => sum + length, 0) < MIN_SHARED_BYTES) budget.files = 0;
+  else if (budget.files === 0) client.log('This machine has too little memory to share the image with others');
   while (written.size < parts.length) {
     signal.throwIfAborted();
     const session = new Session(client, parts, buffers, written, { ...budget }, signal);
