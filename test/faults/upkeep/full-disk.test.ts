@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
@@ -34,6 +34,8 @@ afterAll(async () => {
 });
 
 const connect = () => openSession(server.dataDir);
+/** Without the WAL, whose files PostgreSQL keeps for reuse. */
+const usedMiB = () => Number.parseInt(String(spawnSync('du', ['-sm', '--exclude=pg_wal', server.dataDir]).stdout), 10);
 const isReady = async () => (await fetch(`${server.url}/readyz`)).ok;
 
 /** Fills the disk, and has PostgreSQL write until it needs a new file for its WAL. Then it panics and stays down. */
@@ -50,7 +52,7 @@ it('refuses an upload that does not fit while the database still has room, and g
   writeFileSync(small, randomImage(4));
   writeFileSync(large, randomImage(128));
   expect((await server.cli(['image', 'add', 'os', small])).code).toBe(0);
-  const [image, free] = [await server.ok('GET', '/images/os'), disk.free];
+  const [image, used] = [await server.ok('GET', '/images/os'), usedMiB()];
   const watcher = await connect();
 
   const { code, stderr } = await server.cli(['image', 'add', 'os', large, '--replace']);
@@ -58,8 +60,9 @@ it('refuses an upload that does not fit while the database still has room, and g
   // A crash would have ended this connection.
   expect((await watcher.query('select count(*)::int from image_contents')).rows).toEqual([{ count: 1 }]);
   expect(await server.ok('GET', '/images/os')).toEqual(image);
-  // PostgreSQL keeps some files for its WAL.
-  await expect.poll(() => (free - disk.free) / MiB).toBeLessThan(90);
+  await expect.poll(() => usedMiB() - used, { interval: 250 }).toBeLessThan(8);
+  // Deleting it took as much WAL as storing it. A larger image would have needed more than the disk had left.
+  expect((await query('show max_wal_size'))[0].max_wal_size).toBe('32MB');
   expect((await server.cli(['image', 'add', 'other', small])).code).toBe(0);
 });
 
