@@ -1,10 +1,19 @@
+import { grpcDialer } from '../../worker-agent/src/loop/stream.ts';
 import { crowd } from './engine/crowd.ts';
 import { commitRate, latency, throughput } from './engine/dispatch.ts';
 import { lists } from './engine/lists.ts';
 import { restart } from './engine/restart.ts';
 import { Site } from './engine/site.ts';
 
-const parts = { pgbench: commitRate, latency, throughput, crowd, restart, lists };
+const parts = {
+  pgbench: commitRate,
+  latency,
+  throughput,
+  crowd,
+  restart,
+  'restart-grpc-js': (site, report) => restart(site, report, grpcDialer),
+  lists,
+};
 
 function report(title: string, figure: string, target?: string) {
   console.log(`${title.padEnd(42)}${figure}${target ? `   [target: ${target}]` : ''}`);

@@ -8,6 +8,8 @@ export interface Simulation
   extends Partial<Pick<AgentOptions, 'servers' | 'say' | 'onWelcome' | 'inventory' | 'host'>> {
   /** By default `noop` alone. */
   actions?: Action[];
+  /** By default the agent's own. */
+  dialer?: typeof grpcDialer;
   /** Stands between the loop and gRPC. */
   wrap?(dial: Dial): Dial;
 }
@@ -16,9 +18,12 @@ export interface Simulation
  * One boot of the agent's real loop over real gRPC and TLS, inside this process, so that thousands fit on one host.
  * `env` is what `agent-env` gives. `powerOff` ends it with no word to the server.
  */
-export function simulateAgent(env: Record<string, string>, { actions, wrap, ...options }: Simulation = {}) {
+export function simulateAgent(
+  env: Record<string, string>,
+  { actions, wrap, dialer = grpcDialer, ...options }: Simulation = {},
+) {
   const power = new AbortController();
-  const dial = grpcDialer(env.INGOT_AGENT_CA, env.INGOT_AGENT_TOKEN);
+  const dial = dialer(env.INGOT_AGENT_CA, env.INGOT_AGENT_TOKEN);
   const ended = runAgent({
     servers: [env.INGOT_AGENT_SERVER],
     dial: wrap?.(dial) ?? dial,

@@ -1,6 +1,6 @@
 import { MiB } from './scalars.ts';
 
-// The messages alone. They are apart from service.ts so that the agent does not load grpc-js.
+// The messages alone. They are apart from service.ts so that an action can be run without loading grpc-js.
 export * from './generated/ingot/agent/v1/messages.ts';
 
 /** Agents trust the server by its CA alone, so its certificate has one name whatever its addresses are. */

@@ -4,6 +4,7 @@ import { noop } from '../../../src/contract/protocol/actions/noop.ts';
 import { implement } from '../../../worker-agent/src/actions/action.ts';
 import { template } from '../../support/records.ts';
 import { AGENTS, HEARTBEAT_MS } from './crowd.ts';
+import { lightDialer } from './light-client.ts';
 import { openProbe } from './probe.ts';
 import type { Site } from './site.ts';
 import { cpuSeconds, percentile } from './usage.ts';
@@ -55,7 +56,7 @@ async function killAndWait(site: Site, welcomed: Map<string, number>, busy: stri
 }
 
 /** The time counts from the kill, so it includes the start of the server. */
-export async function restart(site: Site, report) {
+export async function restart(site: Site, report, dialer = lightDialer) {
   const welcomed = new Map<string, number>();
   let release = () => {};
   const released = new Promise<undefined>((resolve) => {
@@ -64,6 +65,7 @@ export async function restart(site: Site, report) {
   const actions = [implement(noop, () => released)];
   const names = await site.addMachines(AGENTS, (name) => ({
     actions,
+    dialer,
     onWelcome: () => welcomed.set(name, performance.now()),
   }));
   // With its next heartbeat, each agent learns how large the site has become.

@@ -1,12 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { Server, ServerCredentials, status } from '@grpc/grpc-js';
-import fc from 'fast-check';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { AgentServiceService } from '../../../src/contract/protocol/service.ts';
-import { MAX_MESSAGE_BYTES, ServerMessage } from '../../../src/contract/protocol/wire.ts';
+import { ServerMessage } from '../../../src/contract/protocol/wire.ts';
 import { createAuthority, issueCertificate } from '../../../src/features/agents/certificates.ts';
 import { openTlsPort } from '../../../src/platform/http/tls-port.ts';
-import { Deframer, frame } from '../../../worker-agent/src/loop/framing.ts';
 import { grpcDialer } from '../../../worker-agent/src/loop/stream.ts';
 
 const identity = await issueCertificate(await createAuthority());
@@ -30,28 +28,6 @@ async function serve(work, { keyPem: key, certificatePem: cert } = identity) {
 
 const dial = (address, receive = (_message) => {}) => grpcDialer(identity.ca, 'secret')(address, receive);
 const refuse = (code, details) => (call) => call.emit('error', { code, details });
-
-it('finds the same messages however the bytes are cut', () => {
-  fc.assert(
-    fc.property(fc.array(fc.uint8Array()), fc.array(fc.nat(20)), (messages, sizes) => {
-      const bytes = Buffer.concat(messages.map(frame));
-      const deframer = new Deframer();
-      let at = 0;
-      const found = [...sizes, bytes.length].flatMap((size) => {
-        at += size;
-        return deframer.add(bytes.subarray(at - size, at));
-      });
-      expect(found).toEqual(messages.map((message) => Buffer.from(message)));
-    }),
-  );
-});
-
-it('refuses a message that is too long or compressed, from its first bytes', () => {
-  const prefix = Buffer.alloc(5);
-  prefix.writeUInt32BE(MAX_MESSAGE_BYTES + 1, 1);
-  expect(() => new Deframer().add(prefix)).toThrow('the limit is');
-  expect(() => new Deframer().add(Buffer.from([1, 0, 0, 0, 1]))).toThrow('compressed');
-});
 
 it('carries large messages both ways, and delivers the last before the reason for the end', async () => {
   const large = randomBytes(1024 * 1024).toString('hex');
@@ -83,10 +59,9 @@ it('says why there is no link, and will try again', async () => {
     expect(final).toBe(false);
     return reason;
   };
-  expect(await reasonAt(server.address)).toMatch(/connection was lost|ECONNRESET/);
+  expect(await reasonAt(server.address)).toMatch(/Connection dropped|cancelled|ECONNRESET/);
   expect(await reasonAt(server.address)).toContain('ECONNREFUSED');
   expect(await reasonAt(`localhost:${server.port}`)).toContain('ECONNREFUSED');
-  expect(await reasonAt('127.0.0.1:port')).toBe('it is not HOST:PORT');
 });
 
 it.each([0, 1, 2, 3])('ends when the server closes its port %i turns after it has ended the call', async (turns) => {
@@ -100,7 +75,7 @@ it.each([0, 1, 2, 3])('ends when the server closes its port %i turns after it ha
   });
   const stream = dial(server.address, () => stream.send({ heartbeat: true }));
   const { reason, final } = await stream.ended;
-  expect([reason, final]).toEqual([expect.stringMatching(/stopping|connection was lost|ECONNRESET/), false]);
+  expect([reason, final]).toEqual([expect.stringMatching(/stopping|Connection dropped|cancelled|ECONNRESET/), false]);
 });
 
 it('resumes its TLS session, and shows its credential to no other installation', async () => {

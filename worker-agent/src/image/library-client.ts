@@ -8,6 +8,7 @@ import { SERVER_TLS_NAME } from '../../../src/contract/protocol/wire.ts';
 import { pooledHashers } from '../../../src/imaging/native/sha2.ts';
 import { countGarbage } from '../../../src/imaging/streams/garbage.ts';
 import type { ServerAccess } from '../host.ts';
+import { trustOnly } from '../loop/server-tls.ts';
 
 export interface LibraryImage {
   name: string;
@@ -29,8 +30,8 @@ const MAX_MISMATCHES = 3;
 const agents = new WeakMap<ServerAccess, Agent>();
 
 function agentFor(server: ServerAccess): Agent {
-  const ca = `-----BEGIN CERTIFICATE-----\n${server.ca}\n-----END CERTIFICATE-----\n`;
-  const agent = agents.get(server) ?? new Agent({ ca, servername: SERVER_TLS_NAME, keepAlive: true, timeout: 5000 });
+  const options = { servername: SERVER_TLS_NAME, rejectUnauthorized: true, keepAlive: true, timeout: 5000 };
+  const agent = agents.get(server) ?? new Agent({ ...options, secureContext: trustOnly(server.ca) });
   agents.set(server, agent);
   return agent;
 }

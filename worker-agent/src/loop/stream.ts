@@ -1,11 +1,14 @@
-// The agent's one gRPC call, on Node's HTTP/2 client. grpc-js cannot resume a TLS session, and building its channel
-// costs more than the handshake does.
-
-import { connect as connectHttp2, type IncomingHttpHeaders } from 'node:http2';
-import { unescape as percentDecoded } from 'node:querystring';
-import { connect as connectTls, createSecureContext, type TLSSocket } from 'node:tls';
-import { AgentMessage, SERVER_TLS_NAME, ServerMessage } from '../../../src/contract/protocol/wire.ts';
-import { Deframer, frame } from './framing.ts';
+import {
+  CallCredentials,
+  ChannelCredentials,
+  type experimental,
+  Metadata,
+  type ServiceError,
+  status,
+} from '@grpc/grpc-js';
+import { AgentServiceClient } from '../../../src/contract/protocol/service.ts';
+import { AgentMessage, MAX_MESSAGE_BYTES, type ServerMessage } from '../../../src/contract/protocol/wire.ts';
+import { resumingTls } from './server-tls.ts';
 
 export interface StreamEnd {
   reason: string;
@@ -19,113 +22,72 @@ export interface Stream {
   ended: Promise<StreamEnd>;
 }
 
-type Receive = (message: ServerMessage) => void;
-export type Dial = (address: string, receive: Receive) => Stream;
+export type Dial = (address: string, receive: (message: ServerMessage) => void) => Stream;
 
-/** Node has this method, but does not document it. Without it, every handshake would be a full one. */
-type Resumable = TLSSocket & { setSession?(ticket: Buffer): void };
+/** The credentials of grpc-js itself cannot resume a TLS session. */
+class ResumingCredentials extends ChannelCredentials {
+  constructor(private readonly startTls: ReturnType<typeof resumingTls>) {
+    super();
+  }
 
-const CALL = {
-  ':method': 'POST',
-  ':path': '/ingot.agent.v1.AgentService/Work',
-  'content-type': 'application/grpc',
-  te: 'trailers',
-};
+  override _isSecure(): boolean {
+    return true;
+  }
 
-/** gRPC's codes for FAILED_PRECONDITION and UNAUTHENTICATED. */
-const FINAL_STATUSES = ['9', '16'];
+  override _equals(other: ChannelCredentials): boolean {
+    return other === this;
+  }
 
-/** The first is offered. On some builds of Node, X25519 costs each side 2 ms more than P-256. */
-const CURVES = 'prime256v1:X25519';
-
-/** Debian's Node for arm64 is older, and by default tries only the first address of a name. */
-const EVERY_ADDRESS = { autoSelectFamily: true };
-
-/** How the server ended the call, if these headers say so. */
-function endIn(headers: IncomingHttpHeaders): StreamEnd | undefined {
-  const { 'grpc-status': status, 'grpc-message': message = '' } = headers;
-  if (status === undefined) return undefined;
-  const reason = status === '0' ? 'the server ended the stream' : percentDecoded(String(message));
-  return { reason, final: FINAL_STATUSES.includes(String(status)) };
-}
-
-function call(socket: TLSSocket, token: string, receive: Receive): Stream {
-  // Node sends nothing on the session before it has verified the server.
-  const session = connectHttp2(`https://${SERVER_TLS_NAME}`, { createConnection: () => socket });
-  const request = session.request({ ...CALL, authorization: `Bearer ${token}` });
-  let open = true;
-  let end: (how: StreamEnd) => void;
-  const ended = new Promise<StreamEnd>((resolve) => {
-    end = (how) => {
-      if (!open) return;
-      open = false;
-      session.destroy();
-      socket.destroy();
-      resolve(how);
+  override _createSecureConnector(): experimental.SecureConnector {
+    return {
+      connect: async (socket) => ({ socket: await this.startTls(socket), secure: true }),
+      waitForReady: async () => undefined,
+      getCallCredentials: () => CallCredentials.createEmpty(),
+      destroy: () => undefined,
     };
-  });
-  const close = (reason: string): void => end({ reason, final: false });
-
-  let told: StreamEnd | undefined;
-  const noteEnd = (headers: IncomingHttpHeaders): void => {
-    told ??= endIn(headers);
-  };
-  const finish = (): void => end(told ?? { reason: 'the connection was lost', final: false });
-  // For a name with several addresses, the error has only a code.
-  const fail = (error: NodeJS.ErrnoException): void =>
-    end(told ?? { reason: error.message || String(error.code), final: false });
-  const deframer = new Deframer();
-  const messagesIn = (chunk: Buffer): ServerMessage[] => {
-    try {
-      return deframer.add(chunk).map((bytes) => ServerMessage.decode(bytes));
-    } catch (error) {
-      close(`cannot read the server's message: ${(error as Error).message}`);
-      return [];
-    }
-  };
-  socket.prependListener('error', fail);
-  session.on('error', fail);
-  request.on('error', fail).on('response', noteEnd).on('trailers', noteEnd).on('end', finish).on('close', finish);
-  request.on('data', (chunk: Buffer) => {
-    for (const message of messagesIn(chunk)) if (open) receive(message);
-  });
-  return {
-    send: (message) =>
-      open && request.write(frame(AgentMessage.encode({ ...AgentMessage.create(), ...message }).finish())),
-    close,
-    ended,
-  };
+  }
 }
 
 /** Streams over gRPC and TLS, each on a connection of its own, so that a dead one is never tried again. */
 export function grpcDialer(caBase64: string, token: string): Dial {
-  const body = caBase64.replace(/.{64}(?!$)/g, '$&\n');
-  const ca = `-----BEGIN CERTIFICATE-----\n${body}\n-----END CERTIFICATE-----\n`;
-  const secureContext = createSecureContext({ ca, ecdhCurve: CURVES });
-  // Every replica accepts the ticket, also after a restart. One that does not gives a full handshake.
-  let ticket: Buffer | undefined;
+  const channelCredentials = new ResumingCredentials(resumingTls(caBase64));
+  const metadata = new Metadata();
+  metadata.set('authorization', `Bearer ${token}`);
   return (address, receive) => {
-    if (!URL.canParse(`https://${address}`)) return unusable('it is not HOST:PORT');
-    const { hostname, port } = new URL(`https://${address}`);
-    const socket: Resumable = connectTls({
-      ...EVERY_ADDRESS,
-      host: hostname.replace(/^\[|\]$/g, ''),
-      port: Number(port || 443),
-      servername: SERVER_TLS_NAME,
-      secureContext,
-      // Whatever NODE_TLS_REJECT_UNAUTHORIZED says.
-      rejectUnauthorized: true,
-      ALPNProtocols: ['h2'],
+    const client = new AgentServiceClient(address, channelCredentials, {
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.enable_channelz': 0,
+      'grpc.enable_retries': 0,
+      // A proxy in the environment is for images, not for the server.
+      'grpc.enable_http_proxy': 0,
+      'grpc.service_config_disable_resolution': 1,
+      'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
     });
-    // Given as an option, the ticket would be parsed twice, and also for a server that is down.
-    socket.prependOnceListener('connect', () => ticket && socket.setSession?.(ticket));
-    socket.once('session', (given: Buffer) => {
-      ticket = given;
+    const call = client.work(metadata);
+    let open = true;
+    let end: (how: StreamEnd) => void;
+    const ended = new Promise<StreamEnd>((resolve) => {
+      end = (how) => {
+        if (!open) return;
+        open = false;
+        call.cancel();
+        client.close();
+        resolve(how);
+      };
     });
-    return call(socket, token, receive);
+    call.on('data', (message: ServerMessage) => open && receive(message));
+    call.on('error', ({ code, details }: ServiceError) => {
+      const reason = details.replace(
+        /^No connection established\. Last error: (Error: )?|\.? Resolution note:.*$/g,
+        '',
+      );
+      end({ reason, final: code === status.FAILED_PRECONDITION || code === status.UNAUTHENTICATED });
+    });
+    call.on('end', () => end({ reason: 'the server ended the stream', final: false }));
+    return {
+      send: (message) => open && call.write({ ...AgentMessage.create(), ...message }),
+      close: (reason) => end({ reason, final: false }),
+      ended,
+    };
   };
-}
-
-function unusable(reason: string): Stream {
-  return { send() {}, close() {}, ended: Promise.resolve({ reason, final: false }) };
 }
