@@ -126,6 +126,19 @@ it.each([
   measuring(async (tx, rowsRead) => expect(await rowsRead(() => sweep(tx))).toBeLessThan(limit)),
 );
 
+it('lists the last note of each MAC, and expires more old notes than one batch holds', () =>
+  measuring(async (tx) => {
+    await tx.query(`insert into boot_timeline (mac, known, at, stage, outcome, message, network)
+      values ('a', false, now(), '', '', '1', 'x'), ('b', false, now(), '', '', '2', 'x'), ('a', false, now(), '', '', '3', 'y')`);
+    const messages = async (query) => (await listSightings(tx, { limit: 3, ...query })).map(({ message }) => message);
+    expect(await messages({})).toEqual(['3', '2', 'leased']);
+    expect(await messages({ unknown: true })).toEqual(['3', '2']);
+    expect(await messages({ network: 'x' })).toEqual(['2', '1']);
+    await tx.query("update boot_timeline set at = now() - interval '31 days' where id <= 2500");
+    await new Timeline(tx).expire();
+    expect(await tx.query('select min(id)::int from boot_timeline')).toEqual([{ min: 2501 }]);
+  }));
+
 it('finds the machine whose power check is due without reading the pool', () =>
   measuring(async (tx, rowsRead) => {
     const sql = 'update hardware set spec = spec::jsonb || \'{"power": "on"}\' where name = $1 returning id';
@@ -141,6 +154,8 @@ it('gives an unknown client an address without counting the fleet', () =>
         await applyLeaseRequests(tx, network, [{ verb: 'offer', mac: 'a' }], machinesWithoutAddress),
       ).toMatchObject([{ address: '10.0.1.0' }]);
     expect(await rowsRead(offer)).toBeLessThan(500);
+    const [{ value }] = await tx.query(gauges.ingot_dhcp_pool_used_ratio.sql);
+    expect(1 / value).toBeCloseTo(19 * 256 + 1);
   }));
 
 it.each([

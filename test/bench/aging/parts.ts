@@ -105,7 +105,11 @@ const exchange = (title: string, first: (old: OldSite) => number): Measurement =
   title,
   samples: 3,
   async sample(old) {
-    const { discovers, acks, output } = await perfdhcp(old.clients, first(old), `-R ${old.machines / 2} -r 100 -p 2 -d 5 -W 1000000`);
+    const { discovers, acks, output } = await perfdhcp(
+      old.clients,
+      first(old),
+      `-R ${old.machines / 2} -r 100 -p 2 -d 5 -W 1000000`,
+    );
     check(acks > discovers / 2, output);
     return [...output.matchAll(/^avg delay: ([\d.]+) ms/gm)].reduce((sum, [, ms]) => sum + Number(ms), 0);
   },

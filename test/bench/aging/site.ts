@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { Client } from '../../../src/apps/client/client.ts';
 import { toAddress, toNumber } from '../../../src/contract/schema/subnets.ts';
 import { PrivateCluster } from '../../../src/platform/db/private-cluster.ts';
 import { fillSite, runSeed } from '../../aging/old-site.ts';
@@ -8,6 +9,7 @@ import { Site } from '../../features/netboot/support/site.ts';
 import { sql } from '../../support/database.ts';
 import { TestServer } from '../../support/server.ts';
 import { against, type Contender, lan } from '../netboot/servers.ts';
+import { forward } from './forwarder.ts';
 import { ROUNDS } from './lists.ts';
 
 export interface OldSite {
@@ -35,6 +37,9 @@ export function withOldSite(machines: number, work: (old: OldSite) => Promise<vo
 
     const site = await Site.start(options);
     onEnd(() => site.close());
+    const api = await forward(site.net, Number(new URL(site.server.url).port));
+    onEnd(api.close);
+    site.client = new Client(api.url, site.server.token);
     await connect(site.net);
     const range = `${POOL_START},${toAddress(toNumber(POOL_START) + BigInt(poolSize(machines)))}`;
     // The wait for an answer to a ping is the same on any site, and would hide the rest.
