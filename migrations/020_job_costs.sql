@@ -9,9 +9,11 @@ create table image_copies (
   state text not null check (state in ('unshared', 'importing', 'ready', 'failed', 'direct')),
   -- The machine that needed it first.
   hardware_id uuid not null,
-  -- The URL as messages show it.
-  name text not null,
-  -- The real URL, with its checksum, proxy and certificates.
+  -- The URL's origin, as messages show it.
+  origin text not null,
+  -- A digest of the checksum that was asked for, which may be a URL.
+  checksum_key text not null,
+  -- The real URL, with its checksum, proxy and certificates. They are kept only during the import.
   secrets sealed_secrets not null,
   -- The progress, or what went wrong.
   message text,
@@ -61,6 +63,8 @@ select id, position - 1, target from rollouts, jsonb_array_elements(status->'tar
 update rollouts r set status = (status - 'targets') || (
   select jsonb_strip_nulls(jsonb_build_object('unconfirmed', nullif(count(*), 0)))
   from rollout_targets where rollout_id = r.id and awaits_confirmation);
+-- A replica that is not upgraded yet would store a rollout whose targets no other replica sees.
+alter table rollouts add constraint upgrade_this_replica_to_store_rollouts check (not status ? 'targets');
 
 -- The controller reads only the unfinished ones.
 create index on rollouts (created_at) where active;

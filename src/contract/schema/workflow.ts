@@ -137,6 +137,10 @@ const status = z.object({
   clearedAt: timestamp
     .optional()
     .describe("When its machine's release removed its parameters, secrets, outputs and logs."),
+  directDownload: z
+    .boolean()
+    .optional()
+    .describe("It was retried after its claim's or rollout's copy of an image was deleted, so it fetches the URL."),
   startBy: timestamp.optional(),
   startedAt: timestamp.optional(),
   finishBy: timestamp.optional(),

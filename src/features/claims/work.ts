@@ -2,7 +2,8 @@ import type { Member } from '../../contract/schema/claim.ts';
 import { countJobs, expandSelector } from '../../contract/schema/fleet.ts';
 import type { Installation } from '../../contract/schema/hardware.ts';
 import type { Queryable, Transaction } from '../../platform/db/database.ts';
-import { findRow } from '../../platform/records/store.ts';
+import { pickSecrets, type SecretValues, sameSecrets } from '../../platform/db/sealing.ts';
+import { findRow, isSame } from '../../platform/records/store.ts';
 import { findHardware } from '../hardware/index.ts';
 import { dropCopies, readyImages } from '../images/index.ts';
 import { needsOf, type PendingWork, unmasked, type WorkToPlan } from '../jobs/index.ts';
@@ -39,6 +40,15 @@ export async function dropUnneededCopies(tx: Transaction, claimId: string, membe
 /** For a retry. The file itself may be at fault, and its owner may have mended it since. */
 export async function dropCopiesForRetry(tx: Transaction, claimId: string, members: Member[]): Promise<void> {
   await dropCopies(tx, claimId, countJobs(members).running > 0 ? 'failed' : undefined);
+}
+
+/** A claim that now installs something else, or downloads directly, must not wait for what it asked for before. */
+export async function dropOutdatedCopies(tx: Transaction, before: Claim, after: Claim): Promise<void> {
+  const work = ({ spec }: Claim): unknown[] => [spec.template, spec.templateRevision, spec.params, spec.claims];
+  const params = ({ secrets }: Claim): SecretValues => pickSecrets([secrets, (name) => name === 'params']);
+  if (after.spec.directDownload) await dropCopies(tx, after.id);
+  else if (!isSame(work(before), work(after)) || !sameSecrets(params(before), params(after)))
+    await dropCopies(tx, after.id, 'unready');
 }
 
 /** A warning if new members would get another template revision or image content than the present members have. */

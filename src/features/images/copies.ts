@@ -17,8 +17,8 @@ export interface CopySource extends Pick<ImageSpec, 'checksum' | 'proxy' | 'ca'>
 
 export interface CopyRequest {
   source: CopySource;
-  /** The URL as messages may show it. */
-  name: string;
+  /** What messages may show of the URL. They are stored in clear, and its path may come from a parameter. */
+  origin: string;
   /** The secrets that went into the source. No message may quote them. */
   hidden: string[];
   hardwareId: string;
@@ -28,7 +28,7 @@ export type CopyState = 'unshared' | 'importing' | 'ready' | 'failed' | 'direct'
 
 export interface CopyStatus {
   state: CopyState;
-  name: string;
+  origin: string;
   /** The progress, or what went wrong. */
   message: string | null;
 }
@@ -37,18 +37,22 @@ export interface Copy extends CopyStatus {
   hardwareId: string;
   contentId: string | null;
   summary: ImageSummary | null;
-  secrets: { request?: CopyRequest };
+  /** Whether it was asked for with the checksum of the source that found it. */
+  hasSameChecksum: boolean;
 }
 
 /** Equal for two sources that mean the same download. The checksum is no part of that. */
 export const copyKey = ({ url, proxy, ca }: CopySource): string =>
   digestOf(Buffer.from(JSON.stringify([url, proxy || null, ca || null])));
 
+const checksumKey = ({ checksum = '' }: CopySource): string => digestOf(Buffer.from(checksum));
+
 export async function findCopy(db: Queryable, jobId: string, source: CopySource): Promise<Copy | undefined> {
   const [copy] = await db.query<Copy>(
-    `select state, name, message, secrets, hardware_id as "hardwareId", content_id as "contentId", summary
+    `select state, origin, message, hardware_id as "hardwareId", content_id as "contentId", summary,
+       checksum_key = $3 as "hasSameChecksum"
      from image_copies i left join image_contents c on c.id = content_id where job_id = $1 and i.source = $2`,
-    [jobId, copyKey(source)],
+    [jobId, copyKey(source), checksumKey(source)],
   );
   return copy;
 }
@@ -61,10 +65,12 @@ export async function addCopy(
   state: 'importing' | 'unshared',
 ): Promise<void> {
   const secrets = JSON.stringify(tx.seal(state === 'importing' ? { request } : {}));
+  const { source, hardwareId, origin } = request;
   await tx.query(
-    `insert into image_copies (${noun}_id, source, state, hardware_id, name, secrets) values ($1, $2, $3, $4, $5, $6)
-     on conflict (job_id, source) do update set (state, secrets) = ($3, $6) where image_copies.state = 'unshared'`,
-    [id, copyKey(request.source), state, request.hardwareId, request.name, secrets],
+    `insert into image_copies (${noun}_id, source, state, hardware_id, origin, checksum_key, secrets, message)
+     values ($1, $2, $3, $4, $5, $6, $7, 'waiting for its turn') on conflict (job_id, source) do update
+     set (state, checksum_key, secrets, created_at) = ($3, $6, $7, now()) where image_copies.state = 'unshared'`,
+    [id, copyKey(source), state, hardwareId, origin, checksumKey(source), secrets],
   );
   if (state === 'importing') tx.notify(COPY_TOPIC, id);
 }
@@ -72,14 +78,15 @@ export async function addCopy(
 /** The copies of these jobs that are being fetched, or could not be. */
 export function unreadyCopies(db: Queryable, jobIds: string[]): Promise<(CopyStatus & { jobId: string })[]> {
   return db.query(
-    `select job_id as "jobId", state, name, message from image_copies
+    `select job_id as "jobId", state, origin, message from image_copies
      where job_id = any($1) and state not in ('unshared', 'ready') order by created_at, source`,
     [jobIds],
   );
 }
 
 /** The job's next workflow then needs a new copy. A content stays for as long as an unfinished workflow installs it. */
-export async function dropCopies(tx: Transaction, jobId: string, only?: 'failed'): Promise<void> {
-  const sql = `delete from image_copies where job_id = $1 ${only ? "and state = 'failed'" : ''} returning 1`;
+export async function dropCopies(tx: Transaction, jobId: string, only?: 'failed' | 'unready'): Promise<void> {
+  const condition = only ? { failed: "state = 'failed'", unready: "state <> 'ready'" }[only] : 'true';
+  const sql = `delete from image_copies where job_id = $1 and ${condition} returning 1`;
   if ((await tx.query(sql, [jobId])).length > 0) tx.notify(COPY_TOPIC, jobId);
 }

@@ -1,24 +1,31 @@
 import { displayUrl, isHttpUrl } from '../../contract/protocol/image.ts';
 import { formatBytes } from '../../contract/protocol/scalars.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
+import { maskQuotes } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { expectedChecksum } from '../../imaging/checksum.ts';
 import type { DecodeContext, ImageFile } from '../../imaging/decode.ts';
 import { download, HttpError, type HttpOptions, PermanentError } from '../../imaging/http/download.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import { hasKey } from '../../platform/db/sealing.ts';
+import { hasKey, ifReadable } from '../../platform/db/sealing.ts';
 import { scaled } from '../../platform/system/time.ts';
 import { startContent } from './contents.ts';
 import type { CopyRequest, CopyState } from './copies.ts';
 import type { Import, LiveStatus } from './import.ts';
 import type { Library } from './library.ts';
 import type { Guard } from './reach.ts';
-import { BucketError } from './store/bucket.ts';
+import { NotStored } from './store/store.ts';
 
 /** Enough for a download's seven tries. A firewall that drops packets would otherwise delay the job for minutes. */
 const ANSWER_MS = 20_000;
 /** After this many imports that a replica could not finish, the machines fetch the image themselves. */
 const MAX_TRIES = 5;
+/** A job waits no longer for its copy than `write-image` does for a download. */
+const FETCH_MINUTES = 60;
+/** How long a copy may wait behind others, whose mirrors may be slow. */
+const TURN_MINUTES = 10;
+
+const TOPIC = "case when claim_id is null then 'Rollout' else 'Claim' end as topic";
 
 /** Whether a machine might get past this. A web server that has no such file has none for a machine either. */
 function isObstacle(error: unknown): boolean {
@@ -69,11 +76,16 @@ class Fetch {
   }
 }
 
-function withoutSecrets(message: string, { source, name, hidden }: CopyRequest): string {
-  const list = source.checksum && isHttpUrl(source.checksum) && hidden.includes(source.checksum) && source.checksum;
-  return [...hidden, ...(list ? [displayUrl(list)] : [])].reduce(
+/** A message is stored in clear, so it keeps no secret, and nothing of a URL but its origin. */
+function storable(message: string, { source, origin, hidden }: CopyRequest): string {
+  const url = new URL(source.url);
+  const lists = hidden.filter((secret) => secret === source.checksum && isHttpUrl(secret));
+  const withoutPaths = maskQuotes(` ${message}`)
+    .slice(1)
+    .replace(/( checksums? for ).+?(\. )/, `$1${MASK}$2`);
+  return [...hidden, ...lists.map((list) => new URL(list).origin)].reduce(
     (text, secret) => text.replaceAll(secret, MASK),
-    message.replaceAll(displayUrl(source.url), name),
+    withoutPaths.replaceAll(url.origin, origin),
   );
 }
 
@@ -90,16 +102,35 @@ interface Waiting {
   secrets: { request: CopyRequest };
 }
 
+/** Leaves the copies that have taken too long to the machines. An import under way ends at its next report. */
+export async function giveUpLateCopies(tx: Transaction): Promise<void> {
+  const rows = await tx.query<Pick<Waiting, 'job_id' | 'topic'>>(
+    `update image_copies set (state, secrets, message) = ('direct', '{}', case when tries = 0
+       then 'it was busy with other images for ${TURN_MINUTES} minutes'
+       else 'it did not get the whole file from ' || origin || ' in ${FETCH_MINUTES} minutes' end)
+     where state = 'importing'
+       and created_at < now() - interval '1 minute' * case when tries = 0 then ${TURN_MINUTES} else ${FETCH_MINUTES} end
+     returning job_id, ${TOPIC}`,
+  );
+  for (const { topic, job_id } of rows) tx.notify(topic, job_id);
+}
+
 /** Takes a copy that a job waits for, and that no replica is fetching. */
 export async function nextCopyImport(tx: Transaction, library: Library, guard: Guard): Promise<Import | undefined> {
   if (!hasKey(library.db)) return undefined;
   const [row] = await tx.query<Waiting>(
-    `select job_id, source, tries, secrets, case when claim_id is null then 'Rollout' else 'Claim' end as topic
+    `select job_id, source, tries, secrets, ${TOPIC}
      from image_copies where state = 'importing' and import_id is null
      order by created_at limit 1 for no key update skip locked`,
   );
   if (!row) return undefined;
-  const { request } = row.secrets;
+  const request = ifReadable(() => row.secrets.request);
+  if (!request) {
+    // Its key is lost. The job asks again, once it can render the URL.
+    await tx.query('delete from image_copies where job_id = $1 and source = $2', [row.job_id, row.source]);
+    tx.notify(row.topic, row.job_id);
+    return nextCopyImport(tx, library, guard);
+  }
   const { url } = request.source;
   const contentId = await startContent(tx, { url });
   const place = [row.job_id, row.source, contentId];
@@ -107,9 +138,10 @@ export async function nextCopyImport(tx: Transaction, library: Library, guard: G
 
   const store = async (later: Transaction, state: CopyState, message?: string): Promise<boolean> => {
     const rows = await later.query(
-      `update image_copies set (state, message, content_id) = ($4, $5, case when $4 = 'ready' then import_id end)
+      `update image_copies set (state, message, content_id) = ($4, $5, case when $4 = 'ready' then import_id end),
+         secrets = case when $4 = 'importing' then secrets else '{}' end
        where job_id = $1 and source = $2 and import_id = $3 and state = 'importing' returning 1`,
-      [...place, state, message && withoutSecrets(message, request)],
+      [...place, state, message && storable(message, request)],
     );
     later.notify(row.topic, row.job_id);
     return rows.length > 0;
@@ -120,7 +152,7 @@ export async function nextCopyImport(tx: Transaction, library: Library, guard: G
     report: (later, live) => store(later, 'importing', describe(live)),
     async run(context) {
       if (row.tries >= MAX_TRIES) {
-        const message = `it began ${MAX_TRIES} times to fetch ${request.name}, and could not finish`;
+        const message = `it began ${MAX_TRIES} times to fetch from ${request.origin}, and could not finish`;
         return void (await library.db.transaction((later) => store(later, 'direct', message)));
       }
       const spec = { url, checksum: await fetch.checksum(context) };
@@ -129,9 +161,9 @@ export async function nextCopyImport(tx: Transaction, library: Library, guard: G
     },
     async fail(later, error) {
       const message = messageOf(error);
-      if (error instanceof BucketError) return void (await store(later, 'direct', message));
-      // The server lacks a decompressor, or room for a file.
-      const obstacle = fetch.obstacle ?? (/\b(ENOENT|ENOSPC)\b/.test(message) ? message : undefined);
+      // With one of these codes, the server lacks a decompressor, or room for a file.
+      const isServersFault = error instanceof NotStored || /\b(ENOENT|ENOSPC|EDQUOT)\b/.test(message);
+      const obstacle = isServersFault ? message : fetch.obstacle;
       await store(later, obstacle ? 'direct' : 'failed', obstacle ?? message);
     },
   };

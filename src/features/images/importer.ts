@@ -4,7 +4,7 @@ import type { Transaction } from '../../platform/db/database.ts';
 import type { Log } from '../../platform/system/log.ts';
 import { deleteUnusedContents, dropUnfinished } from './contents.ts';
 import { COPY_TOPIC } from './copies.ts';
-import { nextCopyImport } from './copy-import.ts';
+import { giveUpLateCopies, nextCopyImport } from './copy-import.ts';
 import type { Import, LiveStatus } from './import.ts';
 import type { Library } from './library.ts';
 import { guard, outOfReach } from './reach.ts';
@@ -49,6 +49,7 @@ export class Importer implements Controller {
 
   async run({ signal }: { signal: AbortSignal }): Promise<void> {
     const { db, blobs } = this.library;
+    await db.transaction(giveUpLateCopies);
     await deleteUnusedContents(db);
     for (const { next, running } of this.queues) {
       while (running.size < MAX_PARALLEL_IMPORTS && !signal.aborted) {

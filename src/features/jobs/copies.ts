@@ -55,14 +55,14 @@ async function keysOf(db: Queryable, planning: Planning, spec: WorkflowSpec, ids
 }
 
 /** A claim's checksum may have changed since the copy was asked for. A rollout's becomes the digest of its first success. */
-function hasChecksumOf({ secrets, summary }: Copy, { source: { checksum = '' } }: ImageUrl): boolean {
+function hasChecksumOf({ hasSameChecksum, summary }: Copy, { source: { checksum = '' } }: ImageUrl): boolean {
   const sum = parseChecksum(checksum);
   if (sum && summary) return [summary.digest, summary.checksum].includes(`${sum.algorithm}:${sum.hex}`);
-  return checksum === (secrets.request?.source.checksum ?? '');
+  return hasSameChecksum;
 }
 
-function describe({ state, name, message }: CopyStatus): string {
-  if (state === 'importing') return `fetching ${name}${message ? `: ${message}` : ''}`;
+function describe({ state, origin, message }: CopyStatus): string {
+  if (state === 'importing') return `fetching the image from ${origin}${message ? `: ${message}` : ''}`;
   if (state === 'failed') return `the server could not fetch the image: ${message}`;
   return `each machine fetches the image itself, because the server cannot: ${message}`;
 }
@@ -106,8 +106,9 @@ export async function withCopies<T>(
         else if (copy.state === 'failed') throw new IngotError('failed', describe(copy));
         else if (!copy.summary || !copy.contentId) mustWait = true;
         else {
-          // With the checksum, an older agent that fetches the URL itself cannot install other bytes.
+          // With the checksum, a retry that fetches the URL after the copy is gone cannot install other bytes.
           action.with = { ...action.with, checksum: copy.summary.digest, index: copy.summary.index };
+          action.deferred = action.deferred.filter(({ path }) => path[0] !== 'checksum');
           contentIds.push(copy.contentId);
         }
       }

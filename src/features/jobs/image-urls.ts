@@ -1,4 +1,4 @@
-import { displayUrl, isHttpUrl } from '../../contract/protocol/image.ts';
+import { isHttpUrl } from '../../contract/protocol/image.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import type { CopyRequest } from '../images/index.ts';
 import {
@@ -43,7 +43,7 @@ export function imageUrlsOf(plan: Plan, secrets: Secrets): ImageUrl[] {
     return {
       action,
       source: { url, checksum: checksum || undefined, proxy: proxy || undefined, ca: ca || undefined },
-      name: isHttpUrl(masked) ? displayUrl(masked) : MASK,
+      origin: isHttpUrl(masked) ? new URL(masked).origin : MASK,
       hidden: Object.values(secrets).filter((secret) => secret && texts.includes(secret)),
       hardwareId: plan.workers[worker]?.machine.id ?? '',
     };

@@ -10,6 +10,7 @@ import type { Admission, Submission } from '../../platform/records/kind.ts';
 import { findRow, isSame } from '../../platform/records/store.ts';
 import { findClaim } from '../claims/index.ts';
 import { hardwareKind } from '../hardware/index.ts';
+import { dropCopies } from '../images/index.ts';
 import {
   hardwareNamesOf,
   importedJob,
@@ -155,6 +156,7 @@ async function admitChange(
     powerWarnings(hardwareNamesOf(waiting), `rollout confirm ${name}`).forEach(warn);
   }
   const stored = async (row: RolloutRow): Promise<void> => {
+    if (spec.directDownload) await dropCopies(tx, row.id);
     // An export that says `reinstall` is stored with it, so applying that again confirms nothing.
     const { state, targets } = await observeRollout(tx, row);
     if (spec.reinstall && !existing.spec.reinstall && isUnfinished(state)) {

@@ -86,18 +86,33 @@ export const imageCheckWith = (contents: Contents): PlanCheck => ({
 
 export const imageCheck = imageCheckWith({});
 
-/** Refuses a retry whose content is gone. The library keeps a replaced content only for unfinished workflows. */
-export async function requireContents(tx: Queryable, { id, name }: Plan['workflow'], steps: Step[]): Promise<void> {
+/** A URL has an index if a claim or a rollout had a copy of it. A name has no colon, and no mask. */
+const isCopy = ({ image, index }: PlanAction['with']): boolean => Boolean(index) && !/^[\w.-]+$/.test(String(image));
+
+/**
+ * The library keeps a replaced content or a dropped copy only for unfinished workflows. Refuses a retry whose library
+ * image is gone, and returns whether a copy is.
+ */
+export async function lacksCopy(tx: Queryable, { id, name }: Plan['workflow'], steps: Step[]): Promise<boolean> {
   const pinned = steps.flatMap(({ action }) =>
     action.uses === 'write-image' && action.with.index ? [action.with] : [],
   );
-  if (pinned.length === 0) return;
+  if (pinned.length === 0) return false;
   const kept = await lockUsedIndexes(tx, id);
-  const lost = pinned.find((input) => !kept.includes(String(input.index)));
-  if (!lost) return;
-  // A name has no colon, and no mask.
-  const what = /^[\w.-]+$/.test(String(lost.image))
-    ? `the image ${lost.image} has been changed or deleted since ${name} was created`
-    : `the claim or rollout of ${name} no longer keeps its copy of the image`;
-  throw new IngotError('conflict', `${what}. Create a new workflow`);
+  const lost = pinned.filter((input) => !kept.includes(String(input.index)));
+  const image = lost.find((input) => !isCopy(input))?.image;
+  if (!image) return lost.length > 0;
+  const message = `the image ${image} has been changed or deleted since ${name} was created. Create a new workflow`;
+  throw new IngotError('conflict', message);
+}
+
+/** The step with its machine fetching the URL. The copy's digest stays its checksum. Nothing is decrypted until read. */
+export function withoutCopy(step: Step): Step {
+  if (step.action.uses !== 'write-image') return step;
+  const get = (): PlanAction['with'] => {
+    const { index: _, ...direct } = step.action.with;
+    return isCopy(step.action.with) ? direct : step.action.with;
+  };
+  const properties = { ...Object.getOwnPropertyDescriptors(step.action), with: { enumerable: true, get } };
+  return { ...step, action: Object.defineProperties({} as PlanAction, properties) };
 }

@@ -7,6 +7,7 @@ import { addEvents } from '../../platform/records/events.ts';
 import { isUuid } from '../../platform/records/store.ts';
 import { stepsOf } from '../templates/index.ts';
 import { storeHardwareUpdates } from './hardware-updates.ts';
+import { withoutCopy } from './image-check.ts';
 import { assignmentsOf } from './state/assignments.ts';
 import { type LoadedPlan, Run, type WorkflowSecrets } from './state/run.ts';
 import { revealPlan, type StoredPlan } from './stored-plan.ts';
@@ -35,7 +36,9 @@ const SAVE = prepared(`
 const newPlanCache = (): LRUCache<string, LoadedPlan> => new LRUCache({ maxSize: 32 * 1024 * 1024 });
 
 export function newRun(loaded: LoadedPlan, status: WorkflowStatus, now: Date): Run {
-  return new Run(loaded, status, now.getTime(), () => `${loaded.plan.workflow.id}.${randomUUID().slice(-12)}`);
+  const steps = status.directDownload ? loaded.steps.map(withoutCopy) : loaded.steps;
+  const newAttemptId = (): string => `${loaded.plan.workflow.id}.${randomUUID().slice(-12)}`;
+  return new Run({ ...loaded, steps }, status, now.getTime(), newAttemptId);
 }
 
 /** The workflow that an attempt belongs to. */

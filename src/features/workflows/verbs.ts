@@ -9,7 +9,7 @@ import { type HardwareRow, hardwareKind } from '../hardware/index.ts';
 import { allNetworks } from '../networks/index.ts';
 import { changeSincePlan } from '../templates/index.ts';
 import { requireAvailable } from './availability.ts';
-import { requireContents } from './image-check.ts';
+import { lacksCopy } from './image-check.ts';
 import { outdatedMessage } from './outdated.ts';
 import { machineView } from './planning.ts';
 import { assign, lockRuns, saveRuns } from './runs.ts';
@@ -66,7 +66,7 @@ export async function retryWorkflow(
   }
   const from = fromStart ? 0 : resumePoint(run);
   if (from > 0) await refuseIfOverwritten(tx, run);
-  await requireContents(tx, run, run.steps.slice(from));
+  if (await lacksCopy(tx, run, run.steps.slice(from))) run.status.directDownload = true;
   // Its own work needs no confirmation: an install that it resumes, or a system that it has already damaged.
   const isConfirmed = (installed?: Installation): boolean =>
     reinstall === true || (installed?.workflowId === id ? from > 0 : installed?.damagedBy === name);

@@ -1,3 +1,5 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
 import { templateOf } from '../../integrations/tinkerbell/support.ts';
 import { compressed, dirtyDisk, expectOnDisk, MiB, sampleImage, sha256 } from '../../support/image-files.ts';
@@ -48,7 +50,9 @@ it('fetches once for a rollout, before any workflow, and installs those bytes th
   const names = await register(server, 'a', plain(3));
   const params = { image: `${url}/os`, checksum: `${url}/SUMS` };
   await job('Rollout', 'a', { params, canary: 1, maxParallel: 2 });
-  await expect.poll(async () => (await status('a')).message).toContain(`3 waiting; fetching ${url}/os: 8.8 KiB of `);
+  await expect
+    .poll(async () => (await status('a')).message)
+    .toContain(`3 waiting; fetching the image from ${url}: 8.8 KiB of `);
   expect(await workflowsOf('rollout=a')).toEqual([]);
 
   finish();
@@ -93,9 +97,65 @@ it('fails with no workflow for a file that is missing or wrong, keeps its secret
   expectOnDisk(disk, OLD);
   expect(requests.map(({ headers }) => headers.authorization)).toEqual(Array(3).fill(`Basic ${btoa('me:hunter2')}`));
 
-  const { targets } = (await server.ok('POST', '/rollouts/b/cancel')).status;
+  await server.ok('POST', '/rollouts/b/cancel');
   await expect.poll(() => leftovers(server)).toBe(0);
-  await expect(server.ok('POST', `/workflows/${targets[1].workflow}/retry`, {})).rejects.toThrow('no longer keeps');
+});
+
+it('retries a workflow from the URL once its copy is gone, and installs only the bytes of that copy', async () => {
+  const routes = { '/os': OLD_FILE, '/SUMS': (_, response) => response.end(`${sha256(routes['/os']).slice(7)}  os\n`) };
+  const { url } = await serveFiles(routes);
+  await server.apply([writing('secret-list', `${url}/os`, { checksum: { secret: true } })]);
+  await register(server, 'r', plain(2));
+  await job('Rollout', 'r', { template: 'secret-list', params: { checksum: `${url}/SUMS` } });
+  await expect.poll(async () => (await status('r')).counts.running).toBe(1);
+  const [{ workflow }] = (await server.ok('POST', '/rollouts/r/cancel')).status.targets;
+  await expect.poll(() => leftovers(server)).toBe(0);
+
+  routes['/os'] = NEW_FILE;
+  const disk = await boot('r-0');
+  expect((await server.cli(['workflow', 'retry', workflow])).code).toBe(0);
+  expect((await reaches(server, `/workflows/${workflow}`, 'failed')).message).toContain(
+    `expected ${sha256(OLD_FILE)}, actual ${sha256(NEW_FILE)}`,
+  );
+  routes['/os'] = OLD_FILE;
+  await server.ok('POST', `/workflows/${workflow}/retry`, {});
+  await reaches(server, `/workflows/${workflow}`, 'success');
+  expectOnDisk(disk, OLD);
+});
+
+it('waits for a slow mirror only until the deadline or directDownload, and for its turn only ten minutes', async () => {
+  const { url, requests } = await serveFiles({ '/os': stall });
+  const params = { image: `${url}/os` };
+  const says = (name: string, text: RegExp) => expect.poll(async () => (await status(name)).message).toMatch(text);
+  const age = (name: string, minutes: number) =>
+    server.sql(
+      "update image_copies set created_at = now() - $2 * interval '1 minute' where job_id in (select id from rollouts where name = $1)",
+      [name, minutes],
+    );
+  await register(server, 'slow', plain(8));
+  const start = (at: number, more = {}) =>
+    job('Rollout', `s${at}`, {
+      selector: { pool: 'slow' },
+      hardware: [`slow-${at}`, `slow-${at + 4}`],
+      params,
+      ...more,
+    });
+  for (const at of [0, 1, 2, 3]) await start(at);
+  for (const name of ['s0', 's1', 's2']) await says(name, /2 waiting.*8.8 KiB/);
+  await says('s3', /2 waiting.*waiting for its turn/);
+
+  await age('s0', 59);
+  await age('s3', 11);
+  await says('s3', /1 running.*server cannot: it was busy with other images for 10 minutes/);
+  await says('s0', /2 waiting.*8.8 KiB/);
+  await age('s0', 61);
+  await says('s0', /1 running.*server cannot: it did not get the whole file from .* in 60 minutes/);
+  for (const at of [1, 2]) {
+    await start(at, { directDownload: true });
+    expect((await status(`s${at}`)).message).toBe('0 of 2 succeeded, 1 running, 1 waiting, 6 skipped');
+  }
+  await expect.poll(() => leftovers(server)).toBe(0);
+  expect(requests).toHaveLength(3);
 });
 
 it('lets each machine fetch a URL that refuses the server, and says so', async () => {
@@ -130,14 +190,19 @@ it('gives up on a web server that never answers it, and fetches nothing for a ma
   expect(requests).toHaveLength(1);
 });
 
-it('hides the path from viewers, and leaves the fetch to the machines once five replicas have died at it', async () => {
-  const { url } = await serveFiles({ '/private/os': stall });
+it('stores no path in clear, and leaves the fetch to the machines once five replicas have died at it', async () => {
+  const { url } = await serveFiles({
+    '/hideout/os': stall,
+    '/hideout/SUMS': Buffer.from(`${'0'.repeat(64)}  other\n`),
+  });
+  const stored = () => server.sql('select c::text from image_copies c union all select r::text from rollouts r');
+  await register(server, 'i', plain(2));
+  await job('Rollout', 'i', { params: { image: `${url}/hideout/hideout`, checksum: `${url}/hideout/SUMS` } });
+  expect((await reaches(server, '/rollouts/i', 'stopped')).message).toContain(`${url}/******** has no checksum for`);
   await register(server, 'h', plain(2));
-  await job('Rollout', 'h', { params: { image: `${url}/private/os` } });
-  await expect.poll(async () => (await status('h')).message).toContain('/private/os: 8.8 KiB');
-  const { token } = await server.ok('POST', '/tokens', { name: 'watcher', role: 'viewer' });
-  const { body } = await server.api('GET', '/rollouts/h', undefined, { authorization: `Bearer ${token}` });
-  expect(body.status.message).toContain(`fetching ${url}/********: 8.8 KiB`);
+  await job('Rollout', 'h', { params: { image: `${url}/hideout/os` } });
+  await expect.poll(async () => (await status('h')).message).toContain(`from ${url}: 8.8 KiB`);
+  expect(JSON.stringify([await stored(), await status('i')])).not.toContain('hideout');
 
   await server.sql("update image_copies set tries = 5 where state = 'importing'");
   await server.sql('delete from image_contents where summary is null');
@@ -187,11 +252,34 @@ it("shows a claim's fetch and its failure, and fetches again in a retry and afte
 
   routes['/os'] = stall;
   await server.ok('POST', '/claims/g/retry');
-  await expect.poll(async () => (await statusOf(server, '/claims/g')).message).toContain(`fetching ${url}/os: 8.8 KiB`);
+  await expect.poll(async () => (await statusOf(server, '/claims/g')).message).toContain(`from ${url}: 8.8 KiB`);
   await server.process.kill('SIGKILL');
   routes['/os'] = OLD_FILE;
   await server.sql('update image_contents set lease_until = now() where summary is null');
   await server.restart();
   await expect.poll(async () => (await workflowsOf('claim=g')).length).toBe(2);
   expect([requests.length, await leftovers(server)]).toEqual([3, 1]);
+});
+
+// Last, because it leaves the other tests' records unreadable.
+it('goes on importing after the key of a waiting copy is lost, and fetches that copy anew', async () => {
+  const routes = { '/os': stall, '/other': NEW_FILE };
+  const { url } = await serveFiles(routes);
+  await server.apply([template('fixed', [{ name: 'write', uses: 'write-image', with: { image: `${url}/os` } }])]);
+  await available(server, 'k', plain(2));
+  await job('Claim', 'k', { count: 2, template: 'fixed' });
+  await expect.poll(async () => (await statusOf(server, '/claims/k')).message).toContain('8.8 KiB');
+  await server.process.kill();
+  rmSync(join(server.dataDir, 'encryption.key'));
+  Object.assign(routes, { '/os': OLD_FILE });
+  await server.restart();
+  await server.ok('POST', '/keys/rotate', { lost: true });
+
+  await server.apply([record('Image', 'other', { url: `${url}/other` })]);
+  await reaches(server, '/images/other', 'ready');
+  await expect.poll(async () => (await workflowsOf('claim=k')).length).toBe(2);
+  const copies = await server.sql(
+    "select c.state, c.secrets from image_copies c join claims on id = job_id where name = 'k'",
+  );
+  expect(copies).toEqual([{ state: 'ready', secrets: {} }]);
 });

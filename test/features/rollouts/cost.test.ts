@@ -120,4 +120,7 @@ it('moves the targets of stored rollouts into their table, whole and in order', 
     { status: { ...rest, unconfirmed: 1 }, targets },
     { status: rest, targets: targets.slice(2) },
   ]);
+  // As a replica of the version before would.
+  const insert = "insert into rollouts (id, name, spec, status) values ($1, 'c', '{}', $2)";
+  await expect(sql(url, insert, [id(3), { ...rest, targets }])).rejects.toThrow('upgrade_this_replica');
 });

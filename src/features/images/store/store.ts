@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
 import { digestOf } from '../../../imaging/checksum.ts';
 import type { Database, Queryable } from '../../../platform/db/database.ts';
-import { TryAgainLater } from '../../../platform/db/errors.ts';
+import { onRefusal, TryAgainLater } from '../../../platform/db/errors.ts';
 import { requireRoom } from '../../../platform/db/room.ts';
 import { databaseIdentity } from '../../../platform/db/settings.ts';
 import type { Log } from '../../../platform/system/log.ts';
@@ -10,6 +10,9 @@ import type { Bucket } from './bucket.ts';
 import { hasMark, otherBucket, STORE_TOPIC, siteBucket, whyReplicasDisagree } from './site.ts';
 
 const REPEAT_WARNING_MS = 60_000;
+
+/** The store has refused a blob, as when it has no room or its bucket fails. The image is not at fault. */
+export class NotStored extends IngotError {}
 
 /** The bucket, once this replica has seen that it is the site's. */
 export interface Access {
@@ -68,8 +71,16 @@ export class BlobStore {
     throw new IngotError('failed', 'the site has no S3 store. Start the server with --image-store s3://BUCKET/PREFIX');
   }
 
+  put(ref: BlobRef, data: Buffer): Promise<void> {
+    return this.write(ref, data).catch(
+      onRefusal(({ code, message }) => {
+        throw new NotStored(code, message);
+      }),
+    );
+  }
+
   /** It goes into the database unless every replica could read it from the bucket. */
-  async put({ contentId, digest }: BlobRef, data: Buffer): Promise<void> {
+  private async write({ contentId, digest }: BlobRef, data: Buffer): Promise<void> {
     const insert = async (db: Queryable, value: Buffer | null): Promise<void> => {
       if (value) await requireRoom(db, value.length);
       await db.query('insert into image_blobs values ($1, $2, $3) on conflict do nothing', [contentId, digest, value]);
