@@ -123,7 +123,10 @@ export async function startRack(count: number, options: ServerOptions = {}) {
     { length: count },
     (_, index) => new Machine(server, `node-${String(index + 1).padStart(3, '0')}`, macFor(index + 1)),
   );
+  // An agent that shares an image listens for its process's exit, and here all agents have the same process.
+  process.setMaxListeners(process.getMaxListeners() + count);
   onTestFinished(async () => {
+    process.setMaxListeners(process.getMaxListeners() - count);
     for (const machine of machines) {
       machine.powerOff();
       machine.bmc?.close();
