@@ -25,12 +25,12 @@ async function measure(lab: Lab, name: string) {
   const { isWarm, kexec } = WAYS[name];
   const machine = await lab.addMachine({ name, firmware: 'uefi', bmc: true });
   await lab.register(machine);
-  // Its disk is blank.
-  await lab.ingot(['hardware', 'accept', name, '--no-wipe', '--label', `way=${name}`, '--yes']);
+  // Its disk is blank, but a warm pool takes only wiped machines.
+  await lab.ingot(['hardware', 'accept', name, isWarm ? '--quick' : '--no-wipe', '--label', `way=${name}`, '--yes']);
   if (isWarm) {
     await lab.apply('WarmPool', name, { count: 1, selector: { way: name } });
     const isReady = async () => (await lab.get<WarmPool>('warm-pool', name)).status.ready === 1 || undefined;
-    await until('the warm pool', 600, isReady, 3000);
+    await until('the wipe and the warm pool', 900, isReady, 3000);
   }
   const startsBefore = firmwareStarts(machine);
 

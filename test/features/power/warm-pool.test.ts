@@ -163,9 +163,10 @@ describe.concurrent('a warm pool', () => {
     await t.expect.poll(() => machines.filter(({ isOn }) => isOn)).toEqual([]);
   });
 
-  test('never offers the agent that a machine had before, and leaves on a system that may be running', async (t) => {
+  test('never offers the agent that a machine had before, and starts no machine that may hold a system', async (t) => {
     const unwiped = { wipe: null, unwiped: true };
-    const [used, running] = await nodes(t, 'used', [{ cordoned: true }, { cordoned: true, status: unwiped }]);
+    const specs = [{}, { status: unwiped }, { status: { unwiped: true } }].map((spec) => ({ cordoned: true, ...spec }));
+    const [used, running, off] = await nodes(t, 'used', specs);
     await server.sql("update hardware set status = status - 'wipe' where name = 'used-2'");
     used.startAgent();
     running.isOn = true;
@@ -173,17 +174,17 @@ describe.concurrent('a warm pool', () => {
     const { bootId } = (await statusOf(server, 'used-1')).agent;
     await setPool('used', 2);
     await server.ok('POST', '/hardware/uncordon', { selector: 'pool=used' });
-    await t.expect.poll(() => machinesOf('used')).toBe('used-1 ready, used-2 failed');
+    await t.expect.poll(() => machinesOf('used')).toBe('used-1 ready');
     t.expect((await statusOf(server, 'used-1')).agent.bootId).not.toBe(bootId);
-    t.expect((await poolOf('used')).machines[1].message).toContain('may be running a system of its own');
-    t.expect(running.commands).toEqual([]);
+    await t.expect.poll(async () => (await poolOf('used')).message).toContain('2 have not been wiped');
+    t.expect([running.commands, off.commands]).toEqual([[], []]);
 
     await claim(t, 'used', { selector: { pool: 'used' }, template: 'hello' });
     await t.expect.poll(() => server.ok('GET', '/claims/used')).toMatchObject({ status: { state: 'ready' } });
     const owners = (await statusOf(server, 'used-1')).agent.bootId;
     const boots = used.boots.length;
     await server.ok('DELETE', '/claims/used?confirm=true');
-    await t.expect.poll(() => machinesOf('used')).toBe('used-1 ready, used-2 failed');
+    await t.expect.poll(() => machinesOf('used')).toBe('used-1 ready');
     t.expect((await statusOf(server, 'used-1')).agent.bootId).not.toBe(owners);
     t.expect(used.boots.length).toBe(boots + 1);
   });

@@ -26,6 +26,11 @@ export const OBSTACLES = [
   },
   { words: ['has spec.power set', 'have spec.power set'], sql: "spec->'power' is not null" },
   { words: ['has netboot disabled', 'have netboot disabled'], sql: "spec->'netboot'->>'enabled' = 'false'" },
+  // If its netboot failed, its old system would start, and no pool may switch that off.
+  {
+    words: ['has not been wiped', 'have not been wiped'],
+    sql: "status->'wipe'->>'state' is distinct from 'done' or status->>'unwiped' = 'true'",
+  },
 ] as const;
 
 /** An index into OBSTACLES, or null. */
