@@ -25,7 +25,7 @@ import { advanceClaim } from './advance.ts';
 import { groupKind, lockPlacement } from './groups.ts';
 import { type ClaimKind, type ClaimRow, claimTable, observeClaim, observeClaims, type StoredClaim } from './status.ts';
 import { requireConfirmation } from './verbs.ts';
-import { howNewMembersDiffer, workOfClaim } from './work.ts';
+import { dropOutdatedCopies, howNewMembersDiffer, workOfClaim } from './work.ts';
 
 type Submitted = Submission<ClaimSpec, StoredClaim>;
 
@@ -123,6 +123,7 @@ async function admit(submission: Submitted, planning: Planning): Promise<Admissi
     const grows = existing && spec.count > existing.status.members.length;
     const message = grows && (await howNewMembersDiffer(tx, planning, row));
     if (message) warn({ field: 'spec.count', message });
+    if (existing) await dropOutdatedCopies(tx, existing, { id: row.id, spec, secrets });
     const { members } = await advanceClaim(tx, planning, row, undefined, refused);
     const known = new Set(status.members.flatMap(({ workflowId }) => workflowId ?? []));
     const starting = members.filter(

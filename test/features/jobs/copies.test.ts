@@ -241,6 +241,27 @@ it("fetches once for a claim of Tinkerbell's template, and afresh for members th
   await expect.poll(() => leftovers(server)).toBe(0);
 });
 
+it('stops waiting for a slow mirror when a claim gets another URL, or directDownload', async () => {
+  const { url } = await serveFiles({ '/slow': stall, '/slower': stall });
+  await available(server, 'j', plain(2));
+  const apply = (file: string, more = {}) => job('Claim', 'j', { count: 2, params: { image: url + file }, ...more });
+  const message = async () => (await statusOf(server, '/claims/j')).message;
+  await apply('/slow');
+  await expect.poll(message).toContain('8.8 KiB');
+  const copies = () => server.sql("select source, created_at from image_copies where state = 'importing'");
+  const first = await copies();
+  await apply('/slow', { paused: true });
+  expect(await copies()).toEqual(first);
+  await apply('/slower', { paused: false });
+  expect(await copies()).toEqual([
+    { source: expect.not.stringContaining(first[0].source), created_at: expect.anything() },
+  ]);
+  await apply('/slower', { directDownload: true });
+  expect(await message()).toBe('0 of 2 succeeded');
+  expect(await workflowsOf('claim=j')).toHaveLength(2);
+  await expect.poll(() => leftovers(server)).toBe(0);
+});
+
 it("shows a claim's fetch and its failure, and fetches again in a retry and after the server is killed", async () => {
   const routes = {};
   const { url, requests } = await serveFiles(routes);
