@@ -38,10 +38,15 @@ it('removes no record unasked, then only those that no machine needs, and erasur
   const disk = join(server.directory, 'disk.img');
   writeFileSync(disk, Buffer.alloc(4 << 20, 'payroll'));
   await server.startAgent('kept');
-  for (const name of ['a-old', 'b-account', 'c-install', 'd-later', 'e-last']) await runWorkflow(name, 'kept');
+  for (const name of ['a-old', 'a-operator', 'a-operator-last', 'b-account', 'c-install', 'd-later', 'e-last'])
+    await runWorkflow(name, 'kept');
   await setStatus(server, 'kept', { installed: { ...installed, workflow: 'c-install' } });
   await server.sql(
     `update workflows set status = jsonb_set(status::jsonb, '{actions,0,uses}', '"bmc-user"') where name = 'b-account'`,
+  );
+  // A release changes a BMC password that is in a Secret if it finds a workflow of an operator.
+  await server.sql(
+    `update workflows set status = jsonb_set(status::jsonb, '{startedBy}', '"olga"') where name like 'a-operator%'`,
   );
   await server.startAgent('sold', [`/dev/sda=${disk},serial=DISK-1`]);
   await server.ok('POST', '/hardware/sold/accept', { confirm: true, quick: true });
@@ -59,14 +64,14 @@ it('removes no record unasked, then only those that no machine needs, and erasur
   expect(await records()).toEqual(before);
 
   await restartWith('--workflow-retention', '30d', '--audit-retention', '30d');
-  const needed = ['b-account', 'c-install', 'd-later', 'e-last'];
+  const needed = ['a-operator-last', 'b-account', 'c-install', 'd-later', 'e-last'];
   await expect.poll(names).toEqual([...needed, expect.stringMatching(/^retire-sold/)]);
   await expect.poll(() => count("audit where at < '2002-01-01'")).toBe(0);
   expect([await count("events where name = 'a-old'"), (await count("events where name = 'e-last'")) > 0]).toEqual([
     0,
     true,
   ]);
-  expect(await (await fetch(`${server.url}/metrics`)).text()).toContain('ingot_workflows{state="success"} 5\n');
+  expect(await (await fetch(`${server.url}/metrics`)).text()).toContain('ingot_workflows{state="success"} 6\n');
 
   await server.ok('DELETE', '/hardware/sold');
   await restartWith('--retention', '1ms', '--workflow-retention', '1ms', '--audit-retention', '1ms');

@@ -24,6 +24,7 @@ const OLDEST = `select id, seq, hardware_ids as machines, created_at < ${CUTOFF}
   where seq > $2 order by seq limit $3`;
 
 // A release must find the BMC accounts that the owner's workflows made, so those stay until it has cleared them.
+// It also asks who has run work on the machine, so each token's last workflow stays until then too.
 const DELETE = `
   with installs as materialized (select hardware_ids, seq from workflows where name = any($3))
   delete from workflows where id = any(array(
@@ -33,6 +34,10 @@ const DELETE = `
       and not exists (select from installs i where i.seq <= w.seq and i.hardware_ids && w.hardware_ids)
       and not (plan is not null and hardware_ids && $5 and exists (
         select from json_array_elements(status->'actions') a where a->>'uses' = $4 and a->'attempts'->0 is not null))
+      and not (plan is not null and hardware_ids && $5 and not (labels ? 'ingot/wipe' and status->>'startedBy' is null)
+        and not exists (
+          select from workflows l where l.hardware_ids @> w.hardware_ids and l.seq > w.seq and l.plan is not null
+            and l.status->>'startedBy' is not distinct from w.status->>'startedBy' offset 0))
     for update of w skip locked))
   returning id`;
 
