@@ -5,6 +5,7 @@ import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { connect as connectHttp2 } from 'node:http2';
 import { connect, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { connect as connectTls } from 'node:tls';
 import { promisify } from 'node:util';
 import { afterAll, afterEach, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { AgentServiceService } from '../../../src/contract/protocol/service.ts';
@@ -136,6 +137,7 @@ it('drops clients that stall on any listener, frees what they held, and lets slo
     'an export': [api, head('GET /api/v1/export')],
     'a watch': [api, head('GET /api/v1/templates?watch=true')],
     'a log': [api, head(`GET ${logs}`)],
+    'a TLS handshake for the boot address': [boot, Buffer.of(22, 3, 1)],
     "nothing for Tinkerbell's agent": [tinkerbell],
   };
   for (const [name, address] of Object.entries({ api, boot, metadata })) {
@@ -146,6 +148,12 @@ it('drops clients that stall on any listener, frees what they held, and lets slo
   const clients = {};
   for (const [name, [address, ...parts]] of Object.entries(cases))
     clients[name] = { address, port: (await stall(address, ...parts)).localPort };
+  // Agents fetch images from the boot address over TLS.
+  const socket = await stall(boot);
+  clients['a download over TLS'] = { address: boot, port: socket.localPort };
+  connectTls({ socket, rejectUnauthorized: false })
+    .on('error', () => {})
+    .write(head(`GET ${initrd}`));
   const call = await stall(tinkerbell);
   const session = connectHttp2(`http://${tinkerbell}`, { createConnection: () => call }).on('error', () => {});
   const headers = {

@@ -71,7 +71,7 @@ it("notices such a start from an agent's credential, once, and not after a plain
   expect([await holdsAfter(early), await holdsAfter(late)]).toEqual([false, false]);
 
   await restartAt(20, () => execFileSync('sh', ['-c', 'rm -r "$1" && mv "$0" "$1"', snapshot, server.dataDir]));
-  const unsigned = { INGOT_AGENT_TOKEN: late.INGOT_AGENT_TOKEN.slice(0, -1) };
+  const unsigned = { ...late, INGOT_AGENT_TOKEN: late.INGOT_AGENT_TOKEN.slice(0, -1) };
   expect([await holdsAfter(early), await holdsAfter(unsigned)]).toEqual([false, false]);
   await server.startAgent('other', [], late);
   await expect.poll(async () => (await statusOf(server, '/hardware/node')).heldAt).toBeDefined();
