@@ -19,6 +19,19 @@ type Content = AsyncIterable<{ piece: Piece; data: Buffer }>;
 const inflate = promisify(inflateRaw);
 const lastFirst = (a: Piece, b: Piece): number => b.position - a.position;
 
+const endsBefore = ({ position, length }: Piece): Error =>
+  corrupt(`it ends before byte ${position + length}, which its tables point to`);
+
+/** Plain data, in the parts in which it arrives. */
+async function* uncopied(piece: Piece, window: Window): Content {
+  for (let done = 0; done < piece.length; ) {
+    const data = await window.take(piece.position + done, piece.length - done);
+    if (data.length === 0) throw endsBefore(piece);
+    yield { piece: { ...piece, position: piece.position + done, offset: piece.offset + done }, data };
+    done += data.length;
+  }
+}
+
 /**
  * Reads a qcow2 image as a stream, so it needs no temporary file, no range requests and no second download for the
  * checksum. `qemu-img convert` puts each table before its data, and then one pass is enough. Data that comes before its
@@ -51,15 +64,20 @@ export class Qcow2Reader {
     const window = new Window(file, Math.max(2 * MAX_RUN_BYTES, 6 * header.clusterSize));
     const wanted = this.missed.sort(lastFirst);
     this.missed = [];
+    let hasCompressed = false;
     for (let piece = wanted.pop(); piece; piece = wanted.pop()) {
       if (window.hasPassed(piece.position)) {
         this.missed.push(piece);
         continue;
       }
-      const data = await window.read(piece.position, piece.length);
-      if (data.length < (piece.kind === 'compressed' ? 1 : piece.length)) {
-        throw corrupt(`it ends before byte ${piece.position + piece.length}, which its tables point to`);
+      hasCompressed ||= piece.kind === 'compressed';
+      const isShared = (wanted.at(-1)?.position ?? Number.POSITIVE_INFINITY) < piece.position + piece.length;
+      if (piece.kind === 'data' && !hasCompressed && !isShared) {
+        yield* uncopied(piece, window);
+        continue;
       }
+      const data = await window.read(piece.position, piece.length);
+      if (data.length < (piece.kind === 'compressed' ? 1 : piece.length)) throw endsBefore(piece);
       if (piece.kind === 'data' || piece.kind === 'compressed') {
         yield { piece, data };
         continue;
