@@ -42,15 +42,23 @@ export async function openTlsPort(
   options: TlsOptions,
   serve: (socket: TLSSocket) => void,
 ): Promise<{ port: number; close(): void }> {
-  const tls = createTlsServer({ handshakeTimeout: HANDSHAKE_TIMEOUT_MS, ...options }, (socket) =>
+  const { handshakeTimeout = HANDSHAKE_TIMEOUT_MS } = options;
+  const tls = createTlsServer({ ...options, handshakeTimeout }, (socket) =>
     serve(socket.on('error', () => socket.destroy())),
   );
   tls.on('tlsClientError', (_error, socket) => socket.destroy());
   const shakeHands = inGroups((socket: Socket) => socket.destroyed || tls.emit('connection', socket));
   const sockets = new Set<Socket>();
-  const listener = createServer({ pauseOnConnect: true, noDelay: true }, (socket) => {
+  const listener = createServer({ noDelay: true }, (socket) => {
     sockets.add(socket);
-    shakeHands(socket.on('error', () => socket.destroy()).on('close', () => sockets.delete(socket)));
+    const silence = setTimeout(() => socket.destroy(), handshakeTimeout).unref();
+    socket.on('error', () => socket.destroy()).on('close', () => sockets.delete(socket));
+    // Its turn comes only once it has spoken. Otherwise clients that connect early and speak together would be one group.
+    socket.once('readable', () => {
+      clearTimeout(silence);
+      if (socket.readableLength > 0) shakeHands(socket);
+      else socket.destroy();
+    });
   });
   await once(listener.listen({ ...address, backlog: BACKLOG }), 'listening');
   // A failure to accept one connection leaves the port open.

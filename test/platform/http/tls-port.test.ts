@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { connect as connectTls } from 'node:tls';
+import { connect as connectTls, createSecureContext } from 'node:tls';
 import { expect, it, vi } from 'vitest';
 import { createAuthority, issueCertificate } from '../../../src/features/agents/certificates.ts';
 import { inGroups, openTlsPort } from '../../../src/platform/http/tls-port.ts';
@@ -65,5 +65,32 @@ it('serves a client behind many that stall, hang up or speak no TLS, and ends th
 it('ends a connection whose handshake does not finish', async ({ onTestFinished }) => {
   const { dial, close } = await greeter({ handshakeTimeout: 50 });
   onTestFinished(close);
-  expect(await dial().closed).toBe('closed');
+  const [silent, halfway] = [dial(), dial()];
+  halfway.socket.write(Buffer.from([0x16, 3, 1]));
+  expect(await Promise.all([silent.closed, halfway.closed])).toEqual(['closed', 'closed']);
+});
+
+it('takes in groups the clients that connect early and then all speak at once', async ({ onTestFinished }) => {
+  let begun = 0;
+  const SNICallback = (_name, done) => {
+    begun++;
+    done(null);
+  };
+  const { address, close } = await greeter({ SNICallback });
+  onTestFinished(close);
+  const secureContext = createSecureContext({ ecdhCurve: 'prime256v1' });
+  const greeted = (options) =>
+    once(
+      connectTls({ ...options, secureContext, rejectUnauthorized: false }).on('error', () => {}),
+      'data',
+    );
+  const early = Array.from({ length: 100 }, () => connect(address));
+  await Promise.all(early.map((socket) => once(socket, 'connect')));
+  // The port accepts in order, so it has all of them once it has served this one.
+  await greeted(address);
+  const all = Promise.all(early.map((socket) => greeted({ socket, servername: 'server' })));
+  const perTurn = [];
+  for (let before = 0; before < early.length; before = begun) perTurn.push(await turn().then(() => begun - before));
+  await all;
+  expect(Math.max(...perTurn)).toBe(24);
 });
