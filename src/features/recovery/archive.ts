@@ -44,6 +44,8 @@ export async function readArchive(file: string): Promise<Contents & { openDump()
   const stamp = (): number | undefined => statSync(file, { throwIfNoEntry: false })?.mtimeMs;
   const first = stamp();
   if (first === undefined) throw new IngotError('invalid', `cannot read ${file}: there is no such file`);
+  if (!statSync(file).isFile())
+    throw new IngotError('invalid', `${file} is not an ordinary file. Save the backup as one, and restore that`);
   const open = (name: string): Started => {
     if (stamp() !== first) throw new IngotError('conflict', `${file} has just changed, and nothing was restored`);
     return tar('--extract', '--to-stdout', '--file', file, name);

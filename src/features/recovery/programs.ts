@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
@@ -9,8 +9,10 @@ import { TryAgainLater } from '../../platform/db/errors.ts';
 
 const SYSTEM_ROOTS = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];
 /** If this process is killed, Linux interrupts the program, which then cancels its statement and frees its locks. */
-const TIED = existsSync('/usr/bin/setpriv') ? ['/usr/bin/setpriv', '--pdeathsig=INT', '--'] : [];
+const TIED = ['setpriv', '--pdeathsig=INT', '--'];
 const NOT_FOUND = 127;
+
+let canTie: boolean | undefined;
 
 export interface Started {
   input: Writable;
@@ -27,7 +29,9 @@ function start(
   signal?: AbortSignal,
 ): Started {
   const name = basename(path);
-  const [program = path, ...rest] = [...TIED, path, ...args];
+  // Enterprise Linux 8 has a setpriv without that option.
+  canTie ??= spawnSync('env', [...TIED, 'true']).status === 0;
+  const [program = path, ...rest] = [...(canTie ? TIED : []), path, ...args];
   const child = spawn(program, rest, { env: { ...process.env, ...env }, signal });
   const stderr = text(child.stderr);
   child.stdin.on('error', () => undefined);

@@ -44,7 +44,10 @@ export async function* bodyOf(response: IncomingMessage): AsyncGenerator<Buffer>
   }
   const rest = takeOver();
   try {
-    const parsed: Buffer = response.read() ?? Buffer.alloc(0);
+    // Newer versions of Node give one of the buffered chunks at each call, and not all of them.
+    const chunks: Buffer[] = [];
+    for (let chunk = response.read(); chunk; chunk = response.read()) chunks.push(chunk);
+    const parsed = Buffer.concat(chunks);
     left -= parsed.length;
     yield parsed;
     for await (const data of rest) {

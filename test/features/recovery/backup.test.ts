@@ -88,6 +88,8 @@ it('replaces a database only when told to, and leaves it alone if the backup is 
   cpSync(file, cut);
   truncateSync(cut, statSync(file).size >> 1);
   expect((await restore(cut, '--yes')).stderr).toContain('not a whole file');
+  execFileSync('mkfifo', [`${cut}.pipe`]);
+  expect((await restore(`${cut}.pipe`, '--yes')).stderr).toContain('not an ordinary file');
   const members = execFileSync('tar', ['-xvf', file], { cwd: directory, encoding: 'utf8' }).trim().split('\n');
   truncateSync(join(directory, 'database.dump'), statSync(join(directory, 'database.dump')).size - 300);
   execFileSync('tar', ['-cf', damaged, ...members], { cwd: directory });

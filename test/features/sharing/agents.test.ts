@@ -67,14 +67,17 @@ test('a machine that is killed, and a server that restarts, cost only time', asy
   for (const machine of others) expect(await expectInstalled(machine)).toContain('trying again');
 });
 
-test('a machine whose engine does not run takes the image from the server, and says so', async () => {
+test('a machine that cannot run its engine takes the image from the server, and says so', async () => {
   const programs = scratchFile();
   mkdirSync(programs);
   writeFileSync(join(programs, 'aria2c'), '#!/bin/sh\necho broken; exit 3\n', { mode: 0o755 });
-  const { machines } = await startInstalls(2, (at) => (at ? { PATH: `${programs}:${process.env.PATH}` } : {}));
-  const [, log] = await Promise.all(machines.map(expectInstalled));
-  expect(log).toContain('so the rest comes from the server: aria2c exited with code 3: broken');
-  expect(log).not.toMatch(FROM_PEERS);
+  // /dev/pts has no room, and no folder can be made in it.
+  const faults = [{ PATH: `${programs}:${process.env.PATH}` }, { TMPDIR: '/dev/pts' }, {}];
+  const { machines } = await startInstalls(3, (at) => faults[at]);
+  const logs = await Promise.all(machines.map(expectInstalled));
+  expect(logs[0]).toContain('so the rest comes from the server: aria2c exited with code 3: broken');
+  expect(logs[1]).toContain('too little memory or temporary space');
+  expect(logs.join()).not.toMatch(FROM_PEERS);
 });
 
 async function joinSwarm(image: string, line = '{"has": [], "room": 3, "canShare": true}\n') {

@@ -33,6 +33,7 @@ function machine({ key = KEY, address = '127.0.0.1', maxFiles = 4 } = {}) {
   });
   const serving = (part: number) => reports.find((each) => each.type === 'serves' && each.part === part);
   return {
+    torrents,
     reports,
     got,
     files: () =>
@@ -101,4 +102,11 @@ test('the oldest part makes room for a new one, and the tracker is told', async 
       .sort(),
   ).toEqual(['2.part', '3.part']);
   expect(small.reports.filter(({ type }) => type === 'dropped').map(({ part }) => part)).toEqual([0, 1]);
+});
+
+test('parts that come faster than the engine takes them are not kept', async () => {
+  const { torrents, reports } = machine();
+  expect(PARTS.map((data, part) => torrents.keep(part, data))).toEqual([true, true, true, false]);
+  await expect.poll(() => reports.filter(({ type }) => type === 'serves').length).toBe(3);
+  expect(torrents.keep(3, PARTS[3])).toBe(true);
 });

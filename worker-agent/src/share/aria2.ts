@@ -11,6 +11,7 @@ import { runProgram } from '../system/program.ts';
 const PEER_PORTS = '42200-42299';
 const POLL_MS = 20;
 const START_MS = 30_000;
+const ANSWER_MS = 20_000;
 
 const SETTINGS = {
   // Peers come from the tracker alone.
@@ -133,9 +134,12 @@ export class Aria2 {
   private async post(body: object): Promise<unknown> {
     const { port, agent } = this;
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      request({ host: '127.0.0.1', port, agent, path: '/jsonrpc', method: 'POST' }, resolve)
-        .on('error', reject)
-        .end(JSON.stringify(body));
+      const sent = request(
+        { host: '127.0.0.1', port, agent, path: '/jsonrpc', method: 'POST', timeout: ANSWER_MS },
+        resolve,
+      );
+      sent.on('timeout', () => sent.destroy(new Error('aria2c does not answer')));
+      sent.on('error', reject).end(JSON.stringify(body));
     });
     return json(response);
   }

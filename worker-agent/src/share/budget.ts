@@ -25,6 +25,7 @@ export function budgetFor(parts: Part[], availableMemory: number, freeSpace: num
 
 export async function measureBudget(parts: Part[]): Promise<Budget> {
   // `os.freemem` in the boot image's Node does not count the page cache as free.
-  const [memory, { bavail, bsize }] = await Promise.all([readFile('/proc/meminfo', 'utf8'), statfs(tmpdir())]);
+  const memory = await readFile('/proc/meminfo', 'utf8');
+  const { bavail, bsize } = await statfs(tmpdir()).catch(() => ({ bavail: 0, bsize: 0 }));
   return budgetFor(parts, Number(/^MemAvailable: +(\d+)/m.exec(memory)?.[1]) * 1024, bavail * bsize);
 }

@@ -104,7 +104,11 @@ class Session {
   }
 
   private obey(order: SwarmOrder, address: string): void {
-    if (order.type === 'key') this.torrents ??= this.share(Buffer.from(order.key, 'base64'), address);
+    try {
+      if (order.type === 'key') this.torrents ??= this.share(Buffer.from(order.key, 'base64'), address);
+    } catch (error) {
+      throw new EngineFailure((error as Error).message);
+    }
     if (!('part' in order) || this.has.has(order.part)) return;
     if (order.type === 'fetch') this.fetch(order.part);
     else this.torrents?.take(order.part, order.peer, Buffer.from(order.pieces, 'base64'));
@@ -123,7 +127,7 @@ class Session {
       onPart: async (part, data) => {
         if (await mismatchInPart(this.parts[part] as Part, data)) return false;
         this.fetching.get(part)?.abort();
-        this.arrive({ part, data, source: 'peers' });
+        this.arrive({ part, data, source: 'peers' }, true);
         return true;
       },
     });
@@ -136,18 +140,17 @@ class Session {
       .part(part, this.parts[part] as Part, this.buffers.take(), fetch.signal, () => (this.isReceiving = true))
       .then((data) => {
         if (fetch.signal.aborted) return;
-        this.torrents?.keep(part, data);
-        this.arrive({ part, data, source: 'server' });
+        this.arrive({ part, data, source: 'server' }, this.torrents?.keep(part, data) ?? false);
       })
       .catch((error: unknown) => fetch.signal.aborted || this.end(error))
       .finally(() => this.fetching.delete(part));
   }
 
-  private arrive(arrival: Arrival): void {
+  private arrive(arrival: Arrival, keeps: boolean): void {
     const { part, source } = arrival;
     if (this.has.has(part)) return;
     this.has.add(part);
-    this.send({ type: 'has', part, source, keeps: this.torrents !== undefined });
+    this.send({ type: 'has', part, source, keeps });
     this.arrivals.put(arrival);
   }
 }
@@ -163,7 +166,8 @@ export async function* swarmParts(
   const retries = new Retries(client);
   const budget = await measureBudget(parts);
   if (parts.reduce((sum, { length }) => sum + length, 0) < MIN_SHARED_BYTES) budget.files = 0;
-  else if (budget.files === 0) client.log('This machine has too little memory to share the image with others');
+  else if (budget.files === 0)
+    client.log('This machine has too little memory or temporary space to share the image with others');
   while (written.size < parts.length) {
     signal.throwIfAborted();
     const session = new Session(client, parts, buffers, written, { ...budget }, signal);

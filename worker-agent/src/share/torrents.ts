@@ -13,6 +13,8 @@ import { Pace } from './pace.ts';
 
 /** With no new piece for this long, the server is told: it has other peers, or the part itself. */
 const STALL_MS = 2500;
+/** How many parts may wait in memory for the engine. */
+const MAX_UNSTORED = 3;
 
 export interface TorrentSettings {
   parts: Part[];
@@ -49,6 +51,7 @@ export class Torrents {
   /** Files are made and removed one at a time and in order, so that they never take more than their budget. */
   private work: Promise<{ engine: Aria2; tracker: string }>;
   private readonly pace = new Pace();
+  private unstored = 0;
 
   constructor(private readonly settings: TorrentSettings) {
     process.once('exit', this.stop);
@@ -62,7 +65,11 @@ export class Torrents {
     this.stopped.abort();
     // Once more for what was being written meanwhile.
     void this.work.finally(() => rm(this.directory, { recursive: true, force: true })).catch(() => undefined);
-    rmSync(this.directory, { recursive: true, force: true, maxRetries: 3 });
+    try {
+      rmSync(this.directory, { recursive: true, force: true });
+    } catch {
+      // A file has appeared meanwhile.
+    }
   };
 
   /** Takes a part from one more peer. */
@@ -72,12 +79,16 @@ export class Torrents {
     torrent.movedAt = performance.now();
   }
 
-  /** Serves a part that came from the server. */
-  keep(part: number, data: Buffer): void {
+  /** Serves a part that came from the server, unless the server is faster than the engine. Returns whether it will. */
+  keep(part: number, data: Buffer): boolean {
     this.drop(part);
     this.pace.notePart();
+    if (this.unstored >= MAX_UNSTORED) return false;
     const encrypted = cipherPart(this.settings.key, part, data);
+    this.unstored++;
     this.add(part, pieceHashes(encrypted), encrypted);
+    this.queue(async () => void this.unstored--);
+    return true;
   }
 
   /** Call this every second. */
