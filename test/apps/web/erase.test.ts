@@ -16,7 +16,7 @@ it('erases fully unless the quick wipe is chosen, and says everywhere which it w
   await site.server.startAgent('used', [`/dev/sda=${disk},serial=U1`]);
   const { page, button, dialog, card, row, go } = await site.signedIn('machines/used');
   const choose = async (verb: string) => {
-    await page.getByText('Actions', { exact: true }).click();
+    await page.locator('summary', { hasText: 'Actions' }).click();
     await button(verb).click();
     await textOf(dialog.getByRole('alert')).toContain('Full erase');
   };

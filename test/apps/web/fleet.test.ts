@@ -58,7 +58,7 @@ it('acts on the selected machines that the filter still shows, and the audit log
   const { page, button, dialog, go } = await site.signedIn('?q=rack=r2');
   await page.getByLabel('Select all 20').check();
   await page.getByRole('searchbox').fill('n-5');
-  await page.getByText('Actions', { exact: true }).click();
+  await page.locator('summary', { hasText: 'Actions' }).click();
   await button('Label').click();
   await page.getByLabel('Labels to set').fill('owner=db team');
   await textOf(dialog).toContain('Labelled owner=db team');
@@ -151,7 +151,7 @@ it('shows a machine that a restore holds, and warns that resuming it starts its 
   const { page, card, button, dialog } = await site.signedIn();
   await card('Needs attention').getByText('1 machine held since a restore').click();
   await page.getByLabel('Select all 1', { exact: true }).check();
-  await page.getByText('Actions', { exact: true }).click();
+  await page.locator('summary', { hasText: 'Actions' }).click();
   await button('Resume').click();
   await button('Erase n-9', dialog).click();
   await textOf(card('Machines')).toContain('No machine matches');

@@ -113,7 +113,7 @@ it.each([
   ['machines/node-01', 'Label', 'Labels to set', 'Label node-01'],
 ])('keeps what is typed in a dialog at %s until it is discarded', async (place, opener, label, title) => {
   const { page, go, button, dialog, card } = await site.signedIn(place);
-  if (opener === 'Label') await page.getByText('Actions', { exact: true }).click();
+  if (opener === 'Label') await page.locator('summary', { hasText: 'Actions' }).click();
   await button(opener).click();
   await dialog.getByLabel(label).fill('typed');
   await page.keyboard.press('Escape');

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../../../src/apps/lab/until.ts';
 import { actionDefinitions } from '../../../../src/contract/protocol/actions/index.ts';
 import { implement } from '../../../../worker-agent/src/actions/action.ts';
+import { mappedDisks } from '../../../../worker-agent/src/disk/mapped-disks.ts';
 import { Box, login, redfish } from '../../../features/bmc/support.ts';
 import { hardware, macFor, workflow } from '../../../support/records.ts';
 import type { TestServer } from '../../../support/server.ts';
@@ -97,7 +98,10 @@ export async function showcase(server: TestServer) {
 
   const agents = [];
   const boot = async (name: string, part: number, failure?: string) => {
-    const agent = simulateAgent(await server.agentEnv(name), { actions: standIns(part, failure) });
+    const env = await server.agentEnv(name);
+    const library = { bootUrl: env.INGOT_AGENT_BOOT_URL, token: env.INGOT_AGENT_TOKEN, ca: env.INGOT_AGENT_CA };
+    const host = { inBootImage: false, disks: mappedDisks([]), server: library };
+    const agent = simulateAgent(env, { host, actions: standIns(part, failure) });
     agent.ended.catch(() => {});
     agents.push(agent);
   };
