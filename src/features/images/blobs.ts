@@ -48,11 +48,20 @@ export class Blobs {
       // With `end`, the stream allocates no extra buffer to find the end of the file.
       return { length: size, body: file.createReadStream({ highWaterMark: READ_BYTES, end: Math.max(0, size - 1) }) };
     }
-    // A rack that starts together asks for the same chunk at the same time.
-    const loading = this.loading.get(digest) ?? this.load(digest).finally(() => this.loading.delete(digest));
-    this.loading.set(digest, loading);
-    const data = await loading;
+    const data = await this.loadOnce(digest);
     return { length: data.length, body: Readable.from([data]) };
+  }
+
+  /** Like `read`, but a cached blob comes in `buffer`, which is overwritten once the next piece has been asked for. */
+  async *readWith(buffer: Buffer, digest: string, bypassCache: boolean): AsyncGenerator<Buffer> {
+    const file = bypassCache ? undefined : await open(this.pathOf(digest)).catch(() => undefined);
+    if (!file) return yield await this.loadOnce(digest);
+    try {
+      for (let { bytesRead } = await file.read(buffer); bytesRead > 0; { bytesRead } = await file.read(buffer))
+        yield buffer.subarray(0, bytesRead);
+    } finally {
+      await file.close();
+    }
   }
 
   /** This replica's own copy, if it has one that is sound. */
@@ -83,6 +92,13 @@ export class Blobs {
 
   private pathOf(digest: string): string {
     return join(this.directory, digest.replace('sha256:', ''));
+  }
+
+  /** A rack that starts together asks for the same chunk at the same time. */
+  private loadOnce(digest: string): Promise<Buffer> {
+    const loading = this.loading.get(digest) ?? this.load(digest).finally(() => this.loading.delete(digest));
+    this.loading.set(digest, loading);
+    return loading;
   }
 
   private async load(digest: string): Promise<Buffer> {

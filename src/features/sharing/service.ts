@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
@@ -96,12 +95,17 @@ export class ImageService {
     return reply.type('application/octet-stream').header('content-length', length).send(body);
   }
 
-  private async sendPart(request: Request, reply: FastifyReply): Promise<FastifyReply> {
+  private async sendPart(request: Request, reply: FastifyReply): Promise<void> {
     await this.authorize(request);
     const part = (await this.parts.of(request.params.digest))[request.params.part];
     if (!part) throw new IngotError('not_found', `the image has no part ${request.params.part}`);
-    const body = Readable.from(this.parts.read(part, bypassesCache(request)), { objectMode: false });
-    return reply.type('application/octet-stream').send(body);
+    const { raw } = reply;
+    await this.parts.send(part, bypassesCache(request), raw).catch((error: unknown) => {
+      // The agent takes a cut connection for a reason to ask again.
+      if (!raw.headersSent) throw error;
+      raw.destroy();
+    });
+    reply.hijack();
   }
 
   private async join(request: Request, reply: FastifyReply): Promise<void> {
