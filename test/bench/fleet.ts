@@ -17,7 +17,9 @@ interface Part {
 }
 
 const PARTS: Record<string, Part> = {
-  ingot: { machines: [1, 3, 6, 12, 32], scenario: together },
+  ingot: { machines: [1, 12, 32], scenario: together },
+  // At the full rate 32 machines use all of two cores, and the model would be one of this host.
+  model: { machines: [1, 3, 6, 12, 32], scenario: together, change: ({ mbit }) => ({ mbit: mbit / 2 }) },
   aria2: { machines: [1, 12, 32] },
   killed: { machines: [12], scenario: halfKilled },
   'cut-off': { machines: [3], scenario: cutOff },
@@ -35,7 +37,7 @@ const PARTS: Record<string, Part> = {
 const SIGNALS = ['SIGINT', 'SIGTERM'];
 
 const USAGE = `npm run bench -- fleet [PART...] [--machines N,N...] [--mbit N] [--image MIB] [--tmpfs MIB] [--verbose]
-The parts are: ${Object.keys(PARTS).join(', ')}. The model needs "ingot" with ${MIN_POINTS} sizes of fleet.`;
+The parts are: ${Object.keys(PARTS).join(', ')}. "model" needs ${MIN_POINTS} sizes of fleet.`;
 
 function wholeNumber(flag: string, text: string, least = 1, most = 100_000) {
   if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
@@ -48,7 +50,7 @@ function parse(args: string[]) {
     allowPositionals: true,
     options: {
       machines: { type: 'string' },
-      // One machine then takes about 16 s, and 32 leave two cores some room.
+      // One machine then takes about 16 s.
       mbit: { type: 'string', default: '40' },
       image: { type: 'string', default: '72' },
       tmpfs: { type: 'string', default: '128' },
@@ -107,6 +109,6 @@ export async function run(args: string[]) {
     for (const signal of SIGNALS) process.off(signal, interrupted);
   }
   console.log(`\n${report(results)}`);
-  const plain = results.filter(({ part }) => part === 'ingot');
+  const plain = results.filter(({ part }) => part === 'model');
   if (plain.length >= MIN_POINTS) console.log(`\n${model(plain)}`);
 }

@@ -28,7 +28,7 @@ const ASSUMPTIONS = `It assumes:
 - The number of machines that hold a piece doubles at a steady pace, so time grows with log2 of the fleet.
 - The server must send one copy, and to each machine as much as the least that one of the largest measured fleet got.
 - One server with one core like these for itself and PostgreSQL. Its cost for each machine stays as measured.
-- The agents are connected. Netbooting is outside the model: the server sends the 84 MB boot image to each machine itself.`;
+- The agents are connected. Netbooting is outside the model: the server sends the boot image to each machine itself.`;
 
 /** Predicts large fleets from Ingot's plain runs. It is the longest of three times, which overlap. */
 export function model(measured: Result[]) {
@@ -36,8 +36,12 @@ export function model(measured: Result[]) {
   const fitted = points.slice(0, -CHECKED);
   const swarm = fit(fitted, Math.log2, ({ seconds }) => seconds);
   const line = fit(fitted, Number, ({ seconds }) => seconds);
-  // Small fleets alone would lose this slope in noise.
-  const cpu = fit(points, Number, ({ serverCpuSeconds }) => serverCpuSeconds);
+  // Small fleets alone would lose this slope in noise. For one machine the server does none of the work of sharing.
+  const cpu = fit(
+    points.filter(({ machines }) => machines > 1),
+    Number,
+    ({ serverCpuSeconds }) => serverCpuSeconds,
+  );
   const largest = points.at(-1);
   const link = (machines: number) =>
     wireSeconds(largest) + (machines * largest.leastFromServer * 8) / (largest.mbit * 1e6);
@@ -63,7 +67,7 @@ export function model(measured: Result[]) {
   return [
     `A MODEL, not a measurement: the longest of
   the swarm's time       ${time(swarm.base)} + ${swarm.slope.toFixed(2)} s * log2(machines)
-  the server's CPU time  ${time(cpu.base)} + ${(1000 * cpu.slope).toFixed(1)} ms * machines, fitted on all points
+  the server's CPU time  ${time(cpu.base)} + ${(1000 * cpu.slope).toFixed(1)} ms * machines, fitted on all fleets
   the server's link      one copy + ${formatBytes(largest.leastFromServer)} * machines, at ${largest.mbit} Mbit/s`,
     formatTable([['Machines', 'Point', 'Measured', 'Swarm', 'Error', 'Error of a straight line'], ...checks]),
     holds

@@ -17,7 +17,7 @@ const verdict = (met: boolean) => (met ? 'met' : 'MISSED');
 
 /** Against one machine with the same program, image and link, if that was measured. */
 function timesOne(result: Result, all: Result[]) {
-  const part = result.part === 'aria2' ? 'aria2' : 'ingot';
+  const part = ['aria2', 'model'].includes(result.part) ? result.part : 'ingot';
   const one = all.find((each) => each.part === part && each.machines === 1 && each.imageMiB === result.imageMiB);
   return one && result.seconds / one.seconds;
 }
