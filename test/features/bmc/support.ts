@@ -40,8 +40,16 @@ export function certificate(subjectAltName = 'IP:127.0.0.1') {
   return { key: pem, cert, fingerprint: new X509Certificate(cert).fingerprint256 };
 }
 
-export const redfish = (machine: Powered = new Box(), tls?: { key: string; cert: string }, profile?: Profile) =>
-  new RedfishSimulator(new Chassis(machine), { ...login }, tls, profile).listen();
+const usedAddresses = new Set<string>();
+
+/** A record may outlive its simulator, and the server refuses a second record with that address. So none is used twice. */
+export async function redfish(machine: Powered = new Box(), tls?: { key: string; cert: string }, profile?: Profile) {
+  for (;;) {
+    const bmc = await new RedfishSimulator(new Chassis(machine), { ...login }, tls, profile).listen();
+    if (usedAddresses.size < usedAddresses.add(bmc.address).size) return bmc;
+    bmc.close();
+  }
+}
 
 export async function udpSocket() {
   const socket = createSocket('udp4');
