@@ -1,17 +1,14 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pg from 'pg';
 import { expect, it, onTestFinished } from 'vitest';
 import { gauges } from '../../src/apps/server/wiring.ts';
 import { Database } from '../../src/platform/db/database.ts';
-import { knownMigrations } from '../../src/platform/db/migrate.ts';
 import { findPostgres } from '../../src/platform/db/postgres-programs.ts';
 import { countsSql, foldTallies } from '../../src/platform/records/tallies.ts';
 import { createLog } from '../../src/platform/system/log.ts';
-import { packagePath } from '../../src/platform/system/package.ts';
-import { createDatabase, sql } from '../support/database.ts';
+import { createDatabase, runMigrations, sql } from '../support/database.ts';
 import { seeded } from '../support/random.ts';
 
 const TRUTH = {
@@ -136,11 +133,7 @@ it("make no workflow wait for another's transaction, or for a fold", async () =>
 
 it('start true after an upgrade, which also finds last workflows, recent endings and erasures', async () => {
   const url = await createDatabase({ migrated: false });
-  const migrate = async (wanted) => {
-    for (const name of (await knownMigrations()).filter(wanted))
-      await sql(url, await readFile(packagePath('migrations', name), 'utf8'));
-  };
-  await migrate((name) => name < '023');
+  await runMigrations(url, (name) => name < '023');
   const db = open(url);
   await churn(db, 7, 150);
   await db.query("update workflows set updated_at = now() - interval '1 day'");
@@ -157,7 +150,7 @@ it('start true after an upgrade, which also finds last workflows, recent endings
   await db.query(ADD_MACHINE, [broken, {}]);
   await db.query(ADD_WORKFLOW, [shared, 'failed', [mended, broken, deleted]]);
   await db.query(ADD_WORKFLOW, [randomUUID(), 'success', [mended]]);
-  await migrate((name) => name >= '023');
+  await runMigrations(url, (name) => name >= '023');
 
   await expectTrue(db);
   expect(await db.query('select hardware_id, workflow_id from last_workflows where failed')).toEqual([

@@ -1,21 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { freeMachines } from '../../../src/features/hardware/free.ts';
 import { bmcUsersAt, readHardware } from '../../../src/features/hardware/store.ts';
 import { Database } from '../../../src/platform/db/database.ts';
-import { knownMigrations } from '../../../src/platform/db/migrate.ts';
 import { createLog } from '../../../src/platform/system/log.ts';
-import { packagePath } from '../../../src/platform/system/package.ts';
-import { createDatabase, sql } from '../../support/database.ts';
+import { createDatabase, runMigrations, sql } from '../../support/database.ts';
 
 test('statuses of version 0.1.0 read back whole, and a power-off that was under way still keeps claims away', async () => {
   const url = await createDatabase({ migrated: false });
-  const migrate = async (wanted) => {
-    for (const name of (await knownMigrations()).filter(wanted))
-      await sql(url, await readFile(packagePath('migrations', name), 'utf8'));
-  };
-  await migrate((name) => name < '009');
+  await runMigrations(url, (name) => name < '009');
   const inventory = { disks: [{ serial: 'S1' }], nics: [], bmc: { address: '192.0.2.9' } };
   const statuses = {
     bare: {},
@@ -34,7 +27,7 @@ test('statuses of version 0.1.0 read back whole, and a power-off that was under 
   await sql(url, "insert into power_requests (id, hardware_id, request, holds) values ($1, $1, '{}', true)", [
     ids.stopping,
   ]);
-  await migrate((name) => name > '009');
+  await runMigrations(url, (name) => name > '009');
 
   const db = new Database(url, createLog('silent'));
   onTestFinished(() => db.close());
