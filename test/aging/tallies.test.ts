@@ -8,7 +8,7 @@ import { Database } from '../../src/platform/db/database.ts';
 import { findPostgres } from '../../src/platform/db/postgres-programs.ts';
 import { countsSql, foldTallies } from '../../src/platform/records/tallies.ts';
 import { createLog } from '../../src/platform/system/log.ts';
-import { createDatabase, runMigrations, sql } from '../support/database.ts';
+import { createDatabase, runMigrations } from '../support/database.ts';
 import { seeded } from '../support/random.ts';
 
 const TRUTH = {
