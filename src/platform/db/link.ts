@@ -2,6 +2,7 @@ import pg from 'pg';
 import { messageOf } from '../../contract/schema/errors.ts';
 import type { Log } from '../system/log.ts';
 import { Connection, NoAnswer, READ_ONLY, type Route } from './connection.ts';
+import { TryAgainLater } from './errors.ts';
 import { findDatabase, SharedSessions } from './search.ts';
 import { type DatabaseUrl, parseDatabaseUrl } from './url.ts';
 import { TICK_MS, Watchdog } from './watchdog.ts';
@@ -70,7 +71,8 @@ export class Link {
     await connection.open().catch((error: NodeJS.ErrnoException) => {
       // Unless the database is slow or full, the route may be stale. A new search also reads the TLS files again.
       if (!(error instanceof NoAnswer) && !/^(53|08P01)/.test(error.code ?? '')) void this.witness?.end();
-      throw error;
+      // No request is at fault for a refused login, whatever its code: on a full disk it is XX000, an internal error.
+      throw error instanceof pg.DatabaseError ? new TryAgainLater(error.message, { cause: error }) : error;
     });
     // The address leads to another server by now, as after a change in DNS.
     if (connection.backend?.server !== this.witness?.backend?.server) void this.witness?.end();
