@@ -1,12 +1,16 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from 'vitest';
 import { sql } from '../../support/database.ts';
 import { hardware, script } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { GATE, scenario } from '../../support/workflows.ts';
 import { ingot, MiB, openSession, privateUrl, processesAt, randomImage, SmallDisk } from './support.ts';
+
+/** What PostgreSQL says when it has no room to start a session. */
+const NO_SESSION = 'could not write init file';
 
 let disk: SmallDisk;
 let server: TestServer;
@@ -38,12 +42,23 @@ const connect = () => openSession(server.dataDir);
 const usedMiB = () => Number.parseInt(String(spawnSync('du', ['-sm', '--exclude=pg_wal', server.dataDir]).stdout), 10);
 const isReady = async () => (await fetch(`${server.url}/readyz`)).ok;
 
-/** Fills the disk, and has PostgreSQL write until it needs a new file for its WAL. Then it panics and stays down. */
+/**
+ * Fills the disk, and has PostgreSQL write until it needs a new file for its WAL, panics and stays down. A panic frees the
+ * deleted WAL files that idle sessions kept open. PostgreSQL then recovers, and it takes another round.
+ */
 async function fillUntilPanic() {
-  const writer = await connect();
-  const writeWal = () => writer.query("select pg_logical_emit_message(true, 'test', ''), pg_switch_wal()");
-  do disk.fill();
-  while (await writeWal().then(Boolean, () => false));
+  const isDown = () => !existsSync(join(server.dataDir, 'postgres/data/postmaster.pid'));
+  const hasRecovered = () => query('select').then(Boolean, ({ message }) => message === NO_SESSION);
+  const round = async () => {
+    disk.makeRoom();
+    const writer = await connect();
+    const writeWal = () => writer.query("select pg_logical_emit_message(true, 'test', ''), pg_switch_wal()");
+    do disk.fill();
+    while (await writeWal().then(Boolean, () => false));
+    await vi.waitUntil(async () => isDown() || (await hasRecovered()), 60_000);
+    return isDown();
+  };
+  await expect.poll(round).toBe(true);
   await expect.poll(isReady).toBe(false);
 }
 
@@ -95,6 +110,22 @@ it('comes back from a full disk by itself, and a workflow ends with each action 
   expect(await run.logs()).toMatch(/before\n.*during\n.*after\n/s);
   expect((await run.machine()).heldAt).toBeUndefined();
   expect((await server.api('GET', '/hardware/refused')).status).toBe(404);
+});
+
+it('is unavailable while PostgreSQL runs and has no room to start a session', async () => {
+  const admin = await connect();
+  const cache = join(server.dataDir, 'postgres/data/global/pg_internal.init');
+  const answer = async () => {
+    disk.fill();
+    // The first session after a restart writes this file. Deleting it would leave just the room for that.
+    if (existsSync(cache)) renameSync(cache, `${cache}.${randomUUID()}`);
+    await admin.query("select pg_terminate_backend(pid) from pg_stat_activity where application_name = 'ingot-server'");
+    const { status, body } = await server.api('GET', '/hardware');
+    return [status, body.message];
+  };
+  await expect.poll(answer).toEqual([503, `the database is unavailable: ${NO_SESSION}`]);
+  disk.makeRoom();
+  await expect.poll(isReady).toBe(true);
 });
 
 describe('a backup', () => {
