@@ -32,7 +32,6 @@ interface Session {
   member: Member;
   heardAt: number;
   sentAt: number;
-  hasKey: boolean;
 }
 
 interface Sharing {
@@ -75,7 +74,7 @@ export class Tracker {
       pieces: new Map(),
       sessions: new Map(),
     };
-    const { swarm, sessions } = sharing;
+    const { swarm, key, sessions } = sharing;
     const has = join.has.filter((part) => part < parts.length);
     const member = new Member(
       ip,
@@ -84,12 +83,13 @@ export class Tracker {
       (order) => this.order(sharing, parts, installer, order),
       now,
     );
-    const session = { installer, member, heardAt: now, sentAt: now, hasKey: false };
+    const session = { installer, member, heardAt: now, sentAt: now };
     this.images.set(index, sharing);
     sessions.set(hardwareId, session);
     // A machine that is alone gets no key, and so starts no engine and keeps nothing.
     if (sessions.size > 1)
-      for (const each of sessions.size === 2 ? sessions.values() : [session]) giveKey(each, sharing);
+      for (const each of sessions.size === 2 ? sessions.values() : [session])
+        if (each.member.canShare) each.installer.send({ type: 'key', key: key.toString('base64') });
     swarm.join(member, now);
     return {
       report(report) {
@@ -129,11 +129,11 @@ export class Tracker {
 
   private tick(now: number): void {
     for (const { swarm, sessions } of this.images.values()) {
-      const isNeeded = [...swarm.members].some((member) => !swarm.isFinished(member) || member.pending.size > 0);
+      const isDone = (member: Member): boolean => swarm.isFinished(member) && member.pending.size === 0;
+      const isNeeded = ![...swarm.members].every(isDone);
       for (const session of sessions.values()) {
         const { installer, member } = session;
-        const isDone = swarm.isFinished(member) && member.pending.size === 0;
-        const hasLingered = isDone && (!isNeeded || now - member.advancedAt > LINGER_MS);
+        const hasLingered = isDone(member) && (!isNeeded || now - member.advancedAt > LINGER_MS);
         if (hasLingered || now - session.heardAt > 3 * SWARM_HEARTBEAT_MS) installer.close();
         else if (now - session.sentAt >= SWARM_HEARTBEAT_MS) {
           session.sentAt = now;
@@ -153,9 +153,4 @@ export class Tracker {
     const workflows = await unfinishedWorkflows(this.db, machines);
     for (const each of installers) if (workflows.get(each.hardwareId)?.id !== each.workflowId) each.close();
   }
-}
-
-function giveKey(session: Session, { key }: Sharing): void {
-  if (session.member.canShare && !session.hasKey) session.installer.send({ type: 'key', key: key.toString('base64') });
-  session.hasKey = true;
 }
