@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Client } from '../../src/apps/client/client.ts';
 import { createDatabase, sql } from './database.ts';
+import { ownLoopback } from './loopback.ts';
 import { AGENT, INGOT, type Launch, type Launched, launch } from './processes.ts';
 import { launchWarm } from './runners.ts';
 
@@ -21,11 +22,6 @@ export interface ServerOptions extends Pick<Launch, 'env' | 'prefix'> {
   /** Runs the server's periodic work five times as often, for a test that must wait for a sweep. */
   fastSweeps?: boolean;
 }
-
-let loopbackHosts = 0;
-
-/** An address of this server's own, so that no other socket can take its ports while it restarts. */
-const ownLoopback = () => `127.${64 + (process.pid % 64)}.${(process.pid >> 6) % 256}.${(loopbackHosts++ % 250) + 1}`;
 
 /** The real `ingot server` as a process, with its CLI, its REST API and its agents. */
 export class TestServer {

@@ -67,7 +67,7 @@ test("the inventory is evidence, unless it is a stranger's or the operator has c
 });
 
 test('an export with a duplicate opens and can be edited, and no command goes to that BMC', async () => {
-  const bmc = await redfish(new Box(true));
+  const bmc = await redfish(new Box(true), undefined, undefined, '127.0.0.1');
   onTestFinished(() => bmc.close());
   const copy = { bmc: { address: bmc.address.replace('127.0.0.1', 'localhost'), ...login } };
   const { warnings } = await server.apply([

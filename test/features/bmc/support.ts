@@ -11,6 +11,7 @@ import type { Profile } from '../../../src/apps/lab/bmc/redfish/profile.ts';
 import { RedfishSimulator } from '../../../src/apps/lab/bmc/redfish.ts';
 import { type BmcAddress, parseBmcAddress } from '../../../src/contract/schema/bmc.ts';
 import type { Target } from '../../../src/contract/schema/rollout.ts';
+import { ownLoopback } from '../../support/loopback.ts';
 
 export const login = { username: 'admin', password: 'marker-Pw-7391' };
 
@@ -43,9 +44,15 @@ export function certificate(subjectAltName = 'IP:127.0.0.1') {
 const usedAddresses = new Set<string>();
 
 /** A record may outlive its simulator, and the server refuses a second record with that address. So none is used twice. */
-export async function redfish(machine: Powered = new Box(), tls?: { key: string; cert: string }, profile?: Profile) {
+export async function redfish(
+  machine: Powered = new Box(),
+  tls?: { key: string; cert: string },
+  profile?: Profile,
+  // Another file's server may still call a port that is free again, with the same login. A certificate stops that too.
+  host = tls ? '127.0.0.1' : ownLoopback(),
+) {
   for (;;) {
-    const bmc = await new RedfishSimulator(new Chassis(machine), { ...login }, tls, profile).listen();
+    const bmc = await new RedfishSimulator(new Chassis(machine), { ...login }, tls, profile).listen(host);
     if (usedAddresses.size < usedAddresses.add(bmc.address).size) return bmc;
     bmc.close();
   }

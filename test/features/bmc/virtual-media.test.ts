@@ -89,7 +89,7 @@ drive.refresh()
 print(drive.inserted, drive.image)
 drive.eject_media()`;
   const url = `${bmc.address.replace('redfish+', '')}/redfish/v1`;
-  const env = { no_proxy: '127.0.0.1' };
+  const env = { no_proxy: new URL(url).hostname };
   const { stdout } = await promisify(execFile)(
     '/usr/bin/python3',
     ['-c', script, url, login.username, login.password],

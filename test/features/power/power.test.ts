@@ -207,9 +207,13 @@ spec:
     }));
     await server.apply([template('steps', actions)]);
     await create('steps', 'steps');
-    await t.expect.poll(() => workflow('steps')).toMatchObject({ state: 'success' });
-    t.expect(machine.ran).toEqual(['noop 2', 'noop 3', 'noop 4']);
-    t.expect(machine.commands.join()).toBe('boot network,on,boot network,boot network,off,on,boot network,on,soft-off');
+    await t.expect
+      .poll(async () => [(await workflow('steps')).state, machine.ran.join(), machine.commands.join()])
+      .toEqual([
+        'success',
+        'noop 2,noop 3,noop 4',
+        'boot network,on,boot network,boot network,off,on,boot network,on,soft-off',
+      ]);
 
     await server.apply([hardware('plain')]);
     await t.expect(create('plain', 'steps')).rejects.toThrow('plain has no BMC');

@@ -71,8 +71,8 @@ export class RedfishSimulator implements Bmc {
     return `redfish${this.tls ? '' : '+http'}://${address}:${port}`;
   }
 
-  async listen(): Promise<this> {
-    await once(this.server.listen(0, '127.0.0.1'), 'listening');
+  async listen(host = '127.0.0.1'): Promise<this> {
+    await once(this.server.listen(0, host), 'listening');
     return this;
   }
 
