@@ -5,11 +5,12 @@ import type { Blocker } from '../../../contract/schema/blocker.ts';
 import { choosesBoot } from '../../../contract/schema/bmc.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { Attempt, Progress } from '../../../contract/schema/workflow.ts';
-import { awaitsReport, effectOnSystem, firstBootFormatOf, type MachineView } from '../../templates/index.ts';
+import { effectOnSystem, type MachineView } from '../../templates/index.ts';
 import { bootChecksOf } from './boot-checks.ts';
 import { isFirstWrite, lackingActions, laterActions } from './compatibility.ts';
 import { waitsForBmc } from './power.ts';
 import type { Run, StepContext } from './run.ts';
+import { seedFor } from './seed.ts';
 import {
   cancelMessage,
   endAttempt,
@@ -96,16 +97,6 @@ export function recordPins(run: Run, hardwareId: string, pins: DiskPin[]): void 
   run.hardwareUpdates.push({ type: 'pins', hardwareId, pins: fresh });
 }
 
-function seedFor(run: Run, context: StepContext, machine: AgentMachine): Pick<MachineContext, 'seed' | 'networkFiles'> {
-  const { worker } = context.step;
-  const isAwaited = run.steps.some((step) => step.worker === worker && awaitsReport(step));
-  const urls = machine.reportUrls().map((url) => `${url}/first-boot/${run.id}/${worker}`);
-  const report = isAwaited ? { urls, token: run.secrets.reportTokens[worker] ?? '' } : undefined;
-  const format = firstBootFormatOf(run.plan);
-  const files = run.resolver(context).firstBootFiles();
-  return { seed: format.seed(files, report), networkFiles: format.networkFiles(files, run.machineOf(worker).network) };
-}
-
 /** Why this machine may not begin, although it could when the workflow was created. */
 function reasonNotToStart(run: Run, { worker }: StepContext, machine: AgentMachine): string | undefined {
   if (machine.blocker) return `${worker.hardware} has been ${machine.blocker} since this workflow was created`;
@@ -138,7 +129,7 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
 
   const parts = resolveOrFail(run, context, () => ({
     input: run.resolver(context).input(),
-    ...(step.definition.needsSeed ? seedFor(run, context, machine) : {}),
+    ...(step.definition.needsSeed ? seedFor(run, context, machine.reportUrls()) : {}),
   }));
   if (!parts) {
     settle(run);
