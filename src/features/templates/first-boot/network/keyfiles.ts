@@ -3,11 +3,10 @@ import type { SystemFile } from '../../../../contract/protocol/network-files.ts'
 import { isIpv6 } from '../../../../contract/schema/addresses.ts';
 import { unique } from '../../../../contract/schema/collections.ts';
 import type { CompleteInterface, Route } from '../../../networks/index.ts';
+import { formatIni, type Section } from './ini.ts';
 import { bondMacOf, idOf } from './links.ts';
 
 // NetworkManager's profiles, as in nm-settings-keyfile(5).
-
-type Section = Record<string, string | number | boolean | undefined>;
 
 /** After a timeout NetworkManager would take the link down, and with it every VLAN on it. */
 const FOR_EVER = 2 ** 31 - 1;
@@ -110,24 +109,16 @@ function profileOf(nic: CompleteInterface, all: CompleteInterface[]): Record<str
   };
 }
 
-function formatKeyfile(sections: Record<string, Section | undefined>): string {
-  const texts = Object.entries(sections).flatMap(([title, section = {}]) => {
-    const lines = Object.entries(section).flatMap(([key, value]) => (value === undefined ? [] : `${key}=${value}\n`));
-    return lines.length > 0 ? `[${title}]\n${lines.join('')}` : [];
-  });
-  return texts.join('\n');
-}
-
 export function keyfilesOf(interfaces: CompleteInterface[]): SystemFile[] {
   return [
     ...interfaces.map((nic) => ({
       path: `/etc/NetworkManager/system-connections/ingot-${idOf(nic, interfaces)}.nmconnection`,
-      content: formatKeyfile(profileOf(nic, interfaces)),
+      content: formatIni(profileOf(nic, interfaces)),
       mode: 0o600,
     })),
     {
       path: '/etc/NetworkManager/conf.d/50-ingot.conf',
-      content: `# A port that has no profile does not use DHCP.\n${formatKeyfile({ main: { 'no-auto-default': '*' } })}`,
+      content: `# A port that has no profile does not use DHCP.\n${formatIni({ main: { 'no-auto-default': '*' } })}`,
       mode: 0o644,
     },
   ];
