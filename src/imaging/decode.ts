@@ -29,7 +29,7 @@ export interface DecodeContext {
 }
 
 /** Reads the file once from end to end through `use`, and returns its digest. */
-async function readOnce(
+export async function readOnce(
   file: ImageFile,
   context: DecodeContext,
   use: (body: AsyncIterable<Buffer>, signal: AbortSignal, size?: number) => Promise<void>,

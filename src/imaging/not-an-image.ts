@@ -74,8 +74,11 @@ export function otherFormatOf(head: Buffer): string | undefined {
 export function assertImage(name: string, head: Buffer): void {
   const other = otherFormatOf(head);
   if (!other) return;
+  const forInstaller = /^a (kernel|cpio)/.test(other)
+    ? '. For an installer, add it with --type kernel or --type initrd'
+    : '';
   throw new Error(
-    `${name} is ${other}, not a disk image. Give a raw or qcow2 image, plain or compressed with gzip, xz, zstd or bzip2`,
+    `${name} is ${other}, not a disk image. Give a raw or qcow2 image, plain or compressed with gzip, xz, zstd or bzip2${forInstaller}`,
   );
 }
 

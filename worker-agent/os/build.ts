@@ -13,11 +13,11 @@ import {
   type SiteAdditions,
 } from '../../src/contract/schema/boot-image.ts';
 import { IngotError, messageOf } from '../../src/contract/schema/errors.ts';
+import { cpioArchive } from '../../src/imaging/cpio.ts';
 import { packagePath } from '../../src/platform/system/package.ts';
 import { type Architecture, architectures } from './architectures.ts';
 import { cached } from './cache.ts';
 import { requirePackages, run } from './command.ts';
-import { cpioArchive } from './cpio.ts';
 import { backported, extractPackages } from './debian.ts';
 import { kernelFile, kernelPackages, kernelVersion, selectModules } from './drivers.ts';
 import { koffiFiles } from './koffi.ts';

@@ -98,6 +98,7 @@ import {
   hardwareWorkflowRule,
   imageCheck,
   imageWorkflowRule,
+  installerRoutes,
   networkOutdatedRule,
   type Planning,
   templateWorkflowRule,
@@ -295,6 +296,7 @@ export function addBootRoutes(
   mediaRoute(boot, db, media);
   images.addRoutes(boot);
   firstBootRoute(boot, db, gateway.engine);
+  installerRoutes(boot, db, gateway);
   metadataRoutes(boot, db);
 }
 

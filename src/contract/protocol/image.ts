@@ -59,6 +59,10 @@ export const skipCheck = flag
 
 export const digest = z.string().regex(/^sha256:[\da-f]{64}$/, 'must be sha256: and 64 hex digits');
 
+/** What a library image is. A kernel and an initrd are kept byte for byte, and a disk is decoded. */
+export const imageType = z.enum(['disk', 'kernel', 'initrd']);
+export type ImageType = z.output<typeof imageType>;
+
 /** The content of a library image. What no chunk covers is zeros. */
 export const imageIndex = z.object({
   version: z.literal(1),

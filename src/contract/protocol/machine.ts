@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { InstallerBoot } from './installer.ts';
 import type { NetworkFiles } from './network-files.ts';
 import { flag, size, someText, text } from './scalars.ts';
 import type { DiskPin } from './wire.ts';
@@ -67,6 +68,7 @@ export interface MachineContext {
   pins: DiskPin[];
   /** With a BMC the installed OS goes first in the boot order; without one the network stays first. */
   hasBmc: boolean;
+  installer?: InstallerBoot;
   /** Sent only to actions that ask for it. */
   seed?: CloudInitSeed;
   bootChecks?: BootCheck[];

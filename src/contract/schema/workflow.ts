@@ -76,6 +76,15 @@ const attempt = z.object({
     .optional()
     .describe('True once the action is sent, unless the agent reports that it wrote nothing.'),
   reported: z.boolean().optional().describe("Whether the agent's result has arrived."),
+  installer: z
+    .object({
+      startedAt: timestamp,
+      reportBy: timestamp.optional().describe('The deadline for its first report.'),
+      stage: z.string().optional().describe('What it last said it was doing. Absent until its first report.'),
+      stages: z.number().optional().describe('How many it has reported.'),
+    })
+    .optional()
+    .describe("Present once the agent has left the machine to a distribution's installer."),
   lateReport: z
     .object({ at: timestamp, outcome: z.string(), message: z.string().optional() })
     .optional()

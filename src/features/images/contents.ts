@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { displayUrl, type ImageIndex } from '../../contract/protocol/image.ts';
 import type { ImageFacts } from '../../contract/protocol/image-facts.ts';
 import type { ImageSpec, ImageSummary } from '../../contract/schema/image.ts';
+import { copyBootFile, kernelArchitecture } from '../../imaging/boot-file.ts';
 import { expectedChecksum } from '../../imaging/checksum.ts';
 import { type DecodeContext, decodeImage, type ImageFile } from '../../imaging/decode.ts';
 import { download } from '../../imaging/http/download.ts';
@@ -80,15 +81,17 @@ export async function fillContent(
     await beforeStoring?.(data.length);
     return blobs.put(id, data);
   };
-  const copy = unchecked ? undefined : new RawCopy(blobs.rawCopyPath(id));
+  const type = spec.type === 'disk' ? undefined : spec.type;
+  const copy = unchecked || type ? undefined : new RawCopy(blobs.rawCopyPath(id));
   const chunker = new Chunker(put, copy, context.signal);
   try {
     const file = { name: spec.file ?? displayUrl(url), expected, open };
-    const { size, digest } = await decode(file, chunker, context);
-    const layout = layoutOf(chunker.head);
+    const { size, digest } = await (type ? copyBootFile(type, file, chunker, context) : decode(file, chunker, context));
+    const layout = type ? undefined : layoutOf(chunker.head);
     assertWhole(layout, size);
     const chunks = await chunker.finish(size);
-    const found: ImageFacts = (await copy?.inspect(size, context.signal)) ?? { version: 1, system: { unchecked } };
+    const system = type ? { arch: kernelArchitecture(chunker.head) } : { unchecked };
+    const found: ImageFacts = (await copy?.inspect(size, context.signal)) ?? { version: 1, system };
     const facts = { ...found, sectorSize: layout?.sectorSize };
     const putJson = (value: ImageFacts | ImageIndex): Promise<string> => put(Buffer.from(JSON.stringify(value)));
     return {
@@ -98,6 +101,7 @@ export async function fillContent(
       size: Math.max(size, layout?.diskSize ?? 0),
       dataBytes: chunks.flatMap(({ extents }) => extents).reduce((sum, [, length]) => sum + length, 0),
       storedBytes: chunks.reduce((sum, { length }) => sum + length, 0),
+      type,
       table: layout?.table,
       sectorSize: layout?.sectorSize,
       system: facts.system,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { checksum } from '../../contract/protocol/image.ts';
+import { checksum, imageType } from '../../contract/protocol/image.ts';
 import { bytes, flag, someText } from '../../contract/protocol/scalars.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
 import { type ImportLine, type ImportProgress, imageArch, imageSchema } from '../../contract/schema/image.ts';
@@ -57,6 +57,7 @@ function uploadRoute(api: Api, library: Library): void {
   const query = z.strictObject({
     file: someText.describe("The file's name, which a checksum list knows it by."),
     checksum: checksum.optional(),
+    type: imageType.optional(),
     arch: imageArch.optional(),
     replace,
   });

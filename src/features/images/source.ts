@@ -44,5 +44,6 @@ export function locate({ url, official, arch, mirror, checksum }: ImageSpec): { 
 
 /** Equal for two stored specs that mean the same file, whatever their proxies and passwords. */
 export function sourceKey(spec: ImageSpec): string {
-  return digestOf(Buffer.from(JSON.stringify([locate(spec), spec.file])));
+  const type = spec.type && spec.type !== 'disk' ? [spec.type] : [];
+  return digestOf(Buffer.from(JSON.stringify([locate(spec), spec.file, ...type])));
 }

@@ -1,3 +1,4 @@
+import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
 import { isHttpUrl } from '../../contract/protocol/image.ts';
 import { IngotError } from '../../contract/schema/errors.ts';
 import {
@@ -66,9 +67,11 @@ function recording(site: SiteValues, given: ParameterValues, needs: Needs): Site
   };
 }
 
-/** The rendered `image` of each write-image action. Machines are read only if such an input refers to one. */
+/** Each input that names an image, rendered. Machines are read only if such an input refers to one. */
 async function imageReferences(spec: TemplateSpec, values: ParameterValues, work: WorkToPlan): Promise<Set<string>> {
-  const inputs = actionsOf(spec.tasks).flatMap((action) => (action.uses === 'write-image' ? [action.with?.image] : []));
+  const inputs = actionsOf(spec.tasks).flatMap(
+    (action) => actionDefinitions.get(action.uses)?.images?.map(({ input }) => action.with?.[input]) ?? [],
+  );
   const byMachine = inputs.some(
     (input) =>
       typeof input === 'string' &&

@@ -1,4 +1,5 @@
 import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
+import { installer } from '../../contract/protocol/actions/installer.ts';
 import type { Problem } from '../../contract/schema/errors.ts';
 import { closest, didYouMean } from '../../contract/schema/suggest.ts';
 import type { TemplateAction, TemplateSpec } from '../../contract/schema/template.ts';
@@ -31,7 +32,11 @@ function checkReference({ parts: [root, name, key], line }: Reference, names: Na
   const known = names[root];
   if (name === undefined || !known || known.includes(name)) return;
   const fault =
-    { params: 'is not a declared parameter', outputs: 'is not an earlier action' }[root] ?? 'does not exist';
+    {
+      params: 'is not a declared parameter',
+      outputs: 'is not an earlier action',
+      installer: 'does not exist. Only the inputs of an installer action have installer.url',
+    }[root] ?? 'does not exist';
   throw new ExpressionError(`${root}.${name} ${fault}`, didYouMean(name, known), line);
 }
 
@@ -44,16 +49,17 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
     hardware: MACHINE_FIELDS,
     workflow: ['id', 'name'],
     outputs: earlier,
+    installer: [],
     claim: ['id', 'name', 'index', 'providerId', 'members', 'peers', 'anyReady'],
   };
 
-  const checkTexts = (value: unknown, at: Path): { input: unknown; unrendered: Path[] } => {
+  const checkTexts = (value: unknown, at: Path, own = {}): { input: unknown; unrendered: Path[] } => {
     const unrendered: Path[] = [];
     const input = mapTexts(value, (text, path) => {
       if (hasExpression(text)) unrendered.push(path);
       const place = [...at, ...path];
       for (const reference of tryRender(place, problems, () => referencesIn(text)) ?? [])
-        tryRender(place, problems, () => checkReference(reference, names));
+        tryRender(place, problems, () => checkReference(reference, { ...names, ...own }));
       return text;
     });
     return { input, unrendered };
@@ -68,7 +74,8 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
     if (typeof action.if === 'string' && !hasExpression(action.if) && !/^(true|false|yes|no|0|1)$/i.test(action.if)) {
       refuse('if', 'is plain text, and so always true', `Write it as an expression: "{{${action.if}}}"`);
     }
-    const { input, unrendered } = checkTexts(action.with ?? {}, [...at, 'with']);
+    const own = action.uses === installer.name ? { installer: ['url'] } : {};
+    const { input, unrendered } = checkTexts(action.with ?? {}, [...at, 'with'], own);
     const definition = actionDefinitions.get(action.uses);
     if (definition) problems.push(...(checkInput(definition, input, [...at, 'with'], unrendered).problems ?? []));
     else refuse('uses', `unknown action "${action.uses}"`, didYouMean(action.uses, actionDefinitions.keys()));

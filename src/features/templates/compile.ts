@@ -11,7 +11,8 @@ import {
 import { fieldName, type Path } from '../../contract/schema/validate.ts';
 import { type RenderScope, referencesIn, renderText } from './expressions.ts';
 import { firstBootFormatIn } from './first-boot/formats.ts';
-import { checkInput } from './inputs.ts';
+import { checkInput, renderInput } from './inputs.ts';
+import { INSTALLER_FACTS } from './installer-files.ts';
 import { factsUsed } from './outdated.ts';
 import {
   definitionOf,
@@ -20,6 +21,8 @@ import {
   type Plan,
   type PlanAction,
   type PlanWorker,
+  runsInstaller,
+  stepsOf,
 } from './plan.ts';
 import { isConditionMet, maskSecrets, type Secrets, scopeOf } from './resolve.ts';
 import type { Reference } from './syntax.ts';
@@ -51,7 +54,9 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
   const namesOutput = (source: string): boolean => referencesIn(source).some(({ parts }) => parts[0] === 'outputs');
   const namesSecret = ({ parts: [root = 'params', name] }: Reference): boolean =>
     root === 'secrets' || (root === 'params' && secretNames.some((secret) => name === undefined || secret === name));
-  const isDeferred = (source: string): boolean => namesOutput(source) || referencesIn(source).some(namesSecret);
+  const namesInstaller = ({ parts }: Reference): boolean => parts[0] === 'installer';
+  const isDeferred = (source: string): boolean =>
+    namesOutput(source) || referencesIn(source).some((each) => namesSecret(each) || namesInstaller(each));
   // Actions get an unquoted `no` or `0644` as text. Only first-boot files keep the difference.
   const spelt = asWritten({ values, params });
   // Each text is checked with the real secrets and shown with masks.
@@ -88,7 +93,8 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     const unrendered: Path[] = [];
     const input = mapTexts(action.with ?? {}, (source, path) => {
       if (isDeferred(source)) planned.deferred.push({ path, source });
-      if (!namesOutput(source)) return tryRender([...at, 'with', ...path], problems, () => renderText(source, real));
+      if (!namesOutput(source))
+        return tryRender([...at, 'with', ...path], problems, () => renderInput(definition, path, source, real));
       unrendered.push(path);
       return source;
     });
@@ -126,7 +132,10 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
     const files = render(real, isSeeded || worker === DEFAULT_WORKER ? problems : []);
     return {
       machine,
-      facts: factsUsed(spec, isSeeded || firstBoot ? format.factsAdded(firstBoot) : []),
+      facts: factsUsed(spec, [
+        ...(isSeeded || firstBoot ? format.factsAdded(firstBoot) : []),
+        ...(stepsOf({ tasks }).some((step) => step.worker === worker && runsInstaller(step)) ? INSTALLER_FACTS : []),
+      ]),
       firstBootFiles: secretNames.length === 0 ? files : render(masked, []),
     };
   });

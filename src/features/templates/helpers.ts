@@ -7,6 +7,8 @@ function asText(value: unknown): string {
   return String(value ?? '');
 }
 
+export const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+
 export function isTrue(value: unknown): boolean {
   return Array.isArray(value) ? value.length > 0 : Boolean(value);
 }
@@ -52,7 +54,7 @@ export const helpers: Record<string, Helper> = {
   },
   json: { apply: (value) => JSON.stringify(asJson(value)) },
   base64: { apply: (value) => Buffer.from(asText(value)).toString('base64') },
-  quote: { apply: (value) => `'${asText(value).replaceAll("'", "'\\''")}'` },
+  quote: { apply: (value) => shellWord(asText(value)) },
   indent: {
     apply: (value, spaces) => asText(value).replaceAll('\n', `\n${' '.repeat(Math.min(Number(spaces), 200))}`),
   },

@@ -4,9 +4,11 @@ export { referencesIn, renderText, withinBudget } from './expressions.ts';
 export type { CloudInitFiles } from './first-boot/cloud-init/files.ts';
 export { cloudInitFormat } from './first-boot/cloud-init/format.ts';
 export { networkConfigOf } from './first-boot/cloud-init/network-config.ts';
+export type { ReportTarget } from './first-boot/format.ts';
 export { firstBootFormatOf } from './first-boot/formats.ts';
 export { type Compiled, formatNamed, type SourceCompilation, type TemplateFormat } from './format.ts';
 export { checkInput, knownInput } from './inputs.ts';
+export { answerFile, type InstallerSettings, installerBoot, installerScript } from './installer-files.ts';
 export { deleteRevisions, latestRevisions, loadRevision, sourceOf, templateKind, templateKindWith } from './kind.ts';
 export { changeSincePlan } from './outdated.ts';
 export { resolveParameters } from './parameters.ts';
@@ -21,6 +23,7 @@ export {
   type Plan,
   type PlanAction,
   type PlanWorker,
+  runsInstaller,
   type Step,
   stepsOf,
 } from './plan.ts';

@@ -1,5 +1,6 @@
 import type { ActionDefinition } from '../../contract/protocol/actions/definition.ts';
 import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
+import { installer } from '../../contract/protocol/actions/installer.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import type { Labels } from '../../contract/schema/record.ts';
 import type { ParameterValues, TemplateCloudInit } from '../../contract/schema/template.ts';
@@ -50,7 +51,7 @@ export interface PlanAction {
   field: string;
   /** Rendered, with secrets masked, and not yet parsed by the action's schema. */
   with: Record<string, unknown>;
-  /** The texts of `with` that name a secret or an output. They are rendered at dispatch, from their source. */
+  /** The texts of `with` that name a secret, an output or `installer`. They are rendered at dispatch, from their source. */
   deferred: { path: Path; source: string }[];
   /** A text is an expression, which is rendered just before the action would start. */
   if?: boolean | string;
@@ -122,6 +123,8 @@ export function stepsOf({ tasks }: Pick<Plan, 'tasks'>): Step[] {
     ),
   );
 }
+
+export const runsInstaller = ({ definition }: Step): boolean => definition === installer;
 
 /** Whether the step waits for the new system's own report, and not for a port to open. */
 export const awaitsReport = ({ action }: Step): boolean =>

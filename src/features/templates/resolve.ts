@@ -7,7 +7,7 @@ import type { ParameterValues } from '../../contract/schema/template.ts';
 import { type RenderScope, renderText } from './expressions.ts';
 import { firstBootFormatOf } from './first-boot/formats.ts';
 import { isTrue } from './helpers.ts';
-import { checkInput } from './inputs.ts';
+import { checkInput, renderInput } from './inputs.ts';
 import type { FirstBootFiles, MachineView, Plan, PlanWorker, Step } from './plan.ts';
 import { tryRender } from './values.ts';
 
@@ -15,6 +15,9 @@ import { tryRender } from './values.ts';
 export type Secrets = Record<string, string>;
 /** By the name of the action that gave them. */
 export type Outputs = Record<string, Record<string, string>>;
+
+/** Each attempt has a URL of its own. Previews and checks show this one. */
+const SOME_INSTALLER = { url: `http://SERVER/installer/${MASK}` };
 
 export function scopeOf(
   workflow: Plan['workflow'],
@@ -31,7 +34,8 @@ export function scopeOf(
     else secrets[name] = { ...secrets[name], [key]: value };
   }
   const named = { ...workflow, name: shortName(workflow.name) };
-  return { params: own, secrets, hardware: machines[worker], workers: machines, workflow: named, outputs };
+  const hardware = machines[worker];
+  return { params: own, secrets, hardware, workers: machines, workflow: named, outputs, installer: SOME_INSTALLER };
 }
 
 /** Whether an `if` is true. Outputs are text, so "false", "no" and "0" are false too. */
@@ -85,12 +89,13 @@ export class Resolver {
   }
 
   /** The action's input, parsed by its schema. */
-  input(): unknown {
+  input(installer = SOME_INSTALLER): unknown {
     const { action, definition } = this.step;
     const input = action.deferred.length > 0 ? structuredClone(action.with) : action.with;
     for (const { path, source } of action.deferred) {
       const holder = path.slice(0, -1).reduce<Record<PropertyKey, unknown>>((value, key) => Object(value[key]), input);
-      holder[path.at(-1) ?? ''] = tryRender(['with', ...path], this.problems, () => renderText(source, this.scope()));
+      const render = (): unknown => renderInput(definition, path, source, { ...this.scope(), installer });
+      holder[path.at(-1) ?? ''] = tryRender(['with', ...path], this.problems, render);
     }
     const { value, problems = [] } = checkInput(definition, this.checked(input), ['with']);
     this.problems.push(...problems);

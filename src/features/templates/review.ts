@@ -6,7 +6,15 @@ import type { Problem } from '../../contract/schema/errors.ts';
 import { reviewDiskNames } from './disk-names.ts';
 import { firstBootFormatOf } from './first-boot/formats.ts';
 import { knownInput } from './inputs.ts';
-import { awaitsReport, type MachineView, type Plan, type PlanWorker, type Step, stepsOf } from './plan.ts';
+import {
+  awaitsReport,
+  type MachineView,
+  type Plan,
+  type PlanWorker,
+  runsInstaller,
+  type Step,
+  stepsOf,
+} from './plan.ts';
 
 export interface Review {
   problems: Problem[];
@@ -52,7 +60,7 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
       else if (!hasLeftAgent) refuse('the machine would still be running the agent', 'Put a reboot before it');
       isSeeded = false;
     }
-    isSeeded ||= Boolean(definition.needsSeed);
+    isSeeded ||= Boolean(definition.needsSeed) || runsInstaller(step);
     if (!definition.onServer) hasLeftAgent = Boolean(definition.leaves);
     const named = input === undefined ? [] : (definition.disks?.(input) ?? []);
     const chosen = named.flatMap((disk) => disk ?? machine.disks[0] ?? []);
@@ -82,7 +90,7 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
       message: 'a wipe that names no method is quick, and leaves the data readable',
       hint: 'To erase it, set method: secure and fallback: zero. If quick is meant, set method: quick',
     });
-  if (!install) return;
+  if (!install || runsInstaller(install)) return;
   const missing = steps.some(({ definition }) => definition.needsSeed)
     ? firstBootFormatOf(plan).missingLogin(firstBootFiles)
     : { field: install.action.field, hint: 'Add a cloud-init action, and user-data with ssh_authorized_keys' };

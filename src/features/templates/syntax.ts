@@ -5,7 +5,17 @@ import { helpers } from './helpers.ts';
 
 type Call = hbs.AST.MustacheStatement | hbs.AST.BlockStatement | hbs.AST.SubExpression;
 
-export const ROOTS = ['params', 'hardware', 'workers', 'workflow', 'outputs', 'secrets', 'claim', 'claims'];
+export const ROOTS = [
+  'params',
+  'hardware',
+  'workers',
+  'workflow',
+  'outputs',
+  'secrets',
+  'claim',
+  'claims',
+  'installer',
+];
 const BLOCKS = ['if', 'unless', 'each', 'with'];
 export const KEEP_BRACES = 'To keep the braces for another program, write \\{{ or use {literal: TEXT}';
 

@@ -14,7 +14,8 @@ import { expire } from './state/control.ts';
 import type { Run } from './state/run.ts';
 
 /** An agent's state, and what it has to report. */
-export interface AgentRequest extends Pick<AgentMachine, 'hardwareId' | 'bootId' | 'actions' | 'reportUrls'> {
+export interface AgentRequest
+  extends Pick<AgentMachine, 'hardwareId' | 'bootId' | 'actions' | 'reportUrls' | 'bootUrls'> {
   credential?: Credential;
   /** The endorsement keys that it has proved. */
   tpmKeys?: string[];

@@ -1,6 +1,6 @@
-import { isHttpUrl, isLoopbackUrl, parseChecksum } from '../../contract/protocol/image.ts';
+import { type ImageType, isHttpUrl, isLoopbackUrl, parseChecksum } from '../../contract/protocol/image.ts';
 import { IngotError, type Problem } from '../../contract/schema/errors.ts';
-import type { Image } from '../../contract/schema/image.ts';
+import { IMAGE_NOUNS, type Image } from '../../contract/schema/image.ts';
 import { isOfficial } from '../../contract/schema/official-images.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { namesMeant } from '../../platform/records/projects.ts';
@@ -14,10 +14,23 @@ function knownText({ with: input, deferred }: PlanAction, key: string): string {
   return deferred.some(({ path }) => path[0] === key) ? '' : String(input[key] ?? '');
 }
 
-function imageSteps(plan: Plan): { action: PlanAction; worker: string; image: string }[] {
-  return stepsOf(plan)
-    .filter(({ action }) => action.uses === 'write-image')
-    .map(({ action, worker }) => ({ action, worker, image: knownText(action, 'image') }))
+/** One input of an action that names an image. */
+interface ImageUse {
+  action: PlanAction;
+  worker: string;
+  input: string;
+  index: string;
+  type: ImageType;
+}
+
+const usesIn = (steps: Step[]): ImageUse[] =>
+  steps.flatMap(
+    ({ action, worker, definition }) => definition.images?.map((use) => ({ action, worker, ...use })) ?? [],
+  );
+
+function namedImages(plan: Plan): (ImageUse & { image: string })[] {
+  return usesIn(stepsOf(plan))
+    .map((use) => ({ ...use, image: knownText(use.action, use.input) }))
     .filter(({ image }) => image !== '');
 }
 
@@ -34,17 +47,24 @@ async function findImage(db: Queryable, name: string, field: string, contents: C
   return { ...image, status: { ...summary, state: 'ready', inUseBy: image.status.inUseBy } };
 }
 
-function reviewUse({ metadata, spec, status }: Image, action: PlanAction, arch: string, review: Review): void {
+function reviewUse({ metadata, spec, status }: Image, use: ImageUse, arch: string, review: Review): void {
+  const { action, input, type } = use;
   const { name } = metadata;
   const refuse = (key: string, message: string, hint?: string): void =>
     void review.problems.push({ field: `${action.field}.with.${key}`, message, hint });
   if (status.state !== 'ready') {
     const verb = status.state === 'importing' ? 'wait' : 'get';
-    refuse('image', `image "${name}" is not ready: its state is ${status.state}`, `See: ingot image ${verb} ${name}`);
+    refuse(input, `image "${name}" is not ready: its state is ${status.state}`, `See: ingot image ${verb} ${name}`);
+    return;
+  }
+  const { type: actual = 'disk' } = status;
+  if (actual !== type) {
+    const hint = `Add one with: ingot image add NAME URL --type ${type}`;
+    refuse(input, `image "${name}" is ${IMAGE_NOUNS[actual]}, not ${IMAGE_NOUNS[type]}`, hint);
     return;
   }
   const madeFor = status.system?.arch ?? spec.arch ?? (spec.official && 'x86_64');
-  if (madeFor && madeFor !== arch) refuse('image', `image "${name}" is for ${madeFor}, and the machine is ${arch}`);
+  if (madeFor && madeFor !== arch) refuse(input, `image "${name}" is for ${madeFor}, and the machine is ${arch}`);
 
   const given = knownText(action, 'checksum');
   const sum = parseChecksum(given);
@@ -61,9 +81,10 @@ export const imageCheckWith = (contents: Contents): PlanCheck => ({
   async review(db, plan) {
     const review: Review = { problems: [], warnings: [] };
     // Only the server says which content an action installs.
-    for (const { action } of stepsOf(plan)) if (action.uses === 'write-image') delete action.with.index;
-    for (const { action, worker, image } of imageSteps(plan)) {
-      const field = `${action.field}.with.image`;
+    for (const { action, index } of usesIn(stepsOf(plan))) delete action.with[index];
+    for (const use of namedImages(plan)) {
+      const { action, worker, input, index, image } = use;
+      const field = `${action.field}.with.${input}`;
       if (isHttpUrl(image)) {
         const url = new URL(image);
         const message = `${url.hostname} is loopback, so a netbooted machine will refuse it`;
@@ -73,20 +94,20 @@ export const imageCheckWith = (contents: Contents): PlanCheck => ({
       }
       const problems: Problem[] = [];
       const found = await findImage(db, image, field, contents).catch(addProblemsTo(problems));
-      const fetchHint = isOfficial(image) && { hint: `Fetch it with: ingot image add ${image}` };
+      const fetchHint = use.type === 'disk' && isOfficial(image) && { hint: `Fetch it with: ingot image add ${image}` };
       review.problems.push(...problems.map((problem) => ({ ...problem, field, ...fetchHint })));
       if (!found) continue;
-      reviewUse(found, action, plan.workers[worker]?.machine.arch ?? '', review);
-      action.with = { ...action.with, image: found.metadata.name, index: found.status.index };
+      reviewUse(found, use, plan.workers[worker]?.machine.arch ?? '', review);
+      action.with = { ...action.with, [input]: found.metadata.name, [index]: found.status.index };
     }
     return review;
   },
 
   async stored(tx, plan) {
-    for (const { action, image } of imageSteps(plan)) {
+    for (const { action, index, image } of namedImages(plan)) {
       if (isHttpUrl(image)) continue;
       // A plan has an image's short name, which its agent checks.
-      const pinned = { names: namesMeant(tx.scope, imageKind, image), index: String(action.with.index) };
+      const pinned = { names: namesMeant(tx.scope, imageKind, image), index: String(action.with[index]) };
       await addImageUse(tx, plan.workflow.id, pinned, contents);
     }
   },
@@ -102,9 +123,9 @@ const isCopy = ({ image, index }: PlanAction['with']): boolean => Boolean(index)
  * image is gone, and returns whether a copy is.
  */
 export async function lacksCopy(tx: Queryable, { id, name }: Plan['workflow'], steps: Step[]): Promise<boolean> {
-  const pinned = steps.flatMap(({ action }) =>
-    action.uses === 'write-image' && action.with.index ? [action.with] : [],
-  );
+  const pinned = usesIn(steps)
+    .map(({ action, input, index }) => ({ image: action.with[input], index: action.with[index] }))
+    .filter(({ index }) => index);
   if (pinned.length === 0) return false;
   const kept = await lockUsedIndexes(tx, id);
   const lost = pinned.filter((input) => !kept.includes(String(input.index)));

@@ -5,6 +5,7 @@ export { firstBootRoute } from './first-boot.ts';
 export { Gateway } from './gateway/gateway.ts';
 export { openAgentPort } from './gateway/grpc.ts';
 export { imageCheck, imageCheckWith } from './image-check.ts';
+export { installerRoutes } from './installer-routes.ts';
 export { createWorkflow, workflowKind, workflowName } from './kind.ts';
 export { type WorkflowOutcome, workflowOutcomes } from './live-status.ts';
 export { workflowMetrics } from './metrics.ts';

@@ -20,7 +20,7 @@ import type { Admission, Filter, Kind, Submission } from '../../platform/records
 import { findReferred, findRow, requireRow, storedReference } from '../../platform/records/store.ts';
 import { createRecord } from '../../platform/records/write.ts';
 import { hardwareKind, notePasswordAccess } from '../hardware/index.ts';
-import { stepsOf, templateKind } from '../templates/index.ts';
+import { runsInstaller, stepsOf, templateKind } from '../templates/index.ts';
 import { requireAvailable } from './availability.ts';
 import { liveStatuses } from './live-status.ts';
 import { type Planning, planWorkflow } from './planning.ts';
@@ -55,6 +55,7 @@ async function admitNew(submission: Submitted, planning: Planning): Promise<Admi
   const secrets = {
     params,
     reportTokens: mapValues(machines, () => randomBytes(24).toString('base64url')),
+    installerKey: steps.some(runsInstaller) ? randomBytes(32).toString('base64url') : undefined,
   } satisfies WorkflowSecrets;
   const run = newRun({ plan, steps, secrets }, initialStatus(plan, template), await databaseTime(tx));
   const { status } = run;

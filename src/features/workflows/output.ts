@@ -5,7 +5,7 @@ import { IngotError } from '../../contract/schema/errors.ts';
 import type { RecordEvent } from '../../contract/schema/record.ts';
 import { isFinished, type LogEntry, type WorkflowState, type WorkflowStatus } from '../../contract/schema/workflow.ts';
 import { transactionBatcher } from '../../platform/db/batches.ts';
-import type { Database, Queryable } from '../../platform/db/database.ts';
+import type { Database, Queryable, Transaction } from '../../platform/db/database.ts';
 import { listEvents } from '../../platform/records/events.ts';
 import { follow } from '../../platform/records/watch.ts';
 import type { Batcher } from '../../platform/system/batcher.ts';
@@ -22,22 +22,36 @@ const INSERT = `
   where exists (select from workflows where id = c.workflow_id) order by attempt_id, start, length(data) desc
   on conflict (workflow_id, attempt_id, start) do update set data = excluded.data
   where length(excluded.data) > length(attempt_output.data)`;
+const END = `
+  select (start + length(data))::float8 as end from attempt_output
+  where workflow_id = $1 and attempt_id = $2 order by start desc limit 1`;
 const DELETE_MIDDLE =
   'delete from attempt_output where workflow_id = $1 and attempt_id = $2 and start >= $3 and start + length(data) <= $4';
 
-/** Stores attempts' output. Of more than `limit` bytes it keeps the first and the last half, to the nearest chunk. */
-export function outputWriter(db: Database, limit: number): Batcher<Output, void> {
+/** Of more than `limit` bytes it keeps the first and the last half, to the nearest chunk. */
+async function storeChunks(tx: Transaction, limit: number, chunks: Output[]): Promise<void> {
   const half = Math.ceil(limit / 2);
-  return transactionBatcher(db, 1, async (tx, chunks) => {
-    const ids = chunks.map(({ attemptId }) => workflowIdOf(attemptId));
-    const columns = (['attemptId', 'offset', 'data'] as const).map((key) => chunks.map((chunk) => chunk[key]));
-    await tx.query(INSERT, [ids, ...columns]);
-    for (const [index, { attemptId, offset, data }] of chunks.entries()) {
-      const end = offset + data.length;
-      if (end > limit) await tx.query(DELETE_MIDDLE, [ids[index], attemptId, half, end - half]);
-      tx.notify(OUTPUT_TOPIC, ids[index] ?? '');
-    }
-    return [];
+  const ids = chunks.map(({ attemptId }) => workflowIdOf(attemptId));
+  const columns = (['attemptId', 'offset', 'data'] as const).map((key) => chunks.map((chunk) => chunk[key]));
+  await tx.query(INSERT, [ids, ...columns]);
+  for (const [index, { attemptId, offset, data }] of chunks.entries()) {
+    const end = offset + data.length;
+    if (end > limit) await tx.query(DELETE_MIDDLE, [ids[index], attemptId, half, end - half]);
+    tx.notify(OUTPUT_TOPIC, ids[index] ?? '');
+  }
+}
+
+/** Stores the output of agents, which count their own offsets. */
+export function outputWriter(db: Database, limit: number): Batcher<Output, void> {
+  return transactionBatcher(db, 1, (tx, chunks) => storeChunks(tx, limit, chunks).then(() => []));
+}
+
+/** Adds to the end of an attempt's output. */
+export function appendOutput(db: Database, limit: number, attemptId: string, data: Buffer): Promise<void> {
+  return db.transaction(async (tx) => {
+    await tx.query('select pg_advisory_xact_lock(hashtextextended($1, 0))', [attemptId]);
+    const [last] = await tx.query<{ end: number }>(END, [workflowIdOf(attemptId), attemptId]);
+    await storeChunks(tx, limit, [{ attemptId, offset: last?.end ?? 0, data }]);
   });
 }
 

@@ -78,6 +78,14 @@ export async function lockRuns(tx: Transaction, workflowIds: string[], hardwareI
   return rows.map(({ id, status }) => newRun(plans.get(id) as LoadedPlan, status, now));
 }
 
+/** A workflow as it is now, for reading only. Undefined if it is gone or has no plan. */
+export async function readRun(tx: Transaction, id: string | undefined): Promise<Run | undefined> {
+  const sql = 'select id, status, now() from workflows where id = $1 and plan is not null';
+  const [row] = await tx.query<{ id: string; status: WorkflowStatus; now: Date }>(sql, [id]);
+  const plan = row && (await loadPlans(tx, [row.id])).get(row.id);
+  return plan && newRun(plan, row.status, row.now);
+}
+
 /** Gives the machines to a workflow that is new or retried. The caller has locked them and found them free. */
 export async function assign(tx: Transaction, run: Run): Promise<void> {
   const assignments = assignmentsOf(run);

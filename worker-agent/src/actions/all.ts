@@ -6,6 +6,7 @@ export * from './container.ts';
 export * from './format.ts';
 export * from './fstab.ts';
 export * from './install-grub.ts';
+export * from './installer.ts';
 export * from './kexec.ts';
 export * from './lvm.ts';
 export * from './noop.ts';

@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
-import { isHttpUrl } from '../../../contract/protocol/image.ts';
+import { imageType, isHttpUrl } from '../../../contract/protocol/image.ts';
 import { formatBytes } from '../../../contract/protocol/scalars.ts';
 import {
+  IMAGE_NOUNS,
   type Image,
   type ImageSpec,
   type ImageStatus,
@@ -30,13 +31,14 @@ function describe(image: Image): string {
     ['Name', metadata.name],
     ...(metadata.project ? [['Project', metadata.project]] : []),
     ['Source', sourceOf(image)],
+    ['Type', image.spec.type],
     [
       'State',
       [status.state, status.progress && formatProgress(status.progress), status.message].filter(Boolean).join(': '),
     ],
     ['Digest', status.digest],
     ['Verified against', status.checksum],
-    ['Disk size', sizeOf(status.size)],
+    [status.type ? 'Size' : 'Disk size', sizeOf(status.size)],
     ['Data', sizeOf(status.dataBytes)],
     ['Stored', sizeOf(status.storedBytes)],
     ['Partition table', status.table && `${status.table}, ${status.sectorSize}-byte sectors`],
@@ -63,14 +65,16 @@ const view: KindView<ImageSpec, ImageStatus> = {
 
 export async function showImport(command: Command, work: (bar: ProgressBar) => Promise<Image>): Promise<void> {
   const image = await work(new ProgressBar()).finally(clearLine);
-  const { digest, checksum, size, storedBytes } = image.status;
+  const { digest, checksum, size, storedBytes, type = 'disk' } = image.status;
   printWarnings(importWarnings(image.status));
   if (printData(command, image)) return;
-  console.log(`${image.metadata.name} is ready: a disk of ${sizeOf(size)}, stored in ${sizeOf(storedBytes)}`);
+  console.log(
+    `${image.metadata.name} is ready: ${IMAGE_NOUNS[type]} of ${sizeOf(size)}, stored in ${sizeOf(storedBytes)}`,
+  );
   console.log(`${digest}${checksum ? ', verified' : '; no checksum was given to verify it against'}`);
 }
 
-type AddOptions = Pick<ImageSpec, 'checksum' | 'arch' | 'mirror' | 'proxy' | 'ca'> & { replace?: boolean };
+type AddOptions = Pick<ImageSpec, 'type' | 'checksum' | 'arch' | 'mirror' | 'proxy' | 'ca'> & { replace?: boolean };
 
 async function add(name: string, given: string | undefined, options: AddOptions, command: Command): Promise<void> {
   const { replace, ca: caFile, ...rest } = options;
@@ -98,6 +102,7 @@ export function addImageCommands(program: Command): Command {
     .argument('[source]', 'a URL that the server fetches, a file to upload, or an official image; by default the name')
     .description('Put a raw or qcow2 image, compressed or not, in the library. A failure stores nothing.')
     .option('--checksum <checksum>', 'sha256:HEX, sha512:HEX, or the URL of a checksum list')
+    .addOption(new Option('--type <type>', "a disk, or an installer's kernel or initrd").choices(imageType.options))
     .addOption(arch())
     .option('--mirror <url>', "a copy of an official image's download site")
     .option('--proxy <url>', "an HTTP proxy; by default the server's http_proxy and https_proxy")
@@ -109,6 +114,7 @@ export function addImageCommands(program: Command): Command {
         'ingot image add debian-13',
         'ingot image add base https://images.example/os.raw.zst --checksum https://images.example/SHA256SUMS',
         'ingot image add base ./os.qcow2 --replace',
+        'ingot image add installer-kernel ./linux --type kernel',
       ),
     )
     .action(add);

@@ -13,7 +13,8 @@ export function systemRows({ system = {} }: ImageStatus): [string, string | unde
   ];
 }
 
-export function importWarnings({ table, system }: ImageStatus): Problem[] {
+export function importWarnings({ type, table, system }: ImageStatus): Problem[] {
+  if (type) return [];
   if (!table) return [{ message: 'the image has no partition table, so a machine is unlikely to boot from it' }];
   return system?.unchecked ? [{ message: `the image's drivers are unchecked: ${system.unchecked}` }] : [];
 }

@@ -1,8 +1,8 @@
 import { mkdir, open, readFile, rm, truncate, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { run } from '../../../../worker-agent/os/command.ts';
-import { cpioArchive } from '../../../../worker-agent/os/cpio.ts';
 import { kernelVersion } from '../../../../worker-agent/os/drivers.ts';
+import { cpioArchive } from '../../../imaging/cpio.ts';
 
 export const grubPackages = ['grub-common', 'grub-pc-bin', 'grub-efi-amd64-bin'];
 

@@ -7,6 +7,7 @@ export { container } from './container.ts';
 export { format } from './format.ts';
 export { fstab } from './fstab.ts';
 export { installGrub } from './install-grub.ts';
+export { installer } from './installer.ts';
 export { kexec } from './kexec.ts';
 export { lvm } from './lvm.ts';
 export { noop } from './noop.ts';

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { ImageType } from '../image.ts';
 import type { DiskSelector } from '../machine.ts';
 
 /** All that the server needs to know about an action. Its implementation is in worker-agent/src/actions. */
@@ -36,6 +37,10 @@ export interface ActionDefinition<Input = unknown> {
   disks?(input: Input): (DiskSelector | undefined)[];
   /** Whether it needs the worker's cloud-init files. */
   needsSeed?: boolean;
+  /** The inputs that may name a library image, each with the input in which the server pins that image's content. */
+  images?: { input: string; index: string; type: ImageType }[];
+  /** The inputs whose text is read line by line. No value may add a line to them. */
+  lineInputs?: string[];
   /** Set by `defineServerAction`. */
   onServer?: boolean;
 }

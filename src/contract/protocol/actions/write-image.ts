@@ -39,4 +39,5 @@ export const writeImage = defineAction({
   writesDisk: true,
   effect: () => 'installs',
   disks: ({ disk }) => [disk],
+  images: [{ input: 'image', index: 'index', type: 'disk' }],
 });

@@ -84,10 +84,15 @@ export class Gateway implements SessionHost {
     return known;
   }
 
+  /** The boot address of each replica, for a machine that has reached this one at `bootUrl`. */
+  bootUrls(bootUrl: string): string[] {
+    return [bootUrl, ...peersFor(bootUrl, this.others).map((peer) => peer.bootUrl)];
+  }
+
   /** Where a newly installed system may report, if its agent reached this replica at `bootUrl`. */
   reportUrls(bootUrl: string): string[] {
     const { reportUrl } = this.settings;
-    return reportUrl ? [reportUrl] : [bootUrl, ...peersFor(bootUrl, this.others).map((peer) => peer.bootUrl)];
+    return reportUrl ? [reportUrl] : this.bootUrls(bootUrl);
   }
 
   welcome(hardware: string, bootUrl: string): Welcome {

@@ -35,6 +35,7 @@ export interface SessionHost {
   readonly output: Batcher<Output, void>;
   register(session: Session): void;
   unregister(session: Session): void;
+  bootUrls(bootUrl: string): string[];
   reportUrls(bootUrl: string): string[];
   welcome(hardware: string, bootUrl: string): Welcome;
   ownsAttempt(hardwareId: string, attemptId: string): Promise<boolean>;
@@ -168,6 +169,7 @@ export class Session {
       tpmKeys: this.caller.tpm.keys,
       actions,
       reportUrls,
+      bootUrls: (): string[] => this.gateway.bootUrls(bootUrl),
       ready,
       running,
       ...fields,

@@ -5,9 +5,10 @@ import type { Blocker } from '../../../contract/schema/blocker.ts';
 import { choosesBoot } from '../../../contract/schema/bmc.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { Attempt, Progress } from '../../../contract/schema/workflow.ts';
-import { effectOnSystem, type MachineView } from '../../templates/index.ts';
+import { effectOnSystem, installerBoot, type MachineView, runsInstaller } from '../../templates/index.ts';
 import { bootChecksOf } from './boot-checks.ts';
 import { isFirstWrite, lackingActions, laterActions } from './compatibility.ts';
+import { handOver, installerSettings, installerToken } from './installer.ts';
 import { waitsForBmc } from './power.ts';
 import type { Run, StepContext } from './run.ts';
 import { seedFor } from './seed.ts';
@@ -47,6 +48,8 @@ export interface AgentMachine {
   diskSizes?: number[];
   /** Where its installed OS can reach the server. */
   reportUrls(): string[];
+  /** Where its agent can. */
+  bootUrls?(): string[];
 }
 
 function agentStep(run: Run, hardwareId: string): StepContext | undefined {
@@ -152,6 +155,8 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
   const { name, disks, bmc } = view;
   const bootChecks = bootChecksOf(run, context, writesFirst);
   const { seed, networkFiles } = parts;
+  const servers = { bootUrls: machine.reportUrls, ...machine };
+  const installer = runsInstaller(step) ? installerSettings(run, context, attempt, servers) : undefined;
   const machineContext: MachineContext = {
     name,
     disks,
@@ -160,16 +165,17 @@ export function dispatch(run: Run, machine: AgentMachine): Action | undefined {
     seed,
     networkFiles,
     bootChecks,
+    installer: installer && installerBoot(installer),
   };
   return {
     attemptId: attempt.id,
     workflow: run.name,
     name: step.action.name,
     uses: step.action.uses,
-    input: JSON.stringify(parts.input),
+    input: JSON.stringify(installer?.input ?? parts.input),
     machine: JSON.stringify(machineContext),
     timeoutMs: Math.min(Date.parse(attempt.deadline), Date.parse(run.status.finishBy ?? attempt.deadline)) - run.now,
-    secrets: Object.values(run.secrets.params),
+    secrets: [...Object.values(run.secrets.params), ...(installer ? [installerToken(run.secrets, attempt.id)] : [])],
     later: actions ? laterActions(run, context) : [],
   };
 }
@@ -218,7 +224,8 @@ export function recordResult(run: Run, hardwareId: string, result: Result, progr
       if (attempt.state === 'cancelled') attempt.message = run.status.message;
     }
   } else if (outcome === Outcome.OUTCOME_SUCCESS) {
-    recordSuccess(run, context, result);
+    if (runsInstaller(context.step)) handOver(run, context);
+    else recordSuccess(run, context, result);
   } else if (outcome === Outcome.OUTCOME_TIMEOUT) {
     timeOutAttempt(run, context, attempt);
   } else {

@@ -1,6 +1,6 @@
 import { expectsAgent } from './control.ts';
 import { bootsAgent, type PowerNeed, powerNeed } from './power.ts';
-import type { Run } from './run.ts';
+import { isInInstaller, type Run } from './run.ts';
 
 /** A row of the `assignments` table. */
 export interface Assignment {
@@ -22,8 +22,16 @@ export function assignmentsOf(run: Run): Assignment[] {
   if (!context) return [];
   const { step, action, attempt } = context;
   const { onServer = false } = step.definition;
+  const onAgent = !onServer && !isInInstaller(action);
   const confirmBy = status.awaitingConfirmation?.until;
-  const [dueAt = run.time()] = [status.startBy, status.finishBy, confirmBy, attempt?.deadline, action.retryAt]
+  const [dueAt = run.time()] = [
+    status.startBy,
+    status.finishBy,
+    confirmBy,
+    attempt?.deadline,
+    attempt?.installer?.reportBy,
+    action.retryAt,
+  ]
     .filter((time) => time !== undefined)
     .sort();
   const { host, port } = onServer && attempt ? (run.resolver(context).input() as { host?: string; port?: number }) : {};
@@ -34,9 +42,9 @@ export function assignmentsOf(run: Run): Assignment[] {
       hardware_id: hardwareId,
       workflow_id: run.id,
       boots_agent: bootsAgent(run, name),
-      wanted: isCurrent && !onServer && !action.retryAt,
+      wanted: isCurrent && onAgent && !action.retryAt,
       expects_agent: isCurrent && expectsAgent(context),
-      attempt_id: isCurrent && !onServer && attempt ? attempt.id : null,
+      attempt_id: isCurrent && onAgent && attempt ? attempt.id : null,
       probe: isCurrent && attempt && port ? { attemptId: attempt.id, host, port } : null,
       due_at: dueAt,
       power: powerNeed(run, name) ?? null,

@@ -3,6 +3,7 @@ import { mapValues } from '../../../contract/schema/collections.ts';
 import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
 import { firstBootFormatOf, type Plan, stepsOf } from '../../templates/index.ts';
 import { describeRunning, grantConfirmation } from './confirmation.ts';
+import { expireInstaller } from './installer.ts';
 import type { Run, StepContext } from './run.ts';
 import { cancelMessage, finish, label, limitOf, settle, succeed, timeOutAttempt } from './steps.ts';
 
@@ -56,6 +57,8 @@ export function expire(run: Run, explanation?: string): void {
   } else if (action.retryAt && run.hasPassed(action.retryAt)) {
     action.retryAt = undefined;
     run.changed = true;
+  } else {
+    expireInstaller(run, context, because);
   }
   if (run.hasPassed(status.startBy)) {
     const why = because || `: no agent on ${context.worker.hardware} asked for work`;

@@ -2,7 +2,7 @@ import type { BootDevice, PowerOperation } from '../../../contract/protocol/acti
 import { choosesBoot } from '../../../contract/schema/bmc.ts';
 import type { WorkerStatus } from '../../../contract/schema/workflow.ts';
 import { askForConfirmation, awaitsConfirmation } from './confirmation.ts';
-import { isOpen, type Run } from './run.ts';
+import { isInInstaller, isOpen, type Run } from './run.ts';
 import { failAttempt, finish, settle, succeed } from './steps.ts';
 
 // What a workflow needs from its machines' BMCs. The power feature does it, and reports with `powerDone`.
@@ -29,7 +29,8 @@ function nextIndex({ status, steps }: Run, worker: string, after = -1): number {
   );
 }
 
-const runsOnAgent = (run: Run, index: number): boolean => index >= 0 && !run.steps[index]?.definition.onServer;
+const runsOnAgent = (run: Run, index: number): boolean =>
+  index >= 0 && !run.steps[index]?.definition.onServer && !isInInstaller(run.contextAt(index).action);
 
 const isUnconfirmed = (run: Run, name: string): boolean =>
   awaitsConfirmation(run, run.status.workers[name] as WorkerStatus);

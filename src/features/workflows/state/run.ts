@@ -15,6 +15,8 @@ export interface WorkflowSecrets {
   params: Secrets;
   /** By worker: the token that its new system presents when it reports its first boot. */
   reportTokens: Record<string, string>;
+  /** If the plan has an installer: the key from which each attempt's token is derived. */
+  installerKey?: string;
 }
 
 /** The parts of a workflow that never change. */
@@ -115,6 +117,12 @@ export class Run {
       Object.fromEntries(this.status.actions.slice(0, index).map((action) => [action.name, action.outputs ?? {}]));
     return new Resolver(this.plan, step, () => this.secrets.params, outputs);
   }
+}
+
+/** Whether the action's agent has left the machine to a distribution's installer, which has not ended yet. */
+export function isInInstaller({ attempts }: ActionStatus): boolean {
+  const last = attempts.at(-1);
+  return last?.state === 'running' && last.installer !== undefined;
 }
 
 export function isOpen({ state }: ActionStatus): boolean {

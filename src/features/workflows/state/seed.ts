@@ -1,6 +1,13 @@
 import type { MachineContext } from '../../../contract/protocol/machine.ts';
-import { awaitsReport, firstBootFormatOf } from '../../templates/index.ts';
+import { awaitsReport, firstBootFormatOf, type ReportTarget } from '../../templates/index.ts';
 import type { Run, StepContext } from './run.ts';
+
+/** Where the worker's new system reports its boot, if any step waits for that. */
+export function reportTarget(run: Run, worker: string, servers: string[]): ReportTarget | undefined {
+  if (!run.steps.some((step) => step.worker === worker && awaitsReport(step))) return undefined;
+  const urls = servers.map((url) => `${url}/first-boot/${run.id}/${worker}`);
+  return { urls, token: run.secrets.reportTokens[worker] ?? '' };
+}
 
 /** The first-boot files for an action that writes them. `servers` is where the new system can reach the server. */
 export function seedFor(
@@ -9,9 +16,7 @@ export function seedFor(
   servers: string[],
 ): Pick<MachineContext, 'seed' | 'networkFiles'> {
   const { worker } = context.step;
-  const isAwaited = run.steps.some((step) => step.worker === worker && awaitsReport(step));
-  const urls = servers.map((url) => `${url}/first-boot/${run.id}/${worker}`);
-  const report = isAwaited ? { urls, token: run.secrets.reportTokens[worker] ?? '' } : undefined;
+  const report = reportTarget(run, worker, servers);
   const format = firstBootFormatOf(run.plan);
   const files = run.resolver(context).firstBootFiles();
   return { seed: format.seed(files, report), networkFiles: format.networkFiles(files, run.machineOf(worker).network) };

@@ -92,8 +92,16 @@ export function limitOf(written: string, from: string | undefined, until: string
   return Number.isNaN(ms) || ms === milliseconds(written) ? written : formatDuration(ms);
 }
 
-export function endAttempt(run: Run, { attempt }: StepContext, state: Attempt['state'], message?: string): void {
+export function endAttempt(
+  run: Run,
+  { attempt, worker }: StepContext,
+  state: Attempt['state'],
+  message?: string,
+): void {
   if (!attempt) return;
+  // What follows a failed installer needs the agent, and so a netboot. The machine runs nothing that is worth keeping.
+  if (attempt.installer && state !== 'success')
+    Object.assign(worker, { started: undefined, powered: undefined, vacant: true });
   attempt.state = state;
   attempt.finishedAt = run.time();
   attempt.durationMs ??= run.now - Date.parse(attempt.startedAt);
@@ -214,6 +222,10 @@ function describeWait(run: Run, context: StepContext): string {
   const { step, action, worker, attempt } = context;
   if (action.retryAt) return `waiting until ${action.retryAt} to try ${label(context)} again`;
   if (action.uses === 'await-boot') return `waiting for ${worker.hardware} to boot its operating system`;
+  if (attempt?.installer) {
+    const { stage = 'waiting for its first report' } = attempt.installer;
+    return `running the installer on ${worker.hardware}: ${stage}`;
+  }
   if (attempt) return `${run.status.failure ? 'cleaning up with' : 'running'} ${label(context)}`;
   if (worker.leftBootId) return `waiting for ${worker.hardware} to come back into the agent`;
   if (worker.started) return `waiting for the agent on ${worker.hardware}`;

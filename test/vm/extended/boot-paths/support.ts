@@ -4,10 +4,10 @@ import { onTestFinished } from 'vitest';
 import type { Lab } from '../../../../src/apps/lab/lab.ts';
 import type { Machine, MachineOptions } from '../../../../src/apps/lab/machine.ts';
 import { efiSuffix } from '../../../../src/contract/schema/boot-image.ts';
+import { cpioArchive } from '../../../../src/imaging/cpio.ts';
 import { bootDirectory } from '../../../../worker-agent/os/build.ts';
 import { cached } from '../../../../worker-agent/os/cache.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
-import { cpioArchive } from '../../../../worker-agent/os/cpio.ts';
 import { extractPinned } from '../../../../worker-agent/os/loaders.ts';
 
 export const SECURE_BOOT =

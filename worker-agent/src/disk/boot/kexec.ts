@@ -28,6 +28,16 @@ async function joinInitrds(initrds: string[], directory: string): Promise<string
   return `${directory}/initrd`;
 }
 
+export async function loadKernelFile(
+  kernel: string,
+  initrd: string | undefined,
+  cmdline: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const files = [kernel, ...(initrd ? [`--initrd=${initrd}`] : [])];
+  await runProgram('kexec', ['--kexec-syscall-auto', '--load', ...files, `--command-line=${cmdline}`], { signal });
+}
+
 /** Loads a kernel of the system that is mounted as `tree`. A bad one fails here, while the server can still be told. */
 export async function loadKernel(
   { kernel, initrds, cmdline: given }: MenuEntry,
@@ -45,8 +55,7 @@ export async function loadKernel(
   if (!host.inBootImage) return;
   await withScratchDirectory(async (directory) => {
     const initrd = await joinInitrds(await Promise.all(initrds.map((path) => tree.resolve(path))), directory);
-    const files = [await tree.resolve(kernel), ...(initrd ? [`--initrd=${initrd}`] : [])];
-    await runProgram('kexec', ['--kexec-syscall-auto', '--load', ...files, `--command-line=${cmdline}`], { signal });
+    await loadKernelFile(await tree.resolve(kernel), initrd, cmdline, signal);
   });
 }
 

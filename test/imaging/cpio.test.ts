@@ -3,8 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { cpioArchive } from '../../../worker-agent/os/cpio.ts';
-import { scratchDirectory } from './scratch.ts';
+import { cpioArchive } from '../../src/imaging/cpio.ts';
+import { scratchDirectory } from '../worker-agent/os/scratch.ts';
 
 test('GNU cpio unpacks names and contents of every alignment', () => {
   const files = [0, 1, 2, 3, 4].flatMap((size) =>
