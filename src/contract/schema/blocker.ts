@@ -4,34 +4,48 @@ import type { PowerState } from './bmc.ts';
 import type { Phase } from './lifecycle.ts';
 
 /** What can block an intent, besides the phase. All but `busy` are in the `blockers` column of the hardware table. */
-const FLAGS = ['protected', 'cordoned', 'held', 'claimed', 'checking', 'switchingOff', 'busy'] as const;
+const FLAGS = ['protected', 'cordoned', 'held', 'claimed', 'checking', 'switchingOff', 'agentless', 'busy'] as const;
 export type Flag = (typeof FLAGS)[number];
 export type Blocker = Flag | Phase;
 
-/** A flag is set if its value is truthy. `busy` means that the machine has an unfinished workflow. */
+/**
+ * A flag is set if its value is truthy. `busy` means that the machine has an unfinished workflow, and `agentless` that
+ * its own boot files leave no way to boot the agent.
+ */
 export type Availability = { phase: Phase } & { [F in Flag]?: unknown };
 
 const OUT_OF_SERVICE = ['discovered', 'rejected', 'wiping', 'quarantined', 'retired'] as const;
 
 /** What blocks each intent. The first that applies is the one that is reported. */
 export const BLOCKERS = {
-  claim: ['protected', 'cordoned', 'held', 'checking', 'switchingOff', 'registered', 'in-use', ...OUT_OF_SERVICE],
+  claim: [
+    'protected',
+    'cordoned',
+    'held',
+    'agentless',
+    'checking',
+    'switchingOff',
+    'registered',
+    'in-use',
+    ...OUT_OF_SERVICE,
+  ],
   'install-member': ['cordoned'],
-  rollout: ['protected', 'cordoned', 'held', 'claimed', ...OUT_OF_SERVICE, 'checking', 'busy'],
-  check: ['protected', 'held', 'claimed', ...OUT_OF_SERVICE, 'checking', 'busy', 'switchingOff'],
-  'create-workflow': ['protected', 'held', ...OUT_OF_SERVICE, 'checking', 'busy'],
-  'create-wipe-workflow': ['protected', 'held', 'busy'],
+  rollout: ['protected', 'cordoned', 'held', 'agentless', 'claimed', ...OUT_OF_SERVICE, 'checking', 'busy'],
+  check: ['protected', 'held', 'agentless', 'claimed', ...OUT_OF_SERVICE, 'checking', 'busy', 'switchingOff'],
+  'create-workflow': ['protected', 'held', 'agentless', ...OUT_OF_SERVICE, 'checking', 'busy'],
+  'create-wipe-workflow': ['protected', 'held', 'agentless', 'busy'],
   'start-workflow': ['protected'],
   'run-action': ['switchingOff'],
   'change-standing': ['checking', 'busy'],
-  'request-wipe': ['protected', 'held', 'claimed', 'checking', 'busy'],
+  'join-pool': ['agentless'],
+  'request-wipe': ['protected', 'held', 'claimed', 'agentless', 'checking', 'busy'],
   // An operator's own `wipe` or `retire` goes ahead on a cordoned machine. The wipe after an accept or a release waits.
   'run-requested-wipe': ['held'],
   'run-automatic-wipe': ['held', 'cordoned'],
   'netboot-when-idle': ['held'],
   'power-on': ['held'],
   'control-power': ['held', 'protected'],
-  'maintain-power': ['held', 'protected', 'cordoned', 'checking'],
+  'maintain-power': ['held', 'protected', 'cordoned', 'agentless', 'checking'],
   delete: ['busy', 'protected', 'checking', 'in-use', 'wiping', 'quarantined'],
   // If the record were deleted and then applied again, the machine would no longer be protected.
   'force-delete': ['protected'],

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { flag, integer, text } from '../protocol/scalars.ts';
+import { macAddress, normalizeIp } from './addresses.ts';
 
 // iPXE expands ${...}, splits at spaces, and reads #, &&, ||, ; and a last backslash as its own syntax.
 const kernelArgument = text(
@@ -16,6 +17,40 @@ const scriptUrl = text(
     .max(1024, 'must be at most 1024 characters')
     .regex(/^(https?|tftp):\/\/[\w.,:;/@%+=!*?~&()[\]-]+$/, 'must be an http, https or tftp URL with no space, $ or #'),
 );
+
+export const isUrl = (name: string): boolean => /^[a-z]+:\/\//i.test(name);
+
+const isHostName = (name: string): boolean => /^([a-z\d]([\w-]*[a-z\d])?\.)*[a-z]([\w-]*[a-z\d])?\.?$/i.test(name);
+
+// The limits are those of the `file` and `sname` fields, less their NUL (RFC 2131 2). The name ends up in boot loaders'
+// scripts and in DHCP servers' configuration files, where a comma, or a colon as in `tag:`, is syntax.
+const ownBootFile = z
+  .strictObject({
+    name: text(
+      z
+        .string()
+        .max(127, 'must be at most 127 characters, which is all that DHCP has room for')
+        .regex(/^[\w.:/\\@%+=*?~&[\]-]+$/, 'must be a path or a URL in ASCII, with no space, quote, comma, $, # or ;')
+        .refine(
+          (name) => !/^[^/]*:/.test(name) || (/^(https?|t?ftp):\/\/[^/\\]/.test(name) && URL.canParse(name)),
+          'must be a path, or an http, https, ftp or tftp URL',
+        ),
+    ).describe("The file's path on `server`, or a URL."),
+    server: text(
+      z
+        .string()
+        .max(63, 'must be at most 63 characters')
+        .refine((server) => normalizeIp(server) || isHostName(server), 'must be an IP address or a host name'),
+    )
+      .optional()
+      .describe('Its TFTP server. PXE firmware and U-Boot need an address, not a name. A URL needs no server.'),
+    mac: macAddress.optional().describe('The port that gets it. By default every port that has no other file.'),
+  })
+  .refine(({ name, server }) => server || isUrl(name), {
+    path: ['server'],
+    error: 'is required unless the name is a URL, because Ingot serves no files of yours',
+  });
+export type OwnBootFile = z.output<typeof ownBootFile>;
 
 export function hasIpxeScript(
   settings: { script?: string; scriptUrl?: string; agentScriptUrl?: string } = {},
@@ -63,6 +98,19 @@ export const netbootSettings = z
       .optional()
       .describe("An iPXE script that boots another agent, such as HookOS, in place of Ingot's."),
     scriptUrl: scriptUrl.optional().describe('Like `script`, but iPXE fetches it from here.'),
+    bootFiles: z
+      .array(ownBootFile)
+      .min(1, 'must not be empty')
+      .max(256)
+      .refine((files) => new Set(files.map(({ mac }) => mac)).size === files.length, 'has two files for one port')
+      .optional()
+      .describe(
+        "What DHCP offers in place of Ingot's loader, for a switch or a board that cannot run iPXE. If every port has " +
+          'one, the machine takes no workflow. A machine that is protected, held, installed or in the pool is not offered it.',
+      ),
+    bootFilesStartAgent: flag
+      .optional()
+      .describe('With true, `bootFiles` lead to the agent. They are offered when it is needed, and workflows can run.'),
   })
   .refine(({ script, scriptUrl }) => !(script && scriptUrl), 'takes script or scriptUrl, not both')
   .refine((settings) => !(settings.secureBoot && hasIpxeScript(settings)), {

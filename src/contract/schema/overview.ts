@@ -27,6 +27,7 @@ const machine = z.object({
   address: z.string().optional(),
   protected: z.boolean().optional(),
   cordoned: z.boolean().optional(),
+  agentless: z.boolean().optional().describe('Whether its own boot files leave no way to boot the agent.'),
   held: z.boolean().optional().describe('Whether it is held after a restore.'),
   bmc: z.boolean().optional().describe('Whether it has a BMC.'),
   power: powerState.optional().describe('What its BMC last reported.'),

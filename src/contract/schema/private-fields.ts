@@ -141,6 +141,8 @@ export const OWNERS_FIELDS = [
   'netboot.scriptUrl',
   'netboot.agentScriptUrl',
   'netboot.kernelArgs',
+  'netboot.bootFiles',
+  'netboot.bootFilesStartAgent',
   'tinkerbell.spec.metadata.instance.ssh_keys',
 ];
 

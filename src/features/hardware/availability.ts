@@ -8,6 +8,7 @@ import {
   type Intent,
   isFlag,
 } from '../../contract/schema/blocker.ts';
+import { isAgentless } from '../../contract/schema/boot-files.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
 import { type Lifecycle, phaseOf, phases } from '../../contract/schema/lifecycle.ts';
 import type { Machine } from './store.ts';
@@ -23,6 +24,7 @@ export function availabilityOf({ spec, status, switchingOff, workflow }: Inputs)
     claimed: status.claim,
     checking: status.check,
     switchingOff,
+    agentless: isAgentless(spec),
     busy: workflow,
   };
 }
@@ -52,6 +54,10 @@ export function blockerProblem({ name, status, workflow }: Machine, found: Block
     busy: [`has an unfinished workflow, ${workflow}`, `Wait for it, or run: ingot workflow cancel ${workflow}`],
     checking: ['is being checked', `Wait for that with: ingot hardware check ${name} --last`],
     switchingOff: ['is being switched off'],
+    agentless: [
+      'has its own boot file on every port, so it cannot boot the agent',
+      'Take netboot.bootFiles out of its record. If the file starts the agent, set netboot.bootFilesStartAgent: true',
+    ],
     wiping: ['is being wiped', 'Wait until it is available'],
     quarantined: ['is quarantined', first('wipe')],
   };

@@ -2,6 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { normalizeIp, normalizeMac } from '../../contract/schema/addresses.ts';
 import { isFlag } from '../../contract/schema/blocker.ts';
+import { bootFileHold, isAgentless } from '../../contract/schema/boot-files.ts';
+import { asStored } from '../../contract/schema/collections.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import {
   type HardwareSpec,
@@ -13,6 +15,7 @@ import {
   staticAddress,
 } from '../../contract/schema/hardware.ts';
 import { lifecycleSchema, phaseOf, phases } from '../../contract/schema/lifecycle.ts';
+import { isUrl } from '../../contract/schema/netboot.ts';
 import { BOOT_FIELDS, valueAt } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, type Path, parse } from '../../contract/schema/validate.ts';
@@ -35,6 +38,40 @@ function masksIn(value: unknown, path: Path): Path[] {
   return Object.entries(value).flatMap(([key, item]) => masksIn(item, [...path, Array.isArray(value) ? +key : key]));
 }
 
+function* bootFileProblems(spec: HardwareSpec): Generator<Problem> {
+  const { netboot = {} } = spec;
+  for (const [index, { mac }] of netboot.bootFiles?.entries() ?? [])
+    if (mac && !macsOf(spec).includes(mac))
+      yield {
+        field: `spec.netboot.bootFiles[${index}].mac`,
+        message: `${mac} is not a port of this machine`,
+        hint: 'Give a MAC from spec.interfaces, or none for every port',
+      };
+  if (!isAgentless(spec)) return;
+  for (const setting of ['script', 'scriptUrl', 'agentScriptUrl', 'virtualMedia'] as const)
+    if (netboot[setting])
+      yield {
+        field: `spec.netboot.${setting}`,
+        message: 'would never be used, because every port has its own boot file',
+        hint: 'Take one of them out. If the file starts the agent, set netboot.bootFilesStartAgent: true',
+      };
+}
+
+/** For boot files that are new or changed. */
+function* bootFileWarnings(spec: HardwareSpec, status: StoredStatus): Generator<Problem> {
+  for (const [index, { name, server = '' }] of spec.netboot?.bootFiles?.entries() ?? [])
+    if (!isUrl(name) && !normalizeIp(server))
+      yield {
+        field: `spec.netboot.bootFiles[${index}].server`,
+        message: 'is a name, which PXE firmware and U-Boot cannot look up',
+        hint: "For those, give the server's address",
+      };
+  const hold = bootFileHold(spec, status);
+  if (hold) yield { field: 'spec.netboot.bootFiles', message: `is not offered while the machine ${hold}` };
+  if (isAgentless(spec) && status.standing === 'accepted')
+    yield { field: 'spec.netboot.bootFiles', message: 'keeps claims, rollouts, workflows and wipes off the machine' };
+}
+
 function* specProblems(spec: HardwareSpec, existing: HardwareSpec | undefined): Generator<Problem> {
   // A machine would boot with the mask in place of the value. Parameters are checked where they are used.
   const masks = BOOT_FIELDS.flatMap((path) => masksIn(valueAt(spec, path), path));
@@ -45,6 +82,7 @@ function* specProblems(spec: HardwareSpec, existing: HardwareSpec | undefined): 
       message: 'is masked, and no value is stored',
       hint: 'Give the real value',
     };
+  yield* bootFileProblems(spec);
   if (!spec.netboot?.virtualMedia) return;
   const field = 'spec.netboot.virtualMedia';
   const hint = 'Without one, mount the ISO of "ingot hardware iso" yourself';
@@ -133,6 +171,8 @@ async function admit(
     );
     status = { ...decisionsOf(existing.status), pins };
   }
+  if (!isDeepStrictEqual(asStored([existing?.spec.netboot?.bootFiles]), asStored([spec.netboot?.bootFiles])))
+    for (const warning of bootFileWarnings(spec, existing?.status ?? status ?? {})) warn(warning);
   const stored = async (row: HardwareRow): Promise<void> => {
     for (const gone of await claimIdentifiers(tx, row)) warn(replacedDiscovery(gone, row));
   };

@@ -1,3 +1,4 @@
+import { isAgentless } from '../../contract/schema/boot-files.ts';
 import { type HardwareSpec, type HardwareStatus, macsOf, staticAddress } from '../../contract/schema/hardware.ts';
 import type { MachineSummary } from '../../contract/schema/overview.ts';
 import { wipeCaveat } from '../../contract/schema/wipes.ts';
@@ -56,6 +57,7 @@ export async function summarizeHardware(
       address: staticAddress(spec) ?? details.address,
       protected: spec.protected,
       cordoned: spec.cordoned,
+      agentless: isAgentless(spec) || undefined,
       bmc: spec.bmc && true,
       wipeCaveat: wiping ? wipeCaveat({ ...wiping, phase }) : undefined,
     },

@@ -70,6 +70,7 @@ export const rules: { [V in HardwareVerb]: Rule<VerbOptions<V>> } = {
     // Without a wipe a machine in use can join the pool too, and it stays in use.
     const staysInUse = !options.wipe && phaseOf(status) === 'in-use';
     if (!staysInUse) requirePhase(machine, VERB_PHASES.accept);
+    requireAllowed(machine, 'join-pool');
     const { bmcUser, quick } = options;
     if (quick && !options.wipe) throw new IngotError('invalid', 'give either --quick or --no-wipe, not both');
     if (!options.wipe && !staysInUse && (status.ownerChanges?.bmcPassword || status.ownerChanges?.bmcUsers))

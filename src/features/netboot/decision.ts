@@ -1,7 +1,7 @@
 import { type BootFile, type BootManifest, buildCommand } from '../../contract/schema/boot-image.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import { IDLE_AGENT_PHASES } from '../../contract/schema/lifecycle.ts';
-import { hasIpxeScript } from '../../contract/schema/netboot.ts';
+import { hasIpxeScript, type OwnBootFile } from '../../contract/schema/netboot.ts';
 import type { NetworkRow } from '../networks/index.ts';
 import type { BootImage } from './boot-images.ts';
 import type { BootMachine } from './machines.ts';
@@ -17,7 +17,14 @@ export interface BootClient {
 }
 
 export type BootRefusal =
-  'unknown-machine' | 'netboot-disabled' | 'no-offer' | 'wrong-architecture' | 'no-boot-image' | 'damaged-boot-image';
+  | 'unknown-machine'
+  | 'netboot-disabled'
+  | 'no-offer'
+  | 'wrong-architecture'
+  | 'no-boot-image'
+  | 'damaged-boot-image'
+  | 'own-file-withheld'
+  | 'own-file-not-named';
 
 export interface NoBoot {
   boot: 'nothing';
@@ -31,6 +38,8 @@ type Boot =
   | { boot: 'custom'; script?: string; scriptUrl?: string };
 
 export type BootDecision = NoBoot | (Boot & { reason: string; loader: BootFile });
+
+type OwnFileDecision = NoBoot | { boot: 'own-file'; file: OwnBootFile };
 
 const nothing = (outcome: BootRefusal, reason: string): NoBoot => ({ boot: 'nothing', outcome, reason });
 
@@ -64,18 +73,50 @@ export function loaderFor({ arch, firmware, signed, latestShim }: BootClient, im
   return refuseDamaged(chain, image) ?? loader;
 }
 
+/** What the machine's state calls for, whatever its firmware. `custom` is its own iPXE script. */
+function needsOf(machine: BootMachine): { bootsAgent: boolean; custom: boolean; whyNoAgent: string } {
+  const { name, phase, spec, work, held } = machine;
+  const noWork = held ? `${name} is held after a restore` : `${name} has no unfinished workflow`;
+  const waitsInAgent = (IDLE_AGENT_PHASES.includes(phase) || machine.isChecked) && !held;
+  return {
+    bootsAgent: Boolean(work?.bootsAgent || waitsInAgent),
+    custom: Boolean(!work && !waitsInAgent && !held && (spec.netboot?.script ?? spec.netboot?.scriptUrl)),
+    whyNoAgent: work ? `the workflow ${work.workflow} does not need the agent` : noWork,
+  };
+}
+
+const refuseDisabled = ({ name, spec }: BootMachine): NoBoot | undefined =>
+  spec.netboot?.enabled === false ? nothing('netboot-disabled', `${name} has netboot.enabled set to false`) : undefined;
+
+/**
+ * What a port that has its own boot file gets, whatever its firmware. Undefined if `decideBoot` decides, as for any
+ * other port: the agent goes before a file that does not start it, and a file that does may be an iPXE that now asks.
+ */
+export function decideOwnFile(machine: BootMachine, isLoader: boolean): OwnFileDecision | undefined {
+  const { name, spec, work, ownFile } = machine;
+  if (!ownFile) return undefined;
+  const offer = refuseDisabled(machine) ?? { boot: 'own-file', file: ownFile.file };
+  if (offer.boot === 'nothing') return offer;
+  const { bootsAgent, custom, whyNoAgent } = needsOf(machine);
+  if (spec.netboot?.bootFilesStartAgent) {
+    if (isLoader) return undefined;
+    return bootsAgent || custom ? offer : nothing('no-offer', `${whyNoAgent}, and its boot file starts the agent`);
+  }
+  if (bootsAgent) return undefined;
+  if (work) return nothing('no-offer', whyNoAgent);
+  return ownFile.hold ? nothing('own-file-withheld', `${name} ${ownFile.hold}, so its boot file is held back`) : offer;
+}
+
 /** What a machine boots now. DHCP, TFTP and HTTP all call this for every request, so that they cannot disagree. */
 export function decideBoot(machine: BootMachine | undefined, client: BootClient, image: BootImage): BootDecision {
   if (!machine) return nothing('unknown-machine', 'no Hardware record has this MAC');
   const { name, phase, spec, work } = machine;
-  const { enabled = true, fallThrough, script, scriptUrl, agentScriptUrl } = spec.netboot ?? {};
-  if (!enabled) return nothing('netboot-disabled', `${name} has netboot.enabled set to false`);
+  const { fallThrough, script, scriptUrl, agentScriptUrl } = spec.netboot ?? {};
+  const first = refuseDisabled(machine) ?? decideOwnFile(machine, true);
+  if (first?.boot === 'own-file') return nothing('own-file-not-named', `${name} has its own boot file for this port`);
+  if (first) return first;
 
-  const noWork = machine.held ? `${name} is held after a restore` : `${name} has no unfinished workflow`;
-  const whyNoAgent = work ? `the workflow ${work.workflow} does not need the agent` : noWork;
-  const waitsInAgent = (IDLE_AGENT_PHASES.includes(phase) || machine.isChecked) && !machine.held;
-  const bootsAgent = work?.bootsAgent || waitsInAgent;
-  const custom = !work && !waitsInAgent && !machine.held && (script ?? scriptUrl);
+  const { bootsAgent, custom, whyNoAgent } = needsOf(machine);
   if (!bootsAgent && !custom && fallThrough === 'no-offer')
     return nothing('no-offer', `${whyNoAgent}, and its netboot.fallThrough is no-offer`);
   // Since version 16 a shim does not give way to the next one, and would refuse the kernel of any other distribution.

@@ -1,7 +1,9 @@
 import { isIpv6, withoutPrefix } from '../../contract/schema/addresses.ts';
+import { bootFileHold, bootFileOf } from '../../contract/schema/boot-files.ts';
 import type { ArchitectureName } from '../../contract/schema/boot-image.ts';
 import { type HardwareSpec, type HardwareStatus, macsOf } from '../../contract/schema/hardware.ts';
 import { type Phase, phaseOf } from '../../contract/schema/lifecycle.ts';
+import type { OwnBootFile } from '../../contract/schema/netboot.ts';
 import { contains, hostsOf } from '../../contract/schema/subnets.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { blockerOf, discoveredName, hardwareByMac, holderOf, readHardware } from '../hardware/index.ts';
@@ -29,6 +31,8 @@ export interface BootMachine {
   held?: boolean;
   /** A hardware check waits for its agent. */
   isChecked?: boolean;
+  /** The boot file of the port that asks, and why it is held back. */
+  ownFile?: { file: OwnBootFile; hold?: string };
 }
 
 /** One result for each MAC, in order. */
@@ -41,7 +45,9 @@ export async function findMachines(db: Queryable, macs: string[]): Promise<(Boot
     const { id, name, spec, status } = row;
     const held = blockerOf(row, 'netboot-when-idle') !== undefined;
     const isChecked = status.check?.bootsAgent && !blockerOf(row, 'start-workflow');
-    return { id, name, phase: phaseOf(status), spec, held, isChecked, seen: status, work: work.get(id) };
+    const file = bootFileOf(spec, mac);
+    const ownFile = file && { file, hold: bootFileHold(spec, status) };
+    return { id, name, phase: phaseOf(status), spec, held, isChecked, ownFile, seen: status, work: work.get(id) };
   });
 }
 

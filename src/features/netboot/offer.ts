@@ -1,10 +1,13 @@
 // What DHCPv4 and DHCPv6 share: who is asking, and which boot file to offer.
 
+import { isIpv6 } from '../../contract/schema/addresses.ts';
+import { describeBootFile, isOtherFamily } from '../../contract/schema/boot-files.ts';
 import { messageOf } from '../../contract/schema/errors.ts';
+import type { OwnBootFile } from '../../contract/schema/netboot.ts';
 import { DUID_PREFIX } from '../../contract/schema/network.ts';
 import { Overloaded } from './batch.ts';
 import { bootUrlAt, type NetbootContext } from './context.ts';
-import { type BootClient, decideBoot, withSecureBoot } from './decision.ts';
+import { type BootClient, decideBoot, decideOwnFile, withSecureBoot } from './decision.ts';
 import type { Requester } from './leasing.ts';
 import type { Datagram } from './listeners.ts';
 import { type BootMachine, discoverableMachine } from './machines.ts';
@@ -18,9 +21,10 @@ export interface NetbootClient extends BootClient {
   isUBoot?: boolean;
 }
 
-/** `file` is a URL, or else a path for TFTP. */
+/** `file` is a URL, or else a path for TFTP. A machine's `own` file goes to any client, known to Ingot or not. */
 export type BootOffer =
-  | { file: string; client: NetbootClient; outcome: BootOutcome; description: string }
+  | { file: string; client: NetbootClient; own?: never; outcome: BootOutcome; description: string }
+  | { file: string; client?: NetbootClient; own: OwnBootFile; outcome: BootOutcome; description: string }
   | { file?: never; outcome: BootOutcome; reason: string };
 
 // IANA's processor architecture types, for both versions of DHCP. 7 is called "EFI BC", but x86-64 firmware sends it.
@@ -51,13 +55,39 @@ export function bootFileName(client: NetbootClient, bootUrl: string, mac?: strin
   return (client.protocol === 'http' ? `${bootUrl}${HTTP_ROOT}/` : '') + loaderPath(client, mac);
 }
 
-/** The boot file for a netbooting client, or the reason why it gets none. */
+function ownFileOffer(
+  { network, machine }: Requester,
+  asker: NetbootClient | string | undefined,
+  accepted: boolean,
+): BootOffer | undefined {
+  const client = typeof asker === 'object' ? asker : undefined;
+  const decision = machine && decideOwnFile(machine, client?.protocol === 'ipxe');
+  if (!decision) return undefined;
+  // A client that does not say that it netboots may be the installed system, which only wants an address.
+  if (decision.boot === 'nothing') return !asker && decision.outcome === 'no-offer' ? undefined : decision;
+  const { file } = decision;
+  const description = `its own boot file ${describeBootFile(file)}`;
+  if (isOtherFamily(file, isIpv6(network.spec.cidr)))
+    return { outcome: 'own-file-unreachable', reason: `${description} cannot be reached from ${network.spec.cidr}` };
+  return {
+    file: file.name,
+    own: file,
+    client,
+    outcome: accepted ? 'own-file-accepted' : 'own-file-offered',
+    description,
+  };
+}
+
+/** The boot file for a client, or the reason why it gets none. Undefined if it only wants an address. */
 export async function bootOffer(
   context: NetbootContext,
-  { mac, network, machine, server }: Requester,
-  client: NetbootClient | string,
+  requester: Requester,
+  client: NetbootClient | string | undefined,
   accepted: boolean,
-): Promise<BootOffer> {
+): Promise<BootOffer | undefined> {
+  const { mac, network, machine, server } = requester;
+  const own = ownFileOffer(requester, client, accepted);
+  if (own || !client) return own;
   if (typeof client === 'string') return { outcome: 'unsupported-client', reason: `Ingot does not support ${client}` };
   // The MAC of a DHCPv6 client cannot always be found. The boot decision then waits for its loader's request.
   const hasMac = !mac.startsWith(DUID_PREFIX);

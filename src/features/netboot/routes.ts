@@ -9,6 +9,7 @@ import { networkKind, servingAddress } from '../networks/index.ts';
 import { bootUrlAt, type Netboot } from './context.ts';
 import { gatherFacts } from './explain/facts.ts';
 import { explain } from './explain/verdict.ts';
+import { ownFilePorts } from './own-file-ports.ts';
 import { siteConfigs } from './site-config.ts';
 import { listSightings } from './timeline.ts';
 
@@ -21,7 +22,9 @@ export function netbootApiRoutes(api: Api, context: Netboot): void {
     async ({ db, params }) => {
       const row = await requireRow(db, networkKind, params.name);
       const address = await servingAddress(db, row);
-      return siteConfigs({ name: row.name, cidr: row.spec.cidr, address, bootUrl: bootUrlAt(context, address) });
+      const { cidr } = row.spec;
+      const ports = await ownFilePorts(db, cidr);
+      return siteConfigs({ name: row.name, cidr, address, bootUrl: bootUrlAt(context, address), ports });
     },
   );
 

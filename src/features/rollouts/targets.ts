@@ -31,6 +31,7 @@ export function skipReason({ project }: Scope, machine: Machine, claimId?: strin
   const claimed = (project === undefined || claimId !== undefined) && claim?.id !== claimId;
   const found = blocker({ ...availabilityOf(machine), claimed }, 'rollout');
   if (found === 'claimed') return claim ? `claimed by ${claim.name}` : 'no longer in the claim';
+  if (found === 'agentless') return 'boots its own file, and not the agent';
   if (found === 'held') return 'held after a restore';
   return found === 'busy' ? `busy with ${machine.workflow}` : found;
 }

@@ -38,7 +38,17 @@ const newClaim = () => ({ id: randomUUID(), name: 'web' });
 test('the stored columns and `blocker` agree on what may be done to any machine', async () => {
   const maybe = (value) => fc.option(value, { nil: undefined, freq: 2 });
   const machine = fc.record({
-    spec: fc.record({ protected: maybe(fc.boolean()), cordoned: maybe(fc.boolean()) }),
+    spec: fc.record({
+      protected: maybe(fc.boolean()),
+      cordoned: maybe(fc.boolean()),
+      interfaces: fc.subarray([{ mac: 'a' }, { mac: 'b' }, { name: 'bond0' }], { minLength: 1 }),
+      netboot: maybe(
+        fc.record({
+          bootFiles: maybe(fc.subarray([{ mac: 'a' }, { mac: 'b' }, {}], { minLength: 1 })),
+          bootFilesStartAgent: maybe(fc.boolean()),
+        }),
+      ),
+    }),
     status: fc.record({
       standing: maybe(fc.constantFrom('accepted', 'accepted', 'discovered', 'rejected', 'retired')),
       wipe: maybe(fc.record({ state: fc.constantFrom('done', 'done', 'due', 'failed') })),

@@ -71,30 +71,11 @@ describe('external mode', () => {
     router = await site.addHost('office0', '198.51.100.254/24');
   });
 
-  const servers = {
-    dnsmasq: (config: string) => router.dnsmasq('198.51.100.10,198.51.100.20', config),
-    async kea(config: string) {
-      const file = await router.file(
-        'kea.conf',
-        `{"Dhcp4": {"interfaces-config": {"interfaces": ["eth0"]}, "lease-database": {"type": "memfile", "persist": false},
-          "subnet4": [{"id": 1, "subnet": "198.51.100.0/24", "pools": [{"pool": "198.51.100.30 - 198.51.100.40"}]}],
-          ${config}}}`,
-      );
-      const env = { KEA_PIDFILE_DIR: site.server.directory, KEA_LOCKFILE_DIR: 'none' };
-      return router.net.start(['kea-dhcp4', '-c', file], { env });
-    },
-    async isc(config: string) {
-      const whole = config.replace(/^subnet .*/m, '$&\nrange 198.51.100.50 198.51.100.60; ping-check false;');
-      const files = ['-cf', await router.file('dhcpd.conf', whole), '-lf', await router.file('dhcpd.leases', '')];
-      return router.net.start(['dhcpd', '-d', '--no-pid', ...files, 'eth0']);
-    },
-  };
-
   test.each(['dnsmasq', 'kea', 'isc'] as const)('the settings for %s lead each firmware to Ingot', async (name) => {
     const host = await site.addHost('office0');
     await site.register(host);
     const { stdout } = await site.server.cli(['network', 'config', 'office', '--for', name]);
-    const server = await servers[name](stdout);
+    const server = await router.siteDhcp(name, stdout);
     const fetched = async (client: string[]) => {
       const lease = await host.udhcpc(client);
       return (await host.tftp(lease.siaddr, lease.boot_file)).content;

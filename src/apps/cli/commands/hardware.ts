@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { type ErasureResult, erasureResult } from '../../../contract/protocol/erasure.ts';
 import { formatBytes } from '../../../contract/protocol/scalars.ts';
+import { bootFileLines } from '../../../contract/schema/boot-files.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import {
   type Hardware,
@@ -79,6 +80,7 @@ function describe(hardware: Hardware): string {
     ...identityRows(hardware),
     ['Address', addressOf(hardware)],
     ['Firmware', spec.firmware ?? status.firmware],
+    ...bootFileLines(spec, status).map((line) => ['Boot file', line]),
     ['Phase', phaseOf(hardware)],
     ['Claim', status.claim?.name],
     // A project is told nothing of wipes, and an empty row would read as "never wiped".

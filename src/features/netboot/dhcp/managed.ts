@@ -16,13 +16,13 @@ async function lease(context: NetbootContext, exchange: Exchange, verb: 'offer' 
   // DHCP hands out the Network's netmask, and not every client accepts a router outside it.
   const gateway = grant.gateway && contains(network.subnet, grant.gateway) ? grant.gateway : undefined;
   const client = pxeClientOf(request);
-  const boot = client ? await bootOffer(context, exchange, client, bound) : undefined;
+  const boot = await bootOffer(context, exchange, client, bound);
   const hostname = machine && (machine.spec.hostname ?? machine.name);
   const settings = subnetSettings(network.spec, { hostname, gateway, nameservers });
   reply({ type: bound ? Type.ack : Type.offer, address, boot, options: leaseOptions(network.spec), settings });
   if (bound && machine) context.learning.learn(machine, { address, firmware: firmwareOf(client) });
   // Renewals are not noted: they would soon push a machine's last boot out of its timeline.
-  if (boot || request.ciaddr === NO_ADDRESS) noteGrant(exchange, address, bound, boot);
+  if (client || request.ciaddr === NO_ADDRESS) noteGrant(exchange, address, bound, boot);
 }
 
 /** Answers as the subnet's only DHCP server (RFC 2131 4.3). */

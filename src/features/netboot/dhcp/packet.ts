@@ -35,6 +35,7 @@ export const Option = {
   architecture: 93,
   uuid: 97,
   subnetSelection: 118,
+  tftpAddresses: 150,
   ipxe: 175,
 } as const;
 

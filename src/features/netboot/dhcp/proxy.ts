@@ -26,11 +26,19 @@ export async function answerAsProxy(context: NetbootContext, exchange: Exchange,
     return;
   }
   const forUs = direct ? isRequest : type === Type.discover || (isRequest && chosen === server);
-  const client = forUs && pxeClientOf(request);
-  const boot = client && (await bootOffer(context, exchange, client, isRequest));
-  if (!boot) return exchange.note('not-netbooting', "left to the site's DHCP server: it did not ask to netboot");
+  const client = pxeClientOf(request);
+  const boot = forUs ? await bootOffer(context, exchange, client, isRequest) : undefined;
+  // Only firmware knows what a proxy is. Any other client could take the offer for a lease of no address.
+  if (!client && boot?.file !== undefined && !machine?.spec.netboot?.bootFilesStartAgent)
+    return exchange.note('own-file-not-named', "left to the site's DHCP server: only PXE firmware listens to a proxy");
+  if (!boot || !client)
+    return exchange.note('not-netbooting', "left to the site's DHCP server: it did not ask to netboot");
   if (boot.file === undefined) return exchange.note(boot.outcome, `offered nothing to boot: ${boot.reason}`);
-  const options = proxyOptions(boot.client.firmware);
-  exchange.reply({ type: isRequest ? Type.ack : Type.offer, boot, options }, direct);
+  const options = proxyOptions(boot.client?.firmware ?? 'uefi');
+  // UEFI firmware sends its request for port 4011 to the offer's next server, so only the answer may name another.
+  const { firmware = 'uefi', protocol = 'tftp', isUBoot } = boot.client ?? {};
+  const asksAgain = boot.own && !isRequest && firmware === 'uefi' && protocol === 'tftp' && !isUBoot;
+  const content = asksAgain ? { nextServer: server } : { boot };
+  exchange.reply({ type: isRequest ? Type.ack : Type.offer, options, ...content }, direct);
   exchange.note(boot.outcome, `${isRequest ? 'confirmed' : 'offered'} ${boot.description}, as a proxy`);
 }

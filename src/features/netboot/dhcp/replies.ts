@@ -1,4 +1,6 @@
-import { type Endpoint, netmaskOf } from '../../../contract/schema/addresses.ts';
+import { isIPv4 } from 'node:net';
+import { type Endpoint, isIpv6, netmaskOf } from '../../../contract/schema/addresses.ts';
+import type { OwnBootFile } from '../../../contract/schema/netboot.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
 import { leaseSeconds, MTU_OPTION, optionBytes } from '../../networks/index.ts';
 import type { Requester } from '../leasing.ts';
@@ -39,6 +41,8 @@ interface ReplyContent {
   serverId?: string;
   address?: string;
   boot?: BootOffer;
+  /** For a reply with no boot file. */
+  nextServer?: string;
   /** Sent whatever their size. */
   options?: [number, Buffer][];
   /** Sent as far as they fit. */
@@ -97,6 +101,21 @@ function addSettings(options: Options, settings: Options, request: Packet): void
   }
 }
 
+/** Returns the next server, which is all that PXE firmware and U-Boot read. ONIE and switches also read the options. */
+function addOwnFile(options: Options, { name, server = '' }: OwnBootFile, request: Packet): string {
+  const vendorClass = request.options.get(Option.vendorClass)?.toString('latin1') ?? '';
+  if (vendorClass.startsWith('HTTPClient') && /^https?:/.test(name)) options.set(Option.vendorClass, HTTP_CLIENT);
+  // RFC 2132 2 wants no NUL, and only PXE ROMs need one.
+  const end = vendorClass.startsWith('PXEClient') ? '\0' : '';
+  if (server && !isIpv6(server)) options.set(Option.tftpServer, Buffer.from(server + end));
+  options.set(Option.bootFile, Buffer.from(name + end));
+  if (!isIPv4(server)) return NO_ADDRESS;
+  // RFC 5859.
+  if (request.options.get(Option.parameterList)?.includes(Option.tftpAddresses))
+    options.set(Option.tftpAddresses, addressBytes(server));
+  return server;
+}
+
 export function replyTo(request: Packet, content: ReplyContent): Packet {
   const { type, server, serverId = server, address = NO_ADDRESS, boot } = content;
   const bootFile = boot?.file ?? '';
@@ -105,14 +124,17 @@ export function replyTo(request: Packet, content: ReplyContent): Packet {
     [Option.serverId, addressBytes(serverId)],
     ...(content.options ?? []),
   ]);
-  if (boot?.file) {
+  let nextServer = content.nextServer ?? NO_ADDRESS;
+  if (boot?.file && boot.own) nextServer = addOwnFile(options, boot.own, request);
+  else if (boot?.file) {
+    nextServer = server;
     // Firmware that boots over HTTP takes no other answer (UEFI 2.10, 24.7.2.1).
-    if (boot.client.protocol === 'http') options.set(Option.vendorClass, HTTP_CLIENT);
+    if (boot.client?.protocol === 'http') options.set(Option.vendorClass, HTTP_CLIENT);
     // Some PXE ROMs read past the end of a name that has no NUL.
     options.set(Option.tftpServer, Buffer.from(`${server}\0`)).set(Option.bootFile, Buffer.from(`${bootFile}\0`));
-    const uuid = request.options.get(Option.uuid);
-    if (uuid?.length === 17) options.set(Option.uuid, uuid);
   }
+  const uuid = request.options.get(Option.uuid);
+  if ((bootFile || content.nextServer) && uuid?.length === 17) options.set(Option.uuid, uuid);
   // RFC 6842.
   const clientId = request.options.get(Option.clientId);
   if (clientId && clientId.length <= 255) options.set(Option.clientId, clientId);
@@ -131,7 +153,7 @@ export function replyTo(request: Packet, content: ReplyContent): Packet {
     broadcast: request.broadcast || type === Type.nak || (address === NO_ADDRESS && request.ciaddr === NO_ADDRESS),
     ciaddr: type === Type.ack ? request.ciaddr : NO_ADDRESS,
     yiaddr: address,
-    siaddr: bootFile ? server : NO_ADDRESS,
+    siaddr: nextServer,
     giaddr: request.giaddr,
     mac: request.mac,
     file: bootFile,

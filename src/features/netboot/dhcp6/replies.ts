@@ -1,3 +1,4 @@
+import { bootFileUrl } from '../../../contract/schema/boot-files.ts';
 import type { NetworkSpec } from '../../../contract/schema/network.ts';
 import { bytesOf } from '../../../contract/schema/subnets.ts';
 import { optionBytes } from '../../networks/index.ts';
@@ -31,11 +32,10 @@ export function settingsOf(spec: NetworkSpec, nameservers = spec.nameservers): O
 /** HTTP firmware needs the vendor class. PXE firmware must not get it, or it treats the server as a proxy. */
 export function bootOptions(boot: BootOffer | undefined, server: string): Options {
   if (boot?.file === undefined) return [];
-  const { file, client } = boot;
-  const url: Options = [
-    [Option.bootUrl, Buffer.from(client.protocol === 'tftp' ? `tftp://[${server}]/${file}` : file)],
-  ];
-  return client.protocol === 'http' ? [...url, [Option.vendorClass, HTTP_CLIENT]] : url;
+  const { file, client, own } = boot;
+  const ingots = client?.protocol === 'tftp' ? `tftp://[${server}]/${file}` : file;
+  const url: Options = [[Option.bootUrl, Buffer.from(own ? bootFileUrl(own) : ingots)]];
+  return client?.protocol === 'http' ? [...url, [Option.vendorClass, HTTP_CLIENT]] : url;
 }
 
 /** Each relay gets back what it needs to find the client's link again (RFC 8415 19.3, RFC 8357). */

@@ -55,7 +55,7 @@ async function lease(context: NetbootContext, request: Message, requester: Reque
 
   const { address, nameservers } = grant;
   const client = netbootClientOf(request);
-  const boot = client && !renews ? await bootOffer(context, requester, client, binds) : undefined;
+  const boot = renews ? undefined : await bootOffer(context, requester, client, binds);
   if (binds && machine) context.learning.learn(machine, { address, firmware: firmwareOf(client) });
   // Renewals are not noted: they would soon push a machine's last boot out of its timeline.
   if (!renews) noteGrant(requester, address, binds, boot);
@@ -81,7 +81,7 @@ async function answer(context: NetbootContext, request: Message, requester: Requ
   }
   if (request.type !== Type.informationRequest) return lease(context, request, requester);
   const client = netbootClientOf(request);
-  const boot = client ? await bootOffer(context, requester, client, true) : undefined;
+  const boot = await bootOffer(context, requester, client, true);
   if (boot?.file !== undefined) note(boot.outcome, `offered ${boot.description}`);
   else if (boot) note(boot.outcome, `offered nothing to boot: ${boot.reason}`);
   return [...settingsOf(network.spec), ...bootOptions(boot, server)];

@@ -1,7 +1,9 @@
 import { isIpv6, normalizeMac } from '../../../contract/schema/addresses.ts';
+import { bootFileHold, bootFileOf, isAgentless } from '../../../contract/schema/boot-files.ts';
 import type { ArchitectureName } from '../../../contract/schema/boot-image.ts';
 import type { TimelineEntry } from '../../../contract/schema/explain.ts';
 import { macsOf } from '../../../contract/schema/hardware.ts';
+import type { OwnBootFile } from '../../../contract/schema/netboot.ts';
 import type { DhcpMode } from '../../../contract/schema/network.ts';
 import { projectOf } from '../../../contract/schema/project-names.ts';
 import { powerCycleRequest } from '../../../contract/schema/project-use.ts';
@@ -15,7 +17,7 @@ import { hardwareKind } from '../../hardware/index.ts';
 import { allNetworks, freshReports, whyUnserved } from '../../networks/index.ts';
 import { latestWorkflow, type WorkflowRow } from '../../workflows/index.ts';
 import type { Netboot } from '../context.ts';
-import { decideBoot, type NoBoot, withSecureBoot } from '../decision.ts';
+import { type BootRefusal, decideBoot, type NoBoot, withSecureBoot } from '../decision.ts';
 import { notesOf, unknownMacsSince } from '../timeline.ts';
 import { entryForProject } from './project-words.ts';
 
@@ -29,6 +31,7 @@ export interface Facts {
   /** From its record. */
   arch?: ArchitectureName;
   virtualMedia?: boolean;
+  ownFiles?: { files: OwnBootFile[]; startAgent?: boolean; isAgentless: boolean; hold?: string };
   /** Oldest first. */
   timeline: TimelineEntry[];
   /** Its latest workflow. */
@@ -52,6 +55,9 @@ export interface Facts {
   unknownMacs: string[];
   ports: { boot: number; agent: number };
 }
+
+/** Reasons to give a machine no loader that are no obstacle. */
+const AS_INTENDED: BootRefusal[] = ['no-offer', 'own-file-withheld', 'own-file-not-named'];
 
 const STATE_TEXT: Record<Attempt['state'], string> = {
   running: 'is running',
@@ -115,6 +121,9 @@ export async function gatherFacts(context: Netboot, reference: string, since?: D
   if (!row) return facts;
 
   Object.assign(facts, { hardware: row.name, arch: row.spec.arch, virtualMedia: row.spec.netboot?.virtualMedia });
+  const { bootFiles: files, bootFilesStartAgent: startAgent } = row.spec.netboot ?? {};
+  const hold = bootFileHold(row.spec, row.status);
+  if (files) facts.ownFiles = { files, startAgent, isAgentless: isAgentless(row.spec), hold };
   for (const { at, message } of await lastEvents(db, row.id, 20, ['agent-started']))
     timeline.push({ at: at.toISOString(), stage: 'agent', outcome: 'connected', message });
   for (const { at, type, message } of await lastEvents(db, row.id, 10, ['credential-refused', 'identity-refused']))
@@ -143,8 +152,9 @@ export async function gatherFacts(context: Netboot, reference: string, since?: D
   }
 
   const { arch, firmware = row.status.firmware ?? 'uefi' } = row.spec;
-  const machine = macs[0] ? await context.findMachine(macs[0]) : undefined;
+  const port = macs.find((each) => !bootFileOf(row.spec, each)) ?? macs[0];
+  const machine = port ? await context.findMachine(port) : undefined;
   const decision = machine && decideBoot(machine, withSecureBoot({ arch, firmware }, row.spec), await images.get(arch));
-  if (decision?.boot === 'nothing' && decision.outcome !== 'no-offer') facts.obstacle = decision;
+  if (decision?.boot === 'nothing' && !AS_INTENDED.includes(decision.outcome)) facts.obstacle = decision;
   return project === undefined ? facts : factsForProject(facts, row.status.claim?.at);
 }

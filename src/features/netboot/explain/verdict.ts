@@ -3,6 +3,7 @@ import type { BootOutcome } from '../timeline.ts';
 import * as causes from './causes.ts';
 import type { Facts } from './facts.ts';
 import { uBootIgnoresProxy, untrustedShim } from './loader-causes.ts';
+import { ownFileVerdict } from './own-file.ts';
 
 type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
 
@@ -198,6 +199,8 @@ function judge(facts: Facts, entries: TimelineEntry[], due: boolean): Verdict {
       !(at < leased && stage === 'dhcp' && UNANSWERED.includes(outcome)),
   );
   const last = entries[index];
+  const ownFile = ownFileVerdict(facts, entries, last);
+  if (ownFile) return ownFile;
   if (!last) return noNetbootSeen(facts, entries, due);
   const hasAddress = entries.slice(index + 1).some(({ outcome }) => SIGNS_OF_LIFE.includes(outcome));
   const boot = { entries, last, hasAddress };

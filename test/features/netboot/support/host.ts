@@ -130,6 +130,24 @@ export class Host {
     return dnsmasq;
   }
 
+  /** A site's DHCP server on 198.51.100.0/24, with the output of `ingot network config`. */
+  async siteDhcp(name: 'dnsmasq' | 'kea' | 'isc', config: string) {
+    if (name === 'dnsmasq') return this.dnsmasq('198.51.100.10,198.51.100.20', config);
+    if (name === 'kea') {
+      const file = await this.file(
+        'kea.conf',
+        `{"Dhcp4": {"interfaces-config": {"interfaces": ["eth0"]}, "lease-database": {"type": "memfile", "persist": false},
+          "subnet4": [{"id": 1, "subnet": "198.51.100.0/24", "pools": [{"pool": "198.51.100.30 - 198.51.100.40"}]}],
+          ${config}}}`,
+      );
+      const env = { KEA_PIDFILE_DIR: this.directory, KEA_LOCKFILE_DIR: 'none' };
+      return this.net.start(['kea-dhcp4', '-c', file], { env });
+    }
+    const whole = config.replace(/^subnet .*/m, '$&\nrange 198.51.100.50 198.51.100.60; ping-check false;');
+    const files = ['-cf', await this.file('dhcpd.conf', whole), '-lf', await this.file('dhcpd.leases', '')];
+    return this.net.start(['dhcpd', '-d', '--no-pid', ...files, 'eth0']);
+  }
+
   /** With tftp-hpa. `content` is empty if nothing came. */
   async tftp(server: string, path: string) {
     const file = await this.file('download');
