@@ -17,6 +17,7 @@ interface Conversion extends Review {
 const OWN_IMAGE = 'Ingot boots its own image';
 const ONE_PER_MACHINE = 'a machine has one such setting, and an earlier field gave it';
 const BY_WORKFLOW = 'Ingot netboots a machine while it has a workflow, and only then';
+const OWN_FILE_ANYWAY = 'as in Tinkerbell, it does not stop boot_file_name. "ingot hardware protect" does';
 const FROM_NETWORK = 'DHCP options come from the Network';
 
 /** Fields that are kept for templates and do nothing else, and why. */
@@ -34,8 +35,6 @@ const UNHONOURED_IN_INTERFACE: Record<string, string> = {
   'dhcp.time_servers': FROM_NETWORK,
   'dhcp.classless_static_routes': `${FROM_NETWORK}. The routes reach only Ingot's own cloud-init files`,
   'dhcp.domain_name': `${FROM_NETWORK}. The domain reaches only Ingot's own cloud-init files`,
-  'dhcp.tftp_server_name': OWN_IMAGE,
-  'dhcp.boot_file_name': OWN_IMAGE,
   'netboot.ipxe.binary': OWN_IMAGE,
   'netboot.osie.baseURL': OWN_IMAGE,
   'netboot.osie.kernel': OWN_IMAGE,
@@ -116,7 +115,32 @@ function addInterface(nic: Interface, index: number, conversion: Conversion): vo
   }
 }
 
-function netbootOf({ interfaces = [], metadata }: ResourceSpec, { warnings }: Conversion): NetbootSettings | undefined {
+/** Smee sends the two fields to the interface's own MAC only, and whatever `allowPXE` says. */
+function addBootFile({ dhcp }: Interface, index: number, settings: NetbootSettings, conversion: Conversion): boolean {
+  const { mac, boot_file_name: name, tftp_server_name: server } = dhcp ?? {};
+  if (!mac || !(name || server)) return false;
+  const [nameField, serverField] = [
+    `spec.interfaces[${index}].dhcp.boot_file_name`,
+    `spec.interfaces[${index}].dhcp.tftp_server_name`,
+  ];
+  const { value, problems } = validate(netbootSettings, { bootFiles: [{ name, server: server || undefined, mac }] });
+  const [problem] = problems ?? [];
+  if (!name) conversion.warnings.push(unhonoured(serverField, 'the interface has no boot_file_name'));
+  else if (problem) {
+    const subject = problem.field?.endsWith('.server') ? 'tftp_server_name' : 'it';
+    conversion.warnings.push(unhonoured(nameField, `for Ingot ${subject} ${problem.message}`));
+  }
+  const files = value?.bootFiles;
+  if (!files) return false;
+  const field = `spec.netboot.bootFiles[${settings.bootFiles?.length ?? 0}]`;
+  settings.bootFiles = [...(settings.bootFiles ?? []), ...files];
+  Object.assign(conversion.fields, { [field]: nameField, [`${field}.server`]: serverField });
+  conversion.fields['spec.netboot.bootFiles'] ??= nameField;
+  return true;
+}
+
+function netbootOf({ interfaces = [], metadata }: ResourceSpec, conversion: Conversion): NetbootSettings | undefined {
+  const { warnings } = conversion;
   const settings: NetbootSettings = {};
   const trySet = (field: string, setting: NetbootSettings): void => {
     const { problems } = validate(netbootSettings, { ...settings, ...setting });
@@ -132,13 +156,15 @@ function netbootOf({ interfaces = [], metadata }: ResourceSpec, { warnings }: Co
   for (const [index, { netboot, dhcp }] of interfaces.entries()) {
     const at = `spec.interfaces[${index}].netboot`;
     const { allowPXE, allowWorkflow, ipxe: { url, contents } = {}, osie } = netboot ?? {};
-    if (allowPXE === false) warnings.push(unhonoured(`${at}.allowPXE`, BY_WORKFLOW));
+    const hasOwnFile = addBootFile({ dhcp }, index, settings, conversion);
+    if (allowPXE === false) warnings.push(unhonoured(`${at}.allowPXE`, hasOwnFile ? OWN_FILE_ANYWAY : BY_WORKFLOW));
     if (allowWorkflow === false)
       warnings.push(unhonoured(`${at}.allowWorkflow`, 'to keep workflows off a machine, use "ingot hardware protect"'));
     if (url && contents) warnings.push(unhonoured(`${at}.ipxe.contents`, 'the url comes first'));
     if (url || contents) {
       const script = /^#!ipxe\s/.test(contents ?? '') ? contents : `#!ipxe\n${contents}`;
-      if (allowPXE) trySet(`${at}.ipxe`, url ? { scriptUrl: url } : { script });
+      if (hasOwnFile) warnings.push(unhonoured(`${at}.ipxe`, 'boot_file_name comes first'));
+      else if (allowPXE) trySet(`${at}.ipxe`, url ? { scriptUrl: url } : { script });
       else warnings.push(unhonoured(`${at}.ipxe`, 'without allowPXE it would never have run'));
     }
     if (osie?.kernelParams?.length)
@@ -193,7 +219,8 @@ function addMachineFields({ interfaces = [], metadata }: ResourceSpec, name: str
     warnings.push(assumed(at(addressed, 'ip.gateway'), "the Network's is used, if it has one"));
   if (addressed >= 0 && !interfaces.some(({ dhcp }) => dhcp?.name_servers?.length))
     warnings.push(assumed(at(addressed, 'name_servers'), "the Network's are used, if it has any"));
-  if (interfaces.every(({ netboot }) => netboot?.allowPXE === undefined))
+  const needsPxe = interfaces.length === 0 || interfaces.some(({ dhcp }) => !dhcp?.boot_file_name);
+  if (needsPxe && interfaces.every(({ netboot }) => netboot?.allowPXE === undefined))
     warnings.push(
       assumed('spec.interfaces[0].netboot.allowPXE', 'Tinkerbell would never netboot it. Ingot does, for a workflow'),
     );

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { DiskSelector } from '../../../contract/protocol/machine.ts';
 import { isIpv6, netmaskOf, normalizeMac, withoutPrefix } from '../../../contract/schema/addresses.ts';
+import { bootFileOf } from '../../../contract/schema/boot-files.ts';
 import { mapValues } from '../../../contract/schema/collections.ts';
 import { type HardwareSpec, macsOf } from '../../../contract/schema/hardware.ts';
 import { addressesOf, type NetworkInterface } from '../../../contract/schema/interfaces.ts';
@@ -35,10 +36,8 @@ function addressOf(nic: NetworkInterface): Address | undefined {
 }
 
 /** Expresses a record's own fields as the spec of a Tinkerbell Hardware. */
-export function deriveSpec(
-  name: string,
-  { arch, firmware, hostname = name, interfaces, disks }: HardwareSpec,
-): ResourceSpec {
+export function deriveSpec(name: string, spec: HardwareSpec): ResourceSpec {
+  const { arch, firmware, hostname = name, interfaces, disks } = spec;
   const derived = interfaces.flatMap((port): Interface[] => {
     if (!port.mac) return [];
     const links = [port, ...interfaces.filter(({ bond }) => bond && bond.members[0] === port.name)];
@@ -46,7 +45,9 @@ export function deriveSpec(
     const carrier = [...links, ...vlans].find(addressOf) ?? vlans[0] ?? port;
     const identity = { mac: port.mac, hostname, arch, uefi: firmware === 'uefi', iface_name: port.name };
     const { nameservers, vlan } = carrier;
-    return [{ dhcp: { ...identity, ip: addressOf(carrier), name_servers: nameservers, vlan_id: vlan?.id.toString() } }];
+    const file = bootFileOf(spec, port.mac);
+    const wiring = { ip: addressOf(carrier), name_servers: nameservers, vlan_id: vlan?.id.toString() };
+    return [{ dhcp: { ...identity, ...wiring, tftp_server_name: file?.server, boot_file_name: file?.name } }];
   });
   const ips = derived.flatMap(({ dhcp }) => (dhcp?.ip ? { ...dhcp.ip, public: true } : []));
   return {
@@ -75,9 +76,14 @@ function withChanges(kept: unknown, before: unknown, now: unknown, key = ''): un
   return { ...old, ...Object.fromEntries(changed) };
 }
 
-/** The record without the site's imported resource, which has user-data, passwords and the name of its BMC. */
+const withoutBootFiles = (spec: HardwareSpec): HardwareSpec => ({
+  ...spec,
+  netboot: spec.netboot && { ...spec.netboot, bootFiles: undefined },
+});
+
+/** The record without the site's boot files and imported resource, which has user-data, passwords and the name of its BMC. */
 export function withoutImport<Machine extends HardwareRecord>(machine: Machine): Machine {
-  return { ...machine, spec: { ...machine.spec, tinkerbell: undefined }, secrets: {} };
+  return { ...machine, spec: { ...withoutBootFiles(machine.spec), tinkerbell: undefined }, secrets: {} };
 }
 
 /** The machine as a Tinkerbell Hardware: the imported resource, with any later edits of the record's own fields. */
@@ -87,7 +93,9 @@ export function resourceOf({ name, spec: stored, secrets = {} }: HardwareRecord)
   const now = deriveSpec(name, spec);
   if (!spec.tinkerbell) return { spec: normalizeSpec(now) };
   const kept = normalizeSpec(spec.tinkerbell.spec);
-  const imported = convertSpec(kept, name).spec;
+  const converted = convertSpec(kept, name).spec;
+  // A record from before `bootFiles` has none, and its templates must still see the fields that were imported.
+  const imported = spec.netboot?.bootFiles ? converted : withoutBootFiles(converted);
   // A hand-written `spec.tinkerbell` can have an IPv4 prefix length that is not valid.
   const isValid = imported.interfaces.every(
     ({ address = '' }) => isIpv6(address) || !(Number(address.split('/')[1]) > 32),
