@@ -36,14 +36,17 @@ export async function readOnce(
 ): Promise<string> {
   const done = new AbortController();
   const signal = AbortSignal.any([context.signal, done.signal]);
+  let hashed: AsyncGenerator<Buffer> | undefined;
   try {
     const { size, body } = await file.open(signal);
     const digests = new Digests(file.expected, await pooledHashers());
-    const hashed = digests.read(body, (bytes) => context.progress(bytes, size));
+    hashed = digests.read(body, (bytes) => context.progress(bytes, size));
     await use(hashed, signal, size);
     return digests.verify(file.name);
   } finally {
     done.abort();
+    // Until its reader has let go of a refused upload, the rest of it cannot be discarded.
+    hashed?.return(undefined).catch(() => undefined);
   }
 }
 
