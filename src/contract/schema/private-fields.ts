@@ -71,7 +71,7 @@ export function maskUrls(text: string): string {
 export function maskQuotes(message: string): string {
   return message
     .replace(/(\shttps?:\/\/[^\s/]+\/)\S*[^\s:.,]/g, `$1${MASK}`)
-    .replace(/(exited with code \d+: |cloud-init reported: ).*/s, `$1${MASK}`);
+    .replace(/(exited with code \d+: |cloud-init reported: |[Tt]he installer reported: ).*/s, `$1${MASK}`);
 }
 
 function hardwareForViewer(spec: HardwareSpec): HardwareSpec {

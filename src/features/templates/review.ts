@@ -66,14 +66,14 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
     const chosen = named.flatMap((disk) => disk ?? machine.disks[0] ?? []);
     for (const warning of reviewDiskNames(step, chosen, machine, found))
       if (!review.warnings.some(({ message }) => message === warning.message)) review.warnings.push(warning);
-    if (input === undefined) continue;
 
-    const target = definition.leaves?.(input);
+    const target = definition.leaves?.(input ?? {});
     const agentIsNext = steps[index + 1]?.definition.onServer !== true && index + 1 < steps.length;
     if (target === 'agent' && !agentIsNext)
       refuse('it boots the agent, which then has nothing to do', 'Add an action after it, or leave `into` out');
     if (target === 'disk' && agentIsNext)
       refuse('the agent is gone after it, but has more to do', 'Make it the last action, or follow it with await-boot');
+    if (input === undefined) continue;
     if (definition.effect?.(input) === 'installs') install ??= step;
     for (const { device, serial, wwn } of chosen) {
       if (!device || serial || wwn || diskCount < 2 || barePaths.has(device)) continue;

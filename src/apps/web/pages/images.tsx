@@ -15,14 +15,22 @@ import { Meter } from '../ui/status.tsx';
 import { type Column, LoadedTable } from '../ui/table.tsx';
 import { Time } from '../ui/time.tsx';
 
+const TYPES: [string, string][] = [
+  ['', 'A disk'],
+  ['kernel', "An installer's kernel"],
+  ['initrd', "An installer's initrd"],
+];
+
 function AddDialog(): VNode {
-  const empty = { official: '', name: '', url: '', checksum: '' };
+  const empty = { official: '', name: '', url: '', checksum: '', type: '' };
   const draft = useDraft('image', empty, { title: 'A new image', open: () => openDialog(<AddDialog />) });
   const bind = bindFields(draft);
-  const { official, url, checksum } = draft.value;
+  const { official, url, checksum, type } = draft.value;
   const name = draft.value.name.trim() || official;
   const submit = async (): Promise<string> => {
-    const spec = official ? { official } : { url: url.trim(), checksum: checksum.trim() || undefined };
+    const spec = official
+      ? { official }
+      : { url: url.trim(), checksum: checksum.trim() || undefined, type: type || undefined };
     await request('POST', '/images', { body: { metadata: { name }, spec } });
     return `The server is fetching ${name}.`;
   };
@@ -32,7 +40,13 @@ function AddDialog(): VNode {
       <Field label="Name" required={!official} placeholder={official} {...bind('name')} />
       {!official && (
         <>
-          <Field label="URL" required {...bind('url')} help="A raw or qcow2 disk image, compressed or not." />
+          <Field
+            label="URL"
+            required
+            {...bind('url')}
+            help={type ? undefined : 'A raw or qcow2 disk image, compressed or not.'}
+          />
+          <Field label="Type" {...bind('type')} options={TYPES} />
           <Field label="Checksum" {...bind('checksum')} help="sha256:HEX, or the URL of a checksum list." />
         </>
       )}
@@ -69,7 +83,11 @@ const COLUMNS: Column<Image>[] = [
   },
   columnFor.state,
   { title: 'Source', class: 'wrap', cell: (image) => <Source image={image} /> },
-  { title: 'Needs a disk of', class: 'wide end', cell: ({ status }) => status.size && formatSize(status.size) },
+  {
+    title: 'Needs a disk of',
+    class: 'wide end',
+    cell: ({ status }) => (status.type ? `none (${status.type})` : status.size && formatSize(status.size)),
+  },
   { title: 'Download', class: 'wide end', cell: ({ status }) => status.storedBytes && formatSize(status.storedBytes) },
   {
     title: 'Digest',

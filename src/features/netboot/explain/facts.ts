@@ -43,6 +43,8 @@ export interface Facts {
     finishedAt?: string;
     /** The machine was found running, and nobody has confirmed that its power may be cut. */
     unconfirmed?: boolean;
+    /** Its last attempt on this machine, if that is in an installer or has failed there. */
+    installer?: Attempt & NonNullable<Attempt['installer']>;
   };
   /** Why its last agent was refused for its TPM, if it has had no other since. */
   refusedAgent?: string;
@@ -73,12 +75,19 @@ function* workflowEntries({ status }: WorkflowRow, hardwareId: string): Generato
     // A power action has an event of its own.
     if (status.workers[worker]?.hardwareId !== hardwareId || uses === 'power') continue;
     const stage = uses === 'await-boot' ? 'first-boot' : 'action';
-    for (const { state, startedAt, finishedAt, message } of attempts) {
+    for (const { state, startedAt, finishedAt, message, installer } of attempts) {
       yield { at: startedAt, stage, outcome: stage === 'action' ? 'started' : 'awaited', message: `${name} started` };
+      if (installer) yield { at: installer.startedAt, stage, outcome: 'started', message: `${name} left the agent` };
       const detail = message ? `: ${message}` : '';
       if (finishedAt) yield { at: finishedAt, stage, outcome: state, message: `${name} ${STATE_TEXT[state]}${detail}` };
     }
   }
+}
+
+function installerOf({ status }: WorkflowRow, hardwareId: string): NonNullable<Facts['workflow']>['installer'] {
+  const own = status.actions.filter(({ worker }) => status.workers[worker]?.hardwareId === hardwareId);
+  const last = own.flatMap(({ attempts }) => attempts).at(-1);
+  return last?.installer && /running|failed|timeout/.test(last.state) ? { ...last, ...last.installer } : undefined;
 }
 
 async function networksOf(db: Queryable): Promise<Facts['networks']> {
@@ -142,6 +151,9 @@ export async function gatherFacts(context: Netboot, reference: string, since?: D
     const own = Object.values(status.workers).find(({ hardwareId }) => hardwareId === row.id);
     facts.workflow.unconfirmed =
       status.awaitingConfirmation?.hardware.includes(own?.hardware ?? '') || status.reason === 'unconfirmed';
+    const installer = installerOf(workflow, row.id);
+    // One that is to be tried again needs a netboot, and that is then what must be explained.
+    if (installer?.state === 'running' || status.finishedAt) facts.workflow.installer = installer;
     timeline.push(...workflowEntries(workflow, row.id));
     facts.unknownMacs = await unknownMacsSince(db, since);
   }

@@ -2,6 +2,7 @@ import { type Explanation, type Stage, stages, type TimelineEntry } from '../../
 import type { BootOutcome } from '../timeline.ts';
 import * as causes from './causes.ts';
 import type { Facts } from './facts.ts';
+import { installerVerdict } from './installer.ts';
 import { uBootIgnoresProxy, untrustedShim } from './loader-causes.ts';
 import { ownFileVerdict } from './own-file.ts';
 
@@ -226,7 +227,7 @@ export function explain(facts: Facts): Explanation {
       !isLateOffer(entry, timeline) &&
       !(entry.stage === 'first-boot' && entry.outcome === 'timeout'),
   );
-  const verdict = judge(facts, entries, due !== undefined);
+  const verdict = (due && installerVerdict(facts, entries)) ?? judge(facts, entries, due !== undefined);
   if (facts.isForProject) verdict.causes = causes.forProject(facts, verdict);
   const later = timeline.findLast(
     ({ at, outcome }) => due?.finishedAt && at > due.finishedAt && !NOT_STEPS.includes(outcome),

@@ -16,6 +16,7 @@ export const WARM_TOPIC = 'warm';
 
 /** Why no warm pool may have a machine, in words for one and for many, with the SQL that tests it. */
 export const OBSTACLES = [
+  { words: ['boots its own file', 'boot their own files'], sql: "'agentless' = any(blockers)" },
   {
     words: ['is protected, cordoned, held or being checked', 'are protected, cordoned, held or being checked'],
     sql: `not (phase = 'available' and ${allowsSql('maintain-power')})`,

@@ -1,7 +1,7 @@
 import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
 import { mapValues } from '../../../contract/schema/collections.ts';
 import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
-import { firstBootFormatOf, type Plan, stepsOf } from '../../templates/index.ts';
+import { firstBootFormatOf, type Plan, runsInstaller, stepsOf } from '../../templates/index.ts';
 import { describeRunning, grantConfirmation } from './confirmation.ts';
 import { expireInstaller } from './installer.ts';
 import type { Run, StepContext } from './run.ts';
@@ -129,7 +129,8 @@ export function firstBootReported(run: Run, workerName: string, errors: string[]
     ({ uses, state, cleanup }) => uses === 'await-boot' && state !== 'success' && state !== 'failed' && !cleanup,
   );
   if (!worker || worker.firstBoot || !isAwaited) return;
-  const message = firstBootFormatOf(run.plan).describeReport(errors);
+  const byInstaller = run.steps.some((step) => step.worker === workerName && runsInstaller(step));
+  const message = byInstaller ? 'systemd finished starting' : firstBootFormatOf(run.plan).describeReport(errors);
   worker.firstBoot = { at: run.time(), ok: errors.length === 0, message };
   run.note(isFinished(run.status.state) ? 'late-report' : 'first-boot', `${worker.hardware} booted: ${message}`);
   settle(run);

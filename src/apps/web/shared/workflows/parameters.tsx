@@ -104,7 +104,11 @@ export function ParameterForm({ form, answers: typed, set, problems, project }: 
   const { data: images = [] } = useList<Image>('/images', { kinds: ['Image'] }, within(project));
   const inProject = project ?? shownProject();
   const usable = images.filter(({ metadata, status }) => status.state === 'ready' && (inProject || !metadata.project));
-  const ready = unique(usable.map(({ metadata }) => metadata.name));
+  const suggestionsFor = (name: string): string[] | undefined => {
+    const type = /image/i.test(name) ? 'disk' : /^(kernel|initrd)$/.exec(name)?.[0];
+    const ofType = usable.filter(({ status }) => (status.type ?? 'disk') === type);
+    return type ? unique(ofType.map(({ metadata }) => metadata.name)) : undefined;
+  };
   const bind = (key: string, secret?: boolean): Binding & { problem?: string } => {
     // A field that is still empty says "required" already.
     const problem = answers[key] ? problems.find((each) => fieldOf(each) === key) : undefined;
@@ -131,7 +135,7 @@ export function ParameterForm({ form, answers: typed, set, problems, project }: 
         if (type === 'boolean')
           return <Field key={name} {...field} options={[['', `Default (${fallback ?? 'false'})`], 'true', 'false']} />;
         if (isLong) return <Field key={name} {...field} type="lines" />;
-        return <VerbatimField key={name} {...field} suggestions={/image/i.test(name) ? ready : undefined} />;
+        return <VerbatimField key={name} {...field} suggestions={suggestionsFor(name)} />;
       })}
       {form.workers.map((name) => (
         <Field key={name} label={`Machine for the worker ${name}`} required {...bind(`workers.${name}`)} />
