@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import type { Machine } from '../../../src/apps/lab/machine.ts';
 import type { Hardware } from '../../../src/contract/schema/hardware.ts';
 import { isFinished, type Workflow } from '../../../src/contract/schema/workflow.ts';
@@ -22,6 +22,8 @@ beforeAll(async () => {
 
 /** The lab's mirror is small and unsigned, and the lab has no clock server. */
 const LAB_ANSWERS = `d-i debian-installer/allow_unauthenticated boolean true
+d-i partman/early_command string echo 'echo "Acquire::AllowInsecureRepositories 1;" >/target/etc/apt/apt.conf.d/lab' \\
+  >/usr/lib/base-installer.d/99lab; chmod +x /usr/lib/base-installer.d/99lab; debconf-set partman-auto/disk /dev/vda
 d-i apt-setup/services-select multiselect
 d-i apt-setup/non-free-firmware boolean false
 d-i apt-setup/enable-source-repositories boolean false
@@ -50,6 +52,7 @@ const digestOf = (path: string) => run('sha256sum', [path]);
 
 test('a bad answer file ends as a failure with its log, and the machine does not install again', async () => {
   const machine = await lab().addMachine({ memoryMiB: 1024 });
+  onTestFinished(() => machine.powerOff());
   await lab().register(machine);
   const { status, log } = await install(machine, 'bad', `${LAB_ANSWERS}nonsense\n`);
 
@@ -61,7 +64,6 @@ test('a bad answer file ends as a failure with its log, and the machine does not
   await machine.waitForConsole('this install has ended');
   await machine.waitForConsole('going on to the disk');
   expect(await lab().ingot(['hardware', 'explain', machine.name])).toContain('preseed/load_error');
-  await machine.powerOff();
 });
 
 test("Debian's installer takes the chosen disk, spares the first, and ends in an SSH login", async () => {

@@ -89,7 +89,7 @@ async function repackUdebs(scratch: string, pool: string, kernel: string) {
   );
   await pack(
     `ext4-modules-${kernel}-di`,
-    `Kernel-Version: ${kernel}\nProvides: ext4-modules\n`,
+    `Kernel-Version: ${kernel}\nProvides: ext2-modules, ext3-modules, ext4-modules\n`,
     `depmod -b usr ${kernel}
      modprobe -d usr -S ${kernel} --show-depends -a ${DRIVERS.join(' ')} | grep -o 'usr/lib/modules/[^ ]*' | sort -u |
        xargs cp --parents -t "$1"`,
@@ -115,6 +115,7 @@ async function writeIndexes(mirror: string, indexes: Record<string, string>) {
   for (const [directory, text] of Object.entries(indexes)) {
     await mkdir(join(mirror, 'dists', SUITE, directory), { recursive: true });
     await writeFile(join(mirror, 'dists', SUITE, directory, 'Packages'), text);
+    await writeFile(join(mirror, 'dists', SUITE, directory, 'Release'), 'Architecture: amd64\n');
     sums.push(` ${createHash('sha256').update(text).digest('hex')} ${Buffer.byteLength(text)} ${directory}/Packages\n`);
   }
   const head = `Origin: Debian\nLabel: Debian\nSuite: stable\nCodename: ${SUITE}\nDate: Sat, 09 Aug 2025 00:00:00 UTC`;
