@@ -17,6 +17,7 @@ import { hardware, template, workflow } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { simulateAgent } from '../../support/simulated-agent.ts';
 import { busyboxTree, digest, diskFile, MiB, rootTest, tool } from '../../worker-agent/disk/fixtures.ts';
+import { reaches, record } from '../jobs/support.ts';
 import { installerOn } from './machine.ts';
 
 const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA+/= it's $(me)";
@@ -47,14 +48,16 @@ const step = (input = {}, more = {}) => ({
 });
 const PARAMETERS = { parameters: { password: { secret: true }, word: {} } };
 
-/** A machine with two used disks, of which the second is its system disk, and a workflow for it. */
-async function machine(actions: object[] = [step()], spec: object = {}) {
+/** A machine with two used disks, of which the second is its system disk. Unless `spec` is null it has a workflow. */
+async function machine(actions: object[] = [step()], spec: object | null = {}) {
   const name = `node-${next()}`;
   const disks = [0, 1].map(() => diskFile(8, 'label: gpt\nstart=1M, size=4M'));
   await server.apply([
-    hardware(name, { disks: [{ serial: 'B' }] }),
+    hardware(name, { disks: [{ serial: 'B' }] }, { name }),
     template(name, actions, PARAMETERS),
-    workflow(name, { template: name, hardware: name, params: { password: 'hunter2-long' }, ...spec }),
+    ...(spec
+      ? [workflow(name, { template: name, hardware: name, params: { password: 'hunter2-long' }, ...spec })]
+      : []),
   ]);
   const status = async () => (await server.ok('GET', `/workflows/${name}`)).status;
   return {
@@ -74,10 +77,15 @@ async function machine(actions: object[] = [step()], spec: object = {}) {
     /** Runs the agent until it leaves. Gives what it was told to boot. */
     async boot() {
       const env = await server.agentEnv(name);
-      const given = {} as { boot: InstallerBoot; url: string; answers: string };
+      const given = {} as { boot: InstallerBoot; url: string; answers: string; initrd?: string };
       const watched = implement(installerAction.definition, (input, context) => {
         const boot = context.machine.installer as InstallerBoot;
-        Object.assign(given, { boot, answers: input.answers, url: /^urls='(.*)'/m.exec(boot.files[0].content)?.[1] });
+        Object.assign(given, {
+          boot,
+          answers: input.answers,
+          initrd: input.initrdIndex,
+          url: /^urls='(.*)'/m.exec(boot.files[0].content)?.[1],
+        });
         return installerAction.run(input, context);
       });
       const access = { bootUrl: env.INGOT_AGENT_BOOT_URL, ca: env.INGOT_AGENT_CA, token: env.INGOT_AGENT_TOKEN };
@@ -263,6 +271,43 @@ describe('an attempt', () => {
       message: expect.stringContaining('no disk matches serial C'),
     });
     expect(node.disks.map(digest)).toEqual(before);
+  });
+});
+
+describe('fleets', () => {
+  const params = { password: 'hunter2-long' };
+  async function install(node: Awaited<ReturnType<typeof machine>>) {
+    const given = await node.boot();
+    expect(await post(`${given.url}/done`)).toBe('ok');
+    return given;
+  }
+
+  it('a claim is ready when the installer has finished, and reinstall runs it again', async () => {
+    const node = await machine([step()], null);
+    expect((await server.cli(['hardware', 'accept', node.name, '--no-wipe'])).code).toBe(0);
+    await server.apply([
+      record('Claim', node.name, { count: 1, selector: { name: node.name }, template: node.name, params }),
+    ]);
+    await install(node);
+    await reaches(server, `/claims/${node.name}`, 'ready');
+
+    const first = (await node.installed()).workflow;
+    expect((await server.cli(['hardware', 'reinstall', node.name, '--yes'])).code).toBe(0);
+    expect((await install(node)).answers).toContain('password hunter2-long');
+    expect((await node.installed()).workflow).not.toBe(first);
+  });
+
+  it('a rollout keeps the initrd that it was approved with', async () => {
+    await addImage('changing', INITRD, '--type', 'initrd');
+    const nodes = [await machine([step({ initrd: 'changing' })], null), await machine([step()], null)];
+    const [{ name }] = nodes;
+    const spec = { hardware: nodes.map((node) => node.name), template: name, params, canary: 1 };
+    await server.apply([record('Rollout', name, spec)]);
+    const approved = (await server.ok('GET', '/images/changing')).status.index;
+    expect((await addImage('changing', gzipSync('newer'), '--type', 'initrd', '--replace')).code).toBe(0);
+
+    expect((await Promise.all(nodes.map(install))).map(({ initrd }) => initrd)).toEqual([approved, approved]);
+    await reaches(server, `/rollouts/${name}`, 'success');
   });
 });
 
