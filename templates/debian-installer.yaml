@@ -86,7 +86,7 @@ spec:
                 mkdir -p -m 700 /target/home/debian/.ssh; \
                 (true{{#each params.sshKeys}}; echo {{base64 this}} | base64 -d; echo{{/each}}) >/target/home/debian/.ssh/authorized_keys; \
                 chroot /target chown -R debian: /home/debian/.ssh; \
-                echo 'debian ALL=(ALL) NOPASSWD: ALL' >/target/etc/sudoers.d/debian; \
+                (umask 337; echo 'debian ALL=(ALL) NOPASSWD: ALL' >/target/etc/sudoers.d/debian); \
                 apt-install systemd-resolved; \
                 sh /ingot/installer network /target
 

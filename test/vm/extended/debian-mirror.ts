@@ -18,6 +18,7 @@ const IMPORTANT = [
   'udev',
   'apt',
   'apt-utils',
+  'debconf-i18n',
   'adduser',
   'iproute2',
   'netbase',
@@ -33,7 +34,7 @@ const OPTIONAL = [
   ...['openssh-server', 'sudo', 'wget', 'systemd-resolved', 'dbus', 'tzdata', 'util-linux-extra', 'pciutils'],
 ];
 const UNUSED_UDEBS = /gtk|font|^lib(x|at|pango|cairo)|xorg|espeak|sound|edu|cros|depthcharge|iscsi|nbd|[xj]fs|btrfs/;
-const DRIVERS = ['ext4', 'crc32c_generic', 'virtio_blk', 'nvme'];
+const DRIVERS = ['ext4', 'crc32c_generic', 'virtio_blk', 'nvme', 'md_mod', 'dm_mod'];
 
 const field = (stanza: string, name: string) => new RegExp(`^${name}: (.*)`, 'm').exec(stanza)?.[1] ?? '';
 const sh = (script: string, ...args: string[]) => run('sh', ['-ec', script, 'sh', ...args]);
@@ -89,7 +90,7 @@ async function repackUdebs(scratch: string, pool: string, kernel: string) {
   );
   await pack(
     `ext4-modules-${kernel}-di`,
-    `Kernel-Version: ${kernel}\nProvides: ext2-modules, ext3-modules, ext4-modules\n`,
+    `Kernel-Version: ${kernel}\nProvides: ext2-modules, ext3-modules, ext4-modules, md-modules\n`,
     `depmod -b usr ${kernel}
      modprobe -d usr -S ${kernel} --show-depends -a ${DRIVERS.join(' ')} | grep -o 'usr/lib/modules/[^ ]*' | sort -u |
        xargs cp --parents -t "$1"`,
