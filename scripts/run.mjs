@@ -17,7 +17,10 @@ const tasks = {
   test: { packages: ['database', 'server', 'image-build', 'test'], command: [...vitest, '--project', 'unit'] },
   'test:slow': { packages: ['database', 'server', 'boot-image', 'test'], command: [...vitest, '--project', 'slow'] },
   'test:web': { packages: ['database', 'server', 'browser'], command: [...vitest, '--project', 'web'] },
-  'test:interop': { packages: ['database', 'server', 'test', 'browser'], command: [...vitest, '--project', 'interop'] },
+  'test:interop': {
+    packages: ['database', 'server', 'boot-image', 'test', 'browser'],
+    command: [...vitest, '--project', 'interop'],
+  },
   'test:vm': { packages: lab, command: [...vitest, '--project', 'vm'], needsRoot: true },
   'test:vm:all': {
     packages: [...lab, 'lab-extended', 'image-build', 'test'],

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { InstallerBoot } from './installer.ts';
-import type { NetworkFiles } from './network-files.ts';
+import type { NetworkFiles, SystemFile } from './network-files.ts';
 import { flag, size, someText, text } from './scalars.ts';
 import type { DiskPin } from './wire.ts';
 
@@ -34,6 +34,20 @@ export interface CloudInitSeed {
   'user-data': string;
   'vendor-data'?: string;
   'network-config'?: string;
+}
+
+/** An Ignition config for each system, because each has its own files for a network. */
+export interface IgnitionSeed {
+  flatcar: string;
+  /** Absent if the user's config is of spec 2. */
+  fedoraCoreos?: { config: string; initramfsProfiles: SystemFile[] };
+}
+
+export interface TalosSeed {
+  /** For the STATE partition. */
+  machineConfig: string;
+  /** For the META partition. */
+  platformConfig: string;
 }
 
 /** An interface that the new system will configure. */
@@ -70,7 +84,7 @@ export interface MachineContext {
   hasBmc: boolean;
   installer?: InstallerBoot;
   /** Sent only to actions that ask for it. */
-  seed?: CloudInitSeed;
+  seed?: CloudInitSeed | IgnitionSeed | TalosSeed;
   bootChecks?: BootCheck[];
   /** Sent with the seed. */
   networkFiles?: NetworkFiles;

@@ -12,7 +12,33 @@ const action = z.object({
   if: z.union([z.boolean(), z.string()]).optional(),
 });
 
-const seed = z.object({ userData: z.string(), metaData: z.string(), networkConfig: z.string() });
+/** One of these is present, by the template's first-boot format. */
+const firstBoot = z.object({
+  cloudInit: z.object({ userData: z.string(), metaData: z.string(), networkConfig: z.string() }).optional(),
+  ignition: z
+    .object({
+      config: z.string(),
+      flatcar: z.string().describe("What Flatcar gets: Ingot's config with `config` in it, here without the report."),
+      fedoraCoreos: z.string().describe('The same for Fedora CoreOS.'),
+    })
+    .optional(),
+  talos: z
+    .object({
+      config: z.string().describe('Always masked.'),
+      interfaces: z.string().describe('What Ingot adds as `machine.network.interfaces`.'),
+      platform: z.string().describe('The host name and name servers, for the META partition.'),
+    })
+    .optional(),
+});
+export type FirstBootPreview = z.output<typeof firstBoot>;
+
+/** The texts for the first boot, with the user's own first, under names such as `user-data`. */
+export function firstBootTexts({ cloudInit, ignition, talos }: FirstBootPreview): [name: string, text: string][] {
+  return Object.entries({ ...cloudInit, ...ignition, ...talos }).map(([key, text]) => [
+    key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`),
+    text,
+  ]);
+}
 
 /** What a workflow would run. Secrets are masked, and values that wait for an action's outputs are shown unrendered. */
 export const previewSchema = z.object({
@@ -26,9 +52,10 @@ export const previewSchema = z.object({
       actions: z.array(action.extend({ onFailure: z.array(action).optional() })),
     }),
   ),
-  cloudInit: seed.describe("The files of the workflow's `hardware`."),
+  // The files of the workflow's `hardware`.
+  ...firstBoot.shape,
   workers: z
-    .record(z.string(), z.object({ hardware: z.string(), cloudInit: seed }))
+    .record(z.string(), z.object({ hardware: z.string(), ...firstBoot.shape }))
     .describe('The files of its other workers.'),
   writes: z
     .array(z.object({ hardware: z.string(), disks: z.array(z.string()) }))

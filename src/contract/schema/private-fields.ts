@@ -41,6 +41,8 @@ const ENCRYPTED: Record<string, (spec: unknown) => Path[]> = {
   Template: (spec) => [
     ['source'],
     ['cloudInit'],
+    ['ignition'],
+    ['talos'],
     ...Object.keys(Object(valueAt(spec, ['parameters']))).map((name) => ['parameters', name, 'default']),
   ],
   Workflow: parameters,
@@ -67,11 +69,11 @@ export function maskUrls(text: string): string {
     });
 }
 
-/** Masks what may quote parameters or user-data: a download's path, and a program's or cloud-init's errors. */
+/** Masks what may quote parameters or user-data: a download's path, and a program's or a first boot's errors. */
 export function maskQuotes(message: string): string {
   return message
     .replace(/(\shttps?:\/\/[^\s/]+\/)\S*[^\s:.,]/g, `$1${MASK}`)
-    .replace(/(exited with code \d+: |cloud-init reported: |[Tt]he installer reported: ).*/s, `$1${MASK}`);
+    .replace(/(exited with code \d+: |(?:cloud-init|the system|[Tt]he installer) reported: ).*/s, `$1${MASK}`);
 }
 
 function hardwareForViewer(spec: HardwareSpec): HardwareSpec {
@@ -122,7 +124,11 @@ export function statusForViewer(kind: string, status: unknown): unknown {
 
 /** The fields whose values a diff hides. A diff may end up in a CI log, so it says only that user-data changes. */
 export function hiddenFields(kind: string, spec: unknown): Path[] {
-  return kind === 'Hardware' ? encryptedFields(kind, spec) : ['cloudInit', 'params'].map((key) => [key, 'userData']);
+  if (kind === 'Hardware') return encryptedFields(kind, spec);
+  return [
+    ...['cloudInit', 'params'].map((key) => [key, 'userData']),
+    ...['ignition', 'talos', 'params'].map((key) => [key, 'config']),
+  ];
 }
 
 /**

@@ -50,6 +50,12 @@ const cloudInit = z.strictObject({
 });
 export type TemplateCloudInit = z.output<typeof cloudInit>;
 
+const withConfig = (description: string) =>
+  z.strictObject({
+    config: z.union([z.string(), mapping], 'must be a text, a mapping or {literal: TEXT}').describe(description),
+  });
+export type TemplateConfig = z.output<ReturnType<typeof withConfig>>;
+
 const spec = z.strictObject({
   format: z.literal('ingot').optional(),
   description: anyText.optional(),
@@ -75,6 +81,8 @@ const spec = z.strictObject({
     .min(1)
     .max(1000),
   cloudInit: cloudInit.optional(),
+  ignition: withConfig('An Ignition config, for Flatcar or Fedora CoreOS. It is JSON, not Butane.').optional(),
+  talos: withConfig('A machine config from `talosctl gen config`. It may have several documents.').optional(),
 });
 export type TemplateSpec = z.output<typeof spec>;
 
@@ -97,7 +105,7 @@ export const templateSchema: KindSchema<StoredTemplateSpec, TemplateStatus> = {
   plural: 'templates',
   noun: 'template',
   inProjects: 'shared',
-  description: 'Parameters, the actions to run and the cloud-init data to install.',
+  description: 'Parameters, the actions to run and the data for the first boot.',
   spec: z.discriminatedUnion('format', [spec, sourceSpec], {
     error: ({ code }) => (code === 'invalid_union' ? 'must be ingot or tinkerbell' : undefined),
   }),

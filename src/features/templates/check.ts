@@ -5,7 +5,7 @@ import { closest, didYouMean } from '../../contract/schema/suggest.ts';
 import type { TemplateAction, TemplateSpec } from '../../contract/schema/template.ts';
 import { fieldName, type Path } from '../../contract/schema/validate.ts';
 import { hasExpression, referencesIn } from './expressions.ts';
-import { firstBootFormatIn } from './first-boot/formats.ts';
+import { checkOneFormat, firstBootFormatIn, seedMismatch } from './first-boot/formats.ts';
 import { checkInput } from './inputs.ts';
 import { checkDeclarations } from './parameters.ts';
 import { actionsOf, FACTS } from './plan.ts';
@@ -79,6 +79,8 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
     const definition = actionDefinitions.get(action.uses);
     if (definition) problems.push(...(checkInput(definition, input, [...at, 'with'], unrendered).problems ?? []));
     else refuse('uses', `unknown action "${action.uses}"`, didYouMean(action.uses, actionDefinitions.keys()));
+    const mismatch = seedMismatch(spec, action.uses);
+    if (mismatch) refuse('uses', mismatch.message, mismatch.hint);
     for (const [index, cleanup] of action.onFailure?.entries() ?? [])
       checkAction(cleanup, [...at, 'onFailure', index], taken);
     earlier.push(action.name);
@@ -94,7 +96,7 @@ export function checkTemplate(spec: TemplateSpec): Problem[] {
   }
   const { field } = firstBootFormatIn(spec);
   checkTexts(spec[field], ['spec', field]);
-  return problems;
+  return [...problems, ...checkOneFormat(spec)];
 }
 
 /** Every text of the template that may hold expressions. */

@@ -136,7 +136,7 @@ export function compile({ spec, workflow, machines, values, cluster }: Compilati
         ...(isSeeded || firstBoot ? format.factsAdded(firstBoot) : []),
         ...(stepsOf({ tasks }).some((step) => step.worker === worker && runsInstaller(step)) ? INSTALLER_FACTS : []),
       ]),
-      firstBootFiles: secretNames.length === 0 ? files : render(masked, []),
+      firstBootFiles: secretNames.length === 0 ? files : { ...files, ...render(masked, []) },
     };
   });
 

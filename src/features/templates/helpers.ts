@@ -7,8 +7,6 @@ function asText(value: unknown): string {
   return String(value ?? '');
 }
 
-export const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
-
 export function isTrue(value: unknown): boolean {
   return Array.isArray(value) ? value.length > 0 : Boolean(value);
 }
@@ -32,6 +30,8 @@ interface Helper {
   /** Whether an argument may name something that does not exist. */
   lenient?: boolean;
 }
+
+export const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 export const helpers: Record<string, Helper> = {
   default: {

@@ -3,10 +3,11 @@ import { actionDefinitions } from '../../contract/protocol/actions/index.ts';
 import { installer } from '../../contract/protocol/actions/installer.ts';
 import type { HardwareSpec } from '../../contract/schema/hardware.ts';
 import type { Labels } from '../../contract/schema/record.ts';
-import type { ParameterValues, TemplateCloudInit } from '../../contract/schema/template.ts';
+import type { ParameterValues, TemplateCloudInit, TemplateConfig } from '../../contract/schema/template.ts';
 import type { Path } from '../../contract/schema/validate.ts';
 import type { CompleteInterface } from '../networks/index.ts';
 import type { CloudInitFiles } from './first-boot/cloud-init/files.ts';
+import type { ConfigFiles } from './first-boot/config.ts';
 
 /** A machine as expressions see it: `{{hardware.name}}`. */
 export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'interfaces'> {
@@ -30,9 +31,9 @@ export type MachineFact = (typeof FACTS)[number];
 /** For a plan whose template does not show which facts it uses. */
 export const ASSUMED_FACTS: MachineFact[] = FACTS.filter((fact) => fact !== 'bmc');
 
-/** What a template says about the first boot, and what that renders to. Each has one member for each FirstBootFormat. */
-export type FirstBootSource = TemplateCloudInit;
-export type FirstBootFiles = CloudInitFiles;
+/** What a template says about the first boot, and what that renders to. The plan's format says which member it is. */
+export type FirstBootSource = TemplateCloudInit | TemplateConfig;
+export type FirstBootFiles = CloudInitFiles | ConfigFiles;
 
 export interface PlanWorker {
   machine: MachineView;
@@ -83,7 +84,7 @@ export interface Plan {
   cluster?: Record<string, unknown>;
   workers: Record<string, PlanWorker>;
   firstBoot: {
-    format: 'cloud-init';
+    format: 'cloud-init' | 'ignition' | 'talos';
     /** The source, if it names a secret or an output. The files are then rendered again at dispatch. */
     deferred?: FirstBootSource;
   };
@@ -126,6 +127,6 @@ export function stepsOf({ tasks }: Pick<Plan, 'tasks'>): Step[] {
 
 export const runsInstaller = ({ definition }: Step): boolean => definition === installer;
 
-/** Whether the step waits for the new system's own report, and not for a port to open. */
+/** Whether the step waits for the evidence of the plan's first-boot format, and not for a port to open. */
 export const awaitsReport = ({ action }: Step): boolean =>
   action.uses === 'await-boot' && action.with.port === undefined;

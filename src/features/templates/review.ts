@@ -38,6 +38,8 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
   const steps = stepsOf(plan).filter(
     ({ worker, action, cleanup }) => worker === name && action.if !== false && !cleanup,
   );
+  const format = firstBootFormatOf(plan);
+  const seedAction = `${format.name === 'ignition' ? 'an' : 'a'} ${format.name} action`;
   let isSeeded = false;
   let hasLeftAgent = false;
   let install: Step | undefined;
@@ -55,8 +57,7 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
       hasLeftAgent ||= action.with.state !== 'on';
     }
     if (awaitsReport(step)) {
-      if (!isSeeded)
-        refuse('nothing would report this boot', 'Put a cloud-init action before it, or give a port to probe');
+      if (!isSeeded) refuse('nothing would report this boot', `Put ${seedAction} before it, or give a port to probe`);
       else if (!hasLeftAgent) refuse('the machine would still be running the agent', 'Put a reboot before it');
       isSeeded = false;
     }
@@ -90,9 +91,11 @@ function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[]
       message: 'a wipe that names no method is quick, and leaves the data readable',
       hint: 'To erase it, set method: secure and fallback: zero. If quick is meant, set method: quick',
     });
+  const getsSeed = steps.some(({ definition }) => definition.needsSeed);
+  if (getsSeed) review.warnings.push(...(format.warnings?.(firstBootFiles, machine) ?? []));
   if (!install || runsInstaller(install)) return;
-  const missing = steps.some(({ definition }) => definition.needsSeed)
-    ? firstBootFormatOf(plan).missingLogin(firstBootFiles)
+  const missing = getsSeed
+    ? format.missingLogin(firstBootFiles)
     : { field: install.action.field, hint: 'Add a cloud-init action, and user-data with ssh_authorized_keys' };
   const message = `this install sets no SSH key and no password, so nobody can log in to ${machine.name} unless the image has its own`;
   if (missing) review.warnings.push({ ...missing, message });

@@ -38,11 +38,14 @@ function fromV1({ workers, uses, deferredCloudInit, ...rest }: PlanV1): Plan {
   };
 }
 
+/** Version 3 adds the first-boot formats Ignition and Talos, whose files an older replica would take for cloud-init's. */
+const fromV2 = (plan: Plan): Plan => plan;
+
 /**
  * The first leads from version 1 to 2, and so on. An upgrade may move the private parts that stored-plan.ts lists, but
  * must not read them or change their order: they may be encrypted, and are then absent.
  */
-const UPGRADES: ((plan: never) => object)[] = [fromV1];
+const UPGRADES: ((plan: never) => object)[] = [fromV1, fromV2];
 
 export const PLAN_VERSION = UPGRADES.length + 1;
 

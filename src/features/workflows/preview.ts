@@ -1,9 +1,9 @@
 import { mapValues } from '../../contract/schema/collections.ts';
-import type { Preview } from '../../contract/schema/preview.ts';
+import type { FirstBootPreview, Preview } from '../../contract/schema/preview.ts';
 import { DEFAULT_WORKER } from '../../contract/schema/template.ts';
 import type { RenderRequest } from '../../contract/schema/workflow.ts';
 import type { Queryable } from '../../platform/db/database.ts';
-import { type FirstBootFiles, maskPasswords, type PlanAction, type PlanWorker } from '../templates/index.ts';
+import { firstBootFormatOf, maskPasswords, type PlanAction, type PlanWorker } from '../templates/index.ts';
 import { type Planning, planWorkflow } from './planning.ts';
 import { writesOf } from './writes.ts';
 
@@ -37,8 +37,8 @@ export async function previewWorkflow(
     repeatable,
     if: test,
   });
-  const filesOf = ({ firstBootFiles }: PlanWorker): FirstBootFiles =>
-    masked(firstBootFiles, `the ${plan.firstBoot.format} data`);
+  const filesOf = ({ firstBootFiles, machine }: PlanWorker): FirstBootPreview =>
+    firstBootFormatOf(plan).preview(masked(firstBootFiles, `the ${plan.firstBoot.format} data`), machine);
   const { [DEFAULT_WORKER]: own, ...others } = plan.workers;
   return {
     template: { name: planned.template.name, revision: planned.template.revision },
@@ -49,8 +49,8 @@ export async function previewWorkflow(
       hardware: plan.workers[worker]?.machine.name ?? '',
       actions: actions.map((action) => ({ ...shown(action), onFailure: action.onFailure?.map(shown) })),
     })),
-    cloudInit: filesOf(own as PlanWorker),
-    workers: mapValues(others, (worker) => ({ hardware: worker.machine.name, cloudInit: filesOf(worker) })),
+    ...filesOf(own as PlanWorker),
+    workers: mapValues(others, (worker) => ({ hardware: worker.machine.name, ...filesOf(worker) })),
     writes: writesOf(plan, planned.machines),
     warnings,
   };

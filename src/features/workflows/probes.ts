@@ -1,7 +1,9 @@
 // The probes of `await-boot`, which wait for a TCP port of an installed system.
 
+import type { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import { connect as connectTls } from 'node:tls';
 import { formatEndpoint, normalizeIp, withoutPrefix } from '../../contract/schema/addresses.ts';
 import { mapById } from '../../contract/schema/collections.ts';
 import { staticAddress } from '../../contract/schema/hardware.ts';
@@ -12,7 +14,7 @@ import type { Database } from '../../platform/db/database.ts';
 import { findHardware, type HardwareRow } from '../hardware/index.ts';
 import type { Engine } from './engine.ts';
 import type { Assignment } from './state/assignments.ts';
-import { portAnswered } from './state/control.ts';
+import { apiAnswered, portAnswered } from './state/control.ts';
 import { finish } from './state/steps.ts';
 
 export const PROBE_MS = 2000;
@@ -28,6 +30,19 @@ async function acceptsConnections(host: string, port: number): Promise<boolean> 
   const connected = await once(socket, 'connect').catch(() => undefined);
   socket.destroy();
   return connected !== undefined;
+}
+
+/**
+ * The caller judges the certificate. The handshake has shown that the machine holds its key, and in TLS 1.3 that comes
+ * before the server turns away a client that has no certificate.
+ */
+async function certificateAt(host: string, port: number): Promise<X509Certificate | undefined> {
+  const socket = connectTls({ host, port, rejectUnauthorized: false, ALPNProtocols: ['h2'] });
+  socket.on('error', () => undefined);
+  const shaken = await once(socket, 'secureConnect', { signal: AbortSignal.timeout(PROBE_MS) }).catch(() => undefined);
+  const certificate = shaken && socket.getPeerX509Certificate();
+  socket.destroy();
+  return certificate;
 }
 
 /** A project could otherwise have the server search the site's networks, where the BMCs are. */
@@ -46,11 +61,15 @@ export async function probePorts(db: Database, change: Engine['change']): Promis
       const machine = machines.get(hardware_id);
       const { attemptId, port, host = machine && (staticAddress(machine.spec) ?? machine.status.address) } = probe;
       if (!machine || !host) return;
+      const endpoint = formatEndpoint({ host, port });
       const refused = project && refusalFor(project, machine, host);
       if (refused)
         await change(workflow_id, (run) => isFinished(run.status.state) || finish(run, 'failed', 'refused', refused));
-      else if (await acceptsConnections(host, port))
-        await change(workflow_id, (run) => portAnswered(run, attemptId, formatEndpoint({ host, port })));
+      else if (probe.tls) {
+        const certificate = await certificateAt(host, port);
+        if (certificate) await change(workflow_id, (run) => apiAnswered(run, attemptId, endpoint, certificate));
+      } else if (await acceptsConnections(host, port))
+        await change(workflow_id, (run) => portAnswered(run, attemptId, endpoint));
     }),
   );
 }

@@ -1,5 +1,5 @@
 // What the server renders goes through cloud-init's converter and netplan, and systemd-networkd brings it up.
-// NetworkManager must make the same network of its keyfiles.
+// NetworkManager must make the same network of its keyfiles, and systemd-networkd of the files that Ingot writes for it.
 import { copyFileSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
@@ -7,6 +7,7 @@ import ipaddr from 'ipaddr.js';
 import { load } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { completeInterfaces } from '../../../src/features/networks/index.ts';
+import { networkdFilesOf } from '../../../src/features/templates/first-boot/network/networkd.ts';
 import { cloudInitFormat } from '../../../src/features/templates/index.ts';
 import { run } from '../../../worker-agent/os/command.ts';
 import { hardware } from '../../support/records.ts';
@@ -42,8 +43,9 @@ async function render(interfaces: object[]) {
   const { cloudInit } = await server.ok('POST', '/templates/hello/render', { hardware: 'subject' });
   const [{ spec }, { items }] = [await server.ok('GET', '/hardware/subject'), await server.ok('GET', '/networks')];
   await server.ok('DELETE', '/hardware/subject');
-  const keyfiles = cloudInitFormat.networkFiles(cloudInit, completeInterfaces(spec, items)).networkManager;
-  return { text: cloudInit.networkConfig as string, keyfiles };
+  const network = completeInterfaces(spec, items);
+  const keyfiles = cloudInitFormat.seed(cloudInit, { network }).networkFiles.networkManager;
+  return { text: cloudInit.networkConfig as string, keyfiles, networkdFiles: networkdFilesOf(network) };
 }
 
 async function bringUp(cases: { text: string; keyfiles?: object[] }[]) {
@@ -80,7 +82,10 @@ function networkOf({ links, routes }) {
   };
 }
 
-function expectSameNetwork({ networkManager, ...networkd }) {
+function expectSameNetwork({ networkManager, withoutNetplan, ...networkd }) {
+  expect(withoutNetplan.unfinished, withoutNetplan.log).toEqual([]);
+  expect(withoutNetplan.log).not.toMatch(/\.network:/);
+  expect(networkOf(withoutNetplan)).toEqual(networkOf(networkd));
   expect(networkManager.unfinished, networkManager.log).toEqual([]);
   expect(networkOf(networkManager)).toEqual(networkOf(networkd));
 }
@@ -192,8 +197,8 @@ test('whatever interfaces are accepted come up whole, with one preferred default
   let refused = 0;
   for (const interfaces of fc.sample(machine, { seed: SEED, numRuns: GENERATED * 40 })) {
     if (cases.length === GENERATED) break;
-    const { text, keyfiles } = (await render(interfaces)) ?? {};
-    if (text) cases.push({ interfaces, text, keyfiles: cases.length < COMPARED ? keyfiles : undefined });
+    const { text, ...others } = (await render(interfaces)) ?? {};
+    if (text) cases.push({ interfaces, text, ...(cases.length < COMPARED && others) });
     else refused++;
   }
   expect(cases).toHaveLength(GENERATED);

@@ -174,7 +174,7 @@ async function seedFor(file: string, name?: string, own?: string) {
   const interfaces = interfacesSchema.parse([{ name, mac: '52:54:00:00:00:01' }]);
   const network = completeInterfaces({ interfaces }, []);
   const files = { userData: '', metaData: '', networkConfig: own ?? toYaml(networkConfigOf(network)) };
-  const machine = { seed: cloudInitFormat.seed(files), networkFiles: cloudInitFormat.networkFiles(files, network) };
+  const machine = cloudInitFormat.seed(files, { network });
   const { warnings } = await agentWith(file, JSON.parse(JSON.stringify(machine))).run('cloud-init', { grow: false });
   return { config: fatFile(file, 2, 'network-config'), warnings };
 }

@@ -95,7 +95,8 @@ async function setUpNetwork(
 export const cloudInitAction = implement(cloudInit, async (input, context) => {
   const { signal } = context;
   const given = context.machine.seed;
-  if (!given) throw new Error('there are no cloud-init files to write. They come from the server, with a workflow');
+  if (!given || !('user-data' in given))
+    throw new Error('there are no cloud-init files to write. They come from the server, with a workflow');
   if (input.root) {
     const root = await findRoot(input.root, context);
     const { seed, warnings } = await setUpNetwork(async () => root, given, context);

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { IngotError, refusal } from '../../../contract/schema/errors.ts';
-import type { Preview } from '../../../contract/schema/preview.ts';
+import { firstBootTexts, type Preview } from '../../../contract/schema/preview.ts';
 import { referenceTo } from '../../../contract/schema/project-names.ts';
 import type { Page } from '../../../contract/schema/record.ts';
 import { didYouMean } from '../../../contract/schema/suggest.ts';
@@ -51,14 +51,12 @@ async function revisions(name: string, wanted: number | undefined, _: unknown, c
 }
 
 /** YAML folds a text with a tab or a trailing space into one quoted line, which nobody can check. */
-function printText({ tasks, cloudInit }: Preview, name: string): void {
+function printText(preview: Preview, name: string): void {
   const texts = [
-    ...tasks.flatMap(({ actions }) =>
+    ...preview.tasks.flatMap(({ actions }) =>
       actions.map((action) => [action.name, action.with.content ?? action.with.script]),
     ),
-    ['user-data', cloudInit.userData],
-    ['meta-data', cloudInit.metaData],
-    ['network-config', cloudInit.networkConfig],
+    ...firstBootTexts(preview),
   ].filter((entry): entry is [string, string] => typeof entry[1] === 'string');
   const [, text] = texts.find(([each]) => each === name) ?? [];
   if (text === undefined) {
@@ -67,7 +65,7 @@ function printText({ tasks, cloudInit }: Preview, name: string): void {
       texts.map(([each]) => each),
     );
     throw refusal('not_found', [
-      { message: `"${name}" is no cloud-init file, and no action with a file or a script`, hint },
+      { message: `"${name}" is no first-boot file, and no action with a file or a script`, hint },
     ]);
   }
   process.stdout.write(process.stdout.isTTY ? printable(text) : text);
@@ -103,10 +101,10 @@ export function addTemplateCommands(program: Command): void {
     });
 
   addRenderOptions(template.command('render <name>'))
-    .description('Show the actions and cloud-init files that a workflow would get. This stores and starts nothing.')
+    .description('Show the actions and first-boot files that a workflow would get. This stores and starts nothing.')
     .option(
       '--text <name>',
-      "print only, and byte for byte, an action's file or script, or user-data, meta-data or network-config",
+      "print only, and byte for byte, an action's file or script, or a first-boot file such as user-data",
     )
     .addHelpText(
       'after',

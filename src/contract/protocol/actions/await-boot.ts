@@ -5,8 +5,9 @@ import { defineServerAction } from './definition.ts';
 export const awaitBoot = defineServerAction({
   name: 'await-boot',
   description:
-    'Runs on the server. Succeeds when the installed OS reports that cloud-init has finished, and fails when it ' +
-    'reports an error. With `port` it waits for a TCP port to accept a connection instead.',
+    'Runs on the server. Succeeds when the installed OS reports the end of its first boot, and fails when it ' +
+    "reports an error. For Talos it waits for its API to answer with a certificate from the config's CA. " +
+    'With `port` it waits for a TCP port to accept a connection instead.',
   input: z.strictObject({
     port: integer(1, 65535).optional().describe('Probe this TCP port instead of waiting for a report.'),
     host: someText.optional().describe("The host to probe. By default the machine's first address."),

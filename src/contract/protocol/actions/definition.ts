@@ -35,7 +35,7 @@ export interface ActionDefinition<Input = unknown> {
   leaves?(input: Input): 'agent' | 'disk' | 'auto';
   /** The disks that it names, so that the server can warn of bare device paths. Undefined is the system disk. */
   disks?(input: Input): (DiskSelector | undefined)[];
-  /** Whether it needs the worker's cloud-init files. */
+  /** Whether it needs the worker's first-boot files. */
   needsSeed?: boolean;
   /** The inputs that may name a library image, each with the input in which the server pins that image's content. */
   images?: { input: string; index: string; type: ImageType }[];

@@ -185,17 +185,43 @@ export function noAgent({ ports }: Facts, hasAddress: boolean): Cause[] {
   ];
 }
 
-export function noFirstBoot({ ports }: Facts, hasAddress: boolean, looping: boolean): Cause[] {
+/** Why a system that has started gives no sign of it, by the action that wrote its first-boot files. */
+function silentSystem({ ports, workflow }: Facts): Cause[] {
+  if (workflow?.uses?.includes('ignition'))
+    return [
+      cause('Ignition failed and stopped the boot, as when it cannot fetch a file', `${watchConsole} for its error`),
+      cause(
+        `The new system is up, and a unit is still starting or it cannot reach TCP port ${ports.boot} of the server`,
+        'Log in and run "systemctl list-jobs" and "systemctl status ingot-report"',
+      ),
+    ];
+  if (workflow?.uses?.includes('talos'))
+    return [
+      cause(
+        'Talos has refused its config, or has found none and is in maintenance mode',
+        `${watchConsole}. Check the config with "talosctl validate --mode metal"`,
+      ),
+      cause(
+        'It is a worker, whose API starts only when a control plane has signed its certificate',
+        "Start a control plane, and check that the worker reaches the cluster's endpoint",
+      ),
+      cause('The server cannot reach TCP port 50000 of the machine', 'Open the port, or give await-boot a host'),
+    ];
+  return [
+    cause(
+      `The new system is up, and cloud-init is missing or cannot reach TCP port ${ports.boot} of the server`,
+      'Log in and run "cloud-init status --long", or give await-boot a port to probe',
+    ),
+  ];
+}
+
+export function noFirstBoot(facts: Facts, hasAddress: boolean, looping: boolean): Cause[] {
   const unbootable = cause(
     'The disk does not boot: the image is not made for its firmware (BIOS or UEFI), or another disk comes first',
     `${watchConsole}. Try netboot.fallThrough: exit`,
   );
-  const notReporting = cause(
-    `The new system is up, and cloud-init is missing or cannot reach TCP port ${ports.boot} of the server`,
-    'Log in and run "cloud-init status --long", or give await-boot a port to probe',
-  );
   if (looping) return [unbootable];
-  return hasAddress ? [notReporting] : [unbootable, notReporting];
+  return hasAddress ? silentSystem(facts) : [unbootable, ...silentSystem(facts)];
 }
 
 /** Until the agent runs, the causes lie in the site's BMCs, networks and server, of which a project is told nothing. */

@@ -45,6 +45,8 @@ export interface Facts {
     unconfirmed?: boolean;
     /** Its last attempt on this machine, if that is in an installer or has failed there. */
     installer?: Attempt & NonNullable<Attempt['installer']>;
+    /** The names of the actions that it uses. */
+    uses?: string[];
   };
   /** Why its last agent was refused for its TPM, if it has had no other since. */
   refusedAgent?: string;
@@ -154,6 +156,7 @@ export async function gatherFacts(context: Netboot, reference: string, since?: D
     const installer = installerOf(workflow, row.id);
     // One that is to be tried again needs a netboot, and that is then what must be explained.
     if (installer?.state === 'running' || status.finishedAt) facts.workflow.installer = installer;
+    facts.workflow.uses = status.actions.map(({ uses }) => uses);
     timeline.push(...workflowEntries(workflow, row.id));
     facts.unknownMacs = await unknownMacsSince(db, since);
   }

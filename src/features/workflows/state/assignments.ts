@@ -1,3 +1,4 @@
+import { awaitsReport, firstBootFormatOf } from '../../templates/index.ts';
 import { expectsAgent } from './control.ts';
 import { bootsAgent, type PowerNeed, powerNeed } from './power.ts';
 import { isInInstaller, type Run } from './run.ts';
@@ -10,7 +11,8 @@ export interface Assignment {
   wanted: boolean;
   expects_agent: boolean;
   attempt_id: string | null;
-  probe: { attemptId: string; host?: string; port: number } | null;
+  /** With `tls`, an open port is not enough: its certificate decides. */
+  probe: { attemptId: string; host?: string; port: number; tls?: boolean } | null;
   due_at: string;
   power: PowerNeed | null;
 }
@@ -35,6 +37,9 @@ export function assignmentsOf(run: Run): Assignment[] {
     .filter((time) => time !== undefined)
     .sort();
   const { host, port } = onServer && attempt ? (run.resolver(context).input() as { host?: string; port?: number }) : {};
+  const { evidence } = firstBootFormatOf(run.plan);
+  const api = awaitsReport(step) && 'port' in evidence ? { host, port: evidence.port, tls: true } : undefined;
+  const target = port ? { host, port } : api;
 
   return Object.entries(status.workers).map(([name, { hardwareId }]) => {
     const isCurrent = name === step.worker;
@@ -45,7 +50,7 @@ export function assignmentsOf(run: Run): Assignment[] {
       wanted: isCurrent && onAgent && !action.retryAt,
       expects_agent: isCurrent && expectsAgent(context),
       attempt_id: isCurrent && onAgent && attempt ? attempt.id : null,
-      probe: isCurrent && attempt && port ? { attemptId: attempt.id, host, port } : null,
+      probe: isCurrent && attempt && target ? { attemptId: attempt.id, ...target } : null,
       due_at: dueAt,
       power: powerNeed(run, name) ?? null,
     };

@@ -1,3 +1,4 @@
+import type { X509Certificate } from 'node:crypto';
 import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
 import { mapValues } from '../../../contract/schema/collections.ts';
 import { isFinished, type WorkflowStatus } from '../../../contract/schema/workflow.ts';
@@ -5,7 +6,7 @@ import { firstBootFormatOf, type Plan, runsInstaller, stepsOf } from '../../temp
 import { describeRunning, grantConfirmation } from './confirmation.ts';
 import { expireInstaller } from './installer.ts';
 import type { Run, StepContext } from './run.ts';
-import { cancelMessage, finish, label, limitOf, settle, succeed, timeOutAttempt } from './steps.ts';
+import { cancelMessage, finish, label, limitOf, resolveOrFail, settle, succeed, timeOutAttempt } from './steps.ts';
 
 // The transitions that operators, the clock and installed systems cause. Those that agents cause are in agent.ts.
 
@@ -50,7 +51,8 @@ export function expire(run: Run, explanation?: string): void {
     return;
   }
   const { action, attempt } = context;
-  const because = explanation ? `: ${explanation}` : '';
+  const reason = (action.uses === 'await-boot' && attempt?.message) || explanation;
+  const because = reason ? `: ${reason}` : '';
   const actionIsFirst = attempt && attempt.deadline < (status.finishBy ?? '');
   if (actionIsFirst && run.hasPassed(attempt.deadline)) {
     timeOutAttempt(run, context, attempt, because);
@@ -120,6 +122,11 @@ export function retry(run: Run, from: number): void {
   open(run);
 }
 
+function noteBoot(run: Run, worker: StepContext['worker'], ok: boolean, message: string): void {
+  worker.firstBoot = { at: run.time(), ok, message };
+  run.note(isFinished(run.status.state) ? 'late-report' : 'first-boot', `${worker.hardware} booted: ${message}`);
+}
+
 /** The installed OS has finished its first boot. A report that comes before its await-boot, or too late, is kept. */
 export function firstBootReported(run: Run, workerName: string, errors: string[]): void {
   const { workers, actions } = run.status;
@@ -128,11 +135,27 @@ export function firstBootReported(run: Run, workerName: string, errors: string[]
   const isAwaited = own.some(
     ({ uses, state, cleanup }) => uses === 'await-boot' && state !== 'success' && state !== 'failed' && !cleanup,
   );
-  if (!worker || worker.firstBoot || !isAwaited) return;
+  const { evidence } = firstBootFormatOf(run.plan);
+  if (!worker || worker.firstBoot || !isAwaited || !('describe' in evidence)) return;
   const byInstaller = run.steps.some((step) => step.worker === workerName && runsInstaller(step));
-  const message = byInstaller ? 'systemd finished starting' : firstBootFormatOf(run.plan).describeReport(errors);
-  worker.firstBoot = { at: run.time(), ok: errors.length === 0, message };
-  run.note(isFinished(run.status.state) ? 'late-report' : 'first-boot', `${worker.hardware} booted: ${message}`);
+  noteBoot(run, worker, errors.length === 0, byInstaller ? 'systemd finished starting' : evidence.describe(errors));
+  settle(run);
+}
+
+/** A system that sends no report has shown the certificate of its API. Any other answer is kept, to explain the wait. */
+export function apiAnswered(run: Run, attemptId: string, endpoint: string, certificate: X509Certificate): void {
+  const context = run.current();
+  const { evidence } = firstBootFormatOf(run.plan);
+  if (context?.attempt?.id !== attemptId || !('judge' in evidence)) return;
+  const verdict = resolveOrFail(run, context, () =>
+    evidence.judge(run.resolver(context).firstBootFiles(), certificate),
+  );
+  const message = verdict && `${endpoint} ${verdict.message}`;
+  if (message && verdict.hasBooted) noteBoot(run, context.worker, true, message);
+  else if (message && message !== context.attempt.message) {
+    context.attempt.message = message;
+    run.changed = true;
+  }
   settle(run);
 }
 

@@ -17,7 +17,5 @@ export function seedFor(
 ): Pick<MachineContext, 'seed' | 'networkFiles'> {
   const { worker } = context.step;
   const report = reportTarget(run, worker, servers);
-  const format = firstBootFormatOf(run.plan);
-  const files = run.resolver(context).firstBootFiles();
-  return { seed: format.seed(files, report), networkFiles: format.networkFiles(files, run.machineOf(worker).network) };
+  return firstBootFormatOf(run.plan).seed(run.resolver(context).firstBootFiles(), run.machineOf(worker), report);
 }

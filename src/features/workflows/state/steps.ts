@@ -221,7 +221,8 @@ function advance(run: Run, context: StepContext): boolean {
 function describeWait(run: Run, context: StepContext): string {
   const { step, action, worker, attempt } = context;
   if (action.retryAt) return `waiting until ${action.retryAt} to try ${label(context)} again`;
-  if (action.uses === 'await-boot') return `waiting for ${worker.hardware} to boot its operating system`;
+  if (action.uses === 'await-boot')
+    return `waiting for ${worker.hardware} to boot its operating system${attempt?.message ? `: ${attempt.message}` : ''}`;
   if (attempt?.installer) {
     const { stage = 'waiting for its first report' } = attempt.installer;
     return `running the installer on ${worker.hardware}: ${stage}`;

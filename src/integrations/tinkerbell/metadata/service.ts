@@ -37,13 +37,15 @@ async function cloudInitOf(db: Queryable, machine: HardwareRow): Promise<CloudIn
   const planned = plan?.format
     ? undefined
     : Object.values(plan?.workers ?? {}).find((each) => each.machine.id === machine.id);
-  if (!planned || (own.userData && !cloudInitFormat.hasUserText(planned.firstBootFiles))) return own;
+  const files = planned?.firstBootFiles;
+  // A config of Ignition or Talos reaches its machine only on the disk.
+  if (!files || !('userData' in files) || (own.userData && !cloudInitFormat.hasUserText(files))) return own;
   if (plan?.firstBoot.deferred)
     throw new IngotError(
       'forbidden',
       "this machine's cloud-init files hold a secret or an output, so only the cloud-init action delivers them",
     );
-  return planned.firstBootFiles;
+  return files;
 }
 
 /** Any process on a running system can ask, so its user-data is served only until an hour after its last workflow. */

@@ -1,5 +1,5 @@
 """Takes each case in /tmp/cases.json through cloud-init and netplan, and brings it up with systemd-networkd.
-A case with keyfiles is also brought up with NetworkManager.
+A case with keyfiles is also brought up with NetworkManager, and with Ingot's own files for systemd-networkd.
 
 Many kernels, and most containers, have no bonds or VLANs. So a veth of the same name stands in for each one, and gets
 the .network file that netplan wrote for it. Every veth's other end is in a second namespace, with a DHCP server.
@@ -194,6 +194,8 @@ def finish(home, case, result):
     text = case["text"]
     if "keyfiles" in case:
         result["networkManager"] = bring_up_keyfiles(home, text, case["keyfiles"])
+        own = {os.path.basename(file["path"]).replace("60-ingot-", "10-netplan-"): file["content"] for file in case["networkdFiles"]}
+        result["withoutNetplan"] = bring_up(f"{home}/own", text, own)
     return {**result, **bring_up(home, text, result["files"])} if result["files"] else result
 
 

@@ -19,11 +19,7 @@ export function TemplatesPage(): VNode {
   const templates = useList<Template>('/templates', { kinds: ['Template'] });
   const create = may('POST /templates') && <PrimaryLink label="New template" to={href(['new-template'])} />;
   return (
-    <Page
-      title="Templates"
-      lead="The actions to run on a machine, and the cloud-init data to install."
-      actions={create}
-    >
+    <Page title="Templates" lead="The actions to run on a machine, and the data for its first boot." actions={create}>
       <div class="card">
         <LoadedTable<Template>
           loaded={templates}

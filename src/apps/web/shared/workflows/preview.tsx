@@ -1,12 +1,10 @@
 import type { VNode } from 'preact';
-import type { Preview } from '../../../../contract/schema/preview.ts';
+import { firstBootTexts, type Preview } from '../../../../contract/schema/preview.ts';
 import type { Loaded } from '../../state/hooks.ts';
 import { valueText } from '../../ui/format.ts';
 import { Await, Empty } from '../../ui/layout.tsx';
 import { Problems, problemsOf } from '../../ui/problems.tsx';
 import { type Form, otherProblems } from './parameters.tsx';
-
-const FILES = { userData: 'user-data', metaData: 'meta-data', networkConfig: 'network-config' } as const;
 
 function inputsOf(inputs: Record<string, unknown>): string {
   return Object.entries(inputs)
@@ -15,7 +13,8 @@ function inputsOf(inputs: Record<string, unknown>): string {
     .join('\n');
 }
 
-function Plan({ preview: { tasks, cloudInit, warnings } }: { preview: Preview }): VNode {
+function Plan({ preview }: { preview: Preview }): VNode {
+  const { tasks, cloudInit, warnings } = preview;
   const actions = tasks.flatMap(({ name: task, hardware, actions }) =>
     actions.map((action) => ({ ...action, task, hardware })),
   );
@@ -37,11 +36,11 @@ function Plan({ preview: { tasks, cloudInit, warnings } }: { preview: Preview })
           </li>
         ))}
       </ol>
-      {actions.some(({ uses }) => uses === 'cloud-init') &&
-        Object.entries(FILES).map(([key, file]) => (
-          <details key={key} open={key === 'userData'}>
+      {(!cloudInit || actions.some(({ uses }) => uses === 'cloud-init')) &&
+        firstBootTexts(preview).map(([file, text], index) => (
+          <details key={file} open={index === 0}>
             <summary>{file}</summary>
-            <pre class="block">{cloudInit[key as keyof typeof FILES]}</pre>
+            <pre class="block">{text}</pre>
           </details>
         ))}
     </>
@@ -52,5 +51,5 @@ export function PreviewPane({ loaded, form }: { loaded: Loaded<Preview | undefin
   if (!loaded.error) return <Await loaded={loaded}>{(preview) => preview && <Plan preview={preview} />}</Await>;
   const problems = otherProblems(problemsOf(loaded.error), form);
   if (problems.length > 0) return <Problems tone="bad" problems={problems} />;
-  return <Empty title="Fill in the parameters">The actions and the cloud-init data then show here.</Empty>;
+  return <Empty title="Fill in the parameters">The actions and the data for the first boot then show here.</Empty>;
 }

@@ -1,34 +1,16 @@
-import { isDeepStrictEqual } from 'node:util';
 import { YAMLException } from 'js-yaml';
 import type { Problem } from '../../../../contract/schema/errors.ts';
 import { isPlain, withBooleans } from '../../../../contract/schema/plain-scalars.ts';
 import type { TemplateCloudInit } from '../../../../contract/schema/template.ts';
 import { isMapping, type Path } from '../../../../contract/schema/validate.ts';
 import { toYaml } from '../../../../contract/schema/yaml.ts';
-import { hasExpression, type RenderScope, renderText } from '../../expressions.ts';
+import { hasExpression, renderText } from '../../expressions.ts';
 import { ExpressionError, isJinja } from '../../syntax.ts';
 import { mapTexts, tryRender } from '../../values.ts';
 import type { FirstBootContext } from '../format.ts';
+import { checkPasting } from '../pasting.ts';
 import { type CloudInitFiles, structureOf } from './files.ts';
 import { networkConfigOf } from './network-config.ts';
-
-/** A value pasted into YAML text must read back as that value, in its place. `json` and `indent` quote by themselves. */
-function checkPasting(source: string, scope: RenderScope, rendered: string): void {
-  const pasted: string[] = [];
-  const outline = renderText(source, scope, (text, helper) =>
-    /^(json|indent)$/.test(helper) || /^[\w./-]*$/.test(text) ? text : `ingot-value-${pasted.push(text) - 1}-end`,
-  );
-  const structure = structureOf(String(outline));
-  if (pasted.length === 0 || structure instanceof YAMLException) return;
-  const filled = JSON.stringify(structure).replace(/ingot-value-(\d+)-end/g, (_, index) =>
-    JSON.stringify(pasted[Number(index)] ?? '').slice(1, -1),
-  );
-  if (isDeepStrictEqual(JSON.parse(filled), structureOf(rendered))) return;
-  throw new ExpressionError(
-    'a value would change the structure of this YAML text',
-    'Write the text as a mapping, or paste the value with {{json ...}}',
-  );
-}
 
 export function renderCloudInit(
   source: TemplateCloudInit | undefined,
@@ -43,7 +25,7 @@ export function renderCloudInit(
         const value = withBooleans(renderText(text, scope));
         if (path.length > 0 || typeof value !== 'string') return value;
         if (name === 'userData' && !/^(## *template:.*\n)?#cloud-config\s/.test(value)) return value;
-        if (hasExpression(text)) checkPasting(text, scope, value);
+        if (hasExpression(text)) checkPasting(text, scope, value, structureOf);
         const structure = isJinja(value) || !/^[^#\s]/m.test(value) ? undefined : structureOf(value);
         // Tags such as !!binary are unknown here, but cloud-init reads them.
         if (structure instanceof YAMLException && !structure.reason.includes('tag')) {

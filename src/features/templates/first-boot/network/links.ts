@@ -10,3 +10,11 @@ export function bondMacOf(nic: CompleteInterface, all: CompleteInterface[]): str
   const carriesDhcp = all.some((each) => (each.dhcp4 || each.dhcp6) && (each === nic || each.vlan?.link === nic.name));
   return nic.bond && carriesDhcp ? all.find((port) => port.name === nic.bond?.members[0])?.mac : undefined;
 }
+
+/** Whether DHCP on every port, which is what a system does unasked, is all that the machine needs. */
+export function needsOnlyDhcp(interfaces: CompleteInterface[]): boolean {
+  return interfaces.every(
+    ({ mac, dhcp4, dhcp6, addresses, routes, mtu }) =>
+      mac && dhcp4 && !dhcp6 && addresses.length + routes.length === 0 && mtu === undefined,
+  );
+}

@@ -1,0 +1,35 @@
+apiVersion: ingot/v1
+kind: Template
+metadata:
+  name: talos
+spec:
+  description: Installs Talos with a machine config of your own.
+  parameters:
+    image:
+      required: true
+      description: The URL of Talos's metal disk image, or a name in the image library.
+    checksum:
+      description: sha256:HEX of the file at that URL, or the URL of a checksum list.
+    config:
+      required: true
+      secret: true
+      description: controlplane.yaml or worker.yaml, from talosctl gen config.
+    skipCheck:
+      type: boolean
+      description: Installs the image even if it seems not to suit the machine.
+  timeout: 1h30m
+  tasks:
+    - name: install
+      actions:
+        - name: write
+          uses: write-image
+          with:
+            image: "{{params.image}}"
+            checksum: "{{params.checksum}}"
+            skipCheck: "{{params.skipCheck}}"
+        - { name: seed, uses: talos }
+        - { name: boot entry, uses: boot-entry }
+        - { name: restart, uses: reboot }
+        - { name: first boot, uses: await-boot }
+  talos:
+    config: "{{params.config}}"
