@@ -4,6 +4,8 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { cacheDir } from '../../src/platform/system/directories.ts';
+import { cached } from '../../worker-agent/os/cache.ts';
+import { extractPackages } from '../../worker-agent/os/debian.ts';
 
 /** Installs a conda-forge package in the cache, once, and returns the folder of its programs. */
 export async function installed(name: string, version: string) {
@@ -27,4 +29,14 @@ export async function installed(name: string, version: string) {
     );
   });
   return join(prefix, 'bin');
+}
+
+/** Unpacks a package of Debian's in the cache, once, and returns the root of its files. Nothing is installed on the host. */
+export async function unpacked(name: string) {
+  const architecture = process.arch === 'arm64' ? 'arm64' : 'amd64';
+  const entry = { name: `unpacked-${name}`, inputs: [], settings: { architecture } };
+  return join(
+    await cached(entry, async (output) => void (await extractPackages(join(output, 'root'), architecture, [name]))),
+    'root',
+  );
 }

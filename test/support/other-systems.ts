@@ -149,8 +149,8 @@ auto: stable
 `;
 
 export const BONDED = [
-  { name: 'left', mac: '52:54:00:00:00:01' },
-  { name: 'right', mac: '52:54:00:00:00:02' },
+  { name: 'left', mac: '52:54:0b:00:00:01' },
+  { name: 'right', mac: '52:54:0b:00:00:02' },
   {
     name: 'bond0',
     bond: { members: ['left', 'right'], mode: '802.3ad', lacpRate: 'fast', hashPolicy: 'layer3+4' },
@@ -166,7 +166,7 @@ export const BONDED = [
     address: '2001:db8::7/64',
     routes: [{ to: '2001:db8:1::/48', via: '2001:db8::1', metric: 7 }],
   },
-  { mac: '52:54:00:00:00:03' },
+  { mac: '52:54:0b:00:00:03' },
 ];
 
 const decoded = (url: string) => Buffer.from(url.replace('data:;base64,', ''), 'base64').toString();

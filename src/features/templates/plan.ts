@@ -7,7 +7,6 @@ import type { ParameterValues, TemplateCloudInit, TemplateConfig } from '../../c
 import type { Path } from '../../contract/schema/validate.ts';
 import type { CompleteInterface } from '../networks/index.ts';
 import type { CloudInitFiles } from './first-boot/cloud-init/files.ts';
-import type { ConfigFiles } from './first-boot/config.ts';
 
 /** A machine as expressions see it: `{{hardware.name}}`. */
 export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'interfaces'> {
@@ -30,6 +29,14 @@ export type MachineFact = (typeof FACTS)[number];
 
 /** For a plan whose template does not show which facts it uses. */
 export const ASSUMED_FACTS: MachineFact[] = FACTS.filter((fact) => fact !== 'bmc');
+
+/** A config of Ignition or Talos. */
+export interface ConfigFiles {
+  config: string;
+  /** These two are absent while the config cannot be read. */
+  setsNetwork?: boolean;
+  mayAllowLogin?: boolean;
+}
 
 /** What a template says about the first boot, and what that renders to. The plan's format says which member it is. */
 export type FirstBootSource = TemplateCloudInit | TemplateConfig;

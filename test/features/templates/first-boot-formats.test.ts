@@ -56,7 +56,7 @@ describe('Ignition', () => {
       '/etc/hostname': 'node-01\n',
       '/etc/systemd/network/60-ingot-bond0.netdev': expect.stringMatching(/Mode=802.3ad.*Rate=fast.*=layer3\+4/s),
       '/etc/systemd/network/60-ingot-bond0.network': expect.stringContaining('VLAN=storage\n'),
-      '/etc/systemd/network/60-ingot-left.network': expect.stringMatching(/MACAddress=52:54:00:00:00:01.*Bond=bond0/s),
+      '/etc/systemd/network/60-ingot-left.network': expect.stringMatching(/MACAddress=52:54:0b:00:00:01.*Bond=bond0/s),
     });
     expect(Object.keys(flatcar.files).join()).not.toContain('NetworkManager');
     expect(coreos.files['/etc/NetworkManager/system-connections/ingot-storage.nmconnection']).toContain('id=20');

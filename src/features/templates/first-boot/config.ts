@@ -7,19 +7,13 @@ import { asWritten } from '../../../contract/schema/plain-scalars.ts';
 import type { TemplateConfig } from '../../../contract/schema/template.ts';
 import { isMapping } from '../../../contract/schema/validate.ts';
 import { hasExpression, renderText } from '../expressions.ts';
+import type { ConfigFiles } from '../plan.ts';
 import { mapTexts, tryRender } from '../values.ts';
 import type { FirstBootContext } from './format.ts';
 import { checkPasting } from './pasting.ts';
 
 const MAX_BYTES = 4 * MiB;
 const MAX_PROBLEMS = 20;
-
-export interface ConfigFiles {
-  config: string;
-  /** These two are absent while the config cannot be read. */
-  setsNetwork?: boolean;
-  mayAllowLogin?: boolean;
-}
 
 /** A fault within a config. It names a place there, and never quotes a value. */
 export type Fault = Pick<Problem, 'message' | 'hint'>;

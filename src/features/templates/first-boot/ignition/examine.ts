@@ -1,6 +1,7 @@
 import { valueAt } from '../../../../contract/schema/private-fields.ts';
 import { isMapping, validate } from '../../../../contract/schema/validate.ts';
-import type { ConfigFiles, Fault } from '../config.ts';
+import type { ConfigFiles } from '../../plan.ts';
+import type { Fault } from '../config.ts';
 import { spec2, spec3, VERSIONS } from './spec.ts';
 
 const BUTANE: Fault = {

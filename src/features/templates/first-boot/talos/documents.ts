@@ -58,12 +58,13 @@ const cluster = z.strictObject({
     aggregatorCA serviceAccount apiServer controllerManager proxy scheduler discovery etcd coreDNS
     externalCloudProvider extraManifests extraManifestHeaders inlineManifests adminKubeconfig
     allowSchedulingOnMasters allowSchedulingOnControlPlanes`),
-  controlPlane: z.object({ endpoint: z.url({ protocol: /^https$/, error: 'must be an https URL' }) }).nullish(),
+  controlPlane: z
+    .object({ endpoint: z.url({ protocol: /^https?$/, error: 'must be a URL such as https://HOST:6443' }) })
+    .nullish(),
 });
 
 const mainSchema = z.strictObject({
-  ...anyOf('debug persist'),
-  version: z.string().regex(/^v1alpha1$/, 'must be v1alpha1'),
+  ...anyOf('version debug persist'),
   machine,
   cluster: cluster.nullish(),
 });
