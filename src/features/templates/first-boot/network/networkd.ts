@@ -1,4 +1,5 @@
 import type { SystemFile } from '../../../../contract/protocol/network-files.ts';
+import { isIpv6 } from '../../../../contract/schema/addresses.ts';
 import type { CompleteInterface, Route } from '../../../networks/index.ts';
 import { formatIni, type Section } from './ini.ts';
 import { bondMacOf, idOf } from './links.ts';
@@ -26,7 +27,8 @@ function netdevOf(nic: CompleteInterface, all: CompleteInterface[]): string {
 }
 
 function routeSection({ to, via, metric, onLink }: Route): Section {
-  return { Destination: to, Gateway: via, GatewayOnLink: onLink, Scope: via ? undefined : 'link', Metric: metric };
+  const Scope = via || isIpv6(to) ? undefined : 'link';
+  return { Destination: to, Gateway: via, GatewayOnLink: onLink, Scope, Metric: metric };
 }
 
 function dhcpSections(nic: CompleteInterface): Record<string, Section | undefined> {
