@@ -8,6 +8,7 @@ import type { MergeRules } from '../../platform/records/merge.ts';
 import { unmaskSpec } from '../../platform/records/private.ts';
 import { requireRow } from '../../platform/records/store.ts';
 import {
+  checkConfigEarly,
   currentValues,
   defaultParameters,
   loadRevision,
@@ -97,8 +98,9 @@ export async function checkWork(
   if ('source' in source) return checked;
 
   const stored = await readStoredSecrets(currentValues(db), source, params);
-  const { problems } = resolveParameters(source.parameters ?? {}, stored.params, await defaultParameters(db));
+  const { values, problems } = resolveParameters(source.parameters ?? {}, stored.params, await defaultParameters(db));
   problems.push(...stored.problems);
+  if (problems.length === 0) problems.push(...checkConfigEarly(source, values, secrets));
   const other = source.tasks.find(({ worker = DEFAULT_WORKER }) => worker !== DEFAULT_WORKER);
   if (other) {
     const message = `${row.name} needs a second machine for its worker "${other.worker}", and here each works alone`;

@@ -4,6 +4,7 @@ export { referencesIn, renderText, withinBudget } from './expressions.ts';
 export type { CloudInitFiles } from './first-boot/cloud-init/files.ts';
 export { cloudInitFormat } from './first-boot/cloud-init/format.ts';
 export { networkConfigOf } from './first-boot/cloud-init/network-config.ts';
+export { checkConfigEarly } from './first-boot/early.ts';
 export type { ReportTarget } from './first-boot/format.ts';
 export { firstBootFormatOf } from './first-boot/formats.ts';
 export { type Compiled, formatNamed, type SourceCompilation, type TemplateFormat } from './format.ts';

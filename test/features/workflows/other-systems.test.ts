@@ -179,7 +179,7 @@ rootTest(
 test("a preview shows what each system gets, but nothing of a Talos config, and a template's own config is sealed", async () => {
   const config = talosConfig(certificate('/O=talos'));
   const inline = template('inline', [{ name: 'seed', uses: 'talos' }], { talos: { config } });
-  await server.apply([hardware('bonded', { interfaces: BONDED }), inline]);
+  await server.apply([hardware('bonded', { interfaces: BONDED }, { pool: 'bonded' }), inline]);
   const render = (name: string, text: string, ...more: string[]) =>
     server.cli(
       ['template', 'render', name, '-r', 'bonded', '-p', 'image=http://192.0.2.1/os.raw', ...more].concat(
@@ -198,6 +198,14 @@ test("a preview shows what each system gets, but nothing of a Talos config, and 
     await ingot('template', 'render', 'inline', '-r', 'bonded'),
   ])
     expect(shown).toMatch(/^(?!.*(cloudInit|q7x2kp|crt)).*permanentAddr.*hostname: bonded/s);
+
+  const butane = ['-p', 'image=http://192.0.2.1/os.raw', '-p', 'config=variant: fcos'];
+  expect(
+    await server.cli(['claim', 'create', 'butane', '-l', 'pool=bonded', '-t', 'ignition', ...butane]),
+  ).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('is Butane'),
+  });
 
   await ingot('workflow', 'create', '-t', 'inline', '-r', 'bonded');
   await expectHidden(TALOS_TOKEN);
