@@ -44,6 +44,8 @@ const statusOf = async ({ name }: Machine) => (await lab().get('workflow', name)
 const ended = (machine: Machine) =>
   until('the end of the workflow', 780, () => statusOf(machine).then((status) => status.finishedAt && status), 5000);
 
+const storageOf = ({ address }: Machine) => address.replace(/.*\./, '198.51.100.');
+
 /** Gives the machine a bond with a VLAN on it. */
 async function withBond(name: string) {
   const machine = await lab().addMachine({ name, nics: ['virtio', 'virtio'] });
@@ -53,7 +55,7 @@ async function withBond(name: string) {
     { name: 'left', mac: first.mac },
     { name: 'right', mac: second.mac },
     { name: 'bond0', bond: { members: ['left', 'right'] }, address: `${machine.address}/24` },
-    { name: 'storage', vlan: { id: 20, link: 'bond0' }, address: '198.51.100.7/24', mtu: 1400, routes },
+    { name: 'storage', vlan: { id: 20, link: 'bond0' }, address: `${storageOf(machine)}/24`, mtu: 1400, routes },
   ];
   await lab().apply('Hardware', name, { interfaces });
   return machine;
@@ -68,7 +70,7 @@ async function expectConfigured(machine: Machine) {
     left: { master: 'bond0' },
     right: { master: 'bond0' },
     bond0: { linkinfo: { info_data: { mode: 'active-backup', miimon: 100 } }, addr_info: holds(machine.address) },
-    storage: { link: 'bond0', mtu: 1400, linkinfo: { info_data: { id: 20 } }, addr_info: holds('198.51.100.7') },
+    storage: { link: 'bond0', mtu: 1400, linkinfo: { info_data: { id: 20 } }, addr_info: holds(storageOf(machine)) },
   });
   expect(facts).toMatch(/^203\.0\.113\.0\/24 via 198\.51\.100\.1 dev storage .*metric 7/m);
   // The script with the token is gone.
