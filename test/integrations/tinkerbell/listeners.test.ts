@@ -104,6 +104,17 @@ describe('metadata', () => {
     expect(await ask('127.0.8.32', '/nocloud/user-data')).toBe('403');
   });
 
+  test('an Ignition config is never served', async () => {
+    const params = { image: 'http://192.0.2.1/os.raw', config: '{"ignition": {"version": "3.0.0"}}' };
+    const metadata = { name: 'coreos' };
+    await server().apply([
+      { kind: 'Hardware', metadata, spec: { interfaces: [{ mac: newMac(), address: '127.0.8.39/24' }] } },
+      { kind: 'Workflow', metadata, spec: { template: 'ignition', hardware: 'coreos', params } },
+    ]);
+    expect(await ask('127.0.8.39', '/nocloud/user-data')).toBe('');
+    expect(await ask('127.0.8.39', '/nocloud/meta-data')).toContain('coreos');
+  });
+
   test("user-data is served until an hour after the machine's last workflow", async () => {
     const spec = { template: 'hello', hardware: '127.0.8.21' };
     await server().apply([{ kind: 'Workflow', metadata: { name: 'last' }, spec }]);
