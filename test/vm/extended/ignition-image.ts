@@ -32,10 +32,15 @@ function debianWithIgnition() {
   });
 }
 
-/** Where each system's initramfs takes the config from, and what runs its network. */
+/** Where each system's initramfs takes the config from, what runs its network, and what would fight that for the ports. */
 const SYSTEMS = {
-  flatcar: { label: 'OEM', config: 'config.ign', units: 'systemd-networkd.service' },
-  fedoraCoreos: { label: 'boot', config: 'ignition/config.ign', units: 'NetworkManager.service' },
+  flatcar: { label: 'OEM', config: 'config.ign', units: 'systemd-networkd.service', absent: 'NetworkManager.service' },
+  fedoraCoreos: {
+    label: 'boot',
+    config: 'ignition/config.ign',
+    units: 'NetworkManager.service',
+    absent: 'systemd-networkd.service systemd-networkd.socket',
+  },
 };
 
 /** Debian's module leaves it to the distribution to bring the config. */
@@ -74,7 +79,8 @@ const PREPARE = `mount -t proc proc /proc
   systemctl mask systemd-firstboot.service ldconfig.service sshd-keygen.service
   dracut --quiet --no-hostonly --no-early-microcode --compress cat --modules 'systemd systemd-initrd dracut-systemd base rootfs-block
     kernel-modules udev-rules bash systemd-networkd ignition lab' --drivers 'virtio_blk virtio_net ext4 btrfs crc32c_generic' \\
-    --install /etc/systemd/system/ignition-files.service.d/lab.conf /boot/dracut.img "$0"`;
+    --install /etc/systemd/system/ignition-files.service.d/lab.conf /boot/dracut.img "$0"
+  systemctl mask $1`;
 
 const menu = (version: string) => `set timeout=0
 menuentry Ignition {
@@ -117,7 +123,7 @@ export async function ignitionImage(system: keyof typeof SYSTEMS) {
     }
     await rm(join(root, 'var/lib/dbus/machine-id'), { force: true });
     const version = await kernelVersion(root);
-    await run('unshare', ['--mount', '--net', 'chroot', root, 'sh', '-ec', PREPARE, version]);
+    await run('unshare', ['--mount', '--net', 'chroot', root, 'sh', '-ec', PREPARE, version, SYSTEMS[system].absent]);
     await writeBootableDisk(disk, { root, tools: root, drivers: [], init: '', sizeMiB: ROOT_MIB });
     await writeFile(join(scratch, 'grub.cfg'), menu(version));
     const input = `cd /boot/grub\nrm grub.cfg\nwrite ${scratch}/grub.cfg grub.cfg\n`;
