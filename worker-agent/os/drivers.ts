@@ -28,7 +28,7 @@ const INCLUDED = [
   /^drivers\/(virtio\/virtio_(mmio|pci)|net\/mdio\/|usb\/dwc3\/dwc3\.ko)/,
   // Filesystems, and the character sets and algorithms that the kernel loads by name
   /^fs\/(ext4|xfs|btrfs|fat|isofs|overlayfs|efivarfs|nls\/nls_(cp437|ascii|utf8))\b/,
-  /^(arch\/\w+\/)?crypto\/(crc|xxhash|blake2b|xts|aesni)/,
+  /^(arch\/\w+\/)?crypto\/(crc|xxhash|blake2b|xts|ecb|aes)/,
 ];
 
 const EXCLUDED = [

@@ -10,6 +10,8 @@ export const actionPrograms: Record<string, string[]> = {
   mdadm: ['mdadm'],
   lvm2: ['lvm'],
   dmsetup: ['dmsetup'],
+  'cryptsetup-bin': ['cryptsetup'],
+  'systemd-cryptsetup': ['systemd-cryptenroll'],
   tar: ['tar'],
   zstd: ['zstd'],
   'xz-utils': ['xz'],
@@ -26,4 +28,12 @@ export const actionPrograms: Record<string, string[]> = {
   crun: ['crun'],
   'grub-common': ['grub-fstest'],
   policycoreutils: ['setfiles'],
+};
+
+/** The libraries that those programs load only when they need them, so that no ELF header names them. */
+export const loadedLibraries: Record<string, string[]> = {
+  'systemd-cryptsetup': ['cryptsetup/libcryptsetup-token-systemd-tpm2.so'],
+  'libtss2-esys-3.0.2-0t64': ['libtss2-esys.so.0'],
+  'libtss2-rc0t64': ['libtss2-rc.so.0'],
+  'libtss2-tcti-device0t64': ['libtss2-tcti-device.so.0'],
 };

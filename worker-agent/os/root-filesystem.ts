@@ -10,7 +10,7 @@ import { driverFiles, kernelVersion } from './drivers.ts';
 import { neededLibraries } from './elf.ts';
 import { trimIcuData } from './icu.ts';
 import { addKoffi } from './koffi.ts';
-import { actionPrograms } from './programs.ts';
+import { actionPrograms, loadedLibraries } from './programs.ts';
 
 const systemPrograms: Record<string, string[]> = {
   'busybox-static': ['busybox'],
@@ -22,7 +22,12 @@ const systemPrograms: Record<string, string[]> = {
 };
 const programs = [...Object.entries(systemPrograms), ...Object.entries(actionPrograms)];
 
-export const rootPackages = [...programs.map(([name]) => name), 'firmware-linux-free', 'ca-certificates'];
+export const rootPackages = [
+  ...programs.map(([name]) => name),
+  ...Object.keys(loadedLibraries),
+  'firmware-linux-free',
+  'ca-certificates',
+];
 
 /** Copies files out of a tree of unpacked packages, with the targets of their links and their shared libraries. */
 class Installer {
@@ -50,7 +55,10 @@ class Installer {
       trimIcuData(content);
       await writeFile(to, content);
     }
-    for (const library of neededLibraries(content)) await this.file(join(this.libraries, library));
+    for (const library of neededLibraries(content)) {
+      // systemd's programs name a directory of their own for this one.
+      await this.file(join(this.libraries, library.startsWith('libsystemd-shared') ? 'systemd' : '', library));
+    }
   }
 
   async program(name: string, debianPackage: string): Promise<void> {
@@ -93,6 +101,7 @@ export async function assembleRoot(
     architecture.interpreter,
     // mkfs.fat and mcopy convert names to a DOS code page.
     ...['gconv-modules.cache', 'IBM437.so', 'IBM850.so'].map((name) => join(libraries, 'gconv', name)),
+    ...Object.values(loadedLibraries).flatMap((names) => names.map((name) => join(libraries, name))),
     'etc/mke2fs.conf',
     ...['builtin', 'builtin.modinfo', 'order'].map((name) => `usr/lib/modules/${version}/modules.${name}`),
     ...(await nodeBuiltins(tree, libraries)),

@@ -1,5 +1,5 @@
 import type { MachineContext } from '../../src/contract/protocol/machine.ts';
-import type { DiskPin, Erasure } from '../../src/contract/protocol/wire.ts';
+import type { DiskPin, Erasure, RecoveryKey } from '../../src/contract/protocol/wire.ts';
 import type { Host } from './host.ts';
 
 /** What a running action is given. */
@@ -24,6 +24,8 @@ export interface ActionResult {
   outputs?: Record<string, string>;
   /** What the operator should know although the action succeeded. They become the workflow's warnings. */
   warnings?: string[];
+  /** For the server alone. It is overwritten once the server has stored it. */
+  recoveryKey?: RecoveryKey;
   /** Called once the server has stored the result: the reboot or the jump into another kernel. */
   leave?(): Promise<void>;
 }

@@ -35,6 +35,8 @@ import {
   hardwareKind,
   hardwareMetrics,
   hardwareNames,
+  recoveryKeyRoute,
+  recoveryKeyRule,
 } from '../../features/hardware/index.ts';
 import {
   Blobs,
@@ -92,6 +94,7 @@ import {
 } from '../../features/templates/index.ts';
 import {
   Engine,
+  encryptionCheck,
   firstBootRoute,
   Gateway,
   hardwareOutdatedRule,
@@ -138,7 +141,7 @@ import { exportRoute } from './export-route.ts';
 import { retentionControllers } from './retention.ts';
 
 export const planning: Planning = {
-  checks: [imageCheck, tinkerbellAgentCheck, tinkerbellTpmCheck],
+  checks: [imageCheck, encryptionCheck, tinkerbellAgentCheck, tinkerbellTpmCheck],
   formats: [tinkerbellTemplates],
   claims: { clusterOf, awaitingInstall },
 };
@@ -237,6 +240,7 @@ export function recordKinds(config: ServerConfig): Kind[] {
       hardwareBmcRule(config.lifecycle?.bmc.allowed),
       hardwareNetworkRule,
       hardwareOutdatedRule,
+      recoveryKeyRule,
     ]),
     withRules(templateKindWith(planning.formats), [needed('Template'), templateWorkflowRule]),
     workflowKind(planning),
@@ -259,6 +263,7 @@ export function addApiRoutes(api: Api, kinds: Kind[], services: Services): void 
   exportRoute(api, kinds);
   keyRoutes(api, keyring, forgetUnreadableAgentKeys);
   erasureRoutes(api);
+  recoveryKeyRoute(api);
   networkRoutes(api);
   agentRoutes(api, (hardwareId, reachedAt, issuedAt) => ({
     INGOT_AGENT_SERVER: reachable(listening.agent, reachedAt),

@@ -26,6 +26,7 @@ export {
   takeFromPool,
   withoutPowerOff,
 } from './pool.ts';
+export { recoveryKeyRoute, recoveryKeyRule, storeRecoveryKey } from './recovery-keys.ts';
 export { checkSelector, inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
 export { shortfallOf } from './shortfall.ts';
 export {

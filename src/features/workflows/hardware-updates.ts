@@ -1,6 +1,6 @@
 import { isLeavingProject } from '../../contract/schema/project-use.ts';
 import type { Transaction } from '../../platform/db/database.ts';
-import { lockHardware, patchStatus, type StoredStatus } from '../hardware/index.ts';
+import { lockHardware, patchStatus, type StoredStatus, storeRecoveryKey } from '../hardware/index.ts';
 import type { HardwareUpdate, Run } from './state/run.ts';
 
 function applyUpdate(status: StoredStatus, update: HardwareUpdate, run: Run): StoredStatus {
@@ -11,6 +11,8 @@ function applyUpdate(status: StoredStatus, update: HardwareUpdate, run: Run): St
       const { imageDigest = earlier } = update.installation;
       return { ...status, installed: { ...update.installation, imageDigest } };
     }
+    case 'recovery-key':
+      return status;
     case 'erased':
       return { ...status, installed: undefined };
     // A partly overwritten system still counts as installed, so the next workflow needs a confirmation too.
@@ -54,6 +56,8 @@ export async function storeHardwareUpdates(tx: Transaction, run: Run): Promise<v
     const [row] = await lockHardware(tx, [id]);
     if (!row) continue;
     const own = run.hardwareUpdates.filter(({ hardwareId }) => hardwareId === id);
+    for (const { attemptId, recoveryKey } of own.filter((update) => update.type === 'recovery-key'))
+      await storeRecoveryKey(tx, row, { ...recoveryKey, attemptId, workflow: run.name });
     const { installed, pins, erasures } = own.reduce((status, update) => applyUpdate(status, update, run), row.status);
     await patchStatus(tx, id, { installed: installed ?? null, pins, erasures });
   }

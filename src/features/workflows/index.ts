@@ -1,5 +1,6 @@
 export { bmcUsersOf, clearWorkflows, hasUnclearedWorkflow, type OwnersWorkflow, ownersWorkflows } from './clearing.ts';
 export { workflowControllers } from './controllers.ts';
+export { encryptionCheck } from './encryption-check.ts';
 export { Engine } from './engine.ts';
 export { firstBootRoute } from './first-boot.ts';
 export { Gateway } from './gateway/gateway.ts';

@@ -3,6 +3,7 @@ export * from './bmc-user.ts';
 export * from './boot-entry.ts';
 export * from './cloud-init.ts';
 export * from './container.ts';
+export * from './encrypt.ts';
 export * from './format.ts';
 export * from './fstab.ts';
 export * from './ignition.ts';

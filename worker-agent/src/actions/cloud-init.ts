@@ -8,6 +8,7 @@ import { findRoot, findRootOn } from '../disk/files/installed-system.ts';
 import { type NetworkChange, planNetwork, writeNetwork } from '../disk/files/network.ts';
 import { writeFiles } from '../disk/files/write.ts';
 import { growIntoFreeSpace } from '../disk/grow.ts';
+import { hasEncryptedVolume } from '../disk/luks/layers.ts';
 import { makeFilesystem } from '../disk/mkfs.ts';
 import {
   addPartition,
@@ -107,6 +108,8 @@ export const cloudInitAction = implement(cloudInit, async (input, context) => {
   const disk = await findUnusedDisk(input.disk, context);
   const table = await readPartitionTable(disk, signal);
   await rereadPartitionTable(disk, signal);
+  // This throws if the root is encrypted. A seed partition would give its secrets away.
+  if (await hasEncryptedVolume(disk, signal)) await findRootOn(disk, signal);
   const { seed, warnings } = await setUpNetwork(() => findRootOn(disk, signal), given, context);
   warnings.push(...(await otherSeeds(disk, context)));
   const existing = await findSeedPartition(disk, signal);

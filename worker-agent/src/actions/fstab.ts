@@ -1,11 +1,14 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { fstab } from '../../../src/contract/protocol/actions/fstab.ts';
-import type { ActionContext } from '../context.ts';
+import { layoutProblem } from '../../../src/contract/protocol/encryption.ts';
+import { type ActionContext, PermanentError } from '../context.ts';
 import { type FstabEntry, formatFstab } from '../disk/files/fstab.ts';
 import { labelSystem, withInstalledSystem } from '../disk/files/installed-system.ts';
 import { type FoundMount, findMounts } from '../disk/files/mount-list.ts';
 import { writeFiles, writeInRoot } from '../disk/files/write.ts';
+import { isEncrypted } from '../disk/luks/layers.ts';
+import { setUpUnlocking } from '../disk/luks/unlocking.ts';
 import { layersOf, WITHOUT_UDEV } from '../disk/stack.ts';
 import type { Volume } from '../disk/volume.ts';
 import { runProgram } from '../system/program.ts';
@@ -49,10 +52,15 @@ export const fstabAction = implement(fstab, async (input, context) => {
   const mounts = await findMounts(input.mounts, context);
   const root = mounts.find(({ path }) => path === '/')?.volume;
   if (!root) throw new Error('mounts has no entry with the path /');
+  const layout = mounts.map(async ({ path, volume }) => ({ path, isEncrypted: await isEncrypted(volume) }));
+  const problem = layoutProblem(await Promise.all(layout));
+  if (problem) throw new PermanentError(problem);
   const content = formatFstab(mounts.map(entryOf));
   await writeFiles(root, [{ path: '/etc/fstab', content, mode: 0o644 }], context);
   context.log(`/etc/fstab:\n${content.trimEnd()}`);
   if (context.host.inBootImage) await listArrays(root, mounts, context);
+  const volumes = mounts.map(({ volume }) => volume);
+  await setUpUnlocking(root, volumes, context);
   // A filesystem that was only formatted has no label yet.
   await labelSystem(root, Date.now(), context);
 });

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { installGrub } from '../../../src/contract/protocol/actions/install-grub.ts';
 import { partitionTypes } from '../../../src/contract/protocol/actions/partition.ts';
@@ -6,14 +5,14 @@ import type { DiskSelector } from '../../../src/contract/protocol/machine.ts';
 import { type ActionContext, assertBootImage } from '../context.ts';
 import { bootedByUefi, findEsp } from '../disk/boot/uefi.ts';
 import type { LocalDisk } from '../disk/disks.ts';
-import { tryInChroot, withChroot } from '../disk/files/chroot.ts';
+import { hasProgram, tryInChroot, withChroot } from '../disk/files/chroot.ts';
 import { findRoot } from '../disk/files/installed-system.ts';
 import type { MountTree } from '../disk/files/mount.ts';
 import { readPartitionTable } from '../disk/partition-table.ts';
 import { findDisk } from '../disk/selection.ts';
 import { layersOf, WITHOUT_UDEV } from '../disk/stack.ts';
 import { deviceVolume, type Volume } from '../disk/volume.ts';
-import { ExitError, SYSTEM_PATH } from '../system/program.ts';
+import { ExitError } from '../system/program.ts';
 import { holders } from '../system/sysfs.ts';
 import { implement } from './action.ts';
 
@@ -44,11 +43,7 @@ async function assertBiosBootPartition(disk: LocalDisk, signal: AbortSignal): Pr
 
 /** Debian has grub-install and /boot/grub; Red Hat and SUSE have grub2-install and /boot/grub2. */
 async function grubName(tree: MountTree): Promise<string> {
-  for (const name of ['grub', 'grub2']) {
-    for (const directory of SYSTEM_PATH.split(':')) {
-      if (existsSync(await tree.resolve(`${directory}/${name}-install`))) return name;
-    }
-  }
+  for (const name of ['grub', 'grub2']) if (await hasProgram(tree, `${name}-install`)) return name;
   throw new Error(
     'the installed system has no grub-install. Add GRUB to its archive, or install it with run and chroot',
   );

@@ -9,7 +9,10 @@ import { runProgram } from '../system/program.ts';
 import { implement } from './action.ts';
 
 /** The program is forced, because the boot image has no init system to ask. */
-async function leaveBy(program: string, context: ActionContext): Promise<Required<Omit<ActionResult, 'outputs'>>> {
+async function leaveBy(
+  program: string,
+  context: ActionContext,
+): Promise<Required<Pick<ActionResult, 'warnings' | 'leave'>>> {
   return {
     warnings: await guardBootOrder(context),
     async leave() {

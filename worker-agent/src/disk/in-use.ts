@@ -16,7 +16,7 @@ async function isBusy(device: string): Promise<boolean> {
 async function describeUse(device: string): Promise<string> {
   const name = basename(device);
   const users = await holders(name);
-  if (users.length > 0) return `it is part of ${users.join(' and ')}. The wipe action takes RAID and LVM apart`;
+  if (users.length > 0) return `it is part of ${users.join(' and ')}. The wipe action takes RAID, LVM and LUKS apart`;
   const sources = [name, ...(await kernelPartitions(name))].map((part) => `/dev/${part}`);
   const mounts = (await attribute('/proc/mounts')).split('\n').map((line) => line.split(' '));
   const mount = mounts.find(([source = '']) => sources.includes(source));

@@ -9,7 +9,7 @@ import type { LocalDisk } from './disks.ts';
 import { assertUnused } from './in-use.ts';
 import { assertUnpartitioned, findUnusedVolume, type Volume } from './volume.ts';
 
-// RAID arrays and logical volumes, which the kernel stacks on disks.
+// RAID arrays, logical volumes and encrypted volumes, which the kernel stacks on disks.
 
 /** Makes mdadm, LVM and dmsetup manage /dev themselves. */
 export const WITHOUT_UDEV = { MDADM_NO_UDEV: '1', DM_DISABLE_UDEV: '1', LVM_SUPPRESS_FD_WARNINGS: '1' };

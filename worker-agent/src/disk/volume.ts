@@ -26,6 +26,8 @@ interface Signature {
   type?: string;
   label?: string;
   uuid?: string;
+  /** Of a LUKS2 header. */
+  subsystem?: string;
 }
 
 function wholeDisk(disk: LocalDisk): Volume {
@@ -61,7 +63,9 @@ async function stackedVolume(device: string, { host }: ActionContext): Promise<V
   if (!host.inBootImage) throw new Error(`${device} is not a disk given with --disk, nor a partition of one`);
   const volume = await deviceVolume(device);
   if (volume && /^\/dev\/(md|dm-)\d/.test(volume.path)) return volume;
-  throw new Error(`there is no array or logical volume ${device}. A raid or lvm action must make it, in the same boot`);
+  throw new Error(
+    `there is no array or volume ${device}. A raid, lvm or encrypt action must make it, in the same boot`,
+  );
 }
 
 export async function findVolume(selector: VolumeSelector, context: ActionContext): Promise<Volume> {
@@ -105,5 +109,5 @@ export async function probe({ name, path, offset, size }: Volume, signal: AbortS
   if (![0, 2, 8].includes(exitCode)) throw new Error(`cannot read ${name}: ${stderr}`);
   const field = (key: string): string | undefined =>
     new RegExp(`^ID_FS_${key}=(.*)$`, 'm').exec(stdout)?.[1]?.replaceAll('\\x20', ' ');
-  return { type: field('TYPE'), label: field('LABEL_ENC'), uuid: field('UUID') };
+  return { type: field('TYPE'), label: field('LABEL_ENC'), uuid: field('UUID'), subsystem: field('SUBSYSTEM') };
 }

@@ -49,6 +49,21 @@ function assertCanRun({ name, uses, input, incomplete }: LaterAction, actions: R
     throw new Error(`this agent could not run "${name}": ${explain(new z.ZodError(certain))}. ${REBUILD_BOOT_IMAGE}`);
 }
 
+async function checkMachineFor(
+  later: LaterAction[],
+  actions: ReadonlyMap<string, Action>,
+  context: ActionContext,
+): Promise<void> {
+  for (const [uses, name] of new Map(later.filter(({ optional }) => !optional).map(({ uses, name }) => [uses, name]))) {
+    await actions
+      .get(uses)
+      ?.checkMachine?.(context)
+      .catch((error: unknown) => {
+        throw new Error(`this machine could not run "${name}": ${explain(error)}`);
+      });
+  }
+}
+
 /** Runs one attempt. It never throws: every failure is a result. The disks are flushed before it returns. */
 export async function execute(
   dispatch: Dispatch,
@@ -87,6 +102,8 @@ export async function execute(
   };
 
   let done: ActionResult | undefined;
+  // Kept even if the attempt then fails, because its volume is open.
+  let recoveryKey: ActionResult['recoveryKey'];
   let ending: Partial<Result> = { outcome: Outcome.OUTCOME_SUCCESS, exitCode: 0 };
   try {
     const action = actions.get(dispatch.uses);
@@ -94,8 +111,10 @@ export async function execute(
     for (const later of dispatch.later) assertCanRun(later, actions);
     const input = action.definition.input.parse(JSON.parse(dispatch.input));
     const whole: ActionContext = { ...context, machine: JSON.parse(dispatch.machine) };
+    await checkMachineFor(dispatch.later, actions, whole);
     const before = await runBootChecks(['before-write', 'before-leaving'], whole);
     done = await action.run(input, whole);
+    recoveryKey = done?.recoveryKey;
     if (wrote) await host.disks.flush();
     const after = await runBootChecks(['after-write'], whole);
     done = { ...done, warnings: [...before, ...(done?.warnings ?? []), ...after] };
@@ -130,6 +149,7 @@ export async function execute(
     erasures,
     warnings: done?.warnings?.map((warning) => redactor.text(warning)),
     disksUntouched: !wrote,
+    recoveryKey,
   });
   return { result, leave: done?.leave };
 }

@@ -89,8 +89,9 @@ export class Worker {
     this.options.send(this.state());
   }
 
-  private release({ timer, stop }: Attempt, { leave }: Ending): void {
+  private release({ timer, stop }: Attempt, { leave, result }: Ending): void {
     clearInterval(timer);
+    result.recoveryKey?.key.fill(0);
     this.current = undefined;
     if (!leave) return;
     // A workflow that was cancelled in the meantime must not restart the machine.

@@ -6,8 +6,14 @@ import { openChannel } from './channel.ts';
 import { type EndorsementKey, Tpm, TpmError } from './tpm.ts';
 
 /** Linux makes this device only for a TPM 2.0. */
-const DEVICE = '/dev/tpmrm0';
+export const TPM_DEVICE = '/dev/tpmrm0';
 const SIGNS_OF_A_TPM = ['/dev/tpm0', '/sys/firmware/acpi/tables/TPM2'];
+
+/** Why Linux offers no TPM 2.0, if it offers none. */
+export function missingTpm(): TpmProblem | undefined {
+  if (existsSync(TPM_DEVICE)) return undefined;
+  return SIGNS_OF_A_TPM.some((path) => existsSync(path)) ? 'unusable' : 'none';
+}
 
 const hashOf = ({ publicKey }: EndorsementKey): string => createHash('sha256').update(publicKey).digest('hex');
 
@@ -25,8 +31,9 @@ export class TpmProof {
 
   /** For the boot image. A plain process never looks for its host's TPM. */
   async openOwn(): Promise<void> {
-    if (existsSync(DEVICE)) await this.open(DEVICE).catch((error: unknown) => this.fail(error));
-    else if (SIGNS_OF_A_TPM.some((path) => existsSync(path))) await this.fail(new TpmError('unusable'));
+    const problem = missingTpm();
+    if (!problem) await this.open(TPM_DEVICE).catch((error: unknown) => this.fail(error));
+    else if (problem === 'unusable') await this.fail(new TpmError('unusable'));
   }
 
   /** Throws only if `path` cannot be opened. A TPM that fails leaves the agent with no proof. */

@@ -1,4 +1,4 @@
-// The agent's only way to a TPM: the few commands of "TPM 2.0 Library, Part 3" that it needs. They store nothing in it.
+// How the agent proves its TPM: the few commands of "TPM 2.0 Library, Part 3" that it needs. They store nothing in it.
 
 import { createHash, createPublicKey, type JsonWebKey, randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';

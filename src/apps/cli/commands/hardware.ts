@@ -22,6 +22,7 @@ import { addCheckCommand } from '../hardware/check.ts';
 import { addErasuresCommand, detailOf } from '../hardware/erasures.ts';
 import { addInventoryCommand } from '../hardware/inventory.ts';
 import { addPowerCommands } from '../hardware/power.ts';
+import { addRecoveryKeyCommand } from '../hardware/recovery-key.ts';
 import { identityColumn, identityRows } from '../hardware/tpm.ts';
 import { addVerbCommands } from '../hardware/verbs.ts';
 import { type Cell, formatTable, formatTime, print, printData } from '../output.ts';
@@ -207,6 +208,7 @@ export function addHardwareCommands(program: Command): Command {
   addCheckCommand(hardware);
   addInventoryCommand(hardware);
   addErasuresCommand(hardware);
+  addRecoveryKeyCommand(hardware);
   addBootCommands(hardware);
 
   hardware

@@ -4,6 +4,7 @@ export { bmcUser } from './bmc-user.ts';
 export { bootEntry } from './boot-entry.ts';
 export { cloudInit } from './cloud-init.ts';
 export { container } from './container.ts';
+export { encrypt } from './encrypt.ts';
 export { format } from './format.ts';
 export { fstab } from './fstab.ts';
 export { ignition } from './ignition.ts';

@@ -6,7 +6,7 @@ export const fstab = defineAction({
   name: 'fstab',
   description:
     "Replaces the installed system's /etc/fstab, naming each filesystem by its UUID, and lists the arrays beneath " +
-    'them in its mdadm.conf.',
+    'them in its mdadm.conf and the encrypted volumes in its crypttab. For an encrypted root it rebuilds the initramfs.',
   input: z
     .strictObject({
       mounts: mountList.describe('Each has a `path` (or `swap`), names a formatted volume, and may have `options`.'),
@@ -20,7 +20,7 @@ export const fstab = defineAction({
       ],
     },
   ],
-  defaultTimeout: '10m',
+  defaultTimeout: '20m',
   repeatable: true,
   writesDisk: true,
   disks: ({ mounts }) => disksOf(...mounts),

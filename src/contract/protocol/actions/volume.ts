@@ -2,13 +2,15 @@ import { z } from 'zod';
 import { type DiskSelector, devicePath, diskOrSystemDisk } from '../machine.ts';
 import { someText, text } from '../scalars.ts';
 
-/** How an action names a place for a filesystem: a partition, a whole disk, a RAID array or a logical volume. */
+/** How an action names a place for a filesystem: a partition, a whole disk, a RAID array, or a logical or encrypted volume. */
 export const volumeFields = {
   disk: diskOrSystemDisk,
   partition: someText.optional().describe('A partition of that disk, by its number or its GPT name.'),
   device: devicePath
     .optional()
-    .describe('In place of `disk` and `partition`: a path such as `/dev/sda2`, `/dev/md/NAME` or `/dev/GROUP/VOLUME`.'),
+    .describe(
+      'In place of `disk` and `partition`: a path such as `/dev/sda2`, `/dev/md/NAME`, `/dev/GROUP/VOLUME` or `/dev/mapper/NAME`.',
+    ),
 };
 
 export interface VolumeSelector {

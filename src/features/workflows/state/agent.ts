@@ -10,6 +10,7 @@ import { bootChecksOf } from './boot-checks.ts';
 import { isFirstWrite, lackingActions, laterActions } from './compatibility.ts';
 import { handOver, installerSettings, installerToken } from './installer.ts';
 import { waitsForBmc } from './power.ts';
+import { takeRecoveryKey } from './recovery-key.ts';
 import type { Run, StepContext } from './run.ts';
 import { seedFor } from './seed.ts';
 import {
@@ -205,7 +206,7 @@ export function recordResult(run: Run, hardwareId: string, result: Result, progr
   const found = findAttempt(run, hardwareId, result.attemptId);
   if (!found || found.attempt.reported) return;
   const { context, attempt } = found;
-  const { outcome, message, exitCode, erasures } = result;
+  const { outcome, message, exitCode, erasures } = takeRecoveryKey(run, context, result);
   Object.assign(attempt, { reported: true, exitCode, progress, durationMs: Math.round(result.durationMs) });
   recordPins(run, hardwareId, result.pins);
   if (erasures.length > 0) run.hardwareUpdates.push({ type: 'erasures', hardwareId, erasures });

@@ -40,6 +40,7 @@ export function laterActions(run: Run, context: StepContext): LaterAction[] {
     const { name, uses, with: given, deferred } = later.step.action;
     // Parsed, as at its dispatch, so that the defaults of new inputs are in it.
     const parsed = deferred.length === 0 ? later.step.definition.input.safeParse(given).data : undefined;
-    return { name, uses, input: JSON.stringify(parsed ?? given), incomplete: parsed === undefined };
+    const optional = later.step.cleanup || typeof later.step.action.if === 'string';
+    return { name, uses, input: JSON.stringify(parsed ?? given), incomplete: parsed === undefined, optional };
   });
 }

@@ -1,4 +1,4 @@
-import type { DiskPin, Erasure } from '../../../contract/protocol/wire.ts';
+import type { DiskPin, Erasure, RecoveryKey } from '../../../contract/protocol/wire.ts';
 import type { Installation } from '../../../contract/schema/hardware.ts';
 import type { ActionStatus, Attempt, WorkerStatus, WorkflowStatus } from '../../../contract/schema/workflow.ts';
 import {
@@ -32,6 +32,7 @@ export type HardwareUpdate = { hardwareId: string } & (
   | { type: 'erased' | 'overwriting' | 'writing' | 'untouched' }
   | { type: 'pins'; pins: DiskPin[] }
   | { type: 'erasures'; erasures: Erasure[] }
+  | { type: 'recovery-key'; attemptId: string; recoveryKey: RecoveryKey }
 );
 
 /** One step of a run, with the status of its action and of its worker. */

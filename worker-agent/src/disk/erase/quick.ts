@@ -3,6 +3,7 @@ import type { ActionContext } from '../../context.ts';
 import type { LocalDisk } from '../disks.ts';
 import { readPartitionTable } from '../partition-table.ts';
 import { clearEnds, type Region, writeZeros } from '../raw.ts';
+import { destroyKeySlots } from './luks.ts';
 import { placesInLogicalVolumes } from './lvm-layout.ts';
 
 /** Ceph refuses a device that has any copy of a BlueStore label. These are `bdev_label_positions` in its source. */
@@ -37,6 +38,7 @@ export async function clearDisk(disk: LocalDisk, { signal, log }: ActionContext)
   // Last first, because an extended partition's head covers that of the first logical one.
   for (const region of regions.toSorted((a, b) => b.offset - a.offset)) {
     signal.throwIfAborted();
+    await destroyKeySlots(region);
     await clearCephLabels(region, log);
     await clearEnds(region);
   }

@@ -59,6 +59,12 @@ export function withChroot<T>(root: Volume, context: ActionContext, use: (tree: 
   });
 }
 
+export async function hasProgram(tree: MountTree, name: string): Promise<boolean> {
+  for (const directory of SYSTEM_PATH.split(':'))
+    if (existsSync(await tree.resolve(`${directory}/${name}`))) return true;
+  return false;
+}
+
 /** In a PID namespace of its own, so that no daemon that it starts keeps the filesystems busy. */
 export function tryInChroot(tree: MountTree, command: string[], options: ProgramOptions): Promise<ProgramResult> {
   const namespaces = ['--pid', '--fork', '--kill-child', '--mount-proc', `--root=${tree.root}`, '--wd=/'];

@@ -5,6 +5,7 @@ import { ROOT_SUBVOLUMES } from '../../../../src/imaging/inspect/inspect.ts';
 import type { ActionContext } from '../../context.ts';
 import { tryProgram } from '../../system/program.ts';
 import type { LocalDisk } from '../disks.ts';
+import { hasEncryptedVolume } from '../luks/layers.ts';
 import { deviceVolume, findVolume, probe, type Volume, volumesOn } from '../volume.ts';
 import { type FstabEntry, inMountOrder, parseFstab } from './fstab.ts';
 import { labelRulesOf } from './labels.ts';
@@ -32,11 +33,18 @@ export async function findRootOn(disk: LocalDisk, signal: AbortSignal): Promise<
     const { type = '' } = await probe(volume, signal);
     if (LINUX_FILESYSTEM.test(type)) candidates.push({ volume, type });
   }
+  // Beside an encrypted root, the only one is /boot, where no secret may go.
+  const mayBeEncrypted = await hasEncryptedVolume(disk, signal);
   const roots: Volume[] = [];
   for (const { volume, type } of candidates) {
-    if (candidates.length === 1 || (await holdsSystem(volume, type, signal))) roots.push(volume);
+    if ((candidates.length === 1 && !mayBeEncrypted) || (await holdsSystem(volume, type, signal))) roots.push(volume);
   }
   if (roots[0] && roots.length === 1) return roots[0];
+  if (mayBeEncrypted && roots.length === 0) {
+    throw new Error(
+      `${disk.device} has an encrypted volume, and no plain root filesystem. Name the root, such as /dev/mapper/root`,
+    );
+  }
   if (candidates.length === 0) {
     throw new Error(`${disk.device} has no ext4, XFS or btrfs filesystem. Write an image first, or name the volume`);
   }

@@ -156,6 +156,8 @@ export interface LaterAction {
   input: string;
   /** Some values are known only when its turn comes, so only the names of its inputs can be checked. */
   incomplete: boolean;
+  /** It has a condition or is a clean-up, so it may never run. */
+  optional: boolean;
 }
 
 /** Bytes of an attempt's output. A gap between offsets is output that the agent dropped. */
@@ -213,11 +215,21 @@ export interface Result {
   warnings: string[];
   /** Another attempt would fail in the same way. */
   permanent: boolean;
+  /** The server stores it with the result, and so before the next action can put data in the volume. */
+  recoveryKey?: RecoveryKey | undefined;
 }
 
 export interface Result_OutputsEntry {
   key: string;
   value: string;
+}
+
+/** It travels only to the server, which never gives one to an agent. */
+export interface RecoveryKey {
+  /** The name and the UUID of the LUKS volume. */
+  volume: string;
+  uuid: string;
+  key: Buffer;
 }
 
 export interface ChallengeTpmRequest {
@@ -1535,7 +1547,7 @@ export const Action: MessageFns<Action> = {
 };
 
 function createBaseLaterAction(): LaterAction {
-  return { name: "", uses: "", input: "", incomplete: false };
+  return { name: "", uses: "", input: "", incomplete: false, optional: false };
 }
 
 export const LaterAction: MessageFns<LaterAction> = {
@@ -1551,6 +1563,9 @@ export const LaterAction: MessageFns<LaterAction> = {
     }
     if (message.incomplete !== false) {
       writer.uint32(32).bool(message.incomplete);
+    }
+    if (message.optional !== false) {
+      writer.uint32(40).bool(message.optional);
     }
     return writer;
   },
@@ -1600,6 +1615,14 @@ export const LaterAction: MessageFns<LaterAction> = {
             message.incomplete = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.optional = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1621,6 +1644,7 @@ export const LaterAction: MessageFns<LaterAction> = {
     message.uses = object.uses ?? "";
     message.input = object.input ?? "";
     message.incomplete = object.incomplete ?? false;
+    message.optional = object.optional ?? false;
     return message;
   },
 };
@@ -2069,6 +2093,7 @@ function createBaseResult(): Result {
     disksUntouched: false,
     warnings: [],
     permanent: false,
+    recoveryKey: undefined,
   };
 }
 
@@ -2106,6 +2131,9 @@ export const Result: MessageFns<Result> = {
     }
     if (message.permanent !== false) {
       writer.uint32(88).bool(message.permanent);
+    }
+    if (message.recoveryKey !== undefined) {
+      RecoveryKey.encode(message.recoveryKey, writer.uint32(98).fork()).join();
     }
     return writer;
   },
@@ -2214,6 +2242,14 @@ export const Result: MessageFns<Result> = {
             message.permanent = reader.bool();
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.recoveryKey = RecoveryKey.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2250,6 +2286,9 @@ export const Result: MessageFns<Result> = {
     message.disksUntouched = object.disksUntouched ?? false;
     message.warnings = object.warnings?.map((e) => e) || [];
     message.permanent = object.permanent ?? false;
+    message.recoveryKey = (object.recoveryKey !== undefined && object.recoveryKey !== null)
+      ? RecoveryKey.fromPartial(object.recoveryKey)
+      : undefined;
     return message;
   },
 };
@@ -2317,6 +2356,85 @@ export const Result_OutputsEntry: MessageFns<Result_OutputsEntry> = {
     const message = createBaseResult_OutputsEntry();
     message.key = object.key ?? "";
     message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseRecoveryKey(): RecoveryKey {
+  return { volume: "", uuid: "", key: Buffer.alloc(0) };
+}
+
+export const RecoveryKey: MessageFns<RecoveryKey> = {
+  encode(message: RecoveryKey, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.volume !== "") {
+      writer.uint32(10).string(message.volume);
+    }
+    if (message.uuid !== "") {
+      writer.uint32(18).string(message.uuid);
+    }
+    if (message.key.length !== 0) {
+      writer.uint32(26).bytes(message.key);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RecoveryKey {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRecoveryKey();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.volume = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.uuid = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.key = Buffer.from(reader.bytes());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<RecoveryKey>, I>>(base?: I): RecoveryKey {
+    return RecoveryKey.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<RecoveryKey>, I>>(object: I): RecoveryKey {
+    const message = createBaseRecoveryKey();
+    message.volume = object.volume ?? "";
+    message.uuid = object.uuid ?? "";
+    message.key = object.key ?? Buffer.alloc(0);
     return message;
   },
 };

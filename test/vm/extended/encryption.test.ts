@@ -1,0 +1,143 @@
+import { spawnSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import type { Lab } from '../../../src/apps/lab/lab.ts';
+import type { Machine } from '../../../src/apps/lab/machine.ts';
+import { until } from '../../../src/apps/lab/until.ts';
+import { digest } from '../../worker-agent/disk/fixtures.ts';
+import { labWithExamples, runActions, runTemplate } from './examples.ts';
+import { rootArchive } from './root-archive.ts';
+
+const holds = (path: string, text: string) => spawnSync('grep', ['-qaF', text, path]).status === 0;
+
+async function recoveryKeys(lab: Lab, { name }: Machine) {
+  return JSON.parse(await lab.ingot(['hardware', 'recovery-key', name, '--all', '-o', 'json'])).keys;
+}
+
+test('no TPM: the workflow fails before its first write, and the next one is refused', async () => {
+  const lab = await labWithExamples('encrypted');
+  const machine = await lab.addMachine({ disks: [{ sizeGiB: 1 / 16 }] });
+  const [{ path }] = machine.hardware.disks;
+  writeFileSync(path, randomBytes(64 * 2 ** 20));
+  const before = digest(path);
+  await lab.register(machine);
+  const params = { archive: 'http://192.0.2.1/unused.tar', sshKeys: [lab.sshKey] };
+
+  await expect(runTemplate(lab, machine, 'encrypted', params)).rejects.toThrow(
+    'could not run "encrypt": an encrypted volume needs a TPM',
+  );
+  await machine.powerOff();
+  expect(digest(path)).toBe(before);
+  await lab.ingot(['workflow', 'delete', 'encrypted', '--yes']);
+  await expect(runTemplate(lab, machine, 'encrypted', params)).rejects.toThrow(
+    'the last agent of node-01 found that it has no TPM',
+  );
+});
+
+test('BIOS: an encrypted root boots unattended with its TPM, and with another only by its recovery key', async () => {
+  const archive = await rootArchive('dracut');
+  const lab = await labWithExamples('encrypted');
+  const machine = await lab.addMachine({ tpm: true });
+  const spareBoard = await lab.addMachine({ tpm: true });
+  const [{ path: disk }] = machine.hardware.disks;
+  await lab.register(machine);
+
+  const logs = await runTemplate(lab, machine, 'encrypted', {
+    archive: await lab.serve(archive),
+    sshKeys: [lab.sshKey],
+  });
+  console.log(logs);
+  const [{ key, uuid }] = await recoveryKeys(lab, machine);
+  const secret = randomBytes(16).toString('hex');
+  const script = `echo ${secret} >secret; findmnt -no SOURCE /; sudo cryptsetup luksUUID /dev/vda4; sync`;
+  expect(await lab.ssh(machine, script)).toBe(`/dev/mapper/root\n${uuid}\n`);
+  expect(logs + machine.console).not.toContain(key);
+  await machine.powerOff();
+  // The menu shows that the search finds what is there. The SSH key is in the seed.
+  const texts = ['menuentry', secret, lab.sshKey.split(' ')[1], key];
+  expect(texts.map((text) => holds(disk, text))).toEqual([true, false, false, false]);
+
+  machine.hardware.tpmPath = spareBoard.hardware.tpmPath;
+  machine.powerOn();
+  await until('the prompt', 600, () => /enter recovery key for disk/.test(machine.console) || undefined);
+  expect(machine.console).not.toContain('login:');
+  machine.type(key);
+  // As docs/encryption.md says.
+  const enroll =
+    'systemd-cryptenroll --unlock-key-file=/run/key --wipe-slot=tpm2 --tpm2-device=auto --tpm2-pcrs= /dev/vda4';
+  const withKey = `printf %s ${key} | sudo tee /run/key >/dev/null && sudo ${enroll}`;
+  expect(await lab.ssh(machine, `cat secret && ${withKey} && sync`)).toBe(`${secret}\n`);
+  console.log(machine.console.slice(-3000));
+
+  await machine.powerOff();
+  machine.powerOn();
+  expect(await lab.ssh(machine, 'cat secret')).toBe(`${secret}\n`);
+});
+
+test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in the same boot, and starts by kexec', async () => {
+  const archive = await rootArchive('dracut');
+  const lab = await labWithExamples();
+  const serials = [{ serial: 'first' }, { serial: 'second' }];
+  const machine = await lab.addMachine({
+    tpm: true,
+    firmware: 'uefi',
+    disks: serials.map((disk) => ({ ...disk, sizeGiB: 2 })),
+  });
+  await lab.register(machine, { disks: serials });
+  const partitions = [
+    { name: 'esp', type: 'efi', size: '64MiB' },
+    { name: 'boot', size: '256MiB' },
+    { name: 'system', type: 'raid', size: 'rest' },
+  ];
+  const root = '/dev/system/root';
+  const mounts = [
+    { path: '/', device: root },
+    { path: '/boot', partition: 'boot' },
+    { path: 'swap', device: '/dev/system/swap' },
+  ];
+  const volumes = [
+    { name: 'swap', size: '64MiB' },
+    { name: 'root', size: 'rest' },
+  ];
+  const layout = [
+    { uses: 'wipe', with: { all: true } },
+    ...serials.map((disk) => ({ uses: 'partition', with: { disk, partitions } })),
+    {
+      uses: 'raid',
+      with: { name: 'system', level: 1, members: serials.map((disk) => ({ disk, partition: 'system' })) },
+    },
+    { uses: 'encrypt', with: { name: 'system', device: '/dev/md/system' } },
+    { uses: 'lvm', with: { group: 'system', members: ['/dev/mapper/system'], volumes } },
+    { uses: 'format', with: { partition: 'boot', filesystem: 'ext4' } },
+    { uses: 'format', with: { device: root, filesystem: 'ext4' } },
+    { uses: 'format', with: { device: '/dev/system/swap', filesystem: 'swap' } },
+  ];
+  const file = (path: string) => ({ uses: 'write-file', with: { device: root, path, content: 'x' } });
+  const initramfsTools = ['/bin/sh', '/usr/sbin/mkinitramfs', '/etc/kernel/postinst.d/initramfs-tools'].map(file);
+  const fstab = { uses: 'fstab', with: { mounts } };
+
+  await expect(runActions(lab, machine, 'old', [...layout, ...initramfsTools, fstab])).rejects.toThrow(
+    'would ask for a passphrase at boot: it has initramfs-tools',
+  );
+  const unnamed = [{ uses: 'write-file', with: { path: '/etc/token', content: 'secret' } }];
+  await expect(runActions(lab, machine, 'unnamed', unnamed)).rejects.toThrow('no plain root filesystem');
+  const [{ key: oldKey }] = await recoveryKeys(lab, machine);
+  const everywhere =
+    'cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; find /tmp /run /var/tmp -type f -exec cat {} +; true';
+  const found = await runActions(lab, machine, 'search', [{ uses: 'run', with: { script: everywhere } }]);
+  expect(found).toContain('ingot-agent');
+  expect(found).not.toContain(oldKey);
+
+  const logs = await runActions(lab, machine, 'new', [
+    ...layout,
+    { uses: 'unpack', with: { archive: await lab.serve(archive), mounts } },
+    fstab,
+    { uses: 'cloud-init', with: { root } },
+    { uses: 'kexec', with: { root, cmdline: 'console=ttyS0' } },
+    { uses: 'await-boot' },
+  ]);
+  console.log(logs);
+  expect(logs).toMatch(/stopped system\n.*stopped md\d+/s);
+  expect((await recoveryKeys(lab, machine)).map(({ workflow }) => workflow)).toEqual(['new', 'old']);
+});
