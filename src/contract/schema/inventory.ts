@@ -69,6 +69,7 @@ const texts = {
   'inventory.vendor': ({ system }) => [system?.vendor],
   'inventory.product': ({ system }) => [system?.product],
   'inventory.serial': ({ system }) => [system?.serial],
+  'inventory.tpm': ({ tpm }) => [String(tpm?.key !== undefined)],
   'inventory.switch': ({ nics }) => nics.map((nic) => nic.switch),
 } satisfies Record<string, (inventory: Inventory) => (string | undefined)[]>;
 

@@ -40,7 +40,9 @@ function encryptedPaths(steps: Step[]): (volume: VolumeSelector) => boolean {
 }
 
 function* layoutProblems(steps: Step[]): Generator<Problem> {
-  const isEncrypted = encryptedPaths(steps);
+  const makers = steps.filter(({ action }) => [encrypt.name, raid.name, lvm.name].includes(action.uses));
+  if (makers.some((step) => knownInput(step) === undefined)) return;
+  const isEncrypted = encryptedPaths(makers);
   let hasEncryptedRoot = false;
   let unlisted: Step | undefined;
   for (const step of steps) {
@@ -74,7 +76,7 @@ async function reviewTpm(db: Queryable, row: HardwareRow, { action }: Step, revi
   if ((await agentsOf(db, [id])).get(id)?.version.startsWith('0.1.')) return;
   const problem = inventory.tpm?.problem ?? describeTpmProblem('none');
   const message = `an encrypted volume needs a TPM, and the last agent of ${name} found that ${problem}`;
-  const hint = `If that has changed, have it boot the agent again, as "ingot hardware rescue ${name}" does`;
+  const hint = `If that has changed, have it boot the agent again, as "ingot hardware rescue ${name}" does. A claim can select inventory.tpm=true`;
   const isCertain = !inventory.tpm && typeof action.if !== 'string';
   (isCertain ? review.problems : review.warnings).push({ field: action.field, message, hint });
 }

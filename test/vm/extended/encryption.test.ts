@@ -101,7 +101,7 @@ test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in
     { name: 'root', size: 'rest' },
   ];
   const layout = [
-    { uses: 'wipe', with: { all: true } },
+    { uses: 'wipe', with: { all: true, method: 'quick' } },
     ...serials.map((disk) => ({ uses: 'partition', with: { disk, partitions } })),
     {
       uses: 'raid',
@@ -129,6 +129,11 @@ test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in
   expect(found).toContain('ingot-agent');
   expect(found).not.toContain(oldKey);
 
+  const withToken = () => machine.hardware.disks.map(({ path }) => holds(path, '"systemd-tpm2"'));
+  expect(withToken()).toEqual([true, true]);
+  expect(await runActions(lab, machine, 'clear', layout.slice(0, 1))).toMatch(/stopped system\n.*stopped md\d+/s);
+  expect(withToken()).toEqual([false, false]);
+
   const logs = await runActions(lab, machine, 'new', [
     ...layout,
     { uses: 'unpack', with: { archive: await lab.serve(archive), mounts } },
@@ -138,6 +143,5 @@ test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in
     { uses: 'await-boot' },
   ]);
   console.log(logs);
-  expect(logs).toMatch(/stopped system\n.*stopped md\d+/s);
   expect((await recoveryKeys(lab, machine)).map(({ workflow }) => workflow)).toEqual(['new', 'old']);
 });

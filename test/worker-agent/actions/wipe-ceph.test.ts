@@ -64,3 +64,16 @@ test('and from logical volumes, in pieces or striped', async () => {
   const labels = [5000, 5256, 10 + 2560 - 500, 7000, 7128, 9000].map(extent);
   expect(await survivors(file, labels)).toEqual([extent(9000)]);
 });
+
+test('LUKS key slots go too, from each piece of a logical volume', async () => {
+  const file = diskFile(128, 'label: gpt\nstart=9M');
+  const pieces = [10, 20].map(
+    (first, index) =>
+      `segment${index} {\nstart_extent = ${2 * index}\nextent_count = ${2 + index}\nstripes = ["pv1", ${first}]\n}\n`,
+  );
+  physicalVolume(file, 9 * MiB, `encrypted {\n${pieces.join('')}}`);
+  const extent = (number: number) => 12 * MiB + number * 4 * MiB;
+  put(file, extent(10), Buffer.from('LUKS\xba\xbe', 'latin1'));
+  const places = [10, 11, 20, 21, 22].map((number) => extent(number) + 3 * MiB);
+  expect(await survivors(file, places)).toEqual(places.slice(4));
+});
