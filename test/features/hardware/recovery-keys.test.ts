@@ -12,7 +12,7 @@ import { hardware, template, workflow } from '../../support/records.ts';
 import { launchWarm } from '../../support/runners.ts';
 import { TestServer } from '../../support/server.ts';
 import { simulateAgent } from '../../support/simulated-agent.ts';
-import { available, reaches, record } from '../jobs/support.ts';
+import { available, reaches, record, statusOf } from '../jobs/support.ts';
 import { asToken, memberOf, newProject } from '../projects/support.ts';
 
 let server: TestServer;
@@ -143,8 +143,13 @@ it('gets a new key from a claim, a reinstall and a rollout', async () => {
     record('Claim', 'fleet', { template: 'install', selector: { pool: 'fleet' } }),
   ]);
   await reaches(server, '/claims/fleet', 'ready');
-  for (const command of [`hardware reinstall ${name}`, 'rollout create again -t install --claim fleet'])
-    expect(await server.cli([...command.split(' '), '--yes', '--wait'])).toMatchObject({ code: 0 });
+  await server.ok('POST', '/hardware/reinstall', { hardware: [name], confirm: true });
+  await expect
+    .poll(async () => made.length === 2 && !(await statusOf(server, `/hardware/${name}`)).workflow)
+    .toBe(true);
+  expect(await server.cli('rollout create again -t install --claim fleet --yes --wait'.split(' '))).toMatchObject({
+    code: 0,
+  });
   expect(made).toHaveLength(3);
   expect(await keysOf(server, name, { all: true })).toEqual(made.map(({ key }) => key).reverse());
 });
