@@ -26,7 +26,7 @@ export {
   takeFromPool,
   withoutPowerOff,
 } from './pool.ts';
-export { recoveryKeyRoute, recoveryKeyRule, storeRecoveryKey } from './recovery-keys.ts';
+export { KEEPING_RECOVERY_KEYS, recoveryKeyRoute, recoveryKeyRule, storeRecoveryKey } from './recovery-keys.ts';
 export { checkSelector, inventoryColumn, labelCondition, meetsInventory } from './selection.ts';
 export { shortfallOf } from './shortfall.ts';
 export {

@@ -46,6 +46,15 @@ export const recoveryKeyRule: HardwareRule = {
   },
 };
 
+/** Scripts for a restore's transaction, which carry the keys that are newer than the backup over to the restored table. */
+export const KEEPING_RECOVERY_KEYS = {
+  table: 'recovery_keys',
+  migration: '032_recovery_keys.sql',
+  before: 'create temporary table kept_keys on commit drop as select row_to_json(k) as kept from recovery_keys k;',
+  after: `insert into public.recovery_keys select k.*
+    from pg_temp.kept_keys, json_populate_record(null::public.recovery_keys, kept) k on conflict do nothing;`,
+};
+
 interface KeyRow extends Omit<VolumeKey, 'key' | 'at'> {
   hardware: string;
   at: Date;

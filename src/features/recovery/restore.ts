@@ -6,6 +6,7 @@ import { withConnection } from '../../platform/db/link.ts';
 import { knownMigrations, MIGRATION_LOCK } from '../../platform/db/migrate.ts';
 import { connectionOf } from '../../platform/db/settings.ts';
 import { addKeys } from '../../platform/secrets/key-file.ts';
+import { KEEPING_RECOVERY_KEYS } from '../hardware/index.ts';
 import { type Manifest, readArchive } from './archive.ts';
 import { markRestored } from './continuity.ts';
 import { hasIngotTables, majorVersionOf, type ServerInstallation, tablesOf, wrongDatabase } from './installation.ts';
@@ -81,7 +82,10 @@ export function restore(
 
     await addKeys(keyFile, keys);
     const clear = replaces ? 'drop schema public cascade; create schema public;' : '';
-    await load(client, openDump, clear, await stageToken(dataDir, token));
+    const { table, migration, ...scripts } = KEEPING_RECOVERY_KEYS;
+    const { before = '', after = '' } =
+      tables.includes(table) && manifest.migrations.includes(migration) ? scripts : {};
+    await load(client, openDump, before + clear, after + (await stageToken(dataDir, token)));
     await finishRestore(connectionOf(client), dataDir);
     return manifest;
   });

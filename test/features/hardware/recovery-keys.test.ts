@@ -191,7 +191,7 @@ it("gives a project's admin the keys since its claim, for as long as it holds th
   expect(await keysOf(server, name, { all: true })).toEqual([made[1].key, made[0].key]);
 });
 
-it('survives a rotation, and a backup and restore', async () => {
+it('survives a rotation and a restore, also of a backup that is older than it', async () => {
   const [{ key }] = (await encrypted('rotated')).made;
   const sealedWith = async () =>
     (await server.sql("select distinct split_part(secrets->>'key', ':', 2) as id from recovery_keys")).map(
@@ -206,11 +206,14 @@ it('survives a rotation, and a backup and restore', async () => {
   const ingot = (...args: string[]) =>
     launchWarm(INGOT, [...args, '--data-dir', server.dataDir], { env: { DATABASE_URL: server.databaseUrl } }).exited;
   expect(await ingot('backup', file)).toMatchObject({ code: 0 });
+  await server.ok('POST', '/keys/rotate', {});
+  const [newer] = (await encrypted('newer')).made;
   await server.process.kill();
-  await server.sql('delete from recovery_keys');
+  await server.sql("delete from recovery_keys where hardware = 'rotated'");
   await expect.poll(() => ingot('restore', file, '--yes')).toMatchObject({ code: 0 });
   await server.restart();
   expect(await keysOf(server, 'rotated')).toEqual([key]);
+  expect(await keysOf(server, 'newer')).toEqual([newer.key]);
 });
 
 // Last, because the server is then without its key.

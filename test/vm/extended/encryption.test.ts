@@ -9,7 +9,12 @@ import { digest } from '../../worker-agent/disk/fixtures.ts';
 import { labWithExamples, runActions, runTemplate } from './examples.ts';
 import { rootArchive } from './root-archive.ts';
 
-const holds = (path: string, text: string) => spawnSync('grep', ['-qaF', text, path]).status === 0;
+function holds(path: string, text: string) {
+  // With -z, a gigabyte of zeros is not one line.
+  const { status } = spawnSync('grep', ['-qzF', text, path], { env: { ...process.env, LC_ALL: 'C' } });
+  expect(status).toBeOneOf([0, 1]);
+  return status === 0;
+}
 
 async function recoveryKeys(lab: Lab, { name }: Machine) {
   return JSON.parse(await lab.ingot(['hardware', 'recovery-key', name, '--all', '-o', 'json'])).keys;
