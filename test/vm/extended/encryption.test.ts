@@ -52,7 +52,6 @@ test('BIOS: an encrypted root boots unattended with its TPM, and with another on
     archive: await lab.serve(archive),
     sshKeys: [lab.sshKey],
   });
-  console.log(logs);
   const [{ key, uuid }] = await recoveryKeys(lab, machine);
   const secret = randomBytes(16).toString('hex');
   const script = `echo ${secret} >secret; findmnt -no SOURCE /; sudo cryptsetup luksUUID /dev/vda4; sync`;
@@ -69,11 +68,12 @@ test('BIOS: an encrypted root boots unattended with its TPM, and with another on
   expect(machine.console).not.toContain('login:');
   machine.type(key);
   // As docs/encryption.md says.
-  const enroll =
-    'systemd-cryptenroll --unlock-key-file=/run/key --wipe-slot=tpm2 --tpm2-device=auto --tpm2-pcrs= /dev/vda4';
-  const withKey = `printf %s ${key} | sudo tee /run/key >/dev/null && sudo ${enroll}`;
-  expect(await lab.ssh(machine, `cat secret && ${withKey} && sync`)).toBe(`${secret}\n`);
-  console.log(machine.console.slice(-3000));
+  const enroll = [
+    `printf %s ${key} >/dev/shm/key`,
+    'sudo systemd-cryptenroll --wipe-slot=tpm2 /dev/vda4',
+    'sudo systemd-cryptenroll --unlock-key-file=/dev/shm/key --tpm2-device=auto --tpm2-pcrs= /dev/vda4',
+  ];
+  expect(await lab.ssh(machine, ['cat secret', ...enroll, 'sync'].join(' && '))).toBe(`${secret}\n`);
 
   await machine.powerOff();
   machine.powerOn();
