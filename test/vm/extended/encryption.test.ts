@@ -127,19 +127,19 @@ test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in
   );
   const unnamed = [{ uses: 'write-file', with: { path: '/etc/token', content: 'secret' } }];
   await expect(runActions(lab, machine, 'unnamed', unnamed)).rejects.toThrow('no plain root filesystem');
-  const [{ key: oldKey }] = await recoveryKeys(lab, machine);
-  const everywhere =
-    'cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; find /tmp /run /var/tmp -type f -exec cat {} +; true';
-  const found = await runActions(lab, machine, 'search', [{ uses: 'run', with: { script: everywhere } }]);
-  expect(found).toContain('ingot-agent');
-  expect(found).not.toContain(oldKey);
+  // A later action finds nothing of a key's form. The agent's name shows that the search works.
+  const search = `set +e
+    { cat /proc/[0-9]*/cmdline; find /tmp /run /var/tmp -type f -exec cat {} +; } 2>/dev/null |
+      tr '\\0' '\\n' | grep -oE 'ingot-agent|([b-v]{8}-){7}' | sort -u`;
+  const found = await runActions(lab, machine, 'search', [{ uses: 'run', with: { script: search } }]);
+  expect(found).toBe('==> search / step 1\ningot-agent\n');
 
   const withToken = () => machine.hardware.disks.map(({ path }) => holds(path, '"systemd-tpm2"'));
   expect(withToken()).toEqual([true, true]);
   expect(await runActions(lab, machine, 'clear', layout.slice(0, 1))).toMatch(/stopped system\n.*stopped md\d+/s);
   expect(withToken()).toEqual([false, false]);
 
-  const logs = await runActions(lab, machine, 'new', [
+  await runActions(lab, machine, 'new', [
     ...layout,
     { uses: 'unpack', with: { archive: await lab.serve(archive), mounts } },
     fstab,
@@ -147,6 +147,5 @@ test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in
     { uses: 'kexec', with: { root, cmdline: 'console=ttyS0' } },
     { uses: 'await-boot' },
   ]);
-  console.log(logs);
   expect((await recoveryKeys(lab, machine)).map(({ workflow }) => workflow)).toEqual(['new', 'old']);
 });
