@@ -132,7 +132,7 @@ test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in
     { cat /proc/[0-9]*/cmdline; find /tmp /run /var/tmp -type f -exec cat {} +; } 2>/dev/null |
       tr '\\0' '\\n' | grep -oE 'ingot-agent|([b-v]{8}-){7}' | sort -u`;
   const found = await runActions(lab, machine, 'search', [{ uses: 'run', with: { script: search } }]);
-  expect(found).toBe('==> search / step 1\ningot-agent\n');
+  expect(found.match(/^[\w-]+$/gm)).toEqual(['ingot-agent']);
 
   const withToken = () => machine.hardware.disks.map(({ path }) => holds(path, '"systemd-tpm2"'));
   expect(withToken()).toEqual([true, true]);
