@@ -8,7 +8,7 @@ spec:
   parameters:
     kernel: { required: true }
     initrd: { required: true }
-    repo: { required: true, description: "The URL of the directory that has images/install.img, such as BaseOS/x86_64/os" }
+    repo: { required: true, description: The URL of a repository that has images/install.img }
     sshKeys: { type: list, required: true }
   timeout: 2h
   tasks:

@@ -54,7 +54,7 @@ async function revisions(name: string, wanted: number | undefined, _: unknown, c
 function printText(preview: Preview, name: string): void {
   const texts = [
     ...preview.tasks.flatMap(({ actions }) =>
-      actions.map((action) => [action.name, action.with.content ?? action.with.script]),
+      actions.map((action) => [action.name, action.with.content ?? action.with.script ?? action.with.answers]),
     ),
     ...firstBootTexts(preview),
   ].filter((entry): entry is [string, string] => typeof entry[1] === 'string');

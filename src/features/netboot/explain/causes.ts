@@ -2,6 +2,7 @@ import { buildCommand } from '../../../contract/schema/boot-image.ts';
 import { unique } from '../../../contract/schema/collections.ts';
 import type { Explanation } from '../../../contract/schema/explain.ts';
 import type { BootOutcome } from '../timeline.ts';
+import { passphrasePrompt } from './encryption.ts';
 import type { Facts } from './facts.ts';
 
 export type Cause = Explanation['causes'][number];
@@ -195,6 +196,14 @@ function silentSystem({ ports, workflow }: Facts): Cause[] {
         'Log in and run "systemctl list-jobs" and "systemctl status ingot-report"',
       ),
     ];
+  if (workflow?.uses?.includes('installer'))
+    return [
+      cause(
+        `The new system is up, and has no network or cannot reach TCP port ${ports.boot} of the server`,
+        'Log in and run "systemctl status ingot-report", or give await-boot a port to probe',
+      ),
+      cause('The installer has not restarted the machine', 'Make its answer file end with a reboot'),
+    ];
   if (workflow?.uses?.includes('talos'))
     return [
       cause(
@@ -221,7 +230,7 @@ export function noFirstBoot(facts: Facts, hasAddress: boolean, looping: boolean)
     `${watchConsole}. Try netboot.fallThrough: exit`,
   );
   if (looping) return [unbootable];
-  return hasAddress ? silentSystem(facts) : [unbootable, ...silentSystem(facts)];
+  return hasAddress ? silentSystem(facts) : [...passphrasePrompt(facts), unbootable, ...silentSystem(facts)];
 }
 
 /** Until the agent runs, the causes lie in the site's BMCs, networks and server, of which a project is told nothing. */
