@@ -8,6 +8,7 @@ export { checkConfigEarly } from './first-boot/early.ts';
 export type { ReportTarget } from './first-boot/format.ts';
 export { firstBootFormatOf } from './first-boot/formats.ts';
 export { type Compiled, formatNamed, type SourceCompilation, type TemplateFormat } from './format.ts';
+export { shellWord } from './helpers.ts';
 export { checkInput, knownInput } from './inputs.ts';
 export { answerFile, type InstallerSettings, installerBoot, installerScript } from './installer-files.ts';
 export { deleteRevisions, latestRevisions, loadRevision, sourceOf, templateKind, templateKindWith } from './kind.ts';

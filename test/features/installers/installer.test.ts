@@ -203,7 +203,9 @@ describe('an attempt', () => {
     expect((await fetch(`${forged}/answers`)).status).toBe(404);
     expect(await post(`${forged}/done`)).toBe('stop');
     expect(await (await fetch(`${url}/answers`)).text()).toBe(`password hunter2-long\nurl ${url}\n`);
-    expect(await post(`${url}/log`, `got hunter2-long from ${url}\ningot: stage: copying\x1b[2J\n`)).toBe('ok');
+    expect(
+      await post(`${url}/log`, `got hunter2-long ${btoa('hunter2-long')} from ${url}\ningot: stage: copying\x1b[2J\n`),
+    ).toBe('ok');
     expect((await node.status()).message).toBe(`running the installer on ${node.name}: copying [2J`);
     expect(await node.explain()).toContain('is in its installer, last at "copying');
 
@@ -215,7 +217,7 @@ describe('an attempt', () => {
     expect(await node.status()).toMatchObject({ state: 'success' });
     expect((await node.installed()).workflow).toBe(node.name);
     expect((await fetch(`${url}/answers`)).status).toBe(404);
-    expect(await node.logs()).toMatch(/cleared \/dev\/sdb.*got \*{8} from http:\S+\/\*{8}\n/s);
+    expect(await node.logs()).toMatch(/cleared \/dev\/sdb.*got \*{8} \*{8} from http:\S+\/\*{8}\n/s);
     const stored = JSON.stringify(await server.sql('select w::text from workflows w where name = $1', [node.name]));
     for (const secret of ['hunter2-long', url.slice(-32)]) expect(stored).not.toContain(secret);
   });
@@ -340,6 +342,17 @@ describe('the script', () => {
     const { state, actions } = await node.status();
     expect([state, actions[1].attempts[0].message]).toEqual(['success', 'systemd finished starting']);
     expect(existsSync(`${root}/var/lib/ingot-report`)).toBe(false);
+  });
+
+  rootTest('passes over an empty drive, and locks a disk that appears later', async () => {
+    const node = await machine();
+    const installer = installerOn((await node.boot()).boot, { vda: node.disks[1], vdb: node.disks[0] });
+    // No driver has this major number, so the node cannot be opened.
+    const emptyDrive = 'mknod /dev/sr0 b 4095 0; mkdir -p /sys/block/sr0/device; : >/sys/block/sr0/dev';
+    const { stdout } = await installer.run(
+      `${emptyDrive}; mv /dev/vdb /dev/late; ingot disks; blockdev --getro /dev/late; mv /dev/late /dev/vdb; ingot disks`,
+    );
+    expect([stdout, installer.readOnly()]).toEqual(['/dev/vda\n0\n/dev/vda\n', ['vdb', 'vdb1']]);
   });
 
   rootTest('fails the attempt if the chosen disk is not there, and never takes another', async () => {

@@ -40,7 +40,8 @@ async function install(machine: Machine, name: string, preseed: string) {
   await writeFile(params, JSON.stringify({ ...files, mirrorHost, sshKeys: [lab().sshKey], preseed }));
   const target = ['-t', 'debian-installer', '-r', machine.name, '--name', name];
   await lab().ingot(['workflow', 'create', ...target, '--params-file', params]);
-  machine.powerOn();
+  // An empty drive, as most servers have one from their BMC.
+  machine.powerOn(['-device', 'ide-cd']);
   const statusOf = async () => (await lab().get<Workflow>('workflow', name)).status;
   await expect
     .poll(async () => isFinished((await statusOf()).state), { timeout: 3_300_000, interval: 15_000 })
@@ -89,6 +90,8 @@ test("Debian's installer takes the chosen disk, spares the first, and ends in an
   const { status, log } = await install(machine, 'good', `${LAB_ANSWERS}d-i partman-auto/disk string /dev/vda\n`);
 
   expect(status, log.slice(-8000)).toMatchObject({ state: 'success' });
+  expect(log).toContain('/dev/sr0 is read-only');
+  expect(log).toMatch(/running preseed command ingot\/late_command:\n/);
   const shown = await lab().ssh(
     machine,
     'hostname; lsblk -no PKNAME $(findmnt -no SOURCE /); ip -br address show nic0; sudo efibootmgr',

@@ -34,7 +34,7 @@ const OPTIONAL = [
   ...['openssh-server', 'sudo', 'wget', 'systemd-resolved', 'dbus', 'tzdata', 'util-linux-extra', 'pciutils'],
 ];
 const UNUSED_UDEBS = /gtk|font|^lib(x|at|pango|cairo)|xorg|espeak|sound|edu|cros|depthcharge|iscsi|nbd|[xj]fs|btrfs/;
-const DRIVERS = ['ext4', 'crc32c_generic', 'virtio_blk', 'nvme', 'md_mod', 'dm_mod'];
+const DRIVERS = ['ext4', 'crc32c_generic', 'virtio_blk', 'nvme', 'md_mod', 'dm_mod', 'ahci', 'sr_mod'];
 
 const field = (stanza: string, name: string) => new RegExp(`^${name}: (.*)`, 'm').exec(stanza)?.[1] ?? '';
 const sh = (script: string, ...args: string[]) => run('sh', ['-ec', script, 'sh', ...args]);

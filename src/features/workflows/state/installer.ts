@@ -2,8 +2,9 @@ import { createHmac } from 'node:crypto';
 import type { InputOf } from '../../../contract/protocol/actions/definition.ts';
 import type { installer } from '../../../contract/protocol/actions/installer.ts';
 import { formatDuration, milliseconds } from '../../../contract/protocol/scalars.ts';
+import { unique } from '../../../contract/schema/collections.ts';
 import type { Attempt } from '../../../contract/schema/workflow.ts';
-import { type InstallerSettings, maskSecrets } from '../../templates/index.ts';
+import { type InstallerSettings, maskSecrets, shellWord } from '../../templates/index.ts';
 import type { Run, StepContext, WorkflowSecrets } from './run.ts';
 import { reportTarget } from './seed.ts';
 import { failAttempt, label, markInstalled, settle, succeed } from './steps.ts';
@@ -47,10 +48,25 @@ export function installerSettings(
   };
 }
 
+/** A shorter line of a secret is more likely a bracket or a common word. */
+const MIN_MASKED_LINE = 8;
+
+/** A secret as the helpers insert it, and its lines, since a log puts a prefix before each. */
+function formsOf(secret: string): string[] {
+  const lines = secret.split('\n').filter((line) => line.trim().length >= MIN_MASKED_LINE);
+  const encoded = [secret, secret.trim()].flatMap((text) => [
+    Buffer.from(text).toString('base64'),
+    JSON.stringify(text).slice(1, -1),
+    shellWord(text).slice(1, -1),
+  ]);
+  return [secret, ...encoded, ...lines];
+}
+
 /** What an installer says may quote its answer file and its kernel's command line. */
 export function withoutSecrets(text: string, secrets: WorkflowSecrets, attemptId: string): string {
   const tokens = [installerToken(secrets, attemptId), ...Object.values(secrets.reportTokens)];
-  return maskSecrets(text, Object.fromEntries([...Object.values(secrets.params), ...tokens].entries()));
+  const hidden = unique([...Object.values(secrets.params).flatMap(formsOf), ...tokens]);
+  return maskSecrets(text, Object.fromEntries(hidden.entries()));
 }
 
 /** The agent has loaded the installer, and jumps into it once this is stored. The attempt goes on. */
