@@ -81,4 +81,4 @@ export function installerBoot(settings: InstallerSettings): InstallerBoot {
 }
 
 /** Installers take a byte order mark for part of the first line, and run a file's scripts with their carriage returns. */
-export const answerFile = (answers: string): string => answers.replace(/^\ufeff/, '').replaceAll('\r\n', '\n');
+export const answerFile = (answers: string): string => answers.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n');
