@@ -29,8 +29,10 @@ export interface AgentRequest
 }
 
 interface AgentReply {
-  /** A later boot of this machine has connected, its record is gone, or its project has released it. */
+  /** A later boot of this machine has connected, or its record is gone. */
   replaced?: boolean;
+  /** Its credential has ended, because its project has released the machine. */
+  stale?: boolean;
   /** The machine is bound to a TPM that this agent has not proved. */
   otherTpm?: boolean;
   stop?: string;
@@ -54,7 +56,7 @@ function replyTo(
   const { hardwareId, bootId, result, running, pins } = request;
   if (!row || agent?.bootId !== bootId) return { replaced: true };
   // A stream stays open for a moment after its credential has ended, which would be enough to report a wipe.
-  if (request.credential && staleness(row.status, request.credential)) return { replaced: true };
+  if (request.credential && staleness(row.status, request.credential)) return { stale: true };
   if (lacksBoundTpm(row.spec.tpmKey, request.tpmKeys)) return { otherTpm: true };
   const machine: AgentMachine = {
     ...request,

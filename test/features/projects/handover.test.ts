@@ -207,8 +207,8 @@ describe('the agent of that erase', () => {
     const request = { hardwareId: metadata.id, bootId: status.agent.bootId, ready: true, reportUrls: () => [] };
     const askWith = (credential) => new Engine(db).contact({ ...request, credential });
 
-    expect(await askWith({ isProcess: true, issuedAt })).toEqual({ replaced: true });
-    expect(await askWith({ isProcess: false, issuedAt: Date.now() + 1 })).toEqual({ replaced: true });
+    expect(await askWith({ isProcess: true, issuedAt })).toEqual({ stale: true });
+    expect(await askWith({ isProcess: false, issuedAt: Date.now() + 1 })).toEqual({ stale: true });
     expect(await askWith({ isProcess: true, issuedAt: Date.now() + 1 })).toMatchObject({ action: { uses: 'wipe' } });
   });
 

@@ -174,8 +174,10 @@ export class Session {
       running,
       ...fields,
     };
-    const { replaced, otherTpm, stop, action } = await this.gateway.engine.contact(request);
+    const { replaced, stale, otherTpm, stop, action } = await this.gateway.engine.contact(request);
     if (replaced) return this.close('conflict', REPLACED);
+    // The agent connects again, and is then told of the release, on which it restarts its machine.
+    if (stale) return this.close('unavailable', 'this credential has ended');
     if (otherTpm) return this.close('forbidden', OTHER_TPM);
     this.ready = ready && !action;
     if (action) this.running = this.ownAttempt = action.attemptId;
