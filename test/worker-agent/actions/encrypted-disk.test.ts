@@ -50,6 +50,25 @@ function diskWith(plain: Record<string, string>, ...options: string[]) {
   return { file, agent: agentWith(file, { seed: { 'meta-data': '', 'user-data': 'secret' } }) };
 }
 
+test('beside a root on an array, /boot is not taken for the root', async () => {
+  const file = diskFile(64, 'label: gpt\nstart=1M, size=16M\nstart=17M, size=20M');
+  makeExt4(file, 1, tree({ vmlinuz: '' }));
+  // Metadata 1.1, at the start of its member, with the checksum of these two words.
+  const superblock = Buffer.alloc(256);
+  for (const [at, word] of [
+    [0, 0xa92b4efc],
+    [4, 1],
+    [216, 0xa92b4efd],
+  ])
+    superblock.writeUInt32LE(word, at);
+  put(file, 17 * MiB, superblock);
+  const before = digest(file);
+  await expect(agentWith(file).run('write-file', { path: '/etc/motd', content: '' })).rejects.toThrow(
+    'Name the volume',
+  );
+  expect(digest(file)).toBe(before);
+});
+
 test('beside an encrypted root, neither the seed nor a file goes to a plain place by default', async () => {
   const { file, agent } = diskWith({ vmlinuz: '' }, '--subsystem=ingot');
   const before = digest(file);

@@ -13,6 +13,7 @@ import { canMount, type MountTree, withMountTree } from './mount.ts';
 import { extHasDirectory } from './unmounted.ts';
 
 const LINUX_FILESYSTEM = /^(ext[234]|xfs|btrfs)$/;
+const HOLDS_VOLUMES = /^(LVM2_member|linux_raid_member|crypto_LUKS)$/;
 
 function rootSubvolume({ root }: MountTree): string | undefined {
   return existsSync(`${root}/etc`) ? undefined : ROOT_SUBVOLUMES.find((name) => existsSync(`${root}/${name}/etc`));
@@ -29,22 +30,27 @@ async function holdsSystem(volume: Volume, type: string, signal: AbortSignal): P
 /** The disk's only Linux filesystem, or else the only one with an /etc. */
 export async function findRootOn(disk: LocalDisk, signal: AbortSignal): Promise<Volume> {
   const candidates: { volume: Volume; type: string }[] = [];
+  let mayHideRoot = false;
   for (const volume of await volumesOn(disk, signal)) {
     const { type = '' } = await probe(volume, signal);
     if (LINUX_FILESYSTEM.test(type)) candidates.push({ volume, type });
+    mayHideRoot ||= HOLDS_VOLUMES.test(type);
   }
-  // Beside an encrypted root, the only one is /boot, where no secret may go.
-  const mayBeEncrypted = await hasEncryptedVolume(disk, signal);
   const roots: Volume[] = [];
+  // Beside a root in LVM, RAID or LUKS, the only one is /boot.
   for (const { volume, type } of candidates) {
-    if ((candidates.length === 1 && !mayBeEncrypted) || (await holdsSystem(volume, type, signal))) roots.push(volume);
+    if ((candidates.length === 1 && !mayHideRoot) || (await holdsSystem(volume, type, signal))) roots.push(volume);
   }
   if (roots[0] && roots.length === 1) return roots[0];
-  if (mayBeEncrypted && roots.length === 0) {
+  if (mayHideRoot && roots.length === 0 && (await hasEncryptedVolume(disk, signal))) {
     throw new Error(
       `${disk.device} has an encrypted volume, and no plain root filesystem. Name the root, such as /dev/mapper/root`,
     );
   }
+  if (mayHideRoot && roots.length === 0 && candidates.length > 0)
+    throw new Error(
+      `${disk.device} has no root filesystem on a plain partition. Name the volume, such as /dev/system/root`,
+    );
   if (candidates.length === 0) {
     throw new Error(`${disk.device} has no ext4, XFS or btrfs filesystem. Write an image first, or name the volume`);
   }
