@@ -65,6 +65,7 @@ const groups = {
     busybox: 'busybox',
     cpio: 'cpio',
     crun: 'crun',
+    'cryptsetup-bin': 'cryptsetup',
     curl: 'curl',
     'dnsmasq-base': 'dnsmasq',
     'docker-registry': 'docker-registry',

@@ -73,7 +73,12 @@ it('an inventory test finds each machine that passes it, however little sets tha
   const nic = { name: 'eth0', mac: 'a', speed: 1000, switch: 'sw' };
   const system = { vendor: 'v', product: 'p', serial: 's' };
   const base = inventory({ cpuCores: 1, system, disks: [disk('/dev/sda', 'S')], nics: [nic] });
-  const inventories = [base, ...variants(base), { ...base, nics: [nic, { name: 'eth1' }] }];
+  const inventories = [
+    base,
+    ...variants(base),
+    { ...base, nics: [nic, { name: 'eth1' }] },
+    { ...base, tpm: { key: 'k' } },
+  ];
   await db.query(
     `with added as (
        insert into hardware (id, name, spec, status)

@@ -91,6 +91,22 @@ it('stores the key sealed before the next action, and shows it nowhere else', as
   for (const text of [dump, ...answers]) expect(text).not.toContain(key);
 });
 
+it('is named by explain when the first boot is not reported', async () => {
+  const actions = [
+    { name: 'encrypt', uses: 'encrypt', with: { name: 'root', partition: 1 } },
+    { name: 'boot', uses: 'await-boot', with: { port: 22 } },
+  ];
+  await server.apply([
+    hardware('mute'),
+    template('mute', actions),
+    workflow('mute', { template: 'mute', hardware: 'mute' }),
+  ]);
+  await agentOn('mute');
+  await expect
+    .poll(async () => (await server.cli(['hardware', 'explain', 'mute'])).stdout)
+    .toContain('ingot hardware recovery-key mute');
+});
+
 it('gives it to an admin only, and audits each try', async () => {
   const [{ key, uuid }] = (await encrypted('audited')).made;
   for (const role of ['viewer', 'operator']) {
