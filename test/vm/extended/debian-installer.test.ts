@@ -20,10 +20,17 @@ beforeAll(async () => {
   await lab().ingot(['image', 'add', 'di-initrd', await lab().serve(initrd), '--type', 'initrd']);
 });
 
-/** The lab's mirror is small and unsigned, and the lab has no clock server. */
+/** Lets apt use an unsigned mirror, and builds the initramfs only once, since each build takes minutes under emulation. */
+const LAB_HOOK = `#!/bin/sh
+echo 'Acquire::AllowInsecureRepositories 1; DPkg::Options { "--force-confold"; };' >/target/etc/apt/apt.conf.d/lab
+mkdir -p /target/etc/initramfs-tools
+echo update_initramfs=no >/target/etc/initramfs-tools/update-initramfs.conf
+`;
+
+/** The lab's mirror is small, and the lab has no clock server. The early command also names the wrong disk. */
 const LAB_ANSWERS = `d-i debian-installer/allow_unauthenticated boolean true
-d-i partman/early_command string echo 'echo "Acquire::AllowInsecureRepositories 1;" >/target/etc/apt/apt.conf.d/lab' \\
-  >/usr/lib/base-installer.d/99lab; chmod +x /usr/lib/base-installer.d/99lab; debconf-set partman-auto/disk /dev/vda
+d-i partman/early_command string echo ${btoa(LAB_HOOK)} | base64 -d >/usr/lib/base-installer.d/99lab; \\
+  chmod +x /usr/lib/base-installer.d/99lab; debconf-set partman-auto/disk /dev/vda
 d-i apt-setup/services-select multiselect
 d-i apt-setup/non-free-firmware boolean false
 d-i apt-setup/enable-source-repositories boolean false
@@ -90,22 +97,22 @@ test("Debian's installer takes the chosen disk, spares the first, and ends in an
   const { status, log } = await install(machine, 'good', `${LAB_ANSWERS}d-i partman-auto/disk string /dev/vda\n`);
 
   expect(status, log.slice(-8000)).toMatchObject({ state: 'success' });
-  expect(log).toContain('/dev/sr0 is read-only');
-  expect(log).toMatch(/running preseed command ingot\/late_command:\n/);
+  expect.soft(log).toContain('/dev/sr0 is read-only');
+  expect.soft(log).toMatch(/running preseed command ingot\/late_command:\n/);
+  expect(await digestOf(other)).toBe(before);
   const shown = await lab().ssh(
     machine,
     'hostname; lsblk -no PKNAME $(findmnt -no SOURCE /); ip -br address show nic0; sudo efibootmgr',
   );
-  expect(shown).toMatch(new RegExp(`^${machine.name}\nvdb\nnic0 +UP +${machine.address}/`));
+  expect.soft(shown).toMatch(new RegExp(`^${machine.name}\nvdb\nnic0 +UP +${machine.address}/`));
   const first = /^BootOrder: (\w+)/m.exec(shown)?.[1];
-  expect(shown).toMatch(new RegExp(`^Boot${first}.*PXEv4`, 'm'));
-  expect(await lab().ssh(machine, 'sudo cat /sys/firmware/efi/efivars/IngotLoader-*')).toContain(
-    '\\EFI\\debian\\shimx64.efi',
-  );
-  expect(
-    await lab().ssh(machine, 'sudo grep -c -e "debconf: -->" -e "Menu item .pkgsel" /var/log/installer/syslog'),
-  ).toBe('1\n');
-  expect(await digestOf(other)).toBe(before);
+  expect.soft(shown).toMatch(new RegExp(`^Boot${first}.*PXEv4`, 'm'));
+  expect
+    .soft(await lab().ssh(machine, 'sudo cat /sys/firmware/efi/efivars/IngotLoader-*'))
+    .toContain('\\EFI\\debian\\shimx64.efi');
+  expect
+    .soft(await lab().ssh(machine, 'sudo grep -c -e "debconf: -->" -e "Menu item .pkgsel" /var/log/installer/syslog'))
+    .toBe('1\n');
   expect(readFileSync(machine.consolePath, 'utf8').match(/running "installer"/g)).toHaveLength(1);
   expect(await lab().ingot(['workflow', 'events', 'good'])).toMatch(
     /partitioning.*installing the base system.*installing GRUB/s,
