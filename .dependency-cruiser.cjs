@@ -53,10 +53,10 @@ const mayImport = {
   'src/apps/client': contract,
   'src/apps/web': [...contract, 'src/apps/client/'],
   'src/apps/cli': [...system, 'src/apps/client/'],
-  'src/apps/lab': [...system, 'src/apps/client/', 'worker-agent/os/'],
+  'src/apps/lab': [...system, 'src/apps/client/', 'src/imaging/cpio', 'worker-agent/os/'],
   'src/apps/ingot': [...server, 'src/apps/(server|client|cli|lab)/', 'worker-agent/os/'],
   'worker-agent/src': ['src/contract/protocol/', 'src/imaging/'],
-  'worker-agent/os': system,
+  'worker-agent/os': [...system, 'src/imaging/cpio'],
 };
 
 module.exports = {
