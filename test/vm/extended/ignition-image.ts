@@ -65,6 +65,9 @@ ExecStart=mount --mkdir -o ro LABEL=${label} /run/lab
 `,
   'etc/systemd/system/ignition-files.service.d/lab.conf':
     '[Unit]\nAfter=initrd-root-fs.target\n[Service]\nStandardOutput=journal+console\n',
+  // Fedora CoreOS takes the initramfs's network down. NetworkManager would leave a port that has an address as it is.
+  'etc/systemd/system/NetworkManager.service.d/lab.conf':
+    "[Service]\nExecStartPre=sh -c 'ip address flush scope global; ip link set group default down; ip link set lo up'\n",
   'etc/systemd/system-preset/99-lab.preset': `enable ${units}\nenable ssh.service\ndisable *\n`,
   'etc/ssh/sshd_config.d/lab.conf': 'AuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition\n',
   // Debian's Ignition always sets SELinux labels. It gets a policy's name, and a setfiles that does nothing.
