@@ -75,14 +75,15 @@ const render = async (template: string, hardware: string) =>
 describe('cloud-init schema', () => {
   const check = 'cloud-init schema -c userData; cloud-init schema -t network-config -c networkConfig';
 
-  test.each(readdirSync('templates').map((file) => file.replace('.yaml', '')))(
-    'accepts what %s renders',
-    async (name) => {
-      const output = await inDebian(check, await render(name, 'plain'));
-      expect(output).toMatch(/Valid schema userData\n.*Valid schema networkConfig\n/s);
-      expect(output).not.toMatch(/deprecat|warning/i);
-    },
-  );
+  // These templates have no cloud-init.
+  const others = ['debian-installer', 'ignition', 'talos'];
+  const stock = readdirSync('templates').map((file) => file.replace('.yaml', ''));
+
+  test.each(stock.filter((name) => !others.includes(name)))('accepts what %s renders', async (name) => {
+    const output = await inDebian(check, await render(name, 'plain'));
+    expect(output).toMatch(/Valid schema userData\n.*Valid schema networkConfig\n/s);
+    expect(output).not.toMatch(/deprecat|warning/i);
+  });
 
   test('refuses a misspelt key in either file', async () => {
     const files = await render('linux', 'bonded');
