@@ -1,6 +1,6 @@
 // A machine's own boot files: which port gets which, and when Ingot holds them back.
 
-import { isIpv6 } from './addresses.ts';
+import { isIpv6, normalizeIp } from './addresses.ts';
 import { type HardwareSpec, macsOf } from './hardware.ts';
 import { IDLE_AGENT_PHASES, type Lifecycle, phaseOf } from './lifecycle.ts';
 import { isUrl, type OwnBootFile } from './netboot.ts';
@@ -46,6 +46,9 @@ export function bootFileLines(spec: HardwareSpec, status: Lifecycle): string[] {
   const note = hold ? `; not offered, because it ${hold}` : bootFilesStartAgent ? '; starts the agent' : '';
   return bootFiles.map((file) => `${describeBootFile(file)}${file.mac ? `, for ${file.mac}` : ''}${note}`);
 }
+
+/** Whether its TFTP server is given by name, which PXE firmware and U-Boot cannot look up. */
+export const needsLookup = ({ name, server = '' }: OwnBootFile): boolean => !isUrl(name) && !normalizeIp(server);
 
 /** Whether a client that has an address of only this family cannot reach the file's server. */
 export function isOtherFamily({ name, server = '' }: OwnBootFile, ipv6: boolean): boolean {

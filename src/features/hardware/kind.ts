@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { normalizeIp, normalizeMac } from '../../contract/schema/addresses.ts';
 import { isFlag } from '../../contract/schema/blocker.ts';
-import { bootFileHold, isAgentless } from '../../contract/schema/boot-files.ts';
+import { bootFileHold, isAgentless, needsLookup } from '../../contract/schema/boot-files.ts';
 import { asStored } from '../../contract/schema/collections.ts';
 import { IngotError, type Problem, refusal } from '../../contract/schema/errors.ts';
 import {
@@ -15,7 +15,6 @@ import {
   staticAddress,
 } from '../../contract/schema/hardware.ts';
 import { lifecycleSchema, phaseOf, phases } from '../../contract/schema/lifecycle.ts';
-import { isUrl } from '../../contract/schema/netboot.ts';
 import { BOOT_FIELDS, valueAt } from '../../contract/schema/private-fields.ts';
 import { MASK } from '../../contract/schema/record.ts';
 import { fieldName, type Path, parse } from '../../contract/schema/validate.ts';
@@ -59,8 +58,8 @@ function* bootFileProblems(spec: HardwareSpec): Generator<Problem> {
 
 /** For boot files that are new or changed. */
 function* bootFileWarnings(spec: HardwareSpec, status: StoredStatus): Generator<Problem> {
-  for (const [index, { name, server = '' }] of spec.netboot?.bootFiles?.entries() ?? [])
-    if (!isUrl(name) && !normalizeIp(server))
+  for (const [index, file] of spec.netboot?.bootFiles?.entries() ?? [])
+    if (needsLookup(file))
       yield {
         field: `spec.netboot.bootFiles[${index}].server`,
         message: 'is a name, which PXE firmware and U-Boot cannot look up',

@@ -22,6 +22,7 @@ export {
   type FirstBootFiles,
   type MachineFact,
   type MachineView,
+  mainStepsOf,
   type Plan,
   type PlanAction,
   type PlanWorker,

@@ -132,6 +132,11 @@ export function stepsOf({ tasks }: Pick<Plan, 'tasks'>): Step[] {
   );
 }
 
+/** The steps that a worker may run while nothing fails. */
+export function mainStepsOf(plan: Pick<Plan, 'tasks'>, name: string): Step[] {
+  return stepsOf(plan).filter(({ worker, action, cleanup }) => worker === name && action.if !== false && !cleanup);
+}
+
 export const runsInstaller = ({ definition }: Step): boolean => definition === installer;
 
 /** Whether the step waits for the evidence of the plan's first-boot format, and not for a port to open. */

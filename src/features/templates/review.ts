@@ -9,11 +9,11 @@ import { knownInput } from './inputs.ts';
 import {
   awaitsReport,
   type MachineView,
+  mainStepsOf,
   type Plan,
   type PlanWorker,
   runsInstaller,
   type Step,
-  stepsOf,
 } from './plan.ts';
 
 export interface Review {
@@ -35,9 +35,7 @@ export function effectOnSystem(
 
 function reviewWorker(plan: Plan, name: string, diskCount: number, found: Disk[], review: Review): void {
   const { machine, firstBootFiles } = plan.workers[name] as PlanWorker;
-  const steps = stepsOf(plan).filter(
-    ({ worker, action, cleanup }) => worker === name && action.if !== false && !cleanup,
-  );
+  const steps = mainStepsOf(plan, name);
   const format = firstBootFormatOf(plan);
   const seedAction = `${format.name === 'ignition' ? 'an' : 'a'} ${format.name} action`;
   let isSeeded = false;

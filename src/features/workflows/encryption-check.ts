@@ -14,7 +14,7 @@ import type { Problem } from '../../contract/schema/errors.ts';
 import type { Queryable } from '../../platform/db/database.ts';
 import { agentsOf } from '../agents/index.ts';
 import { type HardwareRow, readHardware } from '../hardware/index.ts';
-import { knownInput, type Review, type Step, stepsOf } from '../templates/index.ts';
+import { knownInput, mainStepsOf, type Review, type Step } from '../templates/index.ts';
 import type { PlanCheck } from './planning.ts';
 
 /** Undefined for another action, and for an input that is known only at dispatch. The agent checks those. */
@@ -85,9 +85,7 @@ export const encryptionCheck: PlanCheck = {
   async review(db, plan) {
     const review: Review = { problems: [], warnings: [] };
     for (const [name, { machine }] of Object.entries(plan.workers)) {
-      const steps = stepsOf(plan).filter(
-        ({ worker, action, cleanup }) => worker === name && action.if !== false && !cleanup,
-      );
+      const steps = mainStepsOf(plan, name);
       const first = steps.find(({ action }) => action.uses === encrypt.name);
       if (!first) continue;
       review.problems.push(...layoutProblems(steps));

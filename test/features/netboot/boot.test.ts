@@ -2,7 +2,6 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { encode } from '../../../src/features/netboot/tftp/packet.ts';
-import { AGENT } from '../../support/processes.ts';
 import { as } from './support/host.ts';
 import { bootFiles, Site } from './support/site.ts';
 
@@ -85,14 +84,7 @@ describe('the boot decision', () => {
     await site.work(host, { template: 'leave', hardware: '52:54:00:00:ee:02' });
     const netboot = async () => (await host.http((await host.udhcpc(as.ipxe)).boot_file)).text;
     const script = await netboot();
-    const argument = (name: string) => new RegExp(` ingot\\.${name}=(\\S+)`).exec(script)?.[1];
-    const env = {
-      INGOT_AGENT_SERVER: argument('server'),
-      INGOT_AGENT_TOKEN: argument('token'),
-      INGOT_AGENT_CA: argument('ca'),
-      INGOT_AGENT_BOOT_URL: new URL(site.bootUrl(host, '')).origin,
-    };
-    expect((await host.net.start([process.execPath, AGENT], { env }).exited).output).toContain('"leave" done');
+    expect((await site.startAgent(host, script).exited).output).toContain('"leave" done');
     for (const _ of [1, 2, 3]) expect(await netboot()).toMatch(/^(?!.*token).*sanboot/s);
   });
 

@@ -2,7 +2,6 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Option, Type } from '../../../src/features/netboot/dhcp/packet.ts';
-import { AGENT } from '../../support/processes.ts';
 import { as, as6, type Host } from './support/host.ts';
 import { dhcpReply, dhcpRequest, pxeOptions } from './support/packets.ts';
 import { Site } from './support/site.ts';
@@ -135,14 +134,7 @@ describe('managed', () => {
     expect(await explained(host)).toContain('was told its own boot file, and no agent has connected');
     // The file is the site's own build of iPXE, which must not be told to load itself.
     const { text } = await host.http((await host.udhcpc(as.ipxe)).boot_file);
-    const argument = (name: string) => new RegExp(` ingot\\.${name}=(\\S+)`).exec(text)?.[1];
-    const env = {
-      INGOT_AGENT_SERVER: argument('server'),
-      INGOT_AGENT_TOKEN: argument('token'),
-      INGOT_AGENT_CA: argument('ca'),
-      INGOT_AGENT_BOOT_URL: new URL(site.bootUrl(host, '')).origin,
-    };
-    expect((await host.net.start([process.execPath, AGENT], { env }).exited).output).toContain('"leave" done');
+    expect((await site.startAgent(host, text).exited).output).toContain('"leave" done');
     expect((await host.udhcpc(as.uefi32)).boot_file).toBeUndefined();
     expect((await verb('reinstall', host, '--yes')).stdout).toContain('repeats');
     expect((await host.udhcpc()).boot_file).toBe(INSTALLER.name);

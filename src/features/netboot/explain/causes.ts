@@ -2,7 +2,6 @@ import { buildCommand } from '../../../contract/schema/boot-image.ts';
 import { unique } from '../../../contract/schema/collections.ts';
 import type { Explanation } from '../../../contract/schema/explain.ts';
 import type { BootOutcome } from '../timeline.ts';
-import { passphrasePrompt } from './encryption.ts';
 import type { Facts } from './facts.ts';
 
 export type Cause = Explanation['causes'][number];
@@ -220,6 +219,17 @@ function silentSystem({ ports, workflow }: Facts): Cause[] {
     cause(
       `The new system is up, and cloud-init is missing or cannot reach TCP port ${ports.boot} of the server`,
       'Log in and run "cloud-init status --long", or give await-boot a port to probe',
+    ),
+  ];
+}
+
+/** Why a system with an encrypted volume has not even asked for an address. */
+function passphrasePrompt({ hardware, workflow }: Facts): Cause[] {
+  if (!workflow?.uses?.includes('encrypt')) return [];
+  return [
+    cause(
+      'It waits at a prompt for its recovery key, because its TPM did not unlock the encrypted volume',
+      `Look at its console. An admin gets the key with "ingot hardware recovery-key ${hardware}". Check that its kernel has a driver for the TPM`,
     ),
   ];
 }

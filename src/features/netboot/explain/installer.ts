@@ -1,17 +1,11 @@
 // Explains a machine that its agent has left to a distribution's installer.
 
-import type { Explanation, TimelineEntry } from '../../../contract/schema/explain.ts';
+import type { TimelineEntry } from '../../../contract/schema/explain.ts';
 import type { Cause } from './causes.ts';
 import type { Facts } from './facts.ts';
+import { stuck, type Verdict } from './judgement.ts';
 
-type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
-
-const stuck = (summary: string, causes: Cause[]): Verdict => ({
-  summary,
-  reached: 'agent',
-  expected: 'action',
-  causes,
-});
+const unfinished = (summary: string, causes: Cause[]): Verdict => stuck(summary, 'agent', 'action', causes);
 
 const SILENT: Cause[] = [
   {
@@ -35,7 +29,7 @@ export function installerVerdict({ workflow }: Facts, entries: TimelineEntry[]):
   const readLog = `Read "ingot workflow logs ${workflow.name}"`;
   if (state === 'failed') {
     const remedy = `${readLog}. If the answer file is at fault, correct it and create a new workflow`;
-    return stuck('ran its installer, which failed', [{ cause: message?.replace(/^t/, 'T') ?? '', remedy }]);
+    return unfinished('ran its installer, which failed', [{ cause: message?.replace(/^t/, 'T') ?? '', remedy }]);
   }
   const hasRestarted = entries.some(
     ({ at, stage, outcome }) =>
@@ -43,9 +37,11 @@ export function installerVerdict({ workflow }: Facts, entries: TimelineEntry[]):
   );
   if (hasRestarted) {
     const cause = 'The installer crashed or gave up, or its answer file does not end with the command "done"';
-    return stuck('restarted before its installer had reported the end', [{ cause, remedy: readLog }]);
+    return unfinished('restarted before its installer had reported the end', [{ cause, remedy: readLog }]);
   }
-  if (!stage) return stuck('started an installer, which has not reported', SILENT);
+  if (!stage) return unfinished('started an installer, which has not reported', SILENT);
   const cause = 'If it stays there, it waits for an answer or for its mirror';
-  return stuck(`is in its installer, last at "${stage}"`, [{ cause, remedy: `${readLog}, and the machine's console` }]);
+  return unfinished(`is in its installer, last at "${stage}"`, [
+    { cause, remedy: `${readLog}, and the machine's console` },
+  ]);
 }

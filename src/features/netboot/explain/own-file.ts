@@ -1,23 +1,12 @@
 // Explains a boot of a machine that has its own boot file. Another server sends that file, so Ingot sees only DHCP.
 
-import { normalizeIp } from '../../../contract/schema/addresses.ts';
-import type { Explanation, TimelineEntry } from '../../../contract/schema/explain.ts';
-import { isUrl } from '../../../contract/schema/netboot.ts';
+import { needsLookup } from '../../../contract/schema/boot-files.ts';
+import type { TimelineEntry } from '../../../contract/schema/explain.ts';
 import { type Cause, offerNotTaken, silence } from './causes.ts';
 import type { Facts } from './facts.ts';
+import { capitalize, LATE_OFFER_MS, stuck, type Verdict } from './judgement.ts';
 
-type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
-
-// Each replica makes an offer, and no firmware restarts faster than this.
-const LATE_OFFER_MS = 5000;
-
-const capitalize = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
-const noFile = (summary: string, causes: Cause[]): Verdict => ({
-  summary,
-  reached: 'dhcp',
-  expected: 'boot-file',
-  causes,
-});
+const noFile = (summary: string, causes: Cause[]): Verdict => stuck(summary, 'dhcp', 'boot-file', causes);
 
 function withheld({ hardware }: Facts, reason: string): Cause {
   return {
@@ -34,7 +23,7 @@ function notNamed(network = 'NAME'): Cause {
 }
 
 function notFetched({ ownFiles }: Facts): Cause[] {
-  const byName = ownFiles?.files.find(({ name, server = '' }) => !isUrl(name) && !normalizeIp(server));
+  const byName = ownFiles?.files.find(needsLookup);
   const needsAddress = {
     cause: `PXE firmware and U-Boot cannot look up the name ${byName?.server}`,
     remedy: "Give the server's address in netboot.bootFiles",
@@ -54,8 +43,7 @@ function given(facts: Facts): Verdict {
     cause: "The file does not start Ingot's agent",
     remedy: 'Watch its console. If the file is not meant to, take netboot.bootFilesStartAgent out of the record',
   };
-  const causes = [...notFetched(facts), notAgent];
-  return { summary: `${summary}, and no agent has connected`, reached: 'dhcp', expected: 'agent', causes };
+  return stuck(`${summary}, and no agent has connected`, 'dhcp', 'agent', [...notFetched(facts), notAgent]);
 }
 
 /** For a machine that has taken no step of a boot. Whatever it asks for, it would be told its file. */
@@ -85,9 +73,10 @@ export function ownFileVerdict(facts: Facts, entries: TimelineEntry[], last?: Ti
     case 'own-file-offered': {
       const accepted = entries.findLast((entry) => entry.outcome === 'own-file-accepted');
       const isProxy = facts.networks.some(({ name, mode }) => name === network && mode === 'proxy');
-      if (accepted && Date.parse(at) - Date.parse(accepted.at) < LATE_OFFER_MS) return given(facts);
+      const told = given(facts);
+      if (accepted && Date.parse(at) - Date.parse(accepted.at) < LATE_OFFER_MS) return told;
       // A BIOS takes a proxy's offer without an answer.
-      if (isProxy) return { ...given(facts), causes: [...given(facts).causes, ...offerNotTaken(true)] };
+      if (isProxy) return { ...told, causes: [...told.causes, ...offerNotTaken(true)] };
       return noFile('was offered its own boot file, and did not take the offer', offerNotTaken(false));
     }
     case 'own-file-withheld':

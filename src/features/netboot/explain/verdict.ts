@@ -3,10 +3,9 @@ import type { BootOutcome } from '../timeline.ts';
 import * as causes from './causes.ts';
 import type { Facts } from './facts.ts';
 import { installerVerdict } from './installer.ts';
+import { capitalize, LATE_OFFER_MS, stuck, type Verdict } from './judgement.ts';
 import { uBootIgnoresProxy, untrustedShim } from './loader-causes.ts';
 import { ownFileVerdict } from './own-file.ts';
-
-type Verdict = Pick<Explanation, 'summary' | 'reached' | 'expected' | 'causes'>;
 
 /** DHCP outcomes that are not part of a netboot. They show that some operating system is up. */
 const SIGNS_OF_LIFE = ['address-offered', 'address-leased', 'site-lease', 'not-netbooting'];
@@ -24,19 +23,12 @@ const UNANSWERED = [
   'malformed',
   'not-answered',
 ];
-// No firmware restarts faster than this.
-const LATE_OFFER_MS = 5000;
 const PREVIOUS_STAGE: Partial<Record<Stage, Stage>> = { 'boot-file': 'dhcp', script: 'boot-file', kernel: 'script' };
-
-function stuck(summary: string, reached: Stage | undefined, expected: Stage, likely: causes.Cause[]): Verdict {
-  return { summary, reached, expected, causes: likely };
-}
 
 /** The machine passed the stage `reached`, and not the next one. */
 const stuckAfter = (reached: Stage, summary: string, likely: causes.Cause[]): Verdict =>
   stuck(summary, reached, stages[stages.indexOf(reached) + 1] as Stage, likely);
 const fine = (summary: string, reached?: Stage): Verdict => ({ summary, reached, causes: [] });
-const capitalize = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** The entries that matter, and the last step among them. */
 interface Boot {

@@ -8,6 +8,7 @@ import { Client } from '../../../../src/apps/client/client.ts';
 import { until } from '../../../../src/apps/lab/until.ts';
 import type { Explanation } from '../../../../src/contract/schema/explain.ts';
 import { type Lease, networkSchema } from '../../../../src/contract/schema/network.ts';
+import { AGENT } from '../../../support/processes.ts';
 import { type ServerOptions, TestServer } from '../../../support/server.ts';
 import { Host } from './host.ts';
 import { Namespace } from './namespace.ts';
@@ -169,6 +170,18 @@ export class Site {
   /** The URL of a machine's script, kernel or initrd. */
   bootUrl({ mac }: { mac: string }, file: string, firmware = 'uefi', server = '192.0.2.1') {
     return `http://${server}:${new URL(this.server.bootUrl).port}/netboot/${mac}/x86_64/${firmware}/${file}`;
+  }
+
+  /** Starts the agent on a host, with the arguments that its boot script gives the kernel. */
+  startAgent(host: Host, script: string) {
+    const argument = (name: string) => new RegExp(` ingot\\.${name}=(\\S+)`).exec(script)?.[1];
+    const env = {
+      INGOT_AGENT_SERVER: argument('server'),
+      INGOT_AGENT_TOKEN: argument('token'),
+      INGOT_AGENT_CA: argument('ca'),
+      INGOT_AGENT_BOOT_URL: new URL(this.bootUrl(host, '')).origin,
+    };
+    return host.net.start([process.execPath, AGENT], { env });
   }
 
   async leases(network: string) {
