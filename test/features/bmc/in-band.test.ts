@@ -9,26 +9,14 @@ import { ipmi, login, target } from './support.ts';
 test("finds the BMC's address, and makes a user in a free slot that can log in, once", async () => {
   const bmc = await ipmi();
   onTestFinished(() => bmc.close());
-  const flags = [
-    '-I',
-    'lanplus',
-    '-H',
-    '127.0.0.1',
-    '-p',
-    new URL(bmc.spec.address).port,
-    '-C',
-    '3',
-    '-U',
-    login.username,
-    '-E',
-  ];
+  const flags = ['-I', 'lanplus', '-H', bmc.host, '-p', String(bmc.port), '-C', '3', '-U', login.username, '-E'];
   const env = { ...process.env, IPMITOOL_PASSWORD: login.password };
   const send: SendIpmi = (...request) =>
     promisify(execFile)('ipmitool', [...flags, 'raw', ...request.map(String)], { env }).then(
       ({ stdout }) => [...Buffer.from(stdout.replace(/\s/g, ''), 'hex')],
       () => undefined,
     );
-  expect(await findLan(send)).toEqual({ channel: 1, address: '127.0.0.1', mac: '52:54:00:ff:ff:02' });
+  expect(await findLan(send)).toEqual({ channel: 1, address: bmc.host, mac: '52:54:00:ff:ff:02' });
   expect([await setUser(send, 1, 'ingot', 'first'), await setUser(send, 1, 'ingot', 'Xk4-mq7Rt2bWn9pZ')]).toEqual([
     3, 3,
   ]);

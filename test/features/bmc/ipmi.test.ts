@@ -1,11 +1,8 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { Chassis } from '../../../src/apps/lab/bmc/chassis.ts';
-import { type IpmiOptions, IpmiSimulator } from '../../../src/apps/lab/bmc/ipmi.ts';
+import type { IpmiOptions } from '../../../src/apps/lab/bmc/ipmi.ts';
 import { Ipmi } from '../../../src/features/bmc/drivers/ipmi.ts';
 import { TestServer } from '../../support/server.ts';
 import { Box, ipmi, login, target, udpSocket } from './support.ts';
@@ -80,35 +77,31 @@ test('clears a boot device', async () => {
 });
 
 async function bmcWith(options: Partial<IpmiOptions>) {
-  const probe = await udpSocket();
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  const directory = mkdtempSync(join(tmpdir(), 'ingot-bmc-'));
-  const where = { directory, host: '127.0.0.1', port, spawn };
-  const simulator = await IpmiSimulator.start(new Chassis(new Box()), { ...where, ...login, ...options });
-  onTestFinished(() => simulator.close().finally(() => rmSync(directory, { recursive: true })));
+  const simulator = await ipmi(new Box(), options);
+  onTestFinished(() => simulator.close());
   return simulator;
 }
 
 /** ipmi_sim grants any level. This answers a request for more than an operator's as IPMI 2.0, table 13-15, says. */
-async function limitedToOperator(port: number) {
+async function limitedToOperator({ host, port }: { host: string; port: number }) {
   const [ROLE, STATUS, RAKP_1, OPERATOR, UNAUTHORIZED_ROLE] = [40, 17, 0x12, 3, 0x0a];
   const relay = await udpSocket();
   onTestFinished(() => void relay.close());
   let [client, refuses] = [0, false];
   relay.on('message', (packet, from) => {
-    if (from.port !== port) {
+    const isRequest = from.address !== host;
+    if (isRequest) {
       client = from.port;
       refuses = packet[5] === RAKP_1 && (packet[ROLE] & 0x0f) > OPERATOR;
     } else if (refuses) packet[STATUS] = UNAUTHORIZED_ROLE;
-    relay.send(packet, from.port === port ? client : port, '127.0.0.1');
+    relay.send(packet, isRequest ? port : client, isRequest ? host : '127.0.0.1');
   });
   return `ipmi://127.0.0.1:${relay.address().port}`;
 }
 
 test('logs in as an operator where the BMC allows no more, and remembers that', async () => {
-  const { options, chassis } = await bmcWith({});
-  const address = await limitedToOperator(options.port);
+  const { chassis, ...where } = await bmcWith({});
+  const address = await limitedToOperator(where);
   const calls = recordArguments();
   const to = target(address, { cipherSuite: 3 });
   const driver = new Ipmi(to);

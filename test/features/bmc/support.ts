@@ -6,7 +6,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Chassis, type Powered } from '../../../src/apps/lab/bmc/chassis.ts';
-import { IpmiSimulator } from '../../../src/apps/lab/bmc/ipmi.ts';
+import { type IpmiOptions, IpmiSimulator } from '../../../src/apps/lab/bmc/ipmi.ts';
 import type { Profile } from '../../../src/apps/lab/bmc/redfish/profile.ts';
 import { RedfishSimulator } from '../../../src/apps/lab/bmc/redfish.ts';
 import { type BmcAddress, parseBmcAddress } from '../../../src/contract/schema/bmc.ts';
@@ -58,25 +58,30 @@ export async function redfish(
   }
 }
 
-export async function udpSocket() {
+export async function udpSocket(host = '127.0.0.1') {
   const socket = createSocket('udp4');
-  await once(socket.bind(0, '127.0.0.1'), 'listening');
+  await once(socket.bind(0, host), 'listening');
   return socket;
 }
 
-export async function ipmi(machine: Powered = new Box()) {
-  const probe = await udpSocket();
+export async function ipmi(machine: Powered = new Box(), options: Partial<IpmiOptions> = {}) {
+  // On a shared host its UDP port may have the number of a Redfish simulator's TCP port, which the server takes for one BMC.
+  const host = ownLoopback();
+  const probe = await udpSocket(host);
   const { port } = probe.address();
   await once(probe.close(), 'close');
   const directory = mkdtempSync(join(tmpdir(), 'ingot-bmc-'));
   const simulator = await IpmiSimulator.start(new Chassis(machine), {
     directory,
-    host: '127.0.0.1',
+    host,
     port,
     ...login,
     spawn,
+    ...options,
   });
   return {
+    host,
+    port,
     spec: simulator.spec,
     chassis: simulator.chassis,
     close: () => simulator.close().finally(() => rmSync(directory, { recursive: true })),

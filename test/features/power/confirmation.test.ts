@@ -206,8 +206,8 @@ describe.concurrent('a workflow for a machine that is running', () => {
       { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'tink' }, stringData: login },
       resource('bmc.tinkerbell.org/v1alpha1', 'Machine', {
         connection: {
-          host: '127.0.0.1',
-          port: Number(new URL(bmc.spec.address).port),
+          host: bmc.host,
+          port: bmc.port,
           authSecretRef: { name: 'tink' },
         },
       }),
