@@ -44,7 +44,9 @@ d-i pkgsel/upgrade select none
 async function install(machine: Machine, name: string, preseed: string) {
   const params = join(lab().directory, `${name}.json`);
   const files = { kernel: 'di-kernel', initrd: 'di-initrd' };
-  await writeFile(params, JSON.stringify({ ...files, mirrorHost, sshKeys: [lab().sshKey], preseed }));
+  // grub-install puts shim in front of a signed GRUB only. That is a recommended package, and the lab installs none.
+  const packages = ['grub-efi-amd64-signed'];
+  await writeFile(params, JSON.stringify({ ...files, mirrorHost, sshKeys: [lab().sshKey], packages, preseed }));
   const target = ['-t', 'debian-installer', '-r', machine.name, '--name', name];
   await lab().ingot(['workflow', 'create', ...target, '--params-file', params]);
   // An empty drive, as most servers have one from their BMC.
@@ -110,9 +112,11 @@ test("Debian's installer takes the chosen disk, spares the first, and ends in an
   expect
     .soft(await lab().ssh(machine, 'sudo cat /sys/firmware/efi/efivars/IngotLoader-*'))
     .toContain('\\EFI\\debian\\shimx64.efi');
+  // debconf's lines hold the answers. Only those of the progress bar may come between Ingot's last hook and the copy.
+  const kept = await lab().ssh(machine, 'sudo grep -e "debconf: -->" -e "Menu item .pkgsel" /var/log/installer/syslog');
   expect
-    .soft(await lab().ssh(machine, 'sudo grep -c -e "debconf: -->" -e "Menu item .pkgsel" /var/log/installer/syslog'))
-    .toBe('1\n');
+    .soft(kept.split('\n').filter((line) => line && !/--> (PROGRESS|SUBST finish-install\/progress|X_SAVE)/.test(line)))
+    .toEqual([expect.stringContaining("Menu item 'pkgsel' selected")]);
   expect(readFileSync(machine.consolePath, 'utf8').match(/running "installer"/g)).toHaveLength(1);
   expect(await lab().ingot(['workflow', 'events', 'good'])).toMatch(
     /partitioning.*installing the base system.*installing GRUB/s,
