@@ -4,6 +4,7 @@ import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import type { Machine } from '../../../src/apps/lab/machine.ts';
 import { actionPrograms } from '../../../worker-agent/os/programs.ts';
 import { useLab } from '../support.ts';
+import { nicOnTrunk } from './trunk.ts';
 
 /** ACPI's Serial Port Console Redirection table after its header, as in revision 2: a 16550 at COM2, at 57600 baud. */
 function spcrBody() {
@@ -93,17 +94,7 @@ describe("the boot image, started directly beside another vendor's DHCP server",
   test('gets its address on a tagged VLAN', async () => {
     const machine = await lab().addMachine({ nics: [] });
     const mac = '52:54:00:00:99:00';
-    await lab().network.ip('tuntap add trunk mode tap', 'link set trunk master lab0 up');
-    lab().network.spawn(process.execPath, [join(import.meta.dirname, 'trunk-port.mjs'), '300', '7000', '7001', '7002']);
-    const backEnds = [
-      'socket,id=tagged,udp=127.0.0.1:7000,localaddr=127.0.0.1:7001',
-      'socket,id=untagged,udp=127.0.0.1:7000,localaddr=127.0.0.1:7002',
-      'tap,id=trunk,ifname=trunk,script=no,downscript=no',
-      'hubport,id=a,hubid=0,netdev=untagged',
-      'hubport,id=b,hubid=0,netdev=trunk',
-    ];
-    const qemu = [...backEnds.flatMap((netdev) => ['-netdev', netdev]), '-device', `e1000e,netdev=tagged,mac=${mac}`];
-    await boot(machine, `ingot.mac=${mac} ingot.vlan=300`, qemu);
+    await boot(machine, `ingot.mac=${mac} ingot.vlan=300`, await nicOnTrunk(lab(), mac, 300));
     expect(await machine.waitForConsole('eth0.300: address ', 120)).toMatch(/^192\.0\.2\.\d+\/24 /);
   });
 
