@@ -139,10 +139,15 @@ test('UEFI: LVM in LUKS on RAID 1 refuses initramfs-tools, is installed again in
   expect(await runActions(lab, machine, 'clear', layout.slice(0, 1))).toMatch(/stopped system\n.*stopped md\d+/s);
   expect(withToken()).toEqual([false, false]);
 
+  // dracut names a device by its first link, so one from the first try would stop only every other boot.
+  const linksAreTrue = `for link in /dev/disk/by-uuid/*; do
+    [ "$(blkid -p -s UUID -o value "$link")" = "$(basename "$link")" ] || { echo "$link is stale" && exit 1; }
+  done`;
   await runActions(lab, machine, 'new', [
     ...layout,
     { uses: 'unpack', with: { archive: await lab.serve(archive), mounts } },
     fstab,
+    { uses: 'run', with: { script: linksAreTrue } },
     { uses: 'cloud-init', with: { root } },
     { uses: 'kexec', with: { root, cmdline: 'console=ttyS0' } },
     { uses: 'await-boot' },

@@ -9,6 +9,8 @@ import type { MountTree } from './mount.ts';
 
 /** udev would make /dev/disk/by-uuid. Without it, grub-mkconfig writes the current device name into root=. */
 async function linkByUuid(tree: MountTree, signal: AbortSignal): Promise<void> {
+  // A link from before a device was formatted again would make dracut wait at each boot for a UUID that is gone.
+  await rm('/dev/disk/by-uuid', { recursive: true, force: true });
   await mkdir('/dev/disk/by-uuid', { recursive: true });
   for (const line of (await readFile('/proc/mounts', 'utf8')).split('\n')) {
     const [source = '', target = ''] = line.split(' ');
