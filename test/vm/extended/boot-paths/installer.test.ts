@@ -5,11 +5,10 @@ import type { Machine } from '../../../../src/apps/lab/machine.ts';
 import { subnet6 } from '../../../../src/apps/lab/network.ts';
 import { mediaArguments } from '../../../../src/apps/lab/qemu.ts';
 import { isFinished, type Workflow } from '../../../../src/contract/schema/workflow.ts';
-import { blocksIn } from '../../../docs/pages.ts';
 import { useLab } from '../../support.ts';
 import { debianInstaller } from '../debian-mirror.ts';
 import { nicOnTrunk } from '../trunk.ts';
-import { machineIn } from './support.ts';
+import { advertiseAsDocumented, machineIn } from './support.ts';
 
 // A whole install takes 20 minutes under emulation. The report of a bad answer file shows in two that Debian's
 // installer has started, has taken over the agent's network, and reaches the server.
@@ -63,8 +62,7 @@ describe("with no DHCP server, Debian's installer reports", () => {
 describe("with no IPv4, Debian's installer reports", () => {
   const lab = useLab(subnet6);
   beforeAll(async () => {
-    const documented = blocksIn('docs/booting.md', 'text').find((block) => block.includes('AdvSendAdvert'));
-    await lab().advertiseRouter(documented.replace('eth1', subnet6.bridge));
+    await advertiseAsDocumented(lab());
     await lab().startServer();
     await addInstaller(lab());
   });

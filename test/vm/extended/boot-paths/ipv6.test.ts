@@ -1,16 +1,14 @@
 import { beforeAll, expect, test } from 'vitest';
 import { debianImage } from '../../../../src/apps/lab/images/debian.ts';
 import { subnet6 } from '../../../../src/apps/lab/network.ts';
-import { blocksIn } from '../../../docs/pages.ts';
 import { useLab } from '../../support.ts';
 import { marker, markerImage } from '../marker-image.ts';
-import { machineIn, SECURE_BOOT, signedImage, startInstall, timelineOf } from './support.ts';
+import { advertiseAsDocumented, machineIn, SECURE_BOOT, signedImage, startInstall, timelineOf } from './support.ts';
 
 const lab = useLab(subnet6);
 
 beforeAll(async () => {
-  const documented = blocksIn('docs/booting.md', 'text').find((block) => block.includes('AdvSendAdvert'));
-  await lab().advertiseRouter(documented.replace('eth1', subnet6.bridge));
+  await advertiseAsDocumented(lab());
   await lab().startServer();
 });
 

@@ -9,6 +9,7 @@ import { bootDirectory } from '../../../../worker-agent/os/build.ts';
 import { cached } from '../../../../worker-agent/os/cache.ts';
 import { run } from '../../../../worker-agent/os/command.ts';
 import { extractPinned } from '../../../../worker-agent/os/loaders.ts';
+import { blocksIn } from '../../../docs/pages.ts';
 
 export const SECURE_BOOT =
   'cat /sys/firmware/efi/efivars/SecureBoot-* | tail -c 1 | od -An -tu1 | xargs echo SecureBoot';
@@ -96,6 +97,12 @@ export async function storedVariable({ hardware }: Machine, name: string) {
     if (isLive) return store.subarray(at + key.length, at + key.length + store.readUInt32LE(at - 20));
   }
   throw new Error(`the firmware has no variable ${name}`);
+}
+
+/** For a lab with IPv6 addresses, with the configuration of radvd that the docs give. */
+export async function advertiseAsDocumented(lab: Lab) {
+  const documented = blocksIn('docs/booting.md', 'text').find((block) => block.includes('AdvSendAdvert'));
+  await lab.advertiseRouter(documented.replace('eth1', lab.network.subnet.bridge));
 }
 
 /** A machine that is switched off when the test ends. */
