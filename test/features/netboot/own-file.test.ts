@@ -148,6 +148,24 @@ describe('managed', () => {
     expect((await verb('reinstall', host, '--yes')).stderr).toContain('cannot boot the agent');
   });
 
+  test.each(['claim', 'rollout'])('a %s installs a machine through a file that starts the agent', async (job) => {
+    const host = await board({ bootFilesStartAgent: true });
+    const ingot = async (...args: string[]) => expect(await site.server.cli(args)).toMatchObject({ code: 0 });
+    const tasks = [{ name: 'only', actions: [{ name: 'leave', uses: 'reboot' }] }];
+    await site.apply({ kind: 'Template', metadata: { name: job }, spec: { tasks } });
+    await ingot('hardware', 'label', host.name, `job=${job}`);
+    await ingot('hardware', 'accept', host.name, '--no-wipe', '--yes');
+    await ingot(job, 'create', job, '-l', `job=${job}`, '-t', job, '--yes');
+    await expect
+      .poll(async () => (await site.client.request('GET', `/hardware/${host.name}`)).status.workflow)
+      .toBeDefined();
+    expect((await host.udhcpc(as.uefi32)).boot_file).toBe(INSTALLER.name);
+    const { text } = await host.http((await host.udhcpc(as.ipxe)).boot_file);
+    expect((await site.startAgent(host, text).exited).output).toContain('"leave" done');
+    await ingot(job, 'wait', job);
+    expect((await host.udhcpc(as.uefi32)).boot_file).toBeUndefined();
+  });
+
   test('behind a relay', async () => {
     const relay = await site.addHost('lan0', '192.0.2.6/24');
     await site.serve('rack', {

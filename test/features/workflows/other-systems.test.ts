@@ -118,6 +118,17 @@ rootTest('a rollout installs Fedora CoreOS, whose unit reports, and reinstall re
   await expectHidden(HASH);
 });
 
+rootTest('a claim installs Fedora CoreOS too', async () => {
+  await server.apply([hardware('member', {}, { pool: 'member' })]);
+  await server.ok('POST', '/hardware/accept', { hardware: ['member'], wipe: false });
+  const params = await parameters(coreosImage(), IGNITION);
+  await ingot('claim', 'create', 'member', '-l', 'pool=member', '-t', 'ignition', ...params);
+  const { disk } = await install('member');
+  expect(unwrap(fileOn(disk, 3, '/ignition/config.ign')).merged).toBe(IGNITION);
+  await report(disk, 'running');
+  await ingot('claim', 'wait', 'member');
+});
+
 /** Like Talos's API, it wants a certificate from each client. */
 async function talosApi(host: string, identity: object) {
   const api = createServer({ ...identity, minVersion: 'TLSv1.3', requestCert: true, ALPNProtocols: ['h2'] });
@@ -125,6 +136,18 @@ async function talosApi(host: string, identity: object) {
   onTestFinished(() => void api.close());
   return api;
 }
+
+rootTest('a rollout installs Talos', async () => {
+  const [host, ca] = [ownLoopback(), certificate('/O=talos')];
+  const interfaces = [{ mac: macFor(9100), address: `${host}/8` }];
+  await server.apply([hardware('rolled', { interfaces }, { pool: 'rolled' })]);
+  const params = await parameters(talosImage(), talosConfig(ca));
+  await ingot('rollout', 'create', 'rolled', '-l', 'pool=rolled', '-t', 'talos', '--yes', ...params);
+  const { disk } = await install('rolled');
+  expect(fileOn(disk, 5, '/config.yaml')).toContain(TALOS_TOKEN);
+  await talosApi(host, certificate('/CN=talos', ca));
+  await ingot('rollout', 'wait', 'rolled');
+});
 
 rootTest(
   "a claim installs Talos, which has booted only when its API has a certificate from the config's CA",
