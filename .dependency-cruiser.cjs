@@ -49,6 +49,7 @@ const mayImport = {
     ]),
   ),
   'src/integrations/tinkerbell': allFeatures,
+  'src/integrations/cluster-api': [...system, 'src/apps/client/'],
   'src/apps/server': server,
   'src/apps/client': contract,
   'src/apps/web': [...contract, 'src/apps/client/'],

@@ -1,6 +1,7 @@
 // Bundles the two programs and the console into dist/.
 // The agent carries its dependencies, because it is copied into the boot image.
 import { readFileSync, rmSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { build as buildPages } from 'vite';
@@ -30,6 +31,16 @@ const englishOnly = {
     })),
 };
 
+// Kubernetes' client takes 58 MB installed, and only the Cluster API provider needs a small part of it. So that part is
+// bundled, with the older js-yaml that it needs.
+const kubernetesYaml = {
+  name: 'kubernetes-yaml',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^js-yaml$/ }, ({ importer }) =>
+      importer.includes('/@kubernetes/') ? { path: createRequire(importer).resolve('js-yaml') } : undefined,
+    ),
+};
+
 // Under a test runner Vite would make a development build, and the tests would not see what ships.
 process.env.NODE_ENV = 'production';
 
@@ -48,6 +59,7 @@ await Promise.all([
     },
     // The CLI starts without loading the server.
     splitting: true,
+    plugins: [kubernetesYaml],
   }),
   build({
     ...common,

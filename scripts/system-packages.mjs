@@ -30,6 +30,7 @@ const groups = {
     'squashfs-tools': 'mksquashfs',
   },
   'image-build': {
+    curl: 'curl',
     mmdebstrap: 'mmdebstrap',
     'debian-archive-keyring': '/usr/share/keyrings/debian-archive-keyring.gpg',
     gpg: 'gpg',

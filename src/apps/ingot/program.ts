@@ -21,6 +21,7 @@ import { addWarmPoolCommands } from '../cli/commands/warm-pool.ts';
 import { addWorkflowCommands } from '../cli/commands/workflow.ts';
 import { formats } from '../cli/output.ts';
 import { addBackupCommands } from './commands/backup.ts';
+import { addClusterApiCommands } from './commands/cluster-api.ts';
 import { addDemoCommand } from './commands/demo.ts';
 import { addDoctorCommand } from './commands/doctor.ts';
 import { addImageBuildCommand } from './commands/image-build.ts';
@@ -80,6 +81,9 @@ ${examples('ingot hardware push --file node-01.yaml', 'ingot workflow create -t 
   addProjectCommands(program);
   addSecretCommands(program);
   addCompletionCommand(program);
+
+  program.commandsGroup('Other tools:');
+  addClusterApiCommands(program);
 
   program.commandsGroup("On the server's host:");
   addServerCommand(program);

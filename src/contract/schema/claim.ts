@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { duration, integer, someText } from '../protocol/scalars.ts';
-import { jobSchema, machineCount, selectorSchema, workFields } from './fleet.ts';
+import { duration, flag, integer, someText } from '../protocol/scalars.ts';
+import { jobSchema, machineCount, machineIds, selectorSchema, workFields } from './fleet.ts';
 import { type IngotRecord, type KindSchema, timestamp } from './record.ts';
 import { parameterName } from './template.ts';
 
@@ -15,6 +15,8 @@ const spec = z.strictObject({
     .max(100)
     .optional()
     .describe('Each machine scores the sum of the weights that it matches. The highest scores are chosen.'),
+  exclude: machineIds.optional().describe('The ids of machines that it must not take.'),
+  staticAddress: flag.optional().describe('It takes only machines that have a static address.'),
   placementGroup: someText.optional().describe('A name or id. The claim waits while there is no such group.'),
   template: someText.optional().describe('A name or id. Each member gets a workflow from it.'),
   ...workFields,

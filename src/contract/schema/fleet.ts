@@ -39,6 +39,7 @@ export function describeSelector(selector?: Selector): string {
 
 export const topologyKey = z.string().regex(LABEL_KEY, 'must be the name of a label, such as rack');
 export const machineCount = integer(1, MAX_MACHINES);
+export const machineIds = z.array(z.uuid("must be a machine's id").toLowerCase()).max(MAX_MACHINES);
 
 export const workFields = {
   templateRevision: revisionNumber.optional().describe('By default the newest.'),

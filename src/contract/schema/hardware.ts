@@ -113,10 +113,14 @@ export const hardwareSchema: KindSchema<HardwareSpec, HardwareStatus> = {
   status,
 };
 
-/** Its first static address, with no prefix length. */
-export function staticAddress({ interfaces }: HardwareSpec): string | undefined {
-  return interfaces.flatMap(addressesOf).map(withoutPrefix)[0];
-}
+/** With no prefix lengths. */
+export const staticAddresses = ({ interfaces }: HardwareSpec): string[] =>
+  interfaces.flatMap(addressesOf).map(withoutPrefix);
+
+export const staticAddress = (spec: HardwareSpec): string | undefined => staticAddresses(spec)[0];
+
+/** A record's name may hold an underscore, and a host name may not. */
+export const hostnameOf = (name: string, spec: HardwareSpec): string => spec.hostname ?? name.replaceAll('_', '-');
 
 export function macsOf({ interfaces }: HardwareSpec): string[] {
   return interfaces.flatMap(({ mac }) => mac ?? []);

@@ -45,7 +45,7 @@ const cloudInit = z.strictObject({
   userData: seedFile.describe(
     'A mapping (emitted as #cloud-config), a text, or `{literal: TEXT}`, which is never rendered.',
   ),
-  metaData: mapping.optional().describe('Added to `instance-id` and `local-hostname`.'),
+  metaData: mapping.optional().describe('Added to `instance-id`, `local-hostname` and, in a claim, `provider_id`.'),
   networkConfig: seedFile.describe('Replaces the one made from the Hardware record.'),
 });
 export type TemplateCloudInit = z.output<typeof cloudInit>;

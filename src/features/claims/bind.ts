@@ -73,9 +73,11 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
     return { ...status, obstacle: `there is no placement group "${reference}" yet` };
   const occupancy = occupancyOf(group ? await membersOf(tx, [group.id]) : []);
   const replaced = new Set(before.replaced);
-  const needsAddress = Boolean(template && namesPeers(unmaskSpec(template)));
+  const excluded = new Set(spec.exclude);
+  const templateNeedsAddress = Boolean(template && namesPeers(unmaskSpec(template)));
+  const needsAddress = templateNeedsAddress || Boolean(spec.staticAddress);
   const usable = (free: FreeMachine[]): FreeMachine[] =>
-    free.filter(({ id, addressed }) => addressed && !replaced.has(id));
+    free.filter(({ id, addressed }) => addressed && !replaced.has(id) && !excluded.has(id));
 
   // Another request may change a chosen machine before it is locked. Then choose again; the locks taken so far are kept.
   for (;;) {
@@ -88,14 +90,17 @@ export async function bind(tx: Transaction, claim: ClaimRow, before: StoredClaim
     if (!chosen) {
       const candidates = usable(free);
       const unaddressed = free.filter(({ addressed }) => !addressed).length;
-      const excluded = free.length - unaddressed - candidates.length;
+      const listed = free.filter(({ id, addressed }) => addressed && excluded.has(id)).length;
+      const swappedOut = free.length - unaddressed - listed - candidates.length;
       const { matches, isPartial, unmet } = await shortfallOf(tx, spec.selector);
       const known = Math.max(matches, free.length);
       const clauses = [
         isPartial ? known > 0 && `at least ${counted(known, 'matches', 'match')}` : counted(known, 'matches', 'match'),
         counted(free.length, 'is free', 'are free'),
-        unaddressed > 0 && `${counted(unaddressed, 'lacks', 'lack')} the static address that the template needs`,
-        excluded > 0 && `${counted(excluded, 'was', 'were')} replaced in this claim`,
+        unaddressed > 0 &&
+          `${counted(unaddressed, 'lacks', 'lack')} the static address that the ${templateNeedsAddress ? 'template' : 'claim'} needs`,
+        listed > 0 && `${counted(listed, 'is', 'are')} excluded`,
+        swappedOut > 0 && `${counted(swappedOut, 'was', 'were')} replaced in this claim`,
         ...(group && !group.spec.policy.startsWith('soft') ? explainShortage(candidates, group.spec, occupancy) : []),
       ];
       return { ...status, obstacle: [clauses.filter(Boolean).join(', '), ...unmet].join('; ') };

@@ -1,6 +1,9 @@
 import { confirmation, departure } from '../../contract/schema/fleet.ts';
+import { poolQuestion, poolSurvey } from '../../contract/schema/pool.ts';
 import type { Api } from '../../platform/http/api.ts';
+import { routes } from '../../platform/http/route.ts';
 import { verbRoutes } from '../../platform/records/verb-route.ts';
+import { surveyPool } from '../hardware/index.ts';
 import type { Planning } from '../workflows/index.ts';
 import { renewClaim, unlessExpired } from './expiry.ts';
 import { claimKind } from './kind.ts';
@@ -16,4 +19,10 @@ export function claimRoutes(api: Api, planning: Planning): void {
   verb('pause', 'Take no machine and start nothing', pauseClaim);
   verb('resume', 'Go on after a pause or an import', resumeClaim);
   verb('renew', 'Start its lifetime again from now', renewClaim);
+  routes(api, 'claims')(
+    'POST /pool/survey',
+    'Count the machines that a claim could get, by the value of a label, and store nothing',
+    { body: poolQuestion, response: poolSurvey, role: 'viewer', inProjects: true, audited: false },
+    ({ db, body }) => surveyPool(db, body),
+  );
 }

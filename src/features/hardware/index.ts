@@ -50,6 +50,7 @@ export {
   systemsBeside,
 } from './store.ts';
 export { summarizeHardware } from './summaries.ts';
+export { surveyPool } from './survey.ts';
 export { resolveHardware, selectTargets } from './targets.ts';
 export {
   BOUND_TO_TPM,

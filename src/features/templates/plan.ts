@@ -21,6 +21,8 @@ export interface MachineView extends Pick<HardwareSpec, 'arch' | 'firmware' | 'i
   mac?: string;
   address?: string;
   bmc?: { address: string };
+  /** Set for a member of a claim. */
+  providerId?: string;
 }
 
 /** What a plan may copy from a machine's record. A change outdates the plan. Disks have a stricter rule of their own. */

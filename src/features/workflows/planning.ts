@@ -1,7 +1,8 @@
 import { parseBmcAddress } from '../../contract/schema/bmc.ts';
+import { providerId } from '../../contract/schema/claim.ts';
 import { mapValues, unique } from '../../contract/schema/collections.ts';
 import { type Problem, refusal } from '../../contract/schema/errors.ts';
-import { macsOf, staticAddress } from '../../contract/schema/hardware.ts';
+import { hostnameOf, macsOf, staticAddress } from '../../contract/schema/hardware.ts';
 import { asWritten } from '../../contract/schema/plain-scalars.ts';
 import { projectOf } from '../../contract/schema/project-names.ts';
 import { didYouMean } from '../../contract/schema/suggest.ts';
@@ -69,8 +70,7 @@ export function machineView({ id, name, labels, spec, status }: HardwareRow, net
   return {
     id,
     name,
-    // A record's name may hold an underscore, and a host name may not.
-    hostname: spec.hostname ?? name.replaceAll('_', '-'),
+    hostname: hostnameOf(name, spec),
     labels,
     arch: spec.arch,
     firmware: spec.firmware ?? status.firmware,
@@ -80,6 +80,7 @@ export function machineView({ id, name, labels, spec, status }: HardwareRow, net
     mac: macsOf(spec)[0],
     address: staticAddress(spec),
     bmc: spec.bmc && { address: projectOf(status.claim?.name ?? '') ? schemeOnly(spec.bmc.address) : spec.bmc.address },
+    providerId: status.claim && providerId(id),
   };
 }
 

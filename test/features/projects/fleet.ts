@@ -3,7 +3,7 @@ import { expect, vi } from 'vitest';
 import { noop } from '../../../src/contract/protocol/actions/noop.ts';
 import { wipe } from '../../../src/contract/protocol/actions/wipe.ts';
 import { Inventory } from '../../../src/contract/protocol/wire.ts';
-import { implement } from '../../../worker-agent/src/actions/action.ts';
+import { type Action, implement } from '../../../worker-agent/src/actions/action.ts';
 import { hardware, template } from '../../support/records.ts';
 import { TestServer } from '../../support/server.ts';
 import { type Simulation, simulateAgent } from '../../support/simulated-agent.ts';
@@ -31,6 +31,9 @@ export class Machine extends Box {
   readonly ran: string[] = [];
   netboots = true;
   wipeMethod = 'zero';
+  moreActions: Action[] = [];
+  /** Besides its disk. */
+  inventory: Partial<Inventory> = {};
   private agents: ReturnType<typeof simulateAgent>[] = [];
 
   constructor(
@@ -64,11 +67,10 @@ export class Machine extends Box {
         context.erased({ device: '/dev/sda', serial: this.name, wwn: '', method: this.wipeMethod, error: '' });
         return undefined;
       }),
+      ...this.moreActions,
     ];
-    const agent = simulateAgent(
-      { ...this.env, INGOT_AGENT_TOKEN: token },
-      { actions, inventory: Inventory.fromPartial({ disks: [disk('/dev/sda', this.name)] }), ...simulation },
-    );
+    const inventory = Inventory.fromPartial({ ...this.inventory, disks: [disk('/dev/sda', this.name)] });
+    const agent = simulateAgent({ ...this.env, INGOT_AGENT_TOKEN: token }, { actions, inventory, ...simulation });
     this.agents.push(agent);
     return agent.ended.then(
       () => 'switched off',
@@ -121,11 +123,15 @@ export class Fleet {
   }
 
   /** An available machine, with its name as the label `name`. */
-  async add(name: string, { hasBmc = false, spec = {} } = {}) {
+  async add(name: string, { hasBmc = false, spec = {}, labels = {} } = {}) {
     const machine = new Machine(this.server, this.env, name, `127.0.9.${this.machines.length + 1}`);
     this.machines.push(machine);
     if (hasBmc) machine.bmc = await redfish(machine);
-    const given = hardware(name, { bmc: machine.bmc && { address: machine.bmc.address, ...login }, ...spec }, { name });
+    const given = hardware(
+      name,
+      { bmc: machine.bmc && { address: machine.bmc.address, ...login }, ...spec },
+      { name, ...labels },
+    );
     machine.mac = Object.assign(given.spec.interfaces[0], { address: `${machine.address}/8` }).mac;
     await this.server.apply([given]);
     await this.server.ok('POST', `${machine.path}/accept`, { wipe: false });

@@ -15,6 +15,7 @@ import { connect } from '../../cli/connect.ts';
 import { uploadImage } from '../../cli/image/transfer.ts';
 import { printable, printData } from '../../cli/output.ts';
 import type { ImageRecipe } from '../image-build/build.ts';
+import { KUBERNETES_RELEASES } from '../image-build/kubernetes.ts';
 import { type ReleaseName, releaseNames } from '../image-build/releases.ts';
 
 interface Options extends Partial<Mirrors> {
@@ -22,6 +23,8 @@ interface Options extends Partial<Mirrors> {
   file?: string;
   replace?: boolean;
   package?: string[];
+  kubernetes?: string;
+  kubernetesMirror?: string;
   sectorSize: string;
   verbose?: boolean;
 }
@@ -38,6 +41,12 @@ function mirrorArgument(text: string): string {
   if (!isHttpUrl(text) || /[\s#]/.test(text))
     throw new InvalidArgumentError('Give an HTTP(S) URL, such as http://mirror.example/debian.');
   return text;
+}
+
+function versionArgument(text: string): string {
+  if (!/^v?\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?$/.test(text))
+    throw new InvalidArgumentError('Give a whole version, such as v1.34.3.');
+  return text.replace(/^v?/, 'v');
 }
 
 function nameArgument(text: string): string {
@@ -82,7 +91,8 @@ async function toFile(recipe: ImageRecipe, file: string, options: Options, comma
 }
 
 async function toLibrary(recipe: ImageRecipe, options: Options, command: Command): Promise<void> {
-  const { name = recipe.sectorSize === 4096 ? `${recipe.release}-4k` : recipe.release, replace } = options;
+  const base = recipe.kubernetes ? `kubernetes-${recipe.kubernetes.version}` : recipe.release;
+  const { name = recipe.sectorSize === 4096 ? `${base}-4k` : base, replace } = options;
   const client = connect();
   // Asked first, so that a wrong server, token or name does not cost a build.
   const existing = await client.get(imageSchema, name).catch((error: unknown) => {
@@ -113,7 +123,7 @@ export function addImageBuildCommand(image: Command): void {
     .description('Build an image with the drivers and firmware of real servers, and put it in the library. Needs root.')
     .option(
       '--name <name>',
-      'its name in the library; by default the release, with -4k for 4096-byte sectors',
+      'its name in the library; by default the release or kubernetes-VERSION, with -4k for 4096-byte sectors',
       nameArgument,
     )
     .addOption(
@@ -123,6 +133,12 @@ export function addImageBuildCommand(image: Command): void {
     )
     .option('--replace', 'replace an image or file of that name')
     .option('--package <name>', 'add a package and what it depends on; repeatable', packageArgument)
+    .option(
+      '--kubernetes <version>',
+      "add containerd, and that version's kubeadm, kubelet and kubectl",
+      versionArgument,
+    )
+    .option('--kubernetes-mirror <url>', `a copy of ${KUBERNETES_RELEASES}`, mirrorArgument)
     .addOption(
       new Option('--sector-size <bytes>', "the disks' logical sector size; 4096 boots under UEFI only")
         .choices(['512', '4096'])
@@ -136,13 +152,17 @@ export function addImageBuildCommand(image: Command): void {
       examples(
         'ingot image build debian-13',
         'ingot image build ubuntu-24.04 --package smartmontools --name base --replace',
+        'ingot image build debian-13 --kubernetes v1.34.3',
         'ingot image build debian-13 --sector-size 4096 --file debian-13-4k.raw.zst',
       ),
     )
     .action((release: ReleaseName, options: Options, command: Command) => {
       const { file, mirror, securityMirror, package: packages = [] } = options;
       const sectorSize = options.sectorSize === '4096' ? 4096 : 512;
-      const recipe: ImageRecipe = { release, sectorSize, packages, mirror, securityMirror };
+      const { kubernetes: version, kubernetesMirror } = options;
+      if (kubernetesMirror && !version) command.error('--kubernetes-mirror needs --kubernetes VERSION');
+      const kubernetes = version ? { version, mirror: kubernetesMirror ?? KUBERNETES_RELEASES } : undefined;
+      const recipe: ImageRecipe = { release, sectorSize, packages, mirror, securityMirror, kubernetes };
       return file ? toFile(recipe, file, options, command) : toLibrary(recipe, options, command);
     });
 }

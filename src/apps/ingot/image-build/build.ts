@@ -7,6 +7,13 @@ import { formatBytes, MiB } from '../../../contract/protocol/scalars.ts';
 import { IngotError } from '../../../contract/schema/errors.ts';
 import { cacheDir } from '../../../platform/system/directories.ts';
 import { type SectorSize, writeDisk } from './disk.ts';
+import {
+  fetchKubernetes,
+  installKubernetes,
+  KUBERNETES_FILES,
+  KUBERNETES_PACKAGES,
+  type KubernetesRelease,
+} from './kubernetes.ts';
 import { type ReleaseName, releases, sourcesOf } from './releases.ts';
 import { inSandbox, ScriptFailure } from './sandbox.ts';
 import { configureSystem, findKeyring, installPackages } from './system.ts';
@@ -16,6 +23,7 @@ export interface ImageRecipe extends Partial<Mirrors> {
   release: ReleaseName;
   sectorSize: SectorSize;
   packages: string[];
+  kubernetes?: KubernetesRelease;
 }
 
 export interface BuildContext {
@@ -31,6 +39,7 @@ const NEEDS_HOST = 'Build on a host or in a virtual machine: a container may not
 /** The next step, by what a tool printed. The first match counts. */
 const HINTS: [RegExp, string][] = [
   [/No space left on device|enough free space/, OTHER_DIRECTORY],
+  [/^cannot download /m, 'Check the version and https_proxy, or name a copy of the releases with --kubernetes-mirror'],
   [/Unable to locate package|has no installation candidate/, 'Check the names given with --package'],
   [
     /NO_PUBKEY|Missing key|is not signed/,
@@ -71,17 +80,24 @@ async function withScratch(work: (scratch: string) => Promise<void>): Promise<vo
 }
 
 async function build(recipe: ImageRecipe, file: string, scratch: string, context: BuildContext): Promise<void> {
-  const { sectorSize, packages } = recipe;
+  const { sectorSize, kubernetes } = recipe;
+  const packages = [...recipe.packages, ...(kubernetes ? KUBERNETES_PACKAGES : [])];
   const { log } = context;
   const release = releases[recipe.release];
   const sources = await sourcesOf(release, recipe);
   const ids = { root: randomUUID(), esp: randomBytes(4).toString('hex').toUpperCase() };
   const tree = join(scratch, 'root');
   const disk = join(scratch, 'disk.raw');
+  const programs = join(scratch, 'kubernetes');
 
+  if (kubernetes) {
+    log(`Downloading Kubernetes ${kubernetes.version}.`);
+    await fetchKubernetes(programs, kubernetes, context);
+  }
   log(`Installing the packages of ${recipe.release}. This takes several minutes.`);
   await installPackages(tree, { release, sources, packages, keyring: await findKeyring(release, scratch) }, context);
-  await configureSystem(tree, systemFiles(release, sources, ids), context);
+  await configureSystem(tree, { ...systemFiles(release, sources, ids), ...(kubernetes && KUBERNETES_FILES) }, context);
+  if (kubernetes) await installKubernetes(tree, programs, context);
   log('Writing the disk, its initramfs and its boot loaders.');
   await writeDisk(disk, tree, { sectorSize, ids }, context);
   log('Compressing it.');

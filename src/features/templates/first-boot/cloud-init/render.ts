@@ -49,6 +49,8 @@ export function renderCloudInit(
     metaData: toYaml({
       'instance-id': `ingot-${workflowId}`,
       'local-hostname': machine.hostname,
+      // Cluster API's bootstrap data reads it as ds.meta_data.provider_id.
+      provider_id: machine.providerId,
       ...Object(render('metaData')),
     }),
     networkConfig: file('networkConfig', '', networkConfigOf(machine.network)),

@@ -1,0 +1,85 @@
+import { providerId } from '../../contract/schema/claim.ts';
+import { hardwareSchema } from '../../contract/schema/hardware.ts';
+import { scaled } from '../../platform/system/time.ts';
+import { OwnClaim } from './claims.ts';
+import { type Context, machinesOf, type Pair } from './context.ts';
+import { controlPlaneSpecOf } from './control-plane.ts';
+import { guardEndpoint, settleEndpoint } from './endpoint.ts';
+import { failureDomainsOf, recentFailures, selectorOf } from './placement.ts';
+import {
+  type FailureDomain,
+  type IngotCluster,
+  type IngotMachineSpec,
+  ingotClusters,
+  isControlPlane,
+  isManagedElsewhere,
+  isPaused,
+  ownerName,
+} from './resources.ts';
+import { NotReady, Subject } from './subject.ts';
+
+/** Neither control planes nor the pool are watched. */
+const FIRST_RECHECK_MS = scaled(2000);
+const RECHECK_MS = scaled(30_000);
+
+type Own = Subject<IngotCluster>;
+
+async function failureDomains(
+  { context: { ingot }, object }: Own,
+  claim: OwnClaim,
+  controlPlane: Pair[],
+  next: IngotMachineSpec,
+): Promise<FailureDomain[]> {
+  const topologyKey = object.spec?.failureDomainLabel;
+  if (!topologyKey) return [];
+  const all = await ingot.survey({ topologyKey });
+  const [reserved] = claim.isOwn ? (claim.record?.status.members ?? []) : [];
+  // The first Machine must be given the domain of the machine that waits for it.
+  if (reserved) {
+    const { labels } = (await ingot.get(hardwareSchema, reserved.hardwareId)).metadata;
+    return failureDomainsOf(all, { ...all, domains: [] }, labels[topologyKey] ? [labels[topologyKey]] : []);
+  }
+  const exclude = Object.keys(recentFailures(object));
+  const used = controlPlane.flatMap(({ own: { spec, status } }) =>
+    exclude.map(providerId).includes(spec?.providerID ?? '') ? [] : (status?.failureDomain ?? []),
+  );
+  return failureDomainsOf(all, await ingot.survey({ topologyKey, selector: selectorOf(next), exclude }), used);
+}
+
+async function provide(own: Own, claim: OwnClaim, controlPlane: Pair[]): Promise<void> {
+  const { context, cluster } = own;
+  if (!cluster) throw new NotReady('WaitingForOwner', 'no Cluster owns it yet');
+  await own.mark();
+  await context.ingot.whoami();
+  const next = await controlPlaneSpecOf(context, cluster);
+  await settleEndpoint(own, claim, controlPlane, next);
+  const spec = typeof next === 'object' ? next : (controlPlane.at(-1)?.own.spec ?? {});
+  const domains = await failureDomains(own, claim, controlPlane, spec);
+  own.status.failureDomains = domains.length > 0 ? domains : undefined;
+  own.status.initialization = { provisioned: true };
+}
+
+export async function reconcileCluster(context: Context, namespace: string, name: string): Promise<number | undefined> {
+  const object = context.ingotClusters.get(namespace, name);
+  if (!object || isManagedElsewhere(object)) return undefined;
+  const own = new Subject(context, ingotClusters, object, ownerName(object, 'Cluster'));
+  const claim = new OwnClaim(own);
+  if (isPaused(object, own.cluster)) {
+    await own.reportPaused();
+    await claim.read();
+    await claim.renew();
+    return claim.recheckMs;
+  }
+  const controlPlane = machinesOf(context, namespace, own.clusterName ?? '').filter(({ machine }) =>
+    isControlPlane(machine),
+  );
+  await guardEndpoint(own, controlPlane);
+  if (!object.metadata.deletionTimestamp) await own.settle(() => provide(own, claim, controlPlane));
+  else if (own.hasFinalizer)
+    await own.settle(async () => {
+      await claim.release();
+      await own.dropFinalizer();
+    });
+  const isStarting = own.cluster && !own.object.status?.initialization?.provisioned;
+  return Math.min(isStarting ? FIRST_RECHECK_MS : RECHECK_MS, claim.recheckMs);
+}

@@ -1,0 +1,2 @@
+export { runProvider } from './provider.ts';
+export { components, PROVIDER, releaseFiles } from './release/files.ts';

@@ -1,0 +1,144 @@
+import type { Claim, Member } from '../../contract/schema/claim.ts';
+import { hardwareSchema, hostnameOf, staticAddresses } from '../../contract/schema/hardware.ts';
+import { scaled } from '../../platform/system/time.ts';
+import { workOf } from './bootstrap.ts';
+import { isEmpty, OwnClaim } from './claims.ts';
+import { type Context, ingotClusterName } from './context.ts';
+import { endpointClaimFor } from './endpoint.ts';
+import { placementOf, recentFailures } from './placement.ts';
+import {
+  ANNOTATIONS,
+  CLUSTER_NAME_LABEL,
+  type IngotCluster,
+  type IngotMachine,
+  ingotClusters,
+  ingotMachines,
+  isPaused,
+  isUnhealthy,
+  type Machine,
+  machines,
+  ownerName,
+} from './resources.ts';
+import { NotReady, Subject } from './subject.ts';
+
+/** Secrets are not watched, because that would need the right to list them all. */
+const SECRET_RECHECK_MS = scaled(5000);
+
+type Own = Subject<IngotMachine>;
+
+const cachedIngotCluster = ({ context, namespace, cluster }: Own): IngotCluster | undefined =>
+  context.ingotClusters.get(namespace, ingotClusterName(cluster));
+
+async function currentIngotCluster({ context, namespace, cluster }: Own): Promise<IngotCluster | undefined> {
+  const name = ingotClusterName(cluster);
+  return name === undefined ? undefined : context.kubernetes.get(ingotClusters, { namespace, name });
+}
+
+/** Stores the name of its claim, once it has all that an install needs. */
+async function nameClaim(own: Own, claim: OwnClaim, machine: Machine): Promise<void> {
+  const wait = async (reason: string, message: string): Promise<never> => {
+    await own.mark();
+    throw new NotReady(reason, message);
+  };
+  if (!own.cluster?.status?.initialization?.infrastructureProvisioned)
+    await wait('WaitingForCluster', `the infrastructure of the Cluster ${own.clusterName} is not provisioned yet`);
+  if (!machine.spec.bootstrap.dataSecretName)
+    await wait('WaitingForBootstrapData', 'its Machine has no bootstrap data yet');
+  const reserved = endpointClaimFor(own.name, machine, cachedIngotCluster(own), own.cluster);
+  if (reserved === 'undecided') await wait('WaitingForCluster', "the cluster's endpoint has no machine yet");
+  await own.mark({ [ANNOTATIONS.claim]: typeof reserved === 'object' ? reserved.name : await claim.newName() });
+}
+
+async function describe(own: Own, { hardwareId }: Member): Promise<void> {
+  const { metadata, spec, status } = await own.context.ingot.get(hardwareSchema, hardwareId);
+  const fixed = staticAddresses(spec);
+  const ips = fixed.length > 0 ? fixed : [status.address ?? []].flat();
+  const label = cachedIngotCluster(own)?.spec?.failureDomainLabel;
+  own.status.hardware = metadata.name;
+  own.status.failureDomain = Object.entries(metadata.labels).find(([key]) => key === label)?.[1] || undefined;
+  own.status.addresses = [
+    { type: 'Hostname', address: hostnameOf(metadata.name, spec) },
+    ...ips.map((address) => ({ type: 'InternalIP' as const, address })),
+  ];
+}
+
+async function install(own: Own, claim: OwnClaim, machine: Machine): Promise<void> {
+  const { spec = {} } = own.object;
+  const before = claim.record;
+  // Until it has a machine, the claim follows the spec and the list of failed machines.
+  if (!before?.status.expiredAt && !(before?.spec.template && before.status.members.length > 0))
+    await claim.ask(async () => {
+      const [work, ingotCluster] = await Promise.all([workOf(own.context, spec, machine), currentIngotCluster(own)]);
+      return { ...placementOf(spec, ingotCluster, machine.spec.failureDomain), ...work };
+    });
+  const {
+    state,
+    message,
+    members: [member],
+  } = (claim.record as Claim).status;
+  if (member) await describe(own, member);
+  else Object.assign(own.status, { hardware: undefined, failureDomain: undefined, addresses: undefined });
+  if (state === 'expired') throw new NotReady('MachineLost', message);
+  if (!member) throw new NotReady('WaitingForMachine', message);
+  if (state === 'failed') throw new NotReady('InstallFailed', `${member.hardware}: ${member.message}`);
+  if (state !== 'ready') throw new NotReady('Installing', `${member.hardware}: ${member.message ?? message}`);
+  await own.patch({ spec: { providerID: member.providerId } });
+}
+
+async function keep(own: Own, claim: OwnClaim, providerId: string): Promise<void> {
+  // A claim takes another machine in place of one that is deleted. This one's Node could never be that machine's.
+  if (claim.record && !claim.record.spec.paused && !claim.record.status.expiredAt) await claim.act('pause');
+  const member = claim.record?.status.members.find((each) => each.providerId === providerId);
+  if (!member) {
+    const why = claim.record?.status.expiredAt ? claim.record.status.message : 'it was released or deleted in Ingot';
+    throw new NotReady('MachineLost', `${providerId} has left its claim: ${why}. Delete the Machine`);
+  }
+  if (!own.status.hardware) await describe(own, member);
+  own.status.initialization = { provisioned: true };
+}
+
+async function provide(own: Own, claim: OwnClaim, machine: Machine | undefined): Promise<void> {
+  if (!machine) throw new NotReady('WaitingForOwner', 'no Machine owns it yet');
+  if (claim.name === undefined) await nameClaim(own, claim, machine);
+  await own.mark();
+  if ((await claim.read()) && !claim.isOwn)
+    throw new NotReady('ClaimConflict', `the claim ${claim.name} is another object's. Delete this copy`);
+  await claim.renew();
+  if (!own.object.spec?.providerID) await install(own, claim, machine);
+  await keep(own, claim, own.object.spec?.providerID ?? '');
+}
+
+/** Tells the cluster to avoid the machine, if it goes because it has failed. */
+async function noteFailure(own: Own, { status: { state, members } }: Claim): Promise<void> {
+  const { context, namespace, object } = own;
+  const [member] = members;
+  const name = ownerName(object, 'Machine');
+  const machine = member && name ? await context.kubernetes.get(machines, { namespace, name }) : undefined;
+  if (!member || !(state === 'failed' || (machine && isUnhealthy(machine)))) return;
+  const ingotCluster = await currentIngotCluster(own);
+  if (!ingotCluster) return;
+  const failed = JSON.stringify({ ...recentFailures(ingotCluster), [member.hardwareId]: new Date().toISOString() });
+  await context.kubernetes.patch(ingotClusters, ingotCluster, {
+    metadata: { annotations: { [ANNOTATIONS.failed]: failed } },
+  });
+}
+
+export async function reconcileMachine(context: Context, namespace: string, name: string): Promise<number | undefined> {
+  const object = context.ingotMachines.get(namespace, name);
+  if (!object) return undefined;
+  const machine = context.machines.get(namespace, ownerName(object, 'Machine'));
+  const clusterName = machine?.spec.clusterName ?? object.metadata.labels?.[CLUSTER_NAME_LABEL];
+  const own = new Subject(context, ingotMachines, object, clusterName);
+  const claim = new OwnClaim(own, name);
+  if (isPaused(object, own.cluster)) {
+    await own.reportPaused();
+    await claim.read();
+    await claim.renew();
+  } else if (!object.metadata.deletionTimestamp) await own.settle(() => provide(own, claim, machine));
+  else if (own.hasFinalizer)
+    await own.settle(async () => {
+      await claim.release((record) => noteFailure(own, record));
+      await own.dropFinalizer();
+    });
+  return claim.record && isEmpty(claim.record) ? SECRET_RECHECK_MS : claim.recheckMs;
+}
