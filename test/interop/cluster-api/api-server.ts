@@ -43,7 +43,7 @@ openssl ec -in ca.key -pubout -out ca.pub`;
 
 export interface Where {
   host?: string;
-  /** Runs each program in a network namespace. Then only `kubectl` reaches it. */
+  /** Runs each program in a network namespace. */
   prefix?: string[];
 }
 
@@ -143,12 +143,16 @@ export class ApiServer {
     return this.file(`${name}.kubeconfig`);
   }
 
-  async kubectl(args: string[], input = '') {
-    const flags = ['--kubeconfig', this.file('admin.kubeconfig'), '--cache-dir', this.file('cache')];
-    const [program, ...rest] = [...this.prefix, this.kubectlPath, ...flags, ...args];
+  private async output(path: string, args: string[], input = '') {
+    const [program, ...rest] = [...this.prefix, path, ...args];
     const running = promisify(execFile)(program, rest, { env: { PATH: process.env.PATH }, maxBuffer: 2 ** 26 });
     running.child.stdin.on('error', () => {}).end(input);
     return (await running).stdout;
+  }
+
+  kubectl(args: string[], input?: string) {
+    const flags = ['--kubeconfig', this.file('admin.kubeconfig'), '--cache-dir', this.file('cache')];
+    return this.output(this.kubectlPath, [...flags, ...args], input);
   }
 
   /** Installs Cluster API's CRDs and the provider's components. Returns the token of the provider's service account. */
@@ -166,14 +170,24 @@ export class ApiServer {
     return (await this.kubectl(['create', 'token', '-n', 'ingot-system', 'ingot-provider', '--duration=3h'])).trim();
   }
 
+  private async send(method: string, path: string, body = ''): Promise<[status: number, text: string]> {
+    const type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
+    if (this.prefix.length > 0) {
+      const tls = ['--cacert', this.file('ca.crt'), '--cert', this.file('admin.crt'), '--key', this.file('admin.key')];
+      const request = ['-X', method, '-H', `content-type: ${type}`, '--data-binary', '@-', this.url + path];
+      const output = await this.output('curl', ['-sS', '-w', '%{http_code}', ...tls, ...request], body);
+      return [Number(output.slice(-3)), output.slice(0, -3)];
+    }
+    const options = { method, body: body || undefined, headers: { 'content-type': type } };
+    const response = await fetch(this.url + path, { ...options, dispatcher: this.dispatcher });
+    return [response.status, await response.text()];
+  }
+
   /** As its admin. Undefined for a 404. */
   async request(method: string, path: string, body?: unknown) {
-    const type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
-    const options = { method, body: JSON.stringify(body), headers: { 'content-type': type } };
-    const response = await fetch(this.url + path, { ...options, dispatcher: this.dispatcher });
-    const text = await response.text();
-    if (response.status === 404 && method !== 'POST') return undefined;
-    if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${text}`);
+    const [status, text] = await this.send(method, path, JSON.stringify(body));
+    if (status === 404 && method !== 'POST') return undefined;
+    if (status >= 300) throw new Error(`${method} ${path}: ${status} ${text}`);
     return JSON.parse(text);
   }
 

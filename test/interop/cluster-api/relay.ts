@@ -9,7 +9,7 @@ export class Relay {
   /** A request goes on once this resolves, even if its sender has died meanwhile. With `drop` it never does. */
   before: (method: string, path: string) => unknown = () => {};
   /** Each piece of a watch waits for this. */
-  lag: () => unknown = () => {};
+  lag: (path: string) => unknown = () => {};
   private readonly agent: Agent;
   private readonly server = createServer(async (incoming, outgoing) => {
     const { method, url, headers } = incoming;
@@ -28,7 +28,7 @@ export class Relay {
       if (isWatch) outgoing.closed ? answer.destroy() : outgoing.once('close', () => answer.destroy());
       outgoing.writeHead(answer.statusCode, answer.headers).flushHeaders();
       for await (const piece of answer) {
-        if (isWatch) await this.lag();
+        if (isWatch) await this.lag(url);
         outgoing.write(piece);
       }
       outgoing.end();
@@ -58,11 +58,11 @@ export class Relay {
     return this;
   }
 
-  /** Stops every watch where it is, until the returned function is called. */
-  freeze() {
+  /** Stops the watches whose path has this part, until the returned function is called. */
+  freeze(part: string) {
     let isFrozen = true;
-    this.lag = async () => {
-      while (isFrozen) await sleep(20);
+    this.lag = async (path) => {
+      while (isFrozen && path.includes(part)) await sleep(20);
     };
     return () => {
       isFrozen = false;

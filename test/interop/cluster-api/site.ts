@@ -51,12 +51,23 @@ export class Site {
     }
   }
 
+  /** They are accepted unwiped. A claim switches them on, and Ingot then asks before it restarts one that may hold a system. */
+  async wipe(pool: string) {
+    for (const machine of [...this.machines.values()].filter(({ name }) => name.startsWith(`${pool}-`))) {
+      await machine.verb('wipe');
+      await machine.reaches('available');
+    }
+  }
+
   /** `ingot cluster-api run`, with its waits a fifth as long. */
   startProvider(kubeconfig: string, { url = this.server.url, token = this.project.token, args = [] } = {}) {
     const env = { INGOT_URL: url, INGOT_TOKEN: token, INGOT_TEST_TIME_SCALE: '0.2' };
     this.providers.push(launch(INGOT, ['cluster-api', 'run', '--kubeconfig', kubeconfig, ...args], { env }));
     return this.providers.at(-1);
   }
+
+  /** For one that has ended with an error, as its test meant it to. */
+  forgetProvider = () => void this.providers.pop();
 
   /** What the providers have logged that shows a lack of rights or a bug. */
   get complaints() {

@@ -6,7 +6,7 @@ import { type ApiServer, apiVersionOf } from './api-server.ts';
 const INFRASTRUCTURE = 'infrastructure.cluster.x-k8s.io';
 const MOVED = ['Cluster', 'IngotCluster', 'Machine', 'IngotMachine', 'Secret'];
 
-export async function until<T>(what: string, find: () => Promise<T>, timeoutMs = 90_000): Promise<T> {
+export async function until<T>(what: string, find: () => Promise<T>, timeoutMs = 60_000): Promise<T> {
   for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(50)) {
     const found = await find();
     if (found) return found;
