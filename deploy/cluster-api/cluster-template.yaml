@@ -41,7 +41,7 @@ spec:
       type: RollingUpdate
       rollingUpdate:
         # 0 for three machines or more, so that an upgrade needs no spare. Cluster API demands 1 for a single machine.
-        maxSurge: 0${CONTROL_PLANE_MACHINE_COUNT%[3-9]}
+        maxSurge: 0${CONTROL_PLANE_MACHINE_COUNT#[3-9]}
   machineTemplate:
     spec:
       infrastructureRef:

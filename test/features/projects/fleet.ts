@@ -32,8 +32,6 @@ export class Machine extends Box {
   netboots = true;
   wipeMethod = 'zero';
   moreActions: Action[] = [];
-  /** Besides its disk. */
-  inventory: Partial<Inventory> = {};
   private agents: ReturnType<typeof simulateAgent>[] = [];
 
   constructor(
@@ -69,7 +67,7 @@ export class Machine extends Box {
       }),
       ...this.moreActions,
     ];
-    const inventory = Inventory.fromPartial({ ...this.inventory, disks: [disk('/dev/sda', this.name)] });
+    const inventory = Inventory.fromPartial({ disks: [disk('/dev/sda', this.name)] });
     const agent = simulateAgent({ ...this.env, INGOT_AGENT_TOKEN: token }, { actions, inventory, ...simulation });
     this.agents.push(agent);
     return agent.ended.then(

@@ -10,8 +10,9 @@ import { connect } from '../../cli/connect.ts';
 const load = () => import('../../../integrations/cluster-api/index.ts');
 
 function imageArgument(text: string): string {
-  if (!/^[a-z0-9[][\w.:/@[\]-]*$/i.test(text))
-    throw new InvalidArgumentError('Give a container image, such as registry.example/ingot:1.');
+  // clusterctl refuses a name that leaves the registry out.
+  if (!/^(localhost|[\w[\]-]*[.:][\w.:[\]-]+)\/[\w.:/@-]+$/.test(text))
+    throw new InvalidArgumentError("Give the image's whole name, such as registry.example/ingot:1.");
   return text;
 }
 
@@ -62,7 +63,7 @@ export function addClusterApiCommands(program: Command): void {
       '--image <name>',
       "Ingot's container image, where the cluster can pull it",
       imageArgument,
-      `ingot:${version}`,
+      `localhost/ingot:${version}`,
     )
     .option(
       '--directory <dir>',
