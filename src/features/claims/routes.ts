@@ -22,7 +22,7 @@ export function claimRoutes(api: Api, planning: Planning): void {
   routes(api, 'claims')(
     'POST /pool/survey',
     'Count the machines that a claim could get, by the value of a label, and store nothing',
-    { body: poolQuestion, response: poolSurvey, role: 'viewer', inProjects: true, audited: false },
+    { body: poolQuestion, response: poolSurvey, inProjects: true, audited: false },
     ({ db, body }) => surveyPool(db, body),
   );
 }

@@ -138,6 +138,7 @@ const BODIES: Record<string, Attempt[]> = {
   'POST /hardware/power': targets({ operation: 'off', confirm: true }),
   'POST /hardware/release': targets({ confirm: true }),
   'POST /hardware/reinstall': targets({ confirm: true }),
+  'POST /pool/survey': [['hardware', (pool) => ({ selector: `pool=${pool}`, topologyKey: 'pool' })]],
   'PATCH /defaults': [['defaults', (name) => ({ [name]: 'mine' })]],
   'POST /tokens': [['projects', (project) => ({ name: 'spy', role: 'admin', project })]],
   'POST /sign-in-codes': [],
