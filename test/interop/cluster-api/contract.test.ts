@@ -402,8 +402,9 @@ describe('the command', () => {
   test("refuses a viewer's token, a wrong one, and a kubeconfig that is missing", async () => {
     const { token } = await memberOf(site.server, 'k8s', 'viewer');
     const errorOf = async (file: string, options = {}) => {
-      const { code, stderr } = await site.startProvider(file, options).exited;
-      site.forgetProvider();
+      const provider = site.startProvider(file, options);
+      const { code, stderr } = await provider.exited;
+      site.forget(provider);
       return [code, stderr];
     };
     expect(await errorOf(kubeconfig, { token })).toEqual([

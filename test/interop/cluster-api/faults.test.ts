@@ -213,6 +213,8 @@ test('of two providers one leads, the other takes over when it hangs, and both o
   await add('b');
   await cluster.provisionMachine('b');
   expect((await Promise.all([first.kill(), second.kill()])).map(({ code }) => code)).toEqual([0, 0]);
+  // An API server that is starting refuses everyone, until it has read its RBAC.
+  for (const each of [first, second]) site.forget(each);
 });
 
 test("it renews a project's claims, also while their cluster is paused", async () => {

@@ -66,8 +66,8 @@ export class Site {
     return this.providers.at(-1);
   }
 
-  /** For one that has ended with an error, as its test meant it to. */
-  forgetProvider = () => void this.providers.pop();
+  /** For a provider that has ended, and whose complaints its test has caused. */
+  forget = (provider: Launched) => void this.providers.splice(this.providers.indexOf(provider), 1);
 
   /** What the providers have logged that shows a lack of rights or a bug. */
   get complaints() {
