@@ -116,6 +116,7 @@ export class ApiServer {
       ...['--service-account-key-file=ca.pub', '--service-account-signing-key-file=ca.key'],
       ...['--service-account-issuer=https://kubernetes.default.svc', '--service-cluster-ip-range=10.96.0.0/24'],
       ...['--authorization-mode=Node,RBAC', '--enable-bootstrap-token-auth', '--endpoint-reconciler-type=none'],
+      '--allow-privileged',
     ]);
     let hasEnded = false;
     void this.server.exited.then(() => (hasEnded = true));

@@ -16,7 +16,8 @@ import { builtImage } from './built-image.ts';
 
 const VERSION = `v${KUBERNETES_VERSION}`;
 const TOKEN = 'abcdef.0123456789abcdef';
-const VIRTUAL_ADDRESS = `${subnet.base}250`;
+/** Below the machine's own, so that it comes first where addresses are sorted. */
+const VIRTUAL_ADDRESS = `${subnet.base}5`;
 
 const lab = useLab();
 let image: string;
@@ -125,6 +126,7 @@ test('a machine that the provider installs joins with kubeadm, and its kubelet r
   expect(await api.request('GET', `/api/v1/nodes/${machine.name}`)).toMatchObject({
     spec: { providerID: own.spec.providerID },
     status: {
+      addresses: expect.arrayContaining(own.status.addresses),
       nodeInfo: {
         kubeletVersion: expect.stringContaining(VERSION),
         containerRuntimeVersion: expect.stringMatching(/^containerd:/),
