@@ -141,6 +141,8 @@ spec:
               set -eu
               port=$(ip -o -4 route show match "$1" scope link | awk '$2 == "dev" { print $3; exit }')
               [ -n "$port" ] || { echo "no port of this machine is in the subnet of $1" >&2 && exit 1; }
+              # The kubelet looks up its host name, and would take the virtual address for its own if that is the lower.
+              echo "$(ip -o -4 route get "$1" | sed 's/.* src \([^ ]*\).*/\1/') $(hostname)" >>/etc/hosts
               cat >/etc/keepalived/keepalived.conf <<END
               global_defs {
                 script_user root

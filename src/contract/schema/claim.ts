@@ -17,6 +17,7 @@ const spec = z.strictObject({
     .describe('Each machine scores the sum of the weights that it matches. The highest scores are chosen.'),
   exclude: machineIds.optional().describe('The ids of machines that it must not take.'),
   staticAddress: flag.optional().describe('It takes only machines that have a static address.'),
+  once: flag.optional().describe('It takes machines only once, and so none in place of a member that is deleted.'),
   placementGroup: someText.optional().describe('A name or id. The claim waits while there is no such group.'),
   template: someText.optional().describe('A name or id. Each member gets a workflow from it.'),
   ...workFields,
@@ -61,6 +62,7 @@ const status = z.object({
     .array(z.string())
     .optional()
     .describe('The ids of machines that were replaced. The claim does not take them again until it is retried.'),
+  spent: z.boolean().optional().describe('With `once`: it has taken its machines, and takes no more.'),
   expiry: expiry.optional().describe('Absent if it has no lifetime, or has expired.'),
   expiredAt: timestamp.optional(),
 });

@@ -91,8 +91,10 @@ export async function advanceClaim(
 ): Promise<StoredClaim> {
   let claim = row;
   const store = async (next: StoredClaim): Promise<void> => {
-    await dropUnneededCopies(tx, row.id, next.members);
-    const status = summarized(claim, next, (await fetchesOf(tx, [row.id]))(row.id).notice);
+    // Only a member's start makes a copy.
+    const mayHaveCopies = next.members.length > 0;
+    if (mayHaveCopies) await dropUnneededCopies(tx, row.id, next.members);
+    const status = summarized(claim, next, mayHaveCopies ? (await fetchesOf(tx, [row.id]))(row.id).notice : '');
     await storeStatus(tx, claimTable, claim, status);
     claim = { ...claim, status };
   };
@@ -101,7 +103,7 @@ export async function advanceClaim(
   const isStopped = row.spec.paused || status.expiredAt !== undefined;
   await dropUnneededCopies(tx, row.id, status.members);
   // Templates read the members from the stored status.
-  await store(!isStopped && status.members.length < count ? await bind(tx, claim, status) : status);
+  await store(!isStopped && !status.spent && status.members.length < count ? await bind(tx, claim, status) : status);
   if (!isStopped && claim.status.state !== 'pending') await store(await startMembers(tx, planning, claim, refused));
   return claim.status;
 }

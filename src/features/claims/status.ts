@@ -20,14 +20,15 @@ export type ClaimKind = Kind<ClaimSpec, ClaimStatus, StoredClaim>;
 export const claimTable: ClaimKind = { schema: claimSchema, table: 'claims' };
 
 function stateOf(spec: ClaimSpec, status: StoredClaim): Pick<ClaimStatus, 'state' | 'message'> {
-  const { members, obstacle, expiredAt } = status;
+  const { members, obstacle, expiredAt, spent } = status;
   if (expiredAt) return { state: 'expired', message: expiredMessage(expiredAt) };
   const { waiting, success, failed } = countJobs(members);
   const missing = spec.count - members.length;
   const why = spec.paused ? 'it is paused' : obstacle;
   if (missing > 0) {
     const wanted = counted(missing, members.length > 0 ? 'more machine' : 'machine');
-    return { state: 'pending', message: `needs ${wanted}${why ? `: ${why}` : ''}` };
+    const reason = spent ? 'it takes machines only once' : why;
+    return { state: 'pending', message: `needs ${wanted}${reason ? `: ${reason}` : ''}` };
   }
   const first = members.find(({ state }) => state === 'failed');
   if (first)
@@ -45,18 +46,21 @@ export function summarized({ name, spec }: ClaimRow, status: StoredClaim, notice
   const members = status.members
     .map((member): Member => (/^(bound|waiting)$/.test(member.state) ? { ...member, ...idle } : member))
     .sort((a, b) => a.index - b.index);
-  const { state, message } = stateOf(spec, { ...status, members });
+  const spent = (spec.once && (status.spent || members.length > 0)) || undefined;
+  const { state, message } = stateOf(spec, { ...status, members, spent });
   const notices = (/^(bound|pending)$/.test(state) ? notice : '') + confirmationNotice(members, 'claim', name);
   const warning = status.expiry?.noticedAt ? `; ${noticeMessage(name, status.expiry)}` : '';
-  return { ...status, members, state, message: message + notices + warning };
+  return { ...status, members, spent, state, message: message + notices + warning };
 }
 
 /** The statuses, updated from the members' records and workflows. A deleted machine is no longer a member. */
 export async function observeClaims(db: Queryable, rows: ClaimRow[]): Promise<StoredClaim[]> {
-  const machines = mapById(await findHardware(db, { claimIds: idsOf(rows) }));
+  const claimIds = idsOf(rows.filter(({ status }) => status.members.length > 0));
+  if (claimIds.length === 0) return rows.map((row) => summarized(row, row.status, ''));
+  const machines = mapById(await findHardware(db, { claimIds }));
   const jobs = rows.flatMap(({ status }) => status.members);
   const outcomes = await outcomesOf(db, jobs);
-  const fetches = await fetchesOf(db, idsOf(rows));
+  const fetches = await fetchesOf(db, claimIds);
   return rows.map((row) => {
     const { id, status } = row;
     const members = status.members.flatMap((member) => {

@@ -82,6 +82,8 @@ export const removeMembers: ClaimVerb<Departure> = async (tx, planning, claim, r
 };
 
 export const replaceMembers: ClaimVerb<Departure> = async (tx, planning, claim, request) => {
+  if (claim.spec.once)
+    throw new IngotError('conflict', `${claim.name} takes machines only once. To replace one, remove its spec.once`);
   const leaving = await namedMembers(tx, claim, request.hardware);
   const difference = request.confirm ? undefined : await howNewMembersDiffer(tx, planning, claim);
   requireConfirmation(

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { ClaimSpec } from '../../contract/schema/claim.ts';
-import { type TemplateSpec, templateSchema } from '../../contract/schema/template.ts';
+import type { TemplateSpec } from '../../contract/schema/template.ts';
 import type { Context } from './context.ts';
 import { type IngotMachineSpec, type Machine, secrets } from './resources.ts';
 import { NotReady } from './subject.ts';
@@ -12,13 +12,13 @@ const STOCK_TEMPLATES = new Map([
   ['talos', 'talos'],
 ]);
 
-interface Bootstrap {
+export interface Bootstrap {
   data: string;
   /** Undefined if nothing says. */
   format?: string;
 }
 
-async function readBootstrap({ kubernetes }: Context, { metadata, spec }: Machine): Promise<Bootstrap> {
+export async function readBootstrap({ kubernetes }: Context, { metadata, spec }: Machine): Promise<Bootstrap> {
   const { dataSecretName: name = '', configRef } = spec.bootstrap;
   const { value, format } = (await kubernetes.get(secrets, { namespace: metadata.namespace, name }))?.data ?? {};
   if (!value) throw new NotReady('WaitingForBootstrapData', `there is no Secret ${name} with the key "value"`);
@@ -50,7 +50,7 @@ export async function workOf(
   const template = given ?? stock;
   if (!template) throw new NotReady('Refused', `no stock template installs the format "${format}". Give spec.template`);
 
-  const { spec } = await context.ingot.get(templateSchema, template);
+  const { spec } = await context.ingot.template(template);
   const { ignition, talos, cloudInit, parameters } = spec as Partial<TemplateSpec>;
   const installs = (ignition && 'ignition') || (talos && 'talos') || (cloudInit && 'cloud-config');
   if (format && stock && installs && installs !== format) {

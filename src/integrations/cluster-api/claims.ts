@@ -1,4 +1,4 @@
-// Each IngotMachine has one claim of one machine. Three rules keep it at one, whenever this process dies:
+// Each IngotMachine has one claim, which takes one machine once. Three rules keep it at one, whenever this process dies:
 //
 // 1. The claim's name is stored on the object, with the finalizer, before the claim exists.
 // 2. A claim is made empty and paused. It asks for a machine only after the API server has shown, later than that, that
@@ -21,9 +21,12 @@ export const LABELS = {
   cluster: 'cluster-api/cluster',
   /** Absent while an IngotCluster holds the machine for its endpoint. */
   machine: 'cluster-api/machine',
-  /** Of what was last asked for. Absent while the claim is empty. */
+  /** Of who last asked for what. Absent while the claim is empty. */
   digest: 'cluster-api/digest',
 };
+
+/** In place of the digest, while the claim is paused because its object is. */
+const HELD = 'held';
 
 const RECHECK_MS = scaled(60_000);
 
@@ -73,45 +76,62 @@ export class OwnClaim {
     const { project, name } = splitName(this.name);
     // With another project's token the claim would seem to be gone.
     if (project !== (await this.ingot.whoami()).project)
-      throw new NotReady('WrongProject', `the claim ${this.name} is not in the project of the provider's token`);
+      throw new NotReady(
+        'WrongProject',
+        `the claim ${this.name} is in another project than the provider's token. Give it a token of that project`,
+      );
     this.record = await this.ingot.get(claimSchema, name).catch(unlessNotFound);
     return this.record;
   }
 
-  /** `specOf` is called after the claim exists, and so may read what must not be older than that. */
-  async ask(specOf: () => Promise<Partial<ClaimSpec>>): Promise<Claim> {
-    const { ingot, labels } = this;
-    const { name } = splitName(this.name ?? '');
-    const empty = { metadata: { name, labels }, spec: { paused: true } };
-    const claim = this.record ?? (await ingot.request<Claim>('POST', '/claims', { body: empty }));
-    this.record = claim;
-    const spec = await specOf();
-    const digest = createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16);
-    if (claim.metadata.labels[LABELS.digest] === digest) return claim;
-    if (!(await this.subject.isCurrent())) throw outdated();
-    const document = {
-      apiVersion: API_VERSION,
-      kind: claimSchema.kind,
-      metadata: { name, revision: claim.metadata.revision, labels: { ...labels, [LABELS.digest]: digest } },
-      // Any later pause is a person's, or that of a restored database.
-      spec: { ...spec, paused: isEmpty(claim) ? false : undefined },
-    };
-    await ingot.request('POST', '/apply', { query: { only: 'update' }, body: [document] });
-    this.record = await ingot.get(claimSchema, name);
-    return this.record;
+  private get asker(): string {
+    return this.subject.object.metadata.uid.slice(0, 8);
   }
 
-  async act(verb: 'pause' | 'renew'): Promise<void> {
-    if (this.record)
-      this.record = await this.ingot.request<Claim>('POST', recordPath(claimSchema, this.record.metadata.id, verb));
+  get isHeld(): boolean {
+    return this.record?.metadata.labels[LABELS.digest] === HELD;
+  }
+
+  private async update({ metadata }: Claim, spec: Partial<ClaimSpec>, digest: string): Promise<void> {
+    const { name, revision } = metadata;
+    const labels = { ...this.labels, [LABELS.digest]: digest };
+    const document = { apiVersion: API_VERSION, kind: claimSchema.kind, metadata: { name, revision, labels }, spec };
+    await this.ingot.request('POST', '/apply', { query: { only: 'update' }, body: [document] });
+  }
+
+  /** `specOf` is called after the claim exists, and so may read what must not be older than that. */
+  async ask(specOf: () => Promise<Partial<ClaimSpec>>): Promise<void> {
+    const { name } = splitName(this.name ?? '');
+    const empty = { metadata: { name, labels: this.labels }, spec: { paused: true } };
+    const claim = this.record ?? (await this.ingot.request<Claim>('POST', '/claims', { body: empty }));
+    this.record = claim;
+    const spec = { ...(await specOf()), once: true };
+    const digest = `${this.asker}-${createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16)}`;
+    if (claim.metadata.labels[LABELS.digest] === digest) return;
+    if (!(await this.subject.isCurrent())) throw outdated();
+    // Any other pause is a person's, or that of a restored database.
+    await this.update(claim, { ...spec, paused: isEmpty(claim) || this.isHeld ? false : undefined }, digest);
+    // The answer is read in another turn, so that in a burst each object first gets its machine.
+    throw outdated();
+  }
+
+  /** For a paused object: it keeps the machine that it has, and stops asking for one. */
+  async hold(): Promise<void> {
+    const claim = await this.read();
+    await this.renew();
+    // What the object's copy in another management cluster has asked for stands.
+    const hasAsked = claim?.metadata.labels[LABELS.digest]?.startsWith(`${this.asker}-`);
+    if (claim && hasAsked && claim.status.state === 'pending' && !claim.status.spent && !claim.spec.paused)
+      await this.update(this.record ?? claim, { ...claim.spec, paused: true }, HELD);
   }
 
   /** A project's claims may expire, and that erases their machines. */
   async renew(): Promise<void> {
     const { expiry } = this.record?.status ?? {};
-    if (!expiry || !this.isOwn) return;
+    if (!this.record || !expiry || !this.isOwn) return;
     const [from, to] = [Date.parse(expiry.renewedAt), Date.parse(expiry.at)];
-    if (Date.now() > from + (to - from) / 4 || expiry.noticedAt) await this.act('renew');
+    if (Date.now() > from + (to - from) / 4 || expiry.noticedAt)
+      this.record = await this.ingot.request<Claim>('POST', recordPath(claimSchema, this.record.metadata.id, 'renew'));
   }
 
   /** When to look at it again though nothing has changed. */

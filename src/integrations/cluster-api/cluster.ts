@@ -1,9 +1,8 @@
-import { providerId } from '../../contract/schema/claim.ts';
 import { hardwareSchema } from '../../contract/schema/hardware.ts';
 import { scaled } from '../../platform/system/time.ts';
 import { OwnClaim } from './claims.ts';
 import { type Context, machinesOf, type Pair } from './context.ts';
-import { controlPlaneSpecOf } from './control-plane.ts';
+import { nextOfControlPlane } from './control-plane.ts';
 import { guardEndpoint, settleEndpoint } from './endpoint.ts';
 import { failureDomainsOf, recentFailures, selectorOf } from './placement.ts';
 import {
@@ -14,6 +13,7 @@ import {
   isControlPlane,
   isManagedElsewhere,
   isPaused,
+  isUnhealthy,
   ownerName,
 } from './resources.ts';
 import { NotReady, Subject } from './subject.ts';
@@ -21,6 +21,8 @@ import { NotReady, Subject } from './subject.ts';
 /** Neither control planes nor the pool are watched. */
 const FIRST_RECHECK_MS = scaled(2000);
 const RECHECK_MS = scaled(30_000);
+/** kubectl makes a cluster's objects one by one, and the domains to offer depend on the control plane's template. */
+const APPLY_MS = 10_000;
 
 type Own = Subject<IngotCluster>;
 
@@ -40,10 +42,13 @@ async function failureDomains(
     return failureDomainsOf(all, { ...all, domains: [] }, labels[topologyKey] ? [labels[topologyKey]] : []);
   }
   const exclude = Object.keys(recentFailures(object));
-  const used = controlPlane.flatMap(({ own: { spec, status } }) =>
-    exclude.map(providerId).includes(spec?.providerID ?? '') ? [] : (status?.failureDomain ?? []),
+  // The replacement of a Machine follows its deletion at once, so the offer must come before its machine is free.
+  const leaving = controlPlane.flatMap(({ machine, own: { status } }) =>
+    machine.metadata.deletionTimestamp && status?.initialization?.provisioned && !isUnhealthy(machine)
+      ? (status.failureDomain ?? [])
+      : [],
   );
-  return failureDomainsOf(all, await ingot.survey({ topologyKey, selector: selectorOf(next), exclude }), used);
+  return failureDomainsOf(all, await ingot.survey({ topologyKey, selector: selectorOf(next), exclude }), leaving);
 }
 
 async function provide(own: Own, claim: OwnClaim, controlPlane: Pair[]): Promise<void> {
@@ -51,9 +56,12 @@ async function provide(own: Own, claim: OwnClaim, controlPlane: Pair[]): Promise
   if (!cluster) throw new NotReady('WaitingForOwner', 'no Cluster owns it yet');
   await own.mark();
   await context.ingot.whoami();
-  const next = await controlPlaneSpecOf(context, cluster);
+  const next = await nextOfControlPlane(context, cluster);
   await settleEndpoint(own, claim, controlPlane, next);
-  const spec = typeof next === 'object' ? next : (controlPlane.at(-1)?.own.spec ?? {});
+  const { metadata, spec: given, status } = own.object;
+  const isNew = !status?.initialization && Date.now() < Date.parse(metadata.creationTimestamp) + APPLY_MS;
+  if (next.unknown instanceof NotReady && given?.failureDomainLabel && isNew) throw next.unknown;
+  const spec = next.spec ?? controlPlane.at(-1)?.own.spec ?? {};
   const domains = await failureDomains(own, claim, controlPlane, spec);
   own.status.failureDomains = domains.length > 0 ? domains : undefined;
   own.status.initialization = { provisioned: true };
@@ -66,8 +74,7 @@ export async function reconcileCluster(context: Context, namespace: string, name
   const claim = new OwnClaim(own);
   if (isPaused(object, own.cluster)) {
     await own.reportPaused();
-    await claim.read();
-    await claim.renew();
+    await claim.hold();
     return claim.recheckMs;
   }
   const controlPlane = machinesOf(context, namespace, own.clusterName ?? '').filter(({ machine }) =>

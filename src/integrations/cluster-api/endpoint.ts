@@ -4,11 +4,13 @@
 import type { Claim } from '../../contract/schema/claim.ts';
 import { LABELS, type OwnClaim } from './claims.ts';
 import type { Pair } from './context.ts';
+import type { Next } from './control-plane.ts';
 import { placementOf } from './placement.ts';
 import {
   ANNOTATIONS,
   annotationOf,
   type Cluster,
+  type Condition,
   type IngotCluster,
   type IngotMachineSpec,
   isControlPlane,
@@ -19,8 +21,10 @@ import {
 import { NotReady, type Subject } from './subject.ts';
 
 const API_PORT = 6443;
-/** Cluster API neither drains nor deletes a Machine that has this annotation. */
-const DELETION_HOOK = 'pre-drain.delete.hook.machine.cluster.x-k8s.io/ingot-api-endpoint';
+/** Cluster API neither drains nor deletes a Machine that has these. It passes over the first for a last control-plane Machine. */
+const DELETION_HOOKS = ['pre-drain', 'pre-terminate'].map(
+  (step) => `${step}.delete.hook.machine.cluster.x-k8s.io/ingot-api-endpoint`,
+);
 
 type Own = Subject<IngotCluster>;
 
@@ -42,6 +46,9 @@ export function endpointClaimFor(
   return first === name ? { name: claim } : undefined;
 }
 
+export const lostEndpoint = (ingotCluster: IngotCluster | undefined): Condition | undefined =>
+  ingotCluster?.status?.conditions?.find(({ reason }) => reason === 'EndpointLost');
+
 function portOf({ object, cluster }: Own): number {
   return object.spec?.controlPlaneEndpoint?.port || cluster?.spec?.clusterNetwork?.apiServerPort || API_PORT;
 }
@@ -50,12 +57,15 @@ async function reserve(own: Own, claim: OwnClaim, spec: IngotMachineSpec, domain
   await own.mark({ [ANNOTATIONS.claim]: claim.name ?? (await claim.newName()) });
   if ((await claim.read()) && !claim.isOwn)
     throw new NotReady('ClaimConflict', `the claim ${claim.name} is another object's. Delete this copy`);
-  if (!claim.record?.status.members.length)
+  if (!claim.record?.status.spent)
     await claim.ask(async () => ({ ...placementOf(spec, own.object, domain), staticAddress: true }));
   const {
     message,
+    spent,
     members: [member],
   } = (claim.record as Claim).status;
+  // No address was given out yet, so another machine will do.
+  if (!member && spent) await claim.release();
   if (!member) throw new NotReady('WaitingForMachine', `with no spec.controlPlaneEndpoint, it ${message}`);
   await own.patch({
     metadata: { annotations: { [ANNOTATIONS.endpointHardware]: member.providerId } },
@@ -63,15 +73,17 @@ async function reserve(own: Own, claim: OwnClaim, spec: IngotMachineSpec, domain
   });
 }
 
-/** An upgrade would otherwise replace the machine, and leave the cluster with no API. A person can remove the hook. */
+/** An upgrade would otherwise replace the machine, and leave the cluster with no API. A person can remove the hooks. */
 export async function guardEndpoint({ context, object, cluster }: Own, controlPlane: Pair[]): Promise<void> {
   const first = annotationOf(object, ANNOTATIONS.endpointMachine);
   const { machine } = controlPlane.find(({ own }) => own.metadata.name === first) ?? {};
   if (!machine) return;
   const isEnding = !cluster || cluster.metadata.deletionTimestamp || object.metadata.deletionTimestamp;
-  const isGuarded = annotationOf(machine, DELETION_HOOK) !== undefined;
-  const set = (value: string | null): Promise<unknown> =>
-    context.kubernetes.patch(machines, machine, { metadata: { annotations: { [DELETION_HOOK]: value } } });
+  const isGuarded = DELETION_HOOKS.some((hook) => annotationOf(machine, hook) !== undefined);
+  const set = (value: string | null): Promise<unknown> => {
+    const annotations = Object.fromEntries(DELETION_HOOKS.map((hook) => [hook, value]));
+    return context.kubernetes.patch(machines, machine, { metadata: { annotations } });
+  };
   if (isEnding && isGuarded) await set(null);
   if (!isEnding && !isGuarded && machine.status?.nodeRef && !machine.metadata.deletionTimestamp) await set('ingot');
 }
@@ -90,22 +102,12 @@ async function handOver(own: Own, claim: OwnClaim, providerId: string, controlPl
     await own.mark({ [ANNOTATIONS.endpointMachine]: first });
 }
 
-/** `next` is what the control plane's next machine will ask for. */
-export async function settleEndpoint(
-  own: Own,
-  claim: OwnClaim,
-  controlPlane: Pair[],
-  next: IngotMachineSpec | 'unknown' | undefined,
-): Promise<void> {
+export async function settleEndpoint(own: Own, claim: OwnClaim, controlPlane: Pair[], next: Next): Promise<void> {
   if (!hasEndpoint(own.object, own.cluster)) {
     const [first] = controlPlane;
     if (first) await reserve(own, claim, first.own.spec ?? {}, first.machine.spec.failureDomain);
-    else if (next === 'unknown')
-      throw new NotReady(
-        'WaitingForControlPlane',
-        'it has no spec.controlPlaneEndpoint, and its control plane or the template of that does not exist yet',
-      );
-    else if (next) await reserve(own, claim, next);
+    else if (next.unknown) throw next.unknown;
+    else if (next.spec) await reserve(own, claim, next.spec);
     else return;
   }
   const providerId = annotationOf(own.object, ANNOTATIONS.endpointHardware);

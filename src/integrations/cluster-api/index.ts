@@ -1,2 +1,2 @@
-export { runProvider } from './provider.ts';
+export { runProvider, TOKEN_HINT } from './provider.ts';
 export { components, PROVIDER, releaseFiles } from './release/files.ts';

@@ -1,11 +1,12 @@
 import type { Claim, Member } from '../../contract/schema/claim.ts';
 import { hardwareSchema, hostnameOf, staticAddresses } from '../../contract/schema/hardware.ts';
 import { scaled } from '../../platform/system/time.ts';
-import { workOf } from './bootstrap.ts';
+import { readBootstrap, workOf } from './bootstrap.ts';
 import { isEmpty, OwnClaim } from './claims.ts';
 import { type Context, ingotClusterName } from './context.ts';
-import { endpointClaimFor } from './endpoint.ts';
+import { endpointClaimFor, lostEndpoint } from './endpoint.ts';
 import { placementOf, recentFailures } from './placement.ts';
+import { notInstalled, withoutMachine } from './reasons.ts';
 import {
   ANNOTATIONS,
   CLUSTER_NAME_LABEL,
@@ -34,8 +35,8 @@ async function currentIngotCluster({ context, namespace, cluster }: Own): Promis
   return name === undefined ? undefined : context.kubernetes.get(ingotClusters, { namespace, name });
 }
 
-/** Stores the name of its claim, once it has all that an install needs. */
-async function nameClaim(own: Own, claim: OwnClaim, machine: Machine): Promise<void> {
+/** Stores the name of its claim, once it has all that an install needs. Returns whether that claim is still to be made. */
+async function nameClaim(own: Own, claim: OwnClaim, machine: Machine): Promise<boolean> {
   const wait = async (reason: string, message: string): Promise<never> => {
     await own.mark();
     throw new NotReady(reason, message);
@@ -44,9 +45,12 @@ async function nameClaim(own: Own, claim: OwnClaim, machine: Machine): Promise<v
     await wait('WaitingForCluster', `the infrastructure of the Cluster ${own.clusterName} is not provisioned yet`);
   if (!machine.spec.bootstrap.dataSecretName)
     await wait('WaitingForBootstrapData', 'its Machine has no bootstrap data yet');
+  const lost = lostEndpoint(cachedIngotCluster(own));
+  if (lost) await wait(lost.reason, `its cluster has no API: ${lost.message}`);
   const reserved = endpointClaimFor(own.name, machine, cachedIngotCluster(own), own.cluster);
   if (reserved === 'undecided') await wait('WaitingForCluster', "the cluster's endpoint has no machine yet");
   await own.mark({ [ANNOTATIONS.claim]: typeof reserved === 'object' ? reserved.name : await claim.newName() });
+  return reserved === undefined;
 }
 
 async function describe(own: Own, { hardwareId }: Member): Promise<void> {
@@ -62,50 +66,36 @@ async function describe(own: Own, { hardwareId }: Member): Promise<void> {
   ];
 }
 
-async function install(own: Own, claim: OwnClaim, machine: Machine): Promise<void> {
+/** Until it has a machine, the claim follows the spec and the list of failed machines. */
+async function ask(own: Own, claim: OwnClaim, machine: Machine): Promise<void> {
   const { spec = {} } = own.object;
-  const before = claim.record;
-  // Until it has a machine, the claim follows the spec and the list of failed machines.
-  if (!before?.status.expiredAt && !(before?.spec.template && before.status.members.length > 0))
-    await claim.ask(async () => {
-      const [work, ingotCluster] = await Promise.all([workOf(own.context, spec, machine), currentIngotCluster(own)]);
-      return { ...placementOf(spec, ingotCluster, machine.spec.failureDomain), ...work };
-    });
-  const {
-    state,
-    message,
-    members: [member],
-  } = (claim.record as Claim).status;
-  if (member) await describe(own, member);
-  else Object.assign(own.status, { hardware: undefined, failureDomain: undefined, addresses: undefined });
-  if (state === 'expired') throw new NotReady('MachineLost', message);
-  if (!member) throw new NotReady('WaitingForMachine', message);
-  if (state === 'failed') throw new NotReady('InstallFailed', `${member.hardware}: ${member.message}`);
-  if (state !== 'ready') throw new NotReady('Installing', `${member.hardware}: ${member.message ?? message}`);
-  await own.patch({ spec: { providerID: member.providerId } });
-}
-
-async function keep(own: Own, claim: OwnClaim, providerId: string): Promise<void> {
-  // A claim takes another machine in place of one that is deleted. This one's Node could never be that machine's.
-  if (claim.record && !claim.record.spec.paused && !claim.record.status.expiredAt) await claim.act('pause');
-  const member = claim.record?.status.members.find((each) => each.providerId === providerId);
-  if (!member) {
-    const why = claim.record?.status.expiredAt ? claim.record.status.message : 'it was released or deleted in Ingot';
-    throw new NotReady('MachineLost', `${providerId} has left its claim: ${why}. Delete the Machine`);
-  }
-  if (!own.status.hardware) await describe(own, member);
-  own.status.initialization = { provisioned: true };
+  const { spec: asked, status } = claim.record ?? {};
+  if (spec.providerID || status?.expiredAt || (asked?.template && status?.spent && !claim.isHeld)) return;
+  await claim.ask(async () => {
+    const [work, ingotCluster] = await Promise.all([workOf(own.context, spec, machine), currentIngotCluster(own)]);
+    return { ...placementOf(spec, ingotCluster, machine.spec.failureDomain), ...work };
+  });
 }
 
 async function provide(own: Own, claim: OwnClaim, machine: Machine | undefined): Promise<void> {
   if (!machine) throw new NotReady('WaitingForOwner', 'no Machine owns it yet');
-  if (claim.name === undefined) await nameClaim(own, claim, machine);
+  const isNew = claim.name === undefined && (await nameClaim(own, claim, machine));
   await own.mark();
-  if ((await claim.read()) && !claim.isOwn)
+  if (!isNew && (await claim.read()) && !claim.isOwn)
     throw new NotReady('ClaimConflict', `the claim ${claim.name} is another object's. Delete this copy`);
   await claim.renew();
-  if (!own.object.spec?.providerID) await install(own, claim, machine);
-  await keep(own, claim, own.object.spec?.providerID ?? '');
+  await ask(own, claim, machine);
+  const { record } = claim;
+  const { providerID } = own.object.spec ?? {};
+  const member = record?.status.members.find(({ providerId }) => providerId === (providerID ?? providerId));
+  if (!record || !member) throw withoutMachine(record, providerID, machine);
+  // Cluster API finds the Node and the etcd member by it, also if the install fails after the machine has joined.
+  if (!providerID) await own.patch({ spec: { providerID: member.providerId } });
+  const { status } = own.object;
+  const isReady = status?.initialization?.provisioned || record.status.state === 'ready';
+  if (!status?.hardware || (isReady && !status.initialization?.provisioned)) await describe(own, member);
+  if (!isReady) throw await notInstalled(record, member, () => readBootstrap(own.context, machine));
+  own.status.initialization = { provisioned: true };
 }
 
 /** Tells the cluster to avoid the machine, if it goes because it has failed. */
@@ -132,8 +122,7 @@ export async function reconcileMachine(context: Context, namespace: string, name
   const claim = new OwnClaim(own, name);
   if (isPaused(object, own.cluster)) {
     await own.reportPaused();
-    await claim.read();
-    await claim.renew();
+    await claim.hold();
   } else if (!object.metadata.deletionTimestamp) await own.settle(() => provide(own, claim, machine));
   else if (own.hasFinalizer)
     await own.settle(async () => {

@@ -32,7 +32,10 @@ function nodeOf({ status }: IngotMachine, all: Node[]): Node | undefined {
 export async function reconcileNodes(context: Context, namespace: string, name: string): Promise<number | undefined> {
   const cluster = context.clusters.get(namespace, name);
   const waiting = machinesOf(context, namespace, name).flatMap(({ machine, own }) =>
-    own.spec?.providerID && !machine.status?.nodeRef && !machine.metadata.deletionTimestamp && !isPaused(own, cluster)
+    own.status?.initialization?.provisioned &&
+    !machine.status?.nodeRef &&
+    !machine.metadata.deletionTimestamp &&
+    !isPaused(own, cluster)
       ? own
       : [],
   );

@@ -70,11 +70,11 @@ export function placementOf(
 
 /**
  * A control plane puts its next machine in the emptiest domain that is offered to it, and waits there for ever. So it is
- * offered only those in `used`, which have its machines now, and those where it can get one.
+ * offered only those where it can get one, and those in `promised`. Offered none, it takes a machine anywhere.
  */
-export function failureDomainsOf(all: PoolSurvey, forControlPlane: PoolSurvey, used: string[]): FailureDomain[] {
+export function failureDomainsOf(all: PoolSurvey, forControlPlane: PoolSurvey, promised: string[]): FailureDomain[] {
   const open = forControlPlane.domains.flatMap(({ name, free, wiping }) => (name && free + wiping > 0 ? name : []));
-  const offered = new Set([...used, ...open]);
+  const offered = new Set([...promised, ...open]);
   const names = new Set([...offered, ...all.domains.flatMap(({ name }) => name || [])]);
   return [...names]
     .slice(0, MAX_DOMAINS)

@@ -28,6 +28,9 @@ export interface ProviderOptions {
   signal: AbortSignal;
 }
 
+export const TOKEN_HINT =
+  'Make one with: ingot token create cluster-api --role operator --project PROJECT --expires never';
+
 /** Says which change starts which reconciliation. */
 function startQueues(context: Context, namespace: string | undefined, signal: AbortSignal): void {
   const queue = (kind: string, reconcile: typeof reconcileMachine): Queue =>
@@ -51,14 +54,29 @@ function startQueues(context: Context, namespace: string | undefined, signal: Ab
     if (kinds.isControlPlane(machine)) addCluster(namespace, machine.spec.clusterName);
   };
 
-  context.ingotMachines.onChange(({ metadata }) => machines.add(metadata.namespace, metadata.name));
+  const addMachine = (namespace: string, name: string | undefined): void => {
+    const own = context.ingotMachines.get(namespace, name);
+    const machine = own && context.machines.get(namespace, kinds.ownerName(own, 'Machine'));
+    // A new Machine's objects come in several steps, and to report each of them would double the writes.
+    if (!machine?.spec.bootstrap.dataSecretName) machines.addSoon(namespace, name);
+    else machines.add(namespace, name, { first: !kinds.annotationOf(own, kinds.ANNOTATIONS.claim) });
+  };
+
+  context.ingotMachines.onChange(
+    ({ metadata }) => addMachine(metadata.namespace, metadata.name),
+    // Its provider id and its conditions are this process's own writing.
+    ({ metadata: { labels, annotations, ownerReferences, finalizers, deletionTimestamp }, spec, status }) => [
+      [labels, annotations, ownerReferences, finalizers, deletionTimestamp],
+      [{ ...spec, providerID: undefined }, status?.initialization],
+    ],
+  );
   context.ingotMachines.onChange(
     (own) => machineChanged(context.machines.get(own.metadata.namespace, kinds.ownerName(own, 'Machine'))),
-    ({ metadata, spec, status }) => [metadata.ownerReferences, metadata.annotations, spec, status?.addresses],
+    ({ metadata, spec, status }) => [metadata.ownerReferences, metadata.annotations, spec, status?.initialization],
   );
   context.machines.onChange(
     (machine) => {
-      machines.add(machine.metadata.namespace, ingotMachineName(machine));
+      addMachine(machine.metadata.namespace, ingotMachineName(machine));
       machineChanged(machine);
     },
     ({ metadata, spec, status }) => [metadata.deletionTimestamp, spec, status?.nodeRef],
@@ -89,12 +107,8 @@ function startQueues(context: Context, namespace: string | undefined, signal: Ab
     // An empty claim is nearly always about to be filled, by the reconciliation that has made it.
     if (claim && isEmpty(claim)) setTimeout(() => sweeps.add(namespace, claim.metadata.id), SWEEP_MS).unref();
     else machines.add(namespace, machine);
-    const ingotCluster = context.ingotClusters.get(
-      namespace ?? '',
-      ingotClusterName(context.clusters.get(namespace ?? '', labels[LABELS.cluster])),
-    );
-    const isEndpoint = !machine || machine === kinds.annotationOf(ingotCluster, kinds.ANNOTATIONS.endpointMachine);
-    if (isEndpoint || !claim) clusters.add(namespace, ingotCluster?.metadata.name);
+    // Any machine that is taken or released may change the failure domains that have a free one.
+    clusters.addSoon(namespace, ingotClusterName(context.clusters.get(namespace ?? '', labels[LABELS.cluster])));
   });
 }
 
@@ -121,10 +135,13 @@ async function checkToken(ingot: Ingot, log: Log): Promise<void> {
     if (error.code !== 'unavailable') throw error;
     log.warn(error.message);
   });
-  if (identity && !hasRole(identity.role, 'operator')) {
-    const hint = 'Make one with: ingot token create cluster-api --role operator --project PROJECT';
-    throw new IngotError('forbidden', `the token "${identity.name}" has the role ${identity.role}. ${hint}`);
-  }
+  if (!identity) return;
+  const { name, role, project, expiresAt } = identity;
+  const warn = (problem: string): void => log.warn(`the token "${name}" ${problem}. ${TOKEN_HINT}`);
+  if (!hasRole(role, 'operator'))
+    throw new IngotError('forbidden', `the token "${name}" has the role ${role}. ${TOKEN_HINT}`);
+  if (!project) warn("is the site's, so a cluster can take any available machine");
+  if (expiresAt) warn(`expires at ${expiresAt}`);
 }
 
 /** Runs until `signal` ends it. */

@@ -4,6 +4,7 @@ import { scaled } from '../../platform/system/time.ts';
 import { KubernetesError } from './kubernetes/api.ts';
 
 const WORKERS = 8;
+const SOON_MS = scaled(1000);
 const FIRST_RETRY_MS = 200;
 const LAST_RETRY_MS = scaled(10_000);
 
@@ -17,6 +18,9 @@ export const isStale = (error: unknown): boolean =>
 /** Reconciles each object that is added, never twice at a time, and again after a failure. */
 export class Queue {
   private readonly waiting = new Set<string>();
+  /** Those of `waiting` that go before the others. */
+  private readonly first = new Set<string>();
+  private readonly soon = new Set<string>();
   private readonly running = new Set<string>();
   private readonly failures = new Map<string, number>();
   private readonly timers = new Map<string, NodeJS.Timeout>();
@@ -28,8 +32,18 @@ export class Queue {
     private readonly log: Log,
   ) {}
 
-  add(namespace: string | undefined, name: string | undefined): void {
-    if (namespace && name) this.enqueue(`${namespace}/${name}`);
+  add(namespace: string | undefined, name: string | undefined, { first = false } = {}): void {
+    if (!namespace || !name) return;
+    if (first) this.first.add(`${namespace}/${name}`);
+    this.enqueue(`${namespace}/${name}`);
+  }
+
+  /** For changes that come in bursts, which one reconciliation will do for. */
+  addSoon(namespace: string | undefined, name: string | undefined): void {
+    const key = `${namespace}/${name}`;
+    if (this.soon.has(key)) return;
+    this.soon.add(key);
+    setTimeout(() => this.soon.delete(key) && this.add(namespace, name), SOON_MS).unref();
   }
 
   private enqueue(key: string): void {
@@ -38,14 +52,16 @@ export class Queue {
   }
 
   private startNext(): void {
-    for (const key of this.waiting) {
-      if (this.running.size === WORKERS || this.signal.aborted) return;
-      if (!this.running.has(key)) void this.run(key);
-    }
+    for (const keys of [this.first, this.waiting])
+      for (const key of keys) {
+        if (this.running.size === WORKERS || this.signal.aborted) return;
+        if (!this.running.has(key)) void this.run(key);
+      }
   }
 
   private async run(key: string): Promise<void> {
     this.waiting.delete(key);
+    this.first.delete(key);
     this.running.add(key);
     clearTimeout(this.timers.get(key));
     this.timers.delete(key);

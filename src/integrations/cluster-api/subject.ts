@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { asStored } from '../../contract/schema/collections.ts';
 import { formatError, IngotError } from '../../contract/schema/errors.ts';
+import { maskUrls } from '../../contract/schema/private-fields.ts';
 import type { Context } from './context.ts';
-import type { Changes, Kind } from './kubernetes/api.ts';
+import { type Changes, type Kind, KubernetesError } from './kubernetes/api.ts';
 import {
   annotationOf,
   type Cluster,
@@ -28,12 +29,21 @@ export class NotReady extends Error {
 
 type Finding = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
 
-const ready = (status: Condition['status'], reason: string, message = ''): Finding => ({
-  type: 'Ready',
+const finding = (type: string, status: Condition['status'], reason: string, message = ''): Finding => ({
+  type,
   status,
   reason,
   message: message.slice(0, MAX_MESSAGE),
 });
+
+/** Undefined for an error that says nothing about the object. */
+function failureOf(error: unknown): Finding | undefined {
+  if (error instanceof KubernetesError && error.status === 403)
+    return finding('Synced', 'False', 'Refused', `${error.message}. Add that right to the ClusterRole ingot-provider`);
+  if (!(error instanceof IngotError)) return undefined;
+  const isDown = ['unavailable', 'internal', 'rate_limited'].includes(error.code);
+  return finding('Synced', 'False', isDown ? 'IngotUnavailable' : 'Refused', maskUrls(formatError(error)));
+}
 
 /** The IngotCluster or IngotMachine of one reconciliation, kept current through its own changes. */
 export class Subject<T extends IngotCluster | IngotMachine> {
@@ -96,13 +106,13 @@ export class Subject<T extends IngotCluster | IngotMachine> {
   private async report(...findings: Finding[]): Promise<void> {
     const { context, kind, object } = this;
     const before = object.status?.conditions ?? [];
-    const conditions = findings.map((finding): Condition => {
-      const same = before.find(({ type, status }) => type === finding.type && status === finding.status);
+    const conditions = findings.map((found): Condition => {
+      const same = before.find(({ type, status }) => type === found.type && status === found.status);
       const lastTransitionTime = same?.lastTransitionTime ?? new Date().toISOString().replace(/\.\d+/, '');
-      return { ...finding, observedGeneration: object.metadata.generation, lastTransitionTime };
+      return { ...found, observedGeneration: object.metadata.generation, lastTransitionTime };
     });
-    conditions.push(...before.filter(({ type }) => findings.every((finding) => finding.type !== type)));
-    conditions.sort((a, b) => b.type.localeCompare(a.type));
+    conditions.push(...before.filter(({ type }) => findings.every((found) => found.type !== type)));
+    conditions.sort((a, b) => Number(b.type === 'Ready') - Number(a.type === 'Ready') || a.type.localeCompare(b.type));
     const status = { ...this.status, conditions };
     if (isDeepStrictEqual(asStored({ ...object.status, ...status }), object.status)) return;
     const withNulls = Object.fromEntries(Object.entries(status).map(([key, value]) => [key, value ?? null]));
@@ -113,25 +123,25 @@ export class Subject<T extends IngotCluster | IngotMachine> {
   }
 
   reportPaused(): Promise<void> {
-    return this.report({ type: 'Paused', status: 'True', reason: 'Paused', message: '' });
+    return this.report(finding('Paused', 'True', 'Paused'));
   }
 
   /** Runs `work`, and stores the status that follows from it. The object is ready if `work` returns. */
   async settle(work: () => Promise<void>): Promise<void> {
-    const running: Finding = { type: 'Paused', status: 'False', reason: 'NotPaused', message: '' };
+    const [running, synced] = [finding('Paused', 'False', 'NotPaused'), finding('Synced', 'True', 'Synced')];
     try {
       await work();
     } catch (error) {
-      if (error instanceof NotReady) return this.report(running, ready('False', error.reason, error.message));
-      if (!(error instanceof IngotError)) throw error;
-      const isDown = ['unavailable', 'internal', 'rate_limited'].includes(error.code);
+      if (error instanceof NotReady)
+        return this.report(running, synced, finding('Ready', 'False', error.reason, error.message));
+      const failure = failureOf(error);
+      if (!failure) throw error;
       // A cluster runs on without Ingot, and Cluster API would count its machines as unavailable.
       const { metadata, status } = this.object;
       const isServing = status?.initialization?.provisioned && !metadata.deletionTimestamp;
-      const failure = ready('False', isDown ? 'IngotUnavailable' : 'Refused', formatError(error));
-      await this.report(running, ...(isServing ? [] : [failure]));
+      await this.report(running, failure, ...(isServing ? [] : [{ ...failure, type: 'Ready' }]));
       throw new Error(failure.message);
     }
-    if (!this.object.metadata.deletionTimestamp) await this.report(running, ready('True', 'Ready'));
+    if (!this.object.metadata.deletionTimestamp) await this.report(running, synced, finding('Ready', 'True', 'Ready'));
   }
 }

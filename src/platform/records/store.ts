@@ -44,8 +44,11 @@ export async function findRow<Spec, Stored>(
   reference: string,
   { lock }: Lookup = {},
 ): Promise<Row<Spec, Stored> | undefined> {
-  for (const name of namesMeant(db.scope, kind, reference)) {
-    const [named] = await rowsWith(db, kind, 'name', [name], lock);
+  const names = namesMeant(db.scope, kind, reference);
+  // A lock must not fall on a record that another name hides.
+  for (const some of lock ? names.map((name) => [name]) : [names]) {
+    const rows = await rowsWith(db, kind, 'name', some, lock);
+    const [named] = rows.sort((a, b) => names.indexOf(a.name) - names.indexOf(b.name));
     if (named) return named;
   }
   const id = isUuid(reference) ? reference : await kind.locate?.(db, reference);

@@ -318,3 +318,39 @@ it('comes into another database paused, with its members, and starts nothing', a
   expect((await other.ok('POST', '/claims/m/resume')).spec.paused).toBeUndefined();
   expect((await other.ok('GET', '/workflows')).items).toEqual([]);
 });
+
+describe('limits on what a claim takes', () => {
+  it('a claim passes over the machines that it excludes, and those with no static address if it asks for one', async () => {
+    const [first] = await available(server, 'picky', [{}, {}], { addressed: true });
+    await available(server, 'leased', [{}]);
+    const spec = {
+      count: 2,
+      selector: 'pool in (picky,leased)',
+      exclude: [(await server.ok('GET', `/hardware/${first}`)).metadata.id],
+      staticAddress: true,
+    };
+    await claim('picky', spec);
+    expect((await status('picky')).message).toBe(
+      'needs 2 machines: 3 match, 3 are free, 1 lacks the static address that the claim needs, 1 is excluded',
+    );
+    await claim('picky', { ...spec, count: 1 });
+    expect((await status('picky')).members).toMatchObject([{ hardware: 'picky-1' }]);
+  });
+
+  it('with `once`, a claim takes no machine in place of a member that is deleted, until that is removed', async () => {
+    const [first, second] = await available(server, 'once', [{}, {}]);
+    await claim('once', { once: true });
+    const replacing = await server.api('POST', '/claims/once/replace', { hardware: [first], confirm: true });
+    expect(replacing.body.message).toContain('takes machines only once');
+    await server.ok('DELETE', `/hardware/${first}?force=true&confirm=true`);
+    // This tries to take machines in the request itself.
+    await server.ok('POST', '/claims/once/resume');
+    expect(await status('once')).toMatchObject({
+      message: 'needs 1 machine: it takes machines only once',
+      members: [],
+      spent: true,
+    });
+    await claim('once', {});
+    await expect.poll(() => status('once')).toMatchObject({ members: [{ hardware: second }] });
+  });
+});

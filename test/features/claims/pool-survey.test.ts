@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { TestServer } from '../../support/server.ts';
 import { mergeStatuses } from '../../support/statuses.ts';
-import { available, inRacks, record, register, statusOf } from '../jobs/support.ts';
+import { available, inRacks, record, register } from '../jobs/support.ts';
 import { inventory } from '../lifecycle/support.ts';
 import { newProject } from '../projects/support.ts';
 
@@ -59,16 +59,4 @@ test('a selector and a list of ids narrow it, and a bad one is refused', async (
   expect((await ours.api('POST', '/pool/survey', { selector: 'a b' })).body.problems).toMatchObject([
     { field: 'selector' },
   ]);
-});
-
-test('a claim passes over the machines that it excludes, and those with no static address if it asks for one', async () => {
-  const [first] = await available(server, 'picky', [{}, {}], { addressed: true });
-  await available(server, 'leased', [{}]);
-  const spec = { count: 2, selector: 'pool in (picky,leased)', exclude: [await idOf(first)], staticAddress: true };
-  await server.apply([record('Claim', 'picky', spec)]);
-  expect((await statusOf(server, '/claims/picky')).message).toBe(
-    'needs 2 machines: 3 match, 3 are free, 1 lacks the static address that the claim needs, 1 is excluded',
-  );
-  await server.apply([record('Claim', 'picky', { ...spec, count: 1 })]);
-  expect((await statusOf(server, '/claims/picky')).members).toMatchObject([{ hardware: 'picky-1' }]);
 });

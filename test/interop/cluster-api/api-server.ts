@@ -24,12 +24,13 @@ export function apiVersionOf(kind: string) {
   return Object.entries(GROUPS).find(([start]) => kind.startsWith(start))?.[1] ?? 'cluster.x-k8s.io/v1beta2';
 }
 
-function schemaless(kind: string) {
+function schemaless([kind, apiVersion]: [string, string]) {
+  const [group, name] = apiVersion.split('/');
   const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  const versions = [{ name: 'v1beta2', served: true, storage: true, schema, subresources: { status: {} } }];
-  const spec = { group: 'cluster.x-k8s.io', scope: 'Namespaced', names: { kind, plural }, versions };
-  const metadata = { name: `${plural}.cluster.x-k8s.io` };
+  const versions = [{ name, served: true, storage: true, schema, subresources: { status: {} } }];
+  const spec = { group, scope: 'Namespaced', names: { kind, plural }, versions };
+  const metadata = { name: `${plural}.${group}` };
   return { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', metadata, spec };
 }
 
@@ -156,14 +157,19 @@ export class ApiServer {
     return this.output(this.kubectlPath, [...flags, ...args], input);
   }
 
+  /** Kinds that take any object, each with its API version. */
+  async addKinds(kinds: Record<string, string>) {
+    const items = Object.entries(kinds).map(schemaless);
+    await this.kubectl(['apply', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  }
+
   /** Installs Cluster API's CRDs and the provider's components. Returns the token of the provider's service account. */
   async installProvider(crds = ['cluster.x-k8s.io_clusters.yaml', 'cluster.x-k8s.io_machines.yaml']) {
     const apply = ['apply', '--server-side'];
     if (hasRealCrds) await this.kubectl([...apply, ...crds.flatMap((name) => ['-f', join(CRDS, name)])]);
     else {
       console.warn(`WITHOUT CLUSTER API'S CRDS: ${CRDS} does not exist. Name a folder of them in CLUSTER_API_CRDS`);
-      const items = ['Cluster', 'Machine'].map(schemaless);
-      await this.kubectl([...apply, '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+      await this.addKinds({ Cluster: apiVersionOf('Cluster'), Machine: apiVersionOf('Machine') });
     }
     const { stdout } = await launch(INGOT, ['cluster-api', 'manifests']).exited;
     await this.kubectl([...apply, '--warnings-as-errors', '-f', '-'], stdout);

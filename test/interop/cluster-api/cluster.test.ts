@@ -76,9 +76,7 @@ test('three control-plane machines go into three racks, and three workers anywhe
   }
   await Promise.all(workers('a', 0, 1, 2).map((name) => add(name, 'v1.33.0')));
   expect(new Set(Object.values(await pairs())).size).toBe(6);
-  await expect
-    .poll(async () => (await cluster.get('IngotCluster')).status.failureDomains.map(({ controlPlane }) => controlPlane))
-    .toEqual([true, true, true, false]);
+  await expect.poll(() => cluster.offeredDomains()).toEqual([]);
 });
 
 test('it scales to five workers, and a sixth says why it waits', async () => {
@@ -102,6 +100,9 @@ test('an upgrade replaces each machine with itself, erased', async () => {
   const before = Object.entries(await pairs());
   const replace = async (role: string) => {
     for (const [name, hardware] of before.filter(([name]) => name.startsWith(role))) {
+      await cluster.startDeleting(name);
+      const { failureDomain } = (await cluster.get('Machine', name)).spec;
+      if (failureDomain) await expect.poll(() => cluster.offeredDomains()).toEqual([failureDomain]);
       await cluster.deleteMachine(name);
       expect((await add(name.replace('-a-', '-b-'), 'v1.34.3')).status.hardware).toBe(hardware);
       expect([site.wipesOf(hardware), site.seeds.get(hardware).length]).toEqual([1, 2]);

@@ -1,53 +1,41 @@
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { MASK } from '../../../src/contract/schema/record.ts';
 import { inRacks, plain, record } from '../../features/jobs/support.ts';
 import { inventory } from '../../features/lifecycle/support.ts';
 import { memberOf } from '../../features/projects/support.ts';
 import { certificate, talosConfig } from '../../support/other-systems.ts';
+import { INGOT, launch } from '../../support/processes.ts';
 import { mergeStatuses } from '../../support/statuses.ts';
 import { ApiServer } from './api-server.ts';
 import { GiB, Site } from './site.ts';
 import { conditionOf, type MachineOptions, StandIn } from './stand-in.ts';
 
 const CLAIM = 'ingot.infrastructure.cluster.x-k8s.io/claim';
-const HOOK = 'pre-drain.delete.hook.machine.cluster.x-k8s.io/ingot-api-endpoint';
 const given = { controlPlaneEndpoint: { host: '192.0.2.10', port: 6443 } };
 
 const site = new Site();
 let api: ApiServer;
 let kubeconfig: string;
 
-/** All that the provider reads of a control plane. */
-const CONTROL_PLANE_CRD = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: 'otherplanes.controlplane.cluster.x-k8s.io' },
-  spec: {
-    ...{
-      group: 'controlplane.cluster.x-k8s.io',
-      scope: 'Namespaced',
-      names: { kind: 'OtherPlane', plural: 'otherplanes' },
-    },
-    versions: [
-      {
-        ...{ name: 'v1alpha3', served: true, storage: true },
-        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
-      },
-    ],
-  },
+const PLANES = {
+  NewPlane: 'controlplane.cluster.x-k8s.io/v1beta2',
+  /** As Talos's: its group's preferred version is another provider's. */
+  OldPlane: 'controlplane.cluster.x-k8s.io/v1alpha3',
+  ForeignPlane: 'planes.example.com/v1',
 };
 
 beforeAll(async () => {
   [api] = await Promise.all([ApiServer.start(), site.start()]);
-  await api.kubectl(['apply', '-f', '-'], JSON.stringify(CONTROL_PLANE_CRD));
+  await api.addKinds(PLANES);
   kubeconfig = await api.kubeconfig('provider', { token: await api.installProvider() });
   site.startProvider(kubeconfig);
 }, 600_000);
 
 afterAll(async () => {
   await Promise.all([site.stop(), api?.stop()]);
-  expect(site.complaints).toEqual([]);
+  expect(site.complaints.filter((line) => !line.includes('foreignplanes'))).toEqual([]);
 });
 
 /** A cluster and a pool of machines, both with this name. */
@@ -57,6 +45,24 @@ class Case extends StandIn {
     const cluster = await new Case(api, name).addCluster(spec);
     await cluster.provisionCluster();
     return cluster;
+  }
+
+  static withReferenceTo(kind: string, name: string, spec: object) {
+    const controlPlaneRef = { apiGroup: PLANES[kind].split('/')[0], kind, name };
+    return new Case(api, name).addCluster(spec, { clusterSpec: { controlPlaneRef } });
+  }
+
+  async addControlPlane(kind: string) {
+    const { name } = this;
+    await this.create('IngotMachineTemplate', name, { spec: { template: { spec: { selector: { pool: name } } } } });
+    const infrastructureRef = { kind: 'IngotMachineTemplate', name };
+    const spec =
+      kind === 'OldPlane'
+        ? { infrastructureTemplate: infrastructureRef }
+        : { machineTemplate: { spec: { infrastructureRef } } };
+    const plane = { apiVersion: PLANES[kind], kind, metadata: { name }, spec };
+    await api.request('POST', `/apis/${plane.apiVersion}/namespaces/${name}/${kind.toLowerCase()}s`, plane);
+    return this;
   }
 
   add(name: string, { spec, ...options }: MachineOptions = {}) {
@@ -122,6 +128,17 @@ describe('the order of the contract', () => {
     await expect.poll(() => cluster.get('IngotMachine', 'old')).toBeUndefined();
     expect(await isPaused('IngotMachine', 'marked')).toBe(true);
     expect(site.wipesOf('paused-1')).toBe(0);
+  });
+
+  test('one that waits for a machine takes none while it is paused', async () => {
+    const cluster = await Case.start('held', []);
+    await cluster.add('a');
+    await cluster.says('a', 'WaitingForMachine');
+    await cluster.pause(true);
+    await expect.poll(() => site.claims('held')).toMatchObject([{ spec: { paused: true } }]);
+    await site.add('held', plain(1));
+    await cluster.pause(false);
+    expect((await cluster.provisionMachine('a')).status.hardware).toBe('held-0');
   });
 
   test('it leaves an IngotCluster to whoever manages it, and still installs its machines', async () => {
@@ -210,6 +227,28 @@ describe('placement', () => {
     await cluster.says('c', 'WaitingForMachine', 'needs 1 machine: 3 match, 1 is free, in only 1 feed');
   });
 
+  test('a control plane is offered only racks that it can get a machine in, from the start and in an upgrade', async () => {
+    await site.add('uneven', inRacks('u1', 'u1', 'u2'));
+    await site.add('uneven-workers', inRacks('u0'));
+    const cluster = await Case.withReferenceTo('NewPlane', 'uneven', { ...given, failureDomainLabel: 'rack' });
+    await cluster.says('uneven', 'WaitingForControlPlane', '', 'IngotCluster');
+    await cluster.addControlPlane('NewPlane');
+    expect(await cluster.offeredDomains()).toEqual(['u1', 'u2']);
+    const install = async (name: string, offered: string[], version: string) => {
+      await expect.poll(() => cluster.offeredDomains()).toEqual(offered);
+      return (await cluster.install(name, { isControlPlane: true, version })).status.failureDomain;
+    };
+    expect(await install('a', ['u1', 'u2'], 'v1.33.0')).toBe('u1');
+    expect(await install('b', ['u1', 'u2'], 'v1.33.0')).toBe('u2');
+    expect(await install('c', ['u1'], 'v1.33.0')).toBe('u1');
+    for (const [name, rack] of Object.entries({ a: 'u1', c: 'u1', b: 'u2' })) {
+      await cluster.deleteMachine(name);
+      expect(await install(`new-${name}`, [rack], 'v1.34.3')).toBe(rack);
+    }
+    await cluster.add('pinned', { isControlPlane: true, failureDomain: 'u2' });
+    await cluster.says('pinned', 'WaitingForMachine', 'If the failure domain u2 will have no free machine, delete');
+  });
+
   test('a template tells the autoscaler what its smallest machine has', async () => {
     const cluster = await Case.start('sized', plain(2));
     const sized = (cpuThreads: number, memory: number) => ({ inventory: inventory({ cpuThreads, memory }) });
@@ -229,13 +268,31 @@ describe('placement', () => {
 describe('failures', () => {
   test("a failed install gives Ingot's reason, and its replacement takes another machine", async () => {
     const cluster = await Case.start('failing', plain(2));
-    site.broken.add('failing-0');
+    site.broken.set('failing-0', 'the disk is on fire');
     await cluster.add('a');
     await cluster.says('a', 'InstallFailed', 'the disk is on fire');
-    expect((await cluster.get('IngotMachine', 'a')).spec.providerID).toBeUndefined();
+    const { spec, status } = await cluster.get('IngotMachine', 'a');
+    expect([spec.providerID, status.initialization]).toEqual([expect.stringMatching(/^ingot:/), undefined]);
     await cluster.deleteMachine('a');
     await expect.poll(() => site.phases('failing')).toEqual(['available', 'available']);
     expect((await cluster.install('b')).status.hardware).toBe('failing-1');
+  });
+
+  test('a failure that quotes the bootstrap data is masked, and its claim can be retried', async () => {
+    const cluster = await Case.start('quoting', plain(1));
+    site.broken.set('quoting-0', 'kubeadm exited with code 1: bad token abcdef.0123456789abcdef');
+    await cluster.add('a', { bootstrap: { value: '#cloud-config\n# abcdef.0123456789abcdef\n' } });
+    await cluster.says('a', 'InstallFailed', `exited with code 1: ${MASK}. Read "ingot workflow logs`);
+    const retry = async () => {
+      const { message } = conditionOf(await cluster.get('IngotMachine', 'a'));
+      await site.project.ok('POST', `/claims/${/ingot claim retry (\S+)$/.exec(message)[1]}/retry`);
+    };
+    site.broken.set('quoting-0', 'kubeadm exited with code 1: no space left');
+    await retry();
+    await cluster.says('a', 'InstallFailed', 'exited with code 1: no space left');
+    site.broken.delete('quoting-0');
+    await retry();
+    await cluster.provisionMachine('a');
   });
 
   test('remediation waits for another machine, and offers no rack that has only the failed one', async () => {
@@ -255,18 +312,24 @@ describe('failures', () => {
     expect((await cluster.provisionMachine('b')).status.hardware).toBe('sick-0');
   });
 
-  test('when its Hardware is gone it takes no other, and its deletion ends', async () => {
-    const cluster = await Case.start('gone', plain(2));
-    await cluster.install('a');
-    await site.server.ok('DELETE', '/hardware/gone-0?force=true&confirm=true');
-    await cluster.says('a', 'MachineLost');
-    await cluster.deleteMachine('a');
-    expect([await site.claims('gone'), await site.phases('gone'), site.wipesOf('gone-1')]).toEqual([
-      [],
-      ['available'],
-      0,
-    ]);
-  });
+  test.each(['Ready', 'InstallFailed'])(
+    'when its Hardware goes while it is %s, it takes no other, and its deletion ends',
+    async (reason) => {
+      const pool = `gone-${reason.toLowerCase()}`;
+      const cluster = await Case.start(pool, plain(2));
+      if (reason !== 'Ready') site.broken.set(`${pool}-0`, 'the disk is on fire');
+      await cluster.add('a');
+      await cluster.says('a', reason);
+      await site.server.ok('DELETE', `/hardware/${pool}-0?force=true&confirm=true`);
+      await cluster.says('a', 'MachineLost');
+      await cluster.deleteMachine('a');
+      expect([await site.claims(pool), await site.phases(pool), site.wipesOf(`${pool}-1`)]).toEqual([
+        [],
+        ['available'],
+        0,
+      ]);
+    },
+  );
 
   test('when its claim is gone it makes no other', async () => {
     const cluster = await Case.start('released', plain(2));
@@ -299,23 +362,10 @@ describe('failures', () => {
 });
 
 describe('a cluster with no endpoint', () => {
-  async function withControlPlane(name: string) {
-    const controlPlaneRef = { apiGroup: 'controlplane.cluster.x-k8s.io', kind: 'OtherPlane', name };
-    const cluster = await new Case(api, name).addCluster(
-      { failureDomainLabel: 'rack' },
-      { clusterSpec: { controlPlaneRef } },
-    );
-    await cluster.says(name, 'WaitingForControlPlane', '', 'IngotCluster');
-    await cluster.create('IngotMachineTemplate', name, { spec: { template: { spec: { selector: { pool: name } } } } });
-    const spec = { machineTemplate: { spec: { infrastructureRef: { kind: 'IngotMachineTemplate', name } } } };
-    const plane = {
-      apiVersion: 'controlplane.cluster.x-k8s.io/v1alpha3',
-      kind: 'OtherPlane',
-      metadata: { name },
-      spec,
-    };
-    await api.request('POST', `/apis/${plane.apiVersion}/namespaces/${name}/otherplanes`, plane);
-    return cluster;
+  async function withControlPlane(name: string, kind = 'NewPlane') {
+    const cluster = await Case.withReferenceTo(kind, name, { failureDomainLabel: 'rack' });
+    await cluster.says(name, 'WaitingForControlPlane', `there is no ${kind} ${name} yet`, 'IngotCluster');
+    return cluster.addControlPlane(kind);
   }
 
   test("gets the address of the machine that its control plane's first Machine then gets", async () => {
@@ -332,21 +382,26 @@ describe('a cluster with no endpoint', () => {
     expect((await cluster.install('b', { isControlPlane: true, failureDomain: 'f3' })).status.hardware).toBe('first-2');
     expect(await site.claims('first')).toHaveLength(3);
 
-    // That Machine cannot be deleted until the Cluster is.
+    // Cluster API does not delete a Machine that has these hooks.
     for (const name of ['b', 'a']) await cluster.setStatus('Machine', name, { nodeRef: { name } });
-    const hookOf = async (name: string) => (await cluster.get('Machine', name)).metadata.annotations?.[HOOK];
-    await expect.poll(() => hookOf('a')).toBe('ingot');
-    expect(await hookOf('b')).toBeUndefined();
+    const hooksOf = async (name: string) =>
+      Object.keys((await cluster.get('Machine', name)).metadata.annotations ?? {}).map((key) => key.split('/')[0]);
+    await expect
+      .poll(() => hooksOf('a'))
+      .toEqual(['pre-drain', 'pre-terminate'].map((step) => `${step}.delete.hook.machine.cluster.x-k8s.io`));
+    expect(await hooksOf('b')).toEqual([]);
     await cluster.patch('Cluster', 'first', { metadata: { finalizers: ['cluster.cluster.x-k8s.io'] } });
     await cluster.delete('Cluster', 'first');
-    await expect.poll(() => hookOf('a')).toBeUndefined();
+    await expect.poll(() => hooksOf('a')).toEqual([]);
     await cluster.deleteMachine('a');
     await cluster.says('first', 'EndpointLost', '', 'IngotCluster');
+    await cluster.add('c', { isControlPlane: true });
+    await cluster.says('c', 'EndpointLost', 'make the cluster anew');
   });
 
   test('releases that machine if it is deleted before it has a Machine', async () => {
     await site.add('early', plain(1));
-    const cluster = await withControlPlane('early');
+    const cluster = await withControlPlane('early', 'OldPlane');
     await cluster.provisionCluster();
     expect(await site.phases('early')).toEqual(['in-use']);
     await cluster.deleteCluster();
@@ -366,6 +421,13 @@ describe('a cluster with no endpoint', () => {
     await cluster.patch('IngotCluster', 'leased', { spec: { controlPlaneEndpoint: { host: 'api.example' } } });
     expect((await cluster.provisionCluster()).spec.controlPlaneEndpoint).toEqual({ host: 'api.example', port: 6443 });
     expect(await site.claims('leased')).toEqual([]);
+  });
+
+  test('says that it may not read a control plane of another group, and needs it no more once it has an endpoint', async () => {
+    const cluster = await Case.withReferenceTo('ForeignPlane', 'foreign', {});
+    await cluster.says('foreign', 'Refused', 'Add that right to the ClusterRole ingot-provider', 'IngotCluster');
+    await cluster.patch('IngotCluster', 'foreign', { spec: given });
+    await cluster.provisionCluster();
   });
 
   test('with no control-plane provider, gets it from the first Machine that is made by hand', async () => {
@@ -399,7 +461,7 @@ describe('a Node that registers with no provider id', () => {
 });
 
 describe('the command', () => {
-  test("refuses a viewer's token, a wrong one, and a kubeconfig that is missing", async () => {
+  test("refuses a viewer's token, a wrong one, none, and a kubeconfig that is missing", async () => {
     const { token } = await memberOf(site.server, 'k8s', 'viewer');
     const errorOf = async (file: string, options = {}) => {
       const provider = site.startProvider(file, options);
@@ -412,6 +474,10 @@ describe('the command', () => {
       expect.stringContaining('has the role viewer. Make one with'),
     ]);
     expect(await errorOf(kubeconfig, { token: 'wrong' })).toEqual([1, expect.stringContaining('token')]);
+    const asHostsAdmin = { INGOT_URL: site.server.url, INGOT_DATA_DIR: site.server.dataDir };
+    expect(
+      await launch(INGOT, ['cluster-api', 'run', '--kubeconfig', kubeconfig], { env: asHostsAdmin }).exited,
+    ).toMatchObject({ code: 1, stderr: expect.stringContaining('needs a token of its own') });
     expect(await errorOf('absent.yaml')).toEqual([
       1,
       expect.stringContaining('cannot read the kubeconfig absent.yaml'),

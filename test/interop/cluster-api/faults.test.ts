@@ -104,7 +104,7 @@ test(`killed at ${KILLS} random points, it leaks no machine and claims none twic
       clearTimeout(idle);
       idle = setTimeout(() => provider.kill('SIGKILL'), 1000);
       if (--writesLeft !== 0) return undefined;
-      const point = `${method} ${/claims|apply|pause$|status$|ingotmachines/g[Symbol.match](path).at(-1)}`;
+      const point = `${method} ${/claims|apply|status$|ingotmachines/g[Symbol.match](path).at(-1)}`;
       points.set(point, (points.get(point) ?? 0) + 1);
       await provider.kill('SIGKILL');
       if (fate === 'late') await late[late.push(sleep(random.between(0, 3000))) - 1];
@@ -188,11 +188,14 @@ test('while Ingot is down, running machines stay ready, and the rest wait and sa
   await expect
     .poll(() => Promise.all(['kept', 'deleted', 'new'].map(reasonOf)))
     .toEqual(['Ready', 'IngotUnavailable', 'IngotUnavailable']);
+  const synced = async () => conditionOf(await cluster.get('IngotMachine', 'kept'), 'Synced');
+  await expect.poll(synced).toMatchObject({ status: 'False', reason: 'IngotUnavailable' });
 
   await site.server.restart();
   await cluster.provisionMachine('new');
   await cluster.deleteMachine('deleted');
   expect(await site.claims('down')).toHaveLength(2);
+  await expect.poll(synced).toMatchObject({ status: 'True' });
 });
 
 test('of two providers one leads, the other takes over when it hangs, and both outlive the API server', async () => {

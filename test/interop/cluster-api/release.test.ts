@@ -26,7 +26,9 @@ let folder: string;
 /** clusterctl's substitutions are a subset of bash's. */
 function generate(file: string, variables: object = {}) {
   return readFileSync(join(folder, file), 'utf8').replace(/\$\{[^}]*\}/g, (expression) =>
-    execFileSync('bash', ['--norc', '-uc', `printf %s "${expression}"`], { env: { ...VARIABLES, ...variables } }).toString(),
+    execFileSync('bash', ['--norc', '-uc', `printf %s "${expression}"`], {
+      env: { ...VARIABLES, ...variables },
+    }).toString(),
   );
 }
 

@@ -10,7 +10,7 @@ export const GiB = 2 ** 30;
 
 /** As the stock `linux-user-data`, up to the restart. */
 export const NODE_TEMPLATE = template('node', [{ name: 'seed', uses: 'cloud-init' }], {
-  parameters: { userData: { required: true }, image: {} },
+  parameters: { userData: { required: true, secret: true }, image: {} },
   cloudInit: { userData: '{{params.userData}}' },
 });
 
@@ -21,7 +21,8 @@ export class Site {
   readonly machines = new Map<string, Machine>();
   /** By machine, the first-boot files of each install. */
   readonly seeds = new Map<string, Record<string, string>[]>();
-  readonly broken = new Set<string>();
+  /** By machine, the message with which its installs fail. */
+  readonly broken = new Map<string, string>();
   /** With the token of the project `k8s`. */
   project!: TestServer;
 
@@ -41,7 +42,7 @@ export class Site {
       const name = `${pool}-${index}`;
       const machine = await this.fleet.add(name, { hasBmc: true, labels: { pool, ...more } });
       const run = async (_, { machine: { seed } }) => {
-        if (this.broken.has(name)) throw new Error('the disk is on fire');
+        if (this.broken.has(name)) throw new Error(this.broken.get(name));
         if (seed) this.seeds.set(name, [...(this.seeds.get(name) ?? []), seed]);
         return undefined;
       };

@@ -86,17 +86,23 @@ export class StandIn {
     });
   }
 
-  /** As a KubeadmControlPlane chooses: the one that has the fewest of its machines. */
-  private async emptiestDomain() {
+  async offeredDomains(): Promise<string[]> {
     const { failureDomains = [] } = (await this.provisionCluster()).status;
-    const taken = (await this.list('Machine')).map(({ spec }) => spec.failureDomain);
-    const count = ({ name }) => taken.filter((each) => each === name).length;
-    return failureDomains.filter(({ controlPlane }) => controlPlane).sort((a, b) => count(a) - count(b))[0]?.name;
+    return failureDomains.flatMap(({ name, controlPlane }) => (controlPlane ? name : []));
+  }
+
+  /** As a KubeadmControlPlane chooses: the one with the fewest machines that are up to date, and then with the fewest of all. */
+  private async emptiestDomain(version: string) {
+    const machines = await this.list('Machine');
+    const weight = ({ spec }) => (spec.version === version ? 100 : 1);
+    const load = (name: string) =>
+      machines.reduce((sum, each) => sum + (each.spec.failureDomain === name ? weight(each) : 0), 0);
+    return (await this.offeredDomains()).sort((a, b) => load(a) - load(b))[0];
   }
 
   async addMachine(name: string, options: MachineOptions = {}) {
     const { isControlPlane, version = 'v1.34.3', spec = {}, bootstrap, configKind = 'KubeadmConfig' } = options;
-    const failureDomain = options.failureDomain ?? (isControlPlane ? await this.emptiestDomain() : undefined);
+    const failureDomain = options.failureDomain ?? (isControlPlane ? await this.emptiestDomain(version) : undefined);
     const labels = isControlPlane ? { 'cluster.x-k8s.io/control-plane': '' } : {};
     await this.create('IngotMachine', name, { metadata: { labels }, spec });
     const machine = await this.create('Machine', name, {
@@ -147,8 +153,17 @@ export class StandIn {
     await until(`the ${kind} ${name} to go`, async () => !(await this.get(kind, name)));
   }
 
+  /** The Machine stays while its Node is drained, and until its IngotMachine has gone. */
+  async startDeleting(name: string) {
+    if ((await this.get('Machine', name)).metadata.deletionTimestamp) return;
+    await this.patch('Machine', name, { metadata: { finalizers: ['machine.cluster.x-k8s.io'] } });
+    await this.delete('Machine', name);
+  }
+
   async deleteMachine(name: string) {
-    for (const kind of ['IngotMachine', 'Secret', 'Machine']) await this.deleteAndWait(kind, name);
+    await this.startDeleting(name);
+    for (const kind of ['IngotMachine', 'Secret']) await this.deleteAndWait(kind, name);
+    await this.patch('Machine', name, { metadata: { finalizers: [] } });
   }
 
   async deleteCluster() {

@@ -37,7 +37,13 @@ async function run(options: {
   watchFilter?: string;
   logLevel: string;
 }): Promise<void> {
-  const [{ runProvider }, { createLog }] = await Promise.all([load(), import('../../../platform/system/log.ts')]);
+  const [{ runProvider, TOKEN_HINT }, { createLog }] = await Promise.all([
+    load(),
+    import('../../../platform/system/log.ts'),
+  ]);
+  // It would otherwise take and erase machines as whoever is logged in here, or as this host's admin.
+  if (process.env.INGOT_TOKEN === undefined)
+    throw new IngotError('invalid', `the provider needs a token of its own, in INGOT_TOKEN. ${TOKEN_HINT}`);
   const stopped = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stopped.abort());
   const namespace = options.namespace || undefined;
@@ -79,7 +85,7 @@ export function addClusterApiCommands(program: Command): void {
     .action(manifests);
   group
     .command('run')
-    .description("Run the provider, with INGOT_URL and an operator's INGOT_TOKEN. Of several, one leads")
+    .description("Run the provider, with INGOT_URL and a project's INGOT_TOKEN. Of several, one leads")
     .option('--kubeconfig <file>', "the management cluster's; in a pod, by default its service account")
     .option('--namespace <name>', 'act only on the objects in this namespace')
     .option('--watch-filter <value>', 'act only on objects whose label cluster.x-k8s.io/watch-filter has this value')
