@@ -2,7 +2,7 @@ import { hardwareSchema } from '../../contract/schema/hardware.ts';
 import { scaled } from '../../platform/system/time.ts';
 import { OwnClaim } from './claims.ts';
 import { type Context, machinesOf, type Pair } from './context.ts';
-import { nextOfControlPlane } from './control-plane.ts';
+import { type Next, nextOfControlPlane } from './control-plane.ts';
 import { guardEndpoint, settleEndpoint } from './endpoint.ts';
 import { failureDomainsOf, recentFailures, selectorOf } from './placement.ts';
 import {
@@ -51,7 +51,7 @@ async function failureDomains(
   return failureDomainsOf(all, await ingot.survey({ topologyKey, selector: selectorOf(next), exclude }), leaving);
 }
 
-async function provide(own: Own, claim: OwnClaim, controlPlane: Pair[]): Promise<void> {
+async function provide(own: Own, claim: OwnClaim, controlPlane: Pair[]): Promise<Next> {
   const { context, cluster } = own;
   if (!cluster) throw new NotReady('WaitingForOwner', 'no Cluster owns it yet');
   await own.mark();
@@ -65,6 +65,7 @@ async function provide(own: Own, claim: OwnClaim, controlPlane: Pair[]): Promise
   const domains = await failureDomains(own, claim, controlPlane, spec);
   own.status.failureDomains = domains.length > 0 ? domains : undefined;
   own.status.initialization = { provisioned: true };
+  return next;
 }
 
 export async function reconcileCluster(context: Context, namespace: string, name: string): Promise<number | undefined> {
@@ -81,12 +82,16 @@ export async function reconcileCluster(context: Context, namespace: string, name
     isControlPlane(machine),
   );
   await guardEndpoint(own, controlPlane);
-  if (!object.metadata.deletionTimestamp) await own.settle(() => provide(own, claim, controlPlane));
+  let awaitsControlPlane = false;
+  if (!object.metadata.deletionTimestamp)
+    await own.settle(async () => {
+      awaitsControlPlane = (await provide(own, claim, controlPlane)).unknown instanceof NotReady;
+    });
   else if (own.hasFinalizer)
     await own.settle(async () => {
       await claim.release();
       await own.dropFinalizer();
     });
-  const isStarting = own.cluster && !own.object.status?.initialization?.provisioned;
+  const isStarting = awaitsControlPlane || (own.cluster && !own.object.status?.initialization?.provisioned);
   return Math.min(isStarting ? FIRST_RECHECK_MS : RECHECK_MS, claim.recheckMs);
 }

@@ -5,6 +5,7 @@ import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { buildImage } from '../../../src/apps/ingot/image-build/build.ts';
+import { fetchKubernetes } from '../../../src/apps/ingot/image-build/kubernetes.ts';
 import { releases, sourcesOf } from '../../../src/apps/ingot/image-build/releases.ts';
 import { ATTACH_DISK, inSandbox } from '../../../src/apps/ingot/image-build/sandbox.ts';
 import { configureSystem } from '../../../src/apps/ingot/image-build/system.ts';
@@ -39,6 +40,8 @@ test.each([
   [['debian-13', '--package', 'vim,--hook'], 'Give the name of one package'],
   [['debian-13', '--mirror', 'http://127.0.0.1/a b'], 'Give an HTTP(S) URL'],
   [['debian-13', '--file', 'os.qcow2'], 'name it NAME.raw.zst'],
+  [['debian-13', '--kubernetes', '1.34'], 'Give a whole version'],
+  [['debian-13', '--kubernetes-mirror', 'http://127.0.0.1:9'], 'needs --kubernetes VERSION'],
 ])('%j is wrong usage', async (args, message) => {
   expect(await build(scratch(), args).exited).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
 });
@@ -79,6 +82,19 @@ test("under sudo -E, the cache is not in the user's home", () => {
   const env = { SUDO_UID: '1000', HOME: '/home/ann', XDG_CACHE_HOME: '/home/ann/.cache', INGOT_CACHE_DIR: '' };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   expect(cacheDir()).toBe(join(userInfo().homedir, '.cache/ingot'));
+});
+
+rootTest('a program of Kubernetes that is missing, or does not have its checksum, ends the build', async () => {
+  const { url, server } = await emptyMirror();
+  const fetching = () =>
+    fetchKubernetes(
+      join(scratch(), 'programs'),
+      { version: 'v1.34.3', mirror: url },
+      { signal: new AbortController().signal },
+    );
+  await expect(fetching()).rejects.toThrow(`cannot download ${url}/v1.34.3/bin/linux/amd64/kubeadm`);
+  server.removeAllListeners('request').on('request', (_, response) => response.end('0'.repeat(64)));
+  await expect(fetching()).rejects.toThrow('it does not have its checksum');
 });
 
 rootTest("a system keeps nothing of the host, and its list of datasources wins over Ubuntu's", async () => {

@@ -1,7 +1,10 @@
+import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { load } from 'js-yaml';
 import { z } from 'zod';
 import { IngotError, messageOf } from '../../../contract/schema/errors.ts';
+import { decodeText } from '../../../contract/schema/yaml.ts';
 
 /** The provider's own access. It never guesses a cluster, because each IngotMachine there takes and erases a machine. */
 export function ownConfig(file: string | undefined): KubeConfig {
@@ -13,10 +16,12 @@ export function ownConfig(file: string | undefined): KubeConfig {
     return config;
   }
   try {
-    config.loadFromFile(file);
+    config.loadFromString(decodeText(readFileSync(file)));
+    config.makePathsAbsolute(dirname(file));
   } catch (error) {
     // A YAML error goes on to quote the file.
-    throw new IngotError('invalid', `cannot read the kubeconfig ${file}: ${messageOf(error).split('\n')[0]}`);
+    const why = error instanceof TypeError ? 'it is empty, or is no kubeconfig' : messageOf(error).split('\n')[0];
+    throw new IngotError('invalid', `cannot read the kubeconfig ${file}: ${why}`);
   }
   if (!config.getCurrentCluster())
     throw new IngotError('invalid', `${file} has no current context. Choose one with: kubectl config use-context`);
