@@ -36,7 +36,8 @@ export async function notInstalled(
   { hardware, message, workflowId }: Member,
   bootstrap: () => Promise<Bootstrap>,
 ): Promise<NotReady> {
-  const said = `${hardware}: ${await withoutQuotes(message ?? claim.status.message, bootstrap)}`;
+  const why = await withoutQuotes(message ?? claim.status.message, bootstrap);
+  const said = why.includes(hardware) ? why : `${hardware}: ${why}`;
   if (claim.status.state !== 'failed') return new NotReady('Installing', said + ifPaused(claim));
   const read = workflowId ? `Read "ingot workflow logs ${workflowId}". Then` : 'Mend that, and';
   return new NotReady('InstallFailed', `${said}. ${read} run: ingot claim retry ${claim.metadata.name}`);
