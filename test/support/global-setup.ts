@@ -18,6 +18,12 @@ async function prepare(cluster: PrivateCluster) {
   await migrate(cluster.url.replace('/postgres?', '/migrated?'));
 }
 
+async function build() {
+  // CI builds once, because its suites use dist/ at the same time.
+  if (process.env.INGOT_TEST_BUILT) return;
+  process.stderr.write((await promisify(execFile)(process.execPath, ['scripts/build.mjs'])).stderr);
+}
+
 /** Builds the programs, and starts one PostgreSQL with a migrated database that tests clone. */
 export default async function setup() {
   const directory = await mkdtemp(join(tmpdir(), 'ingot-test-pg-'));
@@ -31,7 +37,7 @@ export default async function setup() {
   };
   const steps = await Promise.allSettled([
     opening.then(prepare),
-    promisify(execFile)(process.execPath, ['scripts/build.mjs']).then(({ stderr }) => process.stderr.write(stderr)),
+    build(),
   ]);
   const failure = steps.find((step) => step.status === 'rejected');
   if (failure) {
