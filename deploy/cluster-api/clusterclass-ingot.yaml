@@ -73,7 +73,7 @@ spec:
           jsonPatches:
             - op: add
               path: /spec/template/spec/kubeadmConfigSpec/users/0/sshAuthorizedKeys
-              valueFrom: { template: '[{{ toJson .sshKey }}]' }
+              valueFrom: { template: "[{{ toJson .sshKey }}]" }
             - op: add
               path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
               valueFrom: { template: '["/usr/local/sbin/hold-api-address {{ .endpoint }}"]' }
@@ -92,7 +92,7 @@ spec:
           jsonPatches:
             - op: add
               path: /spec/template/spec/users/0/sshAuthorizedKeys
-              valueFrom: { template: '[{{ toJson .sshKey }}]' }
+              valueFrom: { template: "[{{ toJson .sshKey }}]" }
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
 kind: IngotClusterTemplate

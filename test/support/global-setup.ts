@@ -35,10 +35,7 @@ export default async function setup() {
     );
     await rm(directory, { recursive: true, force: true });
   };
-  const steps = await Promise.allSettled([
-    opening.then(prepare),
-    build(),
-  ]);
+  const steps = await Promise.allSettled([opening.then(prepare), build()]);
   const failure = steps.find((step) => step.status === 'rejected');
   if (failure) {
     await teardown();

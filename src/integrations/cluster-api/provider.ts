@@ -132,8 +132,12 @@ async function lead(kubernetes: Kubernetes, ingot: Ingot, options: ProviderOptio
 /** A wrong token ends the process at once. A server that is down does not. */
 async function checkToken(ingot: Ingot, log: Log): Promise<void> {
   const identity = await ingot.whoami().catch((error: IngotError) => {
-    if (error.code !== 'unavailable') throw error;
-    log.warn(error.message);
+    // The client's own advice is for a person's shell.
+    const inPod =
+      process.env.KUBERNETES_SERVICE_HOST && '. In a pod, the Secret ingot-provider gives url, token and ca.crt';
+    const message = error.message + (inPod ?? '');
+    if (error.code !== 'unavailable') throw new IngotError(error.code, message);
+    log.warn(message);
   });
   if (!identity) return;
   const { name, role, project, expiresAt } = identity;

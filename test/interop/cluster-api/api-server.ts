@@ -14,10 +14,16 @@ import { installed } from '../programs.ts';
 export const KUBERNETES_VERSION = '1.34.3';
 
 /** Cluster API's own CRDs, which are not Ingot's to ship. */
-export const CRDS = process.env.CLUSTER_API_CRDS ?? packagePath('../shared/cluster-api');
-export const hasRealCrds = existsSync(CRDS);
+const CRDS = process.env.CLUSTER_API_CRDS ?? packagePath('../shared/cluster-api');
 
-const GROUPS = { Ingot: 'infrastructure.cluster.x-k8s.io/v1alpha1', Lease: 'coordination.k8s.io/v1' };
+const GROUPS = {
+  Ingot: 'infrastructure.cluster.x-k8s.io/v1alpha1',
+  Lease: 'coordination.k8s.io/v1',
+  KubeadmConfig: 'bootstrap.cluster.x-k8s.io/v1beta2',
+  KubeadmControlPlane: 'controlplane.cluster.x-k8s.io/v1beta2',
+};
+
+const pluralOf = (kind: string) => `${kind.toLowerCase().replace(/s$/, 'se')}s`;
 
 export function apiVersionOf(kind: string) {
   if (/^(Secret|Node|Namespace)$/.test(kind)) return 'v1';
@@ -26,7 +32,7 @@ export function apiVersionOf(kind: string) {
 
 function schemaless([kind, apiVersion]: [string, string]) {
   const [group, name] = apiVersion.split('/');
-  const plural = `${kind.toLowerCase()}s`;
+  const plural = pluralOf(kind);
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   const versions = [{ name, served: true, storage: true, schema, subresources: { status: {} } }];
   const spec = { group, scope: 'Namespaced', names: { kind, plural }, versions };
@@ -164,12 +170,13 @@ export class ApiServer {
   }
 
   /** Installs Cluster API's CRDs and the provider's components. Returns the token of the provider's service account. */
-  async installProvider(crds = ['cluster.x-k8s.io_clusters.yaml', 'cluster.x-k8s.io_machines.yaml']) {
+  async installProvider(kinds = ['Cluster', 'Machine']) {
     const apply = ['apply', '--server-side'];
-    if (hasRealCrds) await this.kubectl([...apply, ...crds.flatMap((name) => ['-f', join(CRDS, name)])]);
+    const fileOf = (kind: string) => join(CRDS, `${apiVersionOf(kind).split('/')[0]}_${pluralOf(kind)}.yaml`);
+    if (existsSync(CRDS)) await this.kubectl([...apply, ...kinds.flatMap((kind) => ['-f', fileOf(kind)])]);
     else {
       console.warn(`WITHOUT CLUSTER API'S CRDS: ${CRDS} does not exist. Name a folder of them in CLUSTER_API_CRDS`);
-      await this.addKinds({ Cluster: apiVersionOf('Cluster'), Machine: apiVersionOf('Machine') });
+      await this.addKinds(Object.fromEntries(kinds.map((kind) => [kind, apiVersionOf(kind)])));
     }
     const { stdout } = await launch(INGOT, ['cluster-api', 'manifests']).exited;
     await this.kubectl([...apply, '--warnings-as-errors', '-f', '-'], stdout);

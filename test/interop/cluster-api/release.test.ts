@@ -1,12 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { version } from '../../../src/platform/system/package.ts';
 import { blocksIn } from '../../docs/pages.ts';
 import { INGOT, launch } from '../../support/processes.ts';
-import { ApiServer, CRDS, hasRealCrds } from './api-server.ts';
+import { ApiServer } from './api-server.ts';
 
 const VARIABLES = {
   CLUSTER_NAME: 'prod',
@@ -19,6 +19,16 @@ const VARIABLES = {
   INGOT_URL: 'https://ingot.example:42114',
   INGOT_TOKEN: 'a-token',
 };
+
+const KINDS = [
+  'Cluster',
+  'ClusterClass',
+  'MachineDeployment',
+  'MachineHealthCheck',
+  'KubeadmConfigTemplate',
+  'KubeadmControlPlane',
+  'KubeadmControlPlaneTemplate',
+];
 
 let api: ApiServer;
 let folder: string;
@@ -39,7 +49,7 @@ const dryRun = async (text: string) =>
 
 beforeAll(async () => {
   api = await ApiServer.start();
-  await api.installProvider(hasRealCrds ? readdirSync(CRDS) : undefined);
+  await api.installProvider(KINDS);
   const args = ['cluster-api', 'manifests', '--image', 'registry.example/ingot:1', '--directory', api.directory];
   folder = dirname(load((await launch(INGOT, args).exited).stdout).providers[0].url);
 }, 600_000);
@@ -88,7 +98,7 @@ test('the provider may neither list Secrets, nor make or delete what it looks af
   expect(await Promise.all(lines.map(may))).toEqual([true, ...Array(6).fill(false)]);
 });
 
-describe.skipIf(!hasRealCrds)("Cluster API's CRDs accept", () => {
+describe('the API server accepts', () => {
   test.each(['cluster-template.yaml', 'cluster-template-single.yaml', 'cluster-template-topology.yaml'])(
     '%s',
     async (file) => {
