@@ -161,6 +161,7 @@ describe.concurrent('a warm pool', () => {
     await t.expect.poll(() => machines.filter(({ isOn }) => isOn).length).toBe(2);
     await server.ok('DELETE', '/warm-pools/twin');
     await t.expect.poll(() => machines.filter(({ isOn }) => isOn)).toEqual([]);
+    for (const at of [1, 2, 3]) t.expect(await eventsOf(server, `twin-${at}`)).toContain('warm-ended');
   });
 
   test('never offers the agent that a machine had before, and starts no machine that may hold a system', async (t) => {

@@ -72,12 +72,11 @@ async function start(
 }
 
 function eventOf({ name: pool }: PoolRow, step: Step): { type: string; message: string } | undefined {
-  if (step.do === 'drop') return { type: 'warm-ended', message: `left the warm pool ${pool}` };
   if (step.do === 'start') {
     const message = step.reason ? `restarted by the warm pool ${pool}: ${step.reason}` : `joined the warm pool ${pool}`;
     return { type: 'warming', message };
   }
-  if (step.state === 'failed')
+  if (step.do === 'mark' && step.state === 'failed')
     return { type: 'warm-failed', message: `set aside by the warm pool ${pool}: ${step.reason}` };
   return undefined;
 }

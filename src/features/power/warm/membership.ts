@@ -1,5 +1,6 @@
 import { idsOf } from '../../../contract/schema/collections.ts';
 import { prepared, type Queryable, type Transaction } from '../../../platform/db/database.ts';
+import { addEvents } from '../../../platform/records/events.ts';
 import { allowsSql } from '../../hardware/index.ts';
 import type { RequestResult } from '../steps.ts';
 
@@ -65,8 +66,19 @@ export async function recheckPower(tx: Transaction, ids: string[]): Promise<void
 
 /** Takes locked machines out of their pools. */
 export async function dropMembers(tx: Transaction, ids: string[]): Promise<void> {
-  const sql = 'delete from warm_machines where hardware_id = any($1) returning hardware_id as id';
-  await recheckPower(tx, idsOf(await tx.query<{ id: string }>(sql, [ids])));
+  const dropped = await tx.query<{ id: string; name: string; pool: string }>(
+    `delete from warm_machines w using hardware h, warm_pools p
+     where w.hardware_id = any($1) and h.id = w.hardware_id and p.id = w.pool_id returning h.id, h.name, p.name as pool`,
+    [ids],
+  );
+  await recheckPower(tx, idsOf(dropped));
+  await addEvents(
+    tx,
+    dropped.map(({ id, name, pool }) => ({
+      ...{ kind: 'Hardware', recordId: id, name },
+      ...{ type: 'warm-ended', message: `left the warm pool ${pool}` },
+    })),
+  );
 }
 
 /** Stores how the power request with this key has ended. The pool's controller goes on from there. */
