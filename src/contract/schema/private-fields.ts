@@ -76,6 +76,9 @@ export function maskQuotes(message: string): string {
     .replace(/(exited with code \d+: |(?:cloud-init|the system|[Tt]he installer) reported: ).*/s, `$1${MASK}`);
 }
 
+/** A message as a viewer sees it. */
+export const maskMessage = (text: string): string => maskQuotes(maskUrls(text));
+
 function hardwareForViewer(spec: HardwareSpec): HardwareSpec {
   const { tinkerbell, netboot } = spec;
   return {

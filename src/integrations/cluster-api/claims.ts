@@ -84,6 +84,11 @@ export class OwnClaim {
     return this.record;
   }
 
+  async readOwn(): Promise<void> {
+    if ((await this.read()) && !this.isOwn)
+      throw new NotReady('ClaimConflict', `the claim ${this.name} is another object's. Delete this copy`);
+  }
+
   private get asker(): string {
     return this.subject.object.metadata.uid.slice(0, 8);
   }

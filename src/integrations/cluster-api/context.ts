@@ -9,6 +9,7 @@ import {
   type IngotMachineTemplate,
   type Machine,
   nameIn,
+  ownerName,
 } from './resources.ts';
 
 /** What the reconcilers work with, for one term as the leader. */
@@ -33,6 +34,9 @@ export const ingotClusterName = (cluster: Cluster | undefined): string | undefin
 
 export const ingotMachineName = ({ spec }: Machine): string | undefined =>
   nameIn(spec.infrastructureRef, 'IngotMachine');
+
+export const machineOf = (context: Context, own: IngotMachine): Machine | undefined =>
+  context.machines.get(own.metadata.namespace, ownerName(own, 'Machine'));
 
 /** A cluster's Machines with their IngotMachines, oldest first. */
 export function machinesOf(context: Context, namespace: string, cluster: string): Pair[] {

@@ -55,8 +55,7 @@ function portOf({ object, cluster }: Own): number {
 
 async function reserve(own: Own, claim: OwnClaim, spec: IngotMachineSpec, domain?: string): Promise<void> {
   await own.mark({ [ANNOTATIONS.claim]: claim.name ?? (await claim.newName()) });
-  if ((await claim.read()) && !claim.isOwn)
-    throw new NotReady('ClaimConflict', `the claim ${claim.name} is another object's. Delete this copy`);
+  await claim.readOwn();
   if (!claim.record?.status.spent)
     await claim.ask(async () => ({ ...placementOf(spec, own.object, domain), staticAddress: true }));
   const {

@@ -3,7 +3,7 @@ import { hardwareSchema, hostnameOf, staticAddresses } from '../../contract/sche
 import { scaled } from '../../platform/system/time.ts';
 import { readBootstrap, workOf } from './bootstrap.ts';
 import { isEmpty, OwnClaim } from './claims.ts';
-import { type Context, ingotClusterName } from './context.ts';
+import { type Context, ingotClusterName, machineOf } from './context.ts';
 import { endpointClaimFor, lostEndpoint } from './endpoint.ts';
 import { placementOf, recentFailures } from './placement.ts';
 import { notInstalled, withoutMachine } from './reasons.ts';
@@ -81,8 +81,7 @@ async function provide(own: Own, claim: OwnClaim, machine: Machine | undefined):
   if (!machine) throw new NotReady('WaitingForOwner', 'no Machine owns it yet');
   const isNew = claim.name === undefined && (await nameClaim(own, claim, machine));
   await own.mark();
-  if (!isNew && (await claim.read()) && !claim.isOwn)
-    throw new NotReady('ClaimConflict', `the claim ${claim.name} is another object's. Delete this copy`);
+  if (!isNew) await claim.readOwn();
   await claim.renew();
   await ask(own, claim, machine);
   const { record } = claim;
@@ -116,7 +115,7 @@ async function noteFailure(own: Own, { status: { state, members } }: Claim): Pro
 export async function reconcileMachine(context: Context, namespace: string, name: string): Promise<number | undefined> {
   const object = context.ingotMachines.get(namespace, name);
   if (!object) return undefined;
-  const machine = context.machines.get(namespace, ownerName(object, 'Machine'));
+  const machine = machineOf(context, object);
   const clusterName = machine?.spec.clusterName ?? object.metadata.labels?.[CLUSTER_NAME_LABEL];
   const own = new Subject(context, ingotMachines, object, clusterName);
   const claim = new OwnClaim(own, name);

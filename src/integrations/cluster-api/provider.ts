@@ -7,7 +7,7 @@ import { reconcileCapacity } from './capacity.ts';
 import { SWEEP_MS, sweepClaim, watchClaims } from './claim-watch.ts';
 import { isEmpty, LABELS } from './claims.ts';
 import { reconcileCluster } from './cluster.ts';
-import { type Context, ingotClusterName, ingotMachineName, machinesOf } from './context.ts';
+import { type Context, ingotClusterName, ingotMachineName, machineOf, machinesOf } from './context.ts';
 import { Ingot } from './ingot.ts';
 import { type Kind, type KubeObject, Kubernetes } from './kubernetes/api.ts';
 import { Cache } from './kubernetes/cache.ts';
@@ -56,7 +56,7 @@ function startQueues(context: Context, namespace: string | undefined, signal: Ab
 
   const addMachine = (namespace: string, name: string | undefined): void => {
     const own = context.ingotMachines.get(namespace, name);
-    const machine = own && context.machines.get(namespace, kinds.ownerName(own, 'Machine'));
+    const machine = own && machineOf(context, own);
     // A new Machine's objects come in several steps, and to report each of them would double the writes.
     if (!machine?.spec.bootstrap.dataSecretName) machines.addSoon(namespace, name);
     else machines.add(namespace, name, { first: !kinds.annotationOf(own, kinds.ANNOTATIONS.claim) });
@@ -71,7 +71,7 @@ function startQueues(context: Context, namespace: string | undefined, signal: Ab
     ],
   );
   context.ingotMachines.onChange(
-    (own) => machineChanged(context.machines.get(own.metadata.namespace, kinds.ownerName(own, 'Machine'))),
+    (own) => machineChanged(machineOf(context, own)),
     ({ metadata, spec, status }) => [metadata.ownerReferences, metadata.annotations, spec, status?.initialization],
   );
   context.machines.onChange(

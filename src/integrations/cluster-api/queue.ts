@@ -12,7 +12,7 @@ const LAST_RETRY_MS = scaled(10_000);
 export type Reconcile = (namespace: string, name: string) => Promise<number | undefined>;
 
 /** An object has changed or gone since it was read, which is no fault. */
-export const isStale = (error: unknown): boolean =>
+const isStale = (error: unknown): boolean =>
   error instanceof KubernetesError && (error.status === 409 || error.status === 404);
 
 /** Reconciles each object that is added, never twice at a time, and again after a failure. */

@@ -1,14 +1,14 @@
 // A claim's state, in the words of an IngotMachine's Ready condition.
 
 import type { Claim, Member } from '../../contract/schema/claim.ts';
-import { maskQuotes, maskUrls } from '../../contract/schema/private-fields.ts';
+import { maskMessage, maskUrls } from '../../contract/schema/private-fields.ts';
 import type { Bootstrap } from './bootstrap.ts';
 import { isControlPlane, type Machine } from './resources.ts';
 import { NotReady } from './subject.ts';
 
 /** Many who may read a condition may not read the bootstrap data, and a failed first boot can quote that. */
 async function withoutQuotes(message: string, bootstrap: () => Promise<Bootstrap>): Promise<string> {
-  const [whole, masked] = [maskUrls(message), maskQuotes(maskUrls(message))];
+  const [whole, masked] = [maskUrls(message), maskMessage(message)];
   if (whole === masked) return whole;
   const { data } = (await bootstrap().catch(() => undefined)) ?? {};
   const quoted = whole.match(/[\w+/]{6,}/g)?.filter((word) => !masked.includes(word));

@@ -1,14 +1,12 @@
 import type { FastifyRequest } from 'fastify';
 import { hasRole } from '../../contract/schema/access.ts';
 import { mapValues } from '../../contract/schema/collections.ts';
-import { maskQuotes, maskUrls, specForViewer, statusForViewer } from '../../contract/schema/private-fields.ts';
+import { maskMessage, maskUrls, specForViewer, statusForViewer } from '../../contract/schema/private-fields.ts';
 import { recordForProject } from '../../contract/schema/project-view.ts';
 import { API_VERSION, type IngotRecord } from '../../contract/schema/record.ts';
 
 const isRecord = (value: object): value is IngotRecord =>
   Reflect.get(value, 'apiVersion') === API_VERSION && 'spec' in value;
-
-const maskMessage = (text: string): string => maskQuotes(maskUrls(text));
 
 function forViewer(value: unknown, mask = maskMessage): unknown {
   if (typeof value === 'string') return mask(value);
